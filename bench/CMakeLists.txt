@@ -1,0 +1,28 @@
+find_package(benchmark REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+add_executable(cubby_bench main.cu hash/map.cu hash/remap.cu sparse/geam.cu sparse/others.cu
+                           sparse/market.cu soa/transfer.cu)
+target_include_directories(cubby_bench PRIVATE .)
+target_link_libraries(cubby_bench PRIVATE cubby::cubby benchmark::benchmark CUDA::cusparse)
+target_compile_options(cubby_bench PRIVATE --extended-lambda)
+target_compile_definitions(cubby_bench PRIVATE BENCH_PYTHON="${Python3_EXECUTABLE}"
+                                               DISABLE_CUSPARSE_DEPRECATED)
+
+# Point CMAKE_PREFIX_PATH or CUCO_ROOT at a folder that has include/cuco.
+find_path(CUBBY_CUCO_INCLUDE_DIR cuco/static_map.cuh HINTS "${CUCO_ROOT}" ENV CUCO_ROOT
+          PATH_SUFFIXES include)
+if(CUBBY_CUCO_INCLUDE_DIR)
+  target_sources(cubby_bench PRIVATE hash/cuco_peer.cu)
+  target_include_directories(cubby_bench SYSTEM PRIVATE "${CUBBY_CUCO_INCLUDE_DIR}")
+  target_compile_definitions(cubby_bench PRIVATE BENCH_HAS_CUCO)
+  set_source_files_properties(hash/cuco_peer.cu PROPERTIES COMPILE_OPTIONS --expt-relaxed-constexpr)
+else()
+  message(STATUS "cuCollections was not found, so the hash map is compared with the hardware alone")
+endif()
+
+add_custom_target(report
+  COMMAND cubby_bench --benchmark_out=results.json
+  COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/report.py" results.json
+          "${PROJECT_SOURCE_DIR}/docs"
+  WORKING_DIRECTORY "${PROJECT_BINARY_DIR}" USES_TERMINAL VERBATIM)

@@ -1,0 +1,81 @@
+// cuCollections' static_map in a range of group sizes, bucket sizes and probing schemes.
+#include <cuco/static_map.cuh>
+#include <cuco/utility/reduction_functors.cuh>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/iterator/transform_iterator.h>
+
+#include "hash/contender.cuh"
+
+namespace bench {
+namespace {
+
+template <class K>
+struct pair_at {
+  const K* keys;
+  const K* values;
+  __host__ __device__ cuco::pair<K, K> operator()(std::size_t i) const { return {keys[i], values[i]}; }
+};
+
+template <class K, class Probing, int BucketSize>
+class cuco_map final : public contender<K> {
+ public:
+  cuco_map(std::size_t entries, double load)
+      : map_(static_cast<std::size_t>(static_cast<double>(entries) / load), cuco::empty_key{~K{0}},
+             cuco::empty_value{~K{0}}, {}, {}, {}, {}, {}, stream()) {}
+
+  void clear() override { map_.clear_async(stream()); }
+
+  void insert(const buffer<K>& keys, const buffer<K>& values) override {
+    map_.insert_async(pairs(keys, values), pairs(keys, values) + keys.size(), stream());
+  }
+
+  void add_up(const buffer<K>& keys, const buffer<K>& values) override {
+    map_.insert_or_apply_async(pairs(keys, values), pairs(keys, values) + keys.size(),
+                               cuco::reduce::plus{}, stream());
+  }
+
+  void lookup(const buffer<K>& keys, buffer<K>& out) override {
+    map_.find_async(keys.data(), keys.data() + keys.size(), out.data(), stream());
+  }
+
+ private:
+  static auto pairs(const buffer<K>& keys, const buffer<K>& values) {
+    return thrust::make_transform_iterator(thrust::counting_iterator<std::size_t>(0),
+                                           pair_at<K>{keys.data(), values.data()});
+  }
+
+  cuco::static_map<K, K, cuco::extent<std::size_t>, cuda::thread_scope_device, cuda::std::equal_to<K>,
+                   Probing, cuco::cuda_allocator<cuco::pair<K, K>>, cuco::storage<BucketSize>>
+      map_;
+};
+
+template <class K, class Probing, int BucketSize>
+entrant<K> setting(const char* name) {
+  return {name, [](std::size_t entries, double load) {
+            return std::make_unique<cuco_map<K, Probing, BucketSize>>(entries, load);
+          }};
+}
+
+template <class K, int GroupSize, int BucketSize>
+entrant<K> linear() {
+  return setting<K, cuco::linear_probing<GroupSize, cuco::default_hash_function<K>>, BucketSize>("cuco_linear");
+}
+
+template <class K, int GroupSize, int BucketSize>
+entrant<K> double_hashing() {
+  return setting<K, cuco::double_hashing<GroupSize, cuco::default_hash_function<K>>, BucketSize>("cuco_double");
+}
+
+}  // namespace
+
+template <class K>
+std::vector<entrant<K>> cuco_entrants() {
+  return {linear<K, 1, 1>(),         linear<K, 1, 2>(),         linear<K, 2, 2>(),
+          linear<K, 4, 1>(),         linear<K, 4, 2>(),         double_hashing<K, 1, 2>(),
+          double_hashing<K, 2, 2>(), double_hashing<K, 4, 2>(), double_hashing<K, 8, 1>()};
+}
+
+template std::vector<entrant<std::uint32_t>> cuco_entrants();
+template std::vector<entrant<std::uint64_t>> cuco_entrants();
+
+}  // namespace bench

@@ -1,0 +1,128 @@
+// cubby_bench [Google Benchmark flags] [file.mtx ...]
+#include <cstdio>
+#include <filesystem>
+#include <random>
+
+#include <cubby/core/detail/threads.cuh>
+
+#include "harness.cuh"
+
+namespace bench {
+namespace {
+
+int failures = 0;
+std::vector<std::string> files;
+
+double median_of(int repeats, const action& prepare, const std::function<double()>& time_once) {
+  std::vector<double> times;
+  for (int i = 0; i <= repeats; ++i) {
+    prepare();
+    check(cudaStreamSynchronize(stream()));
+    times.push_back(time_once());
+  }
+  std::sort(times.begin() + 1, times.end());  // The first run only warms up.
+  return times[1 + repeats / 2];
+}
+
+void describe_machine() {
+  cudaDeviceProp device{};
+  check(cudaGetDeviceProperties(&device, 0));
+  benchmark::AddCustomContext("gpu", device.name);
+  benchmark::AddCustomContext("cuda", message(CUDART_VERSION / 1000, ".", CUDART_VERSION % 1000 / 10));
+  benchmark::AddCustomContext("cores", message(cubby::detail::usable_cores()));
+}
+
+}  // namespace
+
+cudaStream_t stream() {
+  static cudaStream_t created = cubby::detail::make_stream().release();
+  return created;
+}
+
+u64 fresh_seed() {
+  static std::mt19937_64 random(std::random_device{}());
+  return random();
+}
+
+const std::vector<std::string>& matrix_files() { return files; }
+
+double event_ms(const action& run, const action& prepare, int repeats) {
+  cudaEvent_t start{};
+  cudaEvent_t stop{};
+  check(cudaEventCreate(&start));
+  check(cudaEventCreate(&stop));
+  const double median = median_of(repeats, prepare, [&] {
+    check(cudaEventRecord(start, stream()));
+    run();
+    check(cudaEventRecord(stop, stream()));
+    check(cudaEventSynchronize(stop));
+    float elapsed = 0;
+    check(cudaEventElapsedTime(&elapsed, start, stop));
+    return elapsed;
+  });
+  check(cudaEventDestroy(start));
+  check(cudaEventDestroy(stop));
+  return median;
+}
+
+double wall_ms(const action& run, const action& prepare, int repeats) {
+  return median_of(repeats, prepare, [&] {
+    const auto start = std::chrono::steady_clock::now();
+    run();
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  });
+}
+
+double copy_floor_ms(std::size_t bytes) {
+  static const double ms_per_byte = [] {
+    constexpr std::size_t count = 1 << 28;
+    const auto from = generated<u64>(count, [] __device__(std::size_t i) { return mix(u64{i}); });
+    buffer<u64> to(count, stream());
+    return event_ms([&] { cubby::copy_async(from, to, stream()); }) / (2.0 * count * sizeof(u64));
+  }();
+  return ms_per_byte * static_cast<double>(bytes);
+}
+
+void add_case(const std::string& name, const std::function<results()>& measure) {
+  const auto run = [measure](benchmark::State& state) {
+    for ([[maybe_unused]] auto iteration : state) {
+      try {
+        const results measured = measure();
+        for (const auto& [counter, value] : measured) state.counters[counter] = value;
+        state.SetIterationTime(measured.at("cubby") / 1000);
+      } catch (const std::exception& failure) {
+        ++failures;
+        state.SkipWithError(failure.what());
+        break;
+      }
+    }
+  };
+  benchmark::RegisterBenchmark(name.c_str(), run)->Iterations(1)->UseManualTime()->Unit(benchmark::kMillisecond);
+}
+
+}  // namespace bench
+
+int main(int argc, char** argv) try {
+  benchmark::Initialize(&argc, argv);
+  bench::files.assign(argv + 1, argv + argc);
+  if (const char* folder = std::getenv("CUBBY_BENCH_MATRICES")) {
+    for (const auto& file : std::filesystem::directory_iterator(folder)) {
+      if (file.path().extension() == ".mtx") bench::files.push_back(file.path());
+    }
+  }
+  std::sort(bench::files.begin(), bench::files.end());
+  bench::describe_machine();
+
+  bench::add_map_cases();
+  bench::add_remap_cases();
+  bench::add_geam_cases();
+  bench::add_other_sparse_cases();
+  bench::add_market_cases();
+  bench::add_soa_cases();
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+  return bench::failures == 0 ? 0 : 1;
+} catch (const std::exception& failure) {
+  std::fprintf(stderr, "%s\n", failure.what());
+  return 1;
+}

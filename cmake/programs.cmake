@@ -1,0 +1,36 @@
+# Settings for cubby's own tests, examples and benchmarks. None of this reaches a consumer.
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(cubby_choose_architecture ON)
+endif()
+if(NOT DEFINED CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}")
+endif()
+enable_language(CUDA)
+if(cubby_choose_architecture)
+  # CMake refuses "native" on a machine with no GPU.
+  set(cubby_architecture 75)
+  if(CMAKE_CUDA_ARCHITECTURES_NATIVE MATCHES "^[0-9]")
+    set(cubby_architecture native)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${cubby_architecture} CACHE STRING "CUDA architectures" FORCE)
+endif()
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${CUBBY_WARNINGS_AS_ERRORS})
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>"
+                    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
+if(CUBBY_WARNINGS_AS_ERRORS)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Werror>")
+endif()
+
+find_package(OpenMP COMPONENTS CXX)
+
+# Spreads a target's host-space calls over the cores, if the compiler has OpenMP.
+function(cubby_use_openmp target)
+  if(OpenMP_CXX_FOUND)
+    target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX)
+    target_compile_options(${target} PRIVATE
+                           "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=${OpenMP_CXX_FLAGS}>")
+  endif()
+endfunction()

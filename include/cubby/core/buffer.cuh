@@ -1,0 +1,183 @@
+#pragma once
+
+#include <cubby/core/detail/call.cuh>
+
+namespace cubby {
+
+namespace detail {
+/// The friend through which cubby's algorithms reach a container's storage.
+struct access;
+}  // namespace detail
+
+/// An uninitialised array that owns its memory. It allocates and frees in the order of its stream,
+/// which must outlive it.
+template <class T, class Space = device_space>
+class buffer {
+  static_assert(std::is_trivially_copyable_v<T>, "cubby: elements must be trivially copyable");
+  using allocation = detail::allocation<Space>;
+
+ public:
+  using value_type = T;
+  using space_type = Space;
+
+  /// An empty buffer. Makes no CUDA call.
+  buffer() = default;
+
+  explicit buffer(std::size_t size, cuda::stream_ref stream = cudaStream_t{})
+      : buffer(size, resource_ptr<Space>{}, stream) {}
+
+  /// A null `resource` means the default one.
+  buffer(std::size_t size, resource_ptr<Space> resource, cuda::stream_ref stream = cudaStream_t{})
+      : buffer(detail::call<Space>("cubby::buffer", detail::any_device, stream), size,
+               std::move(resource)) {
+    set_stream(stream);
+  }
+
+  buffer(buffer&& other) noexcept { swap(other); }
+  buffer& operator=(buffer&& other) noexcept {
+    buffer(std::move(other)).swap(*this);
+    return *this;
+  }
+  ~buffer() { allocation::release(std::move(memory_)); }
+
+  void swap(buffer& other) noexcept {
+    std::swap(memory_, other.memory_);
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+  }
+
+  [[nodiscard]] T* data() { return data_; }
+  [[nodiscard]] const T* data() const { return data_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] bool empty() const { return size_ == 0; }
+
+  /// The number of elements that the allocation has room for.
+  [[nodiscard]] std::size_t capacity() const { return memory_ ? memory_->bytes / sizeof(T) : 0; }
+
+  /// The elements as a span, to pass to a kernel or to take a part of.
+  [[nodiscard]] span<T, Space> view() { return {data_, size_}; }
+  [[nodiscard]] span<const T, Space> view() const { return {data_, size_}; }
+
+  [[nodiscard]] auto begin() { return view().begin(); }
+  [[nodiscard]] auto begin() const { return view().begin(); }
+  [[nodiscard]] auto end() { return view().end(); }
+  [[nodiscard]] auto end() const { return view().end(); }
+  T& operator[](std::size_t index) { return view()[index]; }
+  const T& operator[](std::size_t index) const { return view()[index]; }
+
+  /// Drops the elements from `size` on. The memory stays.
+  void truncate(std::size_t size) { size_ = detail::lesser(size_, size); }
+
+  /// The resource that the memory came from; null if there has never been any.
+  [[nodiscard]] resource_ptr<Space> resource() const {
+    return memory_ ? memory_->resource : nullptr;
+  }
+
+  /// The device that holds the memory, or -1.
+  [[nodiscard]] int device() const { return memory_ ? memory_->device() : detail::any_device; }
+
+  /// The stream on which the memory will be freed.
+  [[nodiscard]] cuda::stream_ref stream() const {
+    return memory_ ? memory_->stream : cudaStream_t{};
+  }
+
+  /// Frees on `stream` instead. The caller orders it after the work on the old stream.
+  void set_stream(cuda::stream_ref stream) noexcept {
+    if (!memory_) return;
+    memory_->stream = stream.get();
+    if constexpr (!detail::is_device<Space>) memory_->ordered = true;
+  }
+
+ private:
+  friend struct detail::access;
+
+  buffer(const detail::call<Space>& call, std::size_t size, resource_ptr<Space> resource)
+      : memory_(call.allocate(detail::checked_bytes(size, sizeof(T)), std::move(resource))),
+        data_(static_cast<T*>(memory_->data)),
+        size_(size) {}
+
+  std::shared_ptr<allocation> memory_;
+  T* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+template <class T>
+using device_buffer = buffer<T, device_space>;
+
+template <class T>
+using host_buffer = buffer<T, host_space>;
+
+namespace detail {
+
+struct access {
+  template <class T, class... Args>
+  static T make(Args&&... args) {
+    return T(std::forward<Args>(args)...);
+  }
+
+  /// A container's private state, which each container calls `memory_`.
+  template <class Container>
+  static CUBBY_HD auto& memory(Container& container) {
+    return container.memory_;
+  }
+};
+
+/// A buffer for a result or for scratch, inside a call that has already made its checks.
+template <class T, class Space>
+buffer<T, Space> allocate(const call<Space>& call, std::size_t size,
+                          non_deduced<resource_ptr<Space>> resource) {
+  return access::make<buffer<T, Space>>(call, size, std::move(resource));
+}
+
+/// Rebinds a container's buffers. Host containers ignore streams.
+template <class Space, class... Buffers>
+void set_streams([[maybe_unused]] cuda::stream_ref stream, [[maybe_unused]] Buffers&... buffers) {
+  if constexpr (is_device<Space>) (buffers.set_stream(stream), ...);
+}
+
+template <class T>
+using resource_result = decltype(std::declval<const T&>().resource());
+
+/// The resource that a result inherits from `operand`: null, the default, if that is a view.
+template <class Space, class T>
+resource_ptr<Space> resource_of(const T& operand) {
+  if constexpr (detected<resource_result, T>) {
+    if constexpr (std::is_same_v<resource_result<T>, resource_ptr<Space>>) return operand.resource();
+  }
+  return nullptr;
+}
+
+template <class T>
+int device_of([[maybe_unused]] const T& operand) {
+  if constexpr (detected<resource_result, T> && detected<declared_space, T>) {
+    return operand.device();
+  } else {
+    return any_device;
+  }
+}
+
+/// Lays several arrays out in one allocation.
+class arena_layout {
+ public:
+  static constexpr std::size_t alignment = 128;
+
+  /// Returns the array's offset in bytes.
+  template <class T>
+  std::size_t add(std::size_t count) {
+    static_assert(alignof(T) <= alignment, "cubby: a type may be aligned to at most 128 bytes");
+    return std::exchange(bytes_, round_up(bytes_ + checked_bytes(count, sizeof(T)), alignment));
+  }
+
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+ private:
+  std::size_t bytes_ = 0;
+};
+
+template <class T>
+CUBBY_HD T* at_offset(const std::byte* base, std::size_t offset) {
+  return reinterpret_cast<T*>(const_cast<std::byte*>(base) + offset);
+}
+
+}  // namespace detail
+}  // namespace cubby

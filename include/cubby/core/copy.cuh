@@ -1,0 +1,101 @@
+/// Deep copies of containers, views and contiguous ranges. A range is copied into a `buffer`.
+#pragma once
+
+#include <cubby/core/detail/copier.cuh>
+
+namespace cubby {
+
+/// Copies `source` into `Space`, from either space, and waits for it. With a null `resource`, a copy
+/// within one space uses the source's, and a copy from the device to the host uses the pinned pool.
+template <class Space, class Source>
+[[nodiscard]] auto copy_to(const Source& source, detail::non_deduced<resource_ptr<Space>> resource,
+                           cuda::stream_ref stream = cudaStream_t{}) {
+  return detail::copy_now<Space>("cubby::copy_to", source, std::move(resource), stream);
+}
+
+template <class Space, class Source>
+[[nodiscard]] auto copy_to(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
+  return copy_to<Space>(source, resource_ptr<Space>{}, stream);
+}
+
+/// `copy_to<device_space>`.
+template <class Source>
+[[nodiscard]] auto to_device(const Source& source, resource_ptr<device_space> resource,
+                             cuda::stream_ref stream = cudaStream_t{}) {
+  return detail::copy_now<device_space>("cubby::to_device", source, std::move(resource), stream);
+}
+
+template <class Source>
+[[nodiscard]] auto to_device(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
+  return to_device(source, resource_ptr<device_space>{}, stream);
+}
+
+/// `copy_to<host_space>`.
+template <class Source>
+[[nodiscard]] auto to_host(const Source& source, resource_ptr<host_space> resource,
+                           cuda::stream_ref stream = cudaStream_t{}) {
+  return detail::copy_now<host_space>("cubby::to_host", source, std::move(resource), stream);
+}
+
+template <class Source>
+[[nodiscard]] auto to_host(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
+  return to_host(source, resource_ptr<host_space>{}, stream);
+}
+
+/// Queues a copy of `source` into pooled pinned memory, and returns a `transfer` of it. A cubby
+/// owner may be destroyed meanwhile; the memory behind any other source must stay alive.
+/// A host-space source is copied at once.
+template <class Source>
+[[nodiscard]] auto to_host_async(Source&& source, cuda::stream_ref stream = cudaStream_t{}) {
+  detail::refuse_dangling<Source>();
+  detail::copier<detail::space_of<Source>, host_space> queue("cubby::to_host_async", source, nullptr,
+                                                             stream);
+  return queue.finish_later(
+      detail::copy_traits<detail::remove_cvref_t<Source>>::copy(source, queue));
+}
+
+namespace detail {
+
+template <class Source, class Destination>
+void copy_range(const char* name, const Source& source, Destination& destination, bool wait,
+                cuda::stream_ref stream) {
+  using T = element_of<Destination>;
+  static_assert(std::is_same_v<value_of<const Source>, T>,
+                "cubby: the destination is const, or its element type differs from the source's");
+  constexpr bool on_host = std::is_same_v<space_of<Source>, host_space> &&
+                           std::is_same_v<space_of<Destination>, host_space>;
+  const call<std::conditional_t<on_host, host_space, device_space>> call(
+      name, greater(device_of(source), device_of(destination)), stream,
+      wait ? capture::refused : capture::allowed);
+
+  const std::size_t count = std::size(source);
+  call.check_length("destination", std::size(destination), count);
+  if (!wait || is_device<space_of<Source>>) call.check_memory("source", address_of(source), count);
+  if (!wait || is_device<space_of<Destination>>) {
+    call.check_memory("destination", address_of(destination), count);
+  }
+  if (overlap(source, destination)) {
+    call.fail("source and destination overlap");
+  }
+  call.copy_bytes(address_of(destination), address_of(source), count * sizeof(T));
+  if (wait) call.wait();
+}
+
+}  // namespace detail
+
+/// Copies one contiguous range into another of the same length, in any direction, and waits.
+template <class Source, class Destination>
+void copy(const Source& source, Destination&& destination,
+          cuda::stream_ref stream = cudaStream_t{}) {
+  detail::copy_range("cubby::copy", source, destination, true, stream);
+}
+
+/// Queues `copy` between device or pinned ranges, which must stay alive. Can be captured.
+template <class Source, class Destination>
+void copy_async(Source&& source, Destination&& destination,
+                cuda::stream_ref stream = cudaStream_t{}) {
+  detail::refuse_dangling<Source>();
+  detail::copy_range("cubby::copy_async", source, destination, false, stream);
+}
+
+}  // namespace cubby

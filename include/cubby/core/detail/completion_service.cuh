@@ -1,0 +1,145 @@
+// The thread that watches pending transfers and runs their callbacks.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include <cubby/core/error.cuh>
+
+namespace cubby::detail {
+
+/// Polls rather than relying on a CUDA host function, because a host function never runs after a
+/// context error, may not call CUDA, and stalls its stream. Makes no CUDA call of its own.
+class completion_service {
+ public:
+  class job {
+   public:
+    job() = default;
+    job(const job&) = delete;
+    job& operator=(const job&) = delete;
+    virtual ~job() = default;
+    virtual bool ready() noexcept = 0;
+    virtual void run() = 0;
+  };
+
+  /// Never destroyed, so that handles in statics can still reach it at exit.
+  static completion_service& instance() {
+    static auto* const service = new completion_service;
+    return *service;
+  }
+
+  /// Takes `work` unless it throws.
+  void post(std::unique_ptr<job>& work) {
+    const std::lock_guard lock(mutex_);
+    if (!running_ && !exiting_) start();
+    incoming_.push_back(std::move(work));
+    ++unfinished_;
+    changed_.notify_all();
+  }
+
+  /// Waits for every job, ends the thread, and rethrows the first exception that a job let out.
+  void drain() {
+    std::unique_lock lock(mutex_);
+    if (std::this_thread::get_id() == thread_.get_id()) {
+      throw invalid_argument("cubby::drain_transfers: a callback cannot wait for itself");
+    }
+    ++drainers_;
+    changed_.notify_all();
+    changed_.wait(lock, [&] { return !running_; });
+    --drainers_;
+    if (thread_.joinable()) thread_.join();
+    if (escaped_) std::rethrow_exception(std::exchange(escaped_, nullptr));
+  }
+
+ private:
+  using job_list = std::list<std::unique_ptr<job>>;
+
+  struct exit_hook {
+    completion_service& service;
+    ~exit_hook() { service.stop_for_exit(); }
+  };
+
+  void start() {
+    // Built after CUDA's own statics, so it runs while CUDA still works.
+    static const exit_hook hook{*this};
+    if (thread_.joinable()) thread_.join();
+    thread_ = std::thread([this] { serve(); });
+    running_ = true;
+  }
+
+  /// Lets a running callback finish. The rest are abandoned: their streams may never get there,
+  /// and what they refer to may already be destroyed.
+  void stop_for_exit() noexcept {
+    std::unique_lock lock(mutex_);
+    exiting_ = true;
+    changed_.notify_all();
+    if (std::this_thread::get_id() == thread_.get_id()) return;
+    changed_.wait(lock, [&] { return !running_; });
+    if (thread_.joinable()) thread_.join();
+  }
+
+  void serve() {
+    int idle_rounds = 0;
+    while (collect_jobs()) {
+      idle_rounds = run_ready_jobs() ? 0 : lesser(idle_rounds + 1, spin_rounds);
+      if (idle_rounds == spin_rounds) {
+        std::this_thread::sleep_for(std::chrono::microseconds(50));
+      } else if (idle_rounds != 0) {
+        std::this_thread::yield();
+      }
+    }
+  }
+
+  /// Sleeps until there is work. Returns false when the thread should end.
+  bool collect_jobs() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return unfinished_ != 0 || drainers_ != 0 || exiting_; });
+    watched_.splice(watched_.end(), incoming_);
+    running_ = unfinished_ != 0 && !exiting_;
+    if (!running_) changed_.notify_all();
+    return running_;
+  }
+
+  bool run_ready_jobs() {
+    const std::size_t before = watched_.size();
+    for (auto work = watched_.begin(); work != watched_.end() && !exiting_;) {
+      if (!(*work)->ready()) {
+        ++work;
+        continue;
+      }
+      std::exception_ptr thrown;
+      try {
+        (*work)->run();
+      } catch (...) {
+        thrown = std::current_exception();
+      }
+      work = watched_.erase(work);
+      const std::lock_guard lock(mutex_);
+      if (!escaped_) escaped_ = std::move(thrown);
+      --unfinished_;
+    }
+    return watched_.size() != before;
+  }
+
+  /// Polling without sleep for about this many rounds keeps short transfers prompt.
+  static constexpr int spin_rounds = 500;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::thread thread_;
+  job_list incoming_;
+  job_list watched_;  // Only the thread touches it.
+  std::size_t unfinished_ = 0;
+  int drainers_ = 0;
+  bool running_ = false;
+  std::atomic<bool> exiting_{false};
+  std::exception_ptr escaped_;
+};
+
+}  // namespace cubby::detail

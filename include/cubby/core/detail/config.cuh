@@ -1,0 +1,135 @@
+// Compiler differences, and the small utilities that every part uses.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include <cuda_runtime_api.h>
+
+#if __has_include(<cuda/stream>)
+#include <cuda/stream>
+#else
+#include <cuda/stream_ref>
+#endif
+
+#ifdef __CUDACC__
+#define CUBBY_HD __host__ __device__
+#else
+#define CUBBY_HD
+#endif
+
+#ifdef __NVCC__
+#define CUBBY_ALLOW_HOST_CALLEE _Pragma("nv_exec_check_disable")
+#else
+#define CUBBY_ALLOW_HOST_CALLEE
+#endif
+
+#ifdef __CUDA_ARCH__
+#define CUBBY_UNROLL _Pragma("unroll")
+#else
+#define CUBBY_UNROLL
+#endif
+
+namespace cubby::detail {
+
+using u8 = std::uint8_t;
+using u16 = std::uint16_t;
+using u32 = std::uint32_t;
+using u64 = unsigned long long;  // The type that CUDA's atomics take.
+using i64 = long long;
+
+template <class...>
+inline constexpr bool always_false = false;
+
+template <class T>
+struct type_identity {
+  using type = T;
+};
+
+/// Keeps a parameter out of template argument deduction.
+template <class T>
+using non_deduced = typename type_identity<T>::type;
+
+template <class T>
+using remove_cvref_t = std::remove_cv_t<std::remove_reference_t<T>>;
+
+/// The smallest unsigned integer of at least `Bytes` bytes, up to 8.
+template <std::size_t Bytes>
+using uint_of = std::conditional_t<
+    Bytes <= 1, u8, std::conditional_t<Bytes <= 2, u16, std::conditional_t<Bytes <= 4, u32, u64>>>;
+
+template <class T>
+inline constexpr T largest =
+    static_cast<T>(std::is_signed_v<T> ? ~u64{0} >> (65 - 8 * sizeof(T)) : ~u64{0});
+
+// std::min and std::max need a compiler flag in device code.
+template <class T>
+CUBBY_HD constexpr T lesser(T a, non_deduced<T> b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+CUBBY_HD constexpr T greater(T a, non_deduced<T> b) {
+  return a < b ? b : a;
+}
+
+template <class T>
+CUBBY_HD constexpr T ceil_div(T a, non_deduced<T> b) {
+  return a / b + (a % b != 0 ? 1 : 0);
+}
+
+template <class T>
+CUBBY_HD constexpr T round_up(T a, non_deduced<T> multiple) {
+  return ceil_div(a, multiple) * multiple;
+}
+
+/// The number of bits needed to write `x`.
+constexpr int bit_width(u64 x) { return x == 0 ? 0 : 64 - __builtin_clzll(x); }
+
+CUBBY_HD inline int popcount(u32 x) {
+#ifdef __CUDA_ARCH__
+  return __popc(x);
+#else
+  return __builtin_popcount(x);
+#endif
+}
+
+/// Maps a uniform 32-bit `x` onto [0, n).
+CUBBY_HD constexpr u32 scale_to(u32 x, u32 n) { return static_cast<u32>((u64{x} * n) >> 32); }
+
+/// Room for a `T` that need not be default constructible.
+template <class T>
+struct uninitialized {
+  alignas(T) unsigned char bytes[sizeof(T)];
+
+  CUBBY_HD T& get() { return *reinterpret_cast<T*>(bytes); }
+  CUBBY_HD const T& get() const { return *reinterpret_cast<const T*>(bytes); }
+};
+
+/// The leading bytes of `from` as a `To`, padded with zeros. `from` is taken by value because nvcc
+/// turns a memcpy from device memory into byte loads.
+template <class To, class From>
+CUBBY_HD To copy_bits(From from) {
+  uninitialized<To> to{};
+  memcpy(to.bytes, &from, lesser(sizeof(To), sizeof(From)));
+  return to.get();
+}
+
+/// The first index in [first, last) at which `holds` is false, given that it is true before that.
+template <class I, class Predicate>
+CUBBY_HD I partition_point(I first, non_deduced<I> last, Predicate holds) {
+  while (first < last) {
+    const I middle = first + ((last - first) >> 1);
+    if (holds(middle)) {
+      first = middle + 1;
+    } else {
+      last = middle;
+    }
+  }
+  return first;
+}
+
+}  // namespace cubby::detail

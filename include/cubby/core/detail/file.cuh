@@ -1,0 +1,109 @@
+// Whole-file reading, and writing that cannot damage an existing file.
+#pragma once
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <system_error>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cubby/core/error.cuh>
+
+namespace cubby::detail {
+
+[[noreturn]] inline void throw_io_error(const char* action, const std::string& path, int code = errno) {
+  throw io_error(message("cubby: cannot ", action, " '", path, "': ", std::generic_category().message(code)));
+}
+
+struct file_closer {
+  void operator()(std::FILE* file) const noexcept { static_cast<void>(std::fclose(file)); }
+};
+using open_file = std::unique_ptr<std::FILE, file_closer>;
+
+/// A file's bytes: mapped if it is a regular file, and read if it is a pipe.
+class file_contents {
+ public:
+  explicit file_contents(const std::string& path) {
+    const open_file file(std::fopen(path.c_str(), "rbe"));
+    struct stat status {};
+    if (!file || fstat(fileno(file.get()), &status) != 0) throw_io_error("open", path);
+    if (S_ISREG(status.st_mode) && status.st_size > 0) {
+      const auto size = static_cast<std::size_t>(status.st_size);
+      void* mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
+      if (mapped != MAP_FAILED) {
+        mapped_ = {static_cast<const char*>(mapped), size};
+        return;
+      }
+    }
+    char block[1 << 16];
+    while (std::feof(file.get()) == 0) {
+      const std::size_t count = std::fread(block, 1, sizeof block, file.get());
+      if (std::ferror(file.get()) != 0) throw_io_error("read", path);
+      read_.append(block, count);
+    }
+  }
+  file_contents(const file_contents&) = delete;
+  file_contents& operator=(const file_contents&) = delete;
+  ~file_contents() {
+    if (!mapped_.empty()) munmap(const_cast<char*>(mapped_.data()), mapped_.size());
+  }
+
+  [[nodiscard]] std::string_view bytes() const { return mapped_.empty() ? read_ : mapped_; }
+
+ private:
+  std::string_view mapped_;
+  std::string read_;
+};
+
+/// Writes beside the target, and renames over it on `commit`. Pipes and devices are written directly.
+class file_writer {
+ public:
+  explicit file_writer(const std::string& path) : path_(path), target_(path) {
+    struct stat status {};
+    const bool exists = stat(path.c_str(), &status) == 0;
+    if (exists && !S_ISREG(status.st_mode)) {
+      file_.reset(std::fopen(path.c_str(), "wbe"));
+    } else if (!exists || ::access(path.c_str(), W_OK) == 0) {
+      // Replace what a symbolic link points to, not the link.
+      const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
+      if (real) target_ = real.get();
+      for (int attempt = 0; !file_ && attempt < 1000 && (attempt == 0 || errno == EEXIST); ++attempt) {
+        temporary_ = message(target_, ".part", attempt);
+        file_.reset(std::fopen(temporary_.c_str(), "wbxe"));
+      }
+      if (file_ && exists) fchmod(fileno(file_.get()), status.st_mode & 0777);
+    }
+    if (!file_) throw_io_error("write", path);
+  }
+  file_writer(const file_writer&) = delete;
+  file_writer& operator=(const file_writer&) = delete;
+  ~file_writer() {
+    if (!temporary_.empty()) static_cast<void>(std::remove(temporary_.c_str()));
+  }
+
+  void write(std::string_view bytes) {
+    if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) throw_io_error("write", path_);
+  }
+
+  void commit() {
+    if (std::fclose(file_.release()) != 0) throw_io_error("write", path_);
+    if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) {
+      throw_io_error("write", path_);
+    }
+    temporary_.clear();
+  }
+
+ private:
+  std::string path_;
+  std::string target_;
+  std::string temporary_;
+  open_file file_;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,108 @@
+// What cubby can learn about a range from its type.
+#pragma once
+
+#include <iterator>
+#include <memory>
+
+#include <cubby/core/iterator_range.cuh>
+#include <cubby/core/span.cuh>
+
+namespace cubby::detail {
+
+template <class Void, template <class...> class Expression, class... Args>
+struct detector : std::false_type {};
+template <template <class...> class Expression, class... Args>
+struct detector<std::void_t<Expression<Args...>>, Expression, Args...> : std::true_type {};
+
+/// Whether `Expression<Args...>` is well formed.
+template <template <class...> class Expression, class... Args>
+inline constexpr bool detected = detector<void, Expression, Args...>::value;
+
+template <class R>
+using data_result = decltype(std::data(std::declval<R&>()));
+template <class R>
+using size_result = decltype(std::size(std::declval<R&>()));
+template <class R>
+using declared_space = typename R::space_type;
+template <class R>
+using declared_allocator = typename R::allocator_type;
+
+template <class R>
+inline constexpr bool is_contiguous = detected<data_result, R> && detected<size_result, R>;
+
+template <class R>
+inline constexpr bool is_iterator_range = false;
+template <class Iterator>
+inline constexpr bool is_iterator_range<iterator_range<Iterator>> = true;
+
+template <class R>
+inline constexpr bool is_range = is_contiguous<R> || is_iterator_range<remove_cvref_t<R>>;
+
+/// The address of a contiguous range, unwrapping Thrust's pointers.
+template <class R>
+auto* address_of(R& range) {
+  static_assert(is_contiguous<R>,
+                "cubby: expected a contiguous range, such as a buffer, a span or a vector");
+  if constexpr (std::is_pointer_v<data_result<R>>) {
+    return std::data(range);
+  } else {
+    return std::data(range).get();
+  }
+}
+
+template <class R>
+using element_of = std::remove_pointer_t<decltype(address_of(std::declval<R&>()))>;
+template <class R>
+using value_of = std::remove_cv_t<element_of<R>>;
+
+struct unknown_space {};
+
+template <class R>
+constexpr auto find_space() {
+  if constexpr (detected<declared_space, R>) {
+    return typename R::space_type{};
+  } else if constexpr (!is_contiguous<R>) {
+    return unknown_space{};
+  } else if constexpr (!std::is_pointer_v<data_result<R>>) {
+    return device_space{};  // Thrust's device and universal vectors.
+  } else if constexpr (detected<declared_allocator, R>) {
+    constexpr bool ordinary = std::is_same_v<declared_allocator<R>, std::allocator<value_of<R>>>;
+    return std::conditional_t<ordinary, host_space, unknown_space>{};
+  } else {
+    // An array holds its elements itself, while a span could point anywhere.
+    constexpr bool is_array = std::is_array_v<R> || std::is_aggregate_v<R>;
+    return std::conditional_t<is_array, host_space, unknown_space>{};
+  }
+}
+
+template <class R>
+using space_of = decltype(find_space<remove_cvref_t<R>>());
+
+/// Rejects a temporary that would free its memory while an `_async` call still reads it. Views do
+/// not own, and cubby's device owners free in stream order.
+template <class R>
+constexpr void refuse_dangling() {
+  using plain = remove_cvref_t<R>;
+  static_assert(std::is_lvalue_reference_v<R> || std::is_trivially_destructible_v<plain> ||
+                    is_iterator_range<plain> || detected<declared_space, plain>,
+                "cubby: a temporary container would be freed before this _async call has run");
+}
+
+/// Whether two contiguous ranges have a byte in common.
+template <class A, class B>
+bool overlap(const A& a, const B& b) {
+  const auto a_begin = reinterpret_cast<std::uintptr_t>(address_of(a));
+  const auto b_begin = reinterpret_cast<std::uintptr_t>(address_of(b));
+  return std::size(a) != 0 && std::size(b) != 0 &&
+         a_begin < b_begin + std::size(b) * sizeof *address_of(b) &&
+         b_begin < a_begin + std::size(a) * sizeof *address_of(a);
+}
+
+/// Reads element `index` of an input, whether that is a pointer or a user's iterator.
+CUBBY_ALLOW_HOST_CALLEE
+template <class T, class Iterator>
+CUBBY_HD T read_as(const Iterator& input, std::size_t index) {
+  return static_cast<T>(input[static_cast<std::ptrdiff_t>(index)]);
+}
+
+}  // namespace cubby::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cubby/core/error.cuh>
+
+namespace cubby {
+
+/// Lets a random-access iterator, such as one of Thrust's fancy iterators, be a bulk call's input.
+/// cubby cannot check which memory an iterator reads.
+template <class Iterator>
+class iterator_range {
+ public:
+  iterator_range(Iterator first, std::size_t count) : first_(first), size_(count) {}
+
+  iterator_range(Iterator first, Iterator last)
+      : iterator_range(first, static_cast<std::size_t>(last - first)) {
+    if (last - first < 0) throw invalid_argument("cubby::iterator_range: last precedes first");
+  }
+
+  [[nodiscard]] Iterator begin() const { return first_; }
+  [[nodiscard]] Iterator end() const { return first_ + static_cast<std::ptrdiff_t>(size_); }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
+  Iterator first_;
+  std::size_t size_;
+};
+
+}  // namespace cubby

@@ -1,0 +1,27 @@
+/// The memory resources that cubby uses unless it is given another.
+#pragma once
+
+#include <cubby/core/detail/device_context.cuh>
+#include <cubby/core/memory_resource.cuh>
+
+namespace cubby {
+
+/// The current device's stream-ordered pool, or the heap for the host space. The pool is cubby's
+/// own, and keeps freed memory until `release_unused`.
+template <class Space>
+resource_ptr<Space> default_resource() {
+  if constexpr (detail::is_device<Space>) {
+    return detail::device_context::of(detail::any_device).pool;
+  } else {
+    static const auto* const heap =
+        new resource_ptr<Space>(std::make_shared<detail::heap_resource>());
+    return *heap;
+  }
+}
+
+/// The current device's pool of pinned host memory, which kernels can read and write.
+inline resource_ptr<host_space> pinned_resource() {
+  return detail::device_context::of(detail::any_device).pinned;
+}
+
+}  // namespace cubby

@@ -1,0 +1,67 @@
+/// Where a container's memory lives and its operations run.
+#pragma once
+
+#include <cubby/core/error.cuh>
+
+namespace cubby {
+
+/// GPU memory and kernels.
+struct device_space {};
+
+/// CPU memory and loops. Makes no CUDA call, ignores streams, and uses OpenMP if it is enabled.
+struct host_space {};
+
+/// Whether this process can use a GPU.
+inline bool device_available() noexcept {
+  int count = 0;
+  return detail::handled(cudaGetDeviceCount(&count)) == cudaSuccess && count > 0;
+}
+
+namespace detail {
+
+template <class Space>
+inline constexpr bool is_device = std::is_same_v<Space, device_space>;
+
+/// Stands for a device number where an argument records none.
+inline constexpr int any_device = -1;
+
+/// Calls a user's function from code that both spaces share. The host space accepts host-only
+/// functions, while the device space still rejects them at compile time.
+CUBBY_ALLOW_HOST_CALLEE
+template <class F, class... Args>
+CUBBY_HD decltype(auto) invoke_in(host_space, F&& function, Args&&... args) {
+  return function(static_cast<Args&&>(args)...);
+}
+
+template <class F, class... Args>
+CUBBY_HD decltype(auto) invoke_in(device_space, F&& function, Args&&... args) {
+  return function(static_cast<Args&&>(args)...);
+}
+
+/// Turns a host access to device memory into an error instead of a crash.
+template <class Space>
+CUBBY_HD void check_reachable() {
+#ifndef __CUDA_ARCH__
+  if constexpr (is_device<Space>) {
+    throw invalid_argument("cubby: device memory cannot be used on the host; call to_host first");
+  }
+#endif
+}
+
+CUBBY_HD inline void check_index(std::size_t index, std::size_t size) {
+  if (index < size) return;
+#ifdef __CUDA_ARCH__
+  __trap();
+#else
+  throw invalid_argument(message("cubby: index ", index, " is out of range for size ", size));
+#endif
+}
+
+#ifdef CUBBY_RANGE_CHECKS
+inline constexpr bool range_checks = true;
+#else
+inline constexpr bool range_checks = false;
+#endif
+
+}  // namespace detail
+}  // namespace cubby

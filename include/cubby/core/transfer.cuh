@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/completion.cuh>
+
+namespace cubby {
+
+/// A `T` on its way to the host, as `to_host_async` returns it. Dropping the handle, or the owner
+/// that is being copied, is safe at any time and does not wait. One thread uses a handle at a time.
+template <class T>
+class transfer {
+ public:
+  using value_type = T;
+
+  /// A handle that holds no transfer.
+  transfer() = default;
+  transfer(transfer&&) noexcept = default;
+  transfer& operator=(transfer&& other) noexcept {
+    const transfer dropped(std::move(*this));
+    done_ = std::move(other.done_);
+    result_ = std::move(other.result_);
+    return *this;
+  }
+  ~transfer() { abandon(); }
+
+  /// False once `get` or `then` has consumed the handle.
+  [[nodiscard]] bool valid() const noexcept { return done_ != nullptr; }
+
+  /// Whether `get` would return, or throw, without waiting.
+  [[nodiscard]] bool ready() const { return completion().ready(); }
+
+  /// Makes later work on `stream` wait for the copy. The host does not wait.
+  void make_wait(cuda::stream_ref stream) const { completion().make_wait(stream); }
+
+  /// Waits for the copy and returns it, or throws the error that stopped it. Consumes the handle.
+  T get() {
+    detail::completion& done = completion();
+    const transfer consumed(std::move(*this));
+    done.wait();
+    return std::move(*consumed.result_);
+  }
+
+  /// Calls `callback(transfer<T>)` exactly once, on cubby's completion thread, with a handle that
+  /// is ready: its `get` gives the result or throws the error. Consumes the handle.
+  ///
+  /// A callback may call CUDA and does not hold up the stream. Callbacks run one at a time, so one
+  /// must not wait for another. An exception that escapes is rethrown by `drain_transfers`.
+  template <class Callback>
+  void then(Callback callback) {
+    static_assert(std::is_invocable_v<Callback&, transfer>,
+                  "cubby: the callback must take a cubby::transfer<T> by value");
+    detail::completion_service& service = completion().service;
+    std::unique_ptr<detail::completion_service::job> job =
+        std::make_unique<callback_job<Callback>>(std::move(*this), std::move(callback));
+    service.post(job);
+  }
+
+ private:
+  friend struct detail::access;
+
+  template <class Callback>
+  class callback_job final : public detail::completion_service::job {
+   public:
+    callback_job(transfer&& pending, Callback&& callback)
+        : callback_(std::move(callback)), pending_(std::move(pending)) {}
+
+    bool ready() noexcept override { return pending_.done_->ready(); }
+    void run() override {
+      pending_.done_->prepare_callback();
+      callback_(std::move(pending_));
+    }
+
+   private:
+    Callback callback_;
+    transfer pending_;
+  };
+
+  transfer(std::unique_ptr<T> result, std::unique_ptr<detail::completion> done)
+      : done_(std::move(done)), result_(std::move(result)) {}
+
+  [[nodiscard]] detail::completion& completion() const {
+    if (!done_) throw invalid_argument("cubby::transfer: the handle is empty or already consumed");
+    return *done_;
+  }
+
+  void abandon() noexcept {
+    if (!done_ || done_->ready()) return;
+    detail::completion_service& service = done_->service;
+    std::unique_ptr<detail::completion_service::job> job = std::move(done_);
+    try {
+      service.post(job);
+    } catch (...) {
+      while (!job->ready()) std::this_thread::yield();
+    }
+  }
+
+  std::unique_ptr<detail::completion> done_;
+  std::unique_ptr<T> result_;
+};
+
+/// Waits until every callback has run and every dropped transfer is over, then ends the completion
+/// thread until it is next needed. Call it before unloading a shared library that uses cubby, and
+/// before exit if pending callbacks must run. Rethrows the first exception that left a callback.
+inline void drain_transfers() { detail::completion_service::instance().drain(); }
+
+}  // namespace cubby

@@ -1,0 +1,7 @@
+/// All of cubby. Each part's own header compiles faster.
+#pragma once
+
+#include <cubby/core.cuh>
+#include <cubby/hash_map.cuh>
+#include <cubby/soa.cuh>
+#include <cubby/sparse.cuh>

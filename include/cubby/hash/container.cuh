@@ -1,0 +1,356 @@
+/// The calls that `hash_map` and `hash_set` share.
+#pragma once
+
+#include <optional>
+
+#include <cubby/core/copy.cuh>
+#include <cubby/hash/detail/bulk_visit.cuh>
+#include <cubby/hash/detail/compaction.cuh>
+#include <cubby/hash/detail/table_owner.cuh>
+
+namespace cubby {
+namespace detail {
+
+template <class R>
+constexpr bool find_is_flag_range() {
+  if constexpr (is_contiguous<R>) {
+    return std::is_integral_v<element_of<R>> && sizeof(element_of<R>) == 1;
+  } else {
+    return false;
+  }
+}
+
+/// A range of `bool`, or of bytes, since `std::vector<bool>` is not an array.
+template <class R>
+inline constexpr bool is_flag_range = find_is_flag_range<std::remove_reference_t<R>>();
+
+template <class R>
+using if_range = std::enable_if_t<is_range<std::remove_reference_t<R>>, int>;
+
+template <class K, class V, class Space, class Hash, class Equal>
+class hash_container {
+  static_assert(std::is_trivially_copyable_v<K> && std::is_trivially_copyable_v<V>,
+                "cubby: keys and values must be trivially copyable");
+
+ public:
+  using key_type = K;
+  using space_type = Space;
+
+  struct options {
+    /// The share of slots that may be used before the table grows, from 0.05 to 0.95.
+    double max_load = 0.5;
+    Hash hash{};
+    Equal equal{};
+  };
+
+  /// An empty table that takes `expected_entries` without growing. Waits until it is ready.
+  explicit hash_container(std::size_t expected_entries, cuda::stream_ref stream = cudaStream_t{})
+      : hash_container(expected_entries, options{}, nullptr, stream) {}
+
+  hash_container(std::size_t expected_entries, resource_ptr<Space> resource,
+                 cuda::stream_ref stream = cudaStream_t{})
+      : hash_container(expected_entries, options{}, std::move(resource), stream) {}
+
+  hash_container(std::size_t expected_entries, const options& settings,
+                 cuda::stream_ref stream = cudaStream_t{})
+      : hash_container(expected_entries, settings, nullptr, stream) {}
+
+  hash_container(std::size_t expected_entries, const options& settings,
+                 resource_ptr<Space> resource, cuda::stream_ref stream = cudaStream_t{})
+      : hash_container(call<Space>("cubby::hash_map", any_device, stream), expected_entries,
+                       settings, resource) {}
+
+  /// The number of entries.
+  [[nodiscard]] std::size_t size(cuda::stream_ref stream = cudaStream_t{}) const {
+    return memory_.counters(begin("cubby::size", stream)).size();
+  }
+
+  /// Writes the number of entries to a range of one `std::size_t`.
+  template <class Size>
+  void size_async(Size&& size, cuda::stream_ref stream = cudaStream_t{}) const {
+    const auto call = begin("cubby::size_async", stream, capture::allowed);
+    for_each_index(call, 1, write_size{table().counters, output_of<std::size_t>(call, "size", size, 1)});
+  }
+
+  /// The number of entries that are sure to fit without growth.
+  [[nodiscard]] std::size_t capacity() const { return memory_.capacity(); }
+  [[nodiscard]] double max_load() const { return memory_.max_load(); }
+
+  /// The bytes that the table occupies.
+  [[nodiscard]] std::size_t memory_bytes() const { return memory_.bytes().size(); }
+  [[nodiscard]] resource_ptr<Space> resource() const { return memory_.bytes().resource(); }
+  [[nodiscard]] int device() const { return memory_.bytes().device(); }
+
+  /// Frees on `stream` instead of on the construction stream.
+  void set_stream(cuda::stream_ref stream) noexcept {
+    set_streams<Space>(stream, memory_.bytes());
+  }
+
+  /// Grows, if need be, to a capacity of `entries`.
+  void reserve(std::size_t entries, cuda::stream_ref stream = cudaStream_t{}) {
+    const auto call = begin("cubby::reserve", stream);
+    entries > capacity() ? rebuild(call, entries, max_load()) : call.wait();
+  }
+
+  /// Moves to a new table, larger or smaller, for `entries` or for the entries held if they are more.
+  void rehash(std::size_t entries, cuda::stream_ref stream = cudaStream_t{}) {
+    rebuild(begin("cubby::rehash", stream), entries, max_load());
+  }
+
+  /// Moves to a new table with the same capacity at another maximum load.
+  void set_max_load(double max_load, cuda::stream_ref stream = cudaStream_t{}) {
+    rebuild(begin("cubby::set_max_load", stream), capacity(), max_load);
+  }
+
+  /// The number of keys that `_async` and in-kernel insertions have left out for want of room since
+  /// the last call, or since `clear`.
+  std::size_t take_rejected(cuda::stream_ref stream = cudaStream_t{}) {
+    const auto call = begin("cubby::take_rejected", stream);
+    const table_counters counters = memory_.counters(call);
+    const u64 rejected = counters.total().rejected;
+    if (rejected == counters.rejections_reported) return 0;
+    call.copy_bytes(&table().counters->rejections_reported, &rejected, sizeof rejected);
+    call.wait();
+    return rejected - counters.rejections_reported;
+  }
+
+  /// Sets `found[i]` to whether `keys[i]` is present. `found` is a range of `bool` or of bytes.
+  template <class Keys, class Found>
+  void contains(const Keys& keys, Found&& found, cuda::stream_ref stream = cudaStream_t{}) const {
+    const auto call = begin("cubby::contains", stream);
+    queue_lookup(call, keys, nullptr, flags_of(call, found, std::size(keys)), nullptr);
+    call.wait();
+  }
+
+  template <class Keys, class Found>
+  void contains_async(Keys&& keys, Found&& found, cuda::stream_ref stream = cudaStream_t{}) const {
+    refuse_dangling<Keys>();
+    const auto call = begin("cubby::contains_async", stream, capture::allowed);
+    queue_lookup(call, keys, nullptr, flags_of(call, found, std::size(keys)), nullptr);
+  }
+
+  /// Returns the number of entries removed.
+  template <class Keys>
+  std::size_t erase(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
+    const auto call = begin("cubby::erase", stream);
+    return erase_now(call, std::size(keys), eraser_of(call, keys));
+  }
+
+  template <class Keys>
+  void erase_async(Keys&& keys, cuda::stream_ref stream = cudaStream_t{}) {
+    refuse_dangling<Keys>();
+    const auto call = begin_change("cubby::erase_async", stream);
+    for_each_index(call, std::size(keys), eraser_of(call, keys));
+    compact_table(call, table());
+  }
+
+  /// Removes the entries for which `predicate(key, value)` is true, or `predicate(key)` in a set.
+  /// Returns their number.
+  template <class Predicate>
+  std::size_t erase_if(const Predicate& predicate, cuda::stream_ref stream = cudaStream_t{}) {
+    return erase_now(begin("cubby::erase_if", stream), table().slot_count(),
+                     erase_slot_if<table_type, Predicate>{table(), predicate});
+  }
+
+  template <class Predicate>
+  void erase_if_async(const Predicate& predicate, cuda::stream_ref stream = cudaStream_t{}) {
+    const auto call = begin_change("cubby::erase_if_async", stream);
+    for_each_index(call, table().slot_count(),
+                   erase_slot_if<table_type, Predicate>{table(), predicate});
+    compact_table(call, table());
+  }
+
+  /// Removes every entry, and keeps the memory.
+  void clear(cuda::stream_ref stream = cudaStream_t{}) {
+    const auto call = begin("cubby::clear", stream);
+    memory_.clear(call);
+    call.wait();
+    remember_size(0);
+  }
+
+  void clear_async(cuda::stream_ref stream = cudaStream_t{}) {
+    memory_.clear(begin_change("cubby::clear_async", stream));
+  }
+
+  /// Restores the speed that erasing wears away, in place, if enough has been erased to matter.
+  /// Bulk erasing does this by itself; call it between kernels that erase through a view.
+  void compact(cuda::stream_ref stream = cudaStream_t{}) {
+    const auto call = begin("cubby::compact", stream);
+    compact_table(call, table());
+    call.wait();
+  }
+
+  void compact_async(cuda::stream_ref stream = cudaStream_t{}) {
+    compact_table(begin("cubby::compact_async", stream, capture::allowed), table());
+  }
+
+  /// Calls `function(key, value)`, or `function(key)` in a set, for every entry, in parallel. Unless
+  /// the map is const, the function may take the value by reference and change it.
+  template <class Function>
+  void for_each(const Function& function, cuda::stream_ref stream = cudaStream_t{}) {
+    visit<true>(begin("cubby::for_each", stream), function).wait();
+  }
+
+  template <class Function>
+  void for_each(const Function& function, cuda::stream_ref stream = cudaStream_t{}) const {
+    visit<false>(begin("cubby::for_each", stream), function).wait();
+  }
+
+  template <class Function>
+  void for_each_async(const Function& function, cuda::stream_ref stream = cudaStream_t{}) {
+    visit<true>(begin("cubby::for_each_async", stream, capture::allowed), function);
+  }
+
+  template <class Function>
+  void for_each_async(const Function& function, cuda::stream_ref stream = cudaStream_t{}) const {
+    visit<false>(begin("cubby::for_each_async", stream, capture::allowed), function);
+  }
+
+ protected:
+  friend struct access;
+  using owner_type = table_owner<K, V, Space, Hash, Equal>;
+  using table_type = typename owner_type::table_type;
+
+  [[nodiscard]] const table_type& table() const { return memory_.get(); }
+
+  /// The table, for a view or a graph that may change it without the host knowing.
+  [[nodiscard]] const table_type& expose() {
+    exposed_ = true;
+    known_size_.reset();
+    return table();
+  }
+
+  [[nodiscard]] call<Space> begin(const char* name, cuda::stream_ref stream,
+                                  capture rule = capture::refused) const {
+    if (memory_.bytes().empty()) throw invalid_argument(message(name, ": the table was moved from"));
+    return {name, device(), stream, rule};
+  }
+
+  /// Begins an `_async` call that changes the size.
+  [[nodiscard]] call<Space> begin_change(const char* name, cuda::stream_ref stream) {
+    known_size_.reset();
+    if constexpr (is_device<Space>) exposed_ = exposed_ || is_capturing(stream.get());
+    return begin(name, stream, capture::allowed);
+  }
+
+  /// Grows first, so that a failure changes nothing. Returns the number of keys added.
+  template <class Batch, class Op>
+  std::size_t insert_now(const call<Space>& call, const Batch& batch, const Op& op) {
+    const std::size_t before = current_size(call);
+    if (memory_.make_room(call, before, batch)) exposed_ = false;
+    known_size_.reset();
+    queue_insert(call, batch, op, nullptr);
+    return remember_size(memory_.counters(call).size()) - before;
+  }
+
+  template <class Batch, class Op>
+  void queue_insert(const call<Space>& call, const Batch& batch, const Op& op,
+                    insert_outcome* outcomes) {
+    if (outcomes == nullptr) {
+      insert_batch(call, table(), batch, op, resource(), memory_.route);
+    } else {
+      insert_direct(call, table(), batch, batch.size(), op, outcomes);
+    }
+  }
+
+  template <class Found>
+  static u8* flags_of(const call<Space>& call, Found& found, std::size_t count) {
+    static_assert(is_flag_range<Found>, "cubby: flags must be a range of bool or of bytes");
+    return reinterpret_cast<u8*>(output_of<value_of<Found>>(call, "found", found, count));
+  }
+
+  template <class Keys>
+  void queue_lookup(const call<Space>& call, const Keys& keys, V* values, u8* found,
+                    const V* missing) const {
+    const auto first = input_of<K>(call, "keys", keys, std::size(keys));
+    uninitialized<V> fill{};
+    if (missing != nullptr) std::memcpy(fill.bytes, missing, sizeof(V));
+    for_each_index(call, std::size(keys),
+                   lookup_one<table_type, remove_cvref_t<decltype(first)>>{
+                       table(), first, values, found, missing != nullptr, fill});
+  }
+
+  void queue_retrieval(const call<Space>& call, K* keys, V* values, std::size_t room,
+                       std::size_t* count) const {
+    call.fill_bytes(count, 0, sizeof *count);
+    retrieve_entries(call, retrieval<table_type>{{table()}, keys, values, room,
+                                                 reinterpret_cast<u64*>(count)});
+  }
+
+  /// Copies all `size` entries out, and waits.
+  void retrieve_now(const call<Space>& call, K* keys, V* values, std::size_t size) const {
+    auto count = allocate<std::size_t>(call, 1, resource());
+    queue_retrieval(call, keys, values, size, count.data());
+    call.wait();
+  }
+
+  explicit hash_container(owner_type&& copy) : memory_(std::move(copy)) {}
+
+  owner_type memory_;
+
+ private:
+  hash_container(const call<Space>& call, std::size_t entries, const options& settings,
+                 const resource_ptr<Space>& resource)
+      : memory_(call, entries, settings.max_load, settings.hash, settings.equal, resource),
+        known_size_(0) {
+    call.wait();
+  }
+
+  [[nodiscard]] std::size_t current_size(const call<Space>& call) const {
+    return known_size_ ? *known_size_ : memory_.counters(call).size();
+  }
+
+  std::size_t remember_size(std::size_t size) {
+    if (!exposed_) known_size_ = size;
+    return size;
+  }
+
+  void rebuild(const call<Space>& call, std::size_t entries, double max_load) {
+    const std::size_t size = current_size(call);
+    memory_.rebuild(call, greater(entries, size), max_load);
+    exposed_ = false;
+    remember_size(size);
+  }
+
+  template <class Keys>
+  auto eraser_of(const call<Space>& call, const Keys& keys) const {
+    auto first = input_of<K>(call, "keys", keys, std::size(keys));
+    return erase_one<table_type, decltype(first)>{table(), first};
+  }
+
+  template <class Eraser>
+  std::size_t erase_now(const call<Space>& call, std::size_t count, const Eraser& eraser) {
+    const std::size_t before = current_size(call);
+    known_size_.reset();
+    for_each_index(call, count, eraser);
+    const table_counters after = memory_.counters(call);
+    if (is_worn(table(), after)) {
+      compact_table(call, table());
+      call.wait();
+    }
+    return before - remember_size(after.size());
+  }
+
+  template <bool Mutable, class Function>
+  const call<Space>& visit(const call<Space>& call, const Function& function) const {
+    for_each_index(call, table().slot_count(),
+                   visit_slot<table_type, Function, Mutable>{table(), function});
+    return call;
+  }
+
+  /// Saves a plain call one round trip, while nothing else can have changed the size.
+  std::optional<std::size_t> known_size_;
+  bool exposed_ = false;
+};
+
+/// Copies a map or a set as the bytes of its table.
+template <class Result, class Container, class Copier>
+Result copy_table(const Container& source, Copier& copier) {
+  const auto& owner = access::memory(source);
+  if (owner.bytes().empty()) copier.call().fail("the table was moved from");
+  using result_owner = remove_cvref_t<decltype(access::memory(std::declval<Result&>()))>;
+  return access::make<Result>(result_owner(owner, copier(owner.bytes())));
+}
+
+}  // namespace detail
+}  // namespace cubby

@@ -1,0 +1,90 @@
+// The shape of a table, and the order in which a key visits it.
+//
+// A bucket is 32 bytes, one memory sector. A group is two buckets, one DRAM access. A region is the
+// 512 groups that one block can build in shared memory.
+#pragma once
+
+#include <numeric>
+
+#include <cubby/hash/functional.cuh>
+
+namespace cubby::detail {
+
+inline constexpr u32 bucket_bytes = 32;
+inline constexpr u32 group_bytes = 2 * bucket_bytes;
+inline constexpr u32 region_shift = 9;
+inline constexpr u32 region_groups = 1U << region_shift;
+
+/// A key tries this many groups in its home region before it tries the whole table.
+inline constexpr u32 local_steps = 16;
+inline constexpr u32 max_groups = largest<u32> - 4 * region_groups;
+
+struct table_shape {
+  /// Ordinary groups. One more follows them, for the keys that look like free slots.
+  u32 groups;
+  /// Coprime with `groups`, so that repeating it visits every group.
+  u32 far_stride;
+  /// The entries that the table holds at its maximum load.
+  u64 capacity;
+
+  static table_shape make(u32 groups, u64 capacity) {
+    auto stride = static_cast<u32>(groups * 0.381966) + 1;  // The golden section spreads best.
+    while (std::gcd(stride, groups) != 1) ++stride;
+    return {groups, stride, capacity};
+  }
+
+  [[nodiscard]] CUBBY_HD u32 regions() const { return ceil_div(groups, region_groups); }
+};
+
+/// A key's walk over buckets: both halves of one group, then the next group.
+class probe {
+ public:
+  CUBBY_HD probe(u32 hash, const table_shape& shape)
+      : group_(scale_to(mix(hash), shape.groups)), salt_(mix(hash) * 0x9e3779b1U) {}
+
+  CUBBY_HD probe(u64 hash, const table_shape& shape) : salt_(static_cast<u32>(mix(hash))) {
+    const u64 scaled = (mix(hash) >> 32) * shape.groups + scale_to(salt_, shape.groups);
+    group_ = static_cast<u32>(scaled >> 32);
+  }
+
+  CUBBY_HD void move_to(u32 group) { group_ = group; }
+
+  [[nodiscard]] CUBBY_HD u32 group() const { return group_; }
+  [[nodiscard]] CUBBY_HD u32 half() const { return (salt_ >> 31) ^ second_half_; }
+
+  /// The groups left behind so far.
+  [[nodiscard]] CUBBY_HD u32 steps() const { return steps_; }
+
+  /// This key's bit among a group's eight overflow marks.
+  [[nodiscard]] CUBBY_HD u32 mark() const { return 1U << ((salt_ >> 28) & 7); }
+
+  /// Hash bits that say little about the position.
+  [[nodiscard]] CUBBY_HD u32 salt() const { return salt_; }
+
+  /// Moves to the group's other half. Returns false if both have been seen.
+  CUBBY_HD bool next_half() { return (second_half_ ^= 1) != 0; }
+
+  /// Returns false if every group has been seen.
+  CUBBY_HD bool next_group(const table_shape& shape) {
+    if (++steps_ < local_steps) {
+      const u32 first = group_ & ~(region_groups - 1);
+      const u32 size = lesser(shape.groups - first, region_groups);
+      group_ = first + add_modulo(group_ - first, scale_to(salt_ << 4, size) | 1, size);
+    } else if (steps_ == local_steps) {
+      group_ = scale_to(mix(salt_ + group_), shape.groups);
+    } else {
+      group_ = add_modulo(group_, shape.far_stride, shape.groups);
+    }
+    return steps_ < local_steps + shape.groups;
+  }
+
+ private:
+  static CUBBY_HD u32 add_modulo(u32 a, u32 b, u32 n) { return a >= n - b ? a - (n - b) : a + b; }
+
+  u32 group_ = 0;
+  u32 salt_;
+  u32 steps_ = 0;
+  u32 second_half_ = 0;
+};
+
+}  // namespace cubby::detail

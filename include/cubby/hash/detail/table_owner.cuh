@@ -1,0 +1,163 @@
+// A table's memory, and its growth.
+#pragma once
+
+#include <cubby/hash/detail/bulk_insert.cuh>
+
+namespace cubby::detail {
+
+template <class K, class V, class Space, class Hash, class Equal>
+class table_owner {
+ public:
+  using table_type = table<K, V, Space, Hash, Equal>;
+
+  /// Queues the making of an empty table for `entries` entries.
+  table_owner(const call<Space>& call, std::size_t entries, double max_load, Hash hash, Equal equal, const resource_ptr<Space>& resource)
+      : table_{{}, {}, {}, shape_for(call, entries, max_load), hash, equal},
+        bytes_(allocate<std::byte>(call, layout(table_).bytes, resource)),
+        max_load_(max_load) {
+    point_into_bytes();
+    clear(call);
+  }
+
+  /// Adopts a copy of another table's bytes. Both spaces use the same layout.
+  template <class From>
+  table_owner(const table_owner<K, V, From, Hash, Equal>& source, buffer<std::byte, Space> bytes)
+      : table_{{}, {}, {}, source.get().shape, source.get().hash, source.get().equal},
+        bytes_(std::move(bytes)),
+        max_load_(source.max_load()) {
+    point_into_bytes();
+  }
+
+  table_owner(table_owner&&) noexcept = default;
+  ~table_owner() = default;
+
+  /// Lambdas make good hashes, and cannot be assigned.
+  table_owner& operator=(table_owner&& other) noexcept {
+    new (&table_) table_type(other.table_);
+    bytes_ = std::move(other.bytes_);
+    max_load_ = other.max_load_;
+    route = other.route;
+    return *this;
+  }
+
+  [[nodiscard]] const table_type& get() const { return table_; }
+  [[nodiscard]] const buffer<std::byte, Space>& bytes() const { return bytes_; }
+  [[nodiscard]] buffer<std::byte, Space>& bytes() { return bytes_; }
+  [[nodiscard]] double max_load() const { return max_load_; }
+  [[nodiscard]] std::size_t capacity() const { return table_.shape.capacity; }
+
+  /// Waits for the stream.
+  [[nodiscard]] table_counters counters(const call<Space>& call) const {
+    return call.read(table_.counters);
+  }
+
+  void clear(const call<Space>& call) {
+    const layout parts(table_);
+    call.fill_bytes(bytes_.data(), 0, parts.cells);
+    call.fill_bytes(table_.slots.cells, 0xff, parts.entries - parts.cells);
+  }
+
+  /// An empty table like this one, with other values.
+  template <class Other>
+  [[nodiscard]] auto sibling(const call<Space>& call, std::size_t entries, double max_load) const {
+    return table_owner<K, Other, Space, Hash, Equal>(call, entries, max_load, table_.hash,
+                                                     table_.equal, bytes_.resource());
+  }
+
+  /// Moves the entries to a new table, and waits. Changes nothing if it throws.
+  void rebuild(const call<Space>& call, std::size_t entries, double max_load) {
+    table_owner next = sibling<V>(call, entries, max_load);
+    // Homes keep their order in a table of any size, so this streams rather than scatters.
+    insert_direct(call, next.table_, table_batch<table_type>{table_}, table_.slot_count(),
+                  keep_existing{});
+    for_each_index(call, 1, carry_rejections{table_.counters, next.table_.counters});
+    call.wait();
+    set_streams<Space>(bytes_.stream(), next.bytes_);
+    next.route = route;
+    *this = std::move(next);
+  }
+
+  /// Grows until all of `batch` is sure to fit beside the `size` entries held. Returns whether the
+  /// table moved.
+  template <class Batch>
+  bool make_room(const call<Space>& call, std::size_t size, const Batch& batch) {
+    if (size + batch.size() <= capacity()) return false;
+    const std::size_t room = capacity() - lesser(size, capacity());
+    const std::size_t needed = size + count_new_keys(call, batch, greater(room, batch.size() / 4));
+    if (needed <= capacity()) return false;
+    try {
+      rebuild(call, greater(needed, 2 * capacity()), max_load_);
+    } catch (const out_of_memory&) {
+      if (needed >= 2 * capacity()) throw;
+      rebuild(call, needed, max_load_);
+    }
+    return true;
+  }
+
+  insert_route route = insert_route::automatic;
+
+ private:
+  struct layout {
+    explicit layout(const table_type& table) {
+      arena_layout arena;
+      arena.add<table_counters>(1);
+      marks = arena.add<u8>(u64{table.shape.groups} + 1);
+      cells = arena.add<typename table_type::cell>(table.slot_count());
+      entries = arena.add<std::byte>(
+          checked_bytes(table.slot_count(), table_type::slots_type::entry_bytes));
+      bytes = arena.bytes();
+    }
+    std::size_t marks, cells, entries, bytes;
+  };
+
+  static table_shape shape_for(const named_call& call, std::size_t entries, double max_load) {
+    if (!(max_load >= 0.05 && max_load <= 0.95)) {
+      call.fail("the maximum load must be from 0.05 to 0.95, not ", max_load);
+    }
+    const double per_group = table_type::group_slots * max_load;
+    const double groups = greater(std::ceil(static_cast<double>(entries) / per_group), 1);
+    if (groups > max_groups) {
+      call.fail<out_of_memory>(entries, " entries would pass a table's limit of 256 GiB of slots");
+    }
+    return table_shape::make(static_cast<u32>(groups),
+                             greater(static_cast<u64>(groups * per_group), entries));
+  }
+
+  void point_into_bytes() {
+    const layout parts(table_);
+    std::byte* base = bytes_.data();
+    table_.counters = at_offset<table_counters>(base, 0);
+    table_.marks = at_offset<u32>(base, parts.marks);
+    table_.slots = table_type::slots_type::over(base + parts.cells, base + parts.entries);
+  }
+
+  /// The number of distinct keys that `batch` would add, or the batch's size if that is more than
+  /// `limit`. A scratch set collects them from slices of doubling length, and grows between slices.
+  template <class Batch>
+  [[nodiscard]] std::size_t count_new_keys(const call<Space>& call, const Batch& batch,
+                                           std::size_t limit) const {
+    using new_keys = absent_keys<batch_slice<Batch>, table_type>;
+    constexpr std::size_t first_slice = 1 << 16;
+    auto seen = sibling<no_value>(call, lesser(batch.size(), first_slice), 0.5);
+    std::size_t count = 0;
+    u64 rejected = 0;
+    for (std::size_t done = 0; done < batch.size();) {
+      const std::size_t slice = lesser(batch.size() - done, greater(done, first_slice));
+      if (count + lesser(count, slice) > seen.capacity()) seen.rebuild(call, 2 * count, 0.5);
+      insert_direct(call, seen.get(), new_keys{{batch, done, slice}, table_}, slice, keep_existing{});
+
+      const table_counters::stripe total = seen.counters(call).total();
+      count = total.inserted;
+      const bool complete = std::exchange(rejected, total.rejected) == total.rejected;
+      if (complete) done += slice;
+      if (count > limit && done < batch.size()) return batch.size();
+    }
+    return count;
+  }
+
+  table_type table_;
+  buffer<std::byte, Space> bytes_;
+  double max_load_;
+};
+
+}  // namespace cubby::detail

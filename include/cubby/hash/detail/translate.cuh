@@ -1,0 +1,161 @@
+// Turns an array of labels into an array of values, looking up each run of equal labels once.
+#pragma once
+
+#include <cubby/core/detail/convert.cuh>
+#include <cubby/core/detail/launch.cuh>
+#include <cubby/hash/functional.cuh>
+
+namespace cubby::detail {
+
+/// A label that no key can equal is missing, whatever its low bits are.
+template <class Lookup, class Label>
+CUBBY_HD bool find_label(const Lookup& lookup, const Label& label,
+                         typename Lookup::mapped_type& value) {
+  using K = typename Lookup::key_type;
+  return fits<K>(label) && lookup.find(static_cast<K>(label), value);
+}
+
+template <class T>
+CUBBY_HD bool same_bits(const T& a, const T& b) {
+  if constexpr (sizeof(T) <= 8) {
+    return copy_bits<uint_of<sizeof(T)>>(a) == copy_bits<uint_of<sizeof(T)>>(b);
+  } else {
+    return false;
+  }
+}
+
+/// Maps one label. `Missing` gives the result for a label that the lookup lacks.
+template <class Out, class Lookup, class Missing>
+struct translator {
+  Lookup lookup;
+  Missing missing;
+
+  template <class Label>
+  CUBBY_HD Out operator()(const Label& label) const {
+    uninitialized<typename Lookup::mapped_type> value;
+    return find_label(lookup, label, value.get()) ? static_cast<Out>(value.get())
+                                                  : missing.template result<Out>(label);
+  }
+};
+
+/// Finds the first missing label that `Missing` does not accept, as the complement of its index.
+template <class Out, class Lookup, class Missing, class Label>
+struct find_refused {
+  static constexpr std::size_t stride = 4;
+  Lookup lookup;
+  const Label* labels;
+  std::size_t count;
+  std::size_t offset;
+  u64* first_complement;
+
+  CUBBY_HD void operator()(std::size_t worker) const {
+    const std::size_t first = worker * stride;
+    for (std::size_t i = first; i < lesser(count, first + stride); ++i) {
+      if (i != first && same_bits(labels[i], labels[i - 1])) continue;
+      uninitialized<typename Lookup::mapped_type> value;
+      if (Missing::template accepts<Out>(labels[i]) || find_label(lookup, labels[i], value.get())) {
+        continue;
+      }
+      atomic_max(first_complement, ~u64{offset + i});
+      return;
+    }
+  }
+};
+
+template <class Translator, class Label, class Out>
+void translate(const call<host_space>&, const Translator& map, const Label* labels, Out* out,
+               std::size_t count) {
+  for_each_piece(count, [&](std::size_t first, std::size_t last) {
+    Label label = labels[first];
+    Out result = map(label);
+    for (std::size_t i = first; i < last; ++i) {
+      if (!same_bits(label, labels[i])) result = map(label = labels[i]);
+      out[i] = result;
+    }
+  });
+}
+
+#ifdef __CUDACC__
+
+/// Neighbouring elements, moved by loads and stores of up to 16 bytes.
+template <class T, u32 Count>
+struct alignas(lesser(sizeof(T) * Count, 16)) element_pack {
+  T item[Count];
+};
+
+#ifndef CUBBY_TUNE_REMAP_PACKS
+#define CUBBY_TUNE_REMAP_PACKS 2
+#endif
+inline constexpr u32 translate_packs = CUBBY_TUNE_REMAP_PACKS;
+
+/// Each thread looks up its first label. Within a run, that or its neighbour's answers the rest.
+template <u32 Count, class Translator, class Label, class Out>
+__global__ void __launch_bounds__(default_block)
+    translate_packs_kernel(Translator map, const element_pack<Label, Count>* labels,
+                           element_pack<Out, Count>* out) {
+  const std::size_t first = std::size_t{blockIdx.x} * translate_packs * default_block + threadIdx.x;
+  element_pack<Label, Count> loaded[translate_packs];
+  CUBBY_UNROLL
+  for (u32 p = 0; p < translate_packs; ++p) loaded[p] = labels[first + p * default_block];
+
+  CUBBY_UNROLL
+  for (u32 p = 0; p < translate_packs; ++p) {
+    const Label(&label)[Count] = loaded[p].item;
+    element_pack<Out, Count> result;
+    result.item[0] = map(label[0]);
+    const Label next_label = shuffle(all_lanes, label[0], lane_id() + 1);
+    const Out next_result = shuffle(all_lanes, result.item[0], lane_id() + 1);
+    CUBBY_UNROLL
+    for (u32 i = 1; i < Count; ++i) {
+      const bool repeats = same_bits(label[i], label[i - 1]);
+      result.item[i] = repeats ? result.item[i - 1] : next_result;
+      if (!repeats && !same_bits(label[i], next_label)) result.item[i] = map(label[i]);
+    }
+    out[first + p * default_block] = result;
+  }
+}
+
+template <class Translator, class Label, class Out>
+struct translate_one {
+  Translator map;
+  const Label* labels;
+  Out* out;
+
+  __device__ void operator()(std::size_t i) const { out[i] = map(labels[i]); }
+};
+
+template <class Translator, class Label, class Out>
+void translate(const call<device_space>& call, const Translator& map, const Label* labels, Out* out,
+               std::size_t count) {
+  const auto one_by_one = [&](std::size_t first, std::size_t last) {
+    for_each_index(call, last - first,
+                   translate_one<Translator, Label, Out>{map, labels + first, out + first});
+  };
+  std::size_t done = 0;
+  if constexpr (std::is_scalar_v<Label> && std::is_scalar_v<Out>) {
+    constexpr u32 per_pack = greater(sizeof(Label), sizeof(Out)) <= 2 ? 8 : 4;
+    constexpr std::size_t tile = std::size_t{per_pack} * translate_packs * default_block;
+    using label_pack = element_pack<Label, per_pack>;
+    using out_pack = element_pack<Out, per_pack>;
+    const auto aligned = [&](std::size_t i) {
+      return reinterpret_cast<std::uintptr_t>(labels + i) % alignof(label_pack) == 0 &&
+             reinterpret_cast<std::uintptr_t>(out + i) % alignof(out_pack) == 0;
+    };
+    std::size_t head = 0;
+    while (head < per_pack && !aligned(head)) ++head;
+    if (head < per_pack && count >= 64 * tile) {
+      const std::size_t tiles = (count - head) / tile;
+      one_by_one(0, head);
+      launch(call, translate_packs_kernel<per_pack, Translator, Label, Out>, {tiles}, map,
+             reinterpret_cast<const label_pack*>(labels + head), reinterpret_cast<out_pack*>(out + head));
+      done = head + tiles * tile;
+    }
+  }
+  one_by_one(done, count);
+}
+
+#else
+CUBBY_DETAIL_NEEDS_NVCC(translate)
+#endif
+
+}  // namespace cubby::detail

@@ -1,0 +1,125 @@
+/// The default hash and equality of keys, and ready operations for `insert_or_apply`.
+#pragma once
+
+#include <cubby/core/detail/ranges.cuh>
+
+namespace cubby {
+namespace detail {
+
+template <class K>
+using equality_result = decltype(std::declval<const K&>() == std::declval<const K&>());
+
+template <class K>
+inline constexpr bool is_float_key = std::is_same_v<K, float> || std::is_same_v<K, double>;
+
+template <class K>
+inline constexpr bool has_key_bits = is_float_key<K> || std::has_unique_object_representations_v<K>;
+
+/// A key of up to 8 bytes as an integer. Both zeros give +0, and every NaN gives the same NaN.
+template <class K>
+CUBBY_HD auto key_bits(const K& key) {
+  using bits = uint_of<greater(sizeof(K), 4)>;
+  if constexpr (is_float_key<K>) {
+    constexpr auto quiet_nan = static_cast<bits>(sizeof(K) == 4 ? 0x7fc00000 : 0x7ff8ULL << 48);
+    const auto raw = copy_bits<bits>(key);
+    if (key != key) return quiet_nan;
+    return static_cast<bits>(raw << 1) == 0 ? bits{0} : raw;
+  } else {
+    return copy_bits<bits>(key);
+  }
+}
+
+// MurmurHash3's finalisers: bijections in which every input bit reaches every output bit.
+CUBBY_HD constexpr u32 mix(u32 x) {
+  x = (x ^ (x >> 16)) * 0x85ebca6bU;
+  x = (x ^ (x >> 13)) * 0xc2b2ae35U;
+  return x ^ (x >> 16);
+}
+
+CUBBY_HD constexpr u64 mix(u64 x) {
+  x = (x ^ (x >> 33)) * 0xff51afd7ed558ccdULL;
+  x = (x ^ (x >> 33)) * 0xc4ceb9fe1a85ec53ULL;
+  return x ^ (x >> 33);
+}
+
+/// An object's bytes as whole words.
+template <class K>
+struct key_words {
+  u64 word[ceil_div(sizeof(K), 8)];
+};
+
+}  // namespace detail
+
+/// The default hash: of a key's bytes. A hash need only tell keys apart, since the table mixes it.
+template <class K>
+struct hash {
+  static_assert(detail::has_key_bits<K>,
+                "cubby: a key with padding or floating-point members needs its own hash");
+
+  CUBBY_HD auto operator()(const K& key) const {
+    if constexpr (sizeof(K) <= 8) {
+      return detail::key_bits(key);
+    } else {
+      detail::u64 state = 0;
+      const auto words = detail::copy_bits<detail::key_words<K>>(key);
+      for (const detail::u64 word : words.word) state = detail::mix(state + 0x9e3779b9U) ^ word;
+      return state;
+    }
+  }
+};
+
+/// The default equality: `==` if the key has one, otherwise its bytes. Among float keys, -0 equals
+/// +0 and every NaN equals every other.
+template <class K>
+struct equal_to {
+  static_assert(detail::has_key_bits<K> || detail::detected<detail::equality_result, K>,
+                "cubby: a key with padding or floating-point members needs its own equality");
+
+  CUBBY_ALLOW_HOST_CALLEE
+  CUBBY_HD bool operator()(const K& a, const K& b) const {
+    if constexpr (detail::is_float_key<K>) {
+      return detail::key_bits(a) == detail::key_bits(b);
+    } else if constexpr (detail::detected<detail::equality_result, K>) {
+      return a == b;
+    } else {
+      const auto left = detail::copy_bits<detail::key_words<K>>(a);
+      const auto right = detail::copy_bits<detail::key_words<K>>(b);
+      detail::u64 difference = 0;
+      for (std::size_t i = 0; i < sizeof left / 8; ++i) difference |= left.word[i] ^ right.word[i];
+      return difference == 0;
+    }
+  }
+};
+
+/// Adds values.
+struct sum {
+  template <class V>
+  CUBBY_HD V operator()(const V& a, const V& b) const {
+    return static_cast<V>(a + b);
+  }
+};
+
+/// Keeps the smaller value.
+struct minimum {
+  template <class V>
+  CUBBY_HD V operator()(const V& a, const V& b) const {
+    return b < a ? b : a;
+  }
+};
+
+/// Keeps the larger value.
+struct maximum {
+  template <class V>
+  CUBBY_HD V operator()(const V& a, const V& b) const {
+    return a < b ? b : a;
+  }
+};
+
+/// What became of one key given to an insertion.
+enum class insert_outcome : std::uint8_t {
+  inserted,  ///< The key is new.
+  existed,   ///< The key was there already, or came twice in the batch.
+  no_room,   ///< The table is full, and the key was left out.
+};
+
+}  // namespace cubby

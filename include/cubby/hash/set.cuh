@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cubby/hash/container.cuh>
+#include <cubby/hash/view.cuh>
+
+namespace cubby {
+
+/// A `hash_map` without values. `container.cuh` has the constructors and the remaining calls.
+template <class K, class Space = device_space, class Hash = hash<K>, class Equal = equal_to<K>>
+class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash, Equal> {
+  using base = detail::hash_container<K, detail::no_value, Space, Hash, Equal>;
+
+ public:
+  using view_type = hash_set_view<K, Space, Hash, Equal>;
+  using const_view_type = const_hash_set_view<K, Space, Hash, Equal>;
+  using base::base;
+
+  [[nodiscard]] view_type view() { return view_type(this->expose()); }
+  [[nodiscard]] const_view_type view() const { return const_view(); }
+  [[nodiscard]] const_view_type const_view() const { return const_view_type(this->table()); }
+
+  /// Grows as needed, and returns the number of keys added.
+  template <class Keys>
+  std::size_t insert(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
+    const auto call = this->begin("cubby::insert", stream);
+    return this->insert_now(call, batch_of(call, keys), detail::keep_existing{});
+  }
+
+  /// Keeps what fits, and counts the rest for `take_rejected`.
+  template <class Keys>
+  void insert_async(Keys&& keys, cuda::stream_ref stream = cudaStream_t{}) {
+    detail::refuse_dangling<Keys>();
+    const auto call = this->begin_change("cubby::insert_async", stream);
+    this->queue_insert(call, batch_of(call, keys), detail::keep_existing{}, nullptr);
+  }
+
+  /// Also writes each key's `insert_outcome`.
+  template <class Keys, class Outcomes, detail::if_range<Outcomes> = 0>
+  void insert_async(Keys&& keys, Outcomes&& outcomes, cuda::stream_ref stream = cudaStream_t{}) {
+    detail::refuse_dangling<Keys>();
+    const auto call = this->begin_change("cubby::insert_async", stream);
+    this->queue_insert(call, batch_of(call, keys), detail::keep_existing{},
+                       detail::output_of<insert_outcome>(call, "outcomes", outcomes, std::size(keys)));
+  }
+
+  /// Copies every key out, in no particular order.
+  [[nodiscard]] buffer<K, Space> retrieve_all(cuda::stream_ref stream = cudaStream_t{}) const {
+    const auto call = this->begin("cubby::retrieve_all", stream);
+    auto keys = detail::allocate<K>(call, this->memory_.counters(call).size(), this->resource());
+    this->retrieve_now(call, keys.data(), nullptr, keys.size());
+    return keys;
+  }
+
+  /// Copies out as many keys as `keys` holds. `count`, a range of one `std::size_t`, receives the
+  /// set's size.
+  template <class Keys, class Count>
+  void retrieve_all_async(Keys&& keys, Count&& count,
+                          cuda::stream_ref stream = cudaStream_t{}) const {
+    const auto call = this->begin("cubby::retrieve_all_async", stream, detail::capture::allowed);
+    this->queue_retrieval(call, detail::output_of<K>(call, "keys", keys, std::size(keys)), nullptr,
+                          std::size(keys), detail::output_of<std::size_t>(call, "count", count, 1));
+  }
+
+ private:
+  friend struct detail::access;
+
+  explicit hash_set(typename base::owner_type&& copy) : base(std::move(copy)) {}
+
+  template <class Keys>
+  static auto batch_of(const detail::call<Space>& call, const Keys& keys) {
+    using namespace detail;
+    return make_batch<K, no_value>(input_of<K>(call, "keys", keys, std::size(keys)),
+                                   repeated<no_value>{}, std::size(keys));
+  }
+};
+
+template <class K, class Hash = hash<K>, class Equal = equal_to<K>>
+using gpu_hash_set = hash_set<K, device_space, Hash, Equal>;
+
+template <class K, class Hash = hash<K>, class Equal = equal_to<K>>
+using host_hash_set = hash_set<K, host_space, Hash, Equal>;
+
+template <class K, class Space, class Hash, class Equal>
+struct detail::copy_traits<hash_set<K, Space, Hash, Equal>> {
+  template <class Copier>
+  static auto copy(const hash_set<K, Space, Hash, Equal>& source, Copier& copier) {
+    return copy_table<hash_set<K, typename Copier::to_space, Hash, Equal>>(source, copier);
+  }
+};
+
+}  // namespace cubby

@@ -1,0 +1,121 @@
+/// Single-key calls, for users' kernels and host loops.
+///
+/// A view is trivially copyable and goes to kernels by value. Growth, `reserve` and `rehash`
+/// invalidate it. Any calls may run together on a mutable view, except that `erase` must not run
+/// together with an insertion. A reader never sees a key without its value, or half of a value.
+#pragma once
+
+#include <cuda/std/optional>
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/hash/detail/table.cuh>
+
+namespace cubby {
+namespace detail {
+
+template <class Table, traffic Traffic>
+class reading_view {
+  using K = typename Table::key_type;
+  using V = typename Table::mapped_type;
+
+ public:
+  using key_type = K;
+  using mapped_type = V;
+  using space_type = typename Table::space;
+
+  CUBBY_HD explicit reading_view(const Table& table) : memory_(table) {}
+
+  [[nodiscard]] CUBBY_HD bool contains(const K& key) const { return locate(key).found(); }
+
+  /// The key's value, if it has one.
+  [[nodiscard]] CUBBY_HD cuda::std::optional<V> find(const K& key) const {
+    static_assert(Table::slots_type::has_values, "cubby: a set has no values; use contains");
+    const auto where = locate(key);
+    if (!where.found()) return {};
+    return memory_.template value_at<Traffic>(where);
+  }
+
+  /// The number of entries. Reads 16 counters, so it is not for inner loops.
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return table().counters->size(); }
+
+ protected:
+  [[nodiscard]] CUBBY_HD const Table& table() const {
+    check_reachable<space_type>();
+    return memory_;
+  }
+
+  [[nodiscard]] CUBBY_HD auto locate(const K& key) const {
+    return table().template find<Traffic>(key);
+  }
+
+ private:
+  friend struct access;
+  Table memory_;
+};
+
+}  // namespace detail
+
+/// Read-only access to a map: `find`, `contains` and `size`. Faster than the mutable view because
+/// it reads through the L1 cache, so nothing may change the map while it is in use.
+template <class K, class V, class Space = device_space, class Hash = hash<K>,
+          class Equal = equal_to<K>>
+class const_hash_map_view
+    : public detail::reading_view<detail::table<K, V, Space, Hash, Equal>, detail::traffic::none> {
+ public:
+  using const_hash_map_view::reading_view::reading_view;
+};
+
+/// Mutable access to a map. It cannot grow the table: an insertion that finds no room says so, and
+/// is counted for `take_rejected`.
+template <class K, class V, class Space = device_space, class Hash = hash<K>,
+          class Equal = equal_to<K>>
+class hash_map_view
+    : public detail::reading_view<detail::table<K, V, Space, Hash, Equal>, detail::traffic::any> {
+ public:
+  using hash_map_view::reading_view::reading_view;
+
+  /// An existing key keeps its value.
+  CUBBY_HD insert_outcome insert(const K& key, const V& value) const {
+    return insert_or_apply(key, value, detail::keep_existing{});
+  }
+
+  CUBBY_HD insert_outcome insert_or_assign(const K& key, const V& value) const {
+    return insert_or_apply(key, value, detail::replace{});
+  }
+
+  /// An existing key's value becomes `op(existing, value)`, atomically. `op` may be called again.
+  template <class Op>
+  CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value, const Op& op) const {
+    return this->table().template insert_or_apply<detail::traffic::any>(key, value, op);
+  }
+
+  /// Returns whether this call removed the key.
+  CUBBY_HD bool erase(const K& key) const { return this->table().erase(this->locate(key)); }
+};
+
+/// Read-only access to a set: `contains` and `size`.
+template <class K, class Space = device_space, class Hash = hash<K>, class Equal = equal_to<K>>
+class const_hash_set_view
+    : public detail::reading_view<detail::table<K, detail::no_value, Space, Hash, Equal>,
+                                  detail::traffic::none> {
+ public:
+  using const_hash_set_view::reading_view::reading_view;
+};
+
+/// Mutable access to a set, with the rules of `hash_map_view`.
+template <class K, class Space = device_space, class Hash = hash<K>, class Equal = equal_to<K>>
+class hash_set_view
+    : public detail::reading_view<detail::table<K, detail::no_value, Space, Hash, Equal>,
+                                  detail::traffic::any> {
+ public:
+  using hash_set_view::reading_view::reading_view;
+
+  CUBBY_HD insert_outcome insert(const K& key) const {
+    return this->table().template insert<detail::traffic::any>(key, {}).outcome;
+  }
+
+  /// Returns whether this call removed the key.
+  CUBBY_HD bool erase(const K& key) const { return this->table().erase(this->locate(key)); }
+};
+
+}  // namespace cubby

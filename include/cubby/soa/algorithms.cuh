@@ -1,0 +1,208 @@
+/// `filter`, `gather` and `sort_by`.
+///
+/// The source is a container or a view. A plain call returns a new container. An `_async` call replaces
+/// the rows of `destination`, a container or a whole view with the same layout, never learns a count on
+/// the host, and can be captured; rows that do not fit are dropped from the end and counted. Results
+/// inherit the source's scalars and its dropped count, and have no gaps among their jagged elements.
+#pragma once
+
+#include <cubby/core/detail/sort.cuh>
+#include <cubby/soa/container.cuh>
+#include <cubby/soa/detail/reorder.cuh>
+
+namespace cubby {
+
+/// Makes `sort_by` put the largest values of `Field` first.
+template <class Field>
+struct descending {};
+
+namespace detail {
+
+template <class Layout, class Space, class Predicate>
+struct choose_if {
+  soa_storage<Layout> source;
+  Predicate predicate;
+
+  CUBBY_HD u64 operator()(std::size_t i, std::size_t size) const {
+    const soa_row<Layout, Space, soa_access::read> row(source, i);
+    return i < size && invoke_in(Space{}, predicate, row) ? i : no_row;
+  }
+};
+
+template <class Indices>
+struct choose_listed {
+  Indices indices;
+
+  CUBBY_HD u64 operator()(std::size_t i, std::size_t size) const {
+    const auto row = read_as<u64>(indices, i);
+    return row < size ? row : no_row;
+  }
+};
+
+template <class Key>
+struct sort_field {
+  using type = Key;
+  static constexpr bool reversed = false;
+};
+
+template <class Field>
+struct sort_field<descending<Field>> {
+  using type = Field;
+  static constexpr bool reversed = true;
+};
+
+/// Dead rows begin last and get the largest key, so a stable sort of the capacity keeps them last.
+template <class Layout, class Key>
+struct make_row_keys {
+  using Field = typename sort_field<Key>::type;
+  using word = sort_word<typename Field::value_type>;
+  static_assert(Field::kind == field_kind::column, "cubby: rows can be sorted only by a plain column");
+
+  soa_storage<Layout> source;
+  u64* order;
+  word* keys;
+  bool first_round;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    if (first_round) order[i] = i;
+    keys[i] = largest<word>;
+    if (order[i] >= source.size()) return;
+    const word key = sort_key(source.template of<Field>().data[order[i]]);
+    keys[i] = sort_field<Key>::reversed ? ~key : key;
+  }
+};
+
+/// Sorts by the last key first.
+template <class Key, class... Later, class Space, class Layout>
+buffer<u64, Space> sorted_order(const call<Space>& call, const soa_storage<Layout>& source,
+                                const resource_ptr<Space>& resource) {
+  using maker = make_row_keys<Layout, Key>;
+  buffer<u64, Space> order;
+  if constexpr (sizeof...(Later) == 0) {
+    order = allocate<u64>(call, source.rows, resource);
+  } else {
+    order = sorted_order<Later...>(call, source, resource);
+  }
+  auto keys = allocate<typename maker::word>(call, source.rows, resource);
+  for_each_index(call, source.rows, maker{source, order.data(), keys.data(), sizeof...(Later) == 0});
+  sort_pairs(call, keys, order, 8 * sizeof(typename maker::Field::value_type));
+  return order;
+}
+
+/// What the three algorithms have in common.
+template <class Source>
+struct row_operation {
+  using Layout = typename Source::layout_type;
+  using Space = typename Source::space_type;
+
+  row_operation(const char* name, const Source& from, cuda::stream_ref stream, capture rule)
+      : call(name, device_of(from), stream, rule),
+        source(storage_of(call, "the source", from)),
+        resource(resource_of<Space>(from)) {}
+
+  template <class Predicate>
+  [[nodiscard]] row_mover<Layout, Space> filtered(const Predicate& predicate) const {
+    return {call, source, source.rows, choose_if<Layout, Space, Predicate>{source, predicate}, resource};
+  }
+
+  template <class Indices>
+  [[nodiscard]] row_mover<Layout, Space> listed(const Indices& indices) const {
+    if constexpr (is_iterator_range<Indices>) {
+      return {call, source, indices.size(), choose_listed<decltype(indices.begin())>{indices.begin()}, resource};
+    } else {
+      using Index = value_of<const Indices>;
+      static_assert(std::is_integral_v<Index>, "cubby: row indices must be integers");
+      return {call, source, std::size(indices),
+              choose_listed<const Index*>{checked_span(call, "indices", indices).data()}, resource};
+    }
+  }
+
+  template <class... Keys>
+  [[nodiscard]] row_mover<Layout, Space> sorted() const {
+    return listed(sorted_order<Keys...>(call, source, resource));
+  }
+
+  [[nodiscard]] soa<Layout, Space> into_new(const row_mover<Layout, Space>& mover,
+                                            const soa_capacity<Layout>& capacity) const {
+    auto result = access::make<soa<Layout, Space>>(
+        allocate<std::byte>(call, soa_view<Layout, Space>::bytes_for(capacity), resource), capacity);
+    mover.move_into(storage_of(call, "the result", result), false);
+    call.wait();
+    return result;
+  }
+
+  template <class Destination>
+  [[nodiscard]] soa_storage<Layout> target(Destination& destination) const {
+    static_assert(std::is_same_v<decltype(destination.view()), soa_view<Layout, Space>>,
+                  "cubby: the destination must be mutable and whole, with the source's layout and space");
+    const soa_storage<Layout> storage = storage_of(call, "the destination", destination);
+    if (storage.counters == source.counters) call.fail("the destination is the source; use another container");
+    return storage;
+  }
+
+  detail::call<Space> call;
+  soa_storage<Layout> source;
+  resource_ptr<Space> resource;
+};
+
+}  // namespace detail
+
+/// The rows for which `predicate(row)` is true, in their order. The result has the source's capacity.
+template <class Source, class Predicate>
+[[nodiscard]] auto filter(const Source& source, const Predicate& predicate,
+                          cuda::stream_ref stream = cudaStream_t{}) {
+  const detail::row_operation work("cubby::filter", source, stream, detail::capture::refused);
+  return work.into_new(work.filtered(predicate), work.source.capacity());
+}
+
+template <class Source, class Predicate, class Destination>
+void filter_async(const Source& source, const Predicate& predicate, Destination&& destination,
+                  cuda::stream_ref stream = cudaStream_t{}) {
+  const detail::row_operation work("cubby::filter_async", source, stream, detail::capture::allowed);
+  const auto target = work.target(destination);
+  work.filtered(predicate).move_into(target, false);
+}
+
+/// The rows at `indices`, which may repeat. The result has just enough room. Throws `invalid_argument`
+/// if an index is not a live row's.
+template <class Source, class Indices>
+[[nodiscard]] auto gather(const Source& source, const Indices& indices,
+                          cuda::stream_ref stream = cudaStream_t{}) {
+  const detail::row_operation work("cubby::gather", source, stream, detail::capture::refused);
+  const auto mover = work.listed(indices);
+  const auto capacity = mover.needed();
+  if (capacity.rows() != std::size(indices)) {
+    work.call.fail(std::size(indices) - capacity.rows(), " of the indices are outside the ",
+                   source.view().size(stream), " live rows");
+  }
+  return work.into_new(mover, capacity);
+}
+
+/// An index that is not a live row's is skipped, and counted as dropped.
+template <class Source, class Indices, class Destination>
+void gather_async(const Source& source, Indices&& indices, Destination&& destination,
+                  cuda::stream_ref stream = cudaStream_t{}) {
+  detail::refuse_dangling<Indices>();
+  const detail::row_operation work("cubby::gather_async", source, stream, detail::capture::allowed);
+  const auto target = work.target(destination);
+  work.listed(indices).move_into(target, true);
+}
+
+/// The rows sorted stably by one or more columns of integers, enums or floats, the first the most
+/// significant: `sort_by<detector, descending<charge>>(hits)`. NaN sorts above every number. The time
+/// depends on the capacity rather than on the row count.
+template <class... Keys, class Source>
+[[nodiscard]] auto sort_by(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
+  const detail::row_operation work("cubby::sort_by", source, stream, detail::capture::refused);
+  return work.into_new(work.template sorted<Keys...>(), work.source.capacity());
+}
+
+template <class... Keys, class Source, class Destination>
+void sort_by_async(const Source& source, Destination&& destination,
+                   cuda::stream_ref stream = cudaStream_t{}) {
+  const detail::row_operation work("cubby::sort_by_async", source, stream, detail::capture::allowed);
+  const auto target = work.target(destination);
+  work.template sorted<Keys...>().move_into(target, false);
+}
+
+}  // namespace cubby

@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cubby/soa/view.cuh>
+
+namespace cubby {
+
+/// A structure of arrays with a fixed capacity, in one allocation, with columns aligned to 128 bytes.
+/// The row count lives with the data, so kernels can add rows without the host knowing how many.
+template <class Layout, class Space = device_space>
+class soa {
+  using call = detail::call<Space>;
+  using storage_type = detail::soa_storage<Layout>;
+
+ public:
+  using layout_type = Layout;
+  using space_type = Space;
+  using view_type = soa_view<Layout, Space>;
+  using const_view_type = const_soa_view<Layout, Space>;
+
+  /// A container with no memory. Makes no CUDA call.
+  soa() = default;
+
+  /// An empty container. Waits until it is ready; to avoid that for each event, `clear_async` one.
+  explicit soa(const soa_capacity<Layout>& capacity, cuda::stream_ref stream = cudaStream_t{})
+      : soa(capacity, resource_ptr<Space>{}, stream) {}
+
+  soa(const soa_capacity<Layout>& capacity, resource_ptr<Space> resource,
+      cuda::stream_ref stream = cudaStream_t{}) {
+    const call call("cubby::soa", detail::any_device, stream);
+    *this = soa(detail::allocate<std::byte>(call, view_type::bytes_for(capacity), resource), capacity);
+    call.fill_bytes(memory_.data(), 0, place_.zeroed_bytes);
+    call.wait();
+  }
+
+  soa(soa&& other) noexcept { *this = std::move(other); }
+  soa& operator=(soa&& other) noexcept {
+    memory_ = std::move(other.memory_);
+    place_ = std::exchange(other.place_, {});
+    return *this;
+  }
+  ~soa() = default;
+
+  [[nodiscard]] view_type view() { return view_type(place_.storage); }
+  [[nodiscard]] const_view_type view() const { return const_view(); }
+  [[nodiscard]] const_view_type const_view() const { return const_view_type(place_.storage); }
+
+  /// The number of live rows. A device container waits for `stream`.
+  [[nodiscard]] std::size_t size(cuda::stream_ref stream = cudaStream_t{}) const {
+    return place_.storage.size_given(counters("cubby::soa::size", stream).appended);
+  }
+
+  /// The rows that there was no room for, since the last `clear`. Copies keep the count.
+  [[nodiscard]] std::size_t dropped(cuda::stream_ref stream = cudaStream_t{}) const {
+    return counters("cubby::soa::dropped", stream).dropped;
+  }
+
+  [[nodiscard]] std::size_t capacity() const { return place_.storage.rows; }
+
+  /// Shorthands for the view's calls of the same names.
+  auto operator[](std::size_t index) { return view()[index]; }
+  auto operator[](std::size_t index) const { return view()[index]; }
+
+  template <class Field, class... Stream>
+  [[nodiscard]] decltype(auto) get(Stream... stream) {
+    return view().template get<Field>(stream...);
+  }
+  template <class Field, class... Stream>
+  [[nodiscard]] decltype(auto) get(Stream... stream) const {
+    return view().template get<Field>(stream...);
+  }
+
+  /// Removes every row, and forgets the dropped ones. Container scalars keep their values.
+  void clear(cuda::stream_ref stream = cudaStream_t{}) {
+    const call call("cubby::soa::clear", device(), stream);
+    call.fill_bytes(memory_.data(), 0, place_.counter_bytes);
+    call.wait();
+  }
+
+  void clear_async(cuda::stream_ref stream = cudaStream_t{}) {
+    call("cubby::soa::clear_async", device(), stream, detail::capture::allowed)
+        .fill_bytes(memory_.data(), 0, place_.counter_bytes);
+  }
+
+  /// Sets the row count, for rows that are written by index or through Thrust. New rows are
+  /// uninitialised.
+  void resize(std::size_t rows, cuda::stream_ref stream = cudaStream_t{}) {
+    static_assert(Layout::jagged_columns == 0, "cubby: rows with jagged columns must be appended");
+    const call call("cubby::soa::resize", device(), stream);
+    if (rows > capacity()) {
+      call.template fail<capacity_error>(rows, " rows do not fit a capacity of ", capacity());
+    }
+    if (!memory_.empty()) call.copy_bytes(&place_.storage.counters->appended, &rows, sizeof rows);
+    call.wait();
+  }
+
+  [[nodiscard]] std::size_t memory_bytes() const { return memory_.size(); }
+  [[nodiscard]] resource_ptr<Space> resource() const { return memory_.resource(); }
+  [[nodiscard]] int device() const { return memory_.device(); }
+
+  /// Frees on `stream` instead of on the construction stream.
+  void set_stream(cuda::stream_ref stream) noexcept { detail::set_streams<Space>(stream, memory_); }
+
+ private:
+  friend struct detail::access;
+
+  /// The caller sets the counters and scalars.
+  soa(buffer<std::byte, Space>&& memory, const soa_capacity<Layout>& capacity)
+      : memory_(std::move(memory)), place_(storage_type::place(memory_.data(), capacity)) {}
+
+  [[nodiscard]] detail::row_counters counters(const char* name, cuda::stream_ref stream) const {
+    if (memory_.empty()) return {};
+    if constexpr (detail::is_device<Space>) {
+      return call(name, device(), stream).read(place_.storage.counters);
+    } else {
+      return *place_.storage.counters;
+    }
+  }
+
+  buffer<std::byte, Space> memory_;
+  typename storage_type::placement place_{};
+};
+
+template <class Layout>
+using host_soa = soa<Layout, host_space>;
+
+}  // namespace cubby

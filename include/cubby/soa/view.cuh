@@ -1,0 +1,223 @@
+#pragma once
+
+#include <cubby/soa/detail/storage.cuh>
+
+namespace cubby {
+
+/// What a view allows. Each level includes those before it.
+enum class soa_access : std::uint8_t { read, write, append };
+
+namespace detail {
+template <class Field, soa_access Access>
+using field_element = std::conditional_t<Access == soa_access::read, const typename Field::value_type,
+                                         typename Field::value_type>;
+}  // namespace detail
+
+/// One row. It holds its own pointers, so it may outlive the view that it came from.
+template <class Layout, class Space, soa_access Access>
+class soa_row {
+ public:
+  CUBBY_HD soa_row(const detail::soa_storage<Layout>& storage, std::size_t index)
+      : memory_(storage), index_(index) {}
+
+  /// False for a row that `append` dropped, which must not be used.
+  CUBBY_HD explicit operator bool() const { return index_ != detail::largest<std::size_t>; }
+
+  [[nodiscard]] CUBBY_HD std::size_t index() const { return index_; }
+
+  /// A reference to this row's value, or a span of its elements if the column is jagged.
+  template <class Field>
+  [[nodiscard]] CUBBY_HD decltype(auto) get() const {
+    using T = detail::field_element<Field, Access>;
+    if constexpr (detail::range_checks) detail::check_index(index_, memory_.rows);
+    const auto& part = memory_.template of<Field>();
+    if constexpr (detail::is_jagged<Field>) {
+      const detail::extent mine = part.extents[index_];
+      return span<T, Space>(part.data + mine.begin, mine.size);
+    } else {
+      return static_cast<T&>(part.data[detail::is_scalar_field<Field> ? 0 : index_]);
+    }
+  }
+
+ private:
+  detail::soa_storage<Layout> memory_;
+  std::size_t index_;
+};
+
+/// A structure of arrays that someone else owns. It goes to kernels by value.
+///
+/// The row count lives with the data. So on the host, a device view's `size()`, `get()` and rows throw
+/// `invalid_argument`; the forms that take a stream, and `storage`, work anywhere.
+template <class Layout, class Space, soa_access Access>
+class basic_soa_view {
+  using storage_type = detail::soa_storage<Layout>;
+  static constexpr soa_access part_access = Access == soa_access::read ? Access : soa_access::write;
+
+  template <class Field>
+  using span_of = span<detail::field_element<Field, Access>, Space>;
+
+ public:
+  using layout_type = Layout;
+  using space_type = Space;
+  using row_type = soa_row<Layout, Space, part_access>;
+
+  basic_soa_view() = default;
+  CUBBY_HD explicit basic_soa_view(const storage_type& storage) : memory_(storage) {}
+
+  /// A view converts to one that allows less.
+  template <soa_access Other, class = std::enable_if_t<(Other > Access)>>
+  CUBBY_HD basic_soa_view(const basic_soa_view<Layout, Space, Other>& other)
+      : memory_(detail::access::memory(other)) {}
+
+  /// The size of the memory that `wrap` needs.
+  static std::size_t bytes_for(const soa_capacity<Layout>& capacity) {
+    return storage_type::place(nullptr, capacity).bytes;
+  }
+
+  /// A view of the caller's memory, aligned to 128 bytes. Zeroed memory is an empty container.
+  static basic_soa_view wrap(span<std::byte, Space> memory, const soa_capacity<Layout>& capacity) {
+    const std::size_t needed = bytes_for(capacity);
+    if (memory.size() < needed || reinterpret_cast<std::uintptr_t>(memory.data()) % 128 != 0) {
+      throw invalid_argument(detail::message("cubby::soa_view::wrap: needs ", needed,
+                                             " bytes aligned to 128, and was given ", memory.size()));
+    }
+    return basic_soa_view(storage_type::place(memory.data(), capacity).storage);
+  }
+
+  /// The number of live rows.
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return reachable().size(); }
+
+  /// The same from the host, after waiting for `stream`.
+  [[nodiscard]] std::size_t size(cuda::stream_ref stream) const {
+    return memory_.size_given(counters("cubby::soa::size", stream).appended);
+  }
+
+  /// The rows that there was no room for, since the container was last cleared.
+  [[nodiscard]] CUBBY_HD std::size_t dropped() const {
+    return memory_.counters == nullptr ? 0 : reachable().counters->dropped;
+  }
+  [[nodiscard]] std::size_t dropped(cuda::stream_ref stream) const {
+    return counters("cubby::soa::dropped", stream).dropped;
+  }
+
+  /// The most rows that there can be.
+  [[nodiscard]] CUBBY_HD std::size_t capacity() const { return memory_.rows; }
+
+  /// Checks `index` only if `CUBBY_RANGE_CHECKS` is defined.
+  CUBBY_HD row_type operator[](std::size_t index) const {
+    if constexpr (detail::range_checks) detail::check_index(index, size());
+    return {reachable(), index};
+  }
+
+  /// Always checks `index`: throws on the host, and traps in a kernel.
+  [[nodiscard]] CUBBY_HD row_type at(std::size_t index) const {
+    detail::check_index(index, size());
+    return {memory_, index};
+  }
+
+  /// A span of a column's live rows, or a reference to a container scalar.
+  template <class Field>
+  [[nodiscard]] CUBBY_HD decltype(auto) get() const {
+    static_assert(!detail::is_jagged<Field>, "cubby: reach a jagged column through its rows");
+    if constexpr (detail::is_scalar_field<Field>) {
+      return storage<Field>()[0];
+    } else {
+      return span_of<Field>(storage<Field>().data(), size());
+    }
+  }
+
+  /// A span of a column's live rows, for Thrust or CUB on the host, after waiting for `stream`.
+  template <class Field>
+  [[nodiscard]] span_of<Field> get(cuda::stream_ref stream) const {
+    static_assert(Field::kind == detail::field_kind::column, "cubby: only a plain column has one span of rows");
+    return {storage<Field>().data(), size(stream)};
+  }
+
+  /// All of a field's memory, live or not: `capacity()` values, a jagged column's pool of elements,
+  /// or a scalar's one value. Never waits.
+  template <class Field>
+  [[nodiscard]] CUBBY_HD span_of<Field> storage() const {
+    return {memory_.template of<Field>().data, memory_.room_of(Field{})};
+  }
+
+  /// A view of some of the fields.
+  template <class... Fields>
+  [[nodiscard]] CUBBY_HD basic_soa_view<layout<Fields...>, Space, part_access> select() const {
+    return basic_soa_view<layout<Fields...>, Space, part_access>(memory_.template select<Fields...>());
+  }
+
+  /// A view of whichever of the `count` rows from `first` on are live.
+  [[nodiscard]] CUBBY_HD basic_soa_view<Layout, Space, part_access> rows(std::size_t first,
+                                                                         std::size_t count) const {
+    return basic_soa_view<Layout, Space, part_access>(memory_.slice(first, count));
+  }
+
+  /// Adds an uninitialised row, given a `length` for each jagged column. Any threads may append at
+  /// once, with one atomic a warp. Without room for all of it, the row is dropped and counted, and
+  /// the result tests false. Other threads must not read the new rows until the kernel has ended.
+  template <class... Lengths>
+  [[nodiscard]] CUBBY_HD row_type append(const Lengths&... lengths) const {
+    static_assert(Access == soa_access::append, "cubby: only a whole, mutable view can append");
+    return {memory_, claim(reachable(), lengths...)};
+  }
+
+  /// Sets the row count, from one thread, for rows that are written by index. Any beyond the
+  /// capacity count as dropped.
+  CUBBY_HD void resize(std::size_t rows) const {
+    static_assert(Access == soa_access::append, "cubby: only a whole, mutable view can resize");
+    static_assert(Layout::jagged_columns == 0, "cubby: rows with jagged columns must be appended");
+    reachable().counters->appended = rows;
+    memory_.counters->dropped += rows - detail::lesser(rows, capacity());
+  }
+
+  /// Itself, so that generic code can treat owners and views alike.
+  [[nodiscard]] CUBBY_HD basic_soa_view view() const { return *this; }
+
+ private:
+  friend struct detail::access;
+
+  template <class... Fields, class... Lengths>
+  static CUBBY_HD std::size_t claim(const detail::soa_storage<layout<Fields...>>& storage,
+                                    const Lengths&... lengths) {
+    return detail::row_claim<Fields...>::take(storage, lengths...);
+  }
+
+  [[nodiscard]] CUBBY_HD const storage_type& reachable() const {
+    detail::check_reachable<Space>();
+    return memory_;
+  }
+
+  [[nodiscard]] detail::row_counters counters(const char* name, cuda::stream_ref stream) const {
+    if (memory_.counters == nullptr) return {};
+    const detail::call<Space> call(name, detail::any_device, stream);
+    return call.read(memory_.counters);
+  }
+
+  storage_type memory_{};
+};
+
+template <class Layout, class Space = device_space>
+using soa_view = basic_soa_view<Layout, Space, soa_access::append>;
+
+/// What `select` and `rows` give: values can be changed, but rows cannot be added.
+template <class Layout, class Space = device_space>
+using soa_slice = basic_soa_view<Layout, Space, soa_access::write>;
+
+template <class Layout, class Space = device_space>
+using const_soa_view = basic_soa_view<Layout, Space, soa_access::read>;
+
+namespace detail {
+
+/// The storage of a container or a view, checked for a call.
+template <class Space, class Source>
+auto storage_of(const call<Space>& call, const char* what, const Source& source) {
+  const auto view = source.view();
+  if (access::memory(view).counters == nullptr) call.fail(what, " has no memory, or was moved from");
+  if constexpr (std::is_trivially_copyable_v<Source> && is_device<typename Source::space_type>) {
+    call.check_memory(what, access::memory(view).counters, 1);
+  }
+  return access::memory(view);
+}
+
+}  // namespace detail
+}  // namespace cubby

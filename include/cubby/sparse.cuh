@@ -1,0 +1,11 @@
+/// CSR matrices, their sums and products, and Matrix Market files.
+#pragma once
+
+#include <cubby/core.cuh>
+#include <cubby/sparse/geam.cuh>
+#include <cubby/sparse/matrix.cuh>
+#include <cubby/sparse/matrix_market.cuh>
+#include <cubby/sparse/plan.cuh>
+#include <cubby/sparse/spmv.cuh>
+#include <cubby/sparse/tidy.cuh>
+#include <cubby/sparse/transpose.cuh>

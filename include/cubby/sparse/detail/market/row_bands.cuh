@@ -1,0 +1,162 @@
+// Builds a CSR matrix from chunks of entries in any order, on many threads and mostly in cache.
+//
+// Each chunk is sorted into bands of rows as soon as it is parsed. Each band then gathers its part of
+// every chunk, in file order, and sorts that into rows.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+
+#include <cubby/core/detail/threads.cuh>
+#include <cubby/sparse/view.cuh>
+
+namespace cubby::detail::market {
+
+template <class T, class Index>
+struct entry {
+  Index row;
+  Index column;
+  T value;
+};
+
+template <class T, class Index, class Offset>
+class row_bands {
+  using item = entry<T, Index>;
+  using arrays = csr_arrays<T, Index, host_space, Offset>;
+
+ public:
+  /// `most_entries` bounds what all the chunks together will hold. Untouched pages cost nothing.
+  row_bands(const call<host_space>& call, std::size_t rows, std::size_t chunks, std::size_t most_entries)
+      : call_(call),
+        rows_(rows),
+        shift_(greater(bit_width(rows) - lesser(bit_width(most_entries >> 14), 10), 0)),
+        bands_((rows >> shift_) + 1),
+        items_(allocate<item>(call, most_entries, nullptr)),
+        starts_(chunks * (bands_ + 1)) {}
+
+  /// Threads may add different chunks at once. Returns false if there are too many entries.
+  bool add_chunk(std::size_t chunk, const std::vector<item>& entries) {
+    const std::size_t first = used_.fetch_add(entries.size());
+    if (first + entries.size() > items_.size()) return false;
+    std::size_t* starts = &starts_[chunk * (bands_ + 1)];
+    for (const item& each : entries) ++starts[band_of(each) + 1];
+    for (std::size_t band = 0, next = first; band < bands_; ++band) next += std::exchange(starts[band + 1], next);
+    for (const item& each : entries) items_[starts[band_of(each) + 1]++] = each;
+    starts[0] = first;
+    return true;
+  }
+
+  /// The entries added, duplicates included.
+  [[nodiscard]] std::size_t size() const { return used_; }
+
+  arrays build(std::size_t threads) {
+    std::vector<std::size_t> band_starts(bands_ + 1);
+    for (std::size_t at = 0; at < starts_.size(); at += bands_ + 1) {
+      for (std::size_t band = 0; band < bands_; ++band) {
+        band_starts[band + 1] += starts_[at + band + 1] - starts_[at + band];
+      }
+    }
+    std::partial_sum(band_starts.begin(), band_starts.end(), band_starts.begin());
+
+    auto out = allocate_arrays<arrays>(call_, rows_, size(), nullptr);
+    std::vector<std::size_t> band_ends(bands_);
+    std::vector<std::vector<item>> scratch(threads);
+    out.row_offsets[0] = 0;
+    share_tasks(bands_, threads, [&](std::size_t band, std::size_t worker) {
+      band_ends[band] = build_band(band, band_starts[band], out, scratch[worker]);
+    });
+    close_gaps(band_starts, band_ends, out);
+    return out;
+  }
+
+ private:
+  [[nodiscard]] std::size_t band_of(const item& each) const { return static_cast<std::size_t>(each.row) >> shift_; }
+  [[nodiscard]] std::size_t first_row(std::size_t band) const { return lesser(band << shift_, rows_); }
+
+  template <class Visit>
+  void for_each_in(std::size_t band, const Visit& visit) const {
+    for (std::size_t at = band; at < starts_.size(); at += bands_ + 1) {
+      for (std::size_t i = starts_[at]; i < starts_[at + 1]; ++i) visit(items_[i]);
+    }
+  }
+
+  /// Returns where the band ends, which is early if it had duplicates.
+  std::size_t build_band(std::size_t band, std::size_t start, arrays& out, std::vector<item>& scratch) const {
+    Offset* ends = out.row_offsets.data() + 1;
+    std::fill(ends + first_row(band), ends + first_row(band + 1), 0);
+    for_each_in(band, [&](const item& each) { ++ends[each.row]; });
+    auto next = static_cast<Offset>(start);
+    for (std::size_t row = first_row(band); row < first_row(band + 1); ++row) next += std::exchange(ends[row], next);
+    for_each_in(band, [&](const item& each) {
+      const auto at = static_cast<std::size_t>(ends[each.row]++);
+      out.column_indices[at] = each.column;
+      out.values[at] = each.value;
+    });
+
+    std::size_t written = start;
+    for (std::size_t row = first_row(band); row < first_row(band + 1); ++row) {
+      const auto end = static_cast<std::size_t>(ends[row]);
+      written = tidy_row(out, std::exchange(start, end), end, written, scratch);
+      ends[row] = static_cast<Offset>(written);
+    }
+    return written;
+  }
+
+  /// Sorts the row at [begin, end), sums its duplicates, moves it to `to`, and returns its new end.
+  static std::size_t tidy_row(arrays& out, std::size_t begin, std::size_t end, std::size_t to,
+                              std::vector<item>& scratch) {
+    Index* columns = out.column_indices.data();
+    T* values = out.values.data();
+    const auto out_of_order = [](Index a, Index b) { return a >= b; };
+    if (to == begin && std::adjacent_find(columns + begin, columns + end, out_of_order) == columns + end) {
+      return end;
+    }
+    scratch.clear();
+    for (std::size_t i = begin; i < end; ++i) scratch.push_back({0, columns[i], values[i]});
+    sort_by_column(scratch);
+    for (std::size_t i = 0; i < scratch.size(); ++to) {
+      columns[to] = scratch[i].column;
+      auto total = to_number(scratch[i].value);
+      while (++i < scratch.size() && scratch[i].column == columns[to]) total = plus(total, to_number(scratch[i].value));
+      values[to] = from_number<T>(total);
+    }
+    return to;
+  }
+
+  /// Stable. `std::stable_sort` would allocate for every short row.
+  static void sort_by_column(std::vector<item>& row) {
+    const auto before = [](const item& a, const item& b) { return a.column < b.column; };
+    if (row.size() > 48) return std::stable_sort(row.begin(), row.end(), before);
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const item moving = row[i];
+      std::size_t to = i;
+      for (; to > 0 && before(moving, row[to - 1]); --to) row[to] = row[to - 1];
+      row[to] = moving;
+    }
+  }
+
+  void close_gaps(const std::vector<std::size_t>& starts, const std::vector<std::size_t>& ends, arrays& out) const {
+    std::size_t nnz = 0;
+    for (std::size_t band = 0; band < bands_; nnz += ends[band] - starts[band], ++band) {
+      if (starts[band] == nnz) continue;
+      std::copy(out.column_indices.data() + starts[band], out.column_indices.data() + ends[band],
+                out.column_indices.data() + nnz);
+      std::copy(out.values.data() + starts[band], out.values.data() + ends[band], out.values.data() + nnz);
+      for (std::size_t row = first_row(band); row < first_row(band + 1); ++row) {
+        out.row_offsets[row + 1] -= static_cast<Offset>(starts[band] - nnz);
+      }
+    }
+    out.column_indices.truncate(nnz);
+    out.values.truncate(nnz);
+  }
+
+  const call<host_space>& call_;
+  std::size_t rows_;
+  int shift_;  // A band is 2^shift_ rows.
+  std::size_t bands_;
+  host_buffer<item> items_;
+  std::atomic<std::size_t> used_{0};
+  std::vector<std::size_t> starts_;  // For each chunk: where each band starts in `items_`, and the end.
+};
+
+}  // namespace cubby::detail::market

@@ -1,0 +1,159 @@
+// The merge of two patterns, for both spaces.
+//
+// Rows are not units of work. Each row's entries from A and from B, in column order, and then a mark
+// for the row's end, make one long sequence that is cut into equal pieces wherever they fall. So a
+// huge row and a million empty ones are shared out alike.
+//
+// The code here reads a `Pair`: two patterns' row starts and columns, whole or one tile's worth.
+#pragma once
+
+#include <cubby/sparse/detail/pattern.cuh>
+
+namespace cubby::detail {
+
+/// A place in the sequence: the row ends, and the entries of A and of B, that come before it.
+template <class I>
+struct merge_place {
+  I row;
+  I a;
+  I b;
+
+  [[nodiscard]] CUBBY_HD I position() const { return row + a + b; }
+};
+
+template <class I>
+struct row_starts {
+  I a;
+  I b;
+};
+
+template <class Index, class Offset>
+struct pattern_pair {
+  using index = i64;
+  using column_type = typename pattern<Index, Offset>::column_type;
+
+  pattern<Index, Offset> a;
+  pattern<Index, Offset> b;
+
+  [[nodiscard]] CUBBY_HD i64 rows() const { return a.rows; }
+  [[nodiscard]] CUBBY_HD i64 length() const { return a.rows + a.nnz + b.nnz; }
+  [[nodiscard]] CUBBY_HD row_starts<i64> starts(i64 row) const { return {a.start(row), b.start(row)}; }
+  [[nodiscard]] CUBBY_HD column_type a_column(i64 i) const { return a.column(i); }
+  [[nodiscard]] CUBBY_HD column_type b_column(i64 i) const { return b.column(i); }
+};
+
+/// One element of the union, or a row's end if it comes from neither side.
+template <class I, class Column>
+struct merge_item {
+  I a;
+  I b;
+  Column column;
+  bool from_a;
+  bool from_b;
+
+  [[nodiscard]] CUBBY_HD bool is_entry() const { return from_a || from_b; }
+};
+
+/// Walks the sequence from a given position. On the way it notices rows that are not canonical, at no
+/// extra memory traffic, and it stays within bounds whatever the input holds.
+template <class Pair>
+class merge_cursor {
+  using I = typename Pair::index;
+  using Column = typename Pair::column_type;
+  static constexpr Column exhausted = largest<Column>;
+
+ public:
+  /// Starts at `position`, or one later if that would part two equal columns.
+  CUBBY_HD merge_cursor(const Pair& pair, I position) : pair_(pair) {
+    const I row = partition_point(I{0}, pair.rows(), [&](I r) {
+      const row_starts<I> next = pair.starts(r + 1);
+      return next.a + next.b + r < position;
+    });
+    const row_starts<I> begin = pair.starts(row);
+    end_ = pair.starts(row + 1);
+    place_ = {row, begin.a, begin.b};
+
+    const I within = position - place_.position();
+    const I a_length = end_.a - begin.a;
+    const I b_length = end_.b - begin.b;
+    canonical_ = within >= 0 && a_length >= 0 && b_length >= 0 && within <= a_length + b_length;
+    if (!canonical_) return;
+
+    const I from_a = partition_point(greater(within - b_length, 0), lesser(within, a_length), [&](I i) {
+      return pair.a_column(begin.a + i) <= pair.b_column(begin.b + within - 1 - i);
+    });
+    place_.a += from_a;
+    place_.b += within - from_a;
+    if (from_a != within) least_ = pair.b_column(place_.b - 1) + 1;
+    if (from_a != 0) {
+      const Column previous = pair.a_column(place_.a - 1);
+      parted_pair_ = previous == next_b() && previous != exhausted;
+      canonical_ = !parted_pair_ || previous >= least_;
+      least_ = greater(least_, previous + 1);
+      place_.b += parted_pair_ ? 1 : 0;
+    }
+  }
+
+  [[nodiscard]] CUBBY_HD const merge_place<I>& place() const { return place_; }
+
+  /// Whether the starting position fell between two equal columns.
+  [[nodiscard]] CUBBY_HD bool parted_pair() const { return parted_pair_; }
+
+  /// Whether everything seen so far was in order.
+  [[nodiscard]] CUBBY_HD bool canonical() const { return canonical_; }
+
+  /// Only before the end of the sequence.
+  CUBBY_HD merge_item<I, Column> next() {
+    const Column a = next_a();
+    const Column b = next_b();
+    const Column column = lesser(a, b);
+    const bool row_ends = column == exhausted;
+    const merge_item<I, Column> item{place_.a, place_.b, column, a == column && !row_ends,
+                                     b == column && !row_ends};
+    canonical_ &= column >= least_;
+    least_ = column + 1;  // Wraps to 0 at a row's end.
+    place_.a += item.from_a ? 1 : 0;
+    place_.b += item.from_b ? 1 : 0;
+    if (row_ends) {
+      ++place_.row;
+      end_ = pair_.starts(lesser(place_.row, pair_.rows()) + 1);
+    }
+    return item;
+  }
+
+ private:
+  [[nodiscard]] CUBBY_HD Column next_a() const {
+    return place_.a < end_.a ? pair_.a_column(place_.a) : exhausted;
+  }
+  [[nodiscard]] CUBBY_HD Column next_b() const {
+    return place_.b < end_.b ? pair_.b_column(place_.b) : exhausted;
+  }
+
+  const Pair& pair_;
+  merge_place<I> place_{};
+  row_starts<I> end_{};
+  Column least_ = 0;  // The smallest column that may come next.
+  bool canonical_ = true;
+  bool parted_pair_ = false;
+};
+
+/// Where a merge writes. Entries past `capacity` are counted and left out, and offsets stop there.
+template <class T, class Index, class Offset>
+struct merge_output {
+  Offset* offsets;
+  Index* columns;
+  T* values;
+  u64 capacity;
+  u32 base;
+
+  [[nodiscard]] CUBBY_HD Offset offset_for(u64 entries) const {
+    return static_cast<Offset>(lesser(entries, capacity) + base);
+  }
+};
+
+struct merge_status {
+  std::size_t nnz;
+  u32 not_canonical;
+};
+
+}  // namespace cubby::detail

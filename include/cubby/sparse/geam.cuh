@@ -1,0 +1,88 @@
+/// C = alpha op(A) + beta op(B).
+///
+/// An operand is a `csr_matrix` or a `csr_view`, optionally inside `transposed` or
+/// `conjugate_transposed`, and **its rows must be canonical**: columns strictly ascending. A scalar is
+/// a number, or a pointer to (or a range of) one value in the operands' space.
+///
+/// C's pattern is the sorted union of the operands' whatever the scalars are, stored zeros stay, and
+/// the result is the same, bit for bit, in every run.
+#pragma once
+
+#include <cubby/sparse/detail/merge_run.cuh>
+#include <cubby/sparse/detail/merge_values.cuh>
+#include <cubby/sparse/operand.cuh>
+#include <cubby/sparse/pending.cuh>
+
+namespace cubby {
+
+/// Returns a new zero-based matrix. Throws `invalid_matrix` for a row that is not canonical, and
+/// `capacity_error` if the entry count overflows the offset type.
+template <class Alpha, class A, class Beta, class B>
+[[nodiscard]] detail::matrix_like<A> geam(const Alpha& alpha, const A& a, const Beta& beta, const B& b,
+                                          cuda::stream_ref stream = cudaStream_t{}) {
+  using namespace detail;
+  using T = typename A::value_type;
+  using Space = typename A::space_type;
+  const call<Space> call("cubby::geam", greater(device_of(a), device_of(b)), stream);
+  sum_operands<A, B> operands(call, a, b);
+  const auto left_factor = make_scalar<T>(call, "alpha", alpha);
+  const auto right_factor = make_scalar<T>(call, "beta", beta);
+  const auto resource = resource_of<Space>(a);
+
+  const auto left = operands.a.prepare(call, resource);
+  const auto right = operands.b.prepare(call, resource);
+  auto sum = allocating_merge<T, typename A::index_type, Space, typename A::offset_type>(
+                 call, {pattern_of(left), pattern_of(right)}, resource)
+                 .run(scaled_values<T>{left_factor, right_factor, left.values().data(),
+                                       right.values().data()});
+  if (!sum) operands.throw_bad_row(call, resource);
+  return adopt(std::move(*sum), left.rows(), left.cols());
+}
+
+/// Replaces `c`, which may be an operand, by the sum. `c` is unchanged if the call throws.
+template <class Alpha, class A, class Beta, class B>
+void geam(const Alpha& alpha, const A& a, const Beta& beta, const B& b, detail::matrix_like<A>& c,
+          cuda::stream_ref stream = cudaStream_t{}) {
+  c = geam(alpha, a, beta, b, stream);
+}
+
+/// Queues the sum into `c`, which must not share memory with an operand. Too little room and rows that
+/// are not canonical are reported by `c.wait`. Can be captured.
+template <class Alpha, class A, class Beta, class B, class T, class Index, class Space, class Offset>
+void geam_async(const Alpha& alpha, const A& a, const Beta& beta, const B& b,
+                pending_csr<T, Index, Space, Offset>& c, cuda::stream_ref stream = cudaStream_t{}) {
+  using namespace detail;
+  static_assert(std::is_same_v<matrix_like<A>, csr_matrix<T, Index, Space, Offset>>,
+                "cubby: the result must have the operands' types and space");
+  const call<Space> call("cubby::geam_async", c.device(), stream, capture::allowed);
+  auto& result = access::memory(c);
+  if (result.status.empty()) call.fail("the result was moved from");
+  sum_operands<A, B> operands(call, a, b);
+  if (c.rows() != operands.a.rows() || c.cols() != operands.a.cols()) {
+    call.fail("the sum is ", operands.a.rows(), " x ", operands.a.cols(), ", but the result is ",
+              c.rows(), " x ", c.cols());
+  }
+  if (shares_memory(c, operands.a.given) || shares_memory(c, operands.b.given)) {
+    call.fail("the result shares memory with an operand; the plain geam allows that");
+  }
+  const auto left_factor = make_scalar<T>(call, "alpha", alpha);
+  const auto right_factor = make_scalar<T>(call, "beta", beta);
+
+  const std::size_t length = c.rows() + operands.a.given.nnz() + operands.b.given.nnz();
+  buffer<std::byte, Space> larger;  // The sum cannot fit, but is still counted.
+  if (merge_tiles::bytes_for(length) > result.scratch.size()) {
+    larger = allocate<std::byte>(call, merge_tiles::bytes_for(length), c.resource());
+  }
+  const auto left = operands.a.prepare(call, c.resource());
+  const auto right = operands.b.prepare(call, c.resource());
+
+  const pattern_pair<Index, Offset> pair{pattern_of(left), pattern_of(right)};
+  const auto tiles = merge_tiles::in(larger.empty() ? result.scratch.data() : larger.data(), length);
+  call.fill_bytes(result.status.data(), 0, sizeof(merge_status));
+  cut_tiles(call, pair, tiles, nullptr, result.status.data());
+  merge_tiles_into(call, pair, tiles,
+                   scaled_values<T>{left_factor, right_factor, left.values().data(), right.values().data()},
+                   result.out, result.status.data());
+}
+
+}  // namespace cubby

@@ -1,0 +1,212 @@
+#pragma once
+
+#include <cubby/core/copy.cuh>
+#include <cubby/sparse/detail/assemble.cuh>
+#include <cubby/sparse/validate.cuh>
+
+namespace cubby {
+
+/// A zero-based CSR matrix that owns its arrays. Its values can be changed, and its pattern cannot.
+template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>
+class csr_matrix {
+  using call = detail::call<Space>;
+
+ public:
+  using value_type = T;
+  using index_type = Index;
+  using offset_type = Offset;
+  using space_type = Space;
+  using view_type = csr_view<T, Index, Space, Offset>;
+  using const_view_type = csr_view<const T, Index, Space, Offset>;
+  using arrays_type = csr_arrays<T, Index, Space, Offset>;
+
+  /// A 0 x 0 matrix with no arrays at all. Makes no CUDA call.
+  csr_matrix() = default;
+
+  /// A matrix with no entries.
+  csr_matrix(std::size_t rows, std::size_t cols, cuda::stream_ref stream = cudaStream_t{})
+      : csr_matrix(rows, cols, resource_ptr<Space>{}, stream) {}
+
+  csr_matrix(std::size_t rows, std::size_t cols, resource_ptr<Space> resource,
+             cuda::stream_ref stream = cudaStream_t{})
+      : rows_(rows), cols_(cols) {
+    const call call = begin("cubby::csr_matrix", rows, cols, stream);
+    memory_ = detail::allocate_arrays<arrays_type>(call, rows, 0, resource);
+    call.fill_bytes(memory_.row_offsets.data(), 0, (rows + 1) * sizeof(Offset));
+    call.wait();
+  }
+
+  /// Copies three arrays from either space. Throws `invalid_matrix` for bad offsets or columns out of
+  /// range; rows need not be canonical.
+  template <class Offsets, class Columns, class Values>
+  csr_matrix(std::size_t rows, std::size_t cols, const Offsets& row_offsets,
+             const Columns& column_indices, const Values& values,
+             cuda::stream_ref stream = cudaStream_t{})
+      : csr_matrix(rows, cols, row_offsets, column_indices, values, resource_ptr<Space>{}, stream) {}
+
+  template <class Offsets, class Columns, class Values>
+  csr_matrix(std::size_t rows, std::size_t cols, const Offsets& row_offsets,
+             const Columns& column_indices, const Values& values, resource_ptr<Space> resource,
+             cuda::stream_ref stream = cudaStream_t{})
+      : csr_matrix(rows, cols,
+                   arrays_type{copy_to<Space>(row_offsets, resource, stream),
+                               copy_to<Space>(column_indices, resource, stream),
+                               copy_to<Space>(values, resource, stream)},
+                   stream) {}
+
+  /// Takes three buffers without a copy, after the same checks. They stay the caller's if it throws.
+  csr_matrix(std::size_t rows, std::size_t cols, arrays_type&& arrays,
+             cuda::stream_ref stream = cudaStream_t{})
+      : rows_(rows), cols_(cols) {
+    const call call("cubby::csr_matrix", arrays.row_offsets.device(), stream);
+    const std::size_t nnz = arrays.column_indices.size();
+    call.check_length("row_offsets", arrays.row_offsets.size(), rows + 1);
+    call.check_length("values", arrays.values.size(), nnz);
+    const const_view_type given(rows, cols, nnz, arrays.row_offsets.data(),
+                                arrays.column_indices.data(), arrays.values.data());
+    detail::check_contents(call, "the matrix", detail::operand_of(call, "the matrix", given),
+                           detail::column_order::any, arrays.row_offsets.resource());
+    memory_ = std::move(arrays);
+  }
+
+  /// A canonical matrix from zero-based entries in any order. Duplicates are summed in input order.
+  template <class Rows, class Columns, class Values>
+  static csr_matrix from_triplets(std::size_t rows, std::size_t cols, const Rows& row_indices,
+                                  const Columns& column_indices, const Values& values,
+                                  cuda::stream_ref stream = cudaStream_t{}) {
+    const call call = begin("cubby::from_triplets", rows, cols, stream);
+    const std::size_t count = std::size(row_indices);
+    const detail::triplets<T, Index> in{
+        detail::input_of<Index>(call, "row_indices", row_indices, count),
+        detail::input_of<Index>(call, "column_indices", column_indices, count),
+        detail::input_of<T>(call, "values", values, count), 0};
+    const auto resource = detail::resource_of<Space>(row_indices);
+    detail::check_triplets(call, rows, cols, in, count, resource);
+    return {detail::assemble<Offset>(call, rows, cols, in, count, resource), rows, cols};
+  }
+
+  /// The `size` x `size` identity.
+  static csr_matrix identity(std::size_t size, cuda::stream_ref stream = cudaStream_t{}) {
+    return identity(size, nullptr, stream);
+  }
+
+  static csr_matrix identity(std::size_t size, resource_ptr<Space> resource,
+                             cuda::stream_ref stream = cudaStream_t{}) {
+    return make_diagonal(begin("cubby::identity", size, size, stream), nullptr, size, resource);
+  }
+
+  /// A square matrix with `values` on its diagonal, zeros included.
+  template <class Values>
+  static csr_matrix diagonal(const Values& values, cuda::stream_ref stream = cudaStream_t{}) {
+    const std::size_t size = std::size(values);
+    const call call = begin("cubby::diagonal", size, size, stream);
+    return make_diagonal(call, detail::input_of<T>(call, "values", values, size), size,
+                         detail::resource_of<Space>(values));
+  }
+
+  csr_matrix(csr_matrix&& other) noexcept { *this = std::move(other); }
+  csr_matrix& operator=(csr_matrix&& other) noexcept {
+    rows_ = std::exchange(other.rows_, 0);
+    cols_ = std::exchange(other.cols_, 0);
+    memory_ = std::move(other.memory_);
+    return *this;
+  }
+  ~csr_matrix() = default;
+
+  [[nodiscard]] std::size_t rows() const { return rows_; }
+  [[nodiscard]] std::size_t cols() const { return cols_; }
+  [[nodiscard]] std::size_t nnz() const { return memory_.column_indices.size(); }
+
+  [[nodiscard]] span<const Offset, Space> row_offsets() const { return memory_.row_offsets.view(); }
+  [[nodiscard]] span<const Index, Space> column_indices() const { return memory_.column_indices.view(); }
+  [[nodiscard]] span<T, Space> values() { return memory_.values.view(); }
+  [[nodiscard]] span<const T, Space> values() const { return memory_.values.view(); }
+
+  [[nodiscard]] view_type view() {
+    return {rows_, cols_, nnz(), row_offsets().data(), column_indices().data(), values().data()};
+  }
+  [[nodiscard]] const_view_type view() const {
+    return {rows_, cols_, nnz(), row_offsets().data(), column_indices().data(), values().data()};
+  }
+
+  /// Hands the arrays to the caller, and leaves a 0 x 0 matrix.
+  [[nodiscard]] arrays_type release() {
+    rows_ = cols_ = 0;
+    return std::move(memory_);
+  }
+
+  [[nodiscard]] resource_ptr<Space> resource() const { return memory_.row_offsets.resource(); }
+  [[nodiscard]] int device() const { return memory_.row_offsets.device(); }
+
+  /// Frees on `stream` instead of on the construction stream.
+  void set_stream(cuda::stream_ref stream) noexcept {
+    detail::set_streams<Space>(stream, memory_.row_offsets, memory_.column_indices, memory_.values);
+  }
+
+ private:
+  friend struct detail::access;
+
+  /// For arrays that cubby has just built.
+  csr_matrix(arrays_type&& arrays, std::size_t rows, std::size_t cols)
+      : rows_(rows), cols_(cols), memory_(std::move(arrays)) {}
+
+  static call begin(const char* name, std::size_t rows, std::size_t cols, cuda::stream_ref stream) {
+    detail::check_dimensions<Index>(detail::named_call(name, stream), rows, cols);
+    return {name, detail::any_device, stream};
+  }
+
+  static csr_matrix make_diagonal(const call& call, const T* values, std::size_t size,
+                                  const resource_ptr<Space>& resource) {
+    auto out = detail::allocate_arrays<arrays_type>(call, size, size, resource);
+    detail::for_each_index(call, size + 1,
+                           detail::write_diagonal<T, Index, Offset>{values, size, out.row_offsets.data(),
+                                                                    out.column_indices.data(), out.values.data()});
+    call.wait();
+    return {std::move(out), size, size};
+  }
+
+  static_assert(sizeof(view_type) != 0);  // The view checks the types.
+
+  std::size_t rows_ = 0;
+  std::size_t cols_ = 0;
+  arrays_type memory_;
+};
+
+template <class T, class Index = std::int32_t, class Offset = Index>
+using host_csr_matrix = csr_matrix<T, Index, host_space, Offset>;
+
+namespace detail {
+
+template <class T, class Index, class Space, class Offset>
+csr_matrix<T, Index, Space, Offset> adopt(csr_arrays<T, Index, Space, Offset>&& arrays,
+                                          std::size_t rows, std::size_t cols) {
+  return access::make<csr_matrix<T, Index, Space, Offset>>(std::move(arrays), rows, cols);
+}
+
+template <class T, class Index, class Space, class Offset>
+struct copy_traits<csr_matrix<T, Index, Space, Offset>> {
+  template <class Copier>
+  static auto copy(const csr_matrix<T, Index, Space, Offset>& source, Copier& copier) {
+    const auto& arrays = access::memory(source);
+    return adopt<T, Index, typename Copier::to_space, Offset>(
+        {copier(arrays.row_offsets), copier(arrays.column_indices), copier(arrays.values)},
+        source.rows(), source.cols());
+  }
+};
+
+template <class T, class Index, class Space, class Offset>
+struct copy_traits<csr_view<T, Index, Space, Offset>> {
+  template <class Copier>
+  static auto copy(const csr_view<T, Index, Space, Offset>& source, Copier& copier) {
+    if (source.base() != index_base::zero) {
+      copier.call().fail("a csr_matrix is zero-based; canonicalize copies a one-based view into one");
+    }
+    if (source.rows() != 0 && source.row_offsets().empty()) copier.call().fail("row_offsets is null");
+    return adopt<std::remove_const_t<T>, Index, typename Copier::to_space, Offset>(
+        {copier(source.row_offsets()), copier(source.column_indices()), copier(source.values())},
+        source.rows(), source.cols());
+  }
+};
+
+}  // namespace detail
+}  // namespace cubby

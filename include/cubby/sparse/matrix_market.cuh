@@ -1,0 +1,62 @@
+/// Matrix Market files. These calls use threads of their own, with or without OpenMP.
+#pragma once
+
+#include <cubby/sparse/detail/market/reader.cuh>
+#include <cubby/sparse/detail/market/writer.cuh>
+#include <cubby/sparse/matrix.cuh>
+
+namespace cubby {
+namespace detail {
+
+template <class T, class Index, class Offset>
+host_csr_matrix<T, Index, Offset> parse_market(std::string_view name, std::string_view bytes,
+                                               const market_read_options& options) {
+  const call<host_space> call("cubby::read_matrix_market", any_device, cudaStream_t{});
+  try {
+    std::string narrowed;
+    market::reader<T, Index, Offset> reader(call, name, plain_text(bytes, narrowed), options);
+    return adopt(reader.read(), reader.header().rows, reader.header().cols);
+  } catch (const std::bad_alloc&) {
+    call.fail<out_of_memory>("not enough memory to read ", name);
+  }
+}
+
+}  // namespace detail
+
+/// Reads a file into a canonical host matrix. Symmetry is expanded, duplicates are summed, a pattern's
+/// entries are 1, an array's zeros are left out, and a vector is one column.
+///
+/// Throws `io_error`; `parse_error`, with the line and the cause; or `capacity_error`.
+template <class T, class Index = std::int32_t, class Offset = Index>
+[[nodiscard]] host_csr_matrix<T, Index, Offset> read_matrix_market(
+    const std::string& path, const market_read_options& options = {}) {
+  return detail::parse_market<T, Index, Offset>(path, detail::file_contents(path).bytes(), options);
+}
+
+/// `read_matrix_market` for a file's contents that are already in memory.
+template <class T, class Index = std::int32_t, class Offset = Index>
+[[nodiscard]] host_csr_matrix<T, Index, Offset> parse_matrix_market(
+    std::string_view text, const market_read_options& options = {}) {
+  return detail::parse_market<T, Index, Offset>("the text", text, options);
+}
+
+/// Reads only what a file declares, for instance to choose a value type.
+[[nodiscard]] inline market_header read_matrix_market_header(const std::string& path) {
+  const detail::file_contents file(path);
+  std::string narrowed;
+  detail::market::scanner in(path, detail::plain_text(file.bytes(), narrowed));
+  return detail::market::read_header(in);
+}
+
+/// Writes a host matrix or view so that it reads back exactly. An existing file is replaced only once
+/// the new one is complete.
+template <class Matrix>
+void write_matrix_market(const std::string& path, const Matrix& matrix,
+                         const market_write_options& options = {}) {
+  static_assert(!detail::is_device<typename Matrix::space_type>,
+                "cubby: write_matrix_market takes a host matrix; call to_host first");
+  const detail::call<host_space> call("cubby::write_matrix_market", detail::any_device, cudaStream_t{});
+  detail::market::writer(call, detail::operand_of(call, "the matrix", matrix), options).write(path);
+}
+
+}  // namespace cubby

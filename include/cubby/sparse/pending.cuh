@@ -1,0 +1,138 @@
+#pragma once
+
+#include <cubby/sparse/detail/merge_tiling.cuh>
+#include <cubby/sparse/matrix.cuh>
+
+namespace cubby {
+namespace detail {
+
+template <class Output>
+struct empty_rows {
+  Output out;
+  CUBBY_HD void operator()(std::size_t row) const { out.offsets[row] = out.offset_for(0); }
+};
+
+}  // namespace detail
+
+/// Room for the result of `geam_async`. It is not a matrix yet: its entry count is on the device, and
+/// every way to learn it on the host takes a stream and waits.
+template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>
+class pending_csr {
+  using call = detail::call<Space>;
+
+ public:
+  using value_type = T;
+  using index_type = Index;
+  using offset_type = Offset;
+  using space_type = Space;
+
+  /// Allocates room for `capacity` entries. `a.nnz() + b.nnz()` is always enough.
+  pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity,
+              cuda::stream_ref stream = cudaStream_t{})
+      : pending_csr(rows, cols, capacity, resource_ptr<Space>{}, stream) {}
+
+  pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity, resource_ptr<Space> resource,
+              cuda::stream_ref stream = cudaStream_t{}) {
+    const call call("cubby::pending_csr", detail::any_device, stream);
+    detail::check_dimensions<Index>(call, rows, cols);
+    auto& owned = memory_.owned = detail::allocate_arrays<arrays_type>(call, rows, capacity, resource);
+    start(call, rows, cols, resource,
+          {owned.row_offsets.data(), owned.column_indices.data(), owned.values.data(), capacity, 0});
+  }
+
+  /// Writes into the caller's arrays: `rows + 1` offsets, and `capacity` columns and values.
+  pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity, Offset* row_offsets,
+              Index* column_indices, T* values, index_base base = index_base::zero,
+              cuda::stream_ref stream = cudaStream_t{}) {
+    const call call("cubby::pending_csr", detail::any_device, stream);
+    const auto first = static_cast<detail::u32>(base);
+    detail::check_dimensions<Index>(call, rows, cols);
+    detail::check_entry_count<Offset>(call, capacity + first);
+    call.check_memory("row_offsets", row_offsets, rows + 1);
+    call.check_memory("column_indices", column_indices, capacity);
+    call.check_memory("values", values, capacity);
+    start(call, rows, cols, nullptr, {row_offsets, column_indices, values, capacity, first});
+  }
+
+  [[nodiscard]] std::size_t rows() const { return memory_.rows; }
+  [[nodiscard]] std::size_t cols() const { return memory_.cols; }
+  [[nodiscard]] std::size_t capacity() const { return memory_.out.capacity; }
+
+  /// For kernels that follow on the stream. If there was too little room, the arrays hold the first
+  /// `capacity()` entries as a valid matrix.
+  [[nodiscard]] span<const Offset, Space> row_offsets() const { return {memory_.out.offsets, rows() + 1}; }
+  [[nodiscard]] span<const Index, Space> column_indices() const { return {memory_.out.columns, capacity()}; }
+  [[nodiscard]] span<T, Space> values() const { return {memory_.out.values, capacity()}; }
+
+  /// One element: the entries that the sum has, which may exceed `capacity()`.
+  [[nodiscard]] span<const std::size_t, Space> required_nnz() const {
+    return {reinterpret_cast<const std::size_t*>(memory_.status.data()), memory_.status.size()};
+  }
+
+  /// Waits for `stream`, and returns the finished matrix. Throws `capacity_error` if there was too
+  /// little room, and `invalid_argument` if an operand was not canonical.
+  [[nodiscard]] csr_view<T, Index, Space, Offset> wait(cuda::stream_ref stream = cudaStream_t{}) const {
+    const call call("cubby::pending_csr::wait", device(), stream);
+    if (memory_.status.empty()) call.fail("the result was moved from");
+    const detail::merge_status status = call.read(memory_.status.data());
+    if (status.not_canonical != 0) call.fail("an operand is not canonical; validate names the row");
+    if (status.nnz > capacity()) {
+      call.template fail<capacity_error>("the sum has ", status.nnz, " entries, but there is room for ",
+                                         capacity());
+    }
+    const auto& out = memory_.out;
+    return {rows(), cols(), status.nnz, out.offsets, out.columns, out.values,
+            static_cast<index_base>(out.base)};
+  }
+
+  /// `wait`, then hands the arrays over as a matrix. Not for the caller's own arrays.
+  [[nodiscard]] csr_matrix<T, Index, Space, Offset> take(cuda::stream_ref stream = cudaStream_t{}) && {
+    const std::size_t nnz = wait(stream).nnz();
+    if (memory_.owned.row_offsets.empty()) {
+      throw invalid_argument("cubby::pending_csr::take: the arrays are the caller's; use wait");
+    }
+    memory_.owned.column_indices.truncate(nnz);
+    memory_.owned.values.truncate(nnz);
+    memory_.status = {};
+    return detail::adopt(std::move(memory_.owned), rows(), cols());
+  }
+
+  [[nodiscard]] resource_ptr<Space> resource() const { return memory_.status.resource(); }
+  [[nodiscard]] int device() const { return memory_.status.device(); }
+
+  /// Frees on `stream` instead of on the construction stream.
+  void set_stream(cuda::stream_ref stream) noexcept {
+    detail::set_streams<Space>(stream, memory_.owned.row_offsets, memory_.owned.column_indices,
+                               memory_.owned.values, memory_.status, memory_.scratch);
+  }
+
+ private:
+  friend struct detail::access;
+  using arrays_type = csr_arrays<T, Index, Space, Offset>;
+  using output = detail::merge_output<T, Index, Offset>;
+
+  void start(const call& call, std::size_t rows, std::size_t cols, const resource_ptr<Space>& resource,
+             const output& out) {
+    memory_.rows = rows;
+    memory_.cols = cols;
+    memory_.out = out;
+    memory_.status = detail::allocate<detail::merge_status>(call, 1, resource);
+    // A sum that fits has operands of at most `capacity` entries each.
+    memory_.scratch = detail::allocate<std::byte>(
+        call, detail::merge_tiles::bytes_for(rows + 2 * out.capacity), resource);
+    call.fill_bytes(memory_.status.data(), 0, sizeof(detail::merge_status));
+    detail::for_each_index(call, rows + 1, detail::empty_rows<output>{out});
+    call.wait();
+  }
+
+  struct {
+    std::size_t rows = 0;
+    std::size_t cols = 0;
+    output out{};
+    arrays_type owned;
+    buffer<detail::merge_status, Space> status;
+    buffer<std::byte, Space> scratch;
+  } memory_;
+};
+
+}  // namespace cubby

@@ -1,0 +1,107 @@
+/// `canonicalize` and `prune`.
+#pragma once
+
+#include <cmath>
+
+#include <cubby/sparse/matrix.cuh>
+
+namespace cubby {
+namespace detail {
+
+template <class Index>
+struct write_row {
+  Index* rows;
+  CUBBY_HD void operator()(i64 row, i64 entry) const { rows[entry] = static_cast<Index>(row); }
+};
+
+template <class T>
+CUBBY_HD double magnitude(const T& value) {
+  if constexpr (is_complex<T>) {
+    return ::hypot(double{to_number(value).re}, double{to_number(value).im});
+  } else if constexpr (is_half<T>) {
+    return ::fabs(double{to_number(value)});
+  } else {
+    return ::fabs(static_cast<double>(value));
+  }
+}
+
+template <class T>
+struct flag_large_values {
+  const T* values;
+  std::size_t nnz;
+  double tolerance;
+  u64* flags;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    flags[i] = i == nnz || magnitude(values[i]) <= tolerance ? 0 : 1;
+  }
+};
+
+template <class T, class Index, class Offset>
+struct keep_flagged {
+  pattern<Index, Offset> matrix;
+  const T* from;
+  const u64* kept_before;
+  Offset* offsets;
+  Index* columns;
+  T* values;
+
+  CUBBY_HD void operator()(std::size_t index) const {
+    const auto i = static_cast<i64>(index);
+    if (i <= matrix.rows) offsets[i] = static_cast<Offset>(kept_before[matrix.start(i)]);
+    if (i >= matrix.nnz || kept_before[i + 1] == kept_before[i]) return;
+    columns[kept_before[i]] = static_cast<Index>(matrix.column(i));
+    values[kept_before[i]] = from[i];
+  }
+};
+
+}  // namespace detail
+
+/// A zero-based copy with each row sorted and its duplicates summed, in their stored order. Throws
+/// `invalid_matrix` for bad offsets or columns out of range.
+template <class Matrix>
+[[nodiscard]] auto canonicalize(const Matrix& matrix, cuda::stream_ref stream = cudaStream_t{}) {
+  using namespace detail;
+  using Space = typename Matrix::space_type;
+  using Index = typename Matrix::index_type;
+  const call<Space> call("cubby::canonicalize", device_of(matrix), stream);
+  const auto in = operand_of(call, "the matrix", matrix);
+  const auto resource = resource_of<Space>(matrix);
+  check_contents(call, "the matrix", in, column_order::any, resource);
+
+  auto rows = allocate<Index>(call, in.nnz(), resource);
+  for_each_entry(call, pattern_of(in), write_row<Index>{rows.data()});
+  const triplets<typename Matrix::value_type, Index> entries{
+      rows.data(), in.column_indices().data(), in.values().data(), static_cast<u32>(in.base())};
+  return adopt(
+      assemble<typename Matrix::offset_type>(call, in.rows(), in.cols(), entries, in.nnz(), resource),
+      in.rows(), in.cols());
+}
+
+/// A zero-based copy without the entries whose magnitude is `tolerance` or less. NaNs stay.
+template <class Matrix>
+[[nodiscard]] auto prune(const Matrix& matrix, double tolerance,
+                         cuda::stream_ref stream = cudaStream_t{}) {
+  using namespace detail;
+  using Space = typename Matrix::space_type;
+  using T = typename Matrix::value_type;
+  const call<Space> call("cubby::prune", device_of(matrix), stream);
+  const auto in = operand_of(call, "the matrix", matrix);
+  const auto resource = resource_of<Space>(matrix);
+  if (!(tolerance >= 0)) call.fail("the tolerance must be zero or more, not ", tolerance);
+
+  auto kept = allocate<u64>(call, in.nnz() + 1, resource);
+  for_each_index(call, kept.size(),
+                 flag_large_values<T>{in.values().data(), in.nnz(), tolerance, kept.data()});
+  exclusive_sum(call, kept.data(), kept.size(), resource);
+  auto out =
+      allocate_arrays<arrays_of<Matrix>>(call, in.rows(), call.read(kept.data() + in.nnz()), resource);
+  for_each_index(call, greater(in.rows() + 1, in.nnz()),
+                 keep_flagged<T, typename Matrix::index_type, typename Matrix::offset_type>{
+                     pattern_of(in), in.values().data(), kept.data(), out.row_offsets.data(),
+                     out.column_indices.data(), out.values.data()});
+  call.wait();
+  return adopt(std::move(out), in.rows(), in.cols());
+}
+
+}  // namespace cubby

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <cubby/sparse/detail/pattern.cuh>
+
+namespace cubby {
+
+/// What is wrong with a row.
+enum class csr_defect : std::uint8_t {
+  bad_offset,           ///< Offsets decrease, or do not run from the base to the entry count.
+  column_out_of_range,
+  duplicate_column,     ///< `canonicalize` mends this,
+  unsorted_columns,     ///< and this.
+};
+
+/// A matrix is malformed, or not canonical where it must be.
+class invalid_matrix : public invalid_argument {
+ public:
+  invalid_matrix(const std::string& what, std::size_t row, csr_defect defect)
+      : invalid_argument(what), row_(row), defect_(defect) {}
+
+  /// The first bad row, counted from 0.
+  [[nodiscard]] std::size_t row() const noexcept { return row_; }
+  [[nodiscard]] csr_defect defect() const noexcept { return defect_; }
+
+ private:
+  std::size_t row_;
+  csr_defect defect_;
+};
+
+namespace detail {
+
+enum class column_order : u8 { any, ascending };
+
+/// Each field is the complement of a minimum, so that zero means none.
+struct first_defect {
+  u64 offset_row;
+  u64 column_row;
+  u64 entry_and_defect;
+};
+
+template <class Pattern>
+struct check_offsets {
+  Pattern matrix;
+  first_defect* found;
+
+  CUBBY_HD void operator()(std::size_t index) const {
+    const auto row = static_cast<i64>(index);
+    const u64 begin = static_cast<u64>(matrix.offsets[row]) - matrix.base;
+    const u64 end = static_cast<u64>(matrix.offsets[row + 1]) - matrix.base;
+    const auto nnz = static_cast<u64>(matrix.nnz);
+    if ((row == 0 && begin != 0) || end < begin || end > nnz || (row + 1 == matrix.rows && end != nnz)) {
+      atomic_max(&found->offset_row, ~u64{index});
+    }
+  }
+};
+
+template <class Pattern>
+struct check_columns {
+  Pattern matrix;
+  u64 cols;
+  column_order order;
+  first_defect* found;
+
+  CUBBY_HD void operator()(i64 row, i64 entry) const {
+    const auto column = matrix.column(entry);
+    auto defect = csr_defect::column_out_of_range;
+    if (column < cols) {
+      if (order == column_order::any || entry == matrix.start(row)) return;
+      const auto previous = matrix.column(entry - 1);
+      if (previous < column) return;
+      defect = previous == column ? csr_defect::duplicate_column : csr_defect::unsorted_columns;
+    }
+    atomic_max(&found->column_row, ~static_cast<u64>(row));
+    atomic_max(&found->entry_and_defect, ~(static_cast<u64>(entry) << 2 | static_cast<u64>(defect)));
+  }
+};
+
+template <class Space, class View>
+[[noreturn]] void throw_defect(const call<Space>& call, const char* name, const View& view,
+                               const first_defect& found) {
+  const u64 row = ~(found.column_row != 0 ? found.column_row : found.offset_row);
+  const std::string where = message(call.name(), ": row ", row, " of ", name);
+  const auto base = static_cast<u64>(view.base());
+  if (found.column_row == 0) {
+    const auto* offsets = view.row_offsets().data() + row;
+    throw invalid_matrix(
+        message(where, " has offsets ", call.read(offsets), " to ", call.read(offsets + 1),
+                ", but offsets must rise from ", base, " to ", view.nnz() + base),
+        row, csr_defect::bad_offset);
+  }
+  const auto defect = static_cast<csr_defect>(~found.entry_and_defect & 3);
+  const auto* column = view.column_indices().data() + (~found.entry_and_defect >> 2);
+  const std::string why =
+      defect == csr_defect::column_out_of_range ? message(", but the matrix has ", view.cols(), " columns")
+      : defect == csr_defect::duplicate_column  ? " twice; canonicalize sums duplicates"
+                                                : message(" after column ", call.read(column - 1),
+                                                          "; canonicalize sorts rows");
+  throw invalid_matrix(message(where, " has column ", call.read(column), why), row, defect);
+}
+
+/// Throws `invalid_matrix` for the first bad row. Waits for the stream.
+template <class Space, class View>
+void check_contents(const call<Space>& call, const char* name, const View& view, column_order order,
+                    const non_deduced<resource_ptr<Space>>& resource) {
+  auto matrix = pattern_of(view);
+  auto scratch = allocate<first_defect>(call, 1, resource);
+  call.fill_bytes(scratch.data(), 0, sizeof(first_defect));
+  for_each_index(call, view.rows(), check_offsets<decltype(matrix)>{matrix, scratch.data()});
+  if (const u64 bad_row = call.read(&scratch.data()->offset_row); bad_row != 0) {
+    // Only the rows before it have columns that can be checked.
+    matrix.rows = static_cast<i64>(~bad_row);
+    matrix.nnz = matrix.rows == 0 ? 0 : i64{call.read(matrix.offsets + matrix.rows)} - matrix.base;
+  }
+  for_each_entry(call, matrix, check_columns<decltype(matrix)>{matrix, view.cols(), order, scratch.data()});
+  const first_defect found = call.read(scratch.data());
+  if (found.offset_row != 0 || found.column_row != 0) throw_defect(call, name, view, found);
+}
+
+}  // namespace detail
+
+/// Checks that a matrix is canonical: offsets that rise from the base to the entry count, and in each
+/// row strictly ascending columns within range. Throws `invalid_matrix`, which names the first bad
+/// row and why. Returns a view, so `validate(csr_view(...))` is the checked way to make one.
+template <class Matrix>
+auto validate(Matrix&& matrix, cuda::stream_ref stream = cudaStream_t{}) {
+  using Space = typename detail::remove_cvref_t<Matrix>::space_type;
+  const detail::call<Space> call("cubby::validate", detail::device_of(matrix), stream);
+  detail::check_contents(call, "the matrix", detail::operand_of(call, "the matrix", matrix),
+                         detail::column_order::ascending, detail::resource_of<Space>(matrix));
+  return matrix.view();
+}
+
+}  // namespace cubby

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/convert.cuh>
+#include <cubby/sparse/detail/arithmetic.cuh>
+
+namespace cubby {
+
+/// The number of the first row offset and the first column.
+enum class index_base : std::uint8_t { zero = 0, one = 1 };
+
+/// A CSR matrix in memory that someone else owns. The values can be changed through it unless `T`
+/// is const. Making one checks nothing about the arrays; `validate` does.
+template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>
+class csr_view {
+  static_assert(detail::is_matrix_value<std::remove_const_t<T>>,
+                "cubby: matrix values must be float, double, complex, half, bfloat16 or integers");
+  static_assert(std::is_signed_v<Index> && std::is_signed_v<Offset> && std::is_integral_v<Index> &&
+                    std::is_integral_v<Offset> && sizeof(Index) >= 4 && sizeof(Offset) >= 4,
+                "cubby: column indices and row offsets must be signed integers of 32 or 64 bits");
+
+ public:
+  using value_type = std::remove_const_t<T>;
+  using index_type = Index;
+  using offset_type = Offset;
+  using space_type = Space;
+
+  /// A 0 x 0 matrix.
+  csr_view() = default;
+
+  /// `row_offsets` has `rows + 1` elements, and the other two arrays have `nnz`.
+  CUBBY_HD csr_view(std::size_t rows, std::size_t cols, std::size_t nnz, const Offset* row_offsets,
+                    const Index* column_indices, T* values, index_base base = index_base::zero)
+      : rows_(rows),
+        cols_(cols),
+        nnz_(nnz),
+        row_offsets_(row_offsets),
+        column_indices_(column_indices),
+        values_(values),
+        base_(base) {}
+
+  /// A view of `T` is also a view of `const T`.
+  template <class U, class = std::enable_if_t<std::is_same_v<const U, T>>>
+  CUBBY_HD csr_view(const csr_view<U, Index, Space, Offset>& other)
+      : csr_view(other.rows(), other.cols(), other.nnz(), other.row_offsets().data(),
+                 other.column_indices().data(), other.values().data(), other.base()) {}
+
+  [[nodiscard]] CUBBY_HD std::size_t rows() const { return rows_; }
+  [[nodiscard]] CUBBY_HD std::size_t cols() const { return cols_; }
+  [[nodiscard]] CUBBY_HD std::size_t nnz() const { return nnz_; }
+  [[nodiscard]] CUBBY_HD index_base base() const { return base_; }
+
+  [[nodiscard]] CUBBY_HD span<const Offset, Space> row_offsets() const {
+    return {row_offsets_, row_offsets_ == nullptr ? 0 : rows_ + 1};
+  }
+  [[nodiscard]] CUBBY_HD span<const Index, Space> column_indices() const {
+    return {column_indices_, nnz_};
+  }
+  [[nodiscard]] CUBBY_HD span<T, Space> values() const { return {values_, nnz_}; }
+
+  /// Itself, so that generic code can treat owners and views alike.
+  [[nodiscard]] CUBBY_HD csr_view view() const { return *this; }
+
+ private:
+  std::size_t rows_ = 0;
+  std::size_t cols_ = 0;
+  std::size_t nnz_ = 0;
+  const Offset* row_offsets_ = nullptr;
+  const Index* column_indices_ = nullptr;
+  T* values_ = nullptr;
+  index_base base_ = index_base::zero;
+};
+
+/// The three arrays of a zero-based CSR matrix, as owning buffers.
+template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>
+struct csr_arrays {
+  buffer<Offset, Space> row_offsets;
+  buffer<Index, Space> column_indices;
+  buffer<T, Space> values;
+};
+
+namespace detail {
+
+template <class Matrix>
+using const_view_of = csr_view<const typename Matrix::value_type, typename Matrix::index_type,
+                               typename Matrix::space_type, typename Matrix::offset_type>;
+
+template <class Matrix>
+using arrays_of = csr_arrays<typename Matrix::value_type, typename Matrix::index_type,
+                             typename Matrix::space_type, typename Matrix::offset_type>;
+
+template <class Index>
+void check_dimensions(const named_call& call, std::size_t rows, std::size_t cols) {
+  // Rows count too, since a transpose turns them into columns.
+  if (!fits<Index>(rows) || !fits<Index>(cols)) {
+    call.fail<capacity_error>("a ", rows, " x ", cols, " matrix is too large for ", 8 * sizeof(Index),
+                              "-bit indices");
+  }
+}
+
+template <class Offset>
+void check_entry_count(const named_call& call, std::size_t nnz) {
+  if (!fits<Offset>(nnz)) {
+    call.fail<capacity_error>(nnz, " entries overflow ", 8 * sizeof(Offset),
+                              "-bit row offsets; use a 64-bit Offset type");
+  }
+}
+
+/// A matrix or a view as an operand, after the checks that need no look at its contents.
+template <class Space, class Matrix>
+const_view_of<Matrix> operand_of(const call<Space>& call, const char* name, const Matrix& matrix) {
+  static_assert(std::is_same_v<Space, typename Matrix::space_type>,
+                "cubby: the operands must be in the same space");
+  const const_view_of<Matrix> view = matrix.view();
+  check_dimensions<typename Matrix::index_type>(call, view.rows(), view.cols());
+  check_entry_count<typename Matrix::offset_type>(call, view.nnz());
+  if (view.nnz() != 0 && (view.rows() == 0 || view.cols() == 0)) {
+    call.fail(name, " is ", view.rows(), " x ", view.cols(), " but has ", view.nnz(), " entries");
+  }
+  try {
+    call.check_memory("row_offsets", view.row_offsets().data(), view.rows());
+    call.check_memory("column_indices", view.column_indices().data(), view.nnz());
+    call.check_memory("values", view.values().data(), view.nnz());
+  } catch (const invalid_argument& fault) {
+    throw invalid_argument(message(fault.what(), " (in ", name, ")"));
+  }
+  return view;
+}
+
+/// Uninitialised arrays for a result.
+template <class Arrays, class Space>
+Arrays allocate_arrays(const call<Space>& call, std::size_t rows, std::size_t nnz,
+                       const non_deduced<resource_ptr<Space>>& resource) {
+  using Offset = typename decltype(Arrays::row_offsets)::value_type;
+  check_entry_count<Offset>(call, nnz);
+  return {allocate<Offset>(call, rows + 1, resource),
+          allocate<typename decltype(Arrays::column_indices)::value_type>(call, nnz, resource),
+          allocate<typename decltype(Arrays::values)::value_type>(call, nnz, resource)};
+}
+
+}  // namespace detail
+}  // namespace cubby

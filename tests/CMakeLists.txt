@@ -1,0 +1,38 @@
+include("${PROJECT_SOURCE_DIR}/cmake/catch2.cmake")
+set(skipped 4)  # What Catch2 returns when every test that it ran was skipped.
+
+# cubby_add_tests(<name> <label> [SERIAL] SOURCES ...)
+function(cubby_add_tests name label)
+  cmake_parse_arguments(PARSE_ARGV 2 arg SERIAL "" SOURCES)
+  add_executable(${name} ${arg_SOURCES})
+  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(${name} PRIVATE cubby::cubby Catch2::Catch2WithMain)
+  cubby_use_openmp(${name})
+  catch_discover_tests(${name} TEST_PREFIX "${label}: "
+                       PROPERTIES LABELS ${label} SKIP_RETURN_CODE ${skipped} RUN_SERIAL ${arg_SERIAL})
+endfunction()
+
+cubby_add_tests(core_tests core SOURCES core/memory.cu core/transfer.cu core/numbers.cpp core/completion.cpp)
+cubby_add_tests(hash_tests hash SOURCES hash/map.cu hash/types.cu hash/random_packed.cu hash/random_wide.cu
+                hash/view.cu hash/async.cu hash/remap.cu)
+cubby_add_tests(sparse_tests sparse SOURCES sparse/geam.cu sparse/types.cu sparse/async.cu sparse/structure.cu
+                sparse/cusparse.cu sparse/market.cpp)
+target_link_libraries(sparse_tests PRIVATE CUDA::cusparse)
+target_compile_definitions(sparse_tests PRIVATE DISABLE_CUSPARSE_DEPRECATED)
+cubby_add_tests(soa_tests soa SOURCES soa/container.cu soa/algorithms.cu soa/transfer.cu)
+
+# These take most of a GPU's memory.
+cubby_add_tests(hash_huge_tests hash SERIAL SOURCES hash/huge.cu)
+cubby_add_tests(sparse_huge_tests sparse SERIAL SOURCES sparse/huge.cu)
+
+# Each of these damages or ends its process.
+add_executable(process_scenarios core/process_scenarios.cu)
+target_include_directories(process_scenarios PRIVATE .)
+target_link_libraries(process_scenarios PRIVATE cubby::cubby)
+foreach(scenario kernel_fault exit_while_pending no_device range_check)
+  add_test(NAME "core: ${scenario}" COMMAND process_scenarios ${scenario})
+  set_tests_properties("core: ${scenario}" PROPERTIES LABELS core SKIP_RETURN_CODE ${skipped})
+endforeach()
+set_tests_properties("core: no_device" PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
+
+include(build_checks.cmake)

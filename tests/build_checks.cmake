@@ -1,0 +1,66 @@
+# Tests of how the headers compile and link.
+
+# Every header compiles alone, with the C++ compiler and with nvcc.
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include"
+     "${PROJECT_SOURCE_DIR}/include/*.cuh")
+foreach(language cpp cu)
+  add_library(headers_alone_${language} OBJECT)
+  target_link_libraries(headers_alone_${language} PRIVATE cubby::cubby)
+  foreach(header IN LISTS headers)
+    set(source "${CMAKE_CURRENT_BINARY_DIR}/alone/${header}.${language}")
+    file(CONFIGURE OUTPUT "${source}" CONTENT "#include <${header}>\n")
+    target_sources(headers_alone_${language} PRIVATE "${source}")
+  endforeach()
+endforeach()
+# The line above has checked the host side, so nvcc need only do the device side.
+set_target_properties(headers_alone_cu PROPERTIES CUDA_PTX_COMPILATION ON CUDA_ARCHITECTURES 75-virtual)
+
+# Files built by nvcc and by the C++ compiler, with and without OpenMP, share containers.
+foreach(language cpp cu)
+  foreach(threads serial openmp)
+    set(stage stage_${language}_${threads})
+    add_library(${stage} OBJECT mixed/stage.${language})
+    target_compile_definitions(${stage} PRIVATE STAGE=${stage})
+    target_link_libraries(${stage} PRIVATE cubby::cubby)
+    if(threads STREQUAL openmp)
+      cubby_use_openmp(${stage})
+    endif()
+    list(APPEND stages $<TARGET_OBJECTS:${stage}>)
+  endforeach()
+endforeach()
+cubby_add_tests(mixed_tests core SOURCES mixed/together.cu ${stages})
+
+# Misuse gives one readable static_assert.
+function(cubby_expect_refusal case text)
+  add_library(refuse_${case} OBJECT EXCLUDE_FROM_ALL mixed/misuse.cpp)
+  target_compile_definitions(refuse_${case} PRIVATE MISUSE_${case})
+  target_link_libraries(refuse_${case} PRIVATE cubby::cubby)
+  add_test(NAME "core: refuses ${case}"
+           COMMAND "${CMAKE_COMMAND}" --build "${PROJECT_BINARY_DIR}" --target refuse_${case})
+  set_tests_properties("core: refuses ${case}" PROPERTIES LABELS core RESOURCE_LOCK build_tree
+                       PASS_REGULAR_EXPRESSION "cubby: ${text}")
+endfunction()
+cubby_expect_refusal(DEVICE_MEMORY_ON_HOST "a host-space call cannot take device memory")
+cubby_expect_refusal(KERNEL_WITHOUT_NVCC "this device-space call launches a kernel")
+cubby_expect_refusal(DANGLING_INPUT "a temporary container would be freed")
+cubby_expect_refusal(PADDED_KEY "a key with padding")
+cubby_expect_refusal(NARROWING_REMAP "the output type must hold every value")
+cubby_expect_refusal(UNKNOWN_FIELD "this layout has no such field")
+
+# The host space under sanitizers. Built by the C++ compiler alone, these programs also show that it
+# needs no CUDA library.
+option(CUBBY_SANITIZER_TESTS "Also build host-space tests with sanitizers" OFF)
+if(CUBBY_SANITIZER_TESTS)
+  add_executable(thread_sanitizer_tests core/completion.cpp)
+  add_executable(address_sanitizer_tests mixed/host_only.cpp sparse/market.cpp)
+  foreach(kind thread address)
+    set(target ${kind}_sanitizer_tests)
+    set(flags -g1 -fsanitize=${kind} -fsanitize=undefined -fno-sanitize-recover=all)
+    target_compile_options(${target} PRIVATE ${flags})
+    target_link_options(${target} PRIVATE ${flags})
+    target_include_directories(${target} PRIVATE .)
+    target_link_libraries(${target} PRIVATE cubby::cubby Catch2::Catch2WithMain)
+    add_test(NAME "core: ${kind} sanitizer" COMMAND ${target})
+    set_tests_properties("core: ${kind} sanitizer" PROPERTIES LABELS core)
+  endforeach()
+endif()

@@ -1,0 +1,132 @@
+#include <thrust/device_vector.h>
+#include <thrust/iterator/constant_iterator.h>
+#include <thrust/iterator/counting_iterator.h>
+
+#include "hash/helpers.cuh"
+
+using cubby::insert_outcome;
+using cubby::detail::insert_route;
+using test::looked_up;
+
+TEST_IN_BOTH_SPACES("an overfull async insertion keeps what fits and tells which keys did not") {
+  const test::context<TestType> on;
+  const int room = GENERATE(4, 50'000);
+  cubby::hash_map<int, int, TestType> map(room, on.stream);
+  const auto numbers = test::sequence<int>(std::size_t{5} * room);
+  const auto keys = on.put(numbers);
+  cubby::buffer<insert_outcome, TestType> outcomes(keys.size(), on.stream);
+  map.insert_async(keys, keys, outcomes, on.stream);
+
+  std::vector<int> expected = numbers;
+  const auto fates = on.get(outcomes);
+  for (int& value : expected) value = fates[value] == insert_outcome::inserted ? value : -1;
+  const auto rejected = static_cast<std::size_t>(std::count(fates.begin(), fates.end(), insert_outcome::no_room));
+  CHECK(test::same(looked_up(on, map, numbers, -1), expected));
+  CHECK((map.size(on.stream) >= map.capacity() && map.size(on.stream) + rejected == keys.size()));
+
+  CHECK(map.insert(keys, keys, on.stream) == rejected);
+  CHECK(map.take_rejected(on.stream) == rejected);
+  CHECK(map.take_rejected(on.stream) == 0);
+}
+
+TEST_IN_BOTH_SPACES("an overfull partitioned insertion counts what it left out") {
+  const test::context<TestType> on;
+  cubby::hash_map<int, int, TestType> map(100'000, on.stream);
+  test::force_route(map, insert_route::partitioned);
+  const auto numbers = test::sequence<int>(350'000);
+  const auto keys = on.put(numbers);
+  map.insert_async(keys, keys, on.stream);
+  const auto found = looked_up(on, map, numbers, -1);
+  const auto missing = static_cast<std::size_t>(std::count(found.begin(), found.end(), -1));
+  CHECK(map.take_rejected(on.stream) == missing);
+  CHECK(map.size(on.stream) == 350'000 - missing);
+}
+
+TEST_IN_BOTH_SPACES("inputs may be fancy iterators") {
+  const test::context<TestType> on;
+  cubby::hash_map<int, int, TestType> map(0, on.stream);
+  const cubby::iterator_range keys(thrust::counting_iterator<int>(5), 1000);
+  CHECK(map.insert(keys, cubby::iterator_range(thrust::constant_iterator<int>(3), 1000), on.stream) == 1000);
+  auto out = on.filled(3, 0);
+  map.lookup(cubby::iterator_range(thrust::counting_iterator<int>(4), thrust::counting_iterator<int>(7)), out, -1, on.stream);
+  CHECK(on.get(out) == std::vector{-1, 3, 3});
+}
+
+TEST_CASE("a device map takes Thrust vectors and their iterators") {
+  const test::gpu on;
+  thrust::device_vector<int> keys(std::vector{1, 2, 3});
+  cubby::gpu_hash_map<int, int> map(0);
+  map.insert(keys, cubby::iterator_range(keys.rbegin(), keys.rend()));
+  map.lookup(keys, keys, 0);
+  CHECK(on.get(keys) == std::vector{3, 2, 1});
+}
+
+TEST_CASE("a large insertion is partitioned within its scratch bound, or goes direct without scratch") {
+  const test::gpu on;
+  constexpr std::size_t count = 8'000'000;
+  const auto resource = test::watch<device_space>();
+  cubby::gpu_hash_map<int, int> map(count, resource, on.stream);
+  const bool has_scratch = GENERATE(true, false);
+  if (!has_scratch) resource->largest_allowed = 1 << 20;
+  const auto numbers = test::sequence<int>(count);
+  const auto keys = on.put(numbers);
+  CHECK(map.insert(keys, keys, on.stream) == count);
+  const std::size_t scratch = resource->peak_bytes - map.memory_bytes();
+  CHECK((scratch > 0) == has_scratch);
+  CHECK(static_cast<double>(scratch) <= 2.4 * 8 * count);
+  CHECK(test::same(looked_up(on, map, numbers, -1), numbers));
+}
+
+struct is_seven {
+  __device__ bool operator()(int key, int) const { return key == 7; }
+};
+struct double_value {
+  __device__ void operator()(int, int& value) const { value *= 2; }
+};
+
+TEST_CASE("async calls return while the stream is held up, and replay from a graph with new input") {
+  const test::gpu on;
+  cubby::gpu_hash_map<int, int> map(100, on.stream);
+  auto keys = on.put({1, 2, 2, 7});
+  const auto values = on.put({10, 20, 20, 70});
+  auto out = on.filled(4, 0);
+  auto found = on.filled<u8>(4);
+  auto all_keys = on.filled(1, 0);
+  auto all_values = on.filled(1, 0);
+  auto sizes = on.filled<std::size_t>(2);
+  const auto queue_all = [&] {
+    map.clear_async(on.stream);
+    map.insert_async(keys, values, on.stream);
+    map.insert_or_assign_async(keys, values, on.stream);
+    map.insert_or_apply_async(keys, values, cubby::sum{}, on.stream);
+    map.for_each_async(double_value{}, on.stream);
+    map.erase_async(keys.view().subspan(0, 1), on.stream);
+    map.erase_if_async(is_seven{}, on.stream);
+    map.compact_async(on.stream);
+    map.lookup_async(keys, out, -1, on.stream);
+    map.contains_async(keys, found, on.stream);
+    map.size_async(sizes.view().subspan(0, 1), on.stream);
+    map.retrieve_all_async(all_keys, all_values, sizes.view().subspan(1, 1), on.stream);
+  };
+  queue_all();
+  {
+    const test::gate gate(on.stream);
+    queue_all();
+    CHECK(gate.holding());
+  }
+  CHECK(on.get(out) == std::vector{-1, 120, 120, -1});
+  CHECK((on.get(all_keys)[0] == 2 && on.get(all_values)[0] == 120));
+
+  const test::graph graph(on.stream, [&] {
+    CHECK_THROWS_AS(map.insert(keys, values, on.stream), cubby::capture_error);
+    CHECK_THROWS_AS(map.size(on.stream), cubby::capture_error);
+    queue_all();
+  });
+  map.clear(on.stream);
+  cubby::copy(std::vector{3, 4, 5, 6}, keys, on.stream);
+  graph.replay();
+  CHECK(on.get(out) == std::vector{-1, 80, 80, 280});
+  CHECK(on.get(found) == std::vector<u8>{0, 1, 1, 1});
+  CHECK(on.get(sizes) == std::vector<std::size_t>{3, 3});
+  CHECK(map.insert(keys, values, on.stream) == 1);
+}

@@ -1,0 +1,1 @@
+#include "stage.cpp"  // NOLINT(bugprone-suspicious-include): the same body, through nvcc

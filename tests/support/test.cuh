@@ -1,0 +1,176 @@
+// Lets one test body run in both spaces.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include <catch2/catch_template_test_macros.hpp>
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_exception.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include <cubby/core.cuh>
+#include <cubby/core/detail/launch.cuh>
+
+#include "support/gpu.cuh"
+
+using cubby::device_space;
+using cubby::host_space;
+using cubby::detail::u16;
+using cubby::detail::u32;
+using cubby::detail::u64;
+using cubby::detail::u8;
+
+/// The body sees its space as `TestType`, and begins with `const test::context<TestType> on;`.
+#ifdef __CUDACC__
+#define TEST_IN_BOTH_SPACES(name) TEMPLATE_TEST_CASE(name, "", host_space, device_space)
+#else
+#define TEST_IN_BOTH_SPACES(name) TEMPLATE_TEST_CASE(name, "", host_space)
+#endif
+
+#define CHECK_ERROR(expression, type, text) \
+  CHECK_THROWS_MATCHES(expression, type,    \
+                       Catch::Matchers::MessageMatches(Catch::Matchers::ContainsSubstring(text)))
+
+namespace test {
+
+inline void skip_without_gpu() {
+  if (cubby::device_available()) return;
+  if (gpu_required()) FAIL("CUBBY_REQUIRE_GPU=1, but there is no usable GPU");
+  SKIP("no GPU");
+}
+
+/// A non-blocking stream, and short ways to move vectors in and out of `Space`.
+template <class Space>
+class context {
+ public:
+  context() {
+    if constexpr (cubby::detail::is_device<Space>) {
+      skip_without_gpu();
+      stream = cubby::detail::make_stream().release();
+    }
+  }
+  context(const context&) = delete;
+  context& operator=(const context&) = delete;
+  ~context() {
+    if constexpr (cubby::detail::is_device<Space>) cudaStreamDestroy(stream);
+  }
+
+  template <class T>
+  [[nodiscard]] cubby::buffer<T, Space> put(const std::vector<T>& items) const {
+    return cubby::copy_to<Space>(items, stream);
+  }
+
+  template <class T>
+  [[nodiscard]] cubby::buffer<T, Space> put(std::initializer_list<T> items) const {
+    return put(std::vector<T>(items));
+  }
+
+  template <class T>
+  [[nodiscard]] cubby::buffer<T, Space> filled(std::size_t count, const T& item = T{}) const {
+    return put(std::vector<T>(count, item));
+  }
+
+  template <class Range>
+  [[nodiscard]] auto get(const Range& range) const {
+    const auto copy = cubby::to_host(range, stream);
+    return std::vector<cubby::detail::value_of<const Range>>(copy.begin(), copy.end());
+  }
+
+  /// Stands for a user's kernel or loop.
+  template <class Function>
+  void for_each_index(std::size_t count, const Function& function) const {
+    const cubby::detail::call<Space> call("test", -1, stream, cubby::detail::capture::allowed);
+    cubby::detail::for_each_index(call, count, function);
+  }
+
+  void wait() const { cubby::detail::call<Space>("test", -1, stream).wait(); }
+
+  cudaStream_t stream{};
+};
+
+using gpu = context<device_space>;
+
+inline void skip_without_device_memory(std::size_t gigabytes) {
+  std::size_t free_bytes = 0;
+  std::size_t total = 0;
+  cubby::default_resource<device_space>()->release_unused();
+  cudaMemGetInfo(&free_bytes, &total);
+  if (free_bytes >> 30 < gigabytes) SKIP("needs " << gigabytes << " GiB of free GPU memory");
+}
+
+template <class T>
+std::vector<T> sequence(std::size_t count, T first = 0) {
+  std::vector<T> items(count);
+  std::iota(items.begin(), items.end(), first);
+  return items;
+}
+
+template <class T>
+std::vector<T> sorted(std::vector<T> items) {
+  std::sort(items.begin(), items.end());
+  return items;
+}
+
+/// Compares bit for bit, and keeps Catch2 from printing long vectors.
+template <class T>
+bool same(const std::vector<T>& a, const std::vector<T>& b) {
+  return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size() * sizeof(T)) == 0);
+}
+
+/// Counts what is allocated through it, and fails on request.
+template <class Space>
+class watched_resource final : public cubby::memory_resource<Space> {
+ public:
+  void* allocate(std::size_t bytes, cuda::stream_ref stream) override {
+    if (allocations++ == fail_at || bytes > largest_allowed) throw std::bad_alloc();
+    void* memory = upstream_->allocate(bytes, stream);
+    peak_bytes = std::max(peak_bytes.load(), live_bytes += bytes);
+    return memory;
+  }
+
+  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
+    live_bytes -= bytes;
+    upstream_->deallocate(memory, bytes, stream);
+  }
+
+  /// Fails each of `operation`'s allocations in turn, calling `unchanged` after each failure, until it
+  /// succeeds. Returns the number of failures.
+  template <class Operation, class Unchanged>
+  std::size_t fail_each_allocation(const Operation& operation, const Unchanged& unchanged) {
+    for (std::size_t failures = 0;; ++failures) {
+      const std::size_t before = live_bytes;
+      fail_at = allocations + failures;
+      try {
+        operation();
+        fail_at = never;
+        return failures;
+      } catch (const cubby::out_of_memory&) {
+        fail_at = never;
+        CHECK(live_bytes == before);
+        unchanged();
+      }
+    }
+  }
+
+  static constexpr std::size_t never = ~std::size_t{0};
+  std::atomic<std::size_t> allocations{0};
+  std::atomic<std::size_t> live_bytes{0};
+  std::atomic<std::size_t> peak_bytes{0};
+  std::size_t fail_at = never;
+  std::size_t largest_allowed = never;
+
+ private:
+  cubby::resource_ptr<Space> upstream_ = cubby::default_resource<Space>();
+};
+
+template <class Space>
+std::shared_ptr<watched_resource<Space>> watch() {
+  return std::make_shared<watched_resource<Space>>();
+}
+
+}  // namespace test
