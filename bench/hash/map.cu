@@ -26,7 +26,7 @@ template <class K, class Measure>
 results compete(std::size_t entries, double load, const Measure& measure) {
   std::vector<entrant<K>> entrants;
 #ifdef BENCH_HAS_CUCO
-  entrants = cuco_entrants<K>();
+  if (std::getenv("CUBBY_BENCH_NO_CUCO") == nullptr) entrants = cuco_entrants<K>();
 #endif
   entrants.push_back({"cubby", [](std::size_t n, double l) { return std::make_unique<cubby_map<K>>(n, l); }});
   results best;

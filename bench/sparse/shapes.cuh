@@ -85,21 +85,29 @@ struct stencil_rows {
   }
 };
 
-/// Graph500's generator: 2^`scale` vertices and 16 edges each, before duplicates merge.
+/// One end of each edge from Graph500's generator.
+struct rmat_vertex {
+  int scale;
+  u64 seed;
+  bool is_row;
+
+  __device__ int operator()(std::size_t edge) const {
+    int vertex = 0;
+    for (int bit = 0; bit < scale; ++bit) {
+      const double u = uniform(seed, edge * 32 + bit);
+      vertex = 2 * vertex + (is_row ? u > 0.76 : (u > 0.57 && u <= 0.76) || u > 0.95);
+    }
+    return vertex;
+  }
+};
+
+/// 2^`scale` vertices with 16 edges each, before duplicates merge.
 template <class T>
 matrix<T> rmat(int scale) {
   const std::size_t edges = std::size_t{16} << scale;
-  const auto ends = [=, seed = fresh_seed()](bool row) {
-    return generated<int>(edges, [=] __device__(std::size_t edge) {
-      int vertex = 0;
-      for (int bit = 0; bit < scale; ++bit) {
-        const double u = uniform(seed, edge * 32 + bit);
-        vertex = 2 * vertex + (row ? u > 0.76 : (u > 0.57 && u <= 0.76) || u > 0.95);
-      }
-      return vertex;
-    });
-  };
-  return matrix<T>::from_triplets(1 << scale, 1 << scale, ends(true), ends(false), random_values<T>(edges), stream());
+  const u64 seed = fresh_seed();
+  return matrix<T>::from_triplets(1 << scale, 1 << scale, generated<int>(edges, rmat_vertex{scale, seed, true}),
+                                  generated<int>(edges, rmat_vertex{scale, seed, false}), random_values<T>(edges), stream());
 }
 
 template <class T>

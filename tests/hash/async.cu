@@ -5,7 +5,7 @@
 #include "hash/helpers.cuh"
 
 using cubby::insert_outcome;
-using cubby::detail::insert_route;
+using cubby::detail::bulk_route;
 using test::looked_up;
 
 TEST_IN_BOTH_SPACES("an overfull async insertion keeps what fits and tells which keys did not") {
@@ -32,7 +32,7 @@ TEST_IN_BOTH_SPACES("an overfull async insertion keeps what fits and tells which
 TEST_IN_BOTH_SPACES("an overfull partitioned insertion counts what it left out") {
   const test::context<TestType> on;
   cubby::hash_map<int, int, TestType> map(100'000, on.stream);
-  test::force_route(map, insert_route::partitioned);
+  test::force_route(map, bulk_route::partitioned);
   const auto numbers = test::sequence<int>(350'000);
   const auto keys = on.put(numbers);
   map.insert_async(keys, keys, on.stream);
@@ -59,6 +59,28 @@ TEST_CASE("a device map takes Thrust vectors and their iterators") {
   map.insert(keys, cubby::iterator_range(keys.rbegin(), keys.rend()));
   map.lookup(keys, keys, 0);
   CHECK(on.get(keys) == std::vector{3, 2, 1});
+}
+
+TEST_IN_BOTH_SPACES("a lookup by section gives every form of answer, in place too") {
+  const test::context<TestType> on;
+  cubby::hash_map<int, int, TestType> map(0, on.stream);
+  test::force_route(map, bulk_route::partitioned);
+  map.insert(on.put(test::sequence<int>(50'000, -3)), on.put(test::sequence<int>(50'000, 1)), on.stream);
+  const int distinct = GENERATE(100, 100'003);  // The first is skewed enough to go direct after all.
+  std::vector<int> queries(100'003);
+  std::vector<int> expected(queries.size());
+  std::vector<u8> hits(queries.size());
+  for (std::size_t i = 0; i < queries.size(); ++i) {
+    queries[i] = static_cast<int>(i * 7919 % distinct) - 10;
+    hits[i] = queries[i] >= -3 && queries[i] < 49'997 ? 1 : 0;
+    expected[i] = hits[i] != 0 ? queries[i] + 4 : queries[i];
+  }
+  auto keys = on.put(queries);
+  auto found = on.template filled<u8>(queries.size(), 9);
+  map.contains(keys, found, on.stream);
+  CHECK(test::same(on.get(found), hits));
+  map.lookup(keys, keys, found, on.stream);
+  CHECK(test::same(on.get(keys), expected));
 }
 
 TEST_CASE("a large insertion is partitioned within its scratch bound, or goes direct without scratch") {

@@ -38,7 +38,7 @@ auto looked_up(const context<Space>& on, const Map& map, const std::vector<typen
 
 /// Small tables would never be partitioned otherwise.
 template <class Map>
-void force_route(Map& map, cubby::detail::insert_route route) {
+void force_route(Map& map, cubby::detail::bulk_route route) {
   cubby::detail::access::memory(map).route = route;
 }
 

@@ -39,7 +39,7 @@ struct poor_hash {
 
 template <class K, class V, class Space, class Hash = cubby::hash<K>>
 class random_operations {
-  using route = cubby::detail::insert_route;
+  using route = cubby::detail::bulk_route;
 
  public:
   random_operations(const context<Space>& on, u32 seed, u32 universe)

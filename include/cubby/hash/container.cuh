@@ -4,6 +4,7 @@
 #include <optional>
 
 #include <cubby/core/copy.cuh>
+#include <cubby/hash/detail/bulk_lookup.cuh>
 #include <cubby/hash/detail/bulk_visit.cuh>
 #include <cubby/hash/detail/compaction.cuh>
 #include <cubby/hash/detail/table_owner.cuh>
@@ -253,6 +254,12 @@ class hash_container {
     }
   }
 
+  template <class Keys>
+  static auto key_batch(const call<Space>& call, const Keys& keys) {
+    return make_batch<K, no_value>(input_of<K>(call, "keys", keys, std::size(keys)),
+                                   repeated<no_value>{}, std::size(keys));
+  }
+
   template <class Found>
   static u8* flags_of(const call<Space>& call, Found& found, std::size_t count) {
     static_assert(is_flag_range<Found>, "cubby: flags must be a range of bool or of bytes");
@@ -262,12 +269,11 @@ class hash_container {
   template <class Keys>
   void queue_lookup(const call<Space>& call, const Keys& keys, V* values, u8* found,
                     const V* missing) const {
-    const auto first = input_of<K>(call, "keys", keys, std::size(keys));
-    uninitialized<V> fill{};
-    if (missing != nullptr) std::memcpy(fill.bytes, missing, sizeof(V));
-    for_each_index(call, std::size(keys),
-                   lookup_one<table_type, remove_cvref_t<decltype(first)>>{
-                       table(), first, values, found, missing != nullptr, fill});
+    auto queries = key_batch(call, keys);
+    lookup_output<V> out{values, found, missing != nullptr, {}};
+    if (missing != nullptr) std::memcpy(out.missing.bytes, missing, sizeof(V));
+    lookup_batch(call, lookup_one<table_type, decltype(queries)>{table(), queries, out}, resource(),
+                 memory_.route);
   }
 
   void queue_retrieval(const call<Space>& call, K* keys, V* values, std::size_t room,

@@ -23,7 +23,7 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   template <class Keys>
   std::size_t insert(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
     const auto call = this->begin("cubby::insert", stream);
-    return this->insert_now(call, batch_of(call, keys), detail::keep_existing{});
+    return this->insert_now(call, this->key_batch(call, keys), detail::keep_existing{});
   }
 
   /// Keeps what fits, and counts the rest for `take_rejected`.
@@ -31,7 +31,7 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   void insert_async(Keys&& keys, cuda::stream_ref stream = cudaStream_t{}) {
     detail::refuse_dangling<Keys>();
     const auto call = this->begin_change("cubby::insert_async", stream);
-    this->queue_insert(call, batch_of(call, keys), detail::keep_existing{}, nullptr);
+    this->queue_insert(call, this->key_batch(call, keys), detail::keep_existing{}, nullptr);
   }
 
   /// Also writes each key's `insert_outcome`.
@@ -39,7 +39,7 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   void insert_async(Keys&& keys, Outcomes&& outcomes, cuda::stream_ref stream = cudaStream_t{}) {
     detail::refuse_dangling<Keys>();
     const auto call = this->begin_change("cubby::insert_async", stream);
-    this->queue_insert(call, batch_of(call, keys), detail::keep_existing{},
+    this->queue_insert(call, this->key_batch(call, keys), detail::keep_existing{},
                        detail::output_of<insert_outcome>(call, "outcomes", outcomes, std::size(keys)));
   }
 
@@ -65,13 +65,6 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   friend struct detail::access;
 
   explicit hash_set(typename base::owner_type&& copy) : base(std::move(copy)) {}
-
-  template <class Keys>
-  static auto batch_of(const detail::call<Space>& call, const Keys& keys) {
-    using namespace detail;
-    return make_batch<K, no_value>(input_of<K>(call, "keys", keys, std::size(keys)),
-                                   repeated<no_value>{}, std::size(keys));
-  }
 };
 
 template <class K, class Hash = hash<K>, class Equal = equal_to<K>>

@@ -5,63 +5,58 @@
 namespace cubby {
 namespace detail {
 
-/// A row number and a value as plain words, so that types of one size share the sort's kernels.
-template <std::size_t Words>
-struct alignas(Words % 4 == 0 ? 16 : Words % 2 == 0 ? 8 : 4) sort_payload {
-  u32 word[Words];
-};
-
-template <class T, class Index>
-struct row_and_value {
-  sort_payload<1> row[sizeof(Index) / 4];
-  sort_payload<1> value[ceil_div(sizeof(T), 4)];
-
-  using payload = std::conditional_t<sizeof(Index) + sizeof(T) <= 8, u64,
-                                     sort_payload<sizeof(Index) / 4 + ceil_div(sizeof(T), 4)>>;
-
-  static CUBBY_HD payload pack(Index row, T value) {
-    row_and_value both{};
-    memcpy(both.row, &row, sizeof row);
-    memcpy(both.value, &value, sizeof value);
-    return copy_bits<payload>(both);
-  }
-
-  static CUBBY_HD T value_in(payload packed) {
-    uninitialized<T> value;
-    memcpy(value.bytes, copy_bits<row_and_value>(packed).value, sizeof(T));
-    return value.get();
-  }
-};
-
+/// What travels through the sort with each column: 64 bits, whatever the types are. A wider payload
+/// would slow every pass down by more than the final gather that it saves.
 template <class T, class Index, class Offset>
-struct pack_entries {
-  using entry = row_and_value<T, Index>;
+struct transposition {
+  using Key = uint_of<sizeof(Index)>;
+
   pattern<Index, Offset> matrix;
   const T* values;
-  uint_of<sizeof(Index)> last_column;
-  uint_of<sizeof(Index)>* keys;
-  typename entry::payload* payloads;
+  bool has_row;  // Whether the row and the entry's number fit side by side.
+
+  [[nodiscard]] CUBBY_HD u64 pack(i64 row, i64 entry) const {
+    if (!has_row) return static_cast<u64>(entry);
+    return static_cast<u64>(row) << 32 | (sizeof(T) <= 4 ? copy_bits<u32>(values[entry]) : static_cast<u64>(entry));
+  }
+
+  [[nodiscard]] CUBBY_HD i64 row_in(u64 payload) const {
+    return has_row ? static_cast<i64>(payload >> 32) : matrix.row_of(static_cast<i64>(payload), 0, matrix.rows - 1);
+  }
+
+  [[nodiscard]] CUBBY_HD T value_in(u64 payload) const {
+    if (!has_row) return values[payload];
+    return sizeof(T) <= 4 ? copy_bits<T>(payload) : values[static_cast<u32>(payload)];
+  }
+};
+
+template <class Transposition>
+struct pack_entries {
+  Transposition source;
+  typename Transposition::Key last_column;
+  typename Transposition::Key* keys;
+  u64* payloads;
 
   CUBBY_HD void operator()(i64 row, i64 i) const {
-    keys[i] = lesser(matrix.column(i), last_column);  // A stray column must not write out of bounds.
-    payloads[i] = entry::pack(static_cast<Index>(row), values[i]);
+    keys[i] = lesser(source.matrix.column(i), last_column);  // A stray one must not lead out of bounds.
+    payloads[i] = source.pack(row, i);
   }
 };
 
 template <class T, class Index, class Offset>
 struct unpack_entries {
-  using entry = row_and_value<T, Index>;
+  transposition<T, Index, Offset> source;
   mark_row_starts<Offset, uint_of<sizeof(Index)>> mark_start;
-  const typename entry::payload* payloads;
+  const u64* payloads;
   bool conjugated;
   Index* columns;
   T* values;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    const auto packed = payloads[i];
-    const T value = entry::value_in(packed);
+    const u64 payload = payloads[i];
+    const T value = source.value_in(payload);
     mark_start(i);
-    columns[i] = copy_bits<Index>(packed);
+    columns[i] = static_cast<Index>(source.row_in(payload));
     values[i] = conjugated ? conjugate(value) : value;
   }
 };
@@ -75,17 +70,18 @@ csr_matrix<T, Index, Space, Offset> queue_transpose(const call<Space>& call,
   const std::size_t nnz = in.nnz();
   const auto last_column = static_cast<Key>(greater(in.cols(), 1) - 1);
   auto keys = allocate<Key>(call, nnz, resource);
-  auto payloads = allocate<typename row_and_value<T, Index>::payload>(call, nnz, resource);
-  for_each_entry(call, pattern_of(in),
-                 pack_entries<T, Index, Offset>{pattern_of(in), in.values().data(), last_column,
-                                                keys.data(), payloads.data()});
+  auto payloads = allocate<u64>(call, nnz, resource);
+  const transposition<T, Index, Offset> source{pattern_of(in), in.values().data(),
+                                               fits<u32>(in.rows()) && (sizeof(T) <= 4 || fits<u32>(nnz))};
+  for_each_entry(call, source.matrix,
+                 pack_entries<transposition<T, Index, Offset>>{source, last_column, keys.data(), payloads.data()});
   sort_pairs(call, keys, payloads, bit_width(last_column));
 
   auto out = allocate_arrays<csr_arrays<T, Index, Space, Offset>>(call, in.cols(), nnz, resource);
   Offset* offsets = out.row_offsets.data();
   call.fill_bytes(offsets, 0xff, (in.cols() + 1) * sizeof(Offset));
   for_each_index(call, nnz,
-                 unpack_entries<T, Index, Offset>{{offsets, keys.data()}, payloads.data(), conjugated,
+                 unpack_entries<T, Index, Offset>{source, {offsets, keys.data()}, payloads.data(), conjugated,
                                                   out.column_indices.data(), out.values.data()});
   for_each_index(call, in.cols() + 1, fill_empty_rows<Offset, Key>{offsets, keys.data(), nnz});
   return adopt(std::move(out), in.cols(), in.rows());

@@ -73,7 +73,14 @@ CUBBY_HD void atomic_max(Word* word, non_deduced<Word> value) {
 /// Orders this thread's accesses on the device. The host's loads and stores above already do.
 CUBBY_HD inline void device_fence() {
 #ifdef __CUDA_ARCH__
-  __threadfence();
+  asm volatile("fence.acq_rel.gpu;" : : : "memory");  // Cheaper than __threadfence.
+#endif
+}
+
+/// The same within a block.
+CUBBY_HD inline void block_fence() {
+#ifdef __CUDA_ARCH__
+  asm volatile("fence.acq_rel.cta;" : : : "memory");
 #endif
 }
 

@@ -1,6 +1,8 @@
 // The checks and bookkeeping that surround every public call.
 #pragma once
 
+#include <unistd.h>
+
 #if !defined(CUBBY_DISABLE_NVTX) && __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
 #define CUBBY_DETAIL_NVTX
@@ -111,6 +113,8 @@ class call<device_space> : public named_call {
     if (data == nullptr) fail(what, " is null");
     const cudaPointerAttributes memory = attributes_of(data);
     if (memory.type == cudaMemoryTypeUnregistered) {
+      // Memory that the graph being captured will allocate is not known to the driver yet.
+      if (capturing_ && !host_can_read(data)) return;
       fail(what, " is in pageable host memory; a device call takes device or pinned memory");
     }
     if (memory.devicePointer == nullptr) {
@@ -148,6 +152,16 @@ class call<device_space> : public named_call {
     cudaPointerAttributes attributes{};
     check(cudaPointerGetAttributes(&attributes, data), "cudaPointerGetAttributes");
     return attributes;
+  }
+
+  /// Asks the kernel to read a byte, which fails cleanly where a load would fault.
+  static bool host_can_read(const void* data) {
+    int ends[2];
+    if (pipe(ends) != 0) return true;
+    const bool readable = write(ends[1], data, 1) == 1;
+    close(ends[0]);
+    close(ends[1]);
+    return readable;
   }
 
   void check_stream_device() const {

@@ -100,6 +100,17 @@ CUBBY_HD inline int popcount(u32 x) {
 /// Maps a uniform 32-bit `x` onto [0, n).
 CUBBY_HD constexpr u32 scale_to(u32 x, u32 n) { return static_cast<u32>((u64{x} * n) >> 32); }
 
+/// A pointer to global memory, hidden from the optimiser. nvcc otherwise redoes the 64-bit arithmetic
+/// behind it for every access.
+template <class T>
+CUBBY_HD T* opaque(T* pointer) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+#endif
+  return pointer;
+}
+
 /// Room for a `T` that need not be default constructible.
 template <class T>
 struct uninitialized {
@@ -119,8 +130,18 @@ CUBBY_HD To copy_bits(From from) {
 }
 
 /// The first index in [first, last) at which `holds` is false, given that it is true before that.
-template <class I, class Predicate>
+/// More `Ways` trade loads for fewer round trips to memory.
+template <int Ways = 2, class I, class Predicate>
 CUBBY_HD I partition_point(I first, non_deduced<I> last, Predicate holds) {
+  if constexpr (Ways > 2) {
+    for (I step = (last - first) / Ways; step > 0; step = (last - first) / Ways) {
+      I passed = 0;
+      CUBBY_UNROLL
+      for (int i = 1; i < Ways; ++i) passed += holds(first + i * step - 1) ? 1 : 0;
+      first += passed * step;
+      if (passed != Ways - 1) last = first + step - 1;
+    }
+  }
   while (first < last) {
     const I middle = first + ((last - first) >> 1);
     if (holds(middle)) {

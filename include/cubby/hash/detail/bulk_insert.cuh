@@ -9,11 +9,9 @@
 #include <cubby/core/buffer.cuh>
 #include <cubby/hash/detail/direct_insert.cuh>
 #include <cubby/hash/detail/region_build.cuh>
+#include <cubby/hash/detail/route.cuh>
 
 namespace cubby::detail {
-
-/// Tests and benchmarks can force a route.
-enum class insert_route : u8 { automatic, direct, partitioned };
 
 #ifdef __CUDACC__
 
@@ -95,49 +93,45 @@ void insert_partitioned(const call<device_space>& call, const Table& table, cons
   using cell = typename Table::cell;
   constexpr std::size_t tile_bytes = partition_tile<cell> * sizeof(cell);
   const u32 tiles_per_bin = ceil_div(work.coarse.capacity, partition_tile<cell>);
+  const std::size_t coarse_tiles = ceil_div(batch.size(), partition_tile<cell>);
+  const std::size_t fine_tiles = std::size_t{work.coarse_bins} * tiles_per_bin;
 
+  launch(call, survey_kernel<Table, Batch>, {1, sample_threads}, table, batch, work);
   launch(call, coarse_partition_kernel<Table, Batch>,
-         {blocks_for(batch.size(), partition_tile<cell>), partition_threads, tile_bytes}, table, batch,
-         work);
-  launch(call, fine_partition_kernel<Table>,
-         {std::size_t{work.coarse_bins} * tiles_per_bin, partition_threads, tile_bytes}, table, work,
-         tiles_per_bin);
+         {gated_blocks(call, coarse_tiles), partition_threads, tile_bytes}, table, batch, work);
+  launch(call, fine_partition_kernel<Table>, {gated_blocks(call, fine_tiles), partition_threads, tile_bytes},
+         table, work, tiles_per_bin);
   launch(call, build_regions_kernel<Table, Op>,
-         {table.shape.regions(), build_threads, sizeof(region_storage<cell>)}, table, work, op);
+         {gated_blocks(call, table.shape.regions()), build_threads, sizeof(region_storage<cell>)}, table, work, op);
   // Usually there is next to nothing left, so the grid is small and strides if there is more.
   insert_direct(call, table, leftovers<Table, Batch>{batch, work},
-                lesser(batch.size(), std::size_t{1} << (updates<Op> ? 23 : 20)), op);
+                lesser(batch.size(), std::size_t{1} << 23), op);
 }
 
 /// Whether streaming the whole table beats a random access for each key.
 template <class Table>
 bool partitioning_pays(const Table& table, std::size_t count) {
-  constexpr u64 cached_bytes = 32 << 20;  // Direct insertion is fast in a table that L2 holds.
   const u64 bytes = u64{table.shape.groups} * group_bytes;
-  return bytes > cached_bytes && count > bytes / 80;
+  return bytes > cached_table_bytes && count > bytes / 80;
 }
 
 /// Returns false, having done nothing, if partitioning does not pay or there is no scratch for it.
 template <class Table, class Batch, class Op>
 bool try_partitioned(const call<device_space>& call, const Table& table, const Batch& batch,
                             const Op& op, const resource_ptr<device_space>& resource,
-                            insert_route route) {
+                            bulk_route route) {
   using cell = typename Table::cell;
   const std::size_t count = batch.size();
   const std::size_t pieces = ceil_div(count, lesser(table.slot_count(), 1U << 30));
   const std::size_t piece = ceil_div(count, pieces);
   if (call.capturing() || table.shape.regions() > max_fan_out * max_fan_out ||
-      (route == insert_route::automatic && !partitioning_pays(table, piece))) {
+      (route == bulk_route::automatic && !partitioning_pays(table, piece))) {
     return false;
   }
 
   const partition_plan<cell> plan(table.shape, piece);
-  buffer<std::byte> scratch;
-  try {
-    scratch = allocate<std::byte>(call, plan.bytes(), resource);
-  } catch (const out_of_memory&) {
-    return false;
-  }
+  auto scratch = optional_scratch(call, plan.bytes(), resource);
+  if (scratch.empty()) return false;
   for (std::size_t first = 0; first < count; first += piece) {
     call.fill_bytes(scratch.data(), 0, plan.counter_bytes());
     insert_partitioned(call, table, batch_slice<Batch>{batch, first, lesser(piece, count - first)}, op,
@@ -155,10 +149,10 @@ bool try_partitioned(const Args&...);  // Never linked: insert_direct refuses to
 template <class Space, class Table, class Batch, class Op>
 void insert_batch(const call<Space>& call, const Table& table, const Batch& batch, const Op& op,
                   [[maybe_unused]] const resource_ptr<Space>& resource,
-                  [[maybe_unused]] insert_route route) {
+                  [[maybe_unused]] bulk_route route) {
   if (batch.size() == 0) return;
   if constexpr (is_device<Space> && Table::slots_type::packed) {
-    if (route != insert_route::direct && try_partitioned(call, table, batch, op, resource, route)) {
+    if (route != bulk_route::direct && try_partitioned(call, table, batch, op, resource, route)) {
       return;
     }
   }

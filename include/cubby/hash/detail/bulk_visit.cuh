@@ -1,29 +1,9 @@
-// The bulk operations other than insertion: one small function object each.
+// The bulk operations other than insertion and lookup: one small function object each.
 #pragma once
 
 #include <cubby/hash/detail/batches.cuh>
 
 namespace cubby::detail {
-
-/// Any of `values`, `found` and `missing` may be left out.
-template <class Table, class Keys>
-struct lookup_one {
-  using V = typename Table::mapped_type;
-
-  Table table;
-  Keys keys;
-  V* values;
-  u8* found;
-  bool fills_misses;
-  uninitialized<V> missing;
-
-  CUBBY_HD void operator()(std::size_t i) const {
-    const auto where = table.template find<traffic::none>(read_as<typename Table::key_type>(keys, i));
-    if (found != nullptr) found[i] = where.found() ? 1 : 0;
-    if (values == nullptr || !(where.found() || fills_misses)) return;
-    values[i] = where.found() ? table.value_at(where) : missing.get();
-  }
-};
 
 template <class Table, class Keys>
 struct erase_one {

@@ -91,16 +91,24 @@ CUBBY_HD bucket<Cell> load_bucket(const Cell* first) {
   return loaded;
 }
 
+template <class Word>
+struct claim_result {
+  bool won;
+  Word rival;  // The tag that was there instead.
+};
+
 /// Replaces the free cell `seen` by `entry`, key and value in one visible step.
 template <class Cell>
-CUBBY_HD bool claim_cell(Cell* cell, const Cell& seen, const Cell& entry) {
+CUBBY_HD claim_result<typename Cell::word> claim_cell(Cell* cell, const Cell& seen, const Cell& entry) {
   if constexpr (sizeof(Cell) <= 8) {
     using bits = uint_of<sizeof(Cell)>;
     const auto expected = copy_bits<bits>(seen);
-    return atomic_cas(reinterpret_cast<bits*>(cell), expected, copy_bits<bits>(entry)) == expected;
+    const bits found = atomic_cas(reinterpret_cast<bits*>(cell), expected, copy_bits<bits>(entry));
+    return {found == expected, copy_bits<Cell>(found).tag};
   } else {
     // Two steps rather than sm_90's 16-byte compare-and-swap: one protocol for every architecture.
-    if (atomic_cas(&cell->tag, seen.tag, busy_tag<u64>) != seen.tag) return false;
+    const u64 found = atomic_cas(&cell->tag, seen.tag, busy_tag<u64>);
+    if (found != seen.tag) return {false, found};
 #ifdef __CUDA_ARCH__
     asm volatile("{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.gpu.b128 [%0], both; }"
                  :
@@ -110,7 +118,7 @@ CUBBY_HD bool claim_cell(Cell* cell, const Cell& seen, const Cell& entry) {
     atomic_store(&cell->value, entry.value);
     atomic_store(&cell->tag, entry.tag);
 #endif
-    return true;
+    return {true, found};
   }
 }
 

@@ -36,11 +36,11 @@ struct move_homeward {
     const auto tag = table.slots.tag_of(key, walk, table.shape);
     while (table.first_slot(walk) != slot - slot % Table::bucket_slots) {
       const u64 first = table.first_slot(walk);
-      const auto vacancy = table.first_vacancy(load_bucket<true>(table.slots.cells + first), first);
-      if (!vacancy.found()) {
+      const auto vacancy = table.first_vacancy(load_bucket<true>(table.slots.cells + first));
+      if (vacancy.index < 0) {
         if (!walk.next_half() && !walk.next_group(table.shape)) return;
       } else if (is_free(vacancy.seen.tag) &&
-                 table.slots.claim(vacancy.slot, vacancy.seen, tag, key, table.value_at(where))) {
+                 table.slots.claim(first + vacancy.index, vacancy.seen, tag, key, table.value_at(where)).won) {
         atomic_store(&table.slots.cells[slot].tag, erased_tag<typename Table::word>);
         return;
       }
@@ -55,7 +55,7 @@ struct forget_passages {
     if (slot % (4 * Table::group_slots) == 0) table.marks[slot / (4 * Table::group_slots)] = 0;
     if (slot % Table::bucket_slots != 0) return;
     for (u32 i = Table::bucket_slots; i-- > 0 && is_free(table.slots.cells[slot + i].tag);) {
-      table.slots.cells[slot + i].tag = empty_tag<typename Table::word>;
+      table.slots.cells[slot + i] = empty_cell<typename Table::cell>();
     }
   }
 };

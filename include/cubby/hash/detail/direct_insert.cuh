@@ -48,13 +48,13 @@ class update_cache {
       u64 owner = atomic_load(&owner_[line]);
       if (owner == unowned && (owner = atomic_cas(&owner_[line], unowned, filling)) == unowned) {
         values_[line].set(value);
-        __threadfence_block();
+        block_fence();
         atomic_store(&owner_[line], slot);
         return true;
       }
       while (owner == filling) owner = atomic_load(&owner_[line]);
       if (owner != slot) continue;
-      __threadfence_block();
+      block_fence();
       values_[line].template combine<device_space>(value, op);
       return true;
     }

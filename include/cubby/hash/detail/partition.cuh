@@ -8,7 +8,7 @@
 
 #include <cub/block/block_scan.cuh>
 
-#include <cubby/hash/detail/batches.cuh>
+#include <cubby/hash/detail/skew.cuh>
 
 namespace cubby::detail {
 
@@ -141,14 +141,21 @@ __device__ void deal_tile(const Cell (&cells)[partition_items<Cell>], const BinO
   }
 }
 
+/// Abandons a partition before it starts if a sample says that it would be.
+template <class Table, class Batch>
+__global__ void __launch_bounds__(sample_threads)
+    survey_kernel(Table table, Batch batch, partition<typename Table::cell> work) {
+  if (threadIdx.x == 0) work.status->table_is_fresh = table.counters->total().inserted == 0;
+  if (looks_skewed(batch) && threadIdx.x == 0) work.status->spilled = work.spill_capacity + 1;
+}
+
 template <class Table, class Batch>
 __global__ void __launch_bounds__(partition_threads, partition_blocks_per_sm)
     coarse_partition_kernel(Table table, Batch batch, partition<typename Table::cell> work) {
   using cell = typename Table::cell;
-  if (grid_rank() == 0) work.status->table_is_fresh = table.counters->total().inserted == 0;
+  for (std::size_t tile = blockIdx.x; tile * partition_tile<cell> < batch.size(); tile += gridDim.x) {
   if (__syncthreads_or(threadIdx.x == 0 && work.abandoned()) != 0) return;
-
-  const std::size_t first = std::size_t{blockIdx.x} * partition_tile<cell> + threadIdx.x;
+  const std::size_t first = tile * partition_tile<cell> + threadIdx.x;
   cell cells[partition_items<cell>];
   u32 present = 0;
   CUBBY_UNROLL
@@ -168,16 +175,19 @@ __global__ void __launch_bounds__(partition_threads, partition_blocks_per_sm)
   const auto bin_of = [&](const cell& entry) { return home_of(table, entry).group() >> shift; };
   deal_tile(cells, bin_of, work.coarse_bins, work.coarse, work);
 }
+}
 
 /// Each block deals one tile of a coarse bin out to that bin's regions.
 template <class Table>
 __global__ void __launch_bounds__(partition_threads, partition_blocks_per_sm)
     fine_partition_kernel(Table table, partition<typename Table::cell> work, u32 tiles_per_bin) {
   using cell = typename Table::cell;
-  const u32 coarse_bin = blockIdx.x / tiles_per_bin;
-  const u32 first = blockIdx.x % tiles_per_bin * partition_tile<cell>;
+  for (u32 tile = blockIdx.x; tile < work.coarse_bins * tiles_per_bin; tile += gridDim.x) {
+  const u32 coarse_bin = tile / tiles_per_bin;
+  const u32 first = tile % tiles_per_bin * partition_tile<cell>;
   const u32 count = work.coarse.size(coarse_bin);
-  if (__syncthreads_or(first >= count || (threadIdx.x == 0 && work.abandoned())) != 0) return;
+  if (__syncthreads_or(threadIdx.x == 0 && work.abandoned()) != 0) return;
+  if (first >= count) continue;
 
   cell cells[partition_items<cell>];
   CUBBY_UNROLL
@@ -190,6 +200,7 @@ __global__ void __launch_bounds__(partition_threads, partition_blocks_per_sm)
     return (home_of(table, entry).group() >> region_shift) & (fan_out - 1);
   };
   deal_tile(cells, bin_of, fan_out, work.fine.from(coarse_bin * fan_out), work);
+}
 }
 
 }  // namespace cubby::detail

@@ -39,18 +39,18 @@ class region_builder {
   static constexpr u32 bucket_slots = Table::bucket_slots;
 
  public:
-  __device__ region_builder(const Table& table, const Op& op, storage& shared)
+  __device__ region_builder(const Table& table, const Op& op, storage& shared, u32 region)
       : table_(table),
         op_(op),
         shared_(shared),
-        first_group_(blockIdx.x * region_groups),
+        first_group_(region * region_groups),
         groups_(lesser(table.shape.groups - first_group_, region_groups)) {}
 
   __device__ void run(const partition<cell>& work) {
-    const cell* items = work.fine.bin(blockIdx.x);
-    const u32 count = work.fine.size(blockIdx.x);
+    const cell* items = work.fine.bin(first_group_ / region_groups);
+    const u32 count = work.fine.size(first_group_ / region_groups);
     const bool fresh = work.status->table_is_fresh != 0;
-    if (work.status->spilled > work.spill_capacity || count == 0) return;
+    if (count == 0) return;
 
     prefetch(items, count);
     fresh ? start_empty() : load_region();
@@ -213,7 +213,11 @@ __global__ void __launch_bounds__(build_threads, build_blocks_per_sm)
     build_regions_kernel(Table table, partition<typename Table::cell> work, Op op) {
   extern __shared__ uint4 dynamic_shared[];
   auto& shared = *reinterpret_cast<region_storage<typename Table::cell>*>(dynamic_shared);
-  region_builder<Table, Op>(table, op, shared).run(work);
+  if (work.status->spilled > work.spill_capacity) return;
+  for (u32 region = blockIdx.x; region < table.shape.regions(); region += gridDim.x) {
+    region_builder<Table, Op>(table, op, shared, region).run(work);
+    __syncthreads();
+  }
 }
 
 }  // namespace cubby::detail

@@ -55,7 +55,7 @@ struct packed_slots {
     return value_in(seen);
   }
 
-  [[nodiscard]] CUBBY_HD bool claim(u64 slot, const cell& seen, word tag, const K&,
+  [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag, const K&,
                                     const V& value) const {
     return claim_cell(cells + slot, seen, make_cell(tag, value));
   }
@@ -113,14 +113,15 @@ struct wide_slots {
     }
   }
 
-  [[nodiscard]] CUBBY_HD bool claim(u64 slot, const cell& seen, word tag, const K& key,
+  [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag, const K& key,
                                     [[maybe_unused]] const V& value) const {
-    if (!claim_cell(cells + slot, seen, cell{busy_tag<word>})) return false;
+    const auto result = claim_cell(cells + slot, seen, cell{busy_tag<word>});
+    if (!result.won) return result;
     entries[slot].key = copy_bits<uninitialized<K>>(key);
     if constexpr (has_values) entries[slot].value.set(value);
     device_fence();
     atomic_store(&cells[slot].tag, tag);
-    return true;
+    return result;
   }
 
   template <class Space, class Op>

@@ -51,6 +51,11 @@ struct table {
     [[nodiscard]] CUBBY_HD bool found() const { return slot < out_of_reach; }
   };
 
+  struct in_bucket {
+    int index;  // Negative for none.
+    cell seen;
+  };
+
   struct insertion {
     u64 slot;
     insert_outcome outcome;
@@ -96,50 +101,31 @@ struct table {
     for (;;) {
       const u64 first = first_slot<Reach>(walk);
       const auto seen = load_bucket<Traffic == traffic::any>(slots.cells + first);
-      const position match = search<Traffic>(seen, first, tag, key);
-      if (match.found() || ends_empty(seen)) return match;
+      const in_bucket match = search<Traffic>(seen, first, tag, key);
+      if (match.index >= 0) return {first + match.index, match.seen};
+      if (ends_empty(seen)) break;
       if (walk.next_half()) continue;
-      if (!is_marked<Traffic, Reach>(walk) || !walk.next_group(shape)) return match;
+      if (!is_marked<Traffic, Reach>(walk) || !walk.next_group(shape)) break;
       if (walk.steps() < local_steps) continue;
       if (Reach == reach::region) return {out_of_reach, {}};
-      if (walk.steps() > atomic_load(&counters->longest_walk)) return match;
+      if (walk.steps() > atomic_load(&counters->longest_walk)) break;
     }
+    return {absent, {}};
   }
 
-  /// Adds the entry unless its key is there. Threads with equal keys race for the same first free
-  /// slot, and the losers find the winner's key in it; that is why erasing must not run meanwhile.
+  /// Adds the entry unless its key is there.
   template <traffic Traffic, reach Reach = reach::whole>
   CUBBY_HD insertion insert(const K& key, const V& value) const {
-    probe walk = home(key);
-    const word tag = slots.tag_of(key, walk, shape);
-    bool known_absent = false;
-    bool contended = false;
-    for (;;) {
-      const u64 first = first_slot<Reach>(walk);
-      const auto seen = Traffic == traffic::any || contended
-                            ? load_bucket<true>(slots.cells + first)
-                            : load_bucket<false>(slots.cells + first);
-      const position match = search<Traffic>(seen, first, tag, key);
-      if (match.found()) return {match.slot, insert_outcome::existed};
-
-      const position vacancy = first_vacancy(seen, first);
-      contended = vacancy.found();
-      if (!contended) {
-        if (!walk.next_half() && !leave_group<Reach>(walk)) return reject<Reach>();
-        continue;
-      }
-      if (vacancy.seen.tag == busy_tag<word>) continue;  // It may be about to hold this key.
-
-      if (!ends_empty(seen) && !known_absent) {
-        const position further = find<traffic::any, Reach>(key);
-        if (further.found()) return {further.slot, insert_outcome::existed};
-        if (further.slot == out_of_reach) return reject<Reach>();
-        known_absent = true;
-      }
-      if (slots.claim(vacancy.slot, vacancy.seen, tag, key, value)) {
-        if (Reach == reach::whole) count_one(counters->mine().inserted);
-        return {vacancy.slot, insert_outcome::inserted};
-      }
+    // A warp counts its new entries before any of its threads starts a long walk, because a long walk
+    // relies on the count to know when the table is full.
+    for (bool goes_far = false;; goes_far = true) {
+      const insertion result = walk_and_insert<Traffic, Reach>(key, value, goes_far);
+      if (Reach == reach::region) return result;
+      if (result.outcome == insert_outcome::inserted) count_one(counters->mine().inserted);
+      if (result.outcome != insert_outcome::no_room) return result;
+      if (!goes_far) continue;
+      count_one(counters->mine().rejected);
+      return result;
     }
   }
 
@@ -182,12 +168,12 @@ struct table {
     return true;
   }
 
-  /// The first slot that holds no entry; `found` if there is one.
-  static CUBBY_HD position first_vacancy(const bucket<cell>& seen, u64 first) {
-    position vacancy{absent, {}};
+  /// The first slot that holds no entry.
+  static CUBBY_HD in_bucket first_vacancy(const bucket<cell>& seen) {
+    in_bucket vacancy{-1, {}};
     CUBBY_UNROLL
     for (int i = bucket_slots - 1; i >= 0; --i) {
-      if (is_state(seen.cell[i].tag)) vacancy = {first + i, seen.cell[i]};
+      if (is_state(seen.cell[i].tag)) vacancy = {i, seen.cell[i]};
     }
     return vacancy;
   }
@@ -198,20 +184,59 @@ struct table {
   }
 
   template <traffic Traffic>
-  [[nodiscard]] CUBBY_HD position search(const bucket<cell>& seen, u64 first, word tag,
-                                         [[maybe_unused]] const K& key) const {
-    position match{absent, {}};
+  [[nodiscard]] CUBBY_HD in_bucket search(const bucket<cell>& seen, [[maybe_unused]] u64 first, word tag,
+                                          [[maybe_unused]] const K& key) const {
+    in_bucket match{-1, {}};
     CUBBY_UNROLL
-    for (u32 i = 0; i < bucket_slots; ++i) {
+    for (int i = 0; i < static_cast<int>(bucket_slots); ++i) {
       if (seen.cell[i].tag != tag) continue;
       if constexpr (!slots_type::packed) {
         if (Traffic != traffic::none) device_fence();
         if (!invoke_in(Space{}, equal, slots.key_at(first + i, seen.cell[i], false), key)) continue;
       }
-      match = {first + i, seen.cell[i]};
+      match = {i, seen.cell[i]};
     }
+    match.seen.tag = tag;  // Saves selecting it.
     return match;
   }
+
+  /// Threads with equal keys race for the same first free slot, and the losers find the winner's key in
+  /// it. That is why erasing must not run meanwhile.
+  template <traffic Traffic, reach Reach>
+  CUBBY_HD insertion walk_and_insert(const K& key, const V& value, bool goes_far) const {
+    probe walk = home(key);
+    const word tag = slots.tag_of(key, walk, shape);
+    bool known_absent = false;
+    for (bool look_again = false;;) {
+      const u64 first = first_slot<Reach>(walk);
+      const auto seen = Traffic == traffic::any || look_again ? load_bucket<true>(slots.cells + first)
+                                                              : load_bucket<false>(slots.cells + first);
+      const int match = search<Traffic>(seen, first, tag, key).index;
+      if (match >= 0) return {first + match, insert_outcome::existed};
+
+      in_bucket vacancy = first_vacancy(seen);
+      if (vacancy.index >= 0 && !ends_empty(seen) && is_free(vacancy.seen.tag) && !known_absent) {
+        // The key may have passed this bucket before its slots were erased.
+        const position further = find<traffic::any, Reach>(key);
+        if (further.found()) return {further.slot, insert_outcome::existed};
+        if (further.slot == out_of_reach) break;
+        known_absent = true;
+      }
+
+      // A busy slot may be about to hold this key.
+      look_again = vacancy.index >= 0 && !is_free(vacancy.seen.tag);
+      for (; vacancy.index >= 0 && !look_again; vacancy.index = next_in_bucket(vacancy.index)) {
+        const auto claim = slots.claim(first + vacancy.index, vacancy.seen, tag, key, value);
+        if (claim.won) return {first + vacancy.index, insert_outcome::inserted};
+        // After another key has taken an empty slot, the next one is worth a try unseen.
+        look_again = vacancy.seen.tag != empty_tag<word> || is_state(claim.rival) || claim.rival == tag;
+      }
+      if (!look_again && !walk.next_half() && !leave_group<Reach>(walk, goes_far)) break;
+    }
+    return {absent, insert_outcome::no_room};
+  }
+
+  static CUBBY_HD int next_in_bucket(int index) { return index + 1 < static_cast<int>(bucket_slots) ? index + 1 : -1; }
 
   template <traffic Traffic, reach Reach>
   [[nodiscard]] CUBBY_HD bool is_marked(const probe& walk) const {
@@ -223,21 +248,13 @@ struct table {
   /// An insertion walks on for as long as the table is within its capacity, whatever the hash. Past
   /// that it stops where no key can be, rather than scan a full table.
   template <reach Reach>
-  CUBBY_HD bool leave_group(probe& walk) const {
+  CUBBY_HD bool leave_group(probe& walk, bool goes_far) const {
     const u32 next = walk.steps() + 1;
     if (next >= local_steps) {
-      if (Reach == reach::region) return false;
-      if (next > atomic_load(&counters->longest_walk) && counters->size() > shape.capacity) {
-        return false;
-      }
+      if (Reach == reach::region || !goes_far) return false;
+      if (next > atomic_load(&counters->longest_walk) && counters->size() > shape.capacity) return false;
     }
     return pass_group<Reach>(walk);
-  }
-
-  template <reach Reach>
-  [[nodiscard]] CUBBY_HD insertion reject() const {
-    if (Reach == reach::whole) count_one(counters->mine().rejected);
-    return {absent, insert_outcome::no_room};
   }
 };
 

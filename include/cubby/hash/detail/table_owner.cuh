@@ -94,7 +94,7 @@ class table_owner {
     return true;
   }
 
-  insert_route route = insert_route::automatic;
+  bulk_route route = bulk_route::automatic;
 
  private:
   struct layout {

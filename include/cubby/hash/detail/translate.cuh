@@ -83,6 +83,23 @@ struct alignas(lesser(sizeof(T) * Count, 16)) element_pack {
   T item[Count];
 };
 
+/// Copies a pack with the hint that it will not be needed again, which keeps the table in L2.
+template <bool Loads, class Pack>
+__device__ void stream_pack(Pack& to, const Pack& from) {
+  using unit = std::conditional_t<alignof(Pack) == 16, uint4, uint_of<alignof(Pack)>>;
+  struct units { unit part[sizeof(Pack) / sizeof(unit)]; } moving;
+  if constexpr (!Loads) moving = copy_bits<units>(from);
+  CUBBY_UNROLL
+  for (u32 i = 0; i < sizeof(Pack) / sizeof(unit); ++i) {
+    if constexpr (Loads) {
+      moving.part[i] = __ldcs(reinterpret_cast<const unit*>(&from) + i);
+    } else {
+      __stcs(reinterpret_cast<unit*>(&to) + i, moving.part[i]);
+    }
+  }
+  if constexpr (Loads) to = copy_bits<Pack>(moving);
+}
+
 #ifndef CUBBY_TUNE_REMAP_PACKS
 #define CUBBY_TUNE_REMAP_PACKS 2
 #endif
@@ -90,13 +107,13 @@ inline constexpr u32 translate_packs = CUBBY_TUNE_REMAP_PACKS;
 
 /// Each thread looks up its first label. Within a run, that or its neighbour's answers the rest.
 template <u32 Count, class Translator, class Label, class Out>
-__global__ void __launch_bounds__(default_block)
+__global__ void __launch_bounds__(default_block, sizeof(Label) + sizeof(Out) <= 8 ? 8 : 4)
     translate_packs_kernel(Translator map, const element_pack<Label, Count>* labels,
                            element_pack<Out, Count>* out) {
   const std::size_t first = std::size_t{blockIdx.x} * translate_packs * default_block + threadIdx.x;
   element_pack<Label, Count> loaded[translate_packs];
   CUBBY_UNROLL
-  for (u32 p = 0; p < translate_packs; ++p) loaded[p] = labels[first + p * default_block];
+  for (u32 p = 0; p < translate_packs; ++p) stream_pack<true>(loaded[p], labels[first + p * default_block]);
 
   CUBBY_UNROLL
   for (u32 p = 0; p < translate_packs; ++p) {
@@ -111,7 +128,7 @@ __global__ void __launch_bounds__(default_block)
       result.item[i] = repeats ? result.item[i - 1] : next_result;
       if (!repeats && !same_bits(label[i], next_label)) result.item[i] = map(label[i]);
     }
-    out[first + p * default_block] = result;
+    stream_pack<false>(out[first + p * default_block], result);
   }
 }
 

@@ -21,6 +21,10 @@ struct merge_place {
   [[nodiscard]] CUBBY_HD I position() const { return row + a + b; }
 };
 
+/// Columns are clamped to this, so that not even a bad one looks like the end of a row.
+template <class Column>
+inline constexpr Column last_column = largest<Column> - 1;
+
 template <class I>
 struct row_starts {
   I a;
@@ -31,6 +35,10 @@ template <class Index, class Offset>
 struct pattern_pair {
   using index = i64;
   using column_type = typename pattern<Index, Offset>::column_type;
+#ifndef CUBBY_TUNE_WAYS
+#define CUBBY_TUNE_WAYS 4
+#endif
+  static constexpr int search_ways = CUBBY_TUNE_WAYS;
 
   pattern<Index, Offset> a;
   pattern<Index, Offset> b;
@@ -38,8 +46,8 @@ struct pattern_pair {
   [[nodiscard]] CUBBY_HD i64 rows() const { return a.rows; }
   [[nodiscard]] CUBBY_HD i64 length() const { return a.rows + a.nnz + b.nnz; }
   [[nodiscard]] CUBBY_HD row_starts<i64> starts(i64 row) const { return {a.start(row), b.start(row)}; }
-  [[nodiscard]] CUBBY_HD column_type a_column(i64 i) const { return a.column(i); }
-  [[nodiscard]] CUBBY_HD column_type b_column(i64 i) const { return b.column(i); }
+  [[nodiscard]] CUBBY_HD column_type a_column(i64 i) const { return lesser(a.column(i), last_column<column_type>); }
+  [[nodiscard]] CUBBY_HD column_type b_column(i64 i) const { return lesser(b.column(i), last_column<column_type>); }
 };
 
 /// One element of the union, or a row's end if it comes from neither side.
@@ -65,7 +73,7 @@ class merge_cursor {
  public:
   /// Starts at `position`, or one later if that would part two equal columns.
   CUBBY_HD merge_cursor(const Pair& pair, I position) : pair_(pair) {
-    const I row = partition_point(I{0}, pair.rows(), [&](I r) {
+    const I row = partition_point<Pair::search_ways>(I{0}, pair.rows(), [&](I r) {
       const row_starts<I> next = pair.starts(r + 1);
       return next.a + next.b + r < position;
     });
@@ -79,7 +87,7 @@ class merge_cursor {
     canonical_ = within >= 0 && a_length >= 0 && b_length >= 0 && within <= a_length + b_length;
     if (!canonical_) return;
 
-    const I from_a = partition_point(greater(within - b_length, 0), lesser(within, a_length), [&](I i) {
+    const I from_a = partition_point<Pair::search_ways>(greater(within - b_length, 0), lesser(within, a_length), [&](I i) {
       return pair.a_column(begin.a + i) <= pair.b_column(begin.b + within - 1 - i);
     });
     place_.a += from_a;
@@ -87,7 +95,7 @@ class merge_cursor {
     if (from_a != within) least_ = pair.b_column(place_.b - 1) + 1;
     if (from_a != 0) {
       const Column previous = pair.a_column(place_.a - 1);
-      parted_pair_ = previous == next_b() && previous != exhausted;
+      parted_pair_ = previous == next_b();
       canonical_ = !parted_pair_ || previous >= least_;
       least_ = greater(least_, previous + 1);
       place_.b += parted_pair_ ? 1 : 0;
@@ -107,17 +115,13 @@ class merge_cursor {
     const Column a = next_a();
     const Column b = next_b();
     const Column column = lesser(a, b);
-    const bool row_ends = column == exhausted;
-    const merge_item<I, Column> item{place_.a, place_.b, column, a == column && !row_ends,
-                                     b == column && !row_ends};
+    const Column wanted = lesser(column, last_column<Column>);
+    const merge_item<I, Column> item{place_.a, place_.b, column, a == wanted, b == wanted};
     canonical_ &= column >= least_;
     least_ = column + 1;  // Wraps to 0 at a row's end.
-    place_.a += item.from_a ? 1 : 0;
-    place_.b += item.from_b ? 1 : 0;
-    if (row_ends) {
-      ++place_.row;
-      end_ = pair_.starts(lesser(place_.row, pair_.rows()) + 1);
-    }
+    if (item.from_a) ++place_.a;
+    if (item.from_b) ++place_.b;
+    if (column == exhausted) end_ = pair_.starts(++place_.row + 1);
     return item;
   }
 

@@ -58,11 +58,13 @@ __device__ inline u64 look_back(const u64* states, i64 tile) {
   }
 }
 
-/// A tile in shared memory: A's columns, B's columns, then both row starts packed into one word.
+/// A tile in shared memory: A's columns, B's columns, then both row starts packed into one word. B's
+/// entries are numbered on from A's, so positions begin at `a_count`.
 template <class Column>
 struct staged_pair {
   using index = int;
   using column_type = Column;
+  static constexpr int search_ways = 2;
 
   const Column* words;
   int a_count;
@@ -72,9 +74,9 @@ struct staged_pair {
   [[nodiscard]] __device__ int rows() const { return row_count; }
   [[nodiscard]] __device__ int length() const { return entry_count + row_count; }
   [[nodiscard]] __device__ Column a_column(int i) const { return words[i]; }
-  [[nodiscard]] __device__ Column b_column(int i) const { return words[a_count + i]; }
+  [[nodiscard]] __device__ Column b_column(int i) const { return words[i]; }
   [[nodiscard]] __device__ row_starts<int> starts(int row) const {
-    const auto both = static_cast<u32>(words[entry_count + row]);
+    const auto both = static_cast<u32>((words + entry_count)[row]);
     return {static_cast<int>(both & 0xffff), static_cast<int>(both >> 16)};
   }
 };
@@ -87,7 +89,6 @@ class tile_merger {
   // A source names an entry's places in the tile's A and B, 16 bits each.
   static constexpr u32 nowhere = 0xffff;
   static constexpr u32 row_end = 0xffffffff;
-  static constexpr u32 no_item = 0xfffeffff;
 
  public:
   struct storage {
@@ -128,28 +129,29 @@ class tile_merger {
     }
 
     // The values' loads are in flight while the look-back waits.
-    const Values values = all_values.from(first_.a, first_.b);
+    const Values values = all_values.from(first_.a, first_.b - tile_.a_count);
     typename Values::result results[merge_items];
+    Column found_columns[merge_items];
     CUBBY_UNROLL
     for (u32 i = 0, k = threadIdx.x; i < merge_items; ++i, k += merge_threads) {
       const u32 source = k < count ? shared_.sources[k] : row_end;
-      results[i] = values((source & nowhere) != nowhere, source & nowhere, source >> 16 != nowhere,
-                          source >> 16);
+      const u32 a = source & nowhere;
+      const u32 b = source >> 16;
+      results[i] = values(a != nowhere, a, b != nowhere, b);
+      found_columns[i] = k < count ? shared_.words[lesser(a, b)] + out.base : 0;
     }
     if (threadIdx.x < warp_size) find_place(status);
     __syncthreads();
 
     const u64 before = shared_.entries_before;
     const auto room = static_cast<u32>(lesser(out.capacity - lesser(before, out.capacity), count));
-    Index* columns = out.columns + before;
-    T* written = out.values + before;
+    Index* columns = opaque(out.columns + before + threadIdx.x);
+    T* written = opaque(out.values + before + threadIdx.x);
     CUBBY_UNROLL
     for (u32 i = 0, k = threadIdx.x; i < merge_items; ++i, k += merge_threads) {
-      if (k >= room) break;
-      const u32 source = shared_.sources[k];
-      const u32 word = lesser(source & nowhere, (source >> 16) + tile_.a_count);
-      columns[k] = static_cast<Index>(shared_.words[word] + out.base);
-      written[k] = Values::finish(results[i]);
+      if (k >= room) continue;
+      columns[i * merge_threads] = static_cast<Index>(found_columns[i]);
+      written[i * merge_threads] = Values::finish(results[i]);
     }
     for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
       out.offsets[first_.row + row + 1] = out.offset_for(before + shared_.sources[merge_tile - 1 - row]);
@@ -168,12 +170,12 @@ class tile_merger {
 
   /// Issues every load before the first store, so that they overlap.
   __device__ void stage() {
-    const Index* a = pair_.a.columns + first_.a;
-    const Index* b = pair_.b.columns + first_.b - tile_.a_count;
+    const Index* a = opaque(pair_.a.columns + first_.a + threadIdx.x);
+    const Index* b = opaque(pair_.b.columns + first_.b + threadIdx.x - tile_.a_count);
     Column columns[merge_items];
     CUBBY_UNROLL
     for (int i = 0, k = threadIdx.x; i < static_cast<int>(merge_items); ++i, k += merge_threads) {
-      if (k < tile_.entry_count) columns[i] = static_cast<Column>((k < tile_.a_count ? a : b)[k]);
+      if (k < tile_.entry_count) columns[i] = static_cast<Column>((k < tile_.a_count ? a : b)[i * merge_threads]);
     }
 
     const u32 b_count = tile_.entry_count - tile_.a_count;
@@ -186,18 +188,18 @@ class tile_merger {
       const u32 a_end = static_cast<u32>(a_offsets[row]) - a_origin;
       const u32 b_end = static_cast<u32>(b_offsets[row]) - b_origin;
       canonical_ &= a_end <= static_cast<u32>(tile_.a_count) && b_end <= b_count;
-      shared_.words[tile_.entry_count + 1 + row] = lesser(a_end, tile_.a_count) | lesser(b_end, b_count) << 16;
+      shared_.words[tile_.entry_count + 1 + row] = lesser(a_end, tile_.a_count) | (lesser(b_end, b_count) + tile_.a_count) << 16;
     }
     if (threadIdx.x == 0) {
-      shared_.words[tile_.entry_count] = 0;
+      shared_.words[tile_.entry_count] = tile_.a_count << 16;
       shared_.words[tile_.length() + 1] = shared_.thread_starts[merge_threads] =
-          tile_.a_count | b_count << 16;
+          tile_.a_count | tile_.entry_count << 16;
     }
 
     CUBBY_UNROLL
     for (int i = 0, k = threadIdx.x; i < static_cast<int>(merge_items); ++i, k += merge_threads) {
       if (k < tile_.entry_count) {
-        shared_.words[k] = columns[i] - (k < tile_.a_count ? pair_.a.base : pair_.b.base);
+        shared_.words[k] = lesser(columns[i] - (k < tile_.a_count ? pair_.a.base : pair_.b.base), last_column<Column>);
       }
     }
   }
@@ -205,38 +207,37 @@ class tile_merger {
   /// Fills `sources`, publishes the tile's entry count, and returns it.
   __device__ u32 merge() {
     const int begin = lesser(static_cast<int>(threadIdx.x * merge_items), tile_.length());
-    const int end = lesser(begin + static_cast<int>(merge_items), tile_.length());
-    merge_cursor<staged_pair<Column>> cursor(tile_, begin);
-    int row = cursor.place().row;
+    const int end = lesser(begin + static_cast<int>(merge_items), tile_.length()) + tile_.a_count;
+    merge_cursor<staged_pair<Column>> cursor(tile_, begin + tile_.a_count);
+    const int first_row = cursor.place().row;
     shared_.thread_starts[threadIdx.x] = cursor.place().a | cursor.place().b << 16;
 
-    u32 sources[merge_items];
-    u32 count = 0;
+    u32 sources[merge_items]{};
+    u32 steps = 0;
     CUBBY_UNROLL
     for (u32 i = 0; i < merge_items; ++i) {
-      sources[i] = no_item;
-      if (cursor.place().position() >= end) continue;
+      if (cursor.place().position() >= end) break;
       const auto item = cursor.next();
-      sources[i] = (item.from_a ? item.a : nowhere) | (item.from_b ? item.b : nowhere) << 16;
-      count += item.is_entry() ? 1 : 0;
+      sources[i] = __byte_perm(item.from_a ? item.a : nowhere, item.from_b ? item.b : nowhere, 0x5410);
+      steps = i + 1;
     }
+    const u32 count = steps - (cursor.place().row - first_row);
 
     u32 next = 0;
     block_scan(shared_.scan).ExclusiveSum(count, next, own_count_);
     if (threadIdx.x == 0) atomic_store(tiles_.states + blockIdx.x, has_own_count | own_count_);
     // With rows out of order, a walk need not end where the next thread's search began.
-    canonical_ &= cursor.canonical() && cursor.place().row <= tile_.row_count &&
+    canonical_ &= cursor.canonical() &&
                   shared_.thread_starts[threadIdx.x + 1] ==
                       static_cast<u32>(cursor.place().a | cursor.place().b << 16);
     if (!canonical_) return own_count_;
 
+    u32 back = merge_tile - 1 - first_row;
     CUBBY_UNROLL
     for (u32 i = 0; i < merge_items; ++i) {
-      if (sources[i] == row_end) {
-        shared_.sources[merge_tile - 1 - row++] = next;
-      } else if (sources[i] != no_item) {
-        shared_.sources[next++] = sources[i];
-      }
+      const bool ends = sources[i] == row_end;
+      if (i < steps) shared_.sources[ends ? back : next] = ends ? next : sources[i];
+      ends ? --back : ++next;
     }
     return own_count_;
   }

@@ -140,7 +140,8 @@ class allocating_merge {
   std::size_t guess_size() {
     const auto most = static_cast<std::size_t>(pair_.a.nnz + pair_.b.nnz);
     if (!is_device<Space>) return status().nnz;
-    if (tiles_.count < tiles_worth_sampling) return most;
+    const bool lopsided = static_cast<std::size_t>(lesser(pair_.a.nnz, pair_.b.nnz)) <= most / 9;
+    if (lopsided || tiles_.count < tiles_worth_sampling) return most;
     wait();
     double parted = 0;
     for (std::size_t i = 0; i < samples_; ++i) parted += samples()[i];

@@ -16,7 +16,7 @@ struct scaled_values {
 
   /// Reads the scalars, and makes `a_first` and `b_first` entry 0.
   [[nodiscard]] CUBBY_HD scaled_values from(i64 a_first, i64 b_first, std::size_t member = 0) const {
-    return {{alpha.get(member), nullptr, 0}, {beta.get(member), nullptr, 0}, a + a_first, b + b_first};
+    return {{alpha.get(member), nullptr, 0}, {beta.get(member), nullptr, 0}, opaque(a + a_first), opaque(b + b_first)};
   }
 
   template <class I>
