@@ -1,5 +1,5 @@
-// A benchmark here is one case: it times cubby, its peers and the hardware's limit on the same data,
-// checks the results, and reports each median as a counter in milliseconds.
+// A benchmark here is one case: it times cubby, its peers and the hardware's limit on the same
+// data, checks the results, and reports each median as a counter in milliseconds.
 #pragma once
 
 #include <algorithm>

@@ -28,7 +28,8 @@ void describe_machine() {
   cudaDeviceProp device{};
   check(cudaGetDeviceProperties(&device, 0));
   benchmark::AddCustomContext("gpu", device.name);
-  benchmark::AddCustomContext("cuda", message(CUDART_VERSION / 1000, ".", CUDART_VERSION % 1000 / 10));
+  benchmark::AddCustomContext("cuda",
+                              message(CUDART_VERSION / 1000, ".", CUDART_VERSION % 1000 / 10));
   benchmark::AddCustomContext("cores", message(cubby::detail::usable_cores()));
 }
 
@@ -69,7 +70,8 @@ double wall_ms(const action& run, const action& prepare, int repeats) {
   return median_of(repeats, prepare, [&] {
     const auto start = std::chrono::steady_clock::now();
     run();
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+        .count();
   });
 }
 
@@ -97,7 +99,10 @@ void add_case(const std::string& name, const std::function<results()>& measure) 
       }
     }
   };
-  benchmark::RegisterBenchmark(name.c_str(), run)->Iterations(1)->UseManualTime()->Unit(benchmark::kMillisecond);
+  benchmark::RegisterBenchmark(name.c_str(), run)
+      ->Iterations(1)
+      ->UseManualTime()
+      ->Unit(benchmark::kMillisecond);
 }
 
 }  // namespace bench

@@ -13,7 +13,9 @@ template <class K>
 struct pair_at {
   const K* keys;
   const K* values;
-  __host__ __device__ cuco::pair<K, K> operator()(std::size_t i) const { return {keys[i], values[i]}; }
+  __host__ __device__ cuco::pair<K, K> operator()(std::size_t i) const {
+    return {keys[i], values[i]};
+  }
 };
 
 template <class K, class Probing, int BucketSize>
@@ -44,8 +46,9 @@ class cuco_map final : public contender<K> {
                                            pair_at<K>{keys.data(), values.data()});
   }
 
-  cuco::static_map<K, K, cuco::extent<std::size_t>, cuda::thread_scope_device, cuda::std::equal_to<K>,
-                   Probing, cuco::cuda_allocator<cuco::pair<K, K>>, cuco::storage<BucketSize>>
+  cuco::static_map<K, K, cuco::extent<std::size_t>, cuda::thread_scope_device,
+                   cuda::std::equal_to<K>, Probing, cuco::cuda_allocator<cuco::pair<K, K>>,
+                   cuco::storage<BucketSize>>
       map_;
 };
 
@@ -58,12 +61,14 @@ entrant<K> setting(const char* name) {
 
 template <class K, int GroupSize, int BucketSize>
 entrant<K> linear() {
-  return setting<K, cuco::linear_probing<GroupSize, cuco::default_hash_function<K>>, BucketSize>("cuco_linear");
+  return setting<K, cuco::linear_probing<GroupSize, cuco::default_hash_function<K>>, BucketSize>(
+      "cuco_linear");
 }
 
 template <class K, int GroupSize, int BucketSize>
 entrant<K> double_hashing() {
-  return setting<K, cuco::double_hashing<GroupSize, cuco::default_hash_function<K>>, BucketSize>("cuco_double");
+  return setting<K, cuco::double_hashing<GroupSize, cuco::default_hash_function<K>>, BucketSize>(
+      "cuco_double");
 }
 
 }  // namespace

@@ -11,11 +11,15 @@ class cubby_map final : public contender<K> {
       : map_(entries, typename cubby::gpu_hash_map<K, K>::options{load}, stream()) {}
 
   void clear() override { map_.clear_async(stream()); }
-  void insert(const buffer<K>& keys, const buffer<K>& values) override { map_.insert_async(keys, values, stream()); }
+  void insert(const buffer<K>& keys, const buffer<K>& values) override {
+    map_.insert_async(keys, values, stream());
+  }
   void add_up(const buffer<K>& keys, const buffer<K>& values) override {
     map_.insert_or_apply_async(keys, values, cubby::sum{}, stream());
   }
-  void lookup(const buffer<K>& keys, buffer<K>& out) override { map_.lookup_async(keys, out, ~K{0}, stream()); }
+  void lookup(const buffer<K>& keys, buffer<K>& out) override {
+    map_.lookup_async(keys, out, ~K{0}, stream());
+  }
 
  private:
   cubby::gpu_hash_map<K, K> map_;
@@ -28,7 +32,8 @@ results compete(std::size_t entries, double load, const Measure& measure) {
 #ifdef BENCH_HAS_CUCO
   if (std::getenv("CUBBY_BENCH_NO_CUCO") == nullptr) entrants = cuco_entrants<K>();
 #endif
-  entrants.push_back({"cubby", [](std::size_t n, double l) { return std::make_unique<cubby_map<K>>(n, l); }});
+  entrants.push_back(
+      {"cubby", [](std::size_t n, double l) { return std::make_unique<cubby_map<K>>(n, l); }});
   results best;
   for (const entrant<K>& each : entrants) {
     const double time = measure(*each.make(entries, load));
@@ -84,22 +89,26 @@ struct pairs {
 
 template <class K>
 void require_answers(const buffer<K>& keys, const buffer<K>& answers, bool hits) {
-  require_all(keys.size(), [=, k = keys.data(), a = answers.data()] __device__(std::size_t i) {
-    return a[i] == (hits ? value_for(k[i]) : ~K{0});
-  }, "a lookup");
+  require_all(
+      keys.size(),
+      [=, k = keys.data(), a = answers.data()]
+      __device__(std::size_t i) { return a[i] == (hits ? value_for(k[i]) : ~K{0}); },
+      "a lookup");
 }
 
 inline int repeats_for(std::size_t count) { return count > 10'000'000 ? 3 : 31; }
 
 /// The time of `count` random 8-byte reads from `bytes` of memory.
 double random_read_ms(std::size_t count, std::size_t bytes) {
-  const auto table = generated<u64>(bytes / 8, [] __device__(std::size_t i) { return mix(u64{i}); });
+  const auto table =
+      generated<u64>(bytes / 8, [] __device__(std::size_t i) { return mix(u64{i}); });
   const auto queries = generated<u32>(count, key_source<u32>{key_order::random, count});
   buffer<u32> out(count, stream());
-  const auto gather = [t = table.data(), q = queries.data(), size = static_cast<u32>(table.size())] __device__(std::size_t i) {
-    const u64 word = t[cubby::detail::scale_to(q[i], size)];
-    return static_cast<u32>(word ^ word >> 32);
-  };
+  const auto gather = [t = table.data(), q = queries.data(), size = static_cast<u32>(table.size())]
+      __device__(std::size_t i) {
+        const u64 word = t[cubby::detail::scale_to(q[i], size)];
+        return static_cast<u32>(word ^ word >> 32);
+      };
   return event_ms([&] { generate(out, gather); });
 }
 
@@ -147,7 +156,8 @@ results lookup_case(std::size_t count, double load, key_order order, bool hits) 
     return time;
   });
   if (order == key_order::random) {
-    times["limit"] = random_read_ms(count, static_cast<std::size_t>(2.0 * sizeof(K) * count / load));
+    times["limit"] =
+        random_read_ms(count, static_cast<std::size_t>(2.0 * sizeof(K) * count / load));
   }
   times["items"] = static_cast<double>(count);
   return times;
@@ -156,13 +166,16 @@ results lookup_case(std::size_t count, double load, key_order order, bool hits) 
 results group_by_case(std::size_t count, std::size_t groups) {
   using K = std::uint32_t;
   const key_source<K> source{key_order::random, groups};
-  const auto keys = generated<K>(count, [=] __device__(std::size_t i) { return source(i * 2654435761ULL % groups); });
+  const auto keys = generated<K>(
+      count, [=] __device__(std::size_t i) { return source(i * 2654435761ULL % groups); });
   const auto ones = generated<K>(count, [] __device__(std::size_t) { return K{1}; });
   buffer<K> out(count, stream());
   results times = compete<K>(groups, 0.5, [&](contender<K>& map) {
     const double time = event_ms([&] { map.add_up(keys, ones); }, [&] { map.clear(); }, 3);
     map.lookup(keys, out);
-    require_all(count, [=, o = out.data()] __device__(std::size_t i) { return o[i] == count / groups; }, "a sum");
+    require_all(
+        count, [=, o = out.data()] __device__(std::size_t i) { return o[i] == count / groups; },
+        "a sum");
     return time;
   });
   times["items"] = static_cast<double>(count);
@@ -178,7 +191,9 @@ results churn_case(std::size_t count, double load) {
   map.insert(batch.keys, batch.values, stream());
   const pairs<K> absent(source, 12 * count, count);
   buffer<K> out(count, stream());
-  const auto misses = [&] { return event_ms([&] { map.lookup_async(absent.keys, out, ~K{0}, stream()); }); };
+  const auto misses = [&] {
+    return event_ms([&] { map.lookup_async(absent.keys, out, ~K{0}, stream()); });
+  };
 
   const double fresh = misses();
   const std::size_t bytes = map.memory_bytes();
@@ -212,8 +227,10 @@ void add_map_cases() {
   constexpr std::size_t large = 100'000'000;
   add_large_cases<K>(large);
   add_large_cases<std::uint64_t>(large);
-  add_case("insert/into a table, load 0.25 to 0.5", [] { return insert_case<K>(large, 0.5, key_order::random, large); });
-  add_case("insert/into a table, load 0.5 to 0.9", [] { return insert_case<K>(large, 0.9, key_order::random, large / 4 * 5); });
+  add_case("insert/into a table, load 0.25 to 0.5",
+           [] { return insert_case<K>(large, 0.5, key_order::random, large); });
+  add_case("insert/into a table, load 0.5 to 0.9",
+           [] { return insert_case<K>(large, 0.9, key_order::random, large / 4 * 5); });
 
   const auto add_both = [](const std::string& name, std::size_t count, key_order order) {
     add_case("insert/" + name, [=] { return insert_case<K>(count, 0.5, order, 0); });
@@ -222,12 +239,15 @@ void add_map_cases() {
   add_both("sequential keys", large, key_order::sequential);
   add_both("strided keys", large, key_order::strided);
   add_both("Zipf keys", large, key_order::zipf);
-  for (std::size_t count = 1000; count < large; count *= 10) add_both(message(count, " keys"), count, key_order::random);
+  for (std::size_t count = 1000; count < large; count *= 10)
+    add_both(message(count, " keys"), count, key_order::random);
   for (const std::size_t groups : {100, 1'000'000}) {
-    add_case(message("sum/", groups, " distinct keys"), [=] { return group_by_case(large, groups); });
+    add_case(message("sum/", groups, " distinct keys"),
+             [=] { return group_by_case(large, groups); });
   }
   for (const int tenths : {5, 8}) {
-    add_case(message("churn/load 0.", tenths), [=] { return churn_case(large / 5, tenths / 10.0); });
+    add_case(message("churn/load 0.", tenths),
+             [=] { return churn_case(large / 5, tenths / 10.0); });
   }
 }
 

@@ -11,20 +11,28 @@ struct volume {
   cubby::gpu_hash_map<u32, u32> map;
   buffer<u32> labels;
 
-  volume(u32 distinct, bool consecutive, u32 run) : map(distinct, stream()) { fill(distinct, consecutive, run); }
+  volume(u32 distinct, bool consecutive, u32 run) : map(distinct, stream()) {
+    fill(distinct, consecutive, run);
+  }
 
   void fill(u32 distinct, bool consecutive, u32 run) {
     const auto keys = generated<u32>(distinct, [=] __device__(std::size_t i) {
       return consecutive ? static_cast<u32>(i) : mix(static_cast<u32>(i));
     });
-    map.insert(keys, generated<u32>(distinct, [k = keys.data()] __device__(std::size_t i) { return ~k[i]; }), stream());
-    labels = generated<u32>(voxels, [=, k = keys.data(), seed = fresh_seed()] __device__(std::size_t i) {
-      return k[mix(seed + i / run) % distinct];
-    });
+    map.insert(
+        keys,
+        generated<u32>(distinct, [k = keys.data()] __device__(std::size_t i) { return ~k[i]; }),
+        stream());
+    labels =
+        generated<u32>(voxels, [=, k = keys.data(), seed = fresh_seed()]
+                       __device__(std::size_t i) { return k[mix(seed + i / run) % distinct]; });
   }
 
   void require_remapped(const buffer<u32>& out) const {
-    require_all(voxels, [in = labels.data(), o = out.data()] __device__(std::size_t i) { return o[i] == ~in[i]; }, "a remap");
+    require_all(
+        voxels,
+        [in = labels.data(), o = out.data()] __device__(std::size_t i) { return o[i] == ~in[i]; },
+        "a remap");
   }
 };
 
@@ -34,7 +42,8 @@ results device_remap_case(u32 distinct, bool consecutive, u32 run) {
   buffer<u32> out(voxels, stream());
   const auto time = [&](const auto& map) {
     check(cudaMemsetAsync(out.data(), 0, voxels * sizeof(u32), stream()));
-    const double ms = event_ms([&] { cubby::remap(map, data.labels, out, cubby::fill_missing(0U), stream()); });
+    const double ms =
+        event_ms([&] { cubby::remap(map, data.labels, out, cubby::fill_missing(0U), stream()); });
     data.require_remapped(out);
     return ms;
   };
@@ -46,15 +55,28 @@ results device_remap_case(u32 distinct, bool consecutive, u32 run) {
 
 results host_remap_case(bool pinned) {
   volume data(100'000, false, 23);
-  const auto resource = pinned ? cubby::pinned_resource() : cubby::default_resource<cubby::host_space>();
+  const auto resource =
+      pinned ? cubby::pinned_resource() : cubby::default_resource<cubby::host_space>();
   const auto labels = cubby::to_host(data.labels, resource, stream());
   cubby::host_buffer<u32> out(voxels, resource, stream());
-  const double time = wall_ms([&] { cubby::remap(data.map, labels, out, cubby::fill_missing(0U), stream()); }, [] {}, 7);
+  const double time = wall_ms(
+      [&] { cubby::remap(data.map, labels, out, cubby::fill_missing(0U), stream()); }, [] {}, 7);
   data.require_remapped(cubby::to_device(out, stream()));
 
   cubby::host_buffer<u32> landing(voxels, cubby::pinned_resource(), stream());
   const double link = event_ms([&] { cubby::copy_async(data.labels, landing, stream()); });
-  return {{"cubby", time}, {"limit", link}, {"items", voxels}};
+
+  const auto other_way = cubby::detail::make_stream();
+  const auto source = cubby::to_host(data.labels, stream());
+  buffer<u32> target(voxels, stream());
+  const double both_ways = wall_ms(
+      [&] {
+        cubby::copy_async(source, target, other_way.get());
+        cubby::copy(data.labels, landing, stream());
+        check(cudaStreamSynchronize(other_way.get()));
+      },
+      [] {}, 5);
+  return {{"cubby", time}, {"limit", link}, {"both_ways", both_ways}, {"items", voxels}};
 }
 
 results renumber_case() {
@@ -64,9 +86,11 @@ results renumber_case() {
   const double time = event_ms([&] {
     originals = cubby::renumber(data.labels, out, cubby::zero_label::renumber, stream()).labels;
   });
-  require_all(voxels, [in = data.labels.data(), o = out.data(), back = originals.data()] __device__(std::size_t i) {
-    return back[o[i] - 1] == in[i];
-  }, "a renumbering");
+  require_all(
+      voxels,
+      [in = data.labels.data(), o = out.data(), back = originals.data()]
+      __device__(std::size_t i) { return back[o[i] - 1] == in[i]; },
+      "a renumbering");
   return {{"cubby", time}, {"limit", copy_floor_ms(2 * voxels * sizeof(u32))}, {"items", voxels}};
 }
 
@@ -74,8 +98,8 @@ void add_remap_cases() {
   for (const u32 run : {23, 1}) {
     for (const u32 distinct : {1000, 1'000'000}) {
       for (const bool consecutive : {true, false}) {
-        add_case(message("remap/", distinct, consecutive ? " consecutive" : " scattered", " labels, ",
-                         run == 1 ? "no runs" : "runs of 23"),
+        add_case(message("remap/", distinct, consecutive ? " consecutive" : " scattered",
+                         " labels, ", run == 1 ? "no runs" : "runs of 23"),
                  [=] { return device_remap_case(distinct, consecutive, run); });
       }
     }

@@ -23,8 +23,9 @@ class cusparse_sum {
   void run() {
     check(cusparseXcsrgeam2Nnz(cusparse(), rows(), cols(), descriptor_, static_cast<int>(a_.nnz()),
                                a_.row_offsets().data(), a_.column_indices().data(), descriptor_,
-                               static_cast<int>(b_.nnz()), b_.row_offsets().data(), b_.column_indices().data(),
-                               descriptor_, out.row_offsets.data(), &nnz, scratch_.data()));
+                               static_cast<int>(b_.nnz()), b_.row_offsets().data(),
+                               b_.column_indices().data(), descriptor_, out.row_offsets.data(),
+                               &nnz, scratch_.data()));
     geam2(cusparseScsrgeam2, cusparseDcsrgeam2, scratch_.data());
   }
 
@@ -39,12 +40,13 @@ class cusparse_sum {
   void geam2(ForFloat for_float, ForDouble for_double, Last last) {
     const T alpha = 1;
     const T beta = -0.5;
-    const auto function = std::get<std::is_same_v<T, double> ? 1 : 0>(std::pair(for_float, for_double));
-    check(function(cusparse(), rows(), cols(), &alpha, descriptor_, static_cast<int>(a_.nnz()), a_.values().data(),
-                   a_.row_offsets().data(), a_.column_indices().data(), &beta, descriptor_,
-                   static_cast<int>(b_.nnz()), b_.values().data(), b_.row_offsets().data(),
-                   b_.column_indices().data(), descriptor_, out.values.data(), out.row_offsets.data(),
-                   out.column_indices.data(), last));
+    const auto function =
+        std::get<std::is_same_v<T, double> ? 1 : 0>(std::pair(for_float, for_double));
+    check(function(cusparse(), rows(), cols(), &alpha, descriptor_, static_cast<int>(a_.nnz()),
+                   a_.values().data(), a_.row_offsets().data(), a_.column_indices().data(), &beta,
+                   descriptor_, static_cast<int>(b_.nnz()), b_.values().data(),
+                   b_.row_offsets().data(), b_.column_indices().data(), descriptor_,
+                   out.values.data(), out.row_offsets.data(), out.column_indices.data(), last));
   }
 
   const matrix<T>& a_;
@@ -70,20 +72,24 @@ results geam_case(const matrix<T>& a, const matrix<T>& b) {
 
   const cubby::geam_plan plan(a, b, stream());
   auto values = random_values<T>(plan.nnz());
-  times["plan"] = event_ms([&] { plan.run_async(1, a.values(), -0.5, b.values(), values, stream()); });
+  times["plan"] =
+      event_ms([&] { plan.run_async(1, a.values(), -0.5, b.values(), values, stream()); });
   require_same(plan.view(values), peer.out, peer.nnz);
   times["plan_limit"] = copy_floor_ms((a.nnz() + b.nnz() + c.nnz()) * sizeof(T));
   times["items"] = static_cast<double>(a.nnz() + b.nnz());
   return times;
 }
 
-/// A square matrix is added to its transpose, and any other to itself. Complex values keep their real part.
+/// A square matrix is added to its transpose, and any other to itself. Complex values keep their
+/// real part.
 results file_case(const std::string& path) {
   const auto read = cubby::read_matrix_market<double2>(path);
   std::vector<double> real_parts;
   for (const double2& value : read.values()) real_parts.push_back(value.x);
-  const matrix<double> a(read.rows(), read.cols(), read.row_offsets(), read.column_indices(), real_parts, stream());
-  const auto b = a.rows() == a.cols() ? cubby::transpose(a, stream()) : cubby::to_device(a, stream());
+  const matrix<double> a(read.rows(), read.cols(), read.row_offsets(), read.column_indices(),
+                         real_parts, stream());
+  const auto b =
+      a.rows() == a.cols() ? cubby::transpose(a, stream()) : cubby::to_device(a, stream());
 
   cusparse_sum<double> peer(a, b);
   matrix<double> c;
@@ -111,7 +117,8 @@ void add_geam_cases() {
   add_geam_shapes<double>();
   add_geam_shapes<float>();
   for (const std::string& path : matrix_files()) {
-    add_case("geam_file/" + std::filesystem::path(path).stem().string(), [path] { return file_case(path); });
+    add_case("geam_file/" + std::filesystem::path(path).stem().string(),
+             [path] { return file_case(path); });
   }
 }
 

@@ -19,7 +19,8 @@ double cusparse_spmv_ms(const matrix<T>& a, buffer<T>& x, buffer<T>& y) {
   for (const cusparseSpMVAlg_t algorithm : {CUSPARSE_SPMV_CSR_ALG1, CUSPARSE_SPMV_CSR_ALG2}) {
     const auto descriptor = cubby::make_cusparse_descriptor(a);
     const auto with = [&](auto function, auto* last) {
-      check(function(cusparse(), plain, &alpha, descriptor.get(), in, &beta, out, type, algorithm, last));
+      check(function(cusparse(), plain, &alpha, descriptor.get(), in, &beta, out, type, algorithm,
+                     last));
     };
     std::size_t bytes = 0;
     with(cusparseSpMV_bufferSize, &bytes);
@@ -39,9 +40,12 @@ results spmv_case(const matrix<T>& a) {
   results times{{"cusparse", cusparse_spmv_ms(a, x, theirs)},
                 {"cubby", event_ms([&] { cubby::spmv_async(1, a, x, 0, ours, stream()); })},
                 {"limit", copy_floor_ms(bytes_of(a) + (a.rows() + a.cols()) * sizeof(T))}};
-  require_all(a.rows(), [y = ours.data(), z = theirs.data()] __device__(std::size_t i) {
-    return fabs(y[i] - z[i]) <= (sizeof(T) == 4 ? 1e-4 : 1e-12) * z[i];
-  }, "a product");
+  require_all(
+      a.rows(),
+      [y = ours.data(), z = theirs.data()] __device__(std::size_t i) {
+        return fabs(y[i] - z[i]) <= (sizeof(T) == 4 ? 1e-4 : 1e-12) * z[i];
+      },
+      "a product");
   return times;
 }
 
@@ -50,17 +54,19 @@ results transpose_case(const matrix<T>& a) {
   cubby::csr_arrays<T> theirs{buffer<int>(a.cols() + 1, stream()), buffer<int>(a.nnz(), stream()),
                               buffer<T>(a.nnz(), stream())};
   const auto with = [&](auto function, auto* last) {
-    check(function(cusparse(), static_cast<int>(a.rows()), static_cast<int>(a.cols()), static_cast<int>(a.nnz()),
-                   a.values().data(), a.row_offsets().data(), a.column_indices().data(), theirs.values.data(),
-                   theirs.row_offsets.data(), theirs.column_indices.data(), cubby::detail::cuda_data_type<T>(),
+    check(function(cusparse(), static_cast<int>(a.rows()), static_cast<int>(a.cols()),
+                   static_cast<int>(a.nnz()), a.values().data(), a.row_offsets().data(),
+                   a.column_indices().data(), theirs.values.data(), theirs.row_offsets.data(),
+                   theirs.column_indices.data(), cubby::detail::cuda_data_type<T>(),
                    CUSPARSE_ACTION_NUMERIC, CUSPARSE_INDEX_BASE_ZERO, CUSPARSE_CSR2CSC_ALG1, last));
   };
   std::size_t bytes = 0;
   with(cusparseCsr2cscEx2_bufferSize, &bytes);
   buffer<char> scratch(bytes, stream());
   matrix<T> ours;
-  results times{{"cusparse", event_ms([&] { with(cusparseCsr2cscEx2, scratch.data()); })},
-                {"cubby", event_ms([&] { ours = cubby::transpose(a, stream()); }, [&] { ours = {}; })}};
+  results times{
+      {"cusparse", event_ms([&] { with(cusparseCsr2cscEx2, scratch.data()); })},
+      {"cubby", event_ms([&] { ours = cubby::transpose(a, stream()); }, [&] { ours = {}; })}};
   require_same(ours, theirs, a.nnz());
   return times;
 }

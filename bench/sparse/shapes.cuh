@@ -13,9 +13,8 @@ using matrix = cubby::csr_matrix<T>;
 
 template <class T>
 buffer<T> random_values(std::size_t count) {
-  return generated<T>(count, [seed = fresh_seed()] __device__(std::size_t i) {
-    return static_cast<T>(uniform(seed, i) + 0.5);
-  });
+  return generated<T>(count, [seed = fresh_seed()]
+                      __device__(std::size_t i) { return static_cast<T>(uniform(seed, i) + 0.5); });
 }
 
 /// `Rows` gives `length(row)`, and `column(row, k)` ascending in k.
@@ -33,14 +32,18 @@ matrix<T> generate_matrix(int size, const Rows& rows) {
                  [=, o = offsets.data(), c = columns.data()] __device__(i64 row, i64 entry) {
                    c[entry] = rows.column(static_cast<int>(row), static_cast<int>(entry) - o[row]);
                  });
-  return {static_cast<std::size_t>(size), static_cast<std::size_t>(size),
-          {std::move(offsets), std::move(columns), random_values<T>(nnz)}, stream()};
+  return {static_cast<std::size_t>(size),
+          static_cast<std::size_t>(size),
+          {std::move(offsets), std::move(columns), random_values<T>(nnz)},
+          stream()};
 }
 
 struct band_rows {
   int size;
   int reach;
-  [[nodiscard]] __device__ int length(int row) const { return min(row + reach, size - 1) - max(row - reach, 0) + 1; }
+  [[nodiscard]] __device__ int length(int row) const {
+    return min(row + reach, size - 1) - max(row - reach, 0) + 1;
+  }
   [[nodiscard]] __device__ int column(int row, int k) const { return max(row - reach, 0) + k; }
 };
 
@@ -106,8 +109,9 @@ template <class T>
 matrix<T> rmat(int scale) {
   const std::size_t edges = std::size_t{16} << scale;
   const u64 seed = fresh_seed();
-  return matrix<T>::from_triplets(1 << scale, 1 << scale, generated<int>(edges, rmat_vertex{scale, seed, true}),
-                                  generated<int>(edges, rmat_vertex{scale, seed, false}), random_values<T>(edges), stream());
+  return matrix<T>::from_triplets(
+      1 << scale, 1 << scale, generated<int>(edges, rmat_vertex{scale, seed, true}),
+      generated<int>(edges, rmat_vertex{scale, seed, false}), random_values<T>(edges), stream());
 }
 
 template <class T>
@@ -134,8 +138,10 @@ std::vector<shape<T>> shapes() {
           {"power law", random(2 * mega, 4, lengths::power_law)},
           {"one full row, others 3",
            both(2 * mega, random_rows{2 * mega, 3, lengths::one_full}, random_rows{2 * mega, 3})},
-          {"7-point stencil, twice", both(200 * 200 * 200, stencil_rows{200, false}, stencil_rows{200, false})},
-          {"27-point stencil, twice", both(128 * 128 * 128, stencil_rows{128, true}, stencil_rows{128, true})},
+          {"7-point stencil, twice",
+           both(200 * 200 * 200, stencil_rows{200, false}, stencil_rows{200, false})},
+          {"27-point stencil, twice",
+           both(128 * 128 * 128, stencil_rows{128, true}, stencil_rows{128, true})},
           {"R-MAT + its transpose",
            [] {
              auto graph = rmat<T>(21);
@@ -172,8 +178,10 @@ inline cusparseHandle_t cusparse() {
 template <class View, class T>
 void require_same(const View& ours, const cubby::csr_arrays<T>& theirs, std::size_t their_nnz) {
   require(ours.nnz() == their_nnz, "the entry count");
-  require_equal(ours.row_offsets().data(), theirs.row_offsets.data(), ours.rows() + 1, "the offsets");
-  require_equal(ours.column_indices().data(), theirs.column_indices.data(), their_nnz, "the columns");
+  require_equal(ours.row_offsets().data(), theirs.row_offsets.data(), ours.rows() + 1,
+                "the offsets");
+  require_equal(ours.column_indices().data(), theirs.column_indices.data(), their_nnz,
+                "the columns");
   require_equal<T>(ours.values().data(), theirs.values.data(), their_nnz, "the values");
 }
 

@@ -6,7 +6,8 @@ namespace {
 /// Stands for a stream that gets there after some polls.
 class slow_completion final : public cubby::detail::completion {
  public:
-  slow_completion(int polls, bool fails, std::atomic<int>& alive) : polls_(polls), fails_(fails), alive_(alive) {
+  slow_completion(int polls, bool fails, std::atomic<int>& alive)
+      : polls_(polls), fails_(fails), alive_(alive) {
     ++alive_;
   }
   ~slow_completion() override { alive_ -= polls_ <= 0 ? 1 : 1'000'000; }
@@ -25,7 +26,8 @@ class slow_completion final : public cubby::detail::completion {
 
 }  // namespace
 
-TEST_CASE("every callback runs once, with its result or its error, while threads post, drop and drain") {
+TEST_CASE(
+    "every callback runs once, with its result or its error, while threads post, drop and drain") {
   constexpr int threads = 8;
   constexpr int each = 3000;
   std::vector<int> calls(std::size_t{threads} * each);
@@ -70,9 +72,8 @@ TEST_CASE("an exception from a callback reaches drain_transfers, and later callb
   const std::vector<int> source{1};
   bool ran = false;
   cubby::to_host_async(source).then([](auto) { throw std::logic_error("mine"); });
-  cubby::to_host_async(source).then([&](auto) {
-    cubby::to_host_async(source).then([&](auto) { ran = true; });
-  });
+  cubby::to_host_async(source).then(
+      [&](auto) { cubby::to_host_async(source).then([&](auto) { ran = true; }); });
   CHECK_ERROR(cubby::drain_transfers(), std::logic_error, "mine");
   CHECK(ran);
   CHECK_NOTHROW(cubby::drain_transfers());

@@ -3,7 +3,8 @@
 
 #include "support/test.cuh"
 
-static_assert(CUBBY_VERSION == CUBBY_VERSION_MAJOR * 10000 + CUBBY_VERSION_MINOR * 100 + CUBBY_VERSION_PATCH);
+static_assert(CUBBY_VERSION ==
+              CUBBY_VERSION_MAJOR * 10000 + CUBBY_VERSION_MINOR * 100 + CUBBY_VERSION_PATCH);
 static_assert(!std::is_copy_constructible_v<cubby::buffer<int>>);
 static_assert(std::is_nothrow_move_assignable_v<cubby::buffer<int>>);
 static_assert(std::is_trivially_copyable_v<cubby::span<int>>);
@@ -24,7 +25,8 @@ TEST_IN_BOTH_SPACES("copy fills an existing range and checks it first") {
   const test::context<TestType> on;
   auto stored = on.put({1, 2, 3, 4});
   cubby::copy(std::vector{8, 9}, stored.view().subspan(1, 2), on.stream);
-  CHECK_ERROR(cubby::copy(std::vector{1}, stored, on.stream), cubby::invalid_argument, "has 4 elements, but 1");
+  CHECK_ERROR(cubby::copy(std::vector{1}, stored, on.stream), cubby::invalid_argument,
+              "has 4 elements, but 1");
   CHECK_ERROR(cubby::copy(stored.view().subspan(0, 2), stored.view().subspan(1, 2), on.stream),
               cubby::invalid_argument, "overlap");
   CHECK(on.get(stored) == std::vector{1, 8, 9, 4});
@@ -49,7 +51,8 @@ TEST_IN_BOTH_SPACES("a buffer returns its memory to the resource that it keeps a
 TEST_IN_BOTH_SPACES("an impossible allocation is out_of_memory, and the next one works") {
   const test::context<TestType> on;
   using doubles = cubby::buffer<double, TestType>;
-  CHECK_ERROR(doubles(std::size_t{1} << 50, on.stream), cubby::out_of_memory, "9007199254740992 bytes");
+  CHECK_ERROR(doubles(std::size_t{1} << 50, on.stream), cubby::out_of_memory,
+              "9007199254740992 bytes");
   CHECK_THROWS_AS(doubles(~std::size_t{0} / 4, on.stream), cubby::out_of_memory);
   CHECK(on.get(on.put({7})) == std::vector{7});
 }
@@ -73,7 +76,8 @@ TEST_CASE("pageable memory in an async copy is refused, and the context stays us
   const test::gpu on;
   auto stored = on.put({1, 2});
   std::vector<int> pageable(2);
-  CHECK_ERROR(cubby::copy_async(stored, pageable, on.stream), cubby::invalid_argument, "destination is in pageable");
+  CHECK_ERROR(cubby::copy_async(stored, pageable, on.stream), cubby::invalid_argument,
+              "destination is in pageable");
   CHECK(cudaGetLastError() == cudaSuccess);
   CHECK(on.get(stored) == std::vector{1, 2});
 }
@@ -94,7 +98,9 @@ TEST_CASE("the device pool reuses memory and leaves the process's default pool a
 
 TEST_CASE("a pinned block is reused only after its stream has passed its release") {
   const test::gpu on;
-  const auto pinned = [&] { return cubby::host_buffer<char>(123'456, cubby::pinned_resource(), on.stream); };
+  const auto pinned = [&] {
+    return cubby::host_buffer<char>(123'456, cubby::pinned_resource(), on.stream);
+  };
   auto released = pinned();
   const char* address = released.data();
   static_cast<void>(pinned());  // A spare, since pinning more could wait for the device.

@@ -47,7 +47,8 @@ bool kernel_fault() {
   });
   gate.open();
   cubby::drain_transfers();
-  return calls == 1 && errors == 1 && waited_for.ready() && throws<cubby::cuda_error>([&] { waited_for.get(); });
+  return calls == 1 && errors == 1 && waited_for.ready() &&
+         throws<cubby::cuda_error>([&] { waited_for.get(); });
 }
 
 bool exit_while_pending() {

@@ -1,6 +1,6 @@
+#include <array>
 #include <future>
 
-#include <array>
 #include "support/test.cuh"
 
 using ints = cubby::host_buffer<int>;
@@ -27,7 +27,8 @@ TEST_CASE("a transfer returns while its stream is held up, and is ready only aft
   const test::gpu on;
   const test::gpu follower;
   const auto source = on.put({4, 5});
-  static_cast<void>(std::pair(cubby::to_host(source, on.stream), cubby::to_host(source, on.stream)));
+  static_cast<void>(
+      std::pair(cubby::to_host(source, on.stream), cubby::to_host(source, on.stream)));
   test::gate gate(on.stream);
   auto pending = cubby::to_host_async(source, on.stream);
   pending.make_wait(follower.stream);
@@ -45,7 +46,8 @@ TEST_CASE("a callback may call CUDA, and holds up neither its stream nor waits f
   const test::gpu on;
   const auto source = on.put({6});
   static_cast<void>(std::array{cubby::to_host(source, on.stream), cubby::to_host(source, on.stream),
-                               cubby::to_host(source, on.stream), cubby::to_host(source, on.stream)});
+                               cubby::to_host(source, on.stream),
+                               cubby::to_host(source, on.stream)});
   test::gate gate(stalled.stream);
   std::promise<int> result;
   cubby::to_host_async(source, stalled.stream).then([](auto) {});
@@ -79,7 +81,9 @@ TEST_CASE("a dropped source is not freed mid-copy, even if its stream is gone") 
 TEST_CASE("a dropped handle keeps its pinned memory until the copy is over") {
   const test::gpu on;
   const auto source = on.filled<int>(77'777, 1);
-  const auto pinned = [&] { return cubby::to_host(std::vector<int>(source.size(), 2), cubby::pinned_resource()); };
+  const auto pinned = [&] {
+    return cubby::to_host(std::vector<int>(source.size(), 2), cubby::pinned_resource());
+  };
   static_cast<void>(std::pair(pinned(), pinned()));
 
   test::gate gate(on.stream);
@@ -99,7 +103,8 @@ TEST_CASE("the completion thread does not break a capture") {
   const test::graph graph(capturing.stream, [&] {
     cubby::to_host_async(source, on.stream).then([](auto) {
       void* memory = nullptr;
-      test::cuda_ok(cudaMalloc(&memory, 16));  // Forbidden to other threads during a global capture.
+      test::cuda_ok(
+          cudaMalloc(&memory, 16));  // Forbidden to other threads during a global capture.
       test::cuda_ok(cudaFree(memory));
     });
     cubby::drain_transfers();

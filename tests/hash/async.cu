@@ -20,7 +20,8 @@ TEST_IN_BOTH_SPACES("an overfull async insertion keeps what fits and tells which
   std::vector<int> expected = numbers;
   const auto fates = on.get(outcomes);
   for (int& value : expected) value = fates[value] == insert_outcome::inserted ? value : -1;
-  const auto rejected = static_cast<std::size_t>(std::count(fates.begin(), fates.end(), insert_outcome::no_room));
+  const auto rejected =
+      static_cast<std::size_t>(std::count(fates.begin(), fates.end(), insert_outcome::no_room));
   CHECK(test::same(looked_up(on, map, numbers, -1), expected));
   CHECK((map.size(on.stream) >= map.capacity() && map.size(on.stream) + rejected == keys.size()));
 
@@ -46,9 +47,12 @@ TEST_IN_BOTH_SPACES("inputs may be fancy iterators") {
   const test::context<TestType> on;
   cubby::hash_map<int, int, TestType> map(0, on.stream);
   const cubby::iterator_range keys(thrust::counting_iterator<int>(5), 1000);
-  CHECK(map.insert(keys, cubby::iterator_range(thrust::constant_iterator<int>(3), 1000), on.stream) == 1000);
+  CHECK(map.insert(keys, cubby::iterator_range(thrust::constant_iterator<int>(3), 1000),
+                   on.stream) == 1000);
   auto out = on.filled(3, 0);
-  map.lookup(cubby::iterator_range(thrust::counting_iterator<int>(4), thrust::counting_iterator<int>(7)), out, -1, on.stream);
+  map.lookup(
+      cubby::iterator_range(thrust::counting_iterator<int>(4), thrust::counting_iterator<int>(7)),
+      out, -1, on.stream);
   CHECK(on.get(out) == std::vector{-1, 3, 3});
 }
 
@@ -65,8 +69,10 @@ TEST_IN_BOTH_SPACES("a lookup by section gives every form of answer, in place to
   const test::context<TestType> on;
   cubby::hash_map<int, int, TestType> map(0, on.stream);
   test::force_route(map, bulk_route::partitioned);
-  map.insert(on.put(test::sequence<int>(50'000, -3)), on.put(test::sequence<int>(50'000, 1)), on.stream);
-  const int distinct = GENERATE(100, 100'003);  // The first is skewed enough to go direct after all.
+  map.insert(on.put(test::sequence<int>(50'000, -3)), on.put(test::sequence<int>(50'000, 1)),
+             on.stream);
+  const int distinct =
+      GENERATE(100, 100'003);  // The first is skewed enough to go direct after all.
   std::vector<int> queries(100'003);
   std::vector<int> expected(queries.size());
   std::vector<u8> hits(queries.size());
@@ -83,7 +89,8 @@ TEST_IN_BOTH_SPACES("a lookup by section gives every form of answer, in place to
   CHECK(test::same(on.get(keys), expected));
 }
 
-TEST_CASE("a large insertion is partitioned within its scratch bound, or goes direct without scratch") {
+TEST_CASE(
+    "a large insertion is partitioned within its scratch bound, or goes direct without scratch") {
   const test::gpu on;
   constexpr std::size_t count = 8'000'000;
   const auto resource = test::watch<device_space>();
@@ -106,7 +113,8 @@ struct double_value {
   __device__ void operator()(int, int& value) const { value *= 2; }
 };
 
-TEST_CASE("async calls return while the stream is held up, and replay from a graph with new input") {
+TEST_CASE(
+    "async calls return while the stream is held up, and replay from a graph with new input") {
   const test::gpu on;
   cubby::gpu_hash_map<int, int> map(100, on.stream);
   auto keys = on.put({1, 2, 2, 7});

@@ -29,7 +29,8 @@ auto entries_of(const context<Space>& on, const Map& map) {
 }
 
 template <class Space, class Map>
-auto looked_up(const context<Space>& on, const Map& map, const std::vector<typename Map::key_type>& keys,
+auto looked_up(const context<Space>& on, const Map& map,
+               const std::vector<typename Map::key_type>& keys,
                const typename Map::mapped_type& missing) {
   cubby::buffer<typename Map::mapped_type, Space> out(keys.size(), on.stream);
   map.lookup(on.put(keys), out, missing, on.stream);

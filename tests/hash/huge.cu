@@ -45,7 +45,8 @@ TEST_CASE("more than 2^31 slots") {
   cubby::gpu_hash_map<u32, u32> map(count, on.stream);
   REQUIRE(map.memory_bytes() > std::size_t{8} << 31);
   const cubby::iterator_range keys(thrust::counting_iterator<u32>(0), count);
-  CHECK(map.insert(keys, cubby::iterator_range(thrust::counting_iterator<u32>(9), count), on.stream) == count);
+  CHECK(map.insert(keys, cubby::iterator_range(thrust::counting_iterator<u32>(9), count),
+                   on.stream) == count);
   cubby::buffer<u32> out(count, on.stream);
   auto wrong = on.filled<u64>(1);
   map.lookup(keys, out, 0, on.stream);

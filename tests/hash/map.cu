@@ -70,7 +70,8 @@ TEST_IN_BOTH_SPACES("for_each, erase_if and clear reach every entry") {
 TEST_CASE("the host space takes ordinary lambdas and vectors") {
   cubby::host_hash_map<int, int> map(1);
   const std::string suffix = "xy";
-  map.insert_or_apply(std::vector{1, 1}, std::vector{3, 4}, [](int a, int b) { return std::lcm(a, b); });
+  map.insert_or_apply(std::vector{1, 1}, std::vector{3, 4},
+                      [](int a, int b) { return std::lcm(a, b); });
   map.for_each([&](int, int& value) { value += static_cast<int>(suffix.size()); });
   CHECK(map.view().find(1) == 14);
 }
@@ -79,7 +80,8 @@ TEST_IN_BOTH_SPACES("a key behind an erased slot is not inserted twice") {
   const test::context<TestType> on;
   const int count = GENERATE(2, 9, 500);
   cubby::hash_map<int, int, TestType, test::constant_hash> map(count, on.stream);
-  for (const auto& keys : {std::vector{1}, test::sequence<int>(count - 1, 2)}) map.insert(on.put(keys), on.put(keys), on.stream);
+  for (const auto& keys : {std::vector{1}, test::sequence<int>(count - 1, 2)})
+    map.insert(on.put(keys), on.put(keys), on.stream);
   CHECK(map.erase(on.put({1, 1}), on.stream) == 1);
   const auto again = on.put(test::sequence<int>(count - 1, 2));
   CHECK(map.insert(again, again, on.stream) == 0);
@@ -103,12 +105,14 @@ TEST_IN_BOTH_SPACES("a batch of few distinct keys does not grow the table to its
   const int distinct = GENERATE(1, 1000, 100'000);
   const bool clustered = GENERATE(false, true);
   std::vector<int> keys(1'000'000);
-  for (int i = 0; i < 1'000'000; ++i) keys[i] = clustered ? i / (1'000'000 / distinct) : i % distinct;
+  for (int i = 0; i < 1'000'000; ++i)
+    keys[i] = clustered ? i / (1'000'000 / distinct) : i % distinct;
   int_map<TestType> map(1, on.stream);
   CHECK(map.insert_or_apply(on.put(keys), on.filled(keys.size(), 1), cubby::sum{}, on.stream) ==
         static_cast<std::size_t>(distinct));
   CHECK(map.capacity() <= 2U * distinct + 4);
-  CHECK(test::same(looked_up(on, map, test::sequence<int>(distinct), 0), std::vector<int>(distinct, 1'000'000 / distinct)));
+  CHECK(test::same(looked_up(on, map, test::sequence<int>(distinct), 0),
+                   std::vector<int>(distinct, 1'000'000 / distinct)));
 }
 
 TEST_IN_BOTH_SPACES("reserve, rehash and set_max_load keep every entry") {
@@ -134,7 +138,9 @@ TEST_IN_BOTH_SPACES("a failed growth keeps every entry and adds none") {
   map.insert(on.put({1, 2}), on.put({5, 6}), on.stream);
   const auto many = on.put(test::sequence<int>(200'000));
   const auto unchanged = [&] { CHECK(entries_of(on, map) == pairs{{1, 5}, {2, 6}}); };
-  CHECK(resource->fail_each_allocation([&] { map.insert_or_assign(many, many, cubby::last_wins, on.stream); }, unchanged) >= 3);
+  CHECK(resource->fail_each_allocation(
+            [&] { map.insert_or_assign(many, many, cubby::last_wins, on.stream); }, unchanged) >=
+        3);
   CHECK(map.size(on.stream) == 200'000);
 }
 
@@ -144,14 +150,17 @@ TEST_IN_BOTH_SPACES("endless insertion and erasure keep memory and walks steady"
   constexpr int step = 2000;
   int_map<TestType> map(live, {0.9}, on.stream);
   const std::size_t bytes = map.memory_bytes();
-  const auto batch = [&](int first, int count) { return on.put(test::sequence<int>(count, first)); };
+  const auto batch = [&](int first, int count) {
+    return on.put(test::sequence<int>(count, first));
+  };
   map.insert(batch(0, live), batch(0, live), on.stream);
   for (int first = 0; first < 30 * live; first += step) {
     map.erase_async(batch(first, step), on.stream);
     REQUIRE(map.insert(batch(first + live, step), batch(first + live, step), on.stream) == step);
   }
   CHECK(map.memory_bytes() == bytes);
-  CHECK(looked_up(on, map, test::sequence<int>(live, 30 * live), -1) == test::sequence<int>(live, 30 * live));
+  CHECK(looked_up(on, map, test::sequence<int>(live, 30 * live), -1) ==
+        test::sequence<int>(live, 30 * live));
 
   // A miss goes on for as long as it meets set marks, so their share decides its length.
   const auto copy = cubby::to_host(map, on.stream);
@@ -164,12 +173,15 @@ TEST_IN_BOTH_SPACES("endless insertion and erasure keep memory and walks steady"
 TEST_IN_BOTH_SPACES("mismatched lengths and moved-from maps are errors that change nothing") {
   const test::context<TestType> on;
   int_map<TestType> map(4, on.stream);
-  CHECK_ERROR(map.insert(on.put({1, 2}), on.put({1}), on.stream), cubby::invalid_argument, "values has 1 elements, but 2");
-  CHECK_ERROR(map.lookup(on.put({1}), on.put({1, 2}), 0, on.stream), cubby::invalid_argument, "out has 2");
+  CHECK_ERROR(map.insert(on.put({1, 2}), on.put({1}), on.stream), cubby::invalid_argument,
+              "values has 1 elements, but 2");
+  CHECK_ERROR(map.lookup(on.put({1}), on.put({1, 2}), 0, on.stream), cubby::invalid_argument,
+              "out has 2");
   const auto moved = std::move(map);
   CHECK(moved.size(on.stream) == 0);
   // NOLINTNEXTLINE(bugprone-use-after-move)
-  CHECK_ERROR(map.insert(on.put({1}), on.put({1}), on.stream), cubby::invalid_argument, "moved from");
+  CHECK_ERROR(map.insert(on.put({1}), on.put({1}), on.stream), cubby::invalid_argument,
+              "moved from");
 }
 
 TEST_IN_BOTH_SPACES("a map is copied between spaces whole, and the copy is independent") {
@@ -178,26 +190,30 @@ TEST_IN_BOTH_SPACES("a map is copied between spaces whole, and the copy is indep
   map.insert(on.put({-1, 0, 7}), on.put({1, 2, 3}), on.stream);
   auto on_host = cubby::to_host_async(map, on.stream).get();
   CHECK(on_host.insert(std::vector{7, 8}, std::vector{0, 4}) == 1);
-  CHECK(entries_of(on, cubby::copy_to<TestType>(on_host, on.stream)) == pairs{{-1, 1}, {0, 2}, {7, 3}, {8, 4}});
+  CHECK(entries_of(on, cubby::copy_to<TestType>(on_host, on.stream)) ==
+        pairs{{-1, 1}, {0, 2}, {7, 3}, {8, 4}});
   CHECK(map.size(on.stream) == 3);
 }
 
 TEST_IN_BOTH_SPACES("a set shares the map's behaviour") {
   const test::context<TestType> on;
   cubby::hash_set<int, TestType> set(0, on.stream);
-  test::force_route(set, GENERATE(cubby::detail::bulk_route::direct, cubby::detail::bulk_route::partitioned));
+  test::force_route(
+      set, GENERATE(cubby::detail::bulk_route::direct, cubby::detail::bulk_route::partitioned));
   CHECK(set.insert(on.put(test::sequence<int>(100'000, -5)), on.stream) == 100'000);
   CHECK(set.insert(on.put({-1, -6, -6}), on.stream) == 1);
   CHECK(set.erase_if(small_key{}, on.stream) == 16);
   CHECK(set.erase(on.put({10, 9}), on.stream) == 1);
-  CHECK(test::same(test::sorted(on.get(set.retrieve_all(on.stream))), test::sequence<int>(99'984, 11)));
+  CHECK(test::same(test::sorted(on.get(set.retrieve_all(on.stream))),
+                   test::sequence<int>(99'984, 11)));
   CHECK(cubby::to_host(set, on.stream).view().contains(11));
 }
 
 TEST_CASE("a device map refuses pageable memory and takes pinned memory") {
   const test::gpu on;
   cubby::gpu_hash_map<int, int> map(4, on.stream);
-  CHECK_ERROR(map.insert(std::vector{1}, on.put({1}), on.stream), cubby::invalid_argument, "keys is in pageable");
+  CHECK_ERROR(map.insert(std::vector{1}, on.put({1}), on.stream), cubby::invalid_argument,
+              "keys is in pageable");
   auto pinned = cubby::to_host(on.put({1, 2}), on.stream);
   CHECK(map.insert(pinned, on.put({5, 6}), on.stream) == 2);
   map.lookup(pinned, pinned, 0, on.stream);

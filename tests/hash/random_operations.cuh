@@ -43,7 +43,10 @@ class random_operations {
 
  public:
   random_operations(const context<Space>& on, u32 seed, u32 universe)
-      : on_(on), random_(seed), universe_(universe), map_(0, {seed % 2 == 0 ? 0.5 : 0.95}, on.stream) {}
+      : on_(on),
+        random_(seed),
+        universe_(universe),
+        map_(0, {seed % 2 == 0 ? 0.5 : 0.95}, on.stream) {}
 
   void run(int steps) {
     for (int step = 0; step < steps; ++step) {
@@ -61,7 +64,8 @@ class random_operations {
   void draw_batch() {
     numbers_.resize(random_() % (random_() % 4 == 0 ? 40 : universe_));
     const u32 crowded_share = std::array{0, 0, 2, 90}[random_() % 4];
-    for (u32& number : numbers_) number = ~static_cast<u32>(random_() % (random_() % 100 < crowded_share ? 5 : universe_));
+    for (u32& number : numbers_)
+      number = ~static_cast<u32>(random_() % (random_() % 100 < crowded_share ? 5 : universe_));
     amounts_.resize(numbers_.size());
     for (u32& amount : amounts_) amount = random_();
   }
@@ -76,7 +80,9 @@ class random_operations {
 
   void act(u32 choice) {
     // Where any duplicate may win, all must carry one value.
-    if (choice < 5) std::transform(numbers_.begin(), numbers_.end(), amounts_.begin(), [salt = random_()](u32 n) { return n * salt; });
+    if (choice < 5)
+      std::transform(numbers_.begin(), numbers_.end(), amounts_.begin(),
+                     [salt = random_()](u32 n) { return n * salt; });
     const auto keys = on_.put(widened<K>(numbers_));
     const auto values = on_.put(widened<V>(amounts_));
     const std::size_t before = oracle_.size();

@@ -31,7 +31,8 @@ struct through_array {
 };
 
 template <class Space, class K, class V>
-void check_round_trip(const test::context<Space>& on, const std::vector<K>& keys, const std::vector<V>& values) {
+void check_round_trip(const test::context<Space>& on, const std::vector<K>& keys,
+                      const std::vector<V>& values) {
   cubby::hash_map<K, V, Space> map(0, on.stream);
   CHECK(map.insert(on.put(keys), on.put(values), on.stream) == keys.size());
   map.rehash(1000, on.stream);
@@ -40,8 +41,10 @@ void check_round_trip(const test::context<Space>& on, const std::vector<K>& keys
 
 TEST_IN_BOTH_SPACES("no key and no value is reserved") {
   const test::context<TestType> on;
-  check_round_trip(on, std::vector<u32>{0, ~0U, ~1U, ~2U, ~3U, 1, 2}, std::vector<u32>{~0U, 5, ~0U, ~1U, 0, ~2U, 7});
-  check_round_trip(on, std::vector<long>{0, -1, -2, -3, -4, 1, 2}, std::vector<double>{NAN, 5, -0.0, 1, 2, 3, 4});
+  check_round_trip(on, std::vector<u32>{0, ~0U, ~1U, ~2U, ~3U, 1, 2},
+                   std::vector<u32>{~0U, 5, ~0U, ~1U, 0, ~2U, 7});
+  check_round_trip(on, std::vector<long>{0, -1, -2, -3, -4, 1, 2},
+                   std::vector<double>{NAN, 5, -0.0, 1, 2, 3, 4});
   check_round_trip(on, test::sequence<u8>(256), test::sequence<u8>(256, 9));
 }
 
@@ -56,7 +59,8 @@ TEST_IN_BOTH_SPACES("among float keys the zeros are one key, and so are the NaNs
   const test::context<TestType> on;
   const auto all_ones = cubby::detail::copy_bits<float>(~0U);
   cubby::hash_map<float, int, TestType> map(8, on.stream);
-  CHECK(map.insert_or_apply(on.put({0.0F, -0.0F, NAN, -NAN, all_ones, 1e-45F, INFINITY}), on.filled(7, 1), cubby::sum{}, on.stream) == 4);
+  CHECK(map.insert_or_apply(on.put({0.0F, -0.0F, NAN, -NAN, all_ones, 1e-45F, INFINITY}),
+                            on.filled(7, 1), cubby::sum{}, on.stream) == 4);
   CHECK(looked_up(on, map, {-0.0F, all_ones, 1e-45F, -INFINITY}, 0) == std::vector{2, 3, 1, 0});
 }
 
@@ -67,7 +71,8 @@ TEST_IN_BOTH_SPACES("the hash and the equality see only keys that the user gave"
   const auto stored = on.put(items);
   auto stray_calls = on.template filled<u32>(1);
   const through_array indirect{stored.data(), 3000, stray_calls.data()};
-  cubby::hash_set<int, TestType, through_array, through_array> set(1, {0.5, indirect, indirect}, on.stream);
+  cubby::hash_set<int, TestType, through_array, through_array> set(1, {0.5, indirect, indirect},
+                                                                   on.stream);
   CHECK(set.insert(on.put(test::sequence<int>(3000)), on.stream) == 100);
   CHECK(set.erase(on.put(test::sequence<int>(90, 100)), on.stream) == 90);
   CHECK(set.insert(on.put(test::sequence<int>(3000)), on.stream) == 90);
@@ -78,7 +83,8 @@ TEST_IN_BOTH_SPACES("sums of narrow integers wrap, and sums of floats are whole"
   const test::context<TestType> on;
   const auto keys = on.template filled<u16>(70'000, 3);
   cubby::hash_map<u16, std::int16_t, TestType> narrow(1, on.stream);
-  narrow.insert_or_apply(keys, on.template filled<std::int16_t>(70'000, -3), cubby::sum{}, on.stream);
+  narrow.insert_or_apply(keys, on.template filled<std::int16_t>(70'000, -3), cubby::sum{},
+                         on.stream);
   CHECK(looked_up(on, narrow, {3}, 0)[0] == static_cast<std::int16_t>(-210'000));
   cubby::hash_map<u16, double, TestType> wide(1, on.stream);
   wide.insert_or_apply(keys, on.filled(70'000, 0.5), cubby::sum{}, on.stream);

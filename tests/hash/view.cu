@@ -25,7 +25,8 @@ struct read_while_writing {
       return;
     }
     const auto written = cubby::detail::copy_bits<u32>(*found);
-    if (written % 20'000 != number || !cubby::equal_to<V>{}(*found, test::widen<V>(written))) atomic_add(faults, 1);
+    if (written % 20'000 != number || !cubby::equal_to<V>{}(*found, test::widen<V>(written)))
+      atomic_add(faults, 1);
   }
 };
 
@@ -52,7 +53,8 @@ struct count_and_tally {
   u32 distinct;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    const insert_outcome outcome = map.insert_or_apply(static_cast<u32>(i % distinct), 1, cubby::sum{});
+    const insert_outcome outcome =
+        map.insert_or_apply(static_cast<u32>(i % distinct), 1, cubby::sum{});
     atomic_add(outcomes + static_cast<int>(outcome), 1);
   }
 };
@@ -63,7 +65,9 @@ struct erase_and_tally {
   u32* erased;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    if (container.erase(static_cast<u32>(i % 500)) && !container.contains(static_cast<u32>(i % 500))) atomic_add(erased, 1);
+    if (container.erase(static_cast<u32>(i % 500)) &&
+        !container.contains(static_cast<u32>(i % 500)))
+      atomic_add(erased, 1);
   }
 };
 

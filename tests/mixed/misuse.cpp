@@ -8,7 +8,8 @@ struct padded {
 struct known : cubby::column<int> {};
 struct unknown : cubby::column<int> {};
 
-void misuse([[maybe_unused]] cubby::host_hash_map<int, int>& map, [[maybe_unused]] cubby::buffer<int>& on_device,
+void misuse([[maybe_unused]] cubby::host_hash_map<int, int>& map,
+            [[maybe_unused]] cubby::buffer<int>& on_device,
             [[maybe_unused]] std::vector<int>& on_host) {
 #if defined(MISUSE_DEVICE_MEMORY_ON_HOST)
   map.insert(on_device, on_host);
@@ -21,6 +22,6 @@ void misuse([[maybe_unused]] cubby::host_hash_map<int, int>& map, [[maybe_unused
 #elif defined(MISUSE_NARROWING_REMAP)
   cubby::remap(map, on_host, std::vector<char>(1), cubby::fill_missing(0));
 #elif defined(MISUSE_UNKNOWN_FIELD)
-  cubby::host_soa<cubby::layout<known>>(1)[0].get<unknown>() = 1;
+  cubby::host_soa<cubby::layout<known> >(1)[0].get<unknown>() = 1;
 #endif
 }

@@ -1,6 +1,6 @@
-#include "stage.hpp"
-
 #include <cubby/sparse/geam.cuh>
+
+#include "stage.hpp"
 
 void STAGE(shared_work& work, const std::vector<int>& keys) {
   work.counts.insert_or_apply(keys, std::vector<int>(keys.size(), 1), cubby::sum{});

@@ -16,13 +16,17 @@ TEST_IN_BOTH_SPACES("filter, gather and sort_by agree with the standard library"
   const auto ids = ids_of(on, rows);
 
   std::vector<int> expected;
-  std::copy_if(ids.begin(), ids.end(), std::back_inserter(expected), [](int n) { return energy_of(n) > 0; });
+  std::copy_if(ids.begin(), ids.end(), std::back_inserter(expected),
+               [](int n) { return energy_of(n) > 0; });
   CHECK(test::same(ids_of(on, cubby::filter(rows, energetic{}, on.stream)), expected));
 
   expected = ids;
-  std::stable_sort(expected.begin(), expected.end(),
-                   [](int a, int b) { return std::pair(a % 2, -energy_of(a)) < std::pair(b % 2, -energy_of(b)); });
-  CHECK(test::same(ids_of(on, cubby::sort_by<flag, cubby::descending<energy>>(rows.view(), on.stream)), expected));
+  std::stable_sort(expected.begin(), expected.end(), [](int a, int b) {
+    return std::pair(a % 2, -energy_of(a)) < std::pair(b % 2, -energy_of(b));
+  });
+  CHECK(test::same(
+      ids_of(on, cubby::sort_by<flag, cubby::descending<energy>>(rows.view(), on.stream)),
+      expected));
 
   std::vector<u32> indices(3 * count);
   expected.clear();
@@ -46,8 +50,10 @@ TEST_IN_BOTH_SPACES("rows that an algorithm cannot keep are counted or refused")
   const auto indices = on.put({5, -1, 60, 2});
   cubby::gather_async(out, indices, narrow, on.stream);
   CHECK((ids_of(on, narrow) == std::vector{5, 2} && narrow.dropped(on.stream) == 42));
-  CHECK_ERROR(cubby::gather(out, indices, on.stream), cubby::invalid_argument, "2 of the indices are outside the 60");
-  CHECK_ERROR(cubby::filter_async(out, energetic{}, out, on.stream), cubby::invalid_argument, "is the source");
+  CHECK_ERROR(cubby::gather(out, indices, on.stream), cubby::invalid_argument,
+              "2 of the indices are outside the 60");
+  CHECK_ERROR(cubby::filter_async(out, energetic{}, out, on.stream), cubby::invalid_argument,
+              "is the source");
 }
 
 struct record {
@@ -58,20 +64,25 @@ struct record {
 
 TEST_IN_BOTH_SPACES("rows convert to structs and back") {
   const test::context<TestType> on;
-  const cubby::struct_map members(cubby::member<id>(&record::number), cubby::member<position>(&record::where));
+  const cubby::struct_map members(cubby::member<id>(&record::number),
+                                  cubby::member<position>(&record::where));
   const auto rows = cubby::sort_by<id>(make(on, 50, roomy(60)), on.stream);
   auto records = on.filled(50, record{{}, 0, 9});
   CHECK(cubby::to_structs(rows, members, records, on.stream) == 50);
   const record last = on.get(records).back();
   CHECK((last.number == 49 && last.where[0] == 49 && last.where[2] == 3 && last.untouched == 9));
-  CHECK_THROWS_AS(cubby::to_structs_async(rows, members, records, on.stream), cubby::capacity_error);
+  CHECK_THROWS_AS(cubby::to_structs_async(rows, members, records, on.stream),
+                  cubby::capacity_error);
 
   auto back = make(on, 55, roomy(55));
   cubby::from_structs(records, members, back, on.stream);
   const auto copy = cubby::to_host(back, on.stream);
-  CHECK((copy.size() == 50 && copy[49].template get<position>()[0] == 49 && copy[49].template get<id>() == 49));
+  CHECK((copy.size() == 50 && copy[49].template get<position>()[0] == 49 &&
+         copy[49].template get<id>() == 49));
   CHECK((copy[49].template get<energy>() == 0 && copy[49].template get<hits>().empty()));
-  CHECK_THROWS_AS(cubby::from_structs(records, members, container<TestType>(roomy(49), on.stream), on.stream), cubby::capacity_error);
+  CHECK_THROWS_AS(
+      cubby::from_structs(records, members, container<TestType>(roomy(49), on.stream), on.stream),
+      cubby::capacity_error);
 }
 
 #ifdef __CUDACC__
@@ -99,7 +110,9 @@ TEST_CASE("a whole event returns while the stream is held up, and replays from a
     on.for_each_index(count, append_track<device_space>{raw.view(), 0});
     graph.replay();
     auto expected = test::sequence<int>(count);
-    expected.erase(std::remove_if(expected.begin(), expected.end(), [](int n) { return energy_of(n) <= 0; }), expected.end());
+    expected.erase(
+        std::remove_if(expected.begin(), expected.end(), [](int n) { return energy_of(n) <= 0; }),
+        expected.end());
     CHECK(test::same(ids_of(result), expected));
   }
 }

@@ -22,12 +22,15 @@ TEST_IN_BOTH_SPACES("a container is one allocation with aligned columns") {
   const container<TestType> rows(roomy(33), resource, on.stream);
   CHECK(resource->allocations == 1);
   const auto view = rows.view();
-  for (const void* column : std::initializer_list<const void*>{view.template storage<id>().data(), view.template storage<flag>().data(),
-                                                               view.template storage<position>().data(), view.template storage<tags>().data()}) {
+  for (const void* column : std::initializer_list<const void*>{
+           view.template storage<id>().data(), view.template storage<flag>().data(),
+           view.template storage<position>().data(), view.template storage<tags>().data()}) {
     CHECK(reinterpret_cast<std::uintptr_t>(column) % 128 == 0);
   }
-  CHECK((rows.size(on.stream) == 0 && rows.capacity() == 33 && on.get(view.template storage<event>())[0] == 0));
-  CHECK_ERROR(cubby::strip_clusters<TestType>({1, 1ULL << 32}, on.stream), cubby::capacity_error, "jagged column");
+  CHECK((rows.size(on.stream) == 0 && rows.capacity() == 33 &&
+         on.get(view.template storage<event>())[0] == 0));
+  CHECK_ERROR(cubby::strip_clusters<TestType>({1, 1ULL << 32}, on.stream), cubby::capacity_error,
+              "jagged column");
 }
 
 TEST_IN_BOTH_SPACES("appended rows are all there, and whole") {
@@ -65,7 +68,8 @@ TEST_IN_BOTH_SPACES("views choose columns and row ranges") {
   CHECK(rows.view().rows(150, 10).size(on.stream) == 0);
   CHECK(rows.view().rows(500, 10).size(on.stream) == 0);
   const auto some = cubby::to_host(rows.view().template select<hits, id>().rows(49, 2), on.stream);
-  CHECK((some.size() == 2 && some[0].template get<hits>().size() == 130 && some.template get<id>()[1] == 50));
+  CHECK((some.size() == 2 && some[0].template get<hits>().size() == 130 &&
+         some.template get<id>()[1] == 50));
   CHECK_ERROR(some.view().at(2), cubby::invalid_argument, "index 2 is out of range");
 }
 
@@ -102,7 +106,8 @@ TEST_CASE("column spans work with Thrust and CUB") {
   auto largest = on.filled(1, 0);
   auto scratch = on.filled<char>(1 << 16);
   std::size_t bytes = scratch.size();
-  test::cuda_ok(cub::DeviceReduce::Max(scratch.data(), bytes, ids.begin(), largest.begin(), ids.size(), on.stream));
+  test::cuda_ok(cub::DeviceReduce::Max(scratch.data(), bytes, ids.begin(), largest.begin(),
+                                       ids.size(), on.stream));
   CHECK(on.get(largest)[0] == 100);
 }
 
@@ -111,7 +116,8 @@ struct append_cluster {
   cubby::soa_view<strip::cluster_layout, Space> clusters;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    const auto row = strip::append(clusters, static_cast<u32>(i % 5 * 10), static_cast<u16>(i), static_cast<u16>(60 + i));
+    const auto row = strip::append(clusters, static_cast<u32>(i % 5 * 10), static_cast<u16>(i),
+                                   static_cast<u16>(60 + i));
     row.template get<strip::barycentre>() = row.template get<strip::charge>() = 0;
     row.template get<strip::accepted>() = true;
     for (u8& adc : row.template get<strip::adcs>()) adc = static_cast<u8>(i);

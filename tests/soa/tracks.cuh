@@ -36,13 +36,15 @@ struct append_track {
   CUBBY_HD void operator()(std::size_t i) const {
     const int number = first + static_cast<int>(i);
     if (i == 0) view.template get<event>() = 1234;
-    const auto row = view.append(cubby::length<hits>(hit_count(number)), cubby::length<tags>(tag_count(number)));
+    const auto row =
+        view.append(cubby::length<hits>(hit_count(number)), cubby::length<tags>(tag_count(number)));
     if (!row) return;
     row.template get<id>() = number;
     row.template get<energy>() = energy_of(number);
     row.template get<flag>() = static_cast<u8>(number % 2);
     row.template get<position>() = {1.0 * number, 2, 3};
-    for (u32 k = 0; k < hit_count(number); ++k) row.template get<hits>()[k] = static_cast<u16>(number + k);
+    for (u32 k = 0; k < hit_count(number); ++k)
+      row.template get<hits>()[k] = static_cast<u16>(number + k);
     for (u8& tag : row.template get<tags>()) tag = static_cast<u8>(number);
   }
 };
@@ -62,10 +64,11 @@ inline std::vector<int> ids_of(const container<host_space>& rows) {
     const int number = row.get<id>();
     const auto expected_hits = test::sequence<u16>(hit_count(number), static_cast<u16>(number));
     const std::vector<u8> expected_tags(tag_count(number), static_cast<u8>(number));
-    const bool whole = row.get<energy>() == energy_of(number) && row.get<position>()[0] == number &&
-                       row.get<position>()[2] == 3 && row.get<flag>() == number % 2 && row.get<event>() == 1234 &&
-                       std::vector(row.get<hits>().begin(), row.get<hits>().end()) == expected_hits &&
-                       std::vector(row.get<tags>().begin(), row.get<tags>().end()) == expected_tags;
+    const bool whole =
+        row.get<energy>() == energy_of(number) && row.get<position>()[0] == number &&
+        row.get<position>()[2] == 3 && row.get<flag>() == number % 2 && row.get<event>() == 1234 &&
+        std::vector(row.get<hits>().begin(), row.get<hits>().end()) == expected_hits &&
+        std::vector(row.get<tags>().begin(), row.get<tags>().end()) == expected_tags;
     ids.push_back(whole ? number : -1);
   }
   return ids;

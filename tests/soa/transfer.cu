@@ -13,13 +13,17 @@ TEST_IN_BOTH_SPACES("empty and full events alternate, and each completes") {
     rows.clear_async(on.stream);
     on.for_each_index(i % 2 * 3000, append_track<TestType>{rows.view(), 0});
     seen[i] = {-2};
-    cubby::to_host_async(rows, on.stream).then([&, i](auto done) { seen[i] = test::sorted(ids_of(done.get())); });
+    cubby::to_host_async(rows, on.stream).then([&, i](auto done) {
+      seen[i] = test::sorted(ids_of(done.get()));
+    });
   }
   cubby::drain_transfers();
-  for (std::size_t i = 0; i < seen.size(); ++i) CHECK(test::same(seen[i], test::sequence<int>(i % 2 * room)));
+  for (std::size_t i = 0; i < seen.size(); ++i)
+    CHECK(test::same(seen[i], test::sequence<int>(i % 2 * room)));
 }
 
-TEST_IN_BOTH_SPACES("a container is copied exactly in every direction, and can be appended to there") {
+TEST_IN_BOTH_SPACES(
+    "a container is copied exactly in every direction, and can be appended to there") {
   const test::context<TestType> on;
   const auto rows = make(on, 333, roomy(400));
   const auto ids = ids_of(on, rows);
@@ -39,7 +43,8 @@ TEST_IN_BOTH_SPACES("only the chosen columns move, even if the container is drop
   auto pending = cubby::to_host_async<tags, energy>(rows, on.stream);
   rows = {};
   const cubby::host_soa<cubby::layout<tags, energy>> copy = pending.get();
-  CHECK((copy.size() == 60 && copy[59].get<energy>() == energy_of(59) && copy[59].get<tags>()[1] == 59));
+  CHECK((copy.size() == 60 && copy[59].get<energy>() == energy_of(59) &&
+         copy[59].get<tags>()[1] == 59));
   CHECK_ERROR(cubby::to_host(rows, on.stream), cubby::invalid_argument, "moved from");
 }
 
@@ -60,7 +65,8 @@ TEST_CASE("one launch writes the live rows and the live jagged bytes, and nothin
   container<host_space> pageable(roomy(1000));
   container<host_space> small(roomy(999), cubby::pinned_resource());
   CHECK_ERROR(cubby::to_host_async(rows, pageable, on.stream), cubby::invalid_argument, "pageable");
-  CHECK_ERROR(cubby::to_host_async(rows, small, on.stream), cubby::capacity_error, "room for 999 rows");
+  CHECK_ERROR(cubby::to_host_async(rows, small, on.stream), cubby::capacity_error,
+              "room for 999 rows");
 }
 
 TEST_CASE("warm events reuse one device block and one pinned block") {
@@ -83,7 +89,9 @@ TEST_IN_BOTH_SPACES("many threads keep events in flight, dropping sources and ha
       const cubby::detail::call<TestType> call("test", -1, stream);
       cubby::detail::for_each_index(call, i, append_track<TestType>{rows.view(), i});
       auto pending = cubby::to_host_async(rows, stream);
-      const auto consume = [&, i](auto done) { right += test::sorted(ids_of(done.get())) == test::sequence<int>(i, i) ? 1 : 0; };
+      const auto consume = [&, i](auto done) {
+        right += test::sorted(ids_of(done.get())) == test::sequence<int>(i, i) ? 1 : 0;
+      };
       rows = {};
       if (i % 3 == 0) {
         pending.then(consume);

@@ -17,7 +17,8 @@ TEST_IN_BOTH_SPACES("geam_async fills its room, or keeps what fits and reports t
   const auto left = upload(on, a);
   const auto right = upload(on, b);
   const auto expected = upload(on, scaled_sum(1.0, a, 2.0, b));
-  for (const std::size_t room : {expected.nnz(), expected.nnz() - 1, std::size_t{10}, std::size_t{0}}) {
+  for (const std::size_t room :
+       {expected.nnz(), expected.nnz() - 1, std::size_t{10}, std::size_t{0}}) {
     pending<TestType> c(left.rows(), left.cols(), room, on.stream);
     cubby::geam_async(1, left, 2, right, c, on.stream);
     CHECK(on.get(c.required_nnz())[0] == expected.nnz());
@@ -26,7 +27,8 @@ TEST_IN_BOTH_SPACES("geam_async fills its room, or keeps what fits and reports t
     if (room == expected.nnz()) {
       CHECK(test::same_matrix(on, std::move(c).take(on.stream), expected));
     } else {
-      CHECK_ERROR(c.wait(on.stream), cubby::capacity_error, "has " + std::to_string(expected.nnz()) + " entries");
+      CHECK_ERROR(c.wait(on.stream), cubby::capacity_error,
+                  "has " + std::to_string(expected.nnz()) + " entries");
     }
   }
 }
@@ -36,15 +38,19 @@ TEST_IN_BOTH_SPACES("geam_async overwrites the caller's arrays, whatever they he
   auto offsets = on.filled(3, -5);
   auto columns = on.filled(3, -5);
   auto values = on.template filled<double>(3, NAN);
-  pending<TestType> c(2, 2, 3, offsets.data(), columns.data(), values.data(), cubby::index_base::one, on.stream);
-  cubby::geam_async(1, upload(on, plain{2, {{{1, 2}}, {}}}), 0, upload(on, plain{2, {{{0, 1}}, {{1, 1}}}}), c, on.stream);
+  pending<TestType> c(2, 2, 3, offsets.data(), columns.data(), values.data(),
+                      cubby::index_base::one, on.stream);
+  cubby::geam_async(1, upload(on, plain{2, {{{1, 2}}, {}}}), 0,
+                    upload(on, plain{2, {{{0, 1}}, {{1, 1}}}}), c, on.stream);
   CHECK(validate(c.wait(on.stream), on.stream).nnz() == 3);
   CHECK((on.get(offsets) == std::vector{1, 3, 4} && on.get(columns) == std::vector{1, 2, 2}));
   CHECK(on.get(values) == std::vector<double>{0, 2, 0});
 
   const auto result = c.wait(on.stream);
-  CHECK_ERROR(cubby::geam_async(1, result, 1, result, c, on.stream), cubby::invalid_argument, "shares memory");
-  const cubby::csr_matrix<double, int, TestType> unsorted(2, 2, std::vector{0, 2, 2}, std::vector{1, 0}, std::vector{1.0, 2.0}, on.stream);
+  CHECK_ERROR(cubby::geam_async(1, result, 1, result, c, on.stream), cubby::invalid_argument,
+              "shares memory");
+  const cubby::csr_matrix<double, int, TestType> unsorted(
+      2, 2, std::vector{0, 2, 2}, std::vector{1, 0}, std::vector{1.0, 2.0}, on.stream);
   cubby::geam_async(1, unsorted, 1, unsorted, c, on.stream);
   CHECK_ERROR(c.wait(on.stream), cubby::invalid_argument, "not canonical");
 }
@@ -69,7 +75,9 @@ TEST_IN_BOTH_SPACES("a plan gives exactly what geam gives, for new values and sc
 TEST_IN_BOTH_SPACES("a plan forms M - gamma J for a batch, with a gamma for each member") {
   const test::context<TestType> on;
   const bool tiny = GENERATE(true, false);
-  const auto [m, j] = tiny ? std::pair(plain{2, {{{0, 1}}, {{1, 1}}}}, plain{2, {{{0, 3}, {1, 4}}, {}}}) : test::awkward_pair(2);
+  const auto [m, j] =
+      tiny ? std::pair(plain{2, {{{0, 1}}, {{1, 1}}}}, plain{2, {{{0, 3}, {1, 4}}, {}}})
+           : test::awkward_pair(2);
   const std::size_t members = tiny ? 1500 : 5;
   const auto mass = upload(on, m);
   const auto jacobian = upload(on, j);
@@ -88,8 +96,10 @@ TEST_IN_BOTH_SPACES("a plan forms M - gamma J for a batch, with a gamma for each
   auto out = on.template filled<double>(expected.size(), NAN);
   plan.run_batch(members, 1, mass.values(), on.put(gammas), on.put(jacobians), out, on.stream);
   CHECK(test::same(on.get(out), expected));
-  CHECK_ERROR(plan.run(1, mass.values(), 1, jacobian.values(), out, on.stream), cubby::invalid_argument, "c has");
-  CHECK_ERROR(plan.run_batch(members, 1, mass.values(), on.put({1.0, 2.0}), jacobian.values(), out, on.stream),
+  CHECK_ERROR(plan.run(1, mass.values(), 1, jacobian.values(), out, on.stream),
+              cubby::invalid_argument, "c has");
+  CHECK_ERROR(plan.run_batch(members, 1, mass.values(), on.put({1.0, 2.0}), jacobian.values(), out,
+                             on.stream),
               cubby::invalid_argument, "beta has 2");
 }
 
@@ -125,7 +135,9 @@ TEST_CASE("sparse async calls return while the stream is held up, and replay fro
   graph.replay();
   CHECK(matches(on, c.wait(on.stream), plain{2, {{{0, 6}, {1, 8}}, {{0, 10}}}}));
   CHECK(on.get(y) == std::vector<double>{180, 0});
-  CHECK(test::graph(on.stream, [&] { plan.run_async(1, a.values(), 1, b.values(), planned, on.stream); }).nodes() == 1);
+  CHECK(test::graph(on.stream, [&] {
+          plan.run_async(1, a.values(), 1, b.values(), planned, on.stream);
+        }).nodes() == 1);
 }
 
 TEST_CASE("host arrays given as a device matrix are an error, and the GPU stays usable") {
@@ -135,6 +147,9 @@ TEST_CASE("host arrays given as a device matrix are an error, and the GPU stays 
   const std::vector values{1.0};
   const cubby::csr_view<const double> wrong(1, 1, 1, offsets.data(), columns.data(), values.data());
   const cubby::csr_matrix<double> right(1, 1, offsets, columns, values, on.stream);
-  CHECK_ERROR(cubby::geam(1, right, 1, wrong, on.stream), cubby::invalid_argument, "pageable host memory");
-  CHECK(cubby::to_host_async(cubby::geam(1, right, 1, right, on.stream), on.stream).get().values()[0] == 2);
+  CHECK_ERROR(cubby::geam(1, right, 1, wrong, on.stream), cubby::invalid_argument,
+              "pageable host memory");
+  CHECK(cubby::to_host_async(cubby::geam(1, right, 1, right, on.stream), on.stream)
+            .get()
+            .values()[0] == 2);
 }

@@ -21,25 +21,29 @@ struct library {
   cusparseMatDescr_t general{};
 };
 
-cubby::csr_matrix<double> csrgeam2(const test::gpu& on, const library& with, double alpha, const cubby::csr_matrix<double>& a,
-                                   double beta, const cubby::csr_matrix<double>& b) {
+cubby::csr_matrix<double> csrgeam2(const test::gpu& on, const library& with, double alpha,
+                                   const cubby::csr_matrix<double>& a, double beta,
+                                   const cubby::csr_matrix<double>& b) {
   const auto rows = static_cast<int>(a.rows());
   const auto cols = static_cast<int>(a.cols());
   const auto a_nnz = static_cast<int>(a.nnz());
   const auto b_nnz = static_cast<int>(b.nnz());
-  cubby::csr_arrays<double> c{on.filled(rows + 1, 0), on.filled(a_nnz + b_nnz, 0), on.filled(a_nnz + b_nnz, 0.0)};
+  cubby::csr_arrays<double> c{on.filled(rows + 1, 0), on.filled(a_nnz + b_nnz, 0),
+                              on.filled(a_nnz + b_nnz, 0.0)};
   const auto run = [&](auto function, auto* last) {
-    ok(function(with.handle, rows, cols, &alpha, with.general, a_nnz, a.values().data(), a.row_offsets().data(),
-                a.column_indices().data(), &beta, with.general, b_nnz, b.values().data(), b.row_offsets().data(),
-                b.column_indices().data(), with.general, c.values.data(), c.row_offsets.data(), c.column_indices.data(), last));
+    ok(function(with.handle, rows, cols, &alpha, with.general, a_nnz, a.values().data(),
+                a.row_offsets().data(), a.column_indices().data(), &beta, with.general, b_nnz,
+                b.values().data(), b.row_offsets().data(), b.column_indices().data(), with.general,
+                c.values.data(), c.row_offsets.data(), c.column_indices.data(), last));
   };
   std::size_t bytes = 0;
   run(cusparseDcsrgeam2_bufferSizeExt, &bytes);
   auto scratch = on.filled<char>(bytes);
   int nnz = 0;
-  ok(cusparseXcsrgeam2Nnz(with.handle, rows, cols, with.general, a_nnz, a.row_offsets().data(), a.column_indices().data(),
-                          with.general, b_nnz, b.row_offsets().data(), b.column_indices().data(), with.general,
-                          c.row_offsets.data(), &nnz, scratch.data()));
+  ok(cusparseXcsrgeam2Nnz(with.handle, rows, cols, with.general, a_nnz, a.row_offsets().data(),
+                          a.column_indices().data(), with.general, b_nnz, b.row_offsets().data(),
+                          b.column_indices().data(), with.general, c.row_offsets.data(), &nnz,
+                          scratch.data()));
   run(cusparseDcsrgeam2, scratch.data());
   c.column_indices.truncate(nnz);
   c.values.truncate(nnz);
@@ -56,7 +60,8 @@ TEST_CASE("geam agrees with csrgeam2 entry for entry") {
     const auto [left, right] = test::awkward_pair(seed);
     const auto a = test::upload(on, left);
     const auto b = test::upload(on, right);
-    CHECK(test::same_matrix(on, cubby::geam(1.5, a, -0.125, b, on.stream), csrgeam2(on, with, 1.5, a, -0.125, b)));
+    CHECK(test::same_matrix(on, cubby::geam(1.5, a, -0.125, b, on.stream),
+                            csrgeam2(on, with, 1.5, a, -0.125, b)));
   }
 }
 
@@ -75,8 +80,8 @@ TEST_CASE("cuSPARSE multiplies by a described matrix as spmv does") {
   ok(cusparseCreateDnVec(&in, static_cast<long>(x.size()), x.data(), CUDA_R_64F));
   ok(cusparseCreateDnVec(&out, static_cast<long>(theirs.size()), theirs.data(), CUDA_R_64F));
   const auto run = [&, one = 1.0, zero = 0.0](auto function, auto* last) {
-    ok(function(with.handle, CUSPARSE_OPERATION_NON_TRANSPOSE, &one, descriptor.get(), in, &zero, out, CUDA_R_64F,
-                CUSPARSE_SPMV_ALG_DEFAULT, last));
+    ok(function(with.handle, CUSPARSE_OPERATION_NON_TRANSPOSE, &one, descriptor.get(), in, &zero,
+                out, CUDA_R_64F, CUSPARSE_SPMV_ALG_DEFAULT, last));
   };
   std::size_t bytes = 0;
   run(cusparseSpMV_bufferSize, &bytes);

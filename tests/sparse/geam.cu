@@ -16,8 +16,13 @@ TEST_IN_BOTH_SPACES("sums of awkward patterns match a plain reference") {
     const plain expected = scaled_sum(2.0, a, -0.25, b);
     CHECK(matches(on, cubby::geam(2.0, upload(on, a), -0.25, upload(on, b), on.stream), expected));
     if (seed % 6 != 1) continue;
-    CHECK(matches(on, cubby::geam(2.0, upload(on, a), -0.25, transposed(upload(on, b.transposed())), on.stream), expected));
-    CHECK(matches(on, cubby::geam(2, transposed(upload(on, a)), -0.25, transposed(upload(on, b).view()), on.stream),
+    CHECK(matches(
+        on,
+        cubby::geam(2.0, upload(on, a), -0.25, transposed(upload(on, b.transposed())), on.stream),
+        expected));
+    CHECK(matches(on,
+                  cubby::geam(2, transposed(upload(on, a)), -0.25, transposed(upload(on, b).view()),
+                              on.stream),
                   expected.transposed()));
   }
 }
@@ -32,7 +37,8 @@ TEST_IN_BOTH_SPACES("equal columns may straddle any thread's or tile's boundary"
       a.rows[1][column] = 1;
       if (column >= unshared) b.rows[1][column] = 2;
     }
-    CHECK(matches(on, cubby::geam(1, upload(on, a), 1, upload(on, b), on.stream), scaled_sum(1.0, a, 1.0, b)));
+    CHECK(matches(on, cubby::geam(1, upload(on, a), 1, upload(on, b), on.stream),
+                  scaled_sum(1.0, a, 1.0, b)));
   }
 }
 
@@ -53,18 +59,23 @@ TEST_IN_BOTH_SPACES("the pattern is the union whatever the values and scalars ar
 
   const auto corner = upload(on, plain{2, {{{1, 2}}, {}}});
   const auto identity = matrix<TestType>::identity(2, on.stream);
-  CHECK(matches(on, cubby::geam(1, corner, 1, identity, on.stream), plain{2, {{{0, 1}, {1, 2}}, {{1, 1}}}}));
-  CHECK(on.get(cubby::geam(0, corner, INFINITY, identity, on.stream).values()) == std::vector<double>{INFINITY, 0, INFINITY});
+  CHECK(matches(on, cubby::geam(1, corner, 1, identity, on.stream),
+                plain{2, {{{0, 1}, {1, 2}}, {{1, 1}}}}));
+  CHECK(on.get(cubby::geam(0, corner, INFINITY, identity, on.stream).values()) ==
+        std::vector<double>{INFINITY, 0, INFINITY});
 }
 
 TEST_IN_BOTH_SPACES("empty matrices add up") {
   const test::context<TestType> on;
   for (const auto& [rows, cols] : {std::pair{0, 0}, {0, 5}, {5, 0}, {10'000, 3}}) {
     const matrix<TestType> empty(rows, cols, on.stream);
-    const auto sum = cubby::geam(1, empty, 1, transposed(matrix<TestType>(cols, rows, on.stream)), on.stream);
+    const auto sum =
+        cubby::geam(1, empty, 1, transposed(matrix<TestType>(cols, rows, on.stream)), on.stream);
     CHECK((sum.nnz() == 0 && on.get(sum.row_offsets()) == std::vector<int>(rows + 1, 0)));
   }
-  CHECK(on.get(cubby::geam(1, matrix<TestType>(), 1, matrix<TestType>(), on.stream).row_offsets()) == std::vector{0});
+  CHECK(
+      on.get(cubby::geam(1, matrix<TestType>(), 1, matrix<TestType>(), on.stream).row_offsets()) ==
+      std::vector{0});
 }
 
 TEST_IN_BOTH_SPACES("views may be one-based, and scalars may live with the data") {
@@ -72,8 +83,8 @@ TEST_IN_BOTH_SPACES("views may be one-based, and scalars may live with the data"
   const auto offsets = on.put({1, 3, 4});
   const auto columns = on.put({1, 3, 2});
   const auto values = on.put({1.0, 2.0, 3.0});
-  const cubby::csr_view<const double, int, TestType> fortran(2, 3, 3, offsets.data(), columns.data(), values.data(),
-                                                             cubby::index_base::one);
+  const cubby::csr_view<const double, int, TestType> fortran(
+      2, 3, 3, offsets.data(), columns.data(), values.data(), cubby::index_base::one);
   const auto sum = cubby::geam(values.data() + 1, fortran, values.view().subspan(2, 1),
                                upload(on, plain{3, {{{2, 10}}, {{0, 10}}}}), on.stream);
   CHECK(matches(on, sum, plain{3, {{{0, 2}, {2, 34}}, {{0, 30}, {1, 6}}}}));
@@ -82,8 +93,10 @@ TEST_IN_BOTH_SPACES("views may be one-based, and scalars may live with the data"
 TEST_IN_BOTH_SPACES("mismatched shapes are named") {
   const test::context<TestType> on;
   const matrix<TestType> a(2, 3, on.stream);
-  CHECK_ERROR(cubby::geam(1, a, 1, transposed(a), on.stream), cubby::invalid_argument, "a 2 x 3 matrix and a 3 x 2");
-  CHECK_ERROR(matrix<TestType>(1, std::size_t{1} << 31, on.stream), cubby::capacity_error, "32-bit indices");
+  CHECK_ERROR(cubby::geam(1, a, 1, transposed(a), on.stream), cubby::invalid_argument,
+              "a 2 x 3 matrix and a 3 x 2");
+  CHECK_ERROR(matrix<TestType>(1, std::size_t{1} << 31, on.stream), cubby::capacity_error,
+              "32-bit indices");
 }
 
 TEST_IN_BOTH_SPACES("any row out of order is noticed, and named") {
@@ -99,11 +112,15 @@ TEST_IN_BOTH_SPACES("any row out of order is noticed, and named") {
       const int at = 1 + static_cast<int>(random() % (columns.size() - 1));
       const auto row = std::upper_bound(offsets.begin(), offsets.end(), at) - offsets.begin() - 1;
       if (offsets[row] == at) continue;
-      attempt % 2 == 0 ? std::swap(columns[at], columns[at - 1]) : static_cast<void>(columns[at] = columns[at - 1]);
-      const matrix<TestType> bad(original.rows(), original.cols(), offsets, columns, original.values(), on.stream);
+      attempt % 2 == 0 ? std::swap(columns[at], columns[at - 1])
+                       : static_cast<void>(columns[at] = columns[at - 1]);
+      const matrix<TestType> bad(original.rows(), original.cols(), offsets, columns,
+                                 original.values(), on.stream);
       CAPTURE(seed, at);
-      CHECK_ERROR(cubby::geam(1, bad, 1, good, on.stream), cubby::invalid_matrix, "row " + std::to_string(row) + " of A");
-      CHECK_ERROR(cubby::geam(1, good, 1, bad, on.stream), cubby::invalid_matrix, "row " + std::to_string(row) + " of B");
+      CHECK_ERROR(cubby::geam(1, bad, 1, good, on.stream), cubby::invalid_matrix,
+                  "row " + std::to_string(row) + " of A");
+      CHECK_ERROR(cubby::geam(1, good, 1, bad, on.stream), cubby::invalid_matrix,
+                  "row " + std::to_string(row) + " of B");
     }
   }
 }
@@ -117,12 +134,14 @@ TEST_IN_BOTH_SPACES("garbage in a view neither hangs nor reaches out of bounds")
     auto columns = on.get(good.column_indices());
     auto& victim = attempt % 2 == 0 ? offsets : columns;
     for (int hits = attempt < 30 ? 3 : 3000; hits > 0; --hits) {
-      victim[random() % victim.size()] = hits % 3 == 0 ? -1 : static_cast<int>(random() >> random() % 32);
+      victim[random() % victim.size()] =
+          hits % 3 == 0 ? -1 : static_cast<int>(random() >> random() % 32);
     }
     const auto stored_offsets = on.put(offsets);
     const auto stored_columns = on.put(columns);
-    const cubby::csr_view<const double, int, TestType> bad(good.rows(), good.cols(), good.nnz(), stored_offsets.data(),
-                                                           stored_columns.data(), good.values().data());
+    const cubby::csr_view<const double, int, TestType> bad(
+        good.rows(), good.cols(), good.nnz(), stored_offsets.data(), stored_columns.data(),
+        good.values().data());
     CHECK_THROWS_AS(cubby::geam(1, bad, 1, good, on.stream), cubby::invalid_matrix);
   }
   CHECK(cubby::geam(1, good, 1, good, on.stream).nnz() == good.nnz());
@@ -130,12 +149,19 @@ TEST_IN_BOTH_SPACES("garbage in a view neither hangs nor reaches out of bounds")
 
 /// Row r has `length` columns from r on.
 template <class Space>
-matrix<Space> band(const test::context<Space>& on, int rows, int length, const cubby::resource_ptr<Space>& resource) {
+matrix<Space> band(const test::context<Space>& on, int rows, int length,
+                   const cubby::resource_ptr<Space>& resource) {
   std::vector<int> offsets(rows + 1);
   std::vector<int> columns(static_cast<std::size_t>(rows) * length);
   for (int row = 0; row <= rows; ++row) offsets[row] = row * length;
   for (int i = 0; i < rows * length; ++i) columns[i] = i / length + i % length;
-  return {offsets.size() - 1, offsets.size() + length, offsets, columns, std::vector<double>(columns.size(), 1), resource, on.stream};
+  return {offsets.size() - 1,
+          offsets.size() + length,
+          offsets,
+          columns,
+          std::vector<double>(columns.size(), 1),
+          resource,
+          on.stream};
 }
 
 TEST_IN_BOTH_SPACES("a large sum holds little spare room, and needs little scratch") {
@@ -158,7 +184,8 @@ TEST_IN_BOTH_SPACES("a large sum holds little spare room, and needs little scrat
 TEST_IN_BOTH_SPACES("a failed allocation leaves the output as it was") {
   const test::context<TestType> on;
   const auto resource = test::watch<TestType>();
-  const auto original = cubby::copy_to<TestType>(matrix<TestType>::identity(50, on.stream), resource, on.stream);
+  const auto original =
+      cubby::copy_to<TestType>(matrix<TestType>::identity(50, on.stream), resource, on.stream);
   auto a = cubby::copy_to<TestType>(original, on.stream);
   CHECK(resource->fail_each_allocation([&] { cubby::geam(1, a, 1, transposed(a), a, on.stream); },
                                        [&] { CHECK(test::same_matrix(on, a, original)); }) >= 5);

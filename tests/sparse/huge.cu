@@ -21,12 +21,14 @@ struct fill_alternate_columns {
 
 template <class Offset>
 auto alternate_columns(const test::gpu& on, int parity) {
-  cubby::csr_arrays<u8, int, device_space, Offset> arrays{cubby::buffer<Offset>(rows + 1, on.stream),
-                                                          cubby::buffer<int>(rows * per_row, on.stream),
-                                                          cubby::buffer<u8>(rows * per_row, on.stream)};
-  on.for_each_index(rows * per_row, fill_alternate_columns<Offset>{arrays.row_offsets.data(), arrays.column_indices.data(),
+  cubby::csr_arrays<u8, int, device_space, Offset> arrays{
+      cubby::buffer<Offset>(rows + 1, on.stream), cubby::buffer<int>(rows * per_row, on.stream),
+      cubby::buffer<u8>(rows * per_row, on.stream)};
+  on.for_each_index(rows * per_row, fill_alternate_columns<Offset>{arrays.row_offsets.data(),
+                                                                   arrays.column_indices.data(),
                                                                    arrays.values.data(), parity});
-  return cubby::csr_matrix<u8, int, device_space, Offset>(rows, 2 * per_row, std::move(arrays), on.stream);
+  return cubby::csr_matrix<u8, int, device_space, Offset>(rows, 2 * per_row, std::move(arrays),
+                                                          on.stream);
 }
 
 struct count_wrong_entries {
@@ -35,7 +37,8 @@ struct count_wrong_entries {
 
   __device__ void operator()(std::size_t i) const {
     const auto at = static_cast<long>(i);
-    const bool right = (at > rows || sum.row_offsets()[i] == at * 2 * per_row) && sum.column_indices()[i] == at % (2 * per_row) &&
+    const bool right = (at > rows || sum.row_offsets()[i] == at * 2 * per_row) &&
+                       sum.column_indices()[i] == at % (2 * per_row) &&
                        sum.values()[i] == static_cast<u8>(at / (2 * per_row) + at % 2);
     if (!right) atomicAdd(wrong, 1);
   }
@@ -44,9 +47,11 @@ struct count_wrong_entries {
 TEST_CASE("a sum of more than 2^31 entries is right with 64-bit offsets, and an error with 32") {
   const test::gpu on;
   test::skip_without_device_memory(25);
-  CHECK_ERROR(cubby::geam(1, alternate_columns<int>(on, 0), 1, alternate_columns<int>(on, 1), on.stream),
-              cubby::capacity_error, "2147549184 entries overflow 32-bit");
-  const auto sum = cubby::geam(1, alternate_columns<long>(on, 0), 1, alternate_columns<long>(on, 1), on.stream);
+  CHECK_ERROR(
+      cubby::geam(1, alternate_columns<int>(on, 0), 1, alternate_columns<int>(on, 1), on.stream),
+      cubby::capacity_error, "2147549184 entries overflow 32-bit");
+  const auto sum =
+      cubby::geam(1, alternate_columns<long>(on, 0), 1, alternate_columns<long>(on, 1), on.stream);
   REQUIRE(sum.nnz() == 2'147'549'184);
   auto wrong = on.filled<u64>(1);
   on.for_each_index(sum.nnz(), count_wrong_entries{sum.view(), wrong.data()});

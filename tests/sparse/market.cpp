@@ -19,7 +19,9 @@ using complex = std::complex<double>;
 using plain = test::reference<double>;
 using host = test::context<host_space>;
 
-std::string file_of(const std::string& kind, const std::string& body) { return "%%MatrixMarket matrix " + kind + "\n" + body; }
+std::string file_of(const std::string& kind, const std::string& body) {
+  return "%%MatrixMarket matrix " + kind + "\n" + body;
+}
 std::string general(const std::string& body) { return file_of("coordinate real general", body); }
 
 bool reads_as(const std::string& text, const plain& expected) {
@@ -27,7 +29,8 @@ bool reads_as(const std::string& text, const plain& expected) {
 }
 
 std::string replaced(std::string text, const std::string& from, const std::string& to) {
-  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) text.replace(at, from.size(), to);
+  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
+    text.replace(at, from.size(), to);
   return text;
 }
 
@@ -41,7 +44,8 @@ class scratch_folder {
   fs::path operator/(const char* name) const { return path_ / name; }
 
  private:
-  fs::path path_ = fs::temp_directory_path() / ("cubby_test_" + std::to_string(std::random_device()()));
+  fs::path path_ =
+      fs::temp_directory_path() / ("cubby_test_" + std::to_string(std::random_device()()));
 };
 
 fs::path test_data(const char* folder) {
@@ -56,35 +60,47 @@ TEST_CASE("a file as people save it reads like a clean one") {
   const std::string clean = general("% note\n2 3 3\n2 1 -250\n1 3 1.5\n1 1 0\n");
   std::string utf16 = "\xff\xfe";
   for (const char c : clean) utf16 += {c, '\0'};
-  const std::string variant =
-      GENERATE_COPY(clean, "\xef\xbb\xbf" + clean, utf16, clean + "\x1a", "\n\n" + clean, clean.substr(0, clean.size() - 1),
-                    replaced(clean, "\n", "\r\n"), replaced(clean, "\n", "\r"), replaced(clean, "\n", " \n\t\n  "),
-                    replaced(clean, " ", "\t"), replaced(clean, " ", "\xc2\xa0"), replaced(clean, "matrix coo", "MATRIX Coo"),
-                    replaced(clean, "%%", "%"), replaced(clean, "-250", "-2.5D+02"), replaced(clean, "1.5", "+.15e1 % why"),
-                    replaced(clean, "\n1 3", "\n% middle\n1.0 3.000e+00"), replaced(clean, "real", "double"));
+  const std::string variant = GENERATE_COPY(
+      clean, "\xef\xbb\xbf" + clean, utf16, clean + "\x1a", "\n\n" + clean,
+      clean.substr(0, clean.size() - 1), replaced(clean, "\n", "\r\n"), replaced(clean, "\n", "\r"),
+      replaced(clean, "\n", " \n\t\n  "), replaced(clean, " ", "\t"),
+      replaced(clean, " ", "\xc2\xa0"), replaced(clean, "matrix coo", "MATRIX Coo"),
+      replaced(clean, "%%", "%"), replaced(clean, "-250", "-2.5D+02"),
+      replaced(clean, "1.5", "+.15e1 % why"), replaced(clean, "\n1 3", "\n% middle\n1.0 3.000e+00"),
+      replaced(clean, "real", "double"));
   CAPTURE(variant);
   CHECK(reads_as(variant, plain{3, {{{0, 0}, {2, 1.5}}, {{0, -250}}}}));
 }
 
 TEST_CASE("the locale does not matter") {
-  if (std::setlocale(LC_ALL, "de_DE.UTF-8") == nullptr) SKIP("the de_DE.UTF-8 locale is not installed");
+  if (std::setlocale(LC_ALL, "de_DE.UTF-8") == nullptr)
+    SKIP("the de_DE.UTF-8 locale is not installed");
   const scratch_folder folder;
-  cubby::write_matrix_market(folder / "m.mtx", parse_matrix_market<double>(general("1 2 2\n1 1 1.5\n1 2 1.5D-400\n")));
+  cubby::write_matrix_market(
+      folder / "m.mtx", parse_matrix_market<double>(general("1 2 2\n1 1 1.5\n1 2 1.5D-400\n")));
   const auto values = host().get(cubby::read_matrix_market<double>(folder / "m.mtx").values());
   std::setlocale(LC_ALL, "C");
   CHECK(values == std::vector{1.5, 0.0});
 }
 
 TEST_CASE("each symmetry and format is expanded as the format defines") {
-  CHECK(reads_as(file_of("coordinate integer symmetric", "2 2 2\n2 1 3\n2 2 4"), plain{2, {{{1, 3}}, {{0, 3}, {1, 4}}}}));
-  CHECK(reads_as(file_of("coordinate real skew-symmetric", "2 2 1\n1 2 3"), plain{2, {{{1, 3}}, {{0, -3}}}}));
-  CHECK(reads_as(file_of("coordinate pattern general", "1 2 3\n1 2\n1 1\n1 2"), plain{2, {{{0, 1}, {1, 2}}}}));
-  CHECK(reads_as(file_of("array real general", "2 2\n1\n2\n0\n4"), plain{2, {{{0, 1}}, {{0, 2}, {1, 4}}}}));
-  CHECK(reads_as(file_of("array real symmetric", "2 2\n1\n2\n3"), plain{2, {{{0, 1}, {1, 2}}, {{0, 2}, {1, 3}}}}));
-  CHECK(reads_as(file_of("array real skew-symmetric", "3 3\n1\n0\n3"), plain{3, {{{1, -1}}, {{0, 1}, {2, -3}}, {{1, 3}}}}));
-  CHECK(reads_as("%%MatrixMarket vector coordinate real general\n2 1\n2 5", plain{1, {{}, {{0, 5}}}}));
+  CHECK(reads_as(file_of("coordinate integer symmetric", "2 2 2\n2 1 3\n2 2 4"),
+                 plain{2, {{{1, 3}}, {{0, 3}, {1, 4}}}}));
+  CHECK(reads_as(file_of("coordinate real skew-symmetric", "2 2 1\n1 2 3"),
+                 plain{2, {{{1, 3}}, {{0, -3}}}}));
+  CHECK(reads_as(file_of("coordinate pattern general", "1 2 3\n1 2\n1 1\n1 2"),
+                 plain{2, {{{0, 1}, {1, 2}}}}));
+  CHECK(reads_as(file_of("array real general", "2 2\n1\n2\n0\n4"),
+                 plain{2, {{{0, 1}}, {{0, 2}, {1, 4}}}}));
+  CHECK(reads_as(file_of("array real symmetric", "2 2\n1\n2\n3"),
+                 plain{2, {{{0, 1}, {1, 2}}, {{0, 2}, {1, 3}}}}));
+  CHECK(reads_as(file_of("array real skew-symmetric", "3 3\n1\n0\n3"),
+                 plain{3, {{{1, -1}}, {{0, 1}, {2, -3}}, {{1, 3}}}}));
+  CHECK(reads_as("%%MatrixMarket vector coordinate real general\n2 1\n2 5",
+                 plain{1, {{}, {{0, 5}}}}));
   CHECK(reads_as(general("0 0 0"), plain{0, {}}));
-  const auto hermitian = parse_matrix_market<complex>(file_of("coordinate complex hermitian", "2 2 1\n2 1 3 4"));
+  const auto hermitian =
+      parse_matrix_market<complex>(file_of("coordinate complex hermitian", "2 2 1\n2 1 3 4"));
   CHECK(host().get(hermitian.values()) == std::vector<complex>{{3, -4}, {3, 4}});
 }
 
@@ -109,21 +125,31 @@ TEST_CASE("a malformed or ambiguous file gives the line and the cause") {
       {general("2 2 1\n1 1 1e999\n"), "too large"},
       {file_of("coordinate complex general", "1 1 1\n1 1 1 0\n"), "complex values"},
       {file_of("coordinate real symmetric", "2 3 0\n"), "must be square"},
-      {file_of("coordinate real symmetric", "2 2 2\n1 2 5\n2 1 5\n"), "line 4: (2, 1) and its mirror image"},
-      {file_of("coordinate real skew-symmetric", "2 2 1\n2 2 5\n"), "line 3: a skew-symmetric matrix cannot"},
+      {file_of("coordinate real symmetric", "2 2 2\n1 2 5\n2 1 5\n"),
+       "line 4: (2, 1) and its mirror image"},
+      {file_of("coordinate real skew-symmetric", "2 2 1\n2 2 5\n"),
+       "line 3: a skew-symmetric matrix cannot"},
       {file_of("array real general", "0 4\n1\n"), "line 3: there are more entries"},
   };
-  for (const auto& [text, cause] : cases) CHECK_ERROR(parse_matrix_market<double>(text), cubby::parse_error, cause);
-  CHECK_ERROR(parse_matrix_market<int>(general("1 1 1\n1 1 2.5")), cubby::parse_error, "not a whole number");
-  CHECK_ERROR(parse_matrix_market<__half>(general("1 1 1\n1 1 1e6")), cubby::parse_error, "too large");
-  CHECK_ERROR(parse_matrix_market<u32>(file_of("coordinate integer skew-symmetric", "2 2 1\n2 1 5")), cubby::parse_error, "negative of 5");
-  CHECK_ERROR(cubby::read_matrix_market<double>("absent.mtx"), cubby::io_error, "'absent.mtx': No such file");
+  for (const auto& [text, cause] : cases)
+    CHECK_ERROR(parse_matrix_market<double>(text), cubby::parse_error, cause);
+  CHECK_ERROR(parse_matrix_market<int>(general("1 1 1\n1 1 2.5")), cubby::parse_error,
+              "not a whole number");
+  CHECK_ERROR(parse_matrix_market<__half>(general("1 1 1\n1 1 1e6")), cubby::parse_error,
+              "too large");
+  CHECK_ERROR(
+      parse_matrix_market<u32>(file_of("coordinate integer skew-symmetric", "2 2 1\n2 1 5")),
+      cubby::parse_error, "negative of 5");
+  CHECK_ERROR(cubby::read_matrix_market<double>("absent.mtx"), cubby::io_error,
+              "'absent.mtx': No such file");
   CHECK_ERROR(cubby::read_matrix_market<double>("."), cubby::io_error, "Is a directory");
 }
 
 TEST_CASE("absurd sizes are refused against an adjustable limit") {
-  CHECK_ERROR(parse_matrix_market<double>(general("2000000000 2 0\n")), cubby::capacity_error, "max_dimension");
-  CHECK_ERROR(parse_matrix_market<double>(file_of("array real general", "200000000 200000000\n")), cubby::capacity_error, "max_entries");
+  CHECK_ERROR(parse_matrix_market<double>(general("2000000000 2 0\n")), cubby::capacity_error,
+              "max_dimension");
+  CHECK_ERROR(parse_matrix_market<double>(file_of("array real general", "200000000 200000000\n")),
+              cubby::capacity_error, "max_entries");
   cubby::market_read_options options;
   options.max_dimension = std::size_t{1} << 40;
   const std::string wide = general("1 3000000000 1\n1 3000000000 7\n");
@@ -144,42 +170,55 @@ TEST_CASE("a large shuffled file with duplicates reads the same on any number of
   cubby::market_read_options options;
   options.threads = GENERATE(1, 5);
   CHECK(test::matches(host(), parse_matrix_market<double>(text, options), expected));
-  CHECK_ERROR(parse_matrix_market<double>(replaced(replaced(text, " 399999\r", " y\r"), " 100000\r", " x\r"), options),
+  CHECK_ERROR(parse_matrix_market<double>(
+                  replaced(replaced(text, " 399999\r", " y\r"), " 100000\r", " x\r"), options),
               cubby::parse_error, "line 100003: the value 'x'");
 }
 
-TEMPLATE_TEST_CASE("every bit of a value survives a round trip", "", float, double, complex, long, u8, __half) {
+TEMPLATE_TEST_CASE("every bit of a value survives a round trip", "", float, double, complex, long,
+                   u8, __half) {
   const host on;
   const scratch_folder folder;
   std::mt19937_64 random(4);
   const auto any_value = [&](double) {
-    // A clear exponent bit rules NaN out, whose payload text cannot carry. The last bit rules out zero.
+    // A clear exponent bit rules NaN out, whose payload text cannot carry. The last bit rules out
+    // zero.
     const u64 clear = sizeof(TestType) == 2 ? 0x4000 : sizeof(TestType) == 4 ? 1 << 30 : 1ULL << 62;
-    return cubby::detail::copy_bits<TestType>(std::array{(random() & ~clear) | 1, random() & ~clear});
+    return cubby::detail::copy_bits<TestType>(
+        std::array{(random() & ~clear) | 1, random() & ~clear});
   };
-  const auto m = test::upload<cubby::host_csr_matrix<TestType>>(on, test::awkward_pair(7).first, any_value);
-  cubby::write_matrix_market(folder / "m.mtx", m, {GENERATE(market_format::coordinate, market_format::array)});
+  const auto m =
+      test::upload<cubby::host_csr_matrix<TestType>>(on, test::awkward_pair(7).first, any_value);
+  cubby::write_matrix_market(folder / "m.mtx", m,
+                             {GENERATE(market_format::coordinate, market_format::array)});
   CHECK(test::same_matrix(on, cubby::read_matrix_market<TestType>(folder / "m.mtx"), m));
 }
 
 TEST_CASE("a symmetry is written as one triangle, and only if the matrix has it") {
   const host on;
   const scratch_folder folder;
-  const auto [kind, symmetry] = GENERATE(std::pair("symmetric", market_symmetry::symmetric),
-                                         std::pair("skew-symmetric", market_symmetry::skew_symmetric),
-                                         std::pair("hermitian", market_symmetry::hermitian));
-  const auto m = parse_matrix_market<complex>(file_of(std::string("coordinate complex ") + kind, "900 900 2\n2 1 1 2\n900 2 -inf 0.1"));
+  const auto [kind, symmetry] =
+      GENERATE(std::pair("symmetric", market_symmetry::symmetric),
+               std::pair("skew-symmetric", market_symmetry::skew_symmetric),
+               std::pair("hermitian", market_symmetry::hermitian));
+  const auto m = parse_matrix_market<complex>(
+      file_of(std::string("coordinate complex ") + kind, "900 900 2\n2 1 1 2\n900 2 -inf 0.1"));
   for (const market_format format : {market_format::array, market_format::coordinate}) {
     cubby::write_matrix_market(folder / "m.mtx", m, {format, symmetry});
     CHECK(test::same_matrix(on, cubby::read_matrix_market<complex>(folder / "m.mtx"), m));
   }
-  const auto wrong = symmetry == market_symmetry::symmetric ? market_symmetry::hermitian : market_symmetry::symmetric;
-  CHECK_ERROR(cubby::write_matrix_market(folder / "m.mtx", m, {market_format::coordinate, wrong}), cubby::invalid_argument, "at (0, 1)");
+  const auto wrong = symmetry == market_symmetry::symmetric ? market_symmetry::hermitian
+                                                            : market_symmetry::symmetric;
+  CHECK_ERROR(cubby::write_matrix_market(folder / "m.mtx", m, {market_format::coordinate, wrong}),
+              cubby::invalid_argument, "at (0, 1)");
   CHECK(cubby::read_matrix_market_header(folder / "m.mtx").entries == 2);
 
-  cubby::write_matrix_market(folder / "m.mtx", m, {market_format::coordinate, market_symmetry::symmetric, true});
-  CHECK(on.get(cubby::read_matrix_market<int>(folder / "m.mtx").values()) == std::vector{1, 1, 1, 1});
-  CHECK_ERROR(cubby::write_matrix_market(folder / "absent/m.mtx", m), cubby::io_error, "cannot write");
+  cubby::write_matrix_market(folder / "m.mtx", m,
+                             {market_format::coordinate, market_symmetry::symmetric, true});
+  CHECK(on.get(cubby::read_matrix_market<int>(folder / "m.mtx").values()) ==
+        std::vector{1, 1, 1, 1});
+  CHECK_ERROR(cubby::write_matrix_market(folder / "absent/m.mtx", m), cubby::io_error,
+              "cannot write");
   CHECK(std::distance(fs::directory_iterator(folder / "."), {}) == 1);
 }
 
@@ -192,12 +231,14 @@ TEST_CASE("every format sample reads, and each symmetric one equals its expansio
     CAPTURE(path);
     ++samples;
     if (file.path().filename() == "matrix_coordinate_real_skew-symmetric.mtx") {
-      CHECK_ERROR(cubby::read_matrix_market<complex>(path), cubby::parse_error, "line 6: a skew-symmetric");
+      CHECK_ERROR(cubby::read_matrix_market<complex>(path), cubby::parse_error,
+                  "line 6: a skew-symmetric");
       continue;
     }
     const auto m = cubby::read_matrix_market<complex>(path);
     CHECK(validate(m).nnz() > 0);
-    if (const std::string expansion = replaced(path, ".mtx", "_general.mtx"); fs::exists(expansion)) {
+    if (const std::string expansion = replaced(path, ".mtx", "_general.mtx");
+        fs::exists(expansion)) {
       const auto difference = cubby::geam(1, m, -1, cubby::read_matrix_market<complex>(expansion));
       CHECK(host().get(difference.values()) == std::vector<complex>(m.nnz()));
       ++expansions;
@@ -208,11 +249,12 @@ TEST_CASE("every format sample reads, and each symmetric one equals its expansio
 
 TEST_CASE("real matrices have their published entry counts") {
   const std::tuple<const char*, std::size_t, std::size_t> published[] = {
-      {"bayer10", 94926, 189609}, {"bcsstk13", 83883, 83883}, {"west0479", 1910, 3786},
-      {"adder_dcop_05", 11097, 14375}, {"young1c", 4089, 4089}, {"ca-GrQc", 28980, 28980},
-      {"Ragusa16", 81, 126}, {"lp_ship04l", 6380, 0}, {"Franz6_id1959_aug", 48472, 0}};
+      {"bayer10", 94926, 189609},      {"bcsstk13", 83883, 83883}, {"west0479", 1910, 3786},
+      {"adder_dcop_05", 11097, 14375}, {"young1c", 4089, 4089},    {"ca-GrQc", 28980, 28980},
+      {"Ragusa16", 81, 126},           {"lp_ship04l", 6380, 0},    {"Franz6_id1959_aug", 48472, 0}};
   for (const auto& [name, nnz, with_transpose] : published) {
-    const auto m = cubby::read_matrix_market<complex>(test_data("real") / (std::string(name) + ".mtx"));
+    const auto m =
+        cubby::read_matrix_market<complex>(test_data("real") / (std::string(name) + ".mtx"));
     CHECK(m.nnz() == nnz);
     if (with_transpose != 0) CHECK(cubby::geam(1, m, 1, transposed(m)).nnz() == with_transpose);
   }

@@ -18,12 +18,15 @@ struct reference {
   [[nodiscard]] reference transposed() const {
     reference result{rows.size(), std::vector<std::map<long, T>>(cols)};
     for (std::size_t row = 0; row < rows.size(); ++row) {
-      for (const auto& [column, value] : rows[row]) result.rows[column][static_cast<long>(row)] = value;
+      for (const auto& [column, value] : rows[row])
+        result.rows[column][static_cast<long>(row)] = value;
     }
     return result;
   }
 
-  friend bool operator==(const reference& a, const reference& b) { return a.cols == b.cols && a.rows == b.rows; }
+  friend bool operator==(const reference& a, const reference& b) {
+    return a.cols == b.cols && a.rows == b.rows;
+  }
 };
 
 template <class T>

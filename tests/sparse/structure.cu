@@ -20,15 +20,19 @@ TEST_IN_BOTH_SPACES("unsorted triplets with duplicates become a canonical matrix
     std::vector<std::tuple<int, int, double>> entries;
     for (const plain* part : {&a, &b}) {
       for (std::size_t row = 0; row < a.rows.size(); ++row) {
-        for (const auto& [column, value] : part->rows[row]) entries.emplace_back(row, column, value);
+        for (const auto& [column, value] : part->rows[row])
+          entries.emplace_back(row, column, value);
       }
     }
     std::shuffle(entries.begin(), entries.end(), std::mt19937(seed));
     std::vector<int> rows(entries.size());
     std::vector<int> columns(entries.size());
     std::vector<double> values(entries.size());
-    for (std::size_t i = 0; i < entries.size(); ++i) std::tie(rows[i], columns[i], values[i]) = entries[i];
-    CHECK(matches(on, matrix<TestType>::from_triplets(a.rows.size(), a.cols, on.put(rows), on.put(columns), on.put(values), on.stream),
+    for (std::size_t i = 0; i < entries.size(); ++i)
+      std::tie(rows[i], columns[i], values[i]) = entries[i];
+    CHECK(matches(on,
+                  matrix<TestType>::from_triplets(a.rows.size(), a.cols, on.put(rows),
+                                                  on.put(columns), on.put(values), on.stream),
                   scaled_sum(1.0, a, 1.0, b)));
   }
 }
@@ -36,8 +40,10 @@ TEST_IN_BOTH_SPACES("unsorted triplets with duplicates become a canonical matrix
 TEST_IN_BOTH_SPACES("triplets may be absent, and may not be out of range") {
   const test::context<TestType> on;
   const auto none = on.filled(0, 0);
-  CHECK(on.get(matrix<TestType>::from_triplets(0, 0, none, none, on.filled(0, 0.0), on.stream).row_offsets()) == std::vector{0});
-  CHECK_ERROR(matrix<TestType>::from_triplets(2, 2, on.put({0, 1}), on.put({1, -1}), on.put({1.0, 1.0}), on.stream),
+  CHECK(on.get(matrix<TestType>::from_triplets(0, 0, none, none, on.filled(0, 0.0), on.stream)
+                   .row_offsets()) == std::vector{0});
+  CHECK_ERROR(matrix<TestType>::from_triplets(2, 2, on.put({0, 1}), on.put({1, -1}),
+                                              on.put({1.0, 1.0}), on.stream),
               cubby::invalid_argument, "triplet 1 is at (1, -1)");
 }
 
@@ -47,7 +53,9 @@ TEST_IN_BOTH_SPACES("validate names the first bad row and why") {
   const auto values = on.filled(4, 1.0);
   const auto defect_of = [&](const std::vector<int>& offsets, const std::vector<int>& columns) {
     try {
-      validate(cubby::csr_view<const double, int, TestType>(3, 5, 4, on.put(offsets).data(), on.put(columns).data(), values.data()), on.stream);
+      validate(cubby::csr_view<const double, int, TestType>(3, 5, 4, on.put(offsets).data(),
+                                                            on.put(columns).data(), values.data()),
+               on.stream);
     } catch (const cubby::invalid_matrix& fault) {
       return std::pair(static_cast<int>(fault.row()), fault.defect());
     }
@@ -66,8 +74,10 @@ TEST_IN_BOTH_SPACES("validate names the first bad row and why") {
 
 TEST_IN_BOTH_SPACES("canonicalize mends what validate names") {
   const test::context<TestType> on;
-  const matrix<TestType> m(2, 3, std::vector{0, 2, 4}, std::vector{1, 1, 2, 0}, std::vector{4.0, 3.0, 1.0, 2.0}, on.stream);
-  CHECK_ERROR(validate(m, on.stream), cubby::invalid_matrix, "row 0 of the matrix has column 1 twice");
+  const matrix<TestType> m(2, 3, std::vector{0, 2, 4}, std::vector{1, 1, 2, 0},
+                           std::vector{4.0, 3.0, 1.0, 2.0}, on.stream);
+  CHECK_ERROR(validate(m, on.stream), cubby::invalid_matrix,
+              "row 0 of the matrix has column 1 twice");
   CHECK(matches(on, canonicalize(m, on.stream), plain{3, {{{1, 7}}, {{0, 2}, {2, 1}}}}));
 }
 
@@ -75,9 +85,11 @@ TEST_IN_BOTH_SPACES("three arrays are checked, adopted and released without a co
   const test::context<TestType> on;
   cubby::csr_arrays<double, int, TestType> arrays{on.put({0, 1}), on.put({2}), on.put({5.0})};
   const double* address = arrays.values.data();
-  CHECK_ERROR(matrix<TestType>(1, 2, std::move(arrays), on.stream), cubby::invalid_matrix, "has 2 columns");
+  CHECK_ERROR(matrix<TestType>(1, 2, std::move(arrays), on.stream), cubby::invalid_matrix,
+              "has 2 columns");
   // NOLINTBEGIN(bugprone-use-after-move): a failed adoption leaves the arrays
-  CHECK_ERROR(matrix<TestType>(2, 3, std::move(arrays), on.stream), cubby::invalid_argument, "row_offsets has 2");
+  CHECK_ERROR(matrix<TestType>(2, 3, std::move(arrays), on.stream), cubby::invalid_argument,
+              "row_offsets has 2");
   matrix<TestType> m(1, 3, std::move(arrays), on.stream);
   // NOLINTEND(bugprone-use-after-move)
   CHECK(m.release().values.data() == address);
@@ -94,7 +106,8 @@ TEST_IN_BOTH_SPACES("prune drops small entries, and diagonal keeps zeros") {
   plain a = test::awkward_pair(3).first;
   const auto pruned = prune(upload(on, a), 4, on.stream);
   for (auto& row : a.rows) {
-    for (auto entry = row.begin(); entry != row.end();) entry = entry->second <= 4 ? row.erase(entry) : std::next(entry);
+    for (auto entry = row.begin(); entry != row.end();)
+      entry = entry->second <= 4 ? row.erase(entry) : std::next(entry);
   }
   CHECK(matches(on, pruned, a));
 }
@@ -125,7 +138,8 @@ TEST_IN_BOTH_SPACES("a product checks its lengths, and scales y when the matrix 
   cubby::spmv(1, matrix<TestType>(3000, 0, on.stream), on.filled(0, 0.0), 3, y, on.stream);
   CHECK(on.get(y) == std::vector<double>(3000, 6));
   const auto square = matrix<TestType>::identity(3000, on.stream);
-  CHECK_ERROR(cubby::spmv(1, square, on.filled(5, 0.0), 0, y, on.stream), cubby::invalid_argument, "x has 5");
+  CHECK_ERROR(cubby::spmv(1, square, on.filled(5, 0.0), 0, y, on.stream), cubby::invalid_argument,
+              "x has 5");
   CHECK_ERROR(cubby::spmv(1, square, y, 0, y, on.stream), cubby::invalid_argument, "shares memory");
 }
 

@@ -17,8 +17,9 @@ void check_real_type(const test::context<Space>& on) {
   };
   for (const u32 seed : {2, 3, 12}) {
     const auto [a, b] = test::awkward_pair(seed);
-    CHECK(test::same_matrix(on, cubby::geam(3, upload(a), -2, transposed(upload(b.transposed())), on.stream),
-                            upload(scaled_sum(3.0, a, -2.0, b))));
+    CHECK(test::same_matrix(
+        on, cubby::geam(3, upload(a), -2, transposed(upload(b.transposed())), on.stream),
+        upload(scaled_sum(3.0, a, -2.0, b))));
   }
 }
 
@@ -36,17 +37,21 @@ template <class T, class Space>
 void check_complex_type(const test::context<Space>& on) {
   using exact = std::complex<double>;
   using real = cubby::detail::real_of<T>;
-  const auto convert = [](exact value) { return T{static_cast<real>(value.real()), static_cast<real>(value.imag())}; };
+  const auto convert = [](exact value) {
+    return T{static_cast<real>(value.real()), static_cast<real>(value.imag())};
+  };
   const auto upload = [&](const test::reference<exact>& source) {
     return test::upload<cubby::csr_matrix<T, int, Space>>(on, source, convert);
   };
   const auto times = [](exact factor, const test::reference<exact>& m) {
-    return scaled_sum(factor, m, {}, test::reference<exact>{m.cols, decltype(m.rows)(m.rows.size())});
+    return scaled_sum(factor, m, {},
+                      test::reference<exact>{m.cols, decltype(m.rows)(m.rows.size())});
   };
   const auto [a, b] = test::awkward_pair<exact>(2);
   const exact alpha(2, 1);
-  const auto sum = cubby::geam(alpha, upload(times({1, 3}, a)), 0.5,
-                               conjugate_transposed(upload(times({2, -1}, b).transposed())), on.stream);
+  const auto sum =
+      cubby::geam(alpha, upload(times({1, 3}, a)), 0.5,
+                  conjugate_transposed(upload(times({2, -1}, b).transposed())), on.stream);
   CHECK(test::same_matrix(on, sum, upload(scaled_sum(alpha * exact(1, 3), a, {1, 0.5}, b))));
 
   const auto x = on.put({convert({0, 1})});
@@ -73,6 +78,8 @@ TEST_IN_BOTH_SPACES("triplets sort when a row and a column do not fit one 64-bit
   const test::context<TestType> on;
   constexpr long far = 1L << 62;
   const auto m = cubby::csr_matrix<long, long, TestType>::from_triplets(
-      9, far + 1, on.put({8L, 0L, 8L, 8L}), on.put({far, far, 3L, far}), on.put({1L, 2L, 3L, 4L}), on.stream);
-  CHECK((on.get(m.column_indices()) == std::vector{far, 3L, far} && on.get(m.values()) == std::vector{2L, 3L, 5L}));
+      9, far + 1, on.put({8L, 0L, 8L, 8L}), on.put({far, far, 3L, far}), on.put({1L, 2L, 3L, 4L}),
+      on.stream);
+  CHECK((on.get(m.column_indices()) == std::vector{far, 3L, far} &&
+         on.get(m.values()) == std::vector{2L, 3L, 5L}));
 }

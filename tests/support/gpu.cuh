@@ -29,7 +29,8 @@ __global__ void wait_for_flag(volatile Flag* flags) {
 /// Holds a stream up until `open`. Warm calls up first: loading a kernel can wait for the device.
 class gate {
  public:
-  explicit gate(cudaStream_t stream) : stream_(stream), flags_(2, cubby::pinned_resource(), stream) {
+  explicit gate(cudaStream_t stream)
+      : stream_(stream), flags_(2, cubby::pinned_resource(), stream) {
     flags_[0] = flags_[1] = 0;
     wait_for_flag<<<1, 1, 0, stream>>>(flags_.data());
     cuda_ok(cudaGetLastError());
@@ -42,7 +43,9 @@ class gate {
   }
 
   void open() { __atomic_store_n(flags_.data(), 1, __ATOMIC_RELEASE); }
-  [[nodiscard]] bool holding() const { return __atomic_load_n(flags_.data() + 1, __ATOMIC_ACQUIRE) == 0; }
+  [[nodiscard]] bool holding() const {
+    return __atomic_load_n(flags_.data() + 1, __ATOMIC_ACQUIRE) == 0;
+  }
 
  private:
   cudaStream_t stream_;

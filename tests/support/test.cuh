@@ -119,7 +119,8 @@ std::vector<T> sorted(std::vector<T> items) {
 /// Compares bit for bit, and keeps Catch2 from printing long vectors.
 template <class T>
 bool same(const std::vector<T>& a, const std::vector<T>& b) {
-  return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size() * sizeof(T)) == 0);
+  return a.size() == b.size() &&
+         (a.empty() || std::memcmp(a.data(), b.data(), a.size() * sizeof(T)) == 0);
 }
 
 /// Counts what is allocated through it, and fails on request.
@@ -138,8 +139,8 @@ class watched_resource final : public cubby::memory_resource<Space> {
     upstream_->deallocate(memory, bytes, stream);
   }
 
-  /// Fails each of `operation`'s allocations in turn, calling `unchanged` after each failure, until it
-  /// succeeds. Returns the number of failures.
+  /// Fails each of `operation`'s allocations in turn, calling `unchanged` after each failure, until
+  /// it succeeds. Returns the number of failures.
   template <class Operation, class Unchanged>
   std::size_t fail_each_allocation(const Operation& operation, const Unchanged& unchanged) {
     for (std::size_t failures = 0;; ++failures) {

@@ -142,7 +142,8 @@ using resource_result = decltype(std::declval<const T&>().resource());
 template <class Space, class T>
 resource_ptr<Space> resource_of(const T& operand) {
   if constexpr (detected<resource_result, T>) {
-    if constexpr (std::is_same_v<resource_result<T>, resource_ptr<Space>>) return operand.resource();
+    if constexpr (std::is_same_v<resource_result<T>, resource_ptr<Space>>)
+      return operand.resource();
   }
   return nullptr;
 }

@@ -5,8 +5,9 @@
 
 namespace cubby {
 
-/// Copies `source` into `Space`, from either space, and waits for it. With a null `resource`, a copy
-/// within one space uses the source's, and a copy from the device to the host uses the pinned pool.
+/// Copies `source` into `Space`, from either space, and waits for it. With a null `resource`, a
+/// copy within one space uses the source's, and a copy from the device to the host uses the pinned
+/// pool.
 template <class Space, class Source>
 [[nodiscard]] auto copy_to(const Source& source, detail::non_deduced<resource_ptr<Space>> resource,
                            cuda::stream_ref stream = cudaStream_t{}) {
@@ -48,8 +49,8 @@ template <class Source>
 template <class Source>
 [[nodiscard]] auto to_host_async(Source&& source, cuda::stream_ref stream = cudaStream_t{}) {
   detail::refuse_dangling<Source>();
-  detail::copier<detail::space_of<Source>, host_space> queue("cubby::to_host_async", source, nullptr,
-                                                             stream);
+  detail::copier<detail::space_of<Source>, host_space> queue("cubby::to_host_async", source,
+                                                             nullptr, stream);
   return queue.finish_later(
       detail::copy_traits<detail::remove_cvref_t<Source>>::copy(source, queue));
 }

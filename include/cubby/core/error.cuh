@@ -103,7 +103,8 @@ inline cudaError_t handled(cudaError_t status) noexcept {
 }
 
 [[noreturn]] inline void throw_cuda_error(cudaError_t status, const char* what) {
-  const std::string cause = message(cudaGetErrorString(status), " (", cudaGetErrorName(status), ")");
+  const std::string cause =
+      message(cudaGetErrorString(status), " (", cudaGetErrorName(status), ")");
   switch (status) {
     case cudaErrorInsufficientDriver:
     case cudaErrorNoDevice:

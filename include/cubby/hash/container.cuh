@@ -70,7 +70,8 @@ class hash_container {
   template <class Size>
   void size_async(Size&& size, cuda::stream_ref stream = cudaStream_t{}) const {
     const auto call = begin("cubby::size_async", stream, capture::allowed);
-    for_each_index(call, 1, write_size{table().counters, output_of<std::size_t>(call, "size", size, 1)});
+    for_each_index(call, 1,
+                   write_size{table().counters, output_of<std::size_t>(call, "size", size, 1)});
   }
 
   /// The number of entries that are sure to fit without growth.
@@ -83,9 +84,7 @@ class hash_container {
   [[nodiscard]] int device() const { return memory_.bytes().device(); }
 
   /// Frees on `stream` instead of on the construction stream.
-  void set_stream(cuda::stream_ref stream) noexcept {
-    set_streams<Space>(stream, memory_.bytes());
-  }
+  void set_stream(cuda::stream_ref stream) noexcept { set_streams<Space>(stream, memory_.bytes()); }
 
   /// Grows, if need be, to a capacity of `entries`.
   void reserve(std::size_t entries, cuda::stream_ref stream = cudaStream_t{}) {
@@ -93,7 +92,8 @@ class hash_container {
     entries > capacity() ? rebuild(call, entries, max_load()) : call.wait();
   }
 
-  /// Moves to a new table, larger or smaller, for `entries` or for the entries held if they are more.
+  /// Moves to a new table, larger or smaller, for `entries` or for the entries held if they are
+  /// more.
   void rehash(std::size_t entries, cuda::stream_ref stream = cudaStream_t{}) {
     rebuild(begin("cubby::rehash", stream), entries, max_load());
   }
@@ -185,8 +185,8 @@ class hash_container {
     compact_table(begin("cubby::compact_async", stream, capture::allowed), table());
   }
 
-  /// Calls `function(key, value)`, or `function(key)` in a set, for every entry, in parallel. Unless
-  /// the map is const, the function may take the value by reference and change it.
+  /// Calls `function(key, value)`, or `function(key)` in a set, for every entry, in parallel.
+  /// Unless the map is const, the function may take the value by reference and change it.
   template <class Function>
   void for_each(const Function& function, cuda::stream_ref stream = cudaStream_t{}) {
     visit<true>(begin("cubby::for_each", stream), function).wait();
@@ -223,7 +223,8 @@ class hash_container {
 
   [[nodiscard]] call<Space> begin(const char* name, cuda::stream_ref stream,
                                   capture rule = capture::refused) const {
-    if (memory_.bytes().empty()) throw invalid_argument(message(name, ": the table was moved from"));
+    if (memory_.bytes().empty())
+      throw invalid_argument(message(name, ": the table was moved from"));
     return {name, device(), stream, rule};
   }
 
@@ -279,8 +280,8 @@ class hash_container {
   void queue_retrieval(const call<Space>& call, K* keys, V* values, std::size_t room,
                        std::size_t* count) const {
     call.fill_bytes(count, 0, sizeof *count);
-    retrieve_entries(call, retrieval<table_type>{{table()}, keys, values, room,
-                                                 reinterpret_cast<u64*>(count)});
+    retrieve_entries(
+        call, retrieval<table_type>{{table()}, keys, values, room, reinterpret_cast<u64*>(count)});
   }
 
   /// Copies all `size` entries out, and waits.

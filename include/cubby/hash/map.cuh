@@ -24,8 +24,8 @@ struct hash_entries {
 /// `take_rejected`, and tell each key's fate if given a range of `insert_outcome`. When a batch
 /// repeats a key, any one of its values may be the first or the last to arrive.
 ///
-/// Const calls may run together from any threads and streams. Any other call needs the map to itself.
-/// `container.cuh` has the constructors and the calls that do not involve values.
+/// Const calls may run together from any threads and streams. Any other call needs the map to
+/// itself. `container.cuh` has the constructors and the calls that do not involve values.
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
 class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
@@ -35,7 +35,8 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
 
   template <class R>
   using if_flags =
-      std::enable_if_t<detail::is_flag_range<R> && !std::is_same_v<detail::remove_cvref_t<R>, V>, int>;
+      std::enable_if_t<detail::is_flag_range<R> && !std::is_same_v<detail::remove_cvref_t<R>, V>,
+                       int>;
 
  public:
   using mapped_type = V;
@@ -56,15 +57,15 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
 
   template <class Keys, class Values>
   void insert_async(Keys&& keys, Values&& values, cuda::stream_ref stream = cudaStream_t{}) {
-    insert_later<Keys, Values>("cubby::insert_async", keys, values, detail::keep_existing{}, nullptr,
-                               stream);
+    insert_later<Keys, Values>("cubby::insert_async", keys, values, detail::keep_existing{},
+                               nullptr, stream);
   }
 
   template <class Keys, class Values, class Outcomes, detail::if_range<Outcomes> = 0>
   void insert_async(Keys&& keys, Values&& values, Outcomes&& outcomes,
                     cuda::stream_ref stream = cudaStream_t{}) {
-    insert_later<Keys, Values>("cubby::insert_async", keys, values, detail::keep_existing{}, outcomes,
-                               stream);
+    insert_later<Keys, Values>("cubby::insert_async", keys, values, detail::keep_existing{},
+                               outcomes, stream);
   }
 
   /// Returns the number of keys added. An existing key takes the new value.
@@ -74,8 +75,8 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     return grow_and_insert("cubby::insert_or_assign", keys, values, detail::replace{}, stream);
   }
 
-  /// Deterministic: gives the result of assigning the pairs one by one, in order. Uses a scratch map
-  /// of the batch's distinct keys.
+  /// Deterministic: gives the result of assigning the pairs one by one, in order. Uses a scratch
+  /// map of the batch's distinct keys.
   template <class Keys, class Values>
   std::size_t insert_or_assign(const Keys& keys, const Values& values, last_wins_t,
                                cuda::stream_ref stream = cudaStream_t{}) {
@@ -86,7 +87,8 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     auto last = this->memory_.template sibling<u64>(call, lesser(batch.size(), 1 << 20), 0.5);
     last.make_room(call, 0, numbered);
     insert_direct(call, last.get(), numbered, batch.size(), maximum{});
-    using winners = last_occurrences<remove_cvref_t<decltype(batch)>, typename decltype(last)::table_type>;
+    using winners =
+        last_occurrences<remove_cvref_t<decltype(batch)>, typename decltype(last)::table_type>;
     return this->insert_now(call, winners{batch, last.get()}, replace{});
   }
 
@@ -199,8 +201,8 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   }
 
   template <class Keys, class Values, class Op>
-  std::size_t grow_and_insert(const char* name, const Keys& keys, const Values& values, const Op& op,
-                              cuda::stream_ref stream) {
+  std::size_t grow_and_insert(const char* name, const Keys& keys, const Values& values,
+                              const Op& op, cuda::stream_ref stream) {
     const auto call = this->begin(name, stream);
     return this->insert_now(call, batch_of(call, keys, values), op);
   }
@@ -225,7 +227,8 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     const auto call = wait ? this->begin("cubby::lookup", stream)
                            : this->begin("cubby::lookup_async", stream, capture::allowed);
     detail::u8* flags = nullptr;
-    if constexpr (!std::is_null_pointer_v<Found>) flags = this->flags_of(call, found, std::size(keys));
+    if constexpr (!std::is_null_pointer_v<Found>)
+      flags = this->flags_of(call, found, std::size(keys));
     this->queue_lookup(call, keys, detail::output_of<V>(call, "out", out, std::size(keys)), flags,
                        missing);
     if (wait) call.wait();

@@ -9,7 +9,8 @@ namespace cubby {
 /// Thrown by `remap`, before it has written anything. The message names the label.
 class missing_label : public invalid_argument {
  public:
-  missing_label(const std::string& what, std::size_t index) : invalid_argument(what), index_(index) {}
+  missing_label(const std::string& what, std::size_t index)
+      : invalid_argument(what), index_(index) {}
 
   /// The position of the first such label.
   [[nodiscard]] std::size_t index() const noexcept { return index_; }

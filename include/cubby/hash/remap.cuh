@@ -41,7 +41,8 @@ class remap_table {
 
   /// Frees on `stream` instead of on the construction stream.
   void set_stream(cuda::stream_ref stream) noexcept {
-    is_dense() ? detail::set_streams<Space>(stream, memory_.dense->bytes) : memory_.hashed->set_stream(stream);
+    is_dense() ? detail::set_streams<Space>(stream, memory_.dense->bytes)
+               : memory_.hashed->set_stream(stream);
   }
 
  private:
@@ -63,7 +64,8 @@ void with_lookup(const call<Space>& call, const Map& map, [[maybe_unused]] std::
   if constexpr (can_be_dense<table_type>) {
     // Building it takes two passes over the map and a round trip to the host.
     if (labels >= 4 * table.slot_count() + (is_device<Space> ? 1 << 23 : 1 << 16)) {
-      if (const auto dense = try_dense(call, table, resource_of<Space>(map))) return use(dense->lookup);
+      if (const auto dense = try_dense(call, table, resource_of<Space>(map)))
+        return use(dense->lookup);
     }
   }
   use(hashed_lookup<table_type>{table});
@@ -114,11 +116,11 @@ void check_labels(const call<Space>& call, const Lookup& lookup, const Label* la
   using finder = find_refused<Out, Lookup, Rule, Label>;
   auto refused = allocate<u64>(call, 1, resource);
   call.fill_bytes(refused.data(), 0, sizeof(u64));
-  arrays.for_each_chunk(false, [&](const auto& lane, const Label* in, Out*, std::size_t count,
-                                   std::size_t offset) {
-    for_each_index(lane, ceil_div(count, finder::stride),
-                   finder{lookup, in, count, offset, refused.data()});
-  });
+  arrays.for_each_chunk(
+      false, [&](const auto& lane, const Label* in, Out*, std::size_t count, std::size_t offset) {
+        for_each_index(lane, ceil_div(count, finder::stride),
+                       finder{lookup, in, count, offset, refused.data()});
+      });
   const u64 index = ~call.read(refused.data());
   if (index == largest<u64>) return;
 
@@ -127,26 +129,26 @@ void check_labels(const call<Space>& call, const Lookup& lookup, const Label* la
     name = message("label ", call.read(labels + index));
   }
   const char* also = std::is_same_v<Rule, keep_rule> ? ", and the output type cannot hold it" : "";
-  throw missing_label(message(call.name(), ": ", name, " at index ", index, " is not in the map", also),
-                      index);
+  throw missing_label(
+      message(call.name(), ": ", name, " at index ", index, " is not in the map", also), index);
 }
 
 template <class Space, class Lookup, class Label, class Out, class Rule>
 void translate_staged(staged_arrays<Space, Label, Out>& arrays, const Lookup& lookup,
                       const Rule& rule) {
-  arrays.for_each_chunk(true, [&](const auto& lane, const Label* in, Out* out, std::size_t count,
-                                  std::size_t) {
-    translate(lane, translator<Out, Lookup, Rule>{lookup, rule}, in, out, count);
-  });
+  arrays.for_each_chunk(
+      true, [&](const auto& lane, const Label* in, Out* out, std::size_t count, std::size_t) {
+        translate(lane, translator<Out, Lookup, Rule>{lookup, rule}, in, out, count);
+      });
 }
 
 }  // namespace detail
 
 /// Sets `out[i]` to the value of `labels[i]` in `map`: a `hash_map`, its view, or a `remap_table`.
 ///
-/// `out` may be `labels`. `policy` is `keep_missing`, `fill_missing(value)` or `throw_on_missing`; an
-/// error leaves `out` unchanged. With a device map, either array may be in host memory, pageable too
-/// and of any size, and is streamed through the GPU.
+/// `out` may be `labels`. `policy` is `keep_missing`, `fill_missing(value)` or `throw_on_missing`;
+/// an error leaves `out` unchanged. With a device map, either array may be in host memory, pageable
+/// too and of any size, and is streamed through the GPU.
 template <class Map, class Labels, class Out, class Policy>
 void remap(const Map& map, const Labels& labels, Out&& out, const Policy& policy,
            cuda::stream_ref stream = cudaStream_t{}) {

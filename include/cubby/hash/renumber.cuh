@@ -63,7 +63,8 @@ struct number_label {
   }
 };
 
-/// Gives the keys of `table` the values 1, 2, ... in ascending order, and returns them in that order.
+/// Gives the keys of `table` the values 1, 2, ... in ascending order, and returns them in that
+/// order.
 template <class Space, class Table>
 auto number_keys(const call<Space>& call, const Table& table, std::size_t size,
                  const resource_ptr<Space>& resource) {
@@ -84,8 +85,8 @@ auto number_keys(const call<Space>& call, const Table& table, std::size_t size,
 
 /// Replaces the n distinct integer labels by 1 to n, in ascending order, and returns the mapping.
 ///
-/// `out` may be `labels`. If its type cannot hold n, throws `capacity_error` and leaves it unchanged.
-/// In the device space either array may be in host memory, as for `remap`.
+/// `out` may be `labels`. If its type cannot hold n, throws `capacity_error` and leaves it
+/// unchanged. In the device space either array may be in host memory, as for `remap`.
 template <class Space = device_space, class Labels, class Out>
 auto renumber(const Labels& labels, Out&& out, zero_label zero,
               cuda::stream_ref stream = cudaStream_t{}) {
@@ -100,17 +101,18 @@ auto renumber(const Labels& labels, Out&& out, zero_label zero,
   staged_arrays<Space, Label, Number> arrays(call, address_of(labels), address_of(out),
                                              std::size(labels), resource);
 
-  table_owner<Label, Number, Space, hash<Label>, equal_to<Label>> seen(call, 1024, 0.5, {}, {}, resource);
+  table_owner<Label, Number, Space, hash<Label>, equal_to<Label>> seen(call, 1024, 0.5, {}, {},
+                                                                       resource);
   std::mutex growth;
   std::size_t size = 0;
-  arrays.for_each_chunk(false, [&](const auto& lane, const Label* in, Number*, std::size_t count,
-                                   std::size_t) {
-    const run_heads<Label, Number> heads{in, count, zero == zero_label::keep};
-    const std::lock_guard lock(growth);
-    seen.make_room(lane, size, heads);
-    insert_direct(lane, seen.get(), heads, count, keep_existing{});
-    size = seen.counters(lane).size();
-  });
+  arrays.for_each_chunk(
+      false, [&](const auto& lane, const Label* in, Number*, std::size_t count, std::size_t) {
+        const run_heads<Label, Number> heads{in, count, zero == zero_label::keep};
+        const std::lock_guard lock(growth);
+        seen.make_room(lane, size, heads);
+        insert_direct(lane, seen.get(), heads, count, keep_existing{});
+        size = seen.counters(lane).size();
+      });
   if (!fits<Number>(size)) {
     call.template fail<capacity_error>(size, " distinct labels do not fit the output type");
   }

@@ -39,8 +39,9 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   void insert_async(Keys&& keys, Outcomes&& outcomes, cuda::stream_ref stream = cudaStream_t{}) {
     detail::refuse_dangling<Keys>();
     const auto call = this->begin_change("cubby::insert_async", stream);
-    this->queue_insert(call, this->key_batch(call, keys), detail::keep_existing{},
-                       detail::output_of<insert_outcome>(call, "outcomes", outcomes, std::size(keys)));
+    this->queue_insert(
+        call, this->key_batch(call, keys), detail::keep_existing{},
+        detail::output_of<insert_outcome>(call, "outcomes", outcomes, std::size(keys)));
   }
 
   /// Copies every key out, in no particular order.

@@ -1,9 +1,10 @@
 /// `filter`, `gather` and `sort_by`.
 ///
-/// The source is a container or a view. A plain call returns a new container. An `_async` call replaces
-/// the rows of `destination`, a container or a whole view with the same layout, never learns a count on
-/// the host, and can be captured; rows that do not fit are dropped from the end and counted. Results
-/// inherit the source's scalars and its dropped count, and have no gaps among their jagged elements.
+/// The source is a container or a view. A plain call returns a new container. An `_async` call
+/// replaces the rows of `destination`, a container or a whole view with the same layout, never
+/// learns a count on the host, and can be captured; rows that do not fit are dropped from the end
+/// and counted. Results inherit the source's scalars and its dropped count, and have no gaps among
+/// their jagged elements.
 #pragma once
 
 #include <cubby/core/detail/sort.cuh>
@@ -56,7 +57,8 @@ template <class Layout, class Key>
 struct make_row_keys {
   using Field = typename sort_field<Key>::type;
   using word = sort_word<typename Field::value_type>;
-  static_assert(Field::kind == field_kind::column, "cubby: rows can be sorted only by a plain column");
+  static_assert(Field::kind == field_kind::column,
+                "cubby: rows can be sorted only by a plain column");
 
   soa_storage<Layout> source;
   u64* order;
@@ -84,7 +86,8 @@ buffer<u64, Space> sorted_order(const call<Space>& call, const soa_storage<Layou
     order = sorted_order<Later...>(call, source, resource);
   }
   auto keys = allocate<typename maker::word>(call, source.rows, resource);
-  for_each_index(call, source.rows, maker{source, order.data(), keys.data(), sizeof...(Later) == 0});
+  for_each_index(call, source.rows,
+                 maker{source, order.data(), keys.data(), sizeof...(Later) == 0});
   sort_pairs(call, keys, order, 8 * sizeof(typename maker::Field::value_type));
   return order;
 }
@@ -102,13 +105,15 @@ struct row_operation {
 
   template <class Predicate>
   [[nodiscard]] row_mover<Layout, Space> filtered(const Predicate& predicate) const {
-    return {call, source, source.rows, choose_if<Layout, Space, Predicate>{source, predicate}, resource};
+    return {call, source, source.rows, choose_if<Layout, Space, Predicate>{source, predicate},
+            resource};
   }
 
   template <class Indices>
   [[nodiscard]] row_mover<Layout, Space> listed(const Indices& indices) const {
     if constexpr (is_iterator_range<Indices>) {
-      return {call, source, indices.size(), choose_listed<decltype(indices.begin())>{indices.begin()}, resource};
+      return {call, source, indices.size(),
+              choose_listed<decltype(indices.begin())>{indices.begin()}, resource};
     } else {
       using Index = value_of<const Indices>;
       static_assert(std::is_integral_v<Index>, "cubby: row indices must be integers");
@@ -125,7 +130,8 @@ struct row_operation {
   [[nodiscard]] soa<Layout, Space> into_new(const row_mover<Layout, Space>& mover,
                                             const soa_capacity<Layout>& capacity) const {
     auto result = access::make<soa<Layout, Space>>(
-        allocate<std::byte>(call, soa_view<Layout, Space>::bytes_for(capacity), resource), capacity);
+        allocate<std::byte>(call, soa_view<Layout, Space>::bytes_for(capacity), resource),
+        capacity);
     mover.move_into(storage_of(call, "the result", result), false);
     call.wait();
     return result;
@@ -133,10 +139,12 @@ struct row_operation {
 
   template <class Destination>
   [[nodiscard]] soa_storage<Layout> target(Destination& destination) const {
-    static_assert(std::is_same_v<decltype(destination.view()), soa_view<Layout, Space>>,
-                  "cubby: the destination must be mutable and whole, with the source's layout and space");
+    static_assert(
+        std::is_same_v<decltype(destination.view()), soa_view<Layout, Space>>,
+        "cubby: the destination must be mutable and whole, with the source's layout and space");
     const soa_storage<Layout> storage = storage_of(call, "the destination", destination);
-    if (storage.counters == source.counters) call.fail("the destination is the source; use another container");
+    if (storage.counters == source.counters)
+      call.fail("the destination is the source; use another container");
     return storage;
   }
 
@@ -147,7 +155,8 @@ struct row_operation {
 
 }  // namespace detail
 
-/// The rows for which `predicate(row)` is true, in their order. The result has the source's capacity.
+/// The rows for which `predicate(row)` is true, in their order. The result has the source's
+/// capacity.
 template <class Source, class Predicate>
 [[nodiscard]] auto filter(const Source& source, const Predicate& predicate,
                           cuda::stream_ref stream = cudaStream_t{}) {
@@ -163,8 +172,8 @@ void filter_async(const Source& source, const Predicate& predicate, Destination&
   work.filtered(predicate).move_into(target, false);
 }
 
-/// The rows at `indices`, which may repeat. The result has just enough room. Throws `invalid_argument`
-/// if an index is not a live row's.
+/// The rows at `indices`, which may repeat. The result has just enough room. Throws
+/// `invalid_argument` if an index is not a live row's.
 template <class Source, class Indices>
 [[nodiscard]] auto gather(const Source& source, const Indices& indices,
                           cuda::stream_ref stream = cudaStream_t{}) {
@@ -189,8 +198,8 @@ void gather_async(const Source& source, Indices&& indices, Destination&& destina
 }
 
 /// The rows sorted stably by one or more columns of integers, enums or floats, the first the most
-/// significant: `sort_by<detector, descending<charge>>(hits)`. NaN sorts above every number. The time
-/// depends on the capacity rather than on the row count.
+/// significant: `sort_by<detector, descending<charge>>(hits)`. NaN sorts above every number. The
+/// time depends on the capacity rather than on the row count.
 template <class... Keys, class Source>
 [[nodiscard]] auto sort_by(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
   const detail::row_operation work("cubby::sort_by", source, stream, detail::capture::refused);
@@ -200,7 +209,8 @@ template <class... Keys, class Source>
 template <class... Keys, class Source, class Destination>
 void sort_by_async(const Source& source, Destination&& destination,
                    cuda::stream_ref stream = cudaStream_t{}) {
-  const detail::row_operation work("cubby::sort_by_async", source, stream, detail::capture::allowed);
+  const detail::row_operation work("cubby::sort_by_async", source, stream,
+                                   detail::capture::allowed);
   const auto target = work.target(destination);
   work.template sorted<Keys...>().move_into(target, false);
 }

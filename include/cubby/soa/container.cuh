@@ -4,8 +4,9 @@
 
 namespace cubby {
 
-/// A structure of arrays with a fixed capacity, in one allocation, with columns aligned to 128 bytes.
-/// The row count lives with the data, so kernels can add rows without the host knowing how many.
+/// A structure of arrays with a fixed capacity, in one allocation, with columns aligned to 128
+/// bytes. The row count lives with the data, so kernels can add rows without the host knowing how
+/// many.
 template <class Layout, class Space = device_space>
 class soa {
   using call = detail::call<Space>;
@@ -27,7 +28,8 @@ class soa {
   soa(const soa_capacity<Layout>& capacity, resource_ptr<Space> resource,
       cuda::stream_ref stream = cudaStream_t{}) {
     const call call("cubby::soa", detail::any_device, stream);
-    *this = soa(detail::allocate<std::byte>(call, view_type::bytes_for(capacity), resource), capacity);
+    *this =
+        soa(detail::allocate<std::byte>(call, view_type::bytes_for(capacity), resource), capacity);
     call.fill_bytes(memory_.data(), 0, place_.zeroed_bytes);
     call.wait();
   }

@@ -51,8 +51,9 @@ struct copy_traits<basic_soa_view<Layout, Space, Access>> {
 }  // namespace detail
 
 /// Queues a copy of the live rows into an existing host container, whose layout chooses the fields.
-/// It needs at least the source's capacity, and for a device source must be in pinned memory. Can be
-/// captured. Both must stay alive, and the host must not read `destination`, until the stream is past it.
+/// It needs at least the source's capacity, and for a device source must be in pinned memory. Can
+/// be captured. Both must stay alive, and the host must not read `destination`, until the stream is
+/// past it.
 template <class Source, class... Fields>
 void to_host_async(const Source& source, host_soa<layout<Fields...>>& destination,
                    cuda::stream_ref stream = cudaStream_t{}) {
@@ -66,7 +67,8 @@ void to_host_async(const Source& source, host_soa<layout<Fields...>>& destinatio
   from.for_each_field([&](auto field, const auto&) {
     if (to.rows >= from.rows && to.room_of(field) >= from.room_of(field)) return;
     const bool rows = to.rows < from.rows;
-    call.template fail<capacity_error>("the destination has room for ", rows ? to.rows : to.room_of(field),
+    call.template fail<capacity_error>("the destination has room for ",
+                                       rows ? to.rows : to.room_of(field),
                                        rows ? " rows" : " jagged elements", ", but the source for ",
                                        rows ? from.rows : from.room_of(field));
   });
@@ -81,7 +83,8 @@ void to_host_async(const Source& source, host_soa<layout<Fields...>>& destinatio
 /// view of them, the container may be destroyed meanwhile.
 template <class Field, class... Fields, class Layout, class Space,
           class = std::enable_if_t<Layout::template has<Field>>>
-[[nodiscard]] auto to_host_async(const soa<Layout, Space>& source, cuda::stream_ref stream = cudaStream_t{}) {
+[[nodiscard]] auto to_host_async(const soa<Layout, Space>& source,
+                                 cuda::stream_ref stream = cudaStream_t{}) {
   detail::copier<Space, host_space> queue("cubby::to_host_async", source, nullptr, stream);
   queue.hold(detail::access::memory(source));
   const auto all = detail::storage_of(queue.call(), "the source", source);

@@ -18,7 +18,8 @@ enum class field_kind : u8 { column, jagged, scalar };
 
 template <class T, field_kind Kind>
 struct field {
-  static_assert(std::is_trivially_copyable_v<T>, "cubby: a field's type must be trivially copyable");
+  static_assert(std::is_trivially_copyable_v<T>,
+                "cubby: a field's type must be trivially copyable");
   using value_type = T;
   static constexpr field_kind kind = Kind;
 };
@@ -42,8 +43,8 @@ struct column : detail::field<T, detail::field_kind::column> {};
 template <class T, std::size_t N>
 struct array_column : column<cuda::std::array<T, N>> {};
 
-/// Any number of `T` for each row, fixed when the row is appended. A container holds fewer than 2^32
-/// elements of each jagged column.
+/// Any number of `T` for each row, fixed when the row is appended. A container holds fewer than
+/// 2^32 elements of each jagged column.
 template <class T>
 struct jagged_column : detail::field<T, detail::field_kind::jagged> {};
 

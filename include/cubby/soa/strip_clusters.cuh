@@ -19,11 +19,12 @@ struct adcs : jagged_column<std::uint8_t> {};
 
 using cluster_layout = layout<detector_id, first_strip, size, barycentre, charge, accepted, adcs>;
 
-/// Appends a cluster and sets its detector, first strip and size. The caller fills in the rest if the
-/// result tests true.
+/// Appends a cluster and sets its detector, first strip and size. The caller fills in the rest if
+/// the result tests true.
 template <class Space>
-[[nodiscard]] CUBBY_HD auto append(const soa_view<cluster_layout, Space>& clusters, std::uint32_t detector,
-                                   std::uint16_t first, std::uint16_t strips) {
+[[nodiscard]] CUBBY_HD auto append(const soa_view<cluster_layout, Space>& clusters,
+                                   std::uint32_t detector, std::uint16_t first,
+                                   std::uint16_t strips) {
   const auto row = clusters.append(strips);
   if (row) {
     row.template get<detector_id>() = detector;
@@ -50,10 +51,10 @@ class cluster_view : public const_soa_view<cluster_layout, Space> {
   /// `sort_by<strip::detector_id, strip::first_strip>` leaves them; appending alone does not.
   [[nodiscard]] CUBBY_HD cluster_view in_detector(std::uint32_t detector) const {
     const auto ids = this->template get<detector_id>();
-    const std::size_t first =
-        detail::partition_point(std::size_t{0}, ids.size(), [&](std::size_t i) { return ids[i] < detector; });
-    const std::size_t last =
-        detail::partition_point(first, ids.size(), [&](std::size_t i) { return ids[i] == detector; });
+    const std::size_t first = detail::partition_point(
+        std::size_t{0}, ids.size(), [&](std::size_t i) { return ids[i] < detector; });
+    const std::size_t last = detail::partition_point(
+        first, ids.size(), [&](std::size_t i) { return ids[i] == detector; });
     return this->rows(first, last - first);
   }
 };

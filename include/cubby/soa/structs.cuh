@@ -1,6 +1,7 @@
 /// Conversion between a structure of arrays and an array of structs:
 ///
-///     const cubby::struct_map members(cubby::member<energy>(&track::e), cubby::member<id>(&track::id));
+///     const cubby::struct_map members(cubby::member<energy>(&track::e),
+///     cubby::member<id>(&track::id));
 #pragma once
 
 #include <cubby/soa/container.cuh>
@@ -21,13 +22,15 @@ struct struct_member {
 /// Ties a plain or array column to a struct's member of the same type. An array column also takes a
 /// built-in array.
 template <class Field, class Struct, class Member>
-constexpr struct_member<Field, Struct, Member> member(detail::member_pointer<Struct, Member> pointer) {
+constexpr struct_member<Field, Struct, Member> member(
+    detail::member_pointer<Struct, Member> pointer) {
   using T = typename Field::value_type;
   static_assert(Field::kind == detail::field_kind::column,
                 "cubby: only plain and array columns can be members of a struct");
-  static_assert(std::is_same_v<T, Member> ||
-                    std::is_same_v<T, cuda::std::array<std::remove_extent_t<Member>, std::extent_v<Member>>>,
-                "cubby: the member's type differs from the column's");
+  static_assert(
+      std::is_same_v<T, Member> ||
+          std::is_same_v<T, cuda::std::array<std::remove_extent_t<Member>, std::extent_v<Member>>>,
+      "cubby: the member's type differs from the column's");
   return {pointer};
 }
 
@@ -61,7 +64,8 @@ struct read_struct {
       if constexpr (is_jagged<Field>) {
         if (i == count) *part.used = 0;
         if (i < count) part.extents[i] = {};
-      } else if constexpr (!is_scalar_field<Field> && occurrences<Field, typename Members::field_type...> == 0) {
+      } else if constexpr (!is_scalar_field<Field> &&
+                           occurrences<Field, typename Members::field_type...> == 0) {
         if (i < count) part.data[i] = uninitialized<typename Field::value_type>{}.get();
       }
     });
@@ -87,33 +91,38 @@ struct write_struct {
 };
 
 template <class Space, class Structs, class Destination, class... Members>
-void queue_from_structs(const call<Space>& call, const Structs& structs, const struct_map<Members...>& map,
-                        Destination& destination) {
+void queue_from_structs(const call<Space>& call, const Structs& structs,
+                        const struct_map<Members...>& map, Destination& destination) {
   using Layout = typename Destination::layout_type;
   static_assert(std::is_same_v<decltype(destination.view()), soa_view<Layout, Space>>,
                 "cubby: the destination must be mutable and whole");
   const auto target = storage_of(call, "the destination", destination);
   const auto from = checked_span(call, "structs", structs);
   if (from.size() > target.rows) {
-    call.template fail<capacity_error>(from.size(), " structs do not fit a capacity of ", target.rows);
+    call.template fail<capacity_error>(from.size(), " structs do not fit a capacity of ",
+                                       target.rows);
   }
   for_each_index(call, from.size() + 1,
-                 read_struct<Layout, value_of<const Structs>, Members...>{target, map, from.data(), from.size()});
+                 read_struct<Layout, value_of<const Structs>, Members...>{target, map, from.data(),
+                                                                          from.size()});
 }
 
 template <class Space, class Layout, class Structs, class... Members>
-void queue_to_structs(const call<Space>& call, const soa_storage<Layout>& source, std::size_t most_rows,
-                      const struct_map<Members...>& map, Structs& structs) {
+void queue_to_structs(const call<Space>& call, const soa_storage<Layout>& source,
+                      std::size_t most_rows, const struct_map<Members...>& map, Structs& structs) {
   const auto to = checked_span(call, "structs", structs);
   if (to.size() < most_rows) {
-    call.template fail<capacity_error>("there is room for ", to.size(), " structs, but ", most_rows, " are needed");
+    call.template fail<capacity_error>("there is room for ", to.size(), " structs, but ", most_rows,
+                                       " are needed");
   }
-  for_each_index(call, most_rows, write_struct<Layout, value_of<Structs>, Members...>{source, map, to.data()});
+  for_each_index(call, most_rows,
+                 write_struct<Layout, value_of<Structs>, Members...>{source, map, to.data()});
 }
 
 }  // namespace detail
 
-/// Replaces the rows of `destination` by `structs`. Columns that `map` leaves out become zero or empty.
+/// Replaces the rows of `destination` by `structs`. Columns that `map` leaves out become zero or
+/// empty.
 template <class Structs, class Map, class Destination>
 void from_structs(const Structs& structs, const Map& map, Destination&& destination,
                   cuda::stream_ref stream = cudaStream_t{}) {
@@ -128,7 +137,8 @@ void from_structs_async(Structs&& structs, const Map& map, Destination&& destina
                         cuda::stream_ref stream = cudaStream_t{}) {
   detail::refuse_dangling<Structs>();
   const detail::call<typename std::decay_t<Destination>::space_type> call(
-      "cubby::from_structs_async", detail::device_of(destination), stream, detail::capture::allowed);
+      "cubby::from_structs_async", detail::device_of(destination), stream,
+      detail::capture::allowed);
   detail::queue_from_structs(call, structs, map, destination);
 }
 
@@ -136,7 +146,8 @@ void from_structs_async(Structs&& structs, const Map& map, Destination&& destina
 template <class Source, class Map, class Structs>
 std::size_t to_structs(const Source& source, const Map& map, Structs&& structs,
                        cuda::stream_ref stream = cudaStream_t{}) {
-  const detail::call<typename Source::space_type> call("cubby::to_structs", detail::device_of(source), stream);
+  const detail::call<typename Source::space_type> call("cubby::to_structs",
+                                                       detail::device_of(source), stream);
   const auto storage = detail::storage_of(call, "the source", source);
   const std::size_t rows = storage.size_given(call.read(&storage.counters->appended));
   detail::queue_to_structs(call, storage, rows, map, structs);
@@ -148,8 +159,8 @@ std::size_t to_structs(const Source& source, const Map& map, Structs&& structs,
 template <class Source, class Map, class Structs>
 void to_structs_async(const Source& source, const Map& map, Structs&& structs,
                       cuda::stream_ref stream = cudaStream_t{}) {
-  const detail::call<typename Source::space_type> call("cubby::to_structs_async", detail::device_of(source),
-                                                       stream, detail::capture::allowed);
+  const detail::call<typename Source::space_type> call(
+      "cubby::to_structs_async", detail::device_of(source), stream, detail::capture::allowed);
   const auto storage = detail::storage_of(call, "the source", source);
   detail::queue_to_structs(call, storage, storage.rows, map, structs);
 }

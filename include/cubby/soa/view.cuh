@@ -9,8 +9,9 @@ enum class soa_access : std::uint8_t { read, write, append };
 
 namespace detail {
 template <class Field, soa_access Access>
-using field_element = std::conditional_t<Access == soa_access::read, const typename Field::value_type,
-                                         typename Field::value_type>;
+using field_element =
+    std::conditional_t<Access == soa_access::read, const typename Field::value_type,
+                       typename Field::value_type>;
 }  // namespace detail
 
 /// One row. It holds its own pointers, so it may outlive the view that it came from.
@@ -46,8 +47,8 @@ class soa_row {
 
 /// A structure of arrays that someone else owns. It goes to kernels by value.
 ///
-/// The row count lives with the data. So on the host, a device view's `size()`, `get()` and rows throw
-/// `invalid_argument`; the forms that take a stream, and `storage`, work anywhere.
+/// The row count lives with the data. So on the host, a device view's `size()`, `get()` and rows
+/// throw `invalid_argument`; the forms that take a stream, and `storage`, work anywhere.
 template <class Layout, class Space, soa_access Access>
 class basic_soa_view {
   using storage_type = detail::soa_storage<Layout>;
@@ -79,7 +80,8 @@ class basic_soa_view {
     const std::size_t needed = bytes_for(capacity);
     if (memory.size() < needed || reinterpret_cast<std::uintptr_t>(memory.data()) % 128 != 0) {
       throw invalid_argument(detail::message("cubby::soa_view::wrap: needs ", needed,
-                                             " bytes aligned to 128, and was given ", memory.size()));
+                                             " bytes aligned to 128, and was given ",
+                                             memory.size()));
     }
     return basic_soa_view(storage_type::place(memory.data(), capacity).storage);
   }
@@ -129,7 +131,8 @@ class basic_soa_view {
   /// A span of a column's live rows, for Thrust or CUB on the host, after waiting for `stream`.
   template <class Field>
   [[nodiscard]] span_of<Field> get(cuda::stream_ref stream) const {
-    static_assert(Field::kind == detail::field_kind::column, "cubby: only a plain column has one span of rows");
+    static_assert(Field::kind == detail::field_kind::column,
+                  "cubby: only a plain column has one span of rows");
     return {storage<Field>().data(), size(stream)};
   }
 
@@ -143,7 +146,8 @@ class basic_soa_view {
   /// A view of some of the fields.
   template <class... Fields>
   [[nodiscard]] CUBBY_HD basic_soa_view<layout<Fields...>, Space, part_access> select() const {
-    return basic_soa_view<layout<Fields...>, Space, part_access>(memory_.template select<Fields...>());
+    return basic_soa_view<layout<Fields...>, Space, part_access>(
+        memory_.template select<Fields...>());
   }
 
   /// A view of whichever of the `count` rows from `first` on are live.
@@ -212,7 +216,8 @@ namespace detail {
 template <class Space, class Source>
 auto storage_of(const call<Space>& call, const char* what, const Source& source) {
   const auto view = source.view();
-  if (access::memory(view).counters == nullptr) call.fail(what, " has no memory, or was moved from");
+  if (access::memory(view).counters == nullptr)
+    call.fail(what, " has no memory, or was moved from");
   if constexpr (std::is_trivially_copyable_v<Source> && is_device<typename Source::space_type>) {
     call.check_memory(what, access::memory(view).counters, 1);
   }

@@ -1,4 +1,5 @@
-/// Passes cubby's matrices to cuSPARSE. Optional: nothing else includes it, and it needs -lcusparse.
+/// Passes cubby's matrices to cuSPARSE. Optional: nothing else includes it, and it needs
+/// -lcusparse.
 #pragma once
 
 #include <memory>
@@ -42,9 +43,12 @@ template <class Matrix>
   using T = typename Matrix::value_type;
   using Index = typename Matrix::index_type;
   using Offset = typename Matrix::offset_type;
-  static_assert(detail::is_device<typename Matrix::space_type>, "cubby: cuSPARSE needs a device matrix");
+  static_assert(detail::is_device<typename Matrix::space_type>,
+                "cubby: cuSPARSE needs a device matrix");
   const auto view = matrix.view();
-  const auto width = [](std::size_t bytes) { return bytes == 4 ? CUSPARSE_INDEX_32I : CUSPARSE_INDEX_64I; };
+  const auto width = [](std::size_t bytes) {
+    return bytes == 4 ? CUSPARSE_INDEX_32I : CUSPARSE_INDEX_64I;
+  };
 
   cusparseSpMatDescr_t descriptor{};
   const cusparseStatus_t status = cusparseCreateCsr(
@@ -55,8 +59,9 @@ template <class Matrix>
       view.base() == index_base::zero ? CUSPARSE_INDEX_BASE_ZERO : CUSPARSE_INDEX_BASE_ONE,
       detail::cuda_data_type<T>());
   if (status != CUSPARSE_STATUS_SUCCESS) {
-    throw invalid_argument(detail::message("cubby::make_cusparse_descriptor: cuSPARSE refused the matrix: ",
-                                           cusparseGetErrorString(status)));
+    throw invalid_argument(
+        detail::message("cubby::make_cusparse_descriptor: cuSPARSE refused the matrix: ",
+                        cusparseGetErrorString(status)));
   }
   return cusparse_descriptor(descriptor);
 }

@@ -1,11 +1,11 @@
 /// C = alpha op(A) + beta op(B).
 ///
 /// An operand is a `csr_matrix` or a `csr_view`, optionally inside `transposed` or
-/// `conjugate_transposed`, and **its rows must be canonical**: columns strictly ascending. A scalar is
-/// a number, or a pointer to (or a range of) one value in the operands' space.
+/// `conjugate_transposed`, and **its rows must be canonical**: columns strictly ascending. A scalar
+/// is a number, or a pointer to (or a range of) one value in the operands' space.
 ///
-/// C's pattern is the sorted union of the operands' whatever the scalars are, stored zeros stay, and
-/// the result is the same, bit for bit, in every run.
+/// C's pattern is the sorted union of the operands' whatever the scalars are, stored zeros stay,
+/// and the result is the same, bit for bit, in every run.
 #pragma once
 
 #include <cubby/sparse/detail/merge_run.cuh>
@@ -18,8 +18,8 @@ namespace cubby {
 /// Returns a new zero-based matrix. Throws `invalid_matrix` for a row that is not canonical, and
 /// `capacity_error` if the entry count overflows the offset type.
 template <class Alpha, class A, class Beta, class B>
-[[nodiscard]] detail::matrix_like<A> geam(const Alpha& alpha, const A& a, const Beta& beta, const B& b,
-                                          cuda::stream_ref stream = cudaStream_t{}) {
+[[nodiscard]] detail::matrix_like<A> geam(const Alpha& alpha, const A& a, const Beta& beta,
+                                          const B& b, cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
   using T = typename A::value_type;
   using Space = typename A::space_type;
@@ -46,9 +46,10 @@ void geam(const Alpha& alpha, const A& a, const Beta& beta, const B& b, detail::
   c = geam(alpha, a, beta, b, stream);
 }
 
-/// Queues the sum into `c`, which must not share memory with an operand. Too little room and rows that
-/// are not canonical are reported by `c.wait`. Can be captured.
-template <class Alpha, class A, class Beta, class B, class T, class Index, class Space, class Offset>
+/// Queues the sum into `c`, which must not share memory with an operand. Too little room and rows
+/// that are not canonical are reported by `c.wait`. Can be captured.
+template <class Alpha, class A, class Beta, class B, class T, class Index, class Space,
+          class Offset>
 void geam_async(const Alpha& alpha, const A& a, const Beta& beta, const B& b,
                 pending_csr<T, Index, Space, Offset>& c, cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
@@ -77,12 +78,14 @@ void geam_async(const Alpha& alpha, const A& a, const Beta& beta, const B& b,
   const auto right = operands.b.prepare(call, c.resource());
 
   const pattern_pair<Index, Offset> pair{pattern_of(left), pattern_of(right)};
-  const auto tiles = merge_tiles::in(larger.empty() ? result.scratch.data() : larger.data(), length);
+  const auto tiles =
+      merge_tiles::in(larger.empty() ? result.scratch.data() : larger.data(), length);
   call.fill_bytes(result.status.data(), 0, sizeof(merge_status));
   cut_tiles(call, pair, tiles, nullptr, result.status.data());
-  merge_tiles_into(call, pair, tiles,
-                   scaled_values<T>{left_factor, right_factor, left.values().data(), right.values().data()},
-                   result.out, result.status.data());
+  merge_tiles_into(
+      call, pair, tiles,
+      scaled_values<T>{left_factor, right_factor, left.values().data(), right.values().data()},
+      result.out, result.status.data());
 }
 
 }  // namespace cubby

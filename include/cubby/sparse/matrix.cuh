@@ -36,13 +36,14 @@ class csr_matrix {
     call.wait();
   }
 
-  /// Copies three arrays from either space. Throws `invalid_matrix` for bad offsets or columns out of
-  /// range; rows need not be canonical.
+  /// Copies three arrays from either space. Throws `invalid_matrix` for bad offsets or columns out
+  /// of range; rows need not be canonical.
   template <class Offsets, class Columns, class Values>
   csr_matrix(std::size_t rows, std::size_t cols, const Offsets& row_offsets,
              const Columns& column_indices, const Values& values,
              cuda::stream_ref stream = cudaStream_t{})
-      : csr_matrix(rows, cols, row_offsets, column_indices, values, resource_ptr<Space>{}, stream) {}
+      : csr_matrix(rows, cols, row_offsets, column_indices, values, resource_ptr<Space>{}, stream) {
+  }
 
   template <class Offsets, class Columns, class Values>
   csr_matrix(std::size_t rows, std::size_t cols, const Offsets& row_offsets,
@@ -54,7 +55,8 @@ class csr_matrix {
                                copy_to<Space>(values, resource, stream)},
                    stream) {}
 
-  /// Takes three buffers without a copy, after the same checks. They stay the caller's if it throws.
+  /// Takes three buffers without a copy, after the same checks. They stay the caller's if it
+  /// throws.
   csr_matrix(std::size_t rows, std::size_t cols, arrays_type&& arrays,
              cuda::stream_ref stream = cudaStream_t{})
       : rows_(rows), cols_(cols) {
@@ -118,7 +120,9 @@ class csr_matrix {
   [[nodiscard]] std::size_t nnz() const { return memory_.column_indices.size(); }
 
   [[nodiscard]] span<const Offset, Space> row_offsets() const { return memory_.row_offsets.view(); }
-  [[nodiscard]] span<const Index, Space> column_indices() const { return memory_.column_indices.view(); }
+  [[nodiscard]] span<const Index, Space> column_indices() const {
+    return memory_.column_indices.view();
+  }
   [[nodiscard]] span<T, Space> values() { return memory_.values.view(); }
   [[nodiscard]] span<const T, Space> values() const { return memory_.values.view(); }
 
@@ -158,9 +162,10 @@ class csr_matrix {
   static csr_matrix make_diagonal(const call& call, const T* values, std::size_t size,
                                   const resource_ptr<Space>& resource) {
     auto out = detail::allocate_arrays<arrays_type>(call, size, size, resource);
-    detail::for_each_index(call, size + 1,
-                           detail::write_diagonal<T, Index, Offset>{values, size, out.row_offsets.data(),
-                                                                    out.column_indices.data(), out.values.data()});
+    detail::for_each_index(
+        call, size + 1,
+        detail::write_diagonal<T, Index, Offset>{values, size, out.row_offsets.data(),
+                                                 out.column_indices.data(), out.values.data()});
     call.wait();
     return {std::move(out), size, size};
   }
@@ -199,9 +204,11 @@ struct copy_traits<csr_view<T, Index, Space, Offset>> {
   template <class Copier>
   static auto copy(const csr_view<T, Index, Space, Offset>& source, Copier& copier) {
     if (source.base() != index_base::zero) {
-      copier.call().fail("a csr_matrix is zero-based; canonicalize copies a one-based view into one");
+      copier.call().fail(
+          "a csr_matrix is zero-based; canonicalize copies a one-based view into one");
     }
-    if (source.rows() != 0 && source.row_offsets().empty()) copier.call().fail("row_offsets is null");
+    if (source.rows() != 0 && source.row_offsets().empty())
+      copier.call().fail("row_offsets is null");
     return adopt<std::remove_const_t<T>, Index, typename Copier::to_space, Offset>(
         {copier(source.row_offsets()), copier(source.column_indices()), copier(source.values())},
         source.rows(), source.cols());

@@ -23,8 +23,8 @@ host_csr_matrix<T, Index, Offset> parse_market(std::string_view name, std::strin
 
 }  // namespace detail
 
-/// Reads a file into a canonical host matrix. Symmetry is expanded, duplicates are summed, a pattern's
-/// entries are 1, an array's zeros are left out, and a vector is one column.
+/// Reads a file into a canonical host matrix. Symmetry is expanded, duplicates are summed, a
+/// pattern's entries are 1, an array's zeros are left out, and a vector is one column.
 ///
 /// Throws `io_error`; `parse_error`, with the line and the cause; or `capacity_error`.
 template <class T, class Index = std::int32_t, class Offset = Index>
@@ -48,14 +48,15 @@ template <class T, class Index = std::int32_t, class Offset = Index>
   return detail::market::read_header(in);
 }
 
-/// Writes a host matrix or view so that it reads back exactly. An existing file is replaced only once
-/// the new one is complete.
+/// Writes a host matrix or view so that it reads back exactly. An existing file is replaced only
+/// once the new one is complete.
 template <class Matrix>
 void write_matrix_market(const std::string& path, const Matrix& matrix,
                          const market_write_options& options = {}) {
   static_assert(!detail::is_device<typename Matrix::space_type>,
                 "cubby: write_matrix_market takes a host matrix; call to_host first");
-  const detail::call<host_space> call("cubby::write_matrix_market", detail::any_device, cudaStream_t{});
+  const detail::call<host_space> call("cubby::write_matrix_market", detail::any_device,
+                                      cudaStream_t{});
   detail::market::writer(call, detail::operand_of(call, "the matrix", matrix), options).write(path);
 }
 

@@ -16,7 +16,9 @@ struct transposed_operand {
   const Matrix& matrix;
   bool conjugated;
 
-  [[nodiscard]] resource_ptr<space_type> resource() const { return detail::resource_of<space_type>(matrix); }
+  [[nodiscard]] resource_ptr<space_type> resource() const {
+    return detail::resource_of<space_type>(matrix);
+  }
   [[nodiscard]] int device() const { return detail::device_of(matrix); }
 };
 
@@ -57,7 +59,9 @@ class sum_operand {
 
   [[nodiscard]] std::size_t rows() const { return given.rows(); }
   [[nodiscard]] std::size_t cols() const { return given.cols(); }
-  const_view_of<Matrix> prepare(const call<Space>&, const resource_ptr<Space>&) const { return given; }
+  const_view_of<Matrix> prepare(const call<Space>&, const resource_ptr<Space>&) const {
+    return given;
+  }
 
   static constexpr bool is_transposed = false;
   const_view_of<Matrix> given;
@@ -102,7 +106,8 @@ struct sum_operands {
   }
 
   /// After a merge has noticed a bad row, finds and names it.
-  [[noreturn]] void throw_bad_row(const call<Space>& call, const resource_ptr<Space>& resource) const {
+  [[noreturn]] void throw_bad_row(const call<Space>& call,
+                                  const resource_ptr<Space>& resource) const {
     check_contents(call, "A", a.given, column_order::ascending, resource);
     check_contents(call, "B", b.given, column_order::ascending, resource);
     call.fail("an operand changed during the call");

@@ -14,8 +14,8 @@ struct empty_rows {
 
 }  // namespace detail
 
-/// Room for the result of `geam_async`. It is not a matrix yet: its entry count is on the device, and
-/// every way to learn it on the host takes a stream and waits.
+/// Room for the result of `geam_async`. It is not a matrix yet: its entry count is on the device,
+/// and every way to learn it on the host takes a stream and waits.
 template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>
 class pending_csr {
   using call = detail::call<Space>;
@@ -31,13 +31,15 @@ class pending_csr {
               cuda::stream_ref stream = cudaStream_t{})
       : pending_csr(rows, cols, capacity, resource_ptr<Space>{}, stream) {}
 
-  pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity, resource_ptr<Space> resource,
-              cuda::stream_ref stream = cudaStream_t{}) {
+  pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity,
+              resource_ptr<Space> resource, cuda::stream_ref stream = cudaStream_t{}) {
     const call call("cubby::pending_csr", detail::any_device, stream);
     detail::check_dimensions<Index>(call, rows, cols);
-    auto& owned = memory_.owned = detail::allocate_arrays<arrays_type>(call, rows, capacity, resource);
-    start(call, rows, cols, resource,
-          {owned.row_offsets.data(), owned.column_indices.data(), owned.values.data(), capacity, 0});
+    auto& owned = memory_.owned =
+        detail::allocate_arrays<arrays_type>(call, rows, capacity, resource);
+    start(
+        call, rows, cols, resource,
+        {owned.row_offsets.data(), owned.column_indices.data(), owned.values.data(), capacity, 0});
   }
 
   /// Writes into the caller's arrays: `rows + 1` offsets, and `capacity` columns and values.
@@ -60,8 +62,12 @@ class pending_csr {
 
   /// For kernels that follow on the stream. If there was too little room, the arrays hold the first
   /// `capacity()` entries as a valid matrix.
-  [[nodiscard]] span<const Offset, Space> row_offsets() const { return {memory_.out.offsets, rows() + 1}; }
-  [[nodiscard]] span<const Index, Space> column_indices() const { return {memory_.out.columns, capacity()}; }
+  [[nodiscard]] span<const Offset, Space> row_offsets() const {
+    return {memory_.out.offsets, rows() + 1};
+  }
+  [[nodiscard]] span<const Index, Space> column_indices() const {
+    return {memory_.out.columns, capacity()};
+  }
   [[nodiscard]] span<T, Space> values() const { return {memory_.out.values, capacity()}; }
 
   /// One element: the entries that the sum has, which may exceed `capacity()`.
@@ -71,22 +77,29 @@ class pending_csr {
 
   /// Waits for `stream`, and returns the finished matrix. Throws `capacity_error` if there was too
   /// little room, and `invalid_argument` if an operand was not canonical.
-  [[nodiscard]] csr_view<T, Index, Space, Offset> wait(cuda::stream_ref stream = cudaStream_t{}) const {
+  [[nodiscard]] csr_view<T, Index, Space, Offset> wait(
+      cuda::stream_ref stream = cudaStream_t{}) const {
     const call call("cubby::pending_csr::wait", device(), stream);
     if (memory_.status.empty()) call.fail("the result was moved from");
     const detail::merge_status status = call.read(memory_.status.data());
     if (status.not_canonical != 0) call.fail("an operand is not canonical; validate names the row");
     if (status.nnz > capacity()) {
-      call.template fail<capacity_error>("the sum has ", status.nnz, " entries, but there is room for ",
-                                         capacity());
+      call.template fail<capacity_error>("the sum has ", status.nnz,
+                                         " entries, but there is room for ", capacity());
     }
     const auto& out = memory_.out;
-    return {rows(), cols(), status.nnz, out.offsets, out.columns, out.values,
+    return {rows(),
+            cols(),
+            status.nnz,
+            out.offsets,
+            out.columns,
+            out.values,
             static_cast<index_base>(out.base)};
   }
 
   /// `wait`, then hands the arrays over as a matrix. Not for the caller's own arrays.
-  [[nodiscard]] csr_matrix<T, Index, Space, Offset> take(cuda::stream_ref stream = cudaStream_t{}) && {
+  [[nodiscard]] csr_matrix<T, Index, Space, Offset> take(
+      cuda::stream_ref stream = cudaStream_t{}) && {
     const std::size_t nnz = wait(stream).nnz();
     if (memory_.owned.row_offsets.empty()) {
       throw invalid_argument("cubby::pending_csr::take: the arrays are the caller's; use wait");
@@ -111,8 +124,8 @@ class pending_csr {
   using arrays_type = csr_arrays<T, Index, Space, Offset>;
   using output = detail::merge_output<T, Index, Offset>;
 
-  void start(const call& call, std::size_t rows, std::size_t cols, const resource_ptr<Space>& resource,
-             const output& out) {
+  void start(const call& call, std::size_t rows, std::size_t cols,
+             const resource_ptr<Space>& resource, const output& out) {
     memory_.rows = rows;
     memory_.cols = cols;
     memory_.out = out;

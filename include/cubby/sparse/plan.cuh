@@ -6,9 +6,9 @@
 
 namespace cubby {
 
-/// `geam` for patterns that stay fixed while values and scalars change. It analyses the patterns once
-/// and keeps the sum's; each run is then one kernel that moves little but the values, and gives
-/// exactly what `geam` would. It does not refer to the operands, and serves any value type.
+/// `geam` for patterns that stay fixed while values and scalars change. It analyses the patterns
+/// once and keeps the sum's; each run is then one kernel that moves little but the values, and
+/// gives exactly what `geam` would. It does not refer to the operands, and serves any value type.
 template <class Index = std::int32_t, class Space = device_space, class Offset = Index>
 class geam_plan {
   using call = detail::call<Space>;
@@ -49,10 +49,16 @@ class geam_plan {
 
   /// The matrix that has the sum's pattern and these `nnz()` values.
   template <class Values>
-  [[nodiscard]] csr_view<detail::element_of<Values>, Index, Space, Offset> view(Values&& values) const {
+  [[nodiscard]] csr_view<detail::element_of<Values>, Index, Space, Offset> view(
+      Values&& values) const {
     detail::named_call("cubby::geam_plan::view", cudaStream_t{})
         .check_length("values", std::size(values), nnz());
-    return {rows(), cols(), nnz(), row_offsets_.data(), column_indices_.data(), detail::address_of(values)};
+    return {rows(),
+            cols(),
+            nnz(),
+            row_offsets_.data(),
+            column_indices_.data(),
+            detail::address_of(values)};
   }
 
   /// Writes the sum's values to `c` from those of A and B. The scalars are as for `geam`.
@@ -68,8 +74,9 @@ class geam_plan {
     run_batch_async(1, alpha, std::forward<A>(a), beta, std::forward<B>(b), c, stream);
   }
 
-  /// Forms `members` sums, whose value arrays lie one after another. Each of `a` and `b` holds either
-  /// one array for each member or one for all; each scalar likewise may be a range of `members`.
+  /// Forms `members` sums, whose value arrays lie one after another. Each of `a` and `b` holds
+  /// either one array for each member or one for all; each scalar likewise may be a range of
+  /// `members`.
   template <class Alpha, class A, class Beta, class B, class C>
   void run_batch(std::size_t members, const Alpha& alpha, const A& a, const Beta& beta, const B& b,
                  C&& c, cuda::stream_ref stream = cudaStream_t{}) const {
@@ -79,12 +86,12 @@ class geam_plan {
   }
 
   template <class Alpha, class A, class Beta, class B, class C>
-  void run_batch_async(std::size_t members, const Alpha& alpha, A&& a, const Beta& beta, B&& b, C&& c,
-                       cuda::stream_ref stream = cudaStream_t{}) const {
+  void run_batch_async(std::size_t members, const Alpha& alpha, A&& a, const Beta& beta, B&& b,
+                       C&& c, cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<A>();
     detail::refuse_dangling<B>();
-    queue(call("cubby::geam_plan::run_async", device(), stream, capture::allowed), members, alpha, a,
-          beta, b, c);
+    queue(call("cubby::geam_plan::run_async", device(), stream, capture::allowed), members, alpha,
+          a, beta, b, c);
   }
 
   [[nodiscard]] resource_ptr<Space> resource() const { return row_offsets_.resource(); }
@@ -110,14 +117,15 @@ class geam_plan {
                                           b_counts.data()});
     exclusive_sum(call, a_counts.data(), count, resource);
     exclusive_sum(call, b_counts.data(), count, resource);
-    for_each_index(call, count, place_plan_word<Offset>{words.data(), a_counts.data(), b_counts.data()});
+    for_each_index(call, count,
+                   place_plan_word<Offset>{words.data(), a_counts.data(), b_counts.data()});
     call.wait();
     return words;
   }
 
   template <class Alpha, class A, class Beta, class B, class C>
-  void queue(const call& call, std::size_t members, const Alpha& alpha, const A& a, const Beta& beta,
-             const B& b, C& c) const {
+  void queue(const call& call, std::size_t members, const Alpha& alpha, const A& a,
+             const Beta& beta, const B& b, C& c) const {
     using namespace detail;
     using T = value_of<C>;
     if (row_offsets_.empty()) call.fail("the plan was moved from");
@@ -125,11 +133,12 @@ class geam_plan {
     const std::size_t a_stride = std::size(a) == a_nnz_ ? 0 : a_nnz_;
     const std::size_t b_stride = std::size(b) == b_nnz_ ? 0 : b_nnz_;
     T* out = output_of<T>(call, "c", c, checked_bytes(members, nnz()));
-    const scaled_values<T> values{make_scalar<T>(call, "alpha", alpha, members),
-                                  make_scalar<T>(call, "beta", beta, members),
-                                  input_of<T>(call, "a", a, a_stride == 0 ? a_nnz_ : members * a_nnz_),
-                                  input_of<T>(call, "b", b, b_stride == 0 ? b_nnz_ : members * b_nnz_)};
-    run_plan(call, planned_sum<T, Offset>{words_.data(), nnz(), members, values, a_stride, b_stride, out});
+    const scaled_values<T> values{
+        make_scalar<T>(call, "alpha", alpha, members), make_scalar<T>(call, "beta", beta, members),
+        input_of<T>(call, "a", a, a_stride == 0 ? a_nnz_ : members * a_nnz_),
+        input_of<T>(call, "b", b, b_stride == 0 ? b_nnz_ : members * b_nnz_)};
+    run_plan(call, planned_sum<T, Offset>{words_.data(), nnz(), members, values, a_stride, b_stride,
+                                          out});
   }
 
   buffer<Offset, Space> row_offsets_;

@@ -1,7 +1,8 @@
 /// y = alpha A x + beta y.
 ///
 /// Work is balanced over entries, whatever the row lengths are, and the result is the same in every
-/// run. Rows need not be canonical. The scalars are as for `geam`. With a zero beta, `y` is not read.
+/// run. Rows need not be canonical. The scalars are as for `geam`. With a zero beta, `y` is not
+/// read.
 #pragma once
 
 #include <cubby/sparse/detail/spmv_kernels.cuh>

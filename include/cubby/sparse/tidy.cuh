@@ -73,9 +73,9 @@ template <class Matrix>
   for_each_entry(call, pattern_of(in), write_row<Index>{rows.data()});
   const triplets<typename Matrix::value_type, Index> entries{
       rows.data(), in.column_indices().data(), in.values().data(), static_cast<u32>(in.base())};
-  return adopt(
-      assemble<typename Matrix::offset_type>(call, in.rows(), in.cols(), entries, in.nnz(), resource),
-      in.rows(), in.cols());
+  return adopt(assemble<typename Matrix::offset_type>(call, in.rows(), in.cols(), entries, in.nnz(),
+                                                      resource),
+               in.rows(), in.cols());
 }
 
 /// A zero-based copy without the entries whose magnitude is `tolerance` or less. NaNs stay.
@@ -94,8 +94,8 @@ template <class Matrix>
   for_each_index(call, kept.size(),
                  flag_large_values<T>{in.values().data(), in.nnz(), tolerance, kept.data()});
   exclusive_sum(call, kept.data(), kept.size(), resource);
-  auto out =
-      allocate_arrays<arrays_of<Matrix>>(call, in.rows(), call.read(kept.data() + in.nnz()), resource);
+  auto out = allocate_arrays<arrays_of<Matrix>>(call, in.rows(), call.read(kept.data() + in.nnz()),
+                                                resource);
   for_each_index(call, greater(in.rows() + 1, in.nnz()),
                  keep_flagged<T, typename Matrix::index_type, typename Matrix::offset_type>{
                      pattern_of(in), in.values().data(), kept.data(), out.row_offsets.data(),

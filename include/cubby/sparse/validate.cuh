@@ -6,10 +6,10 @@ namespace cubby {
 
 /// What is wrong with a row.
 enum class csr_defect : std::uint8_t {
-  bad_offset,           ///< Offsets decrease, or do not run from the base to the entry count.
+  bad_offset,  ///< Offsets decrease, or do not run from the base to the entry count.
   column_out_of_range,
-  duplicate_column,     ///< `canonicalize` mends this,
-  unsorted_columns,     ///< and this.
+  duplicate_column,  ///< `canonicalize` mends this,
+  unsorted_columns,  ///< and this.
 };
 
 /// A matrix is malformed, or not canonical where it must be.
@@ -48,7 +48,8 @@ struct check_offsets {
     const u64 begin = static_cast<u64>(matrix.offsets[row]) - matrix.base;
     const u64 end = static_cast<u64>(matrix.offsets[row + 1]) - matrix.base;
     const auto nnz = static_cast<u64>(matrix.nnz);
-    if ((row == 0 && begin != 0) || end < begin || end > nnz || (row + 1 == matrix.rows && end != nnz)) {
+    if ((row == 0 && begin != 0) || end < begin || end > nnz ||
+        (row + 1 == matrix.rows && end != nnz)) {
       atomic_max(&found->offset_row, ~u64{index});
     }
   }
@@ -71,7 +72,8 @@ struct check_columns {
       defect = previous == column ? csr_defect::duplicate_column : csr_defect::unsorted_columns;
     }
     atomic_max(&found->column_row, ~static_cast<u64>(row));
-    atomic_max(&found->entry_and_defect, ~(static_cast<u64>(entry) << 2 | static_cast<u64>(defect)));
+    atomic_max(&found->entry_and_defect,
+               ~(static_cast<u64>(entry) << 2 | static_cast<u64>(defect)));
   }
 };
 
@@ -91,10 +93,11 @@ template <class Space, class View>
   const auto defect = static_cast<csr_defect>(~found.entry_and_defect & 3);
   const auto* column = view.column_indices().data() + (~found.entry_and_defect >> 2);
   const std::string why =
-      defect == csr_defect::column_out_of_range ? message(", but the matrix has ", view.cols(), " columns")
-      : defect == csr_defect::duplicate_column  ? " twice; canonicalize sums duplicates"
-                                                : message(" after column ", call.read(column - 1),
-                                                          "; canonicalize sorts rows");
+      defect == csr_defect::column_out_of_range
+          ? message(", but the matrix has ", view.cols(), " columns")
+      : defect == csr_defect::duplicate_column
+          ? " twice; canonicalize sums duplicates"
+          : message(" after column ", call.read(column - 1), "; canonicalize sorts rows");
   throw invalid_matrix(message(where, " has column ", call.read(column), why), row, defect);
 }
 
@@ -111,16 +114,17 @@ void check_contents(const call<Space>& call, const char* name, const View& view,
     matrix.rows = static_cast<i64>(~bad_row);
     matrix.nnz = matrix.rows == 0 ? 0 : i64{call.read(matrix.offsets + matrix.rows)} - matrix.base;
   }
-  for_each_entry(call, matrix, check_columns<decltype(matrix)>{matrix, view.cols(), order, scratch.data()});
+  for_each_entry(call, matrix,
+                 check_columns<decltype(matrix)>{matrix, view.cols(), order, scratch.data()});
   const first_defect found = call.read(scratch.data());
   if (found.offset_row != 0 || found.column_row != 0) throw_defect(call, name, view, found);
 }
 
 }  // namespace detail
 
-/// Checks that a matrix is canonical: offsets that rise from the base to the entry count, and in each
-/// row strictly ascending columns within range. Throws `invalid_matrix`, which names the first bad
-/// row and why. Returns a view, so `validate(csr_view(...))` is the checked way to make one.
+/// Checks that a matrix is canonical: offsets that rise from the base to the entry count, and in
+/// each row strictly ascending columns within range. Throws `invalid_matrix`, which names the first
+/// bad row and why. Returns a view, so `validate(csr_view(...))` is the checked way to make one.
 template <class Matrix>
 auto validate(Matrix&& matrix, cuda::stream_ref stream = cudaStream_t{}) {
   using Space = typename detail::remove_cvref_t<Matrix>::space_type;

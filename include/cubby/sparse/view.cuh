@@ -93,8 +93,8 @@ template <class Index>
 void check_dimensions(const named_call& call, std::size_t rows, std::size_t cols) {
   // Rows count too, since a transpose turns them into columns.
   if (!fits<Index>(rows) || !fits<Index>(cols)) {
-    call.fail<capacity_error>("a ", rows, " x ", cols, " matrix is too large for ", 8 * sizeof(Index),
-                              "-bit indices");
+    call.fail<capacity_error>("a ", rows, " x ", cols, " matrix is too large for ",
+                              8 * sizeof(Index), "-bit indices");
   }
 }
 

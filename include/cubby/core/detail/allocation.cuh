@@ -119,7 +119,8 @@ struct allocation<device_space> {
       if (!occupied_) return;
       const std::lock_guard lock(mutex_);
       for (std::size_t i = waiting_.size(); i-- > 0;) {
-        if (waiting_[i]->stream != other.stream || waiting_[i]->device() != other.device()) continue;
+        if (waiting_[i]->stream != other.stream || waiting_[i]->device() != other.device())
+          continue;
         waiting_[i]->retire();
         waiting_[i] = std::move(waiting_.back());
         waiting_.pop_back();

@@ -94,8 +94,9 @@ class call<device_space> : public named_call {
         guard_(context_.device),
         capturing_(is_capturing(stream())) {
     if (capturing_ && rule == capture::refused) {
-      fail<capture_error>("cannot be captured in a graph; only _async calls that write into "
-                          "existing outputs can");
+      fail<capture_error>(
+          "cannot be captured in a graph; only _async calls that write into "
+          "existing outputs can");
     }
     if (!capturing_ && device_count() > 1) check_stream_device();
   }

@@ -100,8 +100,8 @@ CUBBY_HD inline int popcount(u32 x) {
 /// Maps a uniform 32-bit `x` onto [0, n).
 CUBBY_HD constexpr u32 scale_to(u32 x, u32 n) { return static_cast<u32>((u64{x} * n) >> 32); }
 
-/// A pointer to global memory, hidden from the optimiser. nvcc otherwise redoes the 64-bit arithmetic
-/// behind it for every access.
+/// A pointer to global memory, hidden from the optimiser. nvcc otherwise redoes the 64-bit
+/// arithmetic behind it for every access.
 template <class T>
 CUBBY_HD T* opaque(T* pointer) {
 #ifdef __CUDA_ARCH__

@@ -12,8 +12,8 @@ class copier {
   using from_space = From;
   using to_space = To;
   /// Only a copy from the host to the host can do without CUDA.
-  using call_space =
-      std::conditional_t<std::is_same_v<From, host_space> && !is_device<To>, host_space, device_space>;
+  using call_space = std::conditional_t<std::is_same_v<From, host_space> && !is_device<To>,
+                                        host_space, device_space>;
 
   template <class Source>
   copier(const char* name, const Source& source, resource_ptr<To> resource, cuda::stream_ref stream)
@@ -72,7 +72,8 @@ class copier {
   template <class Range>
   buffer<value_of<const Range>, To> operator()(const Range& range) {
     using T = value_of<const Range>;
-    if constexpr (is_device<From>) call_.check_memory("source", address_of(range), std::size(range));
+    if constexpr (is_device<From>)
+      call_.check_memory("source", address_of(range), std::size(range));
     if (address_of(range) == nullptr && std::size(range) != 0) call_.fail("source is null");
     hold(range);
     buffer<T, To> result = allocate<T>(std::size(range));

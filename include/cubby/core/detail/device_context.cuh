@@ -16,12 +16,17 @@ struct device_context {
         retire_stream(make_stream()) {
     check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, id),
           "cudaDeviceGetAttribute");
+    int shared_bytes = 0;
+    check(cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, id),
+          "cudaDeviceGetAttribute");
+    shared_bytes_per_block = static_cast<std::size_t>(shared_bytes);
   }
 
   static device_context& of(int device) {
     static auto* const contexts = new std::atomic<device_context*>[device_count()] {};
     static std::mutex creation;
-    std::atomic<device_context*>& context = contexts[device == any_device ? current_device() : device];
+    std::atomic<device_context*>& context =
+        contexts[device == any_device ? current_device() : device];
     if (context.load() == nullptr) {
       const std::lock_guard lock(creation);
       const auto id = static_cast<int>(&context - contexts);
@@ -34,6 +39,7 @@ struct device_context {
 
   int device;
   int multiprocessors = 0;
+  std::size_t shared_bytes_per_block = 0;
   event_pool events;
   resource_ptr<device_space> pool;
   resource_ptr<host_space> pinned;

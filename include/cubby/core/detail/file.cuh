@@ -17,8 +17,10 @@
 
 namespace cubby::detail {
 
-[[noreturn]] inline void throw_io_error(const char* action, const std::string& path, int code = errno) {
-  throw io_error(message("cubby: cannot ", action, " '", path, "': ", std::generic_category().message(code)));
+[[noreturn]] inline void throw_io_error(const char* action, const std::string& path,
+                                        int code = errno) {
+  throw io_error(
+      message("cubby: cannot ", action, " '", path, "': ", std::generic_category().message(code)));
 }
 
 struct file_closer {
@@ -31,7 +33,7 @@ class file_contents {
  public:
   explicit file_contents(const std::string& path) {
     const open_file file(std::fopen(path.c_str(), "rbe"));
-    struct stat status {};
+    struct stat status{};
     if (!file || fstat(fileno(file.get()), &status) != 0) throw_io_error("open", path);
     if (S_ISREG(status.st_mode) && status.st_size > 0) {
       const auto size = static_cast<std::size_t>(status.st_size);
@@ -61,11 +63,12 @@ class file_contents {
   std::string read_;
 };
 
-/// Writes beside the target, and renames over it on `commit`. Pipes and devices are written directly.
+/// Writes beside the target, and renames over it on `commit`. Pipes and devices are written
+/// directly.
 class file_writer {
  public:
   explicit file_writer(const std::string& path) : path_(path), target_(path) {
-    struct stat status {};
+    struct stat status{};
     const bool exists = stat(path.c_str(), &status) == 0;
     if (exists && !S_ISREG(status.st_mode)) {
       file_.reset(std::fopen(path.c_str(), "wbe"));
@@ -73,7 +76,8 @@ class file_writer {
       // Replace what a symbolic link points to, not the link.
       const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
       if (real) target_ = real.get();
-      for (int attempt = 0; !file_ && attempt < 1000 && (attempt == 0 || errno == EEXIST); ++attempt) {
+      for (int attempt = 0; !file_ && attempt < 1000 && (attempt == 0 || errno == EEXIST);
+           ++attempt) {
         temporary_ = message(target_, ".part", attempt);
         file_.reset(std::fopen(temporary_.c_str(), "wbxe"));
       }
@@ -88,7 +92,8 @@ class file_writer {
   }
 
   void write(std::string_view bytes) {
-    if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) throw_io_error("write", path_);
+    if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size())
+      throw_io_error("write", path_);
   }
 
   void commit() {

@@ -53,6 +53,18 @@ inline constexpr unsigned warp_size = 32;
 inline constexpr unsigned all_lanes = 0xffffffffU;
 inline constexpr unsigned default_block = 256;
 
+/// For launch bounds: the blocks that make up `threads_per_sm`, as far as this architecture has
+/// room.
+constexpr unsigned resident_blocks(unsigned block_threads, unsigned threads_per_sm) {
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || \
+    __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
+  constexpr unsigned room = 2048;
+#else
+  constexpr unsigned room = __CUDA_ARCH__ == 750 ? 1024 : 1536;
+#endif
+  return lesser(threads_per_sm, room) / block_threads;
+}
+
 __device__ inline unsigned lane_id() {
   unsigned lane = 0;
   asm("mov.u32 %0, %%laneid;" : "=r"(lane));
@@ -76,8 +88,8 @@ __device__ T shuffle(unsigned lanes, const T& value, unsigned from_lane) {
   auto parts = copy_bits<words>(value);
   CUBBY_UNROLL
   for (u32 i = 0; i < sizeof parts / 4; ++i) {
- parts.word[i] = __shfl_sync(lanes, parts.word[i], static_cast<int>(from_lane));
- }
+    parts.word[i] = __shfl_sync(lanes, parts.word[i], static_cast<int>(from_lane));
+  }
   return copy_bits<T>(parts);
 }
 
@@ -122,10 +134,10 @@ void for_each_index(const call<device_space>& call, std::size_t count, const Fun
 #else
 
 /// Stands in for every device-space launch when the compiler is not a CUDA compiler.
-#define CUBBY_DETAIL_NEEDS_NVCC(function)                                                  \
-  template <class... Args>                                                                 \
-  void function(const call<device_space>&, const Args&...) {                               \
-    static_assert(always_false<Args...>,                                                   \
+#define CUBBY_DETAIL_NEEDS_NVCC(function)                                                   \
+  template <class... Args>                                                                  \
+  void function(const call<device_space>&, const Args&...) {                                \
+    static_assert(always_false<Args...>,                                                    \
                   "cubby: this device-space call launches a kernel; compile it with nvcc"); \
   }
 

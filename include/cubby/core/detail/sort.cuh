@@ -59,7 +59,8 @@ void sort_pairs(const call<host_space>& call, host_buffer<Key>& keys, host_buffe
     std::fill(cursors.begin(), cursors.end(), 0);
     visit([](std::size_t, std::size_t) {});
     for (std::size_t digit = 0, sum = 0; digit < digits; ++digit) {
-      for (std::size_t p = 0; p < pieces; ++p) sum += std::exchange(cursors[p * digits + digit], sum);
+      for (std::size_t p = 0; p < pieces; ++p)
+        sum += std::exchange(cursors[p * digits + digit], sum);
     }
     visit([&](std::size_t from, std::size_t to) {
       other_keys[to] = keys[from];

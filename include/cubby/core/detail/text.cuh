@@ -67,7 +67,8 @@ inline std::string standard_spelling(std::string_view token) {
   const std::size_t at = text.find_first_not_of("0123456789.", text[0] == '-' ? 1 : 0);
   if (at == std::string::npos || at == 0) return text;
   if (text[at] == 'd' || text[at] == 'D') text[at] = 'e';
-  const bool bare_exponent = (text[at] == '+' || text[at] == '-') && text.find('.') < at && text.size() == at + 4;
+  const bool bare_exponent =
+      (text[at] == '+' || text[at] == '-') && text.find('.') < at && text.size() == at + 4;
   return bare_exponent ? text.insert(at, "e") : text;
 }
 

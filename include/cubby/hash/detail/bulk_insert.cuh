@@ -24,21 +24,20 @@ struct leftovers {
   Batch batch;
   partition<cell> work;
 
-  [[nodiscard]] CUBBY_HD bool abandoned() const { return work.status->spilled > work.spill_capacity; }
   [[nodiscard]] CUBBY_HD cell at(std::size_t i) const {
     const u64 spilled = work.status->spilled;
     return i < spilled ? work.spills[i] : work.coarse.cells[i - spilled];
   }
 
   [[nodiscard]] CUBBY_HD std::size_t size() const {
-    return abandoned() ? batch.size() : work.status->spilled + work.status->unplaced;
+    return work.abandoned() ? batch.size() : work.status->spilled + work.status->unplaced;
   }
-  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const { return !abandoned() || batch.has(i); }
+  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const { return !work.abandoned() || batch.has(i); }
   [[nodiscard]] CUBBY_HD K key(std::size_t i) const {
-    return abandoned() ? batch.key(i) : copy_bits<K>(at(i).tag);
+    return work.abandoned() ? batch.key(i) : copy_bits<K>(at(i).tag);
   }
   [[nodiscard]] CUBBY_HD auto value(std::size_t i) const {
-    return abandoned() ? batch.value(i) : Table::slots_type::value_in(at(i));
+    return work.abandoned() ? batch.value(i) : Table::slots_type::value_in(at(i));
   }
 };
 
@@ -47,7 +46,8 @@ template <class Cell>
 class partition_plan {
  public:
   partition_plan(const table_shape& shape, std::size_t count) {
-    const double per_region = static_cast<double>(count) * lesser(shape.groups, region_groups) / shape.groups;
+    const double per_region =
+        static_cast<double>(count) * lesser(shape.groups, region_groups) / shape.groups;
     work_.fine_shift = static_cast<u32>(bit_width(shape.regions() - 1) + 1) / 2;
     work_.coarse_bins = ceil_div(shape.regions(), 1U << work_.fine_shift);
     work_.coarse.capacity = with_slack(per_region * (1U << work_.fine_shift));
@@ -97,15 +97,15 @@ void insert_partitioned(const call<device_space>& call, const Table& table, cons
   const std::size_t fine_tiles = std::size_t{work.coarse_bins} * tiles_per_bin;
 
   launch(call, survey_kernel<Table, Batch>, {1, sample_threads}, table, batch, work);
-  launch(call, coarse_partition_kernel<Table, Batch>,
-         {gated_blocks(call, coarse_tiles), partition_threads, tile_bytes}, table, batch, work);
-  launch(call, fine_partition_kernel<Table>, {gated_blocks(call, fine_tiles), partition_threads, tile_bytes},
-         table, work, tiles_per_bin);
+  launch(call, coarse_partition_kernel<Table, Batch>, {coarse_tiles, partition_threads, tile_bytes},
+         table, batch, work);
+  launch(call, fine_partition_kernel<Table>, {fine_tiles, partition_threads, tile_bytes}, table,
+         work, tiles_per_bin);
   launch(call, build_regions_kernel<Table, Op>,
-         {gated_blocks(call, table.shape.regions()), build_threads, sizeof(region_storage<cell>)}, table, work, op);
+         {table.shape.regions(), build_threads, sizeof(region_storage<cell>)}, table, work, op);
   // Usually there is next to nothing left, so the grid is small and strides if there is more.
   insert_direct(call, table, leftovers<Table, Batch>{batch, work},
-                lesser(batch.size(), std::size_t{1} << 23), op);
+                lesser(batch.size(), std::size_t{1} << (updates<Op> ? 23 : 21)), op);
 }
 
 /// Whether streaming the whole table beats a random access for each key.
@@ -118,8 +118,7 @@ bool partitioning_pays(const Table& table, std::size_t count) {
 /// Returns false, having done nothing, if partitioning does not pay or there is no scratch for it.
 template <class Table, class Batch, class Op>
 bool try_partitioned(const call<device_space>& call, const Table& table, const Batch& batch,
-                            const Op& op, const resource_ptr<device_space>& resource,
-                            bulk_route route) {
+                     const Op& op, const resource_ptr<device_space>& resource, bulk_route route) {
   using cell = typename Table::cell;
   const std::size_t count = batch.size();
   const std::size_t pieces = ceil_div(count, lesser(table.slot_count(), 1U << 30));
@@ -134,8 +133,8 @@ bool try_partitioned(const call<device_space>& call, const Table& table, const B
   if (scratch.empty()) return false;
   for (std::size_t first = 0; first < count; first += piece) {
     call.fill_bytes(scratch.data(), 0, plan.counter_bytes());
-    insert_partitioned(call, table, batch_slice<Batch>{batch, first, lesser(piece, count - first)}, op,
-                       plan.in(scratch.data()));
+    insert_partitioned(call, table, batch_slice<Batch>{batch, first, lesser(piece, count - first)},
+                       op, plan.in(scratch.data()));
   }
   return true;
 }

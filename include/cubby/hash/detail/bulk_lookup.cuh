@@ -50,10 +50,10 @@ inline constexpr u32 max_sections = query_threads - 1;
 template <class Word>
 struct sorted_queries {
   u32* skewed;
-  Word* words;   // Each tile's keys by section, and later their values.
-  u8* hits;      // Null unless the output needs them.
-  u16* places;   // Where each query went in its tile.
-  u16* starts;   // For each section and one more: where it starts in each tile.
+  Word* words;  // Each tile's keys by section, and later their values.
+  u8* hits;     // Null unless the output needs them.
+  u16* places;  // Where each query went in its tile.
+  u16* starts;  // For each section and one more: where it starts in each tile.
   u32 tiles;
   u32 sections;
   u32 section_scale;  // Maps a group to its section.
@@ -61,7 +61,8 @@ struct sorted_queries {
 };
 
 template <class Batch>
-__global__ void __launch_bounds__(sample_threads) sample_queries_kernel(Batch queries, u32* skewed) {
+__global__ void __launch_bounds__(sample_threads)
+    sample_queries_kernel(Batch queries, u32* skewed) {
   const bool verdict = looks_skewed(queries);
   if (threadIdx.x == 0) *skewed = verdict ? 1 : 0;
 }
@@ -99,7 +100,8 @@ __global__ void __launch_bounds__(query_threads, 2)
     u32 start = 0;
     block_scan(scan_storage).ExclusiveSum(section_start[threadIdx.x], start);
     section_start[threadIdx.x] = start;
-    if (threadIdx.x <= work.sections) work.starts[threadIdx.x * work.tiles + tile] = static_cast<u16>(start);
+    if (threadIdx.x <= work.sections)
+      work.starts[threadIdx.x * work.tiles + tile] = static_cast<u16>(start);
     __syncthreads();
 
     CUBBY_UNROLL
@@ -119,10 +121,12 @@ __global__ void __launch_bounds__(query_threads, 2)
 
 /// Blocks start in order, so those that run together are at work on the same section.
 template <class Table, class Batch>
-__global__ void __launch_bounds__(default_block, 8)
-    answer_queries_kernel(lookup_one<Table, Batch> direct, sorted_queries<typename Table::word> work) {
+__global__ void __launch_bounds__(default_block, resident_blocks(default_block, 2048))
+    answer_queries_kernel(lookup_one<Table, Batch> direct,
+                          sorted_queries<typename Table::word> work) {
   using word = typename Table::word;
-  const auto run = static_cast<u32>(lesser(grid_rank() >> work.lane_shift, work.sections * work.tiles - 1));
+  const auto run =
+      static_cast<u32>(lesser(grid_rank() >> work.lane_shift, work.sections * work.tiles - 1));
   const u32 begin = work.starts[run];
   const u32 end = work.starts[run + work.tiles];
   if (*work.skewed != 0) {
@@ -138,10 +142,12 @@ __global__ void __launch_bounds__(default_block, 8)
   for (word next = i < end ? words[i] : 0; i < end; i += lanes) {
     const word key = next;
     if (i + lanes < end) next = words[i + lanes];
-    const auto where = direct.table.template find<traffic::none>(copy_bits<typename Table::key_type>(key));
+    const auto where =
+        direct.table.template find<traffic::none>(copy_bits<typename Table::key_type>(key));
     if (work.hits != nullptr) work.hits[first + i] = where.found() ? 1 : 0;
     if (direct.out.values == nullptr) continue;
-    words[i] = copy_bits<word>(where.found() ? direct.table.value_at(where) : direct.out.missing.get());
+    words[i] =
+        copy_bits<word>(where.found() ? direct.table.value_at(where) : direct.out.missing.get());
   }
 }
 
@@ -156,8 +162,10 @@ __global__ void __launch_bounds__(query_threads)
     const std::size_t first = std::size_t{tile} * query_tile;
     u16 places[query_items];
     CUBBY_UNROLL
-    for (u32 i = 0; i < query_items; ++i) places[i] = work.places[first + i * query_threads + threadIdx.x];
-    if (work.hits != nullptr) hits[threadIdx.x] = reinterpret_cast<const uint4*>(work.hits + first)[threadIdx.x];
+    for (u32 i = 0; i < query_items; ++i)
+      places[i] = work.places[first + i * query_threads + threadIdx.x];
+    if (work.hits != nullptr)
+      hits[threadIdx.x] = reinterpret_cast<const uint4*>(work.hits + first)[threadIdx.x];
     const auto* quads = reinterpret_cast<const uint4*>(work.words + first);
     CUBBY_UNROLL
     for (u32 i = 0; i < query_items * sizeof(Word) / 16 && out.values != nullptr; ++i) {
@@ -181,19 +189,23 @@ template <class Table, class Batch>
 bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Table, Batch>& whole,
                            const resource_ptr<device_space>& resource, bulk_route route) {
   using word = typename Table::word;
-  const u64 section_bytes = tune("SECTION_MB", 8) << 20;
+  constexpr u64 section_bytes = 12 << 20;
   const u64 groups = whole.table.shape.groups;
   const std::size_t count = whole.queries.size();
-  const std::size_t piece = ceil_div(count, ceil_div(count, lesser(greater(4 * groups, 1 << 27), 1U << 30)));
+  const std::size_t piece =
+      ceil_div(count, ceil_div(count, lesser(greater(4 * groups, 1 << 27), 1U << 30)));
   const u64 sections = ceil_div(groups * group_bytes, section_bytes);
   // Each group must be asked for a few times over, or bringing it into L2 saves nothing.
-  const bool pays = groups * group_bytes > 2 * cached_table_bytes && piece >= 2 * groups && sections <= 2 * max_sections;
-  if (call.capturing() || groups <= 4 || (route == bulk_route::automatic && !pays)) return false;
+  const bool pays = groups * group_bytes > 4 * cached_table_bytes &&
+                    piece >= greater(2 * groups, 1 << 25) && sections <= 2 * max_sections;
+  const bool fits = query_tile * (sizeof(word) + 1) <= call.context().shared_bytes_per_block;
+  if (call.capturing() || !fits || groups <= 4 || (route == bulk_route::automatic && !pays))
+    return false;
 
   sorted_queries<word> work{};
   work.sections = static_cast<u32>(lesser(greater(sections, 4), max_sections));
   work.section_scale = static_cast<u32>((u64{work.sections} << 32) / groups);
-  work.lane_shift = lesser(bit_width(query_tile / work.sections) - tune("LANE_SUB", 2), 5);
+  work.lane_shift = lesser(bit_width(query_tile / work.sections) - 2, 5);
   const std::size_t padded = round_up(piece, query_tile);
   const bool needs_hits = whole.out.found != nullptr || !whole.out.fills_misses;
   arena_layout arena;
@@ -212,11 +224,14 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Tabl
 
   for (std::size_t first = 0; first < count; first += piece) {
     using slice = batch_slice<Batch>;
-    lookup_one<Table, slice> part{whole.table, {whole.queries, first, lesser(piece, count - first)}, whole.out};
+    lookup_one<Table, slice> part{
+        whole.table, {whole.queries, first, lesser(piece, count - first)}, whole.out};
     if (part.out.values != nullptr) part.out.values += first;
     if (part.out.found != nullptr) part.out.found += first;
     work.tiles = static_cast<u32>(ceil_div(part.queries.size(), query_tile));
-    const launch_shape by_tile{gated_blocks(call, work.tiles), query_threads, query_tile * sizeof(word)};
+    // Blocks stride over the tiles, so that few are launched for nothing if the batch is skewed.
+    const launch_shape by_tile{lesser(work.tiles, 48 * call.context().multiprocessors),
+                               query_threads, query_tile * sizeof(word)};
 
     launch(call, sample_queries_kernel<slice>, {1, sample_threads}, part.queries, work.skewed);
     launch(call, sort_queries_kernel<Table, slice>, by_tile, part.table, part.queries, work);
@@ -236,7 +251,8 @@ bool try_lookup_by_section(const Args&...);  // Never linked: for_each_index ref
 /// Never fails for want of scratch.
 template <class Space, class Table, class Batch>
 void lookup_batch(const call<Space>& call, const lookup_one<Table, Batch>& work,
-                  [[maybe_unused]] const resource_ptr<Space>& resource, [[maybe_unused]] bulk_route route) {
+                  [[maybe_unused]] const resource_ptr<Space>& resource,
+                  [[maybe_unused]] bulk_route route) {
   if (work.queries.size() == 0) return;
   if constexpr (is_device<Space> && Table::slots_type::packed) {
     if (route != bulk_route::direct && try_lookup_by_section(call, work, resource, route)) return;

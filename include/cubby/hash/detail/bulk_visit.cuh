@@ -119,7 +119,8 @@ __global__ void __launch_bounds__(default_block) retrieve_kernel(retrieval<Table
   CUBBY_UNROLL
   for (u32 i = 0; i < retrieve_items; start += __popc(occupied[i++])) {
     if ((occupied[i] >> lane_id() & 1) == 0) continue;
-    work.write(first + i * default_block, block_start + start + __popc(occupied[i] & lanes_below()));
+    work.write(first + i * default_block,
+               block_start + start + __popc(occupied[i] & lanes_below()));
   }
 }
 

@@ -1,5 +1,5 @@
-// The words that a probe reads. A cell's tag is a small key itself, a wide key's fingerprint, or one
-// of three states. A small value sits beside its key.
+// The words that a probe reads. A cell's tag is a small key itself, a wide key's fingerprint, or
+// one of three states. A small value sits beside its key.
 #pragma once
 
 #include <cubby/hash/detail/probe.cuh>
@@ -99,7 +99,8 @@ struct claim_result {
 
 /// Replaces the free cell `seen` by `entry`, key and value in one visible step.
 template <class Cell>
-CUBBY_HD claim_result<typename Cell::word> claim_cell(Cell* cell, const Cell& seen, const Cell& entry) {
+CUBBY_HD claim_result<typename Cell::word> claim_cell(Cell* cell, const Cell& seen,
+                                                      const Cell& entry) {
   if constexpr (sizeof(Cell) <= 8) {
     using bits = uint_of<sizeof(Cell)>;
     const auto expected = copy_bits<bits>(seen);

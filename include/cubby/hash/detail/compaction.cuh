@@ -40,7 +40,9 @@ struct move_homeward {
       if (vacancy.index < 0) {
         if (!walk.next_half() && !walk.next_group(table.shape)) return;
       } else if (is_free(vacancy.seen.tag) &&
-                 table.slots.claim(first + vacancy.index, vacancy.seen, tag, key, table.value_at(where)).won) {
+                 table.slots
+                     .claim(first + vacancy.index, vacancy.seen, tag, key, table.value_at(where))
+                     .won) {
         atomic_store(&table.slots.cells[slot].tag, erased_tag<typename Table::word>);
         return;
       }
@@ -94,8 +96,8 @@ struct compaction_pass {
 
 template <class Space, class Table>
 void compact_table(const call<Space>& call, const Table& table) {
-  const std::size_t workers = is_device<Space> ? lesser(table.slot_count(), 1U << 19)
-                                               : table.slot_count();
+  const std::size_t workers =
+      is_device<Space> ? lesser(table.slot_count(), 1U << 19) : table.slot_count();
   for_each_index(call, 1, begin_compaction<Table>{table});
   if constexpr (!is_device<Space>) {
     if (table.counters->compacting == 0) return;

@@ -48,7 +48,8 @@ struct table_counters {
 #ifdef __CUDA_ARCH__
 #pragma unroll 1  // Unrolled, this rare path would set every inserting kernel's register count.
 #endif
-    for (const stripe& part : stripes) sum += atomic_load(&part.inserted) - atomic_load(&part.erased);
+    for (const stripe& part : stripes)
+      sum += atomic_load(&part.inserted) - atomic_load(&part.erased);
     return sum;
   }
 };

@@ -102,7 +102,8 @@ struct fill_dense {
     const auto index = rank_of(entries.key(slot)) - dense.lowest;
     const auto value = entries.value(slot);
     dense.values[index] = value;
-    if (copy_bits<u8>(value) == dense.filler) atomic_or(&dense.present[index / 32], 1U << (index % 32));
+    if (copy_bits<u8>(value) == dense.filler)
+      atomic_or(&dense.present[index / 32], 1U << (index % 32));
   }
 };
 
@@ -112,6 +113,29 @@ struct dense_table {
   dense_lookup<K, V> lookup;
 };
 
+/// Keys may span this many numbers, so that an array of them is about as large as their table.
+inline u64 dense_span_limit(u64 entries) { return greater(8 * entries, 1 << 16); }
+
+/// Whether the first few slots already hold keys too far apart. Much cheaper than measuring them
+/// all.
+template <class Space, class Table>
+bool plainly_scattered(const call<Space>& call, const Table& table) {
+  struct sample {
+    typename Table::cell cells[64];
+  };
+  if (u64{table.shape.groups} * group_bytes < sizeof(sample)) return false;
+  const sample seen = call.read(reinterpret_cast<const sample*>(table.slots.cells));
+  u64 lowest = largest<u64>;
+  u64 highest = 0;
+  for (const auto& cell : seen.cells) {
+    if (is_state(cell.tag)) continue;
+    const u64 rank = rank_of(copy_bits<typename Table::key_type>(cell.tag));
+    lowest = lesser(lowest, rank);
+    highest = greater(highest, rank);
+  }
+  return lowest < highest && highest - lowest >= dense_span_limit(table.slot_count());
+}
+
 /// Queues the building of a dense copy of `table`, if that would take little more memory than it.
 template <class Space, class Table>
 auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<Space>& resource)
@@ -120,23 +144,24 @@ auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<S
   using V = typename Table::mapped_type;
   using rank = typename dense_lookup<K, V>::rank;
 
+  if (plainly_scattered(call, table)) return {};
   auto measured = allocate<key_extent>(call, 1, resource);
   call.fill_bytes(measured.data(), 0, sizeof(key_extent));
   // Whole warps on the device, since they reduce together.
   const std::size_t workers =
-      is_device<Space> ? round_up(ceil_div(table.slot_count(), 16), 32) : table.slot_count();
+      is_device<Space> ? round_up(ceil_div(table.slot_count(), 8), 32) : table.slot_count();
   for_each_index(call, workers, measure_keys<Table>{{table}, measured.data(), workers});
   const key_extent extent = call.read(measured.data());
   const u64 last_index = extent.highest - ~extent.lowest_complement;
-  if (extent.entries == 0 || last_index >= greater(8 * extent.entries, 1 << 16)) return {};
+  if (extent.entries == 0 || last_index >= dense_span_limit(extent.entries)) return {};
 
   arena_layout arena;
   arena.add<V>(last_index + 1);
   const std::size_t bitmap = arena.add<u32>(last_index / 32 + 1);
   auto bytes = allocate<std::byte>(call, arena.bytes(), resource);
-  const dense_lookup<K, V> lookup{at_offset<V>(bytes.data(), 0), at_offset<u32>(bytes.data(), bitmap),
-                                  static_cast<rank>(~extent.lowest_complement),
-                                  static_cast<rank>(last_index)};
+  const dense_lookup<K, V> lookup{
+      at_offset<V>(bytes.data(), 0), at_offset<u32>(bytes.data(), bitmap),
+      static_cast<rank>(~extent.lowest_complement), static_cast<rank>(last_index)};
   call.fill_bytes(lookup.values, lookup.filler, bitmap);
   call.fill_bytes(lookup.present, 0, arena.bytes() - bitmap);
   for_each_index(call, table.slot_count(), fill_dense<Table>{{table}, lookup});

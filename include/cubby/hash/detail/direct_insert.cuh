@@ -34,26 +34,29 @@ void insert_direct(const call<host_space>& call, const Table& table, const Batch
 template <class V>
 class update_cache {
  public:
-  static constexpr u32 lines = lesser(12288 / (sizeof(stored_value<V>) + 8), 512);
+  static constexpr u32 lines = lesser(12288 / (sizeof(stored_value<V>) + 16), 512);
 
   __device__ void clear() {
     for (u32 i = threadIdx.x; i < lines; i += blockDim.x) owner_[i] = unowned;
   }
 
-  /// Returns false if the cache has no line for `slot`.
+  /// Takes the update if `name` has a line. Given the key's `slot`, it may also start one.
   template <class Op>
-  __device__ bool absorb(u64 slot, const V& value, const Op& op) {
-    u32 line = scale_to(static_cast<u32>(slot) * 0x9e3779b1U, lines);
-    for (int tries = 0; tries < 3; ++tries, line = line + 1 == lines ? 0 : line + 1) {
+  __device__ bool absorb(u64 name, const V& value, const Op& op, const u64* slot = nullptr) {
+    if (name >= filling) return false;
+    u32 line = scale_to(static_cast<u32>(name ^ name >> 32) * 0x9e3779b1U, lines);
+    for (int tries = 0; tries < 4; ++tries, line = line + 1 == lines ? 0 : line + 1) {
       u64 owner = atomic_load(&owner_[line]);
+      if (owner == unowned && slot == nullptr) return false;
       if (owner == unowned && (owner = atomic_cas(&owner_[line], unowned, filling)) == unowned) {
+        slots_[line] = *slot;
         values_[line].set(value);
         block_fence();
-        atomic_store(&owner_[line], slot);
+        atomic_store(&owner_[line], name);
         return true;
       }
       while (owner == filling) owner = atomic_load(&owner_[line]);
-      if (owner != slot) continue;
+      if (owner != name) continue;
       block_fence();
       values_[line].template combine<device_space>(value, op);
       return true;
@@ -64,7 +67,7 @@ class update_cache {
   template <class Table, class Op>
   __device__ void flush(const Table& table, const Op& op) const {
     for (u32 i = threadIdx.x; i < lines; i += blockDim.x) {
-      if (owner_[i] != unowned) table.combine(owner_[i], values_[i].template get<false>(), op);
+      if (owner_[i] != unowned) table.combine(slots_[i], values_[i].template get<false>(), op);
     }
   }
 
@@ -73,11 +76,34 @@ class update_cache {
   static constexpr u64 filling = unowned - 1;
 
   u64 owner_[lines];
+  u64 slots_[lines];
   stored_value<V> values_[lines];
 };
 
+/// A packed key is its own name in the cache, which spares a hit the table. A wide one goes by its
+/// slot.
+template <class Table, class Op, class K, class V>
+__device__ insert_outcome apply_through(update_cache<V>& cache, const Table& table, const K& key,
+                                        const V& value, const Op& op) {
+  u64 name = 0;
+  if constexpr (Table::slots_type::packed) {
+    name = key_bits(key) ^
+           0x6a09e667f3bcc908ULL;  // The two names that are not cached are obscure keys.
+    if (cache.absorb(name, value, op)) return insert_outcome::existed;
+  }
+  const auto result = table.template insert<traffic::inserts>(key, value);
+  if (result.outcome != insert_outcome::existed) return result.outcome;
+  if (!Table::slots_type::packed) name = result.slot;
+  if (!cache.absorb(name, value, op, &result.slot)) table.combine(result.slot, value, op);
+  return result.outcome;
+}
+
+/// Small, because a block holds its place until its unluckiest key is in.
+inline constexpr u32 insert_threads = 128;
+
 template <class Table, class Batch, class Op>
-__global__ void __launch_bounds__(default_block) insert_kernel(insert_one<Table, Batch, Op> work) {
+__global__ void __launch_bounds__(insert_threads, resident_blocks(insert_threads, 1536))
+    insert_kernel(insert_one<Table, Batch, Op> work) {
   const std::size_t count = work.batch.size();
   for (std::size_t i = grid_rank(); i < count; i += grid_size()) work(i);
 }
@@ -92,12 +118,9 @@ __global__ void __launch_bounds__(default_block)
     __syncthreads();
     for (std::size_t i = first + threadIdx.x; i < lesser(count, first + tile); i += default_block) {
       if (!work.batch.has(i)) continue;
-      const auto value = work.batch.value(i);
-      const auto result = work.table.template insert<traffic::inserts>(work.batch.key(i), value);
-      if (work.outcomes != nullptr) work.outcomes[i] = result.outcome;
-      if (result.outcome == insert_outcome::existed && !cache.absorb(result.slot, value, work.op)) {
-        work.table.combine(result.slot, value, work.op);
-      }
+      const insert_outcome outcome =
+          apply_through(cache, work.table, work.batch.key(i), work.batch.value(i), work.op);
+      if (work.outcomes != nullptr) work.outcomes[i] = outcome;
     }
     __syncthreads();
     cache.flush(work.table, work.op);
@@ -113,7 +136,8 @@ void insert_direct(const call<device_space>& call, const Table& table, const Bat
     const std::size_t tile = default_block * greater(lesser(expected >> 19, 16), 1);
     launch(call, apply_kernel<Table, Batch, Op>, {blocks_for(expected, tile)}, work, tile);
   } else {
-    launch(call, insert_kernel<Table, Batch, Op>, {blocks_for(expected)}, work);
+    launch(call, insert_kernel<Table, Batch, Op>,
+           {blocks_for(expected, insert_threads), insert_threads}, work);
   }
 }
 

@@ -12,17 +12,12 @@
 
 namespace cubby::detail {
 
-#ifndef CUBBY_TUNE_PART_THREADS
-#define CUBBY_TUNE_PART_THREADS 512
-#define CUBBY_TUNE_PART_BYTES 64
-#define CUBBY_TUNE_PART_BLOCKS 3
-#endif
-inline constexpr u32 partition_threads = CUBBY_TUNE_PART_THREADS;
-inline constexpr u32 partition_blocks_per_sm = CUBBY_TUNE_PART_BLOCKS;
+inline constexpr u32 partition_threads = 512;
 inline constexpr u32 max_fan_out = 1024;
 
+/// A 48 KB tile gives long runs in each bin, and still fits the shared memory of sm_75.
 template <class Cell>
-inline constexpr u32 partition_items = CUBBY_TUNE_PART_BYTES / greater(sizeof(Cell), 8);
+inline constexpr u32 partition_items = 96 / greater(sizeof(Cell), 8);
 
 template <class Cell>
 inline constexpr u32 partition_tile = partition_threads * partition_items<Cell>;
@@ -57,9 +52,8 @@ struct partition {
   u64 spill_capacity;
   partition_status* status;
 
-  [[nodiscard]] __device__ bool abandoned() const {
-    return atomic_load(&status->spilled) > spill_capacity;
-  }
+  /// While the partition runs the answer may come late, which only wastes a little work.
+  [[nodiscard]] CUBBY_HD bool abandoned() const { return status->spilled > spill_capacity; }
 
   __device__ void spill(const Cell& cell) const {
     const u64 index = take_ticket(&status->spilled);
@@ -76,7 +70,8 @@ __device__ probe home_of(const Table& table, const typename Table::cell& cell) {
 /// Deals a block's tile out to `bin_count` bins. Cells whose tag is a state are holes.
 template <class Cell, class BinOf>
 __device__ void deal_tile(const Cell (&cells)[partition_items<Cell>], const BinOf& bin_of,
-                          u32 bin_count, const bin_array<Cell>& bins, const partition<Cell>& whole) {
+                          u32 bin_count, const bin_array<Cell>& bins,
+                          const partition<Cell>& whole) {
   constexpr u32 bins_per_thread = max_fan_out / partition_threads;
   using block_scan = cub::BlockScan<u32, partition_threads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ typename block_scan::TempStorage scan_storage;
@@ -150,12 +145,11 @@ __global__ void __launch_bounds__(sample_threads)
 }
 
 template <class Table, class Batch>
-__global__ void __launch_bounds__(partition_threads, partition_blocks_per_sm)
+__global__ void __launch_bounds__(partition_threads, 2)
     coarse_partition_kernel(Table table, Batch batch, partition<typename Table::cell> work) {
   using cell = typename Table::cell;
-  for (std::size_t tile = blockIdx.x; tile * partition_tile<cell> < batch.size(); tile += gridDim.x) {
-  if (__syncthreads_or(threadIdx.x == 0 && work.abandoned()) != 0) return;
-  const std::size_t first = tile * partition_tile<cell> + threadIdx.x;
+  if (__syncthreads_or(work.abandoned()) != 0) return;
+  const std::size_t first = std::size_t{blockIdx.x} * partition_tile<cell> + threadIdx.x;
   cell cells[partition_items<cell>];
   u32 present = 0;
   CUBBY_UNROLL
@@ -175,19 +169,16 @@ __global__ void __launch_bounds__(partition_threads, partition_blocks_per_sm)
   const auto bin_of = [&](const cell& entry) { return home_of(table, entry).group() >> shift; };
   deal_tile(cells, bin_of, work.coarse_bins, work.coarse, work);
 }
-}
 
 /// Each block deals one tile of a coarse bin out to that bin's regions.
 template <class Table>
-__global__ void __launch_bounds__(partition_threads, partition_blocks_per_sm)
+__global__ void __launch_bounds__(partition_threads, 2)
     fine_partition_kernel(Table table, partition<typename Table::cell> work, u32 tiles_per_bin) {
   using cell = typename Table::cell;
-  for (u32 tile = blockIdx.x; tile < work.coarse_bins * tiles_per_bin; tile += gridDim.x) {
-  const u32 coarse_bin = tile / tiles_per_bin;
-  const u32 first = tile % tiles_per_bin * partition_tile<cell>;
+  const u32 coarse_bin = blockIdx.x / tiles_per_bin;
+  const u32 first = blockIdx.x % tiles_per_bin * partition_tile<cell>;
   const u32 count = work.coarse.size(coarse_bin);
-  if (__syncthreads_or(threadIdx.x == 0 && work.abandoned()) != 0) return;
-  if (first >= count) continue;
+  if (__syncthreads_or(first >= count || work.abandoned()) != 0) return;
 
   cell cells[partition_items<cell>];
   CUBBY_UNROLL
@@ -200,7 +191,6 @@ __global__ void __launch_bounds__(partition_threads, partition_blocks_per_sm)
     return (home_of(table, entry).group() >> region_shift) & (fan_out - 1);
   };
   deal_tile(cells, bin_of, fan_out, work.fine.from(coarse_bin * fan_out), work);
-}
 }
 
 }  // namespace cubby::detail

@@ -7,13 +7,7 @@
 
 namespace cubby::detail {
 
-#ifndef CUBBY_TUNE_BUILD_THREADS
-#define CUBBY_TUNE_BUILD_THREADS 384
-#define CUBBY_TUNE_BUILD_BLOCKS 4
-#define CUBBY_TUNE_BUILD_ITEMS 6
-#endif
-inline constexpr u32 build_threads = CUBBY_TUNE_BUILD_THREADS;
-inline constexpr u32 build_blocks_per_sm = CUBBY_TUNE_BUILD_BLOCKS;
+inline constexpr u32 build_threads = 512;
 inline constexpr u32 region_buckets = 2 * region_groups;
 
 template <class Cell>
@@ -39,16 +33,16 @@ class region_builder {
   static constexpr u32 bucket_slots = Table::bucket_slots;
 
  public:
-  __device__ region_builder(const Table& table, const Op& op, storage& shared, u32 region)
+  __device__ region_builder(const Table& table, const Op& op, storage& shared)
       : table_(table),
         op_(op),
         shared_(shared),
-        first_group_(region * region_groups),
+        first_group_(blockIdx.x * region_groups),
         groups_(lesser(table.shape.groups - first_group_, region_groups)) {}
 
   __device__ void run(const partition<cell>& work) {
-    const cell* items = work.fine.bin(first_group_ / region_groups);
-    const u32 count = work.fine.size(first_group_ / region_groups);
+    const cell* items = work.fine.bin(blockIdx.x);
+    const u32 count = work.fine.size(blockIdx.x);
     const bool fresh = work.status->table_is_fresh != 0;
     if (count == 0) return;
 
@@ -69,7 +63,8 @@ class region_builder {
 
  private:
   static __device__ void prefetch(const cell* items, u32 count) {
-    for (u32 i = threadIdx.x * (64 / sizeof(cell)); i < count; i += build_threads * 64 / sizeof(cell)) {
+    for (u32 i = threadIdx.x * (64 / sizeof(cell)); i < count;
+         i += build_threads * 64 / sizeof(cell)) {
       asm volatile("prefetch.global.L2 [%0];" : : "l"(items + i));
     }
   }
@@ -97,7 +92,8 @@ class region_builder {
       const bucket<cell> loaded = from[i];
       u32 used = 0;
       CUBBY_UNROLL
-      for (u32 k = 0; k < bucket_slots; ++k) used += loaded.cell[k].tag != empty_tag<typename Table::word>;
+      for (u32 k = 0; k < bucket_slots; ++k)
+        used += loaded.cell[k].tag != empty_tag<typename Table::word>;
       shared_.buckets[i] = loaded;
       shared_.fill[i] = used;
     }
@@ -107,7 +103,7 @@ class region_builder {
   }
 
   __device__ void drop_into_buckets(const cell* items, u32 count) {
-    constexpr u32 in_flight = CUBBY_TUNE_BUILD_ITEMS * 8 / greater(sizeof(cell), 8);
+    constexpr u32 in_flight = 32 / greater(sizeof(cell), 8);
     for (u32 first = threadIdx.x; first < count; first += in_flight * build_threads) {
       cell loaded[in_flight];
       CUBBY_UNROLL
@@ -168,8 +164,9 @@ class region_builder {
       --added_;
       if constexpr (updates<Op>) {
         const auto& slots = table_.slots;
-        cells[twin] = slots.make_cell(entry.tag, combined<device_space>(op_, slots.value_in(cells[twin]),
-                                                                       slots.value_in(entry)));
+        cells[twin] = slots.make_cell(
+            entry.tag,
+            combined<device_space>(op_, slots.value_in(cells[twin]), slots.value_in(entry)));
       }
     }
   }
@@ -209,15 +206,11 @@ class region_builder {
 };
 
 template <class Table, class Op>
-__global__ void __launch_bounds__(build_threads, build_blocks_per_sm)
+__global__ void __launch_bounds__(build_threads, resident_blocks(build_threads, 2048))
     build_regions_kernel(Table table, partition<typename Table::cell> work, Op op) {
   extern __shared__ uint4 dynamic_shared[];
   auto& shared = *reinterpret_cast<region_storage<typename Table::cell>*>(dynamic_shared);
-  if (work.status->spilled > work.spill_capacity) return;
-  for (u32 region = blockIdx.x; region < table.shape.regions(); region += gridDim.x) {
-    region_builder<Table, Op>(table, op, shared, region).run(work);
-    __syncthreads();
-  }
+  if (!work.abandoned()) region_builder<Table, Op>(table, op, shared).run(work);
 }
 
 }  // namespace cubby::detail

@@ -12,8 +12,6 @@ enum class bulk_route : u8 { automatic, direct, partitioned };
 /// Direct work is fast in a table that L2 holds.
 inline constexpr u64 cached_table_bytes = 32 << 20;
 
-inline long tune(const char* name, long value) { const char* text = std::getenv(name); return text ? std::atol(text) : value; }
-
 /// Empty if the memory cannot be had, and the caller then does without.
 template <class Space>
 buffer<std::byte, Space> optional_scratch(const call<Space>& call, std::size_t bytes,
@@ -23,12 +21,6 @@ buffer<std::byte, Space> optional_scratch(const call<Space>& call, std::size_t b
   } catch (const out_of_memory&) {
     return {};
   }
-}
-
-/// The grid of a kernel that may find on the device that it has nothing to do. It strides over its
-/// tiles, because even blocks that return at once take time.
-inline std::size_t gated_blocks(const call<device_space>& call, std::size_t tiles) {
-  return lesser(tiles, std::size_t(tune("GATED", 48)) * call.context().multiprocessors);
 }
 
 }  // namespace cubby::detail

@@ -1,5 +1,5 @@
-// Tells from a sample whether a batch repeats its keys so much that the caches will serve it, in which
-// case partitioning it would only cost time.
+// Tells from a sample whether a batch repeats its keys so much that the caches will serve it, in
+// which case partitioning it would only cost time.
 #pragma once
 
 #ifdef __CUDACC__
@@ -23,7 +23,8 @@ __device__ bool looks_skewed(const Batch& batch) {
   CUBBY_UNROLL
   for (u32 i = 0; i < per_thread; ++i) {
     const u32 sample = i * sample_threads + threadIdx.x;
-    const std::size_t index = batch.size() / (samples / 4) * (sample / 4) + sample % 4;  // Sees runs too.
+    const std::size_t index =
+        batch.size() / (samples / 4) * (sample / 4) + sample % 4;  // Sees runs too.
     const bool present = batch.size() >= samples && batch.has(index);
     hashes[i] = present ? mix(u64{key_bits(batch.key(index))} + 1) | 2 : 0;
     fingerprints[sample] = 0;

@@ -7,8 +7,8 @@ namespace cubby::detail {
 
 /// Keys and values of up to 8 bytes each, in the cells themselves.
 ///
-/// The three keys whose bits spell a state are stored complemented, in a group of their own past the
-/// end of the table. So no key is reserved.
+/// The three keys whose bits spell a state are stored complemented, in a group of their own past
+/// the end of the table. So no key is reserved.
 template <class K, class V>
 struct packed_slots {
   static constexpr bool packed = true;
@@ -56,7 +56,7 @@ struct packed_slots {
   }
 
   [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag, const K&,
-                                    const V& value) const {
+                                                  const V& value) const {
     return claim_cell(cells + slot, seen, make_cell(tag, value));
   }
 
@@ -113,8 +113,9 @@ struct wide_slots {
     }
   }
 
-  [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag, const K& key,
-                                    [[maybe_unused]] const V& value) const {
+  [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag,
+                                                  const K& key,
+                                                  [[maybe_unused]] const V& value) const {
     const auto result = claim_cell(cells + slot, seen, cell{busy_tag<word>});
     if (!result.won) return result;
     entries[slot].key = copy_bits<uninitialized<K>>(key);
@@ -132,9 +133,8 @@ struct wide_slots {
 
 /// Whether two keys are equal exactly when their `key_bits` are.
 template <class K, class Equal>
-inline constexpr bool compares_bits =
-    std::is_same_v<Equal, equal_to<K>> && has_key_bits<K> &&
-    (std::is_scalar_v<K> || !detected<equality_result, K>);
+inline constexpr bool compares_bits = std::is_same_v<Equal, equal_to<K>> && has_key_bits<K> &&
+                                      (std::is_scalar_v<K> || !detected<equality_result, K>);
 
 template <class K, class V, class Equal>
 using slots_for = std::conditional_t<compares_bits<K, Equal> && sizeof(K) <= 8 && sizeof(V) <= 8,

@@ -116,8 +116,8 @@ struct table {
   /// Adds the entry unless its key is there.
   template <traffic Traffic, reach Reach = reach::whole>
   CUBBY_HD insertion insert(const K& key, const V& value) const {
-    // A warp counts its new entries before any of its threads starts a long walk, because a long walk
-    // relies on the count to know when the table is full.
+    // A warp counts its new entries before any of its threads starts a long walk, because a long
+    // walk relies on the count to know when the table is full.
     for (bool goes_far = false;; goes_far = true) {
       const insertion result = walk_and_insert<Traffic, Reach>(key, value, goes_far);
       if (Reach == reach::region) return result;
@@ -184,8 +184,8 @@ struct table {
   }
 
   template <traffic Traffic>
-  [[nodiscard]] CUBBY_HD in_bucket search(const bucket<cell>& seen, [[maybe_unused]] u64 first, word tag,
-                                          [[maybe_unused]] const K& key) const {
+  [[nodiscard]] CUBBY_HD in_bucket search(const bucket<cell>& seen, [[maybe_unused]] u64 first,
+                                          word tag, [[maybe_unused]] const K& key) const {
     in_bucket match{-1, {}};
     CUBBY_UNROLL
     for (int i = 0; i < static_cast<int>(bucket_slots); ++i) {
@@ -200,8 +200,8 @@ struct table {
     return match;
   }
 
-  /// Threads with equal keys race for the same first free slot, and the losers find the winner's key in
-  /// it. That is why erasing must not run meanwhile.
+  /// Threads with equal keys race for the same first free slot, and the losers find the winner's
+  /// key in it. That is why erasing must not run meanwhile.
   template <traffic Traffic, reach Reach>
   CUBBY_HD insertion walk_and_insert(const K& key, const V& value, bool goes_far) const {
     probe walk = home(key);
@@ -209,8 +209,9 @@ struct table {
     bool known_absent = false;
     for (bool look_again = false;;) {
       const u64 first = first_slot<Reach>(walk);
-      const auto seen = Traffic == traffic::any || look_again ? load_bucket<true>(slots.cells + first)
-                                                              : load_bucket<false>(slots.cells + first);
+      const auto seen = Traffic == traffic::any || look_again
+                            ? load_bucket<true>(slots.cells + first)
+                            : load_bucket<false>(slots.cells + first);
       const int match = search<Traffic>(seen, first, tag, key).index;
       if (match >= 0) return {first + match, insert_outcome::existed};
 
@@ -228,15 +229,20 @@ struct table {
       for (; vacancy.index >= 0 && !look_again; vacancy.index = next_in_bucket(vacancy.index)) {
         const auto claim = slots.claim(first + vacancy.index, vacancy.seen, tag, key, value);
         if (claim.won) return {first + vacancy.index, insert_outcome::inserted};
+        if (slots_type::packed && claim.rival == tag)
+          return {first + vacancy.index, insert_outcome::existed};
         // After another key has taken an empty slot, the next one is worth a try unseen.
-        look_again = vacancy.seen.tag != empty_tag<word> || is_state(claim.rival) || claim.rival == tag;
+        look_again =
+            vacancy.seen.tag != empty_tag<word> || is_state(claim.rival) || claim.rival == tag;
       }
       if (!look_again && !walk.next_half() && !leave_group<Reach>(walk, goes_far)) break;
     }
     return {absent, insert_outcome::no_room};
   }
 
-  static CUBBY_HD int next_in_bucket(int index) { return index + 1 < static_cast<int>(bucket_slots) ? index + 1 : -1; }
+  static CUBBY_HD int next_in_bucket(int index) {
+    return index + 1 < static_cast<int>(bucket_slots) ? index + 1 : -1;
+  }
 
   template <traffic Traffic, reach Reach>
   [[nodiscard]] CUBBY_HD bool is_marked(const probe& walk) const {
@@ -252,7 +258,8 @@ struct table {
     const u32 next = walk.steps() + 1;
     if (next >= local_steps) {
       if (Reach == reach::region || !goes_far) return false;
-      if (next > atomic_load(&counters->longest_walk) && counters->size() > shape.capacity) return false;
+      if (next > atomic_load(&counters->longest_walk) && counters->size() > shape.capacity)
+        return false;
     }
     return pass_group<Reach>(walk);
   }

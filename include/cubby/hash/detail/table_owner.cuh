@@ -11,7 +11,8 @@ class table_owner {
   using table_type = table<K, V, Space, Hash, Equal>;
 
   /// Queues the making of an empty table for `entries` entries.
-  table_owner(const call<Space>& call, std::size_t entries, double max_load, Hash hash, Equal equal, const resource_ptr<Space>& resource)
+  table_owner(const call<Space>& call, std::size_t entries, double max_load, Hash hash, Equal equal,
+              const resource_ptr<Space>& resource)
       : table_{{}, {}, {}, shape_for(call, entries, max_load), hash, equal},
         bytes_(allocate<std::byte>(call, layout(table_).bytes, resource)),
         max_load_(max_load) {
@@ -144,7 +145,8 @@ class table_owner {
     for (std::size_t done = 0; done < batch.size();) {
       const std::size_t slice = lesser(batch.size() - done, greater(done, first_slice));
       if (count + lesser(count, slice) > seen.capacity()) seen.rebuild(call, 2 * count, 0.5);
-      insert_direct(call, seen.get(), new_keys{{batch, done, slice}, table_}, slice, keep_existing{});
+      insert_direct(call, seen.get(), new_keys{{batch, done, slice}, table_}, slice,
+                    keep_existing{});
 
       const table_counters::stripe total = seen.counters(call).total();
       count = total.inserted;

@@ -87,7 +87,9 @@ struct alignas(lesser(sizeof(T) * Count, 16)) element_pack {
 template <bool Loads, class Pack>
 __device__ void stream_pack(Pack& to, const Pack& from) {
   using unit = std::conditional_t<alignof(Pack) == 16, uint4, uint_of<alignof(Pack)>>;
-  struct units { unit part[sizeof(Pack) / sizeof(unit)]; } moving;
+  struct units {
+    unit part[sizeof(Pack) / sizeof(unit)];
+  } moving;
   if constexpr (!Loads) moving = copy_bits<units>(from);
   CUBBY_UNROLL
   for (u32 i = 0; i < sizeof(Pack) / sizeof(unit); ++i) {
@@ -100,36 +102,27 @@ __device__ void stream_pack(Pack& to, const Pack& from) {
   if constexpr (Loads) to = copy_bits<Pack>(moving);
 }
 
-#ifndef CUBBY_TUNE_REMAP_PACKS
-#define CUBBY_TUNE_REMAP_PACKS 2
-#endif
-inline constexpr u32 translate_packs = CUBBY_TUNE_REMAP_PACKS;
-
 /// Each thread looks up its first label. Within a run, that or its neighbour's answers the rest.
 template <u32 Count, class Translator, class Label, class Out>
-__global__ void __launch_bounds__(default_block, sizeof(Label) + sizeof(Out) <= 8 ? 8 : 4)
+__global__ void __launch_bounds__(default_block,
+                                  resident_blocks(default_block,
+                                                  sizeof(Label) + sizeof(Out) <= 8 ? 2048 : 1024))
     translate_packs_kernel(Translator map, const element_pack<Label, Count>* labels,
                            element_pack<Out, Count>* out) {
-  const std::size_t first = std::size_t{blockIdx.x} * translate_packs * default_block + threadIdx.x;
-  element_pack<Label, Count> loaded[translate_packs];
+  element_pack<Label, Count> loaded;
+  stream_pack<true>(loaded, labels[grid_rank()]);
+  const Label(&label)[Count] = loaded.item;
+  element_pack<Out, Count> result;
+  result.item[0] = map(label[0]);
+  const Label next_label = shuffle(all_lanes, label[0], lane_id() + 1);
+  const Out next_result = shuffle(all_lanes, result.item[0], lane_id() + 1);
   CUBBY_UNROLL
-  for (u32 p = 0; p < translate_packs; ++p) stream_pack<true>(loaded[p], labels[first + p * default_block]);
-
-  CUBBY_UNROLL
-  for (u32 p = 0; p < translate_packs; ++p) {
-    const Label(&label)[Count] = loaded[p].item;
-    element_pack<Out, Count> result;
-    result.item[0] = map(label[0]);
-    const Label next_label = shuffle(all_lanes, label[0], lane_id() + 1);
-    const Out next_result = shuffle(all_lanes, result.item[0], lane_id() + 1);
-    CUBBY_UNROLL
-    for (u32 i = 1; i < Count; ++i) {
-      const bool repeats = same_bits(label[i], label[i - 1]);
-      result.item[i] = repeats ? result.item[i - 1] : next_result;
-      if (!repeats && !same_bits(label[i], next_label)) result.item[i] = map(label[i]);
-    }
-    stream_pack<false>(out[first + p * default_block], result);
+  for (u32 i = 1; i < Count; ++i) {
+    const bool repeats = same_bits(label[i], label[i - 1]);
+    result.item[i] = repeats ? result.item[i - 1] : next_result;
+    if (!repeats && !same_bits(label[i], next_label)) result.item[i] = map(label[i]);
   }
+  stream_pack<false>(out[grid_rank()], result);
 }
 
 template <class Translator, class Label, class Out>
@@ -151,7 +144,7 @@ void translate(const call<device_space>& call, const Translator& map, const Labe
   std::size_t done = 0;
   if constexpr (std::is_scalar_v<Label> && std::is_scalar_v<Out>) {
     constexpr u32 per_pack = greater(sizeof(Label), sizeof(Out)) <= 2 ? 8 : 4;
-    constexpr std::size_t tile = std::size_t{per_pack} * translate_packs * default_block;
+    constexpr std::size_t tile = std::size_t{per_pack} * default_block;
     using label_pack = element_pack<Label, per_pack>;
     using out_pack = element_pack<Out, per_pack>;
     const auto aligned = [&](std::size_t i) {
@@ -164,7 +157,8 @@ void translate(const call<device_space>& call, const Translator& map, const Labe
       const std::size_t tiles = (count - head) / tile;
       one_by_one(0, head);
       launch(call, translate_packs_kernel<per_pack, Translator, Label, Out>, {tiles}, map,
-             reinterpret_cast<const label_pack*>(labels + head), reinterpret_cast<out_pack*>(out + head));
+             reinterpret_cast<const label_pack*>(labels + head),
+             reinterpret_cast<out_pack*>(out + head));
       done = head + tiles * tile;
     }
   }

@@ -1,5 +1,5 @@
-// Copies the live part of a container. From the device that is one kernel, which reads the counts and
-// writes straight into the destination, pinned host memory included.
+// Copies the live part of a container. From the device that is one kernel, which reads the counts
+// and writes straight into the destination, pinned host memory included.
 #pragma once
 
 #include <cubby/soa/detail/storage.cuh>
@@ -16,7 +16,9 @@ struct segment {
   std::size_t first;
   u64* live_count_to;  // Optional.
 
-  [[nodiscard]] CUBBY_HD u64 live_given(u64 count) const { return lesser(count - lesser(count, first), room); }
+  [[nodiscard]] CUBBY_HD u64 live_given(u64 count) const {
+    return lesser(count - lesser(count, first), room);
+  }
 };
 
 template <std::size_t Count>
@@ -25,13 +27,20 @@ struct segment_list {
 };
 
 template <class... Fields>
-auto segments_of(const soa_storage<layout<Fields...>>& from, const soa_storage<layout<Fields...>>& to) {
+auto segments_of(const soa_storage<layout<Fields...>>& from,
+                 const soa_storage<layout<Fields...>>& to) {
   segment_list<2 + sizeof...(Fields) + layout<Fields...>::jagged_columns> list{};
   segment* next = list.segments;
-  const auto add = [&](const auto* source, auto* target, std::size_t room, const u64* counter = nullptr,
-                       std::size_t first = 0, u64* live_count_to = nullptr) {
-    *next++ = {reinterpret_cast<const std::byte*>(source), reinterpret_cast<std::byte*>(target),
-               sizeof *source, room, counter, first, live_count_to};
+  const auto add = [&](const auto* source, auto* target, std::size_t room,
+                       const u64* counter = nullptr, std::size_t first = 0,
+                       u64* live_count_to = nullptr) {
+    *next++ = {reinterpret_cast<const std::byte*>(source),
+               reinterpret_cast<std::byte*>(target),
+               sizeof *source,
+               room,
+               counter,
+               first,
+               live_count_to};
   };
   const u64* rows = &from.counters->appended;
   *next++ = {nullptr, nullptr, 0, from.rows, rows, from.first, &to.counters->appended};
@@ -57,8 +66,9 @@ void copy_by_segment(const call<Space>& call, const segment_list<Count>& list) {
   u64 live[Count];
   for (std::size_t i = 0; i < Count; ++i) {
     const segment& part = list.segments[i];
-    live[i] = part.counter == nullptr ? part.room
-                                      : part.live_given(is_device<From> ? call.read(part.counter) : *part.counter);
+    live[i] = part.counter == nullptr
+                  ? part.room
+                  : part.live_given(is_device<From> ? call.read(part.counter) : *part.counter);
     call.copy_bytes(part.to, part.from, live[i] * part.element_bytes);
     if (part.live_count_to != nullptr) call.copy_bytes(part.live_count_to, &live[i], sizeof(u64));
   }
@@ -97,21 +107,19 @@ __global__ void __launch_bounds__(default_block)
     const segment& part = list.segments[i];
     const u64 chunks = round_up(ceil_div(bytes[i], 16), warp_size);
     for (; chunk < chunks; chunk += grid_size()) {
-      if (chunk * 16 < bytes[i]) copy_chunk(part.to + chunk * 16, part.from + chunk * 16, bytes[i] - chunk * 16);
+      if (chunk * 16 < bytes[i])
+        copy_chunk(part.to + chunk * 16, part.from + chunk * 16, bytes[i] - chunk * 16);
     }
     chunk -= chunks;
   }
 }
 
-#ifndef CUBBY_TUNE_LINK_BLOCKS
-#define CUBBY_TUNE_LINK_BLOCKS 32
-#endif
-
 template <std::size_t Count>
 void copy_live(const call<device_space>& call, const segment_list<Count>& list, bool to_host) {
-  constexpr std::size_t link_blocks = CUBBY_TUNE_LINK_BLOCKS;  // Fill the link, and leave the GPU to other work.
+  constexpr std::size_t link_blocks = 32;  // Fill the link, and leave the GPU to other work.
   std::size_t most_chunks = 0;
-  for (const segment& part : list.segments) most_chunks += part.room * part.element_bytes / 16 + warp_size;
+  for (const segment& part : list.segments)
+    most_chunks += part.room * part.element_bytes / 16 + warp_size;
   const std::size_t limit = to_host ? link_blocks : std::size_t{8} * call.context().multiprocessors;
   launch(call, copy_live_kernel<Count>, {lesser(blocks_for(most_chunks), limit)}, list);
 }

@@ -1,7 +1,7 @@
 // Copies chosen rows of one container into another, in a chosen order, with no count on the host.
 //
-// A `Choice` maps each of `count` candidates to a source row, or to `no_row`. One scan then gives each
-// chosen row its place, and the place of its elements in each jagged column.
+// A `Choice` maps each of `count` candidates to a source row, or to `no_row`. One scan then gives
+// each chosen row its place, and the place of its elements in each jagged column.
 #pragma once
 
 #include <cubby/core/detail/scan.cuh>
@@ -20,8 +20,12 @@ struct row_plan {
   u64* rows;  // For each candidate.
   u64* sums;  // For rows, then for each jagged column: `count + 1` running totals.
 
-  [[nodiscard]] CUBBY_HD u64& sum(std::size_t measure, std::size_t i) const { return sums[measure * (count + 1) + i]; }
-  [[nodiscard]] CUBBY_HD u64 before(std::size_t measure, std::size_t i) const { return sum(measure, i) - sum(measure, 0); }
+  [[nodiscard]] CUBBY_HD u64& sum(std::size_t measure, std::size_t i) const {
+    return sums[measure * (count + 1) + i];
+  }
+  [[nodiscard]] CUBBY_HD u64 before(std::size_t measure, std::size_t i) const {
+    return sum(measure, i) - sum(measure, 0);
+  }
 };
 
 template <class Layout, class Choice>
@@ -34,7 +38,8 @@ struct measure_rows {
     plan.sum(0, i) = row != no_row ? 1 : 0;
     std::size_t measure = 0;
     plan.source.for_each_field([&](auto field, [[maybe_unused]] const auto& part) {
-      if constexpr (is_jagged<decltype(field)>) plan.sum(++measure, i) = row != no_row ? part.extents[row].size : 0;
+      if constexpr (is_jagged<decltype(field)>)
+        plan.sum(++measure, i) = row != no_row ? part.extents[row].size : 0;
     });
   }
 };
@@ -78,7 +83,8 @@ struct move_rows {
   /// Run by the one candidate at which the kept rows end.
   CUBBY_HD void finish(std::size_t i) const {
     const u64 wanted = unchosen_are_dropped ? plan.count : plan.before(0, plan.count);
-    *target.counters = {plan.before(0, i), plan.source.counters->dropped + wanted - plan.before(0, i)};
+    *target.counters = {plan.before(0, i),
+                        plan.source.counters->dropped + wanted - plan.before(0, i)};
     std::size_t measure = 0;
     target.for_each_field([&](auto field, [[maybe_unused]] const auto& part) {
       using Field = decltype(field);

@@ -159,9 +159,12 @@ class row_claim {
   static CUBBY_HD std::size_t take(const soa_storage<layout<Fields...>>& storage,
                                    const Lengths&... lengths) {
     row_claim claim;
-    claim.fits_ = sizeof...(Lengths) == 0 || atomic_load(&storage.counters->appended) < storage.rows;
+    claim.fits_ =
+        sizeof...(Lengths) == 0 || atomic_load(&storage.counters->appended) < storage.rows;
     std::size_t field = 0;
-    (claim.reserve(storage.template of<Fields>(), field++, length_for<layout<Fields...>, Fields>(lengths...)), ...);
+    (claim.reserve(storage.template of<Fields>(), field++,
+                   length_for<layout<Fields...>, Fields>(lengths...)),
+     ...);
     const u64 row = claim.fits_ ? take_ticket(&storage.counters->appended) : no_row;
     claim.fits_ = row < storage.rows;
     field = 0;
@@ -173,8 +176,8 @@ class row_claim {
 
  private:
   template <class Field>
-  CUBBY_HD void reserve([[maybe_unused]] const field_storage<Field>& part, [[maybe_unused]] std::size_t field,
-                        [[maybe_unused]] std::size_t count) {
+  CUBBY_HD void reserve([[maybe_unused]] const field_storage<Field>& part,
+                        [[maybe_unused]] std::size_t field, [[maybe_unused]] std::size_t count) {
     if constexpr (is_jagged<Field>) {
       fits_ = fits_ && count <= part.room;
       if (!fits_ || count == 0) return;
@@ -186,8 +189,8 @@ class row_claim {
   }
 
   template <class Field>
-  CUBBY_HD void settle([[maybe_unused]] const field_storage<Field>& part, [[maybe_unused]] std::size_t field,
-                       [[maybe_unused]] u64 row) const {
+  CUBBY_HD void settle([[maybe_unused]] const field_storage<Field>& part,
+                       [[maybe_unused]] std::size_t field, [[maybe_unused]] u64 row) const {
     if constexpr (is_jagged<Field>) {
       const extent mine = extents_[field];
       if (fits_) {

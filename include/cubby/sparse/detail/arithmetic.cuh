@@ -33,13 +33,14 @@ inline constexpr bool is_matrix_value =
     (std::is_integral_v<T> && !std::is_same_v<T, bool>);
 
 template <class T>
-using real_of = std::conditional_t<is_half<T> || sizeof(T) == (is_complex<T> ? 8 : 4), float, double>;
+using real_of =
+    std::conditional_t<is_half<T> || sizeof(T) == (is_complex<T> ? 8 : 4), float, double>;
 
 /// The type that arithmetic on `T` is done in. Integers are unsigned, so that overflow wraps.
 template <class T>
-using number_of = std::conditional_t<
-    std::is_integral_v<T>, uint_of<greater(sizeof(T), 4)>,
-    std::conditional_t<is_complex<T>, complex_number<real_of<T>>, real_of<T>>>;
+using number_of =
+    std::conditional_t<std::is_integral_v<T>, uint_of<greater(sizeof(T), 4)>,
+                       std::conditional_t<is_complex<T>, complex_number<real_of<T>>, real_of<T>>>;
 
 template <class T>
 CUBBY_HD number_of<T> to_number(const T& value) {

@@ -16,8 +16,9 @@ struct fill_empty_rows {
 
   CUBBY_HD void operator()(std::size_t row) const {
     if (offsets[row] != -1) return;
-    offsets[row] = static_cast<Offset>(partition_point(
-        std::size_t{0}, nnz, [&](std::size_t i) { return static_cast<u64>(sorted_rows[i]) < row; }));
+    offsets[row] = static_cast<Offset>(partition_point(std::size_t{0}, nnz, [&](std::size_t i) {
+      return static_cast<u64>(sorted_rows[i]) < row;
+    }));
   }
 };
 
@@ -29,7 +30,9 @@ struct triplets {
   u32 column_base;
 
   [[nodiscard]] CUBBY_HD u64 row(u64 i) const { return static_cast<u64>(rows[i]); }
-  [[nodiscard]] CUBBY_HD u64 column(u64 i) const { return static_cast<u64>(columns[i]) - column_base; }
+  [[nodiscard]] CUBBY_HD u64 column(u64 i) const {
+    return static_cast<u64>(columns[i]) - column_base;
+  }
 };
 
 template <class Triplets>
@@ -44,8 +47,8 @@ struct find_stray_triplet {
   }
 };
 
-/// A sort key is the row above `column_bits` bits of the column. If both do not fit 64 bits, a first
-/// round sorts by column alone, and a second by row.
+/// A sort key is the row above `column_bits` bits of the column. If both do not fit 64 bits, a
+/// first round sorts by column alone, and a second by row.
 template <class Triplets>
 struct make_triplet_keys {
   Triplets in;
@@ -72,8 +75,9 @@ struct flag_heads {
   bool keys_are_whole;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    const bool head = i != count && (i == 0 || keys[i] != keys[i - 1] ||
-                                     (!keys_are_whole && in.column(order[i]) != in.column(order[i - 1])));
+    const bool head =
+        i != count && (i == 0 || keys[i] != keys[i - 1] ||
+                       (!keys_are_whole && in.column(order[i]) != in.column(order[i - 1])));
     heads[i] = head ? 1 : 0;
   }
 };
@@ -107,14 +111,16 @@ struct mark_row_starts {
   const Row* sorted_rows;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    if (i == 0 || sorted_rows[i] != sorted_rows[i - 1]) offsets[sorted_rows[i]] = static_cast<Offset>(i);
+    if (i == 0 || sorted_rows[i] != sorted_rows[i - 1])
+      offsets[sorted_rows[i]] = static_cast<Offset>(i);
   }
 };
 
 /// Duplicates are summed in their input order, so the result is the same in every run. Waits.
 template <class Offset, class Space, class T, class Index>
-csr_arrays<T, Index, Space, Offset> assemble(const call<Space>& call, std::size_t rows, std::size_t cols,
-                                             const triplets<T, Index>& in, std::size_t count,
+csr_arrays<T, Index, Space, Offset> assemble(const call<Space>& call, std::size_t rows,
+                                             std::size_t cols, const triplets<T, Index>& in,
+                                             std::size_t count,
                                              const resource_ptr<Space>& resource) {
   using input = triplets<T, Index>;
   auto keys = allocate<u64>(call, count, resource);
@@ -126,7 +132,8 @@ csr_arrays<T, Index, Space, Offset> assemble(const call<Space>& call, std::size_
                  make_triplet_keys<input>{in, keys.data(), order.data(), column_bits, true, whole});
   sort_pairs(call, keys, order, column_bits + (whole ? row_bits : 0));
   if (!whole) {
-    for_each_index(call, count, make_triplet_keys<input>{in, keys.data(), order.data(), 0, false, true});
+    for_each_index(call, count,
+                   make_triplet_keys<input>{in, keys.data(), order.data(), 0, false, true});
     sort_pairs(call, keys, order, row_bits);
   }
 
@@ -142,7 +149,7 @@ csr_arrays<T, Index, Space, Offset> assemble(const call<Space>& call, std::size_
   Offset* offsets = out.row_offsets.data();
   for_each_index(call, count,
                  sum_duplicates<T, Index>{in, order.data(), heads.data(), count, sorted_rows.data(),
-                                                  out.column_indices.data(), out.values.data()});
+                                          out.column_indices.data(), out.values.data()});
   call.fill_bytes(offsets, 0xff, (rows + 1) * sizeof(Offset));
   for_each_index(call, nnz, mark_row_starts<Offset, Index>{offsets, sorted_rows.data()});
   for_each_index(call, rows + 1, fill_empty_rows<Offset, Index>{offsets, sorted_rows.data(), nnz});
@@ -152,7 +159,8 @@ csr_arrays<T, Index, Space, Offset> assemble(const call<Space>& call, std::size_
 
 template <class Space, class T, class Index>
 void check_triplets(const call<Space>& call, std::size_t rows, std::size_t cols,
-                    const triplets<T, Index>& in, std::size_t count, const resource_ptr<Space>& resource) {
+                    const triplets<T, Index>& in, std::size_t count,
+                    const resource_ptr<Space>& resource) {
   auto stray = allocate<u64>(call, 1, resource);
   call.fill_bytes(stray.data(), 0, sizeof(u64));
   for_each_index(call, count, find_stray_triplet<triplets<T, Index>>{in, rows, cols, stray.data()});

@@ -1,8 +1,8 @@
 // The merge of two patterns, for both spaces.
 //
-// Rows are not units of work. Each row's entries from A and from B, in column order, and then a mark
-// for the row's end, make one long sequence that is cut into equal pieces wherever they fall. So a
-// huge row and a million empty ones are shared out alike.
+// Rows are not units of work. Each row's entries from A and from B, in column order, and then a
+// mark for the row's end, make one long sequence that is cut into equal pieces wherever they fall.
+// So a huge row and a million empty ones are shared out alike.
 //
 // The code here reads a `Pair`: two patterns' row starts and columns, whole or one tile's worth.
 #pragma once
@@ -35,19 +35,22 @@ template <class Index, class Offset>
 struct pattern_pair {
   using index = i64;
   using column_type = typename pattern<Index, Offset>::column_type;
-#ifndef CUBBY_TUNE_WAYS
-#define CUBBY_TUNE_WAYS 4
-#endif
-  static constexpr int search_ways = CUBBY_TUNE_WAYS;
+  static constexpr int search_ways = 4;
 
   pattern<Index, Offset> a;
   pattern<Index, Offset> b;
 
   [[nodiscard]] CUBBY_HD i64 rows() const { return a.rows; }
   [[nodiscard]] CUBBY_HD i64 length() const { return a.rows + a.nnz + b.nnz; }
-  [[nodiscard]] CUBBY_HD row_starts<i64> starts(i64 row) const { return {a.start(row), b.start(row)}; }
-  [[nodiscard]] CUBBY_HD column_type a_column(i64 i) const { return lesser(a.column(i), last_column<column_type>); }
-  [[nodiscard]] CUBBY_HD column_type b_column(i64 i) const { return lesser(b.column(i), last_column<column_type>); }
+  [[nodiscard]] CUBBY_HD row_starts<i64> starts(i64 row) const {
+    return {a.start(row), b.start(row)};
+  }
+  [[nodiscard]] CUBBY_HD column_type a_column(i64 i) const {
+    return lesser(a.column(i), last_column<column_type>);
+  }
+  [[nodiscard]] CUBBY_HD column_type b_column(i64 i) const {
+    return lesser(b.column(i), last_column<column_type>);
+  }
 };
 
 /// One element of the union, or a row's end if it comes from neither side.
@@ -62,8 +65,8 @@ struct merge_item {
   [[nodiscard]] CUBBY_HD bool is_entry() const { return from_a || from_b; }
 };
 
-/// Walks the sequence from a given position. On the way it notices rows that are not canonical, at no
-/// extra memory traffic, and it stays within bounds whatever the input holds.
+/// Walks the sequence from a given position. On the way it notices rows that are not canonical, at
+/// no extra memory traffic, and it stays within bounds whatever the input holds.
 template <class Pair>
 class merge_cursor {
   using I = typename Pair::index;
@@ -87,9 +90,9 @@ class merge_cursor {
     canonical_ = within >= 0 && a_length >= 0 && b_length >= 0 && within <= a_length + b_length;
     if (!canonical_) return;
 
-    const I from_a = partition_point<Pair::search_ways>(greater(within - b_length, 0), lesser(within, a_length), [&](I i) {
-      return pair.a_column(begin.a + i) <= pair.b_column(begin.b + within - 1 - i);
-    });
+    const I from_a = partition_point<Pair::search_ways>(
+        greater(within - b_length, 0), lesser(within, a_length),
+        [&](I i) { return pair.a_column(begin.a + i) <= pair.b_column(begin.b + within - 1 - i); });
     place_.a += from_a;
     place_.b += within - from_a;
     if (from_a != within) least_ = pair.b_column(place_.b - 1) + 1;

@@ -1,6 +1,6 @@
 // The device merge: one small kernel cuts the sequence into tiles, and one pass does the rest. A
-// block stages its tile's pattern, merges it, learns its place in the output by decoupled look-back,
-// and writes. Every array is read once.
+// block stages its tile's pattern, merges it, learns its place in the output by decoupled
+// look-back, and writes. Every array is read once.
 #pragma once
 
 #ifdef __CUDACC__
@@ -58,8 +58,8 @@ __device__ inline u64 look_back(const u64* states, i64 tile) {
   }
 }
 
-/// A tile in shared memory: A's columns, B's columns, then both row starts packed into one word. B's
-/// entries are numbered on from A's, so positions begin at `a_count`.
+/// A tile in shared memory: A's columns, B's columns, then both row starts packed into one word.
+/// B's entries are numbered on from A's, so positions begin at `a_count`.
 template <class Column>
 struct staged_pair {
   using index = int;
@@ -114,12 +114,10 @@ class tile_merger {
   __device__ void run(const Values& all_values, const merge_output<T, Index, Offset>& out,
                       merge_status* status) {
     stage();
-#if CUBBY_TUNE_MERGE_PREFETCH
     if constexpr (sizeof(typename Values::result) > 1) {
       prefetch(all_values.a + first_.a, tile_.a_count);
       prefetch(all_values.b + first_.b, tile_.entry_count - tile_.a_count);
     }
-#endif
     __syncthreads();
     u32 count = merge();
     if (__syncthreads_or(!canonical_) != 0) {
@@ -154,7 +152,8 @@ class tile_merger {
       written[i * merge_threads] = Values::finish(results[i]);
     }
     for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
-      out.offsets[first_.row + row + 1] = out.offset_for(before + shared_.sources[merge_tile - 1 - row]);
+      out.offsets[first_.row + row + 1] =
+          out.offset_for(before + shared_.sources[merge_tile - 1 - row]);
     }
     if (grid_rank() == 0) out.offsets[0] = out.offset_for(0);
   }
@@ -175,7 +174,8 @@ class tile_merger {
     Column columns[merge_items];
     CUBBY_UNROLL
     for (int i = 0, k = threadIdx.x; i < static_cast<int>(merge_items); ++i, k += merge_threads) {
-      if (k < tile_.entry_count) columns[i] = static_cast<Column>((k < tile_.a_count ? a : b)[i * merge_threads]);
+      if (k < tile_.entry_count)
+        columns[i] = static_cast<Column>((k < tile_.a_count ? a : b)[i * merge_threads]);
     }
 
     const u32 b_count = tile_.entry_count - tile_.a_count;
@@ -188,7 +188,8 @@ class tile_merger {
       const u32 a_end = static_cast<u32>(a_offsets[row]) - a_origin;
       const u32 b_end = static_cast<u32>(b_offsets[row]) - b_origin;
       canonical_ &= a_end <= static_cast<u32>(tile_.a_count) && b_end <= b_count;
-      shared_.words[tile_.entry_count + 1 + row] = lesser(a_end, tile_.a_count) | (lesser(b_end, b_count) + tile_.a_count) << 16;
+      shared_.words[tile_.entry_count + 1 + row] =
+          lesser(a_end, tile_.a_count) | (lesser(b_end, b_count) + tile_.a_count) << 16;
     }
     if (threadIdx.x == 0) {
       shared_.words[tile_.entry_count] = tile_.a_count << 16;
@@ -199,7 +200,8 @@ class tile_merger {
     CUBBY_UNROLL
     for (int i = 0, k = threadIdx.x; i < static_cast<int>(merge_items); ++i, k += merge_threads) {
       if (k < tile_.entry_count) {
-        shared_.words[k] = lesser(columns[i] - (k < tile_.a_count ? pair_.a.base : pair_.b.base), last_column<Column>);
+        shared_.words[k] = lesser(columns[i] - (k < tile_.a_count ? pair_.a.base : pair_.b.base),
+                                  last_column<Column>);
       }
     }
   }
@@ -218,7 +220,8 @@ class tile_merger {
     for (u32 i = 0; i < merge_items; ++i) {
       if (cursor.place().position() >= end) break;
       const auto item = cursor.next();
-      sources[i] = __byte_perm(item.from_a ? item.a : nowhere, item.from_b ? item.b : nowhere, 0x5410);
+      sources[i] =
+          __byte_perm(item.from_a ? item.a : nowhere, item.from_b ? item.b : nowhere, 0x5410);
       steps = i + 1;
     }
     const u32 count = steps - (cursor.place().row - first_row);
@@ -227,9 +230,9 @@ class tile_merger {
     block_scan(shared_.scan).ExclusiveSum(count, next, own_count_);
     if (threadIdx.x == 0) atomic_store(tiles_.states + blockIdx.x, has_own_count | own_count_);
     // With rows out of order, a walk need not end where the next thread's search began.
-    canonical_ &= cursor.canonical() &&
-                  shared_.thread_starts[threadIdx.x + 1] ==
-                      static_cast<u32>(cursor.place().a | cursor.place().b << 16);
+    canonical_ &=
+        cursor.canonical() && shared_.thread_starts[threadIdx.x + 1] ==
+                                  static_cast<u32>(cursor.place().a | cursor.place().b << 16);
     if (!canonical_) return own_count_;
 
     u32 back = merge_tile - 1 - first_row;
@@ -260,7 +263,9 @@ class tile_merger {
 };
 
 template <class Index, class Offset, class Values, class T>
-__global__ void __launch_bounds__(merge_threads, merge_blocks_per_sm(sizeof(typename Values::result)))
+__global__ void __launch_bounds__(merge_threads,
+                                  merge_blocks_per_sm(sizeof(typename Values::result) +
+                                                      sizeof(Index)))
     merge_kernel(pattern_pair<Index, Offset> pair, merge_tiles tiles, Values values,
                  merge_output<T, Index, Offset> out, merge_status* status) {
   using merger = tile_merger<Index, Offset, Values, T>;
@@ -272,8 +277,8 @@ __global__ void __launch_bounds__(merge_threads, merge_blocks_per_sm(sizeof(type
 template <class Pair>
 void cut_tiles(const call<device_space>& call, const Pair& pair, const merge_tiles& tiles,
                u32* parted_pairs, merge_status* status) {
-  launch(call, cut_tiles_kernel<Pair>, {blocks_for(tiles.count + 1, cut_threads), cut_threads}, pair,
-         tiles, parted_pairs, status);
+  launch(call, cut_tiles_kernel<Pair>, {blocks_for(tiles.count + 1, cut_threads), cut_threads},
+         pair, tiles, parted_pairs, status);
 }
 
 /// Needs `cut_tiles` before every run.
@@ -281,8 +286,8 @@ template <class Index, class Offset, class Values, class T>
 void merge_tiles_into(const call<device_space>& call, const pattern_pair<Index, Offset>& pair,
                       const merge_tiles& tiles, const Values& values,
                       const merge_output<T, Index, Offset>& out, merge_status* status) {
-  launch(call, merge_kernel<Index, Offset, Values, T>, {tiles.count, merge_threads}, pair, tiles, values,
-         out, status);
+  launch(call, merge_kernel<Index, Offset, Values, T>, {tiles.count, merge_threads}, pair, tiles,
+         values, out, status);
 }
 
 }  // namespace cubby::detail

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <optional>
 
+#include <cubby/sparse/detail/merge_kernel.cuh>
 #include <cubby/sparse/detail/merge_tiling.cuh>
 #include <cubby/sparse/view.cuh>
-#include <cubby/sparse/detail/merge_kernel.cuh>
 
 namespace cubby::detail {
 
@@ -60,8 +60,9 @@ CUBBY_DETAIL_NEEDS_NVCC(cut_tiles)
 CUBBY_DETAIL_NEEDS_NVCC(merge_tiles_into)
 #endif
 
-/// Merges into newly allocated arrays. The device makes one pass, so it must allocate before it knows
-/// the size: it guesses from the cuts, and repeats the pass or trims the arrays if it guessed badly.
+/// Merges into newly allocated arrays. The device makes one pass, so it must allocate before it
+/// knows the size: it guesses from the cuts, and repeats the pass or trims the arrays if it guessed
+/// badly.
 template <class T, class Index, class Space, class Offset>
 class allocating_merge {
   using arrays = csr_arrays<T, Index, Space, Offset>;
@@ -71,7 +72,8 @@ class allocating_merge {
   static constexpr std::size_t tiles_worth_sampling = 1024;
 
  public:
-  allocating_merge(const call<Space>& call, const pair_type& pair, const resource_ptr<Space>& resource)
+  allocating_merge(const call<Space>& call, const pair_type& pair,
+                   const resource_ptr<Space>& resource)
       : call_(call),
         pair_(pair),
         resource_(resource),
@@ -121,7 +123,8 @@ class allocating_merge {
   static host_buffer<std::byte> allocate_report(const call<Space>& owner, std::size_t bytes) {
     resource_ptr<host_space> resource;
     if constexpr (is_device<Space>) resource = owner.context().pinned;
-    return allocate<std::byte>(call<host_space>(owner.name(), any_device, owner.stream()), bytes, resource);
+    return allocate<std::byte>(call<host_space>(owner.name(), any_device, owner.stream()), bytes,
+                               resource);
   }
 
   [[nodiscard]] merge_status& status() { return *at_offset<merge_status>(report_.data(), 0); }
@@ -157,10 +160,11 @@ class allocating_merge {
   template <class Values>
   void fill(const Values& values, arrays& out) {
     reporting_ = true;
-    merge_tiles_into(call_, pair_, tiles_, values,
-                     merge_output<T, Index, Offset>{out.row_offsets.data(), out.column_indices.data(),
-                                                    out.values.data(), out.values.size(), 0},
-                     &status());
+    merge_tiles_into(
+        call_, pair_, tiles_, values,
+        merge_output<T, Index, Offset>{out.row_offsets.data(), out.column_indices.data(),
+                                       out.values.data(), out.values.size(), 0},
+        &status());
     wait();
   }
 

@@ -5,19 +5,15 @@
 
 namespace cubby::detail {
 
-#ifndef CUBBY_TUNE_MERGE_THREADS
-#define CUBBY_TUNE_MERGE_THREADS 256
-#define CUBBY_TUNE_MERGE_ITEMS 11
-#define CUBBY_TUNE_MERGE_BLOCKS 4
-#define CUBBY_TUNE_MERGE_PREFETCH 1
-#endif
 inline constexpr u32 cut_threads = 128;
-inline constexpr u32 merge_threads = CUBBY_TUNE_MERGE_THREADS;
-inline constexpr u32 merge_items = CUBBY_TUNE_MERGE_ITEMS;  // Odd, against bank conflicts.
+inline constexpr u32 merge_threads = 128;
+inline constexpr u32 merge_items = 15;  // Odd, against bank conflicts.
 inline constexpr u32 merge_tile = merge_threads * merge_items;
 
-constexpr u32 merge_blocks_per_sm(std::size_t value_bytes) {
-  return value_bytes > 8 ? 2 : CUBBY_TUNE_MERGE_BLOCKS;
+/// Each thread keeps its values and columns in registers, so wider ones leave room for fewer
+/// blocks.
+constexpr u32 merge_blocks_per_sm(std::size_t entry_bytes) {
+  return entry_bytes > 16 ? 3 : entry_bytes > 12 ? 5 : 7;
 }
 
 constexpr u32 prime_below(u32 limit) {
@@ -28,8 +24,8 @@ constexpr u32 prime_below(u32 limit) {
   }
 }
 
-/// Below the tile's size, since a cut may move by one. Prime, so that cuts sample a periodic pattern
-/// evenly: how many fall between equal columns predicts the size of the union.
+/// Below the tile's size, since a cut may move by one. Prime, so that cuts sample a periodic
+/// pattern evenly: how many fall between equal columns predicts the size of the union.
 inline constexpr u32 merge_stride = prime_below(merge_tile);
 
 struct merge_tiles {
@@ -37,7 +33,9 @@ struct merge_tiles {
   merge_place<i64>* starts;
   u64* states;
 
-  static std::size_t count_for(std::size_t length) { return greater(ceil_div(length, merge_stride), 1); }
+  static std::size_t count_for(std::size_t length) {
+    return greater(ceil_div(length, merge_stride), 1);
+  }
 
   static std::size_t bytes_for(std::size_t length) {
     return (count_for(length) + 1) * (sizeof(merge_place<i64>) + sizeof(u64));

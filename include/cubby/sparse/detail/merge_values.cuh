@@ -15,14 +15,18 @@ struct scaled_values {
   const T* b;
 
   /// Reads the scalars, and makes `a_first` and `b_first` entry 0.
-  [[nodiscard]] CUBBY_HD scaled_values from(i64 a_first, i64 b_first, std::size_t member = 0) const {
-    return {{alpha.get(member), nullptr, 0}, {beta.get(member), nullptr, 0}, opaque(a + a_first), opaque(b + b_first)};
+  [[nodiscard]] CUBBY_HD scaled_values from(i64 a_first, i64 b_first,
+                                            std::size_t member = 0) const {
+    return {{alpha.get(member), nullptr, 0},
+            {beta.get(member), nullptr, 0},
+            opaque(a + a_first),
+            opaque(b + b_first)};
   }
 
   template <class I>
   CUBBY_HD result operator()(bool from_a, I a_entry, bool from_b, I b_entry) const {
-    return scaled_sum(alpha.value, from_a, from_a ? to_number(a[a_entry]) : result{}, beta.value, from_b,
-                      from_b ? to_number(b[b_entry]) : result{});
+    return scaled_sum(alpha.value, from_a, from_a ? to_number(a[a_entry]) : result{}, beta.value,
+                      from_b, from_b ? to_number(b[b_entry]) : result{});
   }
 
   static CUBBY_HD T finish(const result& number) { return from_number<T>(number); }

@@ -73,7 +73,8 @@ __global__ void __launch_bounds__(default_block)
 }
 
 template <class Pattern, class Function>
-void for_each_entry(const call<device_space>& call, const Pattern& matrix, const Function& function) {
+void for_each_entry(const call<device_space>& call, const Pattern& matrix,
+                    const Function& function) {
   constexpr std::size_t per_block = std::size_t{default_block} / warp_size * entries_per_warp;
   launch(call, for_each_entry_kernel<Pattern, Function>,
          {blocks_for(static_cast<std::size_t>(matrix.nnz), per_block)}, matrix, function);

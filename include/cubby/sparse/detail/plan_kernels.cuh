@@ -58,7 +58,8 @@ struct planned_sum {
   T* out;
 
   [[nodiscard]] CUBBY_HD scaled_values<T> of_member(std::size_t member) const {
-    return values.from(static_cast<i64>(member * a_stride), static_cast<i64>(member * b_stride), member);
+    return values.from(static_cast<i64>(member * a_stride), static_cast<i64>(member * b_stride),
+                       member);
   }
 
   [[nodiscard]] CUBBY_HD number_of<T> entry(const scaled_values<T>& member, std::size_t i) const {
@@ -74,7 +75,8 @@ void run_plan(const call<host_space>&, const planned_sum<T, Offset>& sum) {
   for_each_piece(sum.members * sum.nnz, [&](std::size_t first, std::size_t last) {
     for (std::size_t member = first / sum.nnz; first < last; ++member) {
       const scaled_values<T> values = sum.of_member(member);
-      for (const std::size_t origin = member * sum.nnz; first < lesser(last, origin + sum.nnz); ++first) {
+      for (const std::size_t origin = member * sum.nnz; first < lesser(last, origin + sum.nnz);
+           ++first) {
         sum.out[first] = from_number<T>(sum.entry(values, first - origin));
       }
     }
@@ -83,11 +85,8 @@ void run_plan(const call<host_space>&, const planned_sum<T, Offset>& sum) {
 
 #ifdef __CUDACC__
 
-#ifndef CUBBY_TUNE_PLAN_BYTES
-#define CUBBY_TUNE_PLAN_BYTES 32
-#endif
 template <class T>
-inline constexpr u32 plan_items = CUBBY_TUNE_PLAN_BYTES / sizeof(number_of<T>);
+inline constexpr u32 plan_items = 32 / sizeof(number_of<T>);
 
 /// The batch is one flat array, so tiny patterns fill the GPU as well as huge ones.
 template <class T, class Offset, bool Batched>

@@ -22,7 +22,8 @@ template <class T, class Given>
 number_of<T> convert_scalar(const named_call& call, const char* what, const Given& given) {
   if constexpr (is_complex<Given>) {
     static_assert(is_complex<T>, "cubby: a real matrix cannot take a complex scalar");
-    return {static_cast<real_of<T>>(to_number(given).re), static_cast<real_of<T>>(to_number(given).im)};
+    return {static_cast<real_of<T>>(to_number(given).re),
+            static_cast<real_of<T>>(to_number(given).im)};
   } else if constexpr (is_half<Given>) {
     return convert_scalar<T>(call, what, to_number(given));
   } else if constexpr (std::is_integral_v<T>) {

@@ -1,7 +1,7 @@
 // y = alpha A x + beta y, over equal tiles of the sequence "a row's entries, then its end".
 //
-// A tile finishes the rows that lie wholly inside it. For a row that crosses tiles it leaves partial
-// sums, which a last step adds in a fixed order, so results do not vary from run to run.
+// A tile finishes the rows that lie wholly inside it. For a row that crosses tiles it leaves
+// partial sums, which a last step adds in a fixed order, so results do not vary from run to run.
 #pragma once
 
 #include <cubby/sparse/detail/pattern.cuh>
@@ -9,12 +9,8 @@
 
 namespace cubby::detail {
 
-#ifndef CUBBY_TUNE_SPMV_THREADS
-#define CUBBY_TUNE_SPMV_THREADS 128
-#define CUBBY_TUNE_SPMV_ITEMS 8
-#endif
-inline constexpr u32 spmv_threads = CUBBY_TUNE_SPMV_THREADS;
-inline constexpr u32 spmv_items = CUBBY_TUNE_SPMV_ITEMS;
+inline constexpr u32 spmv_threads = 128;
+inline constexpr u32 spmv_items = 8;
 inline constexpr u32 spmv_tile = spmv_threads * spmv_items;
 
 template <class Number>
@@ -49,11 +45,13 @@ struct product {
   CUBBY_HD void finish(i64 row, const number& total) const {
     const number scaled = times(alpha.get(), total);
     const number factor = beta.get();
-    y[row] = from_number<T>(is_zero(factor) ? scaled : plus(scaled, times(factor, to_number(y[row]))));
+    y[row] =
+        from_number<T>(is_zero(factor) ? scaled : plus(scaled, times(factor, to_number(y[row]))));
   }
 
   /// Takes the sum over one tile's part of its `i`th row, of `ended` that end in it.
-  CUBBY_HD void deliver(std::size_t tile, i64 first_row, i64 i, i64 ended, const number& total) const {
+  CUBBY_HD void deliver(std::size_t tile, i64 first_row, i64 i, i64 ended,
+                        const number& total) const {
     if (i == ended) {
       partials[tile].last_row = total;
     } else if (i == 0) {
@@ -70,9 +68,9 @@ struct cut_product {
 
   CUBBY_HD void operator()(std::size_t tile) const {
     const i64 position = work.position_of(tile);
-    work.first_rows[tile] = partition_point(
-        greater(position - work.matrix.nnz, 0), lesser(position, work.matrix.rows),
-        [&](i64 row) { return work.matrix.start(row + 1) + row < position; });
+    work.first_rows[tile] =
+        partition_point(greater(position - work.matrix.nnz, 0), lesser(position, work.matrix.rows),
+                        [&](i64 row) { return work.matrix.start(row + 1) + row < position; });
   }
 };
 
@@ -100,7 +98,8 @@ void multiply_tiles(const call<host_space>& call, const Product& work) {
     const i64 row = work.first_rows[tile];
     if (work.first_rows[tile + 1] == row) return;
     auto total = work.partials[tile].first_row;
-    for (std::size_t i = first_tile_of(work, row); i < tile; ++i) total = plus(total, work.partials[i].last_row);
+    for (std::size_t i = first_tile_of(work, row); i < tile; ++i)
+      total = plus(total, work.partials[i].last_row);
     work.finish(row, total);
   });
 }
@@ -119,7 +118,8 @@ __device__ Number balanced_sums(I begin, I end, int longest_alone, const Term& t
     const I last = shuffle(all_lanes, end, owner);
     Number part{};
 #pragma unroll 4
-    for (I i = shuffle(all_lanes, begin, owner) + lane_id(); i < last; i += warp_size) part = plus(part, term(i));
+    for (I i = shuffle(all_lanes, begin, owner) + lane_id(); i < last; i += warp_size)
+      part = plus(part, term(i));
     CUBBY_UNROLL
     for (u32 distance = warp_size / 2; distance != 0; distance /= 2) {
       part = plus(part, shuffle(all_lanes, part, lane_id() ^ distance));
@@ -139,11 +139,14 @@ __global__ void __launch_bounds__(spmv_threads) multiply_kernel(Product work) {
 
   const i64 first_row = work.first_rows[blockIdx.x];
   const i64 first_entry = work.position_of(blockIdx.x) - first_row;
-  const auto length = static_cast<int>(work.position_of(blockIdx.x + 1) - work.position_of(blockIdx.x));
-  const auto ended = static_cast<int>(greater(lesser(work.first_rows[blockIdx.x + 1] - first_row, length), 0));
+  const auto length =
+      static_cast<int>(work.position_of(blockIdx.x + 1) - work.position_of(blockIdx.x));
+  const auto ended =
+      static_cast<int>(greater(lesser(work.first_rows[blockIdx.x + 1] - first_row, length), 0));
   const auto count = static_cast<int>(lesser(work.matrix.nnz - first_entry, length - ended));
   const auto local_start = [&](int row) {
-    return static_cast<int>(greater(lesser(work.matrix.start(first_row + row) - first_entry, count), 0));
+    return static_cast<int>(
+        greater(lesser(work.matrix.start(first_row + row) - first_entry, count), 0));
   };
   int begin = local_start(lesser(static_cast<int>(threadIdx.x), ended + 1));
   int end = local_start(lesser(static_cast<int>(threadIdx.x), ended) + 1);
@@ -152,7 +155,8 @@ __global__ void __launch_bounds__(spmv_threads) multiply_kernel(Product work) {
     number products[spmv_items];
     CUBBY_UNROLL
     for (u32 i = 0; i < spmv_items; ++i) {
-      products[i] = work.term(first_entry + lesser(static_cast<int>(i * spmv_threads + threadIdx.x), count - 1));
+      products[i] = work.term(first_entry +
+                              lesser(static_cast<int>(i * spmv_threads + threadIdx.x), count - 1));
     }
     CUBBY_UNROLL
     for (u32 i = 0; i < spmv_items; ++i) term(i * spmv_threads + threadIdx.x) = products[i];

@@ -8,7 +8,8 @@ namespace cubby::detail::market {
 // In the order of the enumerators.
 inline constexpr const char* format_names[] = {"coordinate", "array"};
 inline constexpr const char* field_names[] = {"real", "integer", "complex", "pattern"};
-inline constexpr const char* symmetry_names[] = {"general", "symmetric", "skew-symmetric", "hermitian"};
+inline constexpr const char* symmetry_names[] = {"general", "symmetric", "skew-symmetric",
+                                                 "hermitian"};
 
 struct file_header : market_header {
   /// A vector file lists one index an entry, and is read as one column.
@@ -26,7 +27,8 @@ Enum keyword(scanner& in, const char* what, const char* const (&names)[Count]) {
     if (word == names[i]) return static_cast<Enum>(i);
     choices += message(i == 0 ? "" : ", ", names[i]);
   }
-  in.fail("the banner's ", what, " is ", token.empty() ? "missing" : quoted(token), "; expected one of ", choices);
+  in.fail("the banner's ", what, " is ", token.empty() ? "missing" : quoted(token),
+          "; expected one of ", choices);
 }
 
 inline void read_banner(scanner& in, file_header& header) {
@@ -38,7 +40,8 @@ inline void read_banner(scanner& in, file_header& header) {
   const std::size_t percents = lesser(first.find_first_not_of('%'), first.size());
   const std::string_view name = percents == first.size() ? in.token() : first.substr(percents);
   if (percents == 0 || lower_case(name) != "matrixmarket") {
-    in.fail("expected a banner such as '%%MatrixMarket matrix coordinate real general', found ", quoted(first));
+    in.fail("expected a banner such as '%%MatrixMarket matrix coordinate real general', found ",
+            quoted(first));
   }
   static constexpr const char* object_names[] = {"matrix", "vector"};
   header.is_vector = keyword<int>(in, "object", object_names) == 1;
@@ -53,9 +56,12 @@ inline void read_banner(scanner& in, file_header& header) {
 
 /// The entries that an array file lists: whole columns, or a lower triangle. Saturates.
 inline std::size_t array_entries(const market_header& header) {
-  const auto product = [](u64 a, u64 b) { return b != 0 && a > largest<u64> / b ? largest<u64> : a * b; };
+  const auto product = [](u64 a, u64 b) {
+    return b != 0 && a > largest<u64> / b ? largest<u64> : a * b;
+  };
   if (header.symmetry == market_symmetry::general) return product(header.rows, header.cols);
-  const bool skips_diagonal = header.symmetry == market_symmetry::skew_symmetric && header.rows != 0;
+  const bool skips_diagonal =
+      header.symmetry == market_symmetry::skew_symmetric && header.rows != 0;
   const u64 side = header.rows - (skips_diagonal ? 1 : 0);
   return side % 2 == 0 ? product(side / 2, side + 1) : product(side, side / 2 + 1);
 }

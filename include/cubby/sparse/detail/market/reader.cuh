@@ -34,10 +34,13 @@ class reader {
   [[nodiscard]] const market_header& header() const { return header_; }
 
   arrays read() {
-    // An entry takes two bytes or more, so no header makes this allocate beyond the file's own size.
+    // An entry takes two bytes or more, so no header makes this allocate beyond the file's own
+    // size.
     const std::size_t most_listed = lesser(header_.entries, body_.bytes_left() / 2);
-    row_bands<T, Index, Offset> bands(call_, header_.rows, chunks_, most_listed * (mirrors() ? 2 : 1));
-    const std::vector<std::size_t> first_entries = is_array() ? count_lines() : std::vector<std::size_t>(chunks_);
+    row_bands<T, Index, Offset> bands(call_, header_.rows, chunks_,
+                                      most_listed * (mirrors() ? 2 : 1));
+    const std::vector<std::size_t> first_entries =
+        is_array() ? count_lines() : std::vector<std::size_t>(chunks_);
     std::vector<std::vector<item>> scratch(threads_);
     std::atomic<std::size_t> listed{0};
     std::atomic<u32> triangles{0};
@@ -78,8 +81,9 @@ class reader {
   void check_limit(std::string_view name, const char* what, std::size_t claimed, std::size_t limit,
                    const char* option) const {
     if (claimed <= limit) return;
-    call_.fail<capacity_error>(name, " declares ", claimed, " ", what, ", above the limit of ", limit,
-                               "; raise market_read_options::", option, " if that is intended");
+    call_.fail<capacity_error>(name, " declares ", claimed, " ", what, ", above the limit of ",
+                               limit, "; raise market_read_options::", option,
+                               " if that is intended");
   }
 
   static void skip_line(scanner& in) {
@@ -179,7 +183,8 @@ class reader {
     std::set<std::pair<Index, Index>> seen;
     parse(body_, 0, [&](const item& each, const scanner& in) {
       if (each.row != each.column && seen.count({each.column, each.row}) != 0) {
-        in.fail("(", each.row + 1, ", ", each.column + 1, ") and its mirror image are both listed; list one "
+        in.fail("(", each.row + 1, ", ", each.column + 1,
+                ") and its mirror image are both listed; list one "
                 "triangle, or declare the matrix general");
       }
       seen.emplace(each.row, each.column);

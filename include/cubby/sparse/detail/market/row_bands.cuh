@@ -1,7 +1,7 @@
 // Builds a CSR matrix from chunks of entries in any order, on many threads and mostly in cache.
 //
-// Each chunk is sorted into bands of rows as soon as it is parsed. Each band then gathers its part of
-// every chunk, in file order, and sorts that into rows.
+// Each chunk is sorted into bands of rows as soon as it is parsed. Each band then gathers its part
+// of every chunk, in file order, and sorts that into rows.
 #pragma once
 
 #include <algorithm>
@@ -26,7 +26,8 @@ class row_bands {
 
  public:
   /// `most_entries` bounds what all the chunks together will hold. Untouched pages cost nothing.
-  row_bands(const call<host_space>& call, std::size_t rows, std::size_t chunks, std::size_t most_entries)
+  row_bands(const call<host_space>& call, std::size_t rows, std::size_t chunks,
+            std::size_t most_entries)
       : call_(call),
         rows_(rows),
         shift_(greater(bit_width(rows) - lesser(bit_width(most_entries >> 14), 10), 0)),
@@ -40,7 +41,8 @@ class row_bands {
     if (first + entries.size() > items_.size()) return false;
     std::size_t* starts = &starts_[chunk * (bands_ + 1)];
     for (const item& each : entries) ++starts[band_of(each) + 1];
-    for (std::size_t band = 0, next = first; band < bands_; ++band) next += std::exchange(starts[band + 1], next);
+    for (std::size_t band = 0, next = first; band < bands_; ++band)
+      next += std::exchange(starts[band + 1], next);
     for (const item& each : entries) items_[starts[band_of(each) + 1]++] = each;
     starts[0] = first;
     return true;
@@ -70,8 +72,12 @@ class row_bands {
   }
 
  private:
-  [[nodiscard]] std::size_t band_of(const item& each) const { return static_cast<std::size_t>(each.row) >> shift_; }
-  [[nodiscard]] std::size_t first_row(std::size_t band) const { return lesser(band << shift_, rows_); }
+  [[nodiscard]] std::size_t band_of(const item& each) const {
+    return static_cast<std::size_t>(each.row) >> shift_;
+  }
+  [[nodiscard]] std::size_t first_row(std::size_t band) const {
+    return lesser(band << shift_, rows_);
+  }
 
   template <class Visit>
   void for_each_in(std::size_t band, const Visit& visit) const {
@@ -81,12 +87,14 @@ class row_bands {
   }
 
   /// Returns where the band ends, which is early if it had duplicates.
-  std::size_t build_band(std::size_t band, std::size_t start, arrays& out, std::vector<item>& scratch) const {
+  std::size_t build_band(std::size_t band, std::size_t start, arrays& out,
+                         std::vector<item>& scratch) const {
     Offset* ends = out.row_offsets.data() + 1;
     std::fill(ends + first_row(band), ends + first_row(band + 1), 0);
     for_each_in(band, [&](const item& each) { ++ends[each.row]; });
     auto next = static_cast<Offset>(start);
-    for (std::size_t row = first_row(band); row < first_row(band + 1); ++row) next += std::exchange(ends[row], next);
+    for (std::size_t row = first_row(band); row < first_row(band + 1); ++row)
+      next += std::exchange(ends[row], next);
     for_each_in(band, [&](const item& each) {
       const auto at = static_cast<std::size_t>(ends[each.row]++);
       out.column_indices[at] = each.column;
@@ -108,7 +116,8 @@ class row_bands {
     Index* columns = out.column_indices.data();
     T* values = out.values.data();
     const auto out_of_order = [](Index a, Index b) { return a >= b; };
-    if (to == begin && std::adjacent_find(columns + begin, columns + end, out_of_order) == columns + end) {
+    if (to == begin &&
+        std::adjacent_find(columns + begin, columns + end, out_of_order) == columns + end) {
       return end;
     }
     scratch.clear();
@@ -117,7 +126,8 @@ class row_bands {
     for (std::size_t i = 0; i < scratch.size(); ++to) {
       columns[to] = scratch[i].column;
       auto total = to_number(scratch[i].value);
-      while (++i < scratch.size() && scratch[i].column == columns[to]) total = plus(total, to_number(scratch[i].value));
+      while (++i < scratch.size() && scratch[i].column == columns[to])
+        total = plus(total, to_number(scratch[i].value));
       values[to] = from_number<T>(total);
     }
     return to;
@@ -125,7 +135,7 @@ class row_bands {
 
   /// Stable. `std::stable_sort` would allocate for every short row.
   static void sort_by_column(std::vector<item>& row) {
-    const auto before = [](const item& a, const item& b) { return a.column < b.column; };
+    const auto before = [](const item& a, const item& b) { return b.column > a.column; };
     if (row.size() > 48) return std::stable_sort(row.begin(), row.end(), before);
     for (std::size_t i = 1; i < row.size(); ++i) {
       const item moving = row[i];
@@ -135,13 +145,15 @@ class row_bands {
     }
   }
 
-  void close_gaps(const std::vector<std::size_t>& starts, const std::vector<std::size_t>& ends, arrays& out) const {
+  void close_gaps(const std::vector<std::size_t>& starts, const std::vector<std::size_t>& ends,
+                  arrays& out) const {
     std::size_t nnz = 0;
     for (std::size_t band = 0; band < bands_; nnz += ends[band] - starts[band], ++band) {
       if (starts[band] == nnz) continue;
       std::copy(out.column_indices.data() + starts[band], out.column_indices.data() + ends[band],
                 out.column_indices.data() + nnz);
-      std::copy(out.values.data() + starts[band], out.values.data() + ends[band], out.values.data() + nnz);
+      std::copy(out.values.data() + starts[band], out.values.data() + ends[band],
+                out.values.data() + nnz);
       for (std::size_t row = first_row(band); row < first_row(band + 1); ++row) {
         out.row_offsets[row + 1] -= static_cast<Offset>(starts[band] - nnz);
       }
@@ -156,7 +168,8 @@ class row_bands {
   std::size_t bands_;
   host_buffer<item> items_;
   std::atomic<std::size_t> used_{0};
-  std::vector<std::size_t> starts_;  // For each chunk: where each band starts in `items_`, and the end.
+  std::vector<std::size_t>
+      starts_;  // For each chunk: where each band starts in `items_`, and the end.
 };
 
 }  // namespace cubby::detail::market

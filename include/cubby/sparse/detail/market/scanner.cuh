@@ -68,7 +68,8 @@ class scanner {
     // Plain digits, too few to overflow, are nearly every number in a file.
     const char* next = at_;
     u64 value = 0;
-    for (; next != end_ && is_digit(*next); ++next) value = value * 10 + static_cast<u64>(*next - '0');
+    for (; next != end_ && is_digit(*next); ++next)
+      value = value * 10 + static_cast<u64>(*next - '0');
     if (next == at_ || next - at_ > 18 || !ends_token(next)) return unusual<u64>(what);
     at_ = next;
     return value;

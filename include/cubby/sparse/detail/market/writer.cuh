@@ -15,18 +15,24 @@ class writer {
  public:
   writer(const call<host_space>& call, const csr_view<const T, Index, host_space, Offset>& matrix,
          const market_write_options& options)
-      : call_(call), matrix_(pattern_of(matrix)), values_(matrix.values().data()), cols_(matrix.cols()),
+      : call_(call),
+        matrix_(pattern_of(matrix)),
+        values_(matrix.values().data()),
+        cols_(matrix.cols()),
         options_(options) {
     if (options.pattern_only && is_array()) call.fail("an array cannot be a pattern");
     const bool searches = is_array() || mirrors();
-    check_contents(call, "the matrix", matrix, searches ? column_order::ascending : column_order::any, nullptr);
+    check_contents(call, "the matrix", matrix,
+                   searches ? column_order::ascending : column_order::any, nullptr);
     if (mirrors()) check_symmetry();
   }
 
   void write(const std::string& path) const {
-    const std::size_t items = is_array() ? checked_bytes(static_cast<std::size_t>(matrix_.rows), cols_)
-                                         : static_cast<std::size_t>(matrix_.nnz);
-    const std::size_t threads = options_.threads == 0 ? usable_cores() : lesser(options_.threads, 1024);
+    const std::size_t items = is_array()
+                                  ? checked_bytes(static_cast<std::size_t>(matrix_.rows), cols_)
+                                  : static_cast<std::size_t>(matrix_.nnz);
+    const std::size_t threads =
+        options_.threads == 0 ? usable_cores() : lesser(options_.threads, 1024);
     file_writer file(path);
     file.write(header_text());
     std::vector<std::string> texts(4 * threads);
@@ -51,7 +57,8 @@ class writer {
 
   [[nodiscard]] const T* find(i64 row, i64 col) const {
     const Index* end = matrix_.columns + matrix_.start(row + 1);
-    const Index* at = std::lower_bound(matrix_.columns + matrix_.start(row), end, col + matrix_.base);
+    const Index* at =
+        std::lower_bound(matrix_.columns + matrix_.start(row), end, col + matrix_.base);
     return at != end && *at == col + matrix_.base ? values_ + (at - matrix_.columns) : nullptr;
   }
 
@@ -66,7 +73,8 @@ class writer {
 
   void check_symmetry() const {
     const char* name = symmetry_names[static_cast<int>(options_.symmetry)];
-    if (static_cast<std::size_t>(matrix_.rows) != cols_) call_.fail("a ", name, " matrix must be square");
+    if (static_cast<std::size_t>(matrix_.rows) != cols_)
+      call_.fail("a ", name, " matrix must be square");
     for_each_entry(call_, matrix_, [&](i64 row, i64 entry) {
       const T* twin = find(column(entry), row);
       const T value = options_.pattern_only ? one<T>() : values_[entry];
@@ -81,13 +89,15 @@ class writer {
                                : is_complex<T>         ? market_field::complex
                                : std::is_integral_v<T> ? market_field::integer
                                                        : market_field::real;
-    std::string text = message("%%MatrixMarket matrix ", format_names[static_cast<int>(options_.format)], " ",
-                               field_names[static_cast<int>(field)], " ",
-                               symmetry_names[static_cast<int>(options_.symmetry)], "\n", matrix_.rows, " ", cols_);
+    std::string text = message(
+        "%%MatrixMarket matrix ", format_names[static_cast<int>(options_.format)], " ",
+        field_names[static_cast<int>(field)], " ",
+        symmetry_names[static_cast<int>(options_.symmetry)], "\n", matrix_.rows, " ", cols_);
     if (is_array()) return text + "\n";
     i64 listed = mirrors() ? 0 : matrix_.nnz;
     for (i64 row = 0; mirrors() && row < matrix_.rows; ++row) {
-      for (i64 i = matrix_.start(row); i < matrix_.start(row + 1); ++i) listed += is_listed(row, column(i)) ? 1 : 0;
+      for (i64 i = matrix_.start(row); i < matrix_.start(row + 1); ++i)
+        listed += is_listed(row, column(i)) ? 1 : 0;
     }
     return message(text, " ", listed, "\n");
   }
@@ -111,7 +121,8 @@ class writer {
 
   [[nodiscard]] std::string coordinate_text(i64 first, i64 last) const {
     std::string text;
-    for (i64 entry = first, row = matrix_.row_of(first, 0, matrix_.rows - 1); entry < last; ++entry) {
+    for (i64 entry = first, row = matrix_.row_of(first, 0, matrix_.rows - 1); entry < last;
+         ++entry) {
       while (matrix_.start(row + 1) <= entry) ++row;
       if (!is_listed(row, column(entry))) continue;
       put(text, row + 1);
@@ -128,7 +139,9 @@ class writer {
     for (i64 position = first; position < last; ++position) {
       const i64 row = position % matrix_.rows;
       const i64 col = position / matrix_.rows;
-      if (!is_listed(row, col) || (row == col && options_.symmetry == market_symmetry::skew_symmetric)) continue;
+      if (!is_listed(row, col) ||
+          (row == col && options_.symmetry == market_symmetry::skew_symmetric))
+        continue;
       const T* value = find(row, col);
       put_value(text, value != nullptr ? *value : from_number<T>({}));
       text.back() = '\n';

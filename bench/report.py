@@ -1,0 +1,203 @@
+"""Turns cubby_bench's JSON into the tables of performance.md and the README's chart.
+
+usage: report.py RESULTS.json DOCS_FOLDER
+"""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from statistics import geometric_mean
+
+Case = dict[str, float]
+Column = tuple[str, Callable[[Case], str]]
+
+NOT_IN_MEAN = ("small", "7-point", "27-point", "R-MAT")
+
+
+def cuco(case: Case) -> float:
+    return min(case["cuco_linear"], case["cuco_double"])
+
+
+def time(key: str, scale: float = 1) -> Callable[[Case], str]:
+    return lambda case: (
+        f"{case[key] * scale:.3g}" if case[key] * scale < 999 else f"{case[key] * scale:.0f}"
+    )
+
+
+def rate(key: str) -> Callable[[Case], str]:
+    return lambda case: f"{case['items'] / case[key] / 1e6:.3g}"
+
+
+def ratio(above: str, below: str) -> Callable[[Case], str]:
+    return lambda case: f"{case[above] / case[below]:.2f}"
+
+
+MAP: list[Column] = [
+    ("cubby", rate("cubby")),
+    ("cuco, linear", rate("cuco_linear")),
+    ("cuco, double hashing", rate("cuco_double")),
+    ("Speed-up on the better", lambda case: f"{cuco(case) / case['cubby']:.2f}"),
+]
+LOOKUP: list[Column] = [*MAP, ("Random reads", rate("limit"))]
+
+
+def against_cusparse(unit: str, scale: float) -> list[Column]:
+    return [
+        (f"cubby, {unit}", time("cubby", scale)),
+        (f"cuSPARSE, {unit}", time("cusparse", scale)),
+        ("Speed-up", ratio("cusparse", "cubby")),
+    ]
+
+
+# Each table's marker in the page, the group of benchmarks that it shows, and its columns.
+TABLES: dict[str, tuple[str, list[Column]]] = {
+    "insert": ("insert", MAP),
+    "hit": ("hit", LOOKUP),
+    "miss": ("miss", LOOKUP),
+    "sum": ("sum", MAP),
+    "churn": ("churn", [("Fresh", rate("fresh")), ("After churn", rate("cubby"))]),
+    "remap": (
+        "remap",
+        [
+            ("G labels/s", rate("cubby")),
+            ("Share of a copy's rate", ratio("limit", "cubby")),
+            ("With a `remap_table`", ratio("limit", "prepared")),
+        ],
+    ),
+    "remap_host": (
+        "remap_host",
+        [
+            ("ms", time("cubby")),
+            ("Share of the one-way link", ratio("limit", "cubby")),
+            ("Share of copying both ways at once", ratio("both_ways", "cubby")),
+        ],
+    ),
+    "geam": (
+        "geam",
+        [
+            *against_cusparse("ms", 1),
+            ("Floor, ms", time("limit")),
+            ("Over the floor", ratio("cubby", "limit")),
+            ("`geam_async` over the floor", ratio("async", "limit")),
+            ("Plan over its floor", ratio("plan", "plan_limit")),
+        ],
+    ),
+    "geam_file": ("geam_file", against_cusparse("µs", 1000)),
+    "spmv": ("spmv", against_cusparse("ms", 1)),
+    "transpose": ("transpose", against_cusparse("ms", 1)),
+    "read": (
+        "read",
+        [
+            ("cubby, ms", time("cubby")),
+            ("SciPy, ms", time("scipy")),
+            ("Speed-up", ratio("scipy", "cubby")),
+        ],
+    ),
+    "transfer": (
+        "transfer",
+        [
+            ("cubby, µs", time("cubby", 1000)),
+            ("Count, then columns, µs", time("two_trips", 1000)),
+            ("Speed-up", ratio("two_trips", "cubby")),
+            ("Share of one pinned copy's rate", ratio("limit", "cubby")),
+        ],
+    ),
+    "view": (
+        "view",
+        [("View, µs", time("cubby", 1000)), ("Restrict pointers, µs", time("limit", 1000))],
+    ),
+}
+
+
+def cell(show: Callable[[Case], str], case: Case) -> str:
+    try:
+        return show(case)
+    except KeyError:
+        return ""
+
+
+def table(cases: dict[str, Case], group: str, columns: list[Column]) -> str:
+    rows = [["Case", *(title for title, _ in columns)], ["---", *["---:"] * len(columns)]]
+    for name, case in cases.items():
+        if name.startswith(f"{group}/"):
+            label = name.removeprefix(f"{group}/").replace("/", "; ")
+            rows.append([label, *(cell(show, case) for _, show in columns)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def mean_geam_speedup(cases: dict[str, Case]) -> float:
+    return geometric_mean(
+        case["cusparse"] / case["cubby"]
+        for name, case in cases.items()
+        if re.fullmatch("geam/.*/double", name) and not name[5:].startswith(NOT_IN_MEAN)
+    )
+
+
+def headlines(cases: dict[str, Case]) -> dict[str, float]:
+    bars = {}
+    for title, name in [
+        ("Insert, load 0.5", "insert/4-byte pairs, load 0.5"),
+        ("Hit lookup, load 0.5", "hit/4-byte pairs, load 0.5"),
+        ("Miss lookup, load 0.9", "miss/4-byte pairs, load 0.9"),
+    ]:
+        if "cuco_linear" in cases[name]:
+            bars[f"{title} (cuCollections)"] = cuco(cases[name]) / cases[name]["cubby"]
+    band = cases["geam/band of 27, twice/double"]
+    bars["geam, its closest large shape (cuSPARSE)"] = band["cusparse"] / band["cubby"]
+    bars["geam, mean of seven shapes (cuSPARSE)"] = mean_geam_speedup(cases)
+    rows = cases["transfer/20000 live rows"]
+    bars["20,000 rows to the host (count, then copy)"] = rows["two_trips"] / rows["cubby"]
+    return bars
+
+
+def draw_chart(bars: dict[str, float], gpu: str, path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "cubby"})
+    figure = Figure(figsize=(8, 2.8), layout="constrained")
+    axes = figure.subplots()
+    speedups = list(bars.values())
+    drawn = axes.barh(list(bars), [speedup - 1 for speedup in speedups], left=1, color="#2a7f62")
+    axes.bar_label(drawn, [f"{speedup:.1f}x" for speedup in speedups], padding=4)
+    axes.set(xscale="log", xlim=(1, 45), xlabel=f"Speed-up on the peer in brackets, {gpu}")
+    axes.set_xticks([1, 2, 5, 10, 20], ["1x", "2x", "5x", "10x", "20x"])
+    axes.minorticks_off()
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main(results_path: Path, docs: Path) -> None:
+    results = json.loads(results_path.read_text())
+    failed = [run["name"] for run in results["benchmarks"] if run.get("error_occurred")]
+    if failed:
+        sys.exit(f"These benchmarks failed, so nothing was written: {failed}")
+    cases = {run["name"].split("/iterations:")[0]: run for run in results["benchmarks"]}
+    context = results["context"]
+
+    blocks = {marker: table(cases, *layout) for marker, layout in TABLES.items()}
+    blocks["machine"] = (
+        f"Measured on an {context['gpu']} with CUDA {context['cuda']} and {context['cores']} CPU cores."
+    )
+    blocks["geam_mean"] = (
+        f"The geometric mean speed-up over the first seven shapes in double is {mean_geam_speedup(cases):.1f}."
+    )
+    page = docs / "performance.md"
+    page.write_text(
+        re.sub(
+            r"<!-- (\w+) -->\n.*?<!-- end -->",
+            lambda found: f"<!-- {found[1]} -->\n{blocks[found[1]]}\n<!-- end -->",
+            page.read_text(),
+            flags=re.DOTALL,
+        )
+    )
+    draw_chart(headlines(cases), context["gpu"], docs / "speedups.svg")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

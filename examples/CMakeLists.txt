@@ -1,0 +1,8 @@
+foreach(example quickstart matrix_add remap_labels touching_labels strip_clusters)
+  add_executable(${example} ${example}/main.cu)
+  target_include_directories(${example} PRIVATE common)
+  target_link_libraries(${example} PRIVATE cubby::cubby)
+  cubby_use_openmp(${example})
+endforeach()
+
+add_custom_target(run_quickstart COMMAND quickstart USES_TERMINAL)

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Builds and runs a separate project against each way of getting cubby.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$root"
+
+consume() {
+  local way=$1
+  shift
+  cmake -S tests/consumer -B "$work/$way" --log-level=WARNING -DCUBBY_FROM="$way" "$@" >/dev/null
+  cmake --build "$work/$way" --parallel 2 >/dev/null
+  "$work/$way/with_nvcc"
+  "$work/$way/host_only"
+  echo "consumer through $way: ok"
+}
+
+cmake -S . -B "$work/cubby" >/dev/null
+cpack --config "$work/cubby/CPackConfig.cmake" -B "$work" >/dev/null
+tar -xzf "$work"/cubby-*.tar.gz -C "$work"
+consume package -DCMAKE_PREFIX_PATH="$(echo "$work"/cubby-*/)"
+
+# A repository of the files as they are now, committed or not.
+git init -q -b main "$work/repository"
+cp -r CMakeLists.txt cmake include tests "$work/repository"
+git -C "$work/repository" add .
+git -C "$work/repository" -c user.name=cubby -c user.email=cubby@localhost commit -qm Snapshot
+consume git -DCUBBY_LOCATION="file://$work/repository"
+
+consume subdirectory -DCUBBY_LOCATION="$root"
+
+nvcc -std=c++17 -Iinclude tests/consumer/main.cu -o "$work/bare"
+"$work/bare"
+echo "consumer through bare nvcc: ok"

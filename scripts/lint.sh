@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Checks format and lint. Needs clang-format-22, clang-tidy-22, ruff, mypy, and a configured build/test.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+files() { git ls-files --cached --others --exclude-standard -- "$@"; }
+
+files '*.cu' '*.cuh' '*.cpp' '*.hpp' | xargs clang-format-22 --dry-run --Werror
+ruff format --check .
+ruff check .
+mypy bench/report.py
+
+toolkit=$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")
+catch2=$(sed -n 's|^Catch2_DIR:PATH=\(.*\)/lib.*/cmake/Catch2$|\1|p' build/test/CMakeCache.txt)
+common=(-std=c++17 -Wall -Wextra -Iinclude -Itests -Ibench -Iexamples/common
+        -isystem "$toolkit/include" -isystem "$toolkit/include/cccl" -isystem "$catch2/include"
+        -DSTAGE=stage_cpp_serial '-DBENCH_PYTHON=""' -DDISABLE_CUSPARSE_DEPRECATED)
+tidy() { xargs -P "$(nproc)" -I{} clang-tidy-22 --quiet {} -- "${common[@]}" "$@"; }
+
+# Headers are checked through the files that include them.
+without_cuco=(':!bench/hash/cuco_peer.cu')
+if [[ -n ${CUCO_ROOT:-} ]]; then
+  common+=(-isystem "$CUCO_ROOT/include")
+  without_cuco=()
+fi
+files '*.cpp' | tidy
+files '*.cu' "${without_cuco[@]}" |
+  tidy -x cuda --cuda-path="$toolkit" --cuda-gpu-arch=sm_90 --cuda-host-only -Wno-unknown-cuda-version
