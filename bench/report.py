@@ -179,12 +179,10 @@ def main(results_path: Path, docs: Path) -> None:
     context = results["context"]
 
     blocks = {marker: table(cases, *layout) for marker, layout in TABLES.items()}
-    blocks["machine"] = (
-        f"Measured on an {context['gpu']} with CUDA {context['cuda']} and {context['cores']} CPU cores."
-    )
-    blocks["geam_mean"] = (
-        f"The geometric mean speed-up over the first seven shapes in double is {mean_geam_speedup(cases):.1f}."
-    )
+    gpu, cuda, cores = (context[key] for key in ("gpu", "cuda", "cores"))
+    blocks["machine"] = f"Measured on an {gpu} with CUDA {cuda} and {cores} CPU cores."
+    mean = mean_geam_speedup(cases)
+    blocks["geam_mean"] = f"Geometric mean speed-up, first seven shapes, double: {mean:.1f}."
     page = docs / "performance.md"
     page.write_text(
         re.sub(
@@ -194,7 +192,7 @@ def main(results_path: Path, docs: Path) -> None:
             flags=re.DOTALL,
         )
     )
-    draw_chart(headlines(cases), context["gpu"], docs / "speedups.svg")
+    draw_chart(headlines(cases), gpu, docs / "speedups.svg")
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ endforeach()
 set_tests_properties("core: no_device" PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
 
 include(build_checks.cmake)
+include(doc_snippets.cmake)
 
 if(CUBBY_BUILD_EXAMPLES)
   add_subdirectory(examples)

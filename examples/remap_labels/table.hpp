@@ -43,6 +43,14 @@ inline std::string trimmed(std::string field) {
   return field;
 }
 
+/// A spreadsheet's error cell, such as #N/A or #DIV/0!, is bad data and not a comment.
+inline bool is_comment(const std::string& field) {
+  const bool error_cell =
+      field.size() > 2 &&
+      field.find_first_not_of("#ABCDEFGHIJKLMNOPQRSTUVWXYZ/0!?") == std::string::npos;
+  return field[0] == '#' && !error_cell;
+}
+
 /// Splits by RFC 4180's rules, and leaves out comment lines and records with nothing in them.
 inline std::vector<record> split(std::string_view text, char delimiter) {
   std::vector<record> records;
@@ -57,7 +65,7 @@ inline std::vector<record> split(std::string_view text, char delimiter) {
     } else if (ends_line && (!in_quotes || i == text.size())) {
       for (std::string& field : next.fields) field = trimmed(field);
       while (!next.fields.empty() && next.fields.back().empty()) next.fields.pop_back();
-      if (!next.fields.empty() && next.fields[0].substr(0, 1) != "#") records.push_back(next);
+      if (!next.fields.empty() && !is_comment(next.fields[0])) records.push_back(next);
       next = {line, {{}}};
     } else if (c == delimiter && !in_quotes) {
       if (delimiter != ' ' || !next.fields.back().empty()) next.fields.emplace_back();
@@ -150,7 +158,7 @@ class reader {
       if (first != records.begin() && each->fields == first[-1].fields) continue;
       if (each->fields.size() != at + 2) {
         fail(each->line, "expected a label and a value, but found " +
-                             std::to_string(each->fields.size() - at) + " columns, starting " +
+                             std::to_string(each->fields.size() - at) + " column(s), starting " +
                              quoted(each->fields[at]));
       }
       rows.push_back({each->line, each->fields[at], each->fields[at + 1]});
@@ -164,6 +172,7 @@ class reader {
     const std::size_t end =
         std::min(field.find_first_not_of(std::string("0123456789") + mark, first), field.size());
     const std::size_t head = field.find(mark) - first;
+    if (field.find_first_of("eE") != std::string::npos) return false;
     if (field.find(mark) >= end || field.rfind(mark) > end || head < 1 || head > 3 ||
         field[first] == '0')
       return false;

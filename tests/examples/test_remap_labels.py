@@ -42,6 +42,7 @@ def test_segments_of_a_photograph_match_map_array(remap):
         "Größen 2024;\n\nlabel;wert\n1;0,5\n2.000;-1.250,00\n".encode("cp1252"),
         '# made by a script\n"label","value, in µm"\n"1"," 0.5"\n"2,000","-1,250"\n',
         "sep=;\n;1;0.5;\n;2000.0;\u22121250;\n;1;0.5;\n",
+        "1.000E+00,5.000E-01\n2.000E+03,-1.250E+03\n",
         "  1   0.5\n2000 -1250\n",
     ],
 )
@@ -82,7 +83,8 @@ def test_any_number_of_slabs(remap, size):
         ("12abc,6\n1,5\n", [], "line 1: '12abc' is not a number"),
         ("1,5\n2.5,6\n", [], "line 2: the label '2.5' is not a whole number"),
         ("1,5\n2,\n", [], "line 2: expected a label and a value"),
-        ("1,5,6\n", [], "found 3 columns"),
+        ("#N/A,6\n1,5\n", [], "line 1: '#N/A' is not a number"),
+        ("1,5,6\n", [], "found 3 column(s)"),
         ("1;1,250\n2;3\n", [], "--decimal"),
         ("1,5\n2,256\n", ["--dtype", "uint8"], "line 2: '256' does not fit uint8"),
         ("label,value\n", [], "no row with a label and a value"),

@@ -68,7 +68,7 @@ TEST_IN_BOTH_SPACES("for_each, erase_if and clear reach every entry") {
 }
 
 TEST_CASE("the host space takes ordinary lambdas and vectors") {
-  cubby::host_hash_map<int, int> map(1);
+  cubby::host_hash_map<int, int> map(1, {0.9});
   const std::string suffix = "xy";
   map.insert_or_apply(std::vector{1, 1}, std::vector{3, 4},
                       [](int a, int b) { return std::lcm(a, b); });

@@ -45,7 +45,8 @@ class hash_container {
   };
 
   /// An empty table that takes `expected_entries` without growing. Waits until it is ready.
-  explicit hash_container(std::size_t expected_entries, cuda::stream_ref stream = cudaStream_t{})
+  template <class Stream = cudaStream_t, if_stream<Stream> = 0>
+  explicit hash_container(std::size_t expected_entries, const Stream& stream = {})
       : hash_container(expected_entries, options{}, nullptr, stream) {}
 
   hash_container(std::size_t expected_entries, resource_ptr<Space> resource,

@@ -22,7 +22,8 @@ class soa {
   soa() = default;
 
   /// An empty container. Waits until it is ready; to avoid that for each event, `clear_async` one.
-  explicit soa(const soa_capacity<Layout>& capacity, cuda::stream_ref stream = cudaStream_t{})
+  template <class Stream = cudaStream_t, detail::if_stream<Stream> = 0>
+  explicit soa(const soa_capacity<Layout>& capacity, const Stream& stream = {})
       : soa(capacity, resource_ptr<Space>{}, stream) {}
 
   soa(const soa_capacity<Layout>& capacity, resource_ptr<Space> resource,

@@ -55,6 +55,11 @@ using element_of = std::remove_pointer_t<decltype(address_of(std::declval<R&>())
 template <class R>
 using value_of = std::remove_cv_t<element_of<R>>;
 
+/// Constrains a constructor's stream. A plain `stream_ref` parameter also matches a braced number,
+/// through its deleted constructor, which would make braced arguments to other overloads ambiguous.
+template <class Stream>
+using if_stream = std::enable_if_t<std::is_convertible_v<Stream, cuda::stream_ref>, int>;
+
 struct unknown_space {};
 
 template <class R>
