@@ -11,17 +11,14 @@ mypy bench/report.py
 
 toolkit=$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")
 catch2=$(sed -n 's|^Catch2_DIR:PATH=\(.*\)/lib.*/cmake/Catch2$|\1|p' build/test/CMakeCache.txt)
-common=(-std=c++17 -Wall -Wextra -Iinclude -Itests -Ibench -Iexamples/common
+common=(-std=c++17 -Wall -Wextra -Wno-deprecated-declarations -Iinclude -Itests -Ibench -Iexamples/common
         -isystem "$toolkit/include" -isystem "$toolkit/include/cccl" -isystem "$catch2/include"
         -DSTAGE=stage_cpp_serial '-DBENCH_PYTHON=""' -DDISABLE_CUSPARSE_DEPRECATED)
 tidy() { xargs -P "$(nproc)" -I{} clang-tidy-22 --quiet {} -- "${common[@]}" "$@"; }
 
-# Headers are checked through the files that include them.
-without_cuco=(':!bench/hash/cuco_peer.cu')
-if [[ -n ${CUCO_ROOT:-} ]]; then
-  common+=(-isystem "$CUCO_ROOT/include")
-  without_cuco=()
-fi
+# Headers are checked through the files that include them. cuCollections' headers accept only nvcc, so
+# the one file that includes them cannot be.
 files '*.cpp' | tidy
-files '*.cu' "${without_cuco[@]}" |
-  tidy -x cuda --cuda-path="$toolkit" --cuda-gpu-arch=sm_90 --cuda-host-only -Wno-unknown-cuda-version
+files '*.cu' ':!bench/hash/cuco_peer.cu' |
+  tidy -x cuda --cuda-path="$toolkit" --cuda-gpu-arch=sm_90 --cuda-host-only -Wno-unknown-cuda-version \
+    -include scripts/clang_shims.cuh

@@ -1,7 +1,7 @@
 # Compiles the C++ snippets of the README and the docs, so that they cannot go stale.
 #
-# A snippet with a main function is a program. In the others, one that defines a kernel goes at file
-# scope, and the rest of a page's snippets follow each other in a function that has these arguments.
+# A snippet with a main function is a program. In the others, one that defines a kernel or a struct
+# goes at file scope, and the rest of a page's snippets follow each other in a function that has these arguments.
 set(arguments [[
   cudaStream_t stream, cudaStream_t other_stream, cubby::buffer<int>& ints,
   cubby::buffer<float>& floats, cubby::csr_matrix<double>& a, cubby::csr_matrix<double>& b]])
@@ -17,7 +17,7 @@ foreach(page README.md docs/core.md docs/hash_map.md docs/sparse.md docs/soa.md)
   while(rest MATCHES "```cpp\n([^`]*)```(.*)")
     set(snippet "${CMAKE_MATCH_1}")
     set(rest "${CMAKE_MATCH_2}")
-    if(snippet MATCHES "__global__|int main")
+    if(snippet MATCHES "__global__|int main|^struct")
       string(APPEND file_scope "${snippet}")
     else()
       string(APPEND body "${snippet}")

@@ -10,6 +10,7 @@ double scipy_read_ms(const std::string& path) {
   const std::string command = message(
       "'", BENCH_PYTHON, "' -c 'import sys, timeit, scipy.io; print(1000 * sorted(timeit.repeat(",
       "lambda: scipy.io.mmread(sys.argv[1]), number=1, repeat=3))[1])' '", path, "' 2>/dev/null");
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is made of our own paths
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(popen(command.c_str(), "r"), pclose);
   char line[64];
   return pipe && std::fgets(line, sizeof line, pipe.get()) != nullptr ? std::stod(line) : 0;

@@ -31,8 +31,8 @@ void try_reading(std::string_view text) {
 
 }  // namespace
 
-extern "C" int LLVMFuzzerTestOneInput(const char* bytes,
-                                      std::size_t size) {  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const char* bytes, std::size_t size) {
   try_reading<float>({bytes, size});
   try_reading<std::complex<double>>({bytes, size});
   try_reading<std::int8_t>({bytes, size});

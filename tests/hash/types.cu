@@ -1,10 +1,11 @@
 #include <cmath>
+#include <deque>
 
 #include "hash/helpers.cuh"
 
 using test::looked_up;
 
-enum class colour : std::int16_t { red = -1, green = 0 };
+enum class colour : std::int8_t { red = -1, green = 0 };
 
 struct triple {
   int x, y, z;
@@ -77,6 +78,19 @@ TEST_IN_BOTH_SPACES("the hash and the equality see only keys that the user gave"
   CHECK(set.erase(on.put(test::sequence<int>(90, 100)), on.stream) == 90);
   CHECK(set.insert(on.put(test::sequence<int>(3000)), on.stream) == 90);
   CHECK(on.get(stray_calls)[0] == 0);
+}
+
+struct named {
+  int id;
+  int scratch;
+  bool operator==(const named& other) const { return id == other.id; }
+};
+
+TEST_CASE("the host space uses a key's own host-only equality, and host-only iterators") {
+  const auto by_id = [](const named& key) { return key.id; };
+  cubby::host_hash_set<named, decltype(by_id)> set(0, {0.5, by_id});
+  const std::deque<named> keys{{1, 5}, {1, 6}, {2, 5}};
+  CHECK(set.insert(cubby::iterator_range(keys.begin(), keys.end())) == 2);
 }
 
 TEST_IN_BOTH_SPACES("sums of narrow integers wrap, and sums of floats are whole") {

@@ -11,7 +11,7 @@ TEST_IN_BOTH_SPACES("files from both compilers, with and without OpenMP, share c
   for (stage* run : {stage_cpp_serial, stage_cu_openmp, stage_cpp_openmp, stage_cu_serial})
     run(work, keys);
 
-  auto counts = on.filled<int>(size);
+  auto counts = on.template filled<int>(size);
   cubby::copy_to<TestType>(work.counts, on.stream).lookup(on.put(keys), counts, 0, on.stream);
   CHECK(test::same(on.get(counts), std::vector<int>(size, 4)));
   CHECK(test::same(on.get(work.sum.values()), std::vector<double>(size, 4)));

@@ -69,6 +69,25 @@ TEST_CASE("one launch writes the live rows and the live jagged bytes, and nothin
               "room for 999 rows");
 }
 
+TEST_CASE("a dropped destination is not reused mid-copy") {
+  const test::gpu on;
+  const auto rows = make(on, 5, roomy(1000));
+  const auto pinned = [] { return container<host_space>(roomy(1000), cubby::pinned_resource()); };
+  auto destination = pinned();
+  static_cast<void>(pinned());  // A spare, since pinning more could wait for the device.
+  cubby::to_host_async(rows, destination, on.stream);
+  cubby::drain_transfers();
+
+  test::gate gate(on.stream);
+  cubby::to_host_async(rows, destination, on.stream);
+  destination = {};
+  const auto next = pinned();
+  CHECK(gate.holding());
+  gate.open();
+  cubby::drain_transfers();
+  CHECK(next.size() == 0);
+}
+
 TEST_CASE("warm events reuse one device block and one pinned block") {
   const test::gpu on;
   std::set<const void*> blocks;

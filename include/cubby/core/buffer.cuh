@@ -135,28 +135,6 @@ void set_streams([[maybe_unused]] cuda::stream_ref stream, [[maybe_unused]] Buff
   if constexpr (is_device<Space>) (buffers.set_stream(stream), ...);
 }
 
-template <class T>
-using resource_result = decltype(std::declval<const T&>().resource());
-
-/// The resource that a result inherits from `operand`: null, the default, if that is a view.
-template <class Space, class T>
-resource_ptr<Space> resource_of(const T& operand) {
-  if constexpr (detected<resource_result, T>) {
-    if constexpr (std::is_same_v<resource_result<T>, resource_ptr<Space>>)
-      return operand.resource();
-  }
-  return nullptr;
-}
-
-template <class T>
-int device_of([[maybe_unused]] const T& operand) {
-  if constexpr (detected<resource_result, T> && detected<declared_space, T>) {
-    return operand.device();
-  } else {
-    return any_device;
-  }
-}
-
 /// Lays several arrays out in one allocation.
 class arena_layout {
  public:

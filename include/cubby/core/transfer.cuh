@@ -21,7 +21,7 @@ class transfer {
     result_ = std::move(other.result_);
     return *this;
   }
-  ~transfer() { abandon(); }
+  ~transfer() { detail::hold_until_done(std::move(done_)); }
 
   /// False once `get` or `then` has consumed the handle.
   [[nodiscard]] bool valid() const noexcept { return done_ != nullptr; }
@@ -81,17 +81,6 @@ class transfer {
   [[nodiscard]] detail::completion& completion() const {
     if (!done_) throw invalid_argument("cubby::transfer: the handle is empty or already consumed");
     return *done_;
-  }
-
-  void abandon() noexcept {
-    if (!done_ || done_->ready()) return;
-    detail::completion_service& service = done_->service;
-    std::unique_ptr<detail::completion_service::job> job = std::move(done_);
-    try {
-      service.post(job);
-    } catch (...) {
-      while (!job->ready()) std::this_thread::yield();
-    }
   }
 
   std::unique_ptr<detail::completion> done_;

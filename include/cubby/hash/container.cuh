@@ -49,16 +49,16 @@ class hash_container {
   explicit hash_container(std::size_t expected_entries, const Stream& stream = {})
       : hash_container(expected_entries, options{}, nullptr, stream) {}
 
-  hash_container(std::size_t expected_entries, resource_ptr<Space> resource,
+  hash_container(std::size_t expected_entries, const resource_ptr<Space>& resource,
                  cuda::stream_ref stream = cudaStream_t{})
-      : hash_container(expected_entries, options{}, std::move(resource), stream) {}
+      : hash_container(expected_entries, options{}, resource, stream) {}
 
   hash_container(std::size_t expected_entries, const options& settings,
                  cuda::stream_ref stream = cudaStream_t{})
       : hash_container(expected_entries, settings, nullptr, stream) {}
 
   hash_container(std::size_t expected_entries, const options& settings,
-                 resource_ptr<Space> resource, cuda::stream_ref stream = cudaStream_t{})
+                 const resource_ptr<Space>& resource, cuda::stream_ref stream = cudaStream_t{})
       : hash_container(call<Space>("cubby::hash_map", any_device, stream), expected_entries,
                        settings, resource) {}
 
@@ -190,12 +190,16 @@ class hash_container {
   /// Unless the map is const, the function may take the value by reference and change it.
   template <class Function>
   void for_each(const Function& function, cuda::stream_ref stream = cudaStream_t{}) {
-    visit<true>(begin("cubby::for_each", stream), function).wait();
+    const auto call = begin("cubby::for_each", stream);
+    visit<true>(call, function);
+    call.wait();
   }
 
   template <class Function>
   void for_each(const Function& function, cuda::stream_ref stream = cudaStream_t{}) const {
-    visit<false>(begin("cubby::for_each", stream), function).wait();
+    const auto call = begin("cubby::for_each", stream);
+    visit<false>(call, function);
+    call.wait();
   }
 
   template <class Function>
@@ -340,10 +344,9 @@ class hash_container {
   }
 
   template <bool Mutable, class Function>
-  const call<Space>& visit(const call<Space>& call, const Function& function) const {
+  void visit(const call<Space>& call, const Function& function) const {
     for_each_index(call, table().slot_count(),
                    visit_slot<table_type, Function, Mutable>{table(), function});
-    return call;
   }
 
   /// Saves a plain call one round trip, while nothing else can have changed the size.

@@ -75,7 +75,6 @@ struct equal_to {
   static_assert(detail::has_key_bits<K> || detail::detected<detail::equality_result, K>,
                 "cubby: a key with padding or floating-point members needs its own equality");
 
-  CUBBY_ALLOW_HOST_CALLEE
   CUBBY_HD bool operator()(const K& a, const K& b) const {
     if constexpr (detail::is_float_key<K>) {
       return detail::key_bits(a) == detail::key_bits(b);

@@ -112,8 +112,8 @@ struct row_operation {
   template <class Indices>
   [[nodiscard]] row_mover<Layout, Space> listed(const Indices& indices) const {
     if constexpr (is_iterator_range<Indices>) {
-      return {call, source, indices.size(),
-              choose_listed<decltype(indices.begin())>{indices.begin()}, resource};
+      auto first = input_of<u64>(call, "indices", indices, indices.size());
+      return {call, source, indices.size(), choose_listed<decltype(first)>{first}, resource};
     } else {
       using Index = value_of<const Indices>;
       static_assert(std::is_integral_v<Index>, "cubby: row indices must be integers");

@@ -26,7 +26,7 @@ class soa {
   explicit soa(const soa_capacity<Layout>& capacity, const Stream& stream = {})
       : soa(capacity, resource_ptr<Space>{}, stream) {}
 
-  soa(const soa_capacity<Layout>& capacity, resource_ptr<Space> resource,
+  soa(const soa_capacity<Layout>& capacity, const resource_ptr<Space>& resource,
       cuda::stream_ref stream = cudaStream_t{}) {
     const call call("cubby::soa", detail::any_device, stream);
     *this =

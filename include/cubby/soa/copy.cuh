@@ -51,9 +51,9 @@ struct copy_traits<basic_soa_view<Layout, Space, Access>> {
 }  // namespace detail
 
 /// Queues a copy of the live rows into an existing host container, whose layout chooses the fields.
-/// It needs at least the source's capacity, and for a device source must be in pinned memory. Can
-/// be captured. Both must stay alive, and the host must not read `destination`, until the stream is
-/// past it.
+/// It needs at least the source's capacity, and for a device source must be in pinned memory. The
+/// host must not read it until the stream is past the copy. Either container may be dropped
+/// meanwhile, unless the call is captured: a graph needs both for as long as it is replayed.
 template <class Source, class... Fields>
 void to_host_async(const Source& source, host_soa<layout<Fields...>>& destination,
                    cuda::stream_ref stream = cudaStream_t{}) {
@@ -74,6 +74,11 @@ void to_host_async(const Source& source, host_soa<layout<Fields...>>& destinatio
   });
   if constexpr (is_device<Space>) {
     copy_live(call, segments_of(from, to), true);
+    if (call.capturing()) return;
+    held_memory held{access::memory(access::memory(destination))};
+    if constexpr (!std::is_trivially_copyable_v<Source>)
+      held.push_back(access::memory(access::memory(source)));
+    hold_until_done(std::make_unique<stream_completion>(call.context(), call.stream(), held));
   } else {
     copy_by_segment<Space>(call, segments_of(from, to));
   }

@@ -27,7 +27,7 @@ class csr_matrix {
   csr_matrix(std::size_t rows, std::size_t cols, cuda::stream_ref stream = cudaStream_t{})
       : csr_matrix(rows, cols, resource_ptr<Space>{}, stream) {}
 
-  csr_matrix(std::size_t rows, std::size_t cols, resource_ptr<Space> resource,
+  csr_matrix(std::size_t rows, std::size_t cols, const resource_ptr<Space>& resource,
              cuda::stream_ref stream = cudaStream_t{})
       : rows_(rows), cols_(cols) {
     const call call = begin("cubby::csr_matrix", rows, cols, stream);
@@ -47,8 +47,8 @@ class csr_matrix {
 
   template <class Offsets, class Columns, class Values>
   csr_matrix(std::size_t rows, std::size_t cols, const Offsets& row_offsets,
-             const Columns& column_indices, const Values& values, resource_ptr<Space> resource,
-             cuda::stream_ref stream = cudaStream_t{})
+             const Columns& column_indices, const Values& values,
+             const resource_ptr<Space>& resource, cuda::stream_ref stream = cudaStream_t{})
       : csr_matrix(rows, cols,
                    arrays_type{copy_to<Space>(row_offsets, resource, stream),
                                copy_to<Space>(column_indices, resource, stream),
@@ -92,7 +92,7 @@ class csr_matrix {
     return identity(size, nullptr, stream);
   }
 
-  static csr_matrix identity(std::size_t size, resource_ptr<Space> resource,
+  static csr_matrix identity(std::size_t size, const resource_ptr<Space>& resource,
                              cuda::stream_ref stream = cudaStream_t{}) {
     return make_diagonal(begin("cubby::identity", size, size, stream), nullptr, size, resource);
   }

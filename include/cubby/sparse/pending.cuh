@@ -32,7 +32,7 @@ class pending_csr {
       : pending_csr(rows, cols, capacity, resource_ptr<Space>{}, stream) {}
 
   pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity,
-              resource_ptr<Space> resource, cuda::stream_ref stream = cudaStream_t{}) {
+              const resource_ptr<Space>& resource, cuda::stream_ref stream = cudaStream_t{}) {
     const call call("cubby::pending_csr", detail::any_device, stream);
     detail::check_dimensions<Index>(call, rows, cols);
     auto& owned = memory_.owned =

@@ -15,6 +15,28 @@ namespace cubby::detail {
 
 enum class capture : u8 { refused, allowed };
 
+template <class T>
+using resource_result = decltype(std::declval<const T&>().resource());
+
+/// The resource that a result inherits from `operand`: null, the default, if that is a view.
+template <class Space, class T>
+resource_ptr<Space> resource_of(const T& operand) {
+  if constexpr (detected<resource_result, T>) {
+    if constexpr (std::is_same_v<resource_result<T>, resource_ptr<Space>>)
+      return operand.resource();
+  }
+  return nullptr;
+}
+
+template <class T>
+int device_of([[maybe_unused]] const T& operand) {
+  if constexpr (detected<resource_result, T> && detected<declared_space, T>) {
+    return operand.device();
+  } else {
+    return any_device;
+  }
+}
+
 /// Names a call, in a profile and in its error messages.
 class named_call {
  public:
@@ -62,6 +84,11 @@ class call<host_space> : public named_call {
   [[nodiscard]] static bool capturing() { return false; }
   static void wait() {}
 
+  template <class Range>
+  static bool owns(const Range&) {
+    return false;
+  }
+
   void check_memory(const char* what, const void* data, std::size_t count) const {
     if (data == nullptr && count != 0) fail(what, " is null");
   }
@@ -104,6 +131,12 @@ class call<device_space> : public named_call {
   [[nodiscard]] device_context& context() const { return context_; }
   [[nodiscard]] bool capturing() const { return capturing_; }
   void wait() const { check(cudaStreamSynchronize(stream()), name()); }
+
+  /// Whether `range` is a buffer on this device, and so needs no question to the driver.
+  template <class Range>
+  [[nodiscard]] bool owns(const Range& range) const {
+    return device_of(range) == context_.device;
+  }
 
   [[nodiscard]] static cudaMemoryType memory_type(const void* data) {
     return attributes_of(data).type;
@@ -185,7 +218,7 @@ span<element_of<Range>, Space> checked_span(const call<Space>& call, const char*
                                             Range& range) {
   static_assert(is_device<Space> || !is_device<space_of<Range>>,
                 "cubby: a host-space call cannot take device memory; call to_host first");
-  call.check_memory(what, address_of(range), std::size(range));
+  if (!call.owns(range)) call.check_memory(what, address_of(range), std::size(range));
   return {address_of(range), std::size(range)};
 }
 
@@ -193,8 +226,10 @@ span<element_of<Range>, Space> checked_span(const call<Space>& call, const char*
 template <class T, class Space, class Range>
 auto input_of(const call<Space>& call, const char* what, const Range& range, std::size_t length) {
   call.check_length(what, std::size(range), length);
-  if constexpr (is_iterator_range<Range>) {
+  if constexpr (is_iterator_range<Range> && is_device<Space>) {
     return range.begin();
+  } else if constexpr (is_iterator_range<Range>) {
+    return host_input<decltype(range.begin())>{range.begin()};
   } else {
     static_assert(std::is_same_v<value_of<const Range>, T>,
                   "cubby: an input range has the wrong element type");

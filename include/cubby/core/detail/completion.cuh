@@ -24,6 +24,18 @@ class completion : public completion_service::job {
   completion_service& service = completion_service::instance();
 };
 
+/// Destroys `done`, and so frees what it holds, once its copy is over. Does not wait for that.
+inline void hold_until_done(std::unique_ptr<completion> done) noexcept {
+  if (!done || done->ready()) return;
+  completion_service& service = done->service;
+  std::unique_ptr<completion_service::job> job = std::move(done);
+  try {
+    service.post(job);
+  } catch (...) {
+    while (!job->ready()) std::this_thread::yield();
+  }
+}
+
 /// Memory that must stay allocated while a copy runs.
 using held_memory = std::vector<std::shared_ptr<const void>>;
 

@@ -103,8 +103,16 @@ bool overlap(const A& a, const B& b) {
          b_begin < a_begin + std::size(a) * sizeof *address_of(a);
 }
 
+/// Lets code that both spaces share read an iterator that works only on the host.
+template <class Iterator>
+struct host_input {
+  Iterator first;
+
+  CUBBY_ALLOW_HOST_CALLEE
+  CUBBY_HD decltype(auto) operator[](std::ptrdiff_t index) const { return first[index]; }
+};
+
 /// Reads element `index` of an input, whether that is a pointer or a user's iterator.
-CUBBY_ALLOW_HOST_CALLEE
 template <class T, class Iterator>
 CUBBY_HD T read_as(const Iterator& input, std::size_t index) {
   return static_cast<T>(input[static_cast<std::ptrdiff_t>(index)]);

@@ -56,8 +56,9 @@ struct forget_passages {
   static CUBBY_HD void visit(const Table& table, u64 slot) {
     if (slot % (4 * Table::group_slots) == 0) table.marks[slot / (4 * Table::group_slots)] = 0;
     if (slot % Table::bucket_slots != 0) return;
-    for (u32 i = Table::bucket_slots; i-- > 0 && is_free(table.slots.cells[slot + i].tag);) {
-      table.slots.cells[slot + i] = empty_cell<typename Table::cell>();
+    auto* cells = table.slots.cells + slot;
+    for (int i = Table::bucket_slots - 1; i >= 0 && is_free(cells[i].tag); --i) {
+      cells[i] = empty_cell<typename Table::cell>();
     }
   }
 };
@@ -74,7 +75,7 @@ struct retrace_walk {
     static_cast<void>(table.slots.tag_of(key, walk, table.shape));
     while (table.first_slot(walk) != slot - slot % Table::bucket_slots) {
       auto* passed = table.slots.cells + table.first_slot(walk);
-      for (u32 i = Table::bucket_slots; i-- > 0 && is_free(atomic_load(&passed[i].tag));) {
+      for (int i = Table::bucket_slots - 1; i >= 0 && is_free(atomic_load(&passed[i].tag)); --i) {
         atomic_store(&passed[i].tag, erased_tag<word>);
       }
       if (!walk.next_half() && !table.pass_group(walk)) return;

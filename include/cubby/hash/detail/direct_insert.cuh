@@ -48,7 +48,8 @@ class update_cache {
     for (int tries = 0; tries < 4; ++tries, line = line + 1 == lines ? 0 : line + 1) {
       u64 owner = atomic_load(&owner_[line]);
       if (owner == unowned && slot == nullptr) return false;
-      if (owner == unowned && (owner = atomic_cas(&owner_[line], unowned, filling)) == unowned) {
+      if (owner == unowned) owner = atomic_cas(&owner_[line], unowned, filling);
+      if (owner == unowned) {
         slots_[line] = *slot;
         values_[line].set(value);
         block_fence();

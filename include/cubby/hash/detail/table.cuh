@@ -23,6 +23,18 @@ enum class reach : u8 {
   region,  ///< A copy of the key's home region. Walks that leave it give up.
 };
 
+template <class Space, class Equal, class K>
+CUBBY_HD bool same_key(Space, const Equal& equal, const K& a, const K& b) {
+  return invoke_in(Space{}, equal, a, b);
+}
+
+/// In the host space a key's own `==` may be a host-only function.
+CUBBY_ALLOW_HOST_CALLEE
+template <class K, class = equality_result<K>, class = std::enable_if_t<std::is_class_v<K>>>
+CUBBY_HD bool same_key(host_space, const equal_to<K>&, const K& a, const K& b) {
+  return a == b;
+}
+
 template <class K, class V, class Space, class Hash, class Equal>
 struct table {
   using key_type = K;
@@ -192,7 +204,7 @@ struct table {
       if (seen.cell[i].tag != tag) continue;
       if constexpr (!slots_type::packed) {
         if (Traffic != traffic::none) device_fence();
-        if (!invoke_in(Space{}, equal, slots.key_at(first + i, seen.cell[i], false), key)) continue;
+        if (!same_key(Space{}, equal, slots.key_at(first + i, seen.cell[i], false), key)) continue;
       }
       match = {i, seen.cell[i]};
     }

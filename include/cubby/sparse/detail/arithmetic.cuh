@@ -5,8 +5,8 @@
 #include <cubby/core/detail/ranges.cuh>
 
 // Declared only, so that users who do not need these types do not pay for their headers.
-struct __half;         // NOLINT(bugprone-reserved-identifier)
-struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier)
+struct __half;         // NOLINT(*-identifier*)
+struct __nv_bfloat16;  // NOLINT(*-identifier*)
 
 namespace cubby::detail {
 

@@ -126,8 +126,9 @@ class row_bands {
     for (std::size_t i = 0; i < scratch.size(); ++to) {
       columns[to] = scratch[i].column;
       auto total = to_number(scratch[i].value);
-      while (++i < scratch.size() && scratch[i].column == columns[to])
+      for (++i; i < scratch.size() && scratch[i].column == columns[to]; ++i) {
         total = plus(total, to_number(scratch[i].value));
+      }
       values[to] = from_number<T>(total);
     }
     return to;
