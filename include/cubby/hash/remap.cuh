@@ -14,6 +14,8 @@ namespace cubby {
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
 class remap_table {
+  using map_type = hash_map<K, V, Space, Hash, Equal>;
+
  public:
   using key_type = K;
   using mapped_type = V;
@@ -23,33 +25,35 @@ class remap_table {
                        cuda::stream_ref stream = cudaStream_t{}) {
     const detail::call<Space> call("cubby::remap_table", map.device(), stream);
     if constexpr (detail::can_be_dense<detail::table<K, V, Space, Hash, Equal>>) {
-      memory_.dense = detail::try_dense(call, detail::table_of(call, map), map.resource());
+      if (auto dense = detail::try_dense(call, detail::table_of(call, map), map.resource())) {
+        memory_.dense = std::move(*dense);
+      }
     }
-    if (!is_dense()) memory_.hashed = copy_to<Space>(map, stream);
+    if (!is_dense()) memory_.hashed = std::make_unique<map_type>(copy_to<Space>(map, stream));
     call.wait();
   }
 
   /// Whether labels index an array rather than being hashed.
-  [[nodiscard]] bool is_dense() const { return memory_.dense.has_value(); }
+  [[nodiscard]] bool is_dense() const { return !memory_.dense.bytes.empty(); }
 
   [[nodiscard]] resource_ptr<Space> resource() const {
-    return is_dense() ? memory_.dense->bytes.resource() : memory_.hashed->resource();
+    return memory_.hashed ? memory_.hashed->resource() : memory_.dense.bytes.resource();
   }
   [[nodiscard]] int device() const {
-    return is_dense() ? memory_.dense->bytes.device() : memory_.hashed->device();
+    return memory_.hashed ? memory_.hashed->device() : memory_.dense.bytes.device();
   }
 
   /// Frees on `stream` instead of on the construction stream.
   void set_stream(cuda::stream_ref stream) noexcept {
-    is_dense() ? detail::set_streams<Space>(stream, memory_.dense->bytes)
-               : memory_.hashed->set_stream(stream);
+    detail::set_streams<Space>(stream, memory_.dense.bytes);
+    if (memory_.hashed) memory_.hashed->set_stream(stream);
   }
 
  private:
   friend struct detail::access;
   struct {
-    std::optional<detail::dense_table<K, V, Space>> dense;
-    std::optional<hash_map<K, V, Space, Hash, Equal>> hashed;
+    detail::dense_table<K, V, Space> dense{};
+    std::unique_ptr<map_type> hashed;
   } memory_;
 };
 
@@ -77,9 +81,9 @@ void with_lookup(const call<Space>& call, const remap_table<K, V, Space, Hash, E
   using table_type = table<K, V, Space, Hash, Equal>;
   const auto& [dense, hashed] = access::memory(prepared);
   if constexpr (can_be_dense<table_type>) {
-    if (dense && dense->bytes.empty()) call.fail("the table was moved from");
-    if (dense) return use(dense->lookup);
+    if (prepared.is_dense()) return use(dense.lookup);
   }
+  if (!hashed) call.fail("the table was moved from");
   use(hashed_lookup<table_type>{table_of(call, *hashed)});
 }
 

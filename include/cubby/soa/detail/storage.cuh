@@ -170,7 +170,7 @@ class row_claim {
     field = 0;
     (claim.settle(storage.template of<Fields>(), field++, row), ...);
     if (claim.fits_) return row;
-    count_one(storage.counters->dropped);
+    warp_tally(storage.counters->dropped).add();
     return no_row;
   }
 

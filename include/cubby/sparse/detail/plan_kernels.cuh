@@ -85,22 +85,21 @@ void run_plan(const call<host_space>&, const planned_sum<T, Offset>& sum) {
 
 #ifdef __CUDACC__
 
-template <class T>
-inline constexpr u32 plan_items = 32 / sizeof(number_of<T>);
+inline constexpr u32 plan_items = 4;
 
 /// The batch is one flat array, so tiny patterns fill the GPU as well as huge ones.
 template <class T, class Offset, bool Batched>
 __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offset> sum) {
-  constexpr u32 tile = plan_items<T> * default_block;
+  constexpr u32 tile = plan_items * default_block;
   const std::size_t first = std::size_t{blockIdx.x} * tile;
   const auto count = static_cast<u32>(lesser(sum.members * sum.nnz - first, tile));
   const std::size_t first_member = Batched ? first / sum.nnz : 0;
   const std::size_t first_entry = first - first_member * sum.nnz;
   const scaled_values<T> only_member = sum.of_member(0);
 
-  number_of<T> results[plan_items<T>];
+  number_of<T> results[plan_items];
   CUBBY_UNROLL
-  for (u32 i = 0; i < plan_items<T>; ++i) {
+  for (u32 i = 0; i < plan_items; ++i) {
     // Clamping, where skipping would branch, lets all the loads overlap.
     const std::size_t entry = first_entry + lesser(i * default_block + threadIdx.x, count - 1);
     if constexpr (Batched) {
@@ -112,7 +111,7 @@ __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offs
     }
   }
   CUBBY_UNROLL
-  for (u32 i = 0, k = threadIdx.x; i < plan_items<T>; ++i, k += default_block) {
+  for (u32 i = 0, k = threadIdx.x; i < plan_items; ++i, k += default_block) {
     if (k < count) sum.out[first + k] = from_number<T>(results[i]);
   }
 }
@@ -120,7 +119,7 @@ __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offs
 template <class T, class Offset>
 void run_plan(const call<device_space>& call, const planned_sum<T, Offset>& sum) {
   launch(call, sum.members == 1 ? plan_kernel<T, Offset, false> : plan_kernel<T, Offset, true>,
-         {blocks_for(sum.members * sum.nnz, plan_items<T> * default_block)}, sum);
+         {blocks_for(sum.members * sum.nnz, plan_items * default_block)}, sum);
 }
 
 #else
