@@ -32,7 +32,7 @@ struct pair_batch {
 
 template <class K, class V, class Keys, class Values>
 pair_batch<K, V, Keys, Values> make_batch(Keys keys, Values values, std::size_t count) {
-  return {keys, values, count};
+  return {std::move(keys), std::move(values), count};
 }
 
 template <class Batch>
