@@ -11,9 +11,9 @@ class iterator_range {
  public:
   iterator_range(Iterator first, std::size_t count) : first_(std::move(first)), size_(count) {}
 
-  iterator_range(Iterator first, const detail::non_deduced<Iterator>& last)
-      : first_(std::move(first)), size_(static_cast<std::size_t>(last - first_)) {
-    if (last - first_ < 0) throw invalid_argument("cubby::iterator_range: last precedes first");
+  iterator_range(const Iterator& first, const Iterator& last)
+      : first_(first), size_(static_cast<std::size_t>(last - first)) {
+    if (last - first < 0) throw invalid_argument("cubby::iterator_range: last precedes first");
   }
 
   [[nodiscard]] Iterator begin() const { return first_; }

@@ -159,29 +159,15 @@ CUBBY_HD inline u64 take_ticket(u64* counter) {
 #endif
 }
 
-/// Counts events with one atomic for all the threads of a warp that reach the constructor together
-/// and share a counter. Each of them must call `add` once; they may diverge in between.
-class warp_tally {
- public:
-  CUBBY_HD explicit warp_tally(u64& counter) : counter_(counter) {
+/// Adds one for each calling thread, with one atomic a warp.
+CUBBY_HD inline void count_one(u64& counter) {
 #ifdef __CUDA_ARCH__
-    peers_ = __match_any_sync(__activemask(), reinterpret_cast<u64>(&counter));
-#endif
-  }
-
-  CUBBY_HD void add(bool happened = true) const {
-#ifdef __CUDA_ARCH__
-    const unsigned count = __popc(__ballot_sync(peers_, happened) & peers_);
-    if (count != 0 && (peers_ & lanes_below()) == 0) atomic_add(&counter_, count);
+  const unsigned peers = __match_any_sync(__activemask(), reinterpret_cast<u64>(&counter));
+  if ((peers & lanes_below()) == 0) atomicAdd(&counter, static_cast<u64>(__popc(peers)));
 #else
-    if (happened) atomic_add(&counter_, 1);
+  atomic_add(&counter, 1);
 #endif
-  }
-
- private:
-  u64& counter_;
-  [[maybe_unused]] unsigned peers_ = 0;
-};
+}
 
 /// `take_ticket` for `amount` consecutive values. Returns the first.
 CUBBY_HD inline u64 take_tickets(u64* counter, u32 amount) {

@@ -128,20 +128,16 @@ struct table {
   /// Adds the entry unless its key is there.
   template <traffic Traffic, reach Reach = reach::whole>
   CUBBY_HD insertion insert(const K& key, const V& value) const {
-    if constexpr (Reach == reach::region) {
-      return walk_and_insert<Traffic, Reach>(key, value, false);
-    } else {
-      // A warp counts its new entries before any of its threads starts a long walk, because a long
-      // walk relies on the count to know when the table is full.
-      for (bool goes_far = false;; goes_far = true) {
-        const warp_tally inserted(counters->mine().inserted);
-        const insertion result = walk_and_insert<Traffic, Reach>(key, value, goes_far);
-        inserted.add(result.outcome == insert_outcome::inserted);
-        if (result.outcome != insert_outcome::no_room) return result;
-        if (!goes_far) continue;
-        warp_tally(counters->mine().rejected).add();
-        return result;
-      }
+    // A warp counts its new entries before any of its threads starts a long walk, because a long
+    // walk relies on the count to know when the table is full.
+    for (bool goes_far = false;; goes_far = true) {
+      const insertion result = walk_and_insert<Traffic, Reach>(key, value, goes_far);
+      if (Reach == reach::region) return result;
+      if (result.outcome == insert_outcome::inserted) count_one(counters->mine().inserted);
+      if (result.outcome != insert_outcome::no_room) return result;
+      if (!goes_far) continue;
+      count_one(counters->mine().rejected);
+      return result;
     }
   }
 
@@ -166,7 +162,7 @@ struct table {
     if (!where.found() || atomic_cas(&slots.cells[where.slot].tag, tag, erased_tag<word>) != tag) {
       return false;
     }
-    warp_tally(counters->mine().erased).add();
+    count_one(counters->mine().erased);
     return true;
   }
 

@@ -170,7 +170,7 @@ class row_claim {
     field = 0;
     (claim.settle(storage.template of<Fields>(), field++, row), ...);
     if (claim.fits_) return row;
-    warp_tally(storage.counters->dropped).add();
+    count_one(storage.counters->dropped);
     return no_row;
   }
 
