@@ -35,7 +35,7 @@ class reading_view {
     return memory_.template value_at<Traffic>(where);
   }
 
-  /// The number of entries. Reads 16 counters, so it is not for inner loops.
+  /// The number of entries. Adds up many counters, so it is not for inner loops.
   [[nodiscard]] CUBBY_HD std::size_t size() const { return table().counters->size(); }
 
  protected:

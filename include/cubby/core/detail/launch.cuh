@@ -159,7 +159,9 @@ CUBBY_HD inline u64 take_ticket(u64* counter) {
 #endif
 }
 
-/// Adds one for each calling thread, with one atomic a warp.
+/// Adds one for each calling thread, with one atomic a warp. The mask is taken and used on the
+/// spot: holding one across a divergent probing loop, to count later, hangs on sm_90 with
+/// nvcc 13.0.
 CUBBY_HD inline void count_one(u64& counter) {
 #ifdef __CUDA_ARCH__
   const unsigned peers = __match_any_sync(__activemask(), reinterpret_cast<u64>(&counter));

@@ -14,7 +14,7 @@ struct table_counters {
     u64 erased;
     u64 rejected;
   };
-  static constexpr u32 stripe_count = 16;
+  static constexpr u32 stripe_count = 64;
 
   stripe stripes[stripe_count];
   u64 erased_at_compaction;

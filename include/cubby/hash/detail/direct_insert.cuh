@@ -88,8 +88,8 @@ __device__ insert_outcome apply_through(update_cache<V>& cache, const Table& tab
                                         const V& value, const Op& op) {
   u64 name = 0;
   if constexpr (Table::slots_type::packed) {
-    name = key_bits(key) ^
-           0x6a09e667f3bcc908ULL;  // The two names that are not cached are obscure keys.
+    // The cache refuses two names. This makes them obscure keys, rather than -1 and -2.
+    name = key_bits(key) ^ 0x6a09e667f3bcc908ULL;
     if (cache.absorb(name, value, op)) return insert_outcome::existed;
   }
   const auto result = table.template insert<traffic::inserts>(key, value);
