@@ -102,9 +102,6 @@ class buffer {
 };
 
 template <class T>
-using device_buffer = buffer<T, device_space>;
-
-template <class T>
 using host_buffer = buffer<T, host_space>;
 
 namespace detail {

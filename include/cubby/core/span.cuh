@@ -54,9 +54,6 @@ class span {
 };
 
 template <class T>
-using device_span = span<T, device_space>;
-
-template <class T>
 using host_span = span<T, host_space>;
 
 }  // namespace cubby
