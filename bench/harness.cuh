@@ -108,5 +108,6 @@ void add_geam_cases();
 void add_other_sparse_cases();
 void add_market_cases();
 void add_soa_cases();
+void add_embedding_cases();
 
 }  // namespace bench

@@ -108,6 +108,31 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
         "view",
         [("View, µs", time("cubby", 1000)), ("Restrict pointers, µs", time("limit", 1000))],
     ),
+    "embedding": (
+        "embedding",
+        [
+            ("cubby, µs", time("cubby", 1000)),
+            ("Direct, µs", time("direct", 1000)),
+            ("Speed-up", ratio("direct", "cubby")),
+        ],
+    ),
+    "embedding_hits": (
+        "embedding_hits",
+        [
+            ("cubby, µs", time("cubby", 1000)),
+            ("Share of a plain gather's rate", ratio("limit", "cubby")),
+        ],
+    ),
+    "embedding_warm": (
+        "embedding_warm",
+        [
+            ("Hit rate, %", time("hit_rate", 100)),
+            ("Ideal, %", time("ideal", 100)),
+            ("CPU threads", time("threads")),
+            ("Cache, MB", time("cache_bytes", 1e-6)),
+            ("Index, MB", time("index_bytes", 1e-6)),
+        ],
+    ),
 }
 
 

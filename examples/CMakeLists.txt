@@ -1,4 +1,4 @@
-foreach(example quickstart matrix_add remap_labels touching_labels strip_clusters)
+foreach(example quickstart matrix_add remap_labels touching_labels strip_clusters embedding_lookup)
   add_executable(${example} ${example}/main.cu)
   target_include_directories(${example} PRIVATE common)
   target_link_libraries(${example} PRIVATE cubby::cubby)

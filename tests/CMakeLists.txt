@@ -20,6 +20,8 @@ cubby_add_tests(sparse_tests sparse SOURCES sparse/geam.cu sparse/types.cu spars
 target_link_libraries(sparse_tests PRIVATE CUDA::cusparse)
 target_compile_definitions(sparse_tests PRIVATE DISABLE_CUSPARSE_DEPRECATED)
 cubby_add_tests(soa_tests soa SOURCES soa/container.cu soa/algorithms.cu soa/transfer.cu)
+cubby_add_tests(embedding_tests embedding SOURCES embedding/store.cu embedding/policy.cu embedding/random.cu
+                embedding/concurrent.cu embedding/async.cu)
 
 # These take most of a GPU's memory.
 cubby_add_tests(hash_huge_tests hash SERIAL SOURCES hash/huge.cu)

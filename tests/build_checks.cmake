@@ -51,7 +51,7 @@ cubby_expect_refusal(UNKNOWN_FIELD "this layout has no such field")
 # needs no CUDA library.
 option(CUBBY_SANITIZER_TESTS "Also build host-space tests with sanitizers" OFF)
 if(CUBBY_SANITIZER_TESTS)
-  add_executable(thread_sanitizer_tests core/completion.cpp)
+  add_executable(thread_sanitizer_tests core/completion.cpp mixed/threads_only.cpp)
   add_executable(address_sanitizer_tests mixed/host_only.cpp sparse/market.cpp)
   foreach(kind thread address)
     set(target ${kind}_sanitizer_tests)

@@ -9,7 +9,7 @@ set(arguments [[
 add_library(doc_snippets OBJECT)
 target_link_libraries(doc_snippets PRIVATE cubby::cubby)
 target_compile_options(doc_snippets PRIVATE -w)
-foreach(page README.md docs/core.md docs/hash_map.md docs/sparse.md docs/soa.md)
+foreach(page README.md docs/core.md docs/hash_map.md docs/sparse.md docs/soa.md docs/embedding.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${page}")
   file(READ "${PROJECT_SOURCE_DIR}/${page}" rest)
   set(file_scope "")

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/core.cuh>
+#include <cubby/embedding.cuh>
 #include <cubby/hash_map.cuh>
 #include <cubby/soa.cuh>
 #include <cubby/sparse.cuh>

@@ -1,5 +1,5 @@
 # These examples check their own results.
-foreach(pair core:quickstart hash:touching_labels soa:strip_clusters)
+foreach(pair core:quickstart hash:touching_labels soa:strip_clusters embedding:embedding_lookup)
   string(REPLACE ":" ";" pair ${pair})
   list(POP_FRONT pair label example)
   add_test(NAME "${label}: example ${example}" COMMAND ${example})

@@ -47,6 +47,21 @@ class table_owner {
   [[nodiscard]] double max_load() const { return max_load_; }
   [[nodiscard]] std::size_t capacity() const { return table_.shape.capacity; }
 
+  /// What `bytes()` would be for a table of this size.
+  static std::size_t bytes_for(const named_call& call, std::size_t entries, double max_load) {
+    return layout(table_type{{}, {}, {}, shape_for(call, entries, max_load), {}, {}}).bytes;
+  }
+
+  /// This table as it would be if its bytes started at `base`.
+  [[nodiscard]] table_type table_over(std::byte* base) const {
+    const layout parts(table_);
+    table_type moved = table_;
+    moved.counters = at_offset<table_counters>(base, 0);
+    moved.marks = at_offset<u32>(base, parts.marks);
+    moved.slots = table_type::slots_type::over(base + parts.cells, base + parts.entries);
+    return moved;
+  }
+
   /// Waits for the stream.
   [[nodiscard]] table_counters counters(const call<Space>& call) const {
     return call.read(table_.counters);
@@ -124,13 +139,7 @@ class table_owner {
                              greater(static_cast<u64>(groups * per_group), entries));
   }
 
-  void point_into_bytes() {
-    const layout parts(table_);
-    std::byte* base = bytes_.data();
-    table_.counters = at_offset<table_counters>(base, 0);
-    table_.marks = at_offset<u32>(base, parts.marks);
-    table_.slots = table_type::slots_type::over(base + parts.cells, base + parts.entries);
-  }
+  void point_into_bytes() { new (&table_) table_type(table_over(bytes_.data())); }
 
   /// The number of distinct keys that `batch` would add, or the batch's size if that is more than
   /// `limit`. A scratch set collects them from slices of doubling length, and grows between slices.

@@ -2,11 +2,8 @@
 // do not depend on which kernel computed them.
 #pragma once
 
+#include <cubby/core/detail/half.cuh>
 #include <cubby/core/detail/ranges.cuh>
-
-// Declared only, so that users who do not need these types do not pay for their headers.
-struct __half;         // NOLINT(*-identifier*)
-struct __nv_bfloat16;  // NOLINT(*-identifier*)
 
 namespace cubby::detail {
 
@@ -18,9 +15,6 @@ struct complex_number {
 
 template <class T>
 using imaginary_part = decltype(std::declval<const T&>().imag());
-
-template <class T>
-inline constexpr bool is_half = std::is_same_v<T, __half> || std::is_same_v<T, __nv_bfloat16>;
 
 /// std::complex, cuda::std::complex, thrust::complex, cuFloatComplex or cuDoubleComplex.
 template <class T>

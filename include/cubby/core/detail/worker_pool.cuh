@@ -1,0 +1,160 @@
+// Threads that stay around, for work too short to start threads for. They make no CUDA call.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+#include <cubby/core/detail/threads.cuh>
+
+namespace cubby::detail {
+
+/// Whoever waits for a job also works on it, so a job ends even if no worker is free.
+class worker_pool {
+ public:
+  /// Numbered tasks, which start in order.
+  class job {
+   public:
+    job() = default;
+    job(const job&) = delete;
+    job& operator=(const job&) = delete;
+    virtual ~job() = default;
+
+    /// Runs tasks on this thread until every task below `limit` has been started.
+    void help(std::size_t limit) noexcept {
+      limit = lesser(limit, tasks_);
+      while (next_.load(std::memory_order_relaxed) < limit) {
+        const std::size_t task = next_.fetch_add(1, std::memory_order_relaxed);
+        if (task < tasks_) run(task);
+      }
+    }
+
+   private:
+    friend class worker_pool;
+    virtual void run(std::size_t task) noexcept = 0;
+
+    std::size_t tasks_ = 0;
+    std::atomic<std::size_t> next_{0};
+    std::atomic<int> visitors_{0};
+    job* later_ = nullptr;
+  };
+
+  /// `threads` counts the waiting thread. Zero means one for each core, up to 16.
+  explicit worker_pool(std::size_t threads)
+      : threads_(threads == 0 ? lesser(usable_cores(), 16) : threads) {}
+  worker_pool(const worker_pool&) = delete;
+  worker_pool& operator=(const worker_pool&) = delete;
+
+  ~worker_pool() {
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+      ++news_;
+    }
+    wake_.notify_all();
+    for (std::thread& worker : workers_) worker.join();
+  }
+
+  [[nodiscard]] std::size_t threads() const { return threads_; }
+
+  /// Starts the workers, unless they are running.
+  void start() noexcept {
+    if (started_.exchange(true)) return;
+    try {
+      while (workers_.size() + 1 < threads_) workers_.emplace_back([this] { serve(); });
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
+    }
+  }
+
+  /// Offers `work` to the workers. `finish` must follow.
+  void post(job& work, std::size_t tasks) noexcept {
+    work.tasks_ = tasks;
+    work.next_ = 0;
+    if (tasks < 2) return;
+    {
+      const std::lock_guard lock(mutex_);
+      work.later_ = nullptr;
+      *link_to(nullptr) = &work;
+      ++news_;
+    }
+    wake_.notify_one();
+  }
+
+  /// Returns when every task has ended, and no worker still looks at `work`.
+  void finish(job& work) noexcept {
+    work.help(work.tasks_);
+    if (work.tasks_ >= 2) {
+      const std::lock_guard lock(mutex_);
+      *link_to(&work) = work.later_;
+    }
+    while (work.visitors_.load(std::memory_order_acquire) != 0) std::this_thread::yield();
+    work.tasks_ = 0;
+  }
+
+  /// Runs `task(first, last)`, which must not throw, over pieces of [0, count).
+  template <class Task>
+  void for_each_piece(std::size_t count, std::size_t piece, const Task& task) {
+    struct pieces final : job {
+      pieces(std::size_t count, std::size_t piece, const Task& task)
+          : count(count), piece(piece), task(task) {}
+      void run(std::size_t i) noexcept override { task(i * piece, lesser(count, (i + 1) * piece)); }
+      std::size_t count;
+      std::size_t piece;
+      const Task& task;
+    } work(count, piece, task);
+    if (count > piece) start();
+    post(work, ceil_div(count, piece));
+    finish(work);
+  }
+
+ private:
+  job** link_to(const job* work) {
+    job** link = &oldest_;
+    while (*link != work) link = &(*link)->later_;
+    return link;
+  }
+
+  [[nodiscard]] job* unfinished() const {
+    job* work = oldest_;
+    while (work != nullptr && work->next_ >= work->tasks_) work = work->later_;
+    return work;
+  }
+
+  void serve() {
+    std::unique_lock lock(mutex_);
+    while (!stopping_) {
+      job* work = unfinished();
+      const u64 seen = news_;
+      if (work != nullptr) ++work->visitors_;
+      lock.unlock();
+      if (work != nullptr) {
+        // Workers wake each other, so that posting costs one system call rather than one a thread.
+        wake_.notify_one();
+        wake_.notify_one();
+        work->help(largest<std::size_t>);
+        work->visitors_.fetch_sub(1, std::memory_order_release);
+      } else {
+        linger(seen);
+      }
+      lock.lock();
+      if (work == nullptr) wake_.wait(lock, [&] { return news_ != seen; });
+    }
+  }
+
+  /// Jobs come in bursts, and waking takes about as long as a small one.
+  void linger(u64 seen) const {
+    const auto until = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+    while (news_ == seen && std::chrono::steady_clock::now() < until) std::this_thread::yield();
+  }
+
+  std::size_t threads_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  job* oldest_ = nullptr;
+  bool stopping_ = false;
+  std::atomic<u64> news_{0};
+  std::atomic<bool> started_{false};
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,219 @@
+// The steps of a lookup, for both spaces.
+#pragma once
+
+#include <cubby/embedding/detail/cache.cuh>
+#include <cubby/embedding/detail/gather.cuh>
+
+namespace cubby::detail {
+
+/// Where a lookup's answers go.
+struct lookup_target {
+  std::byte* rows;
+  std::size_t stride;  // In bytes.
+  /// Optional: a flag for each key, or its tier.
+  u8* mask;
+  bool mask_has_tiers;
+
+  [[nodiscard]] CUBBY_HD std::byte* row(std::size_t i) const { return rows + i * stride; }
+
+  CUBBY_HD void mark(std::size_t i, embedding_tier tier) const {
+    if (mask != nullptr) mask[i] = lesser(static_cast<u8>(tier), mask_has_tiers ? 0xff : 1);
+  }
+
+  [[nodiscard]] lookup_target from(std::size_t first) const {
+    return {row(first), stride, mask == nullptr ? nullptr : mask + first, mask_has_tiers};
+  }
+
+  [[nodiscard]] row_shape shape(std::size_t row_bytes) const {
+    return row_shape::of(row_bytes, reinterpret_cast<std::uintptr_t>(rows) | stride);
+  }
+};
+
+/// Tells the host, with no copy and no wait, about how many keys of a large batch missed.
+struct miss_sample {
+  static constexpr u32 size = 512;
+
+  u8* missed;  // Pinned; null for a small batch.
+  u32 shift;
+
+  /// One key from each run of 2^shift, at a varying place, since batches are often periodic.
+  CUBBY_HD void record(std::size_t i, bool miss) const {
+    const std::size_t run = i >> shift;
+    if (missed == nullptr || run >= size) return;
+    if (((i ^ mix(static_cast<u32>(run))) & ((1U << shift) - 1)) != 0) return;
+    atomic_store(missed + run, miss ? 1 : 0);
+  }
+};
+
+/// A row, and the word that tells whether it has stayed whole.
+struct row_source {
+  const std::byte* row = nullptr;
+  const u32* guard = nullptr;
+  u32 expected = 0;
+  /// For a hit its slot, and for a miss its set's stamp.
+  u32 slot_or_stamp = 0;
+  embedding_tier tier = no_tier;
+
+  [[nodiscard]] CUBBY_HD bool intact() const {
+    return guard == nullptr || atomic_load(guard) == expected;
+  }
+};
+
+template <class Key>
+struct lookup_batch {
+  using home_type = typename row_cache<Key>::home;
+
+  row_cache<Key> cache;
+  const directory<Key>* table;
+  const std::byte* default_row;
+  const Key* keys;
+  std::size_t count;
+  lookup_target out;
+  row_shape shape;
+  miss_sample sample;
+  bool promotes;
+
+  /// Ends the lookup of key `i`, whose row has been copied, and promotes it if it has earned that.
+  CUBBY_HD embedding_tier finish(const team& team, std::size_t i, const home_type& home,
+                                 const row_source& from) const {
+    if (from.tier != no_tier) {
+      out.mark(i, from.tier);
+      sample.record(i, from.tier != embedding_tier::cache);
+    }
+    if (!promotes) return from.tier;
+    if (from.tier == embedding_tier::cache) cache.count_hit(from.slot_or_stamp);
+    const u32 slot =
+        from.tier == embedding_tier::host ? cache.count_miss(home, from.slot_or_stamp) : no_slot;
+    const bool admitted = slot != no_slot;
+    if (!team.any(admitted)) return from.tier;
+
+    // From the source again, not from the output, which the user may be overwriting.
+    team.fence();
+    team.copy_rows(shape, admitted ? from.row : nullptr, admitted ? cache.row_of(slot) : nullptr);
+    team.fence();
+    if (admitted) {
+      cache.close(slot, from.intact());
+      cache.unlock(home.set, from.slot_or_stamp, false);
+    }
+    return from.tier;
+  }
+};
+
+/// Copies each row from where it lies: the cache, or the host table over the link.
+template <class Key>
+struct serve_in_place {
+  lookup_batch<Key> batch;
+  /// Optional: the keys to leave to a gather.
+  const bool* gathered;
+
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return batch.count; }
+
+  CUBBY_HD embedding_tier operator()(const team& team, std::size_t i, bool has_key) const {
+    bool pending = has_key && (gathered == nullptr || !gathered[i]);
+    const auto home = batch.cache.home_of(pending ? batch.keys[i] : 0);
+    row_source from;
+    for (backoff wait;; wait.pause()) {
+      if (pending) from = locate(home);
+      team.fence();
+      team.copy_rows(batch.shape, pending ? from.row : nullptr, batch.out.row(i));
+      team.fence();
+      pending = pending && !from.intact();
+      if (!team.any(pending)) return batch.finish(team, i, home, from);
+    }
+  }
+
+ private:
+  [[nodiscard]] CUBBY_HD row_source locate(const typename row_cache<Key>::home& home) const {
+    const row_cache<Key>& cache = batch.cache;
+    const auto hit = cache.find(home);
+    if (hit.slot != no_slot) {
+      return {cache.row_of(hit.slot), cache.version_of(hit.slot), hit.version, hit.slot,
+              embedding_tier::cache};
+    }
+    const u32 stamp = cache.stamp_of(home.set);
+    const directory<Key>& table = *batch.table;
+    const u32 state = table.enter();
+    const std::byte* row = table.address_of(table.find(state, home.key), cache.row_bytes);
+    return {row != nullptr ? row : batch.default_row, &table.state, state, stamp,
+            row != nullptr ? embedding_tier::host : embedding_tier::missing};
+  }
+};
+
+/// The device's own notes on a gather.
+struct miss_list {
+  struct miss {
+    u32 position;
+    u32 stamp;
+  };
+
+  u64* tickets;
+  miss* misses;
+  bool* gathered;
+  u32 room;
+  u32 parts;
+
+  [[nodiscard]] CUBBY_HD gather_order order() const {
+    return {static_cast<u32>(lesser(*tickets, room)), parts};
+  }
+};
+
+/// Asks the CPU for the keys that miss, as far as there is room.
+template <class Key>
+struct request_miss {
+  lookup_batch<Key> batch;
+  miss_list list;
+  row_request<Key>* requests;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    const auto home = batch.cache.home_of(batch.keys[i]);
+    const bool missed = batch.cache.find(home).slot == no_slot;
+    const u64 ticket = missed ? take_ticket(list.tickets) : list.room;
+    list.gathered[i] = ticket < list.room;
+    if (ticket >= list.room) return;
+
+    list.misses[ticket] = {static_cast<u32>(i), batch.cache.stamp_of(home.set)};
+    const u32 state = atomic_load(&batch.table->state);
+    device_fence();
+    row_request<Key> request{home.key, no_row, no_epoch};
+    if (directory<Key>::index_of(state) == directory<Key>::mirror) {
+      request = {home.key, batch.table->find(state, home.key), directory<Key>::epoch_of(state)};
+    }
+    requests[ticket] = request;
+  }
+};
+
+struct send_order {
+  miss_list list;
+  gather_order* order;
+
+  CUBBY_HD void operator()(std::size_t) const { *order = list.order(); }
+};
+
+/// Copies one part of a gather to the output.
+template <class Key>
+struct serve_gathered {
+  lookup_batch<Key> batch;
+  miss_list list;
+  staging_area<Key> area;
+  u32 part;
+
+  [[nodiscard]] CUBBY_HD std::size_t size() const {
+    return list.order().begin_of(part + 1) - list.order().begin_of(part);
+  }
+
+  CUBBY_HD embedding_tier operator()(const team& team, std::size_t i, bool has_key) const {
+    const std::size_t place = list.order().begin_of(part) + i;
+    const miss_list::miss miss = has_key ? list.misses[place] : miss_list::miss{};
+    const auto home = batch.cache.home_of(has_key ? batch.keys[miss.position] : 0);
+    row_source from;
+    if (has_key) {
+      const bool found = atomic_load(area.found + place) != 0;
+      from = {found ? area.rows + place * batch.cache.row_bytes : batch.default_row, nullptr, 0,
+              miss.stamp, found ? embedding_tier::host : embedding_tier::missing};
+    }
+    team.copy_rows(batch.shape, from.row, batch.out.row(miss.position));
+    return batch.finish(team, miss.position, home, from);
+  }
+};
+
+}  // namespace cubby::detail

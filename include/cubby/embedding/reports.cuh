@@ -1,0 +1,47 @@
+/// What an `embedding_store` tells about its lookups and its memory.
+#pragma once
+
+#include <cubby/core/detail/config.cuh>
+
+namespace cubby {
+
+/// Where a key's row came from.
+enum class embedding_tier : std::uint8_t {
+  missing,  ///< Nowhere: it is the default row.
+  cache,
+  host,
+  backing,  ///< The user's function behind the host table.
+};
+
+/// The keys of one batch, by tier. A repeated key counts each time.
+struct embedding_hits {
+  std::uint64_t missing = 0;
+  std::uint64_t cache = 0;
+  std::uint64_t host = 0;
+  std::uint64_t backing = 0;
+
+  [[nodiscard]] CUBBY_HD std::uint64_t keys() const { return missing + cache + host + backing; }
+
+  /// The share of all the batch's keys that `tier` answered, or 0 for an empty batch.
+  [[nodiscard]] CUBBY_HD double share(embedding_tier tier) const {
+    const std::uint64_t counts[] = {missing, cache, host, backing};
+    return static_cast<double>(counts[static_cast<int>(tier)]) /
+           static_cast<double>(detail::greater(keys(), 1));
+  }
+};
+
+/// What a store holds from its resources between calls.
+struct embedding_memory {
+  /// The rows that the cache has room for.
+  std::size_t cache_rows = 0;
+  /// Device bytes of the cached rows and their bookkeeping.
+  std::size_t cache_bytes = 0;
+  /// Device bytes of the key index; 0 if the index is only on the host.
+  std::size_t index_bytes = 0;
+  /// Host bytes of the table and its index.
+  std::size_t host_bytes = 0;
+  /// Host bytes that large lookups gather their misses into. They are taken on first use.
+  std::size_t staging_bytes = 0;
+};
+
+}  // namespace cubby

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+
+namespace cubby {
+
+/// Rows that are not packed, such as some columns of a wider matrix. Row `i` has `width` elements
+/// from `data + i * stride` on.
+template <class T>
+struct strided_rows {
+  strided_rows(T* data, std::size_t rows, std::size_t width, std::size_t stride)
+      : data(data), rows(rows), width(width), stride(stride) {}
+
+  T* data;
+  std::size_t rows;
+  std::size_t width;
+  std::size_t stride;
+};
+
+}  // namespace cubby
