@@ -109,5 +109,6 @@ void add_other_sparse_cases();
 void add_market_cases();
 void add_soa_cases();
 void add_embedding_cases();
+void add_model_cases();
 
 }  // namespace bench

@@ -108,6 +108,15 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
         "view",
         [("View, µs", time("cubby", 1000)), ("Restrict pointers, µs", time("limit", 1000))],
     ),
+    "model": (
+        "model",
+        [
+            ("GPU, µs", time("cubby", 1000)),
+            ("Floor, µs", time("limit", 1000)),
+            ("Over the floor", ratio("cubby", "limit")),
+            ("CPU threads, µs", time("cpu", 1000)),
+        ],
+    ),
     "embedding": (
         "embedding",
         [

@@ -1,4 +1,5 @@
-foreach(example quickstart matrix_add remap_labels touching_labels strip_clusters embedding_lookup)
+foreach(example quickstart matrix_add remap_labels touching_labels strip_clusters embedding_lookup
+                stiff_ensemble)
   add_executable(${example} ${example}/main.cu)
   target_include_directories(${example} PRIVATE common)
   target_link_libraries(${example} PRIVATE cubby::cubby)

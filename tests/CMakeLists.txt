@@ -5,11 +5,32 @@ set(skipped 4)  # What Catch2 returns when every test that it ran was skipped.
 function(cubby_add_tests name label)
   cmake_parse_arguments(PARSE_ARGV 2 arg SERIAL "" SOURCES)
   add_executable(${name} ${arg_SOURCES})
-  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
   target_link_libraries(${name} PRIVATE cubby::cubby Catch2::Catch2WithMain)
   cubby_use_openmp(${name})
   catch_discover_tests(${name} TEST_PREFIX "${label}: "
                        PROPERTIES LABELS ${label} SKIP_RETURN_CODE ${skipped} RUN_SERIAL ${arg_SERIAL})
+endfunction()
+
+find_package(Python3 COMPONENTS Interpreter)
+set(pytest_missing ON)
+if(Python3_FOUND)
+  execute_process(COMMAND "${Python3_EXECUTABLE}" -c "import pytest" RESULT_VARIABLE pytest_missing
+                  OUTPUT_QUIET ERROR_QUIET)
+endif()
+
+# Runs a pytest file, which finds the target `program` in CUBBY_PROGRAM. pytest returns 5 if a missing
+# package skips the file.
+function(cubby_add_pytest name label file program)
+  if(pytest_missing)
+    add_test(NAME "${name}" COMMAND "${CMAKE_COMMAND}" -E echo "skipped: needs Python and pytest")
+    set_tests_properties("${name}" PROPERTIES LABELS ${label} SKIP_REGULAR_EXPRESSION skipped)
+  else()
+    add_test(NAME "${name}" COMMAND "${Python3_EXECUTABLE}" -B -m pytest -q -p no:cacheprovider
+                                    "${CMAKE_CURRENT_SOURCE_DIR}/${file}")
+    set_tests_properties("${name}" PROPERTIES LABELS ${label} SKIP_RETURN_CODE 5
+                         ENVIRONMENT "CUBBY_PROGRAM=$<TARGET_FILE:${program}>")
+  endif()
 endfunction()
 
 cubby_add_tests(core_tests core SOURCES core/memory.cu core/transfer.cu core/numbers.cpp core/completion.cpp)
@@ -22,6 +43,7 @@ target_compile_definitions(sparse_tests PRIVATE DISABLE_CUSPARSE_DEPRECATED)
 cubby_add_tests(soa_tests soa SOURCES soa/container.cu soa/algorithms.cu soa/transfer.cu)
 cubby_add_tests(embedding_tests embedding SOURCES embedding/store.cu embedding/policy.cu embedding/random.cu
                 embedding/concurrent.cu embedding/async.cu)
+add_subdirectory(model)
 
 # These take most of a GPU's memory.
 cubby_add_tests(hash_huge_tests hash SERIAL SOURCES hash/huge.cu)

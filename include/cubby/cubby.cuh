@@ -4,5 +4,6 @@
 #include <cubby/core.cuh>
 #include <cubby/embedding.cuh>
 #include <cubby/hash_map.cuh>
+#include <cubby/model.cuh>
 #include <cubby/soa.cuh>
 #include <cubby/sparse.cuh>

@@ -126,6 +126,17 @@ buffer<T, Space> allocate(const call<Space>& call, std::size_t size,
   return access::make<buffer<T, Space>>(call, size, std::move(resource));
 }
 
+/// Host memory for a call to copy to and from: pinned in the device space, and freed in the order
+/// of the call's stream.
+template <class T, class Space>
+host_buffer<T> staging_for([[maybe_unused]] const call<Space>& call, std::size_t size) {
+  if constexpr (is_device<Space>) {
+    return {size, call.context().pinned, call.stream()};
+  } else {
+    return host_buffer<T>(size);
+  }
+}
+
 /// Rebinds a container's buffers. Host containers ignore streams.
 template <class Space, class... Buffers>
 void set_streams([[maybe_unused]] cuda::stream_ref stream, [[maybe_unused]] Buffers&... buffers) {

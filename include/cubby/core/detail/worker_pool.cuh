@@ -57,13 +57,16 @@ class worker_pool {
 
   [[nodiscard]] std::size_t threads() const { return threads_; }
 
-  /// Starts the workers, unless they are running.
-  void start() noexcept {
-    if (started_.exchange(true)) return;
+  /// Starts the workers, unless they are running. Returns the threads that there are, which may be
+  /// fewer than were asked for.
+  std::size_t start() noexcept {
     try {
-      while (workers_.size() + 1 < threads_) workers_.emplace_back([this] { serve(); });
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
+      if (!started_.exchange(true)) {
+        for (; running_ < threads_; ++running_) workers_.emplace_back([this] { serve(); });
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the count tells
     }
+    return running_;
   }
 
   /// Offers `work` to the workers. `finish` must follow.
@@ -154,6 +157,7 @@ class worker_pool {
   bool stopping_ = false;
   std::atomic<u64> news_{0};
   std::atomic<bool> started_{false};
+  std::atomic<std::size_t> running_{1};
   std::vector<std::thread> workers_;
 };
 

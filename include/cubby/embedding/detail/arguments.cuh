@@ -82,9 +82,8 @@ class host_input_rows {
       if (call.memory_type(given.data) != cudaMemoryTypeDevice) return;
       // The pinned pool would keep a large block for good.
       const std::size_t bytes = given.count * given.bytes;
-      copy_ = allocate<std::byte>(on_host(call), bytes,
-                                  bytes <= 256 << 20 ? call.context().pinned : nullptr);
-      copy_.set_stream(call.stream());
+      copy_ =
+          bytes <= 256 << 20 ? staging_for<std::byte>(call, bytes) : host_buffer<std::byte>(bytes);
       rows_ = given.packed_at(copy_.data());
       copy_rows(call, rows_, given);
     }

@@ -1,0 +1,9 @@
+/// Compiled ODE and DAE models: their derivatives, their sparse Jacobians, and batches of them.
+#pragma once
+
+#include <cubby/core.cuh>
+#include <cubby/model/batch.cuh>
+#include <cubby/model/external.cuh>
+#include <cubby/model/instance.cuh>
+#include <cubby/model/matrices.cuh>
+#include <cubby/model/sparsity.cuh>

@@ -1,0 +1,333 @@
+#pragma once
+
+#include <optional>
+
+#include <cubby/model/detail/batch_run.cuh>
+#include <cubby/model/matrices.cuh>
+
+namespace cubby {
+
+/// Many systems of one model, each with its own inputs. Every range holds the members' vectors one
+/// after another, in `Space`. A time `t` is a number, or a range with one for each member. The
+/// calls mean what `model_instance`'s do, but an output must not overlap an argument, and a batch
+/// serves one stream at a time.
+///
+/// `Model` is a trivially copyable struct with a `value_type`, and with `__host__ __device__`
+/// members, const or static, named and declared as in the 25-symbol interface. It needs only those
+/// that the calls made of it use.
+///
+/// `Model` may also be an `external_model`, which runs on CPU threads. In the device space, plain
+/// calls then fetch its arguments and upload its results, and there are no `_async` evaluations.
+template <class Model, class Space = device_space>
+class model_batch {
+  using T = typename Model::value_type;
+  using call = detail::call<Space>;
+  static constexpr bool in_kernels = detail::is_device<Space> && !detail::is_external<Model>;
+  /// Where the model runs.
+  using work_space = std::conditional_t<in_kernels, device_space, host_space>;
+  static constexpr model_function default_function = model_function::rhs;
+
+  static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
+                "cubby: a model computes in float or double");
+  static_assert(detail::is_external<Model> || std::is_trivially_copyable_v<Model>,
+                "cubby: a model must be trivially copyable");
+
+ public:
+  using value_type = T;
+  using space_type = Space;
+  using matrices_type = model_matrices<T, Space>;
+
+  struct options {
+    /// Needed for the values of J, M and M - gamma J.
+    std::optional<model_sparsity> sparsity = {};
+    /// For a model that runs on the CPU. 0 means one a core, up to 16.
+    std::size_t threads = 0;
+  };
+
+  template <class Inputs>
+  model_batch(const Model& model, std::size_t members, const Inputs& inputs,
+              const options& settings = {}, cuda::stream_ref stream = cudaStream_t{})
+      : model_batch(model, members, inputs, settings, nullptr, stream) {}
+
+  template <class Inputs>
+  model_batch(const Model& model, std::size_t members, const Inputs& inputs,
+              const options& settings, const resource_ptr<Space>& resource,
+              cuda::stream_ref stream = cudaStream_t{})
+      : model_(model),
+        size_(detail::dimensions_of(detail::calls_of(model))),
+        members_(members),
+        sparsity_(settings.sparsity),
+        workers_(std::make_unique<detail::worker_pool>(detail::lesser(settings.threads, 1024))) {
+    const call call("cubby::model_batch", detail::any_device, stream);
+    if (size_.states == 0) call.fail("the model has no states");
+    if (members > detail::largest<detail::u32>) {
+      call.template fail<capacity_error>("a batch has fewer than 2^32 members, not ", members);
+    }
+    factors_ = detail::allocate<T>(call, sparsity_ ? members : 0, resource);
+    allocate_work(call);
+    if (sparsity_) prepare_matrices(call, *sparsity_);
+    if constexpr (detail::detected<detail::constants_result, Model>) {
+      detail::for_each_index(call, 1, detail::set_model_constants<Model>{model});
+    }
+    set_inputs(inputs, stream);
+  }
+
+  [[nodiscard]] std::size_t size() const { return members_; }
+  [[nodiscard]] const model_dimensions& dimensions() const { return size_; }
+
+  /// The patterns that the members' values of J and M follow, and in `plan()` that of M - gamma J.
+  [[nodiscard]] const matrices_type& patterns() const {
+    if (!matrices_) throw invalid_argument("cubby::model_batch: this call needs options.sparsity");
+    return *matrices_;
+  }
+
+  template <class Inputs>
+  void set_inputs(const Inputs& inputs, cuda::stream_ref stream = cudaStream_t{}) {
+    run<true>("cubby::set_inputs", detail::take_inputs{}, T{}, none, "inputs", inputs, data_,
+              stream);
+  }
+
+  template <class Inputs>
+  void set_inputs_async(Inputs&& inputs, cuda::stream_ref stream = cudaStream_t{}) {
+    run<false, Inputs>("cubby::set_inputs_async", detail::take_inputs{}, T{}, none, "inputs",
+                       inputs, data_, stream);
+  }
+
+  template <class Out>
+  void initial_state(Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
+    run<true>("cubby::initial_state", detail::initial_value{}, T{}, none, "", none, out, stream);
+  }
+
+  template <class Out>
+  void initial_state_async(Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
+    run<false>("cubby::initial_state_async", detail::initial_value{}, T{}, none, "", none, out,
+               stream);
+  }
+
+  template <model_function Function = default_function, class Time, class States, class Out>
+  void evaluate(const Time& t, const States& u, Out&& out,
+                cuda::stream_ref stream = cudaStream_t{}) {
+    run<true>("cubby::evaluate", declared<detail::function_value, Function>(), t, u, "", none, out,
+              stream);
+  }
+
+  template <model_function Function = default_function, class Time, class States, class Out>
+  void evaluate_async(const Time& t, States&& u, Out&& out,
+                      cuda::stream_ref stream = cudaStream_t{}) {
+    run<false, States>("cubby::evaluate_async", declared<detail::function_value, Function>(), t, u,
+                       "", none, out, stream);
+  }
+
+/// jvp(t, u, v, out), vjp(t, u, w, out), input_jvp(t, u, dp, out) and input_vjp(t, u, w, out), each
+/// with its `_async` form.
+#define CUBBY_DETAIL_PRODUCT(name, recipe, vector)                                                 \
+  template <model_function Function = default_function, class Time, class States, class Vectors,   \
+            class Out>                                                                             \
+  void name(const Time& t, const States& u, const Vectors& vector, Out&& out,                      \
+            cuda::stream_ref stream = cudaStream_t{}) {                                            \
+    run<true>("cubby::" #name, declared<detail::recipe, Function>(), t, u, #vector, vector, out,   \
+              stream);                                                                             \
+  }                                                                                                \
+  template <model_function Function = default_function, class Time, class States, class Vectors,   \
+            class Out>                                                                             \
+  void name##_async(const Time& t, States&& u, Vectors&& vector, Out&& out,                        \
+                    cuda::stream_ref stream = cudaStream_t{}) {                                    \
+    run<false, States, Vectors>("cubby::" #name "_async", declared<detail::recipe, Function>(), t, \
+                                u, #vector, vector, out, stream);                                  \
+  }
+
+  // NOLINTBEGIN(bugprone-macro-parentheses)
+  CUBBY_DETAIL_PRODUCT(jvp, state_forward, v)
+  CUBBY_DETAIL_PRODUCT(vjp, state_reverse, w)
+  CUBBY_DETAIL_PRODUCT(input_jvp, input_forward, dp)
+  CUBBY_DETAIL_PRODUCT(input_vjp, input_reverse, w)
+  // NOLINTEND(bugprone-macro-parentheses)
+#undef CUBBY_DETAIL_PRODUCT
+
+  template <class Time, class Vectors, class Out>
+  void mass(const Time& t, const Vectors& v, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
+    run<true>("cubby::mass", detail::mass_forward{}, t, none, "v", v, out, stream);
+  }
+
+  template <class Time, class Vectors, class Out>
+  void mass_async(const Time& t, Vectors&& v, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
+    run<false, Vectors>("cubby::mass_async", detail::mass_forward{}, t, none, "v", v, out, stream);
+  }
+
+  /// Each member's values of J, in the order of `patterns().jacobian()`.
+  template <class Time, class States, class Out>
+  void jacobian_values(const Time& t, const States& u, Out&& out,
+                       cuda::stream_ref stream = cudaStream_t{}) {
+    run<true>("cubby::jacobian_values", values_of<true>(), t, u, "", none, out, stream);
+  }
+
+  template <class Time, class States, class Out>
+  void jacobian_values_async(const Time& t, States&& u, Out&& out,
+                             cuda::stream_ref stream = cudaStream_t{}) {
+    run<false, States>("cubby::jacobian_values_async", values_of<true>(), t, u, "", none, out,
+                       stream);
+  }
+
+  /// Each member's values of M, in the order of `patterns().mass()`.
+  template <class Time, class Out>
+  void mass_values(const Time& t, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
+    run<true>("cubby::mass_values", values_of<false>(), t, none, "", none, out, stream);
+  }
+
+  template <class Time, class Out>
+  void mass_values_async(const Time& t, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
+    run<false>("cubby::mass_values_async", values_of<false>(), t, none, "", none, out, stream);
+  }
+
+  /// Each member's values of M - gamma J, in the order of `patterns().plan()`. `gamma` is like `t`,
+  /// and `mass` may hold one array for all the members.
+  template <class Gamma, class Mass, class Jacobian, class Out>
+  void iteration_values(const Gamma& gamma, const Mass& mass, const Jacobian& jacobian, Out&& out,
+                        cuda::stream_ref stream = cudaStream_t{}) {
+    const call call = begin("cubby::iteration_values", true, stream);
+    iteration_values_async(gamma, mass, jacobian, out, stream);
+    call.wait();
+  }
+
+  template <class Gamma, class Mass, class Jacobian, class Out>
+  void iteration_values_async(const Gamma& gamma, Mass&& mass, Jacobian&& jacobian, Out&& out,
+                              cuda::stream_ref stream = cudaStream_t{}) {
+    const call call = begin("cubby::iteration_values", false, stream);
+    const auto& plan = patterns().plan();
+    const auto run_with = [&](const auto& factor) {
+      plan.run_batch_async(members_, T{1}, std::forward<Mass>(mass), factor,
+                           std::forward<Jacobian>(jacobian), out, stream);
+    };
+    const auto given = detail::make_scalar<T>(call, "gamma", gamma, members_);
+    if (given.address == nullptr) return run_with(-given.value);
+    detail::for_each_index(call, members_, detail::negate_scalar<T>{given, factors_.data()});
+    run_with(factors_);
+  }
+
+  [[nodiscard]] resource_ptr<Space> resource() const { return factors_.resource(); }
+  [[nodiscard]] int device() const { return factors_.device(); }
+
+  /// Frees on `stream` instead of on the construction stream.
+  void set_stream(cuda::stream_ref stream) noexcept {
+    detail::set_streams<work_space>(stream, data_, scratch_, colors_[0], colors_[1]);
+    detail::set_streams<Space>(stream, factors_);
+    if (matrices_) matrices_->set_stream(stream);
+  }
+
+ private:
+  static constexpr std::array<T, 0> none{};
+
+  [[nodiscard]] call begin(const char* name, bool plain, cuda::stream_ref stream) const {
+    if (!workers_) throw invalid_argument(detail::message(name, ": the batch was moved from"));
+    return {name, device(), stream, plain ? detail::capture::refused : detail::capture::allowed};
+  }
+
+  void allocate_work(const call& call) {
+    using namespace detail;
+    const std::size_t data = checked_bytes(members_, size_.data);
+    if constexpr (in_kernels) {
+      data_ = allocate<T>(call, data, resource());
+      if (!small_workspace<T>::holds(size_)) {
+        const std::size_t blocks = blocks_for_systems(call, size_, members_);
+        scratch_ =
+            allocate<T>(call, blocks * large_workspace<T>::scratch_length(size_), resource());
+      }
+    } else {
+      data_ = host_buffer<T>(data, resource_of<host_space>(factors_));
+    }
+    detail::call<work_space>(call.name(), device(), call.stream())
+        .fill_bytes(data_.data(), 0, data * sizeof(T));
+  }
+
+  void prepare_matrices(const call& call, const model_sparsity& sparsity) {
+    if (sparsity.states() != size_.states) {
+      call.fail("the sparsity is for ", sparsity.states(), " states, but the model has ",
+                size_.states);
+    }
+    matrices_.emplace(sparsity, resource(), call.stream());
+    const auto& patterns = *detail::access::memory(sparsity);
+    entries_[0] = within_reach(call, patterns.mass, colors_[0]);
+    entries_[1] = within_reach(call, patterns.jacobian, colors_[1]);
+  }
+
+  detail::colored_entries within_reach([[maybe_unused]] const call& call,
+                                       const detail::colored_pattern& pattern,
+                                       [[maybe_unused]] buffer<std::byte, work_space>& copy) const {
+    detail::colored_entries view = pattern.view();
+    if constexpr (in_kernels) {
+      detail::arena_layout arena;
+      arena.add<detail::u32>(size_.states);
+      const std::size_t starts = arena.add<detail::u32>(view.colors + 1);
+      const std::size_t entries = arena.add<detail::colored_entries::entry>(view.nnz);
+      copy = detail::allocate<std::byte>(call, arena.bytes(), resource());
+      const auto upload = [&](auto*& array, std::size_t count, std::size_t offset) {
+        call.copy_bytes(copy.data() + offset, array, count * sizeof *array);
+        array = reinterpret_cast<std::remove_reference_t<decltype(array)>>(copy.data() + offset);
+      };
+      upload(view.column_colors, size_.states, 0);
+      upload(view.color_starts, view.colors + 1, starts);
+      upload(view.entries, view.nnz, entries);
+    }
+    return view;
+  }
+
+  template <bool Jacobian>
+  [[nodiscard]] detail::matrix_values<Jacobian> values_of() const {
+    static_cast<void>(patterns());
+    return {entries_[Jacobian ? 1 : 0]};
+  }
+
+  template <template <model_function> class Recipe, model_function Function>
+  [[nodiscard]] Recipe<Function> declared() const {
+    detail::check_declared<Function>("cubby::model_batch", size_);
+    return {};
+  }
+
+  template <bool Plain, class... Given, class Recipe, class Time, class States, class In, class Out>
+  void run(const char* name, const Recipe& recipe, const Time& t, const States& u,
+           const char* in_name, const In& in, Out& out, cuda::stream_ref stream) {
+    using namespace detail;
+    static_assert(Plain || in_kernels || !is_device<Space>,
+                  "cubby: a model that runs on the CPU has no _async calls in the device space");
+    (refuse_dangling<Given>(), ...);
+    const auto call = begin(name, Plain, stream);
+    const recipe_lengths lengths = recipe.lengths(size_);
+    batch_job<T, decltype(calls_of(model_)), Recipe> job{
+        calls_of(model_),
+        recipe,
+        members_,
+        data_.data(),
+        make_scalar<T>(call, "t", t, members_),
+        input_of<T>(call, "u", u, members_ * lengths.state),
+        input_of<T>(call, in_name, in, members_ * lengths.in),
+        data_.data()};
+    if constexpr (!std::is_same_v<Recipe, take_inputs>) {
+      job.out = output_of<T>(call, "out", out, members_ * lengths.out);
+    }
+    if (overlap(out, u) || overlap(out, in)) call.fail("out shares memory with an argument");
+
+    if constexpr (in_kernels) {
+      run_in_kernel(call, job, scratch_.data());
+      if (Plain) call.wait();
+    } else if constexpr (is_device<Space>) {
+      run_through_host(call, *workers_, job);
+    } else {
+      run_on_threads(*workers_, job);
+    }
+  }
+
+  Model model_;
+  model_dimensions size_;
+  std::size_t members_;
+  std::optional<model_sparsity> sparsity_;
+  std::optional<matrices_type> matrices_;
+  std::unique_ptr<detail::worker_pool> workers_;
+  buffer<T, Space> factors_;
+  buffer<T, work_space> data_;
+  buffer<T, work_space> scratch_;
+  /// For M, then for J.
+  buffer<std::byte, work_space> colors_[2];
+  detail::colored_entries entries_[2] = {};
+};
+
+}  // namespace cubby

@@ -1,0 +1,175 @@
+// Runs one recipe for every system of a batch: a thread for each small one, a block for each large.
+#pragma once
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/launch.cuh>
+#include <cubby/core/detail/worker_pool.cuh>
+#include <cubby/model/detail/recipes.cuh>
+#include <cubby/sparse/detail/scalar.cuh>
+
+namespace cubby::detail {
+
+/// Each array holds the members' vectors one after another.
+template <class T, class Model, class Recipe>
+struct batch_job {
+  Model model;
+  Recipe recipe;
+  std::size_t members;
+  T* data;
+  scalar<T> time;
+  const T* u;
+  const T* in;
+  T* out;
+
+  template <class Workspace>
+  CUBBY_HD void run(std::size_t member, const model_dimensions& size, Workspace& work,
+                    T* result) const {
+    const recipe_lengths lengths = recipe.lengths(size);
+    recipe(evaluation<T, Model, Workspace>{model, size, work, time.get(member),
+                                           u + member * lengths.state, in + member * lengths.in,
+                                           result});
+  }
+
+  /// Intermediates are not written back: every recipe makes those that it needs.
+  CUBBY_HD void run_small(std::size_t member, const model_dimensions& size, T* result) const {
+    small_workspace<T> work;
+    const T* stored = data + member * size.data;
+    work.each_datum(size.data, [&](u32 i) { work.data[i] = stored[i]; });
+    run(member, size, work, result);
+  }
+
+  CUBBY_HD void run_large(std::size_t member, const model_dimensions& size, T* scratch,
+                          u32 thread_id, u32 thread_dim) const {
+    large_workspace<T> work(size, data + member * size.data, scratch, thread_id, thread_dim);
+    run(member, size, work, out + member * recipe.lengths(size).out);
+    work.sync();
+  }
+};
+
+template <class T, class Model, class Recipe>
+void run_on_threads(worker_pool& workers, const batch_job<T, Model, Recipe>& job) {
+  const model_dimensions size = dimensions_of(job.model);
+  const std::size_t scratch_length = large_workspace<T>::scratch_length(size);
+  std::mutex failing;
+  std::exception_ptr failure;
+  const std::size_t piece = ceil_div(std::size_t{1} << 14, scratch_length);
+  workers.for_each_piece(job.members, piece, [&](std::size_t first, std::size_t last) {
+    try {
+      // Asked again, so that the compiler sees constant dimensions.
+      const model_dimensions known = dimensions_of(job.model);
+      const bool small = small_workspace<T>::holds(known);
+      std::vector<T> scratch(small ? 0 : scratch_length);
+      for (std::size_t i = first; i < last; ++i) {
+        small ? job.run_small(i, known, job.out + i * job.recipe.lengths(known).out)
+              : job.run_large(i, known, scratch.data(), 0, 1);
+      }
+    } catch (...) {
+      const std::lock_guard lock(failing);
+      failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
+}
+
+inline constexpr unsigned max_system_threads = 256;
+
+inline unsigned threads_for_system(const model_dimensions& size) {
+  return round_up(lesser(size.states, max_system_threads), 32);
+}
+
+/// The blocks that work on large systems at a time, each with its own scratch.
+inline std::size_t blocks_for_systems(const call<device_space>& call, const model_dimensions& size,
+                                      std::size_t members) {
+  const std::size_t per_sm = lesser(2048 / threads_for_system(size), 32);
+  return lesser(members, call.context().multiprocessors * per_sm);
+}
+
+#ifdef __CUDACC__
+
+/// Results pass through shared memory, so that the block writes them as one run.
+template <class T, class Model, class Recipe>
+__global__ void __launch_bounds__(128) small_systems_kernel(batch_job<T, Model, Recipe> job) {
+  extern __shared__ double shared_results[];
+  const model_dimensions size = dimensions_of(job.model);
+  if (!small_workspace<T>::holds(size))
+    return;  // Leaves no code for a model that never comes here.
+  const u32 length = job.recipe.lengths(size).out;
+  T* results = reinterpret_cast<T*>(shared_results);
+  const std::size_t first = std::size_t{blockIdx.x} * blockDim.x;
+  const auto count = static_cast<u32>(lesser(job.members - first, blockDim.x));
+  if (threadIdx.x < count) job.run_small(first + threadIdx.x, size, results + threadIdx.x * length);
+  __syncthreads();
+  T* out = job.out + first * length;
+  for (u32 i = threadIdx.x; i < count * length; i += blockDim.x) out[i] = results[i];
+}
+
+template <class T, class Model, class Recipe>
+__global__ void __launch_bounds__(max_system_threads)
+    large_systems_kernel(batch_job<T, Model, Recipe> job, T* scratch) {
+  const model_dimensions size = dimensions_of(job.model);
+  if (small_workspace<T>::holds(size)) return;
+  T* mine = scratch + blockIdx.x * large_workspace<T>::scratch_length(size);
+  for (std::size_t member = blockIdx.x; member < job.members; member += gridDim.x) {
+    job.run_large(member, size, mine, threadIdx.x, blockDim.x);
+  }
+}
+
+template <class T, class Model, class Recipe>
+void run_in_kernel(const call<device_space>& call, const batch_job<T, Model, Recipe>& job,
+                   T* scratch) {
+  const model_dimensions size = dimensions_of(job.model);
+  if (!small_workspace<T>::holds(size)) {
+    return launch(call, large_systems_kernel<T, Model, Recipe>,
+                  {blocks_for_systems(call, size, job.members), threads_for_system(size)}, job,
+                  scratch);
+  }
+  const std::size_t bytes = job.recipe.lengths(size).out * sizeof(T);
+  const unsigned threads = bytes <= 128 ? 128 : bytes <= 512 ? 64 : 32;
+  launch(call, small_systems_kernel<T, Model, Recipe>,
+         {blocks_for(job.members, threads), threads, threads * bytes}, job);
+}
+
+#else
+CUBBY_DETAIL_NEEDS_NVCC(run_in_kernel)
+#endif
+
+/// Runs a job whose arrays are on the device with a model that is not, and waits.
+template <class T, class Model, class Recipe>
+void run_through_host(const call<device_space>& call, worker_pool& workers,
+                      batch_job<T, Model, Recipe> job) {
+  const recipe_lengths lengths = job.recipe.lengths(dimensions_of(job.model));
+  const auto fetch = [&](const T*& array, std::size_t count) {
+    auto copy = staging_for<T>(call, count);
+    call.copy_bytes(copy.data(), array, count * sizeof(T));
+    if (count != 0) array = copy.data();
+    return copy;
+  };
+  const std::size_t times = job.time.stride == 0 ? 1 : job.members;
+  const auto time = fetch(job.time.address, job.time.address == nullptr ? 0 : times);
+  const auto u = fetch(job.u, job.members * lengths.state);
+  const auto in = fetch(job.in, job.members * lengths.in);
+  // The work arrays are the one result that stays on the host.
+  auto results = staging_for<T>(call, job.out == job.data ? 0 : job.members * lengths.out);
+  T* out = results.empty() ? job.out : std::exchange(job.out, results.data());
+  call.wait();
+  run_on_threads(workers, job);
+  call.copy_bytes(out, results.data(), results.size() * sizeof(T));
+  call.wait();
+}
+
+template <class Model>
+struct set_model_constants {
+  Model model;
+
+  CUBBY_HD void operator()(std::size_t) const { model.set_constants(0, 1); }
+};
+
+template <class T>
+struct negate_scalar {
+  scalar<T> given;
+  T* negated;
+
+  CUBBY_HD void operator()(std::size_t member) const { negated[member] = -given.get(member); }
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,153 @@
+// Sparsity patterns: colouring their columns, and finding them from products.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include <cubby/core/error.cuh>
+#include <cubby/model/detail/recipes.cuh>
+
+namespace cubby::detail {
+
+/// Rows of ascending columns.
+struct row_lists {
+  std::vector<std::int32_t> offsets{0};
+  std::vector<std::int32_t> columns;
+
+  [[nodiscard]] std::size_t rows() const { return offsets.size() - 1; }
+
+  void end_row() {
+    if (columns.size() > largest<std::int32_t>) {
+      throw capacity_error("cubby: a model's matrix has more than 2^31 - 1 entries");
+    }
+    offsets.push_back(static_cast<std::int32_t>(columns.size()));
+  }
+
+  /// Calls `visit(row, position)`.
+  template <class Visit>
+  void for_each_entry(const Visit& visit) const {
+    for (u32 row = 0; row < rows(); ++row) {
+      for (auto k = offsets[row]; k < offsets[row + 1]; ++k) visit(row, static_cast<u32>(k));
+    }
+  }
+};
+
+/// A pattern's entries in the order of `group_of(column)`, and of their rows within a group.
+struct grouped_entries {
+  template <class GroupOf>
+  grouped_entries(const row_lists& pattern, std::size_t groups, const GroupOf& group_of)
+      : starts(groups + 1), entries(pattern.columns.size()) {
+    for (const std::int32_t column : pattern.columns) ++starts[group_of(column) + 1];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    std::vector<u32> next = starts;
+    pattern.for_each_entry(
+        [&](u32 row, u32 k) { entries[next[group_of(pattern.columns[k])]++] = {row, k}; });
+  }
+
+  std::vector<u32> starts;
+  std::vector<colored_entries::entry> entries;
+};
+
+/// Gives each column in turn the first colour that no column sharing a row with it has. So a column
+/// with m such columns before it needs at most colour m: 6 in a 5-point stencil.
+inline std::vector<u32> color_columns(const row_lists& pattern, std::size_t columns) {
+  const grouped_entries by_column(pattern, columns, [](std::int32_t column) { return column; });
+  std::vector<u32> colors(columns);
+  std::vector<u32> barred_for(columns + 1, largest<u32>);
+  for (u32 column = 0; column < columns; ++column) {
+    for (u32 i = by_column.starts[column]; i < by_column.starts[column + 1]; ++i) {
+      const auto [row, position] = by_column.entries[i];
+      for (auto k = static_cast<u32>(pattern.offsets[row]); k < position; ++k) {
+        barred_for[colors[pattern.columns[k]]] = column;
+      }
+    }
+    while (barred_for[colors[column]] == column) ++colors[column];
+  }
+  return colors;
+}
+
+struct colored_pattern {
+  colored_pattern(row_lists given, std::size_t columns)
+      : lists(std::move(given)),
+        column_colors(color_columns(lists, columns)),
+        colors(*std::max_element(column_colors.begin(), column_colors.end()) + 1),
+        by_color(lists, colors, [&](std::int32_t column) { return column_colors[column]; }) {}
+
+  [[nodiscard]] colored_entries view() const {
+    return {column_colors.data(), by_color.starts.data(), by_color.entries.data(), colors,
+            static_cast<u32>(lists.columns.size())};
+  }
+
+  row_lists lists;
+  std::vector<u32> column_colors;
+  u32 colors;
+  grouped_entries by_color;
+};
+
+/// By its bits, since a consumer's fast-math flag would fold a comparison away.
+template <class T>
+bool is_nan(T value) {
+  using bits = uint_of<sizeof(T)>;
+  return static_cast<bits>(copy_bits<bits>(value) << 1) >
+         static_cast<bits>(copy_bits<bits>(std::numeric_limits<T>::infinity()) << 1);
+}
+
+/// The pattern of the square matrix that `multiply(v, out)` applies. A NaN in v reaches every row
+/// that uses it, even through a factor that happens to be zero.
+///
+/// Starts from one block of all the columns, and halves the blocks until they are single columns.
+/// Blocks of one colour are probed together, so a sparse matrix takes O(colours log n) products.
+template <class T, class Multiply>
+row_lists detect_pattern(std::size_t size, const Multiply& multiply) {
+  row_lists blocks;
+  for (std::size_t row = 0; row < size; ++row) {
+    blocks.columns.push_back(0);
+    blocks.end_row();
+  }
+  std::vector<T> v(size);
+  std::vector<T> product(size);
+  for (int shift = greater(bit_width(size - 1), 1); shift > 0; --shift) {
+    const colored_pattern coarse(std::move(blocks), ((size - 1) >> shift) + 1);
+    std::vector<u8> halves(coarse.lists.columns.size());
+    for (u32 probe = 0; probe < 2 * coarse.colors; ++probe) {
+      const u32 color = probe / 2;
+      const u32 half = probe % 2;
+      for (std::size_t j = 0; j < size; ++j) {
+        const bool probed =
+            coarse.column_colors[j >> shift] == color && (j >> (shift - 1)) % 2 == half;
+        v[j] = probed ? std::numeric_limits<T>::quiet_NaN() : 0;
+      }
+      multiply(v, product);
+      for (u32 i = coarse.by_color.starts[color]; i < coarse.by_color.starts[color + 1]; ++i) {
+        const auto [row, position] = coarse.by_color.entries[i];
+        if (is_nan(product[row])) halves[position] |= 1 << half;
+      }
+    }
+    blocks = {};
+    for (std::size_t row = 0; row < size; ++row) {
+      for (auto k = coarse.lists.offsets[row]; k < coarse.lists.offsets[row + 1]; ++k) {
+        for (int half = 0; half < 2; ++half) {
+          if ((halves[k] >> half) % 2 == 1)
+            blocks.columns.push_back(2 * coarse.lists.columns[k] + half);
+        }
+      }
+      blocks.end_row();
+    }
+  }
+  return blocks;
+}
+
+/// `detect_pattern`, after making sure that the matrix itself gives no NaN.
+template <class T, class Multiply>
+row_lists checked_pattern(const char* matrix, std::size_t size, const Multiply& multiply) {
+  std::vector<T> product(size);
+  multiply(std::vector<T>(size), product);
+  const auto bad = std::find_if(product.begin(), product.end(), is_nan<T>);
+  if (bad == product.end()) return detect_pattern<T>(size, multiply);
+  throw invalid_argument(message("cubby: row ", bad - product.begin(), " of ", matrix,
+                                 " is not finite here, so its pattern cannot be detected"));
+}
+
+}  // namespace cubby::detail

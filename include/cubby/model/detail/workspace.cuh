@@ -1,0 +1,95 @@
+// The arrays that one evaluation of one system works in, and the threads that share them.
+#pragma once
+
+#include <cubby/model/dimensions.cuh>
+
+namespace cubby::detail {
+
+template <class Model>
+CUBBY_HD model_dimensions dimensions_of(const Model& model) {
+  u32 n[6] = {};
+  model.get_dims(n, n + 1, n + 2, n + 3, n + 4, n + 5);
+  return make_dimensions(n[0], n[1], n[2], n[3], n[4], n[5], 0);
+}
+
+/// One thread's own arrays. Every loop over them unrolls, so when a model's dimensions are
+/// constants the elements that it uses become registers, and the rest vanish.
+template <class T>
+struct small_workspace {
+  static constexpr u32 max_vector = 16;
+  static constexpr u32 max_data = 64;
+  static constexpr u32 thread_id = 0;
+  static constexpr u32 thread_dim = 1;
+
+  static CUBBY_HD bool holds(const model_dimensions& size) {
+    return longest_vector(size) <= max_vector && size.data <= max_data;
+  }
+
+  template <class Visit>
+  static CUBBY_HD void each(u32 count, const Visit& visit) {
+    up_to<max_vector>(count, visit);
+  }
+
+  template <class Visit>
+  static CUBBY_HD void each_datum(u32 count, const Visit& visit) {
+    up_to<max_data>(count, visit);
+  }
+
+  static CUBBY_HD void sync() {}
+
+  T data[max_data];
+  T ddata[max_data];
+  T du[max_vector];
+  T result[max_vector];
+  T dresult[max_vector];
+
+ private:
+  template <u32 Limit, class Visit>
+  static CUBBY_HD void up_to(u32 count, const Visit& visit) {
+    CUBBY_UNROLL
+    for (u32 i = 0; i < Limit; ++i) {
+      if (i < count) visit(i);
+    }
+  }
+};
+
+/// Arrays in memory, shared by a block or used by one CPU thread.
+template <class T>
+struct large_workspace {
+  static CUBBY_HD std::size_t scratch_length(const model_dimensions& size) {
+    return size.data + std::size_t{3} * longest_vector(size);
+  }
+
+  CUBBY_HD large_workspace(const model_dimensions& size, T* data, T* scratch, u32 thread_id = 0,
+                           u32 thread_dim = 1)
+      : data(data),
+        ddata(scratch),
+        du(ddata + size.data),
+        result(du + longest_vector(size)),
+        dresult(result + longest_vector(size)),
+        thread_id(thread_id),
+        thread_dim(thread_dim) {}
+
+  /// A thread gets the same indices each time, so two such loops need no `sync` between them.
+  template <class Visit>
+  CUBBY_HD void each(u32 count, const Visit& visit) const {
+    for (std::size_t i = thread_id; i < count; i += thread_dim) visit(static_cast<u32>(i));
+  }
+
+  template <class Visit>
+  CUBBY_HD void each_datum(u32 count, const Visit& visit) const {
+    each(count, visit);
+  }
+
+  CUBBY_HD void sync() const { model_barrier(thread_dim); }
+
+  T* data;
+  T* ddata;
+  T* du;
+  T* result;
+  T* dresult;
+  u32 thread_id;
+  u32 thread_dim;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,56 @@
+/// The vocabulary of a model, M du/dt = F(t, u, p).
+#pragma once
+
+#include <cubby/core/detail/config.cuh>
+
+namespace cubby {
+
+struct model_dimensions {
+  std::uint32_t states = 0;
+  std::uint32_t inputs = 0;
+  /// A model that declares no outputs has its states as outputs.
+  std::uint32_t outputs = 0;
+  std::uint32_t stops = 0;
+  /// The length of the model's own work array.
+  std::uint32_t data = 0;
+  bool has_outputs = false;
+  /// Without a mass matrix, M is the identity.
+  bool has_mass = false;
+  bool has_reset = false;
+};
+
+/// The functions of (t, u, p) that can be evaluated and differentiated.
+enum class model_function : std::uint8_t {
+  rhs,  ///< F.
+  outputs,
+  stop,   ///< A zero crossing is an event.
+  reset,  ///< The state after an event.
+};
+
+/// For a `__host__ __device__` model to call between two loops that it shares among `thread_dim`
+/// threads, when the second reads what the first wrote. All the threads must reach it.
+CUBBY_HD inline void model_barrier([[maybe_unused]] std::uint32_t thread_dim) {
+#ifdef __CUDA_ARCH__
+  if (thread_dim > 1) __syncthreads();
+#endif
+}
+
+namespace detail {
+
+CUBBY_HD inline model_dimensions make_dimensions(u32 states, u32 inputs, u32 outputs, u32 data,
+                                                 u32 stops, u32 has_mass, u32 has_reset) {
+  return {states,        inputs,        outputs != 0 ? outputs : states, stops, data, outputs != 0,
+          has_mass != 0, has_reset != 0};
+}
+
+CUBBY_HD inline u32 length_of(model_function function, const model_dimensions& size) {
+  if (function == model_function::outputs) return size.outputs;
+  return function == model_function::stop ? size.stops : size.states;
+}
+
+CUBBY_HD inline u32 longest_vector(const model_dimensions& size) {
+  return greater(greater(size.states, size.inputs), greater(size.outputs, size.stops));
+}
+
+}  // namespace detail
+}  // namespace cubby

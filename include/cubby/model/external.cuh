@@ -1,0 +1,92 @@
+/// Loads models compiled by DiffSL. This header needs neither nvcc nor a CUDA library.
+#pragma once
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/model/detail/module.cuh>
+
+namespace cubby {
+
+/// A module's functions, bound and checked, with its constants set. Copies share the module, which
+/// stays loaded for as long as any copy, instance or batch uses it.
+///
+/// Binding throws `invalid_argument` for missing symbols, which it lists, and for a module of the
+/// other precision.
+template <class T>
+class external_model {
+  static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
+                "cubby: a model computes in float or double");
+
+ public:
+  using value_type = T;
+
+  struct options {
+    /// The threads that share each call of a threaded build.
+    std::size_t threads = 1;
+    /// A module with `barrier_init` is taken for a threaded build, whose calls must take turns. Set
+    /// this if that function is only a stub, so that instances and batches can run in parallel.
+    bool serial_build = false;
+    /// DiffSL's `N`, in the later forms. A module has one value at a time.
+    std::uint32_t model_index = 0;
+  };
+
+  /// The model that is linked into this program.
+  static external_model linked(const options& settings = {}) {
+    return {detail::linked_symbols<T>(), nullptr, settings};
+  }
+
+  /// Throws `io_error` if the library cannot be loaded.
+  static external_model from_library(const std::filesystem::path& path,
+                                     const options& settings = {}) {
+    const detail::shared_library library = detail::open_library(path);
+    return {detail::symbols_in(library), library, settings};
+  }
+
+  /// Ignores null addresses, and names that are not part of the interface.
+  static external_model from_symbols(const symbol_table& symbols, const options& settings = {}) {
+    return {symbols, nullptr, settings};
+  }
+
+  /// Declaring these leaves no move, and so no empty state.
+  external_model(const external_model&) = default;
+  external_model& operator=(const external_model&) = default;
+  ~external_model() = default;
+
+  [[nodiscard]] const model_dimensions& dimensions() const { return memory_->size; }
+  [[nodiscard]] const model_functions<T>& functions() const { return memory_->functions; }
+  [[nodiscard]] const symbol_table& symbols() const { return memory_->symbols; }
+  [[nodiscard]] bool has(std::string_view symbol) const { return symbols().count(symbol) != 0; }
+
+  /// The form of the interface, by its full number of symbols: 25, 30 (DiffSL 0.10) or 34 (0.11
+  /// on).
+  [[nodiscard]] int form() const { return has("calc_stop_grad") ? 34 : has("reset") ? 30 : 25; }
+
+ private:
+  friend struct detail::access;
+
+  external_model(const symbol_table& symbols, const detail::shared_library& library,
+                 const options& settings)
+      : memory_(std::make_shared<detail::bound_module<T>>(
+            symbols, library, settings.threads, settings.serial_build, settings.model_index)) {}
+
+  std::shared_ptr<const detail::bound_module<T>> memory_;
+};
+
+namespace detail {
+
+template <class Model>
+inline constexpr bool is_external = false;
+template <class T>
+inline constexpr bool is_external<external_model<T>> = true;
+
+/// What recipes call: a C++ model itself, or a module's stand-in.
+template <class Model>
+auto calls_of(const Model& model) {
+  if constexpr (is_external<Model>) {
+    return module_calls<typename Model::value_type>{access::memory(model).get()};
+  } else {
+    return model;
+  }
+}
+
+}  // namespace detail
+}  // namespace cubby

@@ -1,0 +1,171 @@
+#pragma once
+
+#include <array>
+
+#include <cubby/model/detail/coloring.cuh>
+#include <cubby/model/external.cuh>
+
+namespace cubby {
+
+namespace detail {
+
+template <class Model>
+using constants_result = decltype(std::declval<const Model&>().set_constants(0U, 1U));
+
+template <model_function Function>
+void check_declared(const char* name, const model_dimensions& size) {
+  if (Function == model_function::reset && !size.has_reset) {
+    throw invalid_argument(message(name, ": the model has no reset"));
+  }
+}
+
+}  // namespace detail
+
+/// One system on the CPU: a model, its inputs and its work arrays. Every length is checked, calls
+/// may come in any order, and `out` may be one of the arguments.
+///
+/// `Model` is an `external_model`, or a struct as for `model_batch`. An instance serves one thread
+/// at a time. Arguments are ranges of host memory.
+template <class Model>
+class model_instance {
+  using T = typename Model::value_type;
+  using call = detail::call<host_space>;
+  static constexpr model_function default_function = model_function::rhs;
+
+ public:
+  using value_type = T;
+
+  template <class Inputs = std::vector<T>>
+  explicit model_instance(const Model& model, const Inputs& inputs = {})
+      : model_(model),
+        size_(detail::dimensions_of(detail::calls_of(model))),
+        data_(std::size_t{size_.data} + 1),
+        scratch_(detail::large_workspace<T>::scratch_length(size_)) {
+    if (size_.states == 0) throw invalid_argument("cubby::model_instance: the model has no states");
+    if constexpr (detail::detected<detail::constants_result, Model>) model.set_constants(0, 1);
+    set_inputs(inputs);
+  }
+
+  [[nodiscard]] const Model& model() const { return model_; }
+  [[nodiscard]] const model_dimensions& dimensions() const { return size_; }
+
+  template <class Inputs>
+  void set_inputs(const Inputs& inputs) {
+    run("cubby::set_inputs", detail::take_inputs{}, 0, none, "inputs", inputs,
+        host_span<T>(data_.data(), size_.data));
+  }
+
+  [[nodiscard]] std::vector<T> inputs() const {
+    std::vector<T> values(size_.inputs);
+    detail::calls_of(model_).get_inputs(values.data(), data_.data());
+    return values;
+  }
+
+  template <class Out>
+  void initial_state(Out&& out) {
+    run("cubby::initial_state", detail::initial_value{}, 0, none, "", none, out);
+  }
+
+  /// The initial state's derivative in the direction `dp` of the inputs.
+  template <class Direction, class Out>
+  void initial_state_jvp(const Direction& dp, Out&& out) {
+    run("cubby::initial_state_jvp", detail::initial_forward{}, 0, none, "dp", dp, out);
+  }
+
+  /// The gradient of <w, initial state> in the inputs.
+  template <class Weights, class Out>
+  void initial_state_vjp(const Weights& w, Out&& out) {
+    run("cubby::initial_state_vjp", detail::initial_reverse{}, 0, none, "w", w, out);
+  }
+
+  /// f(t, u), where f is the right-hand side unless another `Function` is named.
+  template <model_function Function = default_function, class State, class Out>
+  void evaluate(T t, const State& u, Out&& out) {
+    run<Function>("cubby::evaluate", detail::function_value<Function>{}, t, u, "", none, out);
+  }
+
+  /// (df/du) v.
+  template <model_function Function = default_function, class State, class Direction, class Out>
+  void jvp(T t, const State& u, const Direction& v, Out&& out) {
+    run<Function>("cubby::jvp", detail::state_forward<Function>{}, t, u, "v", v, out);
+  }
+
+  /// (df/du)' w.
+  template <model_function Function = default_function, class State, class Weights, class Out>
+  void vjp(T t, const State& u, const Weights& w, Out&& out) {
+    run<Function>("cubby::vjp", detail::state_reverse<Function>{}, t, u, "w", w, out);
+  }
+
+  /// (df/dp) dp, with the state held.
+  template <model_function Function = default_function, class State, class Direction, class Out>
+  void input_jvp(T t, const State& u, const Direction& dp, Out&& out) {
+    run<Function>("cubby::input_jvp", detail::input_forward<Function>{}, t, u, "dp", dp, out);
+  }
+
+  /// (df/dp)' w, with the state held.
+  template <model_function Function = default_function, class State, class Weights, class Out>
+  void input_vjp(T t, const State& u, const Weights& w, Out&& out) {
+    run<Function>("cubby::input_vjp", detail::input_reverse<Function>{}, t, u, "w", w, out);
+  }
+
+  /// M v.
+  template <class Direction, class Out>
+  void mass(T t, const Direction& v, Out&& out) {
+    run("cubby::mass", detail::mass_forward{}, t, none, "v", v, out);
+  }
+
+  /// M' w.
+  template <class Weights, class Out>
+  void mass_vjp(T t, const Weights& w, Out&& out) {
+    run("cubby::mass_vjp", detail::mass_reverse{}, t, none, "w", w, out);
+  }
+
+  /// Whether each state is algebraic: whether its column of M is zero at `t`. The module's `set_id`
+  /// is not asked, since it takes a scaled derivative for none.
+  [[nodiscard]] std::vector<bool> algebraic_mask(T t = 0) {
+    const detail::colored_pattern pattern(mass_pattern(t), size_.states);
+    std::vector<T> values(pattern.lists.columns.size());
+    run("cubby::algebraic_mask", detail::matrix_values<false>{pattern.view()}, t, none, "", none,
+        values);
+    std::vector<bool> algebraic(size_.states, true);
+    for (std::size_t k = 0; k < values.size(); ++k) {
+      if (values[k] != 0) algebraic[pattern.lists.columns[k]] = false;
+    }
+    return algebraic;
+  }
+
+ private:
+  friend class model_sparsity;
+  template <class, class>
+  friend class model_matrices;
+
+  static constexpr std::array<T, 0> none{};
+
+  detail::row_lists mass_pattern(T t) {
+    return detail::checked_pattern<T>("M", size_.states,
+                                      [&](const auto& v, auto& out) { mass(t, v, out); });
+  }
+
+  template <model_function Function = default_function, class Recipe, class State, class In,
+            class Out>
+  void run(const char* name, const Recipe& recipe, T t, const State& u, const char* in_name,
+           const In& in, Out&& out) {
+    const call call(name, detail::any_device, cudaStream_t{});
+    if (data_.empty()) call.fail("the instance was moved from");
+    detail::check_declared<Function>(name, size_);
+    const detail::recipe_lengths lengths = recipe.lengths(size_);
+    auto calls = detail::calls_of(model_);
+    detail::large_workspace<T> work(size_, data_.data(), scratch_.data());
+    recipe(detail::evaluation<T, decltype(calls), decltype(work)>{
+        calls, size_, work, t, detail::input_of<T>(call, "u", u, lengths.state),
+        detail::input_of<T>(call, in_name, in, lengths.in),
+        detail::output_of<T>(call, "out", out, lengths.out)});
+  }
+
+  Model model_;
+  model_dimensions size_;
+  std::vector<T> data_;  // Never empty, so that the model is never given null.
+  std::vector<T> scratch_;
+};
+
+}  // namespace cubby

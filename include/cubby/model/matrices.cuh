@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cubby/model/sparsity.cuh>
+#include <cubby/sparse/matrix.cuh>
+#include <cubby/sparse/plan.cuh>
+
+namespace cubby {
+
+/// One system's J, M and M - gamma J, as matrices in `Space` that keep their patterns and
+/// addresses. Their values are zero until `update`.
+template <class T, class Space = device_space>
+class model_matrices {
+  using call = detail::call<Space>;
+
+ public:
+  using matrix_type = csr_matrix<T, std::int32_t, Space>;
+  using plan_type = geam_plan<std::int32_t, Space>;
+
+  explicit model_matrices(const model_sparsity& sparsity, cuda::stream_ref stream = cudaStream_t{})
+      : model_matrices(sparsity, nullptr, stream) {}
+
+  model_matrices(const model_sparsity& sparsity, const resource_ptr<Space>& resource,
+                 cuda::stream_ref stream = cudaStream_t{})
+      : sparsity_(sparsity),
+        jacobian_(zeros(patterns().jacobian.lists, resource, stream)),
+        mass_(zeros(patterns().mass.lists, resource, stream)),
+        plan_(mass_, jacobian_, stream),
+        iteration_(plan_.rows(), plan_.cols(), plan_.row_offsets(), plan_.column_indices(),
+                   std::vector<T>(plan_.nnz()), resource, stream) {}
+
+  /// Evaluates J and M at (t, u) on the CPU, and uploads their values. `u` is host memory.
+  template <class Model, class State>
+  void update(model_instance<Model>& instance, T t, const State& u,
+              cuda::stream_ref stream = cudaStream_t{}) {
+    const call call("cubby::update", device(), stream);
+    if (jacobian_.rows() != instance.dimensions().states) {
+      call.fail("the matrices have ", jacobian_.rows(), " rows, but the model has ",
+                instance.dimensions().states, " states");
+    }
+    auto values = detail::staging_for<T>(call, jacobian_.nnz() + mass_.nnz());
+    const auto of_jacobian = values.view().subspan(0, jacobian_.nnz());
+    const auto of_mass = values.view().subspan(jacobian_.nnz(), mass_.nnz());
+    call.wait();
+    instance.run(call.name(), detail::matrix_values<true>{patterns().jacobian.view()}, t, u, "",
+                 instance.none, of_jacobian);
+    instance.run(call.name(), detail::matrix_values<false>{patterns().mass.view()}, t,
+                 instance.none, "", instance.none, of_mass);
+    call.copy_bytes(jacobian_.values().data(), of_jacobian.data(), of_jacobian.size() * sizeof(T));
+    call.copy_bytes(mass_.values().data(), of_mass.data(), of_mass.size() * sizeof(T));
+    call.wait();
+  }
+
+  [[nodiscard]] const matrix_type& jacobian() const { return jacobian_; }
+  [[nodiscard]] const matrix_type& mass() const { return mass_; }
+
+  /// The plan for sums of M and J, in that order.
+  [[nodiscard]] const plan_type& plan() const { return plan_; }
+
+  /// Forms M - gamma J with one kernel. The next call overwrites it.
+  const matrix_type& iteration_matrix(T gamma, cuda::stream_ref stream = cudaStream_t{}) {
+    plan_.run(T{1}, mass_.values(), -gamma, jacobian_.values(), iteration_.values(), stream);
+    return iteration_;
+  }
+
+  const matrix_type& iteration_matrix_async(T gamma, cuda::stream_ref stream = cudaStream_t{}) {
+    plan_.run_async(T{1}, mass_.values(), -gamma, jacobian_.values(), iteration_.values(), stream);
+    return iteration_;
+  }
+
+  [[nodiscard]] resource_ptr<Space> resource() const { return jacobian_.resource(); }
+  [[nodiscard]] int device() const { return jacobian_.device(); }
+
+  /// Frees on `stream` instead of on the construction stream.
+  void set_stream(cuda::stream_ref stream) noexcept {
+    detail::set_streams<Space>(stream, jacobian_, mass_, plan_, iteration_);
+  }
+
+ private:
+  [[nodiscard]] const auto& patterns() const { return *detail::access::memory(sparsity_); }
+
+  static matrix_type zeros(const detail::row_lists& lists, const resource_ptr<Space>& resource,
+                           cuda::stream_ref stream) {
+    return {lists.rows(),
+            lists.rows(),
+            lists.offsets,
+            lists.columns,
+            std::vector<T>(lists.columns.size()),
+            resource,
+            stream};
+  }
+
+  model_sparsity sparsity_;
+  matrix_type jacobian_;
+  matrix_type mass_;
+  plan_type plan_;
+  matrix_type iteration_;
+};
+
+}  // namespace cubby

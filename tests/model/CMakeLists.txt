@@ -1,0 +1,32 @@
+enable_language(C)
+
+# cubby_add_model(<name> <kind of library> <equations> <real> <form> [definitions ...])
+function(cubby_add_model name kind equations real form)
+  add_library(${name} ${kind} c/module.c)
+  target_compile_definitions(${name} PRIVATE EQUATIONS="${equations}.inc" REAL=${real} FORM=${form} ${ARGN})
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic)
+  # Each module's functions call each other, and not the linked model's of the same names.
+  target_link_options(${name} PRIVATE -Wl,-Bsymbolic)
+  set_target_properties(${name} PROPERTIES PREFIX "")
+  set(models ${models} ${name} PARENT_SCOPE)
+endfunction()
+
+foreach(real float double)
+  cubby_add_model(logistic_${real} MODULE logistic ${real} 25)
+  cubby_add_model(robertson_${real} MODULE robertson ${real} 25)
+  cubby_add_model(heat_${real} MODULE heat ${real} 25 GRID=7 THREADED)
+endforeach()
+cubby_add_model(logistic_30 MODULE logistic double 30)
+cubby_add_model(logistic_34 MODULE logistic double 34)
+cubby_add_model(heat_large MODULE heat double 25 GRID=200)
+cubby_add_model(linked_model STATIC robertson double 25)
+
+cubby_add_tests(model_tests model SOURCES external.cpp instance.cpp matrices.cu batch.cu)
+target_link_libraries(model_tests PRIVATE linked_model)
+target_compile_definitions(model_tests PRIVATE MODEL_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+add_dependencies(model_tests ${models})
+
+# Built by the C++ compiler alone. The test gives it models from the real DiffSL compiler.
+add_executable(probe_model probe.cpp)
+target_link_libraries(probe_model PRIVATE cubby::cubby)
+cubby_add_pytest("model: the DiffSL compiler's models" model test_diffsl.py probe_model)
