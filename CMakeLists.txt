@@ -10,6 +10,7 @@ option(CUBBY_BUILD_TESTS "Build the tests" OFF)
 option(CUBBY_BUILD_EXAMPLES "Build the examples" OFF)
 option(CUBBY_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(CUBBY_WARNINGS_AS_ERRORS "Fail on warnings in cubby's own programs" OFF)
+option(CUBBY_SHARDED "Look for MPI and NCCL, and define cubby::sharded" OFF)
 option(CUBBY_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 
 find_package(Threads REQUIRED)
@@ -25,6 +26,13 @@ target_include_directories(cubby INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_D
 target_compile_features(cubby INTERFACE cxx_std_17 cuda_std_17)
 # CUDA::toolkit is headers only. CMake links the runtime to any target that has CUDA sources.
 target_link_libraries(cubby INTERFACE CCCL::CCCL CUDA::toolkit Threads::Threads ${CMAKE_DL_LIBS})
+
+if(CUBBY_SHARDED OR CUBBY_BUILD_TESTS OR CUBBY_BUILD_EXAMPLES)
+  include(cmake/cubby-sharded.cmake)
+  if(CUBBY_SHARDED AND NOT TARGET cubby::sharded)
+    message(FATAL_ERROR "CUBBY_SHARDED needs MPI or NCCL")
+  endif()
+endif()
 
 if(CUBBY_INSTALL)
   include(cmake/install.cmake)

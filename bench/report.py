@@ -117,6 +117,7 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
             ("CPU threads, µs", time("cpu", 1000)),
         ],
     ),
+    "owners": ("owners", [("ms", time("cubby")), ("Over a copy's time", ratio("cubby", "limit"))]),
     "embedding": (
         "embedding",
         [

@@ -8,7 +8,8 @@ write_basic_package_version_file(cubby-config-version.cmake
 install(DIRECTORY include/cubby TYPE INCLUDE)
 install(TARGETS cubby EXPORT cubby-targets)
 install(EXPORT cubby-targets NAMESPACE cubby:: DESTINATION "${cubby_config_dir}")
-install(FILES cmake/cubby-config.cmake "${PROJECT_BINARY_DIR}/cubby-config-version.cmake"
+install(FILES cmake/cubby-config.cmake cmake/cubby-sharded.cmake
+              "${PROJECT_BINARY_DIR}/cubby-config-version.cmake"
         DESTINATION "${cubby_config_dir}")
 install(FILES README.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DOCDIR}")

@@ -6,4 +6,12 @@ foreach(example quickstart matrix_add remap_labels touching_labels strip_cluster
   cubby_use_openmp(${example})
 endforeach()
 
+if(MPI_CXX_FOUND)
+  add_executable(sharded_count sharded_count/main.cu)
+  target_include_directories(sharded_count PRIVATE common)
+  target_link_libraries(sharded_count PRIVATE cubby::sharded)
+endif()
+
+add_subdirectory(c_api)
+
 add_custom_target(run_quickstart COMMAND quickstart USES_TERMINAL)

@@ -12,6 +12,11 @@ function(cubby_add_tests name label)
                        PROPERTIES LABELS ${label} SKIP_RETURN_CODE ${skipped} RUN_SERIAL ${arg_SERIAL})
 endfunction()
 
+function(cubby_skip_test name label needs)
+  add_test(NAME "${name}" COMMAND "${CMAKE_COMMAND}" -E echo "skipped: needs ${needs}")
+  set_tests_properties("${name}" PROPERTIES LABELS ${label} SKIP_REGULAR_EXPRESSION skipped)
+endfunction()
+
 find_package(Python3 COMPONENTS Interpreter)
 set(pytest_missing ON)
 if(Python3_FOUND)
@@ -23,8 +28,7 @@ endif()
 # package skips the file.
 function(cubby_add_pytest name label file program)
   if(pytest_missing)
-    add_test(NAME "${name}" COMMAND "${CMAKE_COMMAND}" -E echo "skipped: needs Python and pytest")
-    set_tests_properties("${name}" PROPERTIES LABELS ${label} SKIP_REGULAR_EXPRESSION skipped)
+    cubby_skip_test("${name}" ${label} "Python and pytest")
   else()
     add_test(NAME "${name}" COMMAND "${Python3_EXECUTABLE}" -B -m pytest -q -p no:cacheprovider
                                     "${CMAKE_CURRENT_SOURCE_DIR}/${file}")
@@ -44,6 +48,7 @@ cubby_add_tests(soa_tests soa SOURCES soa/container.cu soa/algorithms.cu soa/tra
 cubby_add_tests(embedding_tests embedding SOURCES embedding/store.cu embedding/policy.cu embedding/random.cu
                 embedding/concurrent.cu embedding/async.cu)
 add_subdirectory(model)
+add_subdirectory(sharded)
 
 # These take most of a GPU's memory.
 cubby_add_tests(hash_huge_tests hash SERIAL SOURCES hash/huge.cu)

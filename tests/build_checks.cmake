@@ -3,9 +3,15 @@
 # Every header compiles alone, with the C++ compiler and with nvcc.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include"
      "${PROJECT_SOURCE_DIR}/include/*.cuh")
+if(NOT MPI_CXX_FOUND)
+  list(REMOVE_ITEM headers cubby/sharded/mpi.cuh)
+endif()
+if(NOT cubby_has_nccl)
+  list(REMOVE_ITEM headers cubby/sharded/nccl.cuh)
+endif()
 foreach(language cpp cu)
   add_library(headers_alone_${language} OBJECT)
-  target_link_libraries(headers_alone_${language} PRIVATE cubby::cubby)
+  target_link_libraries(headers_alone_${language} PRIVATE cubby::cubby $<TARGET_NAME_IF_EXISTS:cubby::sharded>)
   foreach(header IN LISTS headers)
     set(source "${CMAKE_CURRENT_BINARY_DIR}/alone/${header}.${language}")
     file(CONFIGURE OUTPUT "${source}" CONTENT "#include <${header}>\n")

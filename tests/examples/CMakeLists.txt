@@ -1,11 +1,14 @@
 # These examples check their own results.
 foreach(pair core:quickstart hash:touching_labels soa:strip_clusters embedding:embedding_lookup
-             model:stiff_ensemble)
+             model:stiff_ensemble c_api:embedding_lookup_c)
   string(REPLACE ":" ";" pair ${pair})
   list(POP_FRONT pair label example)
   add_test(NAME "${label}: example ${example}" COMMAND ${example})
   set_tests_properties("${label}: example ${example}" PROPERTIES LABELS ${label})
 endforeach()
+
+cubby_add_tests(c_api_tests c_api SOURCES c_api.cu)
+target_link_libraries(c_api_tests PRIVATE cubby_c)
 
 # These are compared with SciPy and scikit-image.
 cubby_add_pytest("sparse: example matrix_add" sparse test_matrix_add.py matrix_add)

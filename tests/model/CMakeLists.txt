@@ -4,7 +4,6 @@ enable_language(C)
 function(cubby_add_model name kind equations real form)
   add_library(${name} ${kind} c/module.c)
   target_compile_definitions(${name} PRIVATE EQUATIONS="${equations}.inc" REAL=${real} FORM=${form} ${ARGN})
-  target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic)
   # Each module's functions call each other, and not the linked model's of the same names.
   target_link_options(${name} PRIVATE -Wl,-Bsymbolic)
   set_target_properties(${name} PROPERTIES PREFIX "")

@@ -1,0 +1,128 @@
+"""Times cubby from Python beside its peers, by the wall clock, and prints Markdown tables.
+
+The table of geam needs a GPU, CuPy and PyTorch. That of remap needs scikit-image and fastremap.
+"""
+
+import importlib
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+import cubby
+
+MEGA = 1 << 20
+
+
+def milliseconds(run: Callable[[], object], wait: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats + 1):
+        wait()
+        start = time.perf_counter()
+        result = run()
+        wait()
+        times.append(time.perf_counter() - start)
+        del result
+    return 1000 * statistics.median(times[1:])
+
+
+def print_row(*cells: object) -> None:
+    shown = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"| {' | '.join(shown)} |", flush=True)
+
+
+def remap_table() -> None:
+    map_array = importlib.import_module("skimage.util").map_array
+    fastremap = importlib.import_module("fastremap")
+    random = np.random.default_rng()
+    keys = random.choice(1 << 32, 100_000, replace=False).astype(np.uint32)
+    values = random.permutation(keys)
+    table = dict(zip(keys.tolist(), values.tolist(), strict=True))
+    runs: dict[str, Callable[[], Any]] = {
+        "cubby": lambda: cubby.remap(labels, table),
+        "cubby on the CPU": lambda: cubby.remap(labels, table, device="cpu"),
+        "map_array": lambda: map_array(labels, keys, values),
+        "fastremap": lambda: fastremap.remap(labels, table),
+    }
+    if cubby.gpu_available():
+        runs["cubby on the GPU"] = lambda: cubby.remap(labels, table, device="cuda")
+
+    print_row("remap of 512^3 labels, ms", *runs)
+    print_row("---", *["---:"] * len(runs))
+    for name, run_length in ("runs of 23", 23), ("no runs", 1):
+        heads = random.choice(keys, 512**3 // run_length + 1)
+        labels = np.repeat(heads, run_length)[: 512**3].reshape(512, 512, 512)
+        np.testing.assert_array_equal(runs["cubby"](), runs["fastremap"]())
+        print_row(name, *(milliseconds(run, lambda: None, 3) for run in runs.values()))
+
+
+def matrix_pairs(cupy: Any, sparse: Any) -> Iterator[tuple[str, Any, Any]]:
+    def build(lengths: Any, column: Callable[[Any, Any], Any]) -> Any:
+        offsets = cupy.concatenate([cupy.zeros(1, int), cupy.cumsum(lengths)])
+        entries = cupy.arange(int(offsets[-1]))
+        rows = cupy.searchsorted(offsets, entries, "right") - 1
+        columns = column(rows, entries - offsets[rows]).astype("int32")
+        arrays = cupy.random.random(len(entries)) + 0.5, columns, offsets.astype("int32")
+        return sparse.csr_matrix(arrays, shape=(len(lengths), len(lengths)))
+
+    def band(size: int, reach: int) -> Any:
+        first = cupy.maximum(cupy.arange(size) - reach, 0)
+        last = cupy.minimum(cupy.arange(size) + reach, size - 1)
+        return build(last - first + 1, lambda rows, k: first[rows] + k)
+
+    def strips(lengths: Any) -> Any:
+        """A row takes one column from each of as many equal strips as it has entries."""
+        width = len(lengths) // lengths
+        return build(
+            lengths, lambda rows, k: ((k + cupy.random.random(len(k))) * width[rows]).astype(int)
+        )
+
+    def power_law(size: int) -> Any:
+        return strips(cupy.minimum(4 / cupy.random.random(size) ** (1 / 1.2), size / 4).astype(int))
+
+    yield "band of 5 + diagonal", band(8 * MEGA, 2), band(8 * MEGA, 0)
+    yield "band of 27, twice", band(2 * MEGA, 13), band(2 * MEGA, 13)
+    for size, length in (8 * MEGA, 4), (MEGA, 32), (MEGA // 16, 512):
+        lengths = cupy.full(size, length)
+        yield f"random, {length} a row", strips(lengths), strips(lengths)
+    yield "power law", power_law(2 * MEGA), power_law(2 * MEGA)
+    threes = cupy.full(2 * MEGA, 3)
+    one_full = cupy.where(cupy.arange(2 * MEGA) == MEGA, 2 * MEGA, threes)
+    yield "one full row, others 3", strips(one_full), strips(threes)
+
+
+def geam_row(name: str, a: Any, b: Any, cupy: Any, torch: Any) -> None:
+    def in_torch(matrix: Any) -> Any:
+        parts = (torch.from_dlpack(part) for part in (matrix.indptr, matrix.indices, matrix.data))
+        return torch.sparse_csr_tensor(*parts, matrix.shape)
+
+    ours, theirs = cubby.geam(1, a, 1, b), a + b
+    for part in "indptr", "indices", "data":
+        cupy.testing.assert_array_equal(getattr(ours, part), getattr(theirs, part))
+    x, y = in_torch(a), in_torch(b)
+    runs = [
+        lambda: cubby.geam(1, a, 1, b),
+        lambda: a + b,
+        lambda: cubby.geam(1, x, 1, y),
+        lambda: x + y,
+    ]
+    print_row(name, *(milliseconds(run, torch.cuda.synchronize, 7) for run in runs))
+
+
+def geam_table() -> None:
+    cupy, sparse, torch = map(importlib.import_module, ("cupy", "cupyx.scipy.sparse", "torch"))
+    print_row("A + B, ms", "cubby on CuPy's", "CuPy", "cubby on PyTorch's", "PyTorch")
+    print_row("---", *["---:"] * 4)
+    for name, a, b in matrix_pairs(cupy, sparse):
+        geam_row(name, a, b, cupy, torch)
+
+
+if __name__ == "__main__":
+    print(f"{len(os.sched_getaffinity(0))} CPU cores\n")
+    remap_table()
+    if cubby.gpu_available():
+        print()
+        geam_table()

@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25...4.1)
+project(cubby_python LANGUAGES CXX)
+
+option(CUBBY_HOST_ONLY "Leave the GPU out, which builds much faster" OFF)
+
+add_subdirectory(../.. cubby)
+set(CMAKE_CXX_STANDARD 17)
+set(sources cpp/array.cu cpp/geam_complex.cu cpp/geam_integer.cu cpp/geam_real.cu cpp/hash_map.cu
+            cpp/remap.cu cpp/renumber.cu cpp/store.cu)
+if(CUBBY_HOST_ONLY)
+  find_package(OpenMP COMPONENTS CXX)
+  set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
+else()
+  find_package(CUDAToolkit REQUIRED)
+  include(../../cmake/programs.cmake)
+endif()
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS cpp/module.cpp ${sources})
+set_target_properties(nanobind-static PROPERTIES COMPILE_WARNING_AS_ERROR OFF)
+target_link_libraries(_core PRIVATE cubby::cubby $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+target_compile_options(_core PRIVATE
+                       "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${OpenMP_CXX_FOUND}>>:-Xcompiler=${OpenMP_CXX_FLAGS}>")
+install(TARGETS _core LIBRARY DESTINATION cubby)

@@ -1,0 +1,54 @@
+// Each kind of value has its own source file, so that they compile in parallel.
+#pragma once
+
+#include <cubby/sparse/geam.cuh>
+#include <cubby/sparse/tidy.cuh>
+
+#include "dispatch.cuh"
+
+namespace binding {
+
+template <class T, class Index, class Space>
+csr_arrays geam_as(std::size_t columns, const scaled_matrix& a, const scaled_matrix& b,
+                   const place& at) {
+  using view = cubby::csr_view<const T, Index, Space>;
+  const auto view_of = [&](const scaled_matrix& given) {
+    const auto& [offsets, indices, values] = given.arrays;
+    return view(offsets.size() - 1, columns, values.size(), flat<Index>(offsets).data(),
+                flat<Index>(indices).data(), flat<T>(values).data());
+  };
+  const auto add = [&](view left, view right) {
+    return cubby::geam(flat<T>(a.factor)[0], left, flat<T>(b.factor)[0], right, stream_of(at));
+  };
+
+  cubby::csr_arrays<T, Index, Space> sum;
+  try {
+    sum = add(view_of(a), view_of(b)).release();
+  } catch (const cubby::invalid_matrix& fault) {
+    const cubby::csr_defect defect = fault.defect();
+    if (defect != cubby::csr_defect::unsorted_columns &&
+        defect != cubby::csr_defect::duplicate_column)
+      throw;
+    const auto left = cubby::canonicalize(view_of(a), stream_of(at));
+    const auto right = cubby::canonicalize(view_of(b), stream_of(at));
+    sum = add(left.view(), right.view()).release();
+  }
+  const std::string& index_dtype = std::get<0>(a.arrays).dtype;
+  return {adopt(std::move(sum.row_offsets), index_dtype, at),
+          adopt(std::move(sum.column_indices), index_dtype, at),
+          adopt(std::move(sum.values), a.factor.dtype, at)};
+}
+
+template <class... Values>
+csr_arrays geam_of(std::size_t columns, const scaled_matrix& a, const scaled_matrix& b,
+                   const place& at) {
+  return in_space(at.device, [&](auto space) {
+    return with_width<Values...>(a.factor.dtype, [&](auto value) {
+      return with_width<std::int32_t, std::int64_t>(std::get<0>(a.arrays).dtype, [&](auto index) {
+        return geam_as<decltype(value), decltype(index), decltype(space)>(columns, a, b, at);
+      });
+    });
+  });
+}
+
+}  // namespace binding

@@ -1,0 +1,10 @@
+#include "geam.cuh"
+
+namespace binding {
+
+csr_arrays geam_real(std::size_t columns, const scaled_matrix& a, const scaled_matrix& b,
+                     const place& at) {
+  return geam_of<float, double>(columns, a, b, at);
+}
+
+}  // namespace binding

@@ -1,0 +1,112 @@
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cubby/embedding.cuh>
+
+#include "dispatch.cuh"
+
+namespace binding {
+namespace {
+
+template <class Key, class T, class Space>
+class typed_store final : public embedding_store {
+ public:
+  using store_type = cubby::embedding_store<Key, T, Space>;
+
+  typed_store(std::string key_dtype, std::string dtype, const typename store_type::options& options)
+      : key_dtype_(std::move(key_dtype)), dtype_(std::move(dtype)), store_(options) {}
+
+  std::size_t write(write_kind kind, const array& keys, const array& rows,
+                    const place& at) override {
+    const auto k = flat<const Key>(keys);
+    if (kind == write_kind::insert) return store_.insert(k, flat<T>(rows), stream_of(at));
+    if (kind == write_kind::update) return store_.update(k, flat<T>(rows), stream_of(at));
+    return store_.accumulate(k, flat<T>(rows), stream_of(at));
+  }
+
+  std::size_t erase(const array& keys, const place& at) override {
+    return store_.erase(flat<const Key>(keys), stream_of(at));
+  }
+
+  void prefetch(const array& keys, const place& at) override {
+    store_.prefetch(flat<const Key>(keys), stream_of(at));
+  }
+
+  counts lookup(const array& keys, const array& out, const array& tiers,
+                const place& at) const override {
+    const auto k = flat<const Key>(keys);
+    const cubby::embedding_hits hits =
+        tiers.size() == 0
+            ? store_.lookup(k, flat<T>(out), stream_of(at))
+            : store_.lookup(k, flat<T>(out), flat<cubby::embedding_tier>(tiers), stream_of(at));
+    return {{"missing", hits.missing}, {"cache", hits.cache}, {"host", hits.host}};
+  }
+
+  void lookup_pooled(const array& keys, const std::optional<array>& offsets,
+                     const std::optional<array>& weights, bool mean, const array& out,
+                     const place& at) const override {
+    cubby::bags bags =
+        !offsets ? cubby::bags::fixed(keys.shape.back())
+                 : with_width<std::int32_t, std::int64_t>(offsets->dtype, [&](auto offset) {
+                     return cubby::bags::ragged(flat<decltype(offset)>(*offsets));
+                   });
+    if (weights) bags = bags.weighted(flat<float>(*weights));
+    store_.lookup_pooled(flat<const Key>(keys), mean ? bags.mean() : bags, flat<T>(out),
+                         stream_of(at));
+  }
+
+  [[nodiscard]] std::pair<array, array> items() const override {
+    auto entries = store_.retrieve_all();
+    array keys = adopt(std::move(entries.keys), key_dtype_, {});
+    array rows = adopt(std::move(entries.rows), dtype_, {});
+    const auto width = static_cast<std::int64_t>(store_.width());
+    rows.shape = {keys.shape[0], width};
+    rows.strides = {width, 1};
+    return {keys, rows};
+  }
+
+  [[nodiscard]] counts memory() const override {
+    const cubby::embedding_memory held = store_.memory();
+    return {{"cache_rows", held.cache_rows},
+            {"cache_bytes", held.cache_bytes},
+            {"index_bytes", held.index_bytes},
+            {"host_bytes", held.host_bytes},
+            {"staging_bytes", held.staging_bytes}};
+  }
+
+  [[nodiscard]] std::size_t size() const override { return store_.size(); }
+  void set_promotion(bool on) override { store_.set_promotion(on); }
+  void clear() override { store_.clear(); }
+
+ private:
+  std::string key_dtype_;
+  std::string dtype_;
+  store_type store_;
+};
+
+}  // namespace
+
+std::unique_ptr<embedding_store> embedding_store::make(const std::string& key_dtype,
+                                                       const array& default_row,
+                                                       std::size_t device_bytes,
+                                                       std::size_t expected_rows,
+                                                       std::optional<std::size_t> cache_rows,
+                                                       std::size_t threads, int device) {
+  return in_space(device, [&](auto space) {
+    return with_width<std::uint32_t, std::uint64_t>(key_dtype, [&](auto key) {
+      const auto make_for = [&](auto element) -> std::unique_ptr<embedding_store> {
+        using T = decltype(element);
+        using made = typed_store<decltype(key), T, decltype(space)>;
+        const auto row = flat<T>(default_row);
+        return std::make_unique<made>(
+            key_dtype, default_row.dtype,
+            typename made::store_type::options{row.size(), device_bytes, expected_rows, cache_rows,
+                                               threads, std::vector<T>(row.begin(), row.end())});
+      };
+      if (default_row.dtype == "bfloat16") return make_for(__nv_bfloat16{});
+      return with_width<float, __half>(default_row.dtype, make_for);
+    });
+  });
+}
+
+}  // namespace binding

@@ -1,0 +1,209 @@
+"""Arrays of any library: where they are, and the ways in and out."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from ._core import Array, Place
+from ._numbers import as_numbers, exactly
+
+HOST = -1
+ON_HOST = Place(HOST, 0, None)
+_DLPACK_CUDA = (2, 13)
+_DLPACK_LEGACY_STREAM = 1
+
+
+def device_number(device: object) -> int:
+    """Takes "cpu", "cuda", "cuda:1", a `torch.device`, or None for the GPU if there is one."""
+    if device is None:
+        device = "cuda" if _core.gpu_available() else "cpu"
+    named = re.fullmatch(r"cpu|cuda(?::([0-9]+))?", str(device))
+    if not named:
+        raise ValueError(f'device must be "cpu", "cuda" or such as "cuda:1", not {device!r}')
+    if named[0] == "cpu":
+        return HOST
+    if not _core.gpu_available():
+        raise RuntimeError(f"device is {named[0]}, but there is no usable GPU")
+    return int(named[1]) if named[1] else _core.current_gpu()
+
+
+def device_name(number: int) -> str:
+    return "cpu" if number == HOST else f"cuda:{number}"
+
+
+def device_of(array: Any) -> int:
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+        return HOST
+    kind, number = array.__dlpack_device__()
+    return int(number) if kind in _DLPACK_CUDA else HOST
+
+
+def _library(array: Any) -> Any:
+    for name, kind in ("torch", "Tensor"), ("cupy", "ndarray"):
+        module = sys.modules.get(name)
+        if module is not None and isinstance(array, getattr(module, kind)):
+            return module
+    return array.__array_namespace__() if hasattr(array, "__array_namespace__") else np
+
+
+def place_of(*arrays: Any) -> Place:
+    """The device that any of the arrays is on, with its library's current stream."""
+    on_gpu = [array for array in arrays if device_of(array) != HOST]
+    if not on_gpu:
+        return ON_HOST
+    device = device_of(on_gpu[0])
+    for other in map(device_of, on_gpu):
+        if other != device:
+            raise ValueError(f"the arrays are on both cuda:{device} and cuda:{other}")
+    library = _library(on_gpu[0])
+    if library.__name__ == "torch":
+        return Place(device, library.cuda.current_stream(device).cuda_stream, None)
+    if library.__name__ == "cupy":
+        stream = library.cuda.get_current_stream(device)
+        return Place(device, stream.ptr, stream)
+    return Place(device, 0, None)
+
+
+def place_on(device: int, *arrays: Any) -> Place:
+    """The place of a call that must run on `device`."""
+    found = place_of(*arrays)
+    if found.device not in (HOST, device):
+        raise ValueError(
+            f"an array is on {device_name(found.device)}, but this runs on {device_name(device)}"
+        )
+    return found if found.device == device else Place(device, 0, None)
+
+
+def choose_place(device: object, size: int, gpu_beats_cores: int, *arrays: Any) -> Place:
+    """Host arrays go through the GPU if they are large, and there are few cores to do the work."""
+    if device is not None:
+        return place_on(device_number(device), *arrays)
+    found = place_of(*arrays)
+    worthwhile = size >= 1 << 24 and len(os.sched_getaffinity(0)) <= gpu_beats_cores
+    return Place(device_number(None), 0, None) if found.device == HOST and worthwhile else found
+
+
+def _is_plain(array: NDArray[Any]) -> bool:
+    """Whether DLPack can describe it."""
+    whole_items = all(stride % array.itemsize == 0 for stride in array.strides)
+    return bool(array.dtype.isnative and array.flags.aligned and whole_items)
+
+
+def view(given: Any, at: Place, what: str) -> Array:
+    """`given` without a copy, if DLPack can describe it, and ready on the stream of `at`."""
+    if isinstance(given, np.ndarray | np.generic) or not hasattr(given, "__dlpack__"):
+        given = as_numbers(given, what)
+        if not _is_plain(given):
+            given = given.astype(given.dtype.newbyteorder("="), order="C")
+    stream = (at.stream or _DLPACK_LEGACY_STREAM) if device_of(given) != HOST else None
+    try:
+        try:
+            capsule = given.__dlpack__(stream=stream, max_version=(1, 0))
+        except TypeError:
+            capsule = given.__dlpack__(stream=stream)
+    except BufferError as failure:
+        raise TypeError(f"{what} cannot be used: {failure}") from None
+    return Array.from_capsule(capsule)
+
+
+def _c_strides(shape: Sequence[int]) -> list[int]:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * max(shape[axis], 1)
+    return strides
+
+
+def _laid_out_as(array: Array, strides: Sequence[int]) -> bool:
+    axes = zip(array.shape, array.strides, strides, strict=True)
+    return array.size == 0 or all(extent == 1 or has == wanted for extent, has, wanted in axes)
+
+
+def _has_no_gaps(array: Array) -> bool:
+    covered = 1
+    for stride, extent in sorted(zip(array.strides, array.shape, strict=True)):
+        if extent != 1 and stride != covered:
+            return False
+        covered *= extent
+    return True
+
+
+def empty(
+    shape: Sequence[int], dtype: str, at: Place, strides: Sequence[int] | None = None
+) -> Array:
+    return Array.empty(shape, _c_strides(shape) if strides is None else strides, dtype, at)
+
+
+def packed(array: Array, at: Place, any_order: bool = False) -> Array:
+    """`array` or a copy on the same device, in C order or at least without gaps."""
+    if _laid_out_as(array, _c_strides(array.shape)) or (any_order and _has_no_gaps(array)):
+        return array
+    copy = empty(array.shape, array.dtype, at if array.device != HOST else ON_HOST)
+    _core.copy(array, copy, at)
+    return copy
+
+
+def moved(array: Array, device: int, at: Place) -> Array:
+    """A packed array, or its copy in host memory or on the device of `at`."""
+    if array.device == device:
+        return array
+    copy = empty(array.shape, array.dtype, at if device != HOST else ON_HOST, array.strides)
+    _core.copy(array, copy, at)
+    return copy
+
+
+def typed(given: Any, dtype: str, at: Place, what: str) -> Array:
+    """`given` in C order and as `dtype`. Only host memory is converted, and only exactly."""
+    if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
+        array = packed(view(given, at, what), at)
+        if array.dtype == dtype:
+            return array
+        if array.device != HOST or array.dtype == "bfloat16":
+            raise TypeError(f"{what} is {array.dtype}, but must be {dtype}")
+        given = to_numpy(array, at)
+    array = packed(view(exactly(given, dtype, what), at, what), at)
+    return array.view(dtype, array.shape, array.strides, 0)
+
+
+def to_numpy(array: Array, at: Place) -> NDArray[Any]:
+    if array.dtype == "bfloat16":
+        raise TypeError("NumPy has no bfloat16; use PyTorch tensors for this type")
+    return np.from_dlpack(moved(packed(array, at, any_order=True), HOST, at).export())
+
+
+def like(model: Any, array: Array, at: Place) -> Any:
+    """`array` in the library and on the device of `model`."""
+    array = moved(array, device_of(model), at)
+    library = _library(model)
+    return to_numpy(array, at) if library is np else library.from_dlpack(array.export())
+
+
+@contextmanager
+def writing(
+    out: Any, shape: Sequence[int], at: Place, strides: Sequence[int] | None = None
+) -> Iterator[Array]:
+    """An array with `strides`, or in C order, whose contents are in `out` after the block."""
+    if not hasattr(out, "__dlpack__"):
+        raise TypeError(f"out must be an array, not {type(out).__name__}")
+    target = view(out, at, "out")
+    if not (out.flags.writeable if isinstance(out, np.ndarray) else target.writable):
+        raise ValueError("out is read-only")
+    if target.shape != list(shape):
+        raise ValueError(f"out has shape {tuple(target.shape)}, but must have {tuple(shape)}")
+    if target.size and any(s == 0 and n > 1 for s, n in zip(target.strides, shape, strict=True)):
+        raise ValueError("out is broadcast, so its elements share memory")
+    strides = _c_strides(shape) if strides is None else strides
+    if _laid_out_as(target, strides):
+        yield target
+    else:
+        scratch = empty(shape, target.dtype, at if target.device != HOST else ON_HOST, strides)
+        yield scratch
+        _core.copy(scratch, target, at)
+    if isinstance(out, np.ndarray) and not _is_plain(out):
+        out[...] = to_numpy(target, at)

@@ -1,0 +1,55 @@
+import importlib
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytest
+
+import cubby
+
+
+def need(module=None, gpu=False):
+    """Skips without the module or a GPU, or fails if CUBBY_REQUIRE_GPU=1."""
+    give_up = pytest.fail if os.environ.get("CUBBY_REQUIRE_GPU") == "1" else pytest.skip
+    if gpu and not cubby.gpu_available():
+        give_up("no GPU")
+    try:
+        return module and importlib.import_module(module)
+    except ImportError:
+        give_up(f"needs {module}")
+
+
+@dataclass
+class Library:
+    """Moves NumPy arrays into one array library, and back."""
+
+    name: str
+    device: str
+    module: Any
+
+    def put(self, array):
+        array = np.array(array)
+        if self.name == "torch":
+            return self.module.from_numpy(array).to(self.device)
+        return self.module.asarray(array)
+
+    def get(self, array):
+        model = self.put([0])
+        assert type(array) is type(model)
+        assert array.__dlpack_device__() == model.__dlpack_device__()
+        if self.name == "torch":
+            return array.cpu().numpy()
+        return array.get() if self.name == "cupy" else array
+
+
+@pytest.fixture(params=["numpy-cpu", "numpy-cuda", "cupy-cuda", "torch-cpu", "torch-cuda"])
+def xp(request):
+    """A library, and the device on which cubby is to work on its arrays."""
+    name, device = request.param.split("-")
+    return Library(name, device, need(name, gpu=device == "cuda"))
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)

@@ -1,0 +1,128 @@
+import ctypes
+import gc
+
+import numpy as np
+import pytest
+from conftest import need
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import cubby
+
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
+
+
+def put(xp, matrix):
+    parts = [xp.put(part) for part in (matrix.data, matrix.indices, matrix.indptr)]
+    if xp.name == "torch":
+        return xp.module.sparse_csr_tensor(*parts[::-1], matrix.shape, check_invariants=False)
+    if xp.name == "cupy":
+        if matrix.dtype.kind == "i":
+            pytest.skip("CuPy has no integer matrices")
+        return need("cupyx.scipy.sparse").csr_matrix(tuple(parts), shape=matrix.shape)
+    return sparse.csr_array(tuple(parts), shape=matrix.shape)
+
+
+def get(xp, matrix):
+    if xp.name == "torch":
+        parts = matrix.values(), matrix.col_indices(), matrix.crow_indices()
+    else:
+        parts = matrix.data, matrix.indices, matrix.indptr
+    return sparse.csr_array(tuple(map(xp.get, parts)), shape=tuple(matrix.shape))
+
+
+def random(rng, shape, dtype="float64", index="int32"):
+    dense = rng.integers(1, 100, shape) * (rng.random(shape) < 0.1)
+    matrix = sparse.csr_array((dense * (1 + 2j) if "complex" in dtype else dense).astype(dtype))
+    matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
+    return matrix
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float32", "float64", "complex64", "complex128", "int32", "int64"]
+)
+@pytest.mark.parametrize("indices", [("int32", "int32"), ("int64", "int64"), ("int32", "int64")])
+def test_matches_scipy(xp, rng, dtype, indices):
+    alpha = 3 if "int" in dtype else 0.1 + 0.7j if "complex" in dtype else 0.1
+    for shape in (200, 301), (0, 0), (3, 0), (1, 1):
+        a, b = (random(rng, shape, dtype, index) for index in indices)
+        ours = cubby.geam(alpha, put(xp, a), 2, put(xp, b), device=xp.device)
+        assert type(ours) is type(put(xp, a))
+        got, expected = get(xp, ours), alpha * a + 2 * b
+        assert got.dtype == dtype
+        assert_array_equal(got.indptr, expected.indptr)
+        assert_array_equal(got.indices, expected.indices)
+        assert_allclose(got.data, expected.data, rtol=1e-6)
+
+
+def test_rows_that_are_not_canonical(xp):
+    a = sparse.csr_array(([4.0, 3.0, 1.0, 0.0], [2, 2, 0, 1], [0, 3, 4]), shape=(2, 3))
+    given = put(xp, a)
+    got = get(
+        xp, cubby.geam(1, given, 1, put(xp, sparse.eye_array(2, 3).tocsr()), device=xp.device)
+    )
+    assert (list(got.indptr), list(got.indices), list(got.data)) == (
+        [0, 2, 3],
+        [0, 2, 1],
+        [2, 7, 1],
+    )
+    assert list(get(xp, given).indices) == [2, 2, 0, 1]
+
+
+def test_the_result_owns_its_memory(xp, rng):
+    a = random(rng, (50, 50))
+    given = put(xp, a)
+    total = cubby.geam(1, given, 1, given, device=xp.device)
+    others = [cubby.geam(5, given, 5, given, device=xp.device) for _ in range(3)]
+    del given, others
+    gc.collect()
+    assert_array_equal(get(xp, total).toarray(), 2 * a.toarray())
+
+
+def test_a_csr_matrix_stays_one_and_can_be_changed(rng):
+    a = sparse.csr_matrix(random(rng, (9, 9)))
+    total = cubby.geam(1, a, -1, a)
+    assert type(total) is sparse.csr_matrix
+    assert total.nnz == a.nnz
+    total.eliminate_zeros()
+    assert total.nnz == 0
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_raw_addresses(rng, device):
+    a = random(rng, (30, 40))
+    parts = a.indptr, a.indices, a.data
+    if device == "cuda":
+        cupy = need("cupy", gpu=True)
+        parts = [cupy.asarray(part) for part in parts]
+    addresses = [part.data.ptr if device == "cuda" else part.ctypes.data for part in parts]
+    raw = cubby.RawCSR(a.shape, a.nnz, *addresses, np.float64, device=device)
+    total = cubby.geam(1, cubby.geam(2, raw, 3, raw), 1, raw)
+    values = np.zeros(total.nnz)
+    if device == "cuda":
+        cupy.cuda.runtime.memcpy(values.ctypes.data, total.data, values.nbytes, 4)
+        on_host = cubby.RawCSR(a.shape, a.nnz, a.indptr.ctypes.data, *addresses[1:], "float64")
+        with pytest.raises(ValueError, match="pageable host memory"):
+            cubby.geam(1, on_host, 1, raw)
+    else:
+        ctypes.memmove(values.ctypes.data, total.data, values.nbytes)
+    assert_array_equal(values, 6 * a.data)
+
+
+def test_errors_name_their_cause(rng):
+    a = random(rng, (20, 20))
+    backwards = a.copy()
+    backwards.indptr[3] = a.nnz + 5
+    for error, text, alpha, left, right in [
+        (ValueError, r"\(20, 20\) and \(20, 21\)", 1, a, random(rng, (20, 21))),
+        (TypeError, "float64 but B is float32", 1, a, a.astype("float32")),
+        (TypeError, "not int8", 1, a.astype("int8"), a.astype("int8")),
+        (TypeError, "csc format", 1, a, a.tocsc()),
+        (TypeError, "not ndarray", 1, a, a.toarray()),
+        (ValueError, "alpha has 0.5, which int64", 0.5, a.astype(int), a.astype(int)),
+        (ValueError, "alpha has 1j", 1j, a, a),
+        (ValueError, r"alpha has 1e\+300", 1e300, a.astype("float32"), a.astype("float32")),
+        (ValueError, "row 2 of B has offsets", 1, a, backwards),
+    ]:
+        with pytest.raises(error, match=text):
+            cubby.geam(alpha, left, 1, right)

@@ -1,0 +1,13 @@
+/// A hash map that is spread over processes, with the transports whose headers are installed.
+#pragma once
+
+#include <cubby/core.cuh>
+#include <cubby/sharded/map.cuh>
+
+#if __has_include(<mpi.h>)
+#include <cubby/sharded/mpi.cuh>
+#endif
+
+#if __has_include(<nccl.h>)
+#include <cubby/sharded/nccl.cuh>
+#endif

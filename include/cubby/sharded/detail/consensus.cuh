@@ -1,0 +1,148 @@
+// Keeps the ranks of a collective call in step. A rank that fails goes on to the next meeting,
+// where every rank throws.
+#pragma once
+
+#include <cstdio>
+#include <exception>
+
+#include <cubby/sharded/exchange.cuh>
+
+namespace cubby::detail {
+
+class consensus {
+ public:
+  /// What one rank tells another at a meeting.
+  struct note {
+    /// Must be the same on every rank.
+    u64 purpose;
+    u64 failed;
+    /// The keys that the sender has for the receiver, and the most that it has for any rank.
+    u64 count;
+    u64 most;
+    /// The sender's share of the call's result.
+    u64 result;
+  };
+
+  /// The only allocations, so that a meeting cannot fail on one rank.
+  explicit consensus(exchange_ptr transport)
+      : transport_(std::move(transport)),
+        said_(transport_->ranks()),
+        heard_(said_.size()),
+        complaints_(2 * said_.size()) {}
+
+  [[nodiscard]] rank_exchange& transport() const { return *transport_; }
+  [[nodiscard]] std::size_t ranks() const { return said_.size(); }
+  [[nodiscard]] bool failed() const { return failure_ != nullptr; }
+
+  void begin(const char* name, u64 purpose) {
+    name_ = name;
+    purpose_ = purpose;
+    failure_ = nullptr;
+  }
+
+  /// Runs `step`, even after a failure, and keeps the first failure for the next meeting.
+  template <class Step>
+  void always(const Step& step) noexcept {
+    try {
+      step();
+    } catch (...) {
+      if (!failed()) failure_ = std::current_exception();
+    }
+  }
+
+  template <class Step>
+  void attempt(const Step& step) noexcept {
+    if (!failed()) always(step);
+  }
+
+  /// `counts` is null, or has the keys for each rank. Returns what each rank said to this one.
+  const std::vector<note>& meet(u64 result = 0, const u32* counts = nullptr) {
+    u64 most = 0;
+    for (std::size_t rank = 0; counts != nullptr && rank < ranks(); ++rank) {
+      most = greater(most, counts[rank]);
+    }
+    for (std::size_t rank = 0; rank < ranks(); ++rank) {
+      said_[rank] = {purpose_, failed() ? 1U : 0U, counts != nullptr ? counts[rank] : 0, most,
+                     result};
+    }
+    transport_->swap_notes(said_.data(), heard_.data(), sizeof(note));
+    for (std::size_t rank = 0; rank < ranks(); ++rank) {
+      if (heard_[rank].failed != 0) throw_failure_of(rank);
+    }
+    for (std::size_t rank = 0; rank < ranks(); ++rank) {
+      if (heard_[rank].purpose == heard_[0].purpose) continue;
+      throw invalid_argument(message(name_, ": ranks 0 and ", rank,
+                                     " differ in their call, their types or their options"));
+    }
+    return heard_;
+  }
+
+ private:
+  enum class kind : u8 { argument, memory, capacity, capture, cuda, no_gpu, other };
+
+  struct complaint {
+    cudaError_t code;
+    kind type;
+    char text[rank_exchange::max_note_bytes - 8];
+  };
+
+  static complaint describe(const std::exception_ptr& failure) noexcept {
+    complaint made{cudaSuccess, kind::other, "an unknown exception"};
+    try {
+      std::rethrow_exception(failure);
+    } catch (const std::exception& thrown) {
+      std::snprintf(made.text, sizeof made.text, "%s", thrown.what());
+      const auto* from_cuda = dynamic_cast<const cuda_error*>(&thrown);
+      if (from_cuda != nullptr) made.code = from_cuda->code();
+      made.type = is<invalid_argument>(thrown)                              ? kind::argument
+                  : is<out_of_memory>(thrown) || is<std::bad_alloc>(thrown) ? kind::memory
+                  : is<capacity_error>(thrown)                              ? kind::capacity
+                  : is<capture_error>(thrown)                               ? kind::capture
+                  : is<no_device>(thrown)                                   ? kind::no_gpu
+                  : from_cuda != nullptr                                    ? kind::cuda
+                                                                            : kind::other;
+    } catch (...) {  // NOLINT(bugprone-empty-catch): `made` says so already
+    }
+    return made;
+  }
+
+  template <class Error>
+  static bool is(const std::exception& thrown) {
+    return dynamic_cast<const Error*>(&thrown) != nullptr;
+  }
+
+  /// Every rank throws the same error.
+  [[noreturn]] void throw_failure_of(std::size_t rank) {
+    const complaint mine = failed() ? describe(failure_) : complaint{};
+    for (std::size_t i = 0; i < ranks(); ++i) complaints_[i] = mine;
+    transport_->swap_notes(complaints_.data(), complaints_.data() + ranks(), sizeof(complaint));
+    const complaint& first = complaints_[ranks() + rank];
+    const std::string text = message(first.text, " (on rank ", rank, ")");
+    switch (first.type) {
+      case kind::argument:
+        throw invalid_argument(text);
+      case kind::memory:
+        throw out_of_memory(text);
+      case kind::capacity:
+        throw capacity_error(text);
+      case kind::capture:
+        throw capture_error(text);
+      case kind::cuda:
+        throw cuda_error(text, first.code);
+      case kind::no_gpu:
+        throw no_device(text, first.code);
+      default:
+        throw error(text);
+    }
+  }
+
+  exchange_ptr transport_;
+  std::vector<note> said_;
+  std::vector<note> heard_;
+  std::vector<complaint> complaints_;
+  const char* name_ = "";
+  u64 purpose_ = 0;
+  std::exception_ptr failure_;
+};
+
+}  // namespace cubby::detail

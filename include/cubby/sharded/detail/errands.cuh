@@ -1,0 +1,124 @@
+// What each collective call does with a slice of its batch, once that is in order of owner.
+//
+// `allocate` makes every allocation for the slice, `run` takes part in a round whose keys have
+// arrived, and `finish` ends the slice.
+#pragma once
+
+#include <cubby/sharded/detail/owners.cuh>
+#include <cubby/sharded/detail/rounds.cuh>
+
+namespace cubby::detail {
+
+/// This rank's keys of one slice, in order of owner.
+template <class K, class V, class Space>
+struct sorted_slice {
+  std::size_t first = 0;  // In the batch.
+  buffer<K, Space> keys;
+  buffer<V, Space> values;
+  buffer<u32, Space> positions;
+};
+
+/// `change(keys, values)` changes the shard, and returns the number of keys added or removed. An
+/// erasure has no values.
+template <class Shard, bool HasValues, class Change>
+struct change_errand {
+  using K = typename Shard::key_type;
+  using V = typename Shard::mapped_type;
+  using Space = typename Shard::space_type;
+  using slice_type = sorted_slice<K, V, Space>;
+  static constexpr bool has_values = HasValues;
+  static constexpr bool has_answers = false;
+
+  Change change;
+  const V* values = nullptr;
+  std::size_t result = 0;
+  buffer<V, Space> arrived = {};
+
+  void allocate(const call<Space>& call, const slice_type& slice, std::size_t received) {
+    arrived = detail::allocate<V>(call, has_values ? received : 0, slice.keys.resource());
+  }
+
+  void run(consensus& group, rounds<Space>& route, std::size_t round, const slice_type& slice,
+           span<const K, Space> keys) {
+    if (has_values) route.deliver(round, slice.values.data(), arrived.data());
+    group.attempt(
+        [&] { result += change(keys, span<const V, Space>(arrived.data(), keys.size())); });
+  }
+
+  void finish(const call<Space>&, const slice_type&) {}
+};
+
+template <class V>
+struct place_answer {
+  const u32* positions;
+  const V* answers;
+  const u8* answered;
+  V* out;
+  u8* found;
+  bool fills;
+  uninitialized<V> missing;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    const u32 position = positions[i];
+    if (found != nullptr) found[position] = answered[i];
+    if (answered[i] != 0) {
+      out[position] = answers[i];
+    } else if (fills) {
+      out[position] = missing.get();
+    }
+  }
+};
+
+/// Owners send flags back with the values, since each rank has its own value for a missing key.
+template <class Shard>
+struct lookup_errand {
+  using K = typename Shard::key_type;
+  using V = typename Shard::mapped_type;
+  using Space = typename Shard::space_type;
+  using slice_type = sorted_slice<K, V, Space>;
+  static constexpr bool has_values = false;
+  static constexpr bool has_answers = true;
+  static constexpr const V* values = nullptr;
+  static constexpr std::size_t result = 0;
+
+  const Shard* shard;
+  cudaStream_t stream;
+  const V* missing;
+  V* out = nullptr;
+  u8* found = nullptr;
+  buffer<V, Space> replies = {}, answers = {};
+  buffer<u8, Space> replied = {}, answered = {};
+
+  void allocate(const call<Space>& call, const slice_type& slice, std::size_t received) {
+    replies = detail::allocate<V>(call, received, slice.keys.resource());
+    replied = detail::allocate<u8>(call, received, slice.keys.resource());
+    answers = detail::allocate<V>(call, slice.keys.size(), slice.keys.resource());
+    answered = detail::allocate<u8>(call, slice.keys.size(), slice.keys.resource());
+  }
+
+  void run(consensus& group, rounds<Space>& route, std::size_t round, const slice_type&,
+           span<const K, Space> keys) {
+    // Any value will do for a miss, so long as no uninitialised memory goes to another rank.
+    const uninitialized<V> zeros{};
+    group.attempt([&] {
+      shard->lookup_async(keys, replies.view().subspan(0, keys.size()),
+                          replied.view().subspan(0, keys.size()), zeros.get(), stream);
+    });
+    route.answer(round, replies.data(), answers.data());
+    route.answer(round, replied.data(), answered.data());
+  }
+
+  void finish(const call<Space>& call, const slice_type& slice) {
+    place_answer<V> place{slice.positions.data(),
+                          answers.data(),
+                          answered.data(),
+                          out + slice.first,
+                          found == nullptr ? nullptr : found + slice.first,
+                          missing != nullptr,
+                          {}};
+    if (missing != nullptr) place.missing = copy_bits<uninitialized<V>>(*missing);
+    for_each_index(call, slice.keys.size(), place);
+  }
+};
+
+}  // namespace cubby::detail

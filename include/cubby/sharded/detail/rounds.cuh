@@ -1,0 +1,119 @@
+// Carries a partitioned slice of a batch to its owners, and answers back, in rounds of bounded
+// size.
+//
+// A round takes at most a fixed number of keys from any rank to any other. So however skewed the
+// keys are, a rank receives little more than a slice at a time; skew only adds rounds.
+#pragma once
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/sharded/detail/consensus.cuh>
+
+namespace cubby::detail {
+
+template <class Space>
+class rounds {
+  using pieces = std::vector<rank_exchange::piece>;
+
+ public:
+  /// `slice` is the most keys that any rank partitions at a time, and `item_bytes` the size of the
+  /// widest array's elements. `counts` are this rank's keys for each rank.
+  rounds(const call<Space>& call, consensus& group, std::size_t slice, std::size_t item_bytes,
+         const u32* counts, const std::vector<consensus::note>& heard)
+      : call_(call),
+        group_(group),
+        // A quarter to spare lets evenly spread keys go in one round.
+        per_pair_(ceil_div(slice + slice / 4, group.ranks())),
+        outgoing_(counts, counts + group.ranks()),
+        own_(group.ranks()),
+        others_(group.ranks()) {
+    std::size_t sent = 0;
+    for (std::size_t rank = 0; rank < group.ranks(); ++rank) {
+      incoming_.push_back(heard[rank].count);
+      count_ = greater(count_, ceil_div(static_cast<std::size_t>(heard[rank].most), per_pair_));
+      sent += counts[rank];
+    }
+    if (!is_device<Space> || group.transport().device() != any_device) return;
+    own_staging_ = staging_for<std::byte>(call, sent * item_bytes);
+    others_staging_ = staging_for<std::byte>(call, received(0) * item_bytes);
+    staged_ = true;
+  }
+
+  [[nodiscard]] std::size_t count() const { return count_; }
+
+  /// The keys that this rank receives in a round. The first round has the most.
+  [[nodiscard]] std::size_t received(std::size_t round) const {
+    std::size_t total = 0;
+    for (const std::size_t count : incoming_) total += share_of(count, round);
+    return total;
+  }
+
+  /// From this rank's partitioned array into the owners' arrays of `received(round)` elements.
+  template <class T>
+  void deliver(std::size_t round, const T* partitioned, T* arrived) {
+    lay_out(round, sizeof(T));
+    swap(partitioned, own_, own_staging_, arrived, others_, others_staging_);
+  }
+
+  /// The way back.
+  template <class T>
+  void answer(std::size_t round, const T* answers, T* partitioned) {
+    lay_out(round, sizeof(T));
+    swap(answers, others_, others_staging_, partitioned, own_, own_staging_);
+  }
+
+ private:
+  [[nodiscard]] std::size_t share_of(std::size_t count, std::size_t round) const {
+    return lesser(count - lesser(round * per_pair_, count), per_pair_);
+  }
+
+  void lay_out(std::size_t round, std::size_t item_bytes) {
+    std::size_t part = 0;
+    std::size_t arrived = 0;
+    for (std::size_t rank = 0; rank < outgoing_.size(); ++rank) {
+      const std::size_t done = lesser(round * per_pair_, outgoing_[rank]);
+      own_[rank] = {(part + done) * item_bytes, share_of(outgoing_[rank], round) * item_bytes};
+      others_[rank] = {arrived * item_bytes, share_of(incoming_[rank], round) * item_bytes};
+      part += outgoing_[rank];
+      arrived += share_of(incoming_[rank], round);
+    }
+  }
+
+  /// A rank takes part even after it has failed, or the others would wait for it for ever.
+  void swap(const void* send, const pieces& sent, host_buffer<std::byte>& send_staging,
+            void* receive, const pieces& received, host_buffer<std::byte>& receive_staging) {
+    const auto* from = static_cast<const std::byte*>(send);
+    auto* to = static_cast<std::byte*>(receive);
+    rank_exchange& transport = group_.transport();
+    if (!staged_) return transport.all_to_all(from, sent, to, received, call_.stream());
+    group_.always([&] {
+      copy_pieces(from, sent, send_staging.data());
+      call_.wait();  // Also for the last copy out of the staging that is about to be overwritten.
+    });
+    transport.all_to_all(send_staging.data(), sent, receive_staging.data(), received,
+                         call_.stream());
+    group_.always([&] { copy_pieces(receive_staging.data(), received, to); });
+  }
+
+  /// Adjacent pieces go in one copy.
+  void copy_pieces(const std::byte* from, const pieces& all, std::byte* to) const {
+    for (std::size_t i = 0; i < all.size();) {
+      rank_exchange::piece run = all[i];
+      while (++i < all.size() && all[i].offset == run.offset + run.bytes) run.bytes += all[i].bytes;
+      call_.copy_bytes(to + run.offset, from + run.offset, run.bytes);
+    }
+  }
+
+  const call<Space>& call_;
+  consensus& group_;
+  std::size_t per_pair_;
+  std::size_t count_ = 0;
+  std::vector<std::size_t> outgoing_;
+  std::vector<std::size_t> incoming_;
+  pieces own_;
+  pieces others_;
+  bool staged_ = false;
+  host_buffer<std::byte> own_staging_;
+  host_buffer<std::byte> others_staging_;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,293 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include <cubby/hash/map.cuh>
+#include <cubby/sharded/detail/errands.cuh>
+
+namespace cubby {
+
+/// A hash map whose keys are spread over the ranks of a communicator, each of which holds one
+/// shard.
+///
+/// The constructor and every call with a stream are collective: all ranks make them, in the same
+/// order. Each passes its own batch, which may be empty. Counts are those of the whole map.
+///
+/// If a call fails on any rank, it throws the same error on all of them, and the map can still be
+/// used. Bad input changes nothing. An insertion or erasure that runs out of memory loses no other
+/// entry, but part of its batches may have been applied.
+template <class K, class V, class Space = device_space, class Hash = hash<K>,
+          class Equal = equal_to<K>>
+class sharded_hash_map {
+  using call = detail::call<Space>;
+  using owner_rule = detail::owner_rule<Space, Hash>;
+  using slice_type = detail::sorted_slice<K, V, Space>;
+
+  template <class R>
+  using if_flags =
+      std::enable_if_t<detail::is_flag_range<R> && !std::is_same_v<detail::remove_cvref_t<R>, V>,
+                       int>;
+
+ public:
+  using key_type = K;
+  using mapped_type = V;
+  using space_type = Space;
+  using shard_type = hash_map<K, V, Space, Hash, Equal>;
+
+  /// The same on every rank.
+  struct options : shard_type::options {
+    /// The bytes of keys and values that a rank sends at a time, up to 1 GiB.
+    std::size_t round_bytes = std::size_t{256} << 20;
+  };
+
+  /// `expected_entries` is for all the ranks together.
+  template <class Stream = cudaStream_t, detail::if_stream<Stream> = 0>
+  sharded_hash_map(const exchange_ptr& transport, std::size_t expected_entries,
+                   const Stream& stream = {})
+      : sharded_hash_map(transport, expected_entries, options{}, nullptr, stream) {}
+
+  sharded_hash_map(const exchange_ptr& transport, std::size_t expected_entries,
+                   const options& settings, cuda::stream_ref stream = cudaStream_t{})
+      : sharded_hash_map(transport, expected_entries, settings, nullptr, stream) {}
+
+  sharded_hash_map(const exchange_ptr& transport, std::size_t expected_entries,
+                   const options& settings, const resource_ptr<Space>& resource,
+                   cuda::stream_ref stream = cudaStream_t{})
+      : group_(make_group(transport)),
+        owner_of_{settings.hash, static_cast<detail::u32>(transport->ranks())},
+        slice_(detail::greater(settings.round_bytes / (sizeof(K) + sizeof(V)), 1)) {
+    detail::consensus& group = begin("cubby::sharded_hash_map");
+    group.attempt([&] {
+      const call call("cubby::sharded_hash_map", is_device ? transport->device() : -1, stream);
+      if (!is_device && transport->device() != -1)
+        call.fail("the exchange takes only device memory");
+      if (group.ranks() > detail::max_ranks)
+        call.fail("there are more than ", detail::max_ranks, " ranks");
+      if (settings.round_bytes > std::size_t{1} << 30)
+        call.fail("round_bytes must be at most 1 GiB");
+      // Shards are uneven by about the square root of their size.
+      const std::size_t share = expected_entries / group.ranks();
+      const auto margin = static_cast<std::size_t>(4 * std::sqrt(static_cast<double>(share)));
+      shard_ = std::make_unique<shard_type>(detail::greater(share + margin, share), settings,
+                                            resource, stream);
+    });
+    group.meet();
+  }
+
+  [[nodiscard]] int rank() const { return group().transport().rank(); }
+  [[nodiscard]] int ranks() const { return group().transport().ranks(); }
+
+  /// The rank that holds `key`, or would.
+  [[nodiscard]] int owner(const K& key) const {
+    return static_cast<int>(
+        detail::owner_rule<host_space, Hash>{owner_of_.hash, owner_of_.ranks}(key));
+  }
+
+  /// This rank's entries. Do not insert keys that another rank owns.
+  [[nodiscard]] const shard_type& shard() const {
+    static_cast<void>(group());
+    return *shard_;
+  }
+  [[nodiscard]] shard_type& shard() {
+    return const_cast<shard_type&>(std::as_const(*this).shard());
+  }
+
+  [[nodiscard]] std::size_t size(cuda::stream_ref stream = cudaStream_t{}) const {
+    detail::consensus& group = begin("cubby::size");
+    std::size_t mine = 0;
+    group.attempt([&] { mine = shard_->size(stream); });
+    return total_of(group.meet(mine));
+  }
+
+  /// Returns the number of keys added. An existing key keeps its value, and of a key's new values
+  /// any one may win.
+  template <class Keys, class Values>
+  std::size_t insert(const Keys& keys, const Values& values,
+                     cuda::stream_ref stream = cudaStream_t{}) {
+    return change("cubby::insert", keys, values, stream,
+                  [&](const auto& k, const auto& v) { return shard_->insert(k, v, stream); });
+  }
+
+  template <class Keys, class Values>
+  std::size_t insert_or_assign(const Keys& keys, const Values& values,
+                               cuda::stream_ref stream = cudaStream_t{}) {
+    return change(
+        "cubby::insert_or_assign", keys, values, stream,
+        [&](const auto& k, const auto& v) { return shard_->insert_or_assign(k, v, stream); });
+  }
+
+  /// `op` is as for `hash_map`, and the same on every rank.
+  template <class Keys, class Values, class Op>
+  std::size_t insert_or_apply(const Keys& keys, const Values& values, const Op& op,
+                              cuda::stream_ref stream = cudaStream_t{}) {
+    return change(
+        "cubby::insert_or_apply", keys, values, stream,
+        [&](const auto& k, const auto& v) { return shard_->insert_or_apply(k, v, op, stream); });
+  }
+
+  /// Returns the number of entries removed.
+  template <class Keys>
+  std::size_t erase(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
+    return change("cubby::erase", keys, nullptr, stream,
+                  [&](const auto& k, const auto&) { return shard_->erase(k, stream); });
+  }
+
+  /// The three forms are as for `hash_map`, and ranks may use different ones.
+  template <class Keys, class Out>
+  void lookup(const Keys& keys, Out&& out, const V& missing,
+              cuda::stream_ref stream = cudaStream_t{}) const {
+    look_up(keys, out, nullptr, &missing, stream);
+  }
+
+  template <class Keys, class Out, class Found, if_flags<Found> = 0>
+  void lookup(const Keys& keys, Out&& out, Found&& found,
+              cuda::stream_ref stream = cudaStream_t{}) const {
+    look_up(keys, out, found, nullptr, stream);
+  }
+
+  template <class Keys, class Out, class Found, if_flags<Found> = 0>
+  void lookup(const Keys& keys, Out&& out, Found&& found, const V& missing,
+              cuda::stream_ref stream = cudaStream_t{}) const {
+    look_up(keys, out, found, &missing, stream);
+  }
+
+ private:
+  static constexpr bool is_device = detail::is_device<Space>;
+
+  static std::unique_ptr<detail::consensus> make_group(const exchange_ptr& transport) {
+    if (!transport) throw invalid_argument("cubby::sharded_hash_map: the exchange is null");
+    return std::make_unique<detail::consensus>(transport);
+  }
+
+  [[nodiscard]] detail::consensus& group() const {
+    if (!group_) throw invalid_argument("cubby::sharded_hash_map: the map was moved from");
+    return *group_;
+  }
+
+  /// The purpose covers all that the sizes and the order of the messages depend on.
+  detail::consensus& begin(const char* name) const {
+    detail::u64 purpose = detail::mix(detail::u64{sizeof(K)} << 32 | sizeof(V)) + slice_;
+    for (const char* letter = name; *letter != 0; ++letter)
+      purpose = detail::mix(purpose + *letter);
+    group().begin(name, purpose);
+    return *group_;
+  }
+
+  static std::size_t total_of(const std::vector<detail::consensus::note>& heard) {
+    std::size_t total = 0;
+    for (const auto& note : heard) total += note.result;
+    return total;
+  }
+
+  template <class Keys, class Values, class Change>
+  std::size_t change(const char* name, const Keys& keys, [[maybe_unused]] const Values& values,
+                     cuda::stream_ref stream, const Change& apply) {
+    constexpr bool has_values = !std::is_null_pointer_v<Values>;
+    detail::change_errand<shard_type, has_values, Change> errand{apply};
+    return run(name, keys, errand, stream, [&]([[maybe_unused]] const call& call) {
+      if constexpr (has_values)
+        errand.values = array_of<V>(call, "values", values, std::size(keys));
+    });
+  }
+
+  template <class Keys, class Out, class Found>
+  void look_up(const Keys& keys, Out& out, [[maybe_unused]] Found&& found, const V* missing,
+               cuda::stream_ref stream) const {
+    detail::lookup_errand<shard_type> errand{shard_.get(), stream.get(), missing};
+    run("cubby::lookup", keys, errand, stream, [&](const call& call) {
+      errand.out = detail::output_of<V>(call, "out", out, std::size(keys));
+      if constexpr (!std::is_null_pointer_v<Found>) {
+        errand.found = reinterpret_cast<detail::u8*>(
+            detail::output_of<detail::value_of<Found>>(call, "found", found, std::size(keys)));
+      }
+    });
+  }
+
+  template <class T, class Range>
+  static const T* array_of(const call& call, const char* what, const Range& range,
+                           std::size_t count) {
+    static_assert(detail::is_contiguous<const Range>,
+                  "cubby: a sharded map takes contiguous ranges");
+    return detail::input_of<T>(call, what, range, count);
+  }
+
+  /// Goes through the batches slice by slice, until no rank has any keys left.
+  template <class Keys, class Errand, class CheckArguments>
+  std::size_t run(const char* name, const Keys& keys, Errand& errand, cuda::stream_ref stream,
+                  const CheckArguments& check_arguments) const {
+    detail::consensus& group = begin(name);
+    std::optional<call> begun;
+    const K* batch = nullptr;
+    host_buffer<detail::u32> counts;
+    group.attempt([&] {
+      const call& call = begun.emplace(name, shard_->device(), stream);
+      batch = array_of<K>(call, "keys", keys, std::size(keys));
+      check_arguments(call);
+      counts = detail::staging_for<detail::u32>(call, group.ranks());
+    });
+
+    // NOLINTBEGIN(bugprone-unchecked-optional-access): after a failure, nothing runs or `meet`
+    // throws
+    for (std::size_t first = 0;;) {
+      const std::size_t count = detail::lesser(std::size(keys) - first, slice_);
+      slice_type slice;
+      group.attempt(
+          [&] { slice = sort_slice(*begun, batch, errand, first, count, counts.data()); });
+      const auto& heard = group.meet(errand.result, group.failed() ? nullptr : counts.data());
+      const auto has_keys = [](const auto& note) { return note.most != 0; };
+      if (std::none_of(heard.begin(), heard.end(), has_keys)) return total_of(heard);
+      carry(*begun, errand, slice, counts.data(), heard);
+      first += count;
+    }
+    // NOLINTEND(bugprone-unchecked-optional-access)
+  }
+
+  /// Sets `counts`, and waits.
+  template <class Errand>
+  slice_type sort_slice(const call& call, const K* batch, const Errand& errand, std::size_t first,
+                        std::size_t count, detail::u32* counts) const {
+    using namespace detail;
+    const resource_ptr<Space> resource = shard_->resource();
+    slice_type slice{first, allocate<K>(call, count, resource),
+                     allocate<V>(call, Errand::has_values ? count : 0, resource),
+                     allocate<u32>(call, Errand::has_answers ? count : 0, resource)};
+    auto counters = allocate<u32>(call, 2 * owner_of_.ranks, resource);
+    partition_by_owner(
+        call, owner_partition<K, V, owner_rule>{
+                  owner_of_, batch + first, Errand::has_values ? errand.values + first : nullptr,
+                  static_cast<u32>(count), slice.keys.data(), slice.values.data(),
+                  slice.positions.data(), counters.data()});
+    call.copy_bytes(counts, counters.data(), owner_of_.ranks * sizeof(u32));
+    call.wait();
+    return slice;
+  }
+
+  template <class Errand>
+  void carry(const call& call, Errand& errand, const slice_type& slice, const detail::u32* counts,
+             const std::vector<detail::consensus::note>& heard) const {
+    detail::consensus& group = *group_;
+    std::unique_ptr<detail::rounds<Space>> route;
+    buffer<K, Space> arrived;
+    group.attempt([&] {
+      route = std::make_unique<detail::rounds<Space>>(
+          call, group, slice_, detail::greater(sizeof(K), sizeof(V)), counts, heard);
+      arrived = detail::allocate<K>(call, route->received(0), shard_->resource());
+      errand.allocate(call, slice, arrived.size());
+    });
+    group.meet();
+
+    for (std::size_t round = 0; round < route->count(); ++round) {
+      route->deliver(round, slice.keys.data(), arrived.data());
+      errand.run(group, *route, round, slice, arrived.view().subspan(0, route->received(round)));
+    }
+    group.attempt([&] { errand.finish(call, slice); });
+  }
+
+  std::unique_ptr<detail::consensus> group_;
+  owner_rule owner_of_;
+  std::size_t slice_;
+  std::unique_ptr<shard_type> shard_;
+};
+
+}  // namespace cubby
