@@ -13,6 +13,7 @@ consume() {
   cmake --build "$work/$way" --parallel 2 >/dev/null
   "$work/$way/with_nvcc"
   "$work/$way/host_only"
+  if [[ -x $work/$way/sharded ]]; then "$work/$way/sharded"; fi
   echo "consumer through $way: ok"
 }
 
@@ -21,11 +22,7 @@ cpack --config "$work/cubby/CPackConfig.cmake" -B "$work" >/dev/null
 tar -xzf "$work"/cubby-*.tar.gz -C "$work"
 consume package -DCMAKE_PREFIX_PATH="$(echo "$work"/cubby-*/)"
 
-# A repository of the files as they are now, committed or not.
-git init -q -b main "$work/repository"
-cp -r CMakeLists.txt cmake include tests "$work/repository"
-git -C "$work/repository" add .
-git -C "$work/repository" -c user.name=cubby -c user.email=cubby@localhost commit -qm Snapshot
+scripts/snapshot.sh "$work/repository"
 consume git -DCUBBY_LOCATION="file://$work/repository"
 
 consume subdirectory -DCUBBY_LOCATION="$root"

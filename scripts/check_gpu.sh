@@ -9,7 +9,7 @@ cmake --build --preset test --parallel "$(nproc)"
 ctest --preset test
 
 # Some tests provoke failing CUDA calls on purpose, so only memory errors count.
-for part in core hash sparse soa; do
+for tests in {core,hash,sparse,soa,embedding}_tests model/model_tests sharded/owner_tests; do
   compute-sanitizer --tool memcheck --report-api-errors no --error-exitcode 1 \
-    "build/test/tests/${part}_tests" '~*host_space'
+    "build/test/tests/$tests" '~*host_space'
 done

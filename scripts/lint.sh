@@ -1,18 +1,21 @@
 #!/usr/bin/env bash
-# Checks format and lint. Needs clang-format-22, clang-tidy-22, ruff, mypy, and a configured build/test.
+# Checks format and lint. Needs the packages that .ci/run installs, and a configured build/test.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 
-files '*.cu' '*.cuh' '*.cpp' '*.hpp' | xargs clang-format-22 --dry-run --Werror
+files '*.cu' '*.cuh' '*.cpp' '*.hpp' '*.c' '*.h' '*.inc' | xargs clang-format-22 --dry-run --Werror
 ruff format --check .
 ruff check .
-mypy bench/report.py
+mypy bench/*.py examples/python/src/cubby
 
 toolkit=$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")
 catch2=$(sed -n 's|^Catch2_DIR:PATH=\(.*\)/lib.*/cmake/Catch2$|\1|p' build/test/CMakeCache.txt)
 common=(-std=c++17 -Wall -Wextra -Wno-deprecated-declarations -Iinclude -Itests -Ibench -Iexamples/common
         -isystem "$toolkit/include" -isystem "$toolkit/include/cccl" -isystem "$catch2/include"
+        -Iexamples/c_api -isystem "$(python3 -m nanobind --include_dir)"
+        -isystem "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')"
+        -isystem "$(mpicxx --showme:incdirs | cut -d' ' -f1)" -DWITH_MPI -DWITH_NCCL '-DMODEL_FOLDER=""'
         -DSTAGE=stage_cpp_serial '-DBENCH_PYTHON=""' -DDISABLE_CUSPARSE_DEPRECATED)
 tidy() { xargs -P "$(nproc)" -I{} clang-tidy-22 --quiet {} -- "${common[@]}" "$@"; }
 

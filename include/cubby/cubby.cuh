@@ -1,4 +1,4 @@
-/// All of cubby. Each part's own header compiles faster.
+/// All of cubby but the sharded map. Each part's own header compiles faster.
 #pragma once
 
 #include <cubby/core.cuh>

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Installs the Python package from a wheel of its folder and from a git URL, and tests both.
+# Needs the packages in .ci/requirements.txt, and uses CuPy and PyTorch if they are installed.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+offline=(--quiet --no-deps --no-build-isolation)
+run_tests() { PYTHONPATH="$work/$1" python3 -B -m pytest -q -p no:cacheprovider "${@:2}"; }
+
+# As in the test preset, lighter optimisation of host code saves much of the build's time.
+python3 -m pip wheel "${offline[@]}" -w . "$root/examples/python" \
+  -Ccmake.define.{CUBBY_WARNINGS_AS_ERRORS=ON,CMAKE_CUDA_FLAGS_RELEASE=-O1}
+python3 -m pip install --quiet --no-deps --no-index --target from_wheel cubby-*.whl
+run_tests from_wheel "$root/examples/python/tests"
+
+# Only the packaging differs here, so the GPU and optimisation are left out.
+"$root/scripts/snapshot.sh" repository
+python3 -m pip install "${offline[@]}" -Ccmake.define.{CUBBY_HOST_ONLY=ON,CMAKE_CXX_FLAGS_RELEASE=-O0} \
+  --target from_git "git+file://$work/repository#subdirectory=examples/python"
+CUBBY_REQUIRE_GPU=0 run_tests from_git "$root/examples/python/tests" -k "scipy or dict or both_tiers or in_place"
