@@ -77,7 +77,7 @@ cubby_status cubby_map_clear(cubby_map* map, void* stream);
 
 /* ---- Sparse sums. */
 
-/* Arrays that someone else owns. Each row's columns must be strictly ascending. */
+/* Arrays that someone else owns. They are checked, and each row's columns must strictly ascend. */
 typedef struct cubby_csr {
   cubby_space space;
   cubby_type type;    /* CUBBY_FLOAT32 or CUBBY_FLOAT64 */

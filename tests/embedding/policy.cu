@@ -76,11 +76,30 @@ TEST_IN_BOTH_SPACES("the cache nears the ideal, survives a scan and follows a sh
   const double warm = serve(0, 50);
   CHECK(warm > ideal - 0.02);
 
-  cache_share(on, store, sequence<i64>(rows));
+  for (i64 first = 0; first < rows; first += 1000) {
+    for (int pass = 0; pass < 2; ++pass) cache_share(on, store, sequence<i64>(1000, first));
+  }
   store.set_promotion(false);
-  CHECK(serve(0, 50) > warm - 0.02);
+  CHECK(serve(0, 50) > warm - 0.03);
 
   store.set_promotion(true);
   serve(rows / 2, 150);
   CHECK(serve(rows / 2, 50) > ideal - 0.03);
+}
+
+TEST_IN_BOTH_SPACES("the estimate of misses covers the whole of recent batches") {
+  const context<TestType> on;
+  auto store = filled_store(on, 1000, 64);
+  store.set_promotion(false);
+  store.prefetch(std::vector<i64>{0}, on.stream);
+  const auto& lookups = cubby::detail::access::memory(store)->lookups;
+  std::vector<i64> keys(16'000, 0);
+  for (int batch = 0; batch < 15; ++batch) cache_share(on, store, keys);
+  CHECK(lookups.recent_miss_share() == 0);
+
+  std::fill(keys.begin() + 12'000, keys.end(), 1);
+  for (int batch = 0; batch < 5; ++batch) cache_share(on, store, keys);
+  CHECK(std::abs(lookups.recent_miss_share() - 0.25) < 0.08);
+  cache_share(on, store, std::vector<i64>(16'000, 0));
+  CHECK(lookups.recent_miss_share() > 0.04);
 }

@@ -253,6 +253,8 @@ TEST_CASE("running out of host memory leaves every stored row intact") {
   CHECK(host->fail_each_allocation([&] { store->insert(keys, rows_for(keys, 4, 1)); }, unchanged) >
         3);
   CHECK(same(look_up(on, *store, keys).rows, rows_for(keys, 4, 1)));
+  CHECK(host->fail_each_allocation([&] { store->clear(); }, [] {}) == 0);
+  CHECK(look_up(on, *store, keys).hits.missing == keys.size());
 }
 
 TEST_IN_BOTH_SPACES("running out of device memory leaves every stored row intact") {

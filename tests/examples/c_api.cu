@@ -102,7 +102,10 @@ TEST_IN_BOTH_SPACES("the C geam adds one- and zero-based matrices") {
   const auto unsorted = on.put({2, 1});
   b = a;
   b.column_indices = unsorted.data();
-  refused("row 0 of B");
+  refused("has column 1 after column 2");
+  const auto outside = on.put({1, 3});
+  b.column_indices = outside.data();
+  refused("has column 3, but the matrix has 2 columns");
 }
 
 TEST_IN_BOTH_SPACES("the C store writes, looks up and checks the width") {

@@ -13,7 +13,6 @@ namespace {
 #define FORM 25
 #define GRID 7
 // clang-format off
-// NOLINTBEGIN
 struct robertson {
   using value_type = double;
   using real = double;
@@ -23,14 +22,30 @@ struct robertson {
 };
 
 struct heat {
+  static constexpr bool threaded = true;
   using value_type = float;
   using real = float;
 #include "model/c/rows.inc"
 #include "model/c/heat.inc"
 #include "model/c/interface.inc"
 };
-// NOLINTEND
 // clang-format on
+
+/// Large, and not threaded: running sums from its input.
+struct serial_sums {
+  using value_type = double;
+  static constexpr u32 size = 40;
+
+  static CUBBY_HD void get_dims(u32* states, u32* inputs, u32*, u32* data, u32*, u32*) {
+    *states = size;
+    *inputs = *data = 1;
+  }
+  static CUBBY_HD void set_inputs(const double* p, double* data) { data[0] = p[0]; }
+  static CUBBY_HD void set_u0(double*, double*, u32, u32) {}
+  static CUBBY_HD void rhs(double, const double* u, double* data, double* f, u32, u32 thread_dim) {
+    for (u32 i = 0; i < size; ++i) f[i] = (i == 0 ? data[0] : f[i - 1]) + u[i] * thread_dim;
+  }
+};
 
 /// Checks every call of a batch of `model` against instances of the compiled C model `name`.
 template <class Space, class Model>
@@ -122,6 +137,17 @@ TEST_IN_BOTH_SPACES("a batch of small systems matches one instance for each") {
 
 TEST_IN_BOTH_SPACES("a batch of large systems matches one instance for each") {
   check_batch(context<TestType>(), heat{}, "heat", GENERATE(1, 5000));
+}
+
+TEST_IN_BOTH_SPACES("a large system that is not threaded gets one thread") {
+  const context<TestType> on;
+  constexpr std::size_t members = 70'001;
+  std::vector<double> starts(members);
+  for (std::size_t i = 0; i < members; ++i) starts[i] = static_cast<double>(i * serial_sums::size);
+  cubby::model_batch<serial_sums, TestType> batch({}, members, on.put(starts), {}, on.stream);
+  auto out = on.filled(members * serial_sums::size, 0.0);
+  batch.evaluate(0.0, on.filled(out.size(), 1.0), out, on.stream);
+  CHECK(same(on.get(out), sequence<double>(out.size(), 1)));
 }
 
 TEST_IN_BOTH_SPACES("a batch of a compiled model matches one instance for each") {

@@ -152,9 +152,12 @@ void check_failures_reach_every_rank(const context<Space>& on,
   if (map.ranks() > 1) {
     CHECK_ERROR(culprit ? map.erase(keys, on.stream) : map.size(on.stream), cubby::invalid_argument,
                 "differ in their call");
+    sharded_map<Space> other(transport, 0, options, on.stream);
+    CHECK_ERROR((culprit ? other : map).erase(keys, on.stream), cubby::invalid_argument,
+                "differ in");
     options.round_bytes += culprit ? 1200 : 0;
     CHECK_ERROR(sharded_map<Space>(transport, 0, options, on.stream), cubby::invalid_argument,
-                "differ in their call, their types or their options");
+                "differ in their call, map, types or options");
   }
   CHECK(map.size(on.stream) == 100);
 

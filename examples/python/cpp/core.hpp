@@ -78,6 +78,8 @@ struct scaled_matrix {
   /// One value of the matrix's type, in host memory.
   array factor;
   csr_arrays arrays;
+  /// Whether to check offsets and column ranges too. geam itself checks only the order in rows.
+  bool validate;
 };
 
 using geam_function = csr_arrays(std::size_t columns, const scaled_matrix& a,

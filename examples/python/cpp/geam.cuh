@@ -23,6 +23,9 @@ csr_arrays geam_as(std::size_t columns, const scaled_matrix& a, const scaled_mat
 
   cubby::csr_arrays<T, Index, Space> sum;
   try {
+    for (const scaled_matrix* given : {&a, &b}) {
+      if (given->validate) cubby::validate(view_of(*given), stream_of(at));
+    }
     sum = add(view_of(a), view_of(b)).release();
   } catch (const cubby::invalid_matrix& fault) {
     const cubby::csr_defect defect = fault.defect();

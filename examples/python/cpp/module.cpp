@@ -9,15 +9,31 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#ifdef _OPENMP
+#include <omp.h>
+#include <unistd.h>
+#endif
+
 #include <cubby/core/error.cuh>
 
 #include "core.hpp"
 
 namespace nb = nanobind;
 using namespace binding;
-using no_gil = nb::call_guard<nb::gil_scoped_release>;
 
 namespace {
+
+/// GNU OpenMP hangs in a forked child if it tries to use the parent's threads.
+struct one_thread_after_fork {
+#ifdef _OPENMP
+  static inline const pid_t parent = getpid();
+  one_thread_after_fork() {
+    if (getpid() != parent) omp_set_num_threads(1);
+  }
+#endif
+};
+
+using no_gil = nb::call_guard<one_thread_after_fork, nb::gil_scoped_release>;
 
 /// A reference that may be dropped without the GIL.
 std::shared_ptr<void> hold(nb::object object) {
@@ -104,9 +120,8 @@ void bind_arrays(nb::module_& module) {
       .def_static(
           "from_address",
           [](std::uintptr_t address, std::int64_t size, const std::string& dtype, int device) {
-            // NOLINTNEXTLINE(performance-no-int-to-ptr)
-            return array{
-                reinterpret_cast<void*>(address), dtype, {size}, {1}, device, false, nullptr};
+            void* data = reinterpret_cast<void*>(address);  // NOLINT(*-int-to-ptr)
+            return array{data, dtype, {size}, {1}, device, false, nullptr};
           })
       .def_static("empty", empty, no_gil())
       .def("view",
@@ -179,10 +194,10 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
   module.def(
       "geam",
       [](std::size_t columns, const array& alpha, const csr_arrays& a, const array& beta,
-         const csr_arrays& b, const place& at) {
+         const csr_arrays& b, bool validate, const place& at) {
         const char kind = alpha.dtype[0];
         geam_function& add = kind == 'f' ? geam_real : kind == 'c' ? geam_complex : geam_integer;
-        return add(columns, {alpha, a}, {beta, b}, at);
+        return add(columns, {alpha, a, validate}, {beta, b, validate}, at);
       },
       no_gil());
 }

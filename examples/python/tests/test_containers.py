@@ -53,6 +53,7 @@ def test_hash_map_converts_only_exactly():
         (ValueError, r"\(2,\), but values has \(1,\)", lambda: table.insert([1, 2], [1])),
         (ValueError, "not 'mean'", lambda: table.insert_or_apply([1], [1], "mean")),
         (TypeError, "not float16", lambda: cubby.HashMap("int32", "float16")),
+        (TypeError, "entries must be an integer", lambda: table.reserve(1e6)),
         (ValueError, "not -1", lambda: table.reserve(-1)),
         (MemoryError, "limit", lambda: table.reserve(2**60)),
     ]:

@@ -79,6 +79,12 @@ def test_the_result_owns_its_memory(xp, rng):
     assert_array_equal(get(xp, total).toarray(), 2 * a.toarray())
 
 
+def test_a_factor_may_be_an_array_of_one_number(xp, rng):
+    a = random(rng, (9, 9))
+    total = cubby.geam(xp.put(3.0), put(xp, a), 1, put(xp, a), device=xp.device)
+    assert_array_equal(get(xp, total).toarray(), 4 * a.toarray())
+
+
 def test_a_csr_matrix_stays_one_and_can_be_changed(rng):
     a = sparse.csr_matrix(random(rng, (9, 9)))
     total = cubby.geam(1, a, -1, a)
@@ -111,7 +117,8 @@ def test_raw_addresses(rng, device):
 
 def test_errors_name_their_cause(rng):
     a = random(rng, (20, 20))
-    backwards = a.copy()
+    backwards, outside = a.copy(), a.copy()
+    outside.indices[-1] = 20
     backwards.indptr[3] = a.nnz + 5
     for error, text, alpha, left, right in [
         (ValueError, r"\(20, 20\) and \(20, 21\)", 1, a, random(rng, (20, 21))),
@@ -122,7 +129,8 @@ def test_errors_name_their_cause(rng):
         (ValueError, "alpha has 0.5, which int64", 0.5, a.astype(int), a.astype(int)),
         (ValueError, "alpha has 1j", 1j, a, a),
         (ValueError, r"alpha has 1e\+300", 1e300, a.astype("float32"), a.astype("float32")),
-        (ValueError, "row 2 of B has offsets", 1, a, backwards),
+        (ValueError, "row 2 of the matrix has offsets", 1, a, backwards),
+        (ValueError, "has column 20", 1, a, outside),
     ]:
         with pytest.raises(error, match=text):
             cubby.geam(alpha, left, 1, right)

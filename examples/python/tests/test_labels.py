@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import threading
 import time
 
@@ -136,6 +138,9 @@ def test_layouts_that_only_numpy_has():
         ({1: 2}, -1, np.int64([2, -1])),
         ({1: 2**64 - 1, 44: 0}, "error", np.uint64([2**64 - 1, 0])),
         ({1: 5, "1": 5, "01": 5, np.int16(44): np.uint8(6)}, "error", np.uint8([5, 6])),
+        ({1: 1.0, 44: 0}, "error", np.float64([1, 0])),
+        ({1: 1 + 2j, 44: 3}, "error", np.complex64([1 + 2j, 3])),
+        (([1], np.int32([5])), np.array(7, ">i4"), np.int32([5, 7])),
         ({}, 9, np.uint8([9, 9])),
         (([1, 44], np.array([True, False])), "error", np.array([True, False])),
         ((["1", "44"], np.float16([0.5, 2])), "error", np.float16([0.5, 2])),
@@ -155,6 +160,7 @@ def test_tables_and_result_types(table, missing, expected):
         ({"table": {1: None}}, TypeError, "one is None"),
         ({"table": {1: 2, "1": 3}}, ValueError, "label 1 both 2 and 3"),
         ({"table": {1: 2**53 + 1, 2: 0.5}}, ValueError, "9007199254740993, which float64"),
+        ({"table": {1: 1j, 2: 2**60 + 1}}, ValueError, "complex64 cannot hold"),
         ({"table": {1: 2**70}}, ValueError, "no type holds"),
         ({"table": ([1, 2], [3])}, ValueError, "2 keys but 1 values"),
         ({"table": (np.ones(1), [3])}, TypeError, "keys must be integers"),
@@ -177,6 +183,37 @@ def test_nothing_is_converted_silently(arguments, error, text):
     with pytest.raises(error, match=text):
         cubby.remap(**{"labels": np.array([1, 300]), "table": {1: 2}, "missing": 0} | arguments)
     assert not np.any(arguments.get("out"))
+
+
+def test_a_list_of_large_labels():
+    same(cubby.remap([1, 2**63], {2**63: 5}, "keep"), np.uint64([1, 5]))
+
+
+def test_what_only_pytorch_has():
+    torch = need("torch")
+    labels = torch.tensor([1, 2])
+    halves = torch.tensor([0.1, 1e30], dtype=torch.bfloat16)
+    assert torch.equal(cubby.remap(labels, (labels, halves), torch.tensor(0)), halves)
+    with pytest.raises(TypeError, match="resolve_neg"):
+        cubby.remap(labels, (labels, torch.tensor([1j, 2j]).conj().imag))
+
+
+def test_a_forked_child_can_go_on():
+    script = """
+import os, numpy as np, cubby
+def work():
+    store.insert(keys, np.ones((len(keys), 1), "float32"))
+    return cubby.remap(keys, {}, 1, device="cpu").sum() + store.lookup(keys).sum()
+keys = np.arange(100_000)
+store = cubby.EmbeddingStore(1, 1 << 20, threads=3, device="cpu")
+work()
+if os.fork() == 0:
+    assert work() == 200_000
+    del store
+else:
+    assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
 
 
 def test_other_threads_run_during_a_call(rng):

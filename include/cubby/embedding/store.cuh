@@ -67,7 +67,8 @@ class embedding_store {
     resource_ptr<host_space> host_resource = {};
   };
 
-  /// What a store made with `settings` holds, until it has more than the expected rows.
+  /// What a store made with `settings` holds, until it has had more than the expected number of
+  /// keys.
   static embedding_memory memory_for(const options& settings) {
     const detail::named_call call("cubby::memory_for", cudaStream_t{});
     auto memory = detail::tiers<key_bits, Space>::memory_for(call, sizing_for(call, settings));
@@ -181,6 +182,7 @@ class embedding_store {
   template <class Keys, class Out, class Mask, if_range<Mask> = 0>
   embedding_hits lookup(const Keys& keys, Out&& out, Mask&& mask,
                         cuda::stream_ref stream = cudaStream_t{}) const {
+    static_assert(!detail::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
     return look_up(begin("cubby::lookup", true, stream), true, keys, out, mask);
   }
 
@@ -218,6 +220,7 @@ class embedding_store {
   template <class Keys, class Out, class Mask, if_range<Mask> = 0>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out, Mask&& mask,
                                cuda::stream_ref stream = cudaStream_t{}) const {
+    static_assert(!detail::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
     return pool(begin("cubby::lookup_pooled", true, stream), true, keys, grouping, out, mask);
   }
 

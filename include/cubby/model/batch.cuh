@@ -14,7 +14,8 @@ namespace cubby {
 ///
 /// `Model` is a trivially copyable struct with a `value_type`, and with `__host__ __device__`
 /// members, const or static, named and declared as in the 25-symbol interface. It needs only those
-/// that the calls made of it use.
+/// that the calls made of it use. If it shares its loops by `thread_id` and `thread_dim`, it
+/// declares `static constexpr bool threaded = true`, and each large system then gets a block.
 ///
 /// `Model` may also be an `external_model`, which runs on CPU threads. In the device space, plain
 /// calls then fetch its arguments and upload its results, and there are no `_async` evaluations.
@@ -118,6 +119,7 @@ class model_batch {
                        "", none, out, stream);
   }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 /// jvp(t, u, v, out), vjp(t, u, w, out), input_jvp(t, u, dp, out) and input_vjp(t, u, w, out), each
 /// with its `_async` form.
 #define CUBBY_DETAIL_PRODUCT(name, recipe, vector)                                                 \
@@ -136,7 +138,6 @@ class model_batch {
                                 u, #vector, vector, out, stream);                                  \
   }
 
-  // NOLINTBEGIN(bugprone-macro-parentheses)
   CUBBY_DETAIL_PRODUCT(jvp, state_forward, v)
   CUBBY_DETAIL_PRODUCT(vjp, state_reverse, w)
   CUBBY_DETAIL_PRODUCT(input_jvp, input_forward, dp)
@@ -228,9 +229,8 @@ class model_batch {
     if constexpr (in_kernels) {
       data_ = allocate<T>(call, data, resource());
       if (!small_workspace<T>::holds(size_)) {
-        const std::size_t blocks = blocks_for_systems(call, size_, members_);
-        scratch_ =
-            allocate<T>(call, blocks * large_workspace<T>::scratch_length(size_), resource());
+        const std::size_t teams = large_launch::of<Model>(call, size_, members_).teams;
+        scratch_ = allocate<T>(call, teams * large_workspace<T>::scratch_length(size_), resource());
       }
     } else {
       data_ = host_buffer<T>(data, resource_of<host_space>(factors_));

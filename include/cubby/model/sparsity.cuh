@@ -18,7 +18,8 @@ class model_sparsity {
                        lists_of("mass", size.states, mass_or_identity(size, mass))) {}
 
   /// Finds which entries the model computes at (t, u), even those that are zero there. It cannot
-  /// see into a branch that is not taken there.
+  /// see into a branch that is not taken there, so a model with `max`, `min` or a condition needs
+  /// lists.
   template <class Model, class State>
   static model_sparsity detect(model_instance<Model>& instance, typename Model::value_type t,
                                const State& u) {

@@ -72,7 +72,7 @@ class sharded_hash_map {
       shard_ = std::make_unique<shard_type>(detail::greater(share + margin, share), settings,
                                             resource, stream);
     });
-    group.meet();
+    identity_ = group.meet(detail::fresh_identity())[0].result;
   }
 
   [[nodiscard]] int rank() const { return group().transport().rank(); }
@@ -123,7 +123,8 @@ class sharded_hash_map {
                               cuda::stream_ref stream = cudaStream_t{}) {
     return change(
         "cubby::insert_or_apply", keys, values, stream,
-        [&](const auto& k, const auto& v) { return shard_->insert_or_apply(k, v, op, stream); });
+        [&](const auto& k, const auto& v) { return shard_->insert_or_apply(k, v, op, stream); },
+        detail::kind_of<Op>);
   }
 
   /// Returns the number of entries removed.
@@ -165,9 +166,13 @@ class sharded_hash_map {
     return *group_;
   }
 
-  /// The purpose covers all that the sizes and the order of the messages depend on.
-  detail::consensus& begin(const char* name) const {
-    detail::u64 purpose = detail::mix(detail::u64{sizeof(K)} << 32 | sizeof(V)) + slice_;
+  /// The purpose covers all that ranks can be seen to disagree on.
+  detail::consensus& begin(const char* name, detail::u64 operation = 0) const {
+    detail::u64 purpose = identity_;
+    for (const detail::u64 part :
+         {detail::u64{slice_}, detail::kind_of<K>, detail::kind_of<V>, operation}) {
+      purpose = detail::mix(purpose + part);
+    }
     for (const char* letter = name; *letter != 0; ++letter)
       purpose = detail::mix(purpose + *letter);
     group().begin(name, purpose);
@@ -182,10 +187,10 @@ class sharded_hash_map {
 
   template <class Keys, class Values, class Change>
   std::size_t change(const char* name, const Keys& keys, [[maybe_unused]] const Values& values,
-                     cuda::stream_ref stream, const Change& apply) {
+                     cuda::stream_ref stream, const Change& apply, detail::u64 operation = 0) {
     constexpr bool has_values = !std::is_null_pointer_v<Values>;
     detail::change_errand<shard_type, has_values, Change> errand{apply};
-    return run(name, keys, errand, stream, [&]([[maybe_unused]] const call& call) {
+    return run(name, operation, keys, errand, stream, [&]([[maybe_unused]] const call& call) {
       if constexpr (has_values)
         errand.values = array_of<V>(call, "values", values, std::size(keys));
     });
@@ -195,7 +200,7 @@ class sharded_hash_map {
   void look_up(const Keys& keys, Out& out, [[maybe_unused]] Found&& found, const V* missing,
                cuda::stream_ref stream) const {
     detail::lookup_errand<shard_type> errand{shard_.get(), stream.get(), missing};
-    run("cubby::lookup", keys, errand, stream, [&](const call& call) {
+    run("cubby::lookup", 0, keys, errand, stream, [&](const call& call) {
       errand.out = detail::output_of<V>(call, "out", out, std::size(keys));
       if constexpr (!std::is_null_pointer_v<Found>) {
         errand.found = reinterpret_cast<detail::u8*>(
@@ -214,9 +219,9 @@ class sharded_hash_map {
 
   /// Goes through the batches slice by slice, until no rank has any keys left.
   template <class Keys, class Errand, class CheckArguments>
-  std::size_t run(const char* name, const Keys& keys, Errand& errand, cuda::stream_ref stream,
-                  const CheckArguments& check_arguments) const {
-    detail::consensus& group = begin(name);
+  std::size_t run(const char* name, detail::u64 operation, const Keys& keys, Errand& errand,
+                  cuda::stream_ref stream, const CheckArguments& check_arguments) const {
+    detail::consensus& group = begin(name, operation);
     std::optional<call> begun;
     const K* batch = nullptr;
     host_buffer<detail::u32> counts;
@@ -287,6 +292,7 @@ class sharded_hash_map {
   std::unique_ptr<detail::consensus> group_;
   owner_rule owner_of_;
   std::size_t slice_;
+  detail::u64 identity_ = 0;
   std::unique_ptr<shard_type> shard_;
 };
 

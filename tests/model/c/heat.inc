@@ -1,6 +1,7 @@
 /* Heat on a square of GRID x GRID points, with inputs conductivity, source and initial warmth. The
  * edge is held at zero by algebraic rows. Inside, the heat capacity 2 + t scales each derivative,
  * and M also couples a point to its left neighbour. The output is the middle point's square. */
+/* NOLINTNEXTLINE(performance-enum-size): C cannot choose it */
 enum { states = GRID * GRID, inputs = 3, outputs = 1, stops = 0, has_mass = 1 };
 
 API struct row equation(enum part part, uint32_t i, real t, const real* u, const real* p) {

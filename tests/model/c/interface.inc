@@ -6,6 +6,7 @@
  *
  * data holds the inputs, the inputs doubled, and the last state that was evaluated. */
 
+/* NOLINTNEXTLINE(performance-enum-size): C cannot choose it */
 enum { derived = inputs, stored_state = 2 * inputs, data_length = 2 * inputs + states };
 
 API struct row row_of(enum part part, uint32_t i, real t, const real* data) {
@@ -36,6 +37,8 @@ API void values(enum part part, real t, real* data, real* result, uint32_t tid, 
   }
 }
 
+/* NOLINTBEGIN(modernize-use-nullptr): C has none */
+
 /* Without du, differentiates by the inputs alone. */
 API void forward(enum part part, real t, const real* du, const real* data, real* ddata,
                  const real* result, real* dresult, uint32_t tid, uint32_t nt) {
@@ -65,32 +68,32 @@ API void reverse(enum part part, real t, real* du, const real* data, real* ddata
   }
 }
 
-#define VALUE(name, part)                                                                   \
+#define VALUE(name, part)                                                                     \
   API void name(real t, const real* u, real* data, real* result, uint32_t tid, uint32_t nt) { \
-    store_state(u, data, tid, nt);                                                          \
-    values(part, t, data, result, tid, nt);                                                 \
+    store_state(u, data, tid, nt);                                                            \
+    values(part, t, data, result, tid, nt);                                                   \
   }
 
-#define DERIVATIVES(name, part)                                                                \
-  API void name##_grad(real t, const real* u, const real* du, const real* data, real* ddata,   \
-                       const real* result, real* dresult, uint32_t tid, uint32_t nt) {         \
-    (void)u;                                                                                   \
-    forward(part, t, du, data, ddata, result, dresult, tid, nt);                               \
-  }                                                                                            \
-  API void name##_sgrad(real t, const real* u, const real* data, real* ddata,                  \
-                        const real* result, real* dresult, uint32_t tid, uint32_t nt) {        \
-    (void)u;                                                                                   \
-    forward(part, t, 0, data, ddata, result, dresult, tid, nt);                                \
-  }                                                                                            \
-  API void name##_rgrad(real t, const real* u, real* du, const real* data, real* ddata,        \
-                        const real* result, real* dresult, uint32_t tid, uint32_t nt) {        \
-    (void)u, (void)result, (void)nt;                                                           \
-    reverse(part, t, du, data, ddata, dresult, tid);                                           \
-  }                                                                                            \
-  API void name##_srgrad(real t, const real* u, const real* data, real* ddata,                 \
-                         const real* result, real* dresult, uint32_t tid, uint32_t nt) {       \
-    (void)u, (void)result, (void)nt;                                                           \
-    reverse(part, t, 0, data, ddata, dresult, tid);                                            \
+#define DERIVATIVES(name, part)                                                                    \
+  API void name##_grad(real t, const real* u, const real* du, const real* data, real* ddata,       \
+                       const real* result, real* dresult, uint32_t tid, uint32_t nt) {             \
+    (void)u;                                                                                       \
+    forward(part, t, du, data, ddata, result, dresult, tid, nt);                                   \
+  }                                                                                                \
+  API void name##_sgrad(real t, const real* u, const real* data, real* ddata, const real* result,  \
+                        real* dresult, uint32_t tid, uint32_t nt) {                                \
+    (void)u;                                                                                       \
+    forward(part, t, NULL, data, ddata, result, dresult, tid, nt);                                 \
+  }                                                                                                \
+  API void name##_rgrad(real t, const real* u, real* du, const real* data, real* ddata,            \
+                        const real* result, real* dresult, uint32_t tid, uint32_t nt) {            \
+    (void)u, (void)result, (void)nt;                                                               \
+    reverse(part, t, du, data, ddata, dresult, tid);                                               \
+  }                                                                                                \
+  API void name##_srgrad(real t, const real* u, const real* data, real* ddata, const real* result, \
+                         real* dresult, uint32_t tid, uint32_t nt) {                               \
+    (void)u, (void)result, (void)nt;                                                               \
+    reverse(part, t, NULL, data, ddata, dresult, tid);                                             \
   }
 
 VALUE(rhs, part_rhs)
@@ -159,18 +162,18 @@ API void set_u0(real* u, real* data, uint32_t tid, uint32_t nt) {
 
 API void set_u0_grad(const real* u, real* du, const real* data, real* ddata, uint32_t tid,
                      uint32_t nt) {
-  forward(part_start, 0, 0, data, ddata, u, du, tid, nt);
+  forward(part_start, 0, NULL, data, ddata, u, du, tid, nt);
 }
 
 API void set_u0_sgrad(const real* u, real* du, const real* data, real* ddata, uint32_t tid,
                       uint32_t nt) {
-  forward(part_start, 0, 0, data, ddata, u, du, tid, nt);
+  forward(part_start, 0, NULL, data, ddata, u, du, tid, nt);
 }
 
 API void set_u0_rgrad(const real* u, real* du, const real* data, real* ddata, uint32_t tid,
                       uint32_t nt) {
   (void)u, (void)nt;
-  reverse(part_start, 0, 0, data, ddata, du, tid);
+  reverse(part_start, 0, NULL, data, ddata, du, tid);
   for (int k = 0; tid == 0 && k < inputs; ++k) {
     ddata[k] += 2 * ddata[derived + k];
     ddata[derived + k] = 0;
@@ -198,6 +201,8 @@ API void set_id(real* id) {
     id[i] = row.count == 1 && row.by_state[0] == 1 ? 1 : 0;
   }
 }
+
+/* NOLINTEND(modernize-use-nullptr) */
 
 #undef VALUE
 #undef DERIVATIVES

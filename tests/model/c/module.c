@@ -1,6 +1,7 @@
 /* One module of the model in EQUATIONS, for REAL, in the interface's FORM. With THREADED it shares
  * its loops and meets at a barrier. */
 #include <sched.h>
+#include <stddef.h>
 #include <stdint.h>
 
 typedef REAL real;

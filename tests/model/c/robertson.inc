@@ -1,5 +1,6 @@
 /* Robertson's kinetics as a DAE, with the three rates as inputs. The outputs are the first two
  * reactions' speeds. */
+/* NOLINTNEXTLINE(performance-enum-size): C cannot choose it */
 enum { states = 3, inputs = 3, outputs = 2, stops = 1, has_mass = 1 };
 
 API struct row equation(enum part part, uint32_t i, real t, const real* u, const real* p) {

@@ -7,6 +7,7 @@ struct row {
   real by_input[3];
 };
 
+/* NOLINTNEXTLINE(performance-enum-size): C cannot choose it */
 enum part { part_start, part_rhs, part_mass, part_out, part_stop, part_reset };
 
 API struct row row_with(real value, real by_first, real by_second, real by_third) {

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -96,18 +96,29 @@ def _is_plain(array: NDArray[Any]) -> bool:
     return bool(array.dtype.isnative and array.flags.aligned and whole_items)
 
 
+def _device_made_current(array: Any) -> Any:
+    """PyTorch and CuPy export an array only from their current device."""
+    device, library = device_of(array), _library(array)
+    if device == HOST or library.__name__ not in ("torch", "cupy"):
+        return nullcontext()
+    return (library.cuda.device if library.__name__ == "torch" else library.cuda.Device)(device)
+
+
 def view(given: Any, at: Place, what: str) -> Array:
     """`given` without a copy, if DLPack can describe it, and ready on the stream of `at`."""
     if isinstance(given, np.ndarray | np.generic) or not hasattr(given, "__dlpack__"):
         given = as_numbers(given, what)
         if not _is_plain(given):
             given = given.astype(given.dtype.newbyteorder("="), order="C")
+    if hasattr(given, "is_neg") and given.is_neg():
+        raise TypeError(f"{what} is negated lazily, which DLPack would lose; call resolve_neg()")
     stream = (at.stream or _DLPACK_LEGACY_STREAM) if device_of(given) != HOST else None
     try:
-        try:
-            capsule = given.__dlpack__(stream=stream, max_version=(1, 0))
-        except TypeError:
-            capsule = given.__dlpack__(stream=stream)
+        with _device_made_current(given):
+            try:
+                capsule = given.__dlpack__(stream=stream, max_version=(1, 0))
+            except TypeError:
+                capsule = given.__dlpack__(stream=stream)
     except BufferError as failure:
         raise TypeError(f"{what} cannot be used: {failure}") from None
     return Array.from_capsule(capsule)

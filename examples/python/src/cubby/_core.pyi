@@ -111,6 +111,7 @@ def geam(
     a: tuple[Array, Array, Array],
     beta: Array,
     b: tuple[Array, Array, Array],
+    validate: bool,
     at: Place,
     /,
 ) -> tuple[Array, Array, Array]: ...

@@ -48,7 +48,7 @@ class EmbeddingStore:
         default_row: Any = None,
         device: object = None,
     ) -> None:
-        if not 1 <= width <= 65536:
+        if not 1 <= count(width, "width") <= 65536:
             raise ValueError(f"width must be from 1 to 65536, not {width}")
         self._width = width
         self._keys = dtype_name(key_dtype, "key_dtype", KEY_TYPES)
@@ -137,8 +137,9 @@ class EmbeddingStore:
         mean: bool = False,
         out: Any = None,
     ) -> Any:
-        """The sum, or the mean, of each bag's rows, each times its float32 weight.
+        """The sum of each bag's rows, each times its float32 weight.
 
+        `mean` divides by the bag's size, or by the sum of its weights.
         Bag i is `keys[offsets[i]:offsets[i + 1]]`. Without `offsets`, the last axis makes the bags.
         """
         given, at = self._begin(keys, offsets, weights, out)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from . import _arrays as arrays
 from . import _core
 from ._core import Array, Place
-from ._numbers import as_numbers, bits_of, dtype_name, exactly, try_cast
+from ._numbers import as_numbers, bits_of, dtype_name, exactly, plain_number, try_cast
 from ._table import Table, read_table
 
 _INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
@@ -73,7 +73,10 @@ def _natural_dtype(labels: Array, table: Table, fill: Any) -> str:
         return dtype_name(table.dtype, "the type of the table's values", _VALUES)
     written = [table.values] if table.values.size else []
     written += [] if fill is None else [as_numbers(fill, "missing")]
-    if not any(each.dtype.kind in "fc" and each.dtype != np.longdouble for each in written):
+    kinds = {each.dtype.kind for each in written}
+    if "c" in kinds:
+        return "complex64"
+    if "f" not in kinds:
         for dtype in labels.dtype, "int64", "uint64":
             if all(np.all(try_cast(each, dtype)[1]) for each in written):
                 return dtype
@@ -95,11 +98,11 @@ def remap(
     `out` unchanged, and `out` may be `labels`.
 
     A new array has the type of an array of values. For a dict it has the first of the labels' type,
-    int64, uint64 and float64 that holds the values and `missing`; floats give float64.
+    int64, uint64 and float64 that holds the values and `missing`; any float gives float64.
     """
     if missing is None or (isinstance(missing, str) and missing not in ("error", "keep")):
         raise ValueError(f'missing must be "error", "keep" or a number, not {missing!r}')
-    fill = None if isinstance(missing, str) else missing
+    fill = None if isinstance(missing, str) else plain_number(missing, "missing")
     keep = isinstance(missing, str) and missing == "keep"
     given, at = _begin(labels, out, device)
     entries = read_table(table, given.dtype)

@@ -1,6 +1,5 @@
 """Conversions between numbers that never change a value unnoticed."""
 
-import numbers
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,9 +10,16 @@ KEY_TYPES = ("int32", "uint32", "int64", "uint64")
 
 
 def count(number: int, what: str) -> int:
+    if not isinstance(number, int | np.integer):
+        raise TypeError(f"{what} must be an integer, not {number!r}")
     if not 0 <= number < 2**64:
         raise ValueError(f"{what} must be from 0 to 2**64 - 1, not {number}")
-    return number
+    return int(number)
+
+
+def is_scalar(value: Any) -> bool:
+    """Without converting it, since it may be on a device."""
+    return bool((value.ndim if hasattr(value, "ndim") else np.ndim(value)) == 0)
 
 
 def dtype_name(dtype: object, what: str, allowed: Iterable[str]) -> str:
@@ -35,23 +41,36 @@ def as_numbers(values: Any, what: str) -> NDArray[Any]:
         if array.dtype.kind not in "biufc":
             raise TypeError(f"{what} must be numbers, not {array.dtype}")
         return array
-    if array.dtype.kind in "biuc" or array.size == 0:
+    if array.dtype.kind in "biu" or array.size == 0:
         return array
     items = np.array(values, dtype=object)
-    if all(issubclass(kind, float | np.floating) for kind in set(map(type, items.flat))):
+    kinds = set(map(type, items.flat))
+    if all(issubclass(kind, float | np.floating) for kind in kinds):
         return array if array.dtype != object else items.astype(np.float64)
     for item in items.flat:
-        if not isinstance(item, numbers.Integral | float | np.floating | np.bool_):
+        if not isinstance(item, int | float | complex | np.number | np.bool_):
             raise TypeError(f"{what} must be numbers, but one is {item!r}")
-        if isinstance(item, int) and abs(item) >= 2**64:
+        if isinstance(item, int) and not -(2**63) <= item < 2**64:
             raise ValueError(f"{what} has {item}, which no type holds")
-    return items.astype(np.longdouble)  # It holds every 64-bit integer and float.
+    # A long double holds every 64-bit integer and float.
+    if any(issubclass(kind, complex | np.complexfloating) for kind in kinds):
+        parts = [[getattr(item, part) for item in items.flat] for part in ("real", "imag")]
+        wide = np.empty(items.size, np.clongdouble)
+        wide.real, wide.imag = np.array(parts, object).astype(np.longdouble)
+        return wide.reshape(items.shape)
+    exact = items.astype(np.longdouble)
+    if not any(issubclass(kind, float | np.floating) for kind in kinds):
+        for dtype in "int64", "uint64":
+            cast, unchanged = try_cast(exact, dtype)
+            if unchanged.all():
+                return cast
+    return exact
 
 
 def try_cast(values: NDArray[Any], dtype: str) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """`values` as `dtype`, and which of them that leaves unchanged."""
     if values.dtype.name == dtype:
-        return values, np.broadcast_to(True, values.shape)
+        return values.astype(dtype, copy=False), np.broadcast_to(True, values.shape)
     wide = np.clongdouble if values.dtype.kind == "c" or "complex" in dtype else np.longdouble
     source = values if "complex" in dtype else values.real
     with np.errstate(all="ignore"):
@@ -79,7 +98,12 @@ def exactly(values: Any, dtype: str, what: str) -> NDArray[Any]:
     return np.asarray(cast)
 
 
-def bits_of(value: Any, dtype: str, what: str) -> int:
-    if np.ndim(value) != 0:
+def plain_number(value: Any, what: str) -> Any:
+    """A number of Python's own, from one of any library and on any device."""
+    if not is_scalar(value):
         raise TypeError(f"{what} must be one number")
-    return int.from_bytes(exactly(value, dtype, what).tobytes(), "little")
+    return value.item() if hasattr(value, "item") else value
+
+
+def bits_of(value: Any, dtype: str, what: str) -> int:
+    return int.from_bytes(exactly(plain_number(value, what), dtype, what).tobytes(), "little")

@@ -9,7 +9,7 @@ import numpy as np
 from . import _arrays as arrays
 from . import _core
 from ._core import Array, Place
-from ._numbers import dtype_name
+from ._numbers import dtype_name, is_scalar
 
 _VALUES = ("float32", "float64", "complex64", "complex128", "int32", "int64")
 _INDICES = ("int32", "int64")
@@ -79,7 +79,9 @@ def _raw_arrays(matrix: RawCSR, device: int) -> _Arrays:
     )
 
 
-def _add(alpha: Any, a: _Arrays, beta: Any, b: _Arrays, shape: Any, at: Place) -> _Arrays:
+def _add(
+    alpha: Any, a: _Arrays, beta: Any, b: _Arrays, shape: Any, at: Place, on_host: bool
+) -> _Arrays:
     dtype = dtype_name(a[2].dtype, "the type of a matrix's values", _VALUES)
     index = dtype_name(a[0].dtype, "the type of a matrix's indices", _INDICES)
     if b[2].dtype != dtype:
@@ -90,27 +92,36 @@ def _add(alpha: Any, a: _Arrays, beta: Any, b: _Arrays, shape: Any, at: Place) -
         if offsets.shape != [shape[0] + 1] or values.shape != columns.shape:
             raise ValueError(f"the arrays of {name} do not match each other and its shape")
     return _core.geam(
-        shape[1], _factor(alpha, dtype, "alpha"), a, _factor(beta, dtype, "beta"), b, at
+        shape[1], _factor(alpha, dtype, "alpha"), a, _factor(beta, dtype, "beta"), b, on_host, at
     )
 
 
 def _factor(number: Any, dtype: str, name: str) -> Array:
     """As in NumPy, a Python float takes the precision of the matrix."""
-    if np.ndim(number) != 0:
+    if not is_scalar(number):
         raise TypeError(f"{name} must be one number")
     if type(number) in (float, complex) and dtype in ("float32", "complex64"):
         with np.errstate(all="ignore"):
             rounded = np.complex64(number)
         if np.isfinite(rounded) == np.isfinite(number) and (rounded == 0) == (number == 0):
             number = rounded if type(number) is complex else rounded.real
-    return arrays.typed(number, dtype, arrays.ON_HOST, name)
+    at = arrays.place_of(number)
+    return arrays.moved(arrays.typed(number, dtype, at, name), arrays.HOST, at)
 
 
 def _geam_raw(alpha: Any, a: RawCSR, beta: Any, b: RawCSR) -> RawCSR:
     at = Place(arrays.device_number(a.device), a.stream, None)
     if (arrays.device_number(b.device), b.stream) != (at.device, at.stream):
         raise ValueError("A and B must have the same device and stream")
-    result = _add(alpha, _raw_arrays(a, at.device), beta, _raw_arrays(b, at.device), a.shape, at)
+    result = _add(
+        alpha,
+        _raw_arrays(a, at.device),
+        beta,
+        _raw_arrays(b, at.device),
+        a.shape,
+        at,
+        at.device == arrays.HOST,
+    )
     offsets, columns, values = result
     return RawCSR(
         a.shape,
@@ -130,7 +141,8 @@ def geam(alpha: complex, A: Matrix, beta: complex, B: Matrix, *, device: object 
     """Returns alpha A + beta B, as a new matrix of the same kind with sorted rows.
 
     Its pattern is the union of theirs, so entries that cancel stay as stored zeros. Rows that are
-    unsorted or have duplicates give the right sum, more slowly, and are not changed.
+    unsorted or have duplicates give the right sum, more slowly, and are not changed. Offsets and
+    column ranges are checked for matrices in host memory, and trusted on a device.
     """
     a: Any = A
     b: Any = B
@@ -158,9 +170,8 @@ def geam(alpha: complex, A: Matrix, beta: complex, B: Matrix, *, device: object 
         arrays.moved(arrays.packed(arrays.view(p, at, "a matrix"), at), at.device, at)
         for p in parts
     ]
-    total = _add(
-        alpha, (ready[0], ready[1], ready[2]), beta, (ready[3], ready[4], ready[5]), a.shape, at
-    )
+    left, right = (ready[0], ready[1], ready[2]), (ready[3], ready[4], ready[5])
+    total = _add(alpha, left, beta, right, a.shape, at, arrays.device_of(parts[2]) == arrays.HOST)
     offsets, columns, values = (arrays.like(parts[2], part, at) for part in total)
 
     if kind == "PyTorch":

@@ -36,7 +36,12 @@ def _integer(key: object) -> int:
 def _column(given: Any, what: str) -> NDArray[Any]:
     if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
         at = place_of(given)
-        given = to_numpy(view(given, at, what), at)
+        array = view(given, at, what)
+        if array.dtype == "bfloat16":  # It is the upper half of a float32.
+            bits = to_numpy(array.view("uint16", array.shape, array.strides, 0), at)
+            given = (bits.astype(np.uint32) << 16).view(np.float32)
+        else:
+            given = to_numpy(array, at)
     column = as_numbers(given, what)
     if column.ndim != 1:
         raise ValueError(f"{what} must have one axis, not shape {column.shape}")
@@ -84,4 +89,8 @@ def read_table(table: Any, label_dtype: str) -> Table:
                 f"the table gives label {keys[group[i]]} both {chosen[i]} and {values[i]}"
             )
         values = values[first]
-    return Table(keys, values, values.dtype.name if hasattr(table[1], "dtype") else None)
+    if not hasattr(table[1], "dtype"):
+        return Table(keys, values, None)
+    return Table(
+        keys, values, "bfloat16" if "bfloat16" in str(table[1].dtype) else values.dtype.name
+    )

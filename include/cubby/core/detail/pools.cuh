@@ -98,26 +98,36 @@ class pinned_pool final : public memory_resource<host_space> {
  public:
   pinned_pool(int device, event_pool& events) : device_(device), events_(events) {}
 
-  void* allocate(std::size_t bytes, cuda::stream_ref) override {
-    const std::size_t size = block_size(bytes);
+  void* allocate(std::size_t bytes, cuda::stream_ref) override { return lend(block_size(bytes)); }
+
+  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
+    take_back(memory, block_size(bytes), stream.get());
+  }
+
+  void deallocate_idle(void* memory, std::size_t bytes) noexcept override {
+    take_back(memory, block_size(bytes));
+  }
+
+  /// These three are the same for a block of exactly `size` bytes.
+  void* lend(std::size_t size) {
     if (void* cached = take(size)) return cached;
     if (void* fresh = pin(size)) return fresh;
     release_unused();
     return pin(size);
   }
 
-  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
+  void take_back(void* memory, std::size_t size, cudaStream_t stream) noexcept {
     try {
       const device_guard guard(device_);
       // A graph may use the block at any later time, so one freed under capture is never reused.
-      if (!is_capturing(stream.get())) keep(memory, bytes, events_.record(stream.get()));
+      if (!is_capturing(stream)) keep(memory, size, events_.record(stream));
     } catch (...) {  // NOLINT(bugprone-empty-catch): without an event, reuse would be unsafe
     }
   }
 
-  void deallocate_idle(void* memory, std::size_t bytes) noexcept override {
+  void take_back(void* memory, std::size_t size) noexcept {
     try {
-      keep(memory, bytes, {});
+      keep(memory, size, {});
     } catch (const std::bad_alloc&) {
       handled(cudaFreeHost(memory));
     }
@@ -167,9 +177,9 @@ class pinned_pool final : public memory_resource<host_space> {
     return nullptr;
   }
 
-  void keep(void* memory, std::size_t bytes, event_pool::event released) {
+  void keep(void* memory, std::size_t size, event_pool::event released) {
     const std::lock_guard lock(mutex_);
-    cached_.emplace(block_size(bytes), cached_block{memory, std::move(released)});
+    cached_.emplace(size, cached_block{memory, std::move(released)});
   }
 
   [[nodiscard]] void* pin(std::size_t size) const {
@@ -187,6 +197,24 @@ class pinned_pool final : public memory_resource<host_space> {
   event_pool& events_;
   std::mutex mutex_;
   std::multimap<std::size_t, cached_block> cached_;
+};
+
+/// The pinned pool without its rounding of sizes.
+class unrounded_pinned final : public memory_resource<host_space> {
+ public:
+  explicit unrounded_pinned(std::shared_ptr<pinned_pool> pool) : pool_(std::move(pool)) {}
+
+  void* allocate(std::size_t bytes, cuda::stream_ref) override { return pool_->lend(bytes); }
+  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
+    pool_->take_back(memory, bytes, stream.get());
+  }
+  void deallocate_idle(void* memory, std::size_t bytes) noexcept override {
+    pool_->take_back(memory, bytes);
+  }
+  void release_unused() override { pool_->release_unused(); }
+
+ private:
+  std::shared_ptr<pinned_pool> pool_;
 };
 
 }  // namespace cubby::detail

@@ -5,11 +5,14 @@
 #include <condition_variable>
 #include <mutex>
 
+#include <unistd.h>
+
 #include <cubby/core/detail/threads.cuh>
 
 namespace cubby::detail {
 
-/// Whoever waits for a job also works on it, so a job ends even if no worker is free.
+/// Whoever waits for a job also works on it, so a job ends even if no worker is free. Workers go to
+/// the newest job, so that a long one does not hold up short ones.
 class worker_pool {
  public:
   /// Numbered tasks, which start in order.
@@ -23,20 +26,24 @@ class worker_pool {
     /// Runs tasks on this thread until every task below `limit` has been started.
     void help(std::size_t limit) noexcept {
       limit = lesser(limit, tasks_);
-      while (next_.load(std::memory_order_relaxed) < limit) {
-        const std::size_t task = next_.fetch_add(1, std::memory_order_relaxed);
-        if (task < tasks_) run(task);
-      }
+      while (next_.load(std::memory_order_relaxed) < limit) run_next();
     }
 
    private:
     friend class worker_pool;
     virtual void run(std::size_t task) noexcept = 0;
 
+    bool run_next() noexcept {
+      const std::size_t task = next_.fetch_add(1, std::memory_order_relaxed);
+      if (task < tasks_) run(task);
+      return task < tasks_;
+    }
+
     std::size_t tasks_ = 0;
     std::atomic<std::size_t> next_{0};
     std::atomic<int> visitors_{0};
-    job* later_ = nullptr;
+    bool offered_ = false;
+    job* older_ = nullptr;
   };
 
   /// `threads` counts the waiting thread. Zero means one for each core, up to 16.
@@ -46,6 +53,12 @@ class worker_pool {
   worker_pool& operator=(const worker_pool&) = delete;
 
   ~worker_pool() {
+    if (forked()) {
+      // Destroying these would wait for threads that only the parent has.
+      new (&wake_) std::condition_variable;
+      new (&workers_) std::vector<std::thread>;
+      return;
+    }
     {
       const std::lock_guard lock(mutex_);
       stopping_ = true;
@@ -60,6 +73,7 @@ class worker_pool {
   /// Starts the workers, unless they are running. Returns the threads that there are, which may be
   /// fewer than were asked for.
   std::size_t start() noexcept {
+    if (forked()) return 1;
     try {
       if (!started_.exchange(true)) {
         for (; running_ < threads_; ++running_) workers_.emplace_back([this] { serve(); });
@@ -73,11 +87,11 @@ class worker_pool {
   void post(job& work, std::size_t tasks) noexcept {
     work.tasks_ = tasks;
     work.next_ = 0;
-    if (tasks < 2) return;
+    work.offered_ = tasks > 1 && !forked();
+    if (!work.offered_) return;
     {
       const std::lock_guard lock(mutex_);
-      work.later_ = nullptr;
-      *link_to(nullptr) = &work;
+      work.older_ = std::exchange(newest_, &work);
       ++news_;
     }
     wake_.notify_one();
@@ -86,9 +100,9 @@ class worker_pool {
   /// Returns when every task has ended, and no worker still looks at `work`.
   void finish(job& work) noexcept {
     work.help(work.tasks_);
-    if (work.tasks_ >= 2) {
+    if (std::exchange(work.offered_, false)) {
       const std::lock_guard lock(mutex_);
-      *link_to(&work) = work.later_;
+      *link_to(&work) = work.older_;
     }
     while (work.visitors_.load(std::memory_order_acquire) != 0) std::this_thread::yield();
     work.tasks_ = 0;
@@ -111,15 +125,17 @@ class worker_pool {
   }
 
  private:
+  [[nodiscard]] bool forked() const { return getpid() != process_; }
+
   job** link_to(const job* work) {
-    job** link = &oldest_;
-    while (*link != work) link = &(*link)->later_;
+    job** link = &newest_;
+    while (*link != work) link = &(*link)->older_;
     return link;
   }
 
   [[nodiscard]] job* unfinished() const {
-    job* work = oldest_;
-    while (work != nullptr && work->next_ >= work->tasks_) work = work->later_;
+    job* work = newest_;
+    while (work != nullptr && work->next_ >= work->tasks_) work = work->older_;
     return work;
   }
 
@@ -134,7 +150,8 @@ class worker_pool {
         // Workers wake each other, so that posting costs one system call rather than one a thread.
         wake_.notify_one();
         wake_.notify_one();
-        work->help(largest<std::size_t>);
+        while (news_ == seen && work->run_next()) {
+        }
         work->visitors_.fetch_sub(1, std::memory_order_release);
       } else {
         linger(seen);
@@ -151,9 +168,10 @@ class worker_pool {
   }
 
   std::size_t threads_;
+  pid_t process_ = getpid();
   std::mutex mutex_;
   std::condition_variable wake_;
-  job* oldest_ = nullptr;
+  job* newest_ = nullptr;
   bool stopping_ = false;
   std::atomic<u64> news_{0};
   std::atomic<bool> started_{false};

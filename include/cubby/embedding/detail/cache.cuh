@@ -18,9 +18,10 @@ inline constexpr u32 max_frequency = 15;
 /// Keys outside the cache are counted here, each under a fingerprint, so that a key seen only once
 /// replaces nothing.
 inline constexpr u32 ghosts_per_set = 32;
-/// A key that misses again adds the square of its frequency to its set's age, and at this age the
-/// set's counts are halved. So a scan ages nothing, and a shift in popularity ages a set fast.
-inline constexpr u32 halving_age = 64;
+/// From its third miss on, a key adds the square of its frequency to its set's age, and at this age
+/// the set's counts are halved. So a scan ages nothing, even if it looks each key up twice, and a
+/// shift in popularity ages a set fast.
+inline constexpr u32 halving_age = 32;
 
 /// One memory sector, and all that a miss reads.
 struct alignas(32) cache_set {
@@ -111,7 +112,7 @@ struct row_cache {
   /// Counts a miss. If the key now deserves a slot, locks the set and returns the slot, opened.
   [[nodiscard]] CUBBY_HD u32 count_miss(const home& at, u32 stamp) const {
     const u32 frequency = count_ghost(at);
-    if (frequency > 1) {
+    if (frequency > 2) {
       const u32 age = atomic_load(&sets[at.set].age) + frequency * frequency;
       atomic_store(&sets[at.set].age, age < halving_age ? age : 0);
       if (age >= halving_age) halve(at.set);

@@ -12,7 +12,7 @@ namespace cubby::detail {
 using row_id = u32;
 
 /// The index value of an erased key. Keys leave an index only when it is rebuilt.
-inline constexpr row_id no_row = largest<row_id>;
+inline constexpr row_id no_row_id = largest<row_id>;
 
 /// Rows lie in segments that never move: sixteen to each doubling of the table.
 struct row_segments {
@@ -63,12 +63,12 @@ struct directory {
   [[nodiscard]] CUBBY_HD row_id find(u32 seen_state, Key key) const {
     const index_type& index = indexes[index_of(seen_state)];
     const auto where = index.template find<traffic::any>(key);
-    return where.found() ? index.value_at(where) : no_row;
+    return where.found() ? index.value_at(where) : no_row_id;
   }
 
-  /// Null for `no_row`. Any id is safe, since an outdated reader may find nonsense.
+  /// Null for `no_row_id`. Any id is safe, since an outdated reader may find nonsense.
   [[nodiscard]] CUBBY_HD std::byte* address_of(row_id row, std::size_t row_bytes) const {
-    if (row == no_row) return nullptr;
+    if (row == no_row_id) return nullptr;
     std::byte* segment = atomic_load(&segments[row_segments::segment_of(row)]);
     return segment == nullptr ? nullptr
                               : segment + (row & (row_segments::size_around(row) - 1)) * row_bytes;

@@ -13,10 +13,23 @@ struct lookup_reports {
   embedding_hits* hits = nullptr;
 };
 
+struct report_hits {
+  const embedding_hits* counted;
+  embedding_hits* wanted;
+
+  CUBBY_HD void operator()(std::size_t) const { *wanted = *counted; }
+};
+
+template <class Range>
+inline constexpr bool holds_hits = std::is_same_v<value_of<Range>, embedding_hits>;
+
 /// Sorts a lookup's optional ranges by their element types.
 template <class Space, class... Reports>
 lookup_reports reports_of([[maybe_unused]] const call<Space>& call,
                           [[maybe_unused]] std::size_t count, Reports&... ranges) {
+  constexpr int hit_ranges = (0 + ... + (holds_hits<Reports> ? 1 : 0));
+  static_assert(hit_ranges <= 1 && sizeof...(Reports) - hit_ranges <= 1,
+                "cubby: a lookup takes at most one mask and one range of embedding_hits");
   lookup_reports reports;
   [[maybe_unused]] const auto add = [&](auto& range) {
     using element = element_of<decltype(range)>;
@@ -42,7 +55,7 @@ struct store_engine {
                std::size_t threads, const resource_ptr<Space>& resource,
                const resource_ptr<host_space>& host_resource)
       : workers(threads),
-        stored(call, sizing, default_row, resource, host_or_default(call, host_resource), workers),
+        stored(call, sizing, default_row, resource, host_resource, workers),
         lookups(call, stored, workers) {}
   store_engine(const store_engine&) = delete;
   store_engine& operator=(const store_engine&) = delete;
@@ -68,6 +81,7 @@ struct store_engine {
   embedding_hits look_up(const call<Space>& call, bool plain, const byte_rows& given_keys,
                          const byte_rows& rows, const lookup_reports& reports,
                          const QueueRest& queue_rest) {
+    stored.check_in_step(call, plain);
     const std::size_t count = rows.count;
     const auto resource = stored.arena().resource();
     const reachable_rows<Space> keys(call, "keys", given_keys, plain, resource);
@@ -84,8 +98,7 @@ struct store_engine {
     keys.bring_in(call);
     call.fill_bytes(counts.data(), 0, counts.size() * sizeof(embedding_hits));
     lookups.queue(call, keys.template as<Key>(), count, out, counts.data());
-    if (reports.hits != nullptr)
-      call.copy_bytes(reports.hits, counts.data(), sizeof(embedding_hits));
+    if (reports.hits != nullptr) for_each_index(call, 1, report_hits{counts.data(), reports.hits});
 
     embedding_hits hits;
     if (backed) hits = call.read(counts.data());
@@ -104,15 +117,6 @@ struct store_engine {
   tiers<Key, Space> stored;
   reader<Key, Space> lookups;
   backing_function<Key> backing;
-
- private:
-  static resource_ptr<host_space> host_or_default([[maybe_unused]] const call<Space>& call,
-                                                  const resource_ptr<host_space>& given) {
-    if constexpr (is_device<Space>) {
-      if (!given) return call.context().pinned;
-    }
-    return given;
-  }
 };
 
 }  // namespace cubby::detail

@@ -91,9 +91,11 @@ class host_table {
     return made;
   }
 
-  /// Forgets every key. The rows are free once readers have the new state.
-  void clear(const call<host_space>& call) {
-    advance(empty_index(call, 0));
+  /// Forgets every key, and goes back to the first index. The rows are free once readers have the
+  /// new state. A reader that is in that index meanwhile finds a key's own row or none.
+  void clear() {
+    wipe(indexes_.front());
+    advance(1);
     free_.clear();
     retired_.clear();
     untouched_ = 0;
@@ -127,7 +129,7 @@ class host_table {
   void for_each_entry(std::size_t first_slot, std::size_t last_slot, const Visit& visit) const {
     for (std::size_t slot = first_slot; slot < last_slot; ++slot) {
       const auto where = index().at(slot);
-      if (where.found() && index().value_at(where) != no_row) {
+      if (where.found() && index().value_at(where) != no_row_id) {
         visit(index().key_at(where), index().value_at(where));
       }
     }
@@ -200,10 +202,17 @@ class host_table {
 
   [[nodiscard]] auto make_segments(const call<host_space>& call, std::size_t rows) const {
     std::vector<host_buffer<std::byte>> made;
-    for (std::size_t end = capacity_; end < rows + spare_rows(rows);) {
-      const std::size_t size = row_segments::size_around(static_cast<row_id>(end));
-      made.push_back(allocate<std::byte>(call, size * row_bytes_, shared_.resource()));
-      end += size;
+    try {
+      for (std::size_t end = capacity_; end < rows + spare_rows(rows);) {
+        const std::size_t size = row_segments::size_around(static_cast<row_id>(end));
+        made.push_back(allocate<std::byte>(call, size * row_bytes_, shared_.resource()));
+        end += size;
+      }
+    } catch (const out_of_memory&) {
+      // A pool would otherwise keep nearly all the memory that there is.
+      made.clear();
+      shared_.resource()->release_unused();
+      throw;
     }
     return made;
   }

@@ -29,19 +29,18 @@ struct lookup_target {
   }
 };
 
-/// Tells the host, with no copy and no wait, about how many keys of a large batch missed.
+/// Tells the host, with no copy and no wait, about what share of keys have missed lately. A large
+/// batch overwrites about two thirds of it, so one odd batch does not erase the others.
 struct miss_sample {
   static constexpr u32 size = 512;
 
-  u8* missed;  // Pinned; null for a small batch.
-  u32 shift;
+  u8* missed;     // Pinned.
+  u32 threshold;  // 2^32 times the share of keys to record; 0 for a small batch.
+  u32 seed;
 
-  /// One key from each run of 2^shift, at a varying place, since batches are often periodic.
   CUBBY_HD void record(std::size_t i, bool miss) const {
-    const std::size_t run = i >> shift;
-    if (missed == nullptr || run >= size) return;
-    if (((i ^ mix(static_cast<u32>(run))) & ((1U << shift) - 1)) != 0) return;
-    atomic_store(missed + run, miss ? 1 : 0);
+    const u32 draw = mix(static_cast<u32>(i) + seed);
+    if (draw < threshold) atomic_store(missed + draw % size, miss ? 1 : 0);
   }
 };
 
@@ -60,7 +59,7 @@ struct row_source {
 };
 
 template <class Key>
-struct lookup_batch {
+struct row_lookup {
   using home_type = typename row_cache<Key>::home;
 
   row_cache<Key> cache;
@@ -102,7 +101,7 @@ struct lookup_batch {
 /// Copies each row from where it lies: the cache, or the host table over the link.
 template <class Key>
 struct serve_in_place {
-  lookup_batch<Key> batch;
+  row_lookup<Key> batch;
   /// Optional: the keys to leave to a gather.
   const bool* gathered;
 
@@ -160,7 +159,7 @@ struct miss_list {
 /// Asks the CPU for the keys that miss, as far as there is room.
 template <class Key>
 struct request_miss {
-  lookup_batch<Key> batch;
+  row_lookup<Key> batch;
   miss_list list;
   row_request<Key>* requests;
 
@@ -174,7 +173,7 @@ struct request_miss {
     list.misses[ticket] = {static_cast<u32>(i), batch.cache.stamp_of(home.set)};
     const u32 state = atomic_load(&batch.table->state);
     device_fence();
-    row_request<Key> request{home.key, no_row, no_epoch};
+    row_request<Key> request{home.key, no_row_id, no_epoch};
     if (directory<Key>::index_of(state) == directory<Key>::mirror) {
       request = {home.key, batch.table->find(state, home.key), directory<Key>::epoch_of(state)};
     }
@@ -192,7 +191,7 @@ struct send_order {
 /// Copies one part of a gather to the output.
 template <class Key>
 struct serve_gathered {
-  lookup_batch<Key> batch;
+  row_lookup<Key> batch;
   miss_list list;
   staging_area<Key> area;
   u32 part;

@@ -31,19 +31,25 @@ class reader {
   [[nodiscard]] std::size_t staging_bytes() const { return lanes_.bytes(); }
   void free_after(cudaStream_t stream) noexcept { sample_.set_stream(stream); }
 
+  [[nodiscard]] double recent_miss_share() const {
+    std::size_t missed = 0;
+    for (const u8& each : sample_) missed += atomic_load(&each);
+    return static_cast<double>(missed) / miss_sample::size;
+  }
+
   /// Adds to `hits`, if it is not null.
   void queue(const call<Space>& call, const Key* keys, std::size_t count, const lookup_target& out,
              embedding_hits* hits) {
     const std::size_t row_bytes = tiers_.cache().row_bytes;
-    lookup_batch<Key> batch{tiers_.cache(),
-                            tiers_.device_directory(),
-                            tiers_.default_row(),
-                            keys,
-                            count,
-                            out,
-                            out.shape(row_bytes),
-                            sample_for(count),
-                            promotes};
+    row_lookup<Key> batch{tiers_.cache(),
+                          tiers_.device_directory(),
+                          tiers_.default_row(),
+                          keys,
+                          count,
+                          out,
+                          out.shape(row_bytes),
+                          sample_for(count),
+                          promotes};
     const double share = likely_miss_share(call, count);
     if (!gathers(share * static_cast<double>(count))) {
       return for_each_key(call, workers_, count, serve_in_place<Key>{batch, nullptr}, hits);
@@ -84,7 +90,7 @@ class reader {
 
  private:
   /// The CPU gathers while the device copies the hits, and then while it reads the earlier parts.
-  void queue_gather(const call<Space>& call, const lookup_batch<Key>& batch, const miss_list& list,
+  void queue_gather(const call<Space>& call, const row_lookup<Key>& batch, const miss_list& list,
                     gather_job<Key>& job, embedding_hits* hits) {
     call.fill_bytes(list.tickets, 0, sizeof *list.tickets);
     for_each_index(call, batch.count, request_miss<Key>{batch, list, job.area().requests});
@@ -108,14 +114,13 @@ class reader {
     if (call.capturing() || count < fewest_gathered_misses || route != miss_route::automatic) {
       return 0.25;
     }
-    std::size_t missed = 0;
-    for (const u8& each : sample_) missed += atomic_load(&each);
-    return static_cast<double>(missed) / miss_sample::size;
+    return recent_miss_share();
   }
 
   [[nodiscard]] miss_sample sample_for(std::size_t count) {
-    if (count < fewest_gathered_misses) return {nullptr, 0};
-    return {sample_.data(), static_cast<u32>(lesser(bit_width(count / miss_sample::size) - 1, 31))};
+    if (count < fewest_gathered_misses) return {};
+    return {sample_.data(), static_cast<u32>((u64{miss_sample::size} << 32) / count),
+            mix(++batches_)};
   }
 
   /// A power of two, so that batches of about one size share a lane.
@@ -132,6 +137,7 @@ class reader {
   const tiers<Key, Space>& tiers_;
   worker_pool& workers_;
   host_buffer<u8> sample_;
+  std::atomic<u32> batches_{0};
   gather_lanes<Key, Space> lanes_;
 };
 

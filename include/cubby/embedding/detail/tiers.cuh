@@ -37,8 +37,11 @@ class tiers {
       : workers_(workers),
         arena_(allocate<std::byte>(call, sizing.cache.bytes, resource)),
         mirror_(allocate<std::byte>(call, sizing.index_bytes, resource)),
-        changes_(allocate<row_change<Key>>(on_host(call), max_round, host_resource)),
-        table_(on_host(call), sizing.row_bytes, sizing.expected_rows, host_resource, workers) {
+        changes_(allocate<row_change<Key>>(
+            on_host(call), max_round,
+            host_resource ? host_resource : staging_for<u8>(call, 0).resource())),
+        table_(on_host(call), sizing.row_bytes, sizing.expected_rows,
+               host_resource ? host_resource : table_resource(call), workers) {
     call.check_memory("the memory of host_resource", changes_.data(), 1);
     const cache_layout<Key>& parts = sizing.cache;
     std::byte* base = arena_.data();
@@ -87,48 +90,33 @@ class tiers {
     const key_groups<Key> groups(host, workers_, keys, count);
     auto targets = allocate<target>(host, groups.size(), nullptr);
     const std::lock_guard lock(writing_);
+    if (behind_) start_afresh(call);
     const write_counts counts = find_targets(kind, keys, groups, targets);
-    if (kind != write_kind::prefetch) {
-      follow(call, table_.reserve(host, targets.size(), counts.added));
-    }
-
-    const bool makes_rows = kind == write_kind::insert || kind == write_kind::change;
-    const std::size_t round =
-        makes_rows ? lesser(table_type::spare_rows(table_.size() + counts.added), max_round)
-                   : max_round;
-    for (std::size_t done = 0; done < targets.size(); done += round) {
-      const auto now = targets.view().subspan(done, lesser(round, targets.size() - done));
-      if (makes_rows && table_.free_rows() < now.size()) {
-        table_.recycle();
-        send_state(call);
-      }
-      for (std::size_t i = 0; i < now.size(); ++i) {
-        const row_id kept = kind == write_kind::prefetch ? now[i].row : no_row;
-        changes_[i] = {keys[now[i].position], makes_rows ? table_.take_row() : kept};
-      }
-      if (kind != write_kind::prefetch) {
-        const change_index<Key> publish{table_.index(), changes_.data()};
-        workers_.for_each_piece(now.size(), 256, [&](std::size_t first, std::size_t last) {
-          for (std::size_t i = first; i < last && makes_rows; ++i) {
-            make_row(groups, now[i].position, table_.row(now[i].row), table_.row(changes_[i].row));
-          }
-          for (std::size_t i = first; i < last; ++i) publish(i);
-        });
-        for (const target& each : now) {
-          if (each.row != no_row) table_.retire(each.row);
-        }
-      }
-      send_changes(call, now.size(), kind == write_kind::prefetch);
-    }
+    typename table_type::changes grown;
+    if (kind != write_kind::prefetch) grown = table_.reserve(host, targets.size(), counts.added);
+    keeping_in_step([&] {
+      follow(call, grown);
+      write_in_rounds(call, kind, keys, targets, counts.added,
+                      [&](const target& each, std::byte* next) {
+                        make_row(groups, each.position, table_.row(each.row), next);
+                      });
+    });
     return counts;
   }
 
   void clear(const call<Space>& call) {
     const std::lock_guard lock(writing_);
-    table_.clear(on_host(call));
-    follow(call, {true, true});
-    for_each_index(call, cache_.set_count, clear_set<Key>{cache_});
-    call.wait();
+    table_.clear();
+    start_afresh(call);
+  }
+
+  /// A failed launch may have left the device behind the host table. Only a plain call can mend
+  /// that.
+  void check_in_step(const call<Space>& call, bool plain) {
+    if (!behind_) return;
+    if (!plain) call.template fail<error>("a write failed in CUDA; make any plain call first");
+    const std::lock_guard lock(writing_);
+    start_afresh(call);
   }
 
   /// Copies every key and row to where `make_room(count)` says: a pair of pointers.
@@ -159,6 +147,16 @@ class tiers {
     row_id row;
   };
 
+  /// The table's blocks are large and stay, so the pool must not round their sizes.
+  static resource_ptr<host_space> table_resource([[maybe_unused]] const call<Space>& call) {
+    if constexpr (is_device<Space>) {
+      return std::make_shared<unrounded_pinned>(
+          std::static_pointer_cast<pinned_pool>(call.context().pinned));
+    } else {
+      return nullptr;
+    }
+  }
+
   /// Leaves out the keys that a write of this kind ignores.
   write_counts find_targets(write_kind kind, const Key* keys, const key_groups<Key>& groups,
                             host_buffer<target>& targets) const {
@@ -169,13 +167,67 @@ class tiers {
     });
     write_counts counts;
     for (const target each : targets) {
-      if (each.row == no_row && kind != write_kind::insert) continue;
+      if (each.row == no_row_id && kind != write_kind::insert) continue;
       targets[counts.added + counts.present] = each;
-      ++(each.row == no_row ? counts.added : counts.present);
+      ++(each.row == no_row_id ? counts.added : counts.present);
       if (kind == write_kind::change) counts.matched += groups.count_from(each.position);
     }
     targets.truncate(counts.added + counts.present);
     return counts;
+  }
+
+  /// `fill(target, row)` makes a key's next row.
+  template <class Fill>
+  void write_in_rounds(const call<Space>& call, write_kind kind, const Key* keys,
+                       const host_buffer<target>& targets, std::size_t added, const Fill& fill) {
+    const bool makes_rows = kind == write_kind::insert || kind == write_kind::change;
+    const std::size_t round =
+        makes_rows ? lesser(table_type::spare_rows(table_.size() + added), max_round) : max_round;
+    for (std::size_t done = 0; done < targets.size(); done += round) {
+      const auto now = targets.view().subspan(done, lesser(round, targets.size() - done));
+      if (makes_rows && table_.free_rows() < now.size()) {
+        table_.recycle();
+        send_state(call);
+      }
+      for (std::size_t i = 0; i < now.size(); ++i) {
+        const row_id kept = kind == write_kind::prefetch ? now[i].row : no_row_id;
+        changes_[i] = {keys[now[i].position], makes_rows ? table_.take_row() : kept};
+      }
+      if (kind != write_kind::prefetch) {
+        const change_index<Key> publish{table_.index(), changes_.data()};
+        workers_.for_each_piece(now.size(), 256, [&](std::size_t first, std::size_t last) {
+          for (std::size_t i = first; i < last && makes_rows; ++i) {
+            fill(now[i], table_.row(changes_[i].row));
+          }
+          for (std::size_t i = first; i < last; ++i) publish(i);
+        });
+        for (const target& each : now) {
+          if (each.row != no_row_id) table_.retire(each.row);
+        }
+      }
+      send_changes(call, now.size(), kind == write_kind::prefetch);
+    }
+  }
+
+  template <class Steps>
+  void keeping_in_step(const Steps& steps) {
+    try {
+      steps();
+    } catch (...) {
+      behind_ = true;
+      throw;
+    }
+  }
+
+  /// Gives the device the host table as it is, and an empty cache.
+  void start_afresh(const call<Space>& call) {
+    keeping_in_step([&] {
+      table_.recycle();
+      follow(call, {true, true});
+      for_each_index(call, cache_.set_count, clear_set<Key>{cache_});
+      call.wait();
+    });
+    behind_ = false;
   }
 
   /// Tells the device of the table's new segments and indexes, and waits.
@@ -223,6 +275,7 @@ class tiers {
   directory<Key>* directory_ = nullptr;
   std::byte* default_row_ = nullptr;
   bool mirrored_ = false;
+  std::atomic<bool> behind_{false};
   mutable std::mutex writing_;
 };
 

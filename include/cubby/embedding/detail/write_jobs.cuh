@@ -7,7 +7,7 @@
 
 namespace cubby::detail {
 
-/// A key's row from now on, or `no_row`.
+/// A key's row from now on, or `no_row_id`.
 template <class Key>
 struct row_change {
   Key key;
@@ -58,7 +58,7 @@ struct change_cache {
   [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
 
   CUBBY_HD embedding_tier operator()(const team& team, std::size_t i, bool pending) const {
-    const row_change<Key> change = pending ? changes[i] : row_change<Key>{0, no_row};
+    const row_change<Key> change = pending ? changes[i] : row_change<Key>{0, no_row_id};
     const auto home = cache.home_of(change.key);
     const std::byte* row = table->address_of(change.row, cache.row_bytes);
     for (backoff wait; team.any(pending); wait.pause()) {

@@ -73,16 +73,34 @@ void run_on_threads(worker_pool& workers, const batch_job<T, Model, Recipe>& job
 
 inline constexpr unsigned max_system_threads = 256;
 
-inline unsigned threads_for_system(const model_dimensions& size) {
-  return round_up(lesser(size.states, max_system_threads), 32);
-}
+template <class Model>
+using threaded_flag = std::enable_if_t<Model::threaded>;
 
-/// The blocks that work on large systems at a time, each with its own scratch.
-inline std::size_t blocks_for_systems(const call<device_space>& call, const model_dimensions& size,
-                                      std::size_t members) {
-  const std::size_t per_sm = lesser(2048 / threads_for_system(size), 32);
-  return lesser(members, call.context().multiprocessors * per_sm);
-}
+/// A model that ignores `thread_id` would race with itself in a block, so it has to say that it
+/// does not.
+template <class Model>
+inline constexpr bool is_threaded = detected<threaded_flag, Model>;
+
+/// The launch for large systems. Each team, a block or else a thread, has its own scratch.
+struct large_launch {
+  std::size_t blocks;
+  unsigned threads;
+  std::size_t teams;
+
+  template <class Model>
+  static large_launch of(const call<device_space>& call, const model_dimensions& size,
+                         std::size_t members) {
+    const std::size_t sms = call.context().multiprocessors;
+    if constexpr (is_threaded<Model>) {
+      const unsigned threads = round_up(lesser(size.states, max_system_threads), 32);
+      const std::size_t blocks = lesser(members, sms * lesser(2048 / threads, 32));
+      return {blocks, threads, blocks};
+    } else {
+      const std::size_t teams = lesser(members, sms * 512);
+      return {ceil_div(teams, 64), 64, teams};
+    }
+  }
+};
 
 #ifdef __CUDACC__
 
@@ -108,9 +126,11 @@ __global__ void __launch_bounds__(max_system_threads)
     large_systems_kernel(batch_job<T, Model, Recipe> job, T* scratch) {
   const model_dimensions size = dimensions_of(job.model);
   if (small_workspace<T>::holds(size)) return;
-  T* mine = scratch + blockIdx.x * large_workspace<T>::scratch_length(size);
-  for (std::size_t member = blockIdx.x; member < job.members; member += gridDim.x) {
-    job.run_large(member, size, mine, threadIdx.x, blockDim.x);
+  constexpr bool shared = is_threaded<Model>;
+  const std::size_t team = shared ? blockIdx.x : grid_rank();
+  T* mine = scratch + team * large_workspace<T>::scratch_length(size);
+  for (std::size_t i = team; i < job.members; i += shared ? gridDim.x : grid_size()) {
+    job.run_large(i, size, mine, shared ? threadIdx.x : 0, shared ? blockDim.x : 1);
   }
 }
 
@@ -119,8 +139,8 @@ void run_in_kernel(const call<device_space>& call, const batch_job<T, Model, Rec
                    T* scratch) {
   const model_dimensions size = dimensions_of(job.model);
   if (!small_workspace<T>::holds(size)) {
-    return launch(call, large_systems_kernel<T, Model, Recipe>,
-                  {blocks_for_systems(call, size, job.members), threads_for_system(size)}, job,
+    const auto shape = large_launch::of<Model>(call, size, job.members);
+    return launch(call, large_systems_kernel<T, Model, Recipe>, {shape.blocks, shape.threads}, job,
                   scratch);
   }
   const std::size_t bytes = job.recipe.lengths(size).out * sizeof(T);

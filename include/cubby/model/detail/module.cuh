@@ -51,8 +51,6 @@ class bound_module {
         workers_(threads) {
     if (threads == 0 || threads > 1024) fail("threads must be from 1 to 1024, not ", threads);
     if (threads > 1 && !threaded_) fail("only a threaded build can share a call among threads");
-    // The threads meet at barriers, so with one fewer a call would never end.
-    if (workers_.start() != threads) fail("could not start ", threads, " threads");
     size = read_dimensions();
     if (size.states == 0) fail("the model has no states");
     std::call_once(globals_->constants,
@@ -67,6 +65,9 @@ class bound_module {
     if (function == nullptr) fail("the model has no ", name, ", which this call needs");
     if (!threaded_) return function(arguments...);
     const std::lock_guard lock(globals_->turn);
+    // The threads meet at barriers, so with one fewer the call would never end.
+    if (workers_.start() != workers_.threads())
+      fail("could not start ", workers_.threads(), " threads");
     functions.barrier_init();
     workers_.for_each_piece(workers_.threads(), 1, [&](std::size_t thread, std::size_t) {
       std::tuple<Parameters...> mine(arguments...);

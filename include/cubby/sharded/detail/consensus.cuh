@@ -2,12 +2,29 @@
 // where every rank throws.
 #pragma once
 
+#include <atomic>
 #include <cstdio>
 #include <exception>
 
+#include <cubby/hash/functional.cuh>
 #include <cubby/sharded/exchange.cuh>
 
 namespace cubby::detail {
+
+/// What can be said of a type in the same way by any compiler, in any program.
+template <class T>
+inline constexpr u64 kind_of =
+    std::is_same_v<T, sum>       ? 1
+    : std::is_same_v<T, minimum> ? 2
+    : std::is_same_v<T, maximum>
+        ? 3
+        : sizeof(T) << 2 | (std::is_floating_point_v<T> ? 2 : 0) | (std::is_signed_v<T> ? 1 : 0);
+
+/// Tells a map from the others that this process makes.
+inline u64 fresh_identity() {
+  static std::atomic<u64> made{0};
+  return mix(u64{reinterpret_cast<std::uintptr_t>(&made)}) + ++made;
+}
 
 class consensus {
  public:
@@ -71,8 +88,8 @@ class consensus {
     }
     for (std::size_t rank = 0; rank < ranks(); ++rank) {
       if (heard_[rank].purpose == heard_[0].purpose) continue;
-      throw invalid_argument(message(name_, ": ranks 0 and ", rank,
-                                     " differ in their call, their types or their options"));
+      throw invalid_argument(
+          message(name_, ": ranks 0 and ", rank, " differ in their call, map, types or options"));
     }
     return heard_;
   }

@@ -98,7 +98,9 @@ class rounds {
   void copy_pieces(const std::byte* from, const pieces& all, std::byte* to) const {
     for (std::size_t i = 0; i < all.size();) {
       rank_exchange::piece run = all[i];
-      while (++i < all.size() && all[i].offset == run.offset + run.bytes) run.bytes += all[i].bytes;
+      for (++i; i < all.size() && all[i].offset == run.offset + run.bytes; ++i) {
+        run.bytes += all[i].bytes;
+      }
       call_.copy_bytes(to + run.offset, from + run.offset, run.bytes);
     }
   }
