@@ -22,6 +22,10 @@ tidy() { xargs -P "$(nproc)" -I{} clang-tidy-22 --quiet {} -- "${common[@]}" "$@
 # Headers are checked through the files that include them. cuCollections' headers accept only nvcc, so
 # the one file that includes them cannot be.
 files '*.cpp' | tidy
-files '*.cu' ':!bench/hash/cuco_peer.cu' |
+# Tests that the build joins into one file are checked that way, which parses their headers once.
+shopt -s nullglob
+joined=(build/test/tests/joined/*.cu)
+mapfile -t members < <(sed -n 's|^#include "\(.*\)".*|:!\1|p' /dev/null "${joined[@]}")
+{ printf '%s\n' "${joined[@]}"; files '*.cu' ':!bench/hash/cuco_peer.cu' "${members[@]}"; } |
   tidy -x cuda --cuda-path="$toolkit" --cuda-gpu-arch=sm_90 --cuda-host-only -Wno-unknown-cuda-version \
     -include scripts/clang_shims.cuh

@@ -1,9 +1,31 @@
 include("${PROJECT_SOURCE_DIR}/cmake/catch2.cmake")
 set(skipped 4)  # What Catch2 returns when every test that it ran was skipped.
 
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+set(few_cores OFF)
+if(cores LESS_EQUAL 4)
+  set(few_cores ON)
+endif()
+option(CUBBY_JOIN_TESTS "Compile each program's CUDA tests as one file, which takes less CPU time" ${few_cores})
+
+# Replaces the .cu files in the list `sources` by one that includes them all.
+function(cubby_join_sources name sources)
+  set(joined ${${sources}})
+  list(FILTER joined INCLUDE REGEX "\\.cu$")
+  list(FILTER ${sources} EXCLUDE REGEX "\\.cu$")
+  list(TRANSFORM joined REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"  // NOLINT\n")
+  list(JOIN joined "" joined)
+  set(file "${PROJECT_BINARY_DIR}/tests/joined/${name}.cu")
+  file(CONFIGURE OUTPUT "${file}" CONTENT "${joined}")
+  set(${sources} ${${sources}} "${file}" PARENT_SCOPE)
+endfunction()
+
 # cubby_add_tests(<name> <label> [SERIAL] SOURCES ...)
 function(cubby_add_tests name label)
   cmake_parse_arguments(PARSE_ARGV 2 arg SERIAL "" SOURCES)
+  if(CUBBY_JOIN_TESTS)
+    cubby_join_sources(${name} arg_SOURCES)
+  endif()
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
   target_link_libraries(${name} PRIVATE cubby::cubby Catch2::Catch2WithMain)

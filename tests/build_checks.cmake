@@ -1,6 +1,6 @@
 # Tests of how the headers compile and link.
 
-# Every header compiles alone, with the C++ compiler and with nvcc.
+# Every header compiles alone: with the C++ compiler, and with nvcc too if it has code for nvcc only.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include"
      "${PROJECT_SOURCE_DIR}/include/*.cuh")
 if(NOT MPI_CXX_FOUND)
@@ -13,12 +13,21 @@ foreach(language cpp cu)
   add_library(headers_alone_${language} OBJECT)
   target_link_libraries(headers_alone_${language} PRIVATE cubby::cubby $<TARGET_NAME_IF_EXISTS:cubby::sharded>)
   foreach(header IN LISTS headers)
+    file(STRINGS "${PROJECT_SOURCE_DIR}/include/${header}" for_nvcc REGEX "__CUDACC__|__CUDA_ARCH__")
+    if(language STREQUAL cu AND NOT for_nvcc)
+      continue()
+    endif()
     set(source "${CMAKE_CURRENT_BINARY_DIR}/alone/${header}.${language}")
     file(CONFIGURE OUTPUT "${source}" CONTENT "#include <${header}>\n")
     target_sources(headers_alone_${language} PRIVATE "${source}")
   endforeach()
 endforeach()
-# The line above has checked the host side, so nvcc need only do the device side.
+# No two parts use one internal name.
+list(TRANSFORM headers REPLACE ".+" "#include <\\0>\n" OUTPUT_VARIABLE includes)
+list(JOIN includes "" includes)
+file(CONFIGURE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/alone/everything.cu" CONTENT "${includes}")
+target_sources(headers_alone_cu PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/alone/everything.cu")
+# The C++ compiler has checked the host side, so nvcc need only do the device side.
 set_target_properties(headers_alone_cu PROPERTIES CUDA_PTX_COMPILATION ON CUDA_ARCHITECTURES 75-virtual)
 
 # Files built by nvcc and by the C++ compiler, with and without OpenMP, share containers.

@@ -5,21 +5,21 @@ using namespace test;
 namespace {
 
 using gpu_store = float_store<device_space>;
-constexpr std::size_t width = 8;
+constexpr std::size_t narrow = 8;
 
 struct fixture {
   explicit fixture(miss_route route) {
     force_route(store, route);
-    store.insert(keys, rows_for(keys, width), on.stream);
+    store.insert(keys, rows_for(keys, narrow), on.stream);
     store.lookup_async(queries, out, hits, on.stream);
     on.wait();
   }
 
   gpu on;
   std::vector<i64> keys = sequence<i64>(3000);
-  gpu_store store{store_options<gpu_store>(width, 256, 3000), on.stream};
+  gpu_store store{store_options<gpu_store>(narrow, 256, 3000), on.stream};
   cubby::buffer<i64> queries = on.put(keys);
-  cubby::buffer<float> out = on.filled(keys.size() * width, 0.0F);
+  cubby::buffer<float> out = on.filled(keys.size() * narrow, 0.0F);
   cubby::buffer<cubby::embedding_hits> hits = on.filled<cubby::embedding_hits>(1);
 };
 
@@ -31,18 +31,18 @@ TEST_CASE("lookup_async returns while its stream is held up, and holds up no wri
   const std::size_t staging = f.store.memory().staging_bytes;
   gate held(f.on.stream);
   for (int i = 0; i < 5; ++i) f.store.lookup_async(f.queries, f.out, f.hits, f.on.stream);
-  f.store.update(f.keys, rows_for(f.keys, width, 1), other.stream);
+  f.store.update(f.keys, rows_for(f.keys, narrow, 1), other.stream);
   CHECK(held.holding());
   CHECK(f.store.memory().staging_bytes == staging);
   held.open();
-  CHECK(same(f.on.get(f.out), rows_for(f.keys, width, 1)));
+  CHECK(same(f.on.get(f.out), rows_for(f.keys, narrow, 1)));
   CHECK(f.on.get(f.hits)[0].keys() == f.keys.size());
 }
 
 TEST_CASE("a captured lookup follows new keys, writes and growth") {
   fixture f(GENERATE(miss_route::in_place, miss_route::gathered));
   auto found = f.on.filled<u8>(f.keys.size());
-  auto sum = f.on.filled(width, 0.0F);
+  auto sum = f.on.filled(narrow, 0.0F);
   const graph lookups(f.on.stream, [&] {
     f.store.lookup_async(f.queries, f.out, found, f.hits, f.on.stream);
     f.store.lookup_pooled_async(f.queries.view().subspan(0, 1), cubby::bags::fixed(1), sum,
@@ -53,12 +53,12 @@ TEST_CASE("a captured lookup follows new keys, writes and growth") {
 
   for (int version = 1; version <= 3; ++version) {
     const auto grown = sequence<i64>(20'000 * version);
-    f.store.insert(grown, rows_for(grown, width, version), f.on.stream);
+    f.store.insert(grown, rows_for(grown, narrow, version), f.on.stream);
     const auto keys = sequence<i64>(f.keys.size(), 15'000 * version);
     cubby::copy(keys, f.queries, f.on.stream);
     lookups.replay();
-    CHECK(same(f.on.get(f.out), rows_for(keys, width, version)));
-    CHECK(f.on.get(sum) == rows_for<i64>({keys[0]}, width, version));
+    CHECK(same(f.on.get(f.out), rows_for(keys, narrow, version)));
+    CHECK(f.on.get(sum) == rows_for<i64>({keys[0]}, narrow, version));
     CHECK(same(f.on.get(found), std::vector<u8>(keys.size(), 1)));
     CHECK(f.on.get(f.hits)[0].keys() == keys.size());
   }
@@ -70,10 +70,10 @@ TEST_CASE("_async lookups take pinned memory, and refuse pageable memory") {
   cubby::host_buffer<float> out(f.out.size(), cubby::pinned_resource(), f.on.stream);
   f.store.lookup_async(keys, out, f.on.stream);
   f.on.wait();
-  CHECK(same(f.on.get(out), rows_for(f.keys, width)));
+  CHECK(same(f.on.get(out), rows_for(f.keys, narrow)));
   CHECK_ERROR(f.store.lookup_async(f.keys, out, f.on.stream), cubby::invalid_argument, "pageable");
 
-  auto options = store_options<gpu_store>(width, 64);
+  auto options = store_options<gpu_store>(narrow, 64);
   options.host_resource = cubby::default_resource<host_space>();
   CHECK_ERROR(gpu_store(options, f.on.stream), cubby::invalid_argument, "host_resource");
 }
@@ -82,5 +82,5 @@ TEST_CASE("a store may be destroyed with lookups queued on its stream") {
   fixture f(GENERATE(miss_route::in_place, miss_route::gathered));
   cubby::copy(std::vector<float>(f.out.size()), f.out, f.on.stream);
   gpu_store(std::move(f.store)).lookup_async(f.queries, f.out, f.on.stream);
-  CHECK(same(f.on.get(f.out), rows_for(f.keys, width)));
+  CHECK(same(f.on.get(f.out), rows_for(f.keys, narrow)));
 }

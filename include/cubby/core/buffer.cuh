@@ -126,15 +126,20 @@ buffer<T, Space> allocate(const call<Space>& call, std::size_t size,
   return access::make<buffer<T, Space>>(call, size, std::move(resource));
 }
 
-/// Host memory for a call to copy to and from: pinned in the device space, and freed in the order
-/// of the call's stream.
-template <class T, class Space>
-host_buffer<T> staging_for([[maybe_unused]] const call<Space>& call, std::size_t size) {
+/// Host memory that the call's space can reach: pinned for the device.
+template <class Space>
+resource_ptr<host_space> staging_resource([[maybe_unused]] const call<Space>& call) {
   if constexpr (is_device<Space>) {
-    return {size, call.context().pinned, call.stream()};
+    return call.context().pinned;
   } else {
-    return host_buffer<T>(size);
+    return default_resource<host_space>();
   }
+}
+
+/// A buffer of such memory, freed in the order of the call's stream.
+template <class T, class Space>
+host_buffer<T> staging_for(const call<Space>& call, std::size_t size) {
+  return {size, staging_resource(call), call.stream()};
 }
 
 /// Rebinds a container's buffers. Host containers ignore streams.

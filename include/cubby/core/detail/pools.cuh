@@ -98,36 +98,26 @@ class pinned_pool final : public memory_resource<host_space> {
  public:
   pinned_pool(int device, event_pool& events) : device_(device), events_(events) {}
 
-  void* allocate(std::size_t bytes, cuda::stream_ref) override { return lend(block_size(bytes)); }
-
-  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
-    take_back(memory, block_size(bytes), stream.get());
-  }
-
-  void deallocate_idle(void* memory, std::size_t bytes) noexcept override {
-    take_back(memory, block_size(bytes));
-  }
-
-  /// These three are the same for a block of exactly `size` bytes.
-  void* lend(std::size_t size) {
+  void* allocate(std::size_t bytes, cuda::stream_ref) override {
+    const std::size_t size = block_size(bytes);
     if (void* cached = take(size)) return cached;
     if (void* fresh = pin(size)) return fresh;
     release_unused();
     return pin(size);
   }
 
-  void take_back(void* memory, std::size_t size, cudaStream_t stream) noexcept {
+  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
     try {
       const device_guard guard(device_);
       // A graph may use the block at any later time, so one freed under capture is never reused.
-      if (!is_capturing(stream)) keep(memory, size, events_.record(stream));
+      if (!is_capturing(stream.get())) keep(memory, bytes, events_.record(stream.get()));
     } catch (...) {  // NOLINT(bugprone-empty-catch): without an event, reuse would be unsafe
     }
   }
 
-  void take_back(void* memory, std::size_t size) noexcept {
+  void deallocate_idle(void* memory, std::size_t bytes) noexcept override {
     try {
-      keep(memory, size, {});
+      keep(memory, bytes, {});
     } catch (const std::bad_alloc&) {
       handled(cudaFreeHost(memory));
     }
@@ -149,6 +139,8 @@ class pinned_pool final : public memory_resource<host_space> {
   }
 
  private:
+  friend class unrounded_pinned;
+
   struct cached_block {
     void* memory;
     event_pool::event released;
@@ -177,9 +169,9 @@ class pinned_pool final : public memory_resource<host_space> {
     return nullptr;
   }
 
-  void keep(void* memory, std::size_t size, event_pool::event released) {
+  void keep(void* memory, std::size_t bytes, event_pool::event released) {
     const std::lock_guard lock(mutex_);
-    cached_.emplace(size, cached_block{memory, std::move(released)});
+    cached_.emplace(block_size(bytes), cached_block{memory, std::move(released)});
   }
 
   [[nodiscard]] void* pin(std::size_t size) const {
@@ -199,18 +191,30 @@ class pinned_pool final : public memory_resource<host_space> {
   std::multimap<std::size_t, cached_block> cached_;
 };
 
-/// The pinned pool without its rounding of sizes.
+/// The pinned pool without its rounding of sizes, for large blocks that stay and are freed idle.
 class unrounded_pinned final : public memory_resource<host_space> {
  public:
   explicit unrounded_pinned(std::shared_ptr<pinned_pool> pool) : pool_(std::move(pool)) {}
 
-  void* allocate(std::size_t bytes, cuda::stream_ref) override { return pool_->lend(bytes); }
-  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
-    pool_->take_back(memory, bytes, stream.get());
+  void* allocate(std::size_t bytes, cuda::stream_ref) override {
+    if (void* cached = pool_->take(bytes)) return cached;
+    if (void* fresh = pool_->pin(bytes)) return fresh;
+    release_unused();
+    return pool_->pin(bytes);
   }
+
+  /// Only a capture keeps an owner from waiting, and a graph may use the block at any later time.
+  void deallocate(void*, std::size_t, cuda::stream_ref) noexcept override {}
+
   void deallocate_idle(void* memory, std::size_t bytes) noexcept override {
-    pool_->take_back(memory, bytes);
+    try {
+      const std::lock_guard lock(pool_->mutex_);
+      pool_->cached_.emplace(bytes, pinned_pool::cached_block{memory, {}});
+    } catch (const std::bad_alloc&) {
+      handled(cudaFreeHost(memory));
+    }
   }
+
   void release_unused() override { pool_->release_unused(); }
 
  private:

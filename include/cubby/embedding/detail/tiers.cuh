@@ -37,9 +37,8 @@ class tiers {
       : workers_(workers),
         arena_(allocate<std::byte>(call, sizing.cache.bytes, resource)),
         mirror_(allocate<std::byte>(call, sizing.index_bytes, resource)),
-        changes_(allocate<row_change<Key>>(
-            on_host(call), max_round,
-            host_resource ? host_resource : staging_for<u8>(call, 0).resource())),
+        changes_(allocate<row_change<Key>>(on_host(call), max_round,
+                                           host_resource ? host_resource : staging_resource(call))),
         table_(on_host(call), sizing.row_bytes, sizing.expected_rows,
                host_resource ? host_resource : table_resource(call), workers) {
     call.check_memory("the memory of host_resource", changes_.data(), 1);
