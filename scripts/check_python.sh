@@ -10,13 +10,13 @@ cd "$work"
 offline=(--quiet --no-deps --no-build-isolation)
 run_tests() { PYTHONPATH="$work/$1" python3 -B -m pytest -q -p no:cacheprovider "${@:2}"; }
 
-# As in the test preset, lighter optimisation of host code saves much of the build's time.
+# Leaving host code unoptimised saves much of the build's time. Kernels are optimised all the same.
 python3 -m pip wheel "${offline[@]}" -w . "$root/examples/python" \
-  -Ccmake.define.{CUBBY_WARNINGS_AS_ERRORS=ON,CMAKE_CUDA_FLAGS_RELEASE=-O1}
+  -Ccmake.define.{CUBBY_WARNINGS_AS_ERRORS=ON,CMAKE_CUDA_FLAGS_RELEASE=-O0}
 python3 -m pip install --quiet --no-deps --no-index --target from_wheel cubby-*.whl
 run_tests from_wheel "$root/examples/python/tests"
 
-# Only the packaging differs here, so the GPU and optimisation are left out.
+# Only the packaging differs here, so the GPU is left out.
 "$root/scripts/snapshot.sh" repository
 python3 -m pip install "${offline[@]}" -Ccmake.define.{CUBBY_HOST_ONLY=ON,CMAKE_CXX_FLAGS_RELEASE=-O0} \
   --target from_git "git+file://$work/repository#subdirectory=examples/python"
