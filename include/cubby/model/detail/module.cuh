@@ -150,7 +150,7 @@ class bound_module {
 /// both. They are only ever called on the host.
 template <class T>
 struct module_calls {
-  const bound_module<T>* module;
+  const bound_module<T>* bound;
 
 #ifdef __CUDA_ARCH__
 #define CUBBY_DETAIL_ON_HOST(...)
@@ -158,21 +158,21 @@ struct module_calls {
 #define CUBBY_DETAIL_ON_HOST(...) __VA_ARGS__
 #endif
 
-#define CUBBY_DETAIL_FORWARD(name)                                                   \
-  template <class... Arguments>                                                      \
-  CUBBY_HD void name([[maybe_unused]] Arguments... arguments) const {                \
-    CUBBY_DETAIL_ON_HOST(module->call(#name, module->functions.name, arguments...);) \
+#define CUBBY_DETAIL_FORWARD(name)                                                 \
+  template <class... Arguments>                                                    \
+  CUBBY_HD void name([[maybe_unused]] Arguments... arguments) const {              \
+    CUBBY_DETAIL_ON_HOST(bound->call(#name, bound->functions.name, arguments...);) \
   }
 
-#define CUBBY_DETAIL_FORWARD_ALL(name)                                                            \
-  CUBBY_DETAIL_FORWARD(name)                                                                      \
-  CUBBY_DETAIL_FORWARD(name##_grad)                                                               \
-  CUBBY_DETAIL_FORWARD(name##_rgrad)                                                              \
-  CUBBY_DETAIL_FORWARD(name##_srgrad)                                                             \
-  template <class... Arguments>                                                                   \
-  CUBBY_HD void name##_sgrad([[maybe_unused]] Arguments... arguments) const {                     \
-    CUBBY_DETAIL_ON_HOST(module->input_derivative(#name "_sgrad", module->functions.name##_sgrad, \
-                                                  module->functions.name##_grad, arguments...);)  \
+#define CUBBY_DETAIL_FORWARD_ALL(name)                                                          \
+  CUBBY_DETAIL_FORWARD(name)                                                                    \
+  CUBBY_DETAIL_FORWARD(name##_grad)                                                             \
+  CUBBY_DETAIL_FORWARD(name##_rgrad)                                                            \
+  CUBBY_DETAIL_FORWARD(name##_srgrad)                                                           \
+  template <class... Arguments>                                                                 \
+  CUBBY_HD void name##_sgrad([[maybe_unused]] Arguments... arguments) const {                   \
+    CUBBY_DETAIL_ON_HOST(bound->input_derivative(#name "_sgrad", bound->functions.name##_sgrad, \
+                                                 bound->functions.name##_grad, arguments...);)  \
   }
 
   CUBBY_DETAIL_FORWARD_ALL(rhs)
@@ -186,17 +186,17 @@ struct module_calls {
 
   template <class... Arguments>
   CUBBY_HD void set_u0_sgrad([[maybe_unused]] Arguments... arguments) const {
-    CUBBY_DETAIL_ON_HOST(const model_functions<T>& all = module->functions; module->call(
+    CUBBY_DETAIL_ON_HOST(const model_functions<T>& all = bound->functions; bound->call(
         "set_u0_sgrad", all.set_u0_sgrad != nullptr ? all.set_u0_sgrad : all.set_u0_grad,
         arguments...);)
   }
 
   CUBBY_HD void set_inputs([[maybe_unused]] const T* inputs, [[maybe_unused]] T* data) const {
-    CUBBY_DETAIL_ON_HOST(module->set_inputs(inputs, data);)
+    CUBBY_DETAIL_ON_HOST(bound->set_inputs(inputs, data);)
   }
 
   CUBBY_HD void get_inputs([[maybe_unused]] T* inputs, [[maybe_unused]] const T* data) const {
-    CUBBY_DETAIL_ON_HOST(module->functions.get_inputs(inputs, data);)
+    CUBBY_DETAIL_ON_HOST(bound->functions.get_inputs(inputs, data);)
   }
 
 #undef CUBBY_DETAIL_FORWARD_ALL
@@ -206,7 +206,7 @@ struct module_calls {
 
 template <class T>
 CUBBY_HD model_dimensions dimensions_of(const module_calls<T>& calls) {
-  return calls.module->size;
+  return calls.bound->size;
 }
 
 }  // namespace cubby::detail
