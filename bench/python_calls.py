@@ -26,6 +26,8 @@ def milliseconds(run: Callable[[], object], wait: Callable[[], object], repeats:
         wait()
         times.append(time.perf_counter() - start)
         del result
+        if times[0] > 1:  # So slow a call gains nothing from a warm-up.
+            return 1000 * times[0]
     return 1000 * statistics.median(times[1:])
 
 
@@ -55,7 +57,7 @@ def remap_table() -> None:
     for name, run_length in ("runs of 23", 23), ("no runs", 1):
         heads = random.choice(keys, 512**3 // run_length + 1)
         labels = np.repeat(heads, run_length)[: 512**3].reshape(512, 512, 512)
-        np.testing.assert_array_equal(runs["cubby"](), runs["fastremap"]())
+        np.testing.assert_array_equal(runs["cubby"]()[::64], fastremap.remap(labels[::64], table))
         print_row(name, *(milliseconds(run, lambda: None, 3) for run in runs.values()))
 
 

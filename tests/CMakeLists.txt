@@ -20,6 +20,11 @@ function(cubby_join_sources name sources)
   set(${sources} ${${sources}} "${file}" PARENT_SCOPE)
 endfunction()
 
+# What every test program links.
+add_library(test_support OBJECT support/operator_new.cpp)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC cubby::cubby)
+
 # cubby_add_tests(<name> <label> [SERIAL] SOURCES ...)
 function(cubby_add_tests name label)
   cmake_parse_arguments(PARSE_ARGV 2 arg SERIAL "" SOURCES)
@@ -27,8 +32,7 @@ function(cubby_add_tests name label)
     cubby_join_sources(${name} arg_SOURCES)
   endif()
   add_executable(${name} ${arg_SOURCES})
-  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
-  target_link_libraries(${name} PRIVATE cubby::cubby Catch2::Catch2WithMain)
+  target_link_libraries(${name} PRIVATE test_support Catch2::Catch2WithMain)
   cubby_use_openmp(${name})
   catch_discover_tests(${name} TEST_PREFIX "${label}: "
                        PROPERTIES LABELS ${label} SKIP_RETURN_CODE ${skipped} RUN_SERIAL ${arg_SERIAL})
@@ -59,18 +63,21 @@ function(cubby_add_pytest name label file program)
   endif()
 endfunction()
 
-cubby_add_tests(core_tests core SOURCES core/memory.cu core/transfer.cu core/numbers.cpp core/completion.cpp)
+cubby_add_tests(core_tests core SOURCES core/memory.cu core/transfer.cu core/allocation.cu core/streams.cu
+                core/numbers.cpp core/completion.cpp)
 cubby_add_tests(hash_tests hash SOURCES hash/map.cu hash/types.cu hash/random_packed.cu hash/random_wide.cu
-                hash/view.cu hash/async.cu hash/remap.cu)
+                hash/view.cu hash/async.cu hash/remap.cu hash/allocation.cu hash/streams.cu)
 cubby_add_tests(sparse_tests sparse SOURCES sparse/geam.cu sparse/types.cu sparse/async.cu sparse/structure.cu
-                sparse/cusparse.cu sparse/market.cpp)
+                sparse/allocation.cu sparse/streams.cu sparse/cusparse.cu sparse/market.cpp)
 target_link_libraries(sparse_tests PRIVATE CUDA::cusparse)
 target_compile_definitions(sparse_tests PRIVATE DISABLE_CUSPARSE_DEPRECATED)
-cubby_add_tests(soa_tests soa SOURCES soa/container.cu soa/algorithms.cu soa/transfer.cu)
+cubby_add_tests(soa_tests soa SOURCES soa/container.cu soa/algorithms.cu soa/transfer.cu soa/allocation.cu
+                soa/streams.cu)
 cubby_add_tests(embedding_tests embedding SOURCES embedding/store.cu embedding/policy.cu embedding/random.cu
-                embedding/concurrent.cu embedding/async.cu)
+                embedding/concurrent.cu embedding/async.cu embedding/allocation.cu)
 add_subdirectory(model)
 add_subdirectory(sharded)
+cubby_add_tests(soak_tests core SERIAL SOURCES mixed/soak.cu)
 
 # These take most of a GPU's memory.
 cubby_add_tests(hash_huge_tests hash SERIAL SOURCES hash/huge.cu)

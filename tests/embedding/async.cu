@@ -1,4 +1,5 @@
 #include "embedding/helpers.cuh"
+#include "support/streams.cuh"
 
 using namespace test;
 
@@ -25,7 +26,35 @@ struct fixture {
 
 }  // namespace
 
-TEST_CASE("lookup_async returns while its stream is held up, and holds up no writer") {
+TEST_CASE("lookups keep the stream discipline") {
+  const gpu on = on_each_stream();
+  gpu_store store(store_options<gpu_store>(narrow, 256, 3000), on.stream);
+  force_route(store, GENERATE(miss_route::in_place, miss_route::gathered));
+  const auto all = sequence<i64>(3000);
+  store.insert(all, rows_for(all, narrow), on.stream);
+  auto keys = on.filled<i64>(500);
+  auto out = on.filled(500 * narrow, 0.0F);
+  auto found = on.filled<u8>(500);
+  auto hits = on.filled<cubby::embedding_hits>(1);
+  const auto each = cubby::bags::fixed(1);
+  const auto check = [&](const char* name, const std::function<void()>& queue) {
+    check_async(
+        on, name, [&](int round) { count_from(on, 400 * round, keys); }, queue,
+        [&](int round) {
+          return on.get(out) == rows_for(sequence<i64>(500, 400 * round), narrow);
+        });
+  };
+
+  check("lookup", [&] { store.lookup_async(keys, out, on.stream); });
+  check("lookup, mask", [&] { store.lookup_async(keys, out, found, on.stream); });
+  check("lookup, both", [&] { store.lookup_async(keys, out, found, hits, on.stream); });
+  check("pooled", [&] { store.lookup_pooled_async(keys, each, out, on.stream); });
+  check("pooled, hits", [&] { store.lookup_pooled_async(keys, each, out, hits, on.stream); });
+  check("pooled, both",
+        [&] { store.lookup_pooled_async(keys, each, out, found, hits, on.stream); });
+}
+
+TEST_CASE("a lookup on a stream that is held up does not hold up a writer") {
   fixture f(GENERATE(miss_route::in_place, miss_route::gathered));
   const gpu other;
   const std::size_t staging = f.store.memory().staging_bytes;
@@ -83,4 +112,10 @@ TEST_CASE("a store may be destroyed with lookups queued on its stream") {
   cubby::copy(std::vector<float>(f.out.size()), f.out, f.on.stream);
   gpu_store(std::move(f.store)).lookup_async(f.queries, f.out, f.on.stream);
   CHECK(same(f.on.get(f.out), rows_for(f.keys, narrow)));
+}
+
+TEST_CASE("set_stream rebinds a store") {
+  check_set_stream([](const auto& resource, cudaStream_t stream) {
+    return gpu_store(store_options<gpu_store>(narrow, 64, 100), resource, stream);
+  });
 }

@@ -67,7 +67,8 @@ TEST_IN_BOTH_SPACES("readers never see a torn, outdated or default row while a w
     readers.emplace_back([&, i] { read_until_over(on[i], store, shared, i); });
   }
   const std::vector<float> one_version(watched * width, 1024);
-  for (int version = 1; version < 16'000 && (version <= 100 || shared.lookups < 100); ++version) {
+  for (int version = 1;
+       version < 16'000 && (version <= rounds(100) || shared.lookups < rounds(100U)); ++version) {
     shared.begun = version;
     version % 2 == 0 ? store.insert(keys, versioned_rows(keys, version), on[0].stream)
                      : store.accumulate(keys, one_version, on[0].stream);
@@ -104,11 +105,12 @@ TEST_IN_BOTH_SPACES("accumulating from several threads loses nothing") {
   CHECK(same(look_up(on[0], store, keys).rows, versioned_rows(keys, 60)));
 }
 
-TEST_IN_BOTH_SPACES("a large batch is gathered in several parts") {
+TEST_IN_BOTH_SPACES("a large batch of misses is gathered, by any number of threads") {
   const context<TestType> on;
   constexpr std::size_t count = 100'000;
-  float_store<TestType> store(
-      store_options<float_store<TestType>>(width, 4096, GENERATE(0, 100'000)), on.stream);
+  auto options = store_options<float_store<TestType>>(width, 4096, GENERATE(0, 100'000));
+  options.threads = options.expected_rows == 0 ? 3 : GENERATE(1, 2);
+  float_store<TestType> store(options, on.stream);
   if (!cubby::detail::is_device<TestType>) force_route(store, miss_route::gathered);
   auto keys = sequence<i64>(count);
   store.insert(keys, rows_for(keys, width), on.stream);

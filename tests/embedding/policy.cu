@@ -46,7 +46,7 @@ TEST_IN_BOTH_SPACES("with promotion off, only prefetching fills the cache") {
 TEST_IN_BOTH_SPACES("prefetching each next batch keeps working once the cache is full") {
   const context<TestType> on;
   auto store = filled_store(on, 20'000, 2000);
-  for (i64 first = 0; first < 20'000; first += 200) {
+  for (i64 first = 0; first < rounds(20'000); first += 200) {
     const auto keys = sequence<i64>(200, first);
     store.prefetch(keys, on.stream);
     CHECK(cache_share(on, store, keys) == 1);

@@ -108,7 +108,7 @@ void run_sequences(const context<Space>& on, unsigned first_seed) {
   for (unsigned seed = first_seed; seed < first_seed + 10; ++seed) {
     CAPTURE(seed);
     checked_store<Key, T, Space> store(on, seed);
-    for (int step = 0; step < 150; ++step) store.step();
+    for (int step = 0; step < rounds(150); ++step) store.step();
     store.check_everything();
   }
 }

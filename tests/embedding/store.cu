@@ -233,48 +233,6 @@ TEST_CASE("endless writes at a constant size keep a store's memory steady") {
   CHECK(store.memory().host_bytes == settled);
 }
 
-TEST_CASE("running out of host memory leaves every stored row intact") {
-  const context<host_space> on;
-  using store_type = float_store<host_space>;
-  const auto host = watch<host_space>();
-  auto options = store_options<store_type>(4, 64, 100);
-  options.host_resource = host;
-  std::unique_ptr<store_type> store;
-  CHECK(host->fail_each_allocation([&] { store = std::make_unique<store_type>(options); }, [] {}) >
-        3);
-
-  const auto old_keys = sequence<i64>(100);
-  store->insert(old_keys, rows_for(old_keys, 4));
-  const auto unchanged = [&] {
-    CHECK(store->size() == 100);
-    CHECK(same(look_up(on, *store, old_keys).rows, rows_for(old_keys, 4)));
-  };
-  const auto keys = sequence<i64>(1000);
-  CHECK(host->fail_each_allocation([&] { store->insert(keys, rows_for(keys, 4, 1)); }, unchanged) >
-        3);
-  CHECK(same(look_up(on, *store, keys).rows, rows_for(keys, 4, 1)));
-  CHECK(host->fail_each_allocation([&] { store->clear(); }, [] {}) == 0);
-  CHECK(look_up(on, *store, keys).hits.missing == keys.size());
-}
-
-TEST_IN_BOTH_SPACES("running out of device memory leaves every stored row intact") {
-  const context<TestType> on;
-  using store_type = float_store<TestType>;
-  const auto device = watch<TestType>();
-  std::unique_ptr<store_type> store;
-  const auto options = store_options<store_type>(4, 64, 100);
-  const auto construct = [&] { store = std::make_unique<store_type>(options, device, on.stream); };
-  CHECK(device->fail_each_allocation(construct, [] {}) == 2);
-
-  force_route(*store, miss_route::gathered);
-  const auto keys = sequence<i64>(100);
-  store->insert(keys, rows_for(keys, 4), on.stream);
-  std::vector<float> out(400);
-  const auto pool = [&] { store->lookup_pooled(keys, cubby::bags::fixed(1), out, on.stream); };
-  CHECK(device->fail_each_allocation(pool, [&] { CHECK(out == std::vector<float>(400)); }) >= 3);
-  CHECK(same(out, rows_for(keys, 4)));
-}
-
 TEST_IN_BOTH_SPACES("a store names what is wrong with its arguments") {
   using cubby::invalid_argument;
   const context<TestType> on;

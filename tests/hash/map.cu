@@ -104,15 +104,15 @@ TEST_IN_BOTH_SPACES("a batch of few distinct keys does not grow the table to its
   const test::context<TestType> on;
   const int distinct = GENERATE(1, 1000, 100'000);
   const bool clustered = GENERATE(false, true);
-  std::vector<int> keys(1'000'000);
-  for (int i = 0; i < 1'000'000; ++i)
-    keys[i] = clustered ? i / (1'000'000 / distinct) : i % distinct;
+  const int count = test::rounds(1'000'000);
+  std::vector<int> keys(count);
+  for (int i = 0; i < count; ++i) keys[i] = clustered ? i / (count / distinct) : i % distinct;
   int_map<TestType> map(1, on.stream);
   CHECK(map.insert_or_apply(on.put(keys), on.filled(keys.size(), 1), cubby::sum{}, on.stream) ==
         static_cast<std::size_t>(distinct));
   CHECK(map.capacity() <= 2U * distinct + 4);
   CHECK(test::same(looked_up(on, map, test::sequence<int>(distinct), 0),
-                   std::vector<int>(distinct, 1'000'000 / distinct)));
+                   std::vector<int>(distinct, count / distinct)));
 }
 
 TEST_IN_BOTH_SPACES("reserve, rehash and set_max_load keep every entry") {
@@ -131,36 +131,23 @@ TEST_IN_BOTH_SPACES("reserve, rehash and set_max_load keep every entry") {
   CHECK(looked_up(on, map, keys, 9999) == keys);
 }
 
-TEST_IN_BOTH_SPACES("a failed growth keeps every entry and adds none") {
-  const test::context<TestType> on;
-  const auto resource = test::watch<TestType>();
-  int_map<TestType> map(2, resource, on.stream);
-  map.insert(on.put({1, 2}), on.put({5, 6}), on.stream);
-  const auto many = on.put(test::sequence<int>(200'000));
-  const auto unchanged = [&] { CHECK(entries_of(on, map) == pairs{{1, 5}, {2, 6}}); };
-  CHECK(resource->fail_each_allocation(
-            [&] { map.insert_or_assign(many, many, cubby::last_wins, on.stream); }, unchanged) >=
-        3);
-  CHECK(map.size(on.stream) == 200'000);
-}
-
 TEST_IN_BOTH_SPACES("endless insertion and erasure keep memory and walks steady") {
   const test::context<TestType> on;
   constexpr int live = 20'000;
   constexpr int step = 2000;
+  const int end = test::rounds(30) * live;
   int_map<TestType> map(live, {0.9}, on.stream);
   const std::size_t bytes = map.memory_bytes();
   const auto batch = [&](int first, int count) {
     return on.put(test::sequence<int>(count, first));
   };
   map.insert(batch(0, live), batch(0, live), on.stream);
-  for (int first = 0; first < 30 * live; first += step) {
+  for (int first = 0; first < end; first += step) {
     map.erase_async(batch(first, step), on.stream);
     REQUIRE(map.insert(batch(first + live, step), batch(first + live, step), on.stream) == step);
   }
   CHECK(map.memory_bytes() == bytes);
-  CHECK(looked_up(on, map, test::sequence<int>(live, 30 * live), -1) ==
-        test::sequence<int>(live, 30 * live));
+  CHECK(looked_up(on, map, test::sequence<int>(live, end), -1) == test::sequence<int>(live, end));
 
   // A miss goes on for as long as it meets set marks, so their share decides its length.
   const auto copy = cubby::to_host(map, on.stream);

@@ -63,7 +63,7 @@ class random_operations {
   /// Uniform, or crowded onto a few keys. Small numbers become the keys that spell slot states.
   void draw_batch() {
     numbers_.resize(random_() % (random_() % 4 == 0 ? 40 : universe_));
-    const u32 crowded_share = std::array{0, 0, 2, 90}[random_() % 4];
+    const u32 crowded_share = std::array<u32, 4>{0, 0, 2, 90}[random_() % 4];
     for (u32& number : numbers_)
       number = ~static_cast<u32>(random_() % (random_() % 100 < crowded_share ? 5 : universe_));
     amounts_.resize(numbers_.size());
@@ -148,7 +148,7 @@ void check_random_operations(const context<Space>& on, u32 largest_universe) {
   for (const u32 universe : {10U, 700U, largest_universe}) {
     for (int repeat = 0; repeat < 2; ++repeat, ++seed) {
       CAPTURE(seed, universe);
-      random_operations<K, V, Space, Hash>(on, seed, universe).run(60);
+      random_operations<K, V, Space, Hash>(on, seed, universe).run(rounds(60));
     }
   }
 }

@@ -1,3 +1,5 @@
+#include <cubby/hash/remap.cuh>
+
 #include "hash/random_operations.cuh"
 
 using cubby::insert_outcome;
@@ -109,4 +111,21 @@ TEST_IN_BOTH_SPACES("a set's view inserts and erases") {
   on.for_each_index(20'000, insert_into_set<decltype(set.view())>{set.view()});
   on.for_each_index(20'000, erase_and_tally<decltype(set.view())>{set.view(), erased.data()});
   CHECK(test::sorted(on.get(set.retrieve_all(on.stream))) == test::sequence<u32>(200, 500));
+}
+
+TEST_IN_BOTH_SPACES("a view makes a table in the caller's memory") {
+  using view = cubby::hash_map_view<u32, u32, TestType>;
+  const test::context<TestType> on;
+  auto memory = on.filled(view::bytes_for(1000), std::byte{0x5a});
+  view::wrap(memory.view(), 1000).clear(on.stream);
+  const view table = view::wrap(memory.view(), 1000);
+  auto tally = on.template filled<u32>(3);
+  on.for_each_index(3000, count_and_tally<view>{table, tally.data(), 1000});
+  CHECK(on.get(tally) == std::vector<u32>{1000, 2000, 0});
+
+  auto labels = on.put({999U, 1000U});
+  const cubby::const_hash_map_view<u32, u32, TestType> read_only = table;
+  cubby::remap(read_only, labels, labels, cubby::keep_missing, on.stream);
+  CHECK(on.get(labels) == std::vector<u32>{3, 1000});
+  CHECK_ERROR(view::wrap(memory.view(), 2000), cubby::invalid_argument, "bytes aligned to 128");
 }

@@ -1,35 +1,12 @@
 #include <cubby/model/batch.cuh>
 
 #include "model/helpers.cuh"
+#include "model/structs.cuh"
 
 using namespace test;
 using cubby::model_function;
 
 namespace {
-
-// The C models again, as structs that kernels can call.
-#define API static CUBBY_HD
-#define BARRIER(nt) cubby::model_barrier(nt)
-#define FORM 25
-#define GRID 7
-// clang-format off
-struct robertson {
-  using value_type = double;
-  using real = double;
-#include "model/c/rows.inc"
-#include "model/c/robertson.inc"
-#include "model/c/interface.inc"
-};
-
-struct heat {
-  static constexpr bool threaded = true;
-  using value_type = float;
-  using real = float;
-#include "model/c/rows.inc"
-#include "model/c/heat.inc"
-#include "model/c/interface.inc"
-};
-// clang-format on
 
 /// Large, and not threaded: running sums from its input.
 struct serial_sums {
@@ -144,7 +121,7 @@ TEST_IN_BOTH_SPACES("a large system that is not threaded gets one thread") {
   constexpr std::size_t members = 70'001;
   std::vector<double> starts(members);
   for (std::size_t i = 0; i < members; ++i) starts[i] = static_cast<double>(i * serial_sums::size);
-  cubby::model_batch<serial_sums, TestType> batch({}, members, on.put(starts), {}, on.stream);
+  cubby::model_batch<serial_sums, TestType> batch({}, members, on.put(starts), on.stream);
   auto out = on.filled(members * serial_sums::size, 0.0);
   batch.evaluate(0.0, on.filled(out.size(), 1.0), out, on.stream);
   CHECK(same(on.get(out), sequence<double>(out.size(), 1)));
@@ -181,40 +158,3 @@ TEST_IN_BOTH_SPACES("a batch names what is wrong with its arguments") {
                                                       on.stream);
   CHECK_ERROR(forward_only.vjp(0.0, six, six, out, on.stream), invalid_argument, "no rhs_rgrad");
 }
-
-#ifdef __CUDACC__
-TEST_CASE("a batch's _async calls do not wait, and replay from a graph with new inputs") {
-  const gpu on;
-  cubby::model_instance nominal(robertson{}, std::vector{1.0, 1.0, 1.0});
-  auto p = on.filled(3, 1.0), u = on.filled(3, 0.0), gamma = on.filled(1, 2.0);
-  auto f = on.filled(3, 0.0), jv = on.filled(3, 0.0), mv = on.filled(3, 0.0);
-  auto jacobian = on.filled(9, 0.0), mass = on.filled(2, 0.0), sum = on.filled(9, 0.0);
-  cubby::model_batch<robertson> batch({}, 1, p, {cubby::model_sparsity::detect(nominal)},
-                                      on.stream);
-  const auto step = [&] {
-    batch.set_inputs_async(p, on.stream);
-    batch.initial_state_async(u, on.stream);
-    batch.evaluate_async(0.0, u, f, on.stream);
-    batch.jvp_async(0.0, u, f, jv, on.stream);
-    batch.mass_async(0.0, jv, mv, on.stream);
-    batch.jacobian_values_async(0.0, u, jacobian, on.stream);
-    batch.mass_values_async(0.0, mass, on.stream);
-    batch.iteration_values_async(gamma, mass, jacobian, sum, on.stream);
-  };
-  step();
-  on.wait();
-  {
-    const gate held(on.stream);
-    step();
-    CHECK(held.holding());
-  }
-  const graph steps(on.stream, [&] {
-    step();
-    CHECK_THROWS_AS(batch.evaluate(0.0, u, f, on.stream), cubby::capture_error);
-  });
-  cubby::copy(std::vector{3.0, 1.0, 1.0}, p, on.stream);
-  steps.replay();
-  CHECK(on.get(mv) == std::vector{9.0, -9.0, 0.0});
-  CHECK(on.get(sum) == std::vector{7.0, 0.0, 0.0, -6.0, 1.0, 0.0, 2.0, 2.0, 2.0});
-}
-#endif

@@ -2,8 +2,7 @@ cubby_add_tests(owner_tests sharded SOURCES owners.cu)
 
 if(TARGET cubby::sharded)
   add_executable(rank_tests ranks.cu)
-  target_include_directories(rank_tests PRIVATE ..)
-  target_link_libraries(rank_tests PRIVATE cubby::sharded Catch2::Catch2)
+  target_link_libraries(rank_tests PRIVATE test_support cubby::sharded Catch2::Catch2)
   target_compile_definitions(rank_tests PRIVATE $<$<BOOL:${MPI_CXX_FOUND}>:WITH_MPI>
                                                 $<$<BOOL:${cubby_has_nccl}>:WITH_NCCL>)
 endif()

@@ -164,13 +164,13 @@ void check_failures_reach_every_rank(const context<Space>& on,
   // Fails each of one rank's allocations in turn. The ranks stay in step only if all of them throw.
   const auto count_failures = [&](const auto& operation) {
     for (std::size_t failures = 0;; ++failures) {
-      if (culprit) memory->fail_at = memory->allocations + failures;
+      if (culprit) plan = {shortage::one_block, failures};
       try {
         operation();
-        memory->fail_at = memory->never;
+        plan = {};
         return failures;
       } catch (const cubby::out_of_memory& failure) {
-        memory->fail_at = memory->never;
+        plan = {};
         CHECK_THAT(failure.what(), Catch::Matchers::EndsWith(blame));
         auto out = on.filled(100, u32{0});
         map.lookup(old_keys, out, 0, on.stream);

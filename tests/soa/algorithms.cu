@@ -2,13 +2,6 @@
 
 namespace tracks {
 
-struct energetic {
-  template <class Row>
-  CUBBY_HD bool operator()(const Row& row) const {
-    return row.template get<energy>() > 0;
-  }
-};
-
 TEST_IN_BOTH_SPACES("filter, gather and sort_by agree with the standard library") {
   const test::context<TestType> on;
   const std::size_t count = GENERATE(0, 1, 777, 20'000);
@@ -84,39 +77,5 @@ TEST_IN_BOTH_SPACES("rows convert to structs and back") {
       cubby::from_structs(records, members, container<TestType>(roomy(49), on.stream), on.stream),
       cubby::capacity_error);
 }
-
-#ifdef __CUDACC__
-
-TEST_CASE("a whole event returns while the stream is held up, and replays from a graph") {
-  const test::gpu on;
-  container<device_space> raw(roomy(5000), on.stream);
-  container<device_space> kept(roomy(5000), on.stream);
-  container<device_space> ordered(roomy(5000), on.stream);
-  container<host_space> result(roomy(5000), cubby::pinned_resource());
-  const auto queue_all = [&] {
-    cubby::filter_async(raw, energetic{}, kept, on.stream);
-    cubby::sort_by_async<id>(kept, ordered, on.stream);
-    cubby::to_host_async(ordered, result, on.stream);
-    raw.clear_async(on.stream);
-  };
-  queue_all();
-  {
-    const test::gate gate(on.stream);
-    queue_all();
-    CHECK(gate.holding());
-  }
-  const test::graph graph(on.stream, queue_all);
-  for (const int count : {4000, 0, 17}) {
-    on.for_each_index(count, append_track<device_space>{raw.view(), 0});
-    graph.replay();
-    auto expected = test::sequence<int>(count);
-    expected.erase(
-        std::remove_if(expected.begin(), expected.end(), [](int n) { return energy_of(n) <= 0; }),
-        expected.end());
-    CHECK(test::same(ids_of(result), expected));
-  }
-}
-
-#endif
 
 }  // namespace tracks

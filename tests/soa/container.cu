@@ -83,6 +83,22 @@ TEST_IN_BOTH_SPACES("a view wraps the caller's memory") {
   CHECK_ERROR(view::wrap(memory.view(), roomy(1000)), cubby::invalid_argument, "bytes");
 }
 
+template <class View>
+struct set_rows {
+  View view;
+  std::size_t rows;
+  CUBBY_HD void operator()(std::size_t) const { view.resize(rows); }
+};
+
+TEST_IN_BOTH_SPACES("a view sets the row count, and counts what does not fit") {
+  const test::context<TestType> on;
+  cubby::soa<cubby::layout<id>, TestType> rows(10, on.stream);
+  on.for_each_index(1, set_rows<decltype(rows.view())>{rows.view(), 7});
+  CHECK((rows.size(on.stream) == 7 && rows.dropped(on.stream) == 0));
+  on.for_each_index(1, set_rows<decltype(rows.view())>{rows.view(), 13});
+  CHECK((rows.size(on.stream) == 10 && rows.dropped(on.stream) == 3));
+}
+
 TEST_CASE("a device container's size can be asked on the host, and its rows cannot be read") {
   const test::gpu on;
   const auto rows = make(on, 5, roomy(9));

@@ -28,6 +28,13 @@ inline capacity roomy(std::size_t rows) {
   return {rows, cubby::length<tags>(2 * rows), cubby::length<hits>(130 + 8 * rows)};
 }
 
+struct energetic {
+  template <class Row>
+  CUBBY_HD bool operator()(const Row& row) const {
+    return row.template get<energy>() > 0;
+  }
+};
+
 template <class Space>
 struct append_track {
   cubby::soa_view<layout, Space> view;

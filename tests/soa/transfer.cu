@@ -100,7 +100,7 @@ TEST_CASE("warm events reuse one device block and one pinned block") {
 }
 
 TEST_IN_BOTH_SPACES("many threads keep events in flight, dropping sources and handles") {
-  constexpr int events = 150;
+  const int events = test::rounds(150);
   std::atomic<int> right{0};
   const auto work = [&](cudaStream_t stream) {
     for (int i = 0; i < events; ++i) {

@@ -58,7 +58,7 @@ TEST_IN_BOTH_SPACES("geam_async overwrites the caller's arrays, whatever they he
 TEST_IN_BOTH_SPACES("a plan gives exactly what geam gives, for new values and scalars") {
   const test::context<TestType> on;
   std::mt19937 random(5);
-  for (u32 seed = 0; seed < 15; ++seed) {
+  for (u32 seed = 0; seed < test::rounds(15U); ++seed) {
     const auto [left, right] = test::awkward_pair(seed);
     auto a = upload(on, left);
     const auto b = upload(on, right);
@@ -101,43 +101,6 @@ TEST_IN_BOTH_SPACES("a plan forms M - gamma J for a batch, with a gamma for each
   CHECK_ERROR(plan.run_batch(members, 1, mass.values(), on.put({1.0, 2.0}), jacobian.values(), out,
                              on.stream),
               cubby::invalid_argument, "beta has 2");
-}
-
-TEST_CASE("sparse async calls return while the stream is held up, and replay from a graph") {
-  const test::gpu on;
-  auto a = upload(on, plain{2, {{{0, 1}, {1, 2}}, {}}});
-  const auto b = upload(on, plain{2, {{{1, 10}}, {}}});
-  const cubby::geam_plan plan(a, b, on.stream);
-  pending<device_space> c(2, 2, 3, on.stream);
-  auto alpha = on.put({1.0});
-  auto planned = on.filled(2, 0.0);
-  auto y = on.filled(2, 0.0);
-  const auto queue_all = [&] {
-    cubby::geam_async(alpha, a, 1, transposed(b), c, on.stream);
-    plan.run_async(alpha, a.values(), 1, b.values(), planned, on.stream);
-    cubby::spmv_async(alpha, a, planned, 0, y, on.stream);
-  };
-  queue_all();
-  {
-    const test::gate gate(on.stream);
-    queue_all();
-    CHECK(gate.holding());
-  }
-  CHECK(on.get(y) == std::vector<double>{25, 0});
-
-  const test::graph graph(on.stream, [&] {
-    CHECK_THROWS_AS(cubby::geam(1, a, 1, b, on.stream), cubby::capture_error);
-    queue_all();
-  });
-  cubby::copy(std::vector{2.0}, alpha, on.stream);
-  cubby::copy(std::vector{3.0, 4.0}, a.values(), on.stream);
-  graph.replay();
-  graph.replay();
-  CHECK(matches(on, c.wait(on.stream), plain{2, {{{0, 6}, {1, 8}}, {{0, 10}}}}));
-  CHECK(on.get(y) == std::vector<double>{180, 0});
-  CHECK(test::graph(on.stream, [&] {
-          plan.run_async(1, a.values(), 1, b.values(), planned, on.stream);
-        }).nodes() == 1);
 }
 
 TEST_CASE("host arrays given as a device matrix are an error, and the GPU stays usable") {

@@ -55,7 +55,7 @@ cubby::csr_matrix<double> csrgeam2(const test::gpu& on, const library& with, dou
 TEST_CASE("geam agrees with csrgeam2 entry for entry") {
   const test::gpu on;
   const library with(on.stream);
-  for (u32 seed = 100; seed < 140; ++seed) {
+  for (u32 seed = 100; seed < 100 + test::rounds(40U); ++seed) {
     CAPTURE(seed);
     const auto [left, right] = test::awkward_pair(seed);
     const auto a = test::upload(on, left);

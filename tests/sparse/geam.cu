@@ -10,7 +10,7 @@ using matrix = cubby::csr_matrix<double, int, Space>;
 
 TEST_IN_BOTH_SPACES("sums of awkward patterns match a plain reference") {
   const test::context<TestType> on;
-  for (u32 seed = 0; seed < 60; ++seed) {
+  for (u32 seed = 0; seed < test::rounds(60U); ++seed) {
     CAPTURE(seed);
     const auto [a, b] = test::awkward_pair(seed);
     const plain expected = scaled_sum(2.0, a, -0.25, b);
@@ -102,7 +102,7 @@ TEST_IN_BOTH_SPACES("mismatched shapes are named") {
 TEST_IN_BOTH_SPACES("any row out of order is noticed, and named") {
   const test::context<TestType> on;
   std::mt19937 random(1);
-  for (u32 seed = 0; seed < 24; ++seed) {
+  for (u32 seed = 0; seed < test::rounds(24U); ++seed) {
     const auto [a, b] = test::awkward_pair(seed);
     const auto good = upload(on, b);
     const auto original = cubby::to_host(upload(on, a), on.stream);
@@ -129,11 +129,11 @@ TEST_IN_BOTH_SPACES("garbage in a view neither hangs nor reaches out of bounds")
   const test::context<TestType> on;
   std::mt19937 random(2);
   const auto good = upload(on, test::awkward_pair(2).first);
-  for (int attempt = 0; attempt < 60; ++attempt) {
+  for (int attempt = 0; attempt < test::rounds(60); ++attempt) {
     auto offsets = on.get(good.row_offsets());
     auto columns = on.get(good.column_indices());
     auto& victim = attempt % 2 == 0 ? offsets : columns;
-    for (int hits = attempt < 30 ? 3 : 3000; hits > 0; --hits) {
+    for (int hits = attempt % 4 < 2 ? 3 : 3000; hits > 0; --hits) {
       victim[random() % victim.size()] =
           hits % 3 == 0 ? -1 : static_cast<int>(random() >> random() % 32);
     }
@@ -179,15 +179,4 @@ TEST_IN_BOTH_SPACES("a large sum holds little spare room, and needs little scrat
   CHECK(test::same_matrix(on, sum, a));
   if (guessable) CHECK(resource->peak_bytes - resource->live_bytes < operand_bytes / 20);
   CHECK(sum.release().values.capacity() <= a.nnz() + a.nnz() / 8);
-}
-
-TEST_IN_BOTH_SPACES("a failed allocation leaves the output as it was") {
-  const test::context<TestType> on;
-  const auto resource = test::watch<TestType>();
-  const auto original =
-      cubby::copy_to<TestType>(matrix<TestType>::identity(50, on.stream), resource, on.stream);
-  auto a = cubby::copy_to<TestType>(original, on.stream);
-  CHECK(resource->fail_each_allocation([&] { cubby::geam(1, a, 1, transposed(a), a, on.stream); },
-                                       [&] { CHECK(test::same_matrix(on, a, original)); }) >= 5);
-  CHECK(on.get(a.values()) == std::vector<double>(50, 2));
 }

@@ -8,6 +8,7 @@
 #include <cubby/sparse/matrix_market.cuh>
 
 #include "sparse/reference.cuh"
+#include "support/allocation.cuh"
 
 namespace {
 
@@ -258,4 +259,21 @@ TEST_CASE("real matrices have their published entry counts") {
     CHECK(m.nnz() == nnz);
     if (with_transpose != 0) CHECK(cubby::geam(1, m, 1, transposed(m)).nnz() == with_transpose);
   }
+}
+
+TEST_CASE("reading and writing survive each failed allocation") {
+  struct saved_matrix {
+    explicit saved_matrix(const host&) { std::ofstream(path) << general("2 2 2\n2 1 5\n1 2 7\n"); }
+    [[nodiscard]] auto contents() const {
+      const auto files = std::distance(fs::directory_iterator(folder / "."), {});
+      return std::tuple(host().get(matrix.values()), fs::file_size(path), files);
+    }
+
+    scratch_folder folder;
+    std::string path = folder / "a.mtx";
+    cubby::host_csr_matrix<double> matrix = cubby::host_csr_matrix<double>::identity(3);
+  };
+  const test::allocation_check<host_space, saved_matrix> check;
+  check("read", [](auto& s) { s.matrix = cubby::read_matrix_market<double>(s.path); });
+  check("write", [](auto& s) { cubby::write_matrix_market(s.path, s.matrix); });
 }

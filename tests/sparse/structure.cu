@@ -1,4 +1,5 @@
 #include <cmath>
+#include <complex>
 
 #include <cubby/sparse/spmv.cuh>
 #include <cubby/sparse/tidy.cuh>
@@ -114,7 +115,7 @@ TEST_IN_BOTH_SPACES("prune drops small entries, and diagonal keeps zeros") {
 
 TEST_IN_BOTH_SPACES("transposes and products of awkward patterns match a plain reference") {
   const test::context<TestType> on;
-  for (u32 seed = 0; seed < 36; ++seed) {
+  for (u32 seed = 0; seed < test::rounds(36U); ++seed) {
     CAPTURE(seed);
     const plain a = test::awkward_pair(seed).first;
     const auto stored = upload(on, a);
@@ -131,6 +132,25 @@ TEST_IN_BOTH_SPACES("transposes and products of awkward patterns match a plain r
     CHECK((on.get(y) == expected));
   }
 }
+
+TEST_IN_BOTH_SPACES("conjugate_transpose conjugates") {
+  using complex = std::complex<double>;
+  const test::context<TestType> on;
+  const auto a = upload(on, test::reference<complex>{2, {{{1, {3, 4}}}}});
+  CHECK(matches(on, cubby::conjugate_transpose(a, on.stream),
+                test::reference<complex>{1, {{}, {{0, {3, -4}}}}}));
+}
+
+#ifdef __CUDACC__
+TEST_CASE("an error that the user's own CUDA call left behind fails no later call") {
+  const test::gpu on;
+  const auto a = upload(on, test::reference<double>{2, {{{0, 1}, {1, 2}}}});
+  REQUIRE(cudaSetDevice(-5) != cudaSuccess);
+  CHECK(cubby::transpose(a, on.stream).nnz() == 2);
+  REQUIRE(cudaSetDevice(-5) != cudaSuccess);
+  CHECK(cubby::prune(a, 1, on.stream).nnz() == 1);
+}
+#endif
 
 TEST_IN_BOTH_SPACES("a product checks its lengths, and scales y when the matrix is empty") {
   const test::context<TestType> on;

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <numeric>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -17,6 +19,7 @@
 #include <cubby/core/detail/launch.cuh>
 
 #include "support/gpu.cuh"
+#include "support/shortage.hpp"
 
 using cubby::device_space;
 using cubby::host_space;
@@ -54,10 +57,14 @@ class context {
       stream = cubby::detail::make_stream().release();
     }
   }
+  /// On one of CUDA's default streams instead.
+  explicit context(cudaStream_t standard) : stream(standard) { skip_without_gpu(); }
   context(const context&) = delete;
   context& operator=(const context&) = delete;
   ~context() {
-    if constexpr (cubby::detail::is_device<Space>) cudaStreamDestroy(stream);
+    if constexpr (cubby::detail::is_device<Space>) {
+      if (stream != nullptr && stream != cudaStreamPerThread) cudaStreamDestroy(stream);
+    }
   }
 
   template <class T>
@@ -103,6 +110,14 @@ inline void skip_without_device_memory(std::size_t gigabytes) {
   if (free_bytes >> 30 < gigabytes) SKIP("needs " << gigabytes << " GiB of free GPU memory");
 }
 
+/// For runs under tools that slow everything down.
+inline bool is_brief() { return std::getenv("CUBBY_BRIEF_TESTS") != nullptr; }
+
+template <class T>
+T rounds(T usual) {
+  return is_brief() ? (usual + 9) / 10 : usual;
+}
+
 template <class T>
 std::vector<T> sequence(std::size_t count, T first = 0) {
   std::vector<T> items(count);
@@ -127,8 +142,11 @@ bool same(const std::vector<T>& a, const std::vector<T>& b) {
 template <class Space>
 class watched_resource final : public cubby::memory_resource<Space> {
  public:
+  explicit watched_resource(cubby::resource_ptr<Space> upstream) : upstream_(std::move(upstream)) {}
+
   void* allocate(std::size_t bytes, cuda::stream_ref stream) override {
-    if (allocations++ == fail_at || bytes > largest_allowed) throw std::bad_alloc();
+    ++allocations;
+    if (plan.refuses(false) || bytes > largest_allowed) throw std::bad_alloc();
     void* memory = upstream_->allocate(bytes, stream);
     peak_bytes = std::max(peak_bytes.load(), live_bytes += bytes);
     return memory;
@@ -136,42 +154,31 @@ class watched_resource final : public cubby::memory_resource<Space> {
 
   void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
     live_bytes -= bytes;
+    if (stream.get() == forbidden_stream) freed_on_forbidden_stream = true;
     upstream_->deallocate(memory, bytes, stream);
   }
 
-  /// Fails each of `operation`'s allocations in turn, calling `unchanged` after each failure, until
-  /// it succeeds. Returns the number of failures.
-  template <class Operation, class Unchanged>
-  std::size_t fail_each_allocation(const Operation& operation, const Unchanged& unchanged) {
-    for (std::size_t failures = 0;; ++failures) {
-      const std::size_t before = live_bytes;
-      fail_at = allocations + failures;
-      try {
-        operation();
-        fail_at = never;
-        return failures;
-      } catch (const cubby::out_of_memory&) {
-        fail_at = never;
-        CHECK(live_bytes == before);
-        unchanged();
-      }
-    }
+  void deallocate_idle(void* memory, std::size_t bytes) noexcept override {
+    live_bytes -= bytes;
+    upstream_->deallocate_idle(memory, bytes);
   }
 
-  static constexpr std::size_t never = ~std::size_t{0};
+  void release_unused() override { upstream_->release_unused(); }
+
   std::atomic<std::size_t> allocations{0};
   std::atomic<std::size_t> live_bytes{0};
   std::atomic<std::size_t> peak_bytes{0};
-  std::size_t fail_at = never;
-  std::size_t largest_allowed = never;
+  std::optional<cudaStream_t> forbidden_stream;
+  bool freed_on_forbidden_stream = false;
+  std::size_t largest_allowed = ~std::size_t{0};
 
  private:
-  cubby::resource_ptr<Space> upstream_ = cubby::default_resource<Space>();
+  cubby::resource_ptr<Space> upstream_;
 };
 
 template <class Space>
 std::shared_ptr<watched_resource<Space>> watch() {
-  return std::make_shared<watched_resource<Space>>();
+  return std::make_shared<watched_resource<Space>>(cubby::default_resource<Space>());
 }
 
 }  // namespace test

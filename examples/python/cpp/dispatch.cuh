@@ -10,7 +10,9 @@
 namespace binding {
 
 inline void check(cudaError_t status) {
-  if (status != cudaSuccess) throw cubby::cuda_error(cudaGetErrorString(status), status);
+  if (status == cudaSuccess) return;
+  static_cast<void>(cudaGetLastError());
+  throw cubby::cuda_error(cudaGetErrorString(status), status);
 }
 
 inline cudaStream_t stream_of(const place& at) {

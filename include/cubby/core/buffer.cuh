@@ -126,6 +126,15 @@ buffer<T, Space> allocate(const call<Space>& call, std::size_t size,
   return access::make<buffer<T, Space>>(call, size, std::move(resource));
 }
 
+/// Scratch for one `T`, whose bytes are queued to be zero.
+template <class T, class Space>
+buffer<T, Space> allocate_zeroed(const call<Space>& call,
+                                 non_deduced<resource_ptr<Space>> resource) {
+  auto one = allocate<T>(call, 1, std::move(resource));
+  call.fill_bytes(one.data(), 0, sizeof(T));
+  return one;
+}
+
 /// Host memory that the call's space can reach: pinned for the device.
 template <class Space>
 resource_ptr<host_space> staging_resource([[maybe_unused]] const call<Space>& call) {
@@ -165,6 +174,16 @@ class arena_layout {
  private:
   std::size_t bytes_ = 0;
 };
+
+/// Checks a user's memory that an arena of `bytes` is to lie in.
+template <class Space>
+void check_arena(const named_call& call, span<std::byte, Space> memory, std::size_t bytes) {
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+  if (address == 0 || address % arena_layout::alignment != 0 || memory.size() < bytes) {
+    call.fail("needs ", bytes, " bytes aligned to ", arena_layout::alignment, ", and was given ",
+              memory.size());
+  }
+}
 
 template <class T>
 CUBBY_HD T* at_offset(const std::byte* base, std::size_t offset) {

@@ -13,9 +13,7 @@ resource_ptr<Space> default_resource() {
   if constexpr (detail::is_device<Space>) {
     return detail::device_context::of(detail::any_device).pool;
   } else {
-    static const auto* const heap =
-        new resource_ptr<Space>(std::make_shared<detail::heap_resource>());
-    return *heap;
+    return detail::shared_heap();
   }
 }
 

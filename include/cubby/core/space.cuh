@@ -27,7 +27,7 @@ inline constexpr int any_device = -1;
 
 /// Calls a user's function from code that both spaces share. The host space accepts host-only
 /// functions, while the device space still rejects them at compile time.
-CUBBY_ALLOW_HOST_CALLEE
+CUBBY_DETAIL_ALLOW_HOST_CALLEE
 template <class F, class... Args>
 CUBBY_HD decltype(auto) invoke_in(host_space, F&& function, Args&&... args) {
   return function(static_cast<Args&&>(args)...);

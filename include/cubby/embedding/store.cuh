@@ -34,9 +34,6 @@ class embedding_store {
   using write_kind = detail::write_kind;
   using groups = detail::key_groups<key_bits>;
 
-  template <class R>
-  using if_range = std::enable_if_t<detail::is_contiguous<std::remove_reference_t<R>>, int>;
-
  public:
   using key_type = Key;
   using value_type = T;
@@ -179,7 +176,7 @@ class embedding_store {
   }
 
   /// Also fills `mask`: a range of `embedding_tier`, or of `bool` or bytes for "was found".
-  template <class Keys, class Out, class Mask, if_range<Mask> = 0>
+  template <class Keys, class Out, class Mask, detail::if_range<Mask> = 0>
   embedding_hits lookup(const Keys& keys, Out&& out, Mask&& mask,
                         cuda::stream_ref stream = cudaStream_t{}) const {
     static_assert(!detail::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
@@ -195,14 +192,14 @@ class embedding_store {
   }
 
   /// `report` is a mask, or a range of one `embedding_hits`.
-  template <class Keys, class Out, class Report, if_range<Report> = 0>
+  template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_async(Keys&& keys, Out&& out, Report&& report,
                     cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<Keys>();
     look_up(begin("cubby::lookup_async", false, stream), false, keys, out, report);
   }
 
-  template <class Keys, class Out, class Mask, class Hits, if_range<Hits> = 0>
+  template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_async(Keys&& keys, Out&& out, Mask&& mask, Hits&& hits,
                     cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<Keys>();
@@ -217,7 +214,7 @@ class embedding_store {
     return pool(begin("cubby::lookup_pooled", true, stream), true, keys, grouping, out);
   }
 
-  template <class Keys, class Out, class Mask, if_range<Mask> = 0>
+  template <class Keys, class Out, class Mask, detail::if_range<Mask> = 0>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out, Mask&& mask,
                                cuda::stream_ref stream = cudaStream_t{}) const {
     static_assert(!detail::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
@@ -232,14 +229,14 @@ class embedding_store {
     pool(begin("cubby::lookup_pooled_async", false, stream), false, keys, grouping, out);
   }
 
-  template <class Keys, class Out, class Report, if_range<Report> = 0>
+  template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Report&& report,
                            cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<Keys>();
     pool(begin("cubby::lookup_pooled_async", false, stream), false, keys, grouping, out, report);
   }
 
-  template <class Keys, class Out, class Mask, class Hits, if_range<Hits> = 0>
+  template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Mask&& mask, Hits&& hits,
                            cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<Keys>();

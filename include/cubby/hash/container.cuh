@@ -12,22 +12,6 @@
 namespace cubby {
 namespace detail {
 
-template <class R>
-constexpr bool find_is_flag_range() {
-  if constexpr (is_contiguous<R>) {
-    return std::is_integral_v<element_of<R>> && sizeof(element_of<R>) == 1;
-  } else {
-    return false;
-  }
-}
-
-/// A range of `bool`, or of bytes, since `std::vector<bool>` is not an array.
-template <class R>
-inline constexpr bool is_flag_range = find_is_flag_range<std::remove_reference_t<R>>();
-
-template <class R>
-using if_range = std::enable_if_t<is_range<std::remove_reference_t<R>>, int>;
-
 template <class K, class V, class Space, class Hash, class Equal>
 class hash_container {
   static_assert(std::is_trivially_copyable_v<K> && std::is_trivially_copyable_v<V>,
@@ -37,12 +21,7 @@ class hash_container {
   using key_type = K;
   using space_type = Space;
 
-  struct options {
-    /// The share of slots that may be used before the table grows, from 0.05 to 0.95.
-    double max_load = 0.5;
-    Hash hash{};
-    Equal equal{};
-  };
+  using options = hash_options<Hash, Equal>;
 
   /// An empty table that takes `expected_entries` without growing. Waits until it is ready.
   template <class Stream = cudaStream_t, if_stream<Stream> = 0>
@@ -59,8 +38,8 @@ class hash_container {
 
   hash_container(std::size_t expected_entries, const options& settings,
                  const resource_ptr<Space>& resource, cuda::stream_ref stream = cudaStream_t{})
-      : hash_container(call<Space>("cubby::hash_map", any_device, stream), expected_entries,
-                       settings, resource) {}
+      : hash_container(call<Space>(type_name, any_device, stream), expected_entries, settings,
+                       resource) {}
 
   /// The number of entries.
   [[nodiscard]] std::size_t size(cuda::stream_ref stream = cudaStream_t{}) const {
@@ -301,6 +280,9 @@ class hash_container {
   owner_type memory_;
 
  private:
+  static constexpr const char* type_name =
+      std::is_same_v<V, no_value> ? "cubby::hash_set" : "cubby::hash_map";
+
   hash_container(const call<Space>& call, std::size_t entries, const options& settings,
                  const resource_ptr<Space>& resource)
       : memory_(call, entries, settings.max_load, settings.hash, settings.equal, resource),

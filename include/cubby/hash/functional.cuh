@@ -90,6 +90,16 @@ struct equal_to {
   }
 };
 
+/// How a map or a set is made. Each also calls it `options`.
+template <class Hash, class Equal>
+struct hash_options {
+  /// The share of slots that may be used before the table grows, from 0.05 to 0.95.
+  double max_load = 0.5;
+  /// The function objects, for those that have state.
+  Hash hash{};
+  Equal equal{};
+};
+
 /// Adds values.
 struct sum {
   template <class V>

@@ -33,11 +33,6 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   using call = detail::call<Space>;
   using capture = detail::capture;
 
-  template <class R>
-  using if_flags =
-      std::enable_if_t<detail::is_flag_range<R> && !std::is_same_v<detail::remove_cvref_t<R>, V>,
-                       int>;
-
  public:
   using mapped_type = V;
   using view_type = hash_map_view<K, V, Space, Hash, Equal>;
@@ -135,13 +130,13 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   }
 
   /// Sets `found[i]`, a `bool` or a byte, and leaves `out[i]` alone where the key is missing.
-  template <class Keys, class Out, class Found, if_flags<Found> = 0>
+  template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup(const Keys& keys, Out&& out, Found&& found,
               cuda::stream_ref stream = cudaStream_t{}) const {
     look_up<const Keys&>(true, keys, out, found, nullptr, stream);
   }
 
-  template <class Keys, class Out, class Found, if_flags<Found> = 0>
+  template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup(const Keys& keys, Out&& out, Found&& found, const V& missing,
               cuda::stream_ref stream = cudaStream_t{}) const {
     look_up<const Keys&>(true, keys, out, found, &missing, stream);
@@ -153,13 +148,13 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     look_up<Keys>(false, keys, out, nullptr, &missing, stream);
   }
 
-  template <class Keys, class Out, class Found, if_flags<Found> = 0>
+  template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup_async(Keys&& keys, Out&& out, Found&& found,
                     cuda::stream_ref stream = cudaStream_t{}) const {
     look_up<Keys>(false, keys, out, found, nullptr, stream);
   }
 
-  template <class Keys, class Out, class Found, if_flags<Found> = 0>
+  template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup_async(Keys&& keys, Out&& out, Found&& found, const V& missing,
                     cuda::stream_ref stream = cudaStream_t{}) const {
     look_up<Keys>(false, keys, out, found, &missing, stream);

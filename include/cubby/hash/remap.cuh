@@ -118,16 +118,16 @@ template <class Rule, class Space, class Lookup, class Label, class Out>
 void check_labels(const call<Space>& call, const Lookup& lookup, const Label* labels,
                   staged_arrays<Space, Label, Out>& arrays, const resource_ptr<Space>& resource) {
   using finder = find_refused<Out, Lookup, Rule, Label>;
-  auto refused = allocate<u64>(call, 1, resource);
-  call.fill_bytes(refused.data(), 0, sizeof(u64));
+  auto refused = allocate_zeroed<least_offer>(call, resource);
   arrays.for_each_chunk(
       false, [&](const auto& lane, const Label* in, Out*, std::size_t count, std::size_t offset) {
         for_each_index(lane, ceil_div(count, finder::stride),
                        finder{lookup, in, count, offset, refused.data()});
       });
-  const u64 index = ~call.read(refused.data());
-  if (index == largest<u64>) return;
+  const least_offer first = call.read(refused.data());
+  if (!first.exists()) return;
 
+  const u64 index = first.get();
   std::string name = "the label";
   if constexpr (std::is_arithmetic_v<Label> || std::is_enum_v<Label>) {
     name = message("label ", call.read(labels + index));

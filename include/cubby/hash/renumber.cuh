@@ -72,8 +72,7 @@ auto number_keys(const call<Space>& call, const Table& table, std::size_t size,
   auto labels = allocate<Label>(call, size, resource);
   auto keys = allocate<sort_word<Label>>(call, size, resource);
   auto sorted = allocate<sort_word<Label>>(call, size, resource);
-  auto count = allocate<u64>(call, 1, resource);
-  call.fill_bytes(count.data(), 0, sizeof(u64));
+  auto count = allocate_zeroed<u64>(call, resource);
   retrieve_entries(call, retrieval<Table>{{table}, labels.data(), nullptr, size, count.data()});
   for_each_index(call, size, prepare_label_sort<Label>{labels.data(), keys.data(), sorted.data()});
   sort_pairs(call, keys, sorted, 8 * sizeof(Label));

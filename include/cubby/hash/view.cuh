@@ -7,8 +7,7 @@
 
 #include <cuda/std/optional>
 
-#include <cubby/core/buffer.cuh>
-#include <cubby/hash/detail/table.cuh>
+#include <cubby/hash/detail/table_layout.cuh>
 
 namespace cubby {
 namespace detail {
@@ -24,6 +23,10 @@ class reading_view {
   using space_type = typename Table::space;
 
   CUBBY_HD explicit reading_view(const Table& table) : memory_(table) {}
+
+  /// A mutable view converts to a read-only one.
+  template <traffic Other, class = std::enable_if_t<(Other > Traffic)>>
+  CUBBY_HD reading_view(const reading_view<Table, Other>& other) : memory_(access::memory(other)) {}
 
   [[nodiscard]] CUBBY_HD bool contains(const K& key) const { return locate(key).found(); }
 
@@ -53,6 +56,56 @@ class reading_view {
   Table memory_;
 };
 
+template <class View, class Table>
+class writing_view : public reading_view<Table, traffic::any> {
+  using Space = typename Table::space;
+  using layout = table_layout<Table>;
+
+ public:
+  using options = hash_options<decltype(Table::hash), decltype(Table::equal)>;
+  using writing_view::reading_view::reading_view;
+
+  /// The size of the memory that `wrap` needs.
+  static std::size_t bytes_for(std::size_t entries, const options& settings = {}) {
+    return layout(named_call("cubby::bytes_for", cudaStream_t{}), entries, settings.max_load)
+        .bytes();
+  }
+
+  /// A view of the caller's memory, aligned to 128 bytes. `clear` makes a table of it, and the same
+  /// arguments wrap that table again.
+  static View wrap(span<std::byte, Space> memory, std::size_t entries,
+                   const options& settings = {}) {
+    const named_call call("cubby::wrap", cudaStream_t{});
+    const layout parts(call, entries, settings.max_load);
+    check_arena(call, memory, parts.bytes());
+    return View(parts.over(memory.data(), settings.hash, settings.equal));
+  }
+
+  /// From the host: removes every entry.
+  void clear(cuda::stream_ref stream = cudaStream_t{}) const {
+    const call<Space> call("cubby::clear", any_device, stream);
+    queue_clear(call);
+    call.wait();
+  }
+
+  void clear_async(cuda::stream_ref stream = cudaStream_t{}) const {
+    queue_clear({"cubby::clear_async", any_device, stream, capture::allowed});
+  }
+
+  /// Returns whether this call removed the key.
+  CUBBY_HD bool erase(const typename Table::key_type& key) const {
+    return this->table().erase(this->locate(key));
+  }
+
+ private:
+  void queue_clear(const call<Space>& call) const {
+    const Table& table =
+        access::memory(static_cast<const reading_view<Table, traffic::any>&>(*this));
+    call.check_memory("the table", table.counters, 1);
+    layout::clear(call, table);
+  }
+};
+
 }  // namespace detail
 
 /// Read-only access to a map: `find`, `contains` and `size`. Faster than the mutable view because
@@ -69,10 +122,10 @@ class const_hash_map_view
 /// is counted for `take_rejected`.
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
-class hash_map_view
-    : public detail::reading_view<detail::table<K, V, Space, Hash, Equal>, detail::traffic::any> {
+class hash_map_view : public detail::writing_view<hash_map_view<K, V, Space, Hash, Equal>,
+                                                  detail::table<K, V, Space, Hash, Equal>> {
  public:
-  using hash_map_view::reading_view::reading_view;
+  using hash_map_view::writing_view::writing_view;
 
   /// An existing key keeps its value.
   CUBBY_HD insert_outcome insert(const K& key, const V& value) const {
@@ -88,9 +141,6 @@ class hash_map_view
   CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value, const Op& op) const {
     return this->table().template insert_or_apply<detail::traffic::any>(key, value, op);
   }
-
-  /// Returns whether this call removed the key.
-  CUBBY_HD bool erase(const K& key) const { return this->table().erase(this->locate(key)); }
 };
 
 /// Read-only access to a set: `contains` and `size`.
@@ -105,17 +155,14 @@ class const_hash_set_view
 /// Mutable access to a set, with the rules of `hash_map_view`.
 template <class K, class Space = device_space, class Hash = hash<K>, class Equal = equal_to<K>>
 class hash_set_view
-    : public detail::reading_view<detail::table<K, detail::no_value, Space, Hash, Equal>,
-                                  detail::traffic::any> {
+    : public detail::writing_view<hash_set_view<K, Space, Hash, Equal>,
+                                  detail::table<K, detail::no_value, Space, Hash, Equal>> {
  public:
-  using hash_set_view::reading_view::reading_view;
+  using hash_set_view::writing_view::writing_view;
 
   CUBBY_HD insert_outcome insert(const K& key) const {
     return this->table().template insert<detail::traffic::any>(key, {}).outcome;
   }
-
-  /// Returns whether this call removed the key.
-  CUBBY_HD bool erase(const K& key) const { return this->table().erase(this->locate(key)); }
 };
 
 }  // namespace cubby

@@ -45,9 +45,15 @@ class model_batch {
     std::size_t threads = 0;
   };
 
+  /// `inputs` holds every member's p.
+  template <class Inputs, class Stream = cudaStream_t, detail::if_stream<Stream> = 0>
+  model_batch(const Model& model, std::size_t members, const Inputs& inputs,
+              const Stream& stream = {})
+      : model_batch(model, members, inputs, options{}, nullptr, stream) {}
+
   template <class Inputs>
   model_batch(const Model& model, std::size_t members, const Inputs& inputs,
-              const options& settings = {}, cuda::stream_ref stream = cudaStream_t{})
+              const options& settings, cuda::stream_ref stream = cudaStream_t{})
       : model_batch(model, members, inputs, settings, nullptr, stream) {}
 
   template <class Inputs>

@@ -11,7 +11,7 @@ namespace cubby {
 /// A hash map whose keys are spread over the ranks of a communicator, each of which holds one
 /// shard.
 ///
-/// The constructor and every call with a stream are collective: all ranks make them, in the same
+/// The constructor, `size` and the calls with keys are collective: all ranks make them, in the same
 /// order. Each passes its own batch, which may be empty. Counts are those of the whole map.
 ///
 /// If a call fails on any rank, it throws the same error on all of them, and the map can still be
@@ -23,11 +23,6 @@ class sharded_hash_map {
   using call = detail::call<Space>;
   using owner_rule = detail::owner_rule<Space, Hash>;
   using slice_type = detail::sorted_slice<K, V, Space>;
-
-  template <class R>
-  using if_flags =
-      std::enable_if_t<detail::is_flag_range<R> && !std::is_same_v<detail::remove_cvref_t<R>, V>,
-                       int>;
 
  public:
   using key_type = K;
@@ -46,6 +41,10 @@ class sharded_hash_map {
   sharded_hash_map(const exchange_ptr& transport, std::size_t expected_entries,
                    const Stream& stream = {})
       : sharded_hash_map(transport, expected_entries, options{}, nullptr, stream) {}
+
+  sharded_hash_map(const exchange_ptr& transport, std::size_t expected_entries,
+                   const resource_ptr<Space>& resource, cuda::stream_ref stream = cudaStream_t{})
+      : sharded_hash_map(transport, expected_entries, options{}, resource, stream) {}
 
   sharded_hash_map(const exchange_ptr& transport, std::size_t expected_entries,
                    const options& settings, cuda::stream_ref stream = cudaStream_t{})
@@ -93,6 +92,16 @@ class sharded_hash_map {
     return const_cast<shard_type&>(std::as_const(*this).shard());
   }
 
+  /// The shard's resource and device.
+  [[nodiscard]] resource_ptr<Space> resource() const { return shard().resource(); }
+  [[nodiscard]] int device() const { return shard().device(); }
+
+  /// Frees on `stream` instead of on the construction stream.
+  void set_stream(cuda::stream_ref stream) noexcept {
+    if (shard_) shard_->set_stream(stream);
+  }
+
+  /// The number of entries on all the ranks.
   [[nodiscard]] std::size_t size(cuda::stream_ref stream = cudaStream_t{}) const {
     detail::consensus& group = begin("cubby::size");
     std::size_t mine = 0;
@@ -141,13 +150,13 @@ class sharded_hash_map {
     look_up(keys, out, nullptr, &missing, stream);
   }
 
-  template <class Keys, class Out, class Found, if_flags<Found> = 0>
+  template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup(const Keys& keys, Out&& out, Found&& found,
               cuda::stream_ref stream = cudaStream_t{}) const {
     look_up(keys, out, found, nullptr, stream);
   }
 
-  template <class Keys, class Out, class Found, if_flags<Found> = 0>
+  template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup(const Keys& keys, Out&& out, Found&& found, const V& missing,
               cuda::stream_ref stream = cudaStream_t{}) const {
     look_up(keys, out, found, &missing, stream);

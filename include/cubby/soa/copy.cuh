@@ -73,12 +73,16 @@ void to_host_async(const Source& source, host_soa<layout<Fields...>>& destinatio
                                        rows ? from.rows : from.room_of(field));
   });
   if constexpr (is_device<Space>) {
-    copy_live(call, segments_of(from, to), true);
-    if (call.capturing()) return;
     held_memory held{access::memory(access::memory(destination))};
     if constexpr (!std::is_trivially_copyable_v<Source>)
       held.push_back(access::memory(access::memory(source)));
-    hold_until_done(std::make_unique<stream_completion>(call.context(), call.stream(), held));
+    copy_live(call, segments_of(from, to), true);
+    if (call.capturing()) return;
+    try {
+      hold_until_done(std::make_unique<stream_completion>(call.context(), call.stream(), held));
+    } catch (const std::bad_alloc&) {
+      call.wait();
+    }
   } else {
     copy_by_segment<Space>(call, segments_of(from, to));
   }

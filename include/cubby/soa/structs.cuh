@@ -1,28 +1,28 @@
 /// Conversion between a structure of arrays and an array of structs:
 ///
-///     const cubby::struct_map members(cubby::member<energy>(&track::e),
-///     cubby::member<id>(&track::id));
+///     const cubby::struct_map members(cubby::member<energy>(&track::e), ...);
 #pragma once
 
 #include <cubby/soa/container.cuh>
 
 namespace cubby {
 namespace detail {
+
 template <class Struct, class Member>
 using member_pointer = Member Struct::*;
-}  // namespace detail
 
-/// What `member` returns.
 template <class Field, class Struct, class Member>
 struct struct_member {
   using field_type = Field;
-  detail::member_pointer<Struct, Member> pointer;
+  member_pointer<Struct, Member> pointer;
 };
+
+}  // namespace detail
 
 /// Ties a plain or array column to a struct's member of the same type. An array column also takes a
 /// built-in array.
 template <class Field, class Struct, class Member>
-constexpr struct_member<Field, Struct, Member> member(
+constexpr detail::struct_member<Field, Struct, Member> member(
     detail::member_pointer<Struct, Member> pointer) {
   using T = typename Field::value_type;
   static_assert(Field::kind == detail::field_kind::column,
@@ -34,6 +34,7 @@ constexpr struct_member<Field, Struct, Member> member(
   return {pointer};
 }
 
+/// The `member`s that a conversion copies.
 template <class... Members>
 struct struct_map : Members... {
   constexpr explicit struct_map(Members... members) : Members(members)... {}

@@ -77,12 +77,8 @@ class basic_soa_view {
 
   /// A view of the caller's memory, aligned to 128 bytes. Zeroed memory is an empty container.
   static basic_soa_view wrap(span<std::byte, Space> memory, const soa_capacity<Layout>& capacity) {
-    const std::size_t needed = bytes_for(capacity);
-    if (memory.size() < needed || reinterpret_cast<std::uintptr_t>(memory.data()) % 128 != 0) {
-      throw invalid_argument(detail::message("cubby::soa_view::wrap: needs ", needed,
-                                             " bytes aligned to 128, and was given ",
-                                             memory.size()));
-    }
+    detail::check_arena(detail::named_call("cubby::wrap", cudaStream_t{}), memory,
+                        bytes_for(capacity));
     return basic_soa_view(storage_type::place(memory.data(), capacity).storage);
   }
 

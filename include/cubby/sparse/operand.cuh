@@ -4,8 +4,8 @@
 #include <cubby/sparse/transpose.cuh>
 
 namespace cubby {
+namespace detail {
 
-/// What `transposed` and `conjugate_transposed` return. It refers to its matrix.
 template <class Matrix>
 struct transposed_operand {
   using value_type = typename Matrix::value_type;
@@ -17,22 +17,10 @@ struct transposed_operand {
   bool conjugated;
 
   [[nodiscard]] resource_ptr<space_type> resource() const {
-    return detail::resource_of<space_type>(matrix);
+    return resource_of<space_type>(matrix);
   }
-  [[nodiscard]] int device() const { return detail::device_of(matrix); }
+  [[nodiscard]] int device() const { return device_of(matrix); }
 };
-
-template <class Matrix>
-transposed_operand<Matrix> transposed(const Matrix& matrix) {
-  return {matrix, false};
-}
-
-template <class Matrix>
-transposed_operand<Matrix> conjugate_transposed(const Matrix& matrix) {
-  return {matrix, true};
-}
-
-namespace detail {
 
 template <class Matrix>
 using matrix_like = csr_matrix<typename Matrix::value_type, typename Matrix::index_type,
@@ -118,4 +106,17 @@ struct sum_operands {
 };
 
 }  // namespace detail
+
+/// An operand of `geam` that stands for the transpose of `matrix`, and refers to it.
+template <class Matrix>
+detail::transposed_operand<Matrix> transposed(const Matrix& matrix) {
+  return {matrix, false};
+}
+
+/// `transposed` with every value conjugated.
+template <class Matrix>
+detail::transposed_operand<Matrix> conjugate_transposed(const Matrix& matrix) {
+  return {matrix, true};
+}
+
 }  // namespace cubby

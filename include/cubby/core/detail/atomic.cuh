@@ -22,6 +22,10 @@ CUBBY_HD Word atomic_load(const Word* word) {
 template <class Word>
 CUBBY_HD void atomic_store(Word* word, non_deduced<Word> value) {
 #ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<Word, u32> || std::is_same_v<Word, u64>) {
+    // In shared memory, racecheck cannot tell a volatile store from a plain one.
+    if (__isShared(word)) return static_cast<void>(atomicExch(word, value));
+  }
   *const_cast<volatile Word*>(word) = value;
 #else
   __atomic_store_n(word, value, __ATOMIC_RELEASE);
@@ -70,6 +74,15 @@ CUBBY_HD void atomic_max(Word* word, non_deduced<Word> value) {
   }
 }
 
+/// The least number that any thread has offered. Zero bytes mean that none has.
+struct least_offer {
+  u64 complement;
+
+  CUBBY_HD void offer(u64 number) { atomic_max(&complement, ~number); }
+  [[nodiscard]] bool exists() const { return complement != 0; }
+  [[nodiscard]] u64 get() const { return ~complement; }
+};
+
 /// Orders this thread's accesses on the device. The host's loads and stores above already do.
 CUBBY_HD inline void device_fence() {
 #ifdef __CUDA_ARCH__
@@ -77,7 +90,17 @@ CUBBY_HD inline void device_fence() {
 #endif
 }
 
-/// The same within a block.
+/// Orders only this thread's earlier loads. From sm_90 on it does not wait for stores, which makes
+/// it far cheaper.
+CUBBY_HD inline void acquire_fence([[maybe_unused]] bool of_cpu_writes) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("fence.acquire.sys;" : : : "memory");
+#elif defined(__CUDA_ARCH__)
+  of_cpu_writes ? __threadfence_system() : device_fence();
+#endif
+}
+
+/// `device_fence` within a block.
 CUBBY_HD inline void block_fence() {
 #ifdef __CUDA_ARCH__
   asm volatile("fence.acq_rel.cta;" : : : "memory");
@@ -87,17 +110,21 @@ CUBBY_HD inline void block_fence() {
 /// Waits longer after each failed try, so that a contended word's holder can get through.
 class backoff {
  public:
+  backoff() = default;
+  CUBBY_HD backoff(u32 first_ns, u32 longest_ns) : nanoseconds_(first_ns), longest_(longest_ns) {}
+
   CUBBY_HD void pause() {
 #ifdef __CUDA_ARCH__
     __nanosleep(nanoseconds_);
 #else
     if (nanoseconds_ > 256) std::this_thread::yield();
 #endif
-    nanoseconds_ = lesser(2 * nanoseconds_, 1U << 18);
+    nanoseconds_ = lesser(2 * nanoseconds_, longest_);
   }
 
  private:
   u32 nanoseconds_ = 16;
+  u32 longest_ = 1U << 18;
 };
 
 }  // namespace cubby::detail

@@ -98,7 +98,7 @@ class call<host_space> : public named_call {
   }
 
   static void copy_bytes(void* to, const void* from, std::size_t bytes) {
-    if (bytes != 0) std::memcpy(to, from, bytes);
+    if (bytes != 0) std::memmove(to, from, bytes);
   }
 
   template <class T>
@@ -165,13 +165,21 @@ class call<device_space> : public named_call {
     if (bytes != 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), name());
   }
 
-  /// Waits for the stream, and returns a value from device memory.
+  /// Waits for the stream, and returns a value from device memory. Never runs out of memory, since
+  /// a call may have changed a container by now: pinned memory only makes it faster.
   template <class T>
   T read(const T* value) const {
-    const allocation<host_space> landing(sizeof(T), context_.pinned, stream(), false);
-    copy_bytes(landing.data, value, sizeof(T));
-    wait();
-    return *static_cast<const T*>(landing.data);
+    const auto through = [&](void* landing) {
+      copy_bytes(landing, value, sizeof(T));
+      wait();
+      return *static_cast<const T*>(landing);
+    };
+    try {
+      return through(allocation<host_space>(sizeof(T), context_.pinned, stream(), false).data);
+    } catch (const out_of_memory&) {
+      uninitialized<T> pageable;
+      return through(pageable.bytes);
+    }
   }
 
   [[nodiscard]] auto allocate(std::size_t bytes, resource_ptr<device_space> resource) const {

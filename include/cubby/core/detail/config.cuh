@@ -22,15 +22,15 @@
 #endif
 
 #ifdef __NVCC__
-#define CUBBY_ALLOW_HOST_CALLEE _Pragma("nv_exec_check_disable")
+#define CUBBY_DETAIL_ALLOW_HOST_CALLEE _Pragma("nv_exec_check_disable")
 #else
-#define CUBBY_ALLOW_HOST_CALLEE
+#define CUBBY_DETAIL_ALLOW_HOST_CALLEE
 #endif
 
 #ifdef __CUDA_ARCH__
-#define CUBBY_UNROLL _Pragma("unroll")
+#define CUBBY_DETAIL_UNROLL _Pragma("unroll")
 #else
-#define CUBBY_UNROLL
+#define CUBBY_DETAIL_UNROLL
 #endif
 
 namespace cubby::detail {
@@ -136,7 +136,7 @@ CUBBY_HD I partition_point(I first, non_deduced<I> last, Predicate holds) {
   if constexpr (Ways > 2) {
     for (I step = (last - first) / Ways; step > 0; step = (last - first) / Ways) {
       I passed = 0;
-      CUBBY_UNROLL
+      CUBBY_DETAIL_UNROLL
       for (int i = 1; i < Ways; ++i) passed += holds(first + i * step - 1) ? 1 : 0;
       first += passed * step;
       if (passed != Ways - 1) last = first + step - 1;

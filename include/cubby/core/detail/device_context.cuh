@@ -10,10 +10,7 @@ namespace cubby::detail {
 /// statics are. Each shared library may have its own; allocations point to the one they came from.
 struct device_context {
   explicit device_context(int id)
-      : device(id),
-        pool(std::make_shared<device_pool>(id)),
-        pinned(std::make_shared<pinned_pool>(id, events)),
-        retire_stream(make_stream()) {
+      : device(id), pool(std::make_shared<device_pool>(id)), retire_stream(make_stream()) {
     check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, id),
           "cudaDeviceGetAttribute");
     int shared_bytes = 0;
@@ -42,7 +39,11 @@ struct device_context {
   std::size_t shared_bytes_per_block = 0;
   event_pool events;
   resource_ptr<device_space> pool;
-  resource_ptr<host_space> pinned;
+  pinned_cache pinned_blocks{device, events};
+  resource_ptr<host_space> pinned =
+      std::make_shared<pinned_pool>(pinned_blocks, block_sizes::rounded);
+  resource_ptr<host_space> pinned_exact =
+      std::make_shared<pinned_pool>(pinned_blocks, block_sizes::exact);
   resource_ptr<device_space> graph_memory = std::make_shared<graph_resource>();
   /// Frees memory that outlives its owner, whose own stream may be gone by then.
   owned_stream retire_stream;

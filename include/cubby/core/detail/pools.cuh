@@ -33,6 +33,12 @@ class heap_resource final : public memory_resource<host_space> {
   }
 };
 
+/// Never destroyed, so that containers in statics can still reach it at exit.
+inline resource_ptr<host_space>& shared_heap() {
+  static auto* const heap = new resource_ptr<host_space>(std::make_shared<heap_resource>());
+  return *heap;
+}
+
 /// A CUDA memory pool of cubby's own, which keeps what is freed.
 class device_pool final : public memory_resource<device_space> {
  public:
@@ -94,36 +100,35 @@ class graph_resource final : public memory_resource<device_space> {
 };
 
 /// Caches pinned blocks by size. A block is reused once its stream has passed its release.
-class pinned_pool final : public memory_resource<host_space> {
+class pinned_cache {
  public:
-  pinned_pool(int device, event_pool& events) : device_(device), events_(events) {}
+  pinned_cache(int device, event_pool& events) : device_(device), events_(events) {}
 
-  void* allocate(std::size_t bytes, cuda::stream_ref) override {
-    const std::size_t size = block_size(bytes);
+  void* allocate(std::size_t size) {
     if (void* cached = take(size)) return cached;
     if (void* fresh = pin(size)) return fresh;
     release_unused();
     return pin(size);
   }
 
-  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
+  void keep_after(cudaStream_t stream, void* memory, std::size_t size) noexcept {
     try {
       const device_guard guard(device_);
       // A graph may use the block at any later time, so one freed under capture is never reused.
-      if (!is_capturing(stream.get())) keep(memory, bytes, events_.record(stream.get()));
+      if (!is_capturing(stream)) keep(memory, size, events_.record(stream));
     } catch (...) {  // NOLINT(bugprone-empty-catch): without an event, reuse would be unsafe
     }
   }
 
-  void deallocate_idle(void* memory, std::size_t bytes) noexcept override {
+  void keep_idle(void* memory, std::size_t size) noexcept {
     try {
-      keep(memory, bytes, {});
+      keep(memory, size, {});
     } catch (const std::bad_alloc&) {
       handled(cudaFreeHost(memory));
     }
   }
 
-  void release_unused() override {
+  void release_unused() {
     const relaxed_capture relaxed;
     std::vector<void*> unused;
     {
@@ -139,8 +144,6 @@ class pinned_pool final : public memory_resource<host_space> {
   }
 
  private:
-  friend class unrounded_pinned;
-
   struct cached_block {
     void* memory;
     event_pool::event released;
@@ -151,12 +154,6 @@ class pinned_pool final : public memory_resource<host_space> {
       return cudaEventQuery(released.get()) == cudaSuccess;
     }
   };
-
-  /// Four sizes to each doubling: at most a quarter of a block is wasted.
-  static std::size_t block_size(std::size_t bytes) {
-    const std::size_t size = greater(bytes, 4096);
-    return round_up(size, std::size_t{1} << (bit_width(size) - 3));
-  }
 
   void* take(std::size_t size) {
     const std::lock_guard lock(mutex_);
@@ -169,9 +166,9 @@ class pinned_pool final : public memory_resource<host_space> {
     return nullptr;
   }
 
-  void keep(void* memory, std::size_t bytes, event_pool::event released) {
+  void keep(void* memory, std::size_t size, event_pool::event released) {
     const std::lock_guard lock(mutex_);
-    cached_.emplace(block_size(bytes), cached_block{memory, std::move(released)});
+    cached_.emplace(size, cached_block{memory, std::move(released)});
   }
 
   [[nodiscard]] void* pin(std::size_t size) const {
@@ -191,34 +188,37 @@ class pinned_pool final : public memory_resource<host_space> {
   std::multimap<std::size_t, cached_block> cached_;
 };
 
-/// The pinned pool without its rounding of sizes, for large blocks that stay and are freed idle.
-class unrounded_pinned final : public memory_resource<host_space> {
+/// Rounded sizes let blocks be reused. Exact ones suit large blocks that stay.
+enum class block_sizes : u8 { rounded, exact };
+
+class pinned_pool final : public memory_resource<host_space> {
  public:
-  explicit unrounded_pinned(std::shared_ptr<pinned_pool> pool) : pool_(std::move(pool)) {}
+  pinned_pool(pinned_cache& cache, block_sizes sizes) : cache_(cache), sizes_(sizes) {}
 
   void* allocate(std::size_t bytes, cuda::stream_ref) override {
-    if (void* cached = pool_->take(bytes)) return cached;
-    if (void* fresh = pool_->pin(bytes)) return fresh;
-    release_unused();
-    return pool_->pin(bytes);
+    return cache_.allocate(block_size(bytes));
   }
 
-  /// Only a capture keeps an owner from waiting, and a graph may use the block at any later time.
-  void deallocate(void*, std::size_t, cuda::stream_ref) noexcept override {}
+  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
+    cache_.keep_after(stream.get(), memory, block_size(bytes));
+  }
 
   void deallocate_idle(void* memory, std::size_t bytes) noexcept override {
-    try {
-      const std::lock_guard lock(pool_->mutex_);
-      pool_->cached_.emplace(bytes, pinned_pool::cached_block{memory, {}});
-    } catch (const std::bad_alloc&) {
-      handled(cudaFreeHost(memory));
-    }
+    cache_.keep_idle(memory, block_size(bytes));
   }
 
-  void release_unused() override { pool_->release_unused(); }
+  void release_unused() override { cache_.release_unused(); }
 
  private:
-  std::shared_ptr<pinned_pool> pool_;
+  /// Four sizes to each doubling: at most a quarter of a block is wasted.
+  [[nodiscard]] std::size_t block_size(std::size_t bytes) const {
+    if (sizes_ == block_sizes::exact) return bytes;
+    const std::size_t size = greater(bytes, 4096);
+    return round_up(size, std::size_t{1} << (bit_width(size) - 3));
+  }
+
+  pinned_cache& cache_;
+  block_sizes sizes_;
 };
 
 }  // namespace cubby::detail

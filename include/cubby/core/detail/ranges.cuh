@@ -55,6 +55,26 @@ using element_of = std::remove_pointer_t<decltype(address_of(std::declval<R&>())
 template <class R>
 using value_of = std::remove_cv_t<element_of<R>>;
 
+template <class R>
+constexpr bool find_is_flag_range() {
+  if constexpr (is_contiguous<R>) {
+    return std::is_integral_v<element_of<R>> && sizeof(element_of<R>) == 1;
+  } else {
+    return false;
+  }
+}
+
+/// A range of `bool`, or of bytes, since `std::vector<bool>` is not an array.
+template <class R>
+inline constexpr bool is_flag_range = find_is_flag_range<std::remove_reference_t<R>>();
+
+template <class R>
+using if_range = std::enable_if_t<is_range<std::remove_reference_t<R>>, int>;
+
+/// Tells a range of flags from a value `V`, which might be an array of bytes.
+template <class R, class V>
+using if_flags = std::enable_if_t<is_flag_range<R> && !std::is_same_v<remove_cvref_t<R>, V>, int>;
+
 /// Constrains a constructor's stream. A plain `stream_ref` parameter also matches a braced number,
 /// through its deleted constructor, which would make braced arguments to other overloads ambiguous.
 template <class Stream>
@@ -108,7 +128,7 @@ template <class Iterator>
 struct host_input {
   Iterator first;
 
-  CUBBY_ALLOW_HOST_CALLEE
+  CUBBY_DETAIL_ALLOW_HOST_CALLEE
   CUBBY_HD decltype(auto) operator[](std::ptrdiff_t index) const { return first[index]; }
 };
 

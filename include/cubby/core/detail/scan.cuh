@@ -4,7 +4,7 @@
 #include <cub/device/device_scan.cuh>
 #endif
 
-#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/cub_call.cuh>
 #include <cubby/core/detail/launch.cuh>
 
 namespace cubby::detail {
@@ -22,13 +22,9 @@ void exclusive_sum(const call<host_space>&, T* numbers, std::size_t count,
 template <class T>
 void exclusive_sum(const call<device_space>& call, T* numbers, std::size_t count,
                    const resource_ptr<device_space>& resource) {
-  std::size_t bytes = 0;
-  const auto run = [&](void* scratch) {
-    check(cub::DeviceScan::ExclusiveSum(scratch, bytes, numbers, numbers, count, call.stream()),
-          call.name());
-  };
-  run(nullptr);
-  run(allocate<std::byte>(call, bytes, resource).data());
+  run_cub(call, resource, [&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceScan::ExclusiveSum(scratch, bytes, numbers, numbers, count, call.stream());
+  });
 }
 
 #else

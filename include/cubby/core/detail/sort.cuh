@@ -7,7 +7,7 @@
 #include <cub/device/device_radix_sort.cuh>
 #endif
 
-#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/cub_call.cuh>
 #include <cubby/core/detail/launch.cuh>
 
 namespace cubby::detail {
@@ -82,15 +82,10 @@ void sort_pairs(const call<device_space>& call, buffer<Key>& keys, buffer<Value>
   auto other_values = allocate<Value>(call, count, keys.resource());
   cub::DoubleBuffer<Key> key_pair(keys.data(), other_keys.data());
   cub::DoubleBuffer<Value> value_pair(values.data(), other_values.data());
-
-  std::size_t bytes = 0;
-  const auto run = [&](void* scratch) {
-    check(cub::DeviceRadixSort::SortPairs(scratch, bytes, key_pair, value_pair, count, 0, bits,
-                                          call.stream()),
-          call.name());
-  };
-  run(nullptr);
-  run(allocate<std::byte>(call, bytes, keys.resource()).data());
+  run_cub(call, keys.resource(), [&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceRadixSort::SortPairs(scratch, bytes, key_pair, value_pair, count, 0, bits,
+                                           call.stream());
+  });
   if (key_pair.selector != 0) keys.swap(other_keys);
   if (value_pair.selector != 0) values.swap(other_values);
 }

@@ -23,12 +23,6 @@ class worker_pool {
     job& operator=(const job&) = delete;
     virtual ~job() = default;
 
-    /// Runs tasks on this thread until every task below `limit` has been started.
-    void help(std::size_t limit) noexcept {
-      limit = lesser(limit, tasks_);
-      while (next_.load(std::memory_order_relaxed) < limit) run_next();
-    }
-
    private:
     friend class worker_pool;
     virtual void run(std::size_t task) noexcept = 0;
@@ -83,23 +77,26 @@ class worker_pool {
     return running_;
   }
 
-  /// Offers `work` to the workers. `finish` must follow.
-  void post(job& work, std::size_t tasks) noexcept {
+  /// Offers `work` to the workers, and returns whether they will do all of it without help.
+  /// `finish` must follow.
+  bool post(job& work, std::size_t tasks) noexcept {
     work.tasks_ = tasks;
     work.next_ = 0;
-    work.offered_ = tasks > 1 && !forked();
-    if (!work.offered_) return;
+    work.offered_ = tasks > 1 && running_ > 1 && !forked();
+    if (!work.offered_) return false;
     {
       const std::lock_guard lock(mutex_);
       work.older_ = std::exchange(newest_, &work);
       ++news_;
     }
     wake_.notify_one();
+    return true;
   }
 
   /// Returns when every task has ended, and no worker still looks at `work`.
   void finish(job& work) noexcept {
-    work.help(work.tasks_);
+    while (work.run_next()) {
+    }
     if (std::exchange(work.offered_, false)) {
       const std::lock_guard lock(mutex_);
       *link_to(&work) = work.older_;

@@ -76,7 +76,7 @@ struct row_cache {
   [[nodiscard]] CUBBY_HD entry find(const home& at) const {
     const auto tags = load_cell(reinterpret_cast<const pair_cell<u64>*>(sets[at.set].tags));
     u32 candidates = 0;
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 way = 0; way < cache_ways; ++way) {
       const auto tag = static_cast<u16>((way < 4 ? tags.tag : tags.value) >> (way % 4 * 16));
       candidates |= (tag == at.tag() ? 1U : 0U) << way;
@@ -112,14 +112,19 @@ struct row_cache {
   /// Counts a miss. If the key now deserves a slot, locks the set and returns the slot, opened.
   [[nodiscard]] CUBBY_HD u32 count_miss(const home& at, u32 stamp) const {
     const u32 frequency = count_ghost(at);
+    // A hot key misses many times at once. After one has brought it in, the rest must age nothing.
+    if (const u32 cached = frequency > 1 ? find(at).slot : no_slot; cached != no_slot) {
+      count_hit(cached);
+      return no_slot;
+    }
     if (frequency > 2) {
       const u32 age = atomic_load(&sets[at.set].age) + frequency * frequency;
       atomic_store(&sets[at.set].age, age < halving_age ? age : 0);
       if (age >= halving_age) halve(at.set);
     }
 
-    if (frequency <= coldest(at.set).frequency || !try_lock(at.set, stamp)) return no_slot;
-    const victim loser = coldest(at.set);
+    if (frequency <= coldest(at).frequency || !try_lock(at.set, stamp)) return no_slot;
+    const victim loser = coldest(at);
     if (frequency > loser.frequency && find(at).slot == no_slot) {
       return open(loser.slot, at, frequency);
     }
@@ -131,7 +136,7 @@ struct row_cache {
   /// opened, unless it was cached already.
   [[nodiscard]] CUBBY_HD u32 favour(const home& at) const {
     const u32 cached = find(at).slot;
-    const u32 chosen = cached != no_slot ? cached : coldest(at.set).slot;
+    const u32 chosen = cached != no_slot ? cached : coldest(at).slot;
     for (u32 slot = at.set * cache_ways; slot < (at.set + 1) * cache_ways; ++slot) {
       const u8 frequency = atomic_load(frequency_of(slot));
       if (frequency > 1) atomic_store(frequency_of(slot), frequency - 1);
@@ -168,14 +173,16 @@ struct row_cache {
     return reinterpret_cast<u64*>(sets[set].frequencies);
   }
 
-  [[nodiscard]] CUBBY_HD victim coldest(u32 set) const {
-    const u64 frequencies = atomic_load(frequencies_of(set));
+  /// Keys break ties differently, or two hot ones could keep taking one way from each other.
+  [[nodiscard]] CUBBY_HD victim coldest(const home& at) const {
+    const u64 frequencies = atomic_load(frequencies_of(at.set));
+    const u32 order = at.bits % cache_ways;
     u32 least = largest<u32>;
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 way = 0; way < cache_ways; ++way) {
-      least = lesser(least, static_cast<u8>(frequencies >> (8 * way)) * cache_ways + way);
+      least = lesser(least, static_cast<u8>(frequencies >> (8 * way)) * cache_ways + (way ^ order));
     }
-    return {set * cache_ways + least % cache_ways, least / cache_ways};
+    return {at.set * cache_ways + (least % cache_ways ^ order), least / cache_ways};
   }
 
   /// Rounds a way's frequency up, so that one in use never looks empty.

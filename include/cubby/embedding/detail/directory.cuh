@@ -54,9 +54,7 @@ struct directory {
   /// Returns the state, and orders this thread's later reads after it.
   [[nodiscard]] CUBBY_HD u32 enter() const {
     const u32 seen = atomic_load(&state);
-#ifdef __CUDA_ARCH__
-    index_of(seen) == mirror ? device_fence() : __threadfence_system();
-#endif
+    acquire_fence(index_of(seen) != mirror);
     return seen;
   }
 

@@ -10,8 +10,6 @@ namespace cubby::detail {
 
 /// The rows that a thread gathers at a time.
 inline constexpr u32 gather_chunk = 128;
-/// The device reads each part of a gather while the CPU fills the next.
-inline constexpr u32 max_gather_parts = 8;
 
 template <class Key>
 struct alignas(16) row_request {
@@ -23,52 +21,35 @@ struct alignas(16) row_request {
 
 inline constexpr u32 no_epoch = largest<u32>;
 
-struct gather_order {
-  u32 count;
-  u32 parts;
-
-  [[nodiscard]] CUBBY_HD u32 part_size() const {
-    return round_up(ceil_div(count, parts), gather_chunk);
-  }
-  [[nodiscard]] CUBBY_HD u32 begin_of(u32 part) const { return lesser(part * part_size(), count); }
-};
+/// What the CPU has made of a request so far.
+enum row_status : u8 { row_pending, row_unknown, row_staged };
 
 /// The pinned memory that the device and the CPU threads share.
 template <class Key>
 struct staging_area {
-  gather_order* order;
+  u32* count;
   row_request<Key>* requests;
-  u8* found;
+  u8* statuses;
   std::byte* rows;
 };
 
-/// One lookup's gather at a time. `begin` and `wait` are host functions for its stream.
+/// One lookup's gather at a time. The device reads each row as soon as its status changes.
 template <class Key>
 class gather_job final : public worker_pool::job {
  public:
-  struct part {
-    gather_job* whole;
-    u32 number;
-    std::atomic<u32> rows_done;
-  };
-
   gather_job(const call<host_space>& call, std::size_t room, std::size_t row_bytes,
              const directory<Key>& table, const resource_ptr<host_space>& resource,
              worker_pool& workers)
       : table_(table), workers_(workers), shape_(row_shape::of(row_bytes)), room_(room) {
     arena_layout arena;
-    arena.add<gather_order>(1);
+    arena.add<u32>(1);
     const std::size_t requests = arena.add<row_request<Key>>(room);
-    const std::size_t found = arena.add<u8>(room);
+    const std::size_t statuses = arena.add<u8>(room);
     const std::size_t rows = arena.add<std::byte>(room * row_bytes);
     memory_ = allocate<std::byte>(call, arena.bytes(), resource);
     std::byte* base = memory_.data();
-    area_ = {at_offset<gather_order>(base, 0), at_offset<row_request<Key>>(base, requests),
-             at_offset<u8>(base, found), base + rows};
-    for (u32 i = 0; i < max_gather_parts; ++i) {
-      parts_[i].whole = this;
-      parts_[i].number = i;
-    }
+    area_ = {at_offset<u32>(base, 0), at_offset<row_request<Key>>(base, requests),
+             at_offset<u8>(base, statuses), base + rows};
   }
 
   ~gather_job() override { workers_.finish(*this); }
@@ -76,32 +57,33 @@ class gather_job final : public worker_pool::job {
   [[nodiscard]] std::size_t room() const { return room_; }
   [[nodiscard]] std::size_t bytes() const { return memory_.size(); }
   [[nodiscard]] const staging_area<Key>& area() const { return area_; }
-  [[nodiscard]] part* part_at(u32 number) { return &parts_[number]; }
 
-  /// Takes the job, and returns while the workers are at it.
-  static void begin(void* job) {
-    auto& self = *static_cast<gather_job*>(job);
-    self.workers_.finish(self);  // In case a failed launch cut the last lookup short.
-    self.order_ = *self.area_.order;
-    for (part& each : self.parts_) each.rows_done = 0;
-    self.workers_.post(self, ceil_div(self.order_.count, gather_chunk));
+  /// Returns while the workers are at it, unless there are none.
+  void start(const call<device_space>& call) {
+    const auto begin = [](void* job) {
+      auto& self = *static_cast<gather_job*>(job);
+      if (!self.post()) self.workers_.finish(self);
+    };
+    check(cudaLaunchHostFunc(call.stream(), begin, this), call.name());
   }
 
-  /// Takes a `part`, and returns when its rows are there.
-  static void wait(void* which) {
-    const part& awaited = *static_cast<part*>(which);
-    gather_job& self = *awaited.whole;
-    const u32 end = self.order_.begin_of(awaited.number + 1);
-    self.help(ceil_div(end, gather_chunk));
-    const u32 rows = end - self.order_.begin_of(awaited.number);
-    while (awaited.rows_done.load(std::memory_order_acquire) != rows) std::this_thread::yield();
-    if (awaited.number + 1 == self.order_.parts) self.workers_.finish(self);
+  /// The host space reads the rows with the same workers, so they must be done first.
+  void start(const call<host_space>&) {
+    post();
+    workers_.finish(*this);
   }
 
  private:
+  bool post() {
+    workers_.finish(*this);
+    count_ = *area_.count;
+    std::memset(area_.statuses, row_pending, count_);
+    return workers_.post(*this, ceil_div(count_, gather_chunk));
+  }
+
   void run(std::size_t chunk) noexcept override {
     const auto first = static_cast<u32>(chunk * gather_chunk);
-    const u32 count = lesser(order_.count - first, gather_chunk);
+    const u32 count = lesser(count_ - first, gather_chunk);
     const std::byte* sources[gather_chunk];
     for (bool intact = false; !intact;) {
       const u32 state = table_.enter();
@@ -109,7 +91,18 @@ class gather_job final : public worker_pool::job {
       copy(sources, first, count);
       intact = atomic_load(&table_.state) == state;
     }
-    parts_[first / order_.part_size()].rows_done.fetch_add(count, std::memory_order_release);
+    publish(sources, first, count);
+  }
+
+  /// Eight at a time, since the device is watching these lines.
+  void publish(const std::byte* const* sources, u32 first, u32 count) const {
+    u8 statuses[gather_chunk] = {};
+    for (u32 i = 0; i < count; ++i) statuses[i] = sources[i] != nullptr ? row_staged : row_unknown;
+    for (u32 i = 0; i < count; i += 8) {
+      u64 eight = 0;
+      std::memcpy(&eight, statuses + i, 8);
+      atomic_store(reinterpret_cast<u64*>(area_.statuses + first + i), eight);
+    }
   }
 
   void locate(u32 state, const row_request<Key>* requests, u32 count,
@@ -138,9 +131,7 @@ class gather_job final : public worker_pool::job {
       }
       if (i < ahead) continue;
       const std::byte* source = sources[i - ahead];
-      const std::size_t place = first + i - ahead;
-      area_.found[place] = source != nullptr ? 1 : 0;
-      if (source != nullptr) copy_row(shape_, source, area_.rows + place * bytes);
+      if (source != nullptr) copy_row(shape_, source, area_.rows + (first + i - ahead) * bytes);
     }
   }
 
@@ -150,8 +141,7 @@ class gather_job final : public worker_pool::job {
   std::size_t room_;
   host_buffer<std::byte> memory_;
   staging_area<Key> area_{};
-  gather_order order_{};
-  part parts_[max_gather_parts]{};
+  u32 count_ = 0;
 };
 
 }  // namespace cubby::detail

@@ -8,14 +8,6 @@
 
 namespace cubby::detail {
 
-inline void run_on_host(const call<host_space>&, void (*function)(void*), void* argument) {
-  function(argument);
-}
-
-inline void run_on_host(const call<device_space>& call, void (*function)(void*), void* argument) {
-  check(cudaLaunchHostFunc(call.stream(), function, argument), call.name());
-}
-
 template <class Key, class Space>
 class gather_lanes {
   /// Stands in for an event in the host space, which must not need the CUDA runtime.

@@ -25,7 +25,7 @@ class host_table {
   }
 
   static std::size_t first_index_bytes(const named_call& call, std::size_t expected_rows) {
-    return index_owner::bytes_for(call, first_index_capacity(expected_rows), index_load);
+    return table_layout<index_type>(call, first_index_capacity(expected_rows), index_load).bytes();
   }
 
   /// What `bytes()` is after construction.

@@ -1,6 +1,7 @@
 // The steps of a lookup, for both spaces.
 #pragma once
 
+#include <cubby/core/detail/tickets.cuh>
 #include <cubby/embedding/detail/cache.cuh>
 #include <cubby/embedding/detail/gather.cuh>
 
@@ -113,9 +114,9 @@ struct serve_in_place {
     row_source from;
     for (backoff wait;; wait.pause()) {
       if (pending) from = locate(home);
-      team.fence();
+      team.acquire();
       team.copy_rows(batch.shape, pending ? from.row : nullptr, batch.out.row(i));
-      team.fence();
+      team.acquire();
       pending = pending && !from.intact();
       if (!team.any(pending)) return batch.finish(team, i, home, from);
     }
@@ -149,11 +150,8 @@ struct miss_list {
   miss* misses;
   bool* gathered;
   u32 room;
-  u32 parts;
 
-  [[nodiscard]] CUBBY_HD gather_order order() const {
-    return {static_cast<u32>(lesser(*tickets, room)), parts};
-  }
+  [[nodiscard]] CUBBY_HD u32 size() const { return static_cast<u32>(lesser(*tickets, room)); }
 };
 
 /// Asks the CPU for the keys that miss, as far as there is room.
@@ -171,8 +169,7 @@ struct request_miss {
     if (ticket >= list.room) return;
 
     list.misses[ticket] = {static_cast<u32>(i), batch.cache.stamp_of(home.set)};
-    const u32 state = atomic_load(&batch.table->state);
-    device_fence();
+    const u32 state = batch.table->enter();
     row_request<Key> request{home.key, no_row_id, no_epoch};
     if (directory<Key>::index_of(state) == directory<Key>::mirror) {
       request = {home.key, batch.table->find(state, home.key), directory<Key>::epoch_of(state)};
@@ -181,32 +178,36 @@ struct request_miss {
   }
 };
 
-struct send_order {
+struct send_count {
   miss_list list;
-  gather_order* order;
+  u32* count;
 
-  CUBBY_HD void operator()(std::size_t) const { *order = list.order(); }
+  CUBBY_HD void operator()(std::size_t) const { *count = list.size(); }
 };
 
-/// Copies one part of a gather to the output.
+/// Copies gathered rows to the output as they arrive. The threads that it waits for make no CUDA
+/// call and wait for nobody.
 template <class Key>
 struct serve_gathered {
   row_lookup<Key> batch;
   miss_list list;
   staging_area<Key> area;
-  u32 part;
 
-  [[nodiscard]] CUBBY_HD std::size_t size() const {
-    return list.order().begin_of(part + 1) - list.order().begin_of(part);
-  }
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return list.size(); }
 
-  CUBBY_HD embedding_tier operator()(const team& team, std::size_t i, bool has_key) const {
-    const std::size_t place = list.order().begin_of(part) + i;
+  CUBBY_HD embedding_tier operator()(const team& team, std::size_t place, bool has_key) const {
     const miss_list::miss miss = has_key ? list.misses[place] : miss_list::miss{};
     const auto home = batch.cache.home_of(has_key ? batch.keys[miss.position] : 0);
+    u8 status = row_pending;
+    for (backoff wait(500, 8000);; wait.pause()) {
+      status = has_key ? atomic_load(area.statuses + place) : u8{row_unknown};
+      if (!team.any(status == row_pending)) break;
+    }
+    team.acquire(/*of_cpu_writes=*/true);
+
     row_source from;
     if (has_key) {
-      const bool found = atomic_load(area.found + place) != 0;
+      const bool found = status == row_staged;
       from = {found ? area.rows + place * batch.cache.row_bytes : batch.default_row, nullptr, 0,
               miss.stamp, found ? embedding_tier::host : embedding_tier::missing};
     }

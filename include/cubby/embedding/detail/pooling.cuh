@@ -43,7 +43,7 @@ struct pool_columns {
     for (u64 key = start; key < end; ++key) {
       const float weight = weights == nullptr ? 1 : weights[key];
       total_weight += weight;
-      CUBBY_UNROLL
+      CUBBY_DETAIL_UNROLL
       for (u32 j = 0; j < columns; ++j) {
         if (first + j < width)
           sums[j] += weight * static_cast<float>(rows[key * width + first + j]);
@@ -51,7 +51,7 @@ struct pool_columns {
     }
     if (weights == nullptr) total_weight = static_cast<float>(end - start);
     T* result = reinterpret_cast<T*>(out.data + bag * out.stride) + first;
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 j = 0; j < columns; ++j) {
       const float mean_value = total_weight == 0 ? 0 : sums[j] / total_weight;
       if (first + j < width) result[j] = static_cast<T>(mean ? mean_value : sums[j]);

@@ -1,8 +1,6 @@
 // Queues a lookup by the route that suits its likely number of misses.
 #pragma once
 
-#include <cmath>
-
 #include <cubby/embedding/detail/gather_lanes.cuh>
 #include <cubby/embedding/detail/lookup_jobs.cuh>
 #include <cubby/embedding/detail/tiers.cuh>
@@ -15,6 +13,8 @@ inline constexpr std::size_t fewest_gathered_misses = 4096;
 inline constexpr std::size_t max_staging_bytes = std::size_t{256} << 20;
 /// A batch is cut so that at least this share of it can be gathered.
 inline constexpr std::size_t keys_per_staged_row = 4;
+/// Enough to fill the link. They wait for the CPU, so they leave most of the GPU to other work.
+inline constexpr unsigned link_threads_per_sm = 128;
 
 enum class miss_route : u8 { automatic, in_place, gathered };
 
@@ -62,11 +62,9 @@ class reader {
     const std::size_t misses = arena.add<miss_list::miss>(room);
     const std::size_t gathered = arena.add<bool>(slice);
     auto scratch = allocate<std::byte>(call, arena.bytes(), tiers_.arena().resource());
-    const std::size_t likely = lesser(static_cast<std::size_t>(share * slice) + 1, room);
     const miss_list list{at_offset<u64>(scratch.data(), 0),
                          at_offset<miss_list::miss>(scratch.data(), misses),
-                         at_offset<bool>(scratch.data(), gathered), static_cast<u32>(room),
-                         parts_for(likely * row_bytes)};
+                         at_offset<bool>(scratch.data(), gathered), static_cast<u32>(room)};
     const auto make_job = [&] {
       return std::make_unique<gather_job<Key>>(
           on_host(call), room, row_bytes, tiers_.host_directory(), sample_.resource(), workers_);
@@ -89,19 +87,16 @@ class reader {
   std::size_t staging_limit = max_staging_bytes;
 
  private:
-  /// The CPU gathers while the device copies the hits, and then while it reads the earlier parts.
+  /// The CPU gathers while the device copies the hits, and then while it reads the earlier rows.
   void queue_gather(const call<Space>& call, const row_lookup<Key>& batch, const miss_list& list,
                     gather_job<Key>& job, embedding_hits* hits) {
     call.fill_bytes(list.tickets, 0, sizeof *list.tickets);
     for_each_index(call, batch.count, request_miss<Key>{batch, list, job.area().requests});
-    for_each_index(call, 1, send_order{list, job.area().order});
-    run_on_host(call, gather_job<Key>::begin, &job);
+    for_each_index(call, 1, send_count{list, job.area().count});
+    job.start(call);
     for_each_key(call, workers_, batch.count, serve_in_place<Key>{batch, list.gathered}, hits);
-    for (u32 part = 0; part < list.parts; ++part) {
-      run_on_host(call, gather_job<Key>::wait, job.part_at(part));
-      for_each_key(call, workers_, ceil_div(lesser(batch.count, list.room), list.parts),
-                   serve_gathered<Key>{batch, list, job.area(), part}, hits);
-    }
+    for_each_key(call, workers_, lesser(batch.count, list.room),
+                 serve_gathered<Key>{batch, list, job.area()}, hits, link_threads_per_sm);
   }
 
   [[nodiscard]] bool gathers(double likely_misses) const {
@@ -127,11 +122,6 @@ class reader {
   [[nodiscard]] std::size_t room_for(std::size_t count, std::size_t row_bytes) const {
     const std::size_t most = staging_limit / greater(row_bytes, 64);
     return lesser(std::size_t{1} << bit_width(count - 1), greater(most, 1));
-  }
-
-  /// More parts start the link sooner, but each costs about a megabyte's time in the stream.
-  static u32 parts_for(std::size_t bytes) {
-    return lesser(greater(static_cast<u32>(std::sqrt(bytes >> 20)), 1), max_gather_parts);
   }
 
   const tiers<Key, Space>& tiers_;

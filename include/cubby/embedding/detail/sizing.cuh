@@ -35,7 +35,7 @@ struct cache_layout {
   struct fits {
     std::size_t budget, row_bytes;
 
-    CUBBY_ALLOW_HOST_CALLEE
+    CUBBY_DETAIL_ALLOW_HOST_CALLEE
     CUBBY_HD bool operator()(std::size_t sets) const {
       return cache_layout(sets, row_bytes).bytes <= budget;
     }

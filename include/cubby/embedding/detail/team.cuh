@@ -62,6 +62,15 @@ struct team {
 #endif
   }
 
+  /// The same for what it has read alone.
+  static CUBBY_HD void acquire([[maybe_unused]] bool of_cpu_writes = false) {
+#ifdef __CUDA_ARCH__
+    __syncwarp();
+    acquire_fence(of_cpu_writes);
+    __syncwarp();
+#endif
+  }
+
   /// Copies each member's row, unless its `from` is null.
   CUBBY_HD void copy_rows(const row_shape& shape, const std::byte* from, std::byte* to) const {
 #ifdef __CUDA_ARCH__
@@ -101,7 +110,7 @@ struct team {
     for (u32 first = 0; first < total; first += in_flight * warp_size) {
       Word held[in_flight];
       Word* target[in_flight];
-      CUBBY_UNROLL
+      CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < in_flight; ++i) {
         const u32 word = first + i * warp_size + lane_id();
         const auto row = static_cast<u32>(word * shape.reciprocal >> 40);
@@ -111,7 +120,7 @@ struct team {
         target[i] = word < total && source != nullptr ? destination + column : nullptr;
         if (target[i] != nullptr) held[i] = load_fresh(source + column);
       }
-      CUBBY_UNROLL
+      CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < in_flight; ++i) {
         if (target[i] != nullptr) *opaque(target[i]) = held[i];
       }
@@ -153,11 +162,13 @@ struct tally {
   }
 };
 
+inline constexpr unsigned team_threads_per_sm = 768;  // With more, a lookup spills registers.
+
 /// Calls `job(team, i, has_key)` for each i below `job.size()`, and counts the tiers that it
 /// returns. Only the device may know that size; `expected` shapes the launch.
 template <class Job>
 void for_each_key(const call<host_space>&, worker_pool& workers, std::size_t /*expected*/,
-                  const Job& job, embedding_hits* hits = nullptr) {
+                  const Job& job, embedding_hits* hits = nullptr, unsigned /*threads_per_sm*/ = 0) {
   workers.for_each_piece(job.size(), 2048, [&](std::size_t first, std::size_t last) {
     tally counted;
     for (std::size_t i = first; i < last; ++i) counted.count(job(team{}, i, true));
@@ -168,7 +179,6 @@ void for_each_key(const call<host_space>&, worker_pool& workers, std::size_t /*e
 #ifdef __CUDACC__
 
 inline constexpr unsigned team_block = 128;
-inline constexpr unsigned team_threads_per_sm = 768;  // With more, a lookup spills registers.
 
 template <class Job>
 __global__ void __launch_bounds__(team_block, resident_blocks(team_block, team_threads_per_sm))
@@ -185,9 +195,10 @@ __global__ void __launch_bounds__(team_block, resident_blocks(team_block, team_t
 
 template <class Job>
 void for_each_key(const call<device_space>& call, worker_pool&, std::size_t expected,
-                  const Job& job, embedding_hits* hits = nullptr) {
+                  const Job& job, embedding_hits* hits = nullptr,
+                  unsigned threads_per_sm = team_threads_per_sm) {
   // A small batch is spread over many warps, so that all its trips to the host overlap.
-  const std::size_t warps = call.context().multiprocessors * (team_threads_per_sm / warp_size);
+  const std::size_t warps = call.context().multiprocessors * (threads_per_sm / warp_size);
   const std::size_t members = lesser(greater(ceil_div(expected, warps), 1), warp_size);
   const std::size_t used = lesser(ceil_div(expected, members), warps);
   launch(call, for_each_key_kernel<Job>, {ceil_div(used, team_block / warp_size), team_block},
@@ -195,11 +206,7 @@ void for_each_key(const call<device_space>& call, worker_pool&, std::size_t expe
 }
 
 #else
-template <class... Args>
-void for_each_key(const call<device_space>&, Args&&...) {
-  static_assert(always_false<Args...>,
-                "cubby: this device-space call launches a kernel; compile it with nvcc");
-}
+CUBBY_DETAIL_NEEDS_NVCC(for_each_key)
 #endif
 
 }  // namespace cubby::detail

@@ -149,8 +149,7 @@ class tiers {
   /// The table's blocks are large and stay, so the pool must not round their sizes.
   static resource_ptr<host_space> table_resource([[maybe_unused]] const call<Space>& call) {
     if constexpr (is_device<Space>) {
-      return std::make_shared<unrounded_pinned>(
-          std::static_pointer_cast<pinned_pool>(call.context().pinned));
+      return call.context().pinned_exact;
     } else {
       return nullptr;
     }

@@ -82,7 +82,7 @@ __global__ void __launch_bounds__(query_threads, 2)
     // The last tile is padded with copies of the last query.
     const std::size_t first = std::size_t{tile} * query_tile + threadIdx.x;
     word keys[query_items];
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i) {
       keys[i] = key_bits(queries.key(lesser(first + i * query_threads, queries.size() - 1)));
     }
@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(query_threads, 2)
     __syncthreads();
 
     u32 section_and_rank[query_items];
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i) {
       const u32 group = table.home(copy_bits<typename Table::key_type>(keys[i])).group();
       const u32 section = scale_to(group, work.section_scale);
@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(query_threads, 2)
       work.starts[threadIdx.x * work.tiles + tile] = static_cast<u16>(start);
     __syncthreads();
 
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i) {
       const u32 place = section_start[section_and_rank[i] >> 16] + (section_and_rank[i] & 0xffff);
       sorted[place] = keys[i];
@@ -112,7 +112,7 @@ __global__ void __launch_bounds__(query_threads, 2)
     }
     __syncthreads();
     auto* quads = reinterpret_cast<uint4*>(work.words + std::size_t{tile} * query_tile);
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items * sizeof(word) / 16; ++i) {
       quads[i * query_threads + threadIdx.x] = dynamic_shared[i * query_threads + threadIdx.x];
     }
@@ -161,19 +161,19 @@ __global__ void __launch_bounds__(query_threads)
   for (u32 tile = blockIdx.x; tile < work.tiles; tile += gridDim.x) {
     const std::size_t first = std::size_t{tile} * query_tile;
     u16 places[query_items];
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i)
       places[i] = work.places[first + i * query_threads + threadIdx.x];
     if (work.hits != nullptr)
       hits[threadIdx.x] = reinterpret_cast<const uint4*>(work.hits + first)[threadIdx.x];
     const auto* quads = reinterpret_cast<const uint4*>(work.words + first);
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items * sizeof(Word) / 16 && out.values != nullptr; ++i) {
       dynamic_shared[i * query_threads + threadIdx.x] = quads[i * query_threads + threadIdx.x];
     }
     __syncthreads();
 
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i) {
       const std::size_t index = first + i * query_threads + threadIdx.x;
       const bool hit = work.hits == nullptr || reinterpret_cast<const u8*>(hits)[places[i]] != 0;

@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(default_block) retrieve_kernel(retrieval<Table
   const std::size_t first = std::size_t{blockIdx.x} * default_block * retrieve_items + threadIdx.x;
   u32 occupied[retrieve_items];
   u32 warp_count = 0;
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < retrieve_items; ++i) {
     const std::size_t slot = first + i * default_block;
     occupied[i] = __ballot_sync(all_lanes, slot < work.entries.size() && work.entries.has(slot));
@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(default_block) retrieve_kernel(retrieval<Table
   if (threadIdx.x == 0) block_start = atomic_add(work.count, block_count);
   __syncthreads();
 
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < retrieve_items; start += __popc(occupied[i++])) {
     if ((occupied[i] >> lane_id() & 1) == 0) continue;
     work.write(first + i * default_block,

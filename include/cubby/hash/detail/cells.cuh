@@ -61,7 +61,7 @@ CUBBY_HD Cell load_cell(const Cell* cell) {
   } else {
     Cell loaded{};
 #ifdef __CUDA_ARCH__
-    asm volatile("{ .reg .b128 both; ld.relaxed.gpu.b128 both, [%2]; mov.b128 {%0, %1}, both; }"
+    asm volatile("{ .reg .b128 both; ld.relaxed.sys.b128 both, [%2]; mov.b128 {%0, %1}, both; }"
                  : "=l"(loaded.tag), "=l"(loaded.value)
                  : "l"(cell)
                  : "memory");
@@ -111,14 +111,17 @@ CUBBY_HD claim_result<typename Cell::word> claim_cell(Cell* cell, const Cell& se
     const u64 found = atomic_cas(&cell->tag, seen.tag, busy_tag<u64>);
     if (found != seen.tag) return {false, found};
 #ifdef __CUDA_ARCH__
-    asm volatile("{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.gpu.b128 [%0], both; }"
-                 :
-                 : "l"(cell), "l"(entry.tag), "l"(entry.value)
-                 : "memory");
-#else
-    atomic_store(&cell->value, entry.value);
-    atomic_store(&cell->tag, entry.tag);
+    if (!__isShared(cell)) {
+      asm volatile("{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.gpu.b128 [%0], both; }"
+                   :
+                   : "l"(cell), "l"(entry.tag), "l"(entry.value)
+                   : "memory");
+      return {true, found};
+    }
 #endif
+    atomic_store(&cell->value, entry.value);
+    block_fence();
+    atomic_store(&cell->tag, entry.tag);
     return {true, found};
   }
 }

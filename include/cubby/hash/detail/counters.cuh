@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include <cubby/core/detail/launch.cuh>
+#include <cubby/core/detail/tickets.cuh>
 
 namespace cubby::detail {
 

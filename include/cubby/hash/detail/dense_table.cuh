@@ -56,10 +56,9 @@ template <class Table>
 inline constexpr bool can_be_dense =
     Table::slots_type::packed && std::is_integral_v<typename Table::key_type>;
 
-/// Starts as zeros, so the lowest rank is kept complemented.
 struct key_extent {
+  least_offer lowest;
   u64 highest;
-  u64 lowest_complement;
   u64 entries;
 };
 
@@ -71,24 +70,25 @@ struct measure_keys {
 
   CUBBY_HD void operator()(std::size_t worker) const {
     if (worker == 0) extent->entries = entries.table.counters->size();
-    key_extent mine{};
+    u64 lowest = largest<u64>;
+    u64 highest = 0;
     for (std::size_t slot = worker; slot < entries.size(); slot += workers) {
       if (!entries.has(slot)) continue;
       const u64 rank = rank_of(entries.key(slot));
-      mine = {greater(mine.highest, rank), greater(mine.lowest_complement, ~rank), 0};
+      lowest = lesser(lowest, rank);
+      highest = greater(highest, rank);
     }
     bool reports = true;
 #ifdef __CUDA_ARCH__
     for (u32 distance = warp_size / 2; distance != 0; distance /= 2) {
-      const key_extent other = shuffle(all_lanes, mine, lane_id() ^ distance);
-      mine = {greater(mine.highest, other.highest),
-              greater(mine.lowest_complement, other.lowest_complement), 0};
+      lowest = lesser(lowest, shuffle(all_lanes, lowest, lane_id() ^ distance));
+      highest = greater(highest, shuffle(all_lanes, highest, lane_id() ^ distance));
     }
     reports = lane_id() == 0;
 #endif
     if (!reports) return;
-    atomic_max(&extent->highest, mine.highest);
-    atomic_max(&extent->lowest_complement, mine.lowest_complement);
+    extent->lowest.offer(lowest);
+    atomic_max(&extent->highest, highest);
   }
 };
 
@@ -145,14 +145,13 @@ auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<S
   using rank = typename dense_lookup<K, V>::rank;
 
   if (plainly_scattered(call, table)) return {};
-  auto measured = allocate<key_extent>(call, 1, resource);
-  call.fill_bytes(measured.data(), 0, sizeof(key_extent));
+  auto measured = allocate_zeroed<key_extent>(call, resource);
   // Whole warps on the device, since they reduce together.
   const std::size_t workers =
       is_device<Space> ? round_up(ceil_div(table.slot_count(), 8), 32) : table.slot_count();
   for_each_index(call, workers, measure_keys<Table>{{table}, measured.data(), workers});
   const key_extent extent = call.read(measured.data());
-  const u64 last_index = extent.highest - ~extent.lowest_complement;
+  const u64 last_index = extent.highest - extent.lowest.get();
   if (extent.entries == 0 || last_index >= dense_span_limit(extent.entries)) return {};
 
   arena_layout arena;
@@ -161,7 +160,7 @@ auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<S
   auto bytes = allocate<std::byte>(call, arena.bytes(), resource);
   const dense_lookup<K, V> lookup{
       at_offset<V>(bytes.data(), 0), at_offset<u32>(bytes.data(), bitmap),
-      static_cast<rank>(~extent.lowest_complement), static_cast<rank>(last_index)};
+      static_cast<rank>(extent.lowest.get()), static_cast<rank>(last_index)};
   call.fill_bytes(lookup.values, lookup.filler, bitmap);
   call.fill_bytes(lookup.present, 0, arena.bytes() - bitmap);
   for_each_index(call, table.slot_count(), fill_dense<Table>{{table}, lookup});

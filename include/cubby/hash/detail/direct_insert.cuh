@@ -50,8 +50,8 @@ class update_cache {
       if (owner == unowned && slot == nullptr) return false;
       if (owner == unowned) owner = atomic_cas(&owner_[line], unowned, filling);
       if (owner == unowned) {
-        slots_[line] = *slot;
-        values_[line].set(value);
+        atomic_store(&slots_[line], *slot);
+        values_[line].set_atomically(value);
         block_fence();
         atomic_store(&owner_[line], name);
         return true;

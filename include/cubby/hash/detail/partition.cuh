@@ -84,7 +84,7 @@ __device__ void deal_tile(const Cell (&cells)[partition_items<Cell>], const BinO
   __syncthreads();
 
   u32 bin_and_rank[partition_items<Cell>];
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < partition_items<Cell>; ++i) {
     if (is_state(cells[i].tag)) continue;
     const u32 bin = bin_of(cells[i]);
@@ -95,7 +95,7 @@ __device__ void deal_tile(const Cell (&cells)[partition_items<Cell>], const BinO
   u32 reserved[bins_per_thread];
   u32 counts[bins_per_thread];
   u32 thread_total = 0;
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < bins_per_thread; ++i) {
     const u32 bin = threadIdx.x + i * partition_threads;
     counts[i] = tile_start[bin];
@@ -105,19 +105,19 @@ __device__ void deal_tile(const Cell (&cells)[partition_items<Cell>], const BinO
   u32 start = 0;
   u32 total = 0;
   block_scan(scan_storage).ExclusiveSum(thread_total, start, total);
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0, next = start; i < bins_per_thread; next += counts[i++]) {
     tile_start[threadIdx.x + i * partition_threads] = next;
   }
   __syncthreads();
 
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < partition_items<Cell>; ++i) {
     if (is_state(cells[i].tag)) continue;
     sorted[tile_start[bin_and_rank[i] >> 16] + (bin_and_rank[i] & 0xffff)] = cells[i];
   }
   // Left until now, so that the reservations' round trips overlap the work above.
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0, next = start; i < bins_per_thread; next += counts[i++]) {
     tile_to_bin[threadIdx.x + i * partition_threads] = reserved[i] - next;
   }
@@ -152,7 +152,7 @@ __global__ void __launch_bounds__(partition_threads, 2)
   const std::size_t first = std::size_t{blockIdx.x} * partition_tile<cell> + threadIdx.x;
   cell cells[partition_items<cell>];
   u32 present = 0;
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < partition_items<cell>; ++i) {
     const std::size_t index = first + i * partition_threads;
     cells[i] = empty_cell<cell>();
@@ -161,7 +161,7 @@ __global__ void __launch_bounds__(partition_threads, 2)
     present |= 1U << i;
   }
   // Keys that look like states live outside the regions.
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < partition_items<cell>; ++i) {
     if (is_state(cells[i].tag) && (present >> i & 1) != 0) work.spill(cells[i]);
   }
@@ -181,7 +181,7 @@ __global__ void __launch_bounds__(partition_threads, 2)
   if (__syncthreads_or(first >= count || work.abandoned()) != 0) return;
 
   cell cells[partition_items<cell>];
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < partition_items<cell>; ++i) {
     const u32 index = first + i * partition_threads + threadIdx.x;
     cells[i] = index < count ? work.coarse.bin(coarse_bin)[index] : empty_cell<cell>();

@@ -91,7 +91,7 @@ class region_builder {
     for (u32 i = threadIdx.x; i < 2 * groups_; i += build_threads) {
       const bucket<cell> loaded = from[i];
       u32 used = 0;
-      CUBBY_UNROLL
+      CUBBY_DETAIL_UNROLL
       for (u32 k = 0; k < bucket_slots; ++k)
         used += loaded.cell[k].tag != empty_tag<typename Table::word>;
       shared_.buckets[i] = loaded;
@@ -106,12 +106,12 @@ class region_builder {
     constexpr u32 in_flight = 32 / greater(sizeof(cell), 8);
     for (u32 first = threadIdx.x; first < count; first += in_flight * build_threads) {
       cell loaded[in_flight];
-      CUBBY_UNROLL
+      CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < in_flight; ++i) {
         if (first + i * build_threads < count) loaded[i] = items[first + i * build_threads];
       }
       u32 overflowed = 0;
-      CUBBY_UNROLL
+      CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < in_flight; ++i) {
         if (first + i * build_threads >= count) break;
         const probe walk = home_of(table_, loaded[i]);
@@ -138,9 +138,9 @@ class region_builder {
     for (u32 b = threadIdx.x; b < 2 * groups_; b += build_threads) {
       const bucket<cell> seen = shared_.buckets[b];
       bool repeats = false;
-      CUBBY_UNROLL
+      CUBBY_DETAIL_UNROLL
       for (u32 i = 1; i < bucket_slots; ++i) {
-        CUBBY_UNROLL
+        CUBBY_DETAIL_UNROLL
         for (u32 j = 0; j < i; ++j) {
           repeats |= seen.cell[i].tag == seen.cell[j].tag && !is_state(seen.cell[i].tag);
         }

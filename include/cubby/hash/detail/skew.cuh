@@ -20,7 +20,7 @@ __device__ bool looks_skewed(const Batch& batch) {
   __shared__ u32 repeated_keys;
 
   u64 hashes[per_thread];
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < per_thread; ++i) {
     const u32 sample = i * sample_threads + threadIdx.x;
     const std::size_t index =
@@ -32,7 +32,7 @@ __device__ bool looks_skewed(const Batch& batch) {
   if (threadIdx.x == 0) repeats = repeated_keys = 0;
   __syncthreads();
 
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < per_thread; ++i) {
     if (hashes[i] == 0) continue;
     u32* entry = &fingerprints[(hashes[i] >> 32) % samples];

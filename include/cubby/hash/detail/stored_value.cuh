@@ -57,6 +57,9 @@ struct stored_value {
 
   /// For when no other thread can see the value.
   CUBBY_HD void set(const V& value) { word = copy_bits<decltype(word)>(value); }
+  CUBBY_HD void set_atomically(const V& value) {
+    atomic_store(&word, copy_bits<decltype(word)>(value));
+  }
 
   /// `Live` allows for threads that are updating it.
   template <bool Live>
@@ -83,6 +86,11 @@ struct stored_value<V, false> {
     version = 0;
   }
 
+  CUBBY_HD void set_atomically(const V& value) {
+    write_words(value);
+    atomic_store(&version, 0);
+  }
+
   template <bool Live>
   [[nodiscard]] CUBBY_HD V get() const {
     if constexpr (Live) {
@@ -101,10 +109,7 @@ struct stored_value<V, false> {
     for (backoff wait;; wait.pause()) {
       const u32 before = atomic_load(&version);
       if (before % 2 != 0 || atomic_cas(&version, before, before + 1) != before) continue;
-      const auto next = copy_bits<words>(combined<Space>(op, read_fenced(), incoming));
-      for (std::size_t i = 0; i < ceil_div(sizeof(V), 4); ++i) {
-        atomic_store(&bits.word[i], next.word[i]);
-      }
+      write_words(combined<Space>(op, read_fenced(), incoming));
       device_fence();
       atomic_store(&version, before + 2);
       return;
@@ -112,6 +117,12 @@ struct stored_value<V, false> {
   }
 
  private:
+  CUBBY_HD void write_words(const V& value) {
+    const auto next = copy_bits<words>(value);
+    for (std::size_t i = 0; i < ceil_div(sizeof(V), 4); ++i)
+      atomic_store(&bits.word[i], next.word[i]);
+  }
+
   [[nodiscard]] CUBBY_HD V read_fenced() const {
     words copy{};
     device_fence();

@@ -29,7 +29,7 @@ CUBBY_HD bool same_key(Space, const Equal& equal, const K& a, const K& b) {
 }
 
 /// In the host space a key's own `==` may be a host-only function.
-CUBBY_ALLOW_HOST_CALLEE
+CUBBY_DETAIL_ALLOW_HOST_CALLEE
 template <class K, class = equality_result<K>, class = std::enable_if_t<std::is_class_v<K>>>
 CUBBY_HD bool same_key(host_space, const equal_to<K>&, const K& a, const K& b) {
   return a == b;
@@ -183,7 +183,7 @@ struct table {
   /// The first slot that holds no entry.
   static CUBBY_HD in_bucket first_vacancy(const bucket<cell>& seen) {
     in_bucket vacancy{-1, {}};
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (int i = bucket_slots - 1; i >= 0; --i) {
       if (is_state(seen.cell[i].tag)) vacancy = {i, seen.cell[i]};
     }
@@ -199,7 +199,7 @@ struct table {
   [[nodiscard]] CUBBY_HD in_bucket search(const bucket<cell>& seen, [[maybe_unused]] u64 first,
                                           word tag, [[maybe_unused]] const K& key) const {
     in_bucket match{-1, {}};
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (int i = 0; i < static_cast<int>(bucket_slots); ++i) {
       if (seen.cell[i].tag != tag) continue;
       if constexpr (!slots_type::packed) {

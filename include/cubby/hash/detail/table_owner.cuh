@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/hash/detail/bulk_insert.cuh>
+#include <cubby/hash/detail/table_layout.cuh>
 
 namespace cubby::detail {
 
@@ -9,25 +10,24 @@ template <class K, class V, class Space, class Hash, class Equal>
 class table_owner {
  public:
   using table_type = table<K, V, Space, Hash, Equal>;
+  using layout = table_layout<table_type>;
 
   /// Queues the making of an empty table for `entries` entries.
   table_owner(const call<Space>& call, std::size_t entries, double max_load, Hash hash, Equal equal,
               const resource_ptr<Space>& resource)
-      : table_{{}, {}, {}, shape_for(call, entries, max_load), hash, equal},
-        bytes_(allocate<std::byte>(call, layout(table_).bytes, resource)),
+      : bytes_(allocate<std::byte>(call, layout(call, entries, max_load).bytes(), resource)),
+        table_(layout(call, entries, max_load).over(bytes_.data(), hash, equal)),
         max_load_(max_load) {
-    point_into_bytes();
     clear(call);
   }
 
-  /// Adopts a copy of another table's bytes. Both spaces use the same layout.
+  /// Adopts a copy of another table's bytes.
   template <class From>
   table_owner(const table_owner<K, V, From, Hash, Equal>& source, buffer<std::byte, Space> bytes)
-      : table_{{}, {}, {}, source.get().shape, source.get().hash, source.get().equal},
-        bytes_(std::move(bytes)),
-        max_load_(source.max_load()) {
-    point_into_bytes();
-  }
+      : bytes_(std::move(bytes)),
+        table_(
+            layout(source.get().shape).over(bytes_.data(), source.get().hash, source.get().equal)),
+        max_load_(source.max_load()) {}
 
   table_owner(table_owner&&) noexcept = default;
   ~table_owner() = default;
@@ -47,19 +47,9 @@ class table_owner {
   [[nodiscard]] double max_load() const { return max_load_; }
   [[nodiscard]] std::size_t capacity() const { return table_.shape.capacity; }
 
-  /// What `bytes()` would be for a table of this size.
-  static std::size_t bytes_for(const named_call& call, std::size_t entries, double max_load) {
-    return layout(table_type{{}, {}, {}, shape_for(call, entries, max_load), {}, {}}).bytes;
-  }
-
   /// This table as it would be if its bytes started at `base`.
   [[nodiscard]] table_type table_over(std::byte* base) const {
-    const layout parts(table_);
-    table_type moved = table_;
-    moved.counters = at_offset<table_counters>(base, 0);
-    moved.marks = at_offset<u32>(base, parts.marks);
-    moved.slots = table_type::slots_type::over(base + parts.cells, base + parts.entries);
-    return moved;
+    return layout(table_.shape).over(base, table_.hash, table_.equal);
   }
 
   /// Waits for the stream.
@@ -67,11 +57,7 @@ class table_owner {
     return call.read(table_.counters);
   }
 
-  void clear(const call<Space>& call) {
-    const layout parts(table_);
-    call.fill_bytes(bytes_.data(), 0, parts.cells);
-    call.fill_bytes(table_.slots.cells, 0xff, parts.entries - parts.cells);
-  }
+  void clear(const call<Space>& call) { layout::clear(call, table_); }
 
   /// An empty table like this one, with other values.
   template <class Other>
@@ -113,34 +99,6 @@ class table_owner {
   bulk_route route = bulk_route::automatic;
 
  private:
-  struct layout {
-    explicit layout(const table_type& table) {
-      arena_layout arena;
-      arena.add<table_counters>(1);
-      marks = arena.add<u8>(u64{table.shape.groups} + 1);
-      cells = arena.add<typename table_type::cell>(table.slot_count());
-      entries = arena.add<std::byte>(
-          checked_bytes(table.slot_count(), table_type::slots_type::entry_bytes));
-      bytes = arena.bytes();
-    }
-    std::size_t marks, cells, entries, bytes;
-  };
-
-  static table_shape shape_for(const named_call& call, std::size_t entries, double max_load) {
-    if (!(max_load >= 0.05 && max_load <= 0.95)) {
-      call.fail("the maximum load must be from 0.05 to 0.95, not ", max_load);
-    }
-    const double per_group = table_type::group_slots * max_load;
-    const double groups = greater(std::ceil(static_cast<double>(entries) / per_group), 1);
-    if (groups > max_groups) {
-      call.fail<out_of_memory>(entries, " entries would pass a table's limit of 256 GiB of slots");
-    }
-    return table_shape::make(static_cast<u32>(groups),
-                             greater(static_cast<u64>(groups * per_group), entries));
-  }
-
-  void point_into_bytes() { new (&table_) table_type(table_over(bytes_.data())); }
-
   /// The number of distinct keys that `batch` would add, or the batch's size if that is more than
   /// `limit`. A scratch set collects them from slices of doubling length, and grows between slices.
   template <class Batch>
@@ -166,8 +124,8 @@ class table_owner {
     return count;
   }
 
-  table_type table_;
   buffer<std::byte, Space> bytes_;
+  table_type table_;
   double max_load_;
 };
 

@@ -38,7 +38,7 @@ struct translator {
   }
 };
 
-/// Finds the first missing label that `Missing` does not accept, as the complement of its index.
+/// Finds the first missing label that `Missing` does not accept.
 template <class Out, class Lookup, class Missing, class Label>
 struct find_refused {
   static constexpr std::size_t stride = 4;
@@ -46,7 +46,7 @@ struct find_refused {
   const Label* labels;
   std::size_t count;
   std::size_t offset;
-  u64* first_complement;
+  least_offer* first_index;
 
   CUBBY_HD void operator()(std::size_t worker) const {
     const std::size_t first = worker * stride;
@@ -56,7 +56,7 @@ struct find_refused {
       if (Missing::template accepts<Out>(labels[i]) || find_label(lookup, labels[i], value.get())) {
         continue;
       }
-      atomic_max(first_complement, ~u64{offset + i});
+      first_index->offer(offset + i);
       return;
     }
   }
@@ -91,7 +91,7 @@ __device__ void stream_pack(Pack& to, const Pack& from) {
     unit part[sizeof(Pack) / sizeof(unit)];
   } moving;
   if constexpr (!Loads) moving = copy_bits<units>(from);
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < sizeof(Pack) / sizeof(unit); ++i) {
     if constexpr (Loads) {
       moving.part[i] = __ldcs(reinterpret_cast<const unit*>(&from) + i);
@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(default_block,
   result.item[0] = map(label[0]);
   const Label next_label = shuffle(all_lanes, label[0], lane_id() + 1);
   const Out next_result = shuffle(all_lanes, result.item[0], lane_id() + 1);
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 1; i < Count; ++i) {
     const bool repeats = same_bits(label[i], label[i - 1]);
     result.item[i] = repeats ? result.item[i - 1] : next_result;

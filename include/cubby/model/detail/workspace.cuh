@@ -46,7 +46,7 @@ struct small_workspace {
  private:
   template <u32 Limit, class Visit>
   static CUBBY_HD void up_to(u32 count, const Visit& visit) {
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < Limit; ++i) {
       if (i < count) visit(i);
     }

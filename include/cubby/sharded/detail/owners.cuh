@@ -81,12 +81,12 @@ __global__ void __launch_bounds__(default_block) count_owners_kernel(Partition w
   __syncthreads();
   for (u32 first = blockIdx.x * owner_tile; first < work.count; first += gridDim.x * owner_tile) {
     u32 owners[owner_items];
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0, k = first + threadIdx.x; i < owner_items; ++i, k += default_block) {
       owners[i] =
           work.owner_of(work.keys[lesser(k, work.count - 1)]);  // Clamped, so loads overlap.
     }
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0, k = first + threadIdx.x; i < owner_items; ++i, k += default_block) {
       if (k < work.count) atomicAdd(&per_rank[owners[i]], 1);
     }
@@ -102,9 +102,9 @@ template <class T>
 __device__ void move_items(const T* source, const u32 (&from)[owner_items], T* target,
                            const u32 (&to)[owner_items], u32 count) {
   uninitialized<T> held[owner_items];
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < owner_items; ++i) held[i].get() = source[from[i]];
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < owner_items; ++i) {
     if (i < count) target[to[i]] = held[i].get();
   }
@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(default_block) move_to_owners_kernel(Partition
   const u32 count = lesser(work.count - first, owner_tile);
 
   u32 owners[owner_items];
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0, k = threadIdx.x; i < owner_items; ++i, k += default_block) {
     owners[i] = work.owner_of(work.keys[first + lesser(k, count - 1)]);
   }
@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(default_block) move_to_owners_kernel(Partition
   __syncthreads();
 
   u32 places[owner_items];
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0, k = threadIdx.x; i < owner_items; ++i, k += default_block) {
     if (k < count) places[i] = atomicAdd(&per_rank[owners[i]], 1);
   }
@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(default_block) move_to_owners_kernel(Partition
   }
   __syncthreads();
 
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0, k = threadIdx.x; i < owner_items; ++i, k += default_block) {
     if (k < count) sorted[per_rank[owners[i]] + places[i]] = owners[i] << 16 | k;
   }
@@ -154,7 +154,7 @@ __global__ void __launch_bounds__(default_block) move_to_owners_kernel(Partition
 
   u32 from[owner_items];
   u32 to[owner_items];
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < owner_items; ++i) {
     const u32 k = lesser(i * default_block + threadIdx.x, count - 1);
     from[i] = first + (sorted[k] & 0xffff);
@@ -163,7 +163,7 @@ __global__ void __launch_bounds__(default_block) move_to_owners_kernel(Partition
   const u32 mine = ceil_div(count - lesser(threadIdx.x, count), default_block);
   move_items(work.keys, from, work.sorted_keys, to, mine);
   if (work.values != nullptr) move_items(work.values, from, work.sorted_values, to, mine);
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < owner_items; ++i) {
     if (work.positions != nullptr && i < mine) work.positions[to[i]] = from[i];
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
-#include <cubby/core/detail/launch.cuh>
+#include <cubby/core/detail/tickets.cuh>
 #include <cubby/soa/layout.cuh>
 
 namespace cubby::detail {
@@ -50,7 +50,7 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
   }
 
   /// Calls `visit(Field{}, storage)` for each field.
-  CUBBY_ALLOW_HOST_CALLEE
+  CUBBY_DETAIL_ALLOW_HOST_CALLEE
   template <class Visit>
   CUBBY_HD void for_each_field(Visit&& visit) const {
     (visit(Fields{}, of<Fields>()), ...);

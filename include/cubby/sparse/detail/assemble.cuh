@@ -40,10 +40,10 @@ struct find_stray_triplet {
   Triplets in;
   u64 rows;
   u64 cols;
-  u64* first_complement;
+  least_offer* first;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    if (in.row(i) >= rows || in.column(i) >= cols) atomic_max(first_complement, ~u64{i});
+    if (in.row(i) >= rows || in.column(i) >= cols) first->offer(i);
   }
 };
 
@@ -161,10 +161,10 @@ template <class Space, class T, class Index>
 void check_triplets(const call<Space>& call, std::size_t rows, std::size_t cols,
                     const triplets<T, Index>& in, std::size_t count,
                     const resource_ptr<Space>& resource) {
-  auto stray = allocate<u64>(call, 1, resource);
-  call.fill_bytes(stray.data(), 0, sizeof(u64));
+  auto stray = allocate_zeroed<least_offer>(call, resource);
   for_each_index(call, count, find_stray_triplet<triplets<T, Index>>{in, rows, cols, stray.data()});
-  if (const u64 index = ~call.read(stray.data()); index != largest<u64>) {
+  if (const least_offer first = call.read(stray.data()); first.exists()) {
+    const u64 index = first.get();
     call.fail("triplet ", index, " is at (", call.read(in.rows + index), ", ",
               call.read(in.columns + index), "), outside a ", rows, " x ", cols, " matrix");
   }

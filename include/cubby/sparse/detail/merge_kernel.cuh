@@ -49,7 +49,7 @@ __device__ inline u64 look_back(const u64* states, i64 tile) {
     } while ((__ballot_sync(all_lanes, state == 0) & needed) != 0);
 
     u64 part = (needed >> lane_id() & 1) != 0 ? state % has_own_count : 0;
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (int distance = warp_size / 2; distance != 0; distance /= 2) {
       part += __shfl_xor_sync(all_lanes, part, distance);
     }
@@ -130,7 +130,7 @@ class tile_merger {
     const Values values = all_values.from(first_.a, first_.b - tile_.a_count);
     typename Values::result results[merge_items];
     Column found_columns[merge_items];
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0, k = threadIdx.x; i < merge_items; ++i, k += merge_threads) {
       const u32 source = k < count ? shared_.sources[k] : row_end;
       const u32 a = source & nowhere;
@@ -145,7 +145,7 @@ class tile_merger {
     const auto room = static_cast<u32>(lesser(out.capacity - lesser(before, out.capacity), count));
     Index* columns = opaque(out.columns + before + threadIdx.x);
     T* written = opaque(out.values + before + threadIdx.x);
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0, k = threadIdx.x; i < merge_items; ++i, k += merge_threads) {
       if (k >= room) continue;
       columns[i * merge_threads] = static_cast<Index>(found_columns[i]);
@@ -172,7 +172,7 @@ class tile_merger {
     const Index* a = opaque(pair_.a.columns + first_.a + threadIdx.x);
     const Index* b = opaque(pair_.b.columns + first_.b + threadIdx.x - tile_.a_count);
     Column columns[merge_items];
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (int i = 0, k = threadIdx.x; i < static_cast<int>(merge_items); ++i, k += merge_threads) {
       if (k < tile_.entry_count)
         columns[i] = static_cast<Column>((k < tile_.a_count ? a : b)[i * merge_threads]);
@@ -197,7 +197,7 @@ class tile_merger {
           tile_.a_count | tile_.entry_count << 16;
     }
 
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (int i = 0, k = threadIdx.x; i < static_cast<int>(merge_items); ++i, k += merge_threads) {
       if (k < tile_.entry_count) {
         shared_.words[k] = lesser(columns[i] - (k < tile_.a_count ? pair_.a.base : pair_.b.base),
@@ -216,7 +216,7 @@ class tile_merger {
 
     u32 sources[merge_items]{};
     u32 steps = 0;
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < merge_items; ++i) {
       if (cursor.place().position() >= end) break;
       const auto item = cursor.next();
@@ -236,7 +236,7 @@ class tile_merger {
     if (!canonical_) return own_count_;
 
     u32 back = merge_tile - 1 - first_row;
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < merge_items; ++i) {
       const bool ends = sources[i] == row_end;
       if (i < steps) shared_.sources[ends ? back : next] = ends ? next : sources[i];

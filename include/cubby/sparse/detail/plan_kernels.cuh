@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offs
   const scaled_values<T> only_member = sum.of_member(0);
 
   number_of<T> results[plan_items];
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < plan_items; ++i) {
     // Clamping, where skipping would branch, lets all the loads overlap.
     const std::size_t entry = first_entry + lesser(i * default_block + threadIdx.x, count - 1);
@@ -110,7 +110,7 @@ __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offs
       results[i] = sum.entry(only_member, entry);
     }
   }
-  CUBBY_UNROLL
+  CUBBY_DETAIL_UNROLL
   for (u32 i = 0, k = threadIdx.x; i < plan_items; ++i, k += default_block) {
     if (k < count) sum.out[first + k] = from_number<T>(results[i]);
   }

@@ -120,7 +120,7 @@ __device__ Number balanced_sums(I begin, I end, int longest_alone, const Term& t
 #pragma unroll 4
     for (I i = shuffle(all_lanes, begin, owner) + lane_id(); i < last; i += warp_size)
       part = plus(part, term(i));
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 distance = warp_size / 2; distance != 0; distance /= 2) {
       part = plus(part, shuffle(all_lanes, part, lane_id() ^ distance));
     }
@@ -153,12 +153,12 @@ __global__ void __launch_bounds__(spmv_threads) multiply_kernel(Product work) {
 
   if (count > 0) {
     number products[spmv_items];
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < spmv_items; ++i) {
       products[i] = work.term(first_entry +
                               lesser(static_cast<int>(i * spmv_threads + threadIdx.x), count - 1));
     }
-    CUBBY_UNROLL
+    CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < spmv_items; ++i) term(i * spmv_threads + threadIdx.x) = products[i];
   }
   __syncthreads();

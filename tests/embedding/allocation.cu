@@ -1,0 +1,54 @@
+#include "embedding/helpers.cuh"
+#include "support/allocation.cuh"
+
+using namespace test;
+
+namespace {
+
+template <class Space>
+struct store_state {
+  using store_type = float_store<Space>;
+
+  explicit store_state(const context<Space>& on) : on(on) {
+    force_route(store, miss_route::gathered);
+    store.insert(few, rows_for(few, 4), stream);
+  }
+
+  static typename store_type::options settings() {
+    auto options = store_options<store_type>(4, 64, 100);
+    options.backing = [](auto, cubby::host_span<float> rows, cubby::host_span<bool> found) {
+      std::fill(rows.begin(), rows.end(), 5.0F);
+      found[0] = true;
+    };
+    return options;
+  }
+
+  [[nodiscard]] auto contents() const {
+    return std::tuple(store.size(), look_up(on, store, many).rows, out);
+  }
+
+  const context<Space>& on;
+  cudaStream_t stream = on.stream;
+  std::vector<i64> few = sequence<i64>(100);
+  std::vector<i64> many = sequence<i64>(600);
+  cubby::buffer<float, Space> rows = on.put(rows_for(many, 4, 1));
+  std::vector<float> out = std::vector<float>(400);
+  store_type store{settings(), stream};
+};
+
+}  // namespace
+
+TEST_IN_BOTH_SPACES("a store survives each failed allocation") {
+  const allocation_check<TestType, store_state<TestType>> check;
+  check("embedding_store",
+        [](auto& s) { s.store = float_store<TestType>(s.settings(), s.stream); });
+  check("insert", [](auto& s) { s.store.insert(s.many, s.rows, s.stream); });
+  check("update", [](auto& s) { s.store.update(s.many, s.rows, s.stream); });
+  check("accumulate", [](auto& s) { s.store.accumulate(s.many, s.rows, s.stream); });
+  check("erase", [](auto& s) { s.store.erase(s.many, s.stream); });
+  check("prefetch", [](auto& s) { s.store.prefetch(s.few, s.stream); });
+  check("retrieve_all", [](auto& s) { s.out[0] = s.store.retrieve_all().rows.size(); });
+  check("lookup", [](auto& s) { s.store.lookup(s.few, s.out, s.stream); });
+  check("lookup_pooled",
+        [](auto& s) { s.store.lookup_pooled(s.many, cubby::bags::fixed(6), s.out, s.stream); });
+}

@@ -1,0 +1,38 @@
+#include "soa/tracks.cuh"
+#include "support/allocation.cuh"
+
+namespace tracks {
+
+template <class Space>
+struct soa_state {
+  explicit soa_state(const test::context<Space>& on) : on(on) {}
+  [[nodiscard]] auto contents() const {
+    return std::tuple(ids_of(on, rows), ids_of(on, out), ids_of(on_host));
+  }
+
+  const test::context<Space>& on;
+  cudaStream_t stream = on.stream;
+  container<Space> rows = cubby::sort_by<id>(make(on, 40, roomy(50)), stream);
+  container<Space> out = make(on, 1, roomy(50));
+  container<host_space> on_host = cubby::to_host(out, stream);
+  cubby::buffer<int, Space> indices = on.put({7, 3, 7});
+};
+
+TEST_IN_BOTH_SPACES("structures of arrays survive each failed allocation") {
+  const test::allocation_check<TestType, soa_state<TestType>> check;
+  check("soa", [](auto& s) { s.out = container<TestType>(roomy(5), s.stream); });
+  check("filter", [](auto& s) { s.out = cubby::filter(s.rows, energetic{}, s.stream); });
+  check("filter_async", [](auto& s) { cubby::filter_async(s.rows, energetic{}, s.out, s.stream); });
+  check("gather", [](auto& s) { s.out = cubby::gather(s.rows, s.indices, s.stream); });
+  check("gather_async", [](auto& s) { cubby::gather_async(s.rows, s.indices, s.out, s.stream); });
+  check("sort_by", [](auto& s) { s.out = cubby::sort_by<id>(s.rows, s.stream); });
+  check("sort_by_async", [](auto& s) { cubby::sort_by_async<id>(s.rows, s.out, s.stream); });
+  check("to_host", [](auto& s) { s.on_host = cubby::to_host(s.rows, s.stream); });
+  check("to_host_async", [](auto& s) { s.on_host = cubby::to_host_async(s.rows, s.stream).get(); });
+  if constexpr (std::is_same_v<TestType, device_space>) {
+    check("to_host_async, into a container",
+          [](auto& s) { cubby::to_host_async(s.rows, s.on_host, s.stream); });
+  }
+}
+
+}  // namespace tracks

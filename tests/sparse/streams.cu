@@ -1,0 +1,69 @@
+#include <cubby/sparse/plan.cuh>
+#include <cubby/sparse/spmv.cuh>
+
+#include "sparse/reference.cuh"
+#include "support/streams.cuh"
+
+TEST_CASE("sparse calls keep the stream discipline") {
+  using plain = test::reference<double>;
+  const test::gpu on = test::on_each_stream();
+  const cudaStream_t s = on.stream;
+  auto a = upload(on, plain{2, {{{0, 0}, {1, 0}}, {}}});
+  const auto b = upload(on, plain{2, {{{1, 10}}, {}}});
+  auto alphas = on.filled(2, 0.0);
+  const auto alpha = alphas.view().subspan(0, 1);
+  // In round r, A's one row is (r + 1, r + 2), and the scalars are r and r + 1.
+  const auto feed = [&](int round) {
+    test::count_from(on, round + 1, a.values());
+    test::count_from(on, round, alphas);
+  };
+
+  cubby::pending_csr<double> c(2, 2, 3, s);
+  test::check_async(
+      on, "geam", feed, [&] { cubby::geam_async(alpha, a, 1, b, c, s); },
+      [&](double r) {
+        return matches(on, c.wait(s), plain{2, {{{0, r * (r + 1)}, {1, r * (r + 2) + 10}}, {}}});
+      });
+  test::check_async(
+      on, "geam, transposed", feed, [&] { cubby::geam_async(1, transposed(a), 1, b, c, s); },
+      [&](double r) {
+        return matches(on, c.wait(s), plain{2, {{{0, r + 1}, {1, 10}}, {{0, r + 2}}}});
+      });
+
+  const cubby::geam_plan plan(a, b, s);
+  auto two = on.filled(2, 0.0);
+  auto four = on.filled(4, 0.0);
+  const auto run_plan = [&] { plan.run_async(1, a.values(), alpha, b.values(), two, s); };
+  test::check_async(on, "plan", feed, run_plan,
+                    [&](double r) { return on.get(two) == std::vector{r + 1, 11 * r + 2}; });
+  test::check_async(
+      on, "plan, batch", feed,
+      [&] { plan.run_batch_async(2, 1, a.values(), alphas, b.values(), four, s); },
+      [&](double r) { return on.get(four) == std::vector{r + 1, 11 * r + 2, r + 1, 11 * r + 12}; });
+  test::check_async(
+      on, "spmv", feed, [&] { cubby::spmv_async(1, a, alphas, 0, two, s); },
+      [&](double r) { return on.get(two) == std::vector{(r + 1) * (2 * r + 2), 0.0}; });
+  test::check_transfer(
+      on, feed, [&] { return cubby::to_host_async(a, s); },
+      [](int round, const auto& copy) { return copy.values()[1] == round + 2; });
+
+  if (s == nullptr) return;
+  const test::graph planned(s, [&] {
+    CHECK_THROWS_AS(cubby::geam(1, a, 1, b, s), cubby::capture_error);
+    run_plan();
+  });
+  CHECK(planned.nodes() == 1);
+}
+
+TEST_CASE("set_stream rebinds a matrix, a pending sum and a plan") {
+  test::check_set_stream([](const auto& resource, cudaStream_t stream) {
+    return cubby::csr_matrix<double>::identity(9, resource, stream);
+  });
+  test::check_set_stream([](const auto& resource, cudaStream_t stream) {
+    return cubby::pending_csr<double>(9, 9, 9, resource, stream);
+  });
+  test::check_set_stream([](const auto& resource, cudaStream_t stream) {
+    const auto a = cubby::csr_matrix<double>::identity(9, resource, stream);
+    return cubby::geam_plan(a, a, stream);
+  });
+}
