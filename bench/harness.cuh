@@ -51,6 +51,10 @@ using results = std::map<std::string, double>;
 
 void add_case(const std::string& name, const std::function<results()>& measure);
 
+/// Runs `time_ms(1)` and `time_ms(10)`, and notes the most device and pinned memory that each
+/// holds.
+void add_scaling_case(const std::string& name, const std::function<double(std::size_t)>& time_ms);
+
 template <class Function>
 void for_each_index(std::size_t count, const Function& function) {
   const cubby::detail::call<cubby::device_space> call("bench", cubby::detail::any_device, stream());

@@ -24,6 +24,47 @@ double median_of(int repeats, const action& prepare, const std::function<double(
   return times[1 + repeats / 2];
 }
 
+template <class Space>
+class metered final : public cubby::memory_resource<Space> {
+ public:
+  explicit metered(cubby::resource_ptr<Space> upstream) : upstream(std::move(upstream)) {}
+
+  void* allocate(std::size_t bytes, cuda::stream_ref stream) override {
+    peak = std::max(peak, live_ += bytes);
+    return upstream->allocate(bytes, stream);
+  }
+
+  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
+    live_ -= bytes;
+    upstream->deallocate(memory, bytes, stream);
+  }
+
+  cubby::resource_ptr<Space> upstream;
+  std::size_t peak = 0;
+
+ private:
+  std::atomic<std::size_t> live_{0};
+};
+
+/// Meters one of the default resources while it lives.
+template <class Space>
+class meter_on {
+ public:
+  explicit meter_on(cubby::resource_ptr<Space>& resource)
+      : resource_(resource), meter_(std::make_shared<metered<Space>>(resource)) {
+    resource = meter_;
+  }
+  meter_on(const meter_on&) = delete;
+  meter_on& operator=(const meter_on&) = delete;
+  ~meter_on() { resource_ = meter_->upstream; }
+
+  [[nodiscard]] double peak() const { return static_cast<double>(meter_->peak); }
+
+ private:
+  cubby::resource_ptr<Space>& resource_;
+  std::shared_ptr<metered<Space>> meter_;
+};
+
 void describe_machine() {
   cudaDeviceProp device{};
   check(cudaGetDeviceProperties(&device, 0));
@@ -103,6 +144,22 @@ void add_case(const std::string& name, const std::function<results()>& measure) 
       ->Iterations(1)
       ->UseManualTime()
       ->Unit(benchmark::kMillisecond);
+}
+
+void add_scaling_case(const std::string& name, const std::function<double(std::size_t)>& time_ms) {
+  add_case("scale/" + name, [time_ms] {
+    auto& context = cubby::detail::device_context::of(cubby::detail::any_device);
+    results measured;
+    for (const std::size_t factor : {1, 10}) {
+      check(cudaStreamSynchronize(stream()));
+      context.pool->release_unused();
+      const meter_on device(context.pool);
+      const meter_on pinned(context.pinned);
+      measured[factor == 1 ? "usual" : "cubby"] = time_ms(factor);
+      measured[factor == 1 ? "usual_bytes" : "bytes"] = device.peak() + pinned.peak();
+    }
+    return measured;
+  });
 }
 
 }  // namespace bench

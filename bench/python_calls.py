@@ -1,6 +1,6 @@
 """Times cubby from Python beside its peers, by the wall clock, and prints Markdown tables.
 
-The table of geam needs a GPU, CuPy and PyTorch. That of remap needs scikit-image and fastremap.
+The tables of geam need a GPU, CuPy and PyTorch. That of remap needs scikit-image and fastremap.
 """
 
 import importlib
@@ -32,7 +32,9 @@ def milliseconds(run: Callable[[], object], wait: Callable[[], object], repeats:
 
 
 def print_row(*cells: object) -> None:
-    shown = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    shown = (
+        f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else str(cell) for cell in cells
+    )
     print(f"| {' | '.join(shown)} |", flush=True)
 
 
@@ -122,9 +124,33 @@ def geam_table() -> None:
         geam_row(name, a, b, cupy, torch)
 
 
+def scipy_table() -> None:
+    sparse = importlib.import_module("scipy.sparse")
+    random = np.random.default_rng()
+
+    def strips() -> Any:
+        columns = np.arange(32) * (MEGA // 32) + random.integers(MEGA // 32, size=(MEGA, 32))
+        offsets = np.arange(MEGA + 1, dtype=np.int32) * 32
+        arrays = random.random(32 * MEGA), columns.ravel().astype(np.int32), offsets
+        return sparse.csr_array(arrays, shape=(MEGA, MEGA))
+
+    a, b = strips(), strips()
+    runs = {
+        "cubby": lambda: cubby.geam(1, a, 1, b),
+        "cubby on the CPU": lambda: cubby.geam(1, a, 1, b, device="cpu"),
+        "cubby on the GPU": lambda: cubby.geam(1, a, 1, b, device="cuda"),
+        "SciPy": lambda: a + b,
+    }
+    print_row("A + B in host memory, ms", *runs)
+    print_row("---", *["---:"] * len(runs))
+    print_row("random, 32 a row", *(milliseconds(run, lambda: None, 3) for run in runs.values()))
+
+
 if __name__ == "__main__":
     print(f"{len(os.sched_getaffinity(0))} CPU cores\n")
     remap_table()
     if cubby.gpu_available():
         print()
         geam_table()
+        print()
+        scipy_table()

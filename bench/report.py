@@ -1,4 +1,4 @@
-"""Turns cubby_bench's JSON into the tables of performance.md and the README's chart.
+"""Turns cubby_bench's JSON into the tables of the docs and the README's chart.
 
 usage: report.py RESULTS.json DOCS_FOLDER
 """
@@ -117,6 +117,15 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
             ("CPU threads, µs", time("cpu", 1000)),
         ],
     ),
+    "scale": (
+        "scale",
+        [
+            ("ms", time("usual")),
+            ("Ten times the size, ms", time("cubby")),
+            ("Growth in time", ratio("cubby", "usual")),
+            ("Growth in memory", ratio("bytes", "usual_bytes")),
+        ],
+    ),
     "owners": ("owners", [("ms", time("cubby")), ("Over a copy's time", ratio("cubby", "limit"))]),
     "embedding": (
         "embedding",
@@ -184,6 +193,9 @@ def headlines(cases: dict[str, Case]) -> dict[str, float]:
     bars["geam, mean of seven shapes (cuSPARSE)"] = mean_geam_speedup(cases)
     rows = cases["transfer/20000 live rows"]
     bars["20,000 rows to the host (count, then copy)"] = rows["two_trips"] / rows["cubby"]
+    for rows_name in "128-byte rows, 1% cache", "512-byte rows, 10% cache":
+        batch = cases[f"embedding/{rows_name}/2097152 keys"]
+        bars[f"Embeddings, {rows_name} (direct reads)"] = batch["direct"] / batch["cubby"]
     return bars
 
 
@@ -192,7 +204,7 @@ def draw_chart(bars: dict[str, float], gpu: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "cubby"})
-    figure = Figure(figsize=(8, 2.8), layout="constrained")
+    figure = Figure(figsize=(8, 3.4), layout="constrained")
     axes = figure.subplots()
     speedups = list(bars.values())
     drawn = axes.barh(list(bars), [speedup - 1 for speedup in speedups], left=1, color="#2a7f62")
@@ -218,15 +230,15 @@ def main(results_path: Path, docs: Path) -> None:
     blocks["machine"] = f"Measured on an {gpu} with CUDA {cuda} and {cores} CPU cores."
     mean = mean_geam_speedup(cases)
     blocks["geam_mean"] = f"Geometric mean speed-up, first seven shapes, double: {mean:.1f}."
-    page = docs / "performance.md"
-    page.write_text(
-        re.sub(
-            r"<!-- (\w+) -->\n.*?<!-- end -->",
-            lambda found: f"<!-- {found[1]} -->\n{blocks[found[1]]}\n<!-- end -->",
-            page.read_text(),
-            flags=re.DOTALL,
+    for page in docs / "performance.md", docs / "reliability.md":
+        page.write_text(
+            re.sub(
+                r"<!-- (\w+) -->\n.*?<!-- end -->",
+                lambda found: f"<!-- {found[1]} -->\n{blocks[found[1]]}\n<!-- end -->",
+                page.read_text(),
+                flags=re.DOTALL,
+            )
         )
-    )
     draw_chart(headlines(cases), gpu, docs / "speedups.svg")
 
 

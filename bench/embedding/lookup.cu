@@ -231,6 +231,11 @@ void add_embedding_cases() {
     }
     add_case("embedding_hits/" + name + "/Zipf", [=] { return all_hits_case(both(), false); });
     add_case("embedding_hits/" + name + "/uniform", [=] { return all_hits_case(both(), true); });
+    if (row_width != 32) continue;
+    add_scaling_case("embedding lookup, 2^21 keys", [=](std::size_t factor) {
+      workload batch(both().width, factor * large_batch, both().rows);
+      return time_store(both(), batch, miss_route::automatic);
+    });
   }
 }
 

@@ -30,7 +30,7 @@ template <class K, class Measure>
 results compete(std::size_t entries, double load, const Measure& measure) {
   std::vector<entrant<K>> entrants;
 #ifdef BENCH_HAS_CUCO
-  if (std::getenv("CUBBY_BENCH_NO_CUCO") == nullptr) entrants = cuco_entrants<K>();
+  entrants = cuco_entrants<K>();
 #endif
   entrants.push_back(
       {"cubby", [](std::size_t n, double l) { return std::make_unique<cubby_map<K>>(n, l); }});
@@ -211,6 +211,18 @@ results churn_case(std::size_t count, double load) {
   return {{"cubby", worst}, {"fresh", fresh}, {"items", static_cast<double>(count)}};
 }
 
+double insert_or_lookup_ms(std::size_t count, bool looks_up) {
+  using K = std::uint32_t;
+  const pairs<K> batch({key_order::random, count}, 0, count);
+  cubby_map<K> map(count, 0.5);
+  const double insert =
+      event_ms([&] { map.insert(batch.keys, batch.values); }, [&] { map.clear(); }, 3);
+  buffer<K> out(count, stream());
+  const double lookup = event_ms([&] { map.lookup(batch.keys, out); }, [] {}, 3);
+  require_answers(batch.keys, out, true);
+  return looks_up ? lookup : insert;
+}
+
 template <class K>
 void add_large_cases(std::size_t count) {
   for (const int tenths : {5, 8, 9}) {
@@ -241,6 +253,10 @@ void add_map_cases() {
   add_both("Zipf keys", large, key_order::zipf);
   for (std::size_t count = 1000; count < large; count *= 10)
     add_both(message(count, " keys"), count, key_order::random);
+  add_scaling_case("insert, 100 million pairs",
+                   [](std::size_t factor) { return insert_or_lookup_ms(factor * large, false); });
+  add_scaling_case("lookup, 100 million keys",
+                   [](std::size_t factor) { return insert_or_lookup_ms(factor * large, true); });
   for (const std::size_t groups : {100, 1'000'000}) {
     add_case(message("sum/", groups, " distinct keys"),
              [=] { return group_by_case(large, groups); });

@@ -11,11 +11,12 @@ struct volume {
   cubby::gpu_hash_map<u32, u32> map;
   buffer<u32> labels;
 
-  volume(u32 distinct, bool consecutive, u32 run) : map(distinct, stream()) {
-    fill(distinct, consecutive, run);
+  volume(u32 distinct, bool consecutive, u32 run, std::size_t count = voxels)
+      : map(distinct, stream()) {
+    fill(distinct, consecutive, run, count);
   }
 
-  void fill(u32 distinct, bool consecutive, u32 run) {
+  void fill(u32 distinct, bool consecutive, u32 run, std::size_t count) {
     const auto keys = generated<u32>(distinct, [=] __device__(std::size_t i) {
       return consecutive ? static_cast<u32>(i) : mix(static_cast<u32>(i));
     });
@@ -24,13 +25,13 @@ struct volume {
         generated<u32>(distinct, [k = keys.data()] __device__(std::size_t i) { return ~k[i]; }),
         stream());
     labels =
-        generated<u32>(voxels, [=, k = keys.data(), seed = fresh_seed()]
+        generated<u32>(count, [=, k = keys.data(), seed = fresh_seed()]
                        __device__(std::size_t i) { return k[mix(seed + i / run) % distinct]; });
   }
 
   void require_remapped(const buffer<u32>& out) const {
     require_all(
-        voxels,
+        labels.size(),
         [in = labels.data(), o = out.data()] __device__(std::size_t i) { return o[i] == ~in[i]; },
         "a remap");
   }
@@ -94,7 +95,17 @@ results renumber_case() {
   return {{"cubby", time}, {"limit", copy_floor_ms(2 * voxels * sizeof(u32))}, {"items", voxels}};
 }
 
+double scaled_remap_ms(std::size_t factor) {
+  const volume data(100'000, false, 23, factor * voxels);
+  buffer<u32> out(data.labels.size(), stream());
+  const double time = event_ms(
+      [&] { cubby::remap(data.map, data.labels, out, cubby::fill_missing(0U), stream()); });
+  data.require_remapped(out);
+  return time;
+}
+
 void add_remap_cases() {
+  add_scaling_case("remap, 2^28 labels", scaled_remap_ms);
   for (const u32 run : {23, 1}) {
     for (const u32 distinct : {1000, 1'000'000}) {
       for (const bool consecutive : {true, false}) {

@@ -6,14 +6,14 @@ namespace bench {
 namespace {
 
 using example::robertson;
-constexpr std::size_t members = 1'000'000;
+constexpr std::size_t usual_members = 1'000'000;
 
-buffer<double> random_vectors() {
+buffer<double> random_vectors(std::size_t members) {
   return generated<double>(
       3 * members, [seed = fresh_seed()] __device__(std::size_t i) { return uniform(seed, i); });
 }
 
-results batch_case(bool jacobian) {
+results batch_case(bool jacobian, std::size_t members = usual_members) {
   cubby::model_instance nominal(robertson{}, std::vector{1.0, 1.0, 1.0});
   const auto sparsity = cubby::model_sparsity::detect(nominal);
   const std::size_t length = jacobian ? sparsity.jacobian_nnz() : 3;
@@ -22,8 +22,8 @@ results batch_case(bool jacobian) {
              : batch.evaluate_async(0.0, u, out, stream());
   };
 
-  const auto rates = random_vectors();
-  const auto u = random_vectors();
+  const auto rates = random_vectors(members);
+  const auto u = random_vectors(members);
   buffer<double> out(members * length, stream());
   cubby::model_batch<robertson> on_gpu({}, members, rates, {sparsity}, stream());
   // Much of the data would otherwise stay in the L2 cache from one run to the next.
@@ -53,6 +53,9 @@ results batch_case(bool jacobian) {
 }  // namespace
 
 void add_model_cases() {
+  add_scaling_case("Jacobians, a million systems", [](std::size_t factor) {
+    return batch_case(true, factor * usual_members).at("cubby");
+  });
   add_case("model/right-hand side", [] { return batch_case(false); });
   add_case("model/Jacobian values", [] { return batch_case(true); });
 }

@@ -7,10 +7,9 @@ namespace bench {
 namespace {
 
 template <class T>
-results partition_case(u32 ranks) {
+results partition_case(u32 ranks, u32 count = 100'000'000) {
   using namespace cubby::detail;
   using rule = owner_rule<cubby::device_space, cubby::hash<T>>;
-  constexpr u32 count = 100'000'000;
   const rule owner_of{{}, ranks};
   const auto keys = generated<T>(count, [seed = fresh_seed()] __device__(std::size_t i) {
     return static_cast<T>(mix(seed + i));
@@ -40,6 +39,9 @@ results partition_case(u32 ranks) {
 }  // namespace
 
 void add_sharded_cases() {
+  add_scaling_case("partition by owner, 100 million pairs", [](std::size_t factor) {
+    return partition_case<u32>(8, factor * 100'000'000).at("cubby");
+  });
   for (const u32 ranks : {2, 8, 64}) {
     add_case(message("owners/4-byte pairs, ", ranks, " ranks"),
              [=] { return partition_case<u32>(ranks); });

@@ -12,7 +12,8 @@ inline constexpr std::uint16_t strips = 26;  // Makes a row 51 bytes.
 inline constexpr std::size_t row_bytes = 25 + strips;
 
 cubby::strip_clusters<> make_clusters(std::size_t rows) {
-  cubby::strip_clusters<> clusters({capacity, capacity * strips}, stream());
+  const std::size_t room = std::max(rows, capacity);
+  cubby::strip_clusters<> clusters({room, room * strips}, stream());
   for_each_index(rows, [view = clusters.view(), seed = fresh_seed()] __device__(std::size_t i) {
     const auto id = static_cast<u32>(mix(seed + i));
     const auto row = strip::append(view, id, static_cast<std::uint16_t>(i), strips);
@@ -72,13 +73,17 @@ double pinned_copy_ms(std::size_t bytes, int repeats) {
       [] {}, repeats);
 }
 
-results transfer_case(std::size_t rows) {
+double transfer_ms(std::size_t rows, int repeats) {
   const auto clusters = make_clusters(rows);
   cubby::strip_clusters<cubby::host_space> copy;
   const double time = wall_ms([&] { copy = cubby::to_host_async(clusters, stream()).get(); },
-                              [&] { copy = {}; }, 501);
+                              [&] { copy = {}; }, repeats);
   require_clusters(copy, rows);
-  return {{"cubby", time},
+  return time;
+}
+
+results transfer_case(std::size_t rows) {
+  return {{"cubby", transfer_ms(rows, 501)},
           {"two_trips", count_then_columns_ms(rows)},
           {"limit", pinned_copy_ms(rows * row_bytes, 501)}};
 }
@@ -154,6 +159,8 @@ results view_case() {
 }
 
 void add_soa_cases() {
+  add_scaling_case("SoA transfer, 200,000 rows",
+                   [](std::size_t factor) { return transfer_ms(factor * capacity, 51); });
   for (const std::size_t rows : {1000, 20'000, 200'000}) {
     add_case(message("transfer/", rows, " live rows"), [=] { return transfer_case(rows); });
   }

@@ -113,7 +113,18 @@ void add_geam_shapes() {
   }
 }
 
+double scaled_geam_ms(std::size_t factor) {
+  const int size = static_cast<int>(factor) << 20;
+  const auto a = generate_matrix<double>(size, random_rows{size, 32});
+  const auto b = generate_matrix<double>(size, random_rows{size, 32});
+  matrix<double> c;
+  const double time = event_ms([&] { c = cubby::geam(1, a, -0.5, b, stream()); }, [&] { c = {}; });
+  require(cubby::validate(c, stream()).nnz() > (a.nnz() + b.nnz()) / 100 * 99, "the entry count");
+  return time;
+}
+
 void add_geam_cases() {
+  add_scaling_case("geam, 2^20 random rows of 32", scaled_geam_ms);
   add_geam_shapes<double>();
   add_geam_shapes<float>();
   for (const std::string& path : matrix_files()) {

@@ -96,7 +96,7 @@ TEST_CASE("the device pool reuses memory and leaves the process's default pool a
   CHECK((threshold == 0 && used == 0));
 }
 
-TEST_CASE("a pinned block is reused only after its stream has passed its release") {
+TEST_CASE("a pinned block is reused only after its stream has passed its release", "[gate]") {
   const test::gpu on;
   const auto pinned = [&] {
     return cubby::host_buffer<char>(123'456, cubby::pinned_resource(), on.stream);

@@ -23,7 +23,8 @@ TEST_IN_BOTH_SPACES("get and then each consume a transfer") {
   CHECK(seen == 12);
 }
 
-TEST_CASE("a transfer returns while its stream is held up, and is ready only afterwards") {
+TEST_CASE("a transfer returns while its stream is held up, and is ready only afterwards",
+          "[gate]") {
   const test::gpu on;
   const test::gpu follower;
   const auto source = on.put({4, 5});
@@ -41,7 +42,8 @@ TEST_CASE("a transfer returns while its stream is held up, and is ready only aft
   CHECK(pending.get()[1] == 5);
 }
 
-TEST_CASE("a callback may call CUDA, and holds up neither its stream nor waits for another's") {
+TEST_CASE("a callback may call CUDA, and holds up neither its stream nor waits for another's",
+          "[gate]") {
   const test::gpu stalled;
   const test::gpu on;
   const auto source = on.put({6});
@@ -60,7 +62,7 @@ TEST_CASE("a callback may call CUDA, and holds up neither its stream nor waits f
   cubby::drain_transfers();
 }
 
-TEST_CASE("a dropped source is not freed mid-copy, even if its stream is gone") {
+TEST_CASE("a dropped source is not freed mid-copy, even if its stream is gone", "[gate]") {
   const test::gpu on;
   const auto resource = test::watch<device_space>();
   auto owners_stream = cubby::detail::make_stream();
@@ -78,7 +80,7 @@ TEST_CASE("a dropped source is not freed mid-copy, even if its stream is gone") 
   CHECK(resource->live_bytes == 0);
 }
 
-TEST_CASE("a dropped handle keeps its pinned memory until the copy is over") {
+TEST_CASE("a dropped handle keeps its pinned memory until the copy is over", "[gate]") {
   const test::gpu on;
   const auto source = on.filled<int>(77'777, 1);
   const auto pinned = [&] {

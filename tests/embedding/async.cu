@@ -54,7 +54,7 @@ TEST_CASE("lookups keep the stream discipline") {
         [&] { store.lookup_pooled_async(keys, each, out, found, hits, on.stream); });
 }
 
-TEST_CASE("a lookup on a stream that is held up does not hold up a writer") {
+TEST_CASE("a lookup on a stream that is held up does not hold up a writer", "[gate]") {
   fixture f(GENERATE(miss_route::in_place, miss_route::gathered));
   const gpu other;
   const std::size_t staging = f.store.memory().staging_bytes;

@@ -118,3 +118,18 @@ TEST_IN_BOTH_SPACES("a large batch of misses is gathered, by any number of threa
   CHECK(same(look_up(on, store, keys).rows, rows_for(keys, width)));
   CHECK(store.memory().staging_bytes >= count * width * sizeof(float));
 }
+
+TEST_IN_BOTH_SPACES("a large batch of mostly hits is served in two steps") {
+  const context<TestType> on;
+  const std::size_t narrow = GENERATE(1, 12);
+  float_store<TestType> store(store_options<float_store<TestType>>(narrow, 4096), on.stream);
+  force_route(store, miss_route::in_place);
+  store.set_promotion(false);
+  store.insert(sequence<i64>(100), rows_for(sequence<i64>(100), narrow), on.stream);
+  store.prefetch(sequence<i64>(99), on.stream);
+  std::vector<i64> keys(150'100);
+  for (std::size_t i = 0; i < keys.size(); ++i) keys[i] = static_cast<i64>(i * 7 % 100);
+  const auto found = look_up(on, store, keys);
+  CHECK(same(found.rows, rows_for(keys, narrow)));
+  CHECK(found.hits.host == 1501);
+}

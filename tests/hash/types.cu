@@ -95,12 +95,13 @@ TEST_CASE("the host space uses a key's own host-only equality, and host-only ite
 
 TEST_IN_BOTH_SPACES("sums of narrow integers wrap, and sums of floats are whole") {
   const test::context<TestType> on;
-  const auto keys = on.template filled<u16>(70'000, 3);
+  const int count = test::is_brief() ? 300 : 70'000;
+  const auto keys = on.template filled<u16>(count, 3);
   cubby::hash_map<u16, std::int16_t, TestType> narrow(1, on.stream);
-  narrow.insert_or_apply(keys, on.template filled<std::int16_t>(70'000, -3), cubby::sum{},
+  narrow.insert_or_apply(keys, on.template filled<std::int16_t>(count, -3), cubby::sum{},
                          on.stream);
-  CHECK(looked_up(on, narrow, {3}, 0)[0] == static_cast<std::int16_t>(-210'000));
+  CHECK(looked_up(on, narrow, {3}, 0)[0] == static_cast<std::int16_t>(-3 * count));
   cubby::hash_map<u16, double, TestType> wide(1, on.stream);
-  wide.insert_or_apply(keys, on.filled(70'000, 0.5), cubby::sum{}, on.stream);
-  CHECK(looked_up(on, wide, {3}, 0)[0] == 35'000);
+  wide.insert_or_apply(keys, on.filled(count, 0.5), cubby::sum{}, on.stream);
+  CHECK(looked_up(on, wide, {3}, 0)[0] == 0.5 * count);
 }

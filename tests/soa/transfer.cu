@@ -69,7 +69,7 @@ TEST_CASE("one launch writes the live rows and the live jagged bytes, and nothin
               "room for 999 rows");
 }
 
-TEST_CASE("a dropped destination is not reused mid-copy") {
+TEST_CASE("a dropped destination is not reused mid-copy", "[gate]") {
   const test::gpu on;
   const auto rows = make(on, 5, roomy(1000));
   const auto pinned = [] { return container<host_space>(roomy(1000), cubby::pinned_resource()); };

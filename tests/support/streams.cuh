@@ -43,7 +43,8 @@ inline void check_async(const gpu& on, const char* name, const std::function<voi
   CHECK(is_right(0));
 
   // The input is queued behind the gate, so work on any other stream would see the last round's.
-  {
+  // Sanitizers run one kernel at a time, and so cannot pass a gate.
+  if (!is_brief()) {
     std::optional<gate> bystander;
     if (flags == cudaStreamNonBlocking) bystander.emplace(cudaStreamLegacy);
     gate held(on.stream);
@@ -53,8 +54,9 @@ inline void check_async(const gpu& on, const char* name, const std::function<voi
     held.open();
     on.wait();
     CHECK((!bystander || bystander->holding()));
+    bystander.reset();
+    CHECK(is_right(1));
   }
-  CHECK(is_right(1));
 
 #ifndef CUDA_API_PER_THREAD_DEFAULT_STREAM
   if (on.stream == nullptr) return;  // CUDA cannot capture the legacy stream.

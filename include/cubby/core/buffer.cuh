@@ -17,12 +17,14 @@ class buffer {
   using allocation = detail::allocation<Space>;
 
  public:
+  /// The template arguments.
   using value_type = T;
   using space_type = Space;
 
   /// An empty buffer. Makes no CUDA call.
   buffer() = default;
 
+  /// `size` elements from the default resource. Does not wait.
   explicit buffer(std::size_t size, cuda::stream_ref stream = cudaStream_t{})
       : buffer(size, resource_ptr<Space>{}, stream) {}
 
@@ -40,12 +42,14 @@ class buffer {
   }
   ~buffer() { allocation::release(std::move(memory_)); }
 
+  /// Exchanges memory, resource and stream.
   void swap(buffer& other) noexcept {
     std::swap(memory_, other.memory_);
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
   }
 
+  /// As for `std::vector`.
   [[nodiscard]] T* data() { return data_; }
   [[nodiscard]] const T* data() const { return data_; }
   [[nodiscard]] std::size_t size() const { return size_; }
@@ -58,6 +62,7 @@ class buffer {
   [[nodiscard]] span<T, Space> view() { return {data_, size_}; }
   [[nodiscard]] span<const T, Space> view() const { return {data_, size_}; }
 
+  /// As for `span`: on the host, reading device elements throws.
   [[nodiscard]] auto begin() { return view().begin(); }
   [[nodiscard]] auto begin() const { return view().begin(); }
   [[nodiscard]] auto end() { return view().end(); }
@@ -101,6 +106,7 @@ class buffer {
   std::size_t size_ = 0;
 };
 
+/// A buffer in host memory, which is pinned if its resource is.
 template <class T>
 using host_buffer = buffer<T, host_space>;
 

@@ -16,6 +16,7 @@ class iterator_range {
     if (last - first < 0) throw invalid_argument("cubby::iterator_range: last precedes first");
   }
 
+  /// As for any range.
   [[nodiscard]] Iterator begin() const { return first_; }
   [[nodiscard]] Iterator end() const { return first_ + static_cast<std::ptrdiff_t>(size_); }
   [[nodiscard]] std::size_t size() const { return size_; }

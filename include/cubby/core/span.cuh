@@ -10,6 +10,7 @@ namespace cubby {
 template <class T, class Space = device_space>
 class span {
  public:
+  /// As for `std::span`, and the space.
   using element_type = T;
   using value_type = std::remove_cv_t<T>;
   using space_type = Space;
@@ -22,6 +23,7 @@ class span {
   template <class U, class = std::enable_if_t<std::is_same_v<const U, T>>>
   CUBBY_HD span(span<U, Space> other) : span(other.data(), other.size()) {}
 
+  /// As for `std::span`.
   [[nodiscard]] CUBBY_HD T* data() const { return data_; }
   [[nodiscard]] CUBBY_HD std::size_t size() const { return size_; }
   [[nodiscard]] CUBBY_HD bool empty() const { return size_ == 0; }
@@ -53,6 +55,7 @@ class span {
   std::size_t size_ = 0;
 };
 
+/// A span of host memory.
 template <class T>
 using host_span = span<T, host_space>;
 

@@ -10,6 +10,7 @@ namespace cubby {
 template <class T>
 class transfer {
  public:
+  /// What `get` returns.
   using value_type = T;
 
   /// A handle that holds no transfer.

@@ -63,7 +63,7 @@ class bags {
             detail::is_device<detail::space_of<Range>>};
   }
 
-  struct {
+  struct state {
     std::size_t fixed_size = 0;
     array offsets;
     array weights;

@@ -20,6 +20,7 @@ struct embedding_hits {
   std::uint64_t host = 0;
   std::uint64_t backing = 0;
 
+  /// The size of the batch.
   [[nodiscard]] CUBBY_HD std::uint64_t keys() const { return missing + cache + host + backing; }
 
   /// The share of all the batch's keys that `tier` answered, or 0 for an empty batch.

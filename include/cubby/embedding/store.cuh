@@ -35,6 +35,7 @@ class embedding_store {
   using groups = detail::key_groups<key_bits>;
 
  public:
+  /// The template arguments.
   using key_type = Key;
   using value_type = T;
   using space_type = Space;
@@ -44,6 +45,7 @@ class embedding_store {
   using backing_function =
       std::function<void(host_span<const Key> keys, host_span<T> rows, host_span<bool> found)>;
 
+  /// Only `width` and `device_bytes` must be set.
   struct options {
     /// The elements in a row, from 1 to 65,536.
     std::size_t width = 0;
@@ -73,6 +75,7 @@ class embedding_store {
     return memory;
   }
 
+  /// An empty store. Waits until it is ready. `resource` is for the cache, the index and scratch.
   explicit embedding_store(const options& settings, cuda::stream_ref stream = cudaStream_t{})
       : embedding_store(settings, nullptr, stream) {}
 
@@ -92,6 +95,7 @@ class embedding_store {
     };
   }
 
+  /// What the store was made with, after defaults.
   [[nodiscard]] std::size_t width() const { return width_; }
   [[nodiscard]] std::size_t threads() const { return state().workers.threads(); }
   [[nodiscard]] resource_ptr<Space> resource() const { return state().stored.arena().resource(); }
@@ -100,6 +104,7 @@ class embedding_store {
   /// The number of stored keys.
   [[nodiscard]] std::size_t size() const { return state().stored.size(); }
 
+  /// What the store holds now.
   [[nodiscard]] embedding_memory memory() const {
     embedding_memory memory = state().stored.memory();
     memory.host_bytes += detail::miss_sample::size;
@@ -360,6 +365,7 @@ class embedding_store {
   std::unique_ptr<engine> memory_;
 };
 
+/// The same cache and bookkeeping with no GPU.
 template <class Key, class T>
 using host_embedding_store = embedding_store<Key, T, host_space>;
 

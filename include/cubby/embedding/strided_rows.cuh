@@ -11,6 +11,7 @@ struct strided_rows {
   strided_rows(T* data, std::size_t rows, std::size_t width, std::size_t stride)
       : data(data), rows(rows), width(width), stride(stride) {}
 
+  /// The first row, the number of rows, and two counts of elements.
   T* data;
   std::size_t rows;
   std::size_t width;

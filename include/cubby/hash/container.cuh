@@ -18,9 +18,9 @@ class hash_container {
                 "cubby: keys and values must be trivially copyable");
 
  public:
+  /// The template arguments, and the settings that constructors take.
   using key_type = K;
   using space_type = Space;
-
   using options = hash_options<Hash, Equal>;
 
   /// An empty table that takes `expected_entries` without growing. Waits until it is ready.
@@ -103,6 +103,7 @@ class hash_container {
     call.wait();
   }
 
+  /// The same without waiting. Can be captured.
   template <class Keys, class Found>
   void contains_async(Keys&& keys, Found&& found, cuda::stream_ref stream = cudaStream_t{}) const {
     refuse_dangling<Keys>();
@@ -117,6 +118,7 @@ class hash_container {
     return erase_now(call, std::size(keys), eraser_of(call, keys));
   }
 
+  /// The same without waiting. Can be captured.
   template <class Keys>
   void erase_async(Keys&& keys, cuda::stream_ref stream = cudaStream_t{}) {
     refuse_dangling<Keys>();
@@ -133,6 +135,7 @@ class hash_container {
                      erase_slot_if<table_type, Predicate>{table(), predicate});
   }
 
+  /// The same without waiting. Can be captured.
   template <class Predicate>
   void erase_if_async(const Predicate& predicate, cuda::stream_ref stream = cudaStream_t{}) {
     const auto call = begin_change("cubby::erase_if_async", stream);
@@ -149,6 +152,7 @@ class hash_container {
     remember_size(0);
   }
 
+  /// The same without waiting. Can be captured.
   void clear_async(cuda::stream_ref stream = cudaStream_t{}) {
     memory_.clear(begin_change("cubby::clear_async", stream));
   }
@@ -161,6 +165,7 @@ class hash_container {
     call.wait();
   }
 
+  /// The same without waiting. Can be captured.
   void compact_async(cuda::stream_ref stream = cudaStream_t{}) {
     compact_table(begin("cubby::compact_async", stream, capture::allowed), table());
   }
@@ -181,6 +186,7 @@ class hash_container {
     call.wait();
   }
 
+  /// The same without waiting. Can be captured.
   template <class Function>
   void for_each_async(const Function& function, cuda::stream_ref stream = cudaStream_t{}) {
     visit<true>(begin("cubby::for_each_async", stream, capture::allowed), function);

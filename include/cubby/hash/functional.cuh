@@ -1,6 +1,8 @@
 /// The default hash and equality of keys, and ready operations for `insert_or_apply`.
 #pragma once
 
+#include <cuda/functional>
+
 #include <cubby/core/detail/ranges.cuh>
 
 namespace cubby {
@@ -56,6 +58,7 @@ struct hash {
   static_assert(detail::has_key_bits<K>,
                 "cubby: a key with padding or floating-point members needs its own hash");
 
+  /// Returns an integer of 32 or 64 bits.
   CUBBY_HD auto operator()(const K& key) const {
     if constexpr (sizeof(K) <= 8) {
       return detail::key_bits(key);
@@ -75,6 +78,7 @@ struct equal_to {
   static_assert(detail::has_key_bits<K> || detail::detected<detail::equality_result, K>,
                 "cubby: a key with padding or floating-point members needs its own equality");
 
+  /// Whether `a` and `b` are one key.
   CUBBY_HD bool operator()(const K& a, const K& b) const {
     if constexpr (detail::is_float_key<K>) {
       return detail::key_bits(a) == detail::key_bits(b);
@@ -100,29 +104,10 @@ struct hash_options {
   Equal equal{};
 };
 
-/// Adds values.
-struct sum {
-  template <class V>
-  CUBBY_HD V operator()(const V& a, const V& b) const {
-    return static_cast<V>(a + b);
-  }
-};
-
-/// Keeps the smaller value.
-struct minimum {
-  template <class V>
-  CUBBY_HD V operator()(const V& a, const V& b) const {
-    return b < a ? b : a;
-  }
-};
-
-/// Keeps the larger value.
-struct maximum {
-  template <class V>
-  CUBBY_HD V operator()(const V& a, const V& b) const {
-    return a < b ? b : a;
-  }
-};
+/// Short names for CCCL's operations, for `insert_or_apply`.
+using sum = cuda::std::plus<>;
+using minimum = cuda::minimum<>;
+using maximum = cuda::maximum<>;
 
 /// What became of one key given to an insertion.
 enum class insert_outcome : std::uint8_t {

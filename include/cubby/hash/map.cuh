@@ -34,11 +34,13 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   using capture = detail::capture;
 
  public:
+  /// The values, and what `view` and `const_view` return.
   using mapped_type = V;
   using view_type = hash_map_view<K, V, Space, Hash, Equal>;
   using const_view_type = const_hash_map_view<K, V, Space, Hash, Equal>;
   using base::base;
 
+  /// For single-key calls in a user's kernel. Growth invalidates a view.
   [[nodiscard]] view_type view() { return view_type(this->expose()); }
   [[nodiscard]] const_view_type view() const { return const_view(); }
   [[nodiscard]] const_view_type const_view() const { return const_view_type(this->table()); }
@@ -50,6 +52,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     return grow_and_insert("cubby::insert", keys, values, detail::keep_existing{}, stream);
   }
 
+  /// The same without waiting or growing. Can be captured.
   template <class Keys, class Values>
   void insert_async(Keys&& keys, Values&& values, cuda::stream_ref stream = cudaStream_t{}) {
     insert_later<Keys, Values>("cubby::insert_async", keys, values, detail::keep_existing{},
@@ -87,6 +90,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     return this->insert_now(call, winners{batch, last.get()}, replace{});
   }
 
+  /// `insert_or_assign` without waiting or growing. Can be captured.
   template <class Keys, class Values>
   void insert_or_assign_async(Keys&& keys, Values&& values,
                               cuda::stream_ref stream = cudaStream_t{}) {
@@ -110,6 +114,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     return grow_and_insert("cubby::insert_or_apply", keys, values, op, stream);
   }
 
+  /// The same without waiting or growing. Can be captured.
   template <class Keys, class Values, class Op>
   void insert_or_apply_async(Keys&& keys, Values&& values, const Op& op,
                              cuda::stream_ref stream = cudaStream_t{}) {
@@ -142,6 +147,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     look_up<const Keys&>(true, keys, out, found, &missing, stream);
   }
 
+  /// The three forms of `lookup` without waiting. Can be captured.
   template <class Keys, class Out>
   void lookup_async(Keys&& keys, Out&& out, const V& missing,
                     cuda::stream_ref stream = cudaStream_t{}) const {
@@ -230,9 +236,11 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   }
 };
 
+/// A map in device memory.
 template <class K, class V, class Hash = hash<K>, class Equal = equal_to<K>>
 using gpu_hash_map = hash_map<K, V, device_space, Hash, Equal>;
 
+/// A map that needs no GPU.
 template <class K, class V, class Hash = hash<K>, class Equal = equal_to<K>>
 using host_hash_map = hash_map<K, V, host_space, Hash, Equal>;
 

@@ -17,10 +17,12 @@ class remap_table {
   using map_type = hash_map<K, V, Space, Hash, Equal>;
 
  public:
+  /// The map's types.
   using key_type = K;
   using mapped_type = V;
   using space_type = Space;
 
+  /// Waits until it is ready. Later changes to `map` do not show.
   explicit remap_table(const hash_map<K, V, Space, Hash, Equal>& map,
                        cuda::stream_ref stream = cudaStream_t{}) {
     const detail::call<Space> call("cubby::remap_table", map.device(), stream);
@@ -36,6 +38,7 @@ class remap_table {
   /// Whether labels index an array rather than being hashed.
   [[nodiscard]] bool is_dense() const { return !memory_.dense.bytes.empty(); }
 
+  /// The resource that the memory came from, and its device; -1 in the host space.
   [[nodiscard]] resource_ptr<Space> resource() const {
     return memory_.hashed ? memory_.hashed->resource() : memory_.dense.bytes.resource();
   }
@@ -51,7 +54,7 @@ class remap_table {
 
  private:
   friend struct detail::access;
-  struct {
+  struct state {
     detail::dense_table<K, V, Space> dense{};
     std::unique_ptr<map_type> hashed;
   } memory_;

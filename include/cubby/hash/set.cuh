@@ -11,10 +11,12 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   using base = detail::hash_container<K, detail::no_value, Space, Hash, Equal>;
 
  public:
+  /// What `view` and `const_view` return.
   using view_type = hash_set_view<K, Space, Hash, Equal>;
   using const_view_type = const_hash_set_view<K, Space, Hash, Equal>;
   using base::base;
 
+  /// For single-key calls in a user's kernel. Growth invalidates a view.
   [[nodiscard]] view_type view() { return view_type(this->expose()); }
   [[nodiscard]] const_view_type view() const { return const_view(); }
   [[nodiscard]] const_view_type const_view() const { return const_view_type(this->table()); }
@@ -68,9 +70,11 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   explicit hash_set(typename base::owner_type&& copy) : base(std::move(copy)) {}
 };
 
+/// A set in device memory.
 template <class K, class Hash = hash<K>, class Equal = equal_to<K>>
 using gpu_hash_set = hash_set<K, device_space, Hash, Equal>;
 
+/// A set that needs no GPU.
 template <class K, class Hash = hash<K>, class Equal = equal_to<K>>
 using host_hash_set = hash_set<K, host_space, Hash, Equal>;
 

@@ -18,6 +18,7 @@ class reading_view {
   using V = typename Table::mapped_type;
 
  public:
+  /// The table's types.
   using key_type = K;
   using mapped_type = V;
   using space_type = typename Table::space;
@@ -28,6 +29,7 @@ class reading_view {
   template <traffic Other, class = std::enable_if_t<(Other > Traffic)>>
   CUBBY_HD reading_view(const reading_view<Table, Other>& other) : memory_(access::memory(other)) {}
 
+  /// Whether the key is there.
   [[nodiscard]] CUBBY_HD bool contains(const K& key) const { return locate(key).found(); }
 
   /// The key's value, if it has one.
@@ -62,6 +64,7 @@ class writing_view : public reading_view<Table, traffic::any> {
   using layout = table_layout<Table>;
 
  public:
+  /// The settings that `wrap` takes.
   using options = hash_options<decltype(Table::hash), decltype(Table::equal)>;
   using writing_view::reading_view::reading_view;
 
@@ -88,6 +91,7 @@ class writing_view : public reading_view<Table, traffic::any> {
     call.wait();
   }
 
+  /// The same without waiting. Can be captured.
   void clear_async(cuda::stream_ref stream = cudaStream_t{}) const {
     queue_clear({"cubby::clear_async", any_device, stream, capture::allowed});
   }
@@ -132,6 +136,7 @@ class hash_map_view : public detail::writing_view<hash_map_view<K, V, Space, Has
     return insert_or_apply(key, value, detail::keep_existing{});
   }
 
+  /// An existing key takes the new value.
   CUBBY_HD insert_outcome insert_or_assign(const K& key, const V& value) const {
     return insert_or_apply(key, value, detail::replace{});
   }
@@ -160,6 +165,7 @@ class hash_set_view
  public:
   using hash_set_view::writing_view::writing_view;
 
+  /// Adds the key unless it is there.
   CUBBY_HD insert_outcome insert(const K& key) const {
     return this->table().template insert<detail::traffic::any>(key, {}).outcome;
   }

@@ -34,10 +34,12 @@ class model_batch {
                 "cubby: a model must be trivially copyable");
 
  public:
+  /// The precision, the space, and what `patterns` returns.
   using value_type = T;
   using space_type = Space;
   using matrices_type = model_matrices<T, Space>;
 
+  /// None need be set.
   struct options {
     /// Needed for the values of J, M and M - gamma J.
     std::optional<model_sparsity> sparsity = {};
@@ -79,6 +81,7 @@ class model_batch {
     set_inputs(inputs, stream);
   }
 
+  /// The number of members, and the dimensions of each.
   [[nodiscard]] std::size_t size() const { return members_; }
   [[nodiscard]] const model_dimensions& dimensions() const { return size_; }
 
@@ -88,29 +91,34 @@ class model_batch {
     return *matrices_;
   }
 
+  /// Replaces every member's p.
   template <class Inputs>
   void set_inputs(const Inputs& inputs, cuda::stream_ref stream = cudaStream_t{}) {
     run<true>("cubby::set_inputs", detail::take_inputs{}, T{}, none, "inputs", inputs, data_,
               stream);
   }
 
+  /// The same without waiting. Can be captured.
   template <class Inputs>
   void set_inputs_async(Inputs&& inputs, cuda::stream_ref stream = cudaStream_t{}) {
     run<false, Inputs>("cubby::set_inputs_async", detail::take_inputs{}, T{}, none, "inputs",
                        inputs, data_, stream);
   }
 
+  /// Each member's u0.
   template <class Out>
   void initial_state(Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<true>("cubby::initial_state", detail::initial_value{}, T{}, none, "", none, out, stream);
   }
 
+  /// The same without waiting. Can be captured.
   template <class Out>
   void initial_state_async(Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<false>("cubby::initial_state_async", detail::initial_value{}, T{}, none, "", none, out,
                stream);
   }
 
+  /// Each member's f(t, u), where f is the right-hand side unless another `Function` is named.
   template <model_function Function = default_function, class Time, class States, class Out>
   void evaluate(const Time& t, const States& u, Out&& out,
                 cuda::stream_ref stream = cudaStream_t{}) {
@@ -118,6 +126,7 @@ class model_batch {
               stream);
   }
 
+  /// The same without waiting. Can be captured.
   template <model_function Function = default_function, class Time, class States, class Out>
   void evaluate_async(const Time& t, States&& u, Out&& out,
                       cuda::stream_ref stream = cudaStream_t{}) {
@@ -126,8 +135,6 @@ class model_batch {
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-/// jvp(t, u, v, out), vjp(t, u, w, out), input_jvp(t, u, dp, out) and input_vjp(t, u, w, out), each
-/// with its `_async` form.
 #define CUBBY_DETAIL_PRODUCT(name, recipe, vector)                                                 \
   template <model_function Function = default_function, class Time, class States, class Vectors,   \
             class Out>                                                                             \
@@ -144,6 +151,8 @@ class model_batch {
                                 u, #vector, vector, out, stream);                                  \
   }
 
+  /// jvp(t, u, v, out), vjp(t, u, w, out), input_jvp(t, u, dp, out) and input_vjp(t, u, w, out),
+  /// each with its `_async` form.
   CUBBY_DETAIL_PRODUCT(jvp, state_forward, v)
   CUBBY_DETAIL_PRODUCT(vjp, state_reverse, w)
   CUBBY_DETAIL_PRODUCT(input_jvp, input_forward, dp)
@@ -151,11 +160,13 @@ class model_batch {
   // NOLINTEND(bugprone-macro-parentheses)
 #undef CUBBY_DETAIL_PRODUCT
 
+  /// Each member's M v.
   template <class Time, class Vectors, class Out>
   void mass(const Time& t, const Vectors& v, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<true>("cubby::mass", detail::mass_forward{}, t, none, "v", v, out, stream);
   }
 
+  /// The same without waiting. Can be captured.
   template <class Time, class Vectors, class Out>
   void mass_async(const Time& t, Vectors&& v, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<false, Vectors>("cubby::mass_async", detail::mass_forward{}, t, none, "v", v, out, stream);
@@ -168,6 +179,7 @@ class model_batch {
     run<true>("cubby::jacobian_values", values_of<true>(), t, u, "", none, out, stream);
   }
 
+  /// The same without waiting. Can be captured.
   template <class Time, class States, class Out>
   void jacobian_values_async(const Time& t, States&& u, Out&& out,
                              cuda::stream_ref stream = cudaStream_t{}) {
@@ -181,6 +193,7 @@ class model_batch {
     run<true>("cubby::mass_values", values_of<false>(), t, none, "", none, out, stream);
   }
 
+  /// The same without waiting. Can be captured.
   template <class Time, class Out>
   void mass_values_async(const Time& t, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<false>("cubby::mass_values_async", values_of<false>(), t, none, "", none, out, stream);
@@ -196,6 +209,7 @@ class model_batch {
     call.wait();
   }
 
+  /// The same without waiting. Can be captured.
   template <class Gamma, class Mass, class Jacobian, class Out>
   void iteration_values_async(const Gamma& gamma, Mass&& mass, Jacobian&& jacobian, Out&& out,
                               cuda::stream_ref stream = cudaStream_t{}) {
@@ -211,6 +225,7 @@ class model_batch {
     run_with(factors_);
   }
 
+  /// The resource that the memory came from, and its device; -1 in the host space.
   [[nodiscard]] resource_ptr<Space> resource() const { return factors_.resource(); }
   [[nodiscard]] int device() const { return factors_.device(); }
 

@@ -5,7 +5,9 @@
 
 namespace cubby {
 
+/// What a model declares about itself.
 struct model_dimensions {
+  /// The lengths of u and of p.
   std::uint32_t states = 0;
   std::uint32_t inputs = 0;
   /// A model that declares no outputs has its states as outputs.

@@ -17,8 +17,10 @@ class external_model {
                 "cubby: a model computes in float or double");
 
  public:
+  /// The precision.
   using value_type = T;
 
+  /// None need be set.
   struct options {
     /// The threads that share each call of a threaded build.
     std::size_t threads = 1;
@@ -51,6 +53,7 @@ class external_model {
   external_model& operator=(const external_model&) = default;
   ~external_model() = default;
 
+  /// What the module declares, its functions by type and by name, and whether it has one.
   [[nodiscard]] const model_dimensions& dimensions() const { return memory_->size; }
   [[nodiscard]] const model_functions<T>& functions() const { return memory_->functions; }
   [[nodiscard]] const symbol_table& symbols() const { return memory_->symbols; }

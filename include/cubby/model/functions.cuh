@@ -26,14 +26,17 @@ struct model_functions {
                               count, count);
   using initial_function = void(const T* u, T* du, const T* data, T* ddata, count, count);
 
+  /// Setting up, and asking.
   void (*barrier_init)();
   void (*set_constants)(count, count);
   void (*get_inputs)(T* inputs, const T* data);
   void (*set_id)(T* id);
 
+  /// The initial state, and its forward, reverse and input derivatives.
   void (*set_u0)(T* u, T* data, count, count);
   initial_function *set_u0_grad, *set_u0_rgrad, *set_u0_sgrad;
 
+  /// The functions, then their forward and reverse derivatives in the state, then in the inputs.
   value_function *rhs, *calc_out, *calc_stop, *reset, *mass;
   forward_function *rhs_grad, *calc_out_grad, *calc_stop_grad, *reset_grad;
   reverse_function *rhs_rgrad, *calc_out_rgrad, *calc_stop_rgrad, *reset_rgrad, *mass_rgrad;

@@ -33,8 +33,10 @@ class model_instance {
   static constexpr model_function default_function = model_function::rhs;
 
  public:
+  /// The precision.
   using value_type = T;
 
+  /// `inputs` is p, and may be left out if the model has none.
   template <class Inputs = std::vector<T>>
   explicit model_instance(const Model& model, const Inputs& inputs = {})
       : model_(model),
@@ -46,21 +48,25 @@ class model_instance {
     set_inputs(inputs);
   }
 
+  /// The model, and what it declares.
   [[nodiscard]] const Model& model() const { return model_; }
   [[nodiscard]] const model_dimensions& dimensions() const { return size_; }
 
+  /// Replaces p.
   template <class Inputs>
   void set_inputs(const Inputs& inputs) {
     run("cubby::set_inputs", detail::take_inputs{}, 0, none, "inputs", inputs,
         host_span<T>(data_.data(), size_.data));
   }
 
+  /// A copy of p.
   [[nodiscard]] std::vector<T> inputs() const {
     std::vector<T> values(size_.inputs);
     detail::calls_of(model_).get_inputs(values.data(), data_.data());
     return values;
   }
 
+  /// u0, for the current inputs.
   template <class Out>
   void initial_state(Out&& out) {
     run("cubby::initial_state", detail::initial_value{}, 0, none, "", none, out);

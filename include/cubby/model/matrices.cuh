@@ -13,9 +13,11 @@ class model_matrices {
   using call = detail::call<Space>;
 
  public:
+  /// The types of the matrices and of their plan.
   using matrix_type = csr_matrix<T, std::int32_t, Space>;
   using plan_type = geam_plan<std::int32_t, Space>;
 
+  /// Allocates the three matrices, and waits.
   explicit model_matrices(const model_sparsity& sparsity, cuda::stream_ref stream = cudaStream_t{})
       : model_matrices(sparsity, nullptr, stream) {}
 
@@ -50,6 +52,7 @@ class model_matrices {
     call.wait();
   }
 
+  /// J and M as of the last `update`.
   [[nodiscard]] const matrix_type& jacobian() const { return jacobian_; }
   [[nodiscard]] const matrix_type& mass() const { return mass_; }
 
@@ -62,11 +65,13 @@ class model_matrices {
     return iteration_;
   }
 
+  /// The same without waiting. Can be captured.
   const matrix_type& iteration_matrix_async(T gamma, cuda::stream_ref stream = cudaStream_t{}) {
     plan_.run_async(T{1}, mass_.values(), -gamma, jacobian_.values(), iteration_.values(), stream);
     return iteration_;
   }
 
+  /// The resource that the memory came from, and its device; -1 in the host space.
   [[nodiscard]] resource_ptr<Space> resource() const { return jacobian_.resource(); }
   [[nodiscard]] int device() const { return jacobian_.device(); }
 

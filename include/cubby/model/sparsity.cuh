@@ -42,6 +42,7 @@ class model_sparsity {
   model_sparsity& operator=(const model_sparsity&) = default;
   ~model_sparsity() = default;
 
+  /// The size of the matrices, and the entries and colours of each.
   [[nodiscard]] std::size_t states() const { return memory_->jacobian.lists.rows(); }
   [[nodiscard]] std::size_t jacobian_nnz() const { return memory_->jacobian.lists.columns.size(); }
   [[nodiscard]] std::size_t mass_nnz() const { return memory_->mass.lists.columns.size(); }

@@ -31,6 +31,7 @@ class rank_exchange {
   rank_exchange& operator=(const rank_exchange&) = delete;
   virtual ~rank_exchange() = default;
 
+  /// This process's number, from 0, and the number of processes.
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int ranks() const = 0;
 
@@ -47,6 +48,7 @@ class rank_exchange {
   virtual void swap_notes(const void* send, void* receive, std::size_t bytes) = 0;
 };
 
+/// Several maps may share an exchange.
 using exchange_ptr = std::shared_ptr<rank_exchange>;
 
 }  // namespace cubby

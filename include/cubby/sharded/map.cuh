@@ -25,6 +25,7 @@ class sharded_hash_map {
   using slice_type = detail::sorted_slice<K, V, Space>;
 
  public:
+  /// The template arguments, and the type of one rank's map.
   using key_type = K;
   using mapped_type = V;
   using space_type = Space;
@@ -74,6 +75,7 @@ class sharded_hash_map {
     identity_ = group.meet(detail::fresh_identity())[0].result;
   }
 
+  /// This process's number, from 0, and the number of processes.
   [[nodiscard]] int rank() const { return group().transport().rank(); }
   [[nodiscard]] int ranks() const { return group().transport().ranks(); }
 
@@ -118,6 +120,7 @@ class sharded_hash_map {
                   [&](const auto& k, const auto& v) { return shard_->insert(k, v, stream); });
   }
 
+  /// Returns the number of keys added. An existing key takes any one of its new values.
   template <class Keys, class Values>
   std::size_t insert_or_assign(const Keys& keys, const Values& values,
                                cuda::stream_ref stream = cudaStream_t{}) {

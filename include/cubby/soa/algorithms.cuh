@@ -164,6 +164,7 @@ template <class Source, class Predicate>
   return work.into_new(work.filtered(predicate), work.source.capacity());
 }
 
+/// `filter` into `destination`.
 template <class Source, class Predicate, class Destination>
 void filter_async(const Source& source, const Predicate& predicate, Destination&& destination,
                   cuda::stream_ref stream = cudaStream_t{}) {
@@ -206,6 +207,7 @@ template <class... Keys, class Source>
   return work.into_new(work.template sorted<Keys...>(), work.source.capacity());
 }
 
+/// `sort_by` into `destination`.
 template <class... Keys, class Source, class Destination>
 void sort_by_async(const Source& source, Destination&& destination,
                    cuda::stream_ref stream = cudaStream_t{}) {

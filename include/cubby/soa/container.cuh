@@ -13,6 +13,7 @@ class soa {
   using storage_type = detail::soa_storage<Layout>;
 
  public:
+  /// The template arguments, and what `view` and `const_view` return.
   using layout_type = Layout;
   using space_type = Space;
   using view_type = soa_view<Layout, Space>;
@@ -43,6 +44,7 @@ class soa {
   }
   ~soa() = default;
 
+  /// For kernels. A view stays valid for as long as the memory does.
   [[nodiscard]] view_type view() { return view_type(place_.storage); }
   [[nodiscard]] const_view_type view() const { return const_view(); }
   [[nodiscard]] const_view_type const_view() const { return const_view_type(place_.storage); }
@@ -57,12 +59,14 @@ class soa {
     return counters("cubby::soa::dropped", stream).dropped;
   }
 
+  /// The most rows that there can be.
   [[nodiscard]] std::size_t capacity() const { return place_.storage.rows; }
 
   /// Shorthands for the view's calls of the same names.
   auto operator[](std::size_t index) { return view()[index]; }
   auto operator[](std::size_t index) const { return view()[index]; }
 
+  /// Shorthand for the view's `get`.
   template <class Field, class... Stream>
   [[nodiscard]] decltype(auto) get(Stream... stream) {
     return view().template get<Field>(stream...);
@@ -79,6 +83,7 @@ class soa {
     call.wait();
   }
 
+  /// The same without waiting. Can be captured.
   void clear_async(cuda::stream_ref stream = cudaStream_t{}) {
     call("cubby::soa::clear_async", device(), stream, detail::capture::allowed)
         .fill_bytes(memory_.data(), 0, place_.counter_bytes);
@@ -96,6 +101,7 @@ class soa {
     call.wait();
   }
 
+  /// The size of the allocation, its resource, and its device; -1 in the host space.
   [[nodiscard]] std::size_t memory_bytes() const { return memory_.size(); }
   [[nodiscard]] resource_ptr<Space> resource() const { return memory_.resource(); }
   [[nodiscard]] int device() const { return memory_.device(); }
@@ -123,6 +129,7 @@ class soa {
   typename storage_type::placement place_{};
 };
 
+/// A container in host memory, as transfers give.
 template <class Layout>
 using host_soa = soa<Layout, host_space>;
 

@@ -52,14 +52,17 @@ struct jagged_column : detail::field<T, detail::field_kind::jagged> {};
 template <class T>
 struct container_scalar : detail::field<T, detail::field_kind::scalar> {};
 
+/// The fields of a container, in any order.
 template <class... Fields>
 struct layout {
   static_assert(((detail::occurrences<Fields, Fields...> == 1) && ...),
                 "cubby: a layout names a field twice");
 
+  /// Whether `Field` is one of them.
   template <class Field>
   static constexpr bool has = detail::occurrences<Field, Fields...> == 1;
 
+  /// How many of them are jagged.
   static constexpr std::size_t jagged_columns = (0 + ... + (detail::is_jagged<Fields> ? 1 : 0));
 };
 
@@ -105,13 +108,16 @@ class soa_capacity;
 template <class... Fields>
 class soa_capacity<layout<Fields...>> : private detail::field_room<Fields>... {
  public:
+  /// `lengths` has one entry for each jagged column.
   template <class... Lengths>
   CUBBY_HD soa_capacity(std::size_t rows, const Lengths&... lengths)
       : detail::field_room<Fields>{detail::length_for<layout<Fields...>, Fields>(lengths...)}...,
         rows_(rows) {}
 
+  /// The room for rows.
   [[nodiscard]] CUBBY_HD std::size_t rows() const { return rows_; }
 
+  /// The room for the elements of a jagged column.
   template <class Field>
   [[nodiscard]] CUBBY_HD std::size_t elements() const {
     return detail::field_room<Field>::elements;

@@ -6,17 +6,22 @@
 namespace cubby {
 namespace strip {
 
+/// The detector that the cluster lies in.
 struct detector_id : column<std::uint32_t> {};
+/// The lowest of its strips.
 struct first_strip : column<std::uint16_t> {};
 /// The number of strips, and so of ADC values.
 struct size : column<std::uint16_t> {};
 /// The charge-weighted position, in strips.
 struct barycentre : column<float> {};
+/// The sum of the ADC values.
 struct charge : column<float> {};
+/// Whether the cluster passed its thresholds.
 struct accepted : column<bool> {};
 /// One ADC value for each strip.
 struct adcs : jagged_column<std::uint8_t> {};
 
+/// The layout of `strip_clusters`.
 using cluster_layout = layout<detector_id, first_strip, size, barycentre, charge, accepted, adcs>;
 
 /// Appends a cluster and sets its detector, first strip and size. The caller fills in the rest if

@@ -133,6 +133,7 @@ void from_structs(const Structs& structs, const Map& map, Destination&& destinat
   call.wait();
 }
 
+/// The same without waiting. Can be captured.
 template <class Structs, class Map, class Destination>
 void from_structs_async(Structs&& structs, const Map& map, Destination&& destination,
                         cuda::stream_ref stream = cudaStream_t{}) {

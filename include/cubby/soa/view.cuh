@@ -24,6 +24,7 @@ class soa_row {
   /// False for a row that `append` dropped, which must not be used.
   CUBBY_HD explicit operator bool() const { return index_ != detail::largest<std::size_t>; }
 
+  /// The row's place in its view.
   [[nodiscard]] CUBBY_HD std::size_t index() const { return index_; }
 
   /// A reference to this row's value, or a span of its elements if the column is jagged.
@@ -58,6 +59,7 @@ class basic_soa_view {
   using span_of = span<detail::field_element<Field, Access>, Space>;
 
  public:
+  /// The template arguments, and what indexing and `append` return.
   using layout_type = Layout;
   using space_type = Space;
   using row_type = soa_row<Layout, Space, part_access>;
@@ -196,6 +198,7 @@ class basic_soa_view {
   storage_type memory_{};
 };
 
+/// A whole container, which can be changed and appended to.
 template <class Layout, class Space = device_space>
 using soa_view = basic_soa_view<Layout, Space, soa_access::append>;
 
@@ -203,6 +206,7 @@ using soa_view = basic_soa_view<Layout, Space, soa_access::append>;
 template <class Layout, class Space = device_space>
 using soa_slice = basic_soa_view<Layout, Space, soa_access::write>;
 
+/// A view that only reads.
 template <class Layout, class Space = device_space>
 using const_soa_view = basic_soa_view<Layout, Space, soa_access::read>;
 

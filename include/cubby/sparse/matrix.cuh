@@ -12,6 +12,7 @@ class csr_matrix {
   using call = detail::call<Space>;
 
  public:
+  /// The template arguments, and what `view` and `release` return.
   using value_type = T;
   using index_type = Index;
   using offset_type = Offset;
@@ -115,10 +116,12 @@ class csr_matrix {
   }
   ~csr_matrix() = default;
 
+  /// The shape, and the number of stored entries.
   [[nodiscard]] std::size_t rows() const { return rows_; }
   [[nodiscard]] std::size_t cols() const { return cols_; }
   [[nodiscard]] std::size_t nnz() const { return memory_.column_indices.size(); }
 
+  /// The three arrays.
   [[nodiscard]] span<const Offset, Space> row_offsets() const { return memory_.row_offsets.view(); }
   [[nodiscard]] span<const Index, Space> column_indices() const {
     return memory_.column_indices.view();
@@ -126,6 +129,7 @@ class csr_matrix {
   [[nodiscard]] span<T, Space> values() { return memory_.values.view(); }
   [[nodiscard]] span<const T, Space> values() const { return memory_.values.view(); }
 
+  /// For kernels, and for calls that take a view.
   [[nodiscard]] view_type view() {
     return {rows_, cols_, nnz(), row_offsets().data(), column_indices().data(), values().data()};
   }
@@ -139,6 +143,7 @@ class csr_matrix {
     return std::move(memory_);
   }
 
+  /// The resource that the memory came from, and its device; -1 in the host space.
   [[nodiscard]] resource_ptr<Space> resource() const { return memory_.row_offsets.resource(); }
   [[nodiscard]] int device() const { return memory_.row_offsets.device(); }
 
@@ -177,6 +182,7 @@ class csr_matrix {
   arrays_type memory_;
 };
 
+/// A matrix in host memory.
 template <class T, class Index = std::int32_t, class Offset = Index>
 using host_csr_matrix = csr_matrix<T, Index, host_space, Offset>;
 

@@ -6,6 +6,7 @@
 
 namespace cubby {
 
+/// The words of a file's banner.
 enum class market_format : std::uint8_t { coordinate, array };
 enum class market_field : std::uint8_t { real, integer, complex, pattern };
 enum class market_symmetry : std::uint8_t { general, symmetric, skew_symmetric, hermitian };
@@ -21,6 +22,7 @@ struct market_header {
   std::size_t entries = 0;
 };
 
+/// For `read_matrix_market` and `parse_matrix_market`.
 struct market_read_options {
   /// A header that claims more is refused with `capacity_error` before anything is allocated.
   std::size_t max_dimension = std::size_t{1} << 28;
@@ -29,7 +31,9 @@ struct market_read_options {
   std::size_t threads = 0;
 };
 
+/// For `write_matrix_market`.
 struct market_write_options {
+  /// An array lists every element, zeros included.
   market_format format = market_format::coordinate;
   /// Anything but `general` writes one triangle, after checking that the matrix has the symmetry.
   market_symmetry symmetry = market_symmetry::general;

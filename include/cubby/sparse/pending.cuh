@@ -21,6 +21,7 @@ class pending_csr {
   using call = detail::call<Space>;
 
  public:
+  /// The template arguments.
   using value_type = T;
   using index_type = Index;
   using offset_type = Offset;
@@ -56,6 +57,7 @@ class pending_csr {
     start(call, rows, cols, nullptr, {row_offsets, column_indices, values, capacity, first});
   }
 
+  /// The shape of the sum, and the entries that there is room for.
   [[nodiscard]] std::size_t rows() const { return memory_.rows; }
   [[nodiscard]] std::size_t cols() const { return memory_.cols; }
   [[nodiscard]] std::size_t capacity() const { return memory_.out.capacity; }
@@ -110,6 +112,7 @@ class pending_csr {
     return detail::adopt(std::move(memory_.owned), rows(), cols());
   }
 
+  /// The resource that the memory came from, and its device; -1 in the host space.
   [[nodiscard]] resource_ptr<Space> resource() const { return memory_.status.resource(); }
   [[nodiscard]] int device() const { return memory_.status.device(); }
 
@@ -138,7 +141,7 @@ class pending_csr {
     call.wait();
   }
 
-  struct {
+  struct state {
     std::size_t rows = 0;
     std::size_t cols = 0;
     output out{};

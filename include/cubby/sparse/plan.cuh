@@ -15,6 +15,7 @@ class geam_plan {
   using capture = detail::capture;
 
  public:
+  /// The template arguments.
   using index_type = Index;
   using offset_type = Offset;
   using space_type = Space;
@@ -68,6 +69,7 @@ class geam_plan {
     run_batch(1, alpha, a, beta, b, c, stream);
   }
 
+  /// The same without waiting. Can be captured.
   template <class Alpha, class A, class Beta, class B, class C>
   void run_async(const Alpha& alpha, A&& a, const Beta& beta, B&& b, C&& c,
                  cuda::stream_ref stream = cudaStream_t{}) const {
@@ -85,6 +87,7 @@ class geam_plan {
     call.wait();
   }
 
+  /// The same without waiting. Can be captured.
   template <class Alpha, class A, class Beta, class B, class C>
   void run_batch_async(std::size_t members, const Alpha& alpha, A&& a, const Beta& beta, B&& b,
                        C&& c, cuda::stream_ref stream = cudaStream_t{}) const {
@@ -94,6 +97,7 @@ class geam_plan {
           a, beta, b, c);
   }
 
+  /// The resource that the memory came from, and its device; -1 in the host space.
   [[nodiscard]] resource_ptr<Space> resource() const { return row_offsets_.resource(); }
   [[nodiscard]] int device() const { return row_offsets_.device(); }
 

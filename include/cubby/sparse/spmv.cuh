@@ -40,6 +40,7 @@ void queue_spmv(const call<Space>& call, const Alpha& alpha, const Matrix& matri
 
 }  // namespace detail
 
+/// `a` is a matrix or a view, and `y` must not overlap `x`.
 template <class Alpha, class Matrix, class X, class Beta, class Y>
 void spmv(const Alpha& alpha, const Matrix& a, const X& x, const Beta& beta, Y&& y,
           cuda::stream_ref stream = cudaStream_t{}) {
@@ -48,7 +49,7 @@ void spmv(const Alpha& alpha, const Matrix& a, const X& x, const Beta& beta, Y&&
   call.wait();
 }
 
-/// Can be captured.
+/// The same without waiting. Can be captured.
 template <class Alpha, class Matrix, class X, class Beta, class Y>
 void spmv_async(const Alpha& alpha, const Matrix& a, X&& x, const Beta& beta, Y&& y,
                 cuda::stream_ref stream = cudaStream_t{}) {

@@ -20,6 +20,7 @@ class csr_view {
                 "cubby: column indices and row offsets must be signed integers of 32 or 64 bits");
 
  public:
+  /// The template arguments, without const.
   using value_type = std::remove_const_t<T>;
   using index_type = Index;
   using offset_type = Offset;
@@ -45,11 +46,13 @@ class csr_view {
       : csr_view(other.rows(), other.cols(), other.nnz(), other.row_offsets().data(),
                  other.column_indices().data(), other.values().data(), other.base()) {}
 
+  /// The shape, the number of stored entries, and the number of the first offset and column.
   [[nodiscard]] CUBBY_HD std::size_t rows() const { return rows_; }
   [[nodiscard]] CUBBY_HD std::size_t cols() const { return cols_; }
   [[nodiscard]] CUBBY_HD std::size_t nnz() const { return nnz_; }
   [[nodiscard]] CUBBY_HD index_base base() const { return base_; }
 
+  /// The three arrays.
   [[nodiscard]] CUBBY_HD span<const Offset, Space> row_offsets() const {
     return {row_offsets_, row_offsets_ == nullptr ? 0 : rows_ + 1};
   }

@@ -7,6 +7,8 @@
 #include <type_traits>
 #include <utility>
 
+#include <cuda/std/bit>
+#include <cuda/std/type_traits>
 #include <cuda_runtime_api.h>
 
 #if __has_include(<cuda/stream>)
@@ -15,6 +17,7 @@
 #include <cuda/stream_ref>
 #endif
 
+/// `__host__ __device__`, or nothing for a plain C++ compiler.
 #ifdef __CUDACC__
 #define CUBBY_HD __host__ __device__
 #else
@@ -44,17 +47,12 @@ using i64 = long long;
 template <class...>
 inline constexpr bool always_false = false;
 
-template <class T>
-struct type_identity {
-  using type = T;
-};
+using cuda::std::popcount;
+using cuda::std::remove_cvref_t;
 
 /// Keeps a parameter out of template argument deduction.
 template <class T>
-using non_deduced = typename type_identity<T>::type;
-
-template <class T>
-using remove_cvref_t = std::remove_cv_t<std::remove_reference_t<T>>;
+using non_deduced = cuda::std::type_identity_t<T>;
 
 /// The smallest unsigned integer of at least `Bytes` bytes, up to 8.
 template <std::size_t Bytes>
@@ -65,7 +63,8 @@ template <class T>
 inline constexpr T largest =
     static_cast<T>(std::is_signed_v<T> ? ~u64{0} >> (65 - 8 * sizeof(T)) : ~u64{0});
 
-// std::min and std::max need a compiler flag in device code.
+// std::min and std::max need a compiler flag in device code, and the headers of CCCL's min, max and
+// ceil_div would add a third to the cost of including core.cuh.
 template <class T>
 CUBBY_HD constexpr T lesser(T a, non_deduced<T> b) {
   return b < a ? b : a;
@@ -86,16 +85,8 @@ CUBBY_HD constexpr T round_up(T a, non_deduced<T> multiple) {
   return ceil_div(a, multiple) * multiple;
 }
 
-/// The number of bits needed to write `x`.
-constexpr int bit_width(u64 x) { return x == 0 ? 0 : 64 - __builtin_clzll(x); }
-
-CUBBY_HD inline int popcount(u32 x) {
-#ifdef __CUDA_ARCH__
-  return __popc(x);
-#else
-  return __builtin_popcount(x);
-#endif
-}
+/// CCCL 2 returns an unsigned number.
+constexpr int bit_width(u64 x) { return static_cast<int>(cuda::std::bit_width(x)); }
 
 /// Maps a uniform 32-bit `x` onto [0, n).
 CUBBY_HD constexpr u32 scale_to(u32 x, u32 n) { return static_cast<u32>((u64{x} * n) >> 32); }

@@ -55,6 +55,17 @@ using element_of = std::remove_pointer_t<decltype(address_of(std::declval<R&>())
 template <class R>
 using value_of = std::remove_cv_t<element_of<R>>;
 
+template <bool>
+struct condition {};
+template <>
+struct condition<true> {
+  using type = int;
+};
+
+/// Not `enable_if`, after which nvcc 13.0 can fail to compile a user's own `std::array{1, 2}`.
+template <bool Holds>
+using only_if = typename condition<Holds>::type;
+
 template <class R>
 constexpr bool find_is_flag_range() {
   if constexpr (is_contiguous<R>) {
@@ -69,16 +80,16 @@ template <class R>
 inline constexpr bool is_flag_range = find_is_flag_range<std::remove_reference_t<R>>();
 
 template <class R>
-using if_range = std::enable_if_t<is_range<std::remove_reference_t<R>>, int>;
+using if_range = only_if<is_range<std::remove_reference_t<R>>>;
 
 /// Tells a range of flags from a value `V`, which might be an array of bytes.
 template <class R, class V>
-using if_flags = std::enable_if_t<is_flag_range<R> && !std::is_same_v<remove_cvref_t<R>, V>, int>;
+using if_flags = only_if<is_flag_range<R> && !std::is_same_v<remove_cvref_t<R>, V>>;
 
 /// Constrains a constructor's stream. A plain `stream_ref` parameter also matches a braced number,
 /// through its deleted constructor, which would make braced arguments to other overloads ambiguous.
 template <class Stream>
-using if_stream = std::enable_if_t<std::is_convertible_v<Stream, cuda::stream_ref>, int>;
+using if_stream = only_if<std::is_convertible_v<Stream, cuda::stream_ref>>;
 
 struct unknown_space {};
 

@@ -89,7 +89,8 @@ class worker_pool {
       work.older_ = std::exchange(newest_, &work);
       ++news_;
     }
-    wake_.notify_one();
+    for (std::size_t i = 0; i < tasks && tasks < running_; ++i) wake_.notify_one();
+    if (tasks >= running_) wake_.notify_all();
     return true;
   }
 
@@ -144,9 +145,6 @@ class worker_pool {
       if (work != nullptr) ++work->visitors_;
       lock.unlock();
       if (work != nullptr) {
-        // Workers wake each other, so that posting costs one system call rather than one a thread.
-        wake_.notify_one();
-        wake_.notify_one();
         while (news_ == seen && work->run_next()) {
         }
         work->visitors_.fetch_sub(1, std::memory_order_release);

@@ -13,6 +13,8 @@ template <class Key>
 using backing_function = std::function<void(const Key*, std::size_t, std::byte*, bool*)>;
 
 struct serve_backed {
+  static constexpr unsigned threads_per_sm = 768;
+
   struct patch {
     std::size_t position;
     std::size_t row;

@@ -89,10 +89,13 @@ struct row_cache {
     return {no_slot, 0};
   }
 
-  CUBBY_HD void count_hit(u32 slot) const {
-    const u8 frequency = atomic_load(frequency_of(slot));
-    if (frequency < max_frequency) atomic_store(frequency_of(slot), frequency + 1);
+  [[nodiscard]] CUBBY_HD u8 hits_of(u32 slot) const { return atomic_load(frequency_of(slot)); }
+
+  CUBBY_HD void count_hit(u32 slot, u8 hits_so_far) const {
+    if (hits_so_far < max_frequency) atomic_store(frequency_of(slot), hits_so_far + 1);
   }
+
+  CUBBY_HD void count_hit(u32 slot) const { count_hit(slot, hits_of(slot)); }
 
   /// Read before a row is looked for in the host table. While it still locks the set, no write has
   /// outdated that row.

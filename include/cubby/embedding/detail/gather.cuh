@@ -89,6 +89,7 @@ class gather_job final : public worker_pool::job {
       const u32 state = table_.enter();
       locate(state, area_.requests + first, count, sources);
       copy(sources, first, count);
+      end_streaming();
       intact = atomic_load(&table_.state) == state;
     }
     publish(sources, first, count);
@@ -131,7 +132,7 @@ class gather_job final : public worker_pool::job {
       }
       if (i < ahead) continue;
       const std::byte* source = sources[i - ahead];
-      if (source != nullptr) copy_row(shape_, source, area_.rows + (first + i - ahead) * bytes);
+      if (source != nullptr) stream_row(shape_, source, area_.rows + (first + i - ahead) * bytes);
     }
   }
 

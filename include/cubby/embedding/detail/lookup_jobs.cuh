@@ -73,13 +73,16 @@ struct row_lookup {
   miss_sample sample;
   bool promotes;
 
+  CUBBY_HD embedding_tier report(std::size_t i, embedding_tier tier) const {
+    out.mark(i, tier);
+    sample.record(i, tier != embedding_tier::cache);
+    return tier;
+  }
+
   /// Ends the lookup of key `i`, whose row has been copied, and promotes it if it has earned that.
   CUBBY_HD embedding_tier finish(const team& team, std::size_t i, const home_type& home,
                                  const row_source& from) const {
-    if (from.tier != no_tier) {
-      out.mark(i, from.tier);
-      sample.record(i, from.tier != embedding_tier::cache);
-    }
+    if (from.tier != no_tier) report(i, from.tier);
     if (!promotes) return from.tier;
     if (from.tier == embedding_tier::cache) cache.count_hit(from.slot_or_stamp);
     const u32 slot =
@@ -99,17 +102,62 @@ struct row_lookup {
   }
 };
 
-/// Copies each row from where it lies: the cache, or the host table over the link.
+/// The positions in a batch that one step leaves to the next.
+struct position_list {
+  u64* count;
+  u32* positions;
+};
+
+/// The first step for a large batch: copies the cached rows, and lists the other keys. Without the
+/// code for misses, twice as many threads fit.
 template <class Key>
-struct serve_in_place {
+struct serve_hits {
+  static constexpr unsigned threads_per_sm = 1536;
+
   row_lookup<Key> batch;
   /// Optional: the keys to leave to a gather.
   const bool* gathered;
+  position_list rest;
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return batch.count; }
 
   CUBBY_HD embedding_tier operator()(const team& team, std::size_t i, bool has_key) const {
-    bool pending = has_key && (gathered == nullptr || !gathered[i]);
+    const row_cache<Key>& cache = batch.cache;
+    const Key key = has_key ? batch.keys[i] : 0;
+    const bool mine = has_key && (gathered == nullptr || !gathered[i]);
+    typename row_cache<Key>::entry hit{no_slot, 0};
+    if (mine) hit = cache.find(cache.home_of(key));
+    team.acquire();
+    team.copy_numbered_rows(batch.shape, cache.rows, hit.slot, batch.out.row(i), batch.out.stride);
+    team.acquire();
+
+    if (hit.slot != no_slot) {
+      const u8 hits_so_far = batch.promotes ? cache.hits_of(hit.slot) : max_frequency;
+      if (atomic_load(cache.version_of(hit.slot)) == hit.version) {
+        cache.count_hit(hit.slot, hits_so_far);
+        return batch.report(i, embedding_tier::cache);
+      }
+    }
+    if (mine) rest.positions[take_ticket(rest.count)] = static_cast<u32>(i);
+    return no_tier;
+  }
+};
+
+/// Copies each row from where it lies: the cache, or the host table over the link.
+template <class Key>
+struct serve_in_place {
+  static constexpr unsigned threads_per_sm = 768;  // With more, it spills registers.
+
+  row_lookup<Key> batch;
+  /// Null for the whole batch.
+  position_list only;
+
+  [[nodiscard]] CUBBY_HD std::size_t size() const {
+    return only.count != nullptr ? *only.count : batch.count;
+  }
+
+  CUBBY_HD embedding_tier operator()(const team& team, std::size_t place, bool pending) const {
+    const std::size_t i = pending && only.count != nullptr ? only.positions[place] : place;
     const auto home = batch.cache.home_of(pending ? batch.keys[i] : 0);
     row_source from;
     for (backoff wait;; wait.pause()) {
@@ -189,6 +237,9 @@ struct send_count {
 /// call and wait for nobody.
 template <class Key>
 struct serve_gathered {
+  /// Enough to fill the link. They wait for the CPU, so they leave most of the GPU to other work.
+  static constexpr unsigned threads_per_sm = 128;
+
   row_lookup<Key> batch;
   miss_list list;
   staging_area<Key> area;

@@ -4,41 +4,10 @@
 
 #include <cubby/core/detail/launch.cuh>
 #include <cubby/core/detail/worker_pool.cuh>
+#include <cubby/embedding/detail/row_copy.cuh>
 #include <cubby/embedding/reports.cuh>
 
 namespace cubby::detail {
-
-inline constexpr std::size_t max_row_width = 1 << 16;
-
-/// A row as a number of equal words.
-struct row_shape {
-  u32 word_bytes;
-  u32 words;
-  u64 reciprocal;  // 2^40 / words, which is exact enough for 32 rows of the greatest width.
-
-  /// Takes the widest word that divides `bytes` and `addresses`, the OR of addresses and strides.
-  static row_shape of(std::size_t bytes, std::uintptr_t addresses = 0) {
-    const std::size_t bits = bytes | addresses;
-    const u32 word = bits % 16 == 0 ? 16 : bits % 4 == 0 ? 4 : 2;
-    const auto words = static_cast<u32>(bytes / word);
-    return {word, words, ceil_div(u64{1} << 40, words)};
-  }
-
-  [[nodiscard]] CUBBY_HD u32 bytes() const { return word_bytes * words; }
-};
-
-/// Copies with atomic accesses, because a writer may be reusing either side. The caller finds out
-/// afterwards whether one did.
-inline void copy_row(const row_shape& shape, const std::byte* from, std::byte* to) {
-  const auto copy_as = [&](auto word) {
-    using word_type = decltype(word);
-    for (u32 i = 0, count = shape.bytes() / sizeof word; i < count; ++i) {
-      atomic_store(reinterpret_cast<word_type*>(to) + i,
-                   atomic_load(reinterpret_cast<const word_type*>(from) + i));
-    }
-  };
-  shape.word_bytes == 16 ? copy_as(u64{}) : shape.word_bytes == 4 ? copy_as(u32{}) : copy_as(u16{});
-}
 
 /// Every thread of a team makes each of these calls, whether or not it has a key.
 struct team {
@@ -74,20 +43,63 @@ struct team {
   /// Copies each member's row, unless its `from` is null.
   CUBBY_HD void copy_rows(const row_shape& shape, const std::byte* from, std::byte* to) const {
 #ifdef __CUDA_ARCH__
-    if (shape.word_bytes == 16) {
-      copy_words<uint4>(shape, from, to);
-    } else if (shape.word_bytes == 4) {
-      copy_words<u32>(shape, from, to);
-    } else {
-      copy_words<u16>(shape, from, to);
-    }
+    with_word(shape, [&](auto word) { copy_words<decltype(word)>(shape, from, to); });
 #else
     if (from != nullptr) copy_row(shape, from, to);
 #endif
   }
 
+  /// Copies row `number` of the device's `rows` for each member, unless that is the largest number.
+  /// Members' targets lie `stride` apart. Reads through L1, so it must follow an `acquire`.
+  CUBBY_HD void copy_numbered_rows(const row_shape& shape, const std::byte* rows, u32 number,
+                                   std::byte* to, [[maybe_unused]] std::size_t stride) const {
+#ifdef __CUDA_ARCH__
+    with_word(shape, [&](auto word) {
+      copy_numbered<decltype(word)>(shape, rows, number, to - lane_id() * stride, stride);
+    });
+#else
+    if (number != largest<u32>) copy_row(shape, rows + u64{number} * shape.bytes(), to);
+#endif
+  }
+
 #ifdef __CUDACC__
  private:
+  static constexpr u32 in_flight = 4;
+
+  template <class Use>
+  static __device__ void with_word(const row_shape& shape, const Use& use) {
+    shape.word_bytes == 16 ? use(uint4{}) : shape.word_bytes == 4 ? use(u32{}) : use(u16{});
+  }
+
+  /// Each row gets a power of two of lanes, which takes far fewer registers than `copy_words`.
+  template <class Word>
+  __device__ void copy_numbered(const row_shape& shape, const std::byte* rows, u32 number,
+                                std::byte* to, std::size_t stride) const {
+    const u32 shift = lesser(32 - __clz(static_cast<int>(shape.words - 1)), 5);
+    const u32 rows_at_once = warp_size >> shift;
+#pragma unroll 1
+    for (u32 done = 0; done < shape.words; done += warp_size) {
+      const u32 column = done + (lane_id() & ((1U << shift) - 1));
+#pragma unroll 1
+      for (u32 first = 0; first < members; first += in_flight * rows_at_once) {
+        const u32 first_row = first + (lane_id() >> shift);
+        Word held[in_flight];
+        bool has[in_flight];
+        CUBBY_DETAIL_UNROLL
+        for (u32 i = 0, row = first_row; i < in_flight; ++i, row += rows_at_once) {
+          const u32 its = __shfl_sync(all_lanes, number, static_cast<int>(row));
+          has[i] = its != largest<u32> && row < members && column < shape.words;
+          if (has[i])
+            held[i] = opaque(reinterpret_cast<const Word*>(rows))[u64{its} * shape.words + column];
+        }
+        CUBBY_DETAIL_UNROLL
+        for (u32 i = 0, row = first_row; i < in_flight; ++i, row += rows_at_once) {
+          if (has[i]) opaque(reinterpret_cast<Word*>(to + row * stride))[column] = held[i];
+        }
+      }
+    }
+  }
+
   /// Reads past the caches that the CPU's writes do not reach.
   template <class Word>
   static __device__ Word load_fresh(const Word* word) {
@@ -105,7 +117,6 @@ struct team {
   /// Treats the rows as one run of words, so that rows of any width fill the warp.
   template <class Word>
   __device__ void copy_words(const row_shape& shape, const std::byte* from, std::byte* to) const {
-    constexpr u32 in_flight = 4;
     const u32 total = members * shape.words;
     for (u32 first = 0; first < total; first += in_flight * warp_size) {
       Word held[in_flight];
@@ -162,13 +173,12 @@ struct tally {
   }
 };
 
-inline constexpr unsigned team_threads_per_sm = 768;  // With more, a lookup spills registers.
-
 /// Calls `job(team, i, has_key)` for each i below `job.size()`, and counts the tiers that it
-/// returns. Only the device may know that size; `expected` shapes the launch.
+/// returns. Only the device may know that size; `expected` and `Job::threads_per_sm` shape the
+/// launch.
 template <class Job>
 void for_each_key(const call<host_space>&, worker_pool& workers, std::size_t /*expected*/,
-                  const Job& job, embedding_hits* hits = nullptr, unsigned /*threads_per_sm*/ = 0) {
+                  const Job& job, embedding_hits* hits = nullptr) {
   workers.for_each_piece(job.size(), 2048, [&](std::size_t first, std::size_t last) {
     tally counted;
     for (std::size_t i = first; i < last; ++i) counted.count(job(team{}, i, true));
@@ -181,7 +191,7 @@ void for_each_key(const call<host_space>&, worker_pool& workers, std::size_t /*e
 inline constexpr unsigned team_block = 128;
 
 template <class Job>
-__global__ void __launch_bounds__(team_block, resident_blocks(team_block, team_threads_per_sm))
+__global__ void __launch_bounds__(team_block, resident_blocks(team_block, Job::threads_per_sm))
     for_each_key_kernel(team warp, Job job, embedding_hits* hits) {
   const std::size_t count = job.size();
   const std::size_t step = grid_size() / warp_size * warp.members;
@@ -195,10 +205,9 @@ __global__ void __launch_bounds__(team_block, resident_blocks(team_block, team_t
 
 template <class Job>
 void for_each_key(const call<device_space>& call, worker_pool&, std::size_t expected,
-                  const Job& job, embedding_hits* hits = nullptr,
-                  unsigned threads_per_sm = team_threads_per_sm) {
+                  const Job& job, embedding_hits* hits = nullptr) {
   // A small batch is spread over many warps, so that all its trips to the host overlap.
-  const std::size_t warps = call.context().multiprocessors * (threads_per_sm / warp_size);
+  const std::size_t warps = call.context().multiprocessors * (Job::threads_per_sm / warp_size);
   const std::size_t members = lesser(greater(ceil_div(expected, warps), 1), warp_size);
   const std::size_t used = lesser(ceil_div(expected, members), warps);
   launch(call, for_each_key_kernel<Job>, {ceil_div(used, team_block / warp_size), team_block},

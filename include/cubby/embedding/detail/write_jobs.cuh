@@ -48,6 +48,8 @@ struct change_index {
 /// that its stamp no longer locks the set.
 template <class Key>
 struct change_cache {
+  static constexpr unsigned threads_per_sm = 768;
+
   row_cache<Key> cache;
   const directory<Key>* table;
   const row_change<Key>* changes;
@@ -61,9 +63,11 @@ struct change_cache {
     const row_change<Key> change = pending ? changes[i] : row_change<Key>{0, no_row_id};
     const auto home = cache.home_of(change.key);
     const std::byte* row = table->address_of(change.row, cache.row_bytes);
-    for (backoff wait; team.any(pending); wait.pause()) {
+    // Waiters keep in step, so with long pauses each pause would let only one of them through.
+    for (backoff wait(16, 2000); team.any(pending); wait.pause()) {
       const u32 stamp = pending ? cache.stamp_of(home.set) : 0;
       const bool locked = pending && cache.try_lock(home.set, stamp);
+      if (!team.any(locked)) continue;
       const u32 slot = locked ? slot_to_fill(home) : no_slot;
       team.fence();
       team.copy_rows(shape, slot == no_slot ? nullptr : row,

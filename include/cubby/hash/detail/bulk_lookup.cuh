@@ -125,15 +125,14 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
     answer_queries_kernel(lookup_one<Table, Batch> direct,
                           sorted_queries<typename Table::word> work) {
   using word = typename Table::word;
-  const auto run =
-      static_cast<u32>(lesser(grid_rank() >> work.lane_shift, work.sections * work.tiles - 1));
-  const u32 begin = work.starts[run];
-  const u32 end = work.starts[run + work.tiles];
   if (*work.skewed != 0) {
     for (std::size_t i = grid_rank(); i < direct.queries.size(); i += grid_size()) direct(i);
     return;
   }
-  if (run != grid_rank() >> work.lane_shift) return;
+  if (grid_rank() >> work.lane_shift >= work.sections * work.tiles) return;
+  const auto run = static_cast<u32>(grid_rank() >> work.lane_shift);
+  const u32 begin = work.starts[run];
+  const u32 end = work.starts[run + work.tiles];
 
   const u32 lanes = 1U << work.lane_shift;
   const std::size_t first = std::size_t{run % work.tiles} * query_tile;

@@ -23,6 +23,9 @@ struct replace {
 template <class Op>
 inline constexpr bool updates = !std::is_same_v<Op, keep_existing>;
 
+template <class Op, class V>
+inline constexpr bool adds = std::is_same_v<Op, sum> || std::is_same_v<Op, cuda::std::plus<V>>;
+
 template <class Space, class V, class Op>
 CUBBY_HD V combined(const Op& op, const V& existing, const V& incoming) {
   return static_cast<V>(invoke_in(Space{}, op, existing, incoming));
@@ -33,11 +36,11 @@ template <class Space, class Word, class V, class Op>
 CUBBY_HD void combine_word(Word* word, const V& incoming, const Op& op) {
   if constexpr (std::is_same_v<Op, replace>) {
     atomic_store(word, copy_bits<Word>(incoming));
-  } else if constexpr (std::is_same_v<Op, sum> && std::is_integral_v<V> && sizeof(V) > 1) {
+  } else if constexpr (adds<Op, V> && std::is_integral_v<V> && sizeof(V) > 1) {
     atomic_add(word, copy_bits<Word>(incoming));  // A carry lands in bytes that nobody reads.
   } else {
 #ifdef __CUDA_ARCH__
-    if constexpr (std::is_same_v<Op, sum> && is_float_key<V>) {
+    if constexpr (adds<Op, V> && is_float_key<V>) {
       atomicAdd(reinterpret_cast<V*>(word), incoming);
     } else
 #endif

@@ -31,8 +31,8 @@ struct batch_job {
   }
 
   /// Intermediates are not written back: every recipe makes those that it needs.
-  CUBBY_HD void run_small(std::size_t member, const model_dimensions& size, T* result) const {
-    small_workspace<T> work;
+  CUBBY_HD void run_small(std::size_t member, const model_dimensions& size,
+                          small_workspace<T>& work, T* result) const {
     const T* stored = data + member * size.data;
     work.each_datum(size.data, [&](u32 i) { work.data[i] = stored[i]; });
     run(member, size, work, result);
@@ -58,9 +58,10 @@ void run_on_threads(worker_pool& workers, const batch_job<T, Model, Recipe>& job
       // Asked again, so that the compiler sees constant dimensions.
       const model_dimensions known = dimensions_of(job.model);
       const bool small = small_workspace<T>::holds(known);
+      small_workspace<T> work{};
       std::vector<T> scratch(small ? 0 : scratch_length);
       for (std::size_t i = first; i < last; ++i) {
-        small ? job.run_small(i, known, job.out + i * job.recipe.lengths(known).out)
+        small ? job.run_small(i, known, work, job.out + i * job.recipe.lengths(known).out)
               : job.run_large(i, known, scratch.data(), 0, 1);
       }
     } catch (...) {
@@ -115,7 +116,9 @@ __global__ void __launch_bounds__(128) small_systems_kernel(batch_job<T, Model, 
   T* results = reinterpret_cast<T*>(shared_results);
   const std::size_t first = std::size_t{blockIdx.x} * blockDim.x;
   const auto count = static_cast<u32>(lesser(job.members - first, blockDim.x));
-  if (threadIdx.x < count) job.run_small(first + threadIdx.x, size, results + threadIdx.x * length);
+  small_workspace<T> work;
+  if (threadIdx.x < count)
+    job.run_small(first + threadIdx.x, size, work, results + threadIdx.x * length);
   __syncthreads();
   T* out = job.out + first * length;
   for (u32 i = threadIdx.x; i < count * length; i += blockDim.x) out[i] = results[i];

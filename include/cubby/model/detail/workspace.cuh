@@ -12,8 +12,8 @@ CUBBY_HD model_dimensions dimensions_of(const Model& model) {
   return make_dimensions(n[0], n[1], n[2], n[3], n[4], n[5], 0);
 }
 
-/// One thread's own arrays. Every loop over them unrolls, so when a model's dimensions are
-/// constants the elements that it uses become registers, and the rest vanish.
+/// One thread's own arrays. In kernels every loop over them unrolls, so when a model's
+/// dimensions are constants the elements that it uses become registers, and the rest vanish.
 template <class T>
 struct small_workspace {
   static constexpr u32 max_vector = 16;
@@ -46,10 +46,14 @@ struct small_workspace {
  private:
   template <u32 Limit, class Visit>
   static CUBBY_HD void up_to(u32 count, const Visit& visit) {
-    CUBBY_DETAIL_UNROLL
+#ifdef __CUDA_ARCH__
+#pragma unroll
     for (u32 i = 0; i < Limit; ++i) {
       if (i < count) visit(i);
     }
+#else
+    for (u32 i = 0; i < count; ++i) visit(i);
+#endif
   }
 };
 
