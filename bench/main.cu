@@ -149,6 +149,7 @@ void add_case(const std::string& name, const std::function<results()>& measure) 
 void add_scaling_case(const std::string& name, const std::function<double(std::size_t)>& time_ms) {
   add_case("scale/" + name, [time_ms] {
     auto& context = cubby::detail::device_context::of(cubby::detail::any_device);
+    copy_floor_ms(0);  // It allocates on its first call.
     results measured;
     for (const std::size_t factor : {1, 10}) {
       check(cudaStreamSynchronize(stream()));

@@ -7,7 +7,8 @@ files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 files '*.cu' '*.cuh' '*.cpp' '*.hpp' '*.c' '*.h' '*.inc' | xargs clang-format-22 --dry-run --Werror
 ruff format --check .
 ruff check .
-mypy bench/*.py examples/python/src/cubby
+mypy bench/*.py scripts/*.py examples/python/src/cubby
+python3 scripts/check_doc_comments.py
 
 toolkit=$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")
 catch2=$(sed -n 's|^Catch2_DIR:PATH=\(.*\)/lib.*/cmake/Catch2$|\1|p' build/test/CMakeCache.txt)

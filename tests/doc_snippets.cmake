@@ -1,25 +1,40 @@
-# Compiles the C++ snippets of the README and the docs, so that they cannot go stale.
-#
-# A snippet with a main function is a program. In the others, one that defines a kernel or a struct
-# goes at file scope, and the rest of a page's snippets follow each other in a function that has these arguments.
+# Compiles the C++ and C snippets of the README and the docs, so that they cannot go stale.
+
+# Sets `found` to the snippets of `page`, each followed by a line of @.
+function(cubby_read_snippets page language found)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${page}")
+  file(READ "${PROJECT_SOURCE_DIR}/${page}" rest)
+  set(snippets "")
+  while(rest MATCHES "```${language}\n([^`]*)```(.*)")
+    string(APPEND snippets "${CMAKE_MATCH_1}@\n")
+    set(rest "${CMAKE_MATCH_2}")
+  endwhile()
+  set(${found} "${snippets}" PARENT_SCOPE)
+endfunction()
+
+# Each page gets a namespace. Snippets that define a kernel, a struct or main go there, and the rest
+# follow each other in a function that has these arguments.
 set(arguments [[
   cudaStream_t stream, cudaStream_t other_stream, cubby::buffer<int>& ints,
   cubby::buffer<float>& floats, cubby::csr_matrix<double>& a, cubby::csr_matrix<double>& b]])
+set(program [[
+#include <cubby/cubby.cuh>
+#include <cubby/sharded.cuh>
+#pragma nv_diag_suppress declared_but_not_referenced, set_but_not_used
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#pragma GCC diagnostic ignored "-Wunused-variable"
+#pragma GCC diagnostic ignored "-Wunused-but-set-variable"
+]])
 
-add_library(doc_snippets OBJECT)
-target_link_libraries(doc_snippets PRIVATE cubby::cubby)
-target_compile_options(doc_snippets PRIVATE -w)
-set(pages README.md docs/core.md docs/hash_map.md docs/sparse.md docs/soa.md docs/embedding.md docs/models.md)
-if(MPI_CXX_FOUND)
-  list(APPEND pages docs/sharded.md)
-  target_link_libraries(doc_snippets PRIVATE cubby::sharded)
+file(GLOB pages CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/docs/*.md")
+if(NOT MPI_CXX_FOUND)
+  list(REMOVE_ITEM pages docs/sharded.md)
 endif()
-foreach(page IN LISTS pages)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${page}")
-  file(READ "${PROJECT_SOURCE_DIR}/${page}" rest)
+foreach(page README.md ${pages})
+  cubby_read_snippets(${page} cpp rest)
   set(file_scope "")
   set(body "")
-  while(rest MATCHES "```cpp\n([^`]*)```(.*)")
+  while(rest MATCHES "^([^@]*)@\n(.*)")
     set(snippet "${CMAKE_MATCH_1}")
     set(rest "${CMAKE_MATCH_2}")
     if(snippet MATCHES "__global__|int main|^struct")
@@ -28,12 +43,17 @@ foreach(page IN LISTS pages)
       string(APPEND body "${snippet}")
     endif()
   endwhile()
-
-  if(page MATCHES sharded)
-    string(PREPEND file_scope "#include <cubby/sharded.cuh>\n")
-  endif()
-  set(source "${CMAKE_CURRENT_BINARY_DIR}/snippets/${page}.cu")
-  file(CONFIGURE OUTPUT "${source}" @ONLY
-       CONTENT "#include <cubby/cubby.cuh>\n@file_scope@\nvoid page(@arguments@) {{\n@body@}}\n")
-  target_sources(doc_snippets PRIVATE "${source}")
+  string(MAKE_C_IDENTIFIER ${page} name)
+  string(APPEND program "namespace ${name} {\n${file_scope}\nvoid page(${arguments}) {{\n${body}}}\n}\n")
 endforeach()
+
+file(CONFIGURE OUTPUT snippets.cu CONTENT "@program@" @ONLY)
+add_library(doc_snippets OBJECT "${CMAKE_CURRENT_BINARY_DIR}/snippets.cu")
+target_link_libraries(doc_snippets PRIVATE cubby::cubby $<TARGET_NAME_IF_EXISTS:cubby::sharded>)
+
+enable_language(C)
+cubby_read_snippets(docs/bindings.md c body)
+string(REPLACE "@" "" body "${body}")
+file(CONFIGURE OUTPUT snippets.c CONTENT "#include <stdio.h>\n#include \"cubby.h\"\nvoid page(void) {\n@body@}\n" @ONLY)
+add_library(c_snippets OBJECT "${CMAKE_CURRENT_BINARY_DIR}/snippets.c")
+target_include_directories(c_snippets PRIVATE "${PROJECT_SOURCE_DIR}/examples/c_api")

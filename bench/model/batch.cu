@@ -13,7 +13,7 @@ buffer<double> random_vectors(std::size_t members) {
       3 * members, [seed = fresh_seed()] __device__(std::size_t i) { return uniform(seed, i); });
 }
 
-results batch_case(bool jacobian, std::size_t members = usual_members) {
+results batch_case(bool jacobian, std::size_t members) {
   cubby::model_instance nominal(robertson{}, std::vector{1.0, 1.0, 1.0});
   const auto sparsity = cubby::model_sparsity::detect(nominal);
   const std::size_t length = jacobian ? sparsity.jacobian_nnz() : 3;
@@ -27,10 +27,11 @@ results batch_case(bool jacobian, std::size_t members = usual_members) {
   buffer<double> out(members * length, stream());
   cubby::model_batch<robertson> on_gpu({}, members, rates, {sparsity}, stream());
   // Much of the data would otherwise stay in the L2 cache from one run to the next.
+  const std::size_t half = 16 * members;
   const auto other =
-      generated<u64>(1 << 25, [] __device__(std::size_t i) { return u64{i} % (1 << 24); });
+      generated<u64>(2 * half, [=] __device__(std::size_t i) { return u64{i} % half; });
   const auto evict = [&] {
-    require_equal(other.data(), other.data() + (1 << 24), 1 << 24, "two equal halves");
+    require_equal(other.data(), other.data() + half, half, "two equal halves");
   };
   const double gpu = event_ms([&] { run(on_gpu, u, out); }, evict, 21);
 
@@ -56,8 +57,8 @@ void add_model_cases() {
   add_scaling_case("Jacobians, a million systems", [](std::size_t factor) {
     return batch_case(true, factor * usual_members).at("cubby");
   });
-  add_case("model/right-hand side", [] { return batch_case(false); });
-  add_case("model/Jacobian values", [] { return batch_case(true); });
+  add_case("model/right-hand side", [] { return batch_case(false, usual_members); });
+  add_case("model/Jacobian values", [] { return batch_case(true, usual_members); });
 }
 
 }  // namespace bench

@@ -17,7 +17,7 @@ struct two_buffers {
 
 }  // namespace
 
-TEST_IN_BOTH_SPACES("buffers and copies survive each failed allocation") {
+HEAVY_TEST_IN_BOTH_SPACES("buffers and copies survive each failed allocation") {
   const test::allocation_check<TestType, two_buffers<TestType>> check;
   check("buffer", [](auto& s) { cubby::buffer<int, TestType>(9, s.on.stream); });
   check("copy_to", [](auto& s) { s.copy = cubby::copy_to<TestType>(s.source, s.on.stream); });

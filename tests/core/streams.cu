@@ -1,6 +1,6 @@
 #include "support/streams.cuh"
 
-TEST_CASE("copies keep the stream discipline") {
+TEST_CASE("copies keep the stream discipline", "[heavy]") {
   const test::gpu on = test::on_each_stream();
   auto from = on.filled(1000, 0);
   auto to = on.filled(1000, 0);

@@ -38,7 +38,7 @@ struct store_state {
 
 }  // namespace
 
-TEST_IN_BOTH_SPACES("a store survives each failed allocation") {
+HEAVY_TEST_IN_BOTH_SPACES("a store survives each failed allocation") {
   const allocation_check<TestType, store_state<TestType>> check;
   check("embedding_store",
         [](auto& s) { s.store = float_store<TestType>(s.settings(), s.stream); });

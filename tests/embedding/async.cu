@@ -26,7 +26,7 @@ struct fixture {
 
 }  // namespace
 
-TEST_CASE("lookups keep the stream discipline") {
+TEST_CASE("lookups keep the stream discipline", "[heavy]") {
   const gpu on = on_each_stream();
   gpu_store store(store_options<gpu_store>(narrow, 256, 3000), on.stream);
   force_route(store, GENERATE(miss_route::in_place, miss_route::gathered));

@@ -88,7 +88,7 @@ TEST_IN_BOTH_SPACES("readers never see a torn, outdated or default row while a w
   CHECK(same(look_up(on[0], store, keys).rows, versioned_rows(keys, shared.finished)));
 }
 
-TEST_IN_BOTH_SPACES("accumulating from several threads loses nothing") {
+HEAVY_TEST_IN_BOTH_SPACES("accumulating from several threads loses nothing") {
   const context<TestType> on[3];
   float_store<TestType> store(store_options<float_store<TestType>>(width, 64), on[0].stream);
   const auto keys = sequence<i64>(watched);
@@ -105,7 +105,7 @@ TEST_IN_BOTH_SPACES("accumulating from several threads loses nothing") {
   CHECK(same(look_up(on[0], store, keys).rows, versioned_rows(keys, 60)));
 }
 
-TEST_IN_BOTH_SPACES("a large batch of misses is gathered, by any number of threads") {
+HEAVY_TEST_IN_BOTH_SPACES("a large batch of misses is gathered, by any number of threads") {
   const context<TestType> on;
   constexpr std::size_t count = 100'000;
   auto options = store_options<float_store<TestType>>(width, 4096, GENERATE(0, 100'000));
@@ -119,7 +119,7 @@ TEST_IN_BOTH_SPACES("a large batch of misses is gathered, by any number of threa
   CHECK(store.memory().staging_bytes >= count * width * sizeof(float));
 }
 
-TEST_IN_BOTH_SPACES("a large batch of mostly hits is served in two steps") {
+TEST_IN_BOTH_SPACES("a large batch of mostly hits fills every warp") {
   const context<TestType> on;
   const std::size_t narrow = GENERATE(1, 12);
   float_store<TestType> store(store_options<float_store<TestType>>(narrow, 4096), on.stream);

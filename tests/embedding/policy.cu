@@ -53,7 +53,7 @@ TEST_IN_BOTH_SPACES("prefetching each next batch keeps working once the cache is
   }
 }
 
-TEST_IN_BOTH_SPACES("the cache nears the ideal, survives a scan and follows a shift") {
+HEAVY_TEST_IN_BOTH_SPACES("the cache nears the ideal, survives a scan and follows a shift") {
   constexpr i64 rows = 200'000;
   constexpr std::size_t cache_rows = 2000;
   const context<TestType> on;

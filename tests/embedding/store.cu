@@ -174,7 +174,7 @@ TEST_IN_BOTH_SPACES("the backing tier is asked once for each unknown key, in pla
   CHECK(store.size() == 1);
 }
 
-TEST_IN_BOTH_SPACES("a store allocates what its configuration was said to take") {
+HEAVY_TEST_IN_BOTH_SPACES("a store allocates what its configuration was said to take") {
   const context<TestType> on;
   using store_type = float_store<TestType>;
   struct host_memory final : cubby::memory_resource<host_space> {

@@ -28,7 +28,7 @@ struct hash_state {
 
 }  // namespace
 
-TEST_IN_BOTH_SPACES("maps and sets survive each failed allocation") {
+HEAVY_TEST_IN_BOTH_SPACES("maps and sets survive each failed allocation") {
   using map_type = cubby::hash_map<int, int, TestType>;
   const test::allocation_check<TestType, hash_state<TestType>> check;
   check("hash_map", [](auto& s) { s.map = map_type(9, s.on.stream); });
@@ -60,7 +60,7 @@ TEST_IN_BOTH_SPACES("maps and sets survive each failed allocation") {
   }
 }
 
-TEST_IN_BOTH_SPACES("remapping survives each failed allocation") {
+HEAVY_TEST_IN_BOTH_SPACES("remapping survives each failed allocation") {
   const test::allocation_check<TestType, hash_state<TestType>> check;
   check("remap", [](auto& s) {
     cubby::remap(s.map, s.few, s.pageable, cubby::throw_on_missing, s.on.stream);

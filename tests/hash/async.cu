@@ -90,7 +90,8 @@ TEST_IN_BOTH_SPACES("a lookup by section gives every form of answer, in place to
 }
 
 TEST_CASE(
-    "a large insertion is partitioned within its scratch bound, or goes direct without scratch") {
+    "a large insertion is partitioned within its scratch bound, or goes direct without scratch",
+    "[heavy]") {
   const test::gpu on;
   constexpr std::size_t count = 8'000'000;
   const auto resource = test::watch<device_space>();

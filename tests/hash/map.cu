@@ -100,7 +100,7 @@ TEST_IN_BOTH_SPACES("a table takes what it was made for without growing") {
   if (count == 100'000) CHECK(static_cast<double>(bytes) <= 1.1 * 8 * count / map.max_load());
 }
 
-TEST_IN_BOTH_SPACES("a batch of few distinct keys does not grow the table to its size") {
+HEAVY_TEST_IN_BOTH_SPACES("a batch of few distinct keys does not grow the table to its size") {
   const test::context<TestType> on;
   const int distinct = GENERATE(1, 1000, 100'000);
   const bool clustered = GENERATE(false, true);

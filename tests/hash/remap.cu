@@ -110,7 +110,7 @@ TEST_IN_BOTH_SPACES("dense and hashed lookups agree with a plain loop at any siz
   }
 }
 
-TEST_CASE("host arrays stream through a bounded amount of device memory") {
+TEST_CASE("host arrays stream through a bounded amount of device memory", "[heavy]") {
   const test::gpu on;
   labelled_volume volume(30'000'001, 1000, 7);
   const auto resource = test::watch<device_space>();
@@ -162,7 +162,7 @@ TEST_IN_BOTH_SPACES("renumber counts labels in ascending order, with or without 
             .labels.empty());
 }
 
-TEST_IN_BOTH_SPACES("renumbering a large host array agrees with sorting it") {
+HEAVY_TEST_IN_BOTH_SPACES("renumbering a large host array agrees with sorting it") {
   const test::context<TestType> on;
   const labelled_volume volume(3'000'000, 200'000, 1001);
   std::vector<int> distinct = test::sorted(volume.labels);

@@ -96,7 +96,7 @@ int as_fed(item i) { return i.held ? i.key : hash_rounds::absent; }
 
 }  // namespace
 
-TEST_CASE("changes to a map keep the stream discipline") {
+TEST_CASE("changes to a map keep the stream discipline", "[heavy]") {
   hash_rounds f;
   test::force_route(
       f.map, GENERATE(cubby::detail::bulk_route::direct, cubby::detail::bulk_route::partitioned));
@@ -146,7 +146,7 @@ TEST_CASE("a plain call counts what a graph has inserted meanwhile") {
   CHECK(map.insert(keys, keys, on.stream) == 1);
 }
 
-TEST_CASE("reads of a map keep the stream discipline") {
+TEST_CASE("reads of a map keep the stream discipline", "[heavy]") {
   hash_rounds f;
   test::force_route(
       f.map, GENERATE(cubby::detail::bulk_route::direct, cubby::detail::bulk_route::partitioned));
@@ -183,7 +183,7 @@ TEST_CASE("reads of a map keep the stream discipline") {
       });
 }
 
-TEST_CASE("a set keeps the stream discipline") {
+TEST_CASE("a set keeps the stream discipline", "[heavy]") {
   hash_rounds f;
   const cudaStream_t s = f.on.stream;
   const auto has_all = [&](int round) {

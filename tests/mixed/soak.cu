@@ -150,7 +150,7 @@ long long megabytes_taken() {
 
 }  // namespace
 
-TEST_IN_BOTH_SPACES("a soak from eight threads gives right answers in flat memory") {
+HEAVY_TEST_IN_BOTH_SPACES("a soak from eight threads gives right answers in flat memory") {
   const test::context<TestType> on;
   const test::watched_defaults<TestType> defaults;
   shared_parts<TestType> shared(on);

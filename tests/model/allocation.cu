@@ -28,7 +28,7 @@ struct model_state {
 
 }  // namespace
 
-TEST_IN_BOTH_SPACES("models survive each failed allocation") {
+HEAVY_TEST_IN_BOTH_SPACES("models survive each failed allocation") {
   using compiled = cubby::external_model<double>;
   const allocation_check<TestType, model_state<TestType>> check;
   check("external_model", [](auto& s) { s.model = compiled::from_symbols(s.model.symbols()); });

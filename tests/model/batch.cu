@@ -113,10 +113,10 @@ TEST_IN_BOTH_SPACES("a batch of small systems matches one instance for each") {
 }
 
 TEST_IN_BOTH_SPACES("a batch of large systems matches one instance for each") {
-  check_batch(context<TestType>(), heat{}, "heat", GENERATE(1, 5000));
+  check_batch(context<TestType>(), heat{}, "heat", GENERATE(1, rounds(5000)));
 }
 
-TEST_IN_BOTH_SPACES("a large system that is not threaded gets one thread") {
+HEAVY_TEST_IN_BOTH_SPACES("a large system that is not threaded gets one thread") {
   const context<TestType> on;
   constexpr std::size_t members = 70'001;
   std::vector<double> starts(members);
@@ -127,7 +127,7 @@ TEST_IN_BOTH_SPACES("a large system that is not threaded gets one thread") {
   CHECK(same(on.get(out), sequence<double>(out.size(), 1)));
 }
 
-TEST_IN_BOTH_SPACES("a batch of a compiled model matches one instance for each") {
+HEAVY_TEST_IN_BOTH_SPACES("a batch of a compiled model matches one instance for each") {
   const context<TestType> on;
   check_batch(on, load<double>("robertson"), "robertson", 2000);
   check_batch(on, load<double>("logistic"), "logistic", 3);

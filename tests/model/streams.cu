@@ -6,7 +6,7 @@
 
 using namespace test;
 
-TEST_CASE("a batch keeps the stream discipline") {
+TEST_CASE("a batch keeps the stream discipline", "[heavy]") {
   const gpu on = on_each_stream();
   const cudaStream_t s = on.stream;
   cubby::model_instance reference(load<double>("robertson"), std::vector{1.0, 1.0, 1.0});
@@ -75,7 +75,7 @@ TEST_CASE("a batch keeps the stream discipline") {
       values_of([&](const values& x) { return matrices.iteration_matrix(x[1]).view(); }));
 }
 
-TEST_CASE("iteration_matrix_async keeps the stream discipline") {
+TEST_CASE("iteration_matrix_async keeps the stream discipline", "[heavy]") {
   const gpu on = on_each_stream();
   cubby::model_instance system(load<double>("logistic"), std::vector{1.0, 1.0, 1.0});
   cubby::model_matrices<double> matrices(cubby::model_sparsity::detect(system), on.stream);

@@ -18,7 +18,7 @@ struct soa_state {
   cubby::buffer<int, Space> indices = on.put({7, 3, 7});
 };
 
-TEST_IN_BOTH_SPACES("structures of arrays survive each failed allocation") {
+HEAVY_TEST_IN_BOTH_SPACES("structures of arrays survive each failed allocation") {
   const test::allocation_check<TestType, soa_state<TestType>> check;
   check("soa", [](auto& s) { s.out = container<TestType>(roomy(5), s.stream); });
   check("filter", [](auto& s) { s.out = cubby::filter(s.rows, energetic{}, s.stream); });

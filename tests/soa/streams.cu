@@ -7,7 +7,7 @@ struct numbered {
   int number;
 };
 
-TEST_CASE("structures of arrays keep the stream discipline") {
+TEST_CASE("structures of arrays keep the stream discipline", "[heavy]") {
   const test::gpu on = test::on_each_stream();
   const cudaStream_t s = on.stream;
   container<device_space> rows(roomy(5000), s);

@@ -88,7 +88,7 @@ TEST_CASE("a dropped destination is not reused mid-copy", "[gate]") {
   CHECK(next.size() == 0);
 }
 
-TEST_CASE("warm events reuse one device block and one pinned block") {
+TEST_CASE("warm events reuse one device block and one pinned block", "[heavy]") {
   const test::gpu on;
   std::set<const void*> blocks;
   for (int i = 0; i < 50; ++i) {
@@ -99,7 +99,7 @@ TEST_CASE("warm events reuse one device block and one pinned block") {
   CHECK(blocks.size() == 2);
 }
 
-TEST_IN_BOTH_SPACES("many threads keep events in flight, dropping sources and handles") {
+HEAVY_TEST_IN_BOTH_SPACES("many threads keep events in flight, dropping sources and handles") {
   const int events = test::rounds(150);
   std::atomic<int> right{0};
   const auto work = [&](cudaStream_t stream) {

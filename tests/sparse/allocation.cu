@@ -30,7 +30,7 @@ struct sparse_state {
 
 }  // namespace
 
-TEST_IN_BOTH_SPACES("matrices survive each failed allocation") {
+HEAVY_TEST_IN_BOTH_SPACES("matrices survive each failed allocation") {
   using matrix = typename sparse_state<TestType>::matrix;
   const test::allocation_check<TestType, sparse_state<TestType>> check;
   check("no entries", [](auto& s) { s.a = matrix(4, 4, s.stream); });

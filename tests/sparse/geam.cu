@@ -164,7 +164,7 @@ matrix<Space> band(const test::context<Space>& on, int rows, int length,
           on.stream};
 }
 
-TEST_IN_BOTH_SPACES("a large sum holds little spare room, and needs little scratch") {
+HEAVY_TEST_IN_BOTH_SPACES("a large sum holds little spare room, and needs little scratch") {
   const test::context<TestType> on;
   // With a row of exactly one stride, every cut falls alike and the guess of the size is far off.
   constexpr int stride = cubby::detail::merge_stride;

@@ -4,7 +4,7 @@
 #include "sparse/reference.cuh"
 #include "support/streams.cuh"
 
-TEST_CASE("sparse calls keep the stream discipline") {
+TEST_CASE("sparse calls keep the stream discipline", "[heavy]") {
   using plain = test::reference<double>;
   const test::gpu on = test::on_each_stream();
   const cudaStream_t s = on.stream;

@@ -30,10 +30,14 @@ using cubby::detail::u8;
 
 /// The body sees its space as `TestType`, and begins with `const test::context<TestType> on;`.
 #ifdef __CUDACC__
-#define TEST_IN_BOTH_SPACES(name) TEMPLATE_TEST_CASE(name, "", host_space, device_space)
+#define TAGGED_IN_BOTH_SPACES(name, tags) TEMPLATE_TEST_CASE(name, tags, host_space, device_space)
 #else
-#define TEST_IN_BOTH_SPACES(name) TEMPLATE_TEST_CASE(name, "", host_space)
+#define TAGGED_IN_BOTH_SPACES(name, tags) TEMPLATE_TEST_CASE(name, tags, host_space)
 #endif
+#define TEST_IN_BOTH_SPACES(name) TAGGED_IN_BOTH_SPACES(name, "")
+
+/// Too large or too repetitive for racecheck, and with no kernel that other tests lack.
+#define HEAVY_TEST_IN_BOTH_SPACES(name) TAGGED_IN_BOTH_SPACES(name, "[heavy]")
 
 #define CHECK_ERROR(expression, type, text) \
   CHECK_THROWS_MATCHES(expression, type,    \

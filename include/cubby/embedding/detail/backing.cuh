@@ -13,7 +13,7 @@ template <class Key>
 using backing_function = std::function<void(const Key*, std::size_t, std::byte*, bool*)>;
 
 struct serve_backed {
-  static constexpr unsigned threads_per_sm = 768;
+  static constexpr unsigned threads_per_sm = 1024;
 
   struct patch {
     std::size_t position;
@@ -68,7 +68,7 @@ std::size_t ask_backing(const call<Space>& call, worker_pool& workers,
       patches[patched++] = {positions[at], i};
     }
   }
-  for_each_key(call, workers, patched,
+  for_each_key(call, workers, nullptr, patched,
                serve_backed{patches.data(), patched, rows.data(), out, out.shape(row_bytes)});
   call.wait();
   return patched;

@@ -56,8 +56,9 @@ struct row_cache {
   };
 
   struct entry {
-    u32 slot;
-    u32 version;
+    u32 slot = no_slot;
+    u32 version = 0;
+    u8 frequency = 0;
   };
 
   [[nodiscard]] CUBBY_HD home home_of(Key key) const {
@@ -74,28 +75,22 @@ struct row_cache {
   }
 
   [[nodiscard]] CUBBY_HD entry find(const home& at) const {
-    const auto tags = load_cell(reinterpret_cast<const pair_cell<u64>*>(sets[at.set].tags));
-    u32 candidates = 0;
-    CUBBY_DETAIL_UNROLL
-    for (u32 way = 0; way < cache_ways; ++way) {
-      const auto tag = static_cast<u16>((way < 4 ? tags.tag : tags.value) >> (way % 4 * 16));
-      candidates |= (tag == at.tag() ? 1U : 0U) << way;
-    }
-    for (; candidates != 0; candidates &= candidates - 1) {
-      const u32 slot = at.set * cache_ways + popcount(~candidates & (candidates - 1));
-      const slot_cell seen = load_cell(slots + slot);
-      if (seen.tag % 2 == 1 && seen.value == at.key) return {slot, static_cast<u32>(seen.tag)};
-    }
-    return {no_slot, 0};
+    return find_among(at, load_cell(tags_of(at.set)), 0);
   }
 
-  [[nodiscard]] CUBBY_HD u8 hits_of(u32 slot) const { return atomic_load(frequency_of(slot)); }
-
-  CUBBY_HD void count_hit(u32 slot, u8 hits_so_far) const {
-    if (hits_so_far < max_frequency) atomic_store(frequency_of(slot), hits_so_far + 1);
+  /// Also gives the frequency. Reads the set through L1, so it may miss a key that has just come
+  /// in.
+  [[nodiscard]] CUBBY_HD entry find_lately(const home& at) const {
+#ifdef __CUDA_ARCH__
+    return find_among(at, *tags_of(at.set), *frequencies_of(at.set));
+#else
+    return find_among(at, load_cell(tags_of(at.set)), atomic_load(frequencies_of(at.set)));
+#endif
   }
 
-  CUBBY_HD void count_hit(u32 slot) const { count_hit(slot, hits_of(slot)); }
+  CUBBY_HD void count_hit(const entry& hit) const {
+    if (hit.frequency < max_frequency) atomic_store(frequency_of(hit.slot), hit.frequency + 1);
+  }
 
   /// Read before a row is looked for in the host table. While it still locks the set, no write has
   /// outdated that row.
@@ -116,8 +111,8 @@ struct row_cache {
   [[nodiscard]] CUBBY_HD u32 count_miss(const home& at, u32 stamp) const {
     const u32 frequency = count_ghost(at);
     // A hot key misses many times at once. After one has brought it in, the rest must age nothing.
-    if (const u32 cached = frequency > 1 ? find(at).slot : no_slot; cached != no_slot) {
-      count_hit(cached);
+    if (const u32 slot = frequency > 1 ? find(at).slot : no_slot; slot != no_slot) {
+      count_hit({slot, 0, atomic_load(frequency_of(slot))});
       return no_slot;
     }
     if (frequency > 2) {
@@ -167,6 +162,28 @@ struct row_cache {
     u32 slot;
     u32 frequency;
   };
+
+  [[nodiscard]] CUBBY_HD const pair_cell<u64>* tags_of(u32 set) const {
+    return reinterpret_cast<const pair_cell<u64>*>(sets[set].tags);
+  }
+
+  [[nodiscard]] CUBBY_HD entry find_among(const home& at, pair_cell<u64> tags,
+                                          u64 frequencies) const {
+    u32 candidates = 0;
+    CUBBY_DETAIL_UNROLL
+    for (u32 way = 0; way < cache_ways; ++way) {
+      const auto tag = static_cast<u16>((way < 4 ? tags.tag : tags.value) >> (way % 4 * 16));
+      candidates |= (tag == at.tag() ? 1U : 0U) << way;
+    }
+    for (; candidates != 0; candidates &= candidates - 1) {
+      const u32 way = popcount(~candidates & (candidates - 1));
+      const slot_cell seen = load_cell(slots + at.set * cache_ways + way);
+      if (seen.tag % 2 == 0 || seen.value != at.key) continue;
+      return {at.set * cache_ways + way, static_cast<u32>(seen.tag),
+              static_cast<u8>(frequencies >> (8 * way))};
+    }
+    return {};
+  }
 
   [[nodiscard]] CUBBY_HD u8* frequency_of(u32 slot) const {
     return &sets[slot / cache_ways].frequencies[slot % cache_ways];

@@ -4,7 +4,7 @@
 
 #include <cubby/core/buffer.cuh>
 #include <cubby/embedding/detail/directory.cuh>
-#include <cubby/embedding/detail/team.cuh>
+#include <cubby/embedding/detail/for_each_key.cuh>
 
 namespace cubby::detail {
 

@@ -45,13 +45,13 @@ struct miss_sample {
   }
 };
 
-/// A row, and the word that tells whether it has stayed whole.
+/// A row outside the cache, and the word that tells whether it has stayed whole.
 struct row_source {
   const std::byte* row = nullptr;
   const u32* guard = nullptr;
   u32 expected = 0;
-  /// For a hit its slot, and for a miss its set's stamp.
-  u32 slot_or_stamp = 0;
+  /// Of the key's set, from before the row was looked for.
+  u32 stamp = 0;
   embedding_tier tier = no_tier;
 
   [[nodiscard]] CUBBY_HD bool intact() const {
@@ -79,14 +79,13 @@ struct row_lookup {
     return tier;
   }
 
-  /// Ends the lookup of key `i`, whose row has been copied, and promotes it if it has earned that.
-  CUBBY_HD embedding_tier finish(const team& team, std::size_t i, const home_type& home,
-                                 const row_source& from) const {
+  /// Ends a miss, whose row has been copied, and promotes its key if it has earned that.
+  CUBBY_HD embedding_tier finish_miss(const team& team, std::size_t i, const home_type& home,
+                                      const row_source& from) const {
     if (from.tier != no_tier) report(i, from.tier);
     if (!promotes) return from.tier;
-    if (from.tier == embedding_tier::cache) cache.count_hit(from.slot_or_stamp);
     const u32 slot =
-        from.tier == embedding_tier::host ? cache.count_miss(home, from.slot_or_stamp) : no_slot;
+        from.tier == embedding_tier::host ? cache.count_miss(home, from.stamp) : no_slot;
     const bool admitted = slot != no_slot;
     if (!team.any(admitted)) return from.tier;
 
@@ -96,69 +95,52 @@ struct row_lookup {
     team.fence();
     if (admitted) {
       cache.close(slot, from.intact());
-      cache.unlock(home.set, from.slot_or_stamp, false);
+      cache.unlock(home.set, from.stamp, false);
     }
     return from.tier;
-  }
-};
-
-/// The positions in a batch that one step leaves to the next.
-struct position_list {
-  u64* count;
-  u32* positions;
-};
-
-/// The first step for a large batch: copies the cached rows, and lists the other keys. Without the
-/// code for misses, twice as many threads fit.
-template <class Key>
-struct serve_hits {
-  static constexpr unsigned threads_per_sm = 1536;
-
-  row_lookup<Key> batch;
-  /// Optional: the keys to leave to a gather.
-  const bool* gathered;
-  position_list rest;
-
-  [[nodiscard]] CUBBY_HD std::size_t size() const { return batch.count; }
-
-  CUBBY_HD embedding_tier operator()(const team& team, std::size_t i, bool has_key) const {
-    const row_cache<Key>& cache = batch.cache;
-    const Key key = has_key ? batch.keys[i] : 0;
-    const bool mine = has_key && (gathered == nullptr || !gathered[i]);
-    typename row_cache<Key>::entry hit{no_slot, 0};
-    if (mine) hit = cache.find(cache.home_of(key));
-    team.acquire();
-    team.copy_numbered_rows(batch.shape, cache.rows, hit.slot, batch.out.row(i), batch.out.stride);
-    team.acquire();
-
-    if (hit.slot != no_slot) {
-      const u8 hits_so_far = batch.promotes ? cache.hits_of(hit.slot) : max_frequency;
-      if (atomic_load(cache.version_of(hit.slot)) == hit.version) {
-        cache.count_hit(hit.slot, hits_so_far);
-        return batch.report(i, embedding_tier::cache);
-      }
-    }
-    if (mine) rest.positions[take_ticket(rest.count)] = static_cast<u32>(i);
-    return no_tier;
   }
 };
 
 /// Copies each row from where it lies: the cache, or the host table over the link.
 template <class Key>
 struct serve_in_place {
-  static constexpr unsigned threads_per_sm = 768;  // With more, it spills registers.
+  /// Several waves, which end more evenly than one.
+  static constexpr unsigned threads_per_sm = 8192;
 
   row_lookup<Key> batch;
-  /// Null for the whole batch.
-  position_list only;
+  /// Optional: the keys to leave to a gather.
+  const bool* gathered;
 
-  [[nodiscard]] CUBBY_HD std::size_t size() const {
-    return only.count != nullptr ? *only.count : batch.count;
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return batch.count; }
+
+  CUBBY_HD embedding_tier operator()(const team& team, std::size_t i, bool has_key) const {
+    const Key key = has_key ? batch.keys[i] : 0;
+    const bool mine = has_key && (gathered == nullptr || !gathered[i]);
+    const bool hit = from_cache(team, i, key, mine);
+    const embedding_tier tier = hit ? batch.report(i, embedding_tier::cache) : no_tier;
+    if (!team.any(mine && !hit)) return tier;
+    const embedding_tier other = from_host(team, i, key, mine && !hit);
+    return hit ? tier : other;
   }
 
-  CUBBY_HD embedding_tier operator()(const team& team, std::size_t place, bool pending) const {
-    const std::size_t i = pending && only.count != nullptr ? only.positions[place] : place;
-    const auto home = batch.cache.home_of(pending ? batch.keys[i] : 0);
+ private:
+  /// Returns false if the key is not cached, or if its row changed meanwhile.
+  [[nodiscard]] CUBBY_HD bool from_cache(const team& team, std::size_t i, Key key,
+                                         bool wanted) const {
+    const row_cache<Key>& cache = batch.cache;
+    typename row_cache<Key>::entry hit;
+    if (wanted) hit = cache.find_lately(cache.home_of(key));
+    team.acquire();
+    team.copy_numbered_rows(batch.shape, cache.rows, hit.slot, batch.out.row(i), batch.out.stride);
+    team.acquire();
+    if (hit.slot == no_slot || atomic_load(cache.version_of(hit.slot)) != hit.version) return false;
+    if (batch.promotes) cache.count_hit(hit);
+    return true;
+  }
+
+  [[nodiscard]] CUBBY_HD embedding_tier from_host(const team& team, std::size_t i, Key key,
+                                                  bool pending) const {
+    const auto home = batch.cache.home_of(key);
     row_source from;
     for (backoff wait;; wait.pause()) {
       if (pending) from = locate(home);
@@ -166,22 +148,15 @@ struct serve_in_place {
       team.copy_rows(batch.shape, pending ? from.row : nullptr, batch.out.row(i));
       team.acquire();
       pending = pending && !from.intact();
-      if (!team.any(pending)) return batch.finish(team, i, home, from);
+      if (!team.any(pending)) return batch.finish_miss(team, i, home, from);
     }
   }
 
- private:
   [[nodiscard]] CUBBY_HD row_source locate(const typename row_cache<Key>::home& home) const {
-    const row_cache<Key>& cache = batch.cache;
-    const auto hit = cache.find(home);
-    if (hit.slot != no_slot) {
-      return {cache.row_of(hit.slot), cache.version_of(hit.slot), hit.version, hit.slot,
-              embedding_tier::cache};
-    }
-    const u32 stamp = cache.stamp_of(home.set);
+    const u32 stamp = batch.cache.stamp_of(home.set);
     const directory<Key>& table = *batch.table;
     const u32 state = table.enter();
-    const std::byte* row = table.address_of(table.find(state, home.key), cache.row_bytes);
+    const std::byte* row = table.address_of(table.find(state, home.key), batch.cache.row_bytes);
     return {row != nullptr ? row : batch.default_row, &table.state, state, stamp,
             row != nullptr ? embedding_tier::host : embedding_tier::missing};
   }
@@ -263,7 +238,7 @@ struct serve_gathered {
               miss.stamp, found ? embedding_tier::host : embedding_tier::missing};
     }
     team.copy_rows(batch.shape, from.row, batch.out.row(miss.position));
-    return batch.finish(team, miss.position, home, from);
+    return batch.finish_miss(team, miss.position, home, from);
   }
 };
 

@@ -13,37 +13,8 @@ inline constexpr std::size_t fewest_gathered_misses = 4096;
 inline constexpr std::size_t max_staging_bytes = std::size_t{256} << 20;
 /// A batch is cut so that at least this share of it can be gathered.
 inline constexpr std::size_t keys_per_staged_row = 4;
-/// A smaller batch gains less from a step of its own for hits than the extra launches cost.
-inline constexpr std::size_t fewest_split_keys = 1 << 17;
 
 enum class miss_route : u8 { automatic, in_place, gathered };
-
-/// The lists that the steps of a lookup pass on: for `keys` keys, `room` of which may be gathered.
-template <class Space>
-class lookup_scratch {
- public:
-  lookup_scratch(const call<Space>& call, std::size_t keys, std::size_t room,
-                 const resource_ptr<Space>& resource) {
-    arena_layout arena;
-    arena.add<u64>(2);
-    const std::size_t positions = arena.add<u32>(keys);
-    const std::size_t notes = arena.add<miss_list::miss>(room);
-    const std::size_t gathered = arena.add<bool>(room == 0 ? 0 : keys);
-    memory_ = allocate<std::byte>(call, arena.bytes(), resource);
-    std::byte* base = memory_.data();
-    rest = {at_offset<u64>(base, 0), at_offset<u32>(base, positions)};
-    misses = {rest.count + 1, at_offset<miss_list::miss>(base, notes),
-              at_offset<bool>(base, gathered), static_cast<u32>(room)};
-  }
-
-  void reset(const call<Space>& call) const { call.fill_bytes(rest.count, 0, 2 * sizeof(u64)); }
-
-  position_list rest{};
-  miss_list misses{};
-
- private:
-  buffer<std::byte, Space> memory_;
-};
 
 template <class Key, class Space>
 class reader {
@@ -79,12 +50,8 @@ class reader {
                                 promotes};
     if (gathers(likely_miss_share(call, count) * static_cast<double>(count))) {
       queue_gathers(call, batch, hits);
-    } else if (count >= fewest_split_keys) {
-      const lookup_scratch<Space> scratch(call, count, 0, tiers_.arena().resource());
-      scratch.reset(call);
-      queue_in_place(call, batch, nullptr, scratch.rest, hits);
     } else {
-      for_each_key(call, workers_, count, serve_in_place<Key>{batch, {}}, hits);
+      for_each_key(call, workers_, hits, count, serve_in_place<Key>{batch, nullptr});
     }
   }
 
@@ -94,19 +61,19 @@ class reader {
   std::size_t staging_limit = max_staging_bytes;
 
  private:
-  void queue_in_place(const call<Space>& call, const row_lookup<Key>& batch, const bool* gathered,
-                      const position_list& rest, embedding_hits* hits) {
-    for_each_key(call, workers_, batch.count, serve_hits<Key>{batch, gathered, rest}, hits);
-    for_each_key(call, workers_, batch.count, serve_in_place<Key>{batch, rest}, hits);
-  }
-
-  /// The CPU gathers while the device copies the hits, and then while it reads the earlier rows.
+  /// The CPU gathers while the device copies the hits and the rows that have arrived.
   void queue_gathers(const call<Space>& call, const row_lookup<Key>& whole, embedding_hits* hits) {
     const std::size_t row_bytes = whole.cache.row_bytes;
     const std::size_t room = room_for(whole.count, row_bytes);
     const std::size_t slice = lesser(whole.count, keys_per_staged_row * room);
-    const lookup_scratch<Space> scratch(call, slice, room, tiers_.arena().resource());
-    const miss_list& list = scratch.misses;
+    arena_layout arena;
+    arena.add<u64>(1);
+    const std::size_t misses = arena.add<miss_list::miss>(room);
+    const std::size_t gathered = arena.add<bool>(slice);
+    auto scratch = allocate<std::byte>(call, arena.bytes(), tiers_.arena().resource());
+    const miss_list list{at_offset<u64>(scratch.data(), 0),
+                         at_offset<miss_list::miss>(scratch.data(), misses),
+                         at_offset<bool>(scratch.data(), gathered), static_cast<u32>(room)};
     const auto make_job = [&] {
       return std::make_unique<gather_job<Key>>(
           on_host(call), room, row_bytes, tiers_.host_directory(), sample_.resource(), workers_);
@@ -119,13 +86,13 @@ class reader {
         batch.count = lesser(slice, whole.count - first);
         batch.out = whole.out.from(first);
         batch.sample = sample_for(batch.count);
-        scratch.reset(call);
+        call.fill_bytes(list.tickets, 0, sizeof *list.tickets);
         for_each_index(call, batch.count, request_miss<Key>{batch, list, job.area().requests});
         for_each_index(call, 1, send_count{list, job.area().count});
         job.start(call);
-        queue_in_place(call, batch, list.gathered, scratch.rest, hits);
-        for_each_key(call, workers_, lesser(batch.count, room),
-                     serve_gathered<Key>{batch, list, job.area()}, hits);
+        for_each_key(call, workers_, hits, batch.count,
+                     serve_gathered<Key>{batch, list, job.area()},
+                     serve_in_place<Key>{batch, list.gathered});
       }
     });
   }

@@ -3,9 +3,7 @@
 #pragma once
 
 #include <cubby/core/detail/launch.cuh>
-#include <cubby/core/detail/worker_pool.cuh>
 #include <cubby/embedding/detail/row_copy.cuh>
-#include <cubby/embedding/reports.cuh>
 
 namespace cubby::detail {
 
@@ -72,6 +70,7 @@ struct team {
   }
 
   /// Each row gets a power of two of lanes, which takes far fewer registers than `copy_words`.
+  /// The stores leave L2 to the cache.
   template <class Word>
   __device__ void copy_numbered(const row_shape& shape, const std::byte* rows, u32 number,
                                 std::byte* to, std::size_t stride) const {
@@ -80,21 +79,24 @@ struct team {
 #pragma unroll 1
     for (u32 done = 0; done < shape.words; done += warp_size) {
       const u32 column = done + (lane_id() & ((1U << shift) - 1));
+      const Word* from = reinterpret_cast<const Word*>(rows) + lesser(column, shape.words - 1);
+      std::byte* target = to + (lane_id() >> shift) * stride + column * sizeof(Word);
+      const u32 end = column < shape.words ? members : 0;
 #pragma unroll 1
       for (u32 first = 0; first < members; first += in_flight * rows_at_once) {
-        const u32 first_row = first + (lane_id() >> shift);
         Word held[in_flight];
         bool has[in_flight];
         CUBBY_DETAIL_UNROLL
-        for (u32 i = 0, row = first_row; i < in_flight; ++i, row += rows_at_once) {
+        for (u32 i = 0, row = first + (lane_id() >> shift); i < in_flight;
+             ++i, row += rows_at_once) {
           const u32 its = __shfl_sync(all_lanes, number, static_cast<int>(row));
-          has[i] = its != largest<u32> && row < members && column < shape.words;
-          if (has[i])
-            held[i] = opaque(reinterpret_cast<const Word*>(rows))[u64{its} * shape.words + column];
+          has[i] = its != largest<u32> && row < end;
+          // Idle lanes read row 0, because nvcc makes conditional loads wait for each other.
+          held[i] = opaque(from)[u64{has[i] ? its : 0} * shape.words];
         }
         CUBBY_DETAIL_UNROLL
-        for (u32 i = 0, row = first_row; i < in_flight; ++i, row += rows_at_once) {
-          if (has[i]) opaque(reinterpret_cast<Word*>(to + row * stride))[column] = held[i];
+        for (u32 i = 0; i < in_flight; ++i, target += rows_at_once * stride) {
+          if (has[i]) __stcs(reinterpret_cast<Word*>(target), held[i]);
         }
       }
     }
@@ -119,7 +121,7 @@ struct team {
   __device__ void copy_words(const row_shape& shape, const std::byte* from, std::byte* to) const {
     const u32 total = members * shape.words;
     for (u32 first = 0; first < total; first += in_flight * warp_size) {
-      Word held[in_flight];
+      Word held[in_flight] = {};
       Word* target[in_flight];
       CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < in_flight; ++i) {
@@ -139,83 +141,5 @@ struct team {
   }
 #endif
 };
-
-/// What a job returns for a key that it leaves to another job.
-inline constexpr auto no_tier = static_cast<embedding_tier>(0xff);
-
-/// One thread's share of an `embedding_hits`.
-struct tally {
-  u32 missing = 0;
-  u32 cache = 0;
-  u32 host = 0;
-
-  CUBBY_HD void count(embedding_tier tier) {
-    missing += tier == embedding_tier::missing ? 1 : 0;
-    cache += tier == embedding_tier::cache ? 1 : 0;
-    host += tier == embedding_tier::host ? 1 : 0;
-  }
-
-  /// A whole team calls this.
-  CUBBY_HD void add_to(embedding_hits* hits) const {
-    if (hits == nullptr) return;
-    add(hits->missing, missing);
-    add(hits->cache, cache);
-    add(hits->host, host);
-  }
-
- private:
-  static CUBBY_HD void add(std::uint64_t& total, u32 amount) {
-#ifdef __CUDA_ARCH__
-    for (int step = 1; step < 32; step *= 2) amount += __shfl_xor_sync(all_lanes, amount, step);
-    if (lane_id() != 0) return;
-#endif
-    if (amount != 0) atomic_add(reinterpret_cast<u64*>(&total), amount);
-  }
-};
-
-/// Calls `job(team, i, has_key)` for each i below `job.size()`, and counts the tiers that it
-/// returns. Only the device may know that size; `expected` and `Job::threads_per_sm` shape the
-/// launch.
-template <class Job>
-void for_each_key(const call<host_space>&, worker_pool& workers, std::size_t /*expected*/,
-                  const Job& job, embedding_hits* hits = nullptr) {
-  workers.for_each_piece(job.size(), 2048, [&](std::size_t first, std::size_t last) {
-    tally counted;
-    for (std::size_t i = first; i < last; ++i) counted.count(job(team{}, i, true));
-    counted.add_to(hits);
-  });
-}
-
-#ifdef __CUDACC__
-
-inline constexpr unsigned team_block = 128;
-
-template <class Job>
-__global__ void __launch_bounds__(team_block, resident_blocks(team_block, Job::threads_per_sm))
-    for_each_key_kernel(team warp, Job job, embedding_hits* hits) {
-  const std::size_t count = job.size();
-  const std::size_t step = grid_size() / warp_size * warp.members;
-  tally counted;
-  for (std::size_t first = grid_rank() / warp_size * warp.members; first < count; first += step) {
-    const std::size_t i = first + lane_id();
-    counted.count(job(warp, i, lane_id() < warp.members && i < count));
-  }
-  counted.add_to(hits);
-}
-
-template <class Job>
-void for_each_key(const call<device_space>& call, worker_pool&, std::size_t expected,
-                  const Job& job, embedding_hits* hits = nullptr) {
-  // A small batch is spread over many warps, so that all its trips to the host overlap.
-  const std::size_t warps = call.context().multiprocessors * (Job::threads_per_sm / warp_size);
-  const std::size_t members = lesser(greater(ceil_div(expected, warps), 1), warp_size);
-  const std::size_t used = lesser(ceil_div(expected, members), warps);
-  launch(call, for_each_key_kernel<Job>, {ceil_div(used, team_block / warp_size), team_block},
-         team{static_cast<u32>(members)}, job, hits);
-}
-
-#else
-CUBBY_DETAIL_NEEDS_NVCC(for_each_key)
-#endif
 
 }  // namespace cubby::detail

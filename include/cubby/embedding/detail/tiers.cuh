@@ -52,7 +52,7 @@ class tiers {
               base + parts.rows,
               static_cast<u32>(parts.set_count),
               static_cast<u32>(sizing.row_bytes)};
-    call.fill_bytes(base, 0, parts.rows);
+    call.fill_bytes(base, 0, parts.rows + sizing.row_bytes);  // Idle lanes read the first row.
     call.fill_bytes(mirror_.data(), 0, mirror_.size());
     if (default_row != nullptr) call.copy_bytes(default_row_, default_row, sizing.row_bytes);
     if (!mirror_.empty()) table_.set_mirror(mirror_.data());
@@ -258,7 +258,7 @@ class tiers {
       const auto& mirror = table_.shared().indexes[directory<Key>::mirror];
       for_each_index(call, count, change_index<Key>{mirror, changes_.data()});
     }
-    for_each_key(call, workers_, count,
+    for_each_key(call, workers_, nullptr, count,
                  change_cache<Key>{cache_, directory_, changes_.data(), count,
                                    row_shape::of(cache_.row_bytes), prefetch});
     call.wait();

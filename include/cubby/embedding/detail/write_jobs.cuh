@@ -3,7 +3,7 @@
 
 #include <cubby/embedding/detail/cache.cuh>
 #include <cubby/embedding/detail/directory.cuh>
-#include <cubby/embedding/detail/team.cuh>
+#include <cubby/embedding/detail/for_each_key.cuh>
 
 namespace cubby::detail {
 
@@ -48,7 +48,7 @@ struct change_index {
 /// that its stamp no longer locks the set.
 template <class Key>
 struct change_cache {
-  static constexpr unsigned threads_per_sm = 768;
+  static constexpr unsigned threads_per_sm = 1024;
 
   row_cache<Key> cache;
   const directory<Key>* table;

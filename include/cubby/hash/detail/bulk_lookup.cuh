@@ -196,7 +196,7 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Tabl
   const u64 sections = ceil_div(groups * group_bytes, section_bytes);
   // Each group must be asked for a few times over, or bringing it into L2 saves nothing.
   const bool pays = groups * group_bytes > 4 * cached_table_bytes &&
-                    piece >= greater(2 * groups, 1 << 25) && sections <= 2 * max_sections;
+                    piece >= greater(2 * groups, 1 << 25) && sections <= 3 * max_sections;
   const bool fits = query_tile * (sizeof(word) + 1) <= call.context().shared_bytes_per_block;
   if (call.capturing() || !fits || groups <= 4 || (route == bulk_route::automatic && !pays))
     return false;

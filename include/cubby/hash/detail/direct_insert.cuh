@@ -56,7 +56,7 @@ class update_cache {
         atomic_store(&owner_[line], name);
         return true;
       }
-      while (owner == filling) owner = atomic_load(&owner_[line]);
+      if (owner == filling) return false;
       if (owner != name) continue;
       block_fence();
       values_[line].template combine<device_space>(value, op);

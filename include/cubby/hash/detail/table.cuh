@@ -238,6 +238,9 @@ struct table {
 
       // A busy slot may be about to hold this key.
       look_again = vacancy.index >= 0 && !is_free(vacancy.seen.tag);
+      if constexpr (!slots_type::packed || sizeof(cell) > 8) {
+        if (look_again) backoff().pause();
+      }
       for (; vacancy.index >= 0 && !look_again; vacancy.index = next_in_bucket(vacancy.index)) {
         const auto claim = slots.claim(first + vacancy.index, vacancy.seen, tag, key, value);
         if (claim.won) return {first + vacancy.index, insert_outcome::inserted};
