@@ -28,7 +28,8 @@ sanitize() {
 sanitize memcheck ''
 sanitize initcheck '~[gate]'
 sanitize synccheck '~[gate]'
-sanitize racecheck '~[gate]~[heavy]' --kernel-name-exclude 'regex=DeviceRadixSort|DeviceScan'
+# CUB's sort and scan would take racecheck minutes, and cuSPARSE's csrgeam2 does not pass it.
+sanitize racecheck '~[gate]~[heavy]' --kernel-name-exclude 'regex=DeviceRadixSort|DeviceScan|csrgeam'
 
 # The driver compiles each program's PTX as it loads, which is why they run together.
 wait "$older_build"

@@ -13,7 +13,9 @@ class model_matrices {
   using call = detail::call<Space>;
 
  public:
-  /// The types of the matrices and of their plan.
+  /// The template arguments, and the types of the matrices and of their plan.
+  using value_type = T;
+  using space_type = Space;
   using matrix_type = csr_matrix<T, std::int32_t, Space>;
   using plan_type = geam_plan<std::int32_t, Space>;
 

@@ -28,16 +28,19 @@ class worker_pool {
     virtual void run(std::size_t task) noexcept = 0;
 
     bool run_next() noexcept {
-      const std::size_t task = next_.fetch_add(1, std::memory_order_relaxed);
+      const std::size_t task = next_.task.fetch_add(1, std::memory_order_relaxed);
       if (task < tasks_) run(task);
       return task < tasks_;
     }
 
     std::size_t tasks_ = 0;
-    std::atomic<std::size_t> next_{0};
-    std::atomic<int> visitors_{0};
     bool offered_ = false;
     job* older_ = nullptr;
+    std::atomic<int> visitors_{0};
+    /// On cache lines of its own, since every task changes it and tasks keep reading their job.
+    struct alignas(128) {
+      std::atomic<std::size_t> task{0};
+    } next_;
   };
 
   /// `threads` counts the waiting thread. Zero means one for each core, up to 16.
@@ -81,7 +84,7 @@ class worker_pool {
   /// `finish` must follow.
   bool post(job& work, std::size_t tasks) noexcept {
     work.tasks_ = tasks;
-    work.next_ = 0;
+    work.next_.task = 0;
     work.offered_ = tasks > 1 && running_ > 1 && !forked();
     if (!work.offered_) return false;
     {
@@ -133,7 +136,7 @@ class worker_pool {
 
   [[nodiscard]] job* unfinished() const {
     job* work = newest_;
-    while (work != nullptr && work->next_ >= work->tasks_) work = work->older_;
+    while (work != nullptr && work->next_.task >= work->tasks_) work = work->older_;
     return work;
   }
 

@@ -134,7 +134,7 @@ void insert_direct(const call<device_space>& call, const Table& table, const Bat
   const insert_one<Table, Batch, Op> work{table, batch, op, outcomes};
   if constexpr (updates<Op> && sizeof(typename Table::mapped_type) <= 1024) {
     // Longer tiles let the cache absorb more, but a small batch needs every block it can get.
-    const std::size_t tile = default_block * greater(lesser(expected >> 19, 16), 1);
+    const std::size_t tile = default_block * greater(lesser(expected >> 19, 64), 1);
     launch(call, apply_kernel<Table, Batch, Op>, {blocks_for(expected, tile)}, work, tile);
   } else {
     launch(call, insert_kernel<Table, Batch, Op>,
