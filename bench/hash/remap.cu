@@ -1,3 +1,4 @@
+#include <cubby/hash/renumber.cuh>
 #include <cubby/hash_map.cuh>
 
 #include "harness.cuh"

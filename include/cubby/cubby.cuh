@@ -3,6 +3,7 @@
 
 #include <cubby/core.cuh>
 #include <cubby/embedding.cuh>
+#include <cubby/hash/renumber.cuh>
 #include <cubby/hash_map.cuh>
 #include <cubby/model.cuh>
 #include <cubby/soa.cuh>

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include <cubby/hash/renumber.cuh>
 #include <cubby/hash_map.cuh>
 
 #include "hash/helpers.cuh"

@@ -5,7 +5,6 @@
 
 #include "sparse/reference.cuh"
 
-using test::matches;
 using test::upload;
 using plain = test::reference<double>;
 template <class Space>

@@ -1,3 +1,4 @@
+/// `renumber`. It has its own header because CUB's sort is slow to include.
 #pragma once
 
 #include <cubby/core/detail/sort.cuh>

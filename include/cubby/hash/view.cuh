@@ -59,6 +59,7 @@ class reading_view {
 };
 
 template <class View, class Table>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): the views inherit these constructors.
 class writing_view : public reading_view<Table, traffic::any> {
   using Space = typename Table::space;
   using layout = table_layout<Table>;

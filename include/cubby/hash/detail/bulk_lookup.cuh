@@ -4,11 +4,8 @@
 // answers one section at a time, while L2 holds it, and then puts each tile back in order.
 #pragma once
 
-#ifdef __CUDACC__
-#include <cub/block/block_scan.cuh>
-#endif
-
 #include <cubby/core/buffer.cuh>
+#include <cubby/hash/detail/block_scan.cuh>
 #include <cubby/hash/detail/route.cuh>
 #include <cubby/hash/detail/skew.cuh>
 
@@ -71,8 +68,6 @@ template <class Table, class Batch>
 __global__ void __launch_bounds__(query_threads, 2)
     sort_queries_kernel(Table table, Batch queries, sorted_queries<typename Table::word> work) {
   using word = typename Table::word;
-  using block_scan = cub::BlockScan<u32, query_threads, cub::BLOCK_SCAN_WARP_SCANS>;
-  __shared__ typename block_scan::TempStorage scan_storage;
   __shared__ u32 section_start[query_threads];
   extern __shared__ uint4 dynamic_shared[];
   auto* sorted = reinterpret_cast<word*>(dynamic_shared);
@@ -97,8 +92,7 @@ __global__ void __launch_bounds__(query_threads, 2)
       section_and_rank[i] = section << 16 | atomicAdd(&section_start[section], 1);
     }
     __syncthreads();
-    u32 start = 0;
-    block_scan(scan_storage).ExclusiveSum(section_start[threadIdx.x], start);
+    const u32 start = scan_block<query_threads>(section_start[threadIdx.x]).before;
     section_start[threadIdx.x] = start;
     if (threadIdx.x <= work.sections)
       work.starts[threadIdx.x * work.tiles + tile] = static_cast<u16>(start);

@@ -6,8 +6,7 @@
 
 #ifdef __CUDACC__
 
-#include <cub/block/block_scan.cuh>
-
+#include <cubby/hash/detail/block_scan.cuh>
 #include <cubby/hash/detail/skew.cuh>
 
 namespace cubby::detail {
@@ -73,8 +72,6 @@ __device__ void deal_tile(const Cell (&cells)[partition_items<Cell>], const BinO
                           u32 bin_count, const bin_array<Cell>& bins,
                           const partition<Cell>& whole) {
   constexpr u32 bins_per_thread = max_fan_out / partition_threads;
-  using block_scan = cub::BlockScan<u32, partition_threads, cub::BLOCK_SCAN_WARP_SCANS>;
-  __shared__ typename block_scan::TempStorage scan_storage;
   __shared__ u32 tile_start[max_fan_out];  // First each bin's count, then its start in the tile.
   __shared__ u32 tile_to_bin[max_fan_out];
   extern __shared__ uint4 dynamic_shared[];
@@ -102,9 +99,7 @@ __device__ void deal_tile(const Cell (&cells)[partition_items<Cell>], const BinO
     reserved[i] = bin < bin_count && counts[i] != 0 ? atomicAdd(&bins.counts[bin], counts[i]) : 0;
     thread_total += counts[i];
   }
-  u32 start = 0;
-  u32 total = 0;
-  block_scan(scan_storage).ExclusiveSum(thread_total, start, total);
+  const auto [start, total] = scan_block<partition_threads>(thread_total);
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0, next = start; i < bins_per_thread; next += counts[i++]) {
     tile_start[threadIdx.x + i * partition_threads] = next;
