@@ -78,6 +78,7 @@ if(CUBBY_SANITIZER_TESTS)
     target_link_options(${target} PRIVATE ${flags})
     target_link_libraries(${target} PRIVATE test_support Catch2::Catch2WithMain)
     add_test(NAME "core: ${kind} sanitizer" COMMAND ${target})
-    set_tests_properties("core: ${kind} sanitizer" PROPERTIES LABELS core COST 100)
+    set_tests_properties("core: ${kind} sanitizer" PROPERTIES LABELS core COST 100
+                         ENVIRONMENT CUBBY_BRIEF_TESTS=1)
   endforeach()
 endif()
