@@ -55,6 +55,7 @@ TEST_CASE("lookups keep the stream discipline", "[heavy]") {
 }
 
 TEST_CASE("a lookup on a stream that is held up does not hold up a writer", "[gate]") {
+  if (is_brief()) SKIP("sanitizers run one kernel at a time");
   fixture f(GENERATE(miss_route::in_place, miss_route::gathered));
   const gpu other;
   const std::size_t staging = f.store.memory().staging_bytes;
