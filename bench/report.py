@@ -209,12 +209,13 @@ def draw_chart(bars: dict[str, float], gpu: str, path: Path) -> None:
     speedups = list(bars.values())
     drawn = axes.barh(list(bars), [speedup - 1 for speedup in speedups], left=1, color="#2a7f62")
     axes.bar_label(drawn, [f"{speedup:.1f}x" for speedup in speedups], padding=4)
-    axes.set(xscale="log", xlim=(1, 45), xlabel=f"Speed-up on the peer in brackets, {gpu}")
+    axes.set(xscale="log", xlim=(1, 45), xlabel=f"Speed-up on the peer in brackets\n{gpu}")
     axes.set_xticks([1, 2, 5, 10, 20], ["1x", "2x", "5x", "10x", "20x"])
     axes.minorticks_off()
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, metadata={"Date": None})
+    # The margin leaves room for a viewer's wider font.
+    figure.savefig(path, metadata={"Date": None}, bbox_inches="tight", pad_inches=0.3)
 
 
 def main(results_path: Path, docs: Path) -> None:

@@ -47,7 +47,7 @@ void set_if_wanted(T* destination, const T& value) {
 
 template <class T, class Void>
 cuda::std::span<T> array_of(Void* data, std::size_t count, const char* name) {
-  if (count != 0) required(static_cast<T*>(data), name);
+  if (count != 0 && data == nullptr) refuse(std::string(name) + " is null");
   if (reinterpret_cast<std::uintptr_t>(data) % alignof(T) != 0)
     refuse(std::string(name) + " is misaligned");
   // Above all, this catches a negative count.

@@ -14,6 +14,11 @@ namespace {
 
 constexpr int threads = 8;
 constexpr int universe = 2000;
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool under_address_sanitizer = true;
+#else
+constexpr bool under_address_sanitizer = false;
+#endif
 
 struct number : cubby::column<int> {};
 using numbers = cubby::layout<number>;
@@ -170,5 +175,6 @@ HEAVY_TEST_IN_BOTH_SPACES("a soak from eight threads gives right answers in flat
   CHECK(bytes_after(400) == warm_bytes);
   CHECK((shared.wrong == 0 && shared.callbacks_due == 0));
   // Tools that watch memory take more and more of it themselves.
-  if (!test::is_brief()) CHECK(megabytes_taken<TestType>() - warm_megabytes <= 48);
+  if (test::is_brief() || under_address_sanitizer) return;
+  CHECK(megabytes_taken<TestType>() - warm_megabytes <= 48);
 }
