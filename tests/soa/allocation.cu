@@ -7,6 +7,7 @@ template <class Space>
 struct soa_state {
   explicit soa_state(const test::context<Space>& on) : on(on) {}
   [[nodiscard]] auto contents() const {
+    on.wait();  // A copy into `on_host` may still be on its way.
     return std::tuple(ids_of(on, rows), ids_of(on, out), ids_of(on_host));
   }
 
