@@ -10,15 +10,17 @@ namespace {
 namespace strip = cubby::strip;
 using example::expect;
 
-/// The first run of `work` loads kernels and fills the memory pools, so the second is timed.
+/// The least of four runs: the first loads kernels and fills the pools, and any may be interrupted.
 template <class Prepare, class Work>
-double warm_seconds(const Prepare& prepare, const Work& work) {
-  prepare();
-  work();
-  prepare();
-  const example::stopwatch watch;
-  work();
-  return watch.seconds();
+double least_seconds(const Prepare& prepare, const Work& work) {
+  std::array<double, 4> runs{};
+  for (double& seconds : runs) {
+    prepare();
+    const example::stopwatch watch;
+    work();
+    seconds = watch.seconds();
+  }
+  return *std::min_element(runs.begin(), runs.end());
 }
 
 void report(const char* operation, std::size_t count, const char* items, double seconds) {
@@ -40,12 +42,12 @@ void insert_and_look_up(std::uint32_t count) {
   cubby::hash_map<std::uint32_t, float, Space> map(count);
   std::size_t added = 0;
   const double inserting =
-      warm_seconds([&] { map.clear(); }, [&] { added = map.insert(keys, values); });
+      least_seconds([&] { map.clear(); }, [&] { added = map.insert(keys, values); });
   expect(added == count, "the number of keys added");
   report("insert", count, "key-value pairs", inserting);
 
   cubby::buffer<float, Space> found(count);
-  const double looking = warm_seconds([] {}, [&] { map.lookup(keys, found, /*missing=*/-1.0F); });
+  const double looking = least_seconds([] {}, [&] { map.lookup(keys, found, /*missing=*/-1.0F); });
   const auto on_host = cubby::to_host(found);
   expect(std::equal(on_host.begin(), on_host.end(), host_values.begin()), "the values found");
   report("lookup", count, "keys", looking);
@@ -68,7 +70,7 @@ void add_matrices(int size) {
   const auto b = cubby::transpose(a);
 
   cubby::csr_matrix<double, int, Space> c;
-  const double adding = warm_seconds([&] { c = {}; }, [&] { c = cubby::geam(1.0, a, 1.0, b); });
+  const double adding = least_seconds([&] { c = {}; }, [&] { c = cubby::geam(1.0, a, 1.0, b); });
   const auto sum = cubby::to_host(c);
   expect(sum.nnz() == 3 * sum.rows() - 2, "the number of entries");
   for (std::size_t i = 0; i < sum.nnz(); ++i) {
@@ -103,7 +105,7 @@ void bring_clusters_home() {
 
   cubby::strip_clusters<cubby::host_space> on_host;
   const double moving =
-      warm_seconds([&] { on_host = {}; }, [&] { on_host = cubby::to_host_async(clusters).get(); });
+      least_seconds([&] { on_host = {}; }, [&] { on_host = cubby::to_host_async(clusters).get(); });
   expect(on_host.size() == 20'000, "the number of clusters");
   for (std::size_t i = 0; i < on_host.size(); ++i) {
     expect(on_host[i].get<strip::adcs>()[2] == on_host[i].get<strip::detector_id>() % 200,
