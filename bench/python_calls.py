@@ -4,6 +4,7 @@ The tables of geam need a GPU, CuPy and PyTorch. That of remap needs scikit-imag
 """
 
 import importlib
+import itertools
 import os
 import statistics
 import time
@@ -87,6 +88,29 @@ def matrix_pairs(cupy: Any, sparse: Any) -> Iterator[tuple[str, Any, Any]]:
     def power_law(size: int) -> Any:
         return strips(cupy.minimum(4 / cupy.random.random(size) ** (1 / 1.2), size / 4).astype(int))
 
+    def ones_at(rows: Any, columns: Any, size: int) -> Any:
+        positions = rows.astype("int32"), columns.astype("int32")
+        return sparse.coo_matrix((cupy.ones(len(rows)), positions), shape=(size, size)).tocsr()
+
+    def stencil(side: int, diagonals: bool) -> Any:
+        points = cupy.arange(side**3).reshape(side, side, side)
+        rows, columns = [], []
+        for step in itertools.product((-1, 0, 1), repeat=3):
+            if diagonals or sum(map(abs, step)) <= 1:
+                inside = points[tuple(slice(max(-s, 0), side - max(s, 0)) for s in step)].ravel()
+                rows.append(inside)
+                columns.append(inside + (step[0] * side + step[1]) * side + step[2])
+        return ones_at(cupy.concatenate(rows), cupy.concatenate(columns), side**3)
+
+    def rmat(size: int) -> Any:
+        """Graph500's generator, with 16 edges a vertex."""
+        rows = columns = cupy.zeros(16 * size, int)
+        for _ in range(size.bit_length() - 1):
+            u = cupy.random.random(16 * size)
+            rows = 2 * rows + (u > 0.76)
+            columns = 2 * columns + (((u > 0.57) & (u <= 0.76)) | (u > 0.95))
+        return ones_at(rows, columns, size)
+
     yield "band of 5 + diagonal", band(8 * MEGA, 2), band(8 * MEGA, 0)
     yield "band of 27, twice", band(2 * MEGA, 13), band(2 * MEGA, 13)
     for size, length in (8 * MEGA, 4), (MEGA, 32), (MEGA // 16, 512):
@@ -96,6 +120,10 @@ def matrix_pairs(cupy: Any, sparse: Any) -> Iterator[tuple[str, Any, Any]]:
     threes = cupy.full(2 * MEGA, 3)
     one_full = cupy.where(cupy.arange(2 * MEGA) == MEGA, 2 * MEGA, threes)
     yield "one full row, others 3", strips(one_full), strips(threes)
+    yield "7-point stencil, twice", stencil(200, False), stencil(200, False)
+    yield "27-point stencil, twice", stencil(128, True), stencil(128, True)
+    graph = rmat(2 * MEGA)
+    yield "R-MAT + its transpose", graph, graph.T.tocsr()
 
 
 def geam_row(name: str, a: Any, b: Any, cupy: Any, torch: Any) -> None:
