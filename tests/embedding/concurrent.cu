@@ -52,7 +52,7 @@ void read_until_over(const context<Space>& on, const float_store<Space>& store, 
 
 }  // namespace
 
-TEST_IN_BOTH_SPACES("readers never see a torn, outdated or default row while a writer works") {
+HEAVY_TEST_IN_BOTH_SPACES("readers never see a torn, outdated or default row beside a writer") {
   const context<TestType> on[4];
   auto options = store_options<float_store<TestType>>(width, 64, GENERATE(0, 1500));
   options.default_row.assign(width, -1);
@@ -107,7 +107,7 @@ HEAVY_TEST_IN_BOTH_SPACES("accumulating from several threads loses nothing") {
 
 HEAVY_TEST_IN_BOTH_SPACES("a large batch of misses is gathered, by any number of threads") {
   const context<TestType> on;
-  constexpr std::size_t count = 100'000;
+  const std::size_t count = rounds(100'000);
   auto options = store_options<float_store<TestType>>(width, 4096, GENERATE(0, 100'000));
   options.threads = options.expected_rows == 0 ? 3 : GENERATE(1, 2);
   float_store<TestType> store(options, on.stream);
