@@ -22,6 +22,28 @@ foreach(language cpp cu)
     target_sources(headers_alone_${language} PRIVATE "${source}")
   endforeach()
 endforeach()
+# Nothing links these objects, so NVTX's functions need not be compiled into each.
+target_compile_definitions(headers_alone_cpp PRIVATE NVTX_NO_IMPL)
+
+# Most headers lead to this one, which takes most of their time. It is precompiled for those alone.
+set(common_header cubby/core/detail/call.cuh)
+set(others ${headers})
+set(reached ${common_header})
+while(reached)
+  list(JOIN reached "|" any_reached)
+  set(reached "")
+  foreach(header IN LISTS others)
+    file(STRINGS "${PROJECT_SOURCE_DIR}/include/${header}" found REGEX "^#include <(${any_reached})>")
+    if(found)
+      list(APPEND reached ${header})
+      list(REMOVE_ITEM others ${header})
+    endif()
+  endforeach()
+endwhile()
+target_precompile_headers(headers_alone_cpp PRIVATE <${common_header}>)
+list(TRANSFORM others REPLACE ".+" "${CMAKE_CURRENT_BINARY_DIR}/alone/\\0.cpp")
+set_source_files_properties(${others} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
 # No two parts use one internal name.
 list(TRANSFORM headers REPLACE ".+" "#include <\\0>\n" OUTPUT_VARIABLE includes)
 list(JOIN includes "" includes)
@@ -72,7 +94,8 @@ if(CUBBY_SANITIZER_TESTS)
     set(target ${kind}_sanitizer_tests)
     set(flags -g1 -fsanitize=${kind} -fno-sanitize-recover=all)
     if(kind STREQUAL address)
-      list(APPEND flags -fsanitize=undefined)  # Under TSan, UBSan's own checks show as races.
+      # Under TSan, UBSan's own checks show as races. Optimising them takes longer than it saves.
+      list(APPEND flags -fsanitize=undefined -O0)
     endif()
     target_compile_options(${target} PRIVATE ${flags})
     target_link_options(${target} PRIVATE ${flags})

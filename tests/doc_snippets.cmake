@@ -50,6 +50,8 @@ endforeach()
 file(CONFIGURE OUTPUT snippets.cu CONTENT "@program@" @ONLY)
 add_library(doc_snippets OBJECT "${CMAKE_CURRENT_BINARY_DIR}/snippets.cu")
 target_link_libraries(doc_snippets PRIVATE cubby::cubby $<TARGET_NAME_IF_EXISTS:cubby::sharded>)
+# The snippets use every part, so this assembles its kernels even where the tests are only PTX.
+set_target_properties(doc_snippets PROPERTIES CUDA_ARCHITECTURES 75-real)
 
 enable_language(C)
 cubby_read_snippets(docs/bindings.md c body)
