@@ -36,7 +36,7 @@ using cubby::detail::u8;
 #endif
 #define TEST_IN_BOTH_SPACES(name) TAGGED_IN_BOTH_SPACES(name, "")
 
-/// Too large or too repetitive for racecheck, and with no kernel that other tests lack.
+/// Too large, repetitive or threaded for racecheck, and with no kernel that other tests lack.
 #define HEAVY_TEST_IN_BOTH_SPACES(name) TAGGED_IN_BOTH_SPACES(name, "[heavy]")
 
 #define CHECK_ERROR(expression, type, text) \
