@@ -11,7 +11,7 @@
 #include <benchmark/benchmark.h>
 
 #include <cubby/core.cuh>
-#include <cubby/core/detail/launch.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/hash/functional.cuh>
 
 namespace bench {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <random>
 
-#include <cubby/core/detail/threads.cuh>
+#include <cubby/core/detail/parallel/threads.cuh>
 
 #include "harness.cuh"
 

@@ -26,7 +26,7 @@ endforeach()
 target_compile_definitions(headers_alone_cpp PRIVATE NVTX_NO_IMPL)
 
 # Most headers lead to this one, which takes most of their time. It is precompiled for those alone.
-set(common_header cubby/core/detail/call.cuh)
+set(common_header cubby/core/detail/runtime/call.cuh)
 set(others ${headers})
 set(reached ${common_header})
 while(reached)

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include <cubby/core/detail/sort.cuh>
-#include <cubby/core/detail/text.cuh>
+#include <cubby/core/detail/io/text.cuh>
+#include <cubby/core/detail/parallel/sort.cuh>
 
 #include "support/test.cuh"
 

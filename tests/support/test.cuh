@@ -16,7 +16,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <cubby/core.cuh>
-#include <cubby/core/detail/launch.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
 
 #include "support/gpu.cuh"
 #include "support/shortage.hpp"

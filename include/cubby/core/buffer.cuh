@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cubby/core/detail/call.cuh>
+#include <cubby/core/detail/runtime/call.cuh>
 
 namespace cubby {
 

@@ -1,7 +1,7 @@
 /// Deep copies of containers, views and contiguous ranges. A range is copied into a `buffer`.
 #pragma once
 
-#include <cubby/core/detail/copier.cuh>
+#include <cubby/core/detail/runtime/copier.cuh>
 
 namespace cubby {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include <cubby/core/detail/config.cuh>
+#include <cubby/core/detail/device/config.cuh>
 
 namespace cubby {
 

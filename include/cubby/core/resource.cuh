@@ -1,7 +1,7 @@
 /// The memory resources that cubby uses unless it is given another.
 #pragma once
 
-#include <cubby/core/detail/device_context.cuh>
+#include <cubby/core/detail/runtime/device_context.cuh>
 #include <cubby/core/memory_resource.cuh>
 
 namespace cubby {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
-#include <cubby/core/detail/completion.cuh>
+#include <cubby/core/detail/runtime/completion.cuh>
 
 namespace cubby {
 

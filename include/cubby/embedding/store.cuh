@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cubby/core/detail/half.cuh>
+#include <cubby/core/detail/device/floats.cuh>
 #include <cubby/embedding/detail/engine.cuh>
-#include <cubby/embedding/detail/pooling.cuh>
+#include <cubby/embedding/detail/lookup/pooling.cuh>
 
 namespace cubby {
 

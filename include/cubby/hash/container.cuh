@@ -4,9 +4,9 @@
 #include <optional>
 
 #include <cubby/core/copy.cuh>
-#include <cubby/hash/detail/bulk_lookup.cuh>
-#include <cubby/hash/detail/bulk_visit.cuh>
-#include <cubby/hash/detail/compaction.cuh>
+#include <cubby/hash/detail/bulk/compaction.cuh>
+#include <cubby/hash/detail/bulk/lookup.cuh>
+#include <cubby/hash/detail/bulk/visit.cuh>
 #include <cubby/hash/detail/table_owner.cuh>
 
 namespace cubby {

@@ -3,7 +3,7 @@
 
 #include <cuda/functional>
 
-#include <cubby/core/detail/ranges.cuh>
+#include <cubby/core/detail/runtime/ranges.cuh>
 
 namespace cubby {
 namespace detail {

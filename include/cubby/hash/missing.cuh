@@ -1,7 +1,7 @@
 /// What `remap` does with a label that the map lacks.
 #pragma once
 
-#include <cubby/core/detail/convert.cuh>
+#include <cubby/core/detail/device/convert.cuh>
 #include <cubby/core/error.cuh>
 
 namespace cubby {

@@ -1,9 +1,9 @@
 /// Replaces each label of an array by its value in a map.
 #pragma once
 
-#include <cubby/core/detail/staging.cuh>
-#include <cubby/hash/detail/dense_table.cuh>
-#include <cubby/hash/detail/translate.cuh>
+#include <cubby/core/detail/parallel/chunked_staging.cuh>
+#include <cubby/hash/detail/remap/dense_table.cuh>
+#include <cubby/hash/detail/remap/translate.cuh>
 #include <cubby/hash/map.cuh>
 #include <cubby/hash/missing.cuh>
 

@@ -1,7 +1,7 @@
 /// `renumber`. It has its own header because CUB's sort is slow to include.
 #pragma once
 
-#include <cubby/core/detail/sort.cuh>
+#include <cubby/core/detail/parallel/sort.cuh>
 #include <cubby/hash/remap.cuh>
 
 namespace cubby {

@@ -7,7 +7,7 @@
 
 #include <cuda/std/optional>
 
-#include <cubby/hash/detail/table_layout.cuh>
+#include <cubby/hash/detail/table/layout.cuh>
 
 namespace cubby {
 namespace detail {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include <cubby/hash/map.cuh>
-#include <cubby/sharded/detail/errands.cuh>
+#include <cubby/sharded/detail/operations.cuh>
 
 namespace cubby {
 

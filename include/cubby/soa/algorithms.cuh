@@ -7,7 +7,7 @@
 /// their jagged elements.
 #pragma once
 
-#include <cubby/core/detail/sort.cuh>
+#include <cubby/core/detail/parallel/sort.cuh>
 #include <cubby/soa/container.cuh>
 #include <cubby/soa/detail/reorder.cuh>
 

@@ -7,7 +7,7 @@
 
 #include <cuda/std/array>
 
-#include <cubby/core/detail/config.cuh>
+#include <cubby/core/detail/device/config.cuh>
 
 namespace cubby {
 namespace detail {

@@ -8,8 +8,8 @@
 /// and the result is the same, bit for bit, in every run.
 #pragma once
 
-#include <cubby/sparse/detail/merge_run.cuh>
-#include <cubby/sparse/detail/merge_values.cuh>
+#include <cubby/sparse/detail/merge/run.cuh>
+#include <cubby/sparse/detail/merge/values.cuh>
 #include <cubby/sparse/operand.cuh>
 #include <cubby/sparse/pending.cuh>
 

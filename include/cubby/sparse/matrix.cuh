@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cubby/core/copy.cuh>
-#include <cubby/sparse/detail/assemble.cuh>
+#include <cubby/sparse/detail/assembly/assemble.cuh>
 #include <cubby/sparse/validate.cuh>
 
 namespace cubby {

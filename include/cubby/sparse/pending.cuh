@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cubby/sparse/detail/merge_tiling.cuh>
+#include <cubby/sparse/detail/merge/tiling.cuh>
 #include <cubby/sparse/matrix.cuh>
 
 namespace cubby {

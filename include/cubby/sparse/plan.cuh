@@ -1,7 +1,7 @@
 #pragma once
 
-#include <cubby/sparse/detail/merge_run.cuh>
-#include <cubby/sparse/detail/plan_kernels.cuh>
+#include <cubby/sparse/detail/merge/plan.cuh>
+#include <cubby/sparse/detail/merge/run.cuh>
 #include <cubby/sparse/operand.cuh>
 
 namespace cubby {

@@ -5,7 +5,7 @@
 /// read.
 #pragma once
 
-#include <cubby/sparse/detail/spmv_kernels.cuh>
+#include <cubby/sparse/detail/spmv/kernels.cuh>
 
 namespace cubby {
 namespace detail {

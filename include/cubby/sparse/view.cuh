@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
-#include <cubby/core/detail/convert.cuh>
+#include <cubby/core/detail/device/convert.cuh>
 #include <cubby/sparse/detail/arithmetic.cuh>
 
 namespace cubby {

@@ -1,7 +1,7 @@
 // Checks a store's arguments, and moves them to where the CPU or a kernel can reach them.
 #pragma once
 
-#include <cubby/embedding/detail/tiers.cuh>
+#include <cubby/embedding/detail/write/tiers.cuh>
 #include <cubby/embedding/strided_rows.cuh>
 
 namespace cubby::detail {

@@ -1,8 +1,8 @@
 // A store without its element type. It never moves, since queued host functions point into it.
 #pragma once
 
-#include <cubby/embedding/detail/backing.cuh>
-#include <cubby/embedding/detail/reader.cuh>
+#include <cubby/embedding/detail/lookup/backing.cuh>
+#include <cubby/embedding/detail/lookup/reader.cuh>
 
 namespace cubby::detail {
 

@@ -1,8 +1,8 @@
 // A table's memory, and its growth.
 #pragma once
 
-#include <cubby/hash/detail/bulk_insert.cuh>
-#include <cubby/hash/detail/table_layout.cuh>
+#include <cubby/hash/detail/bulk/insert.cuh>
+#include <cubby/hash/detail/table/layout.cuh>
 
 namespace cubby::detail {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
-#include <cubby/core/detail/launch.cuh>
-#include <cubby/core/detail/worker_pool.cuh>
+#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/model/detail/recipes.cuh>
 #include <cubby/sparse/detail/scalar.cuh>
 

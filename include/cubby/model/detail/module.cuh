@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include <cubby/core/detail/worker_pool.cuh>
+#include <cubby/core/detail/parallel/thread_pool.cuh>
 #include <cubby/model/detail/symbols.cuh>
 #include <cubby/model/dimensions.cuh>
 

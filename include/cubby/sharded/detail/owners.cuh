@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
-#include <cubby/core/detail/launch.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/hash/functional.cuh>
 
 namespace cubby::detail {

@@ -4,7 +4,7 @@
 // each chosen row its place, and the place of its elements in each jagged column.
 #pragma once
 
-#include <cubby/core/detail/scan.cuh>
+#include <cubby/core/detail/parallel/scan.cuh>
 #include <cubby/soa/detail/storage.cuh>
 
 namespace cubby::detail {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
-#include <cubby/core/detail/tickets.cuh>
+#include <cubby/core/detail/device/tickets.cuh>
 #include <cubby/soa/layout.cuh>
 
 namespace cubby::detail {

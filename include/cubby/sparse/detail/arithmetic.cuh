@@ -2,8 +2,8 @@
 // do not depend on which kernel computed them.
 #pragma once
 
-#include <cubby/core/detail/half.cuh>
-#include <cubby/core/detail/ranges.cuh>
+#include <cubby/core/detail/device/floats.cuh>
+#include <cubby/core/detail/runtime/ranges.cuh>
 
 namespace cubby::detail {
 

@@ -1,7 +1,7 @@
 // A matrix's sparsity pattern as kernels read it, and a load-balanced loop over its entries.
 #pragma once
 
-#include <cubby/core/detail/launch.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/sparse/view.cuh>
 
 namespace cubby::detail {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <cubby/core/detail/call.cuh>
-#include <cubby/core/detail/convert.cuh>
+#include <cubby/core/detail/device/convert.cuh>
+#include <cubby/core/detail/runtime/call.cuh>
 #include <cubby/sparse/detail/arithmetic.cuh>
 
 namespace cubby::detail {

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include <cubby/core/detail/threads.cuh>
+#include <cubby/core/detail/parallel/threads.cuh>
 #include <cubby/sparse/view.cuh>
 
 namespace cubby::detail::market {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include <cubby/core/detail/text.cuh>
+#include <cubby/core/detail/io/text.cuh>
 #include <cubby/sparse/detail/arithmetic.cuh>
 
 namespace cubby::detail::market {

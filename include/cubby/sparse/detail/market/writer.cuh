@@ -1,8 +1,8 @@
 // Formats a matrix in parallel pieces, with the fewest digits that read back exactly.
 #pragma once
 
-#include <cubby/core/detail/file.cuh>
-#include <cubby/core/detail/threads.cuh>
+#include <cubby/core/detail/io/file.cuh>
+#include <cubby/core/detail/parallel/threads.cuh>
 #include <cubby/sparse/detail/market/header.cuh>
 #include <cubby/sparse/validate.cuh>
 

@@ -1,0 +1,130 @@
+// Relaxed atomics on 4- and 8-byte words, for code that runs in both spaces.
+//
+// cuda::atomic_ref is not used because it always addresses memory generically: the hash table's
+// probing also runs on shared memory, where only the intrinsics become shared-memory atomics.
+#pragma once
+
+#include <thread>
+
+#include <cubby/core/detail/device/config.cuh>
+
+namespace cubby::detail {
+
+template <class Word>
+CUBBY_HD Word atomic_load(const Word* word) {
+#ifdef __CUDA_ARCH__
+  return *const_cast<const volatile Word*>(word);
+#else
+  return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+#endif
+}
+
+template <class Word>
+CUBBY_HD void atomic_store(Word* word, non_deduced<Word> value) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<Word, u32> || std::is_same_v<Word, u64>) {
+    // In shared memory, racecheck cannot tell a volatile store from a plain one.
+    if (__isShared(word)) return static_cast<void>(atomicExch(word, value));
+  }
+  *const_cast<volatile Word*>(word) = value;
+#else
+  __atomic_store_n(word, value, __ATOMIC_RELEASE);
+#endif
+}
+
+/// Returns the value that was there.
+template <class Word>
+CUBBY_HD Word atomic_cas(Word* word, non_deduced<Word> expected, non_deduced<Word> desired) {
+#ifdef __CUDA_ARCH__
+  return atomicCAS(word, expected, desired);
+#else
+  __atomic_compare_exchange_n(word, &expected, desired, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+  return expected;
+#endif
+}
+
+template <class Word>
+CUBBY_HD Word atomic_add(Word* word, non_deduced<Word> value) {
+#ifdef __CUDA_ARCH__
+  return atomicAdd(word, value);
+#else
+  return __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
+#endif
+}
+
+template <class Word>
+CUBBY_HD void atomic_or(Word* word, non_deduced<Word> bits) {
+#ifdef __CUDA_ARCH__
+  atomicOr(word, bits);
+#else
+  __atomic_fetch_or(word, bits, __ATOMIC_RELAXED);
+#endif
+}
+
+/// Reads first, because most calls change nothing and atomics on one word queue up.
+template <class Word>
+CUBBY_HD void atomic_max(Word* word, non_deduced<Word> value) {
+  for (Word seen = atomic_load(word); seen < value;) {
+#ifdef __CUDA_ARCH__
+    atomicMax(word, value);
+    return;
+#else
+    seen = atomic_cas(word, seen, value);
+#endif
+  }
+}
+
+/// The least number that any thread has offered. Zero bytes mean that none has.
+struct least_offer {
+  u64 complement;
+
+  CUBBY_HD void offer(u64 number) { atomic_max(&complement, ~number); }
+  [[nodiscard]] bool exists() const { return complement != 0; }
+  [[nodiscard]] u64 get() const { return ~complement; }
+};
+
+/// Orders this thread's accesses on the device. The host's loads and stores above already do.
+CUBBY_HD inline void device_fence() {
+#ifdef __CUDA_ARCH__
+  asm volatile("fence.acq_rel.gpu;" : : : "memory");  // Cheaper than __threadfence.
+#endif
+}
+
+/// Orders only this thread's earlier loads. From sm_90 on it does not wait for stores, which makes
+/// it far cheaper.
+CUBBY_HD inline void acquire_fence([[maybe_unused]] bool of_cpu_writes) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("fence.acquire.sys;" : : : "memory");
+#elif defined(__CUDA_ARCH__)
+  of_cpu_writes ? __threadfence_system() : device_fence();
+#endif
+}
+
+/// `device_fence` within a block.
+CUBBY_HD inline void block_fence() {
+#ifdef __CUDA_ARCH__
+  asm volatile("fence.acq_rel.cta;" : : : "memory");
+#endif
+}
+
+/// Waits longer after each failed try, so that a contended word's holder can get through.
+class backoff {
+ public:
+  backoff() = default;
+  CUBBY_HD backoff(u32 first_ns, u32 longest_ns) : nanoseconds_(first_ns), longest_(longest_ns) {}
+
+  CUBBY_HD void pause() {
+#ifdef __CUDA_ARCH__
+    __nanosleep(nanoseconds_);
+#else
+    if (nanoseconds_ > 256) std::this_thread::yield();
+#endif
+    nanoseconds_ = lesser(2 * nanoseconds_, longest_);
+  }
+
+ private:
+  u32 nanoseconds_ = 16;
+  u32 longest_ = 1U << 18;
+};
+
+}  // namespace cubby::detail

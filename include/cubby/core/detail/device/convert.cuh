@@ -1,0 +1,57 @@
+// Conversions between numbers that never change a value unnoticed.
+#pragma once
+
+#include <limits>
+
+#include <cubby/core/detail/device/config.cuh>
+
+namespace cubby::detail {
+
+template <class T>
+inline constexpr int digits_of = std::numeric_limits<T>::digits;
+
+/// Whether `To` holds every value of `From` exactly.
+template <class To, class From>
+constexpr bool find_always_fits() {
+  if constexpr (std::is_arithmetic_v<To> && std::is_arithmetic_v<From>) {
+    return digits_of<To> >= digits_of<From> && (std::is_signed_v<To> || !std::is_signed_v<From>) &&
+           (std::is_floating_point_v<To> || std::is_integral_v<From>);
+  } else {
+    return std::is_same_v<To, From>;
+  }
+}
+
+template <class To, class From>
+inline constexpr bool always_fits = find_always_fits<To, From>();
+
+template <class T>
+CUBBY_HD constexpr bool is_negative([[maybe_unused]] T value) {
+  if constexpr (std::is_signed_v<T>) {
+    return value < 0;
+  } else {
+    return false;
+  }
+}
+
+/// Whether `To` holds this value exactly.
+template <class To, class From>
+CUBBY_HD constexpr bool fits([[maybe_unused]] const From& value) {
+  if constexpr (always_fits<To, From>) {
+    return true;
+  } else if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
+    const auto converted = static_cast<To>(value);
+    return static_cast<From>(converted) == value && is_negative(converted) == is_negative(value);
+  } else if constexpr (std::is_integral_v<From>) {
+    // Rounding may reach the power of two just past From's range, which cannot be converted back.
+    const auto converted = static_cast<To>(value);
+    return converted < static_cast<To>(largest<From>) && static_cast<From>(converted) == value;
+  } else if constexpr (std::is_integral_v<To>) {
+    constexpr From past = 2 * static_cast<From>((largest<To> >> 1) + 1);
+    return value < past && value >= (std::is_signed_v<To> ? -past : 0) &&
+           static_cast<From>(static_cast<To>(value)) == value;
+  } else {
+    return static_cast<From>(static_cast<To>(value)) == value || value != value;
+  }
+}
+
+}  // namespace cubby::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#ifdef __CUDACC__
+#include <cub/device/device_radix_sort.cuh>
+#endif
+
+#include <cubby/core/detail/parallel/cub_call.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
+
+namespace cubby::detail {
+
+/// An unsigned integer that sorts as `value` does: an integer, an enum or a float.
+template <class T>
+CUBBY_HD auto sort_key(T value) {
+  using bits = uint_of<sizeof(T)>;
+  constexpr auto sign = static_cast<bits>(bits{1} << (8 * sizeof(T) - 1));
+  if constexpr (std::is_enum_v<T>) {
+    return sort_key(static_cast<std::underlying_type_t<T>>(value));
+  } else if constexpr (std::is_floating_point_v<T>) {
+    if (value != value) return largest<bits>;
+    const auto raw = copy_bits<bits>(value == 0 ? T{0} : value);
+    return static_cast<bits>((raw & sign) != 0 ? ~raw : raw | sign);
+  } else {
+    static_assert(std::is_integral_v<T>, "cubby: only integers, enums and floats can be sorted");
+    return static_cast<bits>(static_cast<bits>(value) ^ (std::is_signed_v<T> ? sign : bits{0}));
+  }
+}
+
+/// Few key types keep the number of sort kernels, and so the compile time, down.
+template <class T>
+using sort_word = uint_of<greater(sizeof(T), 4)>;
+
+/// Sorts `keys` by their low `bits` bits, stably, and `values` with them. May swap the buffers for
+/// new ones from the same resource.
+template <class Key, class Value>
+void sort_pairs(const call<host_space>& call, host_buffer<Key>& keys, host_buffer<Value>& values,
+                int bits) {
+  constexpr int digit_bits = 11;
+  constexpr std::size_t digits = 1 << digit_bits;
+  const std::size_t count = keys.size();
+  const std::size_t piece = greater(ceil_div(count, 64), 32 * digits);
+  const std::size_t pieces = ceil_div(count, piece);
+  auto other_keys = allocate<Key>(call, count, keys.resource());
+  auto other_values = allocate<Value>(call, count, keys.resource());
+  std::vector<std::size_t> cursors(pieces * digits);
+
+  for (int shift = 0; shift < bits; shift += digit_bits) {
+    const std::size_t mask = (std::size_t{1} << lesser(bits - shift, digit_bits)) - 1;
+    const auto visit = [&](auto&& use) {
+      for_each_task(pieces, [&](std::size_t p) {
+        for (std::size_t i = p * piece, end = lesser(count, i + piece); i < end; ++i) {
+          use(i, cursors[p * digits + ((keys[i] >> shift) & mask)]++);
+        }
+      });
+    };
+    std::fill(cursors.begin(), cursors.end(), 0);
+    visit([](std::size_t, std::size_t) {});
+    for (std::size_t digit = 0, sum = 0; digit < digits; ++digit) {
+      for (std::size_t p = 0; p < pieces; ++p)
+        sum += std::exchange(cursors[p * digits + digit], sum);
+    }
+    visit([&](std::size_t from, std::size_t to) {
+      other_keys[to] = keys[from];
+      other_values[to] = values[from];
+    });
+    keys.swap(other_keys);
+    values.swap(other_values);
+  }
+}
+
+#ifdef __CUDACC__
+
+template <class Key, class Value>
+void sort_pairs(const call<device_space>& call, buffer<Key>& keys, buffer<Value>& values,
+                int bits) {
+  const std::size_t count = keys.size();
+  if (count < 2 || bits == 0) return;
+  auto other_keys = allocate<Key>(call, count, keys.resource());
+  auto other_values = allocate<Value>(call, count, keys.resource());
+  cub::DoubleBuffer<Key> key_pair(keys.data(), other_keys.data());
+  cub::DoubleBuffer<Value> value_pair(values.data(), other_values.data());
+  run_cub(call, keys.resource(), [&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceRadixSort::SortPairs(scratch, bytes, key_pair, value_pair, count, 0, bits,
+                                           call.stream());
+  });
+  if (key_pair.selector != 0) keys.swap(other_keys);
+  if (value_pair.selector != 0) values.swap(other_values);
+}
+
+#else
+CUBBY_DETAIL_NEEDS_NVCC(sort_pairs)
+#endif
+
+}  // namespace cubby::detail

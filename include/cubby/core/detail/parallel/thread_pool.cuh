@@ -1,0 +1,180 @@
+// Threads that stay around, for work too short to start threads for. They make no CUDA call.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+#include <unistd.h>
+
+#include <cubby/core/detail/parallel/threads.cuh>
+
+namespace cubby::detail {
+
+/// Whoever waits for a job also works on it, so a job ends even if no worker is free. Workers go to
+/// the newest job, so that a long one does not hold up short ones.
+class worker_pool {
+ public:
+  /// Numbered tasks, which start in order.
+  class job {
+   public:
+    job() = default;
+    job(const job&) = delete;
+    job& operator=(const job&) = delete;
+    virtual ~job() = default;
+
+   private:
+    friend class worker_pool;
+    virtual void run(std::size_t task) noexcept = 0;
+
+    bool run_next() noexcept {
+      const std::size_t task = next_.task.fetch_add(1, std::memory_order_relaxed);
+      if (task < tasks_) run(task);
+      return task < tasks_;
+    }
+
+    std::size_t tasks_ = 0;
+    bool offered_ = false;
+    job* older_ = nullptr;
+    std::atomic<int> visitors_{0};
+    /// On cache lines of its own, since every task changes it and tasks keep reading their job.
+    struct alignas(128) {
+      std::atomic<std::size_t> task{0};
+    } next_;
+  };
+
+  /// `threads` counts the waiting thread. Zero means one for each core, up to 16.
+  explicit worker_pool(std::size_t threads)
+      : threads_(threads == 0 ? lesser(usable_cores(), 16) : threads) {}
+  worker_pool(const worker_pool&) = delete;
+  worker_pool& operator=(const worker_pool&) = delete;
+
+  ~worker_pool() {
+    if (forked()) {
+      // Destroying these would wait for threads that only the parent has.
+      new (&wake_) std::condition_variable;
+      new (&workers_) std::vector<std::thread>;
+      return;
+    }
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+      ++news_;
+    }
+    wake_.notify_all();
+    for (std::thread& worker : workers_) worker.join();
+  }
+
+  [[nodiscard]] std::size_t threads() const { return threads_; }
+
+  /// Starts the workers, unless they are running. Returns the threads that there are, which may be
+  /// fewer than were asked for.
+  std::size_t start() noexcept {
+    if (forked()) return 1;
+    try {
+      if (!started_.exchange(true)) {
+        for (; running_ < threads_; ++running_) workers_.emplace_back([this] { serve(); });
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the count tells
+    }
+    return running_;
+  }
+
+  /// Offers `work` to the workers, and returns whether they will do all of it without help.
+  /// `finish` must follow.
+  bool post(job& work, std::size_t tasks) noexcept {
+    work.tasks_ = tasks;
+    work.next_.task = 0;
+    work.offered_ = tasks > 1 && running_ > 1 && !forked();
+    if (!work.offered_) return false;
+    {
+      const std::lock_guard lock(mutex_);
+      work.older_ = std::exchange(newest_, &work);
+      ++news_;
+    }
+    for (std::size_t i = 0; i < tasks && tasks < running_; ++i) wake_.notify_one();
+    if (tasks >= running_) wake_.notify_all();
+    return true;
+  }
+
+  /// Returns when every task has ended, and no worker still looks at `work`.
+  void finish(job& work) noexcept {
+    while (work.run_next()) {
+    }
+    if (std::exchange(work.offered_, false)) {
+      const std::lock_guard lock(mutex_);
+      *link_to(&work) = work.older_;
+    }
+    while (work.visitors_.load(std::memory_order_acquire) != 0) std::this_thread::yield();
+    work.tasks_ = 0;
+  }
+
+  /// Runs `task(first, last)`, which must not throw, over pieces of [0, count).
+  template <class Task>
+  void for_each_piece(std::size_t count, std::size_t piece, const Task& task) {
+    struct pieces final : job {
+      pieces(std::size_t count, std::size_t piece, const Task& task)
+          : count(count), piece(piece), task(task) {}
+      void run(std::size_t i) noexcept override { task(i * piece, lesser(count, (i + 1) * piece)); }
+      std::size_t count;
+      std::size_t piece;
+      const Task& task;
+    } work(count, piece, task);
+    if (count > piece) start();
+    post(work, ceil_div(count, piece));
+    finish(work);
+  }
+
+ private:
+  [[nodiscard]] bool forked() const { return getpid() != process_; }
+
+  job** link_to(const job* work) {
+    job** link = &newest_;
+    while (*link != work) link = &(*link)->older_;
+    return link;
+  }
+
+  [[nodiscard]] job* unfinished() const {
+    job* work = newest_;
+    while (work != nullptr && work->next_.task >= work->tasks_) work = work->older_;
+    return work;
+  }
+
+  void serve() {
+    std::unique_lock lock(mutex_);
+    while (!stopping_) {
+      job* work = unfinished();
+      const u64 seen = news_;
+      if (work != nullptr) ++work->visitors_;
+      lock.unlock();
+      if (work != nullptr) {
+        while (news_ == seen && work->run_next()) {
+        }
+        work->visitors_.fetch_sub(1, std::memory_order_release);
+      } else {
+        linger(seen);
+      }
+      lock.lock();
+      if (work == nullptr) wake_.wait(lock, [&] { return news_ != seen; });
+    }
+  }
+
+  /// Jobs come in bursts, and waking takes about as long as a small one.
+  void linger(u64 seen) const {
+    const auto until = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+    while (news_ == seen && std::chrono::steady_clock::now() < until) std::this_thread::yield();
+  }
+
+  std::size_t threads_;
+  pid_t process_ = getpid();
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  job* newest_ = nullptr;
+  bool stopping_ = false;
+  std::atomic<u64> news_{0};
+  std::atomic<bool> started_{false};
+  std::atomic<std::size_t> running_{1};
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace cubby::detail

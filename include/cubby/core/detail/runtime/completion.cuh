@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cubby/core/detail/runtime/completion_service.cuh>
+#include <cubby/core/detail/runtime/device_context.cuh>
+
+namespace cubby::detail {
+
+/// The end of a transfer. This base stands for a host-space copy, which is over at once; CUDA
+/// calls sit behind virtual functions so that host-only programs need not link them.
+class completion : public completion_service::job {
+ public:
+  bool ready() noexcept override { return true; }
+
+  /// As a job, it only holds a dropped transfer's memory until the copy is over.
+  void run() override {}
+
+  /// Returns when the copy is over, or throws why it never will be.
+  virtual void wait() {}
+  virtual void make_wait(cuda::stream_ref) {}
+
+  /// Readies the service's thread for a callback that calls CUDA.
+  virtual void prepare_callback() noexcept {}
+
+  completion_service& service = completion_service::instance();
+};
+
+/// Destroys `done`, and so frees what it holds, once its copy is over. Does not wait for that.
+inline void hold_until_done(std::unique_ptr<completion> done) noexcept {
+  if (!done || done->ready()) return;
+  completion_service& service = done->service;
+  std::unique_ptr<completion_service::job> job = std::move(done);
+  try {
+    service.post(job);
+  } catch (...) {
+    while (!job->ready()) std::this_thread::yield();
+  }
+}
+
+/// Memory that must stay allocated while a copy runs.
+using held_memory = std::vector<std::shared_ptr<const void>>;
+
+class stream_completion final : public completion {
+ public:
+  /// Takes `held` unless it throws.
+  stream_completion(device_context& context, cudaStream_t stream, held_memory& held)
+      : device_(context.device), event_(context.events.record(stream)), held_(std::move(held)) {}
+
+  bool ready() noexcept override {
+    if (status_ == cudaErrorNotReady) {
+      const relaxed_capture relaxed;
+      const device_guard guard(device_);
+      const cudaError_t status = cudaEventQuery(event_.get());
+      if (status != cudaErrorNotReady) status_ = handled(status);
+    }
+    return status_ != cudaErrorNotReady;
+  }
+
+  void wait() override {
+    if (status_ == cudaErrorNotReady) {
+      const relaxed_capture relaxed;
+      status_ = cudaEventSynchronize(event_.get());
+    }
+    check(status_, "a transfer to the host, or the work before it,");
+  }
+
+  void make_wait(cuda::stream_ref stream) override {
+    if (is_capturing(stream.get())) {
+      throw capture_error("cubby::transfer::make_wait: cannot be captured in a graph");
+    }
+    check(cudaStreamWaitEvent(stream.get(), event_.get()), "cudaStreamWaitEvent");
+  }
+
+  void prepare_callback() noexcept override {
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    handled(cudaThreadExchangeStreamCaptureMode(&mode));
+    handled(cudaSetDevice(device_));
+  }
+
+ private:
+  int device_;
+  event_pool::event event_;
+  held_memory held_;
+  cudaError_t status_ = cudaErrorNotReady;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,148 @@
+// Runs work in a space: a checked kernel launch, or a loop that OpenMP may spread over threads.
+#pragma once
+
+#include <exception>
+
+#include <cubby/core/detail/device/atomic.cuh>
+#include <cubby/core/detail/runtime/call.cuh>
+
+namespace cubby::detail {
+
+/// Runs `task(i)` for each i in [0, count), in any order and maybe on several threads.
+///
+/// Nothing else depends on whether OpenMP is on, and callers are correct either way. That is what
+/// lets files compiled with and without it share one program.
+template <class Task>
+void for_each_task(std::size_t count, const Task& task) {
+#ifdef _OPENMP
+  std::exception_ptr failure;
+#pragma omp parallel for schedule(dynamic) if (count > 1)
+  for (std::size_t i = 0; i < count; ++i) {
+    try {
+      task(i);
+    } catch (...) {
+#pragma omp critical(cubby_failure)
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+#else
+  for (std::size_t i = 0; i < count; ++i) task(i);
+#endif
+}
+
+/// Runs `task(first, last)` over pieces of [0, count) that are large enough to be worth a thread.
+template <class Task>
+void for_each_piece(std::size_t count, const Task& task) {
+  static constexpr std::size_t piece = 8192;
+  for_each_task(ceil_div(count, piece),
+                [&](std::size_t i) { task(i * piece, lesser(count, (i + 1) * piece)); });
+}
+
+/// Runs `function(i)` for each i in [0, count).
+template <class Function>
+void for_each_index(const call<host_space>&, std::size_t count, const Function& function) {
+  for_each_piece(count, [&](std::size_t first, std::size_t last) {
+    for (std::size_t i = first; i < last; ++i) function(i);
+  });
+}
+
+#ifdef __CUDACC__
+
+inline constexpr unsigned warp_size = 32;
+inline constexpr unsigned all_lanes = 0xffffffffU;
+inline constexpr unsigned default_block = 256;
+
+/// For launch bounds: the blocks that make up `threads_per_sm`, as far as this architecture has
+/// room.
+constexpr unsigned resident_blocks(unsigned block_threads, unsigned threads_per_sm) {
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || \
+    __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
+  constexpr unsigned room = 2048;
+#else
+  constexpr unsigned room = __CUDA_ARCH__ == 750 ? 1024 : 1536;
+#endif
+  return lesser(threads_per_sm, room) / block_threads;
+}
+
+__device__ inline unsigned lane_id() {
+  unsigned lane = 0;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return lane;
+}
+
+__device__ inline unsigned lanes_below() { return (1U << lane_id()) - 1; }
+
+__device__ inline std::size_t grid_rank() {
+  return std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+__device__ inline std::size_t grid_size() { return std::size_t{gridDim.x} * blockDim.x; }
+
+/// A warp shuffle for any trivially copyable type.
+template <class T>
+__device__ T shuffle(unsigned lanes, const T& value, unsigned from_lane) {
+  struct words {
+    u32 word[ceil_div(sizeof(T), 4)];
+  };
+  auto parts = copy_bits<words>(value);
+  CUBBY_DETAIL_UNROLL
+  for (u32 i = 0; i < sizeof parts / 4; ++i) {
+    parts.word[i] = __shfl_sync(lanes, parts.word[i], static_cast<int>(from_lane));
+  }
+  return copy_bits<T>(parts);
+}
+
+struct launch_shape {
+  std::size_t blocks;
+  unsigned threads = default_block;
+  std::size_t shared_bytes = 0;
+};
+
+/// Enough blocks for a thread per item, as far as a grid allows. Kernels stride over the rest.
+inline std::size_t blocks_for(std::size_t items, std::size_t per_block = default_block) {
+  return lesser(ceil_div(items, per_block), largest<std::int32_t>);
+}
+
+template <class... Parameters>
+void launch(const named_call& call, void (*kernel)(Parameters...), launch_shape shape,
+            non_deduced<Parameters>... arguments) {
+  if (shape.blocks == 0) return;
+  const auto* entry = reinterpret_cast<const void*>(kernel);
+  if (shape.shared_bytes > 32 * 1024) {
+    check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               static_cast<int>(shape.shared_bytes)),
+          call.name());
+  }
+  void* addresses[] = {static_cast<void*>(&arguments)...};
+  check(cudaLaunchKernel(entry, dim3(static_cast<unsigned>(shape.blocks)), dim3(shape.threads),
+                         addresses, shape.shared_bytes, call.stream()),
+        call.name());
+}
+
+template <class Function>
+__global__ void __launch_bounds__(default_block)
+    for_each_index_kernel(std::size_t count, Function function) {
+  for (std::size_t i = grid_rank(); i < count; i += grid_size()) function(i);
+}
+
+template <class Function>
+void for_each_index(const call<device_space>& call, std::size_t count, const Function& function) {
+  launch(call, for_each_index_kernel<Function>, {blocks_for(count)}, count, function);
+}
+
+#else
+
+/// Stands in for every device-space launch when the compiler is not a CUDA compiler.
+#define CUBBY_DETAIL_NEEDS_NVCC(function)                                                   \
+  template <class... Args>                                                                  \
+  void function(const call<device_space>&, const Args&...) {                                \
+    static_assert(always_false<Args...>,                                                    \
+                  "cubby: this device-space call launches a kernel; compile it with nvcc"); \
+  }
+
+CUBBY_DETAIL_NEEDS_NVCC(for_each_index)
+
+#endif
+
+}  // namespace cubby::detail

@@ -1,0 +1,240 @@
+// The cache and its policy, for both spaces: sets of eight rows, kept by frequency.
+//
+// Readers take no lock. A slot's version is odd while it holds a row, and changes before the row
+// does, so a copy is whole if the version is the same afterwards. Changes lock their set, and
+// nobody waits while holding a lock.
+#pragma once
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/hash/detail/table/cells.cuh>
+
+namespace cubby::detail {
+
+inline constexpr u32 cache_ways = 8;
+inline constexpr u32 no_slot = largest<u32>;
+inline constexpr std::size_t max_cache_rows = std::size_t{1} << 31;
+
+inline constexpr u32 max_frequency = 15;
+/// Keys outside the cache are counted here, each under a fingerprint, so that a key seen only once
+/// replaces nothing.
+inline constexpr u32 ghosts_per_set = 32;
+/// From its third miss on, a key adds the square of its frequency to its set's age, and at this age
+/// the set's counts are halved. So a scan ages nothing, even if it looks each key up twice, and a
+/// shift in popularity ages a set fast.
+inline constexpr u32 halving_age = 32;
+
+/// One memory sector, and all that a miss reads.
+struct alignas(32) cache_set {
+  /// Fingerprints of the keys.
+  u16 tags[cache_ways];
+  /// 0 for an empty way. Updates race, and a lost one does no harm.
+  u8 frequencies[cache_ways];
+  /// Bit 0 locks the set. The rest counts the writes to keys that belong here, cached or not.
+  u32 stamp;
+  u32 age;
+};
+
+template <class Key>
+struct row_cache {
+  /// The tag is the version, and the value is the key.
+  using slot_cell = pair_cell<uint_of<sizeof(Key)>>;
+
+  cache_set* sets;
+  slot_cell* slots;
+  u16* ghosts;
+  std::byte* rows;
+  u32 set_count;
+  u32 row_bytes;
+
+  /// A key, and where it belongs.
+  struct home {
+    Key key;
+    u32 set;
+    u32 bits;
+
+    [[nodiscard]] CUBBY_HD u16 tag() const { return static_cast<u16>(bits); }
+  };
+
+  struct entry {
+    u32 slot = no_slot;
+    u32 version = 0;
+    u8 frequency = 0;
+  };
+
+  [[nodiscard]] CUBBY_HD home home_of(Key key) const {
+    const u64 hashed = mix(u64{key} + 0x9e3779b97f4a7c15ULL);
+    return {key, scale_to(static_cast<u32>(hashed >> 32), set_count), static_cast<u32>(hashed)};
+  }
+
+  [[nodiscard]] CUBBY_HD std::byte* row_of(u32 slot) const {
+    return rows + std::size_t{slot} * row_bytes;
+  }
+
+  [[nodiscard]] CUBBY_HD u32* version_of(u32 slot) const {
+    return reinterpret_cast<u32*>(&slots[slot].tag);
+  }
+
+  [[nodiscard]] CUBBY_HD entry find(const home& at) const {
+    return find_among(at, load_cell(tags_of(at.set)), 0);
+  }
+
+  /// Also gives the frequency. Reads the set through L1, so it may miss a key that has just come
+  /// in.
+  [[nodiscard]] CUBBY_HD entry find_lately(const home& at) const {
+#ifdef __CUDA_ARCH__
+    return find_among(at, *tags_of(at.set), *frequencies_of(at.set));
+#else
+    return find_among(at, load_cell(tags_of(at.set)), atomic_load(frequencies_of(at.set)));
+#endif
+  }
+
+  CUBBY_HD void count_hit(const entry& hit) const {
+    if (hit.frequency < max_frequency) atomic_store(frequency_of(hit.slot), hit.frequency + 1);
+  }
+
+  /// Read before a row is looked for in the host table. While it still locks the set, no write has
+  /// outdated that row.
+  [[nodiscard]] CUBBY_HD u32 stamp_of(u32 set) const { return atomic_load(&sets[set].stamp) & ~1U; }
+
+  [[nodiscard]] CUBBY_HD bool try_lock(u32 set, u32 stamp) const {
+    if (atomic_cas(&sets[set].stamp, stamp, stamp + 1) != stamp) return false;
+    device_fence();
+    return true;
+  }
+
+  CUBBY_HD void unlock(u32 set, u32 stamp, bool after_write) const {
+    device_fence();
+    atomic_store(&sets[set].stamp, after_write ? stamp + 2 : stamp);
+  }
+
+  /// Counts a miss. If the key now deserves a slot, locks the set and returns the slot, opened.
+  [[nodiscard]] CUBBY_HD u32 count_miss(const home& at, u32 stamp) const {
+    const u32 frequency = count_ghost(at);
+    // A hot key misses many times at once. After one has brought it in, the rest must age nothing.
+    if (const u32 slot = frequency > 1 ? find(at).slot : no_slot; slot != no_slot) {
+      count_hit({slot, 0, atomic_load(frequency_of(slot))});
+      return no_slot;
+    }
+    if (frequency > 2) {
+      const u32 age = atomic_load(&sets[at.set].age) + frequency * frequency;
+      atomic_store(&sets[at.set].age, age < halving_age ? age : 0);
+      if (age >= halving_age) halve(at.set);
+    }
+
+    if (frequency <= coldest(at).frequency || !try_lock(at.set, stamp)) return no_slot;
+    const victim loser = coldest(at);
+    if (frequency > loser.frequency && find(at).slot == no_slot) {
+      return open(loser.slot, at, frequency);
+    }
+    unlock(at.set, stamp, false);
+    return no_slot;
+  }
+
+  /// With the set locked: makes a key the last that its set would give up. Returns its slot,
+  /// opened, unless it was cached already.
+  [[nodiscard]] CUBBY_HD u32 favour(const home& at) const {
+    const u32 cached = find(at).slot;
+    const u32 chosen = cached != no_slot ? cached : coldest(at).slot;
+    for (u32 slot = at.set * cache_ways; slot < (at.set + 1) * cache_ways; ++slot) {
+      const u8 frequency = atomic_load(frequency_of(slot));
+      if (frequency > 1) atomic_store(frequency_of(slot), frequency - 1);
+    }
+    atomic_store(frequency_of(chosen), max_frequency);
+    return cached != no_slot ? no_slot : open(chosen, at, max_frequency);
+  }
+
+  /// With the set locked: hides a slot from readers, so that its row can change.
+  CUBBY_HD void hide(u32 slot) const {
+    atomic_store(version_of(slot), (atomic_load(version_of(slot)) + 1) & ~1U);
+  }
+
+  /// With the set locked: shows a hidden slot again, or leaves it empty.
+  CUBBY_HD void close(u32 slot, bool filled) const {
+    if (filled) {
+      atomic_store(version_of(slot), atomic_load(version_of(slot)) + 1);
+    } else {
+      atomic_store(frequency_of(slot), 0);
+    }
+  }
+
+ private:
+  struct victim {
+    u32 slot;
+    u32 frequency;
+  };
+
+  [[nodiscard]] CUBBY_HD const pair_cell<u64>* tags_of(u32 set) const {
+    return reinterpret_cast<const pair_cell<u64>*>(sets[set].tags);
+  }
+
+  [[nodiscard]] CUBBY_HD entry find_among(const home& at, pair_cell<u64> tags,
+                                          u64 frequencies) const {
+    u32 candidates = 0;
+    CUBBY_DETAIL_UNROLL
+    for (u32 way = 0; way < cache_ways; ++way) {
+      const auto tag = static_cast<u16>((way < 4 ? tags.tag : tags.value) >> (way % 4 * 16));
+      candidates |= (tag == at.tag() ? 1U : 0U) << way;
+    }
+    for (; candidates != 0; candidates &= candidates - 1) {
+      const u32 way = popcount(~candidates & (candidates - 1));
+      const slot_cell seen = load_cell(slots + at.set * cache_ways + way);
+      if (seen.tag % 2 == 0 || seen.value != at.key) continue;
+      return {at.set * cache_ways + way, static_cast<u32>(seen.tag),
+              static_cast<u8>(frequencies >> (8 * way))};
+    }
+    return {};
+  }
+
+  [[nodiscard]] CUBBY_HD u8* frequency_of(u32 slot) const {
+    return &sets[slot / cache_ways].frequencies[slot % cache_ways];
+  }
+
+  [[nodiscard]] CUBBY_HD u64* frequencies_of(u32 set) const {
+    return reinterpret_cast<u64*>(sets[set].frequencies);
+  }
+
+  /// Keys break ties differently, or two hot ones could keep taking one way from each other.
+  [[nodiscard]] CUBBY_HD victim coldest(const home& at) const {
+    const u64 frequencies = atomic_load(frequencies_of(at.set));
+    const u32 order = at.bits % cache_ways;
+    u32 least = largest<u32>;
+    CUBBY_DETAIL_UNROLL
+    for (u32 way = 0; way < cache_ways; ++way) {
+      least = lesser(least, static_cast<u8>(frequencies >> (8 * way)) * cache_ways + (way ^ order));
+    }
+    return {at.set * cache_ways + (least % cache_ways ^ order), least / cache_ways};
+  }
+
+  /// Rounds a way's frequency up, so that one in use never looks empty.
+  CUBBY_HD void halve(u32 set) const {
+    constexpr u64 ones = 0x0101010101010101ULL;
+    atomic_store(frequencies_of(set), (atomic_load(frequencies_of(set)) + ones) >> 1 & 0x7f * ones);
+    constexpr u64 counts = max_frequency * 0x0001000100010001ULL;
+    auto* four = reinterpret_cast<u64*>(ghosts + std::size_t{set} * ghosts_per_set);
+    for (u32 i = 0; i < ghosts_per_set / 4; ++i) {
+      const u64 seen = atomic_load(four + i);
+      atomic_store(four + i, (seen & ~counts) | ((seen & counts) >> 1 & counts));
+    }
+  }
+
+  /// Returns how often the key has missed lately, this time included.
+  [[nodiscard]] CUBBY_HD u32 count_ghost(const home& at) const {
+    u16* ghost = ghosts + std::size_t{at.set} * ghosts_per_set + (at.bits >> 16) % ghosts_per_set;
+    const u32 fingerprint = at.tag() & ~max_frequency;
+    const u32 seen = atomic_load(ghost) ^ fingerprint;
+    const u32 frequency = seen > max_frequency ? 1 : lesser(seen + 1, max_frequency);
+    atomic_store(ghost, static_cast<u16>(fingerprint | frequency));
+    return frequency;
+  }
+
+  [[nodiscard]] CUBBY_HD u32 open(u32 slot, const home& at, u32 frequency) const {
+    hide(slot);
+    device_fence();
+    atomic_store(&slots[slot].value, at.key);
+    atomic_store(&sets[at.set].tags[slot % cache_ways], at.tag());
+    atomic_store(frequency_of(slot), static_cast<u8>(frequency));
+    return slot;
+  }
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,145 @@
+// Each thread decides about one key, and a team moves its threads' rows together. A team is a warp
+// on the device and a single thread on the host.
+#pragma once
+
+#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/embedding/detail/cache/row_copy.cuh>
+
+namespace cubby::detail {
+
+/// Every thread of a team makes each of these calls, whether or not it has a key.
+struct team {
+  /// The threads that may have a key: the first ones.
+  u32 members = 1;
+
+  static CUBBY_HD bool any(bool holds) {
+#ifdef __CUDA_ARCH__
+    return __any_sync(all_lanes, holds ? 1 : 0) != 0;
+#else
+    return holds;
+#endif
+  }
+
+  /// Orders all that the team has read and written before all that it goes on to.
+  static CUBBY_HD void fence() {
+#ifdef __CUDA_ARCH__
+    __syncwarp();
+    device_fence();
+    __syncwarp();
+#endif
+  }
+
+  /// The same for what it has read alone.
+  static CUBBY_HD void acquire([[maybe_unused]] bool of_cpu_writes = false) {
+#ifdef __CUDA_ARCH__
+    __syncwarp();
+    acquire_fence(of_cpu_writes);
+    __syncwarp();
+#endif
+  }
+
+  /// Copies each member's row, unless its `from` is null.
+  CUBBY_HD void copy_rows(const row_shape& shape, const std::byte* from, std::byte* to) const {
+#ifdef __CUDA_ARCH__
+    with_word(shape, [&](auto word) { copy_words<decltype(word)>(shape, from, to); });
+#else
+    if (from != nullptr) copy_row(shape, from, to);
+#endif
+  }
+
+  /// Copies row `number` of the device's `rows` for each member, unless that is the largest number.
+  /// Members' targets lie `stride` apart. Reads through L1, so it must follow an `acquire`.
+  CUBBY_HD void copy_numbered_rows(const row_shape& shape, const std::byte* rows, u32 number,
+                                   std::byte* to, [[maybe_unused]] std::size_t stride) const {
+#ifdef __CUDA_ARCH__
+    with_word(shape, [&](auto word) {
+      copy_numbered<decltype(word)>(shape, rows, number, to - lane_id() * stride, stride);
+    });
+#else
+    if (number != largest<u32>) copy_row(shape, rows + u64{number} * shape.bytes(), to);
+#endif
+  }
+
+#ifdef __CUDACC__
+ private:
+  static constexpr u32 in_flight = 4;
+
+  template <class Use>
+  static __device__ void with_word(const row_shape& shape, const Use& use) {
+    shape.word_bytes == 16 ? use(uint4{}) : shape.word_bytes == 4 ? use(u32{}) : use(u16{});
+  }
+
+  /// Each row gets a power of two of lanes, which takes far fewer registers than `copy_words`.
+  /// The stores leave L2 to the cache.
+  template <class Word>
+  __device__ void copy_numbered(const row_shape& shape, const std::byte* rows, u32 number,
+                                std::byte* to, std::size_t stride) const {
+    const u32 shift = lesser(32 - __clz(static_cast<int>(shape.words - 1)), 5);
+    const u32 rows_at_once = warp_size >> shift;
+#pragma unroll 1
+    for (u32 done = 0; done < shape.words; done += warp_size) {
+      const u32 column = done + (lane_id() & ((1U << shift) - 1));
+      const Word* from = reinterpret_cast<const Word*>(rows) + lesser(column, shape.words - 1);
+      std::byte* target = to + (lane_id() >> shift) * stride + column * sizeof(Word);
+      const u32 end = column < shape.words ? members : 0;
+#pragma unroll 1
+      for (u32 first = 0; first < members; first += in_flight * rows_at_once) {
+        Word held[in_flight];
+        bool has[in_flight];
+        CUBBY_DETAIL_UNROLL
+        for (u32 i = 0, row = first + (lane_id() >> shift); i < in_flight;
+             ++i, row += rows_at_once) {
+          const u32 its = __shfl_sync(all_lanes, number, static_cast<int>(row));
+          has[i] = its != largest<u32> && row < end;
+          // Idle lanes read row 0, because nvcc makes conditional loads wait for each other.
+          held[i] = opaque(from)[u64{has[i] ? its : 0} * shape.words];
+        }
+        CUBBY_DETAIL_UNROLL
+        for (u32 i = 0; i < in_flight; ++i, target += rows_at_once * stride) {
+          if (has[i]) __stcs(reinterpret_cast<Word*>(target), held[i]);
+        }
+      }
+    }
+  }
+
+  /// Reads past the caches that the CPU's writes do not reach.
+  template <class Word>
+  static __device__ Word load_fresh(const Word* word) {
+    if constexpr (sizeof(Word) == 16) {
+      Word loaded;
+      asm volatile("ld.volatile.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(loaded.x), "=r"(loaded.y), "=r"(loaded.z), "=r"(loaded.w)
+                   : "l"(word));
+      return loaded;
+    } else {
+      return atomic_load(word);
+    }
+  }
+
+  /// Treats the rows as one run of words, so that rows of any width fill the warp.
+  template <class Word>
+  __device__ void copy_words(const row_shape& shape, const std::byte* from, std::byte* to) const {
+    const u32 total = members * shape.words;
+    for (u32 first = 0; first < total; first += in_flight * warp_size) {
+      Word held[in_flight] = {};
+      Word* target[in_flight];
+      CUBBY_DETAIL_UNROLL
+      for (u32 i = 0; i < in_flight; ++i) {
+        const u32 word = first + i * warp_size + lane_id();
+        const auto row = static_cast<u32>(word * shape.reciprocal >> 40);
+        const u32 column = word - row * shape.words;
+        const auto* source = shuffle(all_lanes, reinterpret_cast<const Word*>(from), row);
+        auto* destination = shuffle(all_lanes, reinterpret_cast<Word*>(to), row);
+        target[i] = word < total && source != nullptr ? destination + column : nullptr;
+        if (target[i] != nullptr) held[i] = load_fresh(source + column);
+      }
+      CUBBY_DETAIL_UNROLL
+      for (u32 i = 0; i < in_flight; ++i) {
+        if (target[i] != nullptr) *opaque(target[i]) = held[i];
+      }
+    }
+  }
+#endif
+};
+
+}  // namespace cubby::detail

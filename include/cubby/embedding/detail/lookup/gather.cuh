@@ -1,0 +1,148 @@
+// CPU threads copy a lookup's misses into one run of pinned memory. A kernel reads such a run at
+// the link's speed, and scattered rows of a large table ten times slower.
+#pragma once
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/embedding/detail/cache/for_each_key.cuh>
+#include <cubby/embedding/detail/host/directory.cuh>
+
+namespace cubby::detail {
+
+/// The rows that a thread gathers at a time.
+inline constexpr u32 gather_chunk = 128;
+
+template <class Key>
+struct alignas(16) row_request {
+  Key key;
+  /// The device's answer from its own index, good for `epoch` alone.
+  row_id row;
+  u32 epoch;
+};
+
+inline constexpr u32 no_epoch = largest<u32>;
+
+/// What the CPU has made of a request so far.
+enum row_status : u8 { row_pending, row_unknown, row_staged };
+
+/// The pinned memory that the device and the CPU threads share.
+template <class Key>
+struct staging_area {
+  u32* count;
+  row_request<Key>* requests;
+  u8* statuses;
+  std::byte* rows;
+};
+
+/// One lookup's gather at a time. The device reads each row as soon as its status changes.
+template <class Key>
+class gather_job final : public worker_pool::job {
+ public:
+  gather_job(const call<host_space>& call, std::size_t room, std::size_t row_bytes,
+             const directory<Key>& table, const resource_ptr<host_space>& resource,
+             worker_pool& workers)
+      : table_(table), workers_(workers), shape_(row_shape::of(row_bytes)), room_(room) {
+    arena_layout arena;
+    arena.add<u32>(1);
+    const std::size_t requests = arena.add<row_request<Key>>(room);
+    const std::size_t statuses = arena.add<u8>(room);
+    const std::size_t rows = arena.add<std::byte>(room * row_bytes);
+    memory_ = allocate<std::byte>(call, arena.bytes(), resource);
+    std::byte* base = memory_.data();
+    area_ = {at_offset<u32>(base, 0), at_offset<row_request<Key>>(base, requests),
+             at_offset<u8>(base, statuses), base + rows};
+  }
+
+  ~gather_job() override { workers_.finish(*this); }
+
+  [[nodiscard]] std::size_t room() const { return room_; }
+  [[nodiscard]] std::size_t bytes() const { return memory_.size(); }
+  [[nodiscard]] const staging_area<Key>& area() const { return area_; }
+
+  /// Returns while the workers are at it, unless there are none.
+  void start(const call<device_space>& call) {
+    const auto begin = [](void* job) {
+      auto& self = *static_cast<gather_job*>(job);
+      if (!self.post()) self.workers_.finish(self);
+    };
+    check(cudaLaunchHostFunc(call.stream(), begin, this), call.name());
+  }
+
+  /// The host space reads the rows with the same workers, so they must be done first.
+  void start(const call<host_space>&) {
+    post();
+    workers_.finish(*this);
+  }
+
+ private:
+  bool post() {
+    workers_.finish(*this);
+    count_ = *area_.count;
+    std::memset(area_.statuses, row_pending, count_);
+    return workers_.post(*this, ceil_div(count_, gather_chunk));
+  }
+
+  void run(std::size_t chunk) noexcept override {
+    const auto first = static_cast<u32>(chunk * gather_chunk);
+    const u32 count = lesser(count_ - first, gather_chunk);
+    const std::byte* sources[gather_chunk];
+    for (bool intact = false; !intact;) {
+      const u32 state = table_.enter();
+      locate(state, area_.requests + first, count, sources);
+      copy(sources, first, count);
+      end_streaming();
+      intact = atomic_load(&table_.state) == state;
+    }
+    publish(sources, first, count);
+  }
+
+  /// Eight at a time, since the device is watching these lines.
+  void publish(const std::byte* const* sources, u32 first, u32 count) const {
+    u8 statuses[gather_chunk] = {};
+    for (u32 i = 0; i < count; ++i) statuses[i] = sources[i] != nullptr ? row_staged : row_unknown;
+    for (u32 i = 0; i < count; i += 8) {
+      u64 eight = 0;
+      std::memcpy(&eight, statuses + i, 8);
+      atomic_store(reinterpret_cast<u64*>(area_.statuses + first + i), eight);
+    }
+  }
+
+  void locate(u32 state, const row_request<Key>* requests, u32 count,
+              const std::byte** sources) const {
+    const u32 epoch = directory<Key>::epoch_of(state);
+    const auto& index = table_.indexes[directory<Key>::index_of(state)];
+    for (u32 i = 0; i < count; ++i) {
+      if (requests[i].epoch == epoch) continue;
+      __builtin_prefetch(index.slots.cells + index.first_slot(index.home(requests[i].key)));
+    }
+    for (u32 i = 0; i < count; ++i) {
+      const row_request<Key>& request = requests[i];
+      const row_id row = request.epoch == epoch ? request.row : table_.find(state, request.key);
+      sources[i] = table_.address_of(row, shape_.bytes());
+    }
+  }
+
+  /// Memory latency sets the pace, so about 32 cache lines are always on their way.
+  void copy(const std::byte* const* sources, u32 first, u32 count) const {
+    const std::size_t bytes = shape_.bytes();
+    const std::size_t fetched = lesser(bytes, 1024);
+    const auto ahead = static_cast<u32>(lesser(2048 / fetched, 32));
+    for (u32 i = 0; i < count + ahead; ++i) {
+      for (std::size_t at = 0; i < count && sources[i] != nullptr && at < fetched; at += 64) {
+        __builtin_prefetch(sources[i] + at);
+      }
+      if (i < ahead) continue;
+      const std::byte* source = sources[i - ahead];
+      if (source != nullptr) stream_row(shape_, source, area_.rows + (first + i - ahead) * bytes);
+    }
+  }
+
+  const directory<Key>& table_;
+  worker_pool& workers_;
+  row_shape shape_;
+  std::size_t room_;
+  host_buffer<std::byte> memory_;
+  staging_area<Key> area_{};
+  u32 count_ = 0;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,110 @@
+// What the device does to follow the host table.
+#pragma once
+
+#include <cubby/embedding/detail/cache/cache.cuh>
+#include <cubby/embedding/detail/cache/for_each_key.cuh>
+#include <cubby/embedding/detail/host/directory.cuh>
+
+namespace cubby::detail {
+
+/// A key's row from now on, or `no_row_id`.
+template <class Key>
+struct row_change {
+  Key key;
+  row_id row;
+};
+
+/// A copy that readers may watch. A copy engine does not promise whole words.
+struct copy_words {
+  const u64* from;
+  u64* to;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    const u64 word = from[i];
+    if (atomic_load(to + i) != word) atomic_store(to + i, word);
+  }
+};
+
+struct set_state {
+  u32* state;
+  u32 value;
+
+  CUBBY_HD void operator()(std::size_t) const { atomic_store(state, value); }
+};
+
+template <class Key>
+struct change_index {
+  typename directory<Key>::index_type index;
+  const row_change<Key>* changes;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    const row_change<Key> change = changes[i];
+    index.template insert_or_apply<traffic::any>(change.key, change.row, replace{});
+  }
+};
+
+/// Brings cached rows up to date, or for a prefetch brings rows in. Runs after the index has
+/// changed: a promotion of an older row has then either ended, and is put right here, or will find
+/// that its stamp no longer locks the set.
+template <class Key>
+struct change_cache {
+  static constexpr unsigned threads_per_sm = 1024;
+
+  row_cache<Key> cache;
+  const directory<Key>* table;
+  const row_change<Key>* changes;
+  std::size_t count;
+  row_shape shape;
+  bool prefetch;
+
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
+
+  CUBBY_HD embedding_tier operator()(const team& team, std::size_t i, bool pending) const {
+    const row_change<Key> change = pending ? changes[i] : row_change<Key>{0, no_row_id};
+    const auto home = cache.home_of(change.key);
+    const std::byte* row = table->address_of(change.row, cache.row_bytes);
+    // Waiters keep in step, so with long pauses each pause would let only one of them through.
+    for (backoff wait(16, 2000); team.any(pending); wait.pause()) {
+      const u32 stamp = pending ? cache.stamp_of(home.set) : 0;
+      const bool locked = pending && cache.try_lock(home.set, stamp);
+      if (!team.any(locked)) continue;
+      const u32 slot = locked ? slot_to_fill(home) : no_slot;
+      team.fence();
+      team.copy_rows(shape, slot == no_slot ? nullptr : row,
+                     slot == no_slot ? nullptr : cache.row_of(slot));
+      team.fence();
+      if (slot != no_slot) cache.close(slot, row != nullptr);
+      if (locked) cache.unlock(home.set, stamp, !prefetch);
+      pending = pending && !locked;
+    }
+    return no_tier;
+  }
+
+ private:
+  [[nodiscard]] CUBBY_HD u32 slot_to_fill(const typename row_cache<Key>::home& home) const {
+    if (prefetch) return cache.favour(home);
+    const u32 slot = cache.find(home).slot;
+    if (slot != no_slot) cache.hide(slot);
+    return slot;
+  }
+};
+
+template <class Key>
+struct clear_set {
+  row_cache<Key> cache;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    const auto set = static_cast<u32>(i);
+    for (backoff wait;; wait.pause()) {
+      const u32 stamp = cache.stamp_of(set);
+      if (!cache.try_lock(set, stamp)) continue;
+      for (u32 slot = set * cache_ways; slot < (set + 1) * cache_ways; ++slot) {
+        cache.hide(slot);
+        cache.close(slot, false);
+      }
+      return cache.unlock(set, stamp, true);
+    }
+  }
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,86 @@
+// A batch is the input of a bulk insertion: `size()` items, of which those that pass `has(i)` are
+// inserted as `key(i)` and `value(i)`.
+#pragma once
+
+#include <cubby/hash/detail/table/table.cuh>
+
+namespace cubby::detail {
+
+/// An input that gives the same value everywhere.
+template <class V>
+struct repeated {
+  V value;
+  CUBBY_HD V operator[](std::ptrdiff_t) const { return value; }
+};
+
+/// An input that gives each position its own index.
+struct positions {
+  CUBBY_HD u64 operator[](std::ptrdiff_t index) const { return static_cast<u64>(index); }
+};
+
+template <class K, class V, class Keys, class Values>
+struct pair_batch {
+  Keys keys;
+  Values values;
+  std::size_t count;
+
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
+  [[nodiscard]] static CUBBY_HD bool has(std::size_t) { return true; }
+  [[nodiscard]] CUBBY_HD K key(std::size_t i) const { return read_as<K>(keys, i); }
+  [[nodiscard]] CUBBY_HD V value(std::size_t i) const { return read_as<V>(values, i); }
+};
+
+template <class K, class V, class Keys, class Values>
+pair_batch<K, V, Keys, Values> make_batch(Keys keys, Values values, std::size_t count) {
+  return {std::move(keys), std::move(values), count};
+}
+
+template <class Batch>
+struct batch_slice {
+  Batch whole;
+  std::size_t first;
+  std::size_t count;
+
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
+  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const { return whole.has(first + i); }
+  [[nodiscard]] CUBBY_HD auto key(std::size_t i) const { return whole.key(first + i); }
+  [[nodiscard]] CUBBY_HD auto value(std::size_t i) const { return whole.value(first + i); }
+};
+
+/// Every entry of another table.
+template <class Table>
+struct table_batch {
+  Table table;
+
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return table.slot_count(); }
+  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const { return !is_state(at(i).seen.tag); }
+  [[nodiscard]] CUBBY_HD auto key(std::size_t i) const { return table.key_at(at(i)); }
+  [[nodiscard]] CUBBY_HD auto value(std::size_t i) const { return table.value_at(at(i)); }
+
+  [[nodiscard]] CUBBY_HD typename Table::position at(std::size_t i) const {
+    return {i, table.slots.cells[i]};
+  }
+};
+
+/// The keys of a batch that a table lacks.
+template <class Batch, class Table>
+struct absent_keys : Batch {
+  Table table;
+
+  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
+    return Batch::has(i) && !table.template find<traffic::none>(Batch::key(i)).found();
+  }
+  [[nodiscard]] static CUBBY_HD no_value value(std::size_t) { return {}; }
+};
+
+/// The items of a batch that are the last with their key, given a table of those positions.
+template <class Batch, class Table>
+struct last_occurrences : Batch {
+  Table last;
+
+  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
+    return last.value_at(last.template find<traffic::none>(Batch::key(i))) == i;
+  }
+};
+
+}  // namespace cubby::detail

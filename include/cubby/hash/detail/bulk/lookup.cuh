@@ -1,0 +1,256 @@
+// Bulk lookup: a thread for each key, or for a large batch in a large table, section by section.
+//
+// Random reads of DRAM bound the first way. The second sorts each tile of queries by table section,
+// answers one section at a time, while L2 holds it, and then puts each tile back in order.
+#pragma once
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/device/block_scan.cuh>
+#include <cubby/hash/detail/bulk/route.cuh>
+#include <cubby/hash/detail/bulk/skew.cuh>
+
+namespace cubby::detail {
+
+/// Any of `values`, `found` and `missing` may be left out.
+template <class V>
+struct lookup_output {
+  V* values;
+  u8* found;
+  bool fills_misses;
+  uninitialized<V> missing;
+
+  CUBBY_HD void write(std::size_t i, bool hit, const V& value_or_missing) const {
+    if (found != nullptr) found[i] = hit ? 1 : 0;
+    if (values != nullptr && (hit || fills_misses)) values[i] = value_or_missing;
+  }
+};
+
+template <class Table, class Batch>
+struct lookup_one {
+  Table table;
+  Batch queries;
+  lookup_output<typename Table::mapped_type> out;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    const auto where = table.template find<traffic::none>(queries.key(i));
+    out.write(i, where.found(), where.found() ? table.value_at(where) : out.missing.get());
+  }
+};
+
+#ifdef __CUDACC__
+
+inline constexpr u32 query_threads = 512;
+inline constexpr u32 query_items = 16;
+inline constexpr u32 query_tile = query_threads * query_items;
+inline constexpr u32 max_sections = query_threads - 1;
+
+template <class Word>
+struct sorted_queries {
+  u32* skewed;
+  Word* words;  // Each tile's keys by section, and later their values.
+  u8* hits;     // Null unless the output needs them.
+  u16* places;  // Where each query went in its tile.
+  u16* starts;  // For each section and one more: where it starts in each tile.
+  u32 tiles;
+  u32 sections;
+  u32 section_scale;  // Maps a group to its section.
+  u32 lane_shift;     // 2^lane_shift threads share one tile's part of a section.
+};
+
+template <class Batch>
+__global__ void __launch_bounds__(sample_threads)
+    sample_queries_kernel(Batch queries, u32* skewed) {
+  const bool verdict = looks_skewed(queries);
+  if (threadIdx.x == 0) *skewed = verdict ? 1 : 0;
+}
+
+template <class Table, class Batch>
+__global__ void __launch_bounds__(query_threads, 2)
+    sort_queries_kernel(Table table, Batch queries, sorted_queries<typename Table::word> work) {
+  using word = typename Table::word;
+  __shared__ u32 section_start[query_threads];
+  extern __shared__ uint4 dynamic_shared[];
+  auto* sorted = reinterpret_cast<word*>(dynamic_shared);
+  if (*work.skewed != 0) return;
+
+  for (u32 tile = blockIdx.x; tile < work.tiles; tile += gridDim.x) {
+    // The last tile is padded with copies of the last query.
+    const std::size_t first = std::size_t{tile} * query_tile + threadIdx.x;
+    word keys[query_items];
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < query_items; ++i) {
+      keys[i] = key_bits(queries.key(lesser(first + i * query_threads, queries.size() - 1)));
+    }
+    section_start[threadIdx.x] = 0;
+    __syncthreads();
+
+    u32 section_and_rank[query_items];
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < query_items; ++i) {
+      const u32 group = table.home(copy_bits<typename Table::key_type>(keys[i])).group();
+      const u32 section = scale_to(group, work.section_scale);
+      section_and_rank[i] = section << 16 | atomicAdd(&section_start[section], 1);
+    }
+    __syncthreads();
+    const u32 start = scan_block<query_threads>(section_start[threadIdx.x]).before;
+    section_start[threadIdx.x] = start;
+    if (threadIdx.x <= work.sections)
+      work.starts[threadIdx.x * work.tiles + tile] = static_cast<u16>(start);
+    __syncthreads();
+
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < query_items; ++i) {
+      const u32 place = section_start[section_and_rank[i] >> 16] + (section_and_rank[i] & 0xffff);
+      sorted[place] = keys[i];
+      work.places[first + i * query_threads] = static_cast<u16>(place);
+    }
+    __syncthreads();
+    auto* quads = reinterpret_cast<uint4*>(work.words + std::size_t{tile} * query_tile);
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < query_items * sizeof(word) / 16; ++i) {
+      quads[i * query_threads + threadIdx.x] = dynamic_shared[i * query_threads + threadIdx.x];
+    }
+  }
+}
+
+/// Blocks start in order, so those that run together are at work on the same section.
+template <class Table, class Batch>
+__global__ void __launch_bounds__(default_block, resident_blocks(default_block, 2048))
+    answer_queries_kernel(lookup_one<Table, Batch> direct,
+                          sorted_queries<typename Table::word> work) {
+  using word = typename Table::word;
+  if (*work.skewed != 0) {
+    for (std::size_t i = grid_rank(); i < direct.queries.size(); i += grid_size()) direct(i);
+    return;
+  }
+  if (grid_rank() >> work.lane_shift >= work.sections * work.tiles) return;
+  const auto run = static_cast<u32>(grid_rank() >> work.lane_shift);
+  const u32 begin = work.starts[run];
+  const u32 end = work.starts[run + work.tiles];
+
+  const u32 lanes = 1U << work.lane_shift;
+  const std::size_t first = std::size_t{run % work.tiles} * query_tile;
+  word* words = work.words + first;
+  u32 i = begin + threadIdx.x % lanes;
+  for (word next = i < end ? words[i] : 0; i < end; i += lanes) {
+    const word key = next;
+    if (i + lanes < end) next = words[i + lanes];
+    const auto where =
+        direct.table.template find<traffic::none>(copy_bits<typename Table::key_type>(key));
+    if (work.hits != nullptr) work.hits[first + i] = where.found() ? 1 : 0;
+    if (direct.out.values == nullptr) continue;
+    words[i] =
+        copy_bits<word>(where.found() ? direct.table.value_at(where) : direct.out.missing.get());
+  }
+}
+
+template <class V, class Word>
+__global__ void __launch_bounds__(query_threads)
+    restore_order_kernel(sorted_queries<Word> work, lookup_output<V> out, std::size_t count) {
+  __shared__ uint4 hits[query_tile / 16];
+  extern __shared__ uint4 dynamic_shared[];
+  if (*work.skewed != 0) return;
+
+  for (u32 tile = blockIdx.x; tile < work.tiles; tile += gridDim.x) {
+    const std::size_t first = std::size_t{tile} * query_tile;
+    u16 places[query_items];
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < query_items; ++i)
+      places[i] = work.places[first + i * query_threads + threadIdx.x];
+    if (work.hits != nullptr)
+      hits[threadIdx.x] = reinterpret_cast<const uint4*>(work.hits + first)[threadIdx.x];
+    const auto* quads = reinterpret_cast<const uint4*>(work.words + first);
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < query_items * sizeof(Word) / 16 && out.values != nullptr; ++i) {
+      dynamic_shared[i * query_threads + threadIdx.x] = quads[i * query_threads + threadIdx.x];
+    }
+    __syncthreads();
+
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < query_items; ++i) {
+      const std::size_t index = first + i * query_threads + threadIdx.x;
+      const bool hit = work.hits == nullptr || reinterpret_cast<const u8*>(hits)[places[i]] != 0;
+      const Word value = reinterpret_cast<const Word*>(dynamic_shared)[places[i]];
+      if (index < count) out.write(index, hit, copy_bits<V>(value));
+    }
+    __syncthreads();
+  }
+}
+
+/// Returns false, having done nothing, if sorting does not pay or there is no scratch for it.
+template <class Table, class Batch>
+bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Table, Batch>& whole,
+                           const resource_ptr<device_space>& resource, bulk_route route) {
+  using word = typename Table::word;
+  constexpr u64 section_bytes = 12 << 20;
+  const u64 groups = whole.table.shape.groups;
+  const std::size_t count = whole.queries.size();
+  const std::size_t piece =
+      ceil_div(count, ceil_div(count, lesser(greater(4 * groups, 1 << 27), 1U << 30)));
+  const u64 sections = ceil_div(groups * group_bytes, section_bytes);
+  // Each group must be asked for a few times over, or bringing it into L2 saves nothing.
+  const bool pays = groups * group_bytes > 4 * cached_table_bytes &&
+                    piece >= greater(2 * groups, 1 << 25) && sections <= 3 * max_sections;
+  const bool fits = query_tile * (sizeof(word) + 1) <= call.context().shared_bytes_per_block;
+  if (call.capturing() || !fits || groups <= 4 || (route == bulk_route::automatic && !pays))
+    return false;
+
+  sorted_queries<word> work{};
+  work.sections = static_cast<u32>(lesser(greater(sections, 4), max_sections));
+  work.section_scale = static_cast<u32>((u64{work.sections} << 32) / groups);
+  work.lane_shift = lesser(bit_width(query_tile / work.sections) - 2, 5);
+  const std::size_t padded = round_up(piece, query_tile);
+  const bool needs_hits = whole.out.found != nullptr || !whole.out.fills_misses;
+  arena_layout arena;
+  arena.add<u32>(1);
+  const std::size_t words = arena.add<word>(padded);
+  const std::size_t hits = arena.add<u8>(needs_hits ? padded : 0);
+  const std::size_t places = arena.add<u16>(padded);
+  const std::size_t starts = arena.add<u16>(padded / query_tile * (work.sections + 1));
+  const auto scratch = optional_scratch(call, arena.bytes(), resource);
+  if (scratch.empty()) return false;
+  work.skewed = at_offset<u32>(scratch.data(), 0);
+  work.words = at_offset<word>(scratch.data(), words);
+  work.hits = needs_hits ? at_offset<u8>(scratch.data(), hits) : nullptr;
+  work.places = at_offset<u16>(scratch.data(), places);
+  work.starts = at_offset<u16>(scratch.data(), starts);
+
+  for (std::size_t first = 0; first < count; first += piece) {
+    using slice = batch_slice<Batch>;
+    lookup_one<Table, slice> part{
+        whole.table, {whole.queries, first, lesser(piece, count - first)}, whole.out};
+    if (part.out.values != nullptr) part.out.values += first;
+    if (part.out.found != nullptr) part.out.found += first;
+    work.tiles = static_cast<u32>(ceil_div(part.queries.size(), query_tile));
+    // Blocks stride over the tiles, so that few are launched for nothing if the batch is skewed.
+    const launch_shape by_tile{lesser(work.tiles, 48 * call.context().multiprocessors),
+                               query_threads, query_tile * sizeof(word)};
+
+    launch(call, sample_queries_kernel<slice>, {1, sample_threads}, part.queries, work.skewed);
+    launch(call, sort_queries_kernel<Table, slice>, by_tile, part.table, part.queries, work);
+    launch(call, answer_queries_kernel<Table, slice>,
+           {blocks_for(std::size_t{work.sections} * work.tiles << work.lane_shift)}, part, work);
+    launch(call, restore_order_kernel<typename Table::mapped_type, word>, by_tile, work, part.out,
+           part.queries.size());
+  }
+  return true;
+}
+
+#else
+template <class... Args>
+bool try_lookup_by_section(const Args&...);  // Never linked: for_each_index refuses to compile.
+#endif
+
+/// Never fails for want of scratch.
+template <class Space, class Table, class Batch>
+void lookup_batch(const call<Space>& call, const lookup_one<Table, Batch>& work,
+                  [[maybe_unused]] const resource_ptr<Space>& resource,
+                  [[maybe_unused]] bulk_route route) {
+  if (work.queries.size() == 0) return;
+  if constexpr (is_device<Space> && Table::slots_type::packed) {
+    if (route != bulk_route::direct && try_lookup_by_section(call, work, resource, route)) return;
+  }
+  for_each_index(call, work.queries.size(), work);
+}
+
+}  // namespace cubby::detail

@@ -1,0 +1,170 @@
+// An array indexed by key, for maps whose integer keys lie close together.
+#pragma once
+
+#include <optional>
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/hash/detail/bulk/batches.cuh>
+
+namespace cubby::detail {
+
+template <class Table>
+struct hashed_lookup {
+  using key_type = typename Table::key_type;
+  using mapped_type = typename Table::mapped_type;
+  Table table;
+
+  CUBBY_HD bool find(const key_type& key, mapped_type& value) const {
+    const auto where = table.template find<traffic::none>(key);
+    if (where.found()) value = table.value_at(where);
+    return where.found();
+  }
+};
+
+/// An integer key as an unsigned number, in the same order.
+template <class K>
+CUBBY_HD auto rank_of(K key) {
+  using word = uint_of<greater(sizeof(K), 4)>;
+  constexpr word bias = std::is_signed_v<K> ? largest<word> / 2 + 1 : 0;
+  return static_cast<word>(static_cast<word>(key) + bias);
+}
+
+/// Holes hold a filler that a real value may equal too. Only then is the bitmap read.
+template <class K, class V>
+struct dense_lookup {
+  using key_type = K;
+  using mapped_type = V;
+  using rank = uint_of<greater(sizeof(K), 4)>;
+  static constexpr u8 filler = 0xa5;
+
+  V* values;
+  u32* present;
+  rank lowest;
+  rank last_index;
+
+  CUBBY_HD bool find(K key, V& value) const {
+    using bits = uint_of<sizeof(V)>;
+    constexpr auto hole = static_cast<bits>((largest<u64> / 0xff * filler) >> (64 - 8 * sizeof(V)));
+    const rank index = rank_of(key) - lowest;
+    if (index > last_index) return false;
+    value = values[index];
+    return copy_bits<bits>(value) != hole || (present[index / 32] >> (index % 32) & 1) != 0;
+  }
+};
+
+template <class Table>
+inline constexpr bool can_be_dense =
+    Table::slots_type::packed && std::is_integral_v<typename Table::key_type>;
+
+struct key_extent {
+  least_offer lowest;
+  u64 highest;
+  u64 entries;
+};
+
+template <class Table>
+struct measure_keys {
+  table_batch<Table> entries;
+  key_extent* extent;
+  std::size_t workers;
+
+  CUBBY_HD void operator()(std::size_t worker) const {
+    if (worker == 0) extent->entries = entries.table.counters->size();
+    u64 lowest = largest<u64>;
+    u64 highest = 0;
+    for (std::size_t slot = worker; slot < entries.size(); slot += workers) {
+      if (!entries.has(slot)) continue;
+      const u64 rank = rank_of(entries.key(slot));
+      lowest = lesser(lowest, rank);
+      highest = greater(highest, rank);
+    }
+    bool reports = true;
+#ifdef __CUDA_ARCH__
+    for (u32 distance = warp_size / 2; distance != 0; distance /= 2) {
+      lowest = lesser(lowest, shuffle(all_lanes, lowest, lane_id() ^ distance));
+      highest = greater(highest, shuffle(all_lanes, highest, lane_id() ^ distance));
+    }
+    reports = lane_id() == 0;
+#endif
+    if (!reports) return;
+    extent->lowest.offer(lowest);
+    atomic_max(&extent->highest, highest);
+  }
+};
+
+template <class Table>
+struct fill_dense {
+  table_batch<Table> entries;
+  dense_lookup<typename Table::key_type, typename Table::mapped_type> dense;
+
+  CUBBY_HD void operator()(std::size_t slot) const {
+    if (!entries.has(slot)) return;
+    const auto index = rank_of(entries.key(slot)) - dense.lowest;
+    const auto value = entries.value(slot);
+    dense.values[index] = value;
+    if (copy_bits<u8>(value) == dense.filler)
+      atomic_or(&dense.present[index / 32], 1U << (index % 32));
+  }
+};
+
+template <class K, class V, class Space>
+struct dense_table {
+  buffer<std::byte, Space> bytes;
+  dense_lookup<K, V> lookup;
+};
+
+/// Keys may span this many numbers, so that an array of them is about as large as their table.
+inline u64 dense_span_limit(u64 entries) { return greater(8 * entries, 1 << 16); }
+
+/// Whether the first few slots already hold keys too far apart. Much cheaper than measuring them
+/// all.
+template <class Space, class Table>
+bool plainly_scattered(const call<Space>& call, const Table& table) {
+  struct sample {
+    typename Table::cell cells[64];
+  };
+  if (u64{table.shape.groups} * group_bytes < sizeof(sample)) return false;
+  const sample seen = call.read(reinterpret_cast<const sample*>(table.slots.cells));
+  u64 lowest = largest<u64>;
+  u64 highest = 0;
+  for (const auto& cell : seen.cells) {
+    if (is_state(cell.tag)) continue;
+    const u64 rank = rank_of(copy_bits<typename Table::key_type>(cell.tag));
+    lowest = lesser(lowest, rank);
+    highest = greater(highest, rank);
+  }
+  return lowest < highest && highest - lowest >= dense_span_limit(table.slot_count());
+}
+
+/// Queues the building of a dense copy of `table`, if that would take little more memory than it.
+template <class Space, class Table>
+auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<Space>& resource)
+    -> std::optional<dense_table<typename Table::key_type, typename Table::mapped_type, Space>> {
+  using K = typename Table::key_type;
+  using V = typename Table::mapped_type;
+  using rank = typename dense_lookup<K, V>::rank;
+
+  if (plainly_scattered(call, table)) return {};
+  auto measured = allocate_zeroed<key_extent>(call, resource);
+  // Whole warps on the device, since they reduce together.
+  const std::size_t workers =
+      is_device<Space> ? round_up(ceil_div(table.slot_count(), 8), 32) : table.slot_count();
+  for_each_index(call, workers, measure_keys<Table>{{table}, measured.data(), workers});
+  const key_extent extent = call.read(measured.data());
+  const u64 last_index = extent.highest - extent.lowest.get();
+  if (extent.entries == 0 || last_index >= dense_span_limit(extent.entries)) return {};
+
+  arena_layout arena;
+  arena.add<V>(last_index + 1);
+  const std::size_t bitmap = arena.add<u32>(last_index / 32 + 1);
+  auto bytes = allocate<std::byte>(call, arena.bytes(), resource);
+  const dense_lookup<K, V> lookup{
+      at_offset<V>(bytes.data(), 0), at_offset<u32>(bytes.data(), bitmap),
+      static_cast<rank>(extent.lowest.get()), static_cast<rank>(last_index)};
+  call.fill_bytes(lookup.values, lookup.filler, bitmap);
+  call.fill_bytes(lookup.present, 0, arena.bytes() - bitmap);
+  for_each_index(call, table.slot_count(), fill_dense<Table>{{table}, lookup});
+  return {{std::move(bytes), lookup}};
+}
+
+}  // namespace cubby::detail

@@ -1,0 +1,129 @@
+// The words that a probe reads. A cell's tag is a small key itself, a wide key's fingerprint, or
+// one of three states. A small value sits beside its key.
+#pragma once
+
+#include <cubby/hash/detail/table/probe.cuh>
+#include <cubby/hash/detail/table/stored_value.cuh>
+
+namespace cubby::detail {
+
+/// Never used, so no key has passed its bucket. Empty cells always end a bucket.
+template <class Word>
+inline constexpr Word empty_tag = largest<Word>;
+/// Free again, but keys may have passed it.
+template <class Word>
+inline constexpr Word erased_tag = largest<Word> - 1;
+/// Claimed by a thread that is about to publish an entry.
+template <class Word>
+inline constexpr Word busy_tag = largest<Word> - 2;
+
+template <class Word>
+CUBBY_HD bool is_free(Word tag) {
+  return tag >= erased_tag<Word>;
+}
+
+template <class Word>
+CUBBY_HD bool is_state(Word tag) {
+  return tag >= busy_tag<Word>;
+}
+
+template <class Word>
+struct tag_cell {
+  using word = Word;
+  Word tag;
+};
+
+template <class Word>
+struct alignas(2 * sizeof(Word)) pair_cell {
+  using word = Word;
+  Word tag;
+  Word value;
+};
+
+template <class Cell>
+CUBBY_HD Cell empty_cell() {
+  struct ones {
+    u64 low = largest<u64>, high = largest<u64>;
+  };
+  return copy_bits<Cell>(ones{});
+}
+
+template <class Cell>
+struct alignas(16) bucket {
+  static constexpr u32 size = bucket_bytes / sizeof(Cell);
+  Cell cell[size];
+};
+
+template <class Cell>
+CUBBY_HD Cell load_cell(const Cell* cell) {
+  if constexpr (sizeof(Cell) <= 8) {
+    return copy_bits<Cell>(atomic_load(reinterpret_cast<const uint_of<sizeof(Cell)>*>(cell)));
+  } else {
+    Cell loaded{};
+#ifdef __CUDA_ARCH__
+    asm volatile("{ .reg .b128 both; ld.relaxed.sys.b128 both, [%2]; mov.b128 {%0, %1}, both; }"
+                 : "=l"(loaded.tag), "=l"(loaded.value)
+                 : "l"(cell)
+                 : "memory");
+#else
+    loaded.tag = atomic_load(&cell->tag);
+    loaded.value = atomic_load(&cell->value);
+#endif
+    return loaded;
+  }
+}
+
+/// Reads a bucket. Unless `Live`, the device may answer from a stale cache line.
+template <bool Live, class Cell>
+CUBBY_HD bucket<Cell> load_bucket(const Cell* first) {
+  bucket<Cell> loaded;
+#ifdef __CUDA_ARCH__
+  using quad = pair_cell<u64>;
+  const auto* quads = reinterpret_cast<const quad*>(first);
+  if constexpr (Live) {
+    loaded = copy_bits<bucket<Cell>>(bucket<quad>{{load_cell(quads), load_cell(quads + 1)}});
+  } else {
+    loaded = *reinterpret_cast<const bucket<Cell>*>(first);
+  }
+#else
+  for (u32 i = 0; i < bucket<Cell>::size; ++i) loaded.cell[i] = load_cell(first + i);
+#endif
+  return loaded;
+}
+
+template <class Word>
+struct claim_result {
+  bool won;
+  Word rival;  // The tag that was there instead.
+};
+
+/// Replaces the free cell `seen` by `entry`, key and value in one visible step.
+template <class Cell>
+CUBBY_HD claim_result<typename Cell::word> claim_cell(Cell* cell, const Cell& seen,
+                                                      const Cell& entry) {
+  if constexpr (sizeof(Cell) <= 8) {
+    using bits = uint_of<sizeof(Cell)>;
+    const auto expected = copy_bits<bits>(seen);
+    const bits found = atomic_cas(reinterpret_cast<bits*>(cell), expected, copy_bits<bits>(entry));
+    return {found == expected, copy_bits<Cell>(found).tag};
+  } else {
+    // Two steps rather than sm_90's 16-byte compare-and-swap: one protocol for every architecture.
+    const u64 found = atomic_cas(&cell->tag, seen.tag, busy_tag<u64>);
+    if (found != seen.tag) return {false, found};
+#ifdef __CUDA_ARCH__
+    if (!__isShared(cell)) {
+      asm volatile("{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.gpu.b128 [%0], both; }"
+                   :
+                   : "l"(cell), "l"(entry.tag), "l"(entry.value)
+                   : "memory");
+      return {true, found};
+    }
+#endif
+    atomic_store(&cell->value, entry.value);
+    block_fence();
+    atomic_store(&cell->tag, entry.tag);
+    return {true, found};
+  }
+}
+
+}  // namespace cubby::detail

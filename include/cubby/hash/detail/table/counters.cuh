@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+
+#include <cubby/core/detail/device/tickets.cuh>
+
+namespace cubby::detail {
+
+/// A table's bookkeeping, kept beside its cells. All zero for a fresh table.
+struct table_counters {
+  /// Atomics on one cache line queue up, so blocks and threads count on different ones.
+  struct alignas(128) stripe {
+    u64 inserted;
+    u64 erased;
+    u64 rejected;
+  };
+  static constexpr u32 stripe_count = 64;
+
+  stripe stripes[stripe_count];
+  u64 erased_at_compaction;
+  u64 rejections_reported;
+  u32 compacting;
+  /// The most steps that any key took, if that is `local_steps` or more.
+  u32 longest_walk;
+
+  CUBBY_HD stripe& mine() {
+#ifdef __CUDA_ARCH__
+    return stripes[blockIdx.x % stripe_count];
+#else
+    static std::atomic<u32> threads{0};
+    thread_local const u32 index = threads++ % stripe_count;
+    return stripes[index];
+#endif
+  }
+
+  [[nodiscard]] CUBBY_HD stripe total() const {
+    stripe sum{};
+    for (const stripe& part : stripes) {
+      sum.inserted += atomic_load(&part.inserted);
+      sum.erased += atomic_load(&part.erased);
+      sum.rejected += atomic_load(&part.rejected);
+    }
+    return sum;
+  }
+
+  [[nodiscard]] CUBBY_HD u64 size() const {
+    u64 sum = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1  // Unrolled, this rare path would set every inserting kernel's register count.
+#endif
+    for (const stripe& part : stripes)
+      sum += atomic_load(&part.inserted) - atomic_load(&part.erased);
+    return sum;
+  }
+};
+
+/// Keeps the count of rejected keys when a table's entries move to a new one.
+struct carry_rejections {
+  const table_counters* from;
+  table_counters* to;
+
+  CUBBY_HD void operator()(std::size_t) const {
+    to->stripes[0].rejected = from->total().rejected;
+    to->rejections_reported = from->rejections_reported;
+  }
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,143 @@
+// The two ways to keep entries, behind one interface for the table's probing.
+#pragma once
+
+#include <cubby/hash/detail/table/cells.cuh>
+
+namespace cubby::detail {
+
+/// Keys and values of up to 8 bytes each, in the cells themselves.
+///
+/// The three keys whose bits spell a state are stored complemented, in a group of their own past
+/// the end of the table. So no key is reserved.
+template <class K, class V>
+struct packed_slots {
+  static constexpr bool packed = true;
+  static constexpr bool has_values = !std::is_same_v<V, no_value>;
+  static constexpr std::size_t entry_bytes = 0;
+
+  using word = uint_of<greater(greater(sizeof(K), sizeof(V)), 4)>;
+  using cell = std::conditional_t<has_values, pair_cell<word>, tag_cell<word>>;
+
+  cell* cells;
+
+  static packed_slots over(void* cells, void* /*entries*/) { return {static_cast<cell*>(cells)}; }
+
+  static CUBBY_HD cell make_cell(word tag, [[maybe_unused]] const V& value) {
+    if constexpr (has_values) {
+      return {tag, copy_bits<word>(value)};
+    } else {
+      return {tag};
+    }
+  }
+
+  static CUBBY_HD V value_in([[maybe_unused]] const cell& seen) {
+    if constexpr (has_values) {
+      return copy_bits<V>(seen.value);
+    } else {
+      return {};
+    }
+  }
+
+  /// The tag under which `key` is stored. May redirect `walk`.
+  static CUBBY_HD word tag_of(const K& key, probe& walk, const table_shape& shape) {
+    const word bits = key_bits(key);
+    if (!is_state(bits)) return bits;
+    walk.move_to(shape.groups);
+    return ~bits;
+  }
+
+  [[nodiscard]] CUBBY_HD K key_at(u64, const cell& seen, bool past_the_end) const {
+    return copy_bits<K>(past_the_end ? static_cast<word>(~seen.tag) : seen.tag);
+  }
+
+  template <bool Live>
+  [[nodiscard]] CUBBY_HD V value_at(u64, const cell& seen) const {
+    return value_in(seen);
+  }
+
+  [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag, const K&,
+                                                  const V& value) const {
+    return claim_cell(cells + slot, seen, make_cell(tag, value));
+  }
+
+  template <class Space, class Op>
+  CUBBY_HD void combine(u64 slot, const V& value, const Op& op) const {
+    combine_word<Space>(&cells[slot].value, value, op);
+  }
+};
+
+template <class K, class V>
+struct wide_entry {
+  uninitialized<K> key;
+  stored_value<V> value;
+};
+
+template <class K>
+struct wide_entry<K, no_value> {
+  uninitialized<K> key;
+};
+
+/// Any keys and values. Cells hold fingerprints, and entries lie in a parallel array, so the user's
+/// equality sees only keys that the user gave.
+template <class K, class V>
+struct wide_slots {
+  static constexpr bool packed = false;
+  static constexpr bool has_values = !std::is_same_v<V, no_value>;
+
+  using word = u32;
+  using cell = tag_cell<word>;
+  using entry = wide_entry<K, V>;
+  static constexpr std::size_t entry_bytes = sizeof(entry);
+
+  cell* cells;
+  entry* entries;
+
+  static wide_slots over(void* cells, void* entries) {
+    return {static_cast<cell*>(cells), static_cast<entry*>(entries)};
+  }
+
+  static CUBBY_HD word tag_of(const K&, const probe& walk, const table_shape&) {
+    return lesser(walk.salt(), busy_tag<word> - 1);
+  }
+
+  [[nodiscard]] CUBBY_HD const K& key_at(u64 slot, const cell&, bool) const {
+    return entries[slot].key.get();
+  }
+
+  template <bool Live>
+  [[nodiscard]] CUBBY_HD V value_at([[maybe_unused]] u64 slot, const cell&) const {
+    if constexpr (has_values) {
+      return entries[slot].value.template get<Live>();
+    } else {
+      return {};
+    }
+  }
+
+  [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag,
+                                                  const K& key,
+                                                  [[maybe_unused]] const V& value) const {
+    const auto result = claim_cell(cells + slot, seen, cell{busy_tag<word>});
+    if (!result.won) return result;
+    entries[slot].key = copy_bits<uninitialized<K>>(key);
+    if constexpr (has_values) entries[slot].value.set(value);
+    device_fence();
+    atomic_store(&cells[slot].tag, tag);
+    return result;
+  }
+
+  template <class Space, class Op>
+  CUBBY_HD void combine(u64 slot, const V& value, const Op& op) const {
+    entries[slot].value.template combine<Space>(value, op);
+  }
+};
+
+/// Whether two keys are equal exactly when their `key_bits` are.
+template <class K, class Equal>
+inline constexpr bool compares_bits = std::is_same_v<Equal, equal_to<K>> && has_key_bits<K> &&
+                                      (std::is_scalar_v<K> || !detected<equality_result, K>);
+
+template <class K, class V, class Equal>
+using slots_for = std::conditional_t<compares_bits<K, Equal> && sizeof(K) <= 8 && sizeof(V) <= 8,
+                                     packed_slots<K, V>, wide_slots<K, V>>;
+
+}  // namespace cubby::detail

@@ -1,0 +1,295 @@
+// The device merge: one small kernel cuts the sequence into tiles, and one pass does the rest. A
+// block stages its tile's pattern, merges it, learns its place in the output by decoupled
+// look-back, and writes. Every array is read once.
+#pragma once
+
+#ifdef __CUDACC__
+
+#include <cub/block/block_scan.cuh>
+
+#include <cubby/sparse/detail/merge/cursor.cuh>
+#include <cubby/sparse/detail/merge/tiling.cuh>
+
+namespace cubby::detail {
+
+/// A tile's state: two flag bits above a count of entries.
+inline constexpr u64 has_own_count = u64{1} << 62;
+inline constexpr u64 has_running_count = u64{2} << 62;
+
+template <class Pair>
+__global__ void __launch_bounds__(cut_threads)
+    cut_tiles_kernel(Pair pair, merge_tiles tiles, u32* parted_pairs, merge_status* status) {
+  const std::size_t tile = grid_rank();
+  bool parted = false;
+  if (tile <= tiles.count) {
+    const i64 position = lesser(static_cast<i64>(tile * merge_stride), pair.length());
+    merge_cursor<Pair> cursor(pair, position);
+    tiles.starts[tile] = cursor.place();
+    tiles.states[tile] = 0;
+    parted = cursor.parted_pair();
+    // A tile cannot see the columns before it, so the order across the cut is checked here.
+    if (cursor.place().position() < pair.length()) cursor.next();
+    if (!cursor.canonical()) status->not_canonical = 1;
+  }
+  const int count = __syncthreads_count(parted);
+  if (parted_pairs != nullptr && threadIdx.x == 0) parted_pairs[blockIdx.x] = count;
+}
+
+/// The entries in all tiles before `tile`. A whole warp calls it.
+__device__ inline u64 look_back(const u64* states, i64 tile) {
+  u64 sum = 0;
+  for (i64 mine = tile - 1 - lane_id();; mine -= warp_size) {
+    u64 state = 0;
+    u32 running = 0;
+    u32 needed = 0;
+    do {
+      state = mine >= 0 ? atomic_load(states + mine) : has_running_count;
+      running = __ballot_sync(all_lanes, state >= has_running_count);
+      needed = running ^ (running - 1);  // Up to the nearest running count, or every lane.
+    } while ((__ballot_sync(all_lanes, state == 0) & needed) != 0);
+
+    u64 part = (needed >> lane_id() & 1) != 0 ? state % has_own_count : 0;
+    CUBBY_DETAIL_UNROLL
+    for (int distance = warp_size / 2; distance != 0; distance /= 2) {
+      part += __shfl_xor_sync(all_lanes, part, distance);
+    }
+    sum += part;
+    if (running != 0) return sum;
+  }
+}
+
+/// A tile in shared memory: A's columns, B's columns, then both row starts packed into one word.
+/// B's entries are numbered on from A's, so positions begin at `a_count`.
+template <class Column>
+struct staged_pair {
+  using index = int;
+  using column_type = Column;
+  static constexpr int search_ways = 2;
+
+  const Column* words;
+  int a_count;
+  int entry_count;
+  int row_count;
+
+  [[nodiscard]] __device__ int rows() const { return row_count; }
+  [[nodiscard]] __device__ int length() const { return entry_count + row_count; }
+  [[nodiscard]] __device__ Column a_column(int i) const { return words[i]; }
+  [[nodiscard]] __device__ Column b_column(int i) const { return words[i]; }
+  [[nodiscard]] __device__ row_starts<int> starts(int row) const {
+    const auto both = static_cast<u32>((words + entry_count)[row]);
+    return {static_cast<int>(both & 0xffff), static_cast<int>(both >> 16)};
+  }
+};
+
+template <class Index, class Offset, class Values, class T>
+class tile_merger {
+  using Column = typename pattern<Index, Offset>::column_type;
+  using block_scan = cub::BlockScan<u32, merge_threads, cub::BLOCK_SCAN_WARP_SCANS>;
+
+  // A source names an entry's places in the tile's A and B, 16 bits each.
+  static constexpr u32 nowhere = 0xffff;
+  static constexpr u32 row_end = 0xffffffff;
+
+ public:
+  struct storage {
+    Column words[merge_tile + 2];
+    u32 sources[merge_tile];  // From the front. Row ends, as entry counts, fill it from the back.
+    u32 thread_starts[merge_threads + 1];
+    typename block_scan::TempStorage scan;
+    u64 entries_before;
+  };
+
+  __device__ tile_merger(const pattern_pair<Index, Offset>& pair, const merge_tiles& tiles,
+                         storage& shared)
+      : pair_(pair), tiles_(tiles), shared_(shared), first_(tiles.starts[blockIdx.x]) {
+    const merge_place<i64> last = tiles.starts[blockIdx.x + 1];
+    const merge_place<i64> size{last.row - first_.row, last.a - first_.a, last.b - first_.b};
+    canonical_ = size.row >= 0 && size.a >= 0 && size.b >= 0 && size.position() <= merge_tile;
+    tile_ = {shared.words, 0, 0, 0};
+    if (!canonical_) return;
+    tile_ = {shared.words, static_cast<int>(size.a), static_cast<int>(size.a + size.b),
+             static_cast<int>(size.row)};
+  }
+
+  __device__ void run(const Values& all_values, const merge_output<T, Index, Offset>& out,
+                      merge_status* status) {
+    stage();
+    if constexpr (sizeof(typename Values::result) > 1) {
+      prefetch(all_values.a + first_.a, tile_.a_count);
+      prefetch(all_values.b + first_.b, tile_.entry_count - tile_.a_count);
+    }
+    __syncthreads();
+    u32 count = merge();
+    if (__syncthreads_or(!canonical_) != 0) {
+      status->not_canonical = 1;
+      tile_.row_count = 0;
+      count = 0;
+    }
+
+    // The values' loads are in flight while the look-back waits.
+    const Values values = all_values.from(first_.a, first_.b - tile_.a_count);
+    typename Values::result results[merge_items];
+    Column found_columns[merge_items];
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0, k = threadIdx.x; i < merge_items; ++i, k += merge_threads) {
+      const u32 source = k < count ? shared_.sources[k] : row_end;
+      const u32 a = source & nowhere;
+      const u32 b = source >> 16;
+      results[i] = values(a != nowhere, a, b != nowhere, b);
+      found_columns[i] = k < count ? shared_.words[lesser(a, b)] + out.base : 0;
+    }
+    if (threadIdx.x < warp_size) find_place(status);
+    __syncthreads();
+
+    const u64 before = shared_.entries_before;
+    const auto room = static_cast<u32>(lesser(out.capacity - lesser(before, out.capacity), count));
+    Index* columns = opaque(out.columns + before + threadIdx.x);
+    T* written = opaque(out.values + before + threadIdx.x);
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0, k = threadIdx.x; i < merge_items; ++i, k += merge_threads) {
+      if (k >= room) continue;
+      columns[i * merge_threads] = static_cast<Index>(found_columns[i]);
+      written[i * merge_threads] = Values::finish(results[i]);
+    }
+    for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
+      out.offsets[first_.row + row + 1] =
+          out.offset_for(before + shared_.sources[merge_tile - 1 - row]);
+    }
+    if (grid_rank() == 0) out.offsets[0] = out.offset_for(0);
+  }
+
+ private:
+  template <class V>
+  static __device__ void prefetch(const V* values, int count) {
+    constexpr int per_line = 64 / sizeof(V);
+    for (int i = threadIdx.x * per_line; i < count; i += merge_threads * per_line) {
+      asm volatile("prefetch.global.L2 [%0];" : : "l"(values + i));
+    }
+  }
+
+  /// Issues every load before the first store, so that they overlap.
+  __device__ void stage() {
+    const Index* a = opaque(pair_.a.columns + first_.a + threadIdx.x);
+    const Index* b = opaque(pair_.b.columns + first_.b + threadIdx.x - tile_.a_count);
+    Column columns[merge_items];
+    CUBBY_DETAIL_UNROLL
+    for (int i = 0, k = threadIdx.x; i < static_cast<int>(merge_items); ++i, k += merge_threads) {
+      if (k < tile_.entry_count)
+        columns[i] = static_cast<Column>((k < tile_.a_count ? a : b)[i * merge_threads]);
+    }
+
+    const u32 b_count = tile_.entry_count - tile_.a_count;
+    const Offset* a_offsets = pair_.a.offsets + first_.row + 1;
+    const Offset* b_offsets = pair_.b.offsets + first_.row + 1;
+    const u32 a_origin = static_cast<u32>(first_.a) + pair_.a.base;
+    const u32 b_origin = static_cast<u32>(first_.b) + pair_.b.base;
+#pragma unroll 3
+    for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
+      const u32 a_end = static_cast<u32>(a_offsets[row]) - a_origin;
+      const u32 b_end = static_cast<u32>(b_offsets[row]) - b_origin;
+      canonical_ &= a_end <= static_cast<u32>(tile_.a_count) && b_end <= b_count;
+      shared_.words[tile_.entry_count + 1 + row] =
+          lesser(a_end, tile_.a_count) | (lesser(b_end, b_count) + tile_.a_count) << 16;
+    }
+    if (threadIdx.x == 0) {
+      shared_.words[tile_.entry_count] = tile_.a_count << 16;
+      shared_.words[tile_.length() + 1] = shared_.thread_starts[merge_threads] =
+          tile_.a_count | tile_.entry_count << 16;
+    }
+
+    CUBBY_DETAIL_UNROLL
+    for (int i = 0, k = threadIdx.x; i < static_cast<int>(merge_items); ++i, k += merge_threads) {
+      if (k < tile_.entry_count) {
+        shared_.words[k] = lesser(columns[i] - (k < tile_.a_count ? pair_.a.base : pair_.b.base),
+                                  last_column<Column>);
+      }
+    }
+  }
+
+  /// Fills `sources`, publishes the tile's entry count, and returns it.
+  __device__ u32 merge() {
+    const int begin = lesser(static_cast<int>(threadIdx.x * merge_items), tile_.length());
+    const int end = lesser(begin + static_cast<int>(merge_items), tile_.length()) + tile_.a_count;
+    merge_cursor<staged_pair<Column>> cursor(tile_, begin + tile_.a_count);
+    const int first_row = cursor.place().row;
+    shared_.thread_starts[threadIdx.x] = cursor.place().a | cursor.place().b << 16;
+
+    u32 sources[merge_items]{};
+    u32 steps = 0;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < merge_items; ++i) {
+      if (cursor.place().position() >= end) break;
+      const auto item = cursor.next();
+      sources[i] =
+          __byte_perm(item.from_a ? item.a : nowhere, item.from_b ? item.b : nowhere, 0x5410);
+      steps = i + 1;
+    }
+    const u32 count = steps - (cursor.place().row - first_row);
+
+    u32 next = 0;
+    block_scan(shared_.scan).ExclusiveSum(count, next, own_count_);
+    if (threadIdx.x == 0) atomic_store(tiles_.states + blockIdx.x, has_own_count | own_count_);
+    // With rows out of order, a walk need not end where the next thread's search began.
+    canonical_ &=
+        cursor.canonical() && shared_.thread_starts[threadIdx.x + 1] ==
+                                  static_cast<u32>(cursor.place().a | cursor.place().b << 16);
+    if (!canonical_) return own_count_;
+
+    u32 back = merge_tile - 1 - first_row;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < merge_items; ++i) {
+      const bool ends = sources[i] == row_end;
+      if (i < steps) shared_.sources[ends ? back : next] = ends ? next : sources[i];
+      ends ? --back : ++next;
+    }
+    return own_count_;
+  }
+
+  __device__ void find_place(merge_status* status) {
+    const u64 before = look_back(tiles_.states, blockIdx.x);
+    if (threadIdx.x != 0) return;
+    atomic_store(tiles_.states + blockIdx.x, has_running_count | (before + own_count_));
+    shared_.entries_before = before;
+    if (blockIdx.x + 1 == tiles_.count) status->nnz = before + own_count_;
+  }
+
+  const pattern_pair<Index, Offset>& pair_;
+  const merge_tiles& tiles_;
+  storage& shared_;
+  merge_place<i64> first_;
+  staged_pair<Column> tile_;
+  u32 own_count_ = 0;
+  bool canonical_;
+};
+
+template <class Index, class Offset, class Values, class T>
+__global__ void __launch_bounds__(merge_threads,
+                                  merge_blocks_per_sm(sizeof(typename Values::result) +
+                                                      sizeof(Index)))
+    merge_kernel(pattern_pair<Index, Offset> pair, merge_tiles tiles, Values values,
+                 merge_output<T, Index, Offset> out, merge_status* status) {
+  using merger = tile_merger<Index, Offset, Values, T>;
+  __shared__ typename merger::storage shared;
+  merger(pair, tiles, shared).run(values, out, status);
+}
+
+/// `parted_pairs`, unless null, receives a count for each `cut_threads` tiles.
+template <class Pair>
+void cut_tiles(const call<device_space>& call, const Pair& pair, const merge_tiles& tiles,
+               u32* parted_pairs, merge_status* status) {
+  launch(call, cut_tiles_kernel<Pair>, {blocks_for(tiles.count + 1, cut_threads), cut_threads},
+         pair, tiles, parted_pairs, status);
+}
+
+/// Needs `cut_tiles` before every run.
+template <class Index, class Offset, class Values, class T>
+void merge_tiles_into(const call<device_space>& call, const pattern_pair<Index, Offset>& pair,
+                      const merge_tiles& tiles, const Values& values,
+                      const merge_output<T, Index, Offset>& out, merge_status* status) {
+  launch(call, merge_kernel<Index, Offset, Values, T>, {tiles.count, merge_threads}, pair, tiles,
+         values, out, status);
+}
+
+}  // namespace cubby::detail
+
+#endif

@@ -1,0 +1,129 @@
+// A plan keeps two bits for each entry of the sum: whether it is in A, and whether it is in B.
+#pragma once
+
+#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/sparse/detail/merge/values.cuh>
+
+namespace cubby::detail {
+
+/// 32 entries of the sum.
+template <class Offset>
+struct alignas(sizeof(Offset) == 4 ? 16 : 8) plan_word {
+  u32 in_a;
+  u32 in_b;
+  Offset a_before;
+  Offset b_before;
+};
+
+template <class Offset>
+struct pack_plan_word {
+  const u8* flags;
+  std::size_t nnz;
+  plan_word<Offset>* words;
+  u64* a_counts;
+  u64* b_counts;
+
+  CUBBY_HD void operator()(std::size_t w) const {
+    plan_word<Offset> word{};
+    for (u32 bit = 0; bit < 32 && w * 32 + bit < nnz; ++bit) {
+      word.in_a |= (flags[w * 32 + bit] & source_flags::in_a) != 0 ? 1U << bit : 0;
+      word.in_b |= (flags[w * 32 + bit] & source_flags::in_b) != 0 ? 1U << bit : 0;
+    }
+    words[w] = word;
+    a_counts[w] = popcount(word.in_a);
+    b_counts[w] = popcount(word.in_b);
+  }
+};
+
+template <class Offset>
+struct place_plan_word {
+  plan_word<Offset>* words;
+  const u64* a_before;
+  const u64* b_before;
+
+  CUBBY_HD void operator()(std::size_t w) const {
+    words[w].a_before = static_cast<Offset>(a_before[w]);
+    words[w].b_before = static_cast<Offset>(b_before[w]);
+  }
+};
+
+template <class T, class Offset>
+struct planned_sum {
+  const plan_word<Offset>* words;
+  std::size_t nnz;
+  std::size_t members;
+  scaled_values<T> values;
+  std::size_t a_stride;  // 0 if all members share the array.
+  std::size_t b_stride;
+  T* out;
+
+  [[nodiscard]] CUBBY_HD scaled_values<T> of_member(std::size_t member) const {
+    return values.from(static_cast<i64>(member * a_stride), static_cast<i64>(member * b_stride),
+                       member);
+  }
+
+  [[nodiscard]] CUBBY_HD number_of<T> entry(const scaled_values<T>& member, std::size_t i) const {
+    const plan_word<Offset> word = words[i / 32];
+    const u32 bit = 1U << (i % 32);
+    return member((word.in_a & bit) != 0, word.a_before + popcount(word.in_a & (bit - 1)),
+                  (word.in_b & bit) != 0, word.b_before + popcount(word.in_b & (bit - 1)));
+  }
+};
+
+template <class T, class Offset>
+void run_plan(const call<host_space>&, const planned_sum<T, Offset>& sum) {
+  for_each_piece(sum.members * sum.nnz, [&](std::size_t first, std::size_t last) {
+    for (std::size_t member = first / sum.nnz; first < last; ++member) {
+      const scaled_values<T> values = sum.of_member(member);
+      for (const std::size_t origin = member * sum.nnz; first < lesser(last, origin + sum.nnz);
+           ++first) {
+        sum.out[first] = from_number<T>(sum.entry(values, first - origin));
+      }
+    }
+  });
+}
+
+#ifdef __CUDACC__
+
+inline constexpr u32 plan_items = 4;
+
+/// The batch is one flat array, so tiny patterns fill the GPU as well as huge ones.
+template <class T, class Offset, bool Batched>
+__global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offset> sum) {
+  constexpr u32 tile = plan_items * default_block;
+  const std::size_t first = std::size_t{blockIdx.x} * tile;
+  const auto count = static_cast<u32>(lesser(sum.members * sum.nnz - first, tile));
+  const std::size_t first_member = Batched ? first / sum.nnz : 0;
+  const std::size_t first_entry = first - first_member * sum.nnz;
+  const scaled_values<T> only_member = sum.of_member(0);
+
+  number_of<T> results[plan_items];
+  CUBBY_DETAIL_UNROLL
+  for (u32 i = 0; i < plan_items; ++i) {
+    // Clamping, where skipping would branch, lets all the loads overlap.
+    const std::size_t entry = first_entry + lesser(i * default_block + threadIdx.x, count - 1);
+    if constexpr (Batched) {
+      const u32 passed = sum.nnz < tile ? static_cast<u32>(entry) / static_cast<u32>(sum.nnz)
+                                        : static_cast<u32>(entry >= sum.nnz);
+      results[i] = sum.entry(sum.of_member(first_member + passed), entry - passed * sum.nnz);
+    } else {
+      results[i] = sum.entry(only_member, entry);
+    }
+  }
+  CUBBY_DETAIL_UNROLL
+  for (u32 i = 0, k = threadIdx.x; i < plan_items; ++i, k += default_block) {
+    if (k < count) sum.out[first + k] = from_number<T>(results[i]);
+  }
+}
+
+template <class T, class Offset>
+void run_plan(const call<device_space>& call, const planned_sum<T, Offset>& sum) {
+  launch(call, sum.members == 1 ? plan_kernel<T, Offset, false> : plan_kernel<T, Offset, true>,
+         {blocks_for(sum.members * sum.nnz, plan_items * default_block)}, sum);
+}
+
+#else
+CUBBY_DETAIL_NEEDS_NVCC(run_plan)
+#endif
+
+}  // namespace cubby::detail

@@ -1,0 +1,51 @@
+// The size of the merge's tiles, and the scratch that describes them.
+#pragma once
+
+#include <cubby/sparse/detail/merge/cursor.cuh>
+
+namespace cubby::detail {
+
+inline constexpr u32 cut_threads = 128;
+inline constexpr u32 merge_threads = 128;
+inline constexpr u32 merge_items = 15;  // Odd, against bank conflicts.
+inline constexpr u32 merge_tile = merge_threads * merge_items;
+
+/// Each thread keeps its values and columns in registers, so wider ones leave room for fewer
+/// blocks.
+constexpr u32 merge_blocks_per_sm(std::size_t entry_bytes) {
+  return entry_bytes > 16 ? 3 : entry_bytes > 12 ? 5 : 7;
+}
+
+constexpr u32 prime_below(u32 limit) {
+  for (u32 candidate = limit - 1;; --candidate) {
+    u32 divisor = 2;
+    while (candidate % divisor != 0) ++divisor;
+    if (divisor == candidate) return candidate;
+  }
+}
+
+/// Below the tile's size, since a cut may move by one. Prime, so that cuts sample a periodic
+/// pattern evenly: how many fall between equal columns predicts the size of the union.
+inline constexpr u32 merge_stride = prime_below(merge_tile);
+
+struct merge_tiles {
+  std::size_t count;
+  merge_place<i64>* starts;
+  u64* states;
+
+  static std::size_t count_for(std::size_t length) {
+    return greater(ceil_div(length, merge_stride), 1);
+  }
+
+  static std::size_t bytes_for(std::size_t length) {
+    return (count_for(length) + 1) * (sizeof(merge_place<i64>) + sizeof(u64));
+  }
+
+  static merge_tiles in(std::byte* scratch, std::size_t length) {
+    const std::size_t count = count_for(length);
+    return {count, at_offset<merge_place<i64>>(scratch, (count + 1) * sizeof(u64)),
+            at_offset<u64>(scratch, 0)};
+  }
+};
+
+}  // namespace cubby::detail
