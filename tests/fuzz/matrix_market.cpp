@@ -17,6 +17,8 @@ void try_reading(std::string_view text) {
     return;
   }
   cubby::validate(matrix);
+  const cubby::market_header header = cubby::parse_matrix_market_header(text);
+  if (header.rows != matrix.rows() || header.cols != matrix.cols()) std::abort();
 
   static const std::string path = "/dev/shm/cubby_fuzz_" + std::to_string(getpid());
   cubby::write_matrix_market(path, matrix);

@@ -2,8 +2,12 @@
 #include <complex>
 #include <filesystem>
 #include <fstream>
+#include <thread>
 
 #include <cuda_fp16.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <cubby/sparse/matrix_market.cuh>
 
@@ -35,6 +39,20 @@ std::string replaced(std::string text, const std::string& from, const std::strin
   return text;
 }
 
+std::string utf16_of(const std::u16string& text, bool big_endian = false) {
+  std::string bytes;
+  for (const char16_t unit : u"\ufeff" + text) {
+    bytes += static_cast<char>(big_endian ? unit / 256 : unit % 256);
+    bytes += static_cast<char>(big_endian ? unit % 256 : unit / 256);
+  }
+  return bytes;
+}
+
+std::string text_of(const fs::path& path) {
+  std::ifstream file(path);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
 class scratch_folder {
  public:
   scratch_folder() { fs::create_directory(path_); }
@@ -42,7 +60,7 @@ class scratch_folder {
     std::error_code ignored;
     fs::remove_all(path_, ignored);
   }
-  fs::path operator/(const char* name) const { return path_ / name; }
+  fs::path operator/(const std::string& name) const { return path_ / name; }
 
  private:
   fs::path path_ =
@@ -59,8 +77,7 @@ fs::path test_data(const char* folder) {
 
 TEST_CASE("a file as people save it reads like a clean one") {
   const std::string clean = general("% note\n2 3 3\n2 1 -250\n1 3 1.5\n1 1 0\n");
-  std::string utf16 = "\xff\xfe";
-  for (const char c : clean) utf16 += {c, '\0'};
+  const std::string utf16 = utf16_of({clean.begin(), clean.end()});
   const std::string variant = GENERATE_COPY(
       clean, "\xef\xbb\xbf" + clean, utf16, clean + "\x1a", "\n\n" + clean,
       clean.substr(0, clean.size() - 1), replaced(clean, "\n", "\r\n"), replaced(clean, "\n", "\r"),
@@ -68,9 +85,32 @@ TEST_CASE("a file as people save it reads like a clean one") {
       replaced(clean, " ", "\xc2\xa0"), replaced(clean, "matrix coo", "MATRIX Coo"),
       replaced(clean, "%%", "%"), replaced(clean, "-250", "-2.5D+02"),
       replaced(clean, "1.5", "+.15e1 % why"), replaced(clean, "\n1 3", "\n% middle\n1.0 3.000e+00"),
-      replaced(clean, "real", "double"));
+      replaced(clean, "real", "double"), replaced(clean, "real", "float"));
   CAPTURE(variant);
   CHECK(reads_as(variant, plain{3, {{{0, 0}, {2, 1.5}}, {{0, -250}}}}));
+}
+
+TEST_CASE("UTF-16 is read as the same text in UTF-8 would be") {
+  const bool big_endian = GENERATE(false, true);
+  const std::u16string head =
+      u"%%MatrixMarket matrix coordinate real general\n% \u884c\U0001d538\n";
+  const std::string text = utf16_of(head + u"1 1 1\n1\u00a01 5\n", big_endian);
+  CHECK(reads_as(text, plain{1, {{{0, 5}}}}));
+  CHECK(reads_as(text + "\x1a", plain{1, {{{0, 5}}}}));
+  CHECK_ERROR(parse_matrix_market<double>(utf16_of(head + u"1 1 1\n1 1 5\xdc00", big_endian)),
+              cubby::parse_error, "line 4: this is not valid UTF-16");
+}
+
+TEST_CASE("a header is read from text, whatever follows it") {
+  const std::string text = file_of("coordinate complex hermitian", "% note\n3 3 2\nnot an entry");
+  for (const std::string& bytes : {text, utf16_of({text.begin(), text.end()})}) {
+    const cubby::market_header header = cubby::parse_matrix_market_header(bytes);
+    CHECK(header.field == cubby::market_field::complex);
+    CHECK(header.symmetry == market_symmetry::hermitian);
+    CHECK(std::tuple(header.rows, header.cols, header.entries) == std::tuple(3U, 3U, 2U));
+  }
+  CHECK_ERROR(cubby::parse_matrix_market_header(general("2 x 1")), cubby::parse_error,
+              "the text, line 2: the size line's column count");
 }
 
 TEST_CASE("the locale does not matter") {
@@ -158,6 +198,23 @@ TEST_CASE("absurd sizes are refused against an adjustable limit") {
   CHECK(parse_matrix_market<double, long>(wide, options).column_indices()[0] == 2'999'999'999);
 }
 
+TEST_CASE("a short file that declares a huge matrix is refused before its rows are allocated") {
+  const std::pair<std::string, const char*> cases[] = {
+      {file_of("array real general", "1000000000000000 0"), "rows but no columns"},
+      {general("1000000000000000 0 0"), "rows but no columns"},
+      {file_of("array real general", "1000000000000000 1\n5"), "ends after 1 of"},
+      {file_of("array real symmetric", "10000000 10000000\n5"), "ends after 1 of"},
+      {general("1000000000000000 1 2\n1 1 5"), "ends after 1 of"},
+      {file_of("coordinate pattern symmetric", "1000000000000000 1000000000000000 9"),
+       "ends after 0 of"},
+      {"%%MatrixMarket vector array real general\n1000000000000000", "ends after 0 of"}};
+  // No machine could allocate these, so a reader that tried would throw out_of_memory.
+  const cubby::market_read_options unlimited{~std::size_t{0}, ~std::size_t{0}};
+  for (const auto& [text, cause] : cases)
+    CHECK_ERROR((parse_matrix_market<double, long>(text, unlimited)), cubby::parse_error, cause);
+  CHECK(reads_as(file_of("array real general", "2 0"), plain{0, {{}, {}}}));
+}
+
 TEST_CASE("a large shuffled file with duplicates reads the same on any number of threads") {
   std::mt19937 random(3);
   plain expected{300, std::vector<std::map<long, double>>(20'000)};
@@ -221,6 +278,60 @@ TEST_CASE("a symmetry is written as one triangle, and only if the matrix has it"
   CHECK_ERROR(cubby::write_matrix_market(folder / "absent/m.mtx", m), cubby::io_error,
               "cannot write");
   CHECK(std::distance(fs::directory_iterator(folder / "."), {}) == 1);
+}
+
+TEST_CASE("a file that is already open is written at its position, and not replaced") {
+  const scratch_folder folder;
+  const std::string text = general("1 1 1\n1 1 5\n");
+  const int log = open((folder / "log").c_str(), O_WRONLY | O_CREAT | GENERATE(0, O_APPEND), 0600);
+  fs::create_symlink("/dev/fd/" + std::to_string(log), folder / "link");
+  REQUIRE(write(log, "before\n", 7) == 7);
+  for (const fs::path& path : {fs::path("/dev/fd") / std::to_string(log),
+                               fs::path("/proc/self/fd") / std::to_string(log), folder / "link"}) {
+    cubby::write_matrix_market(path, parse_matrix_market<double>(text));
+  }
+  CHECK(write(log, "after\n", 6) == 6);
+  close(log);
+  CHECK(text_of(folder / "log") == "before\n" + text + text + text + "after\n");
+}
+
+TEST_CASE("a named pipe is written and read as a stream") {
+  const scratch_folder folder;
+  const auto matrix = parse_matrix_market<double>(general("1 2 1\n1 2 5\n"));
+  REQUIRE(mkfifo((folder / "pipe").c_str(), 0600) == 0);
+  std::thread writer([&] { cubby::write_matrix_market(folder / "pipe", matrix); });
+  const auto read = cubby::read_matrix_market<double>(folder / "pipe");
+  writer.join();
+  CHECK(test::same_matrix(host(), read, matrix));
+  CHECK(fs::is_fifo(folder / "pipe"));
+}
+
+TEST_CASE("writing through symbolic links keeps them, whether or not their target exists") {
+  const scratch_folder folder;
+  const std::string text = general("1 1 1\n1 1 5\n");
+  fs::create_directory(folder / "data");
+  fs::create_symlink("data/inner", folder / "outer");
+  fs::create_symlink("m.mtx", folder / "data/inner");
+  if (GENERATE(false, true)) std::ofstream(folder / "data/m.mtx") << "earlier";
+  cubby::write_matrix_market(folder / "outer", parse_matrix_market<double>(text));
+  CHECK(text_of(folder / "data/m.mtx") == text);
+  CHECK(fs::read_symlink(folder / "outer") == "data/inner");
+
+  fs::create_symlink("loop", folder / "loop");
+  CHECK_ERROR(cubby::write_matrix_market(folder / "loop", parse_matrix_market<double>(text)),
+              cubby::io_error, "symbolic links");
+}
+
+TEST_CASE("plain text is not written under the name of a compressed file") {
+  const scratch_folder folder;
+  const auto matrix = cubby::host_csr_matrix<double>::identity(2);
+  for (const std::string suffix : {"gz", "GZ", "bz2", "xz", "zst", "zip", "lz4", "Z", "7z"}) {
+    CHECK_ERROR(cubby::write_matrix_market(folder / ("m.mtx." + suffix), matrix), cubby::io_error,
+                "compressed");
+  }
+  CHECK(fs::is_empty(folder / "."));
+  cubby::write_matrix_market(folder / "m.gz.mtx", matrix);
+  CHECK(cubby::read_matrix_market_header(folder / "m.gz.mtx").entries == 2);
 }
 
 TEST_CASE("every format sample reads, and each symmetric one equals its expansion") {

@@ -13,12 +13,18 @@ host_csr_matrix<T, Index, Offset> parse_market(std::string_view name, std::strin
                                                const market_read_options& options) {
   const call<host_space> call("cubby::read_matrix_market", any_device, cudaStream_t{});
   try {
-    std::string narrowed;
-    market::reader<T, Index, Offset> reader(call, name, plain_text(bytes, narrowed), options);
+    std::string utf8;
+    market::reader<T, Index, Offset> reader(call, name, plain_text(name, bytes, utf8), options);
     return adopt(reader.read(), reader.header().rows, reader.header().cols);
   } catch (const std::bad_alloc&) {
     call.fail<out_of_memory>("not enough memory to read ", name);
   }
+}
+
+inline market_header parse_market_header(std::string_view name, std::string_view bytes) {
+  std::string utf8;
+  market::scanner in(name, plain_text(name, bytes, utf8));
+  return market::read_header(in);
 }
 
 }  // namespace detail
@@ -40,16 +46,22 @@ template <class T, class Index = std::int32_t, class Offset = Index>
   return detail::parse_market<T, Index, Offset>("the text", text, options);
 }
 
-/// Reads only what a file declares, for instance to choose a value type.
+/// Reads only what a file declares, for instance to choose a value type. This uses up a pipe, so
+/// read one into memory and call `parse_matrix_market_header` instead.
 [[nodiscard]] inline market_header read_matrix_market_header(const std::string& path) {
-  const detail::file_contents file(path);
-  std::string narrowed;
-  detail::market::scanner in(path, detail::plain_text(file.bytes(), narrowed));
-  return detail::market::read_header(in);
+  return detail::parse_market_header(path, detail::file_contents(path).bytes());
+}
+
+/// `read_matrix_market_header` for a file's contents that are already in memory.
+[[nodiscard]] inline market_header parse_matrix_market_header(std::string_view text) {
+  return detail::parse_market_header("the text", text);
 }
 
 /// Writes a host matrix or view so that it reads back exactly. An existing file is replaced only
-/// once the new one is complete.
+/// once the new one is complete; a pipe, a device or a descriptor such as /dev/stdout is written
+/// directly.
+///
+/// Throws `io_error`, also for the name of a compressed file, such as c.mtx.gz.
 template <class Matrix>
 void write_matrix_market(const std::string& path, const Matrix& matrix,
                          const market_write_options& options = {}) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -13,6 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cubby/core/detail/text.cuh>
 #include <cubby/core/error.cuh>
 
 namespace cubby::detail {
@@ -63,19 +65,67 @@ class file_contents {
   std::string read_;
 };
 
-/// Writes beside the target, and renames over it on `commit`. Pipes and devices are written
-/// directly.
+/// Whether a file's name promises that it is compressed.
+inline bool has_compressed_suffix(const std::string& path) {
+  const std::string suffix = lower_case(path.substr(lesser(path.rfind('.'), path.size())));
+  for (const char* each : {".7z", ".bgz", ".br", ".bz2", ".gz", ".gzip", ".lz", ".lz4", ".lzma",
+                           ".lzo", ".rar", ".tgz", ".xz", ".z", ".zip", ".zst", ".zstd"}) {
+    if (suffix == each) return true;
+  }
+  return false;
+}
+
+/// A name in a folder whose own path has no symbolic links.
+struct directory_entry {
+  std::string folder;
+  std::string name;
+
+  [[nodiscard]] std::string path() const { return folder + "/" + name; }
+  /// The links under /proc, which /dev/stdout and /dev/fd lead to, stand for files that are open.
+  [[nodiscard]] bool is_descriptor() const { return folder.rfind("/proc/", 0) == 0; }
+};
+
+inline std::string real_path(const std::string& path) {
+  char real[PATH_MAX];
+  return realpath(path.c_str(), real) != nullptr ? real : "";
+}
+
+/// Follows symbolic links to a file, a name that is not yet taken, or a descriptor.
+inline directory_entry follow_links(const std::string& path) {
+  std::string next = path;
+  for (int links = 0; links < 40; ++links) {
+    const std::size_t name = next.rfind('/') + 1;
+    directory_entry entry{real_path(next.substr(0, name) + "."), next.substr(name)};
+    if (entry.folder.empty()) throw_io_error("write", path);
+    char target[PATH_MAX];
+    const ssize_t length = readlink(next.c_str(), target, sizeof target);
+    if (length <= 0 || entry.is_descriptor()) return entry;
+    next = (target[0] == '/' ? "" : entry.folder + "/") + std::string(target, target + length);
+  }
+  throw_io_error("write", path, ELOOP);
+}
+
+/// Writes a regular file beside its target, and renames it over the target on `commit`. Pipes,
+/// devices and open descriptors are written directly.
 class file_writer {
  public:
-  explicit file_writer(const std::string& path) : path_(path), target_(path) {
+  explicit file_writer(const std::string& path) : path_(path) {
+    const directory_entry entry = follow_links(path);
     struct stat status{};
     const bool exists = stat(path.c_str(), &status) == 0;
-    if (exists && !S_ISREG(status.st_mode)) {
-      file_.reset(std::fopen(path.c_str(), "wbe"));
+    if (exists && entry.folder == real_path("/proc/self/fd")) {
+      // Opening it again would lose the position that it shares with the shell.
+      const int copy = fcntl(std::stoi(entry.name), F_DUPFD_CLOEXEC, 0);
+      file_.reset(fdopen(copy, "wb"));
+      if (!file_ && copy >= 0) close(copy);
+    } else if (exists && (entry.is_descriptor() || !S_ISREG(status.st_mode))) {
+      file_.reset(std::fopen(path.c_str(), S_ISREG(status.st_mode) ? "abe" : "wbe"));
+    } else if (has_compressed_suffix(path)) {
+      throw io_error(message("cubby: cannot write '", path,
+                             "': the name is that of a compressed file; write a plain file, or "
+                             "write to a pipe that compresses it"));
     } else if (!exists || ::access(path.c_str(), W_OK) == 0) {
-      // Replace what a symbolic link points to, not the link.
-      const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
-      if (real) target_ = real.get();
+      target_ = entry.path();
       for (int attempt = 0; !file_ && attempt < 1000 && (attempt == 0 || errno == EEXIST);
            ++attempt) {
         temporary_ = message(target_, ".part", attempt);

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include <iconv.h>
+
 #include <cubby/core/detail/device/convert.cuh>
 #include <cubby/core/error.cuh>
 
@@ -45,14 +47,30 @@ inline std::size_t line_number(std::string_view text, std::size_t offset) {
   return line;
 }
 
-/// Drops a byte order mark and a DOS end-of-file byte, and narrows UTF-16 into `storage`.
-inline std::string_view plain_text(std::string_view bytes, std::string& storage) {
-  const bool little = bytes.substr(0, 2) == "\xff\xfe";
-  if (little || bytes.substr(0, 2) == "\xfe\xff") {
-    storage.reserve(bytes.size() / 2);
-    for (std::size_t i = 2; i + 1 < bytes.size(); i += 2) {
-      storage += bytes[little ? i + 1 : i] == 0 ? bytes[little ? i : i + 1] : '?';
-    }
+/// `bytes` begins with a byte order mark. `name` is for errors.
+inline std::string utf16_to_utf8(std::string_view name, std::string_view bytes) {
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* from = const_cast<char*>(bytes.data());
+  char* to = text.data();
+  std::size_t unread = bytes.size() / 2 * 2;  // A tool that knows only bytes may have added one.
+  std::size_t room = text.size();
+  const iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    throw io_error(message("cubby: ", name, " is UTF-16, which this system's iconv cannot read"));
+  }
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  text.resize(text.size() - room);
+  if (unread == 0) return text;
+  const std::size_t line = line_number(text, text.size());
+  throw parse_error(message("cubby: ", name, ", line ", line, ": this is not valid UTF-16"), line);
+}
+
+/// Drops a byte order mark and a DOS end-of-file byte, and converts UTF-16 into `storage`.
+inline std::string_view plain_text(std::string_view name, std::string_view bytes,
+                                   std::string& storage) {
+  if (bytes.substr(0, 2) == "\xff\xfe" || bytes.substr(0, 2) == "\xfe\xff") {
+    storage = utf16_to_utf8(name, bytes);
     bytes = storage;
   }
   while (bytes.substr(0, 3) == "\xef\xbb\xbf") bytes.remove_prefix(3);

@@ -1,3 +1,4 @@
+// Reads a file's banner and size line.
 #pragma once
 
 #include <cubby/sparse/detail/market/scanner.cuh>
@@ -20,7 +21,7 @@ template <class Enum, std::size_t Count>
 Enum keyword(scanner& in, const char* what, const char* const (&names)[Count]) {
   const std::string_view token = in.token();
   std::string word = lower_case(token);
-  if (word == "double") word = "real";
+  if (word == "double" || word == "float") word = "real";
   if (word == "unsigned-integer") word = "integer";  // As SciPy writes it.
   std::string choices;
   for (std::size_t i = 0; i < Count; ++i) {
@@ -31,12 +32,19 @@ Enum keyword(scanner& in, const char* what, const char* const (&names)[Count]) {
           "; expected one of ", choices);
 }
 
+/// The signatures of gzip, compress, zip, bzip2, xz, Zstandard, LZ4 and 7-Zip.
+inline bool is_compressed(std::string_view start) {
+  for (const std::string_view signature : {"\x1f\x8b", "\x1f\x9d", "PK\3\4", "BZh", "\3757zXZ",
+                                           "\x28\xb5\x2f\xfd", "\x04\x22\x4d\x18", "7z\xbc\xaf"}) {
+    if (start.substr(0, signature.size()) == signature) return true;
+  }
+  return false;
+}
+
 inline void read_banner(scanner& in, file_header& header) {
   if (!in.next_line()) in.fail_at_end("the file is empty");
   std::string_view first = in.token();
-  if (first.substr(0, 2) == "\x1f\x8b" || first.substr(0, 4) == "PK\3\4") {
-    in.fail("the file is compressed; unpack it first");
-  }
+  if (is_compressed(first)) in.fail("the file is compressed; unpack it first");
   const std::size_t percents = lesser(first.find_first_not_of('%'), first.size());
   const std::string_view name = percents == first.size() ? in.token() : first.substr(percents);
   if (percents == 0 || lower_case(name) != "matrixmarket") {

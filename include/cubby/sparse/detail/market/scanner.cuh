@@ -1,3 +1,4 @@
+// Splits a file's lines into words and numbers.
 #pragma once
 
 #include <cmath>
