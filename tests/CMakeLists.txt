@@ -1,92 +1,71 @@
 include("${PROJECT_SOURCE_DIR}/cmake/catch2.cmake")
-set(skipped 4)  # What Catch2 returns when every test that it ran was skipped.
+include(programs.cmake)
 
 cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
 set(few_cores OFF)
 if(cores LESS_EQUAL 4)
   set(few_cores ON)
 endif()
-option(CUBBY_JOIN_TESTS "Compile each program's CUDA tests as one file, which takes less CPU time" ${few_cores})
+option(CUBBY_JOIN_TESTS "Compile each program's .cu tests as one file, which takes less CPU time" ${few_cores})
 
-# Replaces the .cu files in the list `sources` by one that includes them all.
-function(cubby_join_sources name sources)
-  set(joined ${${sources}})
-  list(FILTER joined INCLUDE REGEX "\\.cu$")
-  list(FILTER ${sources} EXCLUDE REGEX "\\.cu$")
-  list(TRANSFORM joined REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\0\"  // NOLINT\n")
-  list(JOIN joined "" joined)
-  set(file "${PROJECT_BINARY_DIR}/tests/joined/${name}.cu")
-  file(CONFIGURE OUTPUT "${file}" CONTENT "${joined}")
-  set(${sources} ${${sources}} "${file}" PARENT_SCOPE)
-endfunction()
+set(CUBBY_TEST_SPACES auto CACHE STRING
+    "The spaces to build tests for: host, device, both, or auto for both only where there is a GPU")
+set(spaces ${CUBBY_TEST_SPACES})
+if(spaces STREQUAL auto)
+  set(spaces host)
+  if(cubby_has_gpu OR "$ENV{CUBBY_REQUIRE_GPU}" STREQUAL 1)
+    set(spaces both)
+  endif()
+elseif(NOT spaces MATCHES "^(host|device|both)$")
+  message(FATAL_ERROR "CUBBY_TEST_SPACES is '${spaces}', but must be host, device, both or auto")
+endif()
+message(STATUS "Spaces that the tests are built for: ${spaces}")
+string(COMPARE NOTEQUAL ${spaces} host device_tests)
+string(COMPARE NOTEQUAL ${spaces} device host_tests)
 
 # What every test program links.
 add_library(test_support OBJECT support/operator_new.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC cubby::cubby)
+target_compile_definitions(test_support PUBLIC CATCH_CONFIG_ENABLE_PAIR_STRINGMAKER
+                           CATCH_CONFIG_ENABLE_TUPLE_STRINGMAKER CATCH_CONFIG_ENABLE_OPTIONAL_STRINGMAKER
+                           $<$<NOT:$<BOOL:${host_tests}>>:CUBBY_TEST_DEVICE_ONLY>)
 
-# cubby_add_tests(<name> <label> [SERIAL] SOURCES ...)
-function(cubby_add_tests name label)
-  cmake_parse_arguments(PARSE_ARGV 2 arg SERIAL "" SOURCES)
-  if(CUBBY_JOIN_TESTS)
-    cubby_join_sources(${name} arg_SOURCES)
-  endif()
-  add_executable(${name} ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE test_support Catch2::Catch2WithMain)
-  cubby_use_openmp(${name})
-  catch_discover_tests(${name} TEST_PREFIX "${label}: "
-                       PROPERTIES LABELS ${label} SKIP_RETURN_CODE ${skipped} RUN_SERIAL ${arg_SERIAL})
-endfunction()
-
-function(cubby_skip_test name label needs)
-  add_test(NAME "${name}" COMMAND "${CMAKE_COMMAND}" -E echo "skipped: needs ${needs}")
-  set_tests_properties("${name}" PROPERTIES LABELS ${label} SKIP_REGULAR_EXPRESSION skipped)
-endfunction()
-
-find_package(Python3 COMPONENTS Interpreter)
-set(pytest_missing ON)
-if(Python3_FOUND)
-  execute_process(COMMAND "${Python3_EXECUTABLE}" -c "import pytest" RESULT_VARIABLE pytest_missing
-                  OUTPUT_QUIET ERROR_QUIET)
+if(NOT device_tests)
+  # cubby's own headers are left out, so that a test may set their macros.
+  file(CONFIGURE OUTPUT test_headers.cpp CONTENT "")
+  add_library(test_headers OBJECT "${CMAKE_CURRENT_BINARY_DIR}/test_headers.cpp")
+  target_link_libraries(test_headers PRIVATE test_support Catch2::Catch2)
+  cubby_use_openmp(test_headers)
+  target_precompile_headers(test_headers PRIVATE
+    <catch2/catch_template_test_macros.hpp> <catch2/generators/catch_generators.hpp>
+    <catch2/matchers/catch_matchers_exception.hpp> <catch2/matchers/catch_matchers_string.hpp>
+    <cuda/std/bit> <cuda/std/type_traits> <cuda_runtime_api.h>
+    <algorithm> <filesystem> <functional> <future> <map> <random> <sstream> <unordered_map>)
 endif()
 
-# Runs a pytest file, which finds the target `program` in CUBBY_PROGRAM. pytest returns 5 if a missing
-# package skips the file.
-function(cubby_add_pytest name label file program)
-  if(pytest_missing)
-    cubby_skip_test("${name}" ${label} "Python and pytest")
-  else()
-    add_test(NAME "${name}" COMMAND "${Python3_EXECUTABLE}" -B -m pytest -q -p no:cacheprovider
-                                    "${CMAKE_CURRENT_SOURCE_DIR}/${file}")
-    set_tests_properties("${name}" PROPERTIES LABELS ${label} SKIP_RETURN_CODE 5
-                         ENVIRONMENT "CUBBY_PROGRAM=$<TARGET_FILE:${program}>")
+# Each folder of the library has a folder of tests, with a CMakeLists.txt if it needs more than that.
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/include/cubby"
+     "${PROJECT_SOURCE_DIR}/include/cubby/*")
+list(FILTER parts EXCLUDE REGEX "\\.")
+foreach(part IN LISTS parts)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt")
+    add_subdirectory(${part})
+  elseif(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${part}")
+    cubby_add_part_tests(${part})
   endif()
-endfunction()
-
-cubby_add_tests(core_tests core SOURCES core/memory.cu core/transfer.cu core/allocation.cu core/streams.cu
-                core/numbers.cpp core/completion.cpp)
-cubby_add_tests(hash_tests hash SOURCES hash/map.cu hash/types.cu hash/random_packed.cu hash/random_wide.cu
-                hash/view.cu hash/async.cu hash/remap.cu hash/allocation.cu hash/streams.cu)
-cubby_add_tests(sparse_tests sparse SOURCES sparse/geam.cu sparse/types.cu sparse/async.cu sparse/structure.cu
-                sparse/allocation.cu sparse/streams.cu sparse/cusparse.cu sparse/market.cpp)
-target_link_libraries(sparse_tests PRIVATE CUDA::cusparse)
-target_compile_definitions(sparse_tests PRIVATE DISABLE_CUSPARSE_DEPRECATED)
-cubby_add_tests(soa_tests soa SOURCES soa/container.cu soa/algorithms.cu soa/transfer.cu soa/allocation.cu
-                soa/streams.cu)
-cubby_add_tests(embedding_tests embedding SOURCES embedding/store.cu embedding/policy.cu embedding/random.cu
-                embedding/concurrent.cu embedding/async.cu embedding/allocation.cu)
-add_subdirectory(model)
-add_subdirectory(sharded)
+endforeach()
+if(device_tests)
+  target_link_libraries(sparse_tests PRIVATE CUDA::cusparse)
+  target_compile_definitions(sparse_tests PRIVATE DISABLE_CUSPARSE_DEPRECATED)
+endif()
 cubby_add_tests(soak_tests core SERIAL SOURCES mixed/soak.cu)
-
-# These take most of a GPU's memory.
-cubby_add_tests(hash_huge_tests hash SERIAL SOURCES hash/huge.cu)
-cubby_add_tests(sparse_huge_tests sparse SERIAL SOURCES sparse/huge.cu)
 
 # Each of these damages or ends its process.
 add_executable(process_scenarios core/process_scenarios.cu)
 target_include_directories(process_scenarios PRIVATE .)
 target_link_libraries(process_scenarios PRIVATE cubby::cubby)
+cubby_add_to_part(core process_scenarios)
 foreach(scenario kernel_fault exit_while_pending no_device range_check)
   add_test(NAME "core: ${scenario}" COMMAND process_scenarios ${scenario})
   set_tests_properties("core: ${scenario}" PROPERTIES LABELS core SKIP_RETURN_CODE ${skipped})
@@ -99,3 +78,10 @@ include(doc_snippets.cmake)
 if(CUBBY_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()
+
+# For scripts/check_gpu.sh: the parts, and each program's part, whether it runs alone, and path.
+get_property(parts GLOBAL PROPERTY cubby_parts)
+list(JOIN parts "\n" parts)
+file(GENERATE OUTPUT parts.txt CONTENT "${parts}\n")
+get_property(programs GLOBAL PROPERTY cubby_gpu_programs)
+file(GENERATE OUTPUT gpu_programs.txt CONTENT "${programs}")

@@ -26,7 +26,8 @@ endforeach()
 target_compile_definitions(headers_alone_cpp PRIVATE NVTX_NO_IMPL)
 
 # Most headers lead to this one, which takes most of their time. It is precompiled for those alone.
-set(common_header cubby/core/detail/runtime/call.cuh)
+set(common_header ${headers})
+list(FILTER common_header INCLUDE REGEX "^cubby/core/.*/call\\.cuh$")
 set(others ${headers})
 set(reached ${common_header})
 while(reached)
@@ -65,7 +66,7 @@ foreach(language cpp cu)
     list(APPEND stages $<TARGET_OBJECTS:${stage}>)
   endforeach()
 endforeach()
-cubby_add_tests(mixed_tests core SOURCES mixed/together.cu ${stages})
+cubby_add_tests(mixed_tests core PLAIN SOURCES mixed/together.cu ${stages})
 
 # Misuse gives one readable static_assert.
 function(cubby_expect_refusal case text)
@@ -74,7 +75,7 @@ function(cubby_expect_refusal case text)
   target_link_libraries(refuse_${case} PRIVATE cubby::cubby)
   add_test(NAME "core: refuses ${case}"
            COMMAND "${CMAKE_COMMAND}" --build "${PROJECT_BINARY_DIR}" --target refuse_${case})
-  set_tests_properties("core: refuses ${case}" PROPERTIES LABELS core RESOURCE_LOCK build_tree
+  set_tests_properties("core: refuses ${case}" PROPERTIES LABELS "core;compile" RESOURCE_LOCK build_tree
                        PASS_REGULAR_EXPRESSION "cubby: ${text}")
 endfunction()
 cubby_expect_refusal(DEVICE_MEMORY_ON_HOST "a host-space call cannot take device memory")
@@ -88,10 +89,15 @@ cubby_expect_refusal(UNKNOWN_FIELD "this layout has no such field")
 # needs no CUDA library.
 option(CUBBY_SANITIZER_TESTS "Also build host-space tests with sanitizers" OFF)
 if(CUBBY_SANITIZER_TESTS)
-  add_executable(thread_sanitizer_tests core/completion.cpp mixed/threads_only.cpp)
-  add_executable(address_sanitizer_tests mixed/host_only.cpp sparse/market.cpp)
+  # The tests in which threads share a container, and those with the most awkward input.
+  set(thread_sources core/completion.cpp embedding/concurrent.cu)
+  set(address_sources embedding/random.cu hash/random_packed.cu hash/random_wide.cu soa/algorithms.cu
+                      sparse/geam.cu sparse/structure.cu sparse/market.cpp)
   foreach(kind thread address)
     set(target ${kind}_sanitizer_tests)
+    cubby_join_sources(${target}.cpp ${kind}_sources)
+    add_executable(${target} ${${kind}_sources})
+    cubby_add_to_part(core ${target})
     set(flags -g1 -fsanitize=${kind} -fno-sanitize-recover=all)
     if(kind STREQUAL address)
       # Under TSan, UBSan's own checks show as races. Optimising them takes longer than it saves.

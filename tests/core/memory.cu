@@ -1,5 +1,7 @@
 #include <cuda/std/span>
+#ifdef __CUDACC__
 #include <thrust/device_vector.h>
+#endif
 
 #include "support/test.cuh"
 
@@ -43,7 +45,8 @@ TEST_IN_BOTH_SPACES("a buffer returns its memory to the resource that it keeps a
   auto second = std::move(first);
   CHECK(watcher.lock()->live_bytes == 800);
   second.truncate(10);
-  CHECK((second.size() == 10 && second.capacity() == 100));
+  CHECK(second.size() == 10);
+  CHECK(second.capacity() == 100);
   second = {};
   CHECK(watcher.expired());
 }
@@ -57,6 +60,7 @@ TEST_IN_BOTH_SPACES("an impossible allocation is out_of_memory, and the next one
   CHECK(on.get(on.put({7})) == std::vector{7});
 }
 
+#ifdef __CUDACC__
 TEST_CASE("reading device memory on the host is an error, not a crash") {
   const test::gpu on;
   auto stored = on.put({1, 2, 3});
@@ -93,7 +97,8 @@ TEST_CASE("the device pool reuses memory and leaves the process's default pool a
   test::cuda_ok(cudaDeviceGetDefaultMemPool(&pool, 0));
   test::cuda_ok(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold));
   test::cuda_ok(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemHigh, &used));
-  CHECK((threshold == 0 && used == 0));
+  CHECK(threshold == 0);
+  CHECK(used == 0);
 }
 
 TEST_CASE("a pinned block is reused only after its stream has passed its release", "[gate]") {
@@ -135,3 +140,4 @@ TEST_CASE("calls that cannot be captured throw and leave the capture valid") {
   from = {};
   CHECK(resource->live_bytes == 0);
 }
+#endif

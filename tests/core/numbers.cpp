@@ -10,12 +10,22 @@ using cubby::detail::parse_integer;
 using cubby::detail::parse_real;
 
 TEST_CASE("fits is true only for an exact conversion") {
-  CHECK((fits<u8>(255) && !fits<u8>(256) && !fits<u32>(-1) && !fits<int>(0x80000000U)));
-  CHECK((fits<float>(16'777'216U) && !fits<float>(16'777'217U) && !fits<float>(0xffffffffU)));
-  CHECK((fits<float>(INT32_MIN) && !fits<double>(INT64_MAX)));
-  CHECK(
-      (fits<int>(-2147483648.0) && !fits<int>(2147483648.0) && !fits<int>(0.5) && !fits<int>(NAN)));
-  CHECK((fits<float>(0.5) && !fits<float>(0.1) && !fits<u64>(-1.0)));
+  CHECK(fits<u8>(255));
+  CHECK_FALSE(fits<u8>(256));
+  CHECK_FALSE(fits<u32>(-1));
+  CHECK_FALSE(fits<int>(0x80000000U));
+  CHECK(fits<float>(16'777'216U));
+  CHECK_FALSE(fits<float>(16'777'217U));
+  CHECK_FALSE(fits<float>(0xffffffffU));
+  CHECK(fits<float>(INT32_MIN));
+  CHECK_FALSE(fits<double>(INT64_MAX));
+  CHECK(fits<int>(-2147483648.0));
+  CHECK_FALSE(fits<int>(2147483648.0));
+  CHECK_FALSE(fits<int>(0.5));
+  CHECK_FALSE(fits<int>(NAN));
+  CHECK(fits<float>(0.5));
+  CHECK_FALSE(fits<float>(0.1));
+  CHECK_FALSE(fits<u64>(-1.0));
 }
 
 TEST_CASE("numbers are parsed in every usual spelling, and nothing else") {

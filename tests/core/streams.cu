@@ -1,3 +1,4 @@
+#ifdef __CUDACC__
 #include "support/streams.cuh"
 
 TEST_CASE("copies keep the stream discipline", "[heavy]") {
@@ -7,10 +8,12 @@ TEST_CASE("copies keep the stream discipline", "[heavy]") {
   const auto feed = [&](int round) { test::count_from(on, round, from); };
   test::check_async(
       on, "copy_async", feed, [&] { cubby::copy_async(from, to, on.stream); },
-      [&](int round) { return on.get(to) == test::sequence(1000, round); });
+      [&](int round) { return test::equal(on.get(to), test::sequence(1000, round)); });
   test::check_transfer(
       on, feed, [&] { return cubby::to_host_async(from, on.stream); },
-      [&](int round, const auto& copy) { return on.get(copy) == test::sequence(1000, round); });
+      [&](int round, const auto& copy) {
+        return test::equal(on.get(copy), test::sequence(1000, round));
+      });
 }
 
 TEST_CASE("set_stream rebinds a buffer") {
@@ -18,3 +21,4 @@ TEST_CASE("set_stream rebinds a buffer") {
     return cubby::buffer<int>(9, resource, stream);
   });
 }
+#endif

@@ -23,6 +23,7 @@ TEST_IN_BOTH_SPACES("get and then each consume a transfer") {
   CHECK(seen == 12);
 }
 
+#ifdef __CUDACC__
 TEST_CASE("a transfer returns while its stream is held up, and is ready only afterwards",
           "[gate]") {
   const test::gpu on;
@@ -115,3 +116,4 @@ TEST_CASE("the completion thread does not break a capture") {
   graph.replay();
   CHECK(on.get(target)[0] == 1);
 }
+#endif

@@ -1,3 +1,4 @@
+#ifdef __CUDACC__
 #include "embedding/helpers.cuh"
 #include "support/streams.cuh"
 
@@ -41,7 +42,7 @@ TEST_CASE("lookups keep the stream discipline", "[heavy]") {
     check_async(
         on, name, [&](int round) { count_from(on, 400 * round, keys); }, queue,
         [&](int round) {
-          return on.get(out) == rows_for(sequence<i64>(500, 400 * round), narrow);
+          return equal(on.get(out), rows_for(sequence<i64>(500, 400 * round), narrow));
         });
   };
 
@@ -120,3 +121,4 @@ TEST_CASE("set_stream rebinds a store") {
     return gpu_store(store_options<gpu_store>(narrow, 64, 100), resource, stream);
   });
 }
+#endif

@@ -52,8 +52,10 @@ class checked_store {
   void check_everything() const {
     const auto entries = store_.retrieve_all();
     const auto keys = sorted(on_.get(entries.keys));
-    REQUIRE(keys.size() == expected_.size());
-    REQUIRE(std::adjacent_find(keys.begin(), keys.end()) == keys.end());
+    std::vector<Key> known;
+    known.reserve(expected_.size());
+    for (const auto& entry : expected_) known.push_back(entry.first);
+    REQUIRE(same(keys, sorted(known)));
     REQUIRE(same(on_.get(entries.rows), rows_of(on_.get(entries.keys))));
   }
 

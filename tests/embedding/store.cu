@@ -213,7 +213,7 @@ HEAVY_TEST_IN_BOTH_SPACES("a store allocates what its configuration was said to 
     CHECK(device->live_bytes == said.cache_bytes + said.index_bytes);
     CHECK(host->live_bytes == said.host_bytes);
     const cubby::embedding_memory held = store.memory();
-    CHECK(std::memcmp(&held, &said, sizeof held) == 0);
+    CHECK(same(std::vector{held}, {said}));
   }
   CHECK(device->live_bytes == 0);
   CHECK(host->live_bytes == 0);

@@ -5,9 +5,10 @@ foreach(pair core:quickstart hash:touching_labels soa:strip_clusters embedding:e
   list(POP_FRONT pair label example)
   add_test(NAME "${label}: example ${example}" COMMAND ${example})
   set_tests_properties("${label}: example ${example}" PROPERTIES LABELS ${label})
+  cubby_add_to_part(${label} ${example})
 endforeach()
 
-cubby_add_tests(c_api_tests c_api SOURCES c_api.cu)
+cubby_add_tests(c_api_tests c_api PLAIN SOURCES c_api.cu)
 target_link_libraries(c_api_tests PRIVATE cubby_c)
 
 # These are compared with SciPy and scikit-image.

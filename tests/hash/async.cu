@@ -1,4 +1,6 @@
+#ifdef __CUDACC__
 #include <thrust/device_vector.h>
+#endif
 #include <thrust/iterator/constant_iterator.h>
 #include <thrust/iterator/counting_iterator.h>
 
@@ -23,7 +25,8 @@ TEST_IN_BOTH_SPACES("an overfull async insertion keeps what fits and tells which
   const auto rejected =
       static_cast<std::size_t>(std::count(fates.begin(), fates.end(), insert_outcome::no_room));
   CHECK(test::same(looked_up(on, map, numbers, -1), expected));
-  CHECK((map.size(on.stream) >= map.capacity() && map.size(on.stream) + rejected == keys.size()));
+  CHECK(map.size(on.stream) >= map.capacity());
+  CHECK(map.size(on.stream) + rejected == keys.size());
 
   CHECK(map.insert(keys, keys, on.stream) == rejected);
   CHECK(map.take_rejected(on.stream) == rejected);
@@ -56,6 +59,7 @@ TEST_IN_BOTH_SPACES("inputs may be fancy iterators") {
   CHECK(on.get(out) == std::vector{-1, 3, 3});
 }
 
+#ifdef __CUDACC__
 TEST_CASE("a device map takes Thrust vectors and their iterators") {
   const test::gpu on;
   thrust::device_vector<int> keys(std::vector{1, 2, 3});
@@ -64,6 +68,7 @@ TEST_CASE("a device map takes Thrust vectors and their iterators") {
   map.lookup(keys, keys, 0);
   CHECK(on.get(keys) == std::vector{3, 2, 1});
 }
+#endif
 
 TEST_IN_BOTH_SPACES("a lookup by section gives every form of answer, in place too") {
   const test::context<TestType> on;
@@ -89,6 +94,7 @@ TEST_IN_BOTH_SPACES("a lookup by section gives every form of answer, in place to
   CHECK(test::same(on.get(keys), expected));
 }
 
+#ifdef __CUDACC__
 TEST_CASE(
     "a large insertion is partitioned within its scratch bound, or goes direct without scratch",
     "[heavy]") {
@@ -106,3 +112,4 @@ TEST_CASE(
   CHECK(static_cast<double>(scratch) <= 2.4 * 8 * count);
   CHECK(test::same(looked_up(on, map, numbers, -1), numbers));
 }
+#endif

@@ -44,10 +44,12 @@ TEST_IN_BOTH_SPACES("lookup gives a default, flags or both") {
   auto out = on.put({5, 5});
   auto found = on.template put<u8>({9, 9});
   map.lookup(keys, out, found, on.stream);
-  CHECK((on.get(out) == std::vector{10, 5} && on.get(found) == std::vector<u8>{1, 0}));
+  CHECK(on.get(out) == std::vector{10, 5});
+  CHECK(on.get(found) == std::vector<u8>{1, 0});
   cubby::buffer<bool, TestType> flags(2, on.stream);
   map.lookup(keys, out, flags, -3, on.stream);
-  CHECK((on.get(out) == std::vector{10, -3} && on.get(flags) == std::vector{true, false}));
+  CHECK(on.get(out) == std::vector{10, -3});
+  CHECK(on.get(flags) == std::vector{true, false});
   map.contains(on.put({2, 1}), flags, on.stream);
   CHECK(on.get(flags) == std::vector{false, true});
   CHECK(looked_up(on, map, {}, 0).empty());
@@ -64,7 +66,8 @@ TEST_IN_BOTH_SPACES("for_each, erase_if and clear reach every entry") {
   CHECK(map.erase_if(odd_value{}, on.stream) == 2);
   CHECK(entries_of(on, map) == pairs{{-2, 18}});
   map.clear(on.stream);
-  CHECK((map.size(on.stream) == 0 && looked_up(on, map, {-2}, 0)[0] == 0));
+  CHECK(map.size(on.stream) == 0);
+  CHECK(looked_up(on, map, {-2}, 0)[0] == 0);
 }
 
 TEST_CASE("the host space takes ordinary lambdas and vectors") {
@@ -123,12 +126,15 @@ TEST_IN_BOTH_SPACES("reserve, rehash and set_max_load keep every entry") {
   map.reserve(50'000, on.stream);
   const std::size_t bytes = map.memory_bytes();
   map.set_max_load(0.9, on.stream);
-  CHECK((map.capacity() >= 50'000 && map.memory_bytes() < bytes && map.max_load() == 0.9));
+  CHECK(map.capacity() >= 50'000);
+  CHECK(map.memory_bytes() < bytes);
+  CHECK(map.max_load() == 0.9);
   map.rehash(0, on.stream);
-  CHECK((map.capacity() >= 3000 && map.capacity() < 3010));
+  CHECK(map.capacity() >= 3000);
+  CHECK(map.capacity() < 3010);
   CHECK_ERROR(map.set_max_load(1.0, on.stream), cubby::invalid_argument, "maximum load");
   CHECK_THROWS_AS(map.reserve(~std::size_t{0}, on.stream), cubby::out_of_memory);
-  CHECK(looked_up(on, map, keys, 9999) == keys);
+  CHECK(test::same(looked_up(on, map, keys, 9999), keys));
 }
 
 TEST_IN_BOTH_SPACES("endless insertion and erasure keep memory and walks steady") {
@@ -147,7 +153,8 @@ TEST_IN_BOTH_SPACES("endless insertion and erasure keep memory and walks steady"
     REQUIRE(map.insert(batch(first + live, step), batch(first + live, step), on.stream) == step);
   }
   CHECK(map.memory_bytes() == bytes);
-  CHECK(looked_up(on, map, test::sequence<int>(live, end), -1) == test::sequence<int>(live, end));
+  CHECK(test::same(looked_up(on, map, test::sequence<int>(live, end), -1),
+                   test::sequence<int>(live, end)));
 
   // A miss goes on for as long as it meets set marks, so their share decides its length.
   const auto copy = cubby::to_host(map, on.stream);
@@ -196,6 +203,7 @@ TEST_IN_BOTH_SPACES("a set shares the map's behaviour") {
   CHECK(cubby::to_host(set, on.stream).view().contains(11));
 }
 
+#ifdef __CUDACC__
 TEST_CASE("a device map refuses pageable memory and takes pinned memory") {
   const test::gpu on;
   cubby::gpu_hash_map<int, int> map(4, on.stream);
@@ -207,3 +215,4 @@ TEST_CASE("a device map refuses pageable memory and takes pinned memory") {
   CHECK(pinned[1] == 6);
   CHECK_ERROR(map.view().find(1), cubby::invalid_argument, "to_host");
 }
+#endif

@@ -111,6 +111,7 @@ TEST_IN_BOTH_SPACES("dense and hashed lookups agree with a plain loop at any siz
   }
 }
 
+#ifdef __CUDACC__
 TEST_CASE("host arrays stream through a bounded amount of device memory", "[heavy]") {
   const test::gpu on;
   labelled_volume volume(30'000'001, 1000, 7);
@@ -142,14 +143,15 @@ TEST_CASE("remap_async replays from a graph") {
   graph.replay();
   CHECK(on.get(labels) == std::vector{3, 5});
 }
+#endif
 
 TEST_IN_BOTH_SPACES("renumber counts labels in ascending order, with or without zero") {
   const test::context<TestType> on;
   auto labels = on.put({50, 0, -3, 50, 7});
   auto out = on.template filled<u8>(5);
   const auto all = cubby::renumber<TestType>(labels, out, zero_label::renumber, on.stream);
-  CHECK((on.get(out) == std::vector<u8>{4, 2, 1, 4, 3} &&
-         on.get(all.labels) == std::vector{-3, 0, 7, 50}));
+  CHECK(on.get(out) == std::vector<u8>{4, 2, 1, 4, 3});
+  CHECK(on.get(all.labels) == std::vector{-3, 0, 7, 50});
   const auto kept = cubby::renumber<TestType>(labels, labels, zero_label::keep, on.stream);
   CHECK(on.get(labels) == std::vector{3, 0, 1, 3, 2});
   CHECK(test::entries_of(on, kept.numbers) == std::map<int, int>{{-3, 1}, {7, 2}, {50, 3}});

@@ -1,3 +1,4 @@
+#ifdef __CUDACC__
 #include <cubby/hash/remap.cuh>
 
 #include "hash/helpers.cuh"
@@ -50,34 +51,36 @@ struct hash_rounds {
   }
 
   void check(const char* name, const std::function<void()>& queue,
-             const std::function<bool(int)>& is_right) {
+             const std::function<test::comparison(int)>& is_right) {
     test::check_async(on, name, [&](int round) { feed(round); }, queue, is_right);
   }
 
   /// `value_for` gives each key's value in the map afterwards.
   void changes(const char* name, rule value_for, const std::function<void()>& queue) {
     check(name, queue, [&](int round) {
-      return test::looked_up(on, map, on.get(keys), absent) == expected(round, value_for);
+      return test::equal(test::looked_up(on, map, on.get(keys), absent),
+                         expected(round, value_for));
     });
   }
 
   void writes(const char* name, rule out_for, const std::function<void()>& queue) {
-    check(name, queue, [&](int round) { return on.get(out) == expected(round, out_for); });
+    check(name, queue,
+          [&](int round) { return test::equal(on.get(out), expected(round, out_for)); });
   }
 
-  [[nodiscard]] bool flags_are_right() const {
+  [[nodiscard]] test::comparison flags_are_right() const {
     const auto got = on.get(found);
-    return std::vector<int>(got.begin(), got.end()) ==
-           expected(0, [](item i) { return i.held ? 1 : 0; });
+    return test::equal(std::vector<int>(got.begin(), got.end()),
+                       expected(0, [](item i) { return i.held ? 1 : 0; }));
   }
 
   /// Also forgets them, so that the next check needs new ones.
-  [[nodiscard]] bool outcomes_are_right() {
+  [[nodiscard]] test::comparison outcomes_are_right() {
     const auto got = on.get(outcomes);
     outcomes = on.filled(count, cubby::insert_outcome::no_room);
-    const auto added = std::find(got.begin(), got.end(), cubby::insert_outcome::inserted);
-    return std::count(got.begin(), added, cubby::insert_outcome::existed) == count / 2 &&
-           std::count(added, got.end(), cubby::insert_outcome::inserted) == count / 2;
+    std::vector wanted(count / 2, cubby::insert_outcome::existed);
+    wanted.resize(count, cubby::insert_outcome::inserted);
+    return test::equal(got, wanted);
   }
 
   test::gpu on = test::on_each_stream();
@@ -166,20 +169,22 @@ TEST_CASE("reads of a map keep the stream discipline", "[heavy]") {
   f.writes("remap", as_fed,
            [&] { cubby::remap_async(map, f.keys, f.out, cubby::fill_missing(-1), s); });
   f.check(
-      "size", [&] { map.size_async(f.size, s); }, [&](int) { return f.on.get(f.size)[0] == 500; });
+      "size", [&] { map.size_async(f.size, s); },
+      [&](int) { return test::equal(f.on.get(f.size)[0], 500); });
 
   const auto half = [](cubby::buffer<int>& all) { return all.view().subspan(0, 500); };
   f.check(
       "retrieve_all", [&] { map.retrieve_all_async(half(f.out), half(f.values), f.size, s); },
       [&](int round) {
         const auto keys = f.on.get(half(f.out));
-        return keys == f.on.get(half(f.values)) &&
-               test::sorted(keys) == test::sequence(500, 1000 * round);
+        return test::equal(f.on.get(half(f.values)), keys).in("values") &&
+               test::equal(test::sorted(keys), test::sequence(500, 1000 * round)).in("keys");
       });
   test::check_transfer(
       f.on, [&](int round) { f.feed(round); }, [&] { return cubby::to_host_async(map, s); },
       [](int round, const auto& copy) {
-        return copy.size() == 500 && copy.view().contains(1000 * round);
+        return test::equal(copy.size(), 500).in("size") &&
+               test::equal(copy.view().contains(1000 * round), true).in("has the first key");
       });
 }
 
@@ -187,7 +192,8 @@ TEST_CASE("a set keeps the stream discipline", "[heavy]") {
   hash_rounds f;
   const cudaStream_t s = f.on.stream;
   const auto has_all = [&](int round) {
-    return test::sorted(f.on.get(f.set.retrieve_all(s))) == test::sequence(1000, 1000 * round);
+    return test::equal(test::sorted(f.on.get(f.set.retrieve_all(s))),
+                       test::sequence(1000, 1000 * round));
   };
   f.check("insert", [&] { f.set.insert_async(f.keys, s); }, has_all);
   f.check("insert, outcomes", [&] { f.set.insert_async(f.keys, f.outcomes, s); }, has_all);
@@ -195,8 +201,8 @@ TEST_CASE("a set keeps the stream discipline", "[heavy]") {
   f.check(
       "retrieve_all", [&] { f.set.retrieve_all_async(f.out, f.size, s); },
       [&](int round) {
-        return test::sorted(f.on.get(f.out.view().subspan(0, f.on.get(f.size)[0]))) ==
-               test::sequence(500, 1000 * round);
+        return test::equal(test::sorted(f.on.get(f.out.view().subspan(0, f.on.get(f.size)[0]))),
+                           test::sequence(500, 1000 * round));
       });
 }
 
@@ -208,3 +214,4 @@ TEST_CASE("set_stream rebinds a map and its snapshot") {
     return cubby::remap_table(cubby::gpu_hash_map<int, int>(9, resource, stream), stream);
   });
 }
+#endif

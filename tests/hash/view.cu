@@ -93,7 +93,8 @@ TEST_IN_BOTH_SPACES("insertions through a view report a full table") {
   auto tally = on.template filled<u32>(3);
   on.for_each_index(5000, count_and_tally<decltype(map.view())>{map.view(), tally.data(), 5000});
   const auto outcomes = on.get(tally);
-  CHECK((outcomes[0] >= 100 && outcomes[0] + outcomes[2] == 5000));
+  CHECK(outcomes[0] >= 100);
+  CHECK(outcomes[0] + outcomes[2] == 5000);
   CHECK(map.size(on.stream) == outcomes[0]);
   CHECK(map.take_rejected(on.stream) == outcomes[2]);
 }

@@ -1,5 +1,6 @@
 // Eight threads on eight streams use every container at once, for many rounds.
 #include <fstream>
+#include <mutex>
 #include <thread>
 #include <unordered_map>
 
@@ -47,7 +48,8 @@ struct shared_parts {
   cubby::hash_map<int, int, Space> map;
   cubby::csr_matrix<int, int, Space> matrix;
   store_type store;
-  std::atomic<int> wrong{0};
+  std::mutex reporting;
+  test::comparison first_wrong;
   std::atomic<int> callbacks_due{0};
 };
 
@@ -71,7 +73,13 @@ class worker {
   }
 
  private:
-  void expect(bool holds) { shared_.wrong += holds ? 0 : 1; }
+  /// Catch2's own checks are for one thread.
+  template <class T>
+  void expect(const char* what, const T& actual, const T& expected) {
+    if (actual == expected) return;
+    const std::lock_guard lock(shared_.reporting);
+    shared_.first_wrong = shared_.first_wrong && test::equal(actual, expected).in(what);
+  }
 
   [[nodiscard]] std::vector<int> store_keys() const {
     std::vector<int> moved = keys_;
@@ -84,16 +92,17 @@ class worker {
     for (const int key : keys_) oracle_[key] = value;
     const std::size_t added = oracle_.size() - before;
     const std::vector<float> rows(keys_.size(), static_cast<float>(value));
-    expect(map_.insert_or_assign(on_.put(keys_), on_.filled(keys_.size(), value), on_.stream) ==
+    expect("insert_or_assign",
+           map_.insert_or_assign(on_.put(keys_), on_.filled(keys_.size(), value), on_.stream),
            added);
-    expect(shared_.store.insert(store_keys(), rows, on_.stream) == added);
+    expect("the store's insert", shared_.store.insert(store_keys(), rows, on_.stream), added);
   }
 
   void erase() {
     std::size_t removed = 0;
     for (const int key : keys_) removed += oracle_.erase(key);
-    expect(map_.erase(on_.put(keys_), on_.stream) == removed);
-    expect(shared_.store.erase(store_keys(), on_.stream) == removed);
+    expect("erase", map_.erase(on_.put(keys_), on_.stream), removed);
+    expect("the store's erase", shared_.store.erase(store_keys(), on_.stream), removed);
   }
 
   void look_up() {
@@ -110,14 +119,15 @@ class worker {
     for (std::size_t i = 0; i < keys_.size(); ++i) {
       const auto entry = oracle_.find(keys_[i]);
       const int value = entry == oracle_.end() ? 0 : entry->second;
-      expect(from_own[i] == value && from_common[i] == keys_[i] + 7 &&
-             from_store[i] == static_cast<float>(value));
+      expect("lookup", from_own[i], value);
+      expect("the shared map's lookup", from_common[i], keys_[i] + 7);
+      expect("the store's lookup", from_store[i], static_cast<float>(value));
     }
   }
 
   void add_matrices(int factor) {
     const auto sum = cubby::geam(factor, shared_.matrix, 1, shared_.matrix, on_.stream);
-    expect(on_.get(sum.values()) == std::vector(universe, factor + 1));
+    expect("geam", on_.get(sum.values()), std::vector(universe, factor + 1));
   }
 
   void transfer() {
@@ -128,7 +138,7 @@ class worker {
     cubby::to_host_async(rows, on_.stream).then([this, sent = test::sorted(keys_)](auto done) {
       const auto copy = done.get();
       const auto column = copy.template get<number>();
-      expect(test::sorted(std::vector(column.begin(), column.end())) == sent);
+      expect("to_host_async", test::sorted(std::vector(column.begin(), column.end())), sent);
       --shared_.callbacks_due;
     });
   }
@@ -173,7 +183,8 @@ HEAVY_TEST_IN_BOTH_SPACES("a soak from eight threads gives right answers in flat
   const std::size_t warm_bytes = bytes_after(100);
   const long long warm_megabytes = megabytes_taken<TestType>();
   CHECK(bytes_after(400) == warm_bytes);
-  CHECK((shared.wrong == 0 && shared.callbacks_due == 0));
+  CHECK(shared.first_wrong);
+  CHECK(shared.callbacks_due == 0);
   // Tools that watch memory take more and more of it themselves.
   if (test::is_brief() || under_address_sanitizer) return;
   CHECK(megabytes_taken<TestType>() - warm_megabytes <= 48);

@@ -20,8 +20,7 @@ cubby_add_model(logistic_34 MODULE logistic double 34)
 cubby_add_model(heat_large MODULE heat double 25 GRID=200)
 cubby_add_model(linked_model STATIC robertson double 25)
 
-cubby_add_tests(model_tests model SOURCES external.cpp instance.cpp matrices.cu batch.cu allocation.cu
-                streams.cu)
+cubby_add_part_tests(model)
 target_link_libraries(model_tests PRIVATE linked_model)
 target_compile_definitions(model_tests PRIVATE MODEL_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 add_dependencies(model_tests ${models})

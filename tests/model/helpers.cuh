@@ -25,14 +25,6 @@ std::vector<T> random_vector(std::size_t count, unsigned seed) {
   return values;
 }
 
-/// Whether the vectors agree to within `tolerance`, absolutely or relatively.
-template <class A, class B>
-bool near(const std::vector<A>& a, const std::vector<B>& b, double tolerance) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), [&](double x, double y) {
-    return std::abs(x - y) <= tolerance * std::max(1.0, std::abs(y));
-  });
-}
-
 template <class T>
 inline constexpr double rounding = sizeof(T) == 4 ? 1e-5 : 1e-13;
 

@@ -1,3 +1,4 @@
+#ifdef __CUDACC__
 #include <cubby/model/batch.cuh>
 
 #include "model/helpers.cuh"
@@ -87,7 +88,7 @@ TEST_CASE("iteration_matrix_async keeps the stream discipline", "[heavy]") {
   check_async(
       on, "iteration_matrix", [&](int round) { count_from(on, round, jacobian); },
       [&] { matrices.iteration_matrix_async(0.5, on.stream); },
-      [&](int round) { return on.get(result.values()) == std::vector{mass - 0.5 * round}; });
+      [&](int round) { return equal(on.get(result.values()), {mass - 0.5 * round}); });
 }
 
 TEST_CASE("set_stream rebinds a batch and its matrices") {
@@ -97,3 +98,4 @@ TEST_CASE("set_stream rebinds a batch and its matrices") {
                                          {cubby::model_sparsity::detect(system)}, resource, stream);
   });
 }
+#endif

@@ -56,7 +56,7 @@ TEST_IN_BOTH_SPACES("a partition puts each pair once into its owner's part") {
       }
       CHECK(same(on.get(sorted_keys), expected_keys));
       CHECK(same(origins, from));
-      CHECK(std::is_sorted(owners.begin(), owners.end()));
+      CHECK(same(owners, sorted(owners)));
       CHECK(same(on.get(counters.view().subspan(0, ranks)), counts));
     }
   }

@@ -26,13 +26,15 @@ cubby::exchange_ptr world() {
 
 TEST_CASE("MPI on the host") { check_sharded_map(context<host_space>(), world()); }
 
+#ifdef __CUDACC__
 TEST_CASE("MPI on the device") {
   const cubby::exchange_ptr transport = world();
   check_sharded_map(gpu(), transport);
 }
 #endif
+#endif
 
-#ifdef WITH_NCCL
+#if defined(WITH_NCCL) && defined(__CUDACC__)
 TEST_CASE("NCCL") {
   const gpu on;
   const int device = 0;

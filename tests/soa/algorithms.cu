@@ -33,16 +33,19 @@ TEST_IN_BOTH_SPACES("rows that an algorithm cannot keep are counted or refused")
   const auto rows = make(on, 100, roomy(200));
   container<TestType> out({60, cubby::length<hits>(1000), cubby::length<tags>(1000)}, on.stream);
   cubby::sort_by_async<id>(rows, out, on.stream);
-  CHECK((ids_of(on, out) == test::sequence<int>(60) && out.dropped(on.stream) == 40));
+  CHECK(ids_of(on, out) == test::sequence<int>(60));
+  CHECK(out.dropped(on.stream) == 40);
   CHECK(cubby::filter(out, energetic{}, on.stream).dropped(on.stream) == 40);
 
   container<TestType> narrow({200, cubby::length<hits>(200), cubby::length<tags>(1000)}, on.stream);
   cubby::sort_by_async<id>(rows, narrow.view(), on.stream);
-  CHECK((ids_of(on, narrow) == test::sequence<int>(49) && narrow.dropped(on.stream) == 51));
+  CHECK(ids_of(on, narrow) == test::sequence<int>(49));
+  CHECK(narrow.dropped(on.stream) == 51);
 
   const auto indices = on.put({5, -1, 60, 2});
   cubby::gather_async(out, indices, narrow, on.stream);
-  CHECK((ids_of(on, narrow) == std::vector{5, 2} && narrow.dropped(on.stream) == 42));
+  CHECK(ids_of(on, narrow) == std::vector{5, 2});
+  CHECK(narrow.dropped(on.stream) == 42);
   CHECK_ERROR(cubby::gather(out, indices, on.stream), cubby::invalid_argument,
               "2 of the indices are outside the 60");
   CHECK_ERROR(cubby::filter_async(out, energetic{}, out, on.stream), cubby::invalid_argument,
@@ -63,16 +66,21 @@ TEST_IN_BOTH_SPACES("rows convert to structs and back") {
   auto records = on.filled(50, record{{}, 0, 9});
   CHECK(cubby::to_structs(rows, members, records, on.stream) == 50);
   const record last = on.get(records).back();
-  CHECK((last.number == 49 && last.where[0] == 49 && last.where[2] == 3 && last.untouched == 9));
+  CHECK(last.number == 49);
+  CHECK(last.where[0] == 49);
+  CHECK(last.where[2] == 3);
+  CHECK(last.untouched == 9);
   CHECK_THROWS_AS(cubby::to_structs_async(rows, members, records, on.stream),
                   cubby::capacity_error);
 
   auto back = make(on, 55, roomy(55));
   cubby::from_structs(records, members, back, on.stream);
   const auto copy = cubby::to_host(back, on.stream);
-  CHECK((copy.size() == 50 && copy[49].template get<position>()[0] == 49 &&
-         copy[49].template get<id>() == 49));
-  CHECK((copy[49].template get<energy>() == 0 && copy[49].template get<hits>().empty()));
+  CHECK(copy.size() == 50);
+  CHECK(copy[49].template get<position>()[0] == 49);
+  CHECK(copy[49].template get<id>() == 49);
+  CHECK(copy[49].template get<energy>() == 0);
+  CHECK(copy[49].template get<hits>().empty());
   CHECK_THROWS_AS(
       cubby::from_structs(records, members, container<TestType>(roomy(49), on.stream), on.stream),
       cubby::capacity_error);

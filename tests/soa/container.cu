@@ -1,10 +1,12 @@
 #include <set>
 
+#ifdef __CUDACC__
 #include <cub/device/device_reduce.cuh>
 #include <thrust/execution_policy.h>
 #include <thrust/reduce.h>
 #include <thrust/sequence.h>
 #include <thrust/sort.h>
+#endif
 
 #include "soa/tracks.cuh"
 
@@ -27,8 +29,9 @@ TEST_IN_BOTH_SPACES("a container is one allocation with aligned columns") {
            view.template storage<position>().data(), view.template storage<tags>().data()}) {
     CHECK(reinterpret_cast<std::uintptr_t>(column) % 128 == 0);
   }
-  CHECK((rows.size(on.stream) == 0 && rows.capacity() == 33 &&
-         on.get(view.template storage<event>())[0] == 0));
+  CHECK(rows.size(on.stream) == 0);
+  CHECK(rows.capacity() == 33);
+  CHECK(on.get(view.template storage<event>())[0] == 0);
   CHECK_ERROR(cubby::strip_clusters<TestType>({1, 1ULL << 32}, on.stream), cubby::capacity_error,
               "jagged column");
 }
@@ -37,17 +40,20 @@ TEST_IN_BOTH_SPACES("appended rows are all there, and whole") {
   const test::context<TestType> on;
   const std::size_t count = GENERATE(0, 1, 31, 1000, 50'000);
   const auto rows = make(on, count, roomy(count));
-  CHECK((rows.size(on.stream) == count && rows.dropped(on.stream) == 0));
+  CHECK(rows.size(on.stream) == count);
+  CHECK(rows.dropped(on.stream) == 0);
   CHECK(test::same(test::sorted(ids_of(on, rows)), test::sequence<int>(count)));
 }
 
 TEST_IN_BOTH_SPACES("overflow keeps whole rows and counts the rest") {
   const test::context<TestType> on;
   auto rows = make(on, 1065, {1024, cubby::length<hits>(20'000), cubby::length<tags>(20'000)});
-  CHECK((rows.size(on.stream) == 1024 && rows.dropped(on.stream) == 41));
+  CHECK(rows.size(on.stream) == 1024);
+  CHECK(rows.dropped(on.stream) == 41);
   CHECK(cubby::to_host(rows, on.stream).dropped() == 41);
   rows.clear(on.stream);
-  CHECK((rows.size(on.stream) == 0 && rows.dropped(on.stream) == 0));
+  CHECK(rows.size(on.stream) == 0);
+  CHECK(rows.dropped(on.stream) == 0);
 
   for (const auto& room : {capacity(1024, cubby::length<hits>(20'000), cubby::length<tags>(20'000)),
                            capacity(30'000, cubby::length<hits>(5000), cubby::length<tags>(60'000)),
@@ -55,7 +61,9 @@ TEST_IN_BOTH_SPACES("overflow keeps whole rows and counts the rest") {
     rows = make(on, 30'000, room);
     const auto ids = ids_of(on, rows);
     const std::set<int> distinct(ids.begin(), ids.end());
-    CHECK((distinct.size() == ids.size() && distinct.count(-1) == 0 && !ids.empty()));
+    CHECK(distinct.size() == ids.size());
+    CHECK(distinct.count(-1) == 0);
+    CHECK_FALSE(ids.empty());
     CHECK(ids.size() + rows.dropped(on.stream) == 30'000);
   }
 }
@@ -68,8 +76,9 @@ TEST_IN_BOTH_SPACES("views choose columns and row ranges") {
   CHECK(rows.view().rows(150, 10).size(on.stream) == 0);
   CHECK(rows.view().rows(500, 10).size(on.stream) == 0);
   const auto some = cubby::to_host(rows.view().template select<hits, id>().rows(49, 2), on.stream);
-  CHECK((some.size() == 2 && some[0].template get<hits>().size() == 130 &&
-         some.template get<id>()[1] == 50));
+  CHECK(some.size() == 2);
+  CHECK(some[0].template get<hits>().size() == 130);
+  CHECK(some.template get<id>()[1] == 50);
   CHECK_ERROR(some.view().at(2), cubby::invalid_argument, "index 2 is out of range");
 }
 
@@ -94,15 +103,19 @@ TEST_IN_BOTH_SPACES("a view sets the row count, and counts what does not fit") {
   const test::context<TestType> on;
   cubby::soa<cubby::layout<id>, TestType> rows(10, on.stream);
   on.for_each_index(1, set_rows<decltype(rows.view())>{rows.view(), 7});
-  CHECK((rows.size(on.stream) == 7 && rows.dropped(on.stream) == 0));
+  CHECK(rows.size(on.stream) == 7);
+  CHECK(rows.dropped(on.stream) == 0);
   on.for_each_index(1, set_rows<decltype(rows.view())>{rows.view(), 13});
-  CHECK((rows.size(on.stream) == 10 && rows.dropped(on.stream) == 3));
+  CHECK(rows.size(on.stream) == 10);
+  CHECK(rows.dropped(on.stream) == 3);
 }
 
+#ifdef __CUDACC__
 TEST_CASE("a device container's size can be asked on the host, and its rows cannot be read") {
   const test::gpu on;
   const auto rows = make(on, 5, roomy(9));
-  CHECK((rows.size(on.stream) == 5 && rows.view().size(on.stream) == 5));
+  CHECK(rows.size(on.stream) == 5);
+  CHECK(rows.view().size(on.stream) == 5);
   CHECK_ERROR(rows.view().size(), cubby::invalid_argument, "to_host");
   CHECK_ERROR(rows[0], cubby::invalid_argument, "to_host");
 }
@@ -126,6 +139,7 @@ TEST_CASE("column spans work with Thrust and CUB") {
                                        ids.size(), on.stream));
   CHECK(on.get(largest)[0] == 100);
 }
+#endif
 
 template <class Space>
 struct append_cluster {

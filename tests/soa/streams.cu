@@ -1,3 +1,4 @@
+#ifdef __CUDACC__
 #include "soa/tracks.cuh"
 #include "support/streams.cuh"
 
@@ -22,14 +23,14 @@ TEST_CASE("structures of arrays keep the stream discipline", "[heavy]") {
     test::count_from(on, round, numbers);
   };
   const auto check = [&](const char* name, const std::function<void()>& queue,
-                         const std::function<bool(int)>& is_right) {
+                         const std::function<test::comparison(int)>& is_right) {
     test::check_async(on, name, feed, queue, is_right);
   };
 
-  check("clear", [&] { rows.clear_async(s); }, [&](int) { return rows.size(s) == 0; });
+  check("clear", [&] { rows.clear_async(s); }, [&](int) { return test::equal(rows.size(s), 0); });
   check(
       "sort_by", [&] { cubby::sort_by_async<id>(rows, out, s); },
-      [&](int round) { return ids_of(on, out) == ids_in(round); });
+      [&](int round) { return test::equal(ids_of(on, out), ids_in(round)); });
   check(
       "filter", [&] { cubby::filter_async(rows, energetic{}, out, s); },
       [&](int) {
@@ -37,13 +38,14 @@ TEST_CASE("structures of arrays keep the stream discipline", "[heavy]") {
         kept.erase(
             std::remove_if(kept.begin(), kept.end(), [](int n) { return energy_of(n) <= 0; }),
             kept.end());
-        return ids_of(on, out) == kept;
+        return test::equal(ids_of(on, out), kept);
       });
   check(
       "gather", [&] { cubby::gather_async(rows, numbers, out, s); },
       [&](int round) {
         const auto all = ids_of(on, rows);
-        return ids_of(on, out) == (all.empty() ? all : std::vector(&all[round], &all[round + 3]));
+        return test::equal(ids_of(on, out),
+                           (all.empty() ? all : std::vector(&all[round], &all[round + 3])));
       });
 
   const cubby::struct_map members(cubby::member<id>(&numbered::number));
@@ -53,16 +55,17 @@ TEST_CASE("structures of arrays keep the stream discipline", "[heavy]") {
   };
   check(
       "from_structs", [&] { cubby::from_structs_async(as_structs(numbers), members, out, s); },
-      [&](int round) { return on.get(out.get<id>(s)) == test::sequence(3, round); });
+      [&](int round) { return test::equal(on.get(out.get<id>(s)), test::sequence(3, round)); });
   check(
       "to_structs", [&] { cubby::to_structs_async(rows, members, as_structs(structs), s); },
       [&](int round) {
-        return test::sorted(on.get(structs.view().subspan(0, rows.size(s)))) == ids_in(round);
+        return test::equal(test::sorted(on.get(structs.view().subspan(0, rows.size(s)))),
+                           ids_in(round));
       });
 
   container<host_space> reused(roomy(5000), cubby::pinned_resource());
   const auto is_whole = [&](int round, const container<host_space>& copy) {
-    return test::sorted(ids_of(copy)) == ids_in(round);
+    return test::equal(test::sorted(ids_of(copy)), ids_in(round));
   };
   check(
       "to_host_async, into a container", [&] { cubby::to_host_async(rows, reused, s); },
@@ -71,7 +74,7 @@ TEST_CASE("structures of arrays keep the stream discipline", "[heavy]") {
   test::check_transfer(
       on, feed, [&] { return cubby::to_host_async<id>(rows, s); },
       [&](int round, const auto& copy) {
-        return test::sorted(on.get(copy.template get<id>())) == ids_in(round);
+        return test::equal(test::sorted(on.get(copy.template get<id>())), ids_in(round));
       });
 }
 
@@ -82,3 +85,4 @@ TEST_CASE("set_stream rebinds a structure of arrays") {
 }
 
 }  // namespace tracks
+#endif

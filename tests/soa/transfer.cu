@@ -43,11 +43,13 @@ TEST_IN_BOTH_SPACES("only the chosen columns move, even if the container is drop
   auto pending = cubby::to_host_async<tags, energy>(rows, on.stream);
   rows = {};
   const cubby::host_soa<cubby::layout<tags, energy>> copy = pending.get();
-  CHECK((copy.size() == 60 && copy[59].get<energy>() == energy_of(59) &&
-         copy[59].get<tags>()[1] == 59));
+  CHECK(copy.size() == 60);
+  CHECK(copy[59].get<energy>() == energy_of(59));
+  CHECK(copy[59].get<tags>()[1] == 59);
   CHECK_ERROR(cubby::to_host(rows, on.stream), cubby::invalid_argument, "moved from");
 }
 
+#ifdef __CUDACC__
 TEST_CASE("one launch writes the live rows and the live jagged bytes, and nothing else") {
   const test::gpu on;
   const auto rows = make(on, 5, roomy(1000));
@@ -58,7 +60,8 @@ TEST_CASE("one launch writes the live rows and the live jagged bytes, and nothin
   std::fill(pool.begin(), pool.end(), 0xeeee);
   const test::graph graph(on.stream, [&] { cubby::to_host_async(rows, copy, on.stream); });
   graph.replay();
-  CHECK((graph.nodes() == 1 && copy.size() == 5));
+  CHECK(graph.nodes() == 1);
+  CHECK(copy.size() == 5);
   CHECK(std::count(flags.begin(), flags.end(), 0xee) == 995);
   CHECK(std::count(pool.begin(), pool.end(), 0xeeee) == 9000 - 10);
 
@@ -98,6 +101,7 @@ TEST_CASE("warm events reuse one device block and one pinned block", "[heavy]") 
   }
   CHECK(blocks.size() == 2);
 }
+#endif
 
 HEAVY_TEST_IN_BOTH_SPACES("many threads keep events in flight, dropping sources and handles") {
   const int events = test::rounds(150);

@@ -21,7 +21,7 @@ TEST_IN_BOTH_SPACES("geam_async fills its room, or keeps what fits and reports t
     pending<TestType> c(left.rows(), left.cols(), room, on.stream);
     cubby::geam_async(1, left, 2, right, c, on.stream);
     CHECK(on.get(c.required_nnz())[0] == expected.nnz());
-    CHECK(on.get(c.values()) == on.get(expected.values().subspan(0, room)));
+    CHECK(test::equal(on.get(c.values()), on.get(expected.values().subspan(0, room))));
     CHECK(on.get(c.row_offsets()).back() == static_cast<int>(room));
     if (room == expected.nnz()) {
       CHECK(test::same_matrix(on, std::move(c).take(on.stream), expected));
@@ -42,7 +42,8 @@ TEST_IN_BOTH_SPACES("geam_async overwrites the caller's arrays, whatever they he
   cubby::geam_async(1, upload(on, plain{2, {{{1, 2}}, {}}}), 0,
                     upload(on, plain{2, {{{0, 1}}, {{1, 1}}}}), c, on.stream);
   CHECK(validate(c.wait(on.stream), on.stream).nnz() == 3);
-  CHECK((on.get(offsets) == std::vector{1, 3, 4} && on.get(columns) == std::vector{1, 2, 2}));
+  CHECK(on.get(offsets) == std::vector{1, 3, 4});
+  CHECK(on.get(columns) == std::vector{1, 2, 2});
   CHECK(on.get(values) == std::vector<double>{0, 2, 0});
 
   const auto result = c.wait(on.stream);
@@ -102,6 +103,7 @@ TEST_IN_BOTH_SPACES("a plan forms M - gamma J for a batch, with a gamma for each
               cubby::invalid_argument, "beta has 2");
 }
 
+#ifdef __CUDACC__
 TEST_CASE("host arrays given as a device matrix are an error, and the GPU stays usable") {
   const test::gpu on;
   const std::vector offsets{0, 1};
@@ -115,3 +117,4 @@ TEST_CASE("host arrays given as a device matrix are an error, and the GPU stays 
             .get()
             .values()[0] == 2);
 }
+#endif

@@ -1,3 +1,4 @@
+#ifdef __CUDACC__
 #include <cubby/sparse/cusparse.cuh>
 #include <cubby/sparse/spmv.cuh>
 
@@ -86,7 +87,8 @@ TEST_CASE("cuSPARSE multiplies by a described matrix as spmv does") {
   std::size_t bytes = 0;
   run(cusparseSpMV_bufferSize, &bytes);
   run(cusparseSpMV, on.filled<char>(bytes).data());
-  CHECK(on.get(ours) == on.get(theirs));
+  CHECK(test::equal(on.get(ours), on.get(theirs)));
   ok(cusparseDestroyDnVec(in));
   ok(cusparseDestroyDnVec(out));
 }
+#endif

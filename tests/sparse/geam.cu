@@ -71,7 +71,8 @@ TEST_IN_BOTH_SPACES("empty matrices add up") {
     const matrix<TestType> empty(rows, cols, on.stream);
     const auto sum =
         cubby::geam(1, empty, 1, transposed(matrix<TestType>(cols, rows, on.stream)), on.stream);
-    CHECK((sum.nnz() == 0 && on.get(sum.row_offsets()) == std::vector<int>(rows + 1, 0)));
+    CHECK(sum.nnz() == 0);
+    CHECK(on.get(sum.row_offsets()) == std::vector<int>(rows + 1, 0));
   }
   CHECK(
       on.get(cubby::geam(1, matrix<TestType>(), 1, matrix<TestType>(), on.stream).row_offsets()) ==

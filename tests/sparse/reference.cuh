@@ -62,15 +62,17 @@ cubby::csr_matrix<T, int, Space> upload(const context<Space>& on, const referenc
 
 /// Compares all three arrays, so the order within rows counts too.
 template <class Space, class Matrix, class Expected>
-bool same_matrix(const context<Space>& on, const Matrix& actual, const Expected& expected) {
-  return actual.rows() == expected.rows() && actual.cols() == expected.cols() &&
-         on.get(actual.row_offsets()) == on.get(expected.row_offsets()) &&
-         on.get(actual.column_indices()) == on.get(expected.column_indices()) &&
-         same(on.get(actual.values()), on.get(expected.values()));
+comparison same_matrix(const context<Space>& on, const Matrix& actual, const Expected& expected) {
+  return equal(actual.rows(), expected.rows()).in("rows") &&
+         equal(actual.cols(), expected.cols()).in("cols") &&
+         equal(on.get(actual.row_offsets()), on.get(expected.row_offsets())).in("row_offsets") &&
+         equal(on.get(actual.column_indices()), on.get(expected.column_indices()))
+             .in("column_indices") &&
+         same(on.get(actual.values()), on.get(expected.values())).in("values");
 }
 
 template <class Space, class Matrix, class T>
-bool matches(const context<Space>& on, const Matrix& actual, const reference<T>& expected) {
+comparison matches(const context<Space>& on, const Matrix& actual, const reference<T>& expected) {
   return same_matrix(on, actual, upload(on, expected));
 }
 

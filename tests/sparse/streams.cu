@@ -1,3 +1,4 @@
+#ifdef __CUDACC__
 #include <cubby/sparse/plan.cuh>
 #include <cubby/sparse/spmv.cuh>
 
@@ -35,17 +36,17 @@ TEST_CASE("sparse calls keep the stream discipline", "[heavy]") {
   auto four = on.filled(4, 0.0);
   const auto run_plan = [&] { plan.run_async(1, a.values(), alpha, b.values(), two, s); };
   test::check_async(on, "plan", feed, run_plan,
-                    [&](double r) { return on.get(two) == std::vector{r + 1, 11 * r + 2}; });
+                    [&](double r) { return test::equal(on.get(two), {r + 1, 11 * r + 2}); });
   test::check_async(
       on, "plan, batch", feed,
       [&] { plan.run_batch_async(2, 1, a.values(), alphas, b.values(), four, s); },
-      [&](double r) { return on.get(four) == std::vector{r + 1, 11 * r + 2, r + 1, 11 * r + 12}; });
+      [&](double r) { return test::equal(on.get(four), {r + 1, 11 * r + 2, r + 1, 11 * r + 12}); });
   test::check_async(
       on, "spmv", feed, [&] { cubby::spmv_async(1, a, alphas, 0, two, s); },
-      [&](double r) { return on.get(two) == std::vector{(r + 1) * (2 * r + 2), 0.0}; });
+      [&](double r) { return test::equal(on.get(two), {(r + 1) * (2 * r + 2), 0.0}); });
   test::check_transfer(
       on, feed, [&] { return cubby::to_host_async(a, s); },
-      [](int round, const auto& copy) { return copy.values()[1] == round + 2; });
+      [](int round, const auto& copy) { return test::equal(copy.values()[1], round + 2); });
 
   if (s == nullptr) return;
   const test::graph planned(s, [&] {
@@ -67,3 +68,4 @@ TEST_CASE("set_stream rebinds a matrix, a pending sum and a plan") {
     return cubby::geam_plan(a, a, stream);
   });
 }
+#endif

@@ -94,7 +94,8 @@ TEST_IN_BOTH_SPACES("three arrays are checked, adopted and released without a co
   matrix<TestType> m(1, 3, std::move(arrays), on.stream);
   // NOLINTEND(bugprone-use-after-move)
   CHECK(m.release().values.data() == address);
-  CHECK((m.rows() == 0 && m.nnz() == 0));
+  CHECK(m.rows() == 0);
+  CHECK(m.nnz() == 0);
 }
 
 TEST_IN_BOTH_SPACES("prune drops small entries, and diagonal keeps zeros") {
@@ -129,7 +130,7 @@ TEST_IN_BOTH_SPACES("transposes and products of awkward patterns match a plain r
     auto y = on.template filled<double>(expected.size(), NAN);
     cubby::spmv(0.5, stored, on.put(x), 0, y, on.stream);
     cubby::spmv(1, stored, on.put(x), 2, y, on.stream);
-    CHECK((on.get(y) == expected));
+    CHECK(test::equal(on.get(y), expected));
   }
 }
 
@@ -156,7 +157,7 @@ TEST_IN_BOTH_SPACES("a product checks its lengths, and scales y when the matrix 
   const test::context<TestType> on;
   auto y = on.filled(3000, 2.0);
   cubby::spmv(1, matrix<TestType>(3000, 0, on.stream), on.filled(0, 0.0), 3, y, on.stream);
-  CHECK(on.get(y) == std::vector<double>(3000, 6));
+  CHECK(test::equal(on.get(y), std::vector<double>(3000, 6)));
   const auto square = matrix<TestType>::identity(3000, on.stream);
   CHECK_ERROR(cubby::spmv(1, square, on.filled(5, 0.0), 0, y, on.stream), cubby::invalid_argument,
               "x has 5");

@@ -80,6 +80,6 @@ TEST_IN_BOTH_SPACES("triplets sort when a row and a column do not fit one 64-bit
   const auto m = cubby::csr_matrix<long, long, TestType>::from_triplets(
       9, far + 1, on.put({8L, 0L, 8L, 8L}), on.put({far, far, 3L, far}), on.put({1L, 2L, 3L, 4L}),
       on.stream);
-  CHECK((on.get(m.column_indices()) == std::vector{far, 3L, far} &&
-         on.get(m.values()) == std::vector{2L, 3L, 5L}));
+  CHECK(on.get(m.column_indices()) == std::vector{far, 3L, far});
+  CHECK(on.get(m.values()) == std::vector{2L, 3L, 5L});
 }

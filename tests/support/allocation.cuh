@@ -72,10 +72,10 @@ class allocation_check {
         State state(on_);
         const outcome ended = attempt({kind, allowed}, operate, state);
         if (ended == outcome::threw) {
-          CHECK((state.contents() == before));
+          CHECK(equal(state.contents(), before));
           operate(state);
         }
-        CHECK((state.contents() == after));
+        CHECK(equal(state.contents(), after));
         if (ended == outcome::had_enough) break;
       }
     }

@@ -3,6 +3,7 @@
 
 #include "support/test.cuh"
 
+#ifdef __CUDACC__
 namespace test {
 
 using cubby::detail::capture;
@@ -30,10 +31,11 @@ void count_from(const gpu& on, int first, Range&& out) {
 }
 
 /// `feed(round)` queues different input for each round, `queue()` makes the call, and
-/// `is_right(round)` looks at its result.
+/// `is_right(round)` compares its result with the expected one.
 inline void check_async(const gpu& on, const char* name, const std::function<void(int)>& feed,
                         const std::function<void()>& queue,
-                        const std::function<bool(int)>& is_right, capture rule = capture::allowed) {
+                        const std::function<comparison(int)>& is_right,
+                        capture rule = capture::allowed) {
   unsigned flags = 0;
   cuda_ok(cudaStreamGetFlags(on.stream, &flags));
   CAPTURE(name, on.stream);
@@ -53,7 +55,7 @@ inline void check_async(const gpu& on, const char* name, const std::function<voi
     CHECK(held.holding());
     held.open();
     on.wait();
-    CHECK((!bystander || bystander->holding()));
+    if (bystander) CHECK(bystander->holding());
     bystander.reset();
     CHECK(is_right(1));
   }
@@ -94,8 +96,10 @@ void check_set_stream(const Make& make) {
     owner.set_stream(second.stream);
     resource->forbidden_stream = first.stream;
   }
-  CHECK((resource->peak_bytes > 0 && resource->live_bytes == 0));
+  CHECK(resource->peak_bytes > 0);
+  CHECK(resource->live_bytes == 0);
   CHECK_FALSE(resource->freed_on_forbidden_stream);
 }
 
 }  // namespace test
+#endif

@@ -18,6 +18,7 @@
 #include <cubby/core.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
 
+#include "support/compare.hpp"
 #include "support/gpu.cuh"
 #include "support/shortage.hpp"
 
@@ -29,7 +30,9 @@ using cubby::detail::u64;
 using cubby::detail::u8;
 
 /// The body sees its space as `TestType`, and begins with `const test::context<TestType> on;`.
-#ifdef __CUDACC__
+#ifdef CUBBY_TEST_DEVICE_ONLY
+#define TAGGED_IN_BOTH_SPACES(name, tags) TEMPLATE_TEST_CASE(name, tags, device_space)
+#elif defined(__CUDACC__)
 #define TAGGED_IN_BOTH_SPACES(name, tags) TEMPLATE_TEST_CASE(name, tags, host_space, device_space)
 #else
 #define TAGGED_IN_BOTH_SPACES(name, tags) TEMPLATE_TEST_CASE(name, tags, host_space)
@@ -133,13 +136,6 @@ template <class T>
 std::vector<T> sorted(std::vector<T> items) {
   std::sort(items.begin(), items.end());
   return items;
-}
-
-/// Compares bit for bit, and keeps Catch2 from printing long vectors.
-template <class T>
-bool same(const std::vector<T>& a, const std::vector<T>& b) {
-  return a.size() == b.size() &&
-         (a.empty() || std::memcmp(a.data(), b.data(), a.size() * sizeof(T)) == 0);
 }
 
 /// Counts what is allocated through it, and fails on request.
