@@ -47,11 +47,17 @@ foreach(page README.md ${pages})
   string(APPEND program "namespace ${name} {\n${file_scope}\nvoid page(${arguments}) {{\n${body}}}\n}\n")
 endforeach()
 
+string(APPEND program "#include \"mixed/kernels.cu\"\n")
+
 file(CONFIGURE OUTPUT snippets.cu CONTENT "@program@" @ONLY)
 add_library(doc_snippets OBJECT "${CMAKE_CURRENT_BINARY_DIR}/snippets.cu")
 target_link_libraries(doc_snippets PRIVATE cubby::cubby $<TARGET_NAME_IF_EXISTS:cubby::sharded>)
-# The snippets use every part, so this assembles its kernels even where the tests are only PTX.
+target_include_directories(doc_snippets PRIVATE .)
+# With mixed/kernels.cu they launch every kernel, so this assembles each even where the rest is only PTX.
 set_target_properties(doc_snippets PROPERTIES CUDA_ARCHITECTURES 75-real)
+add_test(NAME "core: every kernel is compiled"
+         COMMAND "${PROJECT_SOURCE_DIR}/scripts/check_kernels.sh" $<TARGET_OBJECTS:doc_snippets>)
+set_tests_properties("core: every kernel is compiled" PROPERTIES LABELS "core;compile")
 
 enable_language(C)
 cubby_read_snippets(docs/bindings.md c body)

@@ -3,8 +3,6 @@
 
 #include <cubby/model/dimensions.cuh>
 
-#include "model/helpers.cuh"
-
 namespace test {
 
 #define API static CUBBY_HD
