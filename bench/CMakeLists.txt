@@ -1,9 +1,12 @@
 find_package(benchmark REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
-add_executable(cubby_bench main.cu hash/map.cu hash/remap.cu sparse/geam.cu sparse/others.cu
-                           sparse/market.cu soa/transfer.cu embedding/lookup.cu model/batch.cu
-                           sharded/owners.cu)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cu)
+list(REMOVE_ITEM sources hash/cuco_peer.cu)
+if(CUBBY_JOIN_TESTS)
+  cubby_join_sources(cubby_bench.cu sources)
+endif()
+add_executable(cubby_bench ${sources})
 target_include_directories(cubby_bench PRIVATE .)
 target_link_libraries(cubby_bench PRIVATE cubby::cubby benchmark::benchmark CUDA::cusparse)
 target_compile_options(cubby_bench PRIVATE --extended-lambda)

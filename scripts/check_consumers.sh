@@ -10,7 +10,7 @@ consume() {
   local way=$1
   shift
   cmake -S tests/consumer -B "$work/$way" --log-level=WARNING -DCUBBY_FROM="$way" "$@" >/dev/null
-  cmake --build "$work/$way" --parallel 2 >/dev/null
+  cmake --build "$work/$way" >/dev/null
   "$work/$way/with_nvcc"
   "$work/$way/host_only"
   if [[ -x $work/$way/sharded ]]; then "$work/$way/sharded"; fi
@@ -25,7 +25,8 @@ consume package -DCMAKE_PREFIX_PATH="$(echo "$work"/cubby-*/)"
 scripts/snapshot.sh "$work/repository"
 consume git -DCUBBY_LOCATION="file://$work/repository"
 
-consume subdirectory -DCUBBY_LOCATION="$root"
+# These are the files that FetchContent just compiled, so a compiler cache has them if the flags agree.
+consume subdirectory -DCUBBY_LOCATION="$work/git/_deps/cubby-src"
 
 nvcc -std=c++17 -Iinclude tests/consumer/main.cu -o "$work/bare"
 "$work/bare"

@@ -16,8 +16,9 @@ python3 -m pip wheel "${offline[@]}" -w . "$root/examples/python" \
 python3 -m pip install --quiet --no-deps --no-index --target from_wheel cubby-*.whl
 run_tests from_wheel "$root/examples/python/tests"
 
-# Only the packaging differs here, so the GPU is left out.
+# Only the packaging differs here, so the GPU is left out and the files are compiled as one.
 "$root/scripts/snapshot.sh" repository
-python3 -m pip install "${offline[@]}" -Ccmake.define.{CUBBY_HOST_ONLY=ON,CMAKE_CXX_FLAGS_RELEASE=-O0} \
+python3 -m pip install "${offline[@]}" \
+  -Ccmake.define.{CUBBY_HOST_ONLY=ON,CMAKE_CXX_FLAGS_RELEASE=-O0,CMAKE_UNITY_BUILD=ON,CMAKE_UNITY_BUILD_BATCH_SIZE=0} \
   --target from_git "git+file://$work/repository#subdirectory=examples/python"
 CUBBY_REQUIRE_GPU=0 run_tests from_git "$root/examples/python/tests" -k "scipy or dict or both_tiers or in_place"

@@ -23,22 +23,6 @@ function(cubby_skip_device_test name part)
   set_tests_properties("${name}" PROPERTIES LABELS ${part} SKIP_RETURN_CODE ${skipped})
 endfunction()
 
-# Replaces the .cu files in the list named `variable` by `file`, which includes them all.
-function(cubby_join_sources file variable)
-  set(kept ${${variable}})
-  list(FILTER kept EXCLUDE REGEX "\\.cu$")
-  set(includes "")
-  foreach(source IN LISTS ${variable})
-    if(NOT source IN_LIST kept)
-      cmake_path(ABSOLUTE_PATH source)
-      string(APPEND includes "#include \"${source}\"\n")
-    endif()
-  endforeach()
-  set(file "${PROJECT_BINARY_DIR}/tests/joined/${file}")
-  file(CONFIGURE OUTPUT "${file}" CONTENT "${includes}")
-  set(${variable} ${kept} "${file}" PARENT_SCOPE)
-endfunction()
-
 # A program that links `test_support`. For the host space alone, the C++ compiler builds its .cu files.
 function(cubby_add_test_program name part)
   set(sources ${ARGN})
