@@ -68,6 +68,14 @@ foreach(language cpp cu)
 endforeach()
 cubby_add_tests(mixed_tests core PLAIN SOURCES mixed/together.cu ${stages})
 
+# Results do not depend on what an optimiser may do short of fast math.
+add_executable(optimised mixed/optimised.cpp)
+target_link_libraries(optimised PRIVATE cubby::cubby)
+target_compile_options(optimised PRIVATE -O3 -march=native -ffp-contract=fast)
+cubby_add_to_part(core optimised)
+add_test(NAME "core: results survive optimisation" COMMAND optimised)
+set_tests_properties("core: results survive optimisation" PROPERTIES LABELS core)
+
 # Misuse gives one readable static_assert.
 function(cubby_expect_refusal case text)
   add_library(refuse_${case} OBJECT EXCLUDE_FROM_ALL mixed/misuse.cpp)

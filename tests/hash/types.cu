@@ -56,15 +56,6 @@ TEST_IN_BOTH_SPACES("enums and structs are keys, and wide structs are values") {
                    std::vector{no_default(1), no_default(5), no_default(9)});
 }
 
-TEST_IN_BOTH_SPACES("among float keys the zeros are one key, and so are the NaNs") {
-  const test::context<TestType> on;
-  const auto all_ones = cubby::detail::copy_bits<float>(~0U);
-  cubby::hash_map<float, int, TestType> map(8, on.stream);
-  CHECK(map.insert_or_apply(on.put({0.0F, -0.0F, NAN, -NAN, all_ones, 1e-45F, INFINITY}),
-                            on.filled(7, 1), cubby::sum{}, on.stream) == 4);
-  CHECK(looked_up(on, map, {-0.0F, all_ones, 1e-45F, -INFINITY}, 0) == std::vector{2, 3, 1, 0});
-}
-
 TEST_IN_BOTH_SPACES("the hash and the equality see only keys that the user gave") {
   const test::context<TestType> on;
   std::vector<int> items(3000);

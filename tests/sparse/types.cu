@@ -67,6 +67,20 @@ TEST_IN_BOTH_SPACES("complex values add up, with conjugate transposes") {
   check_complex_type<cuDoubleComplex>(on);
 }
 
+TEST_IN_BOTH_SPACES("a real scalar keeps an infinite part out of the other part") {
+  const test::context<TestType> on;
+  using complex = std::complex<double>;
+  const double inf = INFINITY;
+  const auto a = test::upload(on, test::reference<complex>{1, {{{0, {inf, 1}}}}});
+  const auto empty = test::upload(on, test::reference<complex>{1, {{}}});
+  CHECK(test::same(on.get(cubby::geam(2.0, a, 1.0, empty, on.stream).values()), {{inf, 2}}));
+  CHECK(test::same(on.get(cubby::geam(1, empty, complex(2), a, on.stream).values()), {{inf, 2}}));
+
+  auto y = on.put({complex(1, inf)});
+  cubby::spmv(1.0, empty, on.put({complex()}), 3.0, y, on.stream);
+  CHECK(test::same(on.get(y), {{3, inf}}));
+}
+
 TEST_IN_BOTH_SPACES("an integer matrix refuses a fractional scalar") {
   const test::context<TestType> on;
   const auto a = cubby::csr_matrix<u8, int, TestType>::identity(1, on.stream);

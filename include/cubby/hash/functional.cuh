@@ -3,6 +3,7 @@
 
 #include <cuda/functional>
 
+#include <cubby/core/detail/device/floats.cuh>
 #include <cubby/core/detail/runtime/ranges.cuh>
 
 namespace cubby {
@@ -12,20 +13,14 @@ template <class K>
 using equality_result = decltype(std::declval<const K&>() == std::declval<const K&>());
 
 template <class K>
-inline constexpr bool is_float_key = std::is_same_v<K, float> || std::is_same_v<K, double>;
-
-template <class K>
-inline constexpr bool has_key_bits = is_float_key<K> || std::has_unique_object_representations_v<K>;
+inline constexpr bool has_key_bits = is_float<K> || std::has_unique_object_representations_v<K>;
 
 /// A key of up to 8 bytes as an integer. Both zeros give +0, and every NaN gives the same NaN.
 template <class K>
 CUBBY_HD auto key_bits(const K& key) {
   using bits = uint_of<greater(sizeof(K), 4)>;
-  if constexpr (is_float_key<K>) {
-    constexpr auto quiet_nan = static_cast<bits>(sizeof(K) == 4 ? 0x7fc00000 : 0x7ff8ULL << 48);
-    const auto raw = copy_bits<bits>(key);
-    if (key != key) return quiet_nan;
-    return static_cast<bits>(raw << 1) == 0 ? bits{0} : raw;
+  if constexpr (is_float<K>) {
+    return bits{canonical_bits(key)};
   } else {
     return copy_bits<bits>(key);
   }
@@ -80,7 +75,7 @@ struct equal_to {
 
   /// Whether `a` and `b` are one key.
   CUBBY_HD bool operator()(const K& a, const K& b) const {
-    if constexpr (detail::is_float_key<K>) {
+    if constexpr (detail::is_float<K>) {
       return detail::key_bits(a) == detail::key_bits(b);
     } else if constexpr (detail::detected<detail::equality_result, K>) {
       return a == b;
@@ -104,7 +99,8 @@ struct hash_options {
   Equal equal{};
 };
 
-/// Short names for CCCL's operations, for `insert_or_apply`.
+/// Short names for CCCL's operations, for `insert_or_apply`. There, `minimum` and `maximum` of
+/// floats give NaN if any value is one, and take -0 to be below +0.
 using sum = cuda::std::plus<>;
 using minimum = cuda::minimum<>;
 using maximum = cuda::maximum<>;

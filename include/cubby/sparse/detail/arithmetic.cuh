@@ -56,14 +56,9 @@ CUBBY_HD T from_number(const number_of<T>& number) {
 
 template <class N>
 CUBBY_HD N times(N a, N b) {
-#ifdef __CUDA_ARCH__
-  if constexpr (std::is_same_v<N, float>) {
-    return __fmul_rn(a, b);
-  } else if constexpr (std::is_same_v<N, double>) {
-    return __dmul_rn(a, b);
-  } else
-#endif
-  {
+  if constexpr (std::is_floating_point_v<N>) {
+    return rounded_product(a, b);
+  } else {
     return a * b;
   }
 }
@@ -81,6 +76,18 @@ CUBBY_HD complex_number<R> times(complex_number<R> a, complex_number<R> b) {
 template <class R>
 CUBBY_HD complex_number<R> plus(complex_number<R> a, complex_number<R> b) {
   return {a.re + b.re, a.im + b.im};
+}
+
+template <class N>
+CUBBY_HD N scaled(N factor, N value) {
+  return times(factor, value);
+}
+
+/// A real factor scales each part alone. Its zero times an infinite part would spoil the other.
+template <class R>
+CUBBY_HD complex_number<R> scaled(complex_number<R> factor, complex_number<R> value) {
+  if (factor.im != 0) return times(factor, value);
+  return {times(factor.re, value.re), times(factor.re, value.im)};
 }
 
 template <class N>
@@ -126,8 +133,8 @@ CUBBY_HD T one() {
 /// scalar touches only its own operand's entries.
 template <class N>
 CUBBY_HD N scaled_sum(N alpha, bool has_a, N a, N beta, bool has_b, N b) {
-  const N left = times(alpha, a);
-  const N right = times(beta, b);
+  const N left = scaled(alpha, a);
+  const N right = scaled(beta, b);
   return has_a && has_b ? plus(left, right) : has_a ? left : right;
 }
 

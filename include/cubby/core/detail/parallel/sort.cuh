@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include <cubby/core/detail/device/floats.cuh>
+
 #ifdef __CUDACC__
 #include <cub/device/device_radix_sort.cuh>
 #endif
@@ -12,20 +14,19 @@
 
 namespace cubby::detail {
 
-/// An unsigned integer that sorts as `value` does: an integer, an enum or a float.
+/// An unsigned integer that sorts as `value` does: an integer, an enum or a float. NaNs go last.
 template <class T>
 CUBBY_HD auto sort_key(T value) {
   using bits = uint_of<sizeof(T)>;
-  constexpr auto sign = static_cast<bits>(bits{1} << (8 * sizeof(T) - 1));
+
   if constexpr (std::is_enum_v<T>) {
     return sort_key(static_cast<std::underlying_type_t<T>>(value));
-  } else if constexpr (std::is_floating_point_v<T>) {
-    if (value != value) return largest<bits>;
-    const auto raw = copy_bits<bits>(value == 0 ? T{0} : value);
-    return static_cast<bits>((raw & sign) != 0 ? ~raw : raw | sign);
+  } else if constexpr (is_float<T>) {
+    return ordered_bits<T>(canonical_bits(value));
   } else {
     static_assert(std::is_integral_v<T>, "cubby: only integers, enums and floats can be sorted");
-    return static_cast<bits>(static_cast<bits>(value) ^ (std::is_signed_v<T> ? sign : bits{0}));
+    return static_cast<bits>(static_cast<bits>(value) ^
+                             (std::is_signed_v<T> ? sign_bit<T> : bits{0}));
   }
 }
 

@@ -1,6 +1,7 @@
 // Combines the rows of each bag, in float and in the order of the keys.
 #pragma once
 
+#include <cubby/core/detail/device/floats.cuh>
 #include <cubby/embedding/bags.cuh>
 #include <cubby/embedding/detail/arguments.cuh>
 
@@ -46,7 +47,7 @@ struct pool_columns {
       CUBBY_DETAIL_UNROLL
       for (u32 j = 0; j < columns; ++j) {
         if (first + j < width)
-          sums[j] += weight * static_cast<float>(rows[key * width + first + j]);
+          sums[j] += rounded_product(weight, static_cast<float>(rows[key * width + first + j]));
       }
     }
     if (weights == nullptr) total_weight = static_cast<float>(end - start);

@@ -29,26 +29,30 @@ CUBBY_HD auto rank_of(K key) {
   return static_cast<word>(static_cast<word>(key) + bias);
 }
 
-/// Holes hold a filler that a real value may equal too. Only then is the bitmap read.
+/// Holes hold a filler that a real value may equal too. Only then is the bitmap read. Values are
+/// kept as plain words, because the filler is no valid `bool`, and a struct's copy may skip
+/// padding.
 template <class K, class V>
 struct dense_lookup {
   using key_type = K;
   using mapped_type = V;
   using rank = uint_of<greater(sizeof(K), 4)>;
+  using word = uint_of<sizeof(V)>;
   static constexpr u8 filler = 0xa5;
 
-  V* values;
+  word* values;
   u32* present;
   rank lowest;
   rank last_index;
 
   CUBBY_HD bool find(K key, V& value) const {
-    using bits = uint_of<sizeof(V)>;
-    constexpr auto hole = static_cast<bits>((largest<u64> / 0xff * filler) >> (64 - 8 * sizeof(V)));
+    constexpr auto hole = static_cast<word>(largest<word> / 0xff * filler);
     const rank index = rank_of(key) - lowest;
     if (index > last_index) return false;
-    value = values[index];
-    return copy_bits<bits>(value) != hole || (present[index / 32] >> (index % 32) & 1) != 0;
+    const word stored = values[index];
+    if (stored == hole && (present[index / 32] >> (index % 32) & 1) == 0) return false;
+    value = copy_bits<V>(stored);
+    return true;
   }
 };
 
@@ -100,9 +104,9 @@ struct fill_dense {
   CUBBY_HD void operator()(std::size_t slot) const {
     if (!entries.has(slot)) return;
     const auto index = rank_of(entries.key(slot)) - dense.lowest;
-    const auto value = entries.value(slot);
+    const auto value = copy_bits<typename decltype(dense)::word>(entries.value(slot));
     dense.values[index] = value;
-    if (copy_bits<u8>(value) == dense.filler)
+    if (static_cast<u8>(value) == dense.filler)
       atomic_or(&dense.present[index / 32], 1U << (index % 32));
   }
 };
@@ -143,6 +147,7 @@ auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<S
   using K = typename Table::key_type;
   using V = typename Table::mapped_type;
   using rank = typename dense_lookup<K, V>::rank;
+  using word = typename dense_lookup<K, V>::word;
 
   if (plainly_scattered(call, table)) return {};
   auto measured = allocate_zeroed<key_extent>(call, resource);
@@ -155,11 +160,11 @@ auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<S
   if (extent.entries == 0 || last_index >= dense_span_limit(extent.entries)) return {};
 
   arena_layout arena;
-  arena.add<V>(last_index + 1);
+  arena.add<word>(last_index + 1);
   const std::size_t bitmap = arena.add<u32>(last_index / 32 + 1);
   auto bytes = allocate<std::byte>(call, arena.bytes(), resource);
   const dense_lookup<K, V> lookup{
-      at_offset<V>(bytes.data(), 0), at_offset<u32>(bytes.data(), bitmap),
+      at_offset<word>(bytes.data(), 0), at_offset<u32>(bytes.data(), bitmap),
       static_cast<rank>(extent.lowest.get()), static_cast<rank>(last_index)};
   call.fill_bytes(lookup.values, lookup.filler, bitmap);
   call.fill_bytes(lookup.present, 0, arena.bytes() - bitmap);

@@ -133,8 +133,9 @@ struct wide_slots {
 
 /// Whether two keys are equal exactly when their `key_bits` are.
 template <class K, class Equal>
-inline constexpr bool compares_bits = std::is_same_v<Equal, equal_to<K>> && has_key_bits<K> &&
-                                      (std::is_scalar_v<K> || !detected<equality_result, K>);
+inline constexpr bool compares_bits =
+    std::is_same_v<Equal, equal_to<K>> && has_key_bits<K> &&
+    (std::is_scalar_v<K> || is_float<K> || !detected<equality_result, K>);
 
 template <class K, class V, class Equal>
 using slots_for = std::conditional_t<compares_bits<K, Equal> && sizeof(K) <= 8 && sizeof(V) <= 8,

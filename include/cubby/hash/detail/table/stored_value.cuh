@@ -26,9 +26,24 @@ inline constexpr bool updates = !std::is_same_v<Op, keep_existing>;
 template <class Op, class V>
 inline constexpr bool adds = std::is_same_v<Op, sum> || std::is_same_v<Op, cuda::std::plus<V>>;
 
+template <class Op, class V>
+inline constexpr bool minimizes =
+    std::is_same_v<Op, minimum> || std::is_same_v<Op, cuda::minimum<V>>;
+
+template <class Op, class V>
+inline constexpr bool maximizes =
+    std::is_same_v<Op, maximum> || std::is_same_v<Op, cuda::maximum<V>>;
+
+/// CCCL's minimum and maximum keep whichever NaN or zero comes first, and threads come in any
+/// order.
 template <class Space, class V, class Op>
-CUBBY_HD V combined(const Op& op, const V& existing, const V& incoming) {
-  return static_cast<V>(invoke_in(Space{}, op, existing, incoming));
+CUBBY_HD V combined([[maybe_unused]] const Op& op, const V& existing, const V& incoming) {
+  if constexpr ((is_float<V> || std::is_floating_point_v<V>) &&
+                (minimizes<Op, V> || maximizes<Op, V>)) {
+    return float_extreme<maximizes<Op, V>>(existing, incoming);
+  } else {
+    return static_cast<V>(invoke_in(Space{}, op, existing, incoming));
+  }
 }
 
 /// Updates a value of up to 8 bytes that sits in the low bytes of `*word`.
@@ -40,7 +55,7 @@ CUBBY_HD void combine_word(Word* word, const V& incoming, const Op& op) {
     atomic_add(word, copy_bits<Word>(incoming));  // A carry lands in bytes that nobody reads.
   } else {
 #ifdef __CUDA_ARCH__
-    if constexpr (adds<Op, V> && is_float_key<V>) {
+    if constexpr (adds<Op, V> && std::is_floating_point_v<V>) {
       atomicAdd(reinterpret_cast<V*>(word), incoming);
     } else
 #endif

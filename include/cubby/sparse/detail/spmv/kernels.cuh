@@ -43,10 +43,9 @@ struct product {
 
   /// With a zero beta, `y` is not read.
   CUBBY_HD void finish(i64 row, const number& total) const {
-    const number scaled = times(alpha.get(), total);
+    const number left = scaled(alpha.get(), total);
     const number factor = beta.get();
-    y[row] =
-        from_number<T>(is_zero(factor) ? scaled : plus(scaled, times(factor, to_number(y[row]))));
+    y[row] = from_number<T>(is_zero(factor) ? left : plus(left, scaled(factor, to_number(y[row]))));
   }
 
   /// Takes the sum over one tile's part of its `i`th row, of `ended` that end in it.
