@@ -59,14 +59,22 @@ if(device_tests)
   target_link_libraries(sparse_tests PRIVATE CUDA::cusparse)
   target_compile_definitions(sparse_tests PRIVATE DISABLE_CUSPARSE_DEPRECATED)
 endif()
+cubby_add_tests(temporary_tests core SOURCES mixed/temporaries.cu)
 cubby_add_tests(soak_tests core SERIAL SOURCES mixed/soak.cu)
+
+# Machines that no test runs on: with two GPUs, without pools, or with a peer that dies.
+add_executable(mock_tests mock/runtime.cpp mock/machines.cpp $<$<BOOL:${cubby_has_nccl}>:mock/nccl.cpp>)
+target_link_libraries(mock_tests PRIVATE test_support Catch2::Catch2WithMain
+                                         $<TARGET_NAME_IF_EXISTS:cubby::sharded>)
+cubby_add_to_part(core mock_tests)
+catch_discover_tests(mock_tests TEST_PREFIX "core: mock: " PROPERTIES LABELS core)
 
 # Each of these damages or ends its process.
 add_executable(process_scenarios core/process_scenarios.cu)
 target_include_directories(process_scenarios PRIVATE .)
 target_link_libraries(process_scenarios PRIVATE cubby::cubby)
 cubby_add_to_part(core process_scenarios)
-foreach(scenario kernel_fault exit_while_pending no_device range_check)
+foreach(scenario kernel_fault exit_while_pending exit_during_lookups device_reset no_device range_check)
   add_test(NAME "core: ${scenario}" COMMAND process_scenarios ${scenario})
   set_tests_properties("core: ${scenario}" PROPERTIES LABELS core SKIP_RETURN_CODE ${skipped})
 endforeach()

@@ -141,3 +141,22 @@ TEST_CASE("calls that cannot be captured throw and leave the capture valid") {
   CHECK(resource->live_bytes == 0);
 }
 #endif
+
+#ifdef __CUDACC__
+TEST_CASE("release_unused returns a block whose free is still queued", "[gate]") {
+  const test::gpu on;
+  const auto pool = cubby::default_resource<device_space>();
+  cubby::buffer<char> large(std::size_t{1} << 30, on.stream);
+
+  test::gate held(on.stream);
+  large = {};
+  std::thread opener([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    held.open();
+  });
+  pool->release_unused();
+  CHECK_FALSE(held.holding());
+  opener.join();
+  CHECK(static_cast<cubby::detail::device_pool&>(*pool).reserved_bytes() < std::size_t{1} << 29);
+}
+#endif

@@ -3,7 +3,10 @@
 
 #include <atomic>
 #include <cstdio>
+#include <numeric>
+#include <optional>
 
+#include <cubby/embedding.cuh>
 #include <cubby/soa/copy.cuh>
 
 #include "support/gpu.cuh"
@@ -65,6 +68,52 @@ bool exit_while_pending() {
   return !outlives_main.ready();
 }
 
+using store = cubby::embedding_store<int, float>;
+// It begins before CUDA does, and so ends after it.
+std::optional<store> global_store;
+
+/// A store in which nearly every lookup is gathered by the CPU's threads.
+store missing_store(const std::vector<int>& keys) {
+  store::options options;
+  options.width = 32;
+  options.device_bytes = 1 << 20;
+  store made(options);
+  made.insert(keys, std::vector<float>(keys.size() * options.width, 1));
+  return made;
+}
+
+std::vector<int> many_keys() {
+  std::vector<int> keys(1 << 19);
+  std::iota(keys.begin(), keys.end(), 0);
+  return keys;
+}
+
+bool exit_during_lookups() {
+  global_store = missing_store(many_keys());
+  static const auto keys = cubby::to_device(many_keys());
+  static cubby::buffer<float> rows(keys.size() * 32);
+  cudaStream_t stream = cubby::detail::make_stream().release();
+  for (int i = 0; i < 50; ++i) global_store->lookup_async(keys, rows, stream);
+  return cudaStreamQuery(stream) == cudaErrorNotReady;
+}
+
+/// Containers from before a reset can be destroyed, and new ones work.
+bool device_reset() {
+  bool right = true;
+  std::vector<store> stale;
+  const std::vector<int> keys = many_keys();
+  for (int round = 0; round < 3; ++round) {
+    store fresh = missing_store(keys);
+    cubby::buffer<float> rows(keys.size() * 32);
+    fresh.lookup(keys, rows);
+    right = right && cubby::to_host_async(rows).get()[rows.size() - 1] == 1;
+    stale.clear();
+    stale.push_back(std::move(fresh));
+    test::cuda_ok(cudaDeviceReset());
+  }
+  return right;
+}
+
 bool no_device() {
   return !cubby::device_available() && throws<cubby::no_device>([] { cubby::buffer<int>(1); }) &&
          throws<cubby::no_device>([] { static_cast<void>(cubby::to_device(std::vector{1})); }) &&
@@ -88,6 +137,8 @@ int main(int argc, char** argv) try {
   if (!cubby::device_available()) return test::gpu_required() ? 1 : 4;
   const bool right = (name == "kernel_fault" && kernel_fault()) ||
                      (name == "exit_while_pending" && exit_while_pending()) ||
+                     (name == "exit_during_lookups" && exit_during_lookups()) ||
+                     (name == "device_reset" && device_reset()) ||
                      (name == "range_check" && range_check());
   return right ? 0 : 1;
 } catch (const std::exception& failure) {

@@ -233,6 +233,34 @@ TEST_CASE("endless writes at a constant size keep a store's memory steady") {
   CHECK(store.memory().host_bytes == settled);
 }
 
+HEAVY_TEST_IN_BOTH_SPACES("growth and churn keep the smallest rows within six times their size") {
+  const context<TestType> on;
+  using store_type = float_store<TestType>;
+  const auto host = test::watch<host_space>();
+  auto options = store_options<store_type>(1, 64);
+  if (!cubby::detail::is_device<TestType>) options.host_resource = host;
+  store_type store(options, on.stream);
+  const std::size_t fixed =
+      store.memory().host_bytes + (16 << 10);  // And a second index's counters.
+  const i64 step = test::rounds(3000);
+  i64 first = 0;
+  i64 last = 0;
+  for (int round = 0; round < 120; ++round, last += step) {
+    const auto keys = sequence<i64>(step, last);
+    store.insert(keys, rows_for(keys, 1), on.stream);
+    const std::size_t limit = fixed + 6 * store.size() * (sizeof(i64) + sizeof(float));
+    REQUIRE(store.memory().host_bytes <= limit);
+    REQUIRE(host->peak_bytes <= limit);
+    if (round % 10 < 3) continue;
+    store.erase(sequence<i64>(step, first), on.stream);
+    first += step;
+  }
+  const auto live = sequence<i64>(last - first, first);
+  CHECK(same(look_up(on, store, live).rows, rows_for(live, 1)));
+  store.clear(on.stream);
+  CHECK(store.memory().host_bytes < fixed + live.size() * 2 * sizeof(float));
+}
+
 TEST_IN_BOTH_SPACES("a store names what is wrong with its arguments") {
   using cubby::invalid_argument;
   const context<TestType> on;

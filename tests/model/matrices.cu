@@ -119,7 +119,8 @@ TEST_CASE("random patterns are detected exactly, and each colour costs one produ
       cubby::model_matrices<double, host_space> matrices(sparsity);
       products = 0;
       matrices.update(system, 0, std::vector<double>(size));
-      CHECK(products == sparsity.jacobian_colors());
+      const bool full = sparsity.jacobian_nnz() == sparsity.states() * sparsity.states();
+      CHECK(products == sparsity.jacobian_colors() + (full ? 0 : 1));  // One checks the pattern.
       CHECK(dense(on, matrices.jacobian()) == expected);
     }
   }

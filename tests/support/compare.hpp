@@ -16,7 +16,7 @@
 namespace test {
 
 /// True if no difference was found. A failed CHECK prints the difference.
-class [[nodiscard]] comparison {
+class comparison {
  public:
   comparison() = default;
   explicit comparison(std::string difference) : difference_(std::move(difference)) {}
@@ -24,7 +24,7 @@ class [[nodiscard]] comparison {
   operator bool() const { return difference_.empty(); }
 
   /// Names the place of the difference, if there is one.
-  comparison in(const std::string& place) const {
+  [[nodiscard]] comparison in(const std::string& place) const {
     return *this ? comparison() : comparison(place + ": " + difference_);
   }
 

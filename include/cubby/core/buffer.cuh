@@ -101,6 +101,11 @@ class buffer {
         data_(static_cast<T*>(memory_->data)),
         size_(size) {}
 
+  template <class Visit>
+  void for_each_buffer(const Visit& visit) const {
+    visit(*this);
+  }
+
   std::shared_ptr<allocation> memory_;
   T* data_ = nullptr;
   std::size_t size_ = 0;
@@ -122,6 +127,21 @@ struct access {
   template <class Container>
   static CUBBY_HD auto& memory(Container& container) {
     return container.memory_;
+  }
+
+  /// Calls `visit` with each buffer that an owner has.
+  template <class Owner, class Visit>
+  static auto for_each_buffer(const Owner& owner, const Visit& visit)
+      -> decltype(owner.for_each_buffer(visit)) {
+    owner.for_each_buffer(visit);
+  }
+
+  /// A second owner of a buffer's memory, with no elements.
+  template <class T, class Space>
+  static buffer<std::byte, Space> share(const buffer<T, Space>& owner) {
+    buffer<std::byte, Space> second;
+    second.memory_ = owner.memory_;
+    return second;
   }
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/core/detail/runtime/copier.cuh>
+#include <cubby/core/detail/runtime/temporaries.cuh>
 
 namespace cubby {
 
@@ -57,23 +58,27 @@ template <class Source>
 
 namespace detail {
 
+/// Only a copy from the host to the host can do without CUDA.
+template <class Source, class Destination>
+using copy_space = std::conditional_t<std::is_same_v<space_of<Source>, host_space> &&
+                                          std::is_same_v<space_of<Destination>, host_space>,
+                                      host_space, device_space>;
+
 template <class Source, class Destination>
 void copy_range(const char* name, const Source& source, Destination& destination, bool wait,
                 cuda::stream_ref stream) {
   using T = element_of<Destination>;
   static_assert(std::is_same_v<value_of<const Source>, T>,
                 "cubby: the destination is const, or its element type differs from the source's");
-  constexpr bool on_host = std::is_same_v<space_of<Source>, host_space> &&
-                           std::is_same_v<space_of<Destination>, host_space>;
-  const call<std::conditional_t<on_host, host_space, device_space>> call(
+  const call<copy_space<Source, Destination>> call(
       name, greater(device_of(source), device_of(destination)), stream,
       wait ? capture::refused : capture::allowed);
 
   const std::size_t count = std::size(source);
   call.check_length("destination", std::size(destination), count);
-  if (!wait || is_device<space_of<Source>>) call.check_memory("source", address_of(source), count);
+  if (!wait || is_device<space_of<Source>>) call.reach("source", address_of(source), count);
   if (!wait || is_device<space_of<Destination>>) {
-    call.check_memory("destination", address_of(destination), count);
+    call.reach("destination", address_of(destination), count);
   }
   if (overlap(source, destination)) {
     call.fail("source and destination overlap");
@@ -91,12 +96,15 @@ void copy(const Source& source, Destination&& destination,
   detail::copy_range("cubby::copy", source, destination, true, stream);
 }
 
-/// Queues `copy` between device or pinned ranges, which must stay alive. Can be captured.
+/// Queues `copy` between device or pinned ranges. Can be captured.
 template <class Source, class Destination>
 void copy_async(Source&& source, Destination&& destination,
                 cuda::stream_ref stream = cudaStream_t{}) {
   detail::refuse_dangling<Source>();
   detail::copy_range("cubby::copy_async", source, destination, false, stream);
+  detail::keep_temporaries<detail::copy_space<Source, Destination>, Source, Destination>(
+      detail::greater(detail::device_of(source), detail::device_of(destination)), stream, source,
+      destination);
 }
 
 }  // namespace cubby

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <cubby/core/detail/runtime/device_context.cuh>
+#include <cubby/core/detail/runtime/heap.cuh>
 #include <cubby/core/memory_resource.cuh>
 
 namespace cubby {
 
 /// The current device's stream-ordered pool, or the heap for the host space. The pool is cubby's
-/// own, and keeps freed memory until `release_unused`.
+/// own, and keeps freed memory until `release_unused`. After `cudaDeviceReset`, ask for it again.
 template <class Space>
 resource_ptr<Space> default_resource() {
   if constexpr (detail::is_device<Space>) {

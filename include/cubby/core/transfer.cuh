@@ -65,11 +65,9 @@ class transfer {
     callback_job(transfer&& pending, Callback&& callback)
         : callback_(std::move(callback)), pending_(std::move(pending)) {}
 
+    void enter() noexcept override { pending_.done_->enter(); }
     bool ready() noexcept override { return pending_.done_->ready(); }
-    void run() override {
-      pending_.done_->prepare_callback();
-      callback_(std::move(pending_));
-    }
+    void run() override { callback_(std::move(pending_)); }
 
    private:
     Callback callback_;

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/runtime/temporaries.cuh>
 
 namespace cubby {
 
 /// How a pooled lookup groups its keys and combines their rows: by default, into sums. It refers to
-/// its offsets and weights, and does not copy them.
+/// its offsets and weights. A temporary buffer, vector or array lives on for as long as it does.
 class bags {
  public:
   /// Every `size` keys in turn make a bag.
@@ -22,9 +22,9 @@ class bags {
     using offset = detail::value_of<Offsets>;
     static_assert(std::is_integral_v<offset> && (sizeof(offset) == 4 || sizeof(offset) == 8),
                   "cubby: offsets must be integers of 32 or 64 bits");
-    detail::refuse_dangling<Offsets>();
+
     bags made;
-    made.memory_.offsets = describe(offsets);
+    made.memory_.offsets = describe<Offsets>(offsets);
     return made;
   }
 
@@ -33,9 +33,9 @@ class bags {
   [[nodiscard]] bags weighted(Weights&& weights) const {
     static_assert(std::is_same_v<detail::value_of<Weights>, float>,
                   "cubby: weights must be floats");
-    detail::refuse_dangling<Weights>();
+
     bags made = *this;
-    made.memory_.weights = describe(weights);
+    made.memory_.weights = describe<Weights>(weights);
     return made;
   }
 
@@ -55,12 +55,41 @@ class bags {
     std::size_t size = 0;
     std::size_t element_bytes = 0;  // 0 if there is no array.
     bool on_device = false;
+    /// The memory of a temporary, in its space.
+    std::shared_ptr<const host_buffer<std::byte>> kept_on_host = {};
+    std::shared_ptr<const buffer<std::byte>> kept_on_device = {};
   };
 
-  template <class Range>
-  static array describe(const Range& range) {
-    return {detail::address_of(range), std::size(range), sizeof *detail::address_of(range),
-            detail::is_device<detail::space_of<Range>>};
+  template <class Given>
+  static array describe(const std::remove_reference_t<Given>& range) {
+    using namespace detail;
+    using Space = space_of<Given>;
+    array made{address_of(range), std::size(range), sizeof *address_of(range), is_device<Space>};
+    if constexpr (is_temporary_owner<Given>) {
+      auto kept = std::make_shared<const buffer<std::byte, Space>>(access::share(range));
+      if constexpr (is_device<Space>) {
+        made.kept_on_device = std::move(kept);
+      } else {
+        made.kept_on_host = std::move(kept);
+      }
+    } else if constexpr (!std::is_lvalue_reference_v<Given> && std::is_same_v<Space, host_space> &&
+                         !detected<declared_space, remove_cvref_t<Given>>) {
+      auto copy = std::make_shared<host_buffer<std::byte>>(made.size * made.element_bytes);
+      call<host_space>::copy_bytes(copy->data(), made.data, copy->size());
+      made.data = copy->data();
+      made.kept_on_host = std::move(copy);
+    } else {
+      refuse_dangling<Given>();
+    }
+    return made;
+  }
+
+  template <class Visit>
+  void for_each_buffer(const Visit& visit) const {
+    for (const array* each : {&memory_.offsets, &memory_.weights}) {
+      if (each->kept_on_host) visit(*each->kept_on_host);
+      if (each->kept_on_device) visit(*each->kept_on_device);
+    }
   }
 
   struct state {

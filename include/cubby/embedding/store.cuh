@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cubby/core/detail/device/floats.cuh>
+#include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/embedding/detail/engine.cuh>
 #include <cubby/embedding/detail/lookup/pooling.cuh>
 
@@ -194,6 +195,7 @@ class embedding_store {
   void lookup_async(Keys&& keys, Out&& out, cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<Keys>();
     look_up(begin("cubby::lookup_async", false, stream), false, keys, out);
+    keep<Keys, Out>(stream, keys, out);
   }
 
   /// `report` is a mask, or a range of one `embedding_hits`.
@@ -202,6 +204,7 @@ class embedding_store {
                     cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<Keys>();
     look_up(begin("cubby::lookup_async", false, stream), false, keys, out, report);
+    keep<Keys, Out, Report>(stream, keys, out, report);
   }
 
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
@@ -209,6 +212,7 @@ class embedding_store {
                     cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<Keys>();
     look_up(begin("cubby::lookup_async", false, stream), false, keys, out, mask, hits);
+    keep<Keys, Out, Mask, Hits>(stream, keys, out, mask, hits);
   }
 
   /// Sets row `i` of `out` to the rows of bag `i` combined. An unknown key adds the default row.
@@ -232,6 +236,7 @@ class embedding_store {
                            cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<Keys>();
     pool(begin("cubby::lookup_pooled_async", false, stream), false, keys, grouping, out);
+    keep<Keys, bags, Out>(stream, keys, grouping, out);
   }
 
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
@@ -239,6 +244,7 @@ class embedding_store {
                            cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<Keys>();
     pool(begin("cubby::lookup_pooled_async", false, stream), false, keys, grouping, out, report);
+    keep<Keys, bags, Out, Report>(stream, keys, grouping, out, report);
   }
 
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
@@ -247,6 +253,7 @@ class embedding_store {
     detail::refuse_dangling<Keys>();
     pool(begin("cubby::lookup_pooled_async", false, stream), false, keys, grouping, out, mask,
          hits);
+    keep<Keys, bags, Out, Mask, Hits>(stream, keys, grouping, out, mask, hits);
   }
 
  private:
@@ -272,6 +279,11 @@ class embedding_store {
 
   [[nodiscard]] call begin(const char* name, bool plain, cuda::stream_ref stream) const {
     return {name, device(), stream, plain ? detail::capture::refused : detail::capture::allowed};
+  }
+
+  template <class... Given>
+  void keep(cuda::stream_ref stream, const std::remove_reference_t<Given>&... arguments) const {
+    detail::keep_temporaries<Space, Given...>(device(), stream, arguments...);
   }
 
   template <class Keys>

@@ -6,6 +6,7 @@
 #include <cubby/core/copy.cuh>
 #include <cubby/hash/detail/bulk/compaction.cuh>
 #include <cubby/hash/detail/bulk/lookup.cuh>
+#include <cubby/hash/detail/bulk/narrowing.cuh>
 #include <cubby/hash/detail/bulk/visit.cuh>
 #include <cubby/hash/detail/table_owner.cuh>
 
@@ -52,6 +53,7 @@ class hash_container {
     const auto call = begin("cubby::size_async", stream, capture::allowed);
     for_each_index(call, 1,
                    write_size{table().counters, output_of<std::size_t>(call, "size", size, 1)});
+    keep<Size>(stream, size);
   }
 
   /// The number of entries that are sure to fit without growth.
@@ -109,6 +111,7 @@ class hash_container {
     refuse_dangling<Keys>();
     const auto call = begin("cubby::contains_async", stream, capture::allowed);
     queue_lookup(call, keys, nullptr, flags_of(call, found, std::size(keys)), nullptr);
+    keep<Keys, Found>(stream, keys, found);
   }
 
   /// Returns the number of entries removed.
@@ -125,6 +128,7 @@ class hash_container {
     const auto call = begin_change("cubby::erase_async", stream);
     for_each_index(call, std::size(keys), eraser_of(call, keys));
     compact_table(call, table());
+    keep<Keys>(stream, keys);
   }
 
   /// Removes the entries for which `predicate(key, value)` is true, or `predicate(key)` in a set.
@@ -218,6 +222,16 @@ class hash_container {
     return {name, device(), stream, rule};
   }
 
+  template <class... Given>
+  void keep(cuda::stream_ref stream, const std::remove_reference_t<Given>&... arguments) const {
+    keep_temporaries<Space, Given...>(device(), stream, arguments...);
+  }
+
+  template <class Visit>
+  void for_each_buffer(const Visit& visit) const {
+    visit(memory_.bytes());
+  }
+
   /// Begins an `_async` call that changes the size.
   [[nodiscard]] call<Space> begin_change(const char* name, cuda::stream_ref stream) {
     known_size_.reset();
@@ -228,16 +242,18 @@ class hash_container {
   /// Grows first, so that a failure changes nothing. Returns the number of keys added.
   template <class Batch, class Op>
   std::size_t insert_now(const call<Space>& call, const Batch& batch, const Op& op) {
+    refuse_unfit(call, batch, resource());
     const std::size_t before = current_size(call);
     if (memory_.make_room(call, before, batch)) exposed_ = false;
     known_size_.reset();
-    queue_insert(call, batch, op, nullptr);
+    insert_batch(call, table(), batch, op, resource(), memory_.route);
     return remember_size(memory_.counters(call).size()) - before;
   }
 
   template <class Batch, class Op>
   void queue_insert(const call<Space>& call, const Batch& batch, const Op& op,
                     insert_outcome* outcomes) {
+    reject_unfit(call, batch, table().counters, outcomes);
     if (outcomes == nullptr) {
       insert_batch(call, table(), batch, op, resource(), memory_.route);
     } else {

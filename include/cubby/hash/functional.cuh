@@ -109,7 +109,7 @@ using maximum = cuda::maximum<>;
 enum class insert_outcome : std::uint8_t {
   inserted,  ///< The key is new.
   existed,   ///< The key was there already, or came twice in the batch.
-  no_room,   ///< The table is full, and the key was left out.
+  no_room,   ///< The key was left out: the table is full, or its types cannot hold the pair.
 };
 
 }  // namespace cubby

@@ -62,8 +62,8 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   template <class Keys, class Values, class Outcomes, detail::if_range<Outcomes> = 0>
   void insert_async(Keys&& keys, Values&& values, Outcomes&& outcomes,
                     cuda::stream_ref stream = cudaStream_t{}) {
-    insert_later<Keys, Values>("cubby::insert_async", keys, values, detail::keep_existing{},
-                               outcomes, stream);
+    insert_later<Keys, Values, Outcomes>("cubby::insert_async", keys, values,
+                                         detail::keep_existing{}, outcomes, stream);
   }
 
   /// Returns the number of keys added. An existing key takes the new value.
@@ -81,6 +81,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     using namespace detail;
     const auto call = this->begin("cubby::insert_or_assign", stream);
     const auto batch = batch_of(call, keys, values);
+    refuse_unfit(call, batch, this->resource());
     const auto numbered = make_batch<K, u64>(batch.keys, positions{}, batch.size());
     auto last = this->memory_.template sibling<u64>(call, lesser(batch.size(), 1 << 20), 0.5);
     last.make_room(call, 0, numbered);
@@ -101,8 +102,8 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   template <class Keys, class Values, class Outcomes, detail::if_range<Outcomes> = 0>
   void insert_or_assign_async(Keys&& keys, Values&& values, Outcomes&& outcomes,
                               cuda::stream_ref stream = cudaStream_t{}) {
-    insert_later<Keys, Values>("cubby::insert_or_assign_async", keys, values, detail::replace{},
-                               outcomes, stream);
+    insert_later<Keys, Values, Outcomes>("cubby::insert_or_assign_async", keys, values,
+                                         detail::replace{}, outcomes, stream);
   }
 
   /// Returns the number of keys added. An existing key's value becomes `op(existing, value)`. One
@@ -124,46 +125,47 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   template <class Keys, class Values, class Op, class Outcomes, detail::if_range<Outcomes> = 0>
   void insert_or_apply_async(Keys&& keys, Values&& values, const Op& op, Outcomes&& outcomes,
                              cuda::stream_ref stream = cudaStream_t{}) {
-    insert_later<Keys, Values>("cubby::insert_or_apply_async", keys, values, op, outcomes, stream);
+    insert_later<Keys, Values, Outcomes>("cubby::insert_or_apply_async", keys, values, op, outcomes,
+                                         stream);
   }
 
   /// Sets `out[i]` to the value of `keys[i]`, or to `missing`.
   template <class Keys, class Out>
   void lookup(const Keys& keys, Out&& out, const V& missing,
               cuda::stream_ref stream = cudaStream_t{}) const {
-    look_up<const Keys&>(true, keys, out, nullptr, &missing, stream);
+    look_up<const Keys&, Out&>(true, keys, out, nullptr, &missing, stream);
   }
 
   /// Sets `found[i]`, a `bool` or a byte, and leaves `out[i]` alone where the key is missing.
   template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup(const Keys& keys, Out&& out, Found&& found,
               cuda::stream_ref stream = cudaStream_t{}) const {
-    look_up<const Keys&>(true, keys, out, found, nullptr, stream);
+    look_up<const Keys&, Out&, Found&>(true, keys, out, found, nullptr, stream);
   }
 
   template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup(const Keys& keys, Out&& out, Found&& found, const V& missing,
               cuda::stream_ref stream = cudaStream_t{}) const {
-    look_up<const Keys&>(true, keys, out, found, &missing, stream);
+    look_up<const Keys&, Out&, Found&>(true, keys, out, found, &missing, stream);
   }
 
   /// The three forms of `lookup` without waiting. Can be captured.
   template <class Keys, class Out>
   void lookup_async(Keys&& keys, Out&& out, const V& missing,
                     cuda::stream_ref stream = cudaStream_t{}) const {
-    look_up<Keys>(false, keys, out, nullptr, &missing, stream);
+    look_up<Keys, Out>(false, keys, out, nullptr, &missing, stream);
   }
 
   template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup_async(Keys&& keys, Out&& out, Found&& found,
                     cuda::stream_ref stream = cudaStream_t{}) const {
-    look_up<Keys>(false, keys, out, found, nullptr, stream);
+    look_up<Keys, Out, Found>(false, keys, out, found, nullptr, stream);
   }
 
   template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup_async(Keys&& keys, Out&& out, Found&& found, const V& missing,
                     cuda::stream_ref stream = cudaStream_t{}) const {
-    look_up<Keys>(false, keys, out, found, &missing, stream);
+    look_up<Keys, Out, Found>(false, keys, out, found, &missing, stream);
   }
 
   /// Copies every entry out.
@@ -187,6 +189,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     this->queue_retrieval(call, detail::output_of<K>(call, "keys", keys, room),
                           detail::output_of<V>(call, "values", values, room), room,
                           detail::output_of<std::size_t>(call, "count", count, 1));
+    this->template keep<Keys, Values, Count>(stream, keys, values, count);
   }
 
  private:
@@ -208,9 +211,9 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     return this->insert_now(call, batch_of(call, keys, values), op);
   }
 
-  template <class Keys, class Values, class Op, class Outcomes>
+  template <class Keys, class Values, class Outcomes = const std::nullptr_t, class Op>
   void insert_later(const char* name, const Keys& keys, const Values& values, const Op& op,
-                    [[maybe_unused]] Outcomes&& outcomes, cuda::stream_ref stream) {
+                    detail::non_deduced<Outcomes>& outcomes, cuda::stream_ref stream) {
     detail::refuse_dangling<Keys>();
     detail::refuse_dangling<Values>();
     const auto call = this->begin_change(name, stream);
@@ -219,10 +222,11 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
       fates = detail::output_of<insert_outcome>(call, "outcomes", outcomes, std::size(keys));
     }
     this->queue_insert(call, batch_of(call, keys, values), op, fates);
+    this->template keep<Keys, Values, Outcomes>(stream, keys, values, outcomes);
   }
 
-  template <class Keys, class Out, class Found>
-  void look_up(bool wait, const Keys& keys, Out& out, [[maybe_unused]] Found&& found,
+  template <class Keys, class Out, class Found = const std::nullptr_t>
+  void look_up(bool wait, const Keys& keys, Out& out, detail::non_deduced<Found>& found,
                const V* missing, cuda::stream_ref stream) const {
     detail::refuse_dangling<Keys>();
     const auto call = wait ? this->begin("cubby::lookup", stream)
@@ -233,6 +237,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     this->queue_lookup(call, keys, detail::output_of<V>(call, "out", out, std::size(keys)), flags,
                        missing);
     if (wait) call.wait();
+    this->template keep<Keys, Out, Found>(stream, keys, out, found);
   }
 };
 

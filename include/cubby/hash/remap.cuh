@@ -54,6 +54,13 @@ class remap_table {
 
  private:
   friend struct detail::access;
+
+  template <class Visit>
+  void for_each_buffer(const Visit& visit) const {
+    visit(memory_.dense.bytes);
+    if (memory_.hashed) detail::access::for_each_buffer(*memory_.hashed, visit);
+  }
+
   struct state {
     detail::dense_table<K, V, Space> dense{};
     std::unique_ptr<map_type> hashed;
@@ -182,16 +189,16 @@ void remap(const Map& map, const Labels& labels, Out&& out, const Policy& policy
 /// Queues `remap` on device or pinned memory, with a policy that cannot fail. Can be captured. The
 /// lookup is dense only if `map` is a `remap_table` that is.
 template <class Map, class Labels, class Out, class Policy>
-void remap_async(const Map& map, Labels&& labels, Out&& out, const Policy& policy,
+void remap_async(Map&& map, Labels&& labels, Out&& out, const Policy& policy,
                  cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
   using Result = value_of<Out>;
-  check_remap_types<Map, value_of<Labels>, Result>();
+  using Space = typename remove_cvref_t<Map>::space_type;
+  check_remap_types<remove_cvref_t<Map>, value_of<Labels>, Result>();
   refuse_dangling<Labels>();
   static_assert(check_rule<Policy>::template accepts_all<Result, value_of<Labels>>,
                 "cubby: this policy can fail, which only the plain remap can report");
-  const call<typename Map::space_type> call("cubby::remap_async", device_of(map), stream,
-                                            capture::allowed);
+  const call<Space> call("cubby::remap_async", device_of(map), stream, capture::allowed);
   check_label_arrays(call, labels, out);
   const value_of<Labels>* from = checked_span(call, "labels", labels).data();
   Result* to = checked_span(call, "out", out).data();
@@ -200,6 +207,7 @@ void remap_async(const Map& map, Labels&& labels, Out&& out, const Policy& polic
     translate(call, translator<Result, decltype(lookup), decltype(rule)>{lookup, rule}, from, to,
               std::size(labels));
   });
+  keep_temporaries<Space, Map, Labels, Out>(device_of(map), stream, map, labels, out);
 }
 
 }  // namespace cubby

@@ -34,6 +34,7 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
     detail::refuse_dangling<Keys>();
     const auto call = this->begin_change("cubby::insert_async", stream);
     this->queue_insert(call, this->key_batch(call, keys), detail::keep_existing{}, nullptr);
+    this->template keep<Keys>(stream, keys);
   }
 
   /// Also writes each key's `insert_outcome`.
@@ -44,6 +45,7 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
     this->queue_insert(
         call, this->key_batch(call, keys), detail::keep_existing{},
         detail::output_of<insert_outcome>(call, "outcomes", outcomes, std::size(keys)));
+    this->template keep<Keys, Outcomes>(stream, keys, outcomes);
   }
 
   /// Copies every key out, in no particular order.
@@ -62,6 +64,7 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
     const auto call = this->begin("cubby::retrieve_all_async", stream, detail::capture::allowed);
     this->queue_retrieval(call, detail::output_of<K>(call, "keys", keys, std::size(keys)), nullptr,
                           std::size(keys), detail::output_of<std::size_t>(call, "count", count, 1));
+    this->template keep<Keys, Count>(stream, keys, count);
   }
 
  private:

@@ -103,6 +103,7 @@ class model_batch {
   void set_inputs_async(Inputs&& inputs, cuda::stream_ref stream = cudaStream_t{}) {
     run<false, Inputs>("cubby::set_inputs_async", detail::take_inputs{}, T{}, none, "inputs",
                        inputs, data_, stream);
+    keep<Inputs>(stream, inputs);
   }
 
   /// Each member's u0.
@@ -116,6 +117,7 @@ class model_batch {
   void initial_state_async(Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<false>("cubby::initial_state_async", detail::initial_value{}, T{}, none, "", none, out,
                stream);
+    keep<Out>(stream, out);
   }
 
   /// Each member's f(t, u), where f is the right-hand side unless another `Function` is named.
@@ -128,10 +130,10 @@ class model_batch {
 
   /// The same without waiting. Can be captured.
   template <model_function Function = default_function, class Time, class States, class Out>
-  void evaluate_async(const Time& t, States&& u, Out&& out,
-                      cuda::stream_ref stream = cudaStream_t{}) {
+  void evaluate_async(Time&& t, States&& u, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<false, States>("cubby::evaluate_async", declared<detail::function_value, Function>(), t, u,
                        "", none, out, stream);
+    keep<Time, States, Out>(stream, t, u, out);
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -145,10 +147,11 @@ class model_batch {
   }                                                                                                \
   template <model_function Function = default_function, class Time, class States, class Vectors,   \
             class Out>                                                                             \
-  void name##_async(const Time& t, States&& u, Vectors&& vector, Out&& out,                        \
+  void name##_async(Time&& t, States&& u, Vectors&& vector, Out&& out,                             \
                     cuda::stream_ref stream = cudaStream_t{}) {                                    \
     run<false, States, Vectors>("cubby::" #name "_async", declared<detail::recipe, Function>(), t, \
                                 u, #vector, vector, out, stream);                                  \
+    keep<Time, States, Vectors, Out>(stream, t, u, vector, out);                                   \
   }
 
   /// jvp(t, u, v, out), vjp(t, u, w, out), input_jvp(t, u, dp, out) and input_vjp(t, u, w, out),
@@ -168,35 +171,41 @@ class model_batch {
 
   /// The same without waiting. Can be captured.
   template <class Time, class Vectors, class Out>
-  void mass_async(const Time& t, Vectors&& v, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
+  void mass_async(Time&& t, Vectors&& v, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<false, Vectors>("cubby::mass_async", detail::mass_forward{}, t, none, "v", v, out, stream);
+    keep<Time, Vectors, Out>(stream, t, v, out);
   }
 
-  /// Each member's values of J, in the order of `patterns().jacobian()`.
+  /// Each member's values of J, in the order of `patterns().jacobian()`. Throws `invalid_argument`
+  /// if a member has an entry outside that pattern; after an `_async` call, a later one does.
   template <class Time, class States, class Out>
   void jacobian_values(const Time& t, const States& u, Out&& out,
                        cuda::stream_ref stream = cudaStream_t{}) {
     run<true>("cubby::jacobian_values", values_of<true>(), t, u, "", none, out, stream);
+    check_patterns();
   }
 
   /// The same without waiting. Can be captured.
   template <class Time, class States, class Out>
-  void jacobian_values_async(const Time& t, States&& u, Out&& out,
+  void jacobian_values_async(Time&& t, States&& u, Out&& out,
                              cuda::stream_ref stream = cudaStream_t{}) {
     run<false, States>("cubby::jacobian_values_async", values_of<true>(), t, u, "", none, out,
                        stream);
+    keep<Time, States, Out>(stream, t, u, out);
   }
 
   /// Each member's values of M, in the order of `patterns().mass()`.
   template <class Time, class Out>
   void mass_values(const Time& t, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<true>("cubby::mass_values", values_of<false>(), t, none, "", none, out, stream);
+    check_patterns();
   }
 
   /// The same without waiting. Can be captured.
   template <class Time, class Out>
-  void mass_values_async(const Time& t, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
+  void mass_values_async(Time&& t, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<false>("cubby::mass_values_async", values_of<false>(), t, none, "", none, out, stream);
+    keep<Time, Out>(stream, t, out);
   }
 
   /// Each member's values of M - gamma J, in the order of `patterns().plan()`. `gamma` is like `t`,
@@ -211,13 +220,14 @@ class model_batch {
 
   /// The same without waiting. Can be captured.
   template <class Gamma, class Mass, class Jacobian, class Out>
-  void iteration_values_async(const Gamma& gamma, Mass&& mass, Jacobian&& jacobian, Out&& out,
+  void iteration_values_async(Gamma&& gamma, Mass&& mass, Jacobian&& jacobian, Out&& out,
                               cuda::stream_ref stream = cudaStream_t{}) {
     const call call = begin("cubby::iteration_values", false, stream);
     const auto& plan = patterns().plan();
     const auto run_with = [&](const auto& factor) {
       plan.run_batch_async(members_, T{1}, std::forward<Mass>(mass), factor,
                            std::forward<Jacobian>(jacobian), out, stream);
+      keep<Gamma, Out>(stream, gamma, out);
     };
     const auto given = detail::make_scalar<T>(call, "gamma", gamma, members_);
     if (given.address == nullptr) return run_with(-given.value);
@@ -232,7 +242,7 @@ class model_batch {
   /// Frees on `stream` instead of on the construction stream.
   void set_stream(cuda::stream_ref stream) noexcept {
     detail::set_streams<work_space>(stream, data_, scratch_, colors_[0], colors_[1]);
-    detail::set_streams<Space>(stream, factors_);
+    detail::set_streams<Space>(stream, factors_, short_rows_);
     if (matrices_) matrices_->set_stream(stream);
   }
 
@@ -242,6 +252,11 @@ class model_batch {
   [[nodiscard]] call begin(const char* name, bool plain, cuda::stream_ref stream) const {
     if (!workers_) throw invalid_argument(detail::message(name, ": the batch was moved from"));
     return {name, device(), stream, plain ? detail::capture::refused : detail::capture::allowed};
+  }
+
+  template <class... Given>
+  void keep(cuda::stream_ref stream, const std::remove_reference_t<Given>&... arguments) const {
+    detail::keep_temporaries<Space, Given...>(device(), stream, arguments...);
   }
 
   void allocate_work(const call& call) {
@@ -266,6 +281,8 @@ class model_batch {
                 size_.states);
     }
     matrices_.emplace(sparsity, resource(), call.stream());
+    short_rows_ = detail::staging_for<detail::u32>(call, 2);
+    short_rows_[0] = short_rows_[1] = 0;
     const auto& patterns = *detail::access::memory(sparsity);
     entries_[0] = within_reach(call, patterns.mass, colors_[0]);
     entries_[1] = within_reach(call, patterns.jacobian, colors_[1]);
@@ -280,6 +297,8 @@ class model_batch {
       arena.add<detail::u32>(size_.states);
       const std::size_t starts = arena.add<detail::u32>(view.colors + 1);
       const std::size_t entries = arena.add<detail::colored_entries::entry>(view.nnz);
+      const std::size_t offsets = arena.add<std::int32_t>(size_.states + 1);
+      const std::size_t columns = arena.add<std::int32_t>(view.nnz);
       copy = detail::allocate<std::byte>(call, arena.bytes(), resource());
       const auto upload = [&](auto*& array, std::size_t count, std::size_t offset) {
         call.copy_bytes(copy.data() + offset, array, count * sizeof *array);
@@ -288,14 +307,22 @@ class model_batch {
       upload(view.column_colors, size_.states, 0);
       upload(view.color_starts, view.colors + 1, starts);
       upload(view.entries, view.nnz, entries);
+      upload(view.offsets, size_.states + 1, offsets);
+      upload(view.columns, view.nnz, columns);
     }
     return view;
   }
 
   template <bool Jacobian>
-  [[nodiscard]] detail::matrix_values<Jacobian> values_of() const {
+  [[nodiscard]] detail::matrix_values<Jacobian> values_of() {
+    check_patterns();
+    return {entries_[Jacobian ? 1 : 0], &short_rows_[Jacobian ? 1 : 0]};
+  }
+
+  void check_patterns() {
     static_cast<void>(patterns());
-    return {entries_[Jacobian ? 1 : 0]};
+    detail::check_pattern("cubby::model_batch", "M", short_rows_[0]);
+    detail::check_pattern("cubby::model_batch", "J", short_rows_[1]);
   }
 
   template <template <model_function> class Recipe, model_function Function>
@@ -349,6 +376,7 @@ class model_batch {
   /// For M, then for J.
   buffer<std::byte, work_space> colors_[2];
   detail::colored_entries entries_[2] = {};
+  host_buffer<detail::u32> short_rows_;
 };
 
 }  // namespace cubby

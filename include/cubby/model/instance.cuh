@@ -131,8 +131,8 @@ class model_instance {
   [[nodiscard]] std::vector<bool> algebraic_mask(T t = 0) {
     const detail::colored_pattern pattern(mass_pattern(t), size_.states);
     std::vector<T> values(pattern.lists.columns.size());
-    run("cubby::algebraic_mask", detail::matrix_values<false>{pattern.view()}, t, none, "", none,
-        values);
+    run("cubby::algebraic_mask", detail::matrix_values<false>{pattern.view(), nullptr}, t, none, "",
+        none, values);
     std::vector<bool> algebraic(size_.states, true);
     for (std::size_t k = 0; k < values.size(); ++k) {
       if (values[k] != 0) algebraic[pattern.lists.columns[k]] = false;

@@ -32,7 +32,8 @@ class model_matrices {
         iteration_(plan_.rows(), plan_.cols(), plan_.row_offsets(), plan_.column_indices(),
                    std::vector<T>(plan_.nnz()), resource, stream) {}
 
-  /// Evaluates J and M at (t, u) on the CPU, and uploads their values. `u` is host memory.
+  /// Evaluates J and M at (t, u) on the CPU, and uploads their values. `u` is host memory. If the
+  /// model has an entry outside the patterns there, throws `invalid_argument` and changes nothing.
   template <class Model, class State>
   void update(model_instance<Model>& instance, T t, const State& u,
               cuda::stream_ref stream = cudaStream_t{}) {
@@ -45,10 +46,13 @@ class model_matrices {
     const auto of_jacobian = values.view().subspan(0, jacobian_.nnz());
     const auto of_mass = values.view().subspan(jacobian_.nnz(), mass_.nnz());
     call.wait();
-    instance.run(call.name(), detail::matrix_values<true>{patterns().jacobian.view()}, t, u, "",
-                 instance.none, of_jacobian);
-    instance.run(call.name(), detail::matrix_values<false>{patterns().mass.view()}, t,
+    detail::u32 short_row = 0;
+    instance.run(call.name(), detail::matrix_values<true>{patterns().jacobian.view(), &short_row},
+                 t, u, "", instance.none, of_jacobian);
+    detail::check_pattern(call.name(), "J", short_row);
+    instance.run(call.name(), detail::matrix_values<false>{patterns().mass.view(), &short_row}, t,
                  instance.none, "", instance.none, of_mass);
+    detail::check_pattern(call.name(), "M", short_row);
     call.copy_bytes(jacobian_.values().data(), of_jacobian.data(), of_jacobian.size() * sizeof(T));
     call.copy_bytes(mass_.values().data(), of_mass.data(), of_mass.size() * sizeof(T));
     call.wait();

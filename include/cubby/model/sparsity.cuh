@@ -12,7 +12,8 @@ class model_sparsity {
   using entries = std::vector<std::pair<std::size_t, std::size_t>>;
 
   /// From lists such as the DiffSL compiler gives. They must hold every entry that can be nonzero,
-  /// or other entries come out wrong too. `mass` is ignored if the model has no mass matrix.
+  /// or the calls that evaluate the matrices throw. `mass` is ignored if the model has no mass
+  /// matrix.
   model_sparsity(const model_dimensions& size, const entries& jacobian, const entries& mass = {})
       : model_sparsity(size.states, lists_of("jacobian", size.states, jacobian),
                        lists_of("mass", size.states, mass_or_identity(size, mass))) {}

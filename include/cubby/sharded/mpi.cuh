@@ -74,6 +74,8 @@ class mpi_exchange final : public rank_exchange {
 
 /// For either space. Device memory goes through pinned staging, so ranks may share a GPU and MPI
 /// need not know of CUDA. The communicator stays the user's, and must outlive its use here.
+/// MPI is called on the calling thread alone. Its errors become exceptions only if the
+/// communicator has the handler `MPI_ERRORS_RETURN`.
 inline exchange_ptr over_mpi(MPI_Comm communicator) {
   return std::make_shared<detail::mpi_exchange>(communicator);
 }

@@ -45,6 +45,7 @@ class nccl_exchange final : public rank_exchange {
     }
     const ncclResult_t ended = ncclGroupEnd();
     check_nccl(going() ? ended : status);
+    wait_or_fail(stream.get());
   }
 
   void swap_notes(const void* send, void* receive, std::size_t bytes) override {
@@ -58,15 +59,26 @@ class nccl_exchange final : public rank_exchange {
   }
 
  private:
+  /// NCCL's kernels wait for a dead peer for ever, and so would a plain wait for their stream.
+  void wait_or_fail(cudaStream_t stream) const {
+    for (;; std::this_thread::yield()) {
+      const cudaError_t progress = cudaStreamQuery(stream);
+      if (progress != cudaErrorNotReady) check(progress, "an exchange over NCCL");
+      check_nccl(ncclInProgress);
+      if (progress == cudaSuccess) return;
+    }
+  }
+
   /// A non-blocking communicator has queued its work only when it is no longer in progress.
   void check_nccl(ncclResult_t status) const {
     while (status == ncclInProgress) {
-      std::this_thread::yield();
       const ncclResult_t asked = ncclCommGetAsyncError(communicator_, &status);
       if (asked != ncclSuccess) status = asked;
+      if (status == ncclInProgress) std::this_thread::yield();
     }
     if (status == ncclSuccess) return;
-    throw communication_error(message("cubby: NCCL failed: ", ncclGetErrorString(status)));
+    throw communication_error(
+        message("cubby: NCCL failed: ", ncclGetErrorString(status), "; call ncclCommAbort"));
   }
 
   ncclComm_t communicator_;
@@ -81,7 +93,7 @@ class nccl_exchange final : public rank_exchange {
 }  // namespace detail
 
 /// For the device space, on the communicator's device. The communicator stays the user's, and must
-/// outlive its use here.
+/// outlive its use here. After a `communication_error`, abort it before waiting for any stream.
 inline exchange_ptr over_nccl(ncclComm_t communicator) {
   return std::make_shared<detail::nccl_exchange>(communicator);
 }

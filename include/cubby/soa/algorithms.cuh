@@ -8,6 +8,7 @@
 #pragma once
 
 #include <cubby/core/detail/parallel/sort.cuh>
+#include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/soa/container.cuh>
 #include <cubby/soa/detail/reorder.cuh>
 
@@ -35,6 +36,7 @@ struct choose_listed {
   Indices indices;
 
   CUBBY_HD u64 operator()(std::size_t i, std::size_t size) const {
+    if (!reads_exactly<u64>(indices, i)) return no_row;
     const auto row = read_as<u64>(indices, i);
     return row < size ? row : no_row;
   }
@@ -148,6 +150,11 @@ struct row_operation {
     return storage;
   }
 
+  template <class... Given>
+  void keep(const std::remove_reference_t<Given>&... arguments) const {
+    keep_temporaries<Space, Given...>(call.device(), call.stream(), arguments...);
+  }
+
   detail::call<Space> call;
   soa_storage<Layout> source;
   resource_ptr<Space> resource;
@@ -166,11 +173,12 @@ template <class Source, class Predicate>
 
 /// `filter` into `destination`.
 template <class Source, class Predicate, class Destination>
-void filter_async(const Source& source, const Predicate& predicate, Destination&& destination,
+void filter_async(Source&& source, const Predicate& predicate, Destination&& destination,
                   cuda::stream_ref stream = cudaStream_t{}) {
   const detail::row_operation work("cubby::filter_async", source, stream, detail::capture::allowed);
   const auto target = work.target(destination);
   work.filtered(predicate).move_into(target, false);
+  work.template keep<Source, Destination>(source, destination);
 }
 
 /// The rows at `indices`, which may repeat. The result has just enough room. Throws
@@ -190,12 +198,13 @@ template <class Source, class Indices>
 
 /// An index that is not a live row's is skipped, and counted as dropped.
 template <class Source, class Indices, class Destination>
-void gather_async(const Source& source, Indices&& indices, Destination&& destination,
+void gather_async(Source&& source, Indices&& indices, Destination&& destination,
                   cuda::stream_ref stream = cudaStream_t{}) {
   detail::refuse_dangling<Indices>();
   const detail::row_operation work("cubby::gather_async", source, stream, detail::capture::allowed);
   const auto target = work.target(destination);
   work.listed(indices).move_into(target, true);
+  work.template keep<Source, Indices, Destination>(source, indices, destination);
 }
 
 /// The rows sorted stably by one or more columns of integers, enums or floats, the first the most
@@ -209,12 +218,13 @@ template <class... Keys, class Source>
 
 /// `sort_by` into `destination`.
 template <class... Keys, class Source, class Destination>
-void sort_by_async(const Source& source, Destination&& destination,
+void sort_by_async(Source&& source, Destination&& destination,
                    cuda::stream_ref stream = cudaStream_t{}) {
   const detail::row_operation work("cubby::sort_by_async", source, stream,
                                    detail::capture::allowed);
   const auto target = work.target(destination);
   work.template sorted<Keys...>().move_into(target, false);
+  work.template keep<Source, Destination>(source, destination);
 }
 
 }  // namespace cubby

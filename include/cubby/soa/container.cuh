@@ -112,6 +112,11 @@ class soa {
  private:
   friend struct detail::access;
 
+  template <class Visit>
+  void for_each_buffer(const Visit& visit) const {
+    visit(memory_);
+  }
+
   /// The caller sets the counters and scalars.
   soa(buffer<std::byte, Space>&& memory, const soa_capacity<Layout>& capacity)
       : memory_(std::move(memory)), place_(storage_type::place(memory_.data(), capacity)) {}

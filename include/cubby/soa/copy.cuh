@@ -55,10 +55,10 @@ struct copy_traits<basic_soa_view<Layout, Space, Access>> {
 /// host must not read it until the stream is past the copy. Either container may be dropped
 /// meanwhile, unless the call is captured: a graph needs both for as long as it is replayed.
 template <class Source, class... Fields>
-void to_host_async(const Source& source, host_soa<layout<Fields...>>& destination,
+void to_host_async(Source&& source, host_soa<layout<Fields...>>& destination,
                    cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
-  using Space = typename Source::space_type;
+  using Space = typename remove_cvref_t<Source>::space_type;
   const call<Space> call("cubby::to_host_async", device_of(source), stream, capture::allowed);
   const auto from = storage_of(call, "the source", source).template select<Fields...>();
   const auto to = storage_of(call, "the destination", destination);
@@ -73,15 +73,13 @@ void to_host_async(const Source& source, host_soa<layout<Fields...>>& destinatio
                                        rows ? from.rows : from.room_of(field));
   });
   if constexpr (is_device<Space>) {
-    held_memory held{access::memory(access::memory(destination))};
-    if constexpr (!std::is_trivially_copyable_v<Source>)
-      held.push_back(access::memory(access::memory(source)));
     copy_live(call, segments_of(from, to), true);
-    if (call.capturing()) return;
-    try {
-      hold_until_done(std::make_unique<stream_completion>(call.context(), call.stream(), held));
-    } catch (const std::bad_alloc&) {
-      call.wait();
+    if (call.capturing()) {
+      keep_temporaries<Space, Source>(call.device(), stream, source);
+    } else {
+      // Either may be dropped at once, like a temporary.
+      keep_temporaries<Space, remove_cvref_t<Source>, host_soa<layout<Fields...>>>(
+          call.device(), stream, source, destination);
     }
   } else {
     copy_by_segment<Space>(call, segments_of(from, to));

@@ -3,6 +3,7 @@
 ///     const cubby::struct_map members(cubby::member<energy>(&track::e), ...);
 #pragma once
 
+#include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/soa/container.cuh>
 
 namespace cubby {
@@ -137,11 +138,13 @@ void from_structs(const Structs& structs, const Map& map, Destination&& destinat
 template <class Structs, class Map, class Destination>
 void from_structs_async(Structs&& structs, const Map& map, Destination&& destination,
                         cuda::stream_ref stream = cudaStream_t{}) {
-  detail::refuse_dangling<Structs>();
-  const detail::call<typename std::decay_t<Destination>::space_type> call(
-      "cubby::from_structs_async", detail::device_of(destination), stream,
-      detail::capture::allowed);
-  detail::queue_from_structs(call, structs, map, destination);
+  using namespace detail;
+  using Space = typename remove_cvref_t<Destination>::space_type;
+  refuse_dangling<Structs>();
+  const call<Space> call("cubby::from_structs_async", device_of(destination), stream,
+                         capture::allowed);
+  queue_from_structs(call, structs, map, destination);
+  keep_temporaries<Space, Structs, Destination>(call.device(), stream, structs, destination);
 }
 
 /// Writes each live row to the mapped members of `structs`, and returns the number of rows.
@@ -159,12 +162,14 @@ std::size_t to_structs(const Source& source, const Map& map, Structs&& structs,
 
 /// Needs room for the source's whole capacity, since the host does not know the count.
 template <class Source, class Map, class Structs>
-void to_structs_async(const Source& source, const Map& map, Structs&& structs,
+void to_structs_async(Source&& source, const Map& map, Structs&& structs,
                       cuda::stream_ref stream = cudaStream_t{}) {
-  const detail::call<typename Source::space_type> call(
-      "cubby::to_structs_async", detail::device_of(source), stream, detail::capture::allowed);
-  const auto storage = detail::storage_of(call, "the source", source);
-  detail::queue_to_structs(call, storage, storage.rows, map, structs);
+  using namespace detail;
+  using Space = typename remove_cvref_t<Source>::space_type;
+  const call<Space> call("cubby::to_structs_async", device_of(source), stream, capture::allowed);
+  const auto storage = storage_of(call, "the source", source);
+  queue_to_structs(call, storage, storage.rows, map, structs);
+  keep_temporaries<Space, Source, Structs>(call.device(), stream, source, structs);
 }
 
 }  // namespace cubby

@@ -50,15 +50,15 @@ void geam(const Alpha& alpha, const A& a, const Beta& beta, const B& b, detail::
 /// that are not canonical are reported by `c.wait`. Can be captured.
 template <class Alpha, class A, class Beta, class B, class T, class Index, class Space,
           class Offset>
-void geam_async(const Alpha& alpha, const A& a, const Beta& beta, const B& b,
-                pending_csr<T, Index, Space, Offset>& c, cuda::stream_ref stream = cudaStream_t{}) {
+void geam_async(Alpha&& alpha, A&& a, Beta&& beta, B&& b, pending_csr<T, Index, Space, Offset>& c,
+                cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
-  static_assert(std::is_same_v<matrix_like<A>, csr_matrix<T, Index, Space, Offset>>,
+  static_assert(std::is_same_v<matrix_like<remove_cvref_t<A>>, csr_matrix<T, Index, Space, Offset>>,
                 "cubby: the result must have the operands' types and space");
   const call<Space> call("cubby::geam_async", c.device(), stream, capture::allowed);
   auto& result = access::memory(c);
   if (result.status.empty()) call.fail("the result was moved from");
-  sum_operands<A, B> operands(call, a, b);
+  sum_operands<remove_cvref_t<A>, remove_cvref_t<B>> operands(call, a, b);
   if (c.rows() != operands.a.rows() || c.cols() != operands.a.cols()) {
     call.fail("the sum is ", operands.a.rows(), " x ", operands.a.cols(), ", but the result is ",
               c.rows(), " x ", c.cols());
@@ -86,6 +86,7 @@ void geam_async(const Alpha& alpha, const A& a, const Beta& beta, const B& b,
       call, pair, tiles,
       scaled_values<T>{left_factor, right_factor, left.values().data(), right.values().data()},
       result.out, result.status.data());
+  keep_temporaries<Space, Alpha, A, Beta, B>(c.device(), stream, alpha, a, beta, b);
 }
 
 }  // namespace cubby

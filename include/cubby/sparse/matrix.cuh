@@ -155,6 +155,13 @@ class csr_matrix {
  private:
   friend struct detail::access;
 
+  template <class Visit>
+  void for_each_buffer(const Visit& visit) const {
+    visit(memory_.row_offsets);
+    visit(memory_.column_indices);
+    visit(memory_.values);
+  }
+
   /// For arrays that cubby has just built.
   csr_matrix(arrays_type&& arrays, std::size_t rows, std::size_t cols)
       : rows_(rows), cols_(cols), memory_(std::move(arrays)) {}

@@ -15,6 +15,14 @@ struct transposed_operand {
 
   const Matrix& matrix;
   bool conjugated;
+  bool is_temporary;
+
+  template <class Visit>
+  void for_each_buffer([[maybe_unused]] const Visit& visit) const {
+    if constexpr (is_temporary_owner<Matrix>) {
+      if (is_temporary) access::for_each_buffer(matrix, visit);
+    }
+  }
 
   [[nodiscard]] resource_ptr<space_type> resource() const {
     return resource_of<space_type>(matrix);
@@ -110,13 +118,23 @@ struct sum_operands {
 /// An operand of `geam` that stands for the transpose of `matrix`, and refers to it.
 template <class Matrix>
 detail::transposed_operand<Matrix> transposed(const Matrix& matrix) {
-  return {matrix, false};
+  return {matrix, false, false};
+}
+
+template <class Matrix>
+detail::transposed_operand<Matrix> transposed(const Matrix&& matrix) {
+  return {matrix, false, true};
 }
 
 /// `transposed` with every value conjugated.
 template <class Matrix>
 detail::transposed_operand<Matrix> conjugate_transposed(const Matrix& matrix) {
-  return {matrix, true};
+  return {matrix, true, false};
+}
+
+template <class Matrix>
+detail::transposed_operand<Matrix> conjugate_transposed(const Matrix&& matrix) {
+  return {matrix, true, true};
 }
 
 }  // namespace cubby

@@ -71,9 +71,10 @@ class geam_plan {
 
   /// The same without waiting. Can be captured.
   template <class Alpha, class A, class Beta, class B, class C>
-  void run_async(const Alpha& alpha, A&& a, const Beta& beta, B&& b, C&& c,
+  void run_async(Alpha&& alpha, A&& a, Beta&& beta, B&& b, C&& c,
                  cuda::stream_ref stream = cudaStream_t{}) const {
-    run_batch_async(1, alpha, std::forward<A>(a), beta, std::forward<B>(b), c, stream);
+    run_batch_async(1, std::forward<Alpha>(alpha), std::forward<A>(a), std::forward<Beta>(beta),
+                    std::forward<B>(b), std::forward<C>(c), stream);
   }
 
   /// Forms `members` sums, whose value arrays lie one after another. Each of `a` and `b` holds
@@ -89,12 +90,13 @@ class geam_plan {
 
   /// The same without waiting. Can be captured.
   template <class Alpha, class A, class Beta, class B, class C>
-  void run_batch_async(std::size_t members, const Alpha& alpha, A&& a, const Beta& beta, B&& b,
-                       C&& c, cuda::stream_ref stream = cudaStream_t{}) const {
+  void run_batch_async(std::size_t members, Alpha&& alpha, A&& a, Beta&& beta, B&& b, C&& c,
+                       cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<A>();
     detail::refuse_dangling<B>();
     queue(call("cubby::geam_plan::run_async", device(), stream, capture::allowed), members, alpha,
           a, beta, b, c);
+    detail::keep_temporaries<Space, Alpha, A, Beta, B, C>(device(), stream, alpha, a, beta, b, c);
   }
 
   /// The resource that the memory came from, and its device; -1 in the host space.

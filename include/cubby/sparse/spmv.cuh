@@ -5,6 +5,7 @@
 /// read.
 #pragma once
 
+#include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/sparse/detail/spmv/kernels.cuh>
 
 namespace cubby {
@@ -51,12 +52,14 @@ void spmv(const Alpha& alpha, const Matrix& a, const X& x, const Beta& beta, Y&&
 
 /// The same without waiting. Can be captured.
 template <class Alpha, class Matrix, class X, class Beta, class Y>
-void spmv_async(const Alpha& alpha, const Matrix& a, X&& x, const Beta& beta, Y&& y,
+void spmv_async(Alpha&& alpha, Matrix&& a, X&& x, Beta&& beta, Y&& y,
                 cuda::stream_ref stream = cudaStream_t{}) {
-  detail::refuse_dangling<X>();
-  const detail::call<typename Matrix::space_type> call("cubby::spmv_async", detail::device_of(a),
-                                                       stream, detail::capture::allowed);
-  detail::queue_spmv(call, alpha, a, x, beta, y);
+  using namespace detail;
+  using Space = typename remove_cvref_t<Matrix>::space_type;
+  refuse_dangling<X>();
+  const call<Space> call("cubby::spmv_async", device_of(a), stream, capture::allowed);
+  queue_spmv(call, alpha, a, x, beta, y);
+  keep_temporaries<Space, Alpha, Matrix, X, Beta, Y>(device_of(a), stream, alpha, a, x, beta, y);
 }
 
 }  // namespace cubby

@@ -79,7 +79,9 @@ class host_input_rows {
     if (given.count == 0) return;
     if (given.data == nullptr) call.fail(what, " is null");
     if constexpr (is_device<Space>) {
-      if (call.memory_type(given.data) != cudaMemoryTypeDevice) return;
+      // On some devices the CPU faults on managed memory while any kernel runs.
+      const memory_kind kind = call.kind_of(given.data);
+      if (kind != memory_kind::device && kind != memory_kind::managed) return;
       // The pinned pool would keep a large block for good.
       const std::size_t bytes = given.count * given.bytes;
       copy_ =
@@ -109,13 +111,13 @@ class reachable_rows {
       : given_(given), rows_(given) {
     if constexpr (is_device<Space>) {
       if (plain && given.count != 0 && given.data != nullptr &&
-          call.memory_type(given.data) == cudaMemoryTypeUnregistered) {
+          call.kind_of(given.data) == memory_kind::pageable) {
         scratch_ = allocate<std::byte>(call, given.count * given.bytes, resource);
         rows_ = given.packed_at(scratch_.data());
         return;
       }
     }
-    call.check_memory(what, given.data, given.count);
+    rows_.data = call.reach(what, given.data, given.count);
   }
 
   [[nodiscard]] const byte_rows& get() const { return rows_; }

@@ -63,6 +63,7 @@ struct store_engine {
   /// Lookups on the store's own stream may still be reading host memory.
   ~store_engine() {
     if constexpr (is_device<Space>) {
+      if (!access::memory(stored.arena())->context.alive()) return;
       cudaStream_t stream = stored.arena().stream().get();
       const device_guard guard(stored.arena().device());
       const relaxed_capture relaxed;

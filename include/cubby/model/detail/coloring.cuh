@@ -6,8 +6,9 @@
 #include <numeric>
 #include <vector>
 
+#include <cubby/core/detail/device/floats.cuh>
 #include <cubby/core/error.cuh>
-#include <cubby/model/detail/recipes.cuh>
+#include <cubby/model/detail/matrix_values.cuh>
 
 namespace cubby::detail {
 
@@ -76,7 +77,12 @@ struct colored_pattern {
         by_color(lists, colors, [&](std::int32_t column) { return column_colors[column]; }) {}
 
   [[nodiscard]] colored_entries view() const {
-    return {column_colors.data(), by_color.starts.data(), by_color.entries.data(), colors,
+    return {column_colors.data(),
+            by_color.starts.data(),
+            by_color.entries.data(),
+            lists.offsets.data(),
+            lists.columns.data(),
+            colors,
             static_cast<u32>(lists.columns.size())};
   }
 
@@ -85,14 +91,6 @@ struct colored_pattern {
   u32 colors;
   grouped_entries by_color;
 };
-
-/// By its bits, since a consumer's fast-math flag would fold a comparison away.
-template <class T>
-bool is_nan(T value) {
-  using bits = uint_of<sizeof(T)>;
-  return static_cast<bits>(copy_bits<bits>(value) << 1) >
-         static_cast<bits>(copy_bits<bits>(std::numeric_limits<T>::infinity()) << 1);
-}
 
 /// The pattern of the square matrix that `multiply(v, out)` applies. A NaN in v reaches every row
 /// that uses it, even through a factor that happens to be zero.

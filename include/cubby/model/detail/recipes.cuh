@@ -36,20 +36,6 @@ CUBBY_DETAIL_FORMS(reset, reset)
 #undef CUBBY_DETAIL_FORMS
 #undef CUBBY_DETAIL_FORM
 
-/// A sparse matrix's entries, grouped by the colour of their columns, and by row within that.
-struct colored_entries {
-  struct entry {
-    u32 row;
-    u32 position;  // In the matrix's values.
-  };
-
-  const u32* column_colors;
-  const u32* color_starts;
-  const entry* entries;
-  u32 colors;
-  u32 nnz;
-};
-
 /// The elements that a recipe reads and writes for each system.
 struct recipe_lengths {
   u32 state;
@@ -313,51 +299,6 @@ struct mass_reverse : mass_forward {
     e.model.mass_rgrad(e.t, e.in, work.du, work.data, work.ddata, work.result, work.dresult,
                        work.thread_id, work.thread_dim);
     e.finish(work.du, e.size.states);
-  }
-};
-
-/// Columns of one colour share no row, so one product with their sum gives all their entries.
-template <bool Jacobian>
-struct matrix_values {
-  colored_entries matrix;
-
-  [[nodiscard]] CUBBY_HD recipe_lengths lengths(const model_dimensions& size) const {
-    return {Jacobian ? size.states : 0, 0, matrix.nnz};
-  }
-
-  template <class Evaluation>
-  CUBBY_HD void operator()(const Evaluation& e) const {
-    if constexpr (Jacobian) e.template evaluate<model_function::rhs>();
-    for (u32 color = 0; color < matrix.colors; ++color) {
-      e.work.each(e.size.states,
-                  [&](u32 i) { e.work.du[i] = matrix.column_colors[i] == color ? 1 : 0; });
-      if constexpr (Jacobian) {
-        e.template differentiate<model_function::rhs>();
-      } else {
-        apply_mass(e);
-      }
-      const u32 first = matrix.color_starts[color];
-      scatter(e.work, e.size, matrix.entries + first, matrix.color_starts[color + 1] - first,
-              e.out);
-    }
-  }
-
- private:
-  template <class T>
-  static CUBBY_HD void scatter(const large_workspace<T>& work, const model_dimensions&,
-                               const colored_entries::entry* entries, u32 count, T* out) {
-    work.each(count, [&](u32 i) { out[entries[i].position] = work.dresult[entries[i].row]; });
-  }
-
-  /// Goes by row, because a register cannot be chosen by a number.
-  template <class T>
-  static CUBBY_HD void scatter(const small_workspace<T>& work, const model_dimensions& size,
-                               const colored_entries::entry* entries, u32 count, T* out) {
-    u32 next = 0;
-    work.each(size.states, [&](u32 row) {
-      if (next < count && entries[next].row == row)
-        out[entries[next++].position] = work.dresult[row];
-    });
   }
 };
 

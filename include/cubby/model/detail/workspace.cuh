@@ -35,6 +35,14 @@ struct small_workspace {
     up_to<max_data>(count, visit);
   }
 
+  /// One more than the last index at which `holds` is true, or 0.
+  template <class Predicate>
+  static CUBBY_HD u32 find_last(u32 count, const Predicate& holds) {
+    u32 found = 0;
+    each(count, [&](u32 i) { found = holds(i) ? i + 1 : found; });
+    return found;
+  }
+
   static CUBBY_HD void sync() {}
 
   T data[max_data];
@@ -83,6 +91,24 @@ struct large_workspace {
   template <class Visit>
   CUBBY_HD void each_datum(u32 count, const Visit& visit) const {
     each(count, visit);
+  }
+
+  /// Every thread gets the answer.
+  template <class Predicate>
+  [[nodiscard]] CUBBY_HD u32 find_last(u32 count, const Predicate& holds) const {
+    u32 found = 0;
+    each(count, [&](u32 i) { found = holds(i) ? i + 1 : found; });
+#ifdef __CUDA_ARCH__
+    __shared__ u32 in_block;
+    if (thread_dim == 1) return found;
+    if (thread_id == 0) in_block = 0;
+    if (__syncthreads_or(found != 0) == 0) return 0;
+    atomicMax(&in_block, found);
+    sync();
+    found = in_block;
+    sync();
+#endif
+    return found;
   }
 
   CUBBY_HD void sync() const { model_barrier(thread_dim); }

@@ -100,6 +100,29 @@ CUBBY_HD inline void acquire_fence([[maybe_unused]] bool of_cpu_writes) {
 #endif
 }
 
+/// An addition that no access of this thread moves across, for counts of readers.
+CUBBY_HD inline u32 atomic_add_ordered(u32* word, u32 value) {
+#ifdef __CUDA_ARCH__
+  device_fence();
+  const u32 before = atomicAdd(word, value);
+  device_fence();
+  return before;
+#else
+  return __atomic_fetch_add(word, value, __ATOMIC_ACQ_REL);
+#endif
+}
+
+/// Atomics on one cache line queue up, so blocks and CPU threads each count on one of several.
+CUBBY_HD inline u32 own_stripe(u32 stripes) {
+#ifdef __CUDA_ARCH__
+  return blockIdx.x % stripes;
+#else
+  static u32 threads = 0;
+  thread_local const u32 index = atomic_add(&threads, 1);
+  return index % stripes;
+#endif
+}
+
 /// `device_fence` within a block.
 CUBBY_HD inline void block_fence() {
 #ifdef __CUDA_ARCH__

@@ -63,6 +63,7 @@ class staged_arrays<device_space, In, Out> {
     if (!staged) return;
     share_tasks(
         ceil_div(count_, chunk_), lanes_.size(), [&](std::size_t chunk, std::size_t worker) {
+          if (worker != 0) bind_thread(call_.context().device);
           lane& mine = lanes_[worker];
           const call<device_space> call(call_.name(), call_.context().device,
                                         mine.stream ? mine.stream.get() : call_.stream());
@@ -80,9 +81,9 @@ class staged_arrays<device_space, In, Out> {
   struct array {
     array(T* address, std::size_t count) : data(address) {
       if (count == 0) return;
-      const cudaMemoryType type = call<device_space>::memory_type(address);
-      pageable = type == cudaMemoryTypeUnregistered;
-      on_host = pageable || type == cudaMemoryTypeHost;
+      const memory_kind kind = call<device_space>::kind_of(address);
+      pageable = kind == memory_kind::pageable;
+      on_host = pageable || kind == memory_kind::pinned;
     }
     T* data;
     bool pageable = false;

@@ -45,13 +45,42 @@ struct allocation<host_space> {
   }
 
   [[nodiscard]] static int device() { return any_device; }
-  static void release(std::shared_ptr<allocation> owned) noexcept { owned.reset(); }
+  /// Ends the owner's share.
+  static void release(std::shared_ptr<allocation> owned) noexcept {
+    if (owned && owned->retire_ != nullptr) owned->retire_.load()(*owned);
+  }
+
+  /// Has the free go through the retire stream of `gpu`, however soon the owner ends.
+  void free_through(device_context& gpu) noexcept {
+    gpu_ = &gpu;
+    retire_ = &retire;
+  }
 
   resource_ptr<host_space> resource;
   void* data;
   std::size_t bytes;
   cudaStream_t stream;
   bool ordered;
+
+ private:
+  static void retire(allocation& owned) noexcept {
+    device_context& gpu = *owned.gpu_;
+    if (!gpu.alive()) return;
+    const device_guard guard(gpu.device);
+    try {
+      // The resource gets a capturing stream as it is, and keeps the block for the graph.
+      if (owned.ordered && is_capturing(owned.stream)) return;
+      if (owned.ordered) gpu.retire_after(owned.stream);
+      owned.stream = gpu.retire_stream.get();
+      owned.ordered = true;
+    } catch (...) {
+      owned.data = nullptr;  // A leak is safer than an early free.
+    }
+  }
+
+  /// A pointer, so that programs with only the host space need not link CUDA.
+  std::atomic<void (*)(allocation&) noexcept> retire_{nullptr};
+  std::atomic<device_context*> gpu_{nullptr};
 };
 
 template <>
@@ -67,7 +96,7 @@ struct allocation<device_space> {
   allocation& operator=(const allocation&) = delete;
 
   ~allocation() {
-    if (data == nullptr) return;
+    if (data == nullptr || !context.alive()) return;
     const device_guard guard(context.device);
     const relaxed_capture relaxed;
     resource->deallocate(data, bytes, stream);
@@ -78,19 +107,23 @@ struct allocation<device_space> {
   /// Ends the owner's share. The owner's stream is not used afterwards, unless it is capturing.
   static void release(std::shared_ptr<allocation> owned) noexcept {
     if (!owned || owned->data == nullptr || owned->resource == owned->context.graph_memory) return;
+    if (!owned->context.alive()) return;
     const device_guard guard(owned->device());
     try {
       if (is_capturing(owned->stream)) {
-        parked().add(std::move(owned));
+        deferred().add(std::move(owned));
         return;
       }
-      parked().release_all_on(*owned);
-      if (owned.use_count() > 1) owned->retire();
+      deferred().release_all_on(*owned);
+      if (owned.use_count() > 1 || owned->retires_) owned->retire();
     } catch (...) {
       // Only a dead context or an exhausted heap leads here. A leak is safer than an early free.
       owned->data = nullptr;
     }
   }
+
+  /// Has the free go through the retire stream, however soon the owner ends.
+  void free_through(device_context& /*its_own*/) noexcept { retires_ = true; }
 
   resource_ptr<device_space> resource;
   void* data;
@@ -101,13 +134,12 @@ struct allocation<device_space> {
  private:
   /// Moves the eventual free to cubby's own stream, behind the owner's last work.
   void retire() {
-    const auto last_use = context.events.record(stream);
+    context.retire_after(stream);
     stream = context.retire_stream.get();
-    check(cudaStreamWaitEvent(stream, last_use.get()), "cudaStreamWaitEvent");
   }
 
   /// A free cannot be queued on a capturing stream, so it waits for that stream's next free.
-  class parking_lot {
+  class deferred_frees {
    public:
     void add(std::shared_ptr<allocation>&& owned) {
       const std::lock_guard lock(mutex_);
@@ -134,10 +166,12 @@ struct allocation<device_space> {
     std::vector<std::shared_ptr<allocation>> waiting_;
   };
 
-  static parking_lot& parked() {
-    static auto* const lot = new parking_lot;
-    return *lot;
+  static deferred_frees& deferred() {
+    static auto* const frees = new deferred_frees;
+    return *frees;
   }
+
+  std::atomic<bool> retires_{false};
 };
 
 }  // namespace cubby::detail

@@ -15,6 +15,10 @@ namespace cubby::detail {
 
 enum class capture : u8 { refused, allowed };
 
+/// Where an argument lies, as a device call sees it. Registered memory that kernels reach under
+/// another address counts as pageable, so that whatever can stage it does.
+enum class memory_kind : u8 { pageable, pinned, device, managed };
+
 template <class T>
 using resource_result = decltype(std::declval<const T&>().resource());
 
@@ -81,6 +85,7 @@ class call<host_space> : public named_call {
   call(const char* name, int /*device*/, cuda::stream_ref stream, capture = capture::refused)
       : named_call(name, stream) {}
 
+  [[nodiscard]] static int device() { return any_device; }
   [[nodiscard]] static bool capturing() { return false; }
   static void wait() {}
 
@@ -91,6 +96,12 @@ class call<host_space> : public named_call {
 
   void check_memory(const char* what, const void* data, std::size_t count) const {
     if (data == nullptr && count != 0) fail(what, " is null");
+  }
+
+  template <class T>
+  T* reach(const char* what, T* data, std::size_t count) const {
+    check_memory(what, data, count);
+    return data;
   }
 
   static void fill_bytes(void* data, int byte, std::size_t bytes) {
@@ -129,6 +140,7 @@ class call<device_space> : public named_call {
   }
 
   [[nodiscard]] device_context& context() const { return context_; }
+  [[nodiscard]] int device() const { return context_.device; }
   [[nodiscard]] bool capturing() const { return capturing_; }
   void wait() const { check(cudaStreamSynchronize(stream()), name()); }
 
@@ -138,23 +150,38 @@ class call<device_space> : public named_call {
     return device_of(range) == context_.device;
   }
 
-  [[nodiscard]] static cudaMemoryType memory_type(const void* data) {
-    return attributes_of(data).type;
+  [[nodiscard]] static memory_kind kind_of(const void* data) {
+    const cudaPointerAttributes memory = attributes_of(data);
+    if (memory.type == cudaMemoryTypeDevice) return memory_kind::device;
+    if (memory.type == cudaMemoryTypeManaged) return memory_kind::managed;
+    const bool pinned = memory.type == cudaMemoryTypeHost && memory.devicePointer == data;
+    return pinned ? memory_kind::pinned : memory_kind::pageable;
   }
 
-  void check_memory(const char* what, const void* data, std::size_t count) const {
-    if (count == 0) return;
+  /// The address under which kernels reach `data`.
+  template <class T>
+  T* reach(const char* what, T* data, std::size_t count) const {
+    if (count == 0) return data;
     if (data == nullptr) fail(what, " is null");
     const cudaPointerAttributes memory = attributes_of(data);
     if (memory.type == cudaMemoryTypeUnregistered) {
       // Memory that the graph being captured will allocate is not known to the driver yet.
-      if (capturing_ && !host_can_read(data)) return;
+      if (capturing_ && !host_can_read(data)) return data;
       fail(what, " is in pageable host memory; a device call takes device or pinned memory");
     }
     if (memory.devicePointer == nullptr) {
       fail(what, " is memory of device ", memory.device, ", which device ", context_.device,
            " cannot reach");
     }
+    return static_cast<T*>(memory.devicePointer);
+  }
+
+  /// For memory that a view or a container goes on pointing to.
+  void check_memory(const char* what, const void* data, std::size_t count) const {
+    if (reach(what, data, count) == data) return;
+    fail(what,
+         " is registered host memory that this device reaches under another address; pass "
+         "the one that cudaHostGetDevicePointer gives");
   }
 
   void fill_bytes(void* data, int byte, std::size_t bytes) const {
@@ -184,6 +211,10 @@ class call<device_space> : public named_call {
 
   [[nodiscard]] auto allocate(std::size_t bytes, resource_ptr<device_space> resource) const {
     if (!resource) resource = context_.pool;
+    if (capturing_ && bytes != 0 && !context_.has_memory_pools) {
+      fail<capture_error>(
+          "needs scratch, which a graph cannot have on a device without memory pools");
+    }
     if (capturing_) resource = context_.graph_memory;
     return std::make_shared<allocation<device_space>>(bytes, std::move(resource), stream(),
                                                       context_);
@@ -226,8 +257,8 @@ span<element_of<Range>, Space> checked_span(const call<Space>& call, const char*
                                             Range& range) {
   static_assert(is_device<Space> || !is_device<space_of<Range>>,
                 "cubby: a host-space call cannot take device memory; call to_host first");
-  if (!call.owns(range)) call.check_memory(what, address_of(range), std::size(range));
-  return {address_of(range), std::size(range)};
+  auto* data = address_of(range);
+  return {call.owns(range) ? data : call.reach(what, data, std::size(range)), std::size(range)};
 }
 
 /// The start of an input of `length` elements of `T`: a pointer, or the user's iterator.

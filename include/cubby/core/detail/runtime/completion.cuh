@@ -1,3 +1,4 @@
+// The end of a transfer, and the memory that must live until then.
 #pragma once
 
 #include <cubby/core/detail/runtime/completion_service.cuh>
@@ -17,9 +18,6 @@ class completion : public completion_service::job {
   /// Returns when the copy is over, or throws why it never will be.
   virtual void wait() {}
   virtual void make_wait(cuda::stream_ref) {}
-
-  /// Readies the service's thread for a callback that calls CUDA.
-  virtual void prepare_callback() noexcept {}
 
   completion_service& service = completion_service::instance();
 };
@@ -43,12 +41,16 @@ class stream_completion final : public completion {
  public:
   /// Takes `held` unless it throws.
   stream_completion(device_context& context, cudaStream_t stream, held_memory& held)
-      : device_(context.device), event_(context.events.record(stream)), held_(std::move(held)) {}
+      : gpu_(context), event_(context.events.record(stream)), held_(std::move(held)) {}
+
+  void enter() noexcept override {
+    if (gpu_.alive()) bind_thread(gpu_.device);
+  }
 
   bool ready() noexcept override {
-    if (status_ == cudaErrorNotReady) {
+    if (pending()) {
+      const device_guard guard(gpu_.device);
       const relaxed_capture relaxed;
-      const device_guard guard(device_);
       const cudaError_t status = cudaEventQuery(event_.get());
       if (status != cudaErrorNotReady) status_ = handled(status);
     }
@@ -56,7 +58,8 @@ class stream_completion final : public completion {
   }
 
   void wait() override {
-    if (status_ == cudaErrorNotReady) {
+    if (pending()) {
+      const device_guard guard(gpu_.device);
       const relaxed_capture relaxed;
       status_ = cudaEventSynchronize(event_.get());
     }
@@ -70,14 +73,13 @@ class stream_completion final : public completion {
     check(cudaStreamWaitEvent(stream.get(), event_.get()), "cudaStreamWaitEvent");
   }
 
-  void prepare_callback() noexcept override {
-    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    handled(cudaThreadExchangeStreamCaptureMode(&mode));
-    handled(cudaSetDevice(device_));
+ private:
+  bool pending() noexcept {
+    if (status_ == cudaErrorNotReady && !gpu_.alive()) status_ = cudaErrorContextIsDestroyed;
+    return status_ == cudaErrorNotReady;
   }
 
- private:
-  int device_;
+  const device_state& gpu_;
   event_pool::event event_;
   held_memory held_;
   cudaError_t status_ = cudaErrorNotReady;

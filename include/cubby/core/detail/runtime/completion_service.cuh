@@ -24,6 +24,8 @@ class completion_service {
     job(const job&) = delete;
     job& operator=(const job&) = delete;
     virtual ~job() = default;
+    /// Readies the service's thread for this job's CUDA calls, and comes before each of the others.
+    virtual void enter() noexcept {}
     virtual bool ready() noexcept = 0;
     virtual void run() = 0;
   };
@@ -109,6 +111,7 @@ class completion_service {
   bool run_ready_jobs() {
     const std::size_t before = watched_.size();
     for (auto work = watched_.begin(); work != watched_.end() && !exiting_;) {
+      (*work)->enter();
       if (!(*work)->ready()) {
         ++work;
         continue;

@@ -64,7 +64,7 @@ class copier {
       return true;
     } else {
       return resource_ == call_.context().pinned ||
-             call_.memory_type(result.data()) != cudaMemoryTypeUnregistered;
+             call_.kind_of(result.data()) != memory_kind::pageable;
     }
   }
 
@@ -72,8 +72,7 @@ class copier {
   template <class Range>
   buffer<value_of<const Range>, To> operator()(const Range& range) {
     using T = value_of<const Range>;
-    if constexpr (is_device<From>)
-      call_.check_memory("source", address_of(range), std::size(range));
+    if constexpr (is_device<From>) call_.reach("source", address_of(range), std::size(range));
     if (address_of(range) == nullptr && std::size(range) != 0) call_.fail("source is null");
     hold(range);
     buffer<T, To> result = allocate<T>(std::size(range));

@@ -1,52 +1,82 @@
+// What cubby keeps for each GPU: its pools, events and properties.
 #pragma once
 
 #include <atomic>
 
+#include <cubby/core/detail/runtime/block_cache.cuh>
 #include <cubby/core/detail/runtime/pools.cuh>
 
 namespace cubby::detail {
 
-/// What cubby keeps for each device. Never destroyed, because CUDA may be gone by the time that
-/// statics are. Each shared library may have its own; allocations point to the one they came from.
-struct device_context {
-  explicit device_context(int id)
-      : device(id), pool(std::make_shared<device_pool>(id)), retire_stream(make_stream()) {
-    check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, id),
-          "cudaDeviceGetAttribute");
-    int shared_bytes = 0;
-    check(cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, id),
-          "cudaDeviceGetAttribute");
-    shared_bytes_per_block = static_cast<std::size_t>(shared_bytes);
-  }
-
+/// Never destroyed, because CUDA may be gone by the time that statics are. Each shared library may
+/// have its own, and a reset device gets a new one; allocations point to the one they came from.
+class device_context : public device_state {
+ public:
   static device_context& of(int device) {
-    static auto* const contexts = new std::atomic<device_context*>[device_count()] {};
-    static std::mutex creation;
-    std::atomic<device_context*>& context =
-        contexts[device == any_device ? current_device() : device];
-    if (context.load() == nullptr) {
-      const std::lock_guard lock(creation);
-      const auto id = static_cast<int>(&context - contexts);
-      const device_guard guard(id);
-      const relaxed_capture relaxed;
-      if (context.load() == nullptr) context = new device_context(id);
-    }
-    return *context;
+    if (device == any_device) device = current_device();
+    device_context* known = all()[device];
+    return known != nullptr && known->alive() ? *known : create(device);
   }
 
-  int device;
-  int multiprocessors = 0;
-  std::size_t shared_bytes_per_block = 0;
-  event_pool events;
   resource_ptr<device_space> pool;
-  pinned_cache pinned_blocks{device, events};
-  resource_ptr<host_space> pinned =
-      std::make_shared<pinned_pool>(pinned_blocks, block_sizes::rounded);
-  resource_ptr<host_space> pinned_exact =
-      std::make_shared<pinned_pool>(pinned_blocks, block_sizes::exact);
+  resource_ptr<host_space> pinned;
+  resource_ptr<host_space> pinned_exact;
   resource_ptr<device_space> graph_memory = std::make_shared<graph_resource>();
   /// Frees memory that outlives its owner, whose own stream may be gone by then.
-  owned_stream retire_stream;
+  owned_stream retire_stream = make_stream();
+
+  /// Makes later frees on the retire stream follow the work now queued on `stream`.
+  void retire_after(cudaStream_t stream) { retire_after(stream, events); }
+
+  /// The same for a stream of any device, given that device's events.
+  void retire_after(cudaStream_t stream, event_pool& its_events) const {
+    check(cudaStreamWaitEvent(retire_stream.get(), its_events.record(stream).get()),
+          "cudaStreamWaitEvent");
+  }
+
+ private:
+  device_context(int id, const device_context* predecessor)
+      : device_state(id), predecessor_(predecessor) {
+    pinned = std::make_shared<cached_resource<host_space>>(pinned_blocks_, block_sizes::rounded);
+    pinned_exact =
+        std::make_shared<cached_resource<host_space>>(pinned_blocks_, block_sizes::exact);
+    if (has_memory_pools) {
+      pool =
+          std::make_shared<device_pool>(*this, predecessor_ ? predecessor_->cuda_pool() : nullptr);
+    } else {
+      pool = std::make_shared<cached_resource<device_space>>(device_blocks_, block_sizes::rounded);
+    }
+  }
+
+  static std::atomic<device_context*>* all() {
+    static auto* const contexts = new std::atomic<device_context*>[device_count()] {};
+    return contexts;
+  }
+
+  static device_context& create(int device) {
+    static std::mutex creation;
+    const std::lock_guard lock(creation);
+    device_context* known = all()[device];
+    if (known != nullptr && known->alive()) return *known;
+    const device_guard guard(device);
+    const relaxed_capture relaxed;
+    auto* made = new device_context(device, known);
+    for (int other = 0; other < device_count(); ++other) {
+      const device_context* peer = all()[other];
+      if (other == device || peer == nullptr) continue;
+      if (made->cuda_pool() != nullptr) made->cuda_pool()->open_to(other);
+      if (peer->cuda_pool() != nullptr) peer->cuda_pool()->open_to(device);
+    }
+    return *(all()[device] = made);
+  }
+
+  [[nodiscard]] const device_pool* cuda_pool() const {
+    return has_memory_pools ? static_cast<device_pool*>(pool.get()) : nullptr;
+  }
+
+  const device_context* predecessor_;
+  block_cache<host_space> pinned_blocks_{*this};
+  block_cache<device_space> device_blocks_{*this};
 };
 
 }  // namespace cubby::detail

@@ -44,6 +44,17 @@ class device_guard {
   int previous_ = any_device;
 };
 
+/// For cubby's own threads, before their first CUDA call. A `device_guard` would not do: going back
+/// to GPU 0 makes a context there, in every process of a multi-GPU job.
+inline void bind_thread(int device) noexcept {
+  int current = any_device;
+  if (handled(cudaGetDevice(&current)) != cudaSuccess || current != device) {
+    handled(cudaSetDevice(device));
+  }
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  handled(cudaThreadExchangeStreamCaptureMode(&mode));
+}
+
 /// Lets this thread query, wait and allocate without invalidating a capture on another stream.
 class relaxed_capture {
  public:
@@ -72,6 +83,23 @@ inline owned_stream make_stream() {
   cudaStream_t stream{};
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
   return owned_stream(stream);
+}
+
+/// Calls `action()` once the graph that `stream` is capturing, and every copy and instance of it,
+/// has been destroyed. CUDA does that from a thread on which no CUDA call is allowed.
+template <class Action>
+void when_graph_ends(cudaStream_t stream, Action action) {
+  cudaStreamCaptureStatus status{};
+  cudaGraph_t graph{};
+  check(cudaStreamGetCaptureInfo(stream, &status, nullptr, &graph), "cudaStreamGetCaptureInfo");
+  auto held = std::make_unique<Action>(std::move(action));
+  const auto run = [](void* given) { (*std::unique_ptr<Action>(static_cast<Action*>(given)))(); };
+  cudaUserObject_t object{};
+  check(cudaUserObjectCreate(&object, held.get(), run, 1, cudaUserObjectNoDestructorSync),
+        "cudaUserObjectCreate");
+  held.release();  // NOLINT(bugprone-unused-return-value): the user object has it
+  check(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove),
+        "cudaGraphRetainUserObject");
 }
 
 /// Recycles one device's events, so that warm calls create none.

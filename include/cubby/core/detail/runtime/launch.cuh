@@ -59,8 +59,11 @@ constexpr unsigned resident_blocks(unsigned block_threads, unsigned threads_per_
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || \
     __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
   constexpr unsigned room = 2048;
+#elif (__CUDA_ARCH__ >= 860 && __CUDA_ARCH__ <= 890) || __CUDA_ARCH__ == 1200 || \
+    __CUDA_ARCH__ == 1210
+  constexpr unsigned room = 1536;
 #else
-  constexpr unsigned room = __CUDA_ARCH__ == 750 ? 1024 : 1536;
+  constexpr unsigned room = 1024;  // Every architecture has this much, unknown ones too.
 #endif
   return lesser(threads_per_sm, room) / block_threads;
 }

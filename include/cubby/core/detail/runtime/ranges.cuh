@@ -4,6 +4,7 @@
 #include <iterator>
 #include <memory>
 
+#include <cubby/core/detail/device/convert.cuh>
 #include <cubby/core/iterator_range.cuh>
 #include <cubby/core/span.cuh>
 
@@ -115,7 +116,7 @@ template <class R>
 using space_of = decltype(find_space<remove_cvref_t<R>>());
 
 /// Rejects a temporary that would free its memory while an `_async` call still reads it. Views do
-/// not own, and cubby's device owners free in stream order.
+/// not own, and `keep_temporaries` sees to cubby's own.
 template <class R>
 constexpr void refuse_dangling() {
   using plain = remove_cvref_t<R>;
@@ -147,6 +148,36 @@ struct host_input {
 template <class T, class Iterator>
 CUBBY_HD T read_as(const Iterator& input, std::size_t index) {
   return static_cast<T>(input[static_cast<std::ptrdiff_t>(index)]);
+}
+
+template <class Iterator>
+using declared_value = typename std::iterator_traits<Iterator>::value_type;
+
+/// What an input holds. Indexing one of Thrust's iterators may give a proxy for that.
+template <class Iterator, bool = detected<declared_value, Iterator>>
+struct input_value {
+  using type = remove_cvref_t<decltype(std::declval<const Iterator&>()[0])>;
+};
+template <class Iterator>
+struct input_value<Iterator, true> {
+  using type = remove_cvref_t<declared_value<Iterator>>;
+};
+template <class Iterator>
+struct input_value<host_input<Iterator>, false> : input_value<Iterator> {};
+
+/// Whether `read_as<T>` might change one of an input's numbers.
+template <class T, class Iterator, class From = typename input_value<Iterator>::type>
+inline constexpr bool may_narrow =
+    std::is_arithmetic_v<T> && std::is_arithmetic_v<From> && !always_fits<T, From>;
+
+template <class T, class Iterator>
+CUBBY_HD bool reads_exactly([[maybe_unused]] const Iterator& input,
+                            [[maybe_unused]] std::size_t index) {
+  if constexpr (may_narrow<T, Iterator>) {
+    return fits<T>(read_as<typename input_value<Iterator>::type>(input, index));
+  } else {
+    return true;
+  }
 }
 
 }  // namespace cubby::detail

@@ -1,8 +1,9 @@
 // How a reader finds a row of the host table, with no lock.
 //
-// A stored row is never changed. A write fills another row and points the index at it. The old row,
-// or an old index, is reused only after the epoch has advanced, so what a reader copied is whole if
-// the state is the same afterwards as before. Readers and writers never wait for each other.
+// A stored row is never changed. A write fills another row and points the index at it. The old row
+// is reused only after the epoch has advanced, so what a reader copied is whole if the state is the
+// same afterwards as before. A reader pins an index for the length of a probe, so that an old one
+// can be freed. Readers never wait, and a writer waits only for those probes.
 #pragma once
 
 #include <cubby/hash/detail/table/table.cuh>
@@ -38,15 +39,22 @@ struct row_segments {
 template <class Key>
 struct directory {
   using index_type = table<Key, row_id, host_space, hash<Key>, equal_to<Key>>;
-  static constexpr u32 max_indexes = 64;
+  /// The mirror, and two on the host that take turns.
+  static constexpr u32 max_indexes = 4;
   /// The number of the index that lies in device memory.
   static constexpr u32 mirror = 0;
 
-  /// Entries are written once, before anything refers to them.
+  /// An entry is written only while nothing refers to it.
   index_type indexes[max_indexes];
   std::byte* segments[row_segments::count];
   /// The epoch times `max_indexes`, plus the number of the index in use.
   u32 state;
+  /// The readers that have each index pinned. The CPU's directory and the device's count their own.
+  struct alignas(64) pin_counts {
+    u32 of_index[max_indexes];
+  };
+  static constexpr u32 pin_stripes = 16;
+  mutable pin_counts pins[pin_stripes];
 
   static CUBBY_HD u32 epoch_of(u32 state) { return state / max_indexes; }
   static CUBBY_HD u32 index_of(u32 state) { return state % max_indexes; }
@@ -56,6 +64,29 @@ struct directory {
     const u32 seen = atomic_load(&state);
     acquire_fence(index_of(seen) != mirror);
     return seen;
+  }
+
+  /// `enter`, after which the state's index stays allocated until `unpin`. The mirror always does.
+  [[nodiscard]] CUBBY_HD u32 pin() const {
+    for (;;) {
+      const u32 seen = enter();
+      if (index_of(seen) == mirror) return seen;
+      atomic_add_ordered(&pins[own_stripe(pin_stripes)].of_index[index_of(seen)], 1);
+      if (enter() == seen) return seen;
+      unpin(seen);
+    }
+  }
+
+  CUBBY_HD void unpin(u32 seen_state) const {
+    if (index_of(seen_state) == mirror) return;
+    atomic_add_ordered(&pins[own_stripe(pin_stripes)].of_index[index_of(seen_state)], largest<u32>);
+  }
+
+  /// For an index that the state no longer names.
+  CUBBY_HD void wait_until_unpinned(u32 index) const {
+    for (pin_counts& stripe : pins) {
+      for (backoff wait; atomic_add_ordered(&stripe.of_index[index], 0) != 0;) wait.pause();
+    }
   }
 
   [[nodiscard]] CUBBY_HD row_id find(u32 seen_state, Key key) const {

@@ -40,31 +40,31 @@ class host_table {
       : workers_(workers),
         row_bytes_(row_bytes),
         first_capacity_(first_index_capacity(expected_rows)),
-        shared_(allocate<directory<Key>>(call, 1, resource)) {
+        shared_(allocate<directory<Key>>(call, 1, resource)),
+        index_(make_index(call, first_capacity_)) {
     shared_[0] = {};
-    indexes_.reserve(directory<Key>::max_indexes);
+
     segments_.reserve(row_segments::count);
-    auto index = make_index(call, first_capacity_);
+
     adopt(make_segments(call, expected_rows));
-    advance(adopt(std::move(index)));
+    publish_index(1);
   }
 
   [[nodiscard]] const directory<Key>& shared() const { return shared_[0]; }
   [[nodiscard]] std::size_t size() const { return size_; }
-  [[nodiscard]] const index_type& index() const { return owner().get(); }
-  [[nodiscard]] const host_buffer<std::byte>& index_bytes() const { return owner().bytes(); }
+  [[nodiscard]] const index_type& index() const { return index_.get(); }
+  [[nodiscard]] const host_buffer<std::byte>& index_bytes() const { return index_.bytes(); }
   [[nodiscard]] row_id find(Key key) const { return shared().find(shared().state, key); }
   [[nodiscard]] std::byte* row(row_id id) const { return shared().address_of(id, row_bytes_); }
 
   [[nodiscard]] std::size_t bytes() const {
-    std::size_t total = sizeof(directory<Key>) + capacity_ * row_bytes_;
-    for (const index_owner& each : indexes_) total += each.bytes().size();
-    return total;
+    return sizeof(directory<Key>) + capacity_ * row_bytes_ + index_.bytes().size() +
+           (old_index_ ? old_index_->bytes().size() : 0);
   }
 
-  /// Enters an index with the first one's shape, whose bytes start at `memory`.
+  /// Enters an index with this one's shape, whose bytes start at `memory`.
   void set_mirror(std::byte* memory) {
-    shared_[0].indexes[directory<Key>::mirror] = indexes_.front().table_over(memory);
+    shared_[0].indexes[directory<Key>::mirror] = index_.table_over(memory);
   }
 
   struct changes {
@@ -79,49 +79,57 @@ class host_table {
     if (rows > max_table_rows) {
       call.fail<capacity_error>("a store holds at most ", max_table_rows, " rows, not ", rows);
     }
-    const std::size_t listed = free_.size() + retired_.size() + written - added;
-    for (auto* list : {&free_, &retired_}) {
-      if (list->capacity() < listed) list->reserve(2 * listed);
-    }
+    const std::size_t listed = unused_.size() + written - added;
+    if (unused_.capacity() < listed) unused_.reserve(listed + listed / 4);
     auto segments = make_segments(call, rows);
-    const bool index_full = index().counters->size() + added > owner().capacity();
+    const bool index_full = index().counters->size() + added > index_.capacity();
     const changes made{index_full || !segments.empty(), index_full};
-    if (index_full) advance(refilled(empty_index(call, rows)));
+    if (index_full) switch_to(rebuilt_index(call, rows));
     adopt(std::move(segments));
     return made;
   }
 
-  /// Forgets every key, and goes back to the first index. The rows are free once readers have the
-  /// new state. A reader that is in that index meanwhile finds a key's own row or none.
-  void clear() {
-    wipe(indexes_.front());
-    advance(1);
-    free_.clear();
-    retired_.clear();
-    untouched_ = 0;
-    size_ = 0;
+  /// Forgets every key, and goes back to an index of the first size if it can. The rows are free
+  /// once readers have the new state. A reader meanwhile finds a key's own row or none.
+  void clear(const call<host_space>& call) {
+    if (!try_first_size(call)) {
+      wipe_index();
+      advance(index_number());
+    }
+    unused_.clear();
+    free_count_ = untouched_ = size_ = 0;
   }
 
-  [[nodiscard]] std::size_t free_rows() const { return free_.size() + capacity_ - untouched_; }
+  /// The number of the index that was replaced, until it is dropped.
+  [[nodiscard]] std::optional<u32> old_index() const {
+    return old_index_ ? std::optional(other_number()) : std::nullopt;
+  }
+
+  /// The device's readers must have left it.
+  void drop_old_index() {
+    shared().wait_until_unpinned(other_number());
+    old_index_.reset();
+  }
+
+  [[nodiscard]] std::size_t free_rows() const { return free_count_ + capacity_ - untouched_; }
 
   /// Starts a new epoch. The rows retired so far are free once readers have the new state.
   void recycle() {
-    advance(directory<Key>::index_of(shared().state));
-    free_.insert(free_.end(), retired_.begin(), retired_.end());
-    retired_.clear();
+    advance(index_number());
+    free_count_ = unused_.size();
   }
 
   row_id take_row() {
     ++size_;
-    if (free_.empty()) return static_cast<row_id>(untouched_++);
-    const row_id taken = free_.back();
-    free_.pop_back();
+    if (free_count_ == 0) return static_cast<row_id>(untouched_++);
+    const row_id taken = std::exchange(unused_[--free_count_], row_id{unused_.back()});
+    unused_.pop_back();
     return taken;
   }
 
   void retire(row_id id) {
     --size_;
-    retired_.push_back(id);
+    unused_.push_back(id);
   }
 
   /// Runs `visit(key, row)` for the stored keys in part of the index.
@@ -139,7 +147,8 @@ class host_table {
   void free_after(cudaStream_t stream) noexcept {
     shared_.set_stream(stream);
     for (auto& segment : segments_) segment.set_stream(stream);
-    for (auto& each : indexes_) each.bytes().set_stream(stream);
+    index_.bytes().set_stream(stream);
+    if (old_index_) old_index_->bytes().set_stream(stream);
   }
 
  private:
@@ -148,56 +157,63 @@ class host_table {
     return greater(rows + rows / 4, 256);
   }
 
-  [[nodiscard]] const index_owner& owner() const {
-    return indexes_[directory<Key>::index_of(shared().state) - 1];
-  }
+  [[nodiscard]] u32 index_number() const { return directory<Key>::index_of(shared().state); }
+  [[nodiscard]] u32 other_number() const { return 3 - index_number(); }
 
-  void advance(u32 index_number) {
+  void advance(u32 index) {
     const u32 epoch = directory<Key>::epoch_of(shared().state) + 1;
-    atomic_store(&shared_[0].state, epoch * directory<Key>::max_indexes + index_number);
+    atomic_store(&shared_[0].state, epoch * directory<Key>::max_indexes + index);
   }
 
   [[nodiscard]] index_owner make_index(const call<host_space>& call, std::size_t capacity) const {
     return {call, capacity, index_load, {}, {}, shared_.resource()};
   }
 
-  /// The number of an empty index, not the current one, with room for `rows`. An old index is never
-  /// freed, because a reader may still be in it. There are at most two of each size.
-  u32 empty_index(const call<host_space>& call, std::size_t rows) {
+  /// The live keys in a new index with room for `rows`. Sizes grow by half, which keeps two indexes
+  /// and the smallest rows within six times the size of the entries.
+  [[nodiscard]] index_owner rebuilt_index(const call<host_space>& call, std::size_t rows) const {
     std::size_t capacity = first_capacity_;
-    while (capacity - capacity / 10 < rows) capacity *= 2;
-    for (std::size_t i = 0; i < indexes_.size(); ++i) {
-      index_owner& old = indexes_[i];
-      if (&old == &owner() || old.capacity() < capacity || old.capacity() >= 2 * capacity) continue;
-      wipe(old);
-      return static_cast<u32>(i + 1);
-    }
-    return adopt(make_index(call, capacity));
+    while (capacity - capacity / 12 < rows) capacity += capacity / 2;
+    index_owner next = make_index(call, capacity);
+    workers_.for_each_piece(index().slot_count(), 1 << 14, [&](auto first, auto last) {
+      for_each_entry(first, last, [&](Key key, row_id id) {
+        next.get().template insert<traffic::any>(key, id);
+      });
+    });
+    return next;
   }
 
-  void wipe(index_owner& old) {
-    auto* words = reinterpret_cast<u64*>(old.bytes().data());
-    const auto* cells = reinterpret_cast<const u64*>(old.get().slots.cells);
-    workers_.for_each_piece(old.bytes().size() / 8, 1 << 16, [&](auto first, auto last) {
+  bool try_first_size(const call<host_space>& call) {
+    if (old_index_ || index_.capacity() < first_capacity_ + first_capacity_ / 2) return false;
+    try {
+      switch_to(make_index(call, first_capacity_));
+    } catch (const out_of_memory&) {
+      return false;
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
+    return true;
+  }
+
+  /// Word by word, since readers may be in it.
+  void wipe_index() {
+    auto* words = reinterpret_cast<u64*>(index_.bytes().data());
+    const auto* cells = reinterpret_cast<const u64*>(index().slots.cells);
+    workers_.for_each_piece(index_.bytes().size() / 8, 1 << 16, [&](auto first, auto last) {
       for (u64* word = words + first; word != words + last; ++word) {
         atomic_store(word, word < cells ? 0 : largest<u64>);
       }
     });
   }
 
-  u32 refilled(u32 number) {
-    const index_type& next = indexes_[number - 1].get();
-    workers_.for_each_piece(index().slot_count(), 1 << 14, [&](auto first, auto last) {
-      for_each_entry(first, last,
-                     [&](Key key, row_id id) { next.template insert<traffic::any>(key, id); });
-    });
-    return number;
+  void switch_to(index_owner&& next) {
+    old_index_.emplace(std::exchange(index_, std::move(next)));
+    publish_index(other_number());
   }
 
-  u32 adopt(index_owner&& index) {
-    indexes_.push_back(std::move(index));
-    shared_[0].indexes[indexes_.size()] = indexes_.back().get();
-    return static_cast<u32>(indexes_.size());
+  void publish_index(u32 number) {
+    shared_[0].indexes[number] = index();
+    advance(number);
   }
 
   [[nodiscard]] auto make_segments(const call<host_space>& call, std::size_t rows) const {
@@ -229,10 +245,12 @@ class host_table {
   std::size_t row_bytes_;
   std::size_t first_capacity_;
   host_buffer<directory<Key>> shared_;
-  std::vector<index_owner> indexes_;
+  index_owner index_;
+  std::optional<index_owner> old_index_;
   std::vector<host_buffer<std::byte>> segments_;
-  std::vector<row_id> free_;
-  std::vector<row_id> retired_;
+  /// Free rows, and then retired ones, which a reader may still be copying.
+  std::vector<row_id> unused_;
+  std::size_t free_count_ = 0;
   std::size_t capacity_ = 0;
   std::size_t untouched_ = 0;  // No row from here on is in use or on a list.
   std::size_t size_ = 0;

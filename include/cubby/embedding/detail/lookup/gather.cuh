@@ -5,6 +5,7 @@
 #include <cubby/core/buffer.cuh>
 #include <cubby/embedding/detail/cache/for_each_key.cuh>
 #include <cubby/embedding/detail/host/directory.cuh>
+#include <cubby/embedding/detail/lookup/exit_guard.cuh>
 
 namespace cubby::detail {
 
@@ -61,10 +62,18 @@ class gather_job final : public worker_pool::job {
   /// Returns while the workers are at it, unless there are none.
   void start(const call<device_space>& call) {
     const auto begin = [](void* job) {
-      auto& self = *static_cast<gather_job*>(job);
-      if (!self.post()) self.workers_.finish(self);
+      exit_guard::instance().unless_closed([&] {
+        auto& self = *static_cast<gather_job*>(job);
+        if (!self.post()) self.workers_.finish(self);
+      });
     };
     check(cudaLaunchHostFunc(call.stream(), begin, this), call.name());
+  }
+
+  /// Lets the device past every request that it has made or will make, with no row.
+  void cancel() {
+    workers_.finish(*this);
+    std::memset(area_.statuses, row_unknown, room_);
   }
 
   /// The host space reads the rows with the same workers, so they must be done first.
@@ -86,8 +95,9 @@ class gather_job final : public worker_pool::job {
     const u32 count = lesser(count_ - first, gather_chunk);
     const std::byte* sources[gather_chunk];
     for (bool intact = false; !intact;) {
-      const u32 state = table_.enter();
+      const u32 state = table_.pin();
       locate(state, area_.requests + first, count, sources);
+      table_.unpin(state);
       copy(sources, first, count);
       end_streaming();
       intact = atomic_load(&table_.state) == state;

@@ -9,7 +9,7 @@
 namespace cubby::detail {
 
 template <class Key, class Space>
-class gather_lanes {
+class gather_lanes final : exit_guard::client {
   /// Stands in for an event in the host space, which must not need the CUDA runtime.
   using event = std::conditional_t<is_device<Space>, event_pool::event, std::nullptr_t>;
 
@@ -22,12 +22,18 @@ class gather_lanes {
   };
 
  public:
-  gather_lanes() = default;
-  gather_lanes(const gather_lanes&) = delete;
-  gather_lanes& operator=(const gather_lanes&) = delete;
-
-  ~gather_lanes() {
+  explicit gather_lanes([[maybe_unused]] const call<Space>& call) {
     if constexpr (is_device<Space>) {
+      gpu_ = &call.context();
+      exit_guard::instance().add(*this);
+    }
+  }
+
+  ~gather_lanes() override {
+    if constexpr (is_device<Space>) {
+      exit_guard::instance().remove(*this);
+      if (!gpu_->alive()) return;
+      const device_guard guard(gpu_->device);
       const relaxed_capture relaxed;
       for (const lane& each : lanes_) {
         if (each.done) handled(cudaEventSynchronize(each.done.get()));
@@ -65,6 +71,17 @@ class gather_lanes {
  private:
   static constexpr u64 no_stream = largest<u64>;
 
+  bool is_idle() noexcept override {
+    const std::lock_guard lock(mutex_);
+    return !gpu_->alive() || std::all_of(lanes_.begin(), lanes_.end(), has_run);
+  }
+
+  void cancel() noexcept override {
+    const std::lock_guard lock(mutex_);
+    if (!gpu_->alive()) return;
+    for (const lane& each : lanes_) each.job->cancel();
+  }
+
   static u64 id_of([[maybe_unused]] const call<Space>& call) {
     u64 id = no_stream;
     if constexpr (is_device<Space>) {
@@ -75,7 +92,7 @@ class gather_lanes {
 
   static bool has_run([[maybe_unused]] const lane& each) {
     if constexpr (is_device<Space>) {
-      return !each.done || cudaEventQuery(each.done.get()) == cudaSuccess;
+      return !each.done || cudaEventQuery(each.done.get()) != cudaErrorNotReady;
     } else {
       return true;
     }
@@ -97,27 +114,14 @@ class gather_lanes {
   static void give_back([[maybe_unused]] const call<Space>& call, lane& mine, u64 stream_id) {
     mine.stream_id = stream_id;
     if constexpr (is_device<Space>) {
-      if (call.capturing()) return leave_to_graph(call, mine);
+      if (call.capturing())
+        return when_graph_ends(call.stream(), [taken = mine.taken] { *taken = false; });
       mine.done = call.context().events.record(call.stream());
     }
     *mine.taken = false;
   }
 
-  static void leave_to_graph(const call<Space>& call, const lane& mine) {
-    using flag = std::shared_ptr<std::atomic<bool>>;
-    const auto release = [](void* held) {
-      **std::unique_ptr<flag>(static_cast<flag*>(held)) = false;
-    };
-    cudaStreamCaptureStatus status{};
-    cudaGraph_t graph{};
-    check(cudaStreamGetCaptureInfo(call.stream(), &status, nullptr, &graph), call.name());
-    cudaUserObject_t object{};
-    check(cudaUserObjectCreate(&object, new flag(mine.taken), release, 1,
-                               cudaUserObjectNoDestructorSync),
-          call.name());
-    check(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove), call.name());
-  }
-
+  const device_state* gpu_ = nullptr;
   mutable std::mutex mutex_;
   std::list<lane> lanes_;
 };

@@ -155,8 +155,10 @@ struct serve_in_place {
   [[nodiscard]] CUBBY_HD row_source locate(const typename row_cache<Key>::home& home) const {
     const u32 stamp = batch.cache.stamp_of(home.set);
     const directory<Key>& table = *batch.table;
-    const u32 state = table.enter();
-    const std::byte* row = table.address_of(table.find(state, home.key), batch.cache.row_bytes);
+    const u32 state = table.pin();
+    const row_id id = table.find(state, home.key);
+    table.unpin(state);
+    const std::byte* row = table.address_of(id, batch.cache.row_bytes);
     return {row != nullptr ? row : batch.default_row, &table.state, state, stamp,
             row != nullptr ? embedding_tier::host : embedding_tier::missing};
   }

@@ -22,7 +22,8 @@ class reader {
   reader(const call<Space>& call, const tiers<Key, Space>& stored, worker_pool& workers)
       : tiers_(stored),
         workers_(workers),
-        sample_(allocate<u8>(on_host(call), miss_sample::size, stored.host_resource())) {
+        sample_(allocate<u8>(on_host(call), miss_sample::size, stored.host_resource())),
+        lanes_(call) {
     std::memset(sample_.data(), 1, sample_.size());
   }
 
@@ -98,6 +99,7 @@ class reader {
   }
 
   [[nodiscard]] bool gathers(double likely_misses) const {
+    if (is_device<Space> && exit_guard::instance().closed()) return false;
     if (route != miss_route::automatic) return route == miss_route::gathered && likely_misses > 0;
     return is_device<Space> && likely_misses >= fewest_gathered_misses;
   }

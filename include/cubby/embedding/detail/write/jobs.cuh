@@ -33,6 +33,14 @@ struct set_state {
 };
 
 template <class Key>
+struct drain_index {
+  const directory<Key>* table;
+  u32 index;
+
+  CUBBY_HD void operator()(std::size_t) const { table->wait_until_unpinned(index); }
+};
+
+template <class Key>
 struct change_index {
   typename directory<Key>::index_type index;
   const row_change<Key>* changes;

@@ -41,7 +41,7 @@ class tiers {
                                            host_resource ? host_resource : staging_resource(call))),
         table_(on_host(call), sizing.row_bytes, sizing.expected_rows,
                host_resource ? host_resource : table_resource(call), workers) {
-    call.check_memory("the memory of host_resource", changes_.data(), 1);
+    check_shared(call, changes_.data());
     const cache_layout<Key>& parts = sizing.cache;
     std::byte* base = arena_.data();
     directory_ = at_offset<directory<Key>>(base, 0);
@@ -105,7 +105,7 @@ class tiers {
 
   void clear(const call<Space>& call) {
     const std::lock_guard lock(writing_);
-    table_.clear();
+    table_.clear(on_host(call));
     start_afresh(call);
   }
 
@@ -152,6 +152,19 @@ class tiers {
       return call.context().pinned_exact;
     } else {
       return nullptr;
+    }
+  }
+
+  /// The CPU and kernels use the host table at once, under one address.
+  static void check_shared([[maybe_unused]] const call<Space>& call,
+                           [[maybe_unused]] const void* memory) {
+    if constexpr (is_device<Space>) {
+      call.check_memory("the memory of host_resource", memory, 1);
+      if (call.kind_of(memory) == memory_kind::managed && !call.context().shares_managed_memory) {
+        call.fail(
+            "host_resource gives managed memory, which the CPU cannot use while this device runs "
+            "kernels");
+      }
     }
   }
 
@@ -234,6 +247,11 @@ class tiers {
     send_words(call, &table_.shared(), directory_, offsetof(directory<Key>, state));
     if (changed.index) mirrored_ = false;
     send_state(call);
+    if (const auto old = table_.old_index()) {
+      for_each_index(call, 1, drain_index<Key>{directory_, *old});
+      call.wait();
+      table_.drop_old_index();
+    }
     // Readers now use the host's index, which leaves the mirror free to be refilled.
     if (!changed.index || table_.index_bytes().size() != mirror_.size()) return;
     send_words(call, table_.index_bytes().data(), mirror_.data(), mirror_.size());

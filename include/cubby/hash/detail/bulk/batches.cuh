@@ -18,14 +18,21 @@ struct positions {
   CUBBY_HD u64 operator[](std::ptrdiff_t index) const { return static_cast<u64>(index); }
 };
 
+/// Leaves out an item whose key, or integer value, would change on its way into the table.
 template <class K, class V, class Keys, class Values>
 struct pair_batch {
+  static constexpr bool checks_values =
+      may_narrow<V, Values> && std::is_integral_v<V> && !std::is_same_v<V, bool>;
+  static constexpr bool narrows = may_narrow<K, Keys> || checks_values;
+
   Keys keys;
   Values values;
   std::size_t count;
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
-  [[nodiscard]] static CUBBY_HD bool has(std::size_t) { return true; }
+  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
+    return reads_exactly<K>(keys, i) && (!checks_values || reads_exactly<V>(values, i));
+  }
   [[nodiscard]] CUBBY_HD K key(std::size_t i) const { return read_as<K>(keys, i); }
   [[nodiscard]] CUBBY_HD V value(std::size_t i) const { return read_as<V>(values, i); }
 };
@@ -76,6 +83,8 @@ struct absent_keys : Batch {
 /// The items of a batch that are the last with their key, given a table of those positions.
 template <class Batch, class Table>
 struct last_occurrences : Batch {
+  static constexpr bool narrows = false;  // Checked before the positions were found.
+
   Table last;
 
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {

@@ -110,9 +110,9 @@ void insert_partitioned(const call<device_space>& call, const Table& table, cons
 
 /// Whether streaming the whole table beats a random access for each key.
 template <class Table>
-bool partitioning_pays(const Table& table, std::size_t count) {
+bool partitioning_pays(const device_properties& gpu, const Table& table, std::size_t count) {
   const u64 bytes = u64{table.shape.groups} * group_bytes;
-  return bytes > cached_table_bytes && count > bytes / 80;
+  return bytes > cached_table_bytes(gpu) && count > bytes / 80;
 }
 
 /// Returns false, having done nothing, if partitioning does not pay or there is no scratch for it.
@@ -124,7 +124,7 @@ bool try_partitioned(const call<device_space>& call, const Table& table, const B
   const std::size_t pieces = ceil_div(count, lesser(table.slot_count(), 1U << 30));
   const std::size_t piece = ceil_div(count, pieces);
   if (call.capturing() || table.shape.regions() > max_fan_out * max_fan_out ||
-      (route == bulk_route::automatic && !partitioning_pays(table, piece))) {
+      (route == bulk_route::automatic && !partitioning_pays(call.context(), table, piece))) {
     return false;
   }
 

@@ -32,6 +32,7 @@ struct lookup_one {
   lookup_output<typename Table::mapped_type> out;
 
   CUBBY_HD void operator()(std::size_t i) const {
+    if (!queries.has(i)) return out.write(i, false, out.missing.get());
     const auto where = table.template find<traffic::none>(queries.key(i));
     out.write(i, where.found(), where.found() ? table.value_at(where) : out.missing.get());
   }
@@ -182,14 +183,14 @@ template <class Table, class Batch>
 bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Table, Batch>& whole,
                            const resource_ptr<device_space>& resource, bulk_route route) {
   using word = typename Table::word;
-  constexpr u64 section_bytes = 12 << 20;
+  const u64 section_bytes = greater(call.context().l2_bytes * 6 / 25, 1 << 16);
   const u64 groups = whole.table.shape.groups;
   const std::size_t count = whole.queries.size();
   const std::size_t piece =
       ceil_div(count, ceil_div(count, lesser(greater(4 * groups, 1 << 27), 1U << 30)));
   const u64 sections = ceil_div(groups * group_bytes, section_bytes);
   // Each group must be asked for a few times over, or bringing it into L2 saves nothing.
-  const bool pays = groups * group_bytes > 4 * cached_table_bytes &&
+  const bool pays = groups * group_bytes > 4 * cached_table_bytes(call.context()) &&
                     piece >= greater(2 * groups, 1 << 25) && sections <= 3 * max_sections;
   const bool fits = query_tile * (sizeof(word) + 1) <= call.context().shared_bytes_per_block;
   if (call.capturing() || !fits || groups <= 4 || (route == bulk_route::automatic && !pays))
@@ -247,7 +248,7 @@ void lookup_batch(const call<Space>& call, const lookup_one<Table, Batch>& work,
                   [[maybe_unused]] const resource_ptr<Space>& resource,
                   [[maybe_unused]] bulk_route route) {
   if (work.queries.size() == 0) return;
-  if constexpr (is_device<Space> && Table::slots_type::packed) {
+  if constexpr (is_device<Space> && Table::slots_type::packed && !Batch::narrows) {
     if (route != bulk_route::direct && try_lookup_by_section(call, work, resource, route)) return;
   }
   for_each_index(call, work.queries.size(), work);

@@ -10,7 +10,7 @@ namespace cubby::detail {
 enum class bulk_route : u8 { automatic, direct, partitioned };
 
 /// Direct work is fast in a table that L2 holds.
-inline constexpr u64 cached_table_bytes = 32 << 20;
+inline u64 cached_table_bytes(const device_properties& gpu) { return gpu.l2_bytes * 16 / 25; }
 
 /// Empty if the memory cannot be had, and the caller then does without.
 template <class Space>

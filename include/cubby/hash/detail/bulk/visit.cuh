@@ -11,6 +11,7 @@ struct erase_one {
   Keys keys;
 
   CUBBY_HD void operator()(std::size_t i) const {
+    if (!reads_exactly<typename Table::key_type>(keys, i)) return;
     // Other erasures only turn entries into erased slots, and `erase` checks that it is first.
     table.erase(table.template find<traffic::none>(read_as<typename Table::key_type>(keys, i)));
   }

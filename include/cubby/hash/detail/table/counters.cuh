@@ -1,14 +1,11 @@
 #pragma once
 
-#include <atomic>
-
 #include <cubby/core/detail/device/tickets.cuh>
 
 namespace cubby::detail {
 
 /// A table's bookkeeping, kept beside its cells. All zero for a fresh table.
 struct table_counters {
-  /// Atomics on one cache line queue up, so blocks and threads count on different ones.
   struct alignas(128) stripe {
     u64 inserted;
     u64 erased;
@@ -23,15 +20,7 @@ struct table_counters {
   /// The most steps that any key took, if that is `local_steps` or more.
   u32 longest_walk;
 
-  CUBBY_HD stripe& mine() {
-#ifdef __CUDA_ARCH__
-    return stripes[blockIdx.x % stripe_count];
-#else
-    static std::atomic<u32> threads{0};
-    thread_local const u32 index = threads++ % stripe_count;
-    return stripes[index];
-#endif
-  }
+  CUBBY_HD stripe& mine() { return stripes[own_stripe(stripe_count)]; }
 
   [[nodiscard]] CUBBY_HD stripe total() const {
     stripe sum{};

@@ -1,0 +1,152 @@
+// Keeps blocks that are slow to get: pinned memory, and device memory where CUDA has no pools.
+#pragma once
+
+#include <algorithm>
+#include <new>
+
+#include <cubby/core/detail/runtime/device_state.cuh>
+#include <cubby/core/memory_resource.cuh>
+
+namespace cubby::detail {
+
+/// Caches blocks by size. A block is reused once its stream has passed its release.
+template <class Space>
+class block_cache {
+ public:
+  explicit block_cache(device_state& gpu) : gpu_(gpu) {}
+
+  void* allocate(std::size_t size) {
+    gpu_.check_alive();
+    if (void* cached = take(size)) return cached;
+    if (void* fresh = from_driver(size)) return fresh;
+    release_unused();
+    return from_driver(size);
+  }
+
+  void keep_after(cudaStream_t stream, void* memory, std::size_t size) noexcept {
+    if (!gpu_.alive()) return;
+    try {
+      const device_guard guard(gpu_.device);
+      // A graph may use the block at any later time, so one freed under capture is never reused.
+      if (!is_capturing(stream)) keep({memory, size, gpu_.events.record(stream)});
+    } catch (...) {  // NOLINT(bugprone-empty-catch): without an event, reuse would be unsafe
+    }
+  }
+
+  void keep_idle(void* memory, std::size_t size) noexcept {
+    if (!gpu_.alive()) return;
+    try {
+      keep({memory, size, {}});
+    } catch (const std::bad_alloc&) {
+      to_driver(memory);
+    }
+  }
+
+  /// Waits for the blocks that streams are still using.
+  void release_unused() {
+    if (!gpu_.alive()) return;
+    const device_guard guard(gpu_.device);
+    const relaxed_capture relaxed;
+    for (const block& each : take_all()) {
+      if (each.released) handled(cudaEventSynchronize(each.released.get()));
+      to_driver(each.memory);
+    }
+  }
+
+ private:
+  struct block {
+    void* memory;
+    std::size_t size;
+    event_pool::event released;
+
+    [[nodiscard]] bool idle() const {
+      if (!released) return true;
+      const relaxed_capture relaxed;
+      return cudaEventQuery(released.get()) == cudaSuccess;
+    }
+  };
+
+  /// The first cached block of more than `size` bytes.
+  auto above(std::size_t size) {
+    return std::partition_point(cached_.begin(), cached_.end(),
+                                [&](const block& each) { return each.size <= size; });
+  }
+
+  void* take(std::size_t size) {
+    const std::lock_guard lock(mutex_);
+    const auto last = above(size);
+    const auto found =
+        std::find_if(above(size - 1), last, [](const block& each) { return each.idle(); });
+    if (found == last) return nullptr;
+    void* memory = found->memory;
+    cached_.erase(found);
+    return memory;
+  }
+
+  std::vector<block> take_all() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(cached_, {});
+  }
+
+  void keep(block&& freed) {
+    const std::lock_guard lock(mutex_);
+    cached_.insert(above(freed.size), std::move(freed));
+  }
+
+  [[nodiscard]] void* from_driver(std::size_t size) const {
+    const device_guard guard(gpu_.device);
+    const relaxed_capture relaxed;
+    void* memory = nullptr;
+    const cudaError_t status =
+        is_device<Space>
+            ? cudaMalloc(&memory, size)
+            : cudaHostAlloc(&memory, size, cudaHostAllocPortable | cudaHostAllocMapped);
+    if (handled(status) == cudaErrorMemoryAllocation) return nullptr;
+    check(status, is_device<Space> ? "cudaMalloc" : "cudaHostAlloc");
+    return memory;
+  }
+
+  static void to_driver(void* memory) noexcept {
+    handled(is_device<Space> ? cudaFree(memory) : cudaFreeHost(memory));
+  }
+
+  device_state& gpu_;
+  std::mutex mutex_;
+  std::vector<block> cached_;  // By size, and then oldest first.
+};
+
+/// Rounded sizes let blocks be reused. Exact ones suit large blocks that stay.
+enum class block_sizes : u8 { rounded, exact };
+
+template <class Space>
+class cached_resource final : public memory_resource<Space> {
+ public:
+  cached_resource(block_cache<Space>& cache, block_sizes sizes) : cache_(cache), sizes_(sizes) {}
+
+  void* allocate(std::size_t bytes, cuda::stream_ref) override {
+    return cache_.allocate(block_size(bytes));
+  }
+
+  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
+    cache_.keep_after(stream.get(), memory, block_size(bytes));
+  }
+
+  void deallocate_idle(void* memory, std::size_t bytes) noexcept override {
+    cache_.keep_idle(memory, block_size(bytes));
+  }
+
+  void release_unused() override { cache_.release_unused(); }
+
+ private:
+  /// Four sizes to each doubling: at most a quarter of a block is wasted.
+  [[nodiscard]] std::size_t block_size(std::size_t bytes) const {
+    if (sizes_ == block_sizes::exact) return bytes;
+    const std::size_t size = greater(bytes, 4096);
+    return round_up(size, std::size_t{1} << (bit_width(size) - 3));
+  }
+
+  block_cache<Space>& cache_;
+  block_sizes sizes_;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,57 @@
+// Reports the items of a batch that the table's types cannot hold.
+#pragma once
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/hash/detail/bulk/batches.cuh>
+
+namespace cubby::detail {
+
+template <class Batch>
+struct find_unfit {
+  Batch batch;
+  least_offer* first;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    if (!batch.has(i)) first->offer(i);
+  }
+};
+
+/// For a plain insertion, before it changes anything.
+template <class Space, class Batch>
+void refuse_unfit([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const Batch& batch,
+                  [[maybe_unused]] const resource_ptr<Space>& resource) {
+  if constexpr (Batch::narrows) {
+    auto found = allocate_zeroed<least_offer>(call, resource);
+    for_each_index(call, batch.size(), find_unfit<Batch>{batch, found.data()});
+    const least_offer first = call.read(found.data());
+    if (!first.exists()) return;
+    call.fail(Batch::checks_values ? "the key or the value" : "the key", " at index ", first.get(),
+              " does not fit the table's type, and would change");
+  }
+}
+
+template <class Batch>
+struct reject_one {
+  Batch batch;
+  table_counters* counters;
+  insert_outcome* outcomes;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    if (batch.has(i)) return;
+    count_one(counters->mine().rejected);
+    if (outcomes != nullptr) outcomes[i] = insert_outcome::no_room;
+  }
+};
+
+/// For an `_async` insertion, which cannot throw.
+template <class Space, class Batch>
+void reject_unfit([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const Batch& batch,
+                  [[maybe_unused]] table_counters* counters,
+                  [[maybe_unused]] insert_outcome* outcomes) {
+  if constexpr (Batch::narrows) {
+    for_each_index(call, batch.size(), reject_one<Batch>{batch, counters, outcomes});
+  }
+}
+
+}  // namespace cubby::detail
