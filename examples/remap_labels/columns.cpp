@@ -1,0 +1,152 @@
+#include <algorithm>
+
+#include <strings.h>
+
+#include "columns.hpp"
+#include "notation.hpp"
+
+namespace {
+
+using cells = std::vector<std::string>;
+using column = std::optional<std::size_t>;
+
+constexpr const char* advice = "; choose with --label-column and --value-column";
+
+std::string listed(const cells& names) {
+  std::string list;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    list += (i == 0 ? "" : ", ") + std::to_string(i + 1);
+    if (!names[i].empty()) list += " " + in_quotes(names[i]);
+  }
+  return list;
+}
+
+/// The labels or the values, and what the user has chosen as their column.
+struct role {
+  std::string word;
+  std::string chosen;
+
+  [[nodiscard]] bool is_called(const std::string& name) const {
+    const auto is = [&](const std::string& other) {
+      return strcasecmp(name.c_str(), other.c_str()) == 0;
+    };
+    return chosen.empty() ? is(word) || is(word + "s") : is(chosen);
+  }
+
+  [[nodiscard]] column find(const cells& names, std::size_t line) const {
+    column found;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (chosen == std::to_string(i + 1)) return i;
+    }
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (!is_called(names[i])) continue;
+      if (found) throw table_error(line, "two columns are called " + in_quotes(names[i]) + advice);
+      found = i;
+    }
+    if (found || chosen.empty()) return found;
+    throw table_error(line, "--" + word + "-column is " + in_quotes(chosen) +
+                                ", but the columns are " + listed(names));
+  }
+};
+
+/// Data begins with the first number, except in a header such as "label,2023,2024", or the ",0,1"
+/// that pandas writes for columns without names.
+bool is_data(const record& each, const record& last, const role& label) {
+  const cells& row = each.cells;
+  bool is_numbering = row.size() > 1 && row[0].empty() && !last.cells[0].empty();
+  for (std::size_t i = 1; i < row.size(); ++i) is_numbering &= row[i] == std::to_string(i - 1);
+  const bool names_labels = label.is_called(row[0]) && !looks_numeric(row[0]);
+  return !each.is_comment && !is_numbering && !names_labels &&
+         std::any_of(row.begin(), row.end(), looks_numeric);
+}
+
+/// The names of `first`'s columns, if `above` can be its header and not just a title.
+cells names_in(const record& above, const record& first, char separator) {
+  cells names = above.cells;
+  // R's write.table quotes its row names, and gives their column no cell in the header.
+  if (first.starts_quoted && names.size() + 1 == first.width()) names.insert(names.begin(), "");
+  const bool is_prose = above.is_comment || separator == ' ';
+  if (is_prose ? names.size() != first.cells.size() : names.size() < first.width()) return {};
+  if (names[0] == "Unnamed: 0") names[0].clear();  // An index that pandas has read back.
+  return names;
+}
+
+bool counts_rows(const std::vector<record>& data) {
+  std::size_t next = data[0].cells[0] == "0" ? 0 : 1;
+  return std::all_of(data.begin(), data.end(),
+                     [&](const record& each) { return each.cells[0] == std::to_string(next++); });
+}
+
+/// Names and flags decide first. Position decides the rest, if it leaves no choice.
+layout choose_columns(const cells& names, const std::vector<record>& data, const role& labels,
+                      const role& values) {
+  const std::size_t line = data[0].line;
+  column label = labels.find(names, line);
+  column value = values.find(names, line);
+  if (label && label == value) {
+    if (labels.chosen.empty()) label.reset();
+    if (values.chosen.empty()) value.reset();
+  }
+  if (label && value) return {names, *label, *value};
+
+  std::vector<std::size_t> others;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const auto fills = [&](const record& each) {
+      return i < each.width() && !each.cells[i].empty();
+    };
+    if (i != label && i != value && std::any_of(data.begin(), data.end(), fills))
+      others.push_back(i);
+  }
+  const std::size_t needed = label || value ? 1 : 2;
+  const bool has_index = others.size() > needed && others[0] == 0 && names[0].empty() &&
+                         !names[others[1]].empty() && (label || counts_rows(data));
+  if (has_index) others.erase(others.begin());
+  if (others.size() != needed) {
+    throw table_error(line, "expected a label and a value, but found " +
+                                std::to_string(others.size() + 2 - needed) + " column(s) of data" +
+                                (others.size() < needed ? "" : " among " + listed(names) + advice));
+  }
+  const layout found{names, label.value_or(others.front()), value.value_or(others.back())};
+  // "area,label" has its labels second, but "id,label" gives each id a new label.
+  if (found.label > found.value && labels.chosen.empty() && values.chosen.empty()) {
+    throw table_error(line,
+                      "the labels could be in either of the columns " + listed(names) + advice);
+  }
+  return found;
+}
+
+}  // namespace
+
+layout find_layout(std::vector<record>& records, char separator, const table_format& format) {
+  const role labels{"label", format.label_column};
+  const role values{"value", format.value_column};
+  const auto first = std::find_if(records.begin(), records.end(), [&](const record& each) {
+    return is_data(each, records.back(), labels);
+  });
+  if (first == records.end()) throw table_error(1, "there is no row with a label and a value");
+
+  // The header is the last row above the data, unless an earlier one has a name that is sought.
+  const auto is_sought = [&](const std::string& name) {
+    return labels.is_called(name) || values.is_called(name);
+  };
+  const std::vector<record> preamble(records.begin(), first);
+  cells names;
+  for (const record& above : preamble) {
+    const cells found = names_in(above, *first, separator);
+    if (std::any_of(found.begin(), found.end(), is_sought) ||
+        (!found.empty() && std::none_of(names.begin(), names.end(), is_sought))) {
+      names = found;
+    }
+  }
+  names.resize(std::max(names.size(), first->cells.size()));
+
+  // Files that were joined repeat their header.
+  const auto is_not_data = [&](const record& each) {
+    return each.is_comment ||
+           std::any_of(preamble.begin(), preamble.end(), [&](const record& above) {
+             return !above.is_comment && above.cells == each.cells;
+           });
+  };
+  records.erase(std::remove_if(records.begin(), records.end(), is_not_data), records.end());
+  return choose_columns(names, records, labels, values);
+}

@@ -1,0 +1,12 @@
+// Numbers as spreadsheets write them, with either decimal mark and with separated thousands.
+#pragma once
+
+#include "number.hpp"
+
+/// Whether a cell is written like a number, and so is data even if it turns out to be bad data.
+bool looks_numeric(const std::string& cell);
+
+/// The decimal mark that a cell proves: '.', ',' or 0 for neither, as with 7 or 1,250.
+char proven_mark(const std::string& cell, bool is_label);
+
+std::optional<example::number> parse_cell(const std::string& cell, char decimal_mark);

@@ -1,0 +1,108 @@
+#include <algorithm>
+
+#include "columns.hpp"
+#include "notation.hpp"
+#include "records.hpp"
+#include "table.hpp"
+
+namespace {
+
+/// How much the start of `text` looks like rows of numbers when it is split at `separator`.
+std::size_t score(std::string_view text, char separator, char decimal_mark) {
+  const auto is_number = [&](const std::string& cell) {
+    if (cell.empty() || cell.front() == ',' || cell.back() == ',') return false;
+    return (decimal_mark != ',' && parse_cell(cell, '.')) ||
+           (decimal_mark != '.' && parse_cell(cell, ','));
+  };
+  std::size_t total = 0;
+  for (const record& each : split_records(text.substr(0, 1 << 16), separator)) {
+    if (each.is_comment || each.width() < 2) continue;
+    const std::size_t numbers = std::count_if(each.cells.begin(), each.cells.end(), is_number);
+    total += std::min<std::size_t>(numbers, 2) + (numbers == each.width() ? 1 : 0);
+  }
+  return total;
+}
+
+/// A comma loses a tie, as it may be a decimal mark. Only a space may be inside a number as well.
+char find_separator(std::string_view text, char decimal_mark) {
+  char best = ',';
+  std::size_t most = 0;
+  for (const char separator : {'\t', ';', '|', ',', ' '}) {
+    const std::size_t points = score(text, separator, decimal_mark);
+    const bool ties_with_comma = separator == ' ' && best == ',' && points == most && most != 0;
+    if (ties_with_comma && decimal_mark == 0) {
+      throw table_error(1,
+                        "the separator may be a comma or a space; give --decimal point if it is a "
+                        "comma, or else --decimal comma");
+    }
+    if (points > most || (ties_with_comma && decimal_mark == ',')) {
+      best = separator;
+      most = points;
+    }
+  }
+  return best;
+}
+
+/// Where no number proves the mark, only 1.250 in a file without semicolons is taken as it looks.
+char find_decimal_mark(const std::vector<record>& data, const layout& columns, char separator) {
+  for (const record& each : data) {
+    if (const char mark = proven_mark(each.cells[columns.label], true)) return mark;
+    if (const char mark = proven_mark(each.cells[columns.value], false)) return mark;
+  }
+  for (const record& each : data) {
+    for (const std::string& cell : {each.cells[columns.label], each.cells[columns.value]}) {
+      if (cell.find_first_of(separator == ';' ? ".," : ",") == std::string::npos) continue;
+      throw table_error(
+          each.line,
+          in_quotes(cell) +
+              " may have decimals or thousands; say which with --decimal point or --decimal comma");
+    }
+  }
+  return '.';
+}
+
+/// A cell too many, or one too few between spaces, would put a number in the wrong column.
+void check_width(const record& each, const layout& columns, char separator) {
+  const std::size_t least =
+      separator == ' ' ? columns.names.size() : std::max(columns.label, columns.value) + 1;
+  if (each.width() >= least && each.width() <= columns.names.size()) return;
+  throw table_error(each.line, "expected a label and a value among " +
+                                   std::to_string(columns.names.size()) + " columns, but found " +
+                                   std::to_string(each.width()) + " column(s), starting " +
+                                   in_quotes(each.cells[0]));
+}
+
+example::number number_in(const record& each, std::size_t column, char decimal_mark) {
+  const std::string& cell = each.cells[column];
+  if (const auto number = parse_cell(cell, decimal_mark)) return *number;
+  if (cell.empty()) throw table_error(each.line, "a cell is empty");
+  const bool has_mark = cell.find_first_of(".,") != std::string::npos;
+  throw table_error(each.line, in_quotes(cell) + " is not a number" +
+                                   (has_mark ? " with this table's decimal mark" : ""));
+}
+
+}  // namespace
+
+std::vector<table_row> parse_table(std::string bytes, const table_format& format) {
+  const std::string text = plain_text(std::move(bytes));
+  if (text.substr(0, 64).find('\0') != std::string::npos) {
+    throw table_error(1, "this is not text; unpack a compressed file, or save a workbook as CSV");
+  }
+  const char separator = find_separator(text, format.decimal_mark);
+  std::vector<record> records = split_records(text, separator);
+  if (!records.empty() && records.back().has_open_quote) {
+    throw table_error(records.back().line, "a quote is not closed");
+  }
+  const layout columns = find_layout(records, separator, format);
+  for (const record& each : records) check_width(each, columns, separator);
+
+  const char mark = format.decimal_mark != 0 ? format.decimal_mark
+                                             : find_decimal_mark(records, columns, separator);
+  std::vector<table_row> rows;
+  rows.reserve(records.size());
+  for (const record& each : records) {
+    rows.push_back(
+        {each.line, number_in(each, columns.label, mark), number_in(each, columns.value, mark)});
+  }
+  return rows;
+}
