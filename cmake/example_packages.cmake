@@ -2,11 +2,10 @@
 include("${CMAKE_CURRENT_LIST_DIR}/packages.cmake")
 option(CUBBY_FETCH_PACKAGES "Get the examples' libraries even in a build without tests" OFF)
 
-cubby_obtain(CLI11 VERSION 2.1 CONDA cli11=2.6.2 APT libcli11-dev
-             GIT https://github.com/CLIUtils/CLI11.git TAG v2.6.2)
+cubby_obtain(CLI11 VERSION 2.1 CONDA cli11=2.6.2 APT libcli11-dev GITHUB CLIUtils/CLI11 REF v2.6.2)
 
 # conda-forge does not have it.
-cubby_obtain(libcsv APT libcsv-dev GIT https://github.com/rgamble/libcsv.git TAG master)
+cubby_obtain(libcsv APT libcsv-dev GITHUB rgamble/libcsv REF b1d5212831842ee5869d99bc208a21837e4037d5)
 if(libcsv_SOURCES)
   enable_language(C)
   add_library(libcsv STATIC "${libcsv_SOURCES}/libcsv.c")

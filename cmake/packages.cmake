@@ -30,12 +30,12 @@ function(cubby_unpack_apt package prefix)
   endif()
 endfunction()
 
-# cubby_obtain(<name> [VERSION <least>] [CONDA <package>] [APT <package>] GIT <url> TAG <tag>)
+# cubby_obtain(<name> [VERSION <least>] [CONDA <package>] [APT <package>] GITHUB <repo> REF <ref>)
 #
 # Finds an installed copy, or else gets a packaged one, or else the sources, which sets
 # <name>_SOURCES to their folder. Only a build with tests or CUBBY_FETCH_PACKAGES gets anything.
 function(cubby_obtain name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "VERSION;CONDA;APT;GIT;TAG" "")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "VERSION;CONDA;APT;GITHUB;REF" "")
   string(TOLOWER ${name} lower)
   set(prefix "${PROJECT_BINARY_DIR}/${lower}")
   list(APPEND CMAKE_PREFIX_PATH "${prefix}" "${prefix}/usr")
@@ -53,8 +53,8 @@ function(cubby_obtain name)
   endforeach()
 
   if(NOT ${name}_FOUND)
-    message(STATUS "Getting ${name} from ${arg_GIT}")
-    FetchContent_Declare(${name} SYSTEM GIT_REPOSITORY ${arg_GIT} GIT_TAG ${arg_TAG} GIT_SHALLOW ON)
+    message(STATUS "Getting ${name} from GitHub")
+    FetchContent_Declare(${name} SYSTEM URL https://github.com/${arg_GITHUB}/archive/${arg_REF}.tar.gz)
     set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
     FetchContent_MakeAvailable(${name})
     set(${name}_SOURCES "${${lower}_SOURCE_DIR}" PARENT_SCOPE)

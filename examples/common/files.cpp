@@ -1,4 +1,6 @@
+#include <cerrno>
 #include <filesystem>
+#include <stdexcept>
 #include <system_error>
 
 #include <fnmatch.h>
@@ -11,8 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* compressed_names =
-    "*.@(7z|bgz|br|bz2|gz|gzip|lz|lz4|lzma|lzo|npz|rar|tgz|xz|z|zip|zst|zstd)";
+bool has_compressed_name(const fs::path& path) {
+  const char* pattern = "*.@(7z|bgz|br|bz2|gz|gzip|lz|lz4|lzma|lzo|npz|rar|tgz|xz|z|zip|zst|zstd)";
+  return fnmatch(pattern, path.c_str(), FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
 
 [[noreturn]] void fail(const std::string& action, const std::string& name, int code = errno) {
   throw std::system_error(code, std::generic_category(), "cannot " + action + " '" + name + "'");
@@ -53,12 +57,12 @@ output_file::output_file(const std::string& path) : name_(path == "-" ? "/dev/st
   const fs::file_status status = fs::status(name_);  // Throws for a loop of links.
   const bool exists = fs::exists(status);
   const fs::path target = follow_links(name_);
-  if (exists && target.parent_path() == fs::weakly_canonical("/proc/self/fd")) {
+  if (fs::is_symlink(target) && target.parent_path() == fs::weakly_canonical("/proc/self/fd")) {
     // Opening it again would lose the position that it shares with the shell.
     file_.reset(fdopen(dup(std::stoi(target.filename())), "wb"));
   } else if (exists && (is_descriptor(target) || !fs::is_regular_file(status))) {
     file_.reset(std::fopen(name_.c_str(), "ab"));
-  } else if (fnmatch(compressed_names, name_.c_str(), FNM_EXTMATCH | FNM_CASEFOLD) == 0) {
+  } else if (has_compressed_name(name_) || has_compressed_name(target)) {
     throw std::runtime_error("cannot write '" + name_ +
                              "': the name is that of a compressed file; write a plain file, or "
                              "write to a pipe that compresses it");

@@ -28,6 +28,8 @@ class input_file {
 class output_file {
  public:
   explicit output_file(const std::string& path);
+  output_file(const output_file&) = delete;
+  output_file& operator=(const output_file&) = delete;
   ~output_file();
 
   void write(const void* bytes, std::size_t count);

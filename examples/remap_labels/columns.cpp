@@ -28,7 +28,7 @@ struct role {
 
   [[nodiscard]] bool is_called(const std::string& name) const {
     const auto is = [&](const std::string& other) {
-      return strcasecmp(name.c_str(), other.c_str()) == 0;
+      return strcasecmp(bare(name).c_str(), bare(other).c_str()) == 0;
     };
     return chosen.empty() ? is(word) || is(word + "s") : is(chosen);
   }
@@ -36,14 +36,14 @@ struct role {
   [[nodiscard]] column find(const cells& names, std::size_t line) const {
     column found;
     for (std::size_t i = 0; i < names.size(); ++i) {
-      if (chosen == std::to_string(i + 1)) return i;
-    }
-    for (std::size_t i = 0; i < names.size(); ++i) {
       if (!is_called(names[i])) continue;
       if (found) throw table_error(line, "two columns are called " + in_quotes(names[i]) + advice);
       found = i;
     }
     if (found || chosen.empty()) return found;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (chosen == std::to_string(i + 1)) return i;
+    }
     throw table_error(line, "--" + word + "-column is " + in_quotes(chosen) +
                                 ", but the columns are " + listed(names));
   }
@@ -55,24 +55,40 @@ bool is_data(const record& each, const record& last, const role& label) {
   const cells& row = each.cells;
   bool is_numbering = row.size() > 1 && row[0].empty() && !last.cells[0].empty();
   for (std::size_t i = 1; i < row.size(); ++i) is_numbering &= row[i] == std::to_string(i - 1);
-  const bool names_labels = label.is_called(row[0]) && !looks_numeric(row[0]);
+  const std::string& name = row[row[0].empty() ? 1 : 0];
+  const bool names_labels = label.is_called(name) && !looks_numeric(name);
   return !each.is_comment && !is_numbering && !names_labels &&
          std::any_of(row.begin(), row.end(), looks_numeric);
 }
 
-/// The names of `first`'s columns, if `above` can be its header and not just a title.
-cells names_in(const record& above, const record& first, char separator) {
-  cells names = above.cells;
-  // R's write.table quotes its row names, and gives their column no cell in the header.
-  if (first.starts_quoted && names.size() + 1 == first.width()) names.insert(names.begin(), "");
-  const bool is_prose = above.is_comment || separator == ' ';
-  if (is_prose ? names.size() != first.cells.size() : names.size() < first.width()) return {};
-  if (names[0] == "Unnamed: 0") names[0].clear();  // An index that pandas has read back.
-  return names;
+/// The names of `first`'s columns, from the row above it that has most of the names that are
+/// sought, or else from the last that is wide enough to be a header and not just a title.
+cells find_names(const std::vector<record>& above, const record& first, char separator,
+                 const role& labels, const role& values) {
+  const auto is_sought = [&](const std::string& name) {
+    return labels.is_called(name) || values.is_called(name);
+  };
+  cells best(first.cells.size());
+  std::ptrdiff_t most = 0;
+  for (const record& each : above) {
+    cells names = each.cells;
+    // R's write.table quotes its row names, and gives their column no cell in the header.
+    if (first.starts_quoted && names.size() + 1 == first.width()) names.insert(names.begin(), "");
+    if (names[0] == "Unnamed: 0") names[0].clear();  // An index that pandas has read back.
+    const auto sought = std::count_if(names.begin(), names.end(), is_sought);
+    const bool may_be_prose = each.is_comment || separator == ' ';
+    const bool is_header = may_be_prose ? names.size() == first.cells.size()
+                                        : names.size() >= first.width() || sought >= 2;
+    if (!is_header || sought < most) continue;
+    best = names;
+    most = sought;
+  }
+  return best;
 }
 
+/// pandas numbers its rows from 0, and R from "1". Any other index may well hold the labels.
 bool counts_rows(const std::vector<record>& data) {
-  std::size_t next = data[0].cells[0] == "0" ? 0 : 1;
+  std::size_t next = data[0].starts_quoted && data[0].cells[0] == "1" ? 1 : 0;
   return std::all_of(data.begin(), data.end(),
                      [&](const record& each) { return each.cells[0] == std::to_string(next++); });
 }
@@ -125,20 +141,8 @@ layout find_layout(std::vector<record>& records, char separator, const table_for
   });
   if (first == records.end()) throw table_error(1, "there is no row with a label and a value");
 
-  // The header is the last row above the data, unless an earlier one has a name that is sought.
-  const auto is_sought = [&](const std::string& name) {
-    return labels.is_called(name) || values.is_called(name);
-  };
   const std::vector<record> preamble(records.begin(), first);
-  cells names;
-  for (const record& above : preamble) {
-    const cells found = names_in(above, *first, separator);
-    if (std::any_of(found.begin(), found.end(), is_sought) ||
-        (!found.empty() && std::none_of(names.begin(), names.end(), is_sought))) {
-      names = found;
-    }
-  }
-  names.resize(std::max(names.size(), first->cells.size()));
+  const cells names = find_names(preamble, *first, separator, labels, values);
 
   // Files that were joined repeat their header.
   const auto is_not_data = [&](const record& each) {

@@ -3,6 +3,12 @@
 
 #include "number.hpp"
 
+inline char other_mark(char mark) { return mark == '.' ? ',' : '.'; }
+
+/// A cell without the blanks that pasting adds, or the ' or = that keeps it as a spreadsheet's
+/// text.
+std::string bare(std::string cell);
+
 /// Whether a cell is written like a number, and so is data even if it turns out to be bad data.
 bool looks_numeric(const std::string& cell);
 

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <charconv>
 #include <regex>
+#include <vector>
 
 #include "npy.hpp"
 
@@ -45,33 +47,36 @@ std::string npy_reader::read_header() {
 }
 
 void npy_reader::read(void* labels, std::size_t count) {
-  auto* bytes = static_cast<char*>(labels);
+  if (stored_.kind != 'f') return read_stored(labels, count);
+  auto* integers = static_cast<std::int64_t*>(labels);
+  stored_.bytes == 4 ? read_floats<float>(integers, count) : read_floats<double>(integers, count);
+}
+
+void npy_reader::read_stored(void* elements, std::size_t count) {
+  auto* bytes = static_cast<char*>(elements);
   const std::size_t width = stored_.bytes;
-  if (const std::size_t found = file_.read(bytes, count * width) / width; found != count) {
-    fail("is cut short: it has " + std::to_string(done_ + found) + " elements, but its shape is " +
-         shape_);
+  const std::size_t found = file_.read(bytes, count * width) / width;
+  done_ += found;
+  if (found != count) {
+    fail("is cut short: it has " + std::to_string(done_) + " elements, but its shape is " + shape_);
   }
   for (std::size_t i = 0; big_endian_ && i < count; ++i) {
     std::reverse(bytes + i * width, bytes + (i + 1) * width);
   }
-  if (stored_.kind == 'f') {
-    width == 4 ? convert_floats<float>(bytes, count) : convert_floats<double>(bytes, count);
-  }
-  done_ += count;
 }
 
-/// In place, and so from the end: an integer may be wider than its float.
 template <class Real>
-void npy_reader::convert_floats(char* bytes, std::size_t count) const {
-  for (std::size_t i = count; i-- > 0;) {
-    Real real = 0;
-    std::memcpy(&real, bytes + i * sizeof real, sizeof real);
-    if (real != std::trunc(real) || real < -0x1p63 || real >= 0x1p63) {
-      fail("holds " + std::to_string(real) + " at flat index " + std::to_string(done_ + i) +
-           ", but labels must be integers of at most 64 bits");
+void npy_reader::read_floats(std::int64_t* labels, std::size_t count) {
+  std::vector<Real> reals(count);
+  read_stored(reals.data(), count);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (reals[i] != std::trunc(reals[i]) || reals[i] < -0x1p63 || reals[i] >= 0x1p63) {
+      char digits[32] = {};
+      std::to_chars(std::begin(digits), std::end(digits), reals[i]);
+      fail(std::string("holds ") + digits + " at flat index " + std::to_string(done_ - count + i) +
+           ", but labels must be integers that fit int64");
     }
-    const auto label = static_cast<std::int64_t>(real);
-    std::memcpy(bytes + i * sizeof label, &label, sizeof label);
+    labels[i] = static_cast<std::int64_t>(reals[i]);
   }
 }
 

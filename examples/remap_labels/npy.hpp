@@ -20,8 +20,9 @@ class npy_reader {
  private:
   [[noreturn]] void fail(const std::string& why) const;
   std::string read_header();
+  void read_stored(void* elements, std::size_t count);
   template <class Real>
-  void convert_floats(char* bytes, std::size_t count) const;
+  void read_floats(std::int64_t* labels, std::size_t count);
 
   example::input_file file_;
   dtype stored_{};

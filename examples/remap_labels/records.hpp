@@ -6,7 +6,7 @@
 #include <vector>
 
 struct record {
-  std::size_t line;
+  std::size_t line = 0;
   std::vector<std::string> cells;
   bool is_comment = false;  // Its cells are the words after the #, which may name the columns.
   bool starts_quoted = false;
@@ -20,7 +20,7 @@ struct record {
   }
 };
 
-/// Converts UTF-16, and drops a byte order mark and a DOS end-of-file byte.
+/// Converts UTF-16, and drops a DOS end-of-file byte.
 std::string plain_text(std::string bytes);
 
 /// Leaves out records with nothing in them. A space as the separator stands for any run of blanks.

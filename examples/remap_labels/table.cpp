@@ -18,7 +18,8 @@ std::size_t score(std::string_view text, char separator, char decimal_mark) {
   for (const record& each : split_records(text.substr(0, 1 << 16), separator)) {
     if (each.is_comment || each.width() < 2) continue;
     const std::size_t numbers = std::count_if(each.cells.begin(), each.cells.end(), is_number);
-    total += std::min<std::size_t>(numbers, 2) + (numbers == each.width() ? 1 : 0);
+    // Spaces split titles and notes too, so a second number among words counts only without them.
+    total += numbers == each.width() ? 3 : std::min<std::size_t>(numbers, separator == ' ' ? 1 : 2);
   }
   return total;
 }
@@ -76,9 +77,9 @@ example::number number_in(const record& each, std::size_t column, char decimal_m
   const std::string& cell = each.cells[column];
   if (const auto number = parse_cell(cell, decimal_mark)) return *number;
   if (cell.empty()) throw table_error(each.line, "a cell is empty");
-  const bool has_mark = cell.find_first_of(".,") != std::string::npos;
+  const bool has_other_mark = parse_cell(cell, other_mark(decimal_mark)).has_value();
   throw table_error(each.line, in_quotes(cell) + " is not a number" +
-                                   (has_mark ? " with this table's decimal mark" : ""));
+                                   (has_other_mark ? " with this table's decimal mark" : ""));
 }
 
 }  // namespace
@@ -86,7 +87,7 @@ example::number number_in(const record& each, std::size_t column, char decimal_m
 std::vector<table_row> parse_table(std::string bytes, const table_format& format) {
   const std::string text = plain_text(std::move(bytes));
   if (text.substr(0, 64).find('\0') != std::string::npos) {
-    throw table_error(1, "this is not text; unpack a compressed file, or save a workbook as CSV");
+    throw table_error(1, "a NUL byte is not text; unpack an archive, or save a workbook as CSV");
   }
   const char separator = find_separator(text, format.decimal_mark);
   std::vector<record> records = split_records(text, separator);

@@ -200,8 +200,8 @@ TEST_CASE("absurd sizes are refused against an adjustable limit") {
 
 TEST_CASE("a short file that declares a huge matrix is refused before its rows are allocated") {
   const std::pair<std::string, const char*> cases[] = {
-      {file_of("array real general", "1000000000000000 0"), "rows but no columns"},
-      {general("1000000000000000 0 0"), "rows but no columns"},
+      {file_of("array real general", "1000000000000000 0"), "ends within its size line"},
+      {general("1000000000000000 7 0"), "ends within its size line"},
       {file_of("array real general", "1000000000000000 1\n5"), "ends after 1 of"},
       {file_of("array real symmetric", "10000000 10000000\n5"), "ends after 1 of"},
       {general("1000000000000000 1 2\n1 1 5"), "ends after 1 of"},
@@ -213,6 +213,14 @@ TEST_CASE("a short file that declares a huge matrix is refused before its rows a
   for (const auto& [text, cause] : cases)
     CHECK_ERROR((parse_matrix_market<double, long>(text, unlimited)), cubby::parse_error, cause);
   CHECK(reads_as(file_of("array real general", "2 0"), plain{0, {{}, {}}}));
+}
+
+TEST_CASE("a tall matrix with no columns survives a round trip") {
+  const scratch_folder folder;
+  const auto tall = parse_matrix_market<double>(general("2000000 0 0\n"));
+  const auto format = GENERATE(cubby::market_format::coordinate, cubby::market_format::array);
+  cubby::write_matrix_market(folder / "m.mtx", tall, {format});
+  CHECK(cubby::read_matrix_market<double>(folder / "m.mtx").rows() == 2'000'000);
 }
 
 TEST_CASE("a large shuffled file with duplicates reads the same on any number of threads") {
@@ -293,6 +301,8 @@ TEST_CASE("a file that is already open is written at its position, and not repla
   CHECK(write(log, "after\n", 6) == 6);
   close(log);
   CHECK(text_of(folder / "log") == "before\n" + text + text + text + "after\n");
+  CHECK_ERROR(cubby::write_matrix_market("/dev/fd/", parse_matrix_market<double>(text)),
+              cubby::io_error, "Is a directory");
 }
 
 TEST_CASE("a named pipe is written and read as a stream") {
@@ -330,6 +340,8 @@ TEST_CASE("plain text is not written under the name of a compressed file") {
                 "compressed");
   }
   CHECK(fs::is_empty(folder / "."));
+  fs::create_symlink("m.mtx.gz", folder / "link");
+  CHECK_ERROR(cubby::write_matrix_market(folder / "link", matrix), cubby::io_error, "compressed");
   cubby::write_matrix_market(folder / "m.gz.mtx", matrix);
   CHECK(cubby::read_matrix_market_header(folder / "m.gz.mtx").entries == 2);
 }

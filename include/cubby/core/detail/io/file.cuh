@@ -113,14 +113,14 @@ class file_writer {
     const directory_entry entry = follow_links(path);
     struct stat status{};
     const bool exists = stat(path.c_str(), &status) == 0;
-    if (exists && entry.folder == real_path("/proc/self/fd")) {
+    if (exists && !S_ISDIR(status.st_mode) && entry.folder == real_path("/proc/self/fd")) {
       // Opening it again would lose the position that it shares with the shell.
       const int copy = fcntl(std::stoi(entry.name), F_DUPFD_CLOEXEC, 0);
       file_.reset(fdopen(copy, "wb"));
       if (!file_ && copy >= 0) close(copy);
     } else if (exists && (entry.is_descriptor() || !S_ISREG(status.st_mode))) {
       file_.reset(std::fopen(path.c_str(), S_ISREG(status.st_mode) ? "abe" : "wbe"));
-    } else if (has_compressed_suffix(path)) {
+    } else if (has_compressed_suffix(path) || has_compressed_suffix(entry.name)) {
       throw io_error(message("cubby: cannot write '", path,
                              "': the name is that of a compressed file; write a plain file, or "
                              "write to a pipe that compresses it"));

@@ -13,7 +13,7 @@ class reader {
   using item = entry<T, Index>;
   using arrays = csr_arrays<T, Index, host_space, Offset>;
   static constexpr std::size_t chunk_bytes = 1 << 20;
-  static constexpr std::size_t most_rows_without_columns = 1 << 20;
+  static constexpr std::size_t cheap_rows = 1 << 20;
 
  public:
   reader(const call<host_space>& call, std::string_view name, std::string_view text,
@@ -30,9 +30,10 @@ class reader {
     check_limit(name, "columns", header_.cols, options.max_dimension, "max_dimension");
     check_limit(name, "entries", header_.entries, options.max_entries, "max_entries");
     check_dimensions<Index>(call, header_.rows, header_.cols);
-    // Such a file has no entries whose absence would show that its size line is wrong.
-    if (header_.cols == 0 && header_.rows > most_rows_without_columns) {
-      body_.fail("the size line declares ", header_.rows, " rows but no columns");
+    // No entry would be missed in such a file, and its empty rows could take gigabytes.
+    if (header_.entries == 0 && body_.bytes_left() == 0 && header_.rows > cheap_rows) {
+      body_.fail("the file ends within its size line, which declares ", header_.rows,
+                 " empty rows; add a line end if that is intended");
     }
   }
 
