@@ -42,8 +42,12 @@ std::optional<sum<std::int64_t>> add_exactly(const options& chosen, const market
   if (!chosen.alpha.fits(64, true) || !chosen.beta.fits(64, true)) return {};
   const auto alpha = static_cast<std::int64_t>(chosen.alpha.value);
   const auto beta = static_cast<std::int64_t>(chosen.beta.value);
-  // With two larger factors, the rounded sum could itself be out by 2^63.
-  if (std::min(std::abs(chosen.alpha.value), std::abs(chosen.beta.value)) > 0x1p48) return {};
+  // Where terms above 2^110 cancel, `rounded` is too rough to show it. That takes a huge factor.
+  if (const double factor = std::abs(chosen.alpha.nearest_double()); factor > 0x1p47) {
+    const auto terms = a.matrix<double>();
+    const auto is_huge = [&](double value) { return factor * std::abs(value) > 0x1p110; };
+    if (std::any_of(terms.values().begin(), terms.values().end(), is_huge)) return {};
+  }
 
   auto exact = add<std::int64_t, Space>(alpha, a, beta, b, chosen.transpose_b);
   const auto agree = [](std::int64_t x, double y) {
@@ -74,7 +78,7 @@ void add_files(const options& chosen, const market_file& a, const market_file& b
     if (const auto exact = add_exactly<Space>(chosen, a, b, rounded)) {
       return save(chosen.output, *exact);
     }
-    std::fprintf(stderr, "warning: the numbers do not suit 64-bit integers, so the sum is real\n");
+    std::fprintf(stderr, "warning: 64-bit integers cannot hold every value, so the sum is real\n");
   }
   save(chosen.output, rounded);
 }

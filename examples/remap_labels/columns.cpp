@@ -61,29 +61,16 @@ bool is_data(const record& each, const record& last, const role& label) {
          std::any_of(row.begin(), row.end(), looks_numeric);
 }
 
-/// The names of `first`'s columns, from the row above it that has most of the names that are
-/// sought, or else from the last that is wide enough to be a header and not just a title.
-cells find_names(const std::vector<record>& above, const record& first, char separator,
-                 const role& labels, const role& values) {
-  const auto is_sought = [&](const std::string& name) {
-    return labels.is_called(name) || values.is_called(name);
-  };
-  cells best(first.cells.size());
-  std::ptrdiff_t most = 0;
-  for (const record& each : above) {
-    cells names = each.cells;
-    // R's write.table quotes its row names, and gives their column no cell in the header.
-    if (first.starts_quoted && names.size() + 1 == first.width()) names.insert(names.begin(), "");
-    if (names[0] == "Unnamed: 0") names[0].clear();  // An index that pandas has read back.
-    const auto sought = std::count_if(names.begin(), names.end(), is_sought);
-    const bool may_be_prose = each.is_comment || separator == ' ';
-    const bool is_header = may_be_prose ? names.size() == first.cells.size()
-                                        : names.size() >= first.width() || sought >= 2;
-    if (!is_header || sought < most) continue;
-    best = names;
-    most = sought;
-  }
-  return best;
+/// The names that `above` gives to the columns of `first`, or none if it can only be a title.
+cells names_in(const record& above, const record& first, char separator) {
+  cells names = above.cells;
+  if (names.size() < 2) return {};
+  // R's write.table has no name for its row names. Between commas, a decimal comma looks the same.
+  const bool may_be_from_r = !above.is_comment && (first.starts_quoted || separator != ',');
+  if (may_be_from_r && names.size() + 1 == first.width()) names.insert(names.begin(), "");
+  if (names[0] == "Unnamed: 0") names[0].clear();  // An index that pandas has read back.
+  const bool may_be_prose = above.is_comment || separator == ' ';
+  return may_be_prose && names.size() != first.cells.size() ? cells{} : names;
 }
 
 /// pandas numbers its rows from 0, and R from "1". Any other index may well hold the labels.
@@ -142,7 +129,18 @@ layout find_layout(std::vector<record>& records, char separator, const table_for
   if (first == records.end()) throw table_error(1, "there is no row with a label and a value");
 
   const std::vector<record> preamble(records.begin(), first);
-  const cells names = find_names(preamble, *first, separator, labels, values);
+
+  // The header is the last row above the data, unless an earlier one has more of the names sought.
+  const auto count_sought = [&](const cells& row) {
+    return std::count_if(row.begin(), row.end(), [&](const std::string& name) {
+      return labels.is_called(name) || values.is_called(name);
+    });
+  };
+  cells names(first->cells.size());
+  for (const record& above : preamble) {
+    const cells found = names_in(above, *first, separator);
+    if (!found.empty() && count_sought(found) >= count_sought(names)) names = found;
+  }
 
   // Files that were joined repeat their header.
   const auto is_not_data = [&](const record& each) {
