@@ -64,7 +64,7 @@ bool is_data(const record& each, const record& last, const role& label) {
 /// The names that `above` gives to the columns of `first`, or none if it can only be a title.
 cells names_in(const record& above, const record& first, char separator) {
   cells names = above.cells;
-  if (names.size() < 2) return {};
+  if (names.size() < 2 || (first.cells[0].empty() && names.size() < first.width())) return {};
   // R's write.table has no name for its row names. Between commas, a decimal comma looks the same.
   const bool may_be_from_r = !above.is_comment && (first.starts_quoted || separator != ',');
   if (may_be_from_r && names.size() + 1 == first.width()) names.insert(names.begin(), "");

@@ -7,19 +7,23 @@
 
 namespace {
 
-/// How much the start of `text` looks like rows of numbers when it is split at `separator`.
-std::size_t score(std::string_view text, char separator, char decimal_mark) {
+/// How much the start of `text` looks like a table when it is split at `separator`. A row of
+/// numbers scores 3, and a row with words scores one for each number, up to `most_with_words`.
+int score(std::string_view text, char separator, char decimal_mark, int most_with_words) {
   const auto is_number = [&](const std::string& cell) {
-    if (cell.empty() || cell.front() == ',' || cell.back() == ',') return false;
+    if (cell.front() == ',' || cell.back() == ',') return false;
     return (decimal_mark != ',' && parse_cell(cell, '.')) ||
            (decimal_mark != '.' && parse_cell(cell, ','));
   };
-  std::size_t total = 0;
+  int total = 0;
   for (const record& each : split_records(text.substr(0, 1 << 16), separator)) {
     if (each.is_comment || each.width() < 2) continue;
-    const std::size_t numbers = std::count_if(each.cells.begin(), each.cells.end(), is_number);
-    // Spaces split titles and notes too, so a second number among words counts only without them.
-    total += numbers == each.width() ? 3 : std::min<std::size_t>(numbers, separator == ' ' ? 1 : 2);
+    int numbers = 0;
+    int words = 0;
+    for (const std::string& cell : each.cells) {
+      if (!cell.empty()) ++(is_number(cell) ? numbers : words);
+    }
+    total += numbers >= 2 && words == 0 ? 3 : std::min(numbers, most_with_words);
   }
   return total;
 }
@@ -27,9 +31,11 @@ std::size_t score(std::string_view text, char separator, char decimal_mark) {
 /// A comma loses a tie, as it may be a decimal mark. Only a space may be inside a number as well.
 char find_separator(std::string_view text, char decimal_mark) {
   char best = ',';
-  std::size_t most = 0;
+  int most = 0;
   for (const char separator : {'\t', ';', '|', ',', ' '}) {
-    const std::size_t points = score(text, separator, decimal_mark);
+    // Spaces find numbers in titles and notes too, which proves little.
+    const int most_with_words = separator != ' ' ? 2 : best == ',' ? 1 : 0;
+    const int points = score(text, separator, decimal_mark, most_with_words);
     const bool ties_with_comma = separator == ' ' && best == ',' && points == most && most != 0;
     if (ties_with_comma && decimal_mark == 0) {
       throw table_error(1,

@@ -55,6 +55,8 @@ def test_segments_of_a_photograph_match_map_array(remap):
         "\ufeffvalue\tlabel\n0.5\t1\n-1250\t2000\n".encode("utf-16-be"),
         "value,label\nmm,none\n0.5,1\n-1250,2000\n",
         "Labels\n1\t0.5\n2000\t-1250\n",
+        "Run 3 of 4\n1\t0.5\n2000\t-1250\n",
+        "Sizes, in mm\n,1,0.5\n,2000,-1250\n",
         "# value label\n0.5 1\n-1250 2000\n",
         'note,value,label\n"two\n# lines, ""quoted""",0.5,1\n,-1250,2000\n',
         "label,value,note\n1,0.5,slices 3 to 4 of 9\n2000,-1250,slices 5 to 6 of 9\n",
