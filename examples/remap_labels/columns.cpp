@@ -8,8 +8,8 @@
 namespace {
 
 using cells = std::vector<std::string>;
-using column = std::optional<std::size_t>;
 
+constexpr std::size_t none = -1;
 constexpr const char* advice = "; choose with --label-column and --value-column";
 
 std::string listed(const cells& names) {
@@ -33,14 +33,15 @@ struct role {
     return chosen.empty() ? is(word) || is(word + "s") : is(chosen);
   }
 
-  [[nodiscard]] column find(const cells& names, std::size_t line) const {
-    column found;
+  [[nodiscard]] std::size_t find(const cells& names, std::size_t line) const {
+    std::size_t found = none;
     for (std::size_t i = 0; i < names.size(); ++i) {
       if (!is_called(names[i])) continue;
-      if (found) throw table_error(line, "two columns are called " + in_quotes(names[i]) + advice);
+      if (found != none)
+        throw table_error(line, "two columns are called " + in_quotes(names[i]) + advice);
       found = i;
     }
-    if (found || chosen.empty()) return found;
+    if (found != none || chosen.empty()) return found;
     for (std::size_t i = 0; i < names.size(); ++i) {
       if (chosen == std::to_string(i + 1)) return i;
     }
@@ -84,13 +85,14 @@ bool counts_rows(const std::vector<record>& data) {
 layout choose_columns(const cells& names, const std::vector<record>& data, const role& labels,
                       const role& values) {
   const std::size_t line = data[0].line;
-  column label = labels.find(names, line);
-  column value = values.find(names, line);
-  if (label && label == value) {
-    if (labels.chosen.empty()) label.reset();
-    if (values.chosen.empty()) value.reset();
+  std::size_t label = labels.find(names, line);
+  std::size_t value = values.find(names, line);
+  if (label == value) {  // A flag overrules the other column's name.
+    if (labels.chosen.empty()) label = none;
+    if (values.chosen.empty()) value = none;
   }
-  if (label && value) return {names, *label, *value};
+  const std::size_t needed = (label == none ? 1 : 0) + (value == none ? 1 : 0);
+  if (needed == 0) return {names, label, value};
 
   std::vector<std::size_t> others;
   for (std::size_t i = 0; i < names.size(); ++i) {
@@ -100,22 +102,22 @@ layout choose_columns(const cells& names, const std::vector<record>& data, const
     if (i != label && i != value && std::any_of(data.begin(), data.end(), fills))
       others.push_back(i);
   }
-  const std::size_t needed = label || value ? 1 : 2;
   const bool has_index = others.size() > needed && others[0] == 0 && names[0].empty() &&
-                         !names[others[1]].empty() && (label || counts_rows(data));
+                         !names[others[1]].empty() && (label != none || counts_rows(data));
   if (has_index) others.erase(others.begin());
   if (others.size() != needed) {
     throw table_error(line, "expected a label and a value, but found " +
                                 std::to_string(others.size() + 2 - needed) + " column(s) of data" +
                                 (others.size() < needed ? "" : " among " + listed(names) + advice));
   }
-  const layout found{names, label.value_or(others.front()), value.value_or(others.back())};
+  if (label == none) label = others.front();
+  if (value == none) value = others.back();
   // "area,label" has its labels second, but "id,label" gives each id a new label.
-  if (found.label > found.value && labels.chosen.empty() && values.chosen.empty()) {
+  if (label > value && labels.chosen.empty() && values.chosen.empty()) {
     throw table_error(line,
                       "the labels could be in either of the columns " + listed(names) + advice);
   }
-  return found;
+  return {names, label, value};
 }
 
 }  // namespace

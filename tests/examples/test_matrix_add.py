@@ -104,7 +104,7 @@ def test_integers_that_overflow_are_added_as_reals(add, alpha, a, beta, b):
         "example <(gzip <a.mtx | zcat) <(cat a.mtx) -o -",
         "cat a.mtx | example a.mtx - -o >(cat)",
         "cat a.mtx | example - - -o /dev/stdout",
-        "mkfifo pipe; cat a.mtx >pipe & example pipe a.mtx -o -",
+        "mkfifo pipe; timeout 60 cp a.mtx pipe & example pipe a.mtx -o -",
     ],
 )
 def test_a_stream_is_read_once(shell, tmp_path, script):

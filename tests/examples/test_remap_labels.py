@@ -186,7 +186,7 @@ def test_other_floats_are_refused(remap, label):
         "cat in.npy | example - table.csv -o -",
         "cat table.csv | example in.npy - -o /dev/stdout",
         "example <(cat in.npy) <(cat table.csv) -o >(cat)",
-        "mkfifo pipe; cat in.npy >pipe & example pipe table.csv -o -",
+        "mkfifo pipe; timeout 60 cp in.npy pipe & example pipe table.csv -o -",
         "printf early >log; example in.npy table.csv -o /dev/stdout >>log; tail -c +6 log",
         "example in.npy table.csv -o in.npy; cat in.npy",
     ],
