@@ -1,92 +1,95 @@
 // Adds two Matrix Market files.
-#include <charconv>
+#include <algorithm>
 #include <complex>
-#include <vector>
 
 #include <cubby/sparse.cuh>
 
 #include "example.cuh"
+#include "market_file.hpp"
+#include "options.hpp"
 
 namespace {
 
-constexpr const char* usage =
-    "usage: matrix_add A.mtx B.mtx [--alpha x] [--beta y] [--transpose-b] -o C.mtx\n"
-    "Writes C = alpha A + beta B. C is complex if A or B is, and otherwise real.\n";
-
-struct settings {
-  std::vector<std::string> inputs;
-  std::string output;
-  double alpha = 1;
-  double beta = 1;
-  bool transpose_b = false;
-  bool help = false;
+template <class T>
+struct sum {
+  cubby::host_csr_matrix<T> c;
+  std::size_t a_entries;
+  std::size_t b_entries;
 };
 
-double parse_factor(const std::string& option, const std::string& text) {
-  double value = 0;
-  const char* last = text.data() + text.size();
-  const auto [end, status] = std::from_chars(text.data() + (text[0] == '+' ? 1 : 0), last, value);
-  if (status != std::errc{} || end != last)
-    throw std::invalid_argument(option + " needs a number, not '" + text + "'");
-  return value;
+template <class T, class Space, class Scalar>
+sum<T> add(Scalar alpha, const market_file& a_file, Scalar beta, const market_file& b_file,
+           bool transpose_b) {
+  const auto a = cubby::copy_to<Space>(a_file.matrix<T>());
+  auto b = cubby::copy_to<Space>(b_file.matrix<T>());
+  if (transpose_b) b = cubby::transpose(b);
+  return {cubby::to_host(cubby::geam(alpha, a, beta, b)), a.nnz(), b.nnz()};
 }
 
-settings parse_arguments(const std::vector<std::string>& arguments) {
-  settings chosen;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& argument = arguments[i];
-    const auto value = [&] {
-      if (++i == arguments.size()) throw std::invalid_argument(argument + " needs a value");
-      return arguments[i];
-    };
-    if (argument == "--alpha") {
-      chosen.alpha = parse_factor(argument, value());
-    } else if (argument == "--beta") {
-      chosen.beta = parse_factor(argument, value());
-    } else if (argument == "--transpose-b") {
-      chosen.transpose_b = true;
-    } else if (argument == "-o") {
-      chosen.output = value();
-    } else if (argument == "--help" || argument == "-h") {
-      chosen.help = true;
-    } else if (argument[0] == '-') {
-      throw std::invalid_argument("unknown option " + argument);
-    } else {
-      chosen.inputs.push_back(argument);
-    }
-  }
-  if (!chosen.help && (chosen.inputs.size() != 2 || chosen.output.empty())) {
-    throw std::invalid_argument("give two input files, and an output file after -o");
-  }
-  return chosen;
-}
-
-template <class T, class Space>
-void add(const settings& chosen) {
-  const auto a = cubby::copy_to<Space>(cubby::read_matrix_market<T>(chosen.inputs[0]));
-  auto b = cubby::copy_to<Space>(cubby::read_matrix_market<T>(chosen.inputs[1]));
-  if (chosen.transpose_b) b = cubby::transpose(b);
-  const auto c = cubby::geam(chosen.alpha, a, chosen.beta, b);
-  cubby::write_matrix_market(chosen.output, cubby::to_host(c));
+template <class T>
+void save(const std::string& path, const sum<T>& result) {
+  const auto& [c, a_entries, b_entries] = result;
+  cubby::write_matrix_market(path == "-" ? "/dev/stdout" : path, c);
   std::fprintf(stderr, "%zu x %zu: %zu entries and %zu entries give %zu entries\n", c.rows(),
-               c.cols(), a.nnz(), b.nnz(), c.nnz());
+               c.cols(), a_entries, b_entries, c.nnz());
 }
 
-bool is_complex(const std::string& path) {
-  return cubby::read_matrix_market_header(path).field == cubby::market_field::complex;
+/// The sum in 64-bit integers, or nothing if they cannot hold it. An overflow changes a value by a
+/// multiple of 2^64, which shows beside the `rounded` sum.
+template <class Space>
+std::optional<sum<std::int64_t>> add_exactly(const options& chosen, const market_file& a,
+                                             const market_file& b, const sum<double>& rounded) try {
+  if (!chosen.alpha.fits(64, true) || !chosen.beta.fits(64, true)) return {};
+  const auto alpha = static_cast<std::int64_t>(chosen.alpha.value);
+  const auto beta = static_cast<std::int64_t>(chosen.beta.value);
+  // Where terms above 2^110 cancel, `rounded` is too rough to show it. That takes a huge factor.
+  if (const double factor = std::abs(chosen.alpha.nearest_double()); factor > 0x1p47) {
+    const auto terms = a.matrix<double>();
+    const auto is_huge = [&](double value) { return factor * std::abs(value) > 0x1p110; };
+    if (std::any_of(terms.values().begin(), terms.values().end(), is_huge)) return {};
+  }
+
+  auto exact = add<std::int64_t, Space>(alpha, a, beta, b, chosen.transpose_b);
+  const auto agree = [](std::int64_t x, double y) {
+    return std::abs(static_cast<double>(x) - y) < 0x1p63;
+  };
+  const auto values = exact.c.values();
+  if (!std::equal(values.begin(), values.end(), rounded.c.values().begin(), agree)) return {};
+  return exact;
+} catch (const bad_file&) {
+  return {};  // It was good as doubles, so one of its values is not a 64-bit integer.
+}
+
+template <class Space>
+void add_files(const options& chosen, const market_file& a, const market_file& b) {
+  using cubby::market_field;
+  const auto either_is = [&](market_field field) {
+    return a.field() == field || b.field() == field;
+  };
+  const double alpha = chosen.alpha.nearest_double();
+  const double beta = chosen.beta.nearest_double();
+  if (either_is(market_field::complex)) {
+    return save(chosen.output,
+                add<std::complex<double>, Space>(alpha, a, beta, b, chosen.transpose_b));
+  }
+  const auto rounded = add<double, Space>(alpha, a, beta, b, chosen.transpose_b);
+  if (either_is(market_field::integer) && !either_is(market_field::real) &&
+      chosen.alpha.is_whole() && chosen.beta.is_whole()) {
+    if (const auto exact = add_exactly<Space>(chosen, a, b, rounded)) {
+      return save(chosen.output, *exact);
+    }
+    std::fprintf(stderr, "warning: 64-bit integers cannot hold every value, so the sum is real\n");
+  }
+  save(chosen.output, rounded);
 }
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-  const settings chosen = parse_arguments({argv + 1, argv + argc});
-  if (chosen.help) return std::fputs(usage, stdout) < 0 ? 1 : 0;
+int main(int argc, char** argv) {
+  const options chosen = parse_options(argc, argv);
   return example::run_in_best_space([&](auto space) {
-    using Space = decltype(space);
-    const bool complex = is_complex(chosen.inputs[0]) || is_complex(chosen.inputs[1]);
-    complex ? add<std::complex<double>, Space>(chosen) : add<double, Space>(chosen);
+    const market_file a(chosen.a);
+    if (chosen.b == chosen.a) return add_files<decltype(space)>(chosen, a, a);
+    add_files<decltype(space)>(chosen, a, market_file(chosen.b));
   });
-} catch (const std::exception& failure) {
-  std::fprintf(stderr, "error: %s\n%s", failure.what(), usage);
-  return 2;
 }
