@@ -1,4 +1,7 @@
+#include <cmath>
 #include <shared_mutex>
+
+#include <cuda/std/limits>
 
 #include <cubby/hash/map.cuh>
 
@@ -6,6 +9,16 @@
 
 namespace binding {
 namespace {
+
+/// The lesser or the greater, in either order: NaN if either is, and -0 is below +0.
+template <class T>
+CUBBY_HD T extreme(T a, T b, bool lesser) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (a != a || b != b) return cuda::std::numeric_limits<T>::quiet_NaN();
+    if (a == b) return std::signbit(a) == lesser ? a : b;
+  }
+  return (a < b) == lesser ? a : b;
+}
 
 /// Values are kept as bits, so one kernel serves every type and operation of a width.
 template <class Bits>
@@ -28,9 +41,9 @@ struct combine {
     T b;
     memcpy(&a, &existing, sizeof a);
     memcpy(&b, &incoming, sizeof b);
-    const T result = rule == hash_map::on_existing::sum   ? cubby::sum{}(a, b)
-                     : rule == hash_map::on_existing::min ? cubby::minimum{}(a, b)
-                                                          : cubby::maximum{}(a, b);
+    const T result = rule == hash_map::on_existing::sum
+                         ? a + b
+                         : extreme(a, b, rule == hash_map::on_existing::min);
     memcpy(&existing, &result, sizeof result);
     return existing;
   }

@@ -61,7 +61,11 @@ int device_of(int type, int id) {
 
 template <class... Constraints>
 std::optional<array> try_import(nb::handle capsule) {
-  const auto given = std::make_shared<nb::ndarray<Constraints...>>();
+  struct imported final : storage {
+    nb::ndarray<Constraints...> tensor;
+  };
+  const auto owner = std::make_shared<imported>();
+  auto* const given = &owner->tensor;
   if (!nb::try_cast(capsule, *given, /*convert=*/false)) return {};
   return array{const_cast<void*>(static_cast<const void*>(given->data())),
                name_of(given->dtype()),
@@ -69,7 +73,7 @@ std::optional<array> try_import(nb::handle capsule) {
                {given->stride_ptr(), given->stride_ptr() + given->ndim()},
                device_of(given->device_type(), given->device_id()),
                sizeof...(Constraints) == 0,
-               given};
+               owner};
 }
 
 array from_capsule(nb::handle capsule) {
@@ -130,6 +134,7 @@ void bind_arrays(nb::module_& module) {
              self.data = static_cast<std::byte*>(self.data) + first * dtypes().at(self.dtype).bytes;
              return array{self.data, dtype, shape, strides, self.device, self.writable, self.owner};
            })
+      .def("for_any_stream", for_any_stream)
       .def("export", export_array)
       .def_prop_ro("address",
                    [](const array& self) { return reinterpret_cast<std::uintptr_t>(self.data); })
@@ -140,6 +145,9 @@ void bind_arrays(nb::module_& module) {
       .def_ro("device", &array::device)
       .def_ro("writable", &array::writable);
   module.def("copy", copy, no_gil());
+  module.def(
+      "free_dropped_results", [](const place& at) { free_dropped_results(at, /*wait=*/false); },
+      no_gil());
 }
 
 void bind_hash_map(nb::module_& module) {

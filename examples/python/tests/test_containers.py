@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -41,6 +42,42 @@ def test_hash_map_matches_a_dict(xp, rng, key_dtype, value_dtype):
     assert len(xp.get(table.items(like=given[0])[0])) == len(table) == len(expected)
     table.clear()
     assert len(table) == 0
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("one_batch", [True, False])
+@pytest.mark.parametrize(
+    ("values", "least", "greatest"),
+    [
+        ([1, np.nan, 3], np.nan, np.nan),
+        ([-np.inf, -np.nan, np.inf], np.nan, np.nan),
+        ([0.0, -0.0], -0.0, 0.0),
+        ([0.0, -0.0, 2], -0.0, 2),
+        ([0.0, -0.0, -np.inf], -np.inf, 0.0),
+    ],
+)
+def test_min_and_max_do_not_depend_on_the_order(xp, dtype, one_batch, values, least, greatest):
+    orders = np.array(list(permutations(values)), dtype)
+    keys = np.indices(orders.shape)[0]
+    batches = [(keys, orders)] if one_batch else list(zip(keys.T, orders.T, strict=True))
+    for op, expected in ("min", least), ("max", greatest):
+        table = cubby.HashMap("int64", dtype, device=xp.device)
+        for batch in batches:
+            table.insert_or_apply(*map(xp.put, batch), op)
+        # As text, NaN equals NaN and the zeros differ.
+        assert set(map(str, table.items()[1].tolist())) == {str(float(expected))}
+
+
+def test_keys_that_do_not_fit_are_not_cut(xp):
+    table = cubby.HashMap("int32", "int32", device=xp.device)
+    store = cubby.EmbeddingStore(1, 1 << 20, key_dtype="int32", device=xp.device)
+    table.insert([1], [5])
+    store.insert([1], [[5]])
+    wide = xp.put([2**32 + 1])
+    for call in table.contains, table.erase, store.lookup, store.erase:
+        with pytest.raises((TypeError, ValueError), match="int32"):
+            call(wide)
+    assert len(table) == len(store) == 1
 
 
 def test_hash_map_converts_only_exactly():

@@ -55,6 +55,17 @@ def test_matches_scipy(xp, rng, dtype, indices):
         assert_allclose(got.data, expected.data, rtol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("factor", [2, 2.0, 2 + 0j, np.float32(2)], ids=repr)
+def test_a_real_factor_scales_each_part_by_itself(xp, dtype, factor):
+    values = np.array([complex(np.inf, 1), complex(3, -np.inf)], dtype)
+    a = put(xp, sparse.csr_array((values, [0, 1], [0, 2, 2]), shape=(2, 2)))
+    b = put(xp, sparse.csr_array(np.array([[0, 0], [1j, 0]], dtype)))
+    for arguments in (factor, a, 1, b), (1, b, factor, a):
+        total = get(xp, cubby.geam(*arguments, device=xp.device))
+        assert total.data.tolist() == [complex(np.inf, 2), complex(6, -np.inf), 1j]
+
+
 def test_rows_that_are_not_canonical(xp):
     a = sparse.csr_array(([4.0, 3.0, 1.0, 0.0], [2, 2, 0, 1], [0, 3, 4]), shape=(2, 3))
     given = put(xp, a)

@@ -73,6 +73,12 @@ def test_too_many_labels_change_nothing():
     same(cubby.renumber(labels, np.zeros(256, int), keep_zero=False)[0], np.arange(1, 257))
 
 
+def test_a_bool_filler_is_not_taken_for_a_value(xp):
+    labels = xp.put(np.ones(1 << 20, "int32"))
+    got = cubby.remap(labels, ([0, 2], np.array([True, True])), False, device=xp.device)
+    same(xp.get(got).view("uint8"), np.zeros(1 << 20, "uint8"))
+
+
 def test_in_place(xp):
     labels = xp.put([3, 4])
     assert cubby.remap(labels, {3: 4, 4: 3}, out=labels, device=xp.device) is labels

@@ -53,6 +53,14 @@ def _library(array: Any) -> Any:
     return array.__array_namespace__() if hasattr(array, "__array_namespace__") else np
 
 
+def place(device: int, stream: int = 0, stream_owner: object = None) -> Place:
+    """Where a call is about to run. Results that were dropped there make room for it."""
+    at = Place(device, stream, stream_owner)
+    if device != HOST:
+        _core.free_dropped_results(at)
+    return at
+
+
 def place_of(*arrays: Any) -> Place:
     """The device that any of the arrays is on, with its library's current stream."""
     on_gpu = [array for array in arrays if device_of(array) != HOST]
@@ -64,11 +72,11 @@ def place_of(*arrays: Any) -> Place:
             raise ValueError(f"the arrays are on both cuda:{device} and cuda:{other}")
     library = _library(on_gpu[0])
     if library.__name__ == "torch":
-        return Place(device, library.cuda.current_stream(device).cuda_stream, None)
+        return place(device, library.cuda.current_stream(device).cuda_stream)
     if library.__name__ == "cupy":
         stream = library.cuda.get_current_stream(device)
-        return Place(device, stream.ptr, stream)
-    return Place(device, 0, None)
+        return place(device, stream.ptr, stream)
+    return place(device)
 
 
 def place_on(device: int, *arrays: Any) -> Place:
@@ -78,7 +86,7 @@ def place_on(device: int, *arrays: Any) -> Place:
         raise ValueError(
             f"an array is on {device_name(found.device)}, but this runs on {device_name(device)}"
         )
-    return found if found.device == device else Place(device, 0, None)
+    return found if found.device == device else place(device)
 
 
 def choose_place(device: object, size: int, gpu_beats_cores: int, *arrays: Any) -> Place:
@@ -87,7 +95,7 @@ def choose_place(device: object, size: int, gpu_beats_cores: int, *arrays: Any) 
         return place_on(device_number(device), *arrays)
     found = place_of(*arrays)
     worthwhile = size >= 1 << 24 and len(os.sched_getaffinity(0)) <= gpu_beats_cores
-    return Place(device_number(None), 0, None) if found.device == HOST and worthwhile else found
+    return place(device_number(None)) if found.device == HOST and worthwhile else found
 
 
 def _is_plain(array: NDArray[Any]) -> bool:
@@ -185,14 +193,18 @@ def typed(given: Any, dtype: str, at: Place, what: str) -> Array:
 def to_numpy(array: Array, at: Place) -> NDArray[Any]:
     if array.dtype == "bfloat16":
         raise TypeError("NumPy has no bfloat16; use PyTorch tensors for this type")
-    return np.from_dlpack(moved(packed(array, at, any_order=True), HOST, at).export())
+    # Before NumPy 2.2.5, from_dlpack would make it read-only. The view turns longlong into int64.
+    buffer = memoryview(moved(packed(array, at, any_order=True), HOST, at).export())
+    return np.asarray(buffer).view(array.dtype)
 
 
 def like(model: Any, array: Array, at: Place) -> Any:
     """`array` in the library and on the device of `model`."""
     array = moved(array, device_of(model), at)
     library = _library(model)
-    return to_numpy(array, at) if library is np else library.from_dlpack(array.export())
+    if library is np:
+        return to_numpy(array, at)
+    return library.from_dlpack(array.for_any_stream().export())
 
 
 @contextmanager

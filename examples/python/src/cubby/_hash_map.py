@@ -45,7 +45,10 @@ class HashMap:
         return self._insert(keys, values, OnExisting.replace)
 
     def insert_or_apply(self, keys: Any, values: Any, op: Literal["sum", "min", "max"]) -> int:
-        """Combines each key's values, in any order. Returns the number of keys added."""
+        """Combines each key's values, in any order. Returns the number of keys added.
+
+        "min" and "max" give NaN if any value is NaN, and take -0.0 to be below 0.0.
+        """
         if op not in ("sum", "min", "max"):
             raise ValueError(f'op must be "sum", "min" or "max", not {op!r}')
         return self._insert(keys, values, OnExisting[op])

@@ -110,7 +110,7 @@ def _factor(number: Any, dtype: str, name: str) -> Array:
 
 
 def _geam_raw(alpha: Any, a: RawCSR, beta: Any, b: RawCSR) -> RawCSR:
-    at = Place(arrays.device_number(a.device), a.stream, None)
+    at = arrays.place(arrays.device_number(a.device), a.stream)
     if (arrays.device_number(b.device), b.stream) != (at.device, at.stream):
         raise ValueError("A and B must have the same device and stream")
     result = _add(
