@@ -6,7 +6,7 @@ option(CUBBY_HOST_ONLY "Leave the GPU out, which builds much faster" OFF)
 add_subdirectory(../.. cubby)
 set(CMAKE_CXX_STANDARD 17)
 set(sources cpp/array.cu cpp/geam_complex.cu cpp/geam_integer.cu cpp/geam_real.cu cpp/hash_map.cu
-            cpp/remap.cu cpp/renumber.cu cpp/results.cu cpp/store.cu)
+            cpp/remap.cu cpp/renumber.cu cpp/store.cu)
 if(CUBBY_HOST_ONLY)
   find_package(OpenMP COMPONENTS CXX)
   set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)

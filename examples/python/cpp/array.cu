@@ -78,9 +78,8 @@ int current_gpu() {
 
 void release_memory() {
   if (!gpu_available()) return;
-  free_dropped_results({current_gpu(), 0, nullptr}, /*wait=*/true);
-  // The pools take a block back only once its stream has passed it.
-  check(cudaDeviceSynchronize());
+  check(
+      cudaDeviceSynchronize());  // The pools take a block back only once its stream has passed it.
   cubby::default_resource<cubby::device_space>()->release_unused();
   cubby::pinned_resource()->release_unused();
 }

@@ -28,13 +28,6 @@ struct place {
 
 using extents = std::vector<std::int64_t>;
 
-/// Keeps an array's memory alive.
-struct storage {
-  virtual ~storage() = default;
-  /// Chooses the stream on which memory that cubby allocated will be freed.
-  virtual void free_on(const place& /*at*/) {}
-};
-
 struct array {
   void* data = nullptr;
   /// NumPy's name for the element type.
@@ -44,7 +37,7 @@ struct array {
   extents strides;
   int device = host;
   bool writable = true;
-  std::shared_ptr<storage> owner;
+  std::shared_ptr<void> owner;
 
   [[nodiscard]] std::size_t size() const {
     return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies<>());
@@ -61,12 +54,6 @@ const std::map<std::string, dtype_info>& dtypes();
 bool gpu_available();
 int current_gpu();
 void release_memory();
-
-/// A result that cubby allocated, made safe to drop while any stream still uses it.
-array for_any_stream(array result);
-
-/// Frees such results once they are dropped and idle, or with `wait` as soon as they are idle.
-void free_dropped_results(const place& at, bool wait);
 
 /// `strides` must leave no gaps.
 array empty(const extents& shape, const extents& strides, const std::string& dtype,
@@ -95,8 +82,10 @@ struct scaled_matrix {
   bool validate;
 };
 
+/// Returns new arrays, or the used part of `room`, which must hold the entries of both matrices.
 using geam_function = csr_arrays(std::size_t columns, const scaled_matrix& a,
-                                 const scaled_matrix& b, const place& at);
+                                 const scaled_matrix& b, const std::optional<csr_arrays>& room,
+                                 const place& at);
 geam_function geam_real, geam_complex, geam_integer;
 
 class hash_map {

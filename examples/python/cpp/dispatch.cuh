@@ -62,18 +62,11 @@ cuda::std::span<T> flat(const array& given) {
 
 template <class T, class Space>
 array adopt(cubby::buffer<T, Space>&& items, const std::string& dtype, const place& at) {
-  struct owner final : storage {
-    void free_on(const place& where) override {
-      items.set_stream(stream_of(where));
-      stream = where.stream_owner;
-    }
-
+  struct owner {
     std::shared_ptr<void> stream;
     cubby::buffer<T, Space> items;
   };
-  const auto held = std::make_shared<owner>();
-  held->stream = at.stream_owner;
-  held->items = std::move(items);
+  const auto held = std::make_shared<owner>(owner{at.stream_owner, std::move(items)});
   const auto count = static_cast<std::int64_t>(held->items.size() * sizeof(T) / item_bytes(dtype));
   return {held->items.data(), dtype, {count}, {1}, held->items.device(), true, held};
 }

@@ -1,7 +1,7 @@
-#include <cmath>
 #include <shared_mutex>
 
-#include <cuda/std/limits>
+#include <cuda/functional>
+#include <cuda/std/bit>
 
 #include <cubby/hash/map.cuh>
 
@@ -10,44 +10,13 @@
 namespace binding {
 namespace {
 
-/// The lesser or the greater, in either order: NaN if either is, and -0 is below +0.
-template <class T>
-CUBBY_HD T extreme(T a, T b, bool lesser) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (a != a || b != b) return cuda::std::numeric_limits<T>::quiet_NaN();
-    if (a == b) return std::signbit(a) == lesser ? a : b;
-  }
-  return (a < b) == lesser ? a : b;
+/// Calls `use(V{})` for the type that `dtype` names.
+template <class Use>
+auto with_value_type(const std::string& dtype, const Use& use) {
+  if (dtype[0] == 'f') return with_width<float, double>(dtype, use);
+  if (dtype[0] == 'i') return with_width<std::int32_t, std::int64_t>(dtype, use);
+  return with_width<std::uint32_t, std::uint64_t>(dtype, use);
 }
-
-/// Values are kept as bits, so one kernel serves every type and operation of a width.
-template <class Bits>
-struct combine {
-  using real = std::conditional_t<sizeof(Bits) == 4, float, double>;
-
-  char kind;  // The dtype's first letter.
-  hash_map::on_existing rule;
-
-  CUBBY_HD Bits operator()(Bits existing, Bits incoming) const {
-    if (kind == 'f') return as<real>(existing, incoming);
-    const bool signs_matter = kind == 'i' && rule != hash_map::on_existing::sum;
-    return signs_matter ? as<std::make_signed_t<Bits>>(existing, incoming)
-                        : as<Bits>(existing, incoming);
-  }
-
-  template <class T>
-  [[nodiscard]] CUBBY_HD Bits as(Bits existing, Bits incoming) const {
-    T a;
-    T b;
-    memcpy(&a, &existing, sizeof a);
-    memcpy(&b, &incoming, sizeof b);
-    const T result = rule == hash_map::on_existing::sum
-                         ? a + b
-                         : extreme(a, b, rule == hash_map::on_existing::min);
-    memcpy(&existing, &result, sizeof result);
-    return existing;
-  }
-};
 
 /// Python threads can call in at once, since calls release the GIL.
 template <class K, class V, class Space>
@@ -66,7 +35,10 @@ class typed_map final : public hash_map {
     if (rule == on_existing::keep) return map_.insert(k, v, stream_of(at));
     if (rule == on_existing::replace)
       return map_.insert_or_assign(k, v, cubby::last_wins, stream_of(at));
-    return map_.insert_or_apply(k, v, combine<V>{value_dtype_[0], rule}, stream_of(at));
+    // The map knows these operations, and has atomics and rules for NaN that fit each.
+    const auto apply = [&](auto op) { return map_.insert_or_apply(k, v, op, stream_of(at)); };
+    if (rule == on_existing::sum) return apply(cuda::std::plus<>{});
+    return rule == on_existing::min ? apply(cuda::minimum<>{}) : apply(cuda::maximum<>{});
   }
 
   void lookup(const array& keys, const array& out, const array& found, std::uint64_t missing,
@@ -74,7 +46,9 @@ class typed_map final : public hash_map {
     const std::shared_lock lock(mutex_);
     const auto k = flat<const K>(keys);
     if (out.size() == 0) return map_.contains(k, flat<bool>(found), stream_of(at));
-    map_.lookup(k, flat<V>(out), flat<bool>(found), static_cast<V>(missing), stream_of(at));
+    using bits = std::conditional_t<sizeof(V) == 4, std::uint32_t, std::uint64_t>;
+    const auto filler = cuda::std::bit_cast<V>(static_cast<bits>(missing));
+    map_.lookup(k, flat<V>(out), flat<bool>(found), filler, stream_of(at));
   }
 
   std::size_t erase(const array& keys, const place& at) override {
@@ -118,7 +92,7 @@ std::unique_ptr<hash_map> hash_map::make(const std::string& key_dtype,
                                          std::size_t expected_entries, int device) {
   return in_space(device, [&](auto space) {
     return with_width<std::uint32_t, std::uint64_t>(key_dtype, [&](auto key) {
-      return with_width<std::uint32_t, std::uint64_t>(value_dtype, [&](auto value) {
+      return with_value_type(value_dtype, [&](auto value) {
         using made = typed_map<decltype(key), decltype(value), decltype(space)>;
         return std::unique_ptr<hash_map>(
             std::make_unique<made>(key_dtype, value_dtype, expected_entries));

@@ -61,11 +61,7 @@ int device_of(int type, int id) {
 
 template <class... Constraints>
 std::optional<array> try_import(nb::handle capsule) {
-  struct imported final : storage {
-    nb::ndarray<Constraints...> tensor;
-  };
-  const auto owner = std::make_shared<imported>();
-  auto* const given = &owner->tensor;
+  const auto given = std::make_shared<nb::ndarray<Constraints...>>();
   if (!nb::try_cast(capsule, *given, /*convert=*/false)) return {};
   return array{const_cast<void*>(static_cast<const void*>(given->data())),
                name_of(given->dtype()),
@@ -73,7 +69,7 @@ std::optional<array> try_import(nb::handle capsule) {
                {given->stride_ptr(), given->stride_ptr() + given->ndim()},
                device_of(given->device_type(), given->device_id()),
                sizeof...(Constraints) == 0,
-               owner};
+               given};
 }
 
 array from_capsule(nb::handle capsule) {
@@ -119,7 +115,7 @@ void bind_arrays(nb::module_& module) {
       .def_ro("device", &place::device)
       .def_ro("stream", &place::stream);
 
-  nb::class_<array>(module, "Array")
+  nb::class_<array>(module, "Array", nb::dynamic_attr())
       .def_static("from_capsule", from_capsule)
       .def_static(
           "from_address",
@@ -134,7 +130,6 @@ void bind_arrays(nb::module_& module) {
              self.data = static_cast<std::byte*>(self.data) + first * dtypes().at(self.dtype).bytes;
              return array{self.data, dtype, shape, strides, self.device, self.writable, self.owner};
            })
-      .def("for_any_stream", for_any_stream)
       .def("export", export_array)
       .def_prop_ro("address",
                    [](const array& self) { return reinterpret_cast<std::uintptr_t>(self.data); })
@@ -145,9 +140,6 @@ void bind_arrays(nb::module_& module) {
       .def_ro("device", &array::device)
       .def_ro("writable", &array::writable);
   module.def("copy", copy, no_gil());
-  module.def(
-      "free_dropped_results", [](const place& at) { free_dropped_results(at, /*wait=*/false); },
-      no_gil());
 }
 
 void bind_hash_map(nb::module_& module) {
@@ -202,10 +194,12 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
   module.def(
       "geam",
       [](std::size_t columns, const array& alpha, const csr_arrays& a, const array& beta,
-         const csr_arrays& b, bool validate, const place& at) {
+         const csr_arrays& b, bool validate, const std::optional<csr_arrays>& room,
+         const place& at) {
         const char kind = alpha.dtype[0];
         geam_function& add = kind == 'f' ? geam_real : kind == 'c' ? geam_complex : geam_integer;
-        return add(columns, {alpha, a, validate}, {beta, b, validate}, at);
+        return add(columns, {alpha, a, validate}, {beta, b, validate}, room, at);
       },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
       no_gil());
 }

@@ -53,14 +53,6 @@ def _library(array: Any) -> Any:
     return array.__array_namespace__() if hasattr(array, "__array_namespace__") else np
 
 
-def place(device: int, stream: int = 0, stream_owner: object = None) -> Place:
-    """Where a call is about to run. Results that were dropped there make room for it."""
-    at = Place(device, stream, stream_owner)
-    if device != HOST:
-        _core.free_dropped_results(at)
-    return at
-
-
 def place_of(*arrays: Any) -> Place:
     """The device that any of the arrays is on, with its library's current stream."""
     on_gpu = [array for array in arrays if device_of(array) != HOST]
@@ -72,11 +64,11 @@ def place_of(*arrays: Any) -> Place:
             raise ValueError(f"the arrays are on both cuda:{device} and cuda:{other}")
     library = _library(on_gpu[0])
     if library.__name__ == "torch":
-        return place(device, library.cuda.current_stream(device).cuda_stream)
+        return Place(device, library.cuda.current_stream(device).cuda_stream, None)
     if library.__name__ == "cupy":
         stream = library.cuda.get_current_stream(device)
-        return place(device, stream.ptr, stream)
-    return place(device)
+        return Place(device, stream.ptr, stream)
+    return Place(device, 0, None)
 
 
 def place_on(device: int, *arrays: Any) -> Place:
@@ -86,7 +78,7 @@ def place_on(device: int, *arrays: Any) -> Place:
         raise ValueError(
             f"an array is on {device_name(found.device)}, but this runs on {device_name(device)}"
         )
-    return found if found.device == device else place(device)
+    return found if found.device == device else Place(device, 0, None)
 
 
 def choose_place(device: object, size: int, gpu_beats_cores: int, *arrays: Any) -> Place:
@@ -95,7 +87,7 @@ def choose_place(device: object, size: int, gpu_beats_cores: int, *arrays: Any) 
         return place_on(device_number(device), *arrays)
     found = place_of(*arrays)
     worthwhile = size >= 1 << 24 and len(os.sched_getaffinity(0)) <= gpu_beats_cores
-    return place(device_number(None)) if found.device == HOST and worthwhile else found
+    return Place(device_number(None), 0, None) if found.device == HOST and worthwhile else found
 
 
 def _is_plain(array: NDArray[Any]) -> bool:
@@ -159,6 +151,30 @@ def empty(
     return Array.empty(shape, _c_strides(shape) if strides is None else strides, dtype, at)
 
 
+def is_gpu_tensor(array: Any) -> bool:
+    """Whether PyTorch must allocate results like it: `record_stream` ignores other memory."""
+    return device_of(array) != HOST and _library(array).__name__ == "torch"
+
+
+def result(
+    model: Any, shape: Sequence[int], dtype: str, at: Place, strides: Sequence[int] | None = None
+) -> Array:
+    """An empty array that is to be returned through `like`."""
+    if not is_gpu_tensor(model):
+        return empty(shape, dtype, at, strides)
+    torch = _library(model)
+    strides = _c_strides(shape) if strides is None else strides
+    try:
+        tensor = torch.empty_strided(
+            shape, strides, dtype=getattr(torch, dtype), device=model.device
+        )
+    except torch.cuda.OutOfMemoryError as failure:
+        raise MemoryError(str(failure)) from None
+    array = view(tensor, at, "the result")
+    array.tensor = tensor
+    return array
+
+
 def packed(array: Array, at: Place, any_order: bool = False) -> Array:
     """`array` or a copy on the same device, in C order or at least without gaps."""
     if _laid_out_as(array, _c_strides(array.shape)) or (any_order and _has_no_gaps(array)):
@@ -200,11 +216,15 @@ def to_numpy(array: Array, at: Place) -> NDArray[Any]:
 
 def like(model: Any, array: Array, at: Place) -> Any:
     """`array` in the library and on the device of `model`."""
+    if hasattr(array, "tensor"):
+        return array.tensor
+    if is_gpu_tensor(model):
+        copy = result(model, array.shape, array.dtype, at, array.strides)
+        _core.copy(array, copy, at)
+        return copy.tensor
     array = moved(array, device_of(model), at)
     library = _library(model)
-    if library is np:
-        return to_numpy(array, at)
-    return library.from_dlpack(array.for_any_stream().export())
+    return to_numpy(array, at) if library is np else library.from_dlpack(array.export())
 
 
 @contextmanager

@@ -112,15 +112,15 @@ class EmbeddingStore:
     def lookup(self, keys: Any, out: Any = None) -> Any:
         """Each key's row, or the default row, in `out` or in a new array beside the keys."""
         given, at = self._begin(keys, out)
-        with self._output(given, out, given.shape, at) as rows:
+        with self._output(keys, out, given.shape, at) as rows:
             self._store.lookup(given, rows, arrays.empty([0], "uint8", arrays.ON_HOST), at)
         return arrays.like(keys, rows, at) if out is None else out
 
     def lookup_with_tiers(self, keys: Any, out: Any = None) -> Lookup:
         """`lookup`, which also tells where the rows came from."""
         given, at = self._begin(keys, out)
-        tiers = arrays.empty(given.shape, "uint8", at)
-        with self._output(given, out, given.shape, at) as rows:
+        tiers = arrays.result(keys, given.shape, "uint8", at)
+        with self._output(keys, out, given.shape, at) as rows:
             hits = self._store.lookup(given, rows, tiers, at)
         return Lookup(
             arrays.like(keys, rows, at) if out is None else out,
@@ -156,7 +156,7 @@ class EmbeddingStore:
                 f"keys has shape {tuple(given.shape)}, but weights has {tuple(factors.shape)}"
             )
         bags = given.shape[:-1] if bounds is None else [max(bounds.size - 1, 0)]
-        with self._output(given, out, bags, at) as rows:
+        with self._output(keys, out, bags, at) as rows:
             self._store.lookup_pooled(given, bounds, factors, bool(mean), rows, at)
         return arrays.like(keys, rows, at) if out is None else out
 
@@ -183,10 +183,10 @@ class EmbeddingStore:
         return self._store.write(kind, given, self._rows(rows, given.shape, at, "rows"), at)
 
     @contextmanager
-    def _output(self, keys: Array, out: Any, shape: Sequence[int], at: Place) -> Iterator[Array]:
+    def _output(self, keys: Any, out: Any, shape: Sequence[int], at: Place) -> Iterator[Array]:
         if out is None:
-            beside = at if keys.device != arrays.HOST else arrays.ON_HOST
-            yield arrays.empty([*shape, self._width], self._dtype, beside)
+            beside = at if arrays.device_of(keys) != arrays.HOST else arrays.ON_HOST
+            yield arrays.result(keys, [*shape, self._width], self._dtype, beside)
             return
         with arrays.writing(out, [*shape, self._width], at) as target:
             if target.dtype != self._dtype:

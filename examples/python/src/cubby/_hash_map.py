@@ -56,14 +56,14 @@ class HashMap:
     def lookup(self, keys: Any, missing: float) -> Any:
         """Each key's value, or `missing`."""
         given, at = self._begin(keys)
-        values = arrays.empty(given.shape, self._values, at)
+        values = arrays.result(keys, given.shape, self._values, at)
         found = arrays.empty(given.shape, "bool", at)
         self._map.lookup(given, values, found, bits_of(missing, self._values, "missing"), at)
         return arrays.like(keys, values, at)
 
     def contains(self, keys: Any) -> Any:
         given, at = self._begin(keys)
-        found = arrays.empty(given.shape, "bool", at)
+        found = arrays.result(keys, given.shape, "bool", at)
         self._map.lookup(given, arrays.empty([0], self._values, at), found, 0, at)
         return arrays.like(keys, found, at)
 

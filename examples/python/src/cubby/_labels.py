@@ -29,11 +29,11 @@ def _begin(labels: Any, out: Any, device: object) -> tuple[Array, Place]:
 
 
 @contextmanager
-def _output(labels: Array, out: Any, dtype: str, at: Place) -> Iterator[Array]:
+def _output(labels: Array, out: Any, dtype: str, at: Place, model: Any = None) -> Iterator[Array]:
     """An array that is laid out like the labels."""
     if out is None:
         beside = at if labels.device != arrays.HOST else arrays.ON_HOST
-        yield arrays.empty(labels.shape, dtype, beside, labels.strides)
+        yield arrays.result(model, labels.shape, dtype, beside, labels.strides)
     else:
         with arrays.writing(out, labels.shape, at, labels.strides) as target:
             yield target
@@ -116,7 +116,7 @@ def remap(
         values = np.concatenate([entries.values.astype(wide), kept.astype(wide)])
         entries, keep = Table(np.concatenate([entries.keys, kept]), values, None), False
     bits = None if fill is None else bits_of(fill, dtype, "missing")
-    with _output(given, out, dtype, at) as target:
+    with _output(given, out, dtype, at, labels) as target:
         _apply(given, entries, target, bits, keep, at)
     return arrays.like(labels, target, at) if out is None else out
 
@@ -131,7 +131,7 @@ def renumber(
     """
     given, at = _begin(labels, out, device)
     dtype = given.dtype if out is None else _out_dtype(out, _INTEGERS, at)
-    with _output(given, out, dtype, at) as target:
+    with _output(given, out, dtype, at, labels) as target:
         if dtype == given.dtype:
             old = _core.renumber(given, target, bool(keep_zero), at)
         else:

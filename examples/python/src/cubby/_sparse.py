@@ -80,7 +80,14 @@ def _raw_arrays(matrix: RawCSR, device: int) -> _Arrays:
 
 
 def _add(
-    alpha: Any, a: _Arrays, beta: Any, b: _Arrays, shape: Any, at: Place, on_host: bool
+    alpha: Any,
+    a: _Arrays,
+    beta: Any,
+    b: _Arrays,
+    shape: Any,
+    at: Place,
+    on_host: bool,
+    room: _Arrays | None = None,
 ) -> _Arrays:
     dtype = dtype_name(a[2].dtype, "the type of a matrix's values", _VALUES)
     index = dtype_name(a[0].dtype, "the type of a matrix's indices", _INDICES)
@@ -92,7 +99,14 @@ def _add(
         if offsets.shape != [shape[0] + 1] or values.shape != columns.shape:
             raise ValueError(f"the arrays of {name} do not match each other and its shape")
     return _core.geam(
-        shape[1], _factor(alpha, dtype, "alpha"), a, _factor(beta, dtype, "beta"), b, on_host, at
+        shape[1],
+        _factor(alpha, dtype, "alpha"),
+        a,
+        _factor(beta, dtype, "beta"),
+        b,
+        on_host,
+        room,
+        at,
     )
 
 
@@ -110,7 +124,7 @@ def _factor(number: Any, dtype: str, name: str) -> Array:
 
 
 def _geam_raw(alpha: Any, a: RawCSR, beta: Any, b: RawCSR) -> RawCSR:
-    at = arrays.place(arrays.device_number(a.device), a.stream)
+    at = Place(arrays.device_number(a.device), a.stream, None)
     if (arrays.device_number(b.device), b.stream) != (at.device, at.stream):
         raise ValueError("A and B must have the same device and stream")
     result = _add(
@@ -171,8 +185,19 @@ def geam(alpha: complex, A: Matrix, beta: complex, B: Matrix, *, device: object 
         for p in parts
     ]
     left, right = (ready[0], ready[1], ready[2]), (ready[3], ready[4], ready[5])
-    total = _add(alpha, left, beta, right, a.shape, at, arrays.device_of(parts[2]) == arrays.HOST)
-    offsets, columns, values = (arrays.like(parts[2], part, at) for part in total)
+    if arrays.is_gpu_tensor(parts[2]):
+        # Room for the largest sum, as SciPy leaves, saves copying it into PyTorch's memory.
+        room = (
+            arrays.result(parts[2], left[0].shape, left[0].dtype, at),
+            arrays.result(parts[2], [entries], left[1].dtype, at),
+            arrays.result(parts[2], [entries], left[2].dtype, at),
+        )
+        total = _add(alpha, left, beta, right, a.shape, at, False, room)
+        offsets, columns, values = (room[i].tensor[: total[i].size] for i in range(3))
+    else:
+        on_host = arrays.device_of(parts[2]) == arrays.HOST
+        total = _add(alpha, left, beta, right, a.shape, at, on_host)
+        offsets, columns, values = (arrays.like(parts[2], part, at) for part in total)
 
     if kind == "PyTorch":
         torch = sys.modules["torch"]
