@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cubby/core/detail/text.cuh>
+#include <cubby/core/detail/io/text.cuh>
 #include <cubby/core/error.cuh>
 
 namespace cubby::detail {
