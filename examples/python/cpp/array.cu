@@ -59,12 +59,13 @@ struct two_words {
 }  // namespace
 
 const std::map<std::string, dtype_info>& dtypes() {
-  static const std::map<std::string, dtype_info> known{
+  // Never destroyed, since a daemon thread may be in a call while the process exits.
+  static const auto* const known = new std::map<std::string, dtype_info>{
       {"int8", {0, 1}},    {"int16", {0, 2}},     {"int32", {0, 4}},      {"int64", {0, 8}},
       {"uint8", {1, 1}},   {"uint16", {1, 2}},    {"uint32", {1, 4}},     {"uint64", {1, 8}},
       {"float16", {2, 2}}, {"float32", {2, 4}},   {"float64", {2, 8}},    {"bfloat16", {4, 2}},
       {"bool", {6, 1}},    {"complex64", {5, 8}}, {"complex128", {5, 16}}};
-  return known;
+  return *known;
 }
 
 #ifdef __CUDACC__

@@ -8,10 +8,9 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
-
+#include <unistd.h>
 #ifdef _OPENMP
 #include <omp.h>
-#include <unistd.h>
 #endif
 
 #include <cubby/core/error.cuh>
@@ -33,7 +32,27 @@ struct one_thread_after_fork {
 #endif
 };
 
-using no_gil = nb::call_guard<one_thread_after_fork, nb::gil_scoped_release>;
+/// During its exit, Python before 3.14 unwinds a daemon thread that asks for the GIL, which aborts
+/// the process from a destructor. The thread stops here instead, as it does in later versions.
+class released_gil {
+ public:
+  released_gil() = default;
+  released_gil(const released_gil&) = delete;
+  released_gil& operator=(const released_gil&) = delete;
+
+  ~released_gil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+using no_gil = nb::call_guard<one_thread_after_fork, released_gil>;
 
 /// A reference that may be dropped without the GIL.
 std::shared_ptr<void> hold(nb::object object) {
