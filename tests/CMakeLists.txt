@@ -74,6 +74,7 @@ set_tests_properties("core: no_device" PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVIC
 
 include(build_checks.cmake)
 include(doc_snippets.cmake)
+add_subdirectory(release)
 
 if(CUBBY_BUILD_EXAMPLES)
   add_subdirectory(examples)
