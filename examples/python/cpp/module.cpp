@@ -202,6 +202,7 @@ void bind_store(nb::module_& module) {
 
 NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-value-param)
   nb::register_exception_translator(translate);
+  nb::set_leak_warnings(false);  // What a daemon thread holds at the exit would count as leaked.
   bind_arrays(module);
   bind_hash_map(module);
   bind_store(module);
