@@ -123,7 +123,7 @@ check_c() {
   for source in "$release"/examples/c_api/*.c; do
     for tree in "$release" "$root"; do
       echo "Running ${source##*/} with $tree/examples/c_api/cubby.h"
-      # Read from a pipe, the source cannot find the header that lies beside it.
+      # Read from standard input, the source cannot find the header that lies beside it.
       cc -std=c99 -Werror=implicit-function-declaration -I"$tree/examples/c_api" -x c - <"$source" \
         -L"$today/bin" -Wl,-rpath,"$today/bin" -lcubby_c -lm -o "$today/c_program"
       "$today/c_program"
