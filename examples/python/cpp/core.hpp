@@ -82,8 +82,10 @@ struct scaled_matrix {
   bool validate;
 };
 
+/// Returns new arrays, or the used part of `room`, which must hold the entries of both matrices.
 using geam_function = csr_arrays(std::size_t columns, const scaled_matrix& a,
-                                 const scaled_matrix& b, const place& at);
+                                 const scaled_matrix& b, const std::optional<csr_arrays>& room,
+                                 const place& at);
 geam_function geam_real, geam_complex, geam_integer;
 
 class hash_map {

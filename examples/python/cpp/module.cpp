@@ -8,10 +8,9 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
-
+#include <unistd.h>
 #ifdef _OPENMP
 #include <omp.h>
-#include <unistd.h>
 #endif
 
 #include <cubby/core/error.cuh>
@@ -33,7 +32,27 @@ struct one_thread_after_fork {
 #endif
 };
 
-using no_gil = nb::call_guard<one_thread_after_fork, nb::gil_scoped_release>;
+/// During its exit, Python before 3.14 unwinds a daemon thread that asks for the GIL, which aborts
+/// the process from a destructor. The thread stops here instead, as it does in later versions.
+class released_gil {
+ public:
+  released_gil() = default;
+  released_gil(const released_gil&) = delete;
+  released_gil& operator=(const released_gil&) = delete;
+
+  ~released_gil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+using no_gil = nb::call_guard<one_thread_after_fork, released_gil>;
 
 /// A reference that may be dropped without the GIL.
 std::shared_ptr<void> hold(nb::object object) {
@@ -115,7 +134,7 @@ void bind_arrays(nb::module_& module) {
       .def_ro("device", &place::device)
       .def_ro("stream", &place::stream);
 
-  nb::class_<array>(module, "Array")
+  nb::class_<array>(module, "Array", nb::dynamic_attr())
       .def_static("from_capsule", from_capsule)
       .def_static(
           "from_address",
@@ -183,6 +202,7 @@ void bind_store(nb::module_& module) {
 
 NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-value-param)
   nb::register_exception_translator(translate);
+  nb::set_leak_warnings(false);  // What a daemon thread holds at the exit would count as leaked.
   bind_arrays(module);
   bind_hash_map(module);
   bind_store(module);
@@ -194,10 +214,12 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
   module.def(
       "geam",
       [](std::size_t columns, const array& alpha, const csr_arrays& a, const array& beta,
-         const csr_arrays& b, bool validate, const place& at) {
+         const csr_arrays& b, bool validate, const std::optional<csr_arrays>& room,
+         const place& at) {
         const char kind = alpha.dtype[0];
         geam_function& add = kind == 'f' ? geam_real : kind == 'c' ? geam_complex : geam_integer;
-        return add(columns, {alpha, a, validate}, {beta, b, validate}, at);
+        return add(columns, {alpha, a, validate}, {beta, b, validate}, room, at);
       },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
       no_gil());
 }

@@ -151,6 +151,30 @@ def empty(
     return Array.empty(shape, _c_strides(shape) if strides is None else strides, dtype, at)
 
 
+def is_gpu_tensor(array: Any) -> bool:
+    """Whether PyTorch must allocate results like it: `record_stream` ignores other memory."""
+    return device_of(array) != HOST and _library(array).__name__ == "torch"
+
+
+def result(
+    model: Any, shape: Sequence[int], dtype: str, at: Place, strides: Sequence[int] | None = None
+) -> Array:
+    """An empty array that is to be returned through `like`."""
+    if not is_gpu_tensor(model):
+        return empty(shape, dtype, at, strides)
+    torch = _library(model)
+    strides = _c_strides(shape) if strides is None else strides
+    try:
+        tensor = torch.empty_strided(
+            shape, strides, dtype=getattr(torch, dtype), device=model.device
+        )
+    except torch.cuda.OutOfMemoryError as failure:
+        raise MemoryError(str(failure)) from None
+    array = view(tensor, at, "the result")
+    array.tensor = tensor
+    return array
+
+
 def packed(array: Array, at: Place, any_order: bool = False) -> Array:
     """`array` or a copy on the same device, in C order or at least without gaps."""
     if _laid_out_as(array, _c_strides(array.shape)) or (any_order and _has_no_gaps(array)):
@@ -185,11 +209,19 @@ def typed(given: Any, dtype: str, at: Place, what: str) -> Array:
 def to_numpy(array: Array, at: Place) -> NDArray[Any]:
     if array.dtype == "bfloat16":
         raise TypeError("NumPy has no bfloat16; use PyTorch tensors for this type")
-    return np.from_dlpack(moved(packed(array, at, any_order=True), HOST, at).export())
+    # Before NumPy 2.2.5, from_dlpack would make it read-only. The view turns longlong into int64.
+    buffer = memoryview(moved(packed(array, at, any_order=True), HOST, at).export())
+    return np.asarray(buffer).view(array.dtype)
 
 
 def like(model: Any, array: Array, at: Place) -> Any:
     """`array` in the library and on the device of `model`."""
+    if hasattr(array, "tensor"):
+        return array.tensor
+    if is_gpu_tensor(model):
+        copy = result(model, array.shape, array.dtype, at, array.strides)
+        _core.copy(array, copy, at)
+        return copy.tensor
     array = moved(array, device_of(model), at)
     library = _library(model)
     return to_numpy(array, at) if library is np else library.from_dlpack(array.export())

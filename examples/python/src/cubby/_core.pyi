@@ -10,6 +10,7 @@ class Place:
     def stream(self) -> int: ...
 
 class Array:
+    tensor: Any  # Set only where PyTorch allocated a result.
     @staticmethod
     def from_capsule(capsule: object, /) -> Array: ...
     @staticmethod
@@ -112,6 +113,7 @@ def geam(
     beta: Array,
     b: tuple[Array, Array, Array],
     validate: bool,
+    room: tuple[Array, Array, Array] | None,
     at: Place,
     /,
 ) -> tuple[Array, Array, Array]: ...

@@ -45,7 +45,10 @@ class HashMap:
         return self._insert(keys, values, OnExisting.replace)
 
     def insert_or_apply(self, keys: Any, values: Any, op: Literal["sum", "min", "max"]) -> int:
-        """Combines each key's values, in any order. Returns the number of keys added."""
+        """Combines each key's values, in any order. Returns the number of keys added.
+
+        "min" and "max" give NaN if any value is NaN, and take -0.0 to be below 0.0.
+        """
         if op not in ("sum", "min", "max"):
             raise ValueError(f'op must be "sum", "min" or "max", not {op!r}')
         return self._insert(keys, values, OnExisting[op])
@@ -53,14 +56,14 @@ class HashMap:
     def lookup(self, keys: Any, missing: float) -> Any:
         """Each key's value, or `missing`."""
         given, at = self._begin(keys)
-        values = arrays.empty(given.shape, self._values, at)
+        values = arrays.result(keys, given.shape, self._values, at)
         found = arrays.empty(given.shape, "bool", at)
         self._map.lookup(given, values, found, bits_of(missing, self._values, "missing"), at)
         return arrays.like(keys, values, at)
 
     def contains(self, keys: Any) -> Any:
         given, at = self._begin(keys)
-        found = arrays.empty(given.shape, "bool", at)
+        found = arrays.result(keys, given.shape, "bool", at)
         self._map.lookup(given, arrays.empty([0], self._values, at), found, 0, at)
         return arrays.like(keys, found, at)
 
