@@ -143,6 +143,23 @@ TEST_CASE("calls that cannot be captured throw and leave the capture valid") {
 #endif
 
 #ifdef __CUDACC__
+TEST_CASE("a graph's temporaries are freed once it has been destroyed") {
+  const test::gpu on;
+  const auto watched = test::watch<device_space>();
+  cubby::buffer<int> to(1, on.stream);
+  auto from = cubby::to_device(std::vector{1}, watched, on.stream);
+  {
+    const test::graph captured(on.stream,
+                               [&] { cubby::copy_async(std::move(from), to, on.stream); });
+    from = {};
+    CHECK(watched->live_bytes == sizeof(int));
+  }
+  // CUDA ends a graph's objects in its own time.
+  for (int i = 0; i < 10'000 && watched->live_bytes != 0; ++i)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  CHECK(watched->live_bytes == 0);
+}
+
 TEST_CASE("release_unused returns a block whose free is still queued", "[gate]") {
   const test::gpu on;
   const auto pool = cubby::default_resource<device_space>();

@@ -131,21 +131,4 @@ TEST_CASE("temporaries of a captured call live as long as the graph") {
   calls.check();
 }
 
-TEST_CASE("a graph's temporaries are freed once it has been destroyed") {
-  const test::gpu on;
-  const auto watched = test::watch<device_space>();
-  cubby::buffer<int> to(1, on.stream);
-  auto from = cubby::to_device(std::vector{1}, watched, on.stream);
-  {
-    const test::graph captured(on.stream,
-                               [&] { cubby::copy_async(std::move(from), to, on.stream); });
-    from = {};
-    CHECK(watched->live_bytes == sizeof(int));
-  }
-  // CUDA ends a graph's objects in its own time.
-  for (int i = 0; i < 10'000 && watched->live_bytes != 0; ++i)
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  CHECK(watched->live_bytes == 0);
-}
-
 #endif

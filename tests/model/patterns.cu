@@ -2,17 +2,14 @@
 
 #include "support/test.cuh"
 
-namespace {
-
-using cubby::invalid_argument;
-using cubby::model_sparsity;
+namespace test {
 
 /// F0 = max(u0, u1) and every other Fi = -ui. `noise` is added to F1's derivative and taken off
 /// again.
 template <u32 States>
 struct branching {
   using value_type = double;
-  [[maybe_unused]] static constexpr bool threaded = true;
+  static constexpr bool threaded = true;
   double noise = 0;
 
   static CUBBY_HD void get_dims(u32* states, u32* inputs, u32* outputs, u32* data, u32* stops,
@@ -36,6 +33,14 @@ struct branching {
     }
   }
 };
+
+}  // namespace test
+
+namespace {
+
+using cubby::invalid_argument;
+using cubby::model_sparsity;
+using test::branching;
 
 template <u32 States, class Space>
 void check_branch(const test::context<Space>& on) {
