@@ -87,7 +87,8 @@ comparison compare(const A& a, const B& b, const Agree& agree);
 
 template <class A, class B, class Agree, std::size_t... I>
 comparison compare_members(const A& a, const B& b, const Agree& agree, std::index_sequence<I...>) {
-  return (compare(std::get<I>(a), std::get<I>(b), agree).in("member " + std::to_string(I)) && ...);
+  using std::get;
+  return (compare(get<I>(a), get<I>(b), agree).in("member " + std::to_string(I)) && ...);
 }
 
 /// Descends through containers and tuples to single values, which `agree` compares.
