@@ -63,7 +63,7 @@ class random_operations {
   /// Uniform, or crowded onto a few keys. Small numbers become the keys that spell slot states.
   void draw_batch() {
     numbers_.resize(random_() % (random_() % 4 == 0 ? 40 : universe_));
-    const u32 crowded_share = std::array{0, 0, 2, 90}[random_() % 4];
+    const u32 crowded_share = std::array<u32, 4>{0, 0, 2, 90}[random_() % 4];
     for (u32& number : numbers_)
       number = ~static_cast<u32>(random_() % (random_() % 100 < crowded_share ? 5 : universe_));
     amounts_.resize(numbers_.size());

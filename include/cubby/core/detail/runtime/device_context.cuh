@@ -41,8 +41,8 @@ class device_context : public device_state {
     pinned_exact =
         std::make_shared<cached_resource<host_space>>(pinned_blocks_, block_sizes::exact);
     if (has_memory_pools) {
-      pool =
-          std::make_shared<device_pool>(*this, predecessor_ ? predecessor_->cuda_pool() : nullptr);
+      pool = cuda_pool_ = std::make_shared<device_pool>(
+          *this, predecessor != nullptr ? predecessor->cuda_pool_.get() : nullptr);
     } else {
       pool = std::make_shared<cached_resource<device_space>>(device_blocks_, block_sizes::rounded);
     }
@@ -64,17 +64,15 @@ class device_context : public device_state {
     for (int other = 0; other < device_count(); ++other) {
       const device_context* peer = all()[other];
       if (other == device || peer == nullptr) continue;
-      if (made->cuda_pool() != nullptr) made->cuda_pool()->open_to(other);
-      if (peer->cuda_pool() != nullptr) peer->cuda_pool()->open_to(device);
+      if (made->cuda_pool_) made->cuda_pool_->open_to(other);
+      if (peer->cuda_pool_) peer->cuda_pool_->open_to(device);
     }
     return *(all()[device] = made);
   }
 
-  [[nodiscard]] const device_pool* cuda_pool() const {
-    return has_memory_pools ? static_cast<device_pool*>(pool.get()) : nullptr;
-  }
-
-  const device_context* predecessor_;
+  /// Only so that a leak checker can still reach it.
+  [[maybe_unused]] const device_context* predecessor_;
+  std::shared_ptr<device_pool> cuda_pool_;
   block_cache<host_space> pinned_blocks_{*this};
   block_cache<device_space> device_blocks_{*this};
 };
