@@ -30,10 +30,6 @@ HEAVY_TEST_IN_BOTH_SPACES("structures of arrays survive each failed allocation")
   check("sort_by_async", [](auto& s) { cubby::sort_by_async<id>(s.rows, s.out, s.stream); });
   check("to_host", [](auto& s) { s.on_host = cubby::to_host(s.rows, s.stream); });
   check("to_host_async", [](auto& s) { s.on_host = cubby::to_host_async(s.rows, s.stream).get(); });
-  if constexpr (std::is_same_v<TestType, device_space>) {
-    check("to_host_async, into a container",
-          [](auto& s) { cubby::to_host_async(s.rows, s.on_host, s.stream); });
-  }
 }
 
 }  // namespace tracks

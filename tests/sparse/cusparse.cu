@@ -91,4 +91,10 @@ TEST_CASE("cuSPARSE multiplies by a described matrix as spmv does") {
   ok(cusparseDestroyDnVec(in));
   ok(cusparseDestroyDnVec(out));
 }
+
+TEST_CASE("a matrix that cuSPARSE refuses for its index widths gets an error that says so") {
+  const test::gpu on;
+  const auto mixed = cubby::csr_matrix<float, long, device_space, int>::identity(2, on.stream);
+  CHECK_ERROR(cubby::make_cusparse_descriptor(mixed), cubby::invalid_argument, "differ in width");
+}
 #endif

@@ -38,6 +38,8 @@ struct descriptor_deleter {
 using cusparse_descriptor = std::unique_ptr<cusparseSpMatDescr, detail::descriptor_deleter>;
 
 /// Describes a device matrix or view, with no copy. cuSPARSE must not write to a const one.
+/// Throws `invalid_argument` if cuSPARSE refuses it, as it does offsets and indices of different
+/// widths in CUDA 13.0.
 template <class Matrix>
 [[nodiscard]] cusparse_descriptor make_cusparse_descriptor(const Matrix& matrix) {
   using T = typename Matrix::value_type;
@@ -59,9 +61,12 @@ template <class Matrix>
       view.base() == index_base::zero ? CUSPARSE_INDEX_BASE_ZERO : CUSPARSE_INDEX_BASE_ONE,
       detail::cuda_data_type<T>());
   if (status != CUSPARSE_STATUS_SUCCESS) {
-    throw invalid_argument(
-        detail::message("cubby::make_cusparse_descriptor: cuSPARSE refused the matrix: ",
-                        cusparseGetErrorString(status)));
+    throw invalid_argument(detail::message(
+        "cubby::make_cusparse_descriptor: cuSPARSE refused the matrix: ",
+        cusparseGetErrorString(status),
+        sizeof(Offset) == sizeof(Index)
+            ? ""
+            : "; its row offsets and column indices differ in width, so use one type for both"));
   }
   return cusparse_descriptor(descriptor);
 }
