@@ -14,7 +14,7 @@ option(CUBBY_SHARDED "Look for MPI and NCCL, and define cubby::sharded" OFF)
 option(CUBBY_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 
 find_package(Threads REQUIRED)
-find_package(CUDAToolkit 12.9 REQUIRED)
+find_package(CUDAToolkit 12.6 REQUIRED)
 find_package(CCCL CONFIG REQUIRED COMPONENTS libcudacxx CUB
              HINTS "${CUDAToolkit_LIBRARY_DIR}/cmake")
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -106,6 +107,7 @@ __host__ __device__ inline double uniform(u64 seed, u64 i) {
   return (static_cast<double>(mix(seed + i * 0x9e3779b97f4a7c15ULL) >> 12) + 0.5) * 0x1p-52;
 }
 
+void add_primitive_cases();
 void add_map_cases();
 void add_remap_cases();
 void add_geam_cases();

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <random>
 
-#include <cubby/core/detail/parallel/threads.cuh>
+#include <cubby/core/detail/parallel/thread_pool.cuh>
 
 #include "harness.cuh"
 
@@ -176,6 +176,7 @@ int main(int argc, char** argv) try {
   std::sort(bench::files.begin(), bench::files.end());
   bench::describe_machine();
 
+  bench::add_primitive_cases();
   bench::add_map_cases();
   bench::add_remap_cases();
   bench::add_geam_cases();

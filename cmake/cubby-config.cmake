@@ -1,6 +1,6 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
-find_dependency(CUDAToolkit 12.9)
+find_dependency(CUDAToolkit 12.6)
 find_dependency(CCCL CONFIG COMPONENTS libcudacxx CUB HINTS "${CUDAToolkit_LIBRARY_DIR}/cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/cubby-targets.cmake")
 

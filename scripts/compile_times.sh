@@ -7,7 +7,7 @@ trap 'rm -rf "$work"' EXIT
 TIMEFORMAT=%1R
 
 printf '| Include | Seconds |\n| --- | ---: |\n'
-for header in cstddef cubby/{core,hash_map,sparse,soa,embedding,model,sharded,cubby}.cuh cub/cub.cuh; do
+for header in cstddef cubby/{hash/view,core,hash_map,sparse,soa,embedding,model,sharded,cubby}.cuh cub/cub.cuh; do
   echo "#include <$header>" >"$work/one.cu"
   seconds=$(for _ in 1 2 3; do
     { time nvcc -std=c++17 -Iinclude -c "$work/one.cu" -o "$work/one.o"; } 2>&1

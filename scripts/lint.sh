@@ -9,10 +9,11 @@ ruff format --check .
 ruff check .
 mypy bench/*.py scripts/*.py examples/python/src/cubby
 python3 scripts/check_doc_comments.py
+python3 scripts/check_layers.py
 
 toolkit=$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")
 catch2=$(sed -n 's|^Catch2_DIR:PATH=\(.*\)/lib.*/cmake/Catch2$|\1|p' build/test/CMakeCache.txt)
-common=(-std=c++17 -Wall -Wextra -Wno-deprecated-declarations -Itests -Ibench -Iexamples/common
+common=(-std=c++17 -Wall -Wextra -Wno-deprecated-declarations -Itests -Ibuild/test/tests -Ibench -Iexamples/common
         -isystem "$toolkit/include" -isystem "$toolkit/include/cccl" -isystem "$catch2/include"
         -Iexamples/c_api -Iexamples/python/cpp -isystem "$(python3 -m nanobind --include_dir)"
         -isystem "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')"

@@ -62,6 +62,20 @@ endif()
 cubby_add_tests(temporary_tests core SOURCES mixed/temporaries.cu)
 cubby_add_tests(soak_tests core SERIAL SOURCES mixed/soak.cu)
 
+if(TARGET CUDA::nvrtc)
+  cubby_add_tests(nvrtc_tests core PLAIN SOURCES nvrtc/views.cu)
+  target_link_libraries(nvrtc_tests PRIVATE CUDA::nvrtc)
+  set(folders "${PROJECT_SOURCE_DIR}/include" "${CMAKE_CURRENT_SOURCE_DIR}" ${CUDAToolkit_INCLUDE_DIRS})
+  list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl_folders)
+  list(APPEND folders ${cccl_folders})
+  list(TRANSFORM folders REPLACE ".+" "\"-I\\0\"")
+  list(JOIN folders "," folders)
+  file(CONFIGURE OUTPUT nvrtc/include_options.hpp CONTENT "#define NVRTC_INCLUDES ${folders}\n")
+  target_include_directories(nvrtc_tests PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+else()
+  cubby_skip_test("core: the views compile under NVRTC" core NVRTC)
+endif()
+
 # Machines that no test runs on: with two GPUs, without pools, or with a peer that dies.
 add_executable(mock_tests mock/runtime.cpp mock/machines.cpp $<$<BOOL:${cubby_has_nccl}>:mock/nccl.cpp>)
 target_link_libraries(mock_tests PRIVATE test_support Catch2::Catch2WithMain

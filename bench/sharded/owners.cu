@@ -19,12 +19,18 @@ results partition_case(u32 ranks, u32 count = 100'000'000) {
   buffer<T> sorted_keys(count, stream());
   buffer<T> sorted_values(count, stream());
   buffer<u32> counters(2 * ranks, stream());
-  const owner_partition<T, T, rule> work{owner_of, keys.data(),        values.data(),
-                                         count,    sorted_keys.data(), sorted_values.data(),
-                                         nullptr,  counters.data()};
+  const partition_job<T, T, rule> work{owner_of,
+                                       ranks,
+                                       keys.data(),
+                                       values.data(),
+                                       count,
+                                       sorted_keys.data(),
+                                       sorted_values.data(),
+                                       nullptr,
+                                       counters.data()};
 
   const call<cubby::device_space> call("bench", any_device, stream());
-  const double time = event_ms([&] { partition_by_owner(call, work); });
+  const double time = event_ms([&] { partition_by_bin(call, work); });
   require_all(
       count,
       [=] __device__(std::size_t i) {

@@ -72,10 +72,16 @@ void check_float_keys(const test::context<Space>& on) {
 
 }  // namespace
 
+#if CCCL_VERSION >= 2008000
+static_assert(std::is_same_v<cubby::minimum, cuda::minimum<>> &&
+              std::is_same_v<cubby::maximum, cuda::maximum<>>);
+#endif
+
 TEST_IN_BOTH_SPACES("a minimum or maximum of floats is the same in every order") {
   const test::context<TestType> on;
   check_extremes<float>(on, cubby::minimum{}, cubby::maximum{});
-  check_extremes<double>(on, cuda::minimum<double>{}, cuda::maximum<double>{});
+  check_extremes<double>(on, cubby::detail::minimum_of<double>{},
+                         cubby::detail::maximum_of<double>{});
   check_extremes<__half>(on, cubby::minimum{}, cubby::maximum{});
 #ifndef __CUDACC__
   check_extremes<long double>(on, cubby::minimum{}, cubby::maximum{});

@@ -160,8 +160,9 @@ TEST_IN_BOTH_SPACES("endless insertion and erasure keep memory and walks steady"
   const auto copy = cubby::to_host(map, on.stream);
   const auto& table = cubby::detail::access::memory(copy).get();
   int marks = 0;
-  for (u32 i = 0; i < table.shape.groups / 4; ++i) marks += cubby::detail::popcount(table.marks[i]);
-  CHECK(marks < 0.7 * 8 * table.shape.groups);
+  for (u32 i = 0; i < table.shape().groups / 4; ++i)
+    marks += cubby::detail::popcount(table.region(0).marks[i]);
+  CHECK(marks < 0.7 * 8 * table.shape().groups);
 }
 
 TEST_IN_BOTH_SPACES("mismatched lengths and moved-from maps are errors that change nothing") {

@@ -1,7 +1,7 @@
 #include <thread>
 
 #include <cubby/core/detail/parallel/chunked_staging.cuh>
-#include <cubby/embedding/detail/arguments.cuh>
+#include <cubby/core/detail/parallel/staging.cuh>
 
 #include "mock/runtime.hpp"
 #include "support/test.cuh"
@@ -91,8 +91,8 @@ TEST_CASE("the CPU reads a copy of managed memory") {
   std::vector managed{5};
   mock::describe(managed.data(), cudaMemoryTypeManaged, managed.data());
   const device_call call("test", 0, cudaStream_t{});
-  const cubby::detail::host_input_rows rows(call, "keys",
-                                            cubby::detail::byte_rows::flat(managed.data(), 4));
+  const cubby::detail::host_staged rows(call, "keys",
+                                        cubby::detail::byte_rows::flat(managed.data(), 4));
   CHECK(rows.row<int>() != managed.data());
   CHECK(*rows.row<int>() == 5);
   mock::describe(managed.data(), cudaMemoryTypeUnregistered, nullptr);

@@ -9,58 +9,7 @@ namespace {
 template <class Space, class K>
 using rule = cubby::detail::owner_rule<Space, cubby::hash<K>>;
 
-struct wide_value {
-  u32 part[5];
-};
-
 }  // namespace
-
-TEST_IN_BOTH_SPACES("a partition puts each pair once into its owner's part") {
-  const context<TestType> on;
-  const cubby::detail::call<TestType> call("test", -1, on.stream);
-  std::mt19937 random(1);
-  for (const u32 ranks : {1, 3, 8, 700, 4096}) {
-    for (const u32 count : {0, 1, 255, 2048, 2049, 50'000}) {
-      CAPTURE(ranks, count);
-      std::vector<u32> keys(count);
-      std::vector<wide_value> values(count);
-      for (u32 i = 0; i < count; ++i) {
-        keys[i] = random() % 2 == 0 ? 7 : random();
-        values[i].part[4] = i;
-      }
-      const auto given_keys = on.put(keys);
-      const auto given_values = on.put(values);
-      auto sorted_keys = on.filled(count, u32{0}), positions = on.filled(count, u32{0});
-      auto sorted_values = on.filled(count, wide_value{});
-      auto counters = on.filled(2 * ranks, u32{99});
-      partition_by_owner(call, cubby::detail::owner_partition<u32, wide_value, rule<TestType, u32>>{
-                                   {{}, ranks},
-                                   given_keys.data(),
-                                   given_values.data(),
-                                   count,
-                                   sorted_keys.data(),
-                                   sorted_values.data(),
-                                   positions.data(),
-                                   counters.data()});
-
-      const rule<host_space, u32> owner_of{{}, ranks};
-      const auto from = on.get(positions);
-      const auto moved = on.get(sorted_values);
-      REQUIRE(same(sorted(from), sequence<u32>(count)));
-      std::vector<u32> expected_keys, origins, owners, counts(ranks);
-      for (u32 i = 0; i < count; ++i) {
-        expected_keys.push_back(keys[from[i]]);
-        origins.push_back(moved[i].part[4]);
-        owners.push_back(owner_of(keys[from[i]]));
-        ++counts[owners.back()];
-      }
-      CHECK(same(on.get(sorted_keys), expected_keys));
-      CHECK(same(origins, from));
-      CHECK(same(owners, sorted(owners)));
-      CHECK(same(on.get(counters.view().subspan(0, ranks)), counts));
-    }
-  }
-}
 
 TEMPLATE_TEST_CASE("shards are within 2% of even, and each fills its whole table", "", u32, u64) {
   constexpr u32 keys = 1'000'000;

@@ -1,13 +1,9 @@
 #pragma once
 
+#include <cubby/core/detail/runtime/arena.cuh>
 #include <cubby/core/detail/runtime/call.cuh>
 
 namespace cubby {
-
-namespace detail {
-/// The friend through which cubby's algorithms reach a container's storage.
-struct access;
-}  // namespace detail
 
 /// An uninitialised array that owns its memory. It allocates and frees in the order of its stream,
 /// which must outlive it.
@@ -117,33 +113,13 @@ using host_buffer = buffer<T, host_space>;
 
 namespace detail {
 
-struct access {
-  template <class T, class... Args>
-  static T make(Args&&... args) {
-    return T(std::forward<Args>(args)...);
-  }
-
-  /// A container's private state, which each container calls `memory_`.
-  template <class Container>
-  static CUBBY_HD auto& memory(Container& container) {
-    return container.memory_;
-  }
-
-  /// Calls `visit` with each buffer that an owner has.
-  template <class Owner, class Visit>
-  static auto for_each_buffer(const Owner& owner, const Visit& visit)
-      -> decltype(owner.for_each_buffer(visit)) {
-    owner.for_each_buffer(visit);
-  }
-
-  /// A second owner of a buffer's memory, with no elements.
-  template <class T, class Space>
-  static buffer<std::byte, Space> share(const buffer<T, Space>& owner) {
-    buffer<std::byte, Space> second;
-    second.memory_ = owner.memory_;
-    return second;
-  }
-};
+/// A second owner of a buffer's memory, with no elements.
+template <class T, class Space>
+buffer<std::byte, Space> share(const buffer<T, Space>& owner) {
+  buffer<std::byte, Space> second;
+  access::memory(second) = access::memory(owner);
+  return second;
+}
 
 /// A buffer for a result or for scratch, inside a call that has already made its checks.
 template <class T, class Space>
@@ -181,39 +157,6 @@ host_buffer<T> staging_for(const call<Space>& call, std::size_t size) {
 template <class Space, class... Buffers>
 void set_streams([[maybe_unused]] cuda::stream_ref stream, [[maybe_unused]] Buffers&... buffers) {
   if constexpr (is_device<Space>) (buffers.set_stream(stream), ...);
-}
-
-/// Lays several arrays out in one allocation.
-class arena_layout {
- public:
-  static constexpr std::size_t alignment = 128;
-
-  /// Returns the array's offset in bytes.
-  template <class T>
-  std::size_t add(std::size_t count) {
-    static_assert(alignof(T) <= alignment, "cubby: a type may be aligned to at most 128 bytes");
-    return std::exchange(bytes_, round_up(bytes_ + checked_bytes(count, sizeof(T)), alignment));
-  }
-
-  [[nodiscard]] std::size_t bytes() const { return bytes_; }
-
- private:
-  std::size_t bytes_ = 0;
-};
-
-/// Checks a user's memory that an arena of `bytes` is to lie in.
-template <class Space>
-void check_arena(const named_call& call, span<std::byte, Space> memory, std::size_t bytes) {
-  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
-  if (address == 0 || address % arena_layout::alignment != 0 || memory.size() < bytes) {
-    call.fail("needs ", bytes, " bytes aligned to ", arena_layout::alignment, ", and was given ",
-              memory.size());
-  }
-}
-
-template <class T>
-CUBBY_HD T* at_offset(const std::byte* base, std::size_t offset) {
-  return reinterpret_cast<T*>(const_cast<std::byte*>(base) + offset);
 }
 
 }  // namespace detail

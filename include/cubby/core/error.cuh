@@ -5,7 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include <cubby/core/detail/device/config.cuh>
+#include <cubby/core/detail/device/bits.cuh>
+#include <cubby/core/detail/runtime/stream_ref.cuh>
 
 namespace cubby {
 

@@ -1,7 +1,11 @@
 /// Where a container's memory lives and its operations run.
 #pragma once
 
+#include <cubby/core/detail/device/bits.cuh>
+
+#ifndef __CUDACC_RTC__
 #include <cubby/core/error.cuh>
+#endif
 
 namespace cubby {
 
@@ -11,11 +15,13 @@ struct device_space {};
 /// CPU memory and loops. Makes no CUDA call, ignores streams, and uses OpenMP if it is enabled.
 struct host_space {};
 
+#ifndef __CUDACC_RTC__
 /// Whether this process can use a GPU.
 inline bool device_available() noexcept {
   int count = 0;
   return detail::handled(cudaGetDeviceCount(&count)) == cudaSuccess && count > 0;
 }
+#endif
 
 namespace detail {
 

@@ -66,7 +66,7 @@ class bags {
     using Space = space_of<Given>;
     array made{address_of(range), std::size(range), sizeof *address_of(range), is_device<Space>};
     if constexpr (is_temporary_owner<Given>) {
-      auto kept = std::make_shared<const buffer<std::byte, Space>>(access::share(range));
+      auto kept = std::make_shared<const buffer<std::byte, Space>>(share(range));
       if constexpr (is_device<Space>) {
         made.kept_on_device = std::move(kept);
       } else {

@@ -1,7 +1,7 @@
 /// What an `embedding_store` tells about its lookups and its memory.
 #pragma once
 
-#include <cubby/core/detail/device/config.cuh>
+#include <cubby/core/detail/device/math.cuh>
 
 namespace cubby {
 

@@ -1,9 +1,7 @@
+/// The embedding store.
 #pragma once
 
-#include <cubby/core/detail/device/floats.cuh>
-#include <cubby/core/detail/runtime/temporaries.cuh>
-#include <cubby/embedding/detail/engine.cuh>
-#include <cubby/embedding/detail/lookup/pooling.cuh>
+#include <cubby/embedding/detail/operations.cuh>
 
 namespace cubby {
 
@@ -29,11 +27,8 @@ class embedding_store {
   static_assert(std::is_same_v<T, float> || detail::is_half<T>,
                 "cubby: embedding rows must be float, __half or __nv_bfloat16");
 
-  using key_bits = std::make_unsigned_t<Key>;
-  using engine = detail::store_engine<key_bits, Space>;
-  using call = detail::call<Space>;
+  using operations = detail::store_operations<Key, T, Space>;
   using write_kind = detail::write_kind;
-  using groups = detail::key_groups<key_bits>;
 
  public:
   /// The template arguments.
@@ -70,10 +65,7 @@ class embedding_store {
   /// What a store made with `settings` holds, until it has had more than the expected number of
   /// keys.
   static embedding_memory memory_for(const options& settings) {
-    const detail::named_call call("cubby::memory_for", cudaStream_t{});
-    auto memory = detail::tiers<key_bits, Space>::memory_for(call, sizing_for(call, settings));
-    memory.host_bytes += detail::miss_sample::size;
-    return memory;
+    return operations::memory_for(settings);
   }
 
   /// An empty store. Waits until it is ready. `resource` is for the cache, the index and scratch.
@@ -82,19 +74,10 @@ class embedding_store {
 
   embedding_store(const options& settings, const resource_ptr<Space>& resource,
                   cuda::stream_ref stream = cudaStream_t{})
-      : width_(settings.width) {
-    const call call("cubby::embedding_store", detail::any_device, stream);
-    memory_ = std::make_unique<engine>(
-        call, sizing_for(call, settings),
-        settings.default_row.empty() ? nullptr : settings.default_row.data(), settings.threads,
-        resource, settings.host_resource);
-    if (!settings.backing) return;
-    memory_->backing = [fetch = settings.backing, width = width_](
-                           const key_bits* keys, std::size_t count, std::byte* rows, bool* found) {
-      fetch({reinterpret_cast<const Key*>(keys), count},
-            {reinterpret_cast<T*>(rows), count * width}, {found, count});
-    };
-  }
+      : width_(settings.width),
+        memory_(std::make_unique<operations>(
+            detail::call<Space>("cubby::embedding_store", detail::any_device, stream), settings,
+            resource)) {}
 
   /// What the store was made with, after defaults.
   [[nodiscard]] std::size_t width() const { return width_; }
@@ -106,12 +89,7 @@ class embedding_store {
   [[nodiscard]] std::size_t size() const { return state().stored.size(); }
 
   /// What the store holds now.
-  [[nodiscard]] embedding_memory memory() const {
-    embedding_memory memory = state().stored.memory();
-    memory.host_bytes += detail::miss_sample::size;
-    memory.staging_bytes = state().lookups.staging_bytes();
-    return memory;
-  }
+  [[nodiscard]] embedding_memory memory() const { return state().memory(); }
 
   /// The destructor waits for `stream`, and frees on it, instead of the construction stream.
   void set_stream(cuda::stream_ref stream) noexcept {
@@ -126,13 +104,13 @@ class embedding_store {
   /// Stores a row for each key; the last of a repeated key wins. Returns the number of keys added.
   template <class Keys, class Rows>
   std::size_t insert(const Keys& keys, const Rows& rows, cuda::stream_ref stream = cudaStream_t{}) {
-    return write("cubby::insert", write_kind::insert, keys, rows, take_last, stream).added;
+    return state().write({"cubby::insert", stream}, write_kind::insert, keys, rows).added;
   }
 
   /// Like `insert`, but skips unknown keys. Returns how many of `keys` were known.
   template <class Keys, class Rows>
   std::size_t update(const Keys& keys, const Rows& rows, cuda::stream_ref stream = cudaStream_t{}) {
-    return write("cubby::update", write_kind::change, keys, rows, take_last, stream).matched;
+    return state().write({"cubby::update", stream}, write_kind::update, keys, rows).matched;
   }
 
   /// Adds each row to its key's, in order and in float, and rounds once. Skips unknown keys.
@@ -140,37 +118,29 @@ class embedding_store {
   template <class Keys, class Rows>
   std::size_t accumulate(const Keys& keys, const Rows& rows,
                          cuda::stream_ref stream = cudaStream_t{}) {
-    return write("cubby::accumulate", write_kind::change, keys, rows, add_all, stream).matched;
+    return state().write({"cubby::accumulate", stream}, write_kind::accumulate, keys, rows).matched;
   }
 
   /// Returns the number of keys removed.
   template <class Keys>
   std::size_t erase(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
-    return write("cubby::erase", write_kind::erase, keys, nullptr, take_last, stream).present;
+    return state().write({"cubby::erase", stream}, write_kind::erase, keys, nullptr).present;
   }
 
   /// Brings the known ones of `keys` into the cache, however rare they are. A key can push out
   /// another of the same call, which is likely only when they fill much of the cache.
   template <class Keys>
   void prefetch(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
-    write("cubby::prefetch", write_kind::prefetch, keys, nullptr, take_last, stream);
+    state().write({"cubby::prefetch", stream}, write_kind::prefetch, keys, nullptr);
   }
 
   /// Removes every key, and keeps the memory.
-  void clear(cuda::stream_ref stream = cudaStream_t{}) {
-    const call call = begin("cubby::clear", true, stream);
-    call.wait();
-    memory_->stored.clear(call);
-  }
+  void clear(cuda::stream_ref stream = cudaStream_t{}) { state().clear(stream); }
 
   /// Copies every key and row out, as they stand between two writes.
   [[nodiscard]] embedding_entries<Key, T> retrieve_all() const {
     embedding_entries<Key, T> entries;
-    state().stored.retrieve_all([&](std::size_t count) {
-      entries = {host_buffer<Key>(count), host_buffer<T>(count * width_)};
-      return std::pair<key_bits*, void*>(reinterpret_cast<key_bits*>(entries.keys.data()),
-                                         entries.rows.data());
-    });
+    state().retrieve_all(entries.keys, entries.rows);
     return entries;
   }
 
@@ -178,7 +148,7 @@ class embedding_store {
   template <class Keys, class Out>
   embedding_hits lookup(const Keys& keys, Out&& out,
                         cuda::stream_ref stream = cudaStream_t{}) const {
-    return look_up(begin("cubby::lookup", true, stream), true, keys, out);
+    return state().template lookup<const Keys&, Out&>({"cubby::lookup", stream}, keys, out);
   }
 
   /// Also fills `mask`: a range of `embedding_tier`, or of `bool` or bytes for "was found".
@@ -186,33 +156,30 @@ class embedding_store {
   embedding_hits lookup(const Keys& keys, Out&& out, Mask&& mask,
                         cuda::stream_ref stream = cudaStream_t{}) const {
     static_assert(!detail::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
-    return look_up(begin("cubby::lookup", true, stream), true, keys, out, mask);
+    return state().template lookup<const Keys&, Out&, Mask&>({"cubby::lookup", stream}, keys, out,
+                                                             mask);
   }
 
   /// `_async` lookups can be captured, and their graphs stay valid through writes and growth. They
   /// do not ask the backing tier.
   template <class Keys, class Out>
   void lookup_async(Keys&& keys, Out&& out, cuda::stream_ref stream = cudaStream_t{}) const {
-    detail::refuse_dangling<Keys>();
-    look_up(begin("cubby::lookup_async", false, stream), false, keys, out);
-    keep<Keys, Out>(stream, keys, out);
+    state().template lookup<Keys, Out>({"cubby::lookup_async", stream, detail::async}, keys, out);
   }
 
   /// `report` is a mask, or a range of one `embedding_hits`.
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_async(Keys&& keys, Out&& out, Report&& report,
                     cuda::stream_ref stream = cudaStream_t{}) const {
-    detail::refuse_dangling<Keys>();
-    look_up(begin("cubby::lookup_async", false, stream), false, keys, out, report);
-    keep<Keys, Out, Report>(stream, keys, out, report);
+    state().template lookup<Keys, Out, Report>({"cubby::lookup_async", stream, detail::async}, keys,
+                                               out, report);
   }
 
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_async(Keys&& keys, Out&& out, Mask&& mask, Hits&& hits,
                     cuda::stream_ref stream = cudaStream_t{}) const {
-    detail::refuse_dangling<Keys>();
-    look_up(begin("cubby::lookup_async", false, stream), false, keys, out, mask, hits);
-    keep<Keys, Out, Mask, Hits>(stream, keys, out, mask, hits);
+    state().template lookup<Keys, Out, Mask, Hits>({"cubby::lookup_async", stream, detail::async},
+                                                   keys, out, mask, hits);
   }
 
   /// Sets row `i` of `out` to the rows of bag `i` combined. An unknown key adds the default row.
@@ -220,161 +187,50 @@ class embedding_store {
   template <class Keys, class Out>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out,
                                cuda::stream_ref stream = cudaStream_t{}) const {
-    return pool(begin("cubby::lookup_pooled", true, stream), true, keys, grouping, out);
+    return state().template lookup_pooled<const Keys&, Out&>({"cubby::lookup_pooled", stream}, keys,
+                                                             grouping, out);
   }
 
   template <class Keys, class Out, class Mask, detail::if_range<Mask> = 0>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out, Mask&& mask,
                                cuda::stream_ref stream = cudaStream_t{}) const {
     static_assert(!detail::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
-    return pool(begin("cubby::lookup_pooled", true, stream), true, keys, grouping, out, mask);
+    return state().template lookup_pooled<const Keys&, Out&, Mask&>(
+        {"cubby::lookup_pooled", stream}, keys, grouping, out, mask);
   }
 
   /// Does not check the offsets: it cuts a bag to the keys that there are.
   template <class Keys, class Out>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out,
                            cuda::stream_ref stream = cudaStream_t{}) const {
-    detail::refuse_dangling<Keys>();
-    pool(begin("cubby::lookup_pooled_async", false, stream), false, keys, grouping, out);
-    keep<Keys, bags, Out>(stream, keys, grouping, out);
+    state().template lookup_pooled<Keys, Out>({"cubby::lookup_pooled_async", stream, detail::async},
+                                              keys, grouping, out);
   }
 
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Report&& report,
                            cuda::stream_ref stream = cudaStream_t{}) const {
-    detail::refuse_dangling<Keys>();
-    pool(begin("cubby::lookup_pooled_async", false, stream), false, keys, grouping, out, report);
-    keep<Keys, bags, Out, Report>(stream, keys, grouping, out, report);
+    state().template lookup_pooled<Keys, Out, Report>(
+        {"cubby::lookup_pooled_async", stream, detail::async}, keys, grouping, out, report);
   }
 
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Mask&& mask, Hits&& hits,
                            cuda::stream_ref stream = cudaStream_t{}) const {
-    detail::refuse_dangling<Keys>();
-    pool(begin("cubby::lookup_pooled_async", false, stream), false, keys, grouping, out, mask,
-         hits);
-    keep<Keys, bags, Out, Mask, Hits>(stream, keys, grouping, out, mask, hits);
+    state().template lookup_pooled<Keys, Out, Mask, Hits>(
+        {"cubby::lookup_pooled_async", stream, detail::async}, keys, grouping, out, mask, hits);
   }
 
  private:
   friend struct detail::access;
 
-  static detail::store_sizing<key_bits> sizing_for(const detail::named_call& call,
-                                                   const options& settings) {
-    if (settings.width == 0 || settings.width > detail::max_row_width) {
-      call.fail("the width must be from 1 to ", detail::max_row_width, ", not ", settings.width);
-    }
-    if (!settings.default_row.empty()) {
-      call.check_length("default_row", settings.default_row.size(), settings.width);
-    }
-    if (settings.threads > 1024) call.fail("threads must be at most 1024, not ", settings.threads);
-    return {call, settings.width * sizeof(T), settings.device_bytes, settings.expected_rows,
-            settings.cache_rows};
-  }
-
-  [[nodiscard]] engine& state() const {
+  [[nodiscard]] operations& state() const {
     if (!memory_) throw invalid_argument("cubby::embedding_store: the store was moved from");
     return *memory_;
   }
 
-  [[nodiscard]] call begin(const char* name, bool plain, cuda::stream_ref stream) const {
-    return {name, device(), stream, plain ? detail::capture::refused : detail::capture::allowed};
-  }
-
-  template <class... Given>
-  void keep(cuda::stream_ref stream, const std::remove_reference_t<Given>&... arguments) const {
-    detail::keep_temporaries<Space, Given...>(device(), stream, arguments...);
-  }
-
-  template <class Keys>
-  static detail::byte_rows keys_of(const call& call, const Keys& keys) {
-    static_assert(std::is_same_v<detail::value_of<const Keys>, Key>,
-                  "cubby: an input range has the wrong element type");
-    if (std::size(keys) >= groups::end) {
-      call.template fail<capacity_error>("a batch has at most ", groups::end - 1, " keys, not ",
-                                         std::size(keys));
-    }
-    return detail::bytes_of<Space>(keys);
-  }
-
-  static void take_last(const detail::host_input_rows& given, const groups& same_key,
-                        detail::u32 first, const detail::row_shape& shape, const T*, T* next) {
-    detail::copy_row(shape, given.row<std::byte>(same_key.last(first)),
-                     reinterpret_cast<std::byte*>(next));
-  }
-
-  static void add_all(const detail::host_input_rows& given, const groups& same_key,
-                      detail::u32 first, const detail::row_shape& shape, const T* old, T* next) {
-    constexpr std::size_t piece = 256;
-    const std::size_t width = shape.bytes() / sizeof(T);
-    for (std::size_t done = 0; done < width; done += piece) {
-      const std::size_t count = detail::lesser(width - done, piece);
-      float sums[piece];
-      for (std::size_t j = 0; j < count; ++j) sums[j] = static_cast<float>(old[done + j]);
-      for (detail::u32 at = first; at != groups::end; at = same_key.next(at)) {
-        const T* row = given.row<T>(at) + done;
-        for (std::size_t j = 0; j < count; ++j) sums[j] += static_cast<float>(row[j]);
-      }
-      using bits = detail::uint_of<sizeof(T)>;
-      for (std::size_t j = 0; j < count; ++j) {
-        detail::atomic_store(reinterpret_cast<bits*>(next + done + j),
-                             detail::copy_bits<bits>(static_cast<T>(sums[j])));
-      }
-    }
-  }
-
-  template <class Keys, class Rows, class MakeRow>
-  detail::write_counts write(const char* name, write_kind kind, const Keys& keys,
-                             [[maybe_unused]] const Rows& rows, const MakeRow& make_row,
-                             cuda::stream_ref stream) {
-    const call call = begin(name, true, stream);
-    detail::byte_rows given;
-    if constexpr (!std::is_null_pointer_v<Rows>) {
-      given = detail::rows_of<const T>(call, "rows", rows, std::size(keys), width_);
-    }
-    const detail::host_input_rows host_keys(call, "keys", keys_of(call, keys));
-    const detail::host_input_rows host_rows(call, "rows", given);
-    call.wait();
-    const auto shape = detail::row_shape::of(
-        width_ * sizeof(T), reinterpret_cast<std::uintptr_t>(given.data) | given.stride);
-    return memory_->stored.write(
-        call, kind, host_keys.row<key_bits>(), std::size(keys),
-        [&](const groups& same_key, detail::u32 first, const std::byte* old, std::byte* next) {
-          make_row(host_rows, same_key, first, shape, reinterpret_cast<const T*>(old),
-                   reinterpret_cast<T*>(next));
-        });
-  }
-
-  template <class Keys, class Out, class... Reports>
-  embedding_hits look_up(const call& call, bool plain, const Keys& keys, Out& out,
-                         Reports&... reports) const {
-    const detail::byte_rows given = detail::rows_of<T>(call, "out", out, std::size(keys), width_);
-    const detail::reachable_rows<Space> rows(call, "out", given, plain, resource());
-    return memory_->look_up(call, plain, keys_of(call, keys), rows.get(),
-                            detail::reports_of(call, std::size(keys), reports...),
-                            [&] { rows.take_out(call); });
-  }
-
-  template <class Keys, class Out, class... Reports>
-  embedding_hits pool(const call& call, bool plain, const Keys& keys, const bags& grouping,
-                      Out& out, Reports&... reports) const {
-    const std::size_t count = std::size(keys);
-    const detail::byte_rows given_keys = keys_of(call, keys);
-    const detail::checked_bags<Space> checked(call, grouping, count, plain, resource());
-    const detail::reachable_rows<Space> pooled(
-        call, "out", detail::rows_of<T>(call, "out", out, checked.size(), width_), plain,
-        resource());
-    auto rows = detail::allocate<T>(call, count * width_, resource());
-    return memory_->look_up(call, plain, given_keys,
-                            detail::rows_of<T>(call, "rows", rows, count, width_),
-                            detail::reports_of(call, count, reports...), [&] {
-                              checked.queue(call, rows.data(), width_, pooled.get());
-                              pooled.take_out(call);
-                            });
-  }
-
   std::size_t width_;
-  std::unique_ptr<engine> memory_;
+  std::unique_ptr<operations> memory_;
 };
 
 /// The same cache and bookkeeping with no GPU.

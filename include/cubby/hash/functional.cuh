@@ -1,10 +1,9 @@
 /// The default hash and equality of keys, and ready operations for `insert_or_apply`.
 #pragma once
 
-#include <cuda/functional>
-
 #include <cubby/core/detail/device/floats.cuh>
-#include <cubby/core/detail/runtime/ranges.cuh>
+#include <cubby/core/space.cuh>
+#include <cubby/hash/detail/table/operators.cuh>
 
 namespace cubby {
 namespace detail {
@@ -24,19 +23,6 @@ CUBBY_HD auto key_bits(const K& key) {
   } else {
     return copy_bits<bits>(key);
   }
-}
-
-// MurmurHash3's finalisers: bijections in which every input bit reaches every output bit.
-CUBBY_HD constexpr u32 mix(u32 x) {
-  x = (x ^ (x >> 16)) * 0x85ebca6bU;
-  x = (x ^ (x >> 13)) * 0xc2b2ae35U;
-  return x ^ (x >> 16);
-}
-
-CUBBY_HD constexpr u64 mix(u64 x) {
-  x = (x ^ (x >> 33)) * 0xff51afd7ed558ccdULL;
-  x = (x ^ (x >> 33)) * 0xc4ceb9fe1a85ec53ULL;
-  return x ^ (x >> 33);
 }
 
 /// An object's bytes as whole words.
@@ -102,8 +88,8 @@ struct hash_options {
 /// Short names for CCCL's operations, for `insert_or_apply`. There, `minimum` and `maximum` of
 /// floats give NaN if any value is one, and take -0 to be below +0.
 using sum = cuda::std::plus<>;
-using minimum = cuda::minimum<>;
-using maximum = cuda::maximum<>;
+using minimum = detail::minimum_of<void>;
+using maximum = detail::maximum_of<void>;
 
 /// What became of one key given to an insertion.
 enum class insert_outcome : std::uint8_t {

@@ -76,8 +76,7 @@ void with_lookup(const call<Space>& call, const Map& map, [[maybe_unused]] std::
   const auto& table = table_of(call, map);
   using table_type = remove_cvref_t<decltype(table)>;
   if constexpr (can_be_dense<table_type>) {
-    // Building it takes two passes over the map and a round trip to the host.
-    if (labels >= 4 * table.slot_count() + (is_device<Space> ? 1 << 23 : 1 << 16)) {
+    if (labels >= labels_worth_dense_table(table.slot_count(), is_device<Space>)) {
       if (const auto dense = try_dense(call, table, resource_of<Space>(map)))
         return use(dense->lookup);
     }
@@ -128,16 +127,16 @@ template <class Rule, class Space, class Lookup, class Label, class Out>
 void check_labels(const call<Space>& call, const Lookup& lookup, const Label* labels,
                   staged_arrays<Space, Label, Out>& arrays, const resource_ptr<Space>& resource) {
   using finder = find_refused<Out, Lookup, Rule, Label>;
-  auto refused = allocate_zeroed<least_offer>(call, resource);
-  arrays.for_each_chunk(
-      false, [&](const auto& lane, const Label* in, Out*, std::size_t count, std::size_t offset) {
-        for_each_index(lane, ceil_div(count, finder::stride),
-                       finder{lookup, in, count, offset, refused.data()});
-      });
-  const least_offer first = call.read(refused.data());
-  if (!first.exists()) return;
+  auto refused = allocate_zeroed<atomic_minimum>(call, resource);
+  arrays.for_each_chunk(false, [&](const auto& chunk_call, const Label* in, Out*, std::size_t count,
+                                   std::size_t offset) {
+    for_each_index(chunk_call, ceil_div(count, finder::stride),
+                   finder{lookup, in, count, offset, refused.data()});
+  });
+  const atomic_minimum first = call.read(refused.data());
+  if (!first.has_value()) return;
 
-  const u64 index = first.get();
+  const u64 index = first.value();
   std::string name = "the label";
   if constexpr (std::is_arithmetic_v<Label> || std::is_enum_v<Label>) {
     name = message("label ", call.read(labels + index));
@@ -151,8 +150,8 @@ template <class Space, class Lookup, class Label, class Out, class Rule>
 void translate_staged(staged_arrays<Space, Label, Out>& arrays, const Lookup& lookup,
                       const Rule& rule) {
   arrays.for_each_chunk(
-      true, [&](const auto& lane, const Label* in, Out* out, std::size_t count, std::size_t) {
-        translate(lane, translator<Out, Lookup, Rule>{lookup, rule}, in, out, count);
+      true, [&](const auto& chunk_call, const Label* in, Out* out, std::size_t count, std::size_t) {
+        translate(chunk_call, translator<Out, Lookup, Rule>{lookup, rule}, in, out, count);
       });
 }
 

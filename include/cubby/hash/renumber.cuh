@@ -59,7 +59,7 @@ struct number_label {
 
   CUBBY_HD void operator()(std::size_t i) const {
     labels[i] = copy_bits<Label>(sorted[i]);
-    table.combine(table.template find<traffic::none>(labels[i]).slot,
+    table.combine(table.template find<writers::none>(labels[i]).slot,
                   static_cast<typename Table::mapped_type>(i + 1), replace{});
   }
 };
@@ -74,7 +74,7 @@ auto number_keys(const call<Space>& call, const Table& table, std::size_t size,
   auto keys = allocate<sort_word<Label>>(call, size, resource);
   auto sorted = allocate<sort_word<Label>>(call, size, resource);
   auto count = allocate_zeroed<u64>(call, resource);
-  retrieve_entries(call, retrieval<Table>{{table}, labels.data(), nullptr, size, count.data()});
+  compact_unordered(call, retrieval<Table>{{table}, labels.data(), nullptr, size}, count.data());
   for_each_index(call, size, prepare_label_sort<Label>{labels.data(), keys.data(), sorted.data()});
   sort_pairs(call, keys, sorted, 8 * sizeof(Label));
   for_each_index(call, size, number_label<Table>{table, sorted.data(), labels.data()});
@@ -106,12 +106,12 @@ auto renumber(const Labels& labels, Out&& out, zero_label zero,
   std::mutex growth;
   std::size_t size = 0;
   arrays.for_each_chunk(
-      false, [&](const auto& lane, const Label* in, Number*, std::size_t count, std::size_t) {
+      false, [&](const auto& chunk_call, const Label* in, Number*, std::size_t count, std::size_t) {
         const run_heads<Label, Number> heads{in, count, zero == zero_label::keep};
         const std::lock_guard lock(growth);
-        seen.make_room(lane, size, heads);
-        insert_direct(lane, seen.get(), heads, count, keep_existing{});
-        size = seen.counters(lane).size();
+        seen.make_room(chunk_call, size, heads);
+        insert_direct(chunk_call, seen.get(), heads, count, keep_existing{});
+        size = seen.counters(chunk_call).size();
       });
   if (!fits<Number>(size)) {
     call.template fail<capacity_error>(size, " distinct labels do not fit the output type");

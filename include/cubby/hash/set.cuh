@@ -1,3 +1,4 @@
+/// The hash set.
 #pragma once
 
 #include <cubby/hash/container.cuh>
@@ -9,6 +10,8 @@ namespace cubby {
 template <class K, class Space = device_space, class Hash = hash<K>, class Equal = equal_to<K>>
 class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash, Equal> {
   using base = detail::hash_container<K, detail::no_value, Space, Hash, Equal>;
+  using base::memory_;
+  using none = detail::none;
 
  public:
   /// What `view` and `const_view` return.
@@ -17,42 +20,34 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   using base::base;
 
   /// For single-key calls in a user's kernel. Growth invalidates a view.
-  [[nodiscard]] view_type view() { return view_type(this->expose()); }
+  [[nodiscard]] view_type view() { return view_type(memory_.expose()); }
   [[nodiscard]] const_view_type view() const { return const_view(); }
-  [[nodiscard]] const_view_type const_view() const { return const_view_type(this->table()); }
+  [[nodiscard]] const_view_type const_view() const { return const_view_type(memory_.get()); }
 
   /// Grows as needed, and returns the number of keys added.
   template <class Keys>
   std::size_t insert(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
-    const auto call = this->begin("cubby::insert", stream);
-    return this->insert_now(call, this->key_batch(call, keys), detail::keep_existing{});
+    return memory_.insert({"cubby::insert", stream}, keys, nullptr, detail::keep_existing{});
   }
 
   /// Keeps what fits, and counts the rest for `take_rejected`.
   template <class Keys>
   void insert_async(Keys&& keys, cuda::stream_ref stream = cudaStream_t{}) {
-    detail::refuse_dangling<Keys>();
-    const auto call = this->begin_change("cubby::insert_async", stream);
-    this->queue_insert(call, this->key_batch(call, keys), detail::keep_existing{}, nullptr);
-    this->template keep<Keys>(stream, keys);
+    memory_.template insert_async<Keys, none, none>("cubby::insert_async", keys, nullptr,
+                                                    detail::keep_existing{}, nullptr, stream);
   }
 
   /// Also writes each key's `insert_outcome`.
   template <class Keys, class Outcomes, detail::if_range<Outcomes> = 0>
   void insert_async(Keys&& keys, Outcomes&& outcomes, cuda::stream_ref stream = cudaStream_t{}) {
-    detail::refuse_dangling<Keys>();
-    const auto call = this->begin_change("cubby::insert_async", stream);
-    this->queue_insert(
-        call, this->key_batch(call, keys), detail::keep_existing{},
-        detail::output_of<insert_outcome>(call, "outcomes", outcomes, std::size(keys)));
-    this->template keep<Keys, Outcomes>(stream, keys, outcomes);
+    memory_.template insert_async<Keys, none, Outcomes>("cubby::insert_async", keys, nullptr,
+                                                        detail::keep_existing{}, outcomes, stream);
   }
 
   /// Copies every key out, in no particular order.
   [[nodiscard]] buffer<K, Space> retrieve_all(cuda::stream_ref stream = cudaStream_t{}) const {
-    const auto call = this->begin("cubby::retrieve_all", stream);
-    auto keys = detail::allocate<K>(call, this->memory_.counters(call).size(), this->resource());
-    this->retrieve_now(call, keys.data(), nullptr, keys.size());
+    buffer<K, Space> keys;
+    memory_.retrieve_all(keys, nullptr, stream);
     return keys;
   }
 
@@ -61,10 +56,7 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   template <class Keys, class Count>
   void retrieve_all_async(Keys&& keys, Count&& count,
                           cuda::stream_ref stream = cudaStream_t{}) const {
-    const auto call = this->begin("cubby::retrieve_all_async", stream, detail::capture::allowed);
-    this->queue_retrieval(call, detail::output_of<K>(call, "keys", keys, std::size(keys)), nullptr,
-                          std::size(keys), detail::output_of<std::size_t>(call, "count", count, 1));
-    this->template keep<Keys, Count>(stream, keys, count);
+    memory_.template retrieve_all_async<Keys, none, Count>(keys, nullptr, count, stream);
   }
 
  private:

@@ -3,16 +3,21 @@
 /// A view is trivially copyable and goes to kernels by value. Growth, `reserve` and `rehash`
 /// invalidate it. Any calls may run together on a mutable view, except that `erase` must not run
 /// together with an insertion. A reader never sees a key without its value, or half of a value.
+/// NVRTC can compile this header.
 #pragma once
 
 #include <cuda/std/optional>
 
-#include <cubby/hash/detail/table/layout.cuh>
+#include <cubby/hash/detail/table/table.cuh>
+
+#ifndef __CUDACC_RTC__
+#include <cubby/hash/detail/layout.cuh>
+#endif
 
 namespace cubby {
 namespace detail {
 
-template <class Table, traffic Traffic>
+template <class Table, writers Writers>
 class reading_view {
   using K = typename Table::key_type;
   using V = typename Table::mapped_type;
@@ -26,7 +31,7 @@ class reading_view {
   CUBBY_HD explicit reading_view(const Table& table) : memory_(table) {}
 
   /// A mutable view converts to a read-only one.
-  template <traffic Other, class = std::enable_if_t<(Other > Traffic)>>
+  template <writers Other, class = std::enable_if_t<(Other > Writers)>>
   CUBBY_HD reading_view(const reading_view<Table, Other>& other) : memory_(access::memory(other)) {}
 
   /// Whether the key is there.
@@ -34,14 +39,14 @@ class reading_view {
 
   /// The key's value, if it has one.
   [[nodiscard]] CUBBY_HD cuda::std::optional<V> find(const K& key) const {
-    static_assert(Table::slots_type::has_values, "cubby: a set has no values; use contains");
+    static_assert(Table::has_values, "cubby: a set has no values; use contains");
     const auto where = locate(key);
     if (!where.found()) return {};
-    return memory_.template value_at<Traffic>(where);
+    return memory_.template value_at<Writers>(where);
   }
 
   /// The number of entries. Adds up many counters, so it is not for inner loops.
-  [[nodiscard]] CUBBY_HD std::size_t size() const { return table().counters->size(); }
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return table().counters()->size(); }
 
  protected:
   [[nodiscard]] CUBBY_HD const Table& table() const {
@@ -50,7 +55,7 @@ class reading_view {
   }
 
   [[nodiscard]] CUBBY_HD auto locate(const K& key) const {
-    return table().template find<Traffic>(key);
+    return table().template find<Writers>(key);
   }
 
  private:
@@ -60,15 +65,20 @@ class reading_view {
 
 template <class View, class Table>
 // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): the views inherit these constructors.
-class writing_view : public reading_view<Table, traffic::any> {
+class writing_view : public reading_view<Table, writers::any> {
   using Space = typename Table::space;
-  using layout = table_layout<Table>;
 
  public:
   /// The settings that `wrap` takes.
-  using options = hash_options<decltype(Table::hash), decltype(Table::equal)>;
+  using options = hash_options<typename Table::hasher, typename Table::key_equal>;
   using writing_view::reading_view::reading_view;
 
+  /// Returns whether this call removed the key.
+  CUBBY_HD bool erase(const typename Table::key_type& key) const {
+    return this->table().erase(this->locate(key));
+  }
+
+#ifndef __CUDACC_RTC__
   /// The size of the memory that `wrap` needs.
   static std::size_t bytes_for(std::size_t entries, const options& settings = {}) {
     return layout(named_call("cubby::bytes_for", cudaStream_t{}), entries, settings.max_load)
@@ -87,7 +97,7 @@ class writing_view : public reading_view<Table, traffic::any> {
 
   /// From the host: removes every entry.
   void clear(cuda::stream_ref stream = cudaStream_t{}) const {
-    const call<Space> call("cubby::clear", any_device, stream);
+    const stream_call<Space> call("cubby::clear", any_device, stream);
     queue_clear(call);
     call.wait();
   }
@@ -97,18 +107,16 @@ class writing_view : public reading_view<Table, traffic::any> {
     queue_clear({"cubby::clear_async", any_device, stream, capture::allowed});
   }
 
-  /// Returns whether this call removed the key.
-  CUBBY_HD bool erase(const typename Table::key_type& key) const {
-    return this->table().erase(this->locate(key));
-  }
-
  private:
-  void queue_clear(const call<Space>& call) const {
+  using layout = table_layout<Table>;
+
+  void queue_clear(const stream_call<Space>& call) const {
     const Table& table =
-        access::memory(static_cast<const reading_view<Table, traffic::any>&>(*this));
-    call.check_memory("the table", table.counters, 1);
+        access::memory(static_cast<const reading_view<Table, writers::any>&>(*this));
+    call.check_memory("the table", table.counters(), 1);
     layout::clear(call, table);
   }
+#endif
 };
 
 }  // namespace detail
@@ -118,7 +126,7 @@ class writing_view : public reading_view<Table, traffic::any> {
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
 class const_hash_map_view
-    : public detail::reading_view<detail::table<K, V, Space, Hash, Equal>, detail::traffic::none> {
+    : public detail::reading_view<detail::table<K, V, Space, Hash, Equal>, detail::writers::none> {
  public:
   using const_hash_map_view::reading_view::reading_view;
 };
@@ -145,7 +153,7 @@ class hash_map_view : public detail::writing_view<hash_map_view<K, V, Space, Has
   /// An existing key's value becomes `op(existing, value)`, atomically. `op` may be called again.
   template <class Op>
   CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value, const Op& op) const {
-    return this->table().template insert_or_apply<detail::traffic::any>(key, value, op);
+    return this->table().template insert_or_apply<detail::writers::any>(key, value, op);
   }
 };
 
@@ -153,7 +161,7 @@ class hash_map_view : public detail::writing_view<hash_map_view<K, V, Space, Has
 template <class K, class Space = device_space, class Hash = hash<K>, class Equal = equal_to<K>>
 class const_hash_set_view
     : public detail::reading_view<detail::table<K, detail::no_value, Space, Hash, Equal>,
-                                  detail::traffic::none> {
+                                  detail::writers::none> {
  public:
   using const_hash_set_view::reading_view::reading_view;
 };
@@ -168,7 +176,7 @@ class hash_set_view
 
   /// Adds the key unless it is there.
   CUBBY_HD insert_outcome insert(const K& key) const {
-    return this->table().template insert<detail::traffic::any>(key, {}).outcome;
+    return this->table().template insert<detail::writers::any>(key, {}).outcome;
   }
 };
 

@@ -66,7 +66,7 @@ class model_batch {
         size_(detail::dimensions_of(detail::calls_of(model))),
         members_(members),
         sparsity_(settings.sparsity),
-        workers_(std::make_unique<detail::worker_pool>(detail::lesser(settings.threads, 1024))) {
+        workers_(std::make_unique<detail::thread_pool>(detail::lesser(settings.threads, 1024))) {
     const call call("cubby::model_batch", detail::any_device, stream);
     if (size_.states == 0) call.fail("the model has no states");
     if (members > detail::largest<detail::u32>) {
@@ -265,8 +265,9 @@ class model_batch {
     if constexpr (in_kernels) {
       data_ = allocate<T>(call, data, resource());
       if (!small_workspace<T>::holds(size_)) {
-        const std::size_t teams = large_launch::of<Model>(call, size_, members_).teams;
-        scratch_ = allocate<T>(call, teams * large_workspace<T>::scratch_length(size_), resource());
+        const std::size_t workers = large_launch::of<Model>(call, size_, members_).workers;
+        scratch_ =
+            allocate<T>(call, workers * large_workspace<T>::scratch_length(size_), resource());
       }
     } else {
       data_ = host_buffer<T>(data, resource_of<host_space>(factors_));
@@ -369,7 +370,7 @@ class model_batch {
   std::size_t members_;
   std::optional<model_sparsity> sparsity_;
   std::optional<matrices_type> matrices_;
-  std::unique_ptr<detail::worker_pool> workers_;
+  std::unique_ptr<detail::thread_pool> workers_;
   buffer<T, Space> factors_;
   buffer<T, work_space> data_;
   buffer<T, work_space> scratch_;

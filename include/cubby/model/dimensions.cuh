@@ -1,7 +1,7 @@
 /// The vocabulary of a model, M du/dt = F(t, u, p).
 #pragma once
 
-#include <cubby/core/detail/device/config.cuh>
+#include <cubby/core/detail/device/bits.cuh>
 
 namespace cubby {
 

@@ -178,46 +178,43 @@ class sharded_hash_map {
     return *group_;
   }
 
-  /// The purpose covers all that ranks can be seen to disagree on.
-  detail::consensus& begin(const char* name, detail::u64 operation = 0) const {
-    detail::u64 purpose = identity_;
+  /// The signature covers all that ranks can be seen to disagree on.
+  detail::consensus& begin(const char* name, detail::u64 op_kind = 0) const {
+    detail::u64 signature = identity_;
     for (const detail::u64 part :
-         {detail::u64{slice_}, detail::kind_of<K>, detail::kind_of<V>, operation}) {
-      purpose = detail::mix(purpose + part);
+         {detail::u64{slice_}, detail::kind_of<K>, detail::kind_of<V>, op_kind}) {
+      signature = detail::mix(signature + part);
     }
     for (const char* letter = name; *letter != 0; ++letter)
-      purpose = detail::mix(purpose + *letter);
-    group().begin(name, purpose);
+      signature = detail::mix(signature + *letter);
+    group().begin(name, signature);
     return *group_;
   }
 
-  static std::size_t total_of(const std::vector<detail::consensus::note>& heard) {
+  static std::size_t total_of(const std::vector<detail::consensus::note>& notes) {
     std::size_t total = 0;
-    for (const auto& note : heard) total += note.result;
+    for (const auto& note : notes) total += note.result;
     return total;
   }
 
   template <class Keys, class Values, class Change>
   std::size_t change(const char* name, const Keys& keys, [[maybe_unused]] const Values& values,
-                     cuda::stream_ref stream, const Change& apply, detail::u64 operation = 0) {
+                     cuda::stream_ref stream, const Change& apply, detail::u64 op_kind = 0) {
     constexpr bool has_values = !std::is_null_pointer_v<Values>;
-    detail::change_errand<shard_type, has_values, Change> errand{apply};
-    return run(name, operation, keys, errand, stream, [&]([[maybe_unused]] const call& call) {
+    detail::change_operation<shard_type, has_values, Change> operation{apply};
+    return run(name, op_kind, keys, operation, stream, [&]([[maybe_unused]] const call& call) {
       if constexpr (has_values)
-        errand.values = array_of<V>(call, "values", values, std::size(keys));
+        operation.values = array_of<V>(call, "values", values, std::size(keys));
     });
   }
 
   template <class Keys, class Out, class Found>
-  void look_up(const Keys& keys, Out& out, [[maybe_unused]] Found&& found, const V* missing,
+  void look_up(const Keys& keys, Out& out, Found&& found, const V* missing,
                cuda::stream_ref stream) const {
-    detail::lookup_errand<shard_type> errand{shard_.get(), stream.get(), missing};
-    run("cubby::lookup", 0, keys, errand, stream, [&](const call& call) {
-      errand.out = detail::output_of<V>(call, "out", out, std::size(keys));
-      if constexpr (!std::is_null_pointer_v<Found>) {
-        errand.found = reinterpret_cast<detail::u8*>(
-            detail::output_of<detail::value_of<Found>>(call, "found", found, std::size(keys)));
-      }
+    detail::lookup_operation<shard_type> operation{shard_.get(), stream.get(), missing};
+    run("cubby::lookup", 0, keys, operation, stream, [&](const call& call) {
+      operation.out = detail::output_of<V>(call, "out", out, std::size(keys));
+      operation.found = detail::flags_of(call, found, std::size(keys));
     });
   }
 
@@ -230,10 +227,10 @@ class sharded_hash_map {
   }
 
   /// Goes through the batches slice by slice, until no rank has any keys left.
-  template <class Keys, class Errand, class CheckArguments>
-  std::size_t run(const char* name, detail::u64 operation, const Keys& keys, Errand& errand,
+  template <class Keys, class Operation, class CheckArguments>
+  std::size_t run(const char* name, detail::u64 op_kind, const Keys& keys, Operation& operation,
                   cuda::stream_ref stream, const CheckArguments& check_arguments) const {
-    detail::consensus& group = begin(name, operation);
+    detail::consensus& group = begin(name, op_kind);
     std::optional<call> begun;
     const K* batch = nullptr;
     host_buffer<detail::u32> counts;
@@ -250,55 +247,55 @@ class sharded_hash_map {
       const std::size_t count = detail::lesser(std::size(keys) - first, slice_);
       slice_type slice;
       group.attempt(
-          [&] { slice = sort_slice(*begun, batch, errand, first, count, counts.data()); });
-      const auto& heard = group.meet(errand.result, group.failed() ? nullptr : counts.data());
+          [&] { slice = sort_slice(*begun, batch, operation, first, count, counts.data()); });
+      const auto& notes = group.meet(operation.result, group.failed() ? nullptr : counts.data());
       const auto has_keys = [](const auto& note) { return note.most != 0; };
-      if (std::none_of(heard.begin(), heard.end(), has_keys)) return total_of(heard);
-      carry(*begun, errand, slice, counts.data(), heard);
+      if (std::none_of(notes.begin(), notes.end(), has_keys)) return total_of(notes);
+      carry(*begun, operation, slice, counts.data(), notes);
       first += count;
     }
     // NOLINTEND(bugprone-unchecked-optional-access)
   }
 
   /// Sets `counts`, and waits.
-  template <class Errand>
-  slice_type sort_slice(const call& call, const K* batch, const Errand& errand, std::size_t first,
-                        std::size_t count, detail::u32* counts) const {
+  template <class Operation>
+  slice_type sort_slice(const call& call, const K* batch, const Operation& operation,
+                        std::size_t first, std::size_t count, detail::u32* counts) const {
     using namespace detail;
     const resource_ptr<Space> resource = shard_->resource();
     slice_type slice{first, allocate<K>(call, count, resource),
-                     allocate<V>(call, Errand::has_values ? count : 0, resource),
-                     allocate<u32>(call, Errand::has_answers ? count : 0, resource)};
+                     allocate<V>(call, Operation::has_values ? count : 0, resource),
+                     allocate<u32>(call, Operation::has_answers ? count : 0, resource)};
     auto counters = allocate<u32>(call, 2 * owner_of_.ranks, resource);
-    partition_by_owner(
-        call, owner_partition<K, V, owner_rule>{
-                  owner_of_, batch + first, Errand::has_values ? errand.values + first : nullptr,
-                  static_cast<u32>(count), slice.keys.data(), slice.values.data(),
-                  slice.positions.data(), counters.data()});
+    partition_by_bin(call, partition_job<K, V, owner_rule>{
+                               owner_of_, owner_of_.ranks, batch + first,
+                               Operation::has_values ? operation.values + first : nullptr,
+                               static_cast<u32>(count), slice.keys.data(), slice.values.data(),
+                               slice.positions.data(), counters.data()});
     call.copy_bytes(counts, counters.data(), owner_of_.ranks * sizeof(u32));
     call.wait();
     return slice;
   }
 
-  template <class Errand>
-  void carry(const call& call, Errand& errand, const slice_type& slice, const detail::u32* counts,
-             const std::vector<detail::consensus::note>& heard) const {
+  template <class Operation>
+  void carry(const call& call, Operation& operation, const slice_type& slice,
+             const detail::u32* counts, const std::vector<detail::consensus::note>& notes) const {
     detail::consensus& group = *group_;
     std::unique_ptr<detail::rounds<Space>> route;
     buffer<K, Space> arrived;
     group.attempt([&] {
       route = std::make_unique<detail::rounds<Space>>(
-          call, group, slice_, detail::greater(sizeof(K), sizeof(V)), counts, heard);
+          call, group, slice_, detail::greater(sizeof(K), sizeof(V)), counts, notes);
       arrived = detail::allocate<K>(call, route->received(0), shard_->resource());
-      errand.allocate(call, slice, arrived.size());
+      operation.allocate(call, slice, arrived.size());
     });
     group.meet();
 
     for (std::size_t round = 0; round < route->count(); ++round) {
       route->deliver(round, slice.keys.data(), arrived.data());
-      errand.run(group, *route, round, slice, arrived.view().subspan(0, route->received(round)));
+      operation.run(group, *route, round, slice, arrived.view().subspan(0, route->received(round)));
     }
-    group.attempt([&] { errand.finish(call, slice); });
+    group.attempt([&] { operation.finish(call, slice); });
   }
 
   std::unique_ptr<detail::consensus> group_;

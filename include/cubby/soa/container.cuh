@@ -138,4 +138,20 @@ class soa {
 template <class Layout>
 using host_soa = soa<Layout, host_space>;
 
+namespace detail {
+
+/// The storage of a container or a view, checked for a call.
+template <class Space, class Source>
+auto storage_of(const call<Space>& call, const char* what, const Source& source) {
+  const auto view = source.view();
+  if (access::memory(view).counters == nullptr)
+    call.fail(what, " has no memory, or was moved from");
+  if constexpr (std::is_trivially_copyable_v<Source> && is_device<typename Source::space_type>) {
+    call.check_memory(what, access::memory(view).counters, 1);
+  }
+  return access::memory(view);
+}
+
+}  // namespace detail
+
 }  // namespace cubby

@@ -7,12 +7,10 @@
 
 #include <cuda/std/array>
 
-#include <cubby/core/detail/device/config.cuh>
+#include <cubby/core/detail/device/math.cuh>
 
 namespace cubby {
 namespace detail {
-
-struct access;
 
 enum class field_kind : u8 { column, jagged, scalar };
 
@@ -126,10 +124,12 @@ class soa_capacity<layout<Fields...>> : private detail::field_room<Fields>... {
  private:
   friend struct detail::access;
 
+#ifndef __CUDACC_RTC__
   /// Takes each field's room from `room_of(Field{})`.
   template <class RoomOf>
   soa_capacity(std::in_place_t, std::size_t rows, const RoomOf& room_of)
       : detail::field_room<Fields>{room_of(Fields{})}..., rows_(rows) {}
+#endif
 
   std::size_t rows_;
 };

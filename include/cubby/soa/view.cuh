@@ -1,6 +1,11 @@
+/// Structures of arrays as kernels see them. NVRTC can compile this header.
 #pragma once
 
 #include <cubby/soa/detail/storage.cuh>
+
+#ifndef __CUDACC_RTC__
+#include <cubby/core/buffer.cuh>
+#endif
 
 namespace cubby {
 
@@ -72,32 +77,12 @@ class basic_soa_view {
   CUBBY_HD basic_soa_view(const basic_soa_view<Layout, Space, Other>& other)
       : memory_(detail::access::memory(other)) {}
 
-  /// The size of the memory that `wrap` needs.
-  static std::size_t bytes_for(const soa_capacity<Layout>& capacity) {
-    return storage_type::place(nullptr, capacity).bytes;
-  }
-
-  /// A view of the caller's memory, aligned to 128 bytes. Zeroed memory is an empty container.
-  static basic_soa_view wrap(span<std::byte, Space> memory, const soa_capacity<Layout>& capacity) {
-    detail::check_arena(detail::named_call("cubby::wrap", cudaStream_t{}), memory,
-                        bytes_for(capacity));
-    return basic_soa_view(storage_type::place(memory.data(), capacity).storage);
-  }
-
   /// The number of live rows.
   [[nodiscard]] CUBBY_HD std::size_t size() const { return reachable().size(); }
-
-  /// The same from the host, after waiting for `stream`.
-  [[nodiscard]] std::size_t size(cuda::stream_ref stream) const {
-    return memory_.size_given(counters("cubby::soa::size", stream).appended);
-  }
 
   /// The rows that there was no room for, since the container was last cleared.
   [[nodiscard]] CUBBY_HD std::size_t dropped() const {
     return memory_.counters == nullptr ? 0 : reachable().counters->dropped;
-  }
-  [[nodiscard]] std::size_t dropped(cuda::stream_ref stream) const {
-    return counters("cubby::soa::dropped", stream).dropped;
   }
 
   /// The most rows that there can be.
@@ -124,14 +109,6 @@ class basic_soa_view {
     } else {
       return span_of<Field>(storage<Field>().data(), size());
     }
-  }
-
-  /// A span of a column's live rows, for Thrust or CUB on the host, after waiting for `stream`.
-  template <class Field>
-  [[nodiscard]] span_of<Field> get(cuda::stream_ref stream) const {
-    static_assert(Field::kind == detail::field_kind::column,
-                  "cubby: only a plain column has one span of rows");
-    return {storage<Field>().data(), size(stream)};
   }
 
   /// All of a field's memory, live or not: `capacity()` values, a jagged column's pool of elements,
@@ -175,6 +152,38 @@ class basic_soa_view {
   /// Itself, so that generic code can treat owners and views alike.
   [[nodiscard]] CUBBY_HD basic_soa_view view() const { return *this; }
 
+#ifndef __CUDACC_RTC__
+  /// The size of the memory that `wrap` needs.
+  static std::size_t bytes_for(const soa_capacity<Layout>& capacity) {
+    return storage_type::place(nullptr, capacity).bytes;
+  }
+
+  /// A view of the caller's memory, aligned to 128 bytes. Zeroed memory is an empty container.
+  static basic_soa_view wrap(span<std::byte, Space> memory, const soa_capacity<Layout>& capacity) {
+    detail::check_arena(detail::named_call("cubby::wrap", cudaStream_t{}), memory,
+                        bytes_for(capacity));
+    return basic_soa_view(storage_type::place(memory.data(), capacity).storage);
+  }
+
+  /// `size` from the host, after waiting for `stream`.
+  [[nodiscard]] std::size_t size(cuda::stream_ref stream) const {
+    return memory_.size_given(counters("cubby::soa::size", stream).appended);
+  }
+
+  /// `dropped` from the host, after waiting for `stream`.
+  [[nodiscard]] std::size_t dropped(cuda::stream_ref stream) const {
+    return counters("cubby::soa::dropped", stream).dropped;
+  }
+
+  /// A span of a column's live rows, for Thrust or CUB on the host, after waiting for `stream`.
+  template <class Field>
+  [[nodiscard]] span_of<Field> get(cuda::stream_ref stream) const {
+    static_assert(Field::kind == detail::field_kind::column,
+                  "cubby: only a plain column has one span of rows");
+    return {storage<Field>().data(), size(stream)};
+  }
+#endif
+
  private:
   friend struct detail::access;
 
@@ -189,11 +198,13 @@ class basic_soa_view {
     return memory_;
   }
 
+#ifndef __CUDACC_RTC__
   [[nodiscard]] detail::row_counters counters(const char* name, cuda::stream_ref stream) const {
     if (memory_.counters == nullptr) return {};
     const detail::call<Space> call(name, detail::any_device, stream);
     return call.read(memory_.counters);
   }
+#endif
 
   storage_type memory_{};
 };
@@ -210,19 +221,4 @@ using soa_slice = basic_soa_view<Layout, Space, soa_access::write>;
 template <class Layout, class Space = device_space>
 using const_soa_view = basic_soa_view<Layout, Space, soa_access::read>;
 
-namespace detail {
-
-/// The storage of a container or a view, checked for a call.
-template <class Space, class Source>
-auto storage_of(const call<Space>& call, const char* what, const Source& source) {
-  const auto view = source.view();
-  if (access::memory(view).counters == nullptr)
-    call.fail(what, " has no memory, or was moved from");
-  if constexpr (std::is_trivially_copyable_v<Source> && is_device<typename Source::space_type>) {
-    call.check_memory(what, access::memory(view).counters, 1);
-  }
-  return access::memory(view);
-}
-
-}  // namespace detail
 }  // namespace cubby

@@ -33,7 +33,7 @@ class geam_plan {
                       call, {pattern_of(operands.a.given), pattern_of(operands.b.given)}, resource)
                       .run(source_flags{});
     if (!merged) operands.throw_bad_row(call, resource);
-    words_ = pack(call, merged->values, resource);
+    words_ = pack_plan<Offset>(call, merged->values, resource);
     row_offsets_ = std::move(merged->row_offsets);
     column_indices_ = std::move(merged->column_indices);
     cols_ = a.cols();
@@ -110,24 +110,6 @@ class geam_plan {
 
  private:
   using word = detail::plan_word<Offset>;
-
-  static buffer<word, Space> pack(const call& call, const buffer<detail::u8, Space>& flags,
-                                  const resource_ptr<Space>& resource) {
-    using namespace detail;
-    const std::size_t count = ceil_div(flags.size(), 32);
-    auto words = allocate<word>(call, count, resource);
-    auto a_counts = allocate<u64>(call, count, resource);
-    auto b_counts = allocate<u64>(call, count, resource);
-    for_each_index(call, count,
-                   pack_plan_word<Offset>{flags.data(), flags.size(), words.data(), a_counts.data(),
-                                          b_counts.data()});
-    exclusive_sum(call, a_counts.data(), count, resource);
-    exclusive_sum(call, b_counts.data(), count, resource);
-    for_each_index(call, count,
-                   place_plan_word<Offset>{words.data(), a_counts.data(), b_counts.data()});
-    call.wait();
-    return words;
-  }
 
   template <class Alpha, class A, class Beta, class B, class C>
   void queue(const call& call, std::size_t members, const Alpha& alpha, const A& a,

@@ -28,12 +28,10 @@ CUBBY_HD double magnitude(const T& value) {
 template <class T>
 struct flag_large_values {
   const T* values;
-  std::size_t nnz;
   double tolerance;
-  u64* flags;
 
-  CUBBY_HD void operator()(std::size_t i) const {
-    flags[i] = i == nnz || magnitude(values[i]) <= tolerance ? 0 : 1;
+  CUBBY_HD void operator()(std::size_t i, u64* kept) const {
+    *kept = magnitude(values[i]) <= tolerance ? 0 : 1;
   }
 };
 
@@ -41,17 +39,17 @@ template <class T, class Index, class Offset>
 struct keep_flagged {
   pattern<Index, Offset> matrix;
   const T* from;
-  const u64* kept_before;
+  running_totals<> kept;
   Offset* offsets;
   Index* columns;
   T* values;
 
   CUBBY_HD void operator()(std::size_t index) const {
     const auto i = static_cast<i64>(index);
-    if (i <= matrix.rows) offsets[i] = static_cast<Offset>(kept_before[matrix.start(i)]);
-    if (i >= matrix.nnz || kept_before[i + 1] == kept_before[i]) return;
-    columns[kept_before[i]] = static_cast<Index>(matrix.column(i));
-    values[kept_before[i]] = from[i];
+    if (i <= matrix.rows) offsets[i] = static_cast<Offset>(kept.before(matrix.start(i)));
+    if (i >= matrix.nnz || !kept.is_kept(i)) return;
+    columns[kept.before(i)] = static_cast<Index>(matrix.column(i));
+    values[kept.before(i)] = from[i];
   }
 };
 
@@ -90,15 +88,13 @@ template <class Matrix>
   const auto resource = resource_of<Space>(matrix);
   if (!(tolerance >= 0)) call.fail("the tolerance must be zero or more, not ", tolerance);
 
-  auto kept = allocate<u64>(call, in.nnz() + 1, resource);
-  for_each_index(call, kept.size(),
-                 flag_large_values<T>{in.values().data(), in.nnz(), tolerance, kept.data()});
-  exclusive_sum(call, kept.data(), kept.size(), resource);
-  auto out = allocate_arrays<arrays_of<Matrix>>(call, in.rows(), call.read(kept.data() + in.nnz()),
-                                                resource);
+  auto scratch = allocate<u64>(call, running_totals<>::length_for(in.nnz()), resource);
+  const running_totals<> kept{scratch.data(), in.nnz()};
+  compute_totals(call, kept, flag_large_values<T>{in.values().data(), tolerance}, resource);
+  auto out = allocate_arrays<arrays_of<Matrix>>(call, in.rows(), kept.total(call), resource);
   for_each_index(call, greater(in.rows() + 1, in.nnz()),
                  keep_flagged<T, typename Matrix::index_type, typename Matrix::offset_type>{
-                     pattern_of(in), in.values().data(), kept.data(), out.row_offsets.data(),
+                     pattern_of(in), in.values().data(), kept, out.row_offsets.data(),
                      out.column_indices.data(), out.values.data()});
   call.wait();
   return adopt(std::move(out), in.rows(), in.cols());

@@ -32,9 +32,9 @@ namespace detail {
 enum class column_order : u8 { any, ascending };
 
 struct first_defect {
-  least_offer offset_row;
-  least_offer column_row;
-  least_offer entry_and_defect;
+  atomic_minimum offset_row;
+  atomic_minimum column_row;
+  atomic_minimum entry_and_defect;
 };
 
 template <class Pattern>
@@ -49,7 +49,7 @@ struct check_offsets {
     const auto nnz = static_cast<u64>(matrix.nnz);
     if ((row == 0 && begin != 0) || end < begin || end > nnz ||
         (row + 1 == matrix.rows && end != nnz)) {
-      found->offset_row.offer(index);
+      found->offset_row.update(index);
     }
   }
 };
@@ -70,26 +70,26 @@ struct check_columns {
       if (previous < column) return;
       defect = previous == column ? csr_defect::duplicate_column : csr_defect::unsorted_columns;
     }
-    found->column_row.offer(static_cast<u64>(row));
-    found->entry_and_defect.offer(static_cast<u64>(entry) << 2 | static_cast<u64>(defect));
+    found->column_row.update(static_cast<u64>(row));
+    found->entry_and_defect.update(static_cast<u64>(entry) << 2 | static_cast<u64>(defect));
   }
 };
 
 template <class Space, class View>
 [[noreturn]] void throw_defect(const call<Space>& call, const char* name, const View& view,
                                const first_defect& found) {
-  const u64 row = (found.column_row.exists() ? found.column_row : found.offset_row).get();
+  const u64 row = (found.column_row.has_value() ? found.column_row : found.offset_row).value();
   const std::string where = message(call.name(), ": row ", row, " of ", name);
   const auto base = static_cast<u64>(view.base());
-  if (!found.column_row.exists()) {
+  if (!found.column_row.has_value()) {
     const auto* offsets = view.row_offsets().data() + row;
     throw invalid_matrix(
         message(where, " has offsets ", call.read(offsets), " to ", call.read(offsets + 1),
                 ", but offsets must rise from ", base, " to ", view.nnz() + base),
         row, csr_defect::bad_offset);
   }
-  const auto defect = static_cast<csr_defect>(found.entry_and_defect.get() & 3);
-  const auto* column = view.column_indices().data() + (found.entry_and_defect.get() >> 2);
+  const auto defect = static_cast<csr_defect>(found.entry_and_defect.value() & 3);
+  const auto* column = view.column_indices().data() + (found.entry_and_defect.value() >> 2);
   const std::string why =
       defect == csr_defect::column_out_of_range
           ? message(", but the matrix has ", view.cols(), " columns")
@@ -106,15 +106,16 @@ void check_contents(const call<Space>& call, const char* name, const View& view,
   auto matrix = pattern_of(view);
   auto scratch = allocate_zeroed<first_defect>(call, resource);
   for_each_index(call, view.rows(), check_offsets<decltype(matrix)>{matrix, scratch.data()});
-  if (const least_offer bad_row = call.read(&scratch.data()->offset_row); bad_row.exists()) {
+  if (const atomic_minimum bad_row = call.read(&scratch.data()->offset_row); bad_row.has_value()) {
     // Only the rows before it have columns that can be checked.
-    matrix.rows = static_cast<i64>(bad_row.get());
+    matrix.rows = static_cast<i64>(bad_row.value());
     matrix.nnz = matrix.rows == 0 ? 0 : i64{call.read(matrix.offsets + matrix.rows)} - matrix.base;
   }
   for_each_entry(call, matrix,
                  check_columns<decltype(matrix)>{matrix, view.cols(), order, scratch.data()});
   const first_defect found = call.read(scratch.data());
-  if (found.offset_row.exists() || found.column_row.exists()) throw_defect(call, name, view, found);
+  if (found.offset_row.has_value() || found.column_row.has_value())
+    throw_defect(call, name, view, found);
 }
 
 }  // namespace detail

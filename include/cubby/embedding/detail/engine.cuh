@@ -82,11 +82,11 @@ struct store_engine {
   embedding_hits look_up(const call<Space>& call, bool plain, const byte_rows& given_keys,
                          const byte_rows& rows, const lookup_reports& reports,
                          const QueueRest& queue_rest) {
-    stored.check_in_step(call, plain);
+    stored.ensure_in_sync(call, plain);
     const std::size_t count = rows.count;
     const auto resource = stored.arena().resource();
-    const reachable_rows<Space> keys(call, "keys", given_keys, plain, resource);
-    const reachable_rows<Space> mask(call, "mask", reports.mask, plain, resource);
+    const device_staged<Space> keys(call, "keys", given_keys, plain, resource);
+    const device_staged<Space> mask(call, "mask", reports.mask, plain, resource);
     const bool backed = plain && backing;
     auto own_mask = allocate<u8>(call, backed && reports.mask.count == 0 ? count : 0, resource);
     // Counting straight into the user's memory would be slow if that is pinned.
@@ -114,7 +114,7 @@ struct store_engine {
     return plain && !backed ? call.read(counts.data()) : hits;
   }
 
-  worker_pool workers;
+  thread_pool workers;
   tiers<Key, Space> stored;
   reader<Key, Space> lookups;
   backing_function<Key> backing;

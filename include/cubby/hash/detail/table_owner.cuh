@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/hash/detail/bulk/insert.cuh>
-#include <cubby/hash/detail/table/layout.cuh>
+#include <cubby/hash/detail/layout.cuh>
 
 namespace cubby::detail {
 
@@ -25,8 +25,8 @@ class table_owner {
   template <class From>
   table_owner(const table_owner<K, V, From, Hash, Equal>& source, buffer<std::byte, Space> bytes)
       : bytes_(std::move(bytes)),
-        table_(
-            layout(source.get().shape).over(bytes_.data(), source.get().hash, source.get().equal)),
+        table_(layout(source.get().shape())
+                   .over(bytes_.data(), source.get().hash_function(), source.get().key_eq())),
         max_load_(source.max_load()) {}
 
   table_owner(table_owner&&) noexcept = default;
@@ -45,16 +45,16 @@ class table_owner {
   [[nodiscard]] const buffer<std::byte, Space>& bytes() const { return bytes_; }
   [[nodiscard]] buffer<std::byte, Space>& bytes() { return bytes_; }
   [[nodiscard]] double max_load() const { return max_load_; }
-  [[nodiscard]] std::size_t capacity() const { return table_.shape.capacity; }
+  [[nodiscard]] std::size_t capacity() const { return table_.shape().capacity; }
 
   /// This table as it would be if its bytes started at `base`.
   [[nodiscard]] table_type table_over(std::byte* base) const {
-    return layout(table_.shape).over(base, table_.hash, table_.equal);
+    return layout(table_.shape()).over(base, table_.hash_function(), table_.key_eq());
   }
 
   /// Waits for the stream.
   [[nodiscard]] table_counters counters(const call<Space>& call) const {
-    return call.read(table_.counters);
+    return call.read(table_.counters());
   }
 
   void clear(const call<Space>& call) { layout::clear(call, table_); }
@@ -62,8 +62,8 @@ class table_owner {
   /// An empty table like this one, with other values.
   template <class Other>
   [[nodiscard]] auto sibling(const call<Space>& call, std::size_t entries, double max_load) const {
-    return table_owner<K, Other, Space, Hash, Equal>(call, entries, max_load, table_.hash,
-                                                     table_.equal, bytes_.resource());
+    return table_owner<K, Other, Space, Hash, Equal>(
+        call, entries, max_load, table_.hash_function(), table_.key_eq(), bytes_.resource());
   }
 
   /// Moves the entries to a new table, and waits. Changes nothing if it throws.
@@ -72,7 +72,7 @@ class table_owner {
     // Homes keep their order in a table of any size, so this streams rather than scatters.
     insert_direct(call, next.table_, table_batch<table_type>{table_}, table_.slot_count(),
                   keep_existing{});
-    for_each_index(call, 1, carry_rejections{table_.counters, next.table_.counters});
+    for_each_index(call, 1, carry_rejections{table_.counters(), next.table_.counters()});
     call.wait();
     set_streams<Space>(bytes_.stream(), next.bytes_);
     next.route = route;

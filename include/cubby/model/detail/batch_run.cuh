@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/parallel/staging.cuh>
 #include <cubby/core/detail/parallel/thread_pool.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/model/detail/recipes.cuh>
-#include <cubby/sparse/detail/scalar.cuh>
+#include <cubby/model/detail/tuning.cuh>
+#include <cubby/sparse/detail/exported.cuh>
 
 namespace cubby::detail {
 
@@ -47,32 +49,22 @@ struct batch_job {
 };
 
 template <class T, class Model, class Recipe>
-void run_on_threads(worker_pool& workers, const batch_job<T, Model, Recipe>& job) {
+void run_on_threads(thread_pool& workers, const batch_job<T, Model, Recipe>& job) {
   const model_dimensions size = dimensions_of(job.model);
   const std::size_t scratch_length = large_workspace<T>::scratch_length(size);
-  std::mutex failing;
-  std::exception_ptr failure;
-  const std::size_t piece = ceil_div(std::size_t{1} << 14, scratch_length);
-  workers.for_each_piece(job.members, piece, [&](std::size_t first, std::size_t last) {
-    try {
-      // Asked again, so that the compiler sees constant dimensions.
-      const model_dimensions known = dimensions_of(job.model);
-      const bool small = small_workspace<T>::holds(known);
-      small_workspace<T> work{};
-      std::vector<T> scratch(small ? 0 : scratch_length);
-      for (std::size_t i = first; i < last; ++i) {
-        small ? job.run_small(i, known, work, job.out + i * job.recipe.lengths(known).out)
-              : job.run_large(i, known, scratch.data(), 0, 1);
-      }
-    } catch (...) {
-      const std::lock_guard lock(failing);
-      failure = std::current_exception();
+  const std::size_t piece = ceil_div(host_piece_elements, scratch_length);
+  workers.for_each_task(ceil_div(job.members, piece), [&](std::size_t task, std::size_t) {
+    // Asked again, so that the compiler sees constant dimensions.
+    const model_dimensions known = dimensions_of(job.model);
+    const bool small = small_workspace<T>::holds(known);
+    small_workspace<T> work{};
+    std::vector<T> scratch(small ? 0 : scratch_length);
+    for (std::size_t i = task * piece; i < lesser(job.members, (task + 1) * piece); ++i) {
+      small ? job.run_small(i, known, work, job.out + i * job.recipe.lengths(known).out)
+            : job.run_large(i, known, scratch.data(), 0, 1);
     }
   });
-  if (failure) std::rethrow_exception(failure);
 }
-
-inline constexpr unsigned max_system_threads = 256;
 
 template <class Model>
 using threaded_flag = std::enable_if_t<Model::threaded>;
@@ -82,11 +74,11 @@ using threaded_flag = std::enable_if_t<Model::threaded>;
 template <class Model>
 inline constexpr bool is_threaded = detected<threaded_flag, Model>;
 
-/// The launch for large systems. Each team, a block or else a thread, has its own scratch.
+/// The launch for large systems. Each worker, a block or else a thread, has its own scratch.
 struct large_launch {
   std::size_t blocks;
   unsigned threads;
-  std::size_t teams;
+  std::size_t workers;
 
   template <class Model>
   static large_launch of(const call<device_space>& call, const model_dimensions& size,
@@ -94,11 +86,12 @@ struct large_launch {
     const std::size_t sms = call.context().multiprocessors;
     if constexpr (is_threaded<Model>) {
       const unsigned threads = round_up(lesser(size.states, max_system_threads), 32);
-      const std::size_t blocks = lesser(members, sms * lesser(2048 / threads, 32));
+      const std::size_t blocks =
+          lesser(members, sms * lesser(call.context().threads_per_multiprocessor / threads, 32));
       return {blocks, threads, blocks};
     } else {
-      const std::size_t teams = lesser(members, sms * 512);
-      return {ceil_div(teams, 64), 64, teams};
+      const std::size_t workers = lesser(members, sms * unshared_systems_per_sm);
+      return {ceil_div(workers, unshared_block), unshared_block, workers};
     }
   }
 };
@@ -107,7 +100,8 @@ struct large_launch {
 
 /// Results pass through shared memory, so that the block writes them as one run.
 template <class T, class Model, class Recipe>
-__global__ void __launch_bounds__(128) small_systems_kernel(batch_job<T, Model, Recipe> job) {
+__global__ void __launch_bounds__(small_systems_block(0))
+    small_systems_kernel(batch_job<T, Model, Recipe> job) {
   extern __shared__ double shared_results[];
   const model_dimensions size = dimensions_of(job.model);
   if (!small_workspace<T>::holds(size))
@@ -130,9 +124,9 @@ __global__ void __launch_bounds__(max_system_threads)
   const model_dimensions size = dimensions_of(job.model);
   if (small_workspace<T>::holds(size)) return;
   constexpr bool shared = is_threaded<Model>;
-  const std::size_t team = shared ? blockIdx.x : grid_rank();
-  T* mine = scratch + team * large_workspace<T>::scratch_length(size);
-  for (std::size_t i = team; i < job.members; i += shared ? gridDim.x : grid_size()) {
+  const std::size_t worker = shared ? blockIdx.x : grid_rank();
+  T* mine = scratch + worker * large_workspace<T>::scratch_length(size);
+  for (std::size_t i = worker; i < job.members; i += shared ? gridDim.x : grid_size()) {
     job.run_large(i, size, mine, shared ? threadIdx.x : 0, shared ? blockDim.x : 1);
   }
 }
@@ -147,7 +141,7 @@ void run_in_kernel(const call<device_space>& call, const batch_job<T, Model, Rec
                   scratch);
   }
   const std::size_t bytes = job.recipe.lengths(size).out * sizeof(T);
-  const unsigned threads = bytes <= 128 ? 128 : bytes <= 512 ? 64 : 32;
+  const unsigned threads = small_systems_block(bytes);
   launch(call, small_systems_kernel<T, Model, Recipe>,
          {blocks_for(job.members, threads), threads, threads * bytes}, job);
 }
@@ -158,13 +152,12 @@ CUBBY_DETAIL_NEEDS_NVCC(run_in_kernel)
 
 /// Runs a job whose arrays are on the device with a model that is not, and waits.
 template <class T, class Model, class Recipe>
-void run_through_host(const call<device_space>& call, worker_pool& workers,
+void run_through_host(const call<device_space>& call, thread_pool& workers,
                       batch_job<T, Model, Recipe> job) {
   const recipe_lengths lengths = job.recipe.lengths(dimensions_of(job.model));
   const auto fetch = [&](const T*& array, std::size_t count) {
-    auto copy = staging_for<T>(call, count);
-    call.copy_bytes(copy.data(), array, count * sizeof(T));
-    if (count != 0) array = copy.data();
+    host_staged copy(call, "an argument", byte_rows::flat(array, count * sizeof(T)));
+    array = copy.row<T>();
     return copy;
   };
   const std::size_t times = job.time.stride == 0 ? 1 : job.members;

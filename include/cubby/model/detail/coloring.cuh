@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 #include <vector>
 
 #include <cubby/core/detail/device/floats.cuh>
+#include <cubby/core/detail/parallel/host_partition.cuh>
 #include <cubby/core/error.cuh>
 #include <cubby/model/detail/matrix_values.cuh>
 
@@ -40,11 +40,13 @@ struct grouped_entries {
   template <class GroupOf>
   grouped_entries(const row_lists& pattern, std::size_t groups, const GroupOf& group_of)
       : starts(groups + 1), entries(pattern.columns.size()) {
-    for (const std::int32_t column : pattern.columns) ++starts[group_of(column) + 1];
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    std::vector<u32> next = starts;
-    pattern.for_each_entry(
-        [&](u32 row, u32 k) { entries[next[group_of(pattern.columns[k])]++] = {row, k}; });
+    const auto each_entry = [&](const auto& visit) {
+      pattern.for_each_entry([&](u32 row, u32 k) {
+        visit(group_of(pattern.columns[k]), colored_entries::entry{row, k});
+      });
+    };
+    partition_serially(starts.data() + 1, groups, 0, each_entry,
+                       [&](colored_entries::entry entry, u32 to) { entries[to] = entry; });
   }
 
   std::vector<u32> starts;

@@ -143,7 +143,7 @@ class bound_module {
 
   bool threaded_;
   std::shared_ptr<module_globals> globals_;
-  mutable worker_pool workers_;
+  mutable thread_pool workers_;
 };
 
 /// Gives a module the members of a model that is written in C++, so that one set of recipes serves

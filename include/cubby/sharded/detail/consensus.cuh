@@ -31,7 +31,7 @@ class consensus {
   /// What one rank tells another at a meeting.
   struct note {
     /// Must be the same on every rank.
-    u64 purpose;
+    u64 signature;
     u64 failed;
     /// The keys that the sender has for the receiver, and the most that it has for any rank.
     u64 count;
@@ -43,17 +43,17 @@ class consensus {
   /// The only allocations, so that a meeting cannot fail on one rank.
   explicit consensus(exchange_ptr transport)
       : transport_(std::move(transport)),
-        said_(transport_->ranks()),
-        heard_(said_.size()),
-        complaints_(2 * said_.size()) {}
+        sent_(transport_->ranks()),
+        received_(sent_.size()),
+        reports_(2 * sent_.size()) {}
 
   [[nodiscard]] rank_exchange& transport() const { return *transport_; }
-  [[nodiscard]] std::size_t ranks() const { return said_.size(); }
+  [[nodiscard]] std::size_t ranks() const { return sent_.size(); }
   [[nodiscard]] bool failed() const { return failure_ != nullptr; }
 
-  void begin(const char* name, u64 purpose) {
+  void begin(const char* name, u64 signature) {
     name_ = name;
-    purpose_ = purpose;
+    signature_ = signature;
     failure_ = nullptr;
   }
 
@@ -79,32 +79,32 @@ class consensus {
       most = greater(most, counts[rank]);
     }
     for (std::size_t rank = 0; rank < ranks(); ++rank) {
-      said_[rank] = {purpose_, failed() ? 1U : 0U, counts != nullptr ? counts[rank] : 0, most,
+      sent_[rank] = {signature_, failed() ? 1U : 0U, counts != nullptr ? counts[rank] : 0, most,
                      result};
     }
-    transport_->swap_notes(said_.data(), heard_.data(), sizeof(note));
+    transport_->swap_notes(sent_.data(), received_.data(), sizeof(note));
     for (std::size_t rank = 0; rank < ranks(); ++rank) {
-      if (heard_[rank].failed != 0) throw_failure_of(rank);
+      if (received_[rank].failed != 0) throw_failure_of(rank);
     }
     for (std::size_t rank = 0; rank < ranks(); ++rank) {
-      if (heard_[rank].purpose == heard_[0].purpose) continue;
+      if (received_[rank].signature == received_[0].signature) continue;
       throw invalid_argument(
           message(name_, ": ranks 0 and ", rank, " differ in their call, map, types or options"));
     }
-    return heard_;
+    return received_;
   }
 
  private:
   enum class kind : u8 { argument, memory, capacity, capture, cuda, no_gpu, other };
 
-  struct complaint {
+  struct error_report {
     cudaError_t code;
     kind type;
     char text[rank_exchange::max_note_bytes - 8];
   };
 
-  static complaint describe(const std::exception_ptr& failure) noexcept {
-    complaint made{cudaSuccess, kind::other, "an unknown exception"};
+  static error_report describe(const std::exception_ptr& failure) noexcept {
+    error_report made{cudaSuccess, kind::other, "an unknown exception"};
     try {
       std::rethrow_exception(failure);
     } catch (const std::exception& thrown) {
@@ -130,10 +130,10 @@ class consensus {
 
   /// Every rank throws the same error.
   [[noreturn]] void throw_failure_of(std::size_t rank) {
-    const complaint mine = failed() ? describe(failure_) : complaint{};
-    for (std::size_t i = 0; i < ranks(); ++i) complaints_[i] = mine;
-    transport_->swap_notes(complaints_.data(), complaints_.data() + ranks(), sizeof(complaint));
-    const complaint& first = complaints_[ranks() + rank];
+    const error_report mine = failed() ? describe(failure_) : error_report{};
+    for (std::size_t i = 0; i < ranks(); ++i) reports_[i] = mine;
+    transport_->swap_notes(reports_.data(), reports_.data() + ranks(), sizeof(error_report));
+    const error_report& first = reports_[ranks() + rank];
     const std::string text = message(first.text, " (on rank ", rank, ")");
     switch (first.type) {
       case kind::argument:
@@ -154,11 +154,11 @@ class consensus {
   }
 
   exchange_ptr transport_;
-  std::vector<note> said_;
-  std::vector<note> heard_;
-  std::vector<complaint> complaints_;
+  std::vector<note> sent_;
+  std::vector<note> received_;
+  std::vector<error_report> reports_;
   const char* name_ = "";
-  u64 purpose_ = 0;
+  u64 signature_ = 0;
   std::exception_ptr failure_;
 };
 

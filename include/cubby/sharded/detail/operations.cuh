@@ -21,7 +21,7 @@ struct sorted_slice {
 /// `change(keys, values)` changes the shard, and returns the number of keys added or removed. An
 /// erasure has no values.
 template <class Shard, bool HasValues, class Change>
-struct change_errand {
+struct change_operation {
   using K = typename Shard::key_type;
   using V = typename Shard::mapped_type;
   using Space = typename Shard::space_type;
@@ -71,7 +71,7 @@ struct place_answer {
 
 /// Owners send flags back with the values, since each rank has its own value for a missing key.
 template <class Shard>
-struct lookup_errand {
+struct lookup_operation {
   using K = typename Shard::key_type;
   using V = typename Shard::mapped_type;
   using Space = typename Shard::space_type;

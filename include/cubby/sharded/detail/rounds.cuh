@@ -7,6 +7,7 @@
 
 #include <cubby/core/buffer.cuh>
 #include <cubby/sharded/detail/consensus.cuh>
+#include <cubby/sharded/detail/tuning.cuh>
 
 namespace cubby::detail {
 
@@ -18,18 +19,17 @@ class rounds {
   /// `slice` is the most keys that any rank partitions at a time, and `item_bytes` the size of the
   /// widest array's elements. `counts` are this rank's keys for each rank.
   rounds(const call<Space>& call, consensus& group, std::size_t slice, std::size_t item_bytes,
-         const u32* counts, const std::vector<consensus::note>& heard)
+         const u32* counts, const std::vector<consensus::note>& notes)
       : call_(call),
         group_(group),
-        // A quarter to spare lets evenly spread keys go in one round.
-        per_pair_(ceil_div(slice + slice / 4, group.ranks())),
+        per_pair_(keys_per_pair(slice, group.ranks())),
         outgoing_(counts, counts + group.ranks()),
         own_(group.ranks()),
         others_(group.ranks()) {
     std::size_t sent = 0;
     for (std::size_t rank = 0; rank < group.ranks(); ++rank) {
-      incoming_.push_back(heard[rank].count);
-      count_ = greater(count_, ceil_div(static_cast<std::size_t>(heard[rank].most), per_pair_));
+      incoming_.push_back(notes[rank].count);
+      count_ = greater(count_, ceil_div(static_cast<std::size_t>(notes[rank].most), per_pair_));
       sent += counts[rank];
     }
     if (!is_device<Space> || group.transport().device() != any_device) return;

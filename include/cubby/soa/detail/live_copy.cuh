@@ -2,7 +2,9 @@
 // and writes straight into the destination, pinned host memory included.
 #pragma once
 
+#include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/soa/detail/storage.cuh>
+#include <cubby/soa/detail/tuning.cuh>
 
 namespace cubby::detail {
 
@@ -116,11 +118,10 @@ __global__ void __launch_bounds__(default_block)
 
 template <std::size_t Count>
 void copy_live(const call<device_space>& call, const segment_list<Count>& list, bool to_host) {
-  constexpr std::size_t link_blocks = 32;  // Fill the link, and leave the GPU to other work.
   std::size_t most_chunks = 0;
   for (const segment& part : list.segments)
     most_chunks += part.room * part.element_bytes / 16 + warp_size;
-  const std::size_t limit = to_host ? link_blocks : std::size_t{8} * call.context().multiprocessors;
+  const std::size_t limit = live_copy_blocks(call.context(), to_host);
   launch(call, copy_live_kernel<Count>, {lesser(blocks_for(most_chunks), limit)}, list);
 }
 

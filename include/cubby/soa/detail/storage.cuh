@@ -1,9 +1,13 @@
 // Where a container's fields lie, as plain pointers.
 #pragma once
 
-#include <cubby/core/buffer.cuh>
 #include <cubby/core/detail/device/tickets.cuh>
+#include <cubby/core/span.cuh>
 #include <cubby/soa/layout.cuh>
+
+#ifndef __CUDACC_RTC__
+#include <cubby/core/detail/runtime/arena.cuh>
+#endif
 
 namespace cubby::detail {
 
@@ -72,11 +76,6 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
     }
   }
 
-  [[nodiscard]] soa_capacity<layout_type> capacity() const {
-    return access::make<soa_capacity<layout_type>>(std::in_place, rows,
-                                                   [&](auto field) { return room_of(field); });
-  }
-
   template <class... Chosen>
   [[nodiscard]] CUBBY_HD soa_storage<layout<Chosen...>> select() const {
     return {of<Chosen>()..., counters, first, rows};
@@ -85,6 +84,12 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
   [[nodiscard]] CUBBY_HD soa_storage slice(std::size_t from, std::size_t count) const {
     from = lesser(from, rows);
     return {shifted(of<Fields>(), from)..., counters, first + from, lesser(count, rows - from)};
+  }
+
+#ifndef __CUDACC_RTC__
+  [[nodiscard]] soa_capacity<layout_type> capacity() const {
+    return access::make<soa_capacity<layout_type>>(std::in_place, rows,
+                                                   [&](auto field) { return room_of(field); });
   }
 
   /// Lays the fields out from `base`, which may be null to measure them. Counters come first and
@@ -130,13 +135,14 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
     return result;
   }
 
- private:
   static std::size_t checked_room(std::size_t elements) {
     if (elements <= largest<u32>) return elements;
     throw capacity_error(message("cubby: a jagged column cannot hold ", elements,
                                  " elements; the limit is ", largest<u32>));
   }
+#endif
 
+ private:
   template <class Field>
   static CUBBY_HD field_storage<Field> shifted(field_storage<Field> part, std::size_t by) {
     if constexpr (is_jagged<Field>) {

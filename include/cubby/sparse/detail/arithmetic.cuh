@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cubby/core/detail/device/floats.cuh>
-#include <cubby/core/detail/runtime/ranges.cuh>
 
 namespace cubby::detail {
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <cubby/core/detail/runtime/launch.cuh>
-#include <cubby/sparse/view.cuh>
+#include <cubby/sparse/detail/arrays.cuh>
+#include <cubby/sparse/detail/tuning.cuh>
 
 namespace cubby::detail {
 
@@ -52,8 +53,6 @@ void for_each_entry(const call<host_space>&, const Pattern& matrix, const Functi
 }
 
 #ifdef __CUDACC__
-
-inline constexpr u32 entries_per_warp = 1024;
 
 /// The lanes of a warp find the rows of 32 evenly spaced entries, which leaves short searches.
 template <class Pattern, class Function>

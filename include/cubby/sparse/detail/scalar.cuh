@@ -1,3 +1,4 @@
+// A factor of a sum or a product, by value or in memory.
 #pragma once
 
 #include <cubby/core/detail/device/convert.cuh>

@@ -4,9 +4,11 @@
 // probing also runs on shared memory, where only the intrinsics become shared-memory atomics.
 #pragma once
 
-#include <thread>
+#ifndef __CUDACC_RTC__
+#include <sched.h>
+#endif
 
-#include <cubby/core/detail/device/config.cuh>
+#include <cubby/core/detail/device/bits.cuh>
 
 namespace cubby::detail {
 
@@ -74,13 +76,13 @@ CUBBY_HD void atomic_max(Word* word, non_deduced<Word> value) {
   }
 }
 
-/// The least number that any thread has offered. Zero bytes mean that none has.
-struct least_offer {
+/// The least number that any thread has given it. Zero bytes mean that none has.
+struct atomic_minimum {
   u64 complement;
 
-  CUBBY_HD void offer(u64 number) { atomic_max(&complement, ~number); }
-  [[nodiscard]] bool exists() const { return complement != 0; }
-  [[nodiscard]] u64 get() const { return ~complement; }
+  CUBBY_HD void update(u64 number) { atomic_max(&complement, ~number); }
+  [[nodiscard]] CUBBY_HD bool has_value() const { return complement != 0; }
+  [[nodiscard]] CUBBY_HD u64 value() const { return ~complement; }
 };
 
 /// Orders this thread's accesses on the device. The host's loads and stores above already do.
@@ -90,10 +92,10 @@ CUBBY_HD inline void device_fence() {
 #endif
 }
 
-/// Orders only this thread's earlier loads. From sm_90 on it does not wait for stores, which makes
-/// it far cheaper.
+/// Orders only this thread's earlier loads. From sm_90 and CUDA 12.8 on it does not wait for
+/// stores, which makes it far cheaper.
 CUBBY_HD inline void acquire_fence([[maybe_unused]] bool of_cpu_writes) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && !defined(CUBBY_DETAIL_BEFORE_PTX_8_6)
   asm volatile("fence.acquire.sys;" : : : "memory");
 #elif defined(__CUDA_ARCH__)
   of_cpu_writes ? __threadfence_system() : device_fence();
@@ -140,7 +142,7 @@ class backoff {
 #ifdef __CUDA_ARCH__
     __nanosleep(nanoseconds_);
 #else
-    if (nanoseconds_ > 256) std::this_thread::yield();
+    if (nanoseconds_ > 256) sched_yield();
 #endif
     nanoseconds_ = lesser(2 * nanoseconds_, longest_);
   }

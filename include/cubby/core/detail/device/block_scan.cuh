@@ -1,9 +1,10 @@
-// CUB's BlockScan would add 40% to the time that it takes to include the hash map.
+// A prefix sum over a block. CUB's BlockScan would add 40% to the time that it takes to include the
+// hash map.
 #pragma once
 
 #ifdef __CUDACC__
 
-#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/core/detail/device/warp.cuh>
 
 namespace cubby::detail {
 

@@ -1,9 +1,7 @@
 // Conversions between numbers that never change a value unnoticed.
 #pragma once
 
-#include <limits>
-
-#include <cubby/core/detail/device/config.cuh>
+#include <cubby/core/detail/device/bits.cuh>
 
 namespace cubby::detail {
 
@@ -12,7 +10,7 @@ inline constexpr int digits_of = std::numeric_limits<T>::digits;
 
 /// Whether `To` holds every value of `From` exactly.
 template <class To, class From>
-constexpr bool find_always_fits() {
+CUBBY_HD constexpr bool find_always_fits() {
   if constexpr (std::is_arithmetic_v<To> && std::is_arithmetic_v<From>) {
     return digits_of<To> >= digits_of<From> && (std::is_signed_v<To> || !std::is_signed_v<From>) &&
            (std::is_floating_point_v<To> || std::is_integral_v<From>);

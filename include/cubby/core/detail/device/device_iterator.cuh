@@ -1,6 +1,11 @@
+// The iterator of a device span.
 #pragma once
 
+#ifdef __CUDACC_RTC__
+#include <cuda/std/iterator>
+#else
 #include <iterator>
+#endif
 
 #include <cubby/core/space.cuh>
 

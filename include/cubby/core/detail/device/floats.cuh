@@ -1,7 +1,7 @@
 // The floating-point types by their bits, which no compiler flag can reinterpret.
 #pragma once
 
-#include <cubby/core/detail/device/config.cuh>
+#include <cubby/core/detail/device/bits.cuh>
 
 // Declared only, so that users who do not need these types do not pay for their headers.
 // NOLINTBEGIN(*-identifier*)

@@ -1,7 +1,8 @@
 // Counters that many threads add to, with one atomic a warp.
 #pragma once
 
-#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/core/detail/device/atomic.cuh>
+#include <cubby/core/detail/device/warp.cuh>
 
 namespace cubby::detail {
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
-#include <cubby/core/detail/parallel/threads.cuh>
+#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/tuning.cuh>
 
 namespace cubby::detail {
 
@@ -31,9 +32,9 @@ class staged_arrays<host_space, In, Out> {
   std::size_t count_;
 };
 
-/// Each lane is a thread with its own stream and buffers, which takes a chunk in, works on it and
-/// takes it out, so lanes overlap each other's steps. Work that writes needs no lanes if nothing is
-/// pageable: a kernel on pinned memory keeps the link as busy as two copy engines do.
+/// Each thread has a slot, with a stream and buffers, in which it takes a chunk in, works on it and
+/// takes it out, so threads overlap each other's steps. Work that writes needs no slots if nothing
+/// is pageable: a kernel on pinned memory keeps the link as busy as two copy engines do.
 template <class In, class Out>
 class staged_arrays<device_space, In, Out> {
  public:
@@ -41,17 +42,18 @@ class staged_arrays<device_space, In, Out> {
                 const resource_ptr<device_space>& resource)
       : call_(call), in_(in, count), out_(out, count), count_(count) {
     if (!in_.on_host && !out_.on_host) return;
-    // Copying to and from pinned staging takes many cores to keep up with the link.
+
     const bool pageable = in_.pageable || out_.pageable;
-    chunk_ = lesser(count,
-                    greater((pageable ? 2 << 20 : 8 << 20) / greater(sizeof(In), sizeof(Out)), 1));
-    lanes_.resize(lesser(ceil_div(count, chunk_), pageable ? lesser(usable_cores() + 1, 12) : 4));
-    for (lane& each : lanes_) {
+    const staging_shape shape = pageable ? pageable_staging : pinned_staging;
+    chunk_ = lesser(count, greater(shape.chunk_bytes / greater(sizeof(In), sizeof(Out)), 1));
+    slots_.resize(lesser(ceil_div(count, chunk_),
+                         pageable ? lesser(usable_cores() + 1, shape.threads) : shape.threads));
+    for (slot& each : slots_) {
       if (in_.on_host) each.device_in = allocate<In>(call, chunk_, resource);
       if (out_.on_host && pageable) each.device_out = allocate<Out>(call, chunk_, resource);
       if (in_.pageable) each.in = pinned_chunk<In>();
       if (out_.pageable) each.out = pinned_chunk<Out>();
-      if (lanes_.size() > 1) each.stream = make_stream();
+      if (slots_.size() > 1) each.stream = make_stream();
     }
   }
 
@@ -61,16 +63,17 @@ class staged_arrays<device_space, In, Out> {
     if (!staged) work(call_, in_.data, out_.data, count_, std::size_t{0});
     call_.wait();
     if (!staged) return;
-    share_tasks(
-        ceil_div(count_, chunk_), lanes_.size(), [&](std::size_t chunk, std::size_t worker) {
-          if (worker != 0) bind_thread(call_.context().device);
-          lane& mine = lanes_[worker];
+    const auto caller = std::this_thread::get_id();
+    thread_pool(slots_.size())
+        .for_each_task(ceil_div(count_, chunk_), [&](std::size_t chunk, std::size_t worker) {
+          if (std::this_thread::get_id() != caller) bind_thread(call_.context().device);
+          slot& mine = slots_[worker];
           const call<device_space> call(call_.name(), call_.context().device,
                                         mine.stream ? mine.stream.get() : call_.stream());
           try {
             run_chunk(call, mine, chunk * chunk_, writes, work);
           } catch (...) {
-            handled(cudaStreamSynchronize(call.stream()));  // The lane's buffers are about to go.
+            handled(cudaStreamSynchronize(call.stream()));  // The slot's buffers are about to go.
             throw;
           }
         });
@@ -90,7 +93,7 @@ class staged_arrays<device_space, In, Out> {
     bool on_host = false;
   };
 
-  struct lane {
+  struct slot {
     host_buffer<In> in;
     host_buffer<Out> out;
     buffer<In> device_in;
@@ -105,7 +108,7 @@ class staged_arrays<device_space, In, Out> {
   }
 
   template <class Work>
-  void run_chunk(const call<device_space>& call, lane& mine, std::size_t first, bool writes,
+  void run_chunk(const call<device_space>& call, slot& mine, std::size_t first, bool writes,
                  const Work& work) const {
     const std::size_t count = lesser(chunk_, count_ - first);
     const In* in = in_.data + first;
@@ -127,7 +130,7 @@ class staged_arrays<device_space, In, Out> {
   array<Out> out_;
   std::size_t count_;
   std::size_t chunk_ = 0;
-  std::vector<lane> lanes_;
+  std::vector<slot> slots_;
 };
 
 }  // namespace cubby::detail

@@ -1,3 +1,4 @@
+// Gives one of CUB's device calls its scratch.
 #pragma once
 
 #include <cubby/core/buffer.cuh>

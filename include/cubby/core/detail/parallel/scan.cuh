@@ -1,3 +1,4 @@
+// An exclusive prefix sum, in place.
 #pragma once
 
 #ifdef __CUDACC__

@@ -1,7 +1,5 @@
+// A stable radix sort of pairs.
 #pragma once
-
-#include <algorithm>
-#include <vector>
 
 #include <cubby/core/detail/device/floats.cuh>
 
@@ -10,6 +8,7 @@
 #endif
 
 #include <cubby/core/detail/parallel/cub_call.cuh>
+#include <cubby/core/detail/parallel/host_partition.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
 
 namespace cubby::detail {
@@ -39,34 +38,17 @@ using sort_word = uint_of<greater(sizeof(T), 4)>;
 template <class Key, class Value>
 void sort_pairs(const call<host_space>& call, host_buffer<Key>& keys, host_buffer<Value>& values,
                 int bits) {
-  constexpr int digit_bits = 11;
-  constexpr std::size_t digits = 1 << digit_bits;
-  const std::size_t count = keys.size();
-  const std::size_t piece = greater(ceil_div(count, 64), 32 * digits);
-  const std::size_t pieces = ceil_div(count, piece);
-  auto other_keys = allocate<Key>(call, count, keys.resource());
-  auto other_values = allocate<Value>(call, count, keys.resource());
-  std::vector<std::size_t> cursors(pieces * digits);
-
-  for (int shift = 0; shift < bits; shift += digit_bits) {
-    const std::size_t mask = (std::size_t{1} << lesser(bits - shift, digit_bits)) - 1;
-    const auto visit = [&](auto&& use) {
-      for_each_task(pieces, [&](std::size_t p) {
-        for (std::size_t i = p * piece, end = lesser(count, i + piece); i < end; ++i) {
-          use(i, cursors[p * digits + ((keys[i] >> shift) & mask)]++);
-        }
-      });
-    };
-    std::fill(cursors.begin(), cursors.end(), 0);
-    visit([](std::size_t, std::size_t) {});
-    for (std::size_t digit = 0, sum = 0; digit < digits; ++digit) {
-      for (std::size_t p = 0; p < pieces; ++p)
-        sum += std::exchange(cursors[p * digits + digit], sum);
-    }
-    visit([&](std::size_t from, std::size_t to) {
-      other_keys[to] = keys[from];
-      other_values[to] = values[from];
-    });
+  auto other_keys = allocate<Key>(call, keys.size(), keys.resource());
+  auto other_values = allocate<Value>(call, keys.size(), keys.resource());
+  host_partition partition(keys.size(), std::size_t{1} << host_digit_bits);
+  for (int shift = 0; shift < bits; shift += host_digit_bits) {
+    const std::size_t mask = (std::size_t{1} << lesser(bits - shift, host_digit_bits)) - 1;
+    partition.run(
+        on_openmp, [&](std::size_t i) { return (keys[i] >> shift) & mask; },
+        [&](std::size_t from, std::size_t to) {
+          other_keys[to] = keys[from];
+          other_values[to] = values[from];
+        });
     keys.swap(other_keys);
     values.swap(other_values);
   }

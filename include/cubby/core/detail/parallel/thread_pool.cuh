@@ -1,19 +1,35 @@
-// Threads that stay around, for work too short to start threads for. They make no CUDA call.
+// The pool of CPU threads, for work that runs in parallel with or without OpenMP.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <exception>
 #include <mutex>
+#include <thread>
+#include <vector>
 
+#include <sched.h>
 #include <unistd.h>
 
-#include <cubby/core/detail/parallel/threads.cuh>
+#include <cubby/core/detail/device/math.cuh>
 
 namespace cubby::detail {
 
+/// The cores that this process may run on.
+inline std::size_t usable_cores() {
+#ifdef CPU_COUNT
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    return static_cast<std::size_t>(CPU_COUNT(&allowed));
+  }
+#endif
+  return greater(std::thread::hardware_concurrency(), 1U);
+}
+
 /// Whoever waits for a job also works on it, so a job ends even if no worker is free. Workers go to
 /// the newest job, so that a long one does not hold up short ones.
-class worker_pool {
+class thread_pool {
  public:
   /// Numbered tasks, which start in order.
   class job {
@@ -24,7 +40,7 @@ class worker_pool {
     virtual ~job() = default;
 
    private:
-    friend class worker_pool;
+    friend class thread_pool;
     virtual void run(std::size_t task) noexcept = 0;
 
     bool run_next() noexcept {
@@ -34,9 +50,9 @@ class worker_pool {
     }
 
     std::size_t tasks_ = 0;
-    bool offered_ = false;
+    bool posted_ = false;
     job* older_ = nullptr;
-    std::atomic<int> visitors_{0};
+    std::atomic<int> active_workers_{0};
     /// On cache lines of its own, since every task changes it and tasks keep reading their job.
     struct alignas(128) {
       std::atomic<std::size_t> task{0};
@@ -44,12 +60,12 @@ class worker_pool {
   };
 
   /// `threads` counts the waiting thread. Zero means one for each core, up to 16.
-  explicit worker_pool(std::size_t threads)
+  explicit thread_pool(std::size_t threads)
       : threads_(threads == 0 ? lesser(usable_cores(), 16) : threads) {}
-  worker_pool(const worker_pool&) = delete;
-  worker_pool& operator=(const worker_pool&) = delete;
+  thread_pool(const thread_pool&) = delete;
+  thread_pool& operator=(const thread_pool&) = delete;
 
-  ~worker_pool() {
+  ~thread_pool() {
     if (forked()) {
       // Destroying these would wait for threads that only the parent has.
       new (&wake_) std::condition_variable;
@@ -59,7 +75,7 @@ class worker_pool {
     {
       const std::lock_guard lock(mutex_);
       stopping_ = true;
-      ++news_;
+      ++generation_;
     }
     wake_.notify_all();
     for (std::thread& worker : workers_) worker.join();
@@ -85,12 +101,12 @@ class worker_pool {
   bool post(job& work, std::size_t tasks) noexcept {
     work.tasks_ = tasks;
     work.next_.task = 0;
-    work.offered_ = tasks > 1 && running_ > 1 && !forked();
-    if (!work.offered_) return false;
+    work.posted_ = tasks > 1 && running_ > 1 && !forked();
+    if (!work.posted_) return false;
     {
       const std::lock_guard lock(mutex_);
       work.older_ = std::exchange(newest_, &work);
-      ++news_;
+      ++generation_;
     }
     for (std::size_t i = 0; i < tasks && tasks < running_; ++i) wake_.notify_one();
     if (tasks >= running_) wake_.notify_all();
@@ -101,11 +117,11 @@ class worker_pool {
   void finish(job& work) noexcept {
     while (work.run_next()) {
     }
-    if (std::exchange(work.offered_, false)) {
+    if (std::exchange(work.posted_, false)) {
       const std::lock_guard lock(mutex_);
       *link_to(&work) = work.older_;
     }
-    while (work.visitors_.load(std::memory_order_acquire) != 0) std::this_thread::yield();
+    while (work.active_workers_.load(std::memory_order_acquire) != 0) std::this_thread::yield();
     work.tasks_ = 0;
   }
 
@@ -123,6 +139,30 @@ class worker_pool {
     if (count > piece) start();
     post(work, ceil_div(count, piece));
     finish(work);
+  }
+
+  /// Runs `task(i, worker)` for each i in [0, count). No two tasks run at once with the same
+  /// `worker`, which is below `threads()`. Tasks start in order, and none starts after one has
+  /// thrown. The exception of the lowest task is rethrown, so failures are repeatable.
+  template <class Task>
+  void for_each_task(std::size_t count, const Task& task) {
+    std::atomic<std::size_t> next{0};
+    std::mutex failing;
+    std::size_t failed_task = count;
+    std::exception_ptr failure;
+    for_each_piece(lesser(threads_, count), 1, [&](std::size_t worker, std::size_t) {
+      for (std::size_t i = next++; i < count; i = next++) {
+        try {
+          task(i, worker);
+        } catch (...) {
+          next = count;
+          const std::lock_guard lock(failing);
+          if (i < failed_task) failure = std::current_exception();
+          failed_task = lesser(failed_task, i);
+        }
+      }
+    });
+    if (failure) std::rethrow_exception(failure);
   }
 
  private:
@@ -144,25 +184,26 @@ class worker_pool {
     std::unique_lock lock(mutex_);
     while (!stopping_) {
       job* work = unfinished();
-      const u64 seen = news_;
-      if (work != nullptr) ++work->visitors_;
+      const u64 seen = generation_;
+      if (work != nullptr) ++work->active_workers_;
       lock.unlock();
       if (work != nullptr) {
-        while (news_ == seen && work->run_next()) {
+        while (generation_ == seen && work->run_next()) {
         }
-        work->visitors_.fetch_sub(1, std::memory_order_release);
+        work->active_workers_.fetch_sub(1, std::memory_order_release);
       } else {
-        linger(seen);
+        spin_wait(seen);
       }
       lock.lock();
-      if (work == nullptr) wake_.wait(lock, [&] { return news_ != seen; });
+      if (work == nullptr) wake_.wait(lock, [&] { return generation_ != seen; });
     }
   }
 
   /// Jobs come in bursts, and waking takes about as long as a small one.
-  void linger(u64 seen) const {
+  void spin_wait(u64 seen) const {
     const auto until = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
-    while (news_ == seen && std::chrono::steady_clock::now() < until) std::this_thread::yield();
+    while (generation_ == seen && std::chrono::steady_clock::now() < until)
+      std::this_thread::yield();
   }
 
   std::size_t threads_;
@@ -171,7 +212,7 @@ class worker_pool {
   std::condition_variable wake_;
   job* newest_ = nullptr;
   bool stopping_ = false;
-  std::atomic<u64> news_{0};
+  std::atomic<u64> generation_{0};
   std::atomic<bool> started_{false};
   std::atomic<std::size_t> running_{1};
   std::vector<std::thread> workers_;

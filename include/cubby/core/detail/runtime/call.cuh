@@ -1,23 +1,11 @@
-// The checks and bookkeeping that surround every public call.
+// A public call: its checks, its allocations, and its ranges.
 #pragma once
-
-#include <unistd.h>
-
-#if !defined(CUBBY_DISABLE_NVTX) && __has_include(<nvtx3/nvToolsExt.h>)
-#include <nvtx3/nvToolsExt.h>
-#define CUBBY_DETAIL_NVTX
-#endif
 
 #include <cubby/core/detail/runtime/allocation.cuh>
 #include <cubby/core/detail/runtime/ranges.cuh>
+#include <cubby/core/detail/runtime/stream_call.cuh>
 
 namespace cubby::detail {
-
-enum class capture : u8 { refused, allowed };
-
-/// Where an argument lies, as a device call sees it. Registered memory that kernels reach under
-/// another address counts as pageable, so that whatever can stage it does.
-enum class memory_kind : u8 { pageable, pinned, device, managed };
 
 template <class T>
 using resource_result = decltype(std::declval<const T&>().resource());
@@ -41,75 +29,19 @@ int device_of([[maybe_unused]] const T& operand) {
   }
 }
 
-/// Names a call, in a profile and in its error messages.
-class named_call {
- public:
-  named_call(const char* name, cuda::stream_ref stream) : name_(name), stream_(stream.get()) {
-#ifdef CUBBY_DETAIL_NVTX
-    nvtxRangePushA(name);
-#endif
-  }
-  named_call(const named_call&) = delete;
-  named_call& operator=(const named_call&) = delete;
-  ~named_call() {
-#ifdef CUBBY_DETAIL_NVTX
-    nvtxRangePop();
-#endif
-  }
-
-  [[nodiscard]] const char* name() const { return name_; }
-  [[nodiscard]] cudaStream_t stream() const { return stream_; }
-
-  template <class Error = invalid_argument, class... Parts>
-  [[noreturn]] void fail(const Parts&... parts) const {
-    throw Error(message(name_, ": ", parts...));
-  }
-
-  void check_length(const char* what, std::size_t length, std::size_t expected) const {
-    if (length != expected) fail(what, " has ", length, " elements, but ", expected, " are needed");
-  }
-
- private:
-  const char* name_;
-  cudaStream_t stream_;
-};
-
-/// One public call in `Space`. The two specialisations have the same members, so code that is
-/// written against a `call` runs in both spaces.
+/// One public call in `Space`, which can also allocate. The two specialisations have the same
+/// members, so code that is written against a `call` runs in both spaces.
 template <class Space>
 class call;
 
 template <>
-class call<host_space> : public named_call {
+class call<host_space> : public stream_call<host_space> {
  public:
-  call(const char* name, int /*device*/, cuda::stream_ref stream, capture = capture::refused)
-      : named_call(name, stream) {}
-
-  [[nodiscard]] static int device() { return any_device; }
-  [[nodiscard]] static bool capturing() { return false; }
-  static void wait() {}
+  using stream_call::stream_call;
 
   template <class Range>
   static bool owns(const Range&) {
     return false;
-  }
-
-  void check_memory(const char* what, const void* data, std::size_t count) const {
-    if (data == nullptr && count != 0) fail(what, " is null");
-  }
-
-  template <class T>
-  T* reach(const char* what, T* data, std::size_t count) const {
-    check_memory(what, data, count);
-    return data;
-  }
-
-  static void fill_bytes(void* data, int byte, std::size_t bytes) {
-    if (bytes != 0) std::memset(data, byte, bytes);
-  }
-
-  static void copy_bytes(void* to, const void* from, std::size_t bytes) {
-    if (bytes != 0) std::memmove(to, from, bytes);
   }
 
   template <class T>
@@ -124,72 +56,17 @@ class call<host_space> : public named_call {
 };
 
 template <>
-class call<device_space> : public named_call {
+class call<device_space> : public stream_call<device_space> {
  public:
-  call(const char* name, int device, cuda::stream_ref on, capture rule = capture::refused)
-      : named_call(name, on),
-        context_(device_context::of(device)),
-        guard_(context_.device),
-        capturing_(is_capturing(stream())) {
-    if (capturing_ && rule == capture::refused) {
-      fail<capture_error>(
-          "cannot be captured in a graph; only _async calls that write into "
-          "existing outputs can");
-    }
-    if (!capturing_ && device_count() > 1) check_stream_device();
-  }
+  call(const char* name, int on_device, cuda::stream_ref on, capture rule = capture::refused)
+      : stream_call(name, on_device, on, rule), context_(device_context::of(device())) {}
 
   [[nodiscard]] device_context& context() const { return context_; }
-  [[nodiscard]] int device() const { return context_.device; }
-  [[nodiscard]] bool capturing() const { return capturing_; }
-  void wait() const { check(cudaStreamSynchronize(stream()), name()); }
 
   /// Whether `range` is a buffer on this device, and so needs no question to the driver.
   template <class Range>
   [[nodiscard]] bool owns(const Range& range) const {
-    return device_of(range) == context_.device;
-  }
-
-  [[nodiscard]] static memory_kind kind_of(const void* data) {
-    const cudaPointerAttributes memory = attributes_of(data);
-    if (memory.type == cudaMemoryTypeDevice) return memory_kind::device;
-    if (memory.type == cudaMemoryTypeManaged) return memory_kind::managed;
-    const bool pinned = memory.type == cudaMemoryTypeHost && memory.devicePointer == data;
-    return pinned ? memory_kind::pinned : memory_kind::pageable;
-  }
-
-  /// The address under which kernels reach `data`.
-  template <class T>
-  T* reach(const char* what, T* data, std::size_t count) const {
-    if (count == 0) return data;
-    if (data == nullptr) fail(what, " is null");
-    const cudaPointerAttributes memory = attributes_of(data);
-    if (memory.type == cudaMemoryTypeUnregistered) {
-      // Memory that the graph being captured will allocate is not known to the driver yet.
-      if (capturing_ && !host_can_read(data)) return data;
-      fail(what, " is in pageable host memory; a device call takes device or pinned memory");
-    }
-    if (memory.devicePointer == nullptr) {
-      fail(what, " is memory of device ", memory.device, ", which device ", context_.device,
-           " cannot reach");
-    }
-    return static_cast<T*>(memory.devicePointer);
-  }
-
-  /// For memory that a view or a container goes on pointing to.
-  void check_memory(const char* what, const void* data, std::size_t count) const {
-    if (reach(what, data, count) == data) return;
-    fail(what,
-         " is registered host memory that this device reaches under another address; pass "
-         "the one that cudaHostGetDevicePointer gives");
-  }
-
-  void fill_bytes(void* data, int byte, std::size_t bytes) const {
-    if (bytes != 0) check(cudaMemsetAsync(data, byte, bytes, stream()), name());
-  }
-
-  void copy_bytes(void* to, const void* from, std::size_t bytes) const {
-    if (bytes != 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), name());
+    return device_of(range) == device();
   }
 
   /// Waits for the stream, and returns a value from device memory. Never runs out of memory, since
@@ -211,44 +88,17 @@ class call<device_space> : public named_call {
 
   [[nodiscard]] auto allocate(std::size_t bytes, resource_ptr<device_space> resource) const {
     if (!resource) resource = context_.pool;
-    if (capturing_ && bytes != 0 && !context_.has_memory_pools) {
+    if (capturing() && bytes != 0 && !context_.has_memory_pools) {
       fail<capture_error>(
           "needs scratch, which a graph cannot have on a device without memory pools");
     }
-    if (capturing_) resource = context_.graph_memory;
+    if (capturing()) resource = context_.graph_memory;
     return std::make_shared<allocation<device_space>>(bytes, std::move(resource), stream(),
                                                       context_);
   }
 
  private:
-  static cudaPointerAttributes attributes_of(const void* data) {
-    cudaPointerAttributes attributes{};
-    check(cudaPointerGetAttributes(&attributes, data), "cudaPointerGetAttributes");
-    return attributes;
-  }
-
-  /// Asks the kernel to read a byte, which fails cleanly where a load would fault.
-  static bool host_can_read(const void* data) {
-    int ends[2];
-    if (pipe(ends) != 0) return true;
-    const bool readable = write(ends[1], data, 1) == 1;
-    close(ends[0]);
-    close(ends[1]);
-    return readable;
-  }
-
-  void check_stream_device() const {
-    int device = 0;
-    check(cudaStreamGetDevice(stream(), &device), "cudaStreamGetDevice");
-    if (device != context_.device) {
-      fail("the stream belongs to device ", device, ", but the data to device ", context_.device);
-    }
-  }
-
   device_context& context_;
-  device_guard guard_;
-  relaxed_capture relaxed_;
-  bool capturing_;
 };
 
 /// A checked span over a range that a call in `Space` reads or writes.
@@ -283,6 +133,29 @@ T* output_of(const call<Space>& call, const char* what, Range& range, std::size_
                 "cubby: an output range is const or has the wrong element type");
   call.check_length(what, std::size(range), length);
   return checked_span(call, what, range).data();
+}
+
+/// The same, or null if the range is `none`.
+template <class T, class Space, class Range>
+T* optional_output([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const char* what,
+                   [[maybe_unused]] Range& range, [[maybe_unused]] std::size_t length) {
+  if constexpr (std::is_null_pointer_v<Range>) {
+    return nullptr;
+  } else {
+    return output_of<T>(call, what, range, length);
+  }
+}
+
+/// The start of a lookup's "found" flags, or null if they are `none`.
+template <class Space, class Found>
+u8* flags_of([[maybe_unused]] const call<Space>& call, [[maybe_unused]] Found& found,
+             [[maybe_unused]] std::size_t length) {
+  if constexpr (std::is_null_pointer_v<Found>) {
+    return nullptr;
+  } else {
+    static_assert(is_flag_range<Found>, "cubby: flags must be a range of bool or of bytes");
+    return reinterpret_cast<u8*>(output_of<value_of<Found>>(call, "found", found, length));
+  }
 }
 
 }  // namespace cubby::detail

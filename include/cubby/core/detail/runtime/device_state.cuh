@@ -1,33 +1,10 @@
-// One GPU as cubby found it: its properties, and whether its context is still the same.
+// One GPU, and whether its context is still the same.
 #pragma once
 
+#include <cubby/core/detail/runtime/device_properties.cuh>
 #include <cubby/core/detail/runtime/handles.cuh>
 
 namespace cubby::detail {
-
-struct device_properties {
-  static device_properties of(int device) {
-    const auto attribute = [&](cudaDeviceAttr which) {
-      int value = 0;
-      check(cudaDeviceGetAttribute(&value, which, device), "cudaDeviceGetAttribute");
-      return static_cast<std::size_t>(value);
-    };
-    return {attribute(cudaDevAttrMultiProcessorCount),
-            attribute(cudaDevAttrMaxThreadsPerMultiProcessor),
-            attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
-            attribute(cudaDevAttrL2CacheSize),
-            attribute(cudaDevAttrMemoryPoolsSupported) != 0,
-            attribute(cudaDevAttrConcurrentManagedAccess) != 0};
-  }
-
-  std::size_t multiprocessors;
-  std::size_t threads_per_multiprocessor;
-  std::size_t shared_bytes_per_block;
-  std::size_t l2_bytes;
-  bool has_memory_pools;
-  /// Whether the CPU may touch managed memory while a kernel runs.
-  bool shares_managed_memory;
-};
 
 /// Tells whether the context that was current at its construction still exists. `cudaDeviceReset`
 /// and the runtime's exit destroy it without notice, and every stream, event and pinned block too.

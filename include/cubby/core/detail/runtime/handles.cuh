@@ -1,78 +1,13 @@
-// Scoped wrappers around the CUDA runtime's per-thread state and handles.
+// Owners of the CUDA runtime's streams, events and graph objects.
 #pragma once
 
 #include <memory>
 #include <mutex>
 #include <vector>
 
-#include <cubby/core/space.cuh>
+#include <cubby/core/detail/runtime/thread_state.cuh>
 
 namespace cubby::detail {
-
-inline int current_device() {
-  int device = 0;
-  check(cudaGetDevice(&device), "cudaGetDevice");
-  return device;
-}
-
-inline int device_count() {
-  static const int count = [] {
-    int found = 0;
-    check(cudaGetDeviceCount(&found), "cudaGetDeviceCount");
-    return found;
-  }();
-  return count;
-}
-
-/// Makes `device` current for a scope. A failure shows in the next CUDA call.
-class device_guard {
- public:
-  explicit device_guard(int device) noexcept {
-    int current = device;
-    if (handled(cudaGetDevice(&current)) == cudaSuccess && current != device &&
-        handled(cudaSetDevice(device)) == cudaSuccess) {
-      previous_ = current;
-    }
-  }
-  device_guard(const device_guard&) = delete;
-  device_guard& operator=(const device_guard&) = delete;
-  ~device_guard() {
-    if (previous_ != any_device) handled(cudaSetDevice(previous_));
-  }
-
- private:
-  int previous_ = any_device;
-};
-
-/// For cubby's own threads, before their first CUDA call. A `device_guard` would not do: going back
-/// to GPU 0 makes a context there, in every process of a multi-GPU job.
-inline void bind_thread(int device) noexcept {
-  int current = any_device;
-  if (handled(cudaGetDevice(&current)) != cudaSuccess || current != device) {
-    handled(cudaSetDevice(device));
-  }
-  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  handled(cudaThreadExchangeStreamCaptureMode(&mode));
-}
-
-/// Lets this thread query, wait and allocate without invalidating a capture on another stream.
-class relaxed_capture {
- public:
-  relaxed_capture() noexcept { handled(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-  relaxed_capture(const relaxed_capture&) = delete;
-  relaxed_capture& operator=(const relaxed_capture&) = delete;
-  ~relaxed_capture() { handled(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-
- private:
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
-
-/// Whether work queued on `stream` would join a capture, or break one.
-inline bool is_capturing(cudaStream_t stream) noexcept {
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  return handled(cudaStreamIsCapturing(stream, &status)) == cudaErrorStreamCaptureImplicit ||
-         status != cudaStreamCaptureStatusNone;
-}
 
 struct stream_deleter {
   void operator()(cudaStream_t stream) const noexcept { handled(cudaStreamDestroy(stream)); }

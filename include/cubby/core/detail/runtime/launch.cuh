@@ -4,7 +4,9 @@
 #include <exception>
 
 #include <cubby/core/detail/device/atomic.cuh>
+#include <cubby/core/detail/device/warp.cuh>
 #include <cubby/core/detail/runtime/call.cuh>
+#include <cubby/core/detail/tuning.cuh>
 
 namespace cubby::detail {
 
@@ -31,12 +33,16 @@ void for_each_task(std::size_t count, const Task& task) {
 #endif
 }
 
+/// `for_each_task`, as an argument.
+inline constexpr auto on_openmp = [](std::size_t count, const auto& task) {
+  for_each_task(count, task);
+};
+
 /// Runs `task(first, last)` over pieces of [0, count) that are large enough to be worth a thread.
 template <class Task>
 void for_each_piece(std::size_t count, const Task& task) {
-  static constexpr std::size_t piece = 8192;
-  for_each_task(ceil_div(count, piece),
-                [&](std::size_t i) { task(i * piece, lesser(count, (i + 1) * piece)); });
+  for_each_task(ceil_div(count, host_piece),
+                [&](std::size_t i) { task(i * host_piece, lesser(count, (i + 1) * host_piece)); });
 }
 
 /// Runs `function(i)` for each i in [0, count).
@@ -48,53 +54,6 @@ void for_each_index(const call<host_space>&, std::size_t count, const Function& 
 }
 
 #ifdef __CUDACC__
-
-inline constexpr unsigned warp_size = 32;
-inline constexpr unsigned all_lanes = 0xffffffffU;
-inline constexpr unsigned default_block = 256;
-
-/// For launch bounds: the blocks that make up `threads_per_sm`, as far as this architecture has
-/// room.
-constexpr unsigned resident_blocks(unsigned block_threads, unsigned threads_per_sm) {
-#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || \
-    __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
-  constexpr unsigned room = 2048;
-#elif (__CUDA_ARCH__ >= 860 && __CUDA_ARCH__ <= 890) || __CUDA_ARCH__ == 1200 || \
-    __CUDA_ARCH__ == 1210
-  constexpr unsigned room = 1536;
-#else
-  constexpr unsigned room = 1024;  // Every architecture has this much, unknown ones too.
-#endif
-  return lesser(threads_per_sm, room) / block_threads;
-}
-
-__device__ inline unsigned lane_id() {
-  unsigned lane = 0;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  return lane;
-}
-
-__device__ inline unsigned lanes_below() { return (1U << lane_id()) - 1; }
-
-__device__ inline std::size_t grid_rank() {
-  return std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
-}
-
-__device__ inline std::size_t grid_size() { return std::size_t{gridDim.x} * blockDim.x; }
-
-/// A warp shuffle for any trivially copyable type.
-template <class T>
-__device__ T shuffle(unsigned lanes, const T& value, unsigned from_lane) {
-  struct words {
-    u32 word[ceil_div(sizeof(T), 4)];
-  };
-  auto parts = copy_bits<words>(value);
-  CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < sizeof parts / 4; ++i) {
-    parts.word[i] = __shfl_sync(lanes, parts.word[i], static_cast<int>(from_lane));
-  }
-  return copy_bits<T>(parts);
-}
 
 struct launch_shape {
   std::size_t blocks;

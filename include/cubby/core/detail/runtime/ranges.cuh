@@ -10,15 +10,6 @@
 
 namespace cubby::detail {
 
-template <class Void, template <class...> class Expression, class... Args>
-struct detector : std::false_type {};
-template <template <class...> class Expression, class... Args>
-struct detector<std::void_t<Expression<Args...>>, Expression, Args...> : std::true_type {};
-
-/// Whether `Expression<Args...>` is well formed.
-template <template <class...> class Expression, class... Args>
-inline constexpr bool detected = detector<void, Expression, Args...>::value;
-
 template <class R>
 using data_result = decltype(std::data(std::declval<R&>()));
 template <class R>
@@ -55,17 +46,6 @@ template <class R>
 using element_of = std::remove_pointer_t<decltype(address_of(std::declval<R&>()))>;
 template <class R>
 using value_of = std::remove_cv_t<element_of<R>>;
-
-template <bool>
-struct condition {};
-template <>
-struct condition<true> {
-  using type = int;
-};
-
-/// Not `enable_if`, after which nvcc 13.0 can fail to compile a user's own `std::array{1, 2}`.
-template <bool Holds>
-using only_if = typename condition<Holds>::type;
 
 template <class R>
 constexpr bool find_is_flag_range() {

@@ -6,22 +6,14 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
-#include <cubby/hash/detail/table/cells.cuh>
+#include <cubby/embedding/detail/tuning.cuh>
+#include <cubby/hash/detail/exported.cuh>
 
 namespace cubby::detail {
 
 inline constexpr u32 cache_ways = 8;
 inline constexpr u32 no_slot = largest<u32>;
 inline constexpr std::size_t max_cache_rows = std::size_t{1} << 31;
-
-inline constexpr u32 max_frequency = 15;
-/// Keys outside the cache are counted here, each under a fingerprint, so that a key seen only once
-/// replaces nothing.
-inline constexpr u32 ghosts_per_set = 32;
-/// From its third miss on, a key adds the square of its frequency to its set's age, and at this age
-/// the set's counts are halved. So a scan ages nothing, even if it looks each key up twice, and a
-/// shift in popularity ages a set fast.
-inline constexpr u32 halving_age = 32;
 
 /// One memory sector, and all that a miss reads.
 struct alignas(32) cache_set {

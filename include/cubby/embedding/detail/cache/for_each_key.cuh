@@ -1,10 +1,11 @@
-// Runs jobs on teams, and counts the tiers that they report.
+// Runs jobs on groups, and counts the tiers that they report.
 #pragma once
 
 #include <tuple>
 
 #include <cubby/core/detail/parallel/thread_pool.cuh>
 #include <cubby/embedding/detail/cache/warp_group.cuh>
+#include <cubby/embedding/detail/tuning.cuh>
 #include <cubby/embedding/reports.cuh>
 
 namespace cubby::detail {
@@ -13,7 +14,7 @@ namespace cubby::detail {
 inline constexpr auto no_tier = static_cast<embedding_tier>(0xff);
 
 /// One thread's share of an `embedding_hits`.
-struct tally {
+struct hit_counts {
   u32 missing = 0;
   u32 cache = 0;
   u32 host = 0;
@@ -24,7 +25,7 @@ struct tally {
     host += tier == embedding_tier::host ? 1 : 0;
   }
 
-  /// A whole team calls this.
+  /// A whole group calls this.
   CUBBY_HD void add_to(embedding_hits* hits) const {
     if (hits == nullptr) return;
     add(hits->missing, missing);
@@ -42,16 +43,16 @@ struct tally {
   }
 };
 
-/// Calls `job(team, i, has_key)` for each job and each i below `job.size()`, and adds to `hits`
+/// Calls `job(group, i, has_key)` for each job and each i below `job.size()`, and adds to `hits`
 /// unless that is null. Only the device may know that size, which is at most `most`.
 /// `Job::threads_per_sm` bounds its share of the grid.
 template <class... Jobs>
-void for_each_key(const call<host_space>&, worker_pool& workers, embedding_hits* hits,
+void for_each_key(const call<host_space>&, thread_pool& workers, embedding_hits* hits,
                   std::size_t /*most*/, const Jobs&... jobs) {
   const auto run = [&](const auto& job) {
     workers.for_each_piece(job.size(), 2048, [&](std::size_t first, std::size_t last) {
-      tally counted;
-      for (std::size_t i = first; i < last; ++i) counted.count(job(team{}, i, true));
+      hit_counts counted;
+      for (std::size_t i = first; i < last; ++i) counted.count(job(warp_group{}, i, true));
       counted.add_to(hits);
     });
   };
@@ -60,14 +61,11 @@ void for_each_key(const call<host_space>&, worker_pool& workers, embedding_hits*
 
 #ifdef __CUDACC__
 
-inline constexpr unsigned team_block = 128;
-inline constexpr unsigned team_threads_per_sm = 1024;
-
 /// A job, and the run of blocks that it has in a launch.
 template <class Job>
 struct placed_job {
   Job job;
-  team warp;
+  warp_group warp;
   u32 first_block;
   u32 blocks;
 
@@ -75,9 +73,9 @@ struct placed_job {
     const u32 block = blockIdx.x - first_block;
     if (block >= blocks) return;
     const std::size_t count = job.size();
-    const u32 step = blocks * (team_block / warp_size) * warp.members;
-    tally counted;
-    for (std::size_t first = (block * team_block + threadIdx.x) / warp_size * warp.members;
+    const u32 step = blocks * (group_block / warp_size) * warp.members;
+    hit_counts counted;
+    for (std::size_t first = (block * group_block + threadIdx.x) / warp_size * warp.members;
          first < count; first += step) {
       const std::size_t i = first + lane_id();
       counted.count(job(warp, i, lane_id() < warp.members && i < count));
@@ -87,31 +85,31 @@ struct placed_job {
 };
 
 template <class... Jobs>
-__global__ void __launch_bounds__(team_block, resident_blocks(team_block, team_threads_per_sm))
+__global__ void __launch_bounds__(group_block, resident_blocks(group_block, group_threads_per_sm))
     for_each_key_kernel(embedding_hits* hits, placed_job<Jobs>... jobs) {
   (jobs.run(hits), ...);
 }
 
 /// The jobs run side by side, and the first gets its blocks first.
 template <class... Jobs>
-void for_each_key(const call<device_space>& call, worker_pool&, embedding_hits* hits,
+void for_each_key(const call<device_space>& call, thread_pool&, embedding_hits* hits,
                   std::size_t most, const Jobs&... jobs) {
   u32 blocks = 0;
   const auto place = [&](const auto& job) {
     using job_type = remove_cvref_t<decltype(job)>;
-    constexpr unsigned resident = lesser(job_type::threads_per_sm, team_threads_per_sm);
+    constexpr unsigned resident = lesser(job_type::threads_per_sm, group_threads_per_sm);
     const std::size_t sms = call.context().multiprocessors;
     // A small batch is spread over many warps, so that all its trips to the host overlap.
     const std::size_t members =
         lesser(greater(ceil_div(most, sms * resident / warp_size), 1), warp_size);
     const std::size_t warps =
         lesser(ceil_div(most, members), sms * job_type::threads_per_sm / warp_size);
-    const auto own = static_cast<u32>(ceil_div(warps, team_block / warp_size));
+    const auto own = static_cast<u32>(ceil_div(warps, group_block / warp_size));
     return placed_job<job_type>{
         job, {static_cast<u32>(members)}, std::exchange(blocks, blocks + own), own};
   };
   const std::tuple<placed_job<Jobs>...> placed{place(jobs)...};
-  launch(call, for_each_key_kernel<Jobs...>, {blocks, team_block}, hits,
+  launch(call, for_each_key_kernel<Jobs...>, {blocks, group_block}, hits,
          std::get<placed_job<Jobs>>(placed)...);
 }
 

@@ -1,5 +1,5 @@
-// Each thread decides about one key, and a team moves its threads' rows together. A team is a warp
-// on the device and a single thread on the host.
+// Each thread decides about one key, and a group moves its threads' rows together. A group is a
+// warp on the device and a single thread on the host.
 #pragma once
 
 #include <cubby/core/detail/runtime/launch.cuh>
@@ -7,8 +7,8 @@
 
 namespace cubby::detail {
 
-/// Every thread of a team makes each of these calls, whether or not it has a key.
-struct team {
+/// Every thread of a group makes each of these calls, whether or not it has a key.
+struct warp_group {
   /// The threads that may have a key: the first ones.
   u32 members = 1;
 
@@ -20,7 +20,7 @@ struct team {
 #endif
   }
 
-  /// Orders all that the team has read and written before all that it goes on to.
+  /// Orders all that the group has read and written before all that it goes on to.
   static CUBBY_HD void fence() {
 #ifdef __CUDA_ARCH__
     __syncwarp();

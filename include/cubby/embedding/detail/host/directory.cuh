@@ -6,7 +6,7 @@
 // can be freed. Readers never wait, and a writer waits only for those probes.
 #pragma once
 
-#include <cubby/hash/detail/table/table.cuh>
+#include <cubby/hash/detail/exported.cuh>
 
 namespace cubby::detail {
 
@@ -91,7 +91,7 @@ struct directory {
 
   [[nodiscard]] CUBBY_HD row_id find(u32 seen_state, Key key) const {
     const index_type& index = indexes[index_of(seen_state)];
-    const auto where = index.template find<traffic::any>(key);
+    const auto where = index.template find<writers::any>(key);
     return where.found() ? index.value_at(where) : no_row_id;
   }
 

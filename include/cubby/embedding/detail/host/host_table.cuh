@@ -5,7 +5,7 @@
 
 #include <cubby/core/detail/parallel/thread_pool.cuh>
 #include <cubby/embedding/detail/host/directory.cuh>
-#include <cubby/hash/detail/table_owner.cuh>
+#include <cubby/hash/detail/exported.cuh>
 
 namespace cubby::detail {
 
@@ -36,7 +36,7 @@ class host_table {
   }
 
   host_table(const call<host_space>& call, std::size_t row_bytes, std::size_t expected_rows,
-             const resource_ptr<host_space>& resource, worker_pool& workers)
+             const resource_ptr<host_space>& resource, thread_pool& workers)
       : workers_(workers),
         row_bytes_(row_bytes),
         first_capacity_(first_index_capacity(expected_rows)),
@@ -82,7 +82,7 @@ class host_table {
     const std::size_t listed = unused_.size() + written - added;
     if (unused_.capacity() < listed) unused_.reserve(listed + listed / 4);
     auto segments = make_segments(call, rows);
-    const bool index_full = index().counters->size() + added > index_.capacity();
+    const bool index_full = index().counters()->size() + added > index_.capacity();
     const changes made{index_full || !segments.empty(), index_full};
     if (index_full) switch_to(rebuilt_index(call, rows));
     adopt(std::move(segments));
@@ -177,7 +177,7 @@ class host_table {
     index_owner next = make_index(call, capacity);
     workers_.for_each_piece(index().slot_count(), 1 << 14, [&](auto first, auto last) {
       for_each_entry(first, last, [&](Key key, row_id id) {
-        next.get().template insert<traffic::any>(key, id);
+        next.get().template insert<writers::any>(key, id);
       });
     });
     return next;
@@ -197,13 +197,10 @@ class host_table {
 
   /// Word by word, since readers may be in it.
   void wipe_index() {
-    auto* words = reinterpret_cast<u64*>(index_.bytes().data());
-    const auto* cells = reinterpret_cast<const u64*>(index().slots.cells);
-    workers_.for_each_piece(index_.bytes().size() / 8, 1 << 16, [&](auto first, auto last) {
-      for (u64* word = words + first; word != words + last; ++word) {
-        atomic_store(word, word < cells ? 0 : largest<u64>);
-      }
-    });
+    workers_.for_each_piece(index_.bytes().size() / sizeof(u64), 1 << 16,
+                            [&](auto first, auto last) {
+                              table_layout<index_type>::clear_words(index(), first, last);
+                            });
   }
 
   void switch_to(index_owner&& next) {
@@ -241,7 +238,7 @@ class host_table {
     }
   }
 
-  worker_pool& workers_;
+  thread_pool& workers_;
   std::size_t row_bytes_;
   std::size_t first_capacity_;
   host_buffer<directory<Key>> shared_;

@@ -5,6 +5,7 @@
 
 #include <cubby/embedding/detail/arguments.cuh>
 #include <cubby/embedding/detail/lookup/jobs.cuh>
+#include <cubby/embedding/detail/write/tiers.cuh>
 
 namespace cubby::detail {
 
@@ -28,10 +29,10 @@ struct serve_backed {
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
 
-  CUBBY_HD embedding_tier operator()(const team& team, std::size_t i, bool has_key) const {
+  CUBBY_HD embedding_tier operator()(const warp_group& group, std::size_t i, bool has_key) const {
     const patch mine = has_key ? patches[i] : patch{};
-    team.copy_rows(shape, has_key ? rows + mine.row * shape.bytes() : nullptr,
-                   out.row(mine.position));
+    group.copy_rows(shape, has_key ? rows + mine.row * shape.bytes() : nullptr,
+                    out.row(mine.position));
     if (has_key) out.mark(mine.position, embedding_tier::backing);
     return no_tier;
   }
@@ -39,13 +40,13 @@ struct serve_backed {
 
 /// Replaces default rows in `out`, whose mask shows them, and waits. Returns how many.
 template <class Key, class Space>
-std::size_t ask_backing(const call<Space>& call, worker_pool& workers,
+std::size_t ask_backing(const call<Space>& call, thread_pool& workers,
                         const backing_function<Key>& fetch, const Key* keys, std::size_t count,
                         const lookup_target& out, std::size_t row_bytes,
                         const resource_ptr<host_space>& reachable) {
   const auto host = on_host(call);
-  const host_input_rows all_keys(call, "keys", byte_rows::flat(keys, count * sizeof(Key)));
-  const host_input_rows mask(call, "mask", byte_rows::flat(out.mask, count));
+  const host_staged all_keys(call, "keys", byte_rows::flat(keys, count * sizeof(Key)));
+  const host_staged mask(call, "mask", byte_rows::flat(out.mask, count));
   call.wait();
   std::vector<std::size_t> positions;
   std::vector<Key> missing;
@@ -55,7 +56,7 @@ std::size_t ask_backing(const call<Space>& call, worker_pool& workers,
     missing.push_back(all_keys.row<Key>()[i]);
   }
 
-  const key_groups<Key> groups(host, workers, missing.data(), missing.size());
+  const chained_groups groups(host, workers, missing.data(), missing.size());
   for (std::size_t i = 0; i < groups.size(); ++i) missing[i] = missing[groups.first(i)];
   auto rows = allocate<std::byte>(host, groups.size() * row_bytes, reachable);
   auto patches = allocate<serve_backed::patch>(host, positions.size(), reachable);

@@ -9,9 +9,6 @@
 
 namespace cubby::detail {
 
-/// The rows that a thread gathers at a time.
-inline constexpr u32 gather_chunk = 128;
-
 template <class Key>
 struct alignas(16) row_request {
   Key key;
@@ -36,11 +33,11 @@ struct staging_area {
 
 /// One lookup's gather at a time. The device reads each row as soon as its status changes.
 template <class Key>
-class gather_job final : public worker_pool::job {
+class gather_job final : public thread_pool::job {
  public:
   gather_job(const call<host_space>& call, std::size_t room, std::size_t row_bytes,
              const directory<Key>& table, const resource_ptr<host_space>& resource,
-             worker_pool& workers)
+             thread_pool& workers)
       : table_(table), workers_(workers), shape_(row_shape::of(row_bytes)), room_(room) {
     arena_layout arena;
     arena.add<u32>(1);
@@ -122,7 +119,7 @@ class gather_job final : public worker_pool::job {
     const auto& index = table_.indexes[directory<Key>::index_of(state)];
     for (u32 i = 0; i < count; ++i) {
       if (requests[i].epoch == epoch) continue;
-      __builtin_prefetch(index.slots.cells + index.first_slot(index.home(requests[i].key)));
+      __builtin_prefetch(index.home_cell(requests[i].key));
     }
     for (u32 i = 0; i < count; ++i) {
       const row_request<Key>& request = requests[i];
@@ -147,7 +144,7 @@ class gather_job final : public worker_pool::job {
   }
 
   const directory<Key>& table_;
-  worker_pool& workers_;
+  thread_pool& workers_;
   row_shape shape_;
   std::size_t room_;
   host_buffer<std::byte> memory_;

@@ -9,11 +9,11 @@
 namespace cubby::detail {
 
 template <class Key, class Space>
-class gather_lanes final : exit_guard::client {
+class gather_pool final : exit_guard::client {
   /// Stands in for an event in the host space, which must not need the CUDA runtime.
   using event = std::conditional_t<is_device<Space>, event_pool::event, std::nullptr_t>;
 
-  struct lane {
+  struct entry {
     std::unique_ptr<gather_job<Key>> job;
     /// Shared with a graph, which may outlive the store.
     std::shared_ptr<std::atomic<bool>> taken;
@@ -22,20 +22,20 @@ class gather_lanes final : exit_guard::client {
   };
 
  public:
-  explicit gather_lanes([[maybe_unused]] const call<Space>& call) {
+  explicit gather_pool([[maybe_unused]] const call<Space>& call) {
     if constexpr (is_device<Space>) {
       gpu_ = &call.context();
       exit_guard::instance().add(*this);
     }
   }
 
-  ~gather_lanes() override {
+  ~gather_pool() override {
     if constexpr (is_device<Space>) {
       exit_guard::instance().remove(*this);
       if (!gpu_->alive()) return;
       const device_guard guard(gpu_->device);
       const relaxed_capture relaxed;
-      for (const lane& each : lanes_) {
+      for (const entry& each : gathers_) {
         if (each.done) handled(cudaEventSynchronize(each.done.get()));
       }
     }
@@ -44,7 +44,7 @@ class gather_lanes final : exit_guard::client {
   [[nodiscard]] std::size_t bytes() const {
     const std::lock_guard lock(mutex_);
     std::size_t total = 0;
-    for (const lane& each : lanes_) total += each.job->bytes();
+    for (const entry& each : gathers_) total += each.job->bytes();
     return total;
   }
 
@@ -53,11 +53,11 @@ class gather_lanes final : exit_guard::client {
   void lend(const call<Space>& call, std::size_t room, const MakeJob& make_job,
             const Queue& queue) {
     const u64 stream_id = id_of(call);
-    lane* mine = take(room, stream_id);
+    entry* mine = take(room, stream_id);
     if (mine == nullptr) {
-      lane made{make_job(), std::make_shared<std::atomic<bool>>(true), no_stream, {}};
+      entry made{make_job(), std::make_shared<std::atomic<bool>>(true), no_stream, {}};
       const std::lock_guard lock(mutex_);
-      mine = &lanes_.emplace_back(std::move(made));
+      mine = &gathers_.emplace_back(std::move(made));
     }
     try {
       queue(*mine->job);
@@ -73,13 +73,13 @@ class gather_lanes final : exit_guard::client {
 
   bool is_idle() noexcept override {
     const std::lock_guard lock(mutex_);
-    return !gpu_->alive() || std::all_of(lanes_.begin(), lanes_.end(), has_run);
+    return !gpu_->alive() || std::all_of(gathers_.begin(), gathers_.end(), has_run);
   }
 
   void cancel() noexcept override {
     const std::lock_guard lock(mutex_);
     if (!gpu_->alive()) return;
-    for (const lane& each : lanes_) each.job->cancel();
+    for (const entry& each : gathers_) each.job->cancel();
   }
 
   static u64 id_of([[maybe_unused]] const call<Space>& call) {
@@ -90,7 +90,7 @@ class gather_lanes final : exit_guard::client {
     return id;
   }
 
-  static bool has_run([[maybe_unused]] const lane& each) {
+  static bool has_run([[maybe_unused]] const entry& each) {
     if constexpr (is_device<Space>) {
       return !each.done || cudaEventQuery(each.done.get()) != cudaErrorNotReady;
     } else {
@@ -98,20 +98,20 @@ class gather_lanes final : exit_guard::client {
     }
   }
 
-  lane* take(std::size_t room, u64 stream_id) {
+  entry* take(std::size_t room, u64 stream_id) {
     const std::lock_guard lock(mutex_);
-    for (lane& each : lanes_) {
+    for (entry& each : gathers_) {
       if (*each.taken || each.job->room() < room) continue;
       if ((stream_id == no_stream || each.stream_id != stream_id) && !has_run(each)) continue;
       *each.taken = true;
       return &each;
     }
     // The idle ones are too small, and the new one will do their work.
-    lanes_.remove_if([](const lane& each) { return !*each.taken && has_run(each); });
+    gathers_.remove_if([](const entry& each) { return !*each.taken && has_run(each); });
     return nullptr;
   }
 
-  static void give_back([[maybe_unused]] const call<Space>& call, lane& mine, u64 stream_id) {
+  static void give_back([[maybe_unused]] const call<Space>& call, entry& mine, u64 stream_id) {
     mine.stream_id = stream_id;
     if constexpr (is_device<Space>) {
       if (call.capturing())
@@ -123,7 +123,7 @@ class gather_lanes final : exit_guard::client {
 
   const device_state* gpu_ = nullptr;
   mutable std::mutex mutex_;
-  std::list<lane> lanes_;
+  std::list<entry> gathers_;
 };
 
 }  // namespace cubby::detail

@@ -80,19 +80,19 @@ struct row_lookup {
   }
 
   /// Ends a miss, whose row has been copied, and promotes its key if it has earned that.
-  CUBBY_HD embedding_tier finish_miss(const team& team, std::size_t i, const home_type& home,
+  CUBBY_HD embedding_tier finish_miss(const warp_group& group, std::size_t i, const home_type& home,
                                       const row_source& from) const {
     if (from.tier != no_tier) report(i, from.tier);
     if (!promotes) return from.tier;
     const u32 slot =
         from.tier == embedding_tier::host ? cache.count_miss(home, from.stamp) : no_slot;
     const bool admitted = slot != no_slot;
-    if (!team.any(admitted)) return from.tier;
+    if (!group.any(admitted)) return from.tier;
 
     // From the source again, not from the output, which the user may be overwriting.
-    team.fence();
-    team.copy_rows(shape, admitted ? from.row : nullptr, admitted ? cache.row_of(slot) : nullptr);
-    team.fence();
+    group.fence();
+    group.copy_rows(shape, admitted ? from.row : nullptr, admitted ? cache.row_of(slot) : nullptr);
+    group.fence();
     if (admitted) {
       cache.close(slot, from.intact());
       cache.unlock(home.set, from.stamp, false);
@@ -113,42 +113,42 @@ struct serve_in_place {
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return batch.count; }
 
-  CUBBY_HD embedding_tier operator()(const team& team, std::size_t i, bool has_key) const {
+  CUBBY_HD embedding_tier operator()(const warp_group& group, std::size_t i, bool has_key) const {
     const Key key = has_key ? batch.keys[i] : 0;
     const bool mine = has_key && (gathered == nullptr || !gathered[i]);
-    const bool hit = from_cache(team, i, key, mine);
+    const bool hit = from_cache(group, i, key, mine);
     const embedding_tier tier = hit ? batch.report(i, embedding_tier::cache) : no_tier;
-    if (!team.any(mine && !hit)) return tier;
-    const embedding_tier other = from_host(team, i, key, mine && !hit);
+    if (!group.any(mine && !hit)) return tier;
+    const embedding_tier other = from_host(group, i, key, mine && !hit);
     return hit ? tier : other;
   }
 
  private:
   /// Returns false if the key is not cached, or if its row changed meanwhile.
-  [[nodiscard]] CUBBY_HD bool from_cache(const team& team, std::size_t i, Key key,
+  [[nodiscard]] CUBBY_HD bool from_cache(const warp_group& group, std::size_t i, Key key,
                                          bool wanted) const {
     const row_cache<Key>& cache = batch.cache;
     typename row_cache<Key>::entry hit;
     if (wanted) hit = cache.find_lately(cache.home_of(key));
-    team.acquire();
-    team.copy_numbered_rows(batch.shape, cache.rows, hit.slot, batch.out.row(i), batch.out.stride);
-    team.acquire();
+    group.acquire();
+    group.copy_numbered_rows(batch.shape, cache.rows, hit.slot, batch.out.row(i), batch.out.stride);
+    group.acquire();
     if (hit.slot == no_slot || atomic_load(cache.version_of(hit.slot)) != hit.version) return false;
     if (batch.promotes) cache.count_hit(hit);
     return true;
   }
 
-  [[nodiscard]] CUBBY_HD embedding_tier from_host(const team& team, std::size_t i, Key key,
+  [[nodiscard]] CUBBY_HD embedding_tier from_host(const warp_group& group, std::size_t i, Key key,
                                                   bool pending) const {
     const auto home = batch.cache.home_of(key);
     row_source from;
     for (backoff wait;; wait.pause()) {
       if (pending) from = locate(home);
-      team.acquire();
-      team.copy_rows(batch.shape, pending ? from.row : nullptr, batch.out.row(i));
-      team.acquire();
+      group.acquire();
+      group.copy_rows(batch.shape, pending ? from.row : nullptr, batch.out.row(i));
+      group.acquire();
       pending = pending && !from.intact();
-      if (!team.any(pending)) return batch.finish_miss(team, i, home, from);
+      if (!group.any(pending)) return batch.finish_miss(group, i, home, from);
     }
   }
 
@@ -223,15 +223,16 @@ struct serve_gathered {
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return list.size(); }
 
-  CUBBY_HD embedding_tier operator()(const team& team, std::size_t place, bool has_key) const {
+  CUBBY_HD embedding_tier operator()(const warp_group& group, std::size_t place,
+                                     bool has_key) const {
     const miss_list::miss miss = has_key ? list.misses[place] : miss_list::miss{};
     const auto home = batch.cache.home_of(has_key ? batch.keys[miss.position] : 0);
     u8 status = row_pending;
     for (backoff wait(500, 8000);; wait.pause()) {
       status = has_key ? atomic_load(area.statuses + place) : u8{row_unknown};
-      if (!team.any(status == row_pending)) break;
+      if (!group.any(status == row_pending)) break;
     }
-    team.acquire(/*of_cpu_writes=*/true);
+    group.acquire(/*of_cpu_writes=*/true);
 
     row_source from;
     if (has_key) {
@@ -239,8 +240,8 @@ struct serve_gathered {
       from = {found ? area.rows + place * batch.cache.row_bytes : batch.default_row, nullptr, 0,
               miss.stamp, found ? embedding_tier::host : embedding_tier::missing};
     }
-    team.copy_rows(batch.shape, from.row, batch.out.row(miss.position));
-    return batch.finish_miss(team, miss.position, home, from);
+    group.copy_rows(batch.shape, from.row, batch.out.row(miss.position));
+    return batch.finish_miss(group, miss.position, home, from);
   }
 };
 

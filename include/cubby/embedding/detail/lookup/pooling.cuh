@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/core/detail/device/floats.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/embedding/bags.cuh>
 #include <cubby/embedding/detail/arguments.cuh>
 
@@ -110,7 +111,7 @@ class checked_bags {
   }
 
   void check_offsets(const call<Space>& call) const {
-    const host_input_rows offsets(call, "offsets", bytes_in(call, given().offsets));
+    const host_staged offsets(call, "offsets", bytes_in(call, given().offsets));
     call.wait();
     const bag_bounds bounds{offsets.row<std::byte>(), given().offsets.element_bytes, 0};
     for (std::size_t bag = 0; bag < size(); ++bag) {
@@ -126,8 +127,8 @@ class checked_bags {
 
   bags given_;
   std::size_t keys_;
-  reachable_rows<Space> offsets_;
-  reachable_rows<Space> weights_;
+  device_staged<Space> offsets_;
+  device_staged<Space> weights_;
 };
 
 }  // namespace cubby::detail

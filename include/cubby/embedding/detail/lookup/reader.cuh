@@ -7,27 +7,20 @@
 
 namespace cubby::detail {
 
-/// With fewer misses, reading them in place takes less time than a round trip to the CPU.
-inline constexpr std::size_t fewest_gathered_misses = 4096;
-/// Bounds a lane's pinned rows. Misses that do not fit are read in place.
-inline constexpr std::size_t max_staging_bytes = std::size_t{256} << 20;
-/// A batch is cut so that at least this share of it can be gathered.
-inline constexpr std::size_t keys_per_staged_row = 4;
-
 enum class miss_route : u8 { automatic, in_place, gathered };
 
 template <class Key, class Space>
 class reader {
  public:
-  reader(const call<Space>& call, const tiers<Key, Space>& stored, worker_pool& workers)
+  reader(const call<Space>& call, const tiers<Key, Space>& stored, thread_pool& workers)
       : tiers_(stored),
         workers_(workers),
         sample_(allocate<u8>(on_host(call), miss_sample::size, stored.host_resource())),
-        lanes_(call) {
+        gathers_(call) {
     std::memset(sample_.data(), 1, sample_.size());
   }
 
-  [[nodiscard]] std::size_t staging_bytes() const { return lanes_.bytes(); }
+  [[nodiscard]] std::size_t staging_bytes() const { return gathers_.bytes(); }
   void free_after(cudaStream_t stream) noexcept { sample_.set_stream(stream); }
 
   [[nodiscard]] double recent_miss_share() const {
@@ -80,7 +73,7 @@ class reader {
           on_host(call), room, row_bytes, tiers_.host_directory(), sample_.resource(), workers_);
     };
     workers_.start();
-    lanes_.lend(call, room, make_job, [&](gather_job<Key>& job) {
+    gathers_.lend(call, room, make_job, [&](gather_job<Key>& job) {
       row_lookup<Key> batch = whole;
       for (std::size_t first = 0; first < whole.count; first += slice) {
         batch.keys = whole.keys + first;
@@ -118,17 +111,17 @@ class reader {
             mix(++batches_)};
   }
 
-  /// A power of two, so that batches of about one size share a lane.
+  /// A power of two, so that batches of about one size share a gather job.
   [[nodiscard]] std::size_t room_for(std::size_t count, std::size_t row_bytes) const {
     const std::size_t most = staging_limit / greater(row_bytes, 64);
     return lesser(std::size_t{1} << bit_width(count - 1), greater(most, 1));
   }
 
   const tiers<Key, Space>& tiers_;
-  worker_pool& workers_;
+  thread_pool& workers_;
   host_buffer<u8> sample_;
   std::atomic<u32> batches_{0};
-  gather_lanes<Key, Space> lanes_;
+  gather_pool<Key, Space> gathers_;
 };
 
 }  // namespace cubby::detail

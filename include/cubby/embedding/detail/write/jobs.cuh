@@ -47,7 +47,7 @@ struct change_index {
 
   CUBBY_HD void operator()(std::size_t i) const {
     const row_change<Key> change = changes[i];
-    index.template insert_or_apply<traffic::any>(change.key, change.row, replace{});
+    index.template insert_or_apply<writers::any>(change.key, change.row, replace{});
   }
 };
 
@@ -67,20 +67,20 @@ struct change_cache {
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
 
-  CUBBY_HD embedding_tier operator()(const team& team, std::size_t i, bool pending) const {
+  CUBBY_HD embedding_tier operator()(const warp_group& group, std::size_t i, bool pending) const {
     const row_change<Key> change = pending ? changes[i] : row_change<Key>{0, no_row_id};
     const auto home = cache.home_of(change.key);
     const std::byte* row = table->address_of(change.row, cache.row_bytes);
     // Waiters keep in step, so with long pauses each pause would let only one of them through.
-    for (backoff wait(16, 2000); team.any(pending); wait.pause()) {
+    for (backoff wait(16, 2000); group.any(pending); wait.pause()) {
       const u32 stamp = pending ? cache.stamp_of(home.set) : 0;
       const bool locked = pending && cache.try_lock(home.set, stamp);
-      if (!team.any(locked)) continue;
+      if (!group.any(locked)) continue;
       const u32 slot = locked ? slot_to_fill(home) : no_slot;
-      team.fence();
-      team.copy_rows(shape, slot == no_slot ? nullptr : row,
-                     slot == no_slot ? nullptr : cache.row_of(slot));
-      team.fence();
+      group.fence();
+      group.copy_rows(shape, slot == no_slot ? nullptr : row,
+                      slot == no_slot ? nullptr : cache.row_of(slot));
+      group.fence();
       if (slot != no_slot) cache.close(slot, row != nullptr);
       if (locked) cache.unlock(home.set, stamp, !prefetch);
       pending = pending && !locked;

@@ -1,8 +1,8 @@
 // Owns the cache and the host table, and keeps them in step through writes.
 #pragma once
 
+#include <cubby/core/detail/parallel/chained_groups.cuh>
 #include <cubby/embedding/detail/write/jobs.cuh>
-#include <cubby/embedding/detail/write/key_groups.cuh>
 #include <cubby/embedding/detail/write/sizing.cuh>
 
 namespace cubby::detail {
@@ -12,7 +12,7 @@ inline call<host_space> on_host(const named_call& outer) {
   return {outer.name(), any_device, outer.stream()};
 }
 
-enum class write_kind : u8 { insert, change, erase, prefetch };
+enum class write_kind : u8 { insert, update, accumulate, erase, prefetch };
 
 struct write_counts {
   std::size_t added = 0;    // Distinct keys.
@@ -28,16 +28,16 @@ class tiers {
   static embedding_memory memory_for(const named_call& call, const store_sizing<Key>& sizing) {
     const std::size_t table = table_type::bytes_for(call, sizing.row_bytes, sizing.expected_rows);
     return {sizing.cache.set_count * cache_ways, sizing.cache.bytes, sizing.index_bytes,
-            table + max_round * sizeof(row_change<Key>), 0};
+            table + max_write_round * sizeof(row_change<Key>), 0};
   }
 
   tiers(const call<Space>& call, const store_sizing<Key>& sizing, const void* default_row,
         const resource_ptr<Space>& resource, const resource_ptr<host_space>& host_resource,
-        worker_pool& workers)
+        thread_pool& workers)
       : workers_(workers),
         arena_(allocate<std::byte>(call, sizing.cache.bytes, resource)),
         mirror_(allocate<std::byte>(call, sizing.index_bytes, resource)),
-        changes_(allocate<row_change<Key>>(on_host(call), max_round,
+        changes_(allocate<row_change<Key>>(on_host(call), max_write_round,
                                            host_resource ? host_resource : staging_resource(call))),
         table_(on_host(call), sizing.row_bytes, sizing.expected_rows,
                host_resource ? host_resource : table_resource(call), workers) {
@@ -56,7 +56,7 @@ class tiers {
     call.fill_bytes(mirror_.data(), 0, mirror_.size());
     if (default_row != nullptr) call.copy_bytes(default_row_, default_row, sizing.row_bytes);
     if (!mirror_.empty()) table_.set_mirror(mirror_.data());
-    follow(call, {true, true});
+    sync_directory(call, {true, true});
   }
 
   [[nodiscard]] const row_cache<Key>& cache() const { return cache_; }
@@ -80,21 +80,21 @@ class tiers {
   void set_stream(cuda::stream_ref stream) noexcept { set_streams<Space>(stream, arena_, mirror_); }
   void free_after(cudaStream_t stream) noexcept { table_.free_after(stream); }
 
-  /// Applies a batch of `keys` in host memory. For an insertion or a change,
+  /// Applies a batch of `keys` in host memory. Where a write has rows,
   /// `make_row(groups, position, old_row, new_row)` fills each distinct key's next row.
   template <class MakeRow>
   write_counts write(const call<Space>& call, write_kind kind, const Key* keys, std::size_t count,
                      const MakeRow& make_row) {
     const auto host = on_host(call);
-    const key_groups<Key> groups(host, workers_, keys, count);
+    const chained_groups groups(host, workers_, keys, count);
     auto targets = allocate<target>(host, groups.size(), nullptr);
     const std::lock_guard lock(writing_);
-    if (behind_) start_afresh(call);
+    if (out_of_sync_) resynchronize(call);
     const write_counts counts = find_targets(kind, keys, groups, targets);
     typename table_type::changes grown;
     if (kind != write_kind::prefetch) grown = table_.reserve(host, targets.size(), counts.added);
-    keeping_in_step([&] {
-      follow(call, grown);
+    tracking_failure([&] {
+      sync_directory(call, grown);
       write_in_rounds(call, kind, keys, targets, counts.added,
                       [&](const target& each, std::byte* next) {
                         make_row(groups, each.position, table_.row(each.row), next);
@@ -106,16 +106,16 @@ class tiers {
   void clear(const call<Space>& call) {
     const std::lock_guard lock(writing_);
     table_.clear(on_host(call));
-    start_afresh(call);
+    resynchronize(call);
   }
 
   /// A failed launch may have left the device behind the host table. Only a plain call can mend
   /// that.
-  void check_in_step(const call<Space>& call, bool plain) {
-    if (!behind_) return;
+  void ensure_in_sync(const call<Space>& call, bool plain) {
+    if (!out_of_sync_) return;
     if (!plain) call.template fail<error>("a write failed in CUDA; make any plain call first");
     const std::lock_guard lock(writing_);
-    start_afresh(call);
+    resynchronize(call);
   }
 
   /// Copies every key and row to where `make_room(count)` says: a pair of pointers.
@@ -138,8 +138,6 @@ class tiers {
   }
 
  private:
-  static constexpr std::size_t max_round = 1 << 15;
-
   /// A distinct key of a batch: where it first comes, and its row so far.
   struct target {
     u32 position;
@@ -169,7 +167,7 @@ class tiers {
   }
 
   /// Leaves out the keys that a write of this kind ignores.
-  write_counts find_targets(write_kind kind, const Key* keys, const key_groups<Key>& groups,
+  write_counts find_targets(write_kind kind, const Key* keys, const chained_groups& groups,
                             host_buffer<target>& targets) const {
     workers_.for_each_piece(groups.size(), 1024, [&](std::size_t first, std::size_t last) {
       for (std::size_t i = first; i < last; ++i) {
@@ -181,7 +179,8 @@ class tiers {
       if (each.row == no_row_id && kind != write_kind::insert) continue;
       targets[counts.added + counts.present] = each;
       ++(each.row == no_row_id ? counts.added : counts.present);
-      if (kind == write_kind::change) counts.matched += groups.count_from(each.position);
+      if (kind == write_kind::update || kind == write_kind::accumulate)
+        counts.matched += groups.count_from(each.position);
     }
     targets.truncate(counts.added + counts.present);
     return counts;
@@ -191,9 +190,10 @@ class tiers {
   template <class Fill>
   void write_in_rounds(const call<Space>& call, write_kind kind, const Key* keys,
                        const host_buffer<target>& targets, std::size_t added, const Fill& fill) {
-    const bool makes_rows = kind == write_kind::insert || kind == write_kind::change;
+    const bool makes_rows = kind != write_kind::erase && kind != write_kind::prefetch;
     const std::size_t round =
-        makes_rows ? lesser(table_type::spare_rows(table_.size() + added), max_round) : max_round;
+        makes_rows ? lesser(table_type::spare_rows(table_.size() + added), max_write_round)
+                   : max_write_round;
     for (std::size_t done = 0; done < targets.size(); done += round) {
       const auto now = targets.view().subspan(done, lesser(round, targets.size() - done));
       if (makes_rows && table_.free_rows() < now.size()) {
@@ -221,28 +221,28 @@ class tiers {
   }
 
   template <class Steps>
-  void keeping_in_step(const Steps& steps) {
+  void tracking_failure(const Steps& steps) {
     try {
       steps();
     } catch (...) {
-      behind_ = true;
+      out_of_sync_ = true;
       throw;
     }
   }
 
   /// Gives the device the host table as it is, and an empty cache.
-  void start_afresh(const call<Space>& call) {
-    keeping_in_step([&] {
+  void resynchronize(const call<Space>& call) {
+    tracking_failure([&] {
       table_.recycle();
-      follow(call, {true, true});
+      sync_directory(call, {true, true});
       for_each_index(call, cache_.set_count, clear_set<Key>{cache_});
       call.wait();
     });
-    behind_ = false;
+    out_of_sync_ = false;
   }
 
   /// Tells the device of the table's new segments and indexes, and waits.
-  void follow(const call<Space>& call, typename table_type::changes changed) {
+  void sync_directory(const call<Space>& call, typename table_type::changes changed) {
     if (!changed.directory) return;
     send_words(call, &table_.shared(), directory_, offsetof(directory<Key>, state));
     if (changed.index) mirrored_ = false;
@@ -282,7 +282,7 @@ class tiers {
     call.wait();
   }
 
-  worker_pool& workers_;
+  thread_pool& workers_;
   buffer<std::byte, Space> arena_;
   buffer<std::byte, Space> mirror_;
   host_buffer<row_change<Key>> changes_;
@@ -291,7 +291,7 @@ class tiers {
   directory<Key>* directory_ = nullptr;
   std::byte* default_row_ = nullptr;
   bool mirrored_ = false;
-  std::atomic<bool> behind_{false};
+  std::atomic<bool> out_of_sync_{false};
   mutable std::mutex writing_;
 };
 

@@ -2,6 +2,7 @@
 // inserted as `key(i)` and `value(i)`.
 #pragma once
 
+#include <cubby/core/detail/runtime/ranges.cuh>
 #include <cubby/hash/detail/table/table.cuh>
 
 namespace cubby::detail {
@@ -60,13 +61,9 @@ struct table_batch {
   Table table;
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return table.slot_count(); }
-  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const { return !is_state(at(i).seen.tag); }
-  [[nodiscard]] CUBBY_HD auto key(std::size_t i) const { return table.key_at(at(i)); }
-  [[nodiscard]] CUBBY_HD auto value(std::size_t i) const { return table.value_at(at(i)); }
-
-  [[nodiscard]] CUBBY_HD typename Table::position at(std::size_t i) const {
-    return {i, table.slots.cells[i]};
-  }
+  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const { return table.is_occupied(i); }
+  [[nodiscard]] CUBBY_HD auto key(std::size_t i) const { return table.key_at(table.peek(i)); }
+  [[nodiscard]] CUBBY_HD auto value(std::size_t i) const { return table.value_at(table.peek(i)); }
 };
 
 /// The keys of a batch that a table lacks.
@@ -75,7 +72,7 @@ struct absent_keys : Batch {
   Table table;
 
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
-    return Batch::has(i) && !table.template find<traffic::none>(Batch::key(i)).found();
+    return Batch::has(i) && !table.template find<writers::none>(Batch::key(i)).found();
   }
   [[nodiscard]] static CUBBY_HD no_value value(std::size_t) { return {}; }
 };
@@ -88,7 +85,7 @@ struct last_occurrences : Batch {
   Table last;
 
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
-    return last.value_at(last.template find<traffic::none>(Batch::key(i))) == i;
+    return last.value_at(last.template find<writers::none>(Batch::key(i))) == i;
   }
 };
 

@@ -1,7 +1,9 @@
 // Bulk insertion with one thread for each key.
 #pragma once
 
+#include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/hash/detail/bulk/batches.cuh>
+#include <cubby/hash/detail/tuning.cuh>
 
 namespace cubby::detail {
 
@@ -15,7 +17,7 @@ struct insert_one {
   CUBBY_HD void operator()(std::size_t i) const {
     if (!batch.has(i)) return;
     const insert_outcome outcome =
-        table.template insert_or_apply<traffic::inserts>(batch.key(i), batch.value(i), op);
+        table.template insert_or_apply<writers::inserts>(batch.key(i), batch.value(i), op);
     if (outcomes != nullptr) outcomes[i] = outcome;
   }
 };
@@ -34,7 +36,7 @@ void insert_direct(const call<host_space>& call, const Table& table, const Batch
 template <class V>
 class update_cache {
  public:
-  static constexpr u32 lines = lesser(12288 / (sizeof(stored_value<V>) + 16), 512);
+  static constexpr u32 lines = lesser(update_cache_bytes / (sizeof(stored_value<V>) + 16), 512);
 
   __device__ void clear() {
     for (u32 i = threadIdx.x; i < lines; i += blockDim.x) owner_[i] = unowned;
@@ -87,20 +89,17 @@ template <class Table, class Op, class K, class V>
 __device__ insert_outcome apply_through(update_cache<V>& cache, const Table& table, const K& key,
                                         const V& value, const Op& op) {
   u64 name = 0;
-  if constexpr (Table::slots_type::packed) {
+  if constexpr (Table::packed) {
     // The cache refuses two names. This makes them obscure keys, rather than -1 and -2.
     name = key_bits(key) ^ 0x6a09e667f3bcc908ULL;
     if (cache.absorb(name, value, op)) return insert_outcome::existed;
   }
-  const auto result = table.template insert<traffic::inserts>(key, value);
+  const auto result = table.template insert<writers::inserts>(key, value);
   if (result.outcome != insert_outcome::existed) return result.outcome;
-  if (!Table::slots_type::packed) name = result.slot;
+  if (!Table::packed) name = result.slot;
   if (!cache.absorb(name, value, op, &result.slot)) table.combine(result.slot, value, op);
   return result.outcome;
 }
-
-/// Small, because a block holds its place until its unluckiest key is in.
-inline constexpr u32 insert_threads = 128;
 
 template <class Table, class Batch, class Op>
 __global__ void __launch_bounds__(insert_threads, resident_blocks(insert_threads, 1536))
@@ -133,8 +132,7 @@ void insert_direct(const call<device_space>& call, const Table& table, const Bat
                    std::size_t expected, const Op& op, insert_outcome* outcomes = nullptr) {
   const insert_one<Table, Batch, Op> work{table, batch, op, outcomes};
   if constexpr (updates<Op> && sizeof(typename Table::mapped_type) <= 1024) {
-    // Longer tiles let the cache absorb more, but a small batch needs every block it can get.
-    const std::size_t tile = default_block * greater(lesser(expected >> 19, 64), 1);
+    const std::size_t tile = default_block * update_items_per_thread(expected);
     launch(call, apply_kernel<Table, Batch, Op>, {blocks_for(expected, tile)}, work, tile);
   } else {
     launch(call, insert_kernel<Table, Batch, Op>,

@@ -1,10 +1,8 @@
-// Chooses how a batch is inserted, and runs the partitioned way.
+// Inserts a batch, by the route that was chosen.
 //
 // Direct insertion is bound by random compare-and-swaps on DRAM. Partitioning the batch by region
 // and building each region in shared memory turns all of that into streaming.
 #pragma once
-
-#include <cmath>
 
 #include <cubby/core/buffer.cuh>
 #include <cubby/hash/detail/bulk/direct_insert.cuh>
@@ -17,7 +15,7 @@ namespace cubby::detail {
 
 /// What a partitioned insertion left undone: all of the batch if it was abandoned.
 template <class Table, class Batch>
-struct leftovers {
+struct unplaced_items {
   using K = typename Table::key_type;
   using cell = typename Table::cell;
 
@@ -34,10 +32,10 @@ struct leftovers {
   }
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const { return !work.abandoned() || batch.has(i); }
   [[nodiscard]] CUBBY_HD K key(std::size_t i) const {
-    return work.abandoned() ? batch.key(i) : copy_bits<K>(at(i).tag);
+    return work.abandoned() ? batch.key(i) : Table::key_in(at(i));
   }
   [[nodiscard]] CUBBY_HD auto value(std::size_t i) const {
-    return work.abandoned() ? batch.value(i) : Table::slots_type::value_in(at(i));
+    return work.abandoned() ? batch.value(i) : Table::value_in(at(i));
   }
 };
 
@@ -79,7 +77,7 @@ class partition_plan {
  private:
   /// Four standard deviations above the mean, in whole sectors.
   static u32 with_slack(double mean) {
-    return round_up(static_cast<u32>(mean + 4 * std::sqrt(mean)) + 1, 16);
+    return round_up(static_cast<u32>(mean + 4 * __builtin_sqrt(mean)) + 1, 16);
   }
 
   partition<Cell> work_{};
@@ -91,44 +89,30 @@ template <class Table, class Batch, class Op>
 void insert_partitioned(const call<device_space>& call, const Table& table, const Batch& batch,
                         const Op& op, const partition<typename Table::cell>& work) {
   using cell = typename Table::cell;
-  constexpr std::size_t tile_bytes = partition_tile<cell> * sizeof(cell);
-  const u32 tiles_per_bin = ceil_div(work.coarse.capacity, partition_tile<cell>);
-  const std::size_t coarse_tiles = ceil_div(batch.size(), partition_tile<cell>);
+  constexpr std::size_t tile_bytes = scatter_tile_size<cell> * sizeof(cell);
+  const u32 tiles_per_bin = ceil_div(work.coarse.capacity, scatter_tile_size<cell>);
+  const std::size_t coarse_tiles = ceil_div(batch.size(), scatter_tile_size<cell>);
   const std::size_t fine_tiles = std::size_t{work.coarse_bins} * tiles_per_bin;
 
-  launch(call, survey_kernel<Table, Batch>, {1, sample_threads}, table, batch, work);
-  launch(call, coarse_partition_kernel<Table, Batch>, {coarse_tiles, partition_threads, tile_bytes},
+  launch(call, sample_batch_kernel<Table, Batch>, {1, sample_threads}, table, batch, work);
+  launch(call, coarse_partition_kernel<Table, Batch>, {coarse_tiles, scatter_threads, tile_bytes},
          table, batch, work);
-  launch(call, fine_partition_kernel<Table>, {fine_tiles, partition_threads, tile_bytes}, table,
-         work, tiles_per_bin);
+  launch(call, fine_partition_kernel<Table>, {fine_tiles, scatter_threads, tile_bytes}, table, work,
+         tiles_per_bin);
   launch(call, build_regions_kernel<Table, Op>,
-         {table.shape.regions(), build_threads, sizeof(region_storage<cell>)}, table, work, op);
+         {table.shape().regions(), build_threads, sizeof(region_storage<cell>)}, table, work, op);
   // Usually there is next to nothing left, so the grid is small and strides if there is more.
-  insert_direct(call, table, leftovers<Table, Batch>{batch, work},
+  insert_direct(call, table, unplaced_items<Table, Batch>{batch, work},
                 lesser(batch.size(), std::size_t{1} << (updates<Op> ? 23 : 21)), op);
 }
 
-/// Whether streaming the whole table beats a random access for each key.
-template <class Table>
-bool partitioning_pays(const device_properties& gpu, const Table& table, std::size_t count) {
-  const u64 bytes = u64{table.shape.groups} * group_bytes;
-  return bytes > cached_table_bytes(gpu) && count > bytes / 80;
-}
-
-/// Returns false, having done nothing, if partitioning does not pay or there is no scratch for it.
+/// Returns false, having done nothing, if there is no scratch for it.
 template <class Table, class Batch, class Op>
 bool try_partitioned(const call<device_space>& call, const Table& table, const Batch& batch,
-                     const Op& op, const resource_ptr<device_space>& resource, bulk_route route) {
+                     const Op& op, const resource_ptr<device_space>& resource, std::size_t piece) {
   using cell = typename Table::cell;
   const std::size_t count = batch.size();
-  const std::size_t pieces = ceil_div(count, lesser(table.slot_count(), 1U << 30));
-  const std::size_t piece = ceil_div(count, pieces);
-  if (call.capturing() || table.shape.regions() > max_fan_out * max_fan_out ||
-      (route == bulk_route::automatic && !partitioning_pays(call.context(), table, piece))) {
-    return false;
-  }
-
-  const partition_plan<cell> plan(table.shape, piece);
+  const partition_plan<cell> plan(table.shape(), piece);
   auto scratch = optional_scratch(call, plan.bytes(), resource);
   if (scratch.empty()) return false;
   for (std::size_t first = 0; first < count; first += piece) {
@@ -150,10 +134,12 @@ void insert_batch(const call<Space>& call, const Table& table, const Batch& batc
                   [[maybe_unused]] const resource_ptr<Space>& resource,
                   [[maybe_unused]] bulk_route route) {
   if (batch.size() == 0) return;
-  if constexpr (is_device<Space> && Table::slots_type::packed) {
-    if (route != bulk_route::direct && try_partitioned(call, table, batch, op, resource, route)) {
+  if constexpr (is_device<Space> && Table::packed) {
+    const route_choice chosen =
+        choose_route(bulk_request::of(bulk_operation::insert, table, batch.size()), call.context(),
+                     call.capturing(), route);
+    if (chosen.partitioned && try_partitioned(call, table, batch, op, resource, chosen.piece))
       return;
-    }
   }
   insert_direct(call, table, batch, batch.size(), op);
 }

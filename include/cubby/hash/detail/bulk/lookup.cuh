@@ -5,7 +5,9 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
-#include <cubby/core/detail/device/block_scan.cuh>
+#include <cubby/core/detail/parallel/tile_partition.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/hash/detail/bulk/batches.cuh>
 #include <cubby/hash/detail/bulk/route.cuh>
 #include <cubby/hash/detail/bulk/skew.cuh>
 
@@ -33,17 +35,12 @@ struct lookup_one {
 
   CUBBY_HD void operator()(std::size_t i) const {
     if (!queries.has(i)) return out.write(i, false, out.missing.get());
-    const auto where = table.template find<traffic::none>(queries.key(i));
+    const auto where = table.template find<writers::none>(queries.key(i));
     out.write(i, where.found(), where.found() ? table.value_at(where) : out.missing.get());
   }
 };
 
 #ifdef __CUDACC__
-
-inline constexpr u32 query_threads = 512;
-inline constexpr u32 query_items = 16;
-inline constexpr u32 query_tile = query_threads * query_items;
-inline constexpr u32 max_sections = query_threads - 1;
 
 template <class Word>
 struct sorted_queries {
@@ -69,7 +66,7 @@ template <class Table, class Batch>
 __global__ void __launch_bounds__(query_threads, 2)
     sort_queries_kernel(Table table, Batch queries, sorted_queries<typename Table::word> work) {
   using word = typename Table::word;
-  __shared__ u32 section_start[query_threads];
+  __shared__ u32 per_section[query_threads];
   extern __shared__ uint4 dynamic_shared[];
   auto* sorted = reinterpret_cast<word*>(dynamic_shared);
   if (*work.skewed != 0) return;
@@ -82,26 +79,20 @@ __global__ void __launch_bounds__(query_threads, 2)
     for (u32 i = 0; i < query_items; ++i) {
       keys[i] = key_bits(queries.key(lesser(first + i * query_threads, queries.size() - 1)));
     }
-    section_start[threadIdx.x] = 0;
-    __syncthreads();
-
-    u32 section_and_rank[query_items];
+    tile_partition<query_threads, query_items> sections(per_section, query_threads);
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i) {
       const u32 group = table.home(copy_bits<typename Table::key_type>(keys[i])).group();
-      const u32 section = scale_to(group, work.section_scale);
-      section_and_rank[i] = section << 16 | atomicAdd(&section_start[section], 1);
+      sections.count(i, scale_to(group, work.section_scale));
     }
-    __syncthreads();
-    const u32 start = scan_block<query_threads>(section_start[threadIdx.x]).before;
-    section_start[threadIdx.x] = start;
+    bin_run own[1];
+    sections.lay_out(own, [](u32, u32) {});
     if (threadIdx.x <= work.sections)
-      work.starts[threadIdx.x * work.tiles + tile] = static_cast<u16>(start);
-    __syncthreads();
+      work.starts[threadIdx.x * work.tiles + tile] = static_cast<u16>(own[0].start);
 
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i) {
-      const u32 place = section_start[section_and_rank[i] >> 16] + (section_and_rank[i] & 0xffff);
+      const u32 place = sections.place(i);
       sorted[place] = keys[i];
       work.places[first + i * query_threads] = static_cast<u16>(place);
     }
@@ -137,7 +128,7 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
     const word key = next;
     if (i + lanes < end) next = words[i + lanes];
     const auto where =
-        direct.table.template find<traffic::none>(copy_bits<typename Table::key_type>(key));
+        direct.table.template find<writers::none>(copy_bits<typename Table::key_type>(key));
     if (work.hits != nullptr) work.hits[first + i] = where.found() ? 1 : 0;
     if (direct.out.values == nullptr) continue;
     words[i] =
@@ -178,24 +169,14 @@ __global__ void __launch_bounds__(query_threads)
   }
 }
 
-/// Returns false, having done nothing, if sorting does not pay or there is no scratch for it.
+/// Returns false, having done nothing, if there is no scratch for it.
 template <class Table, class Batch>
 bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Table, Batch>& whole,
-                           const resource_ptr<device_space>& resource, bulk_route route) {
+                           const resource_ptr<device_space>& resource, std::size_t piece) {
   using word = typename Table::word;
-  const u64 section_bytes = greater(call.context().l2_bytes * 6 / 25, 1 << 16);
-  const u64 groups = whole.table.shape.groups;
+  const u64 groups = whole.table.shape().groups;
   const std::size_t count = whole.queries.size();
-  const std::size_t piece =
-      ceil_div(count, ceil_div(count, lesser(greater(4 * groups, 1 << 27), 1U << 30)));
-  const u64 sections = ceil_div(groups * group_bytes, section_bytes);
-  // Each group must be asked for a few times over, or bringing it into L2 saves nothing.
-  const bool pays = groups * group_bytes > 4 * cached_table_bytes(call.context()) &&
-                    piece >= greater(2 * groups, 1 << 25) && sections <= 3 * max_sections;
-  const bool fits = query_tile * (sizeof(word) + 1) <= call.context().shared_bytes_per_block;
-  if (call.capturing() || !fits || groups <= 4 || (route == bulk_route::automatic && !pays))
-    return false;
-
+  const u64 sections = ceil_div(groups * group_bytes, section_bytes(call.context()));
   sorted_queries<word> work{};
   work.sections = static_cast<u32>(lesser(greater(sections, 4), max_sections));
   work.section_scale = static_cast<u32>((u64{work.sections} << 32) / groups);
@@ -248,8 +229,11 @@ void lookup_batch(const call<Space>& call, const lookup_one<Table, Batch>& work,
                   [[maybe_unused]] const resource_ptr<Space>& resource,
                   [[maybe_unused]] bulk_route route) {
   if (work.queries.size() == 0) return;
-  if constexpr (is_device<Space> && Table::slots_type::packed && !Batch::narrows) {
-    if (route != bulk_route::direct && try_lookup_by_section(call, work, resource, route)) return;
+  if constexpr (is_device<Space> && Table::packed && !Batch::narrows) {
+    const route_choice chosen =
+        choose_route(bulk_request::of(bulk_operation::lookup, work.table, work.queries.size()),
+                     call.context(), call.capturing(), route);
+    if (chosen.partitioned && try_lookup_by_section(call, work, resource, chosen.piece)) return;
   }
   for_each_index(call, work.queries.size(), work);
 }

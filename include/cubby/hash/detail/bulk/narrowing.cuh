@@ -10,10 +10,10 @@ namespace cubby::detail {
 template <class Batch>
 struct find_unfit {
   Batch batch;
-  least_offer* first;
+  atomic_minimum* first;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    if (!batch.has(i)) first->offer(i);
+    if (!batch.has(i)) first->update(i);
   }
 };
 
@@ -22,12 +22,12 @@ template <class Space, class Batch>
 void refuse_unfit([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const Batch& batch,
                   [[maybe_unused]] const resource_ptr<Space>& resource) {
   if constexpr (Batch::narrows) {
-    auto found = allocate_zeroed<least_offer>(call, resource);
+    auto found = allocate_zeroed<atomic_minimum>(call, resource);
     for_each_index(call, batch.size(), find_unfit<Batch>{batch, found.data()});
-    const least_offer first = call.read(found.data());
-    if (!first.exists()) return;
-    call.fail(Batch::checks_values ? "the key or the value" : "the key", " at index ", first.get(),
-              " does not fit the table's type, and would change");
+    const atomic_minimum first = call.read(found.data());
+    if (!first.has_value()) return;
+    call.fail(Batch::checks_values ? "the key or the value" : "the key", " at index ",
+              first.value(), " does not fit the table's type, and would change");
   }
 }
 

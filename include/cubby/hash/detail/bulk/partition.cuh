@@ -6,20 +6,13 @@
 
 #ifdef __CUDACC__
 
-#include <cubby/core/detail/device/block_scan.cuh>
+#include <cubby/core/detail/parallel/tile_partition.cuh>
 #include <cubby/hash/detail/bulk/skew.cuh>
 
 namespace cubby::detail {
 
-inline constexpr u32 partition_threads = 512;
-inline constexpr u32 max_fan_out = 1024;
-
-/// A 48 KB tile gives long runs in each bin, and still fits the shared memory of sm_75.
 template <class Cell>
-inline constexpr u32 partition_items = 96 / greater(sizeof(Cell), 8);
-
-template <class Cell>
-inline constexpr u32 partition_tile = partition_threads * partition_items<Cell>;
+inline constexpr u32 scatter_tile_size = scatter_threads * scatter_items<Cell>;
 
 /// Equal bins, side by side.
 template <class Cell>
@@ -60,66 +53,42 @@ struct partition {
   }
 };
 
-/// The walk of a partitioned cell, whose tag is its key's bits.
-template <class Table>
-__device__ probe home_of(const Table& table, const typename Table::cell& cell) {
-  return table.home(copy_bits<typename Table::key_type>(cell.tag));
-}
-
-/// Deals a block's tile out to `bin_count` bins. Cells whose tag is a state are holes.
+/// Scatters a block's tile into `bin_count` bins. Cells whose tag is a state are holes.
 template <class Cell, class BinOf>
-__device__ void deal_tile(const Cell (&cells)[partition_items<Cell>], const BinOf& bin_of,
-                          u32 bin_count, const bin_array<Cell>& bins,
-                          const partition<Cell>& whole) {
-  constexpr u32 bins_per_thread = max_fan_out / partition_threads;
-  __shared__ u32 tile_start[max_fan_out];  // First each bin's count, then its start in the tile.
+__device__ void scatter_tile(const Cell (&cells)[scatter_items<Cell>], const BinOf& bin_of,
+                             u32 bin_count, const bin_array<Cell>& bins,
+                             const partition<Cell>& whole) {
+  constexpr u32 bins_per_thread = max_fan_out / scatter_threads;
+  __shared__ u32 per_bin[max_fan_out];
   __shared__ u32 tile_to_bin[max_fan_out];
   extern __shared__ uint4 dynamic_shared[];
   auto* sorted = reinterpret_cast<Cell*>(dynamic_shared);
 
-  for (u32 bin = threadIdx.x; bin < max_fan_out; bin += partition_threads) tile_start[bin] = 0;
-  __syncthreads();
-
-  u32 bin_and_rank[partition_items<Cell>];
+  tile_partition<scatter_threads, scatter_items<Cell>> tile(per_bin, max_fan_out);
   CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < partition_items<Cell>; ++i) {
-    if (is_state(cells[i].tag)) continue;
-    const u32 bin = bin_of(cells[i]);
-    bin_and_rank[i] = bin << 16 | atomicAdd(&tile_start[bin], 1);
+  for (u32 i = 0; i < scatter_items<Cell>; ++i) {
+    if (!is_state(cells[i].tag)) tile.count(i, bin_of(cells[i]));
   }
-  __syncthreads();
-
+  bin_run runs[bins_per_thread];
   u32 reserved[bins_per_thread];
-  u32 counts[bins_per_thread];
-  u32 thread_total = 0;
-  CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < bins_per_thread; ++i) {
-    const u32 bin = threadIdx.x + i * partition_threads;
-    counts[i] = tile_start[bin];
-    reserved[i] = bin < bin_count && counts[i] != 0 ? atomicAdd(&bins.counts[bin], counts[i]) : 0;
-    thread_total += counts[i];
-  }
-  const auto [start, total] = scan_block<partition_threads>(thread_total);
-  CUBBY_DETAIL_UNROLL
-  for (u32 i = 0, next = start; i < bins_per_thread; next += counts[i++]) {
-    tile_start[threadIdx.x + i * partition_threads] = next;
-  }
-  __syncthreads();
+  const u32 total = tile.lay_out(runs, [&](u32 k, u32 count) {
+    const u32 bin = threadIdx.x + k * scatter_threads;
+    reserved[k] = bin < bin_count && count != 0 ? atomicAdd(&bins.counts[bin], count) : 0;
+  });
 
   CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < partition_items<Cell>; ++i) {
-    if (is_state(cells[i].tag)) continue;
-    sorted[tile_start[bin_and_rank[i] >> 16] + (bin_and_rank[i] & 0xffff)] = cells[i];
+  for (u32 i = 0; i < scatter_items<Cell>; ++i) {
+    if (!is_state(cells[i].tag)) sorted[tile.place(i)] = cells[i];
   }
   // Left until now, so that the reservations' round trips overlap the work above.
   CUBBY_DETAIL_UNROLL
-  for (u32 i = 0, next = start; i < bins_per_thread; next += counts[i++]) {
-    tile_to_bin[threadIdx.x + i * partition_threads] = reserved[i] - next;
+  for (u32 k = 0; k < bins_per_thread; ++k) {
+    tile_to_bin[threadIdx.x + k * scatter_threads] = reserved[k] - runs[k].start;
   }
   __syncthreads();
 
 #pragma unroll 4
-  for (u32 i = threadIdx.x; i < total; i += partition_threads) {
+  for (u32 i = threadIdx.x; i < total; i += scatter_threads) {
     const Cell cell = sorted[i];
     const u32 bin = bin_of(cell);
     const u32 index = tile_to_bin[bin] + i;
@@ -134,58 +103,60 @@ __device__ void deal_tile(const Cell (&cells)[partition_items<Cell>], const BinO
 /// Abandons a partition before it starts if a sample says that it would be.
 template <class Table, class Batch>
 __global__ void __launch_bounds__(sample_threads)
-    survey_kernel(Table table, Batch batch, partition<typename Table::cell> work) {
-  if (threadIdx.x == 0) work.status->table_is_fresh = table.counters->total().inserted == 0;
+    sample_batch_kernel(Table table, Batch batch, partition<typename Table::cell> work) {
+  if (threadIdx.x == 0) work.status->table_is_fresh = table.counters()->total().inserted == 0;
   if (looks_skewed(batch) && threadIdx.x == 0) work.status->spilled = work.spill_capacity + 1;
 }
 
 template <class Table, class Batch>
-__global__ void __launch_bounds__(partition_threads, 2)
+__global__ void __launch_bounds__(scatter_threads, 2)
     coarse_partition_kernel(Table table, Batch batch, partition<typename Table::cell> work) {
   using cell = typename Table::cell;
   if (__syncthreads_or(work.abandoned()) != 0) return;
-  const std::size_t first = std::size_t{blockIdx.x} * partition_tile<cell> + threadIdx.x;
-  cell cells[partition_items<cell>];
+  const std::size_t first = std::size_t{blockIdx.x} * scatter_tile_size<cell> + threadIdx.x;
+  cell cells[scatter_items<cell>];
   u32 present = 0;
   CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < partition_items<cell>; ++i) {
-    const std::size_t index = first + i * partition_threads;
+  for (u32 i = 0; i < scatter_items<cell>; ++i) {
+    const std::size_t index = first + i * scatter_threads;
     cells[i] = empty_cell<cell>();
     if (index >= batch.size() || !batch.has(index)) continue;
-    cells[i] = table.slots.make_cell(key_bits(batch.key(index)), batch.value(index));
+    cells[i] = Table::pack(batch.key(index), batch.value(index));
     present |= 1U << i;
   }
   // Keys that look like states live outside the regions.
   CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < partition_items<cell>; ++i) {
+  for (u32 i = 0; i < scatter_items<cell>; ++i) {
     if (is_state(cells[i].tag) && (present >> i & 1) != 0) work.spill(cells[i]);
   }
   const u32 shift = region_shift + work.fine_shift;
-  const auto bin_of = [&](const cell& entry) { return home_of(table, entry).group() >> shift; };
-  deal_tile(cells, bin_of, work.coarse_bins, work.coarse, work);
+  const auto bin_of = [&](const cell& entry) {
+    return table.home(Table::key_in(entry)).group() >> shift;
+  };
+  scatter_tile(cells, bin_of, work.coarse_bins, work.coarse, work);
 }
 
-/// Each block deals one tile of a coarse bin out to that bin's regions.
+/// Each block scatters one tile of a coarse bin into that bin's regions.
 template <class Table>
-__global__ void __launch_bounds__(partition_threads, 2)
+__global__ void __launch_bounds__(scatter_threads, 2)
     fine_partition_kernel(Table table, partition<typename Table::cell> work, u32 tiles_per_bin) {
   using cell = typename Table::cell;
   const u32 coarse_bin = blockIdx.x / tiles_per_bin;
-  const u32 first = blockIdx.x % tiles_per_bin * partition_tile<cell>;
+  const u32 first = blockIdx.x % tiles_per_bin * scatter_tile_size<cell>;
   const u32 count = work.coarse.size(coarse_bin);
   if (__syncthreads_or(first >= count || work.abandoned()) != 0) return;
 
-  cell cells[partition_items<cell>];
+  cell cells[scatter_items<cell>];
   CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < partition_items<cell>; ++i) {
-    const u32 index = first + i * partition_threads + threadIdx.x;
+  for (u32 i = 0; i < scatter_items<cell>; ++i) {
+    const u32 index = first + i * scatter_threads + threadIdx.x;
     cells[i] = index < count ? work.coarse.bin(coarse_bin)[index] : empty_cell<cell>();
   }
   const u32 fan_out = 1U << work.fine_shift;
   const auto bin_of = [&](const cell& entry) {
-    return (home_of(table, entry).group() >> region_shift) & (fan_out - 1);
+    return (table.home(Table::key_in(entry)).group() >> region_shift) & (fan_out - 1);
   };
-  deal_tile(cells, bin_of, fan_out, work.fine.from(coarse_bin * fan_out), work);
+  scatter_tile(cells, bin_of, fan_out, work.fine.from(coarse_bin * fan_out), work);
 }
 
 }  // namespace cubby::detail

@@ -7,7 +7,6 @@
 
 namespace cubby::detail {
 
-inline constexpr u32 build_threads = 512;
 inline constexpr u32 region_buckets = 2 * region_groups;
 
 template <class Cell>
@@ -34,11 +33,7 @@ class region_builder {
 
  public:
   __device__ region_builder(const Table& table, const Op& op, storage& shared)
-      : table_(table),
-        op_(op),
-        shared_(shared),
-        first_group_(blockIdx.x * region_groups),
-        groups_(lesser(table.shape.groups - first_group_, region_groups)) {}
+      : table_(table), op_(op), shared_(shared), region_(table.region(blockIdx.x)) {}
 
   __device__ void run(const partition<cell>& work) {
     const cell* items = work.fine.bin(blockIdx.x);
@@ -46,7 +41,7 @@ class region_builder {
     const bool fresh = work.status->table_is_fresh != 0;
     if (count == 0) return;
 
-    prefetch(items, count);
+    prefetch_block<build_threads>(items, count * sizeof(cell));
     fresh ? start_empty() : load_region();
     if (threadIdx.x == 0) shared_.deferred_count = shared_.added = 0;
     __syncthreads();
@@ -58,24 +53,17 @@ class region_builder {
     atomicAdd(&shared_.added, added_);
     __syncthreads();
     store_region();
-    if (threadIdx.x == 0) atomic_add(&table_.counters->mine().inserted, shared_.added);
+    if (threadIdx.x == 0) atomic_add(&table_.counters()->mine().inserted, shared_.added);
   }
 
  private:
-  static __device__ void prefetch(const cell* items, u32 count) {
-    for (u32 i = threadIdx.x * (64 / sizeof(cell)); i < count;
-         i += build_threads * 64 / sizeof(cell)) {
-      asm volatile("prefetch.global.L2 [%0];" : : "l"(items + i));
-    }
-  }
-
   [[nodiscard]] __device__ uint4* shared_quads() const {
     return reinterpret_cast<uint4*>(shared_.buckets);
   }
   [[nodiscard]] __device__ uint4* global_quads() const {
-    return reinterpret_cast<uint4*>(table_.slots.cells + u64{first_group_} * Table::group_slots);
+    return reinterpret_cast<uint4*>(region_.cells);
   }
-  [[nodiscard]] __device__ u32 quad_count() const { return groups_ * (group_bytes / 16); }
+  [[nodiscard]] __device__ u32 quad_count() const { return region_.groups * (group_bytes / 16); }
 
   __device__ void start_empty() {
     for (u32 i = threadIdx.x; i < quad_count(); i += build_threads) {
@@ -88,7 +76,7 @@ class region_builder {
   __device__ void load_region() {
     const auto* from = reinterpret_cast<const bucket<cell>*>(global_quads());
 #pragma unroll 3
-    for (u32 i = threadIdx.x; i < 2 * groups_; i += build_threads) {
+    for (u32 i = threadIdx.x; i < 2 * region_.groups; i += build_threads) {
       const bucket<cell> loaded = from[i];
       u32 used = 0;
       CUBBY_DETAIL_UNROLL
@@ -97,8 +85,8 @@ class region_builder {
       shared_.buckets[i] = loaded;
       shared_.fill[i] = used;
     }
-    for (u32 i = threadIdx.x; i < ceil_div(groups_, 4); i += build_threads) {
-      shared_.marks[i] = table_.marks[first_group_ / 4 + i];
+    for (u32 i = threadIdx.x; i < ceil_div(region_.groups, 4); i += build_threads) {
+      shared_.marks[i] = region_.marks[i];
     }
   }
 
@@ -114,7 +102,7 @@ class region_builder {
       CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < in_flight; ++i) {
         if (first + i * build_threads >= count) break;
-        const probe walk = home_of(table_, loaded[i]);
+        const probe walk = table_.home(Table::key_in(loaded[i]));
         const u32 home = 2 * (walk.group() % region_groups) + walk.half();
         const u32 position = atomicAdd(&shared_.fill[home], 1);
         if (position < bucket_slots) {
@@ -135,7 +123,7 @@ class region_builder {
 
   /// A bucket that had room was never passed, so any other copy of a dropped key is in it too.
   __device__ void merge_duplicates() {
-    for (u32 b = threadIdx.x; b < 2 * groups_; b += build_threads) {
+    for (u32 b = threadIdx.x; b < 2 * region_.groups; b += build_threads) {
       const bucket<cell> seen = shared_.buckets[b];
       bool repeats = false;
       CUBBY_DETAIL_UNROLL
@@ -163,24 +151,21 @@ class region_builder {
       }
       --added_;
       if constexpr (updates<Op>) {
-        const auto& slots = table_.slots;
-        cells[twin] = slots.make_cell(
-            entry.tag,
-            combined<device_space>(op_, slots.value_in(cells[twin]), slots.value_in(entry)));
+        cells[twin] = Table::pack(
+            Table::key_in(entry),
+            combined<device_space>(op_, Table::value_in(cells[twin]), Table::value_in(entry)));
       }
     }
   }
 
   /// What would have to leave the region is left in the coarse bins' memory, which is free by now.
   __device__ void probe_for_deferred(const cell* items, const partition<cell>& work) {
-    Table region = table_;
-    region.slots.cells = shared_.buckets[0].cell;
-    region.marks = shared_.marks;
+    const Table region = table_.over_region(shared_.buckets[0].cell, shared_.marks);
     for (u32 i = threadIdx.x; i < shared_.deferred_count; i += build_threads) {
       const cell item = items[shared_.deferred[i]];
       const insert_outcome outcome =
-          region.template insert_or_apply<traffic::inserts, reach::region>(
-              copy_bits<typename Table::key_type>(item.tag), region.slots.value_in(item), op_);
+          region.template insert_or_apply<writers::inserts, probe_scope::region>(
+              Table::key_in(item), Table::value_in(item), op_);
       added_ += outcome == insert_outcome::inserted ? 1 : 0;
       if (outcome == insert_outcome::no_room) {
         work.coarse.cells[take_ticket(&work.status->unplaced)] = item;
@@ -192,16 +177,15 @@ class region_builder {
     for (u32 i = threadIdx.x; i < quad_count(); i += build_threads) {
       global_quads()[i] = shared_quads()[i];
     }
-    for (u32 i = threadIdx.x; i < ceil_div(groups_, 4); i += build_threads) {
-      table_.marks[first_group_ / 4 + i] = shared_.marks[i];
+    for (u32 i = threadIdx.x; i < ceil_div(region_.groups, 4); i += build_threads) {
+      region_.marks[i] = shared_.marks[i];
     }
   }
 
   const Table& table_;
   const Op& op_;
   storage& shared_;
-  u32 first_group_;
-  u32 groups_;
+  region_memory<cell> region_;
   u32 added_ = 0;  // May wrap below zero in one thread; the block's sum is right.
 };
 

@@ -5,10 +5,9 @@
 #ifdef __CUDACC__
 
 #include <cubby/hash/detail/bulk/batches.cuh>
+#include <cubby/hash/detail/tuning.cuh>
 
 namespace cubby::detail {
-
-inline constexpr u32 sample_threads = 1024;
 
 /// A whole block of `sample_threads` calls it, and every thread gets the answer.
 template <class Batch>

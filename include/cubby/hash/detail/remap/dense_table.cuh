@@ -4,6 +4,7 @@
 #include <optional>
 
 #include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/hash/detail/bulk/batches.cuh>
 
 namespace cubby::detail {
@@ -15,7 +16,7 @@ struct hashed_lookup {
   Table table;
 
   CUBBY_HD bool find(const key_type& key, mapped_type& value) const {
-    const auto where = table.template find<traffic::none>(key);
+    const auto where = table.template find<writers::none>(key);
     if (where.found()) value = table.value_at(where);
     return where.found();
   }
@@ -57,11 +58,10 @@ struct dense_lookup {
 };
 
 template <class Table>
-inline constexpr bool can_be_dense =
-    Table::slots_type::packed && std::is_integral_v<typename Table::key_type>;
+inline constexpr bool can_be_dense = Table::packed && std::is_integral_v<typename Table::key_type>;
 
 struct key_extent {
-  least_offer lowest;
+  atomic_minimum lowest;
   u64 highest;
   u64 entries;
 };
@@ -73,7 +73,7 @@ struct measure_keys {
   std::size_t workers;
 
   CUBBY_HD void operator()(std::size_t worker) const {
-    if (worker == 0) extent->entries = entries.table.counters->size();
+    if (worker == 0) extent->entries = entries.table.counters()->size();
     u64 lowest = largest<u64>;
     u64 highest = 0;
     for (std::size_t slot = worker; slot < entries.size(); slot += workers) {
@@ -84,14 +84,12 @@ struct measure_keys {
     }
     bool reports = true;
 #ifdef __CUDA_ARCH__
-    for (u32 distance = warp_size / 2; distance != 0; distance /= 2) {
-      lowest = lesser(lowest, shuffle(all_lanes, lowest, lane_id() ^ distance));
-      highest = greater(highest, shuffle(all_lanes, highest, lane_id() ^ distance));
-    }
+    lowest = warp_reduce(lowest, [](u64 a, u64 b) { return lesser(a, b); });
+    highest = warp_reduce(highest, [](u64 a, u64 b) { return greater(a, b); });
     reports = lane_id() == 0;
 #endif
     if (!reports) return;
-    extent->lowest.offer(lowest);
+    extent->lowest.update(lowest);
     atomic_max(&extent->highest, highest);
   }
 };
@@ -123,17 +121,17 @@ inline u64 dense_span_limit(u64 entries) { return greater(8 * entries, 1 << 16);
 /// Whether the first few slots already hold keys too far apart. Much cheaper than measuring them
 /// all.
 template <class Space, class Table>
-bool plainly_scattered(const call<Space>& call, const Table& table) {
+bool sample_is_scattered(const call<Space>& call, const Table& table) {
   struct sample {
     typename Table::cell cells[64];
   };
-  if (u64{table.shape.groups} * group_bytes < sizeof(sample)) return false;
-  const sample seen = call.read(reinterpret_cast<const sample*>(table.slots.cells));
+  if (u64{table.shape().groups} * group_bytes < sizeof(sample)) return false;
+  const sample seen = call.read(reinterpret_cast<const sample*>(table.region(0).cells));
   u64 lowest = largest<u64>;
   u64 highest = 0;
   for (const auto& cell : seen.cells) {
     if (is_state(cell.tag)) continue;
-    const u64 rank = rank_of(copy_bits<typename Table::key_type>(cell.tag));
+    const u64 rank = rank_of(Table::key_in(cell));
     lowest = lesser(lowest, rank);
     highest = greater(highest, rank);
   }
@@ -149,14 +147,14 @@ auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<S
   using rank = typename dense_lookup<K, V>::rank;
   using word = typename dense_lookup<K, V>::word;
 
-  if (plainly_scattered(call, table)) return {};
+  if (sample_is_scattered(call, table)) return {};
   auto measured = allocate_zeroed<key_extent>(call, resource);
   // Whole warps on the device, since they reduce together.
   const std::size_t workers =
       is_device<Space> ? round_up(ceil_div(table.slot_count(), 8), 32) : table.slot_count();
   for_each_index(call, workers, measure_keys<Table>{{table}, measured.data(), workers});
   const key_extent extent = call.read(measured.data());
-  const u64 last_index = extent.highest - extent.lowest.get();
+  const u64 last_index = extent.highest - extent.lowest.value();
   if (extent.entries == 0 || last_index >= dense_span_limit(extent.entries)) return {};
 
   arena_layout arena;
@@ -165,7 +163,7 @@ auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<S
   auto bytes = allocate<std::byte>(call, arena.bytes(), resource);
   const dense_lookup<K, V> lookup{
       at_offset<word>(bytes.data(), 0), at_offset<u32>(bytes.data(), bitmap),
-      static_cast<rank>(extent.lowest.get()), static_cast<rank>(last_index)};
+      static_cast<rank>(extent.lowest.value()), static_cast<rank>(last_index)};
   call.fill_bytes(lookup.values, lookup.filler, bitmap);
   call.fill_bytes(lookup.present, 0, arena.bytes() - bitmap);
   for_each_index(call, table.slot_count(), fill_dense<Table>{{table}, lookup});

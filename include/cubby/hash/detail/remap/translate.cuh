@@ -46,7 +46,7 @@ struct find_refused {
   const Label* labels;
   std::size_t count;
   std::size_t offset;
-  least_offer* first_index;
+  atomic_minimum* first_index;
 
   CUBBY_HD void operator()(std::size_t worker) const {
     const std::size_t first = worker * stride;
@@ -56,7 +56,7 @@ struct find_refused {
       if (Missing::template accepts<Out>(labels[i]) || find_label(lookup, labels[i], value.get())) {
         continue;
       }
-      first_index->offer(offset + i);
+      first_index->update(offset + i);
       return;
     }
   }

@@ -1,3 +1,4 @@
+// The counts that a table keeps in its own memory.
 #pragma once
 
 #include <cubby/core/detail/device/tickets.cuh>

@@ -4,8 +4,6 @@
 // 512 groups that one block can build in shared memory.
 #pragma once
 
-#include <numeric>
-
 #include <cubby/hash/functional.cuh>
 
 namespace cubby::detail {
@@ -26,12 +24,6 @@ struct table_shape {
   u32 far_stride;
   /// The entries that the table holds at its maximum load.
   u64 capacity;
-
-  static table_shape make(u32 groups, u64 capacity) {
-    auto stride = static_cast<u32>(groups * 0.381966) + 1;  // The golden section spreads best.
-    while (std::gcd(stride, groups) != 1) ++stride;
-    return {groups, stride, capacity};
-  }
 
   [[nodiscard]] CUBBY_HD u32 regions() const { return ceil_div(groups, region_groups); }
 };

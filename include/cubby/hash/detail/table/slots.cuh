@@ -20,7 +20,9 @@ struct packed_slots {
 
   cell* cells;
 
-  static packed_slots over(void* cells, void* /*entries*/) { return {static_cast<cell*>(cells)}; }
+  static CUBBY_HD packed_slots over(void* cells, void* /*entries*/) {
+    return {static_cast<cell*>(cells)};
+  }
 
   static CUBBY_HD cell make_cell(word tag, [[maybe_unused]] const V& value) {
     if constexpr (has_values) {
@@ -92,7 +94,7 @@ struct wide_slots {
   cell* cells;
   entry* entries;
 
-  static wide_slots over(void* cells, void* entries) {
+  static CUBBY_HD wide_slots over(void* cells, void* entries) {
     return {static_cast<cell*>(cells), static_cast<entry*>(entries)};
   }
 

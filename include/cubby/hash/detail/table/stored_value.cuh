@@ -27,12 +27,10 @@ template <class Op, class V>
 inline constexpr bool adds = std::is_same_v<Op, sum> || std::is_same_v<Op, cuda::std::plus<V>>;
 
 template <class Op, class V>
-inline constexpr bool minimizes =
-    std::is_same_v<Op, minimum> || std::is_same_v<Op, cuda::minimum<V>>;
+inline constexpr bool minimizes = std::is_same_v<Op, minimum> || std::is_same_v<Op, minimum_of<V>>;
 
 template <class Op, class V>
-inline constexpr bool maximizes =
-    std::is_same_v<Op, maximum> || std::is_same_v<Op, cuda::maximum<V>>;
+inline constexpr bool maximizes = std::is_same_v<Op, maximum> || std::is_same_v<Op, maximum_of<V>>;
 
 /// CCCL's minimum and maximum keep whichever NaN or zero comes first, and threads come in any
 /// order.

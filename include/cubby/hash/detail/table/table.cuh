@@ -10,17 +10,24 @@
 
 namespace cubby::detail {
 
-/// How much a read must allow for other threads' writes.
-enum class traffic : u8 {
+/// The writes of other threads that a read must allow for.
+enum class writers : u8 {
   none,     ///< Nothing writes.
   inserts,  ///< A stale view is harmless, because the claim that follows it checks it.
   any,
 };
 
 /// The part of a table that a walk can reach.
-enum class reach : u8 {
-  whole,
+enum class probe_scope : u8 {
+  table,
   region,  ///< A copy of the key's home region. Walks that leave it give up.
+};
+
+template <class Cell>
+struct region_memory {
+  Cell* cells;
+  u32* marks;
+  u32 groups;
 };
 
 template <class Space, class Equal, class K>
@@ -35,37 +42,32 @@ CUBBY_HD bool same_key(host_space, const equal_to<K>&, const K& a, const K& b) {
   return a == b;
 }
 
+/// A view of a table's memory. Only `table_layout` makes one.
 template <class K, class V, class Space, class Hash, class Equal>
-struct table {
+class table {
+ public:
   using key_type = K;
   using mapped_type = V;
   using space = Space;
+  using hasher = Hash;
+  using key_equal = Equal;
   using slots_type = slots_for<K, V, Equal>;
   using word = typename slots_type::word;
   using cell = typename slots_type::cell;
 
+  /// Whether a cell holds a whole entry.
+  static constexpr bool packed = slots_type::packed;
+  static constexpr bool has_values = slots_type::has_values;
   static constexpr u32 bucket_slots = bucket<cell>::size;
   static constexpr u32 group_slots = 2 * bucket_slots;
   static constexpr u64 absent = largest<u64>;
-  static constexpr u64 out_of_reach = absent - 1;
-
-  slots_type slots;
-  u32* marks;  // A byte for each group.
-  table_counters* counters;
-  table_shape shape;
-  Hash hash;
-  Equal equal;
+  static constexpr u64 out_of_scope = absent - 1;
 
   struct position {
     u64 slot;
     cell seen;
 
-    [[nodiscard]] CUBBY_HD bool found() const { return slot < out_of_reach; }
-  };
-
-  struct in_bucket {
-    int index;  // Negative for none.
-    cell seen;
+    [[nodiscard]] CUBBY_HD bool found() const { return slot < out_of_scope; }
   };
 
   struct insertion {
@@ -73,78 +75,80 @@ struct table {
     insert_outcome outcome;
   };
 
-  [[nodiscard]] CUBBY_HD u64 slot_count() const { return (u64{shape.groups} + 1) * group_slots; }
+  table() = default;
+
+  [[nodiscard]] CUBBY_HD const table_shape& shape() const { return shape_; }
+  [[nodiscard]] CUBBY_HD table_counters* counters() const { return counters_; }
+  [[nodiscard]] CUBBY_HD const Hash& hash_function() const { return hash_; }
+  [[nodiscard]] CUBBY_HD const Equal& key_eq() const { return equal_; }
+  [[nodiscard]] CUBBY_HD u64 slot_count() const { return (u64{shape_.groups} + 1) * group_slots; }
 
   [[nodiscard]] CUBBY_HD probe home(const K& key) const {
-    const auto hashed = invoke_in(Space{}, hash, key);
+    const auto hashed = invoke_in(Space{}, hash_, key);
     static_assert(std::is_integral_v<decltype(hashed)>, "cubby: a hash must return an integer");
-    return {static_cast<uint_of<greater(sizeof hashed, 4)>>(hashed), shape};
-  }
-
-  template <reach Reach = reach::whole>
-  static CUBBY_HD u32 group_of(const probe& walk) {
-    return Reach == reach::whole ? walk.group() : walk.group() % region_groups;
-  }
-
-  template <reach Reach = reach::whole>
-  static CUBBY_HD u64 first_slot(const probe& walk) {
-    return u64{group_of<Reach>(walk)} * group_slots + walk.half() * bucket_slots;
+    return {static_cast<uint_of<greater(sizeof hashed, 4)>>(hashed), shape_};
   }
 
   /// Whatever is in `slot`; `found` only if that is an entry.
   [[nodiscard]] CUBBY_HD position at(u64 slot) const {
-    const cell seen = load_cell(slots.cells + slot);
+    const cell seen = load_cell(slots_.cells + slot);
     return {is_state(seen.tag) ? absent : slot, seen};
   }
 
+  /// `at` while nothing writes, which lets the compiler share the load.
+  [[nodiscard]] CUBBY_HD position peek(u64 slot) const { return {slot, slots_.cells[slot]}; }
+  [[nodiscard]] CUBBY_HD bool is_occupied(u64 slot) const {
+    return !is_state(slots_.cells[slot].tag);
+  }
+
   [[nodiscard]] CUBBY_HD K key_at(const position& where) const {
-    return slots.key_at(where.slot, where.seen, where.slot >= u64{shape.groups} * group_slots);
+    return slots_.key_at(where.slot, where.seen, where.slot >= u64{shape_.groups} * group_slots);
   }
 
-  template <traffic Traffic = traffic::none>
+  template <writers Writers = writers::none>
   [[nodiscard]] CUBBY_HD V value_at(const position& where) const {
-    return slots.template value_at<Traffic == traffic::any>(where.slot, where.seen);
+    return slots_.template value_at<Writers == writers::any>(where.slot, where.seen);
   }
 
-  template <traffic Traffic, reach Reach = reach::whole>
+  template <writers Writers, probe_scope Scope = probe_scope::table>
   [[nodiscard]] CUBBY_HD position find(const K& key) const {
     probe walk = home(key);
-    const word tag = slots.tag_of(key, walk, shape);
+    const word tag = slots_.tag_of(key, walk, shape_);
     for (;;) {
-      const u64 first = first_slot<Reach>(walk);
-      const auto seen = load_bucket<Traffic == traffic::any>(slots.cells + first);
-      const in_bucket match = search<Traffic>(seen, first, tag, key);
+      const u64 first = first_slot<Scope>(walk);
+      const auto seen = load_bucket<Writers == writers::any>(slots_.cells + first);
+      const in_bucket match = search<Writers>(seen, first, tag, key);
       if (match.index >= 0) return {first + match.index, match.seen};
       if (ends_empty(seen)) break;
       if (walk.next_half()) continue;
-      if (!is_marked<Traffic, Reach>(walk) || !walk.next_group(shape)) break;
+      if (!is_marked<Writers, Scope>(walk) || !walk.next_group(shape_)) break;
       if (walk.steps() < local_steps) continue;
-      if (Reach == reach::region) return {out_of_reach, {}};
-      if (walk.steps() > atomic_load(&counters->longest_walk)) break;
+      if (Scope == probe_scope::region) return {out_of_scope, {}};
+      if (walk.steps() > atomic_load(&counters_->longest_walk)) break;
     }
     return {absent, {}};
   }
 
   /// Adds the entry unless its key is there.
-  template <traffic Traffic, reach Reach = reach::whole>
+  template <writers Writers, probe_scope Scope = probe_scope::table>
   CUBBY_HD insertion insert(const K& key, const V& value) const {
     // A warp counts its new entries before any of its threads starts a long walk, because a long
     // walk relies on the count to know when the table is full.
     for (bool goes_far = false;; goes_far = true) {
-      const insertion result = walk_and_insert<Traffic, Reach>(key, value, goes_far);
-      if (Reach == reach::region) return result;
-      if (result.outcome == insert_outcome::inserted) count_one(counters->mine().inserted);
+      const insertion result = walk_and_insert<Writers, Scope>(key, value, goes_far);
+      if (Scope == probe_scope::region) return result;
+      if (result.outcome == insert_outcome::inserted) count_one(counters_->mine().inserted);
       if (result.outcome != insert_outcome::no_room) return result;
       if (!goes_far) continue;
-      count_one(counters->mine().rejected);
+      count_one(counters_->mine().rejected);
       return result;
     }
   }
 
-  template <traffic Traffic, reach Reach = reach::whole, class Op>
+  template <writers Writers, probe_scope Scope = probe_scope::table, class Op>
   CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value,
                                           [[maybe_unused]] const Op& op) const {
-    const insertion result = insert<Traffic, Reach>(key, value);
+    const insertion result = insert<Writers, Scope>(key, value);
     if constexpr (updates<Op>) {
       if (result.outcome == insert_outcome::existed) combine(result.slot, value, op);
     }
@@ -153,29 +157,91 @@ struct table {
 
   template <class Op>
   CUBBY_HD void combine(u64 slot, const V& value, const Op& op) const {
-    slots.template combine<Space>(slot, value, op);
+    slots_.template combine<Space>(slot, value, op);
   }
 
   /// Returns false if there is no entry, or another thread erased it first.
   CUBBY_HD bool erase(const position& where) const {
     const word tag = where.seen.tag;
-    if (!where.found() || atomic_cas(&slots.cells[where.slot].tag, tag, erased_tag<word>) != tag) {
+    if (!where.found() || atomic_cas(&slots_.cells[where.slot].tag, tag, erased_tag<word>) != tag) {
       return false;
     }
-    count_one(counters->mine().erased);
+    count_one(counters_->mine().erased);
     return true;
   }
 
+  /// The first cell that a search for `key` reads, for a prefetch.
+  [[nodiscard]] CUBBY_HD const cell* home_cell(const K& key) const {
+    return slots_.cells + first_slot(home(key));
+  }
+
+  // For packed tables alone, whose bulk routes move whole cells and build regions apart.
+
+  [[nodiscard]] static CUBBY_HD cell pack(const K& key, const V& value) {
+    return slots_type::make_cell(key_bits(key), value);
+  }
+  [[nodiscard]] static CUBBY_HD K key_in(const cell& packed_entry) {
+    return copy_bits<K>(packed_entry.tag);
+  }
+  [[nodiscard]] static CUBBY_HD V value_in(const cell& packed_entry) {
+    return slots_type::value_in(packed_entry);
+  }
+
+  [[nodiscard]] CUBBY_HD region_memory<cell> region(u32 index) const {
+    const u32 first = index * region_groups;
+    return {slots_.cells + u64{first} * group_slots, marks_ + first / 4,
+            lesser(shape_.groups - first, region_groups)};
+  }
+
+  /// This table with a copy of one region in its place, for `probe_scope::region`.
+  [[nodiscard]] CUBBY_HD table over_region(cell* cells, u32* its_marks) const {
+    table copy = *this;
+    copy.slots_.cells = cells;
+    copy.marks_ = its_marks;
+    return copy;
+  }
+
+ private:
+  template <class>
+  friend class table_layout;
+  friend struct table_repair;
+
+#ifndef __CUDACC_RTC__
+  table(slots_type slots, u32* marks, table_counters* counters, const table_shape& shape,
+        const Hash& hash, const Equal& equal)
+      : slots_(slots),
+        marks_(marks),
+        counters_(counters),
+        shape_(shape),
+        hash_(hash),
+        equal_(equal) {}
+#endif
+
+  struct in_bucket {
+    int index;  // Negative for none.
+    cell seen;
+  };
+
+  template <probe_scope Scope = probe_scope::table>
+  static CUBBY_HD u32 group_of(const probe& walk) {
+    return Scope == probe_scope::table ? walk.group() : walk.group() % region_groups;
+  }
+
+  template <probe_scope Scope = probe_scope::table>
+  static CUBBY_HD u64 first_slot(const probe& walk) {
+    return u64{group_of<Scope>(walk)} * group_slots + walk.half() * bucket_slots;
+  }
+
   /// Records that the walk's key lies beyond its current group, and moves on.
-  template <reach Reach = reach::whole>
+  template <probe_scope Scope = probe_scope::table>
   CUBBY_HD bool pass_group(probe& walk) const {
-    const u32 group = group_of<Reach>(walk);
-    if (!is_marked<traffic::any, Reach>(walk)) {
-      atomic_or(&marks[group / 4], walk.mark() << (group % 4 * 8));
+    const u32 group = group_of<Scope>(walk);
+    if (!is_marked<writers::any, Scope>(walk)) {
+      atomic_or(&marks_[group / 4], walk.mark() << (group % 4 * 8));
     }
-    if (!walk.next_group(shape)) return false;
-    if (Reach == reach::whole && walk.steps() >= local_steps) {
-      atomic_max(&counters->longest_walk, walk.steps());
+    if (!walk.next_group(shape_)) return false;
+    if (Scope == probe_scope::table && walk.steps() >= local_steps) {
+      atomic_max(&counters_->longest_walk, walk.steps());
     }
     return true;
   }
@@ -190,12 +256,11 @@ struct table {
     return vacancy;
   }
 
- private:
   static CUBBY_HD bool ends_empty(const bucket<cell>& seen) {
     return seen.cell[bucket_slots - 1].tag == empty_tag<word>;
   }
 
-  template <traffic Traffic>
+  template <writers Writers>
   [[nodiscard]] CUBBY_HD in_bucket search(const bucket<cell>& seen, [[maybe_unused]] u64 first,
                                           word tag, [[maybe_unused]] const K& key) const {
     in_bucket match{-1, {}};
@@ -203,8 +268,9 @@ struct table {
     for (int i = 0; i < static_cast<int>(bucket_slots); ++i) {
       if (seen.cell[i].tag != tag) continue;
       if constexpr (!slots_type::packed) {
-        if (Traffic != traffic::none) device_fence();
-        if (!same_key(Space{}, equal, slots.key_at(first + i, seen.cell[i], false), key)) continue;
+        if (Writers != writers::none) device_fence();
+        if (!same_key(Space{}, equal_, slots_.key_at(first + i, seen.cell[i], false), key))
+          continue;
       }
       match = {i, seen.cell[i]};
     }
@@ -214,25 +280,25 @@ struct table {
 
   /// Threads with equal keys race for the same first free slot, and the losers find the winner's
   /// key in it. That is why erasing must not run meanwhile.
-  template <traffic Traffic, reach Reach>
+  template <writers Writers, probe_scope Scope>
   CUBBY_HD insertion walk_and_insert(const K& key, const V& value, bool goes_far) const {
     probe walk = home(key);
-    const word tag = slots.tag_of(key, walk, shape);
+    const word tag = slots_.tag_of(key, walk, shape_);
     bool known_absent = false;
     for (bool look_again = false;;) {
-      const u64 first = first_slot<Reach>(walk);
-      const auto seen = Traffic == traffic::any || look_again
-                            ? load_bucket<true>(slots.cells + first)
-                            : load_bucket<false>(slots.cells + first);
-      const int match = search<Traffic>(seen, first, tag, key).index;
+      const u64 first = first_slot<Scope>(walk);
+      const auto seen = Writers == writers::any || look_again
+                            ? load_bucket<true>(slots_.cells + first)
+                            : load_bucket<false>(slots_.cells + first);
+      const int match = search<Writers>(seen, first, tag, key).index;
       if (match >= 0) return {first + match, insert_outcome::existed};
 
       in_bucket vacancy = first_vacancy(seen);
       if (vacancy.index >= 0 && !ends_empty(seen) && is_free(vacancy.seen.tag) && !known_absent) {
         // The key may have passed this bucket before its slots were erased.
-        const position further = find<traffic::any, Reach>(key);
+        const position further = find<writers::any, Scope>(key);
         if (further.found()) return {further.slot, insert_outcome::existed};
-        if (further.slot == out_of_reach) break;
+        if (further.slot == out_of_scope) break;
         known_absent = true;
       }
 
@@ -242,7 +308,7 @@ struct table {
         if (look_again) backoff().pause();
       }
       for (; vacancy.index >= 0 && !look_again; vacancy.index = next_in_bucket(vacancy.index)) {
-        const auto claim = slots.claim(first + vacancy.index, vacancy.seen, tag, key, value);
+        const auto claim = slots_.claim(first + vacancy.index, vacancy.seen, tag, key, value);
         if (claim.won) return {first + vacancy.index, insert_outcome::inserted};
         if (slots_type::packed && claim.rival == tag)
           return {first + vacancy.index, insert_outcome::existed};
@@ -250,7 +316,7 @@ struct table {
         look_again =
             vacancy.seen.tag != empty_tag<word> || is_state(claim.rival) || claim.rival == tag;
       }
-      if (!look_again && !walk.next_half() && !leave_group<Reach>(walk, goes_far)) break;
+      if (!look_again && !walk.next_half() && !leave_group<Scope>(walk, goes_far)) break;
     }
     return {absent, insert_outcome::no_room};
   }
@@ -259,25 +325,32 @@ struct table {
     return index + 1 < static_cast<int>(bucket_slots) ? index + 1 : -1;
   }
 
-  template <traffic Traffic, reach Reach>
+  template <writers Writers, probe_scope Scope>
   [[nodiscard]] CUBBY_HD bool is_marked(const probe& walk) const {
-    const u32 group = group_of<Reach>(walk);
-    const u32 four = Traffic == traffic::none ? marks[group / 4] : atomic_load(&marks[group / 4]);
+    const u32 group = group_of<Scope>(walk);
+    const u32 four = Writers == writers::none ? marks_[group / 4] : atomic_load(&marks_[group / 4]);
     return ((four >> (group % 4 * 8)) & walk.mark()) != 0;
   }
 
   /// An insertion walks on for as long as the table is within its capacity, whatever the hash. Past
   /// that it stops where no key can be, rather than scan a full table.
-  template <reach Reach>
+  template <probe_scope Scope>
   CUBBY_HD bool leave_group(probe& walk, bool goes_far) const {
     const u32 next = walk.steps() + 1;
     if (next >= local_steps) {
-      if (Reach == reach::region || !goes_far) return false;
-      if (next > atomic_load(&counters->longest_walk) && counters->size() > shape.capacity)
+      if (Scope == probe_scope::region || !goes_far) return false;
+      if (next > atomic_load(&counters_->longest_walk) && counters_->size() > shape_.capacity)
         return false;
     }
-    return pass_group<Reach>(walk);
+    return pass_group<Scope>(walk);
   }
+
+  slots_type slots_;
+  u32* marks_;  // A byte for each group.
+  table_counters* counters_;
+  table_shape shape_;
+  Hash hash_;
+  Equal equal_;
 };
 
 }  // namespace cubby::detail

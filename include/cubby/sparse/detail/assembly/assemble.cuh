@@ -1,8 +1,7 @@
 // Builds canonical CSR arrays from entries in any order.
 #pragma once
 
-#include <cubby/core/detail/parallel/scan.cuh>
-#include <cubby/core/detail/parallel/sort.cuh>
+#include <cubby/core/detail/parallel/sorted_groups.cuh>
 #include <cubby/sparse/detail/pattern.cuh>
 
 namespace cubby::detail {
@@ -40,63 +39,35 @@ struct find_stray_triplet {
   Triplets in;
   u64 rows;
   u64 cols;
-  least_offer* first;
+  atomic_minimum* first;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    if (in.row(i) >= rows || in.column(i) >= cols) first->offer(i);
+    if (in.row(i) >= rows || in.column(i) >= cols) first->update(i);
   }
 };
 
-/// A sort key is the row above `column_bits` bits of the column. If both do not fit 64 bits, a
-/// first round sorts by column alone, and a second by row.
 template <class Triplets>
-struct make_triplet_keys {
+struct position_keys {
   Triplets in;
-  u64* keys;
-  u64* order;
-  int column_bits;
-  bool first_round;
-  bool with_rows;
 
-  CUBBY_HD void operator()(std::size_t i) const {
-    if (first_round) order[i] = i;
-    keys[i] = (with_rows ? in.row(order[i]) << column_bits : 0) | (first_round ? in.column(i) : 0);
-  }
-};
-
-/// `heads[i]` becomes 1 where a new position begins in sorted order.
-template <class Triplets>
-struct flag_heads {
-  Triplets in;
-  const u64* keys;
-  const u64* order;
-  u64* heads;
-  std::size_t count;
-  bool keys_are_whole;
-
-  CUBBY_HD void operator()(std::size_t i) const {
-    const bool head =
-        i != count && (i == 0 || keys[i] != keys[i - 1] ||
-                       (!keys_are_whole && in.column(order[i]) != in.column(order[i - 1])));
-    heads[i] = head ? 1 : 0;
-  }
+  [[nodiscard]] CUBBY_HD u64 high(u64 i) const { return in.row(i); }
+  [[nodiscard]] CUBBY_HD u64 low(u64 i) const { return in.column(i); }
 };
 
 template <class T, class Index>
 struct sum_duplicates {
   triplets<T, Index> in;
-  const u64* order;
-  const u64* heads_before;
-  std::size_t count;
+  group_view groups;
   Index* rows;
   Index* columns;
   T* values;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    const u64 entry = heads_before[i];
-    if (heads_before[i + 1] == entry) return;
+    if (!groups.begins_group(i)) return;
+    const u64* order = groups.order;
+    const u64 entry = groups.group_at(i);
     auto total = to_number(in.values[order[i]]);
-    for (std::size_t next = i + 1; next < count && heads_before[next + 1] == entry + 1; ++next) {
+    for (std::size_t next = i + 1; groups.continues_group(next); ++next) {
       total = plus(total, to_number(in.values[order[next]]));
     }
     rows[entry] = in.rows[order[i]];
@@ -122,33 +93,15 @@ csr_arrays<T, Index, Space, Offset> assemble(const call<Space>& call, std::size_
                                              std::size_t cols, const triplets<T, Index>& in,
                                              std::size_t count,
                                              const resource_ptr<Space>& resource) {
-  using input = triplets<T, Index>;
-  auto keys = allocate<u64>(call, count, resource);
-  auto order = allocate<u64>(call, count, resource);
-  const int column_bits = bit_width(greater(cols, 1) - 1);
-  const int row_bits = bit_width(greater(rows, 1) - 1);
-  const bool whole = row_bits + column_bits <= 64;
-  for_each_index(call, count,
-                 make_triplet_keys<input>{in, keys.data(), order.data(), column_bits, true, whole});
-  sort_pairs(call, keys, order, column_bits + (whole ? row_bits : 0));
-  if (!whole) {
-    for_each_index(call, count,
-                   make_triplet_keys<input>{in, keys.data(), order.data(), 0, false, true});
-    sort_pairs(call, keys, order, row_bits);
-  }
-
-  auto heads = allocate<u64>(call, count + 1, resource);
-  for_each_index(call, count + 1,
-                 flag_heads<input>{in, keys.data(), order.data(), heads.data(), count, whole});
-  keys = {};
-  exclusive_sum(call, heads.data(), count + 1, resource);
-  const std::size_t nnz = call.read(heads.data() + count);
+  const key_widths widths{bit_width(greater(rows, 1) - 1), bit_width(greater(cols, 1) - 1)};
+  sorted_groups<Space> groups(call, position_keys<triplets<T, Index>>{in}, count, widths, resource);
+  const std::size_t nnz = groups.size(call);
 
   auto out = allocate_arrays<csr_arrays<T, Index, Space, Offset>>(call, rows, nnz, resource);
   auto sorted_rows = allocate<Index>(call, nnz, resource);
   Offset* offsets = out.row_offsets.data();
   for_each_index(call, count,
-                 sum_duplicates<T, Index>{in, order.data(), heads.data(), count, sorted_rows.data(),
+                 sum_duplicates<T, Index>{in, groups.view(), sorted_rows.data(),
                                           out.column_indices.data(), out.values.data()});
   call.fill_bytes(offsets, 0xff, (rows + 1) * sizeof(Offset));
   for_each_index(call, nnz, mark_row_starts<Offset, Index>{offsets, sorted_rows.data()});
@@ -161,10 +114,10 @@ template <class Space, class T, class Index>
 void check_triplets(const call<Space>& call, std::size_t rows, std::size_t cols,
                     const triplets<T, Index>& in, std::size_t count,
                     const resource_ptr<Space>& resource) {
-  auto stray = allocate_zeroed<least_offer>(call, resource);
+  auto stray = allocate_zeroed<atomic_minimum>(call, resource);
   for_each_index(call, count, find_stray_triplet<triplets<T, Index>>{in, rows, cols, stray.data()});
-  if (const least_offer first = call.read(stray.data()); first.exists()) {
-    const u64 index = first.get();
+  if (const atomic_minimum first = call.read(stray.data()); first.has_value()) {
+    const u64 index = first.value();
     call.fail("triplet ", index, " is at (", call.read(in.rows + index), ", ",
               call.read(in.columns + index), "), outside a ", rows, " x ", cols, " matrix");
   }

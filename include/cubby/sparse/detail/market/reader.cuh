@@ -21,7 +21,7 @@ class reader {
       : call_(call),
         body_(name, text),
         header_(read_header(body_)),
-        threads_(options.threads == 0 ? usable_cores() : lesser(options.threads, 1024)),
+        workers_(options.threads == 0 ? usable_cores() : lesser(options.threads, 1024)),
         chunks_(ceil_div(body_.bytes_left(), chunk_bytes)) {
     if (header_.field == market_field::complex && !is_complex<T>) {
       body_.fail("the file holds complex values; read it into a complex type");
@@ -47,11 +47,11 @@ class reader {
                                       most_listed * (mirrors() ? 2 : 1));
     const std::vector<std::size_t> first_entries =
         is_array() ? count_lines() : std::vector<std::size_t>(chunks_);
-    std::vector<std::vector<item>> scratch(threads_);
+    std::vector<std::vector<item>> scratch(workers_.threads());
     std::atomic<std::size_t> listed{0};
     std::atomic<u32> triangles{0};
 
-    share_tasks(chunks_, threads_, [&](std::size_t chunk, std::size_t worker) {
+    workers_.for_each_task(chunks_, [&](std::size_t chunk, std::size_t worker) {
       // A local vector, since neighbours in `scratch` share a cache line.
       std::vector<item> entries = std::move(scratch[worker]);
       entries.clear();
@@ -72,7 +72,7 @@ class reader {
                         " entries that its size line declares");
     }
 
-    arrays out = bands.build(threads_);
+    arrays out = bands.build(workers_);
     if (triangles == 3 && out.values.size() != bands.size()) refuse_entries_given_twice();
     return out;
   }
@@ -100,7 +100,7 @@ class reader {
   /// The number of each chunk's first entry. An array's entries have no indices of their own.
   [[nodiscard]] std::vector<std::size_t> count_lines() const {
     std::vector<std::size_t> counts(chunks_ + 1);
-    share_tasks(chunks_, threads_, [&](std::size_t chunk, std::size_t) {
+    workers_.for_each_task(chunks_, [&](std::size_t chunk, std::size_t) {
       std::size_t count = 0;
       for (scanner in = lines_of(chunk); in.next_data_line(); skip_line(in)) ++count;
       counts[chunk + 1] = count;
@@ -200,7 +200,7 @@ class reader {
   const call<host_space>& call_;
   scanner body_;
   file_header header_;
-  std::size_t threads_;
+  mutable thread_pool workers_;
   std::size_t chunks_;
 };
 

@@ -7,8 +7,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include <cubby/core/detail/parallel/threads.cuh>
-#include <cubby/sparse/view.cuh>
+#include <cubby/core/detail/parallel/host_partition.cuh>
+#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/sparse/detail/arrays.cuh>
 
 namespace cubby::detail::market {
 
@@ -40,18 +41,20 @@ class row_bands {
     const std::size_t first = used_.fetch_add(entries.size());
     if (first + entries.size() > items_.size()) return false;
     std::size_t* starts = &starts_[chunk * (bands_ + 1)];
-    for (const item& each : entries) ++starts[band_of(each) + 1];
-    for (std::size_t band = 0, next = first; band < bands_; ++band)
-      next += std::exchange(starts[band + 1], next);
-    for (const item& each : entries) items_[starts[band_of(each) + 1]++] = each;
     starts[0] = first;
+    partition_serially(
+        starts + 1, bands_, first,
+        [&](const auto& visit) {
+          for (const item& each : entries) visit(band_of(each), each);
+        },
+        [&](const item& each, std::size_t to) { items_[to] = each; });
     return true;
   }
 
   /// The entries added, duplicates included.
   [[nodiscard]] std::size_t size() const { return used_; }
 
-  arrays build(std::size_t threads) {
+  arrays build(thread_pool& workers) {
     std::vector<std::size_t> band_starts(bands_ + 1);
     for (std::size_t at = 0; at < starts_.size(); at += bands_ + 1) {
       for (std::size_t band = 0; band < bands_; ++band) {
@@ -62,9 +65,9 @@ class row_bands {
 
     auto out = allocate_arrays<arrays>(call_, rows_, size(), nullptr);
     std::vector<std::size_t> band_ends(bands_);
-    std::vector<std::vector<item>> scratch(threads);
+    std::vector<std::vector<item>> scratch(workers.threads());
     out.row_offsets[0] = 0;
-    share_tasks(bands_, threads, [&](std::size_t band, std::size_t worker) {
+    workers.for_each_task(bands_, [&](std::size_t band, std::size_t worker) {
       band_ends[band] = build_band(band, band_starts[band], out, scratch[worker]);
     });
     close_gaps(band_starts, band_ends, out);
@@ -90,16 +93,16 @@ class row_bands {
   std::size_t build_band(std::size_t band, std::size_t start, arrays& out,
                          std::vector<item>& scratch) const {
     Offset* ends = out.row_offsets.data() + 1;
-    std::fill(ends + first_row(band), ends + first_row(band + 1), 0);
-    for_each_in(band, [&](const item& each) { ++ends[each.row]; });
-    auto next = static_cast<Offset>(start);
-    for (std::size_t row = first_row(band); row < first_row(band + 1); ++row)
-      next += std::exchange(ends[row], next);
-    for_each_in(band, [&](const item& each) {
-      const auto at = static_cast<std::size_t>(ends[each.row]++);
-      out.column_indices[at] = each.column;
-      out.values[at] = each.value;
-    });
+    const std::size_t first = first_row(band);
+    partition_serially(
+        ends + first, first_row(band + 1) - first, static_cast<Offset>(start),
+        [&](const auto& visit) {
+          for_each_in(band, [&](const item& each) { visit(each.row - first, each); });
+        },
+        [&](const item& each, Offset to) {
+          out.column_indices.data()[to] = each.column;
+          out.values.data()[to] = each.value;
+        });
 
     std::size_t written = start;
     for (std::size_t row = first_row(band); row < first_row(band + 1); ++row) {
@@ -169,8 +172,8 @@ class row_bands {
   std::size_t bands_;
   host_buffer<item> items_;
   std::atomic<std::size_t> used_{0};
-  std::vector<std::size_t>
-      starts_;  // For each chunk: where each band starts in `items_`, and the end.
+  /// For each chunk: where each band starts in `items_`, and the end.
+  std::vector<std::size_t> starts_;
 };
 
 }  // namespace cubby::detail::market

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/core/detail/io/file.cuh>
-#include <cubby/core/detail/parallel/threads.cuh>
+#include <cubby/core/detail/parallel/thread_pool.cuh>
 #include <cubby/sparse/detail/market/header.cuh>
 #include <cubby/sparse/validate.cuh>
 
@@ -31,14 +31,13 @@ class writer {
     const std::size_t items = is_array()
                                   ? checked_bytes(static_cast<std::size_t>(matrix_.rows), cols_)
                                   : static_cast<std::size_t>(matrix_.nnz);
-    const std::size_t threads =
-        options_.threads == 0 ? usable_cores() : lesser(options_.threads, 1024);
+    thread_pool workers(options_.threads == 0 ? usable_cores() : lesser(options_.threads, 1024));
     file_writer file(path);
     file.write(header_text());
-    std::vector<std::string> texts(4 * threads);
+    std::vector<std::string> texts(4 * workers.threads());
     for (std::size_t done = 0; done < items; done += texts.size() * piece_lines) {
       const std::size_t pieces = lesser(ceil_div(items - done, piece_lines), texts.size());
-      share_tasks(pieces, threads, [&](std::size_t piece, std::size_t) {
+      workers.for_each_task(pieces, [&](std::size_t piece, std::size_t) {
         const std::size_t first = done + piece * piece_lines;
         const auto last = static_cast<i64>(lesser(first + piece_lines, items));
         texts[piece] = is_array() ? array_text(static_cast<i64>(first), last)

@@ -7,6 +7,7 @@
 // The code here reads a `Pair`: two patterns' row starts and columns, whole or one tile's worth.
 #pragma once
 
+#include <cubby/core/detail/parallel/merge_path.cuh>
 #include <cubby/sparse/detail/pattern.cuh>
 
 namespace cubby::detail {
@@ -76,9 +77,10 @@ class merge_cursor {
  public:
   /// Starts at `position`, or one later if that would part two equal columns.
   CUBBY_HD merge_cursor(const Pair& pair, I position) : pair_(pair) {
-    const I row = partition_point<Pair::search_ways>(I{0}, pair.rows(), [&](I r) {
+    // Row ends are merged with entries, of which no more than `position` matter.
+    const I row = merge_path<Pair::search_ways>(position, pair.rows(), position, [&](I r, I entry) {
       const row_starts<I> next = pair.starts(r + 1);
-      return next.a + next.b + r < position;
+      return next.a + next.b <= entry;
     });
     const row_starts<I> begin = pair.starts(row);
     end_ = pair.starts(row + 1);
@@ -90,9 +92,9 @@ class merge_cursor {
     canonical_ = within >= 0 && a_length >= 0 && b_length >= 0 && within <= a_length + b_length;
     if (!canonical_) return;
 
-    const I from_a = partition_point<Pair::search_ways>(
-        greater(within - b_length, 0), lesser(within, a_length),
-        [&](I i) { return pair.a_column(begin.a + i) <= pair.b_column(begin.b + within - 1 - i); });
+    const I from_a = merge_path<Pair::search_ways>(within, a_length, b_length, [&](I i, I j) {
+      return pair.a_column(begin.a + i) <= pair.b_column(begin.b + j);
+    });
     place_.a += from_a;
     place_.b += within - from_a;
     if (from_a != within) least_ = pair.b_column(place_.b - 1) + 1;

@@ -48,12 +48,8 @@ __device__ inline u64 look_back(const u64* states, i64 tile) {
       needed = running ^ (running - 1);  // Up to the nearest running count, or every lane.
     } while ((__ballot_sync(all_lanes, state == 0) & needed) != 0);
 
-    u64 part = (needed >> lane_id() & 1) != 0 ? state % has_own_count : 0;
-    CUBBY_DETAIL_UNROLL
-    for (int distance = warp_size / 2; distance != 0; distance /= 2) {
-      part += __shfl_xor_sync(all_lanes, part, distance);
-    }
-    sum += part;
+    const u64 part = (needed >> lane_id() & 1) != 0 ? state % has_own_count : 0;
+    sum += warp_reduce(part, [](u64 a, u64 b) { return a + b; });
     if (running != 0) return sum;
   }
 }
@@ -161,10 +157,7 @@ class tile_merger {
  private:
   template <class V>
   static __device__ void prefetch(const V* values, int count) {
-    constexpr int per_line = 64 / sizeof(V);
-    for (int i = threadIdx.x * per_line; i < count; i += merge_threads * per_line) {
-      asm volatile("prefetch.global.L2 [%0];" : : "l"(values + i));
-    }
+    prefetch_block<merge_threads>(values, count * sizeof(V));
   }
 
   /// Issues every load before the first store, so that they overlap.

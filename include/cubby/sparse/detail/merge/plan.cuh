@@ -1,8 +1,9 @@
 // A plan keeps two bits for each entry of the sum: whether it is in A, and whether it is in B.
 #pragma once
 
-#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/core/detail/parallel/running_totals.cuh>
 #include <cubby/sparse/detail/merge/values.cuh>
+#include <cubby/sparse/detail/tuning.cuh>
 
 namespace cubby::detail {
 
@@ -20,32 +21,43 @@ struct pack_plan_word {
   const u8* flags;
   std::size_t nnz;
   plan_word<Offset>* words;
-  u64* a_counts;
-  u64* b_counts;
-
-  CUBBY_HD void operator()(std::size_t w) const {
+  CUBBY_HD void operator()(std::size_t w, u64* counts) const {
     plan_word<Offset> word{};
     for (u32 bit = 0; bit < 32 && w * 32 + bit < nnz; ++bit) {
       word.in_a |= (flags[w * 32 + bit] & source_flags::in_a) != 0 ? 1U << bit : 0;
       word.in_b |= (flags[w * 32 + bit] & source_flags::in_b) != 0 ? 1U << bit : 0;
     }
     words[w] = word;
-    a_counts[w] = popcount(word.in_a);
-    b_counts[w] = popcount(word.in_b);
+    counts[0] = popcount(word.in_a);
+    counts[1] = popcount(word.in_b);
   }
 };
 
 template <class Offset>
 struct place_plan_word {
   plan_word<Offset>* words;
-  const u64* a_before;
-  const u64* b_before;
+  running_totals<2> entries;
 
   CUBBY_HD void operator()(std::size_t w) const {
-    words[w].a_before = static_cast<Offset>(a_before[w]);
-    words[w].b_before = static_cast<Offset>(b_before[w]);
+    words[w].a_before = static_cast<Offset>(entries.before(w, 0));
+    words[w].b_before = static_cast<Offset>(entries.before(w, 1));
   }
 };
+
+/// Packs a merge's `source_flags` into words, and waits.
+template <class Offset, class Space>
+buffer<plan_word<Offset>, Space> pack_plan(const call<Space>& call, const buffer<u8, Space>& flags,
+                                           const resource_ptr<Space>& resource) {
+  const std::size_t count = ceil_div(flags.size(), 32);
+  auto words = allocate<plan_word<Offset>>(call, count, resource);
+  auto scratch = allocate<u64>(call, running_totals<2>::length_for(count), resource);
+  const running_totals<2> entries{scratch.data(), count};
+  compute_totals(call, entries, pack_plan_word<Offset>{flags.data(), flags.size(), words.data()},
+                 resource);
+  for_each_index(call, count, place_plan_word<Offset>{words.data(), entries});
+  call.wait();
+  return words;
+}
 
 template <class T, class Offset>
 struct planned_sum {
@@ -84,8 +96,6 @@ void run_plan(const call<host_space>&, const planned_sum<T, Offset>& sum) {
 }
 
 #ifdef __CUDACC__
-
-inline constexpr u32 plan_items = 4;
 
 /// The batch is one flat array, so tiny patterns fill the GPU as well as huge ones.
 template <class T, class Offset, bool Batched>

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <optional>
 
+#include <cubby/sparse/detail/arrays.cuh>
 #include <cubby/sparse/detail/merge/kernel.cuh>
 #include <cubby/sparse/detail/merge/tiling.cuh>
-#include <cubby/sparse/view.cuh>
 
 namespace cubby::detail {
 
@@ -67,9 +67,6 @@ template <class T, class Index, class Space, class Offset>
 class allocating_merge {
   using arrays = csr_arrays<T, Index, Space, Offset>;
   using pair_type = pattern_pair<Index, Offset>;
-
-  /// With fewer cuts the sample is poor, and the round trip for it costs more than a trim.
-  static constexpr std::size_t tiles_worth_sampling = 1024;
 
  public:
   allocating_merge(const call<Space>& call, const pair_type& pair,

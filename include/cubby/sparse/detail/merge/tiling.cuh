@@ -1,20 +1,9 @@
-// The size of the merge's tiles, and the scratch that describes them.
+// The spacing of the merge's tiles, and the scratch that describes them.
 #pragma once
 
 #include <cubby/sparse/detail/merge/cursor.cuh>
 
 namespace cubby::detail {
-
-inline constexpr u32 cut_threads = 128;
-inline constexpr u32 merge_threads = 128;
-inline constexpr u32 merge_items = 15;  // Odd, against bank conflicts.
-inline constexpr u32 merge_tile = merge_threads * merge_items;
-
-/// Each thread keeps its values and columns in registers, so wider ones leave room for fewer
-/// blocks.
-constexpr u32 merge_blocks_per_sm(std::size_t entry_bytes) {
-  return entry_bytes > 16 ? 3 : entry_bytes > 12 ? 5 : 7;
-}
 
 constexpr u32 prime_below(u32 limit) {
   for (u32 candidate = limit - 1;; --candidate) {

@@ -4,14 +4,11 @@
 // partial sums, which a last step adds in a fixed order, so results do not vary from run to run.
 #pragma once
 
+#include <cubby/core/detail/parallel/merge_path.cuh>
 #include <cubby/sparse/detail/pattern.cuh>
 #include <cubby/sparse/detail/scalar.cuh>
 
 namespace cubby::detail {
-
-inline constexpr u32 spmv_threads = 128;
-inline constexpr u32 spmv_items = 8;
-inline constexpr u32 spmv_tile = spmv_threads * spmv_items;
 
 template <class Number>
 struct partial_sums {
@@ -66,10 +63,9 @@ struct cut_product {
   Product work;
 
   CUBBY_HD void operator()(std::size_t tile) const {
-    const i64 position = work.position_of(tile);
     work.first_rows[tile] =
-        partition_point(greater(position - work.matrix.nnz, 0), lesser(position, work.matrix.rows),
-                        [&](i64 row) { return work.matrix.start(row + 1) + row < position; });
+        merge_path(work.position_of(tile), work.matrix.rows, work.matrix.nnz,
+                   [&](i64 row, i64 entry) { return work.matrix.start(row + 1) <= entry; });
   }
 };
 
@@ -119,10 +115,7 @@ __device__ Number balanced_sums(I begin, I end, int longest_alone, const Term& t
 #pragma unroll 4
     for (I i = shuffle(all_lanes, begin, owner) + lane_id(); i < last; i += warp_size)
       part = plus(part, term(i));
-    CUBBY_DETAIL_UNROLL
-    for (u32 distance = warp_size / 2; distance != 0; distance /= 2) {
-      part = plus(part, shuffle(all_lanes, part, lane_id() ^ distance));
-    }
+    part = warp_reduce(part, [](const Number& a, const Number& b) { return plus(a, b); });
     if (lane_id() == owner) total = part;
   }
   return total;
@@ -163,7 +156,8 @@ __global__ void __launch_bounds__(spmv_threads) multiply_kernel(Product work) {
   __syncthreads();
 
   for (int row = threadIdx.x; row - static_cast<int>(lane_id()) <= ended;) {
-    const auto total = balanced_sums<number>(begin, row <= ended ? end : begin, 64, term);
+    const auto total =
+        balanced_sums<number>(begin, row <= ended ? end : begin, spmv_terms_alone, term);
     if (row <= ended) work.deliver(blockIdx.x, first_row, row, ended, total);
     row += spmv_threads;
     if (row > ended) continue;
@@ -178,8 +172,8 @@ __global__ void __launch_bounds__(default_block) finish_crossing_rows_kernel(Pro
   const i64 row = work.first_rows[tile];
   const bool ends_here = tile < work.tiles && work.first_rows[tile + 1] > row;
   const auto earlier = balanced_sums<typename Product::number>(
-      static_cast<i64>(ends_here ? first_tile_of(work, row) : tile), static_cast<i64>(tile), 8,
-      [&](i64 i) { return work.partials[i].last_row; });
+      static_cast<i64>(ends_here ? first_tile_of(work, row) : tile), static_cast<i64>(tile),
+      spmv_partials_alone, [&](i64 i) { return work.partials[i].last_row; });
   if (ends_here) work.finish(row, plus(earlier, work.partials[tile].first_row));
 }
 

@@ -1,9 +1,9 @@
 // Where a table's parts lie in one run of bytes. Both spaces use the same layout.
 #pragma once
 
-#include <cmath>
+#include <numeric>
 
-#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/runtime/arena.cuh>
 #include <cubby/hash/detail/table/table.cuh>
 
 namespace cubby::detail {
@@ -37,10 +37,18 @@ class table_layout {
   }
 
   template <class Space>
-  static void clear(const call<Space>& call, const Table& table) {
-    const table_layout parts(table.shape);
-    call.fill_bytes(table.counters, 0, parts.cells_);
-    call.fill_bytes(table.slots.cells, 0xff, parts.entries_ - parts.cells_);
+  static void clear(const stream_call<Space>& call, const Table& table) {
+    const table_layout parts(table.shape());
+    call.fill_bytes(table.counters(), 0, parts.cells_);
+    call.fill_bytes(table.slots_.cells, 0xff, parts.entries_ - parts.cells_);
+  }
+
+  /// Clears some of the 8-byte words of a packed table's bytes, while readers may be in it.
+  static void clear_words(const Table& table, std::size_t first, std::size_t last) {
+    auto* words = reinterpret_cast<u64*>(table.counters());
+    const std::size_t cells = table_layout(table.shape()).cells_ / sizeof(u64);
+    for (std::size_t i = first; i < last; ++i)
+      atomic_store(words + i, i < cells ? 0 : largest<u64>);
   }
 
  private:
@@ -49,12 +57,19 @@ class table_layout {
       call.fail("the maximum load must be from 0.05 to 0.95, not ", max_load);
     }
     const double per_group = Table::group_slots * max_load;
-    const double groups = greater(std::ceil(static_cast<double>(entries) / per_group), 1);
+    const double groups = greater(__builtin_ceil(static_cast<double>(entries) / per_group), 1);
     if (groups > max_groups) {
       call.fail<out_of_memory>(entries, " entries would pass a table's limit of 256 GiB of slots");
     }
-    return table_shape::make(static_cast<u32>(groups),
-                             greater(static_cast<u64>(groups * per_group), entries));
+    const auto count = static_cast<u32>(groups);
+    return {count, far_stride_for(count), greater(static_cast<u64>(groups * per_group), entries)};
+  }
+
+  static u32 far_stride_for(u32 groups) {
+    // The golden section spreads best.
+    for (auto stride = static_cast<u32>(groups * 0.381966) + 1;; ++stride) {
+      if (std::gcd(stride, groups) == 1) return stride;
+    }
   }
 
   table_shape shape_;

@@ -1,0 +1,76 @@
+// A thread's place in its warp and grid, and exchanges within a warp.
+#pragma once
+
+#include <cubby/core/detail/device/bits.cuh>
+
+namespace cubby::detail {
+
+inline constexpr unsigned warp_size = 32;
+inline constexpr unsigned all_lanes = 0xffffffffU;
+
+#ifdef __CUDACC__
+
+/// For launch bounds: the blocks that make up `threads_per_sm`, as far as this architecture has
+/// room.
+CUBBY_HD constexpr unsigned resident_blocks(unsigned block_threads, unsigned threads_per_sm) {
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || \
+    __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
+  constexpr unsigned room = 2048;
+#elif (__CUDA_ARCH__ >= 860 && __CUDA_ARCH__ <= 890) || __CUDA_ARCH__ == 1200 || \
+    __CUDA_ARCH__ == 1210
+  constexpr unsigned room = 1536;
+#else
+  constexpr unsigned room = 1024;  // Every architecture has this much, unknown ones too.
+#endif
+  return lesser(threads_per_sm, room) / block_threads;
+}
+
+__device__ inline unsigned lane_id() {
+  unsigned lane = 0;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return lane;
+}
+
+__device__ inline unsigned lanes_below() { return (1U << lane_id()) - 1; }
+
+__device__ inline std::size_t grid_rank() {
+  return std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+__device__ inline std::size_t grid_size() { return std::size_t{gridDim.x} * blockDim.x; }
+
+/// A warp shuffle for any trivially copyable type.
+template <class T>
+__device__ T shuffle(unsigned lanes, const T& value, unsigned from_lane) {
+  struct words {
+    u32 word[ceil_div(sizeof(T), 4)];
+  };
+  auto parts = copy_bits<words>(value);
+  CUBBY_DETAIL_UNROLL
+  for (u32 i = 0; i < sizeof parts / 4; ++i) {
+    parts.word[i] = __shfl_sync(lanes, parts.word[i], static_cast<int>(from_lane));
+  }
+  return copy_bits<T>(parts);
+}
+
+/// Combines the values of a whole warp, and gives every lane the result.
+template <class T, class Op>
+__device__ T warp_reduce(T value, const Op& op) {
+  CUBBY_DETAIL_UNROLL
+  for (unsigned distance = warp_size / 2; distance != 0; distance /= 2) {
+    value = op(value, shuffle(all_lanes, value, lane_id() ^ distance));
+  }
+  return value;
+}
+
+/// Asks L2 for `bytes` from `first` on, with the threads of a block.
+template <unsigned Threads>
+__device__ void prefetch_block(const void* first, u32 bytes) {
+  for (u32 i = threadIdx.x * 64; i < bytes; i += Threads * 64) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(static_cast<const char*>(first) + i));
+  }
+}
+
+#endif
+
+}  // namespace cubby::detail

@@ -1,0 +1,63 @@
+// Compacts a table in place, against what erasing leaves: keys far from home, stale marks and
+// erased slots.
+#pragma once
+
+#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/hash/detail/table/repair.cuh>
+#include <cubby/hash/detail/tuning.cuh>
+
+namespace cubby::detail {
+
+template <class Table>
+CUBBY_HD bool needs_compaction(const Table& table, const table_counters& counters) {
+  return counters.total().erased - counters.erased_at_compaction > table.slot_count() / 4;
+}
+
+/// Decides on the device whether the passes below do anything, so that nobody has to wait for it.
+template <class Table>
+struct begin_compaction {
+  Table table;
+
+  CUBBY_HD void operator()(std::size_t) const {
+    table_counters& counters = *table.counters();
+    counters.compacting = needs_compaction(table, counters) ? 1 : 0;
+    if (counters.compacting == 0) return;
+    counters.erased_at_compaction = counters.total().erased;
+    counters.longest_walk = 0;
+  }
+};
+
+enum class repair_step : u8 { move_toward_home, clear_marks, restore_marks };
+
+/// A fixed number of workers share the slots, so that a pass with nothing to do costs little.
+template <class Table, repair_step Step>
+struct compaction_pass {
+  Table table;
+  std::size_t workers;
+
+  CUBBY_HD void operator()(std::size_t worker) const {
+    if (table.counters()->compacting == 0) return;
+    for (u64 slot = worker; slot < table.slot_count(); slot += workers) {
+      if constexpr (Step == repair_step::move_toward_home)
+        table_repair::move_toward_home(table, slot);
+      if constexpr (Step == repair_step::clear_marks) table_repair::clear_marks(table, slot);
+      if constexpr (Step == repair_step::restore_marks) table_repair::restore_marks(table, slot);
+    }
+  }
+};
+
+template <class Space, class Table>
+void compact_table(const call<Space>& call, const Table& table) {
+  const std::size_t workers =
+      is_device<Space> ? lesser(table.slot_count(), compaction_threads) : table.slot_count();
+  for_each_index(call, 1, begin_compaction<Table>{table});
+  if constexpr (!is_device<Space>) {
+    if (table.counters()->compacting == 0) return;
+  }
+  for_each_index(call, workers,
+                 compaction_pass<Table, repair_step::move_toward_home>{table, workers});
+  for_each_index(call, workers, compaction_pass<Table, repair_step::clear_marks>{table, workers});
+  for_each_index(call, workers, compaction_pass<Table, repair_step::restore_marks>{table, workers});
+}
+
+}  // namespace cubby::detail

@@ -1,0 +1,300 @@
+// The bodies of a map's and a set's calls.
+#pragma once
+
+#include <optional>
+
+#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/hash/detail/bulk/lookup.cuh>
+#include <cubby/hash/detail/bulk/narrowing.cuh>
+#include <cubby/hash/detail/bulk/repair.cuh>
+#include <cubby/hash/detail/bulk/visit.cuh>
+#include <cubby/hash/detail/table_owner.cuh>
+
+namespace cubby::detail {
+
+/// A template argument for a range is its forwarding reference's deduced type, or `none`.
+template <class K, class V, class Space, class Hash, class Equal>
+class table_operations : public table_owner<K, V, Space, Hash, Equal> {
+  template <class Given>
+  using argument = std::remove_reference_t<Given>&;
+  template <class Given>
+  using input = const std::remove_reference_t<Given>&;
+
+ public:
+  using owner = table_owner<K, V, Space, Hash, Equal>;
+  using table_type = typename owner::table_type;
+  using owner::get;
+
+  table_operations(std::size_t entries, const hash_options<Hash, Equal>& settings,
+                   const resource_ptr<Space>& resource, cuda::stream_ref stream)
+      : table_operations(call<Space>(table_type::has_values ? "cubby::hash_map" : "cubby::hash_set",
+                                     any_device, stream),
+                         entries, settings, resource) {}
+
+  explicit table_operations(owner&& copy) : owner(std::move(copy)) {}
+
+  [[nodiscard]] call<Space> begin(const call_site& site) const {
+    if (this->bytes().empty())
+      throw invalid_argument(message(site.name, ": the table was moved from"));
+    return {site.name, this->bytes().device(), site.stream, site.rule()};
+  }
+
+  /// The table, for a view or a graph that may change it without the host knowing.
+  [[nodiscard]] const table_type& expose() {
+    exposed_ = true;
+    known_size_.reset();
+    return get();
+  }
+
+  /// Waits for the stream.
+  [[nodiscard]] std::size_t size(const call<Space>& call) const {
+    return this->counters(call).size();
+  }
+
+  template <class Size>
+  void size_async(argument<Size> size, cuda::stream_ref stream) const {
+    const call_site site{"cubby::size_async", stream, async};
+    const auto call = begin(site);
+    for_each_index(call, 1,
+                   write_size{get().counters(), output_of<std::size_t>(call, "size", size, 1)});
+    finish<Size>(site, call, size);
+  }
+
+  void reserve(std::size_t entries, cuda::stream_ref stream) {
+    if (entries > this->capacity())
+      return rehash("cubby::reserve", entries, this->max_load(), stream);
+    begin({"cubby::reserve", stream}).wait();
+  }
+
+  void rehash(const char* name, std::size_t entries, double max_load, cuda::stream_ref stream) {
+    const auto call = begin({name, stream});
+    const std::size_t held = current_size(call);
+    this->rebuild(call, greater(entries, held), max_load);
+    exposed_ = false;
+    remember_size(held);
+  }
+
+  std::size_t take_rejected(cuda::stream_ref stream) {
+    const auto call = begin({"cubby::take_rejected", stream});
+    const table_counters now = this->counters(call);
+    const u64 rejected = now.total().rejected;
+    if (rejected == now.rejections_reported) return 0;
+    call.copy_bytes(&get().counters()->rejections_reported, &rejected, sizeof rejected);
+    call.wait();
+    return rejected - now.rejections_reported;
+  }
+
+  /// Returns the number of keys added.
+  template <class Keys, class Values, class Op>
+  std::size_t insert(const call_site& site, const Keys& keys, const Values& values, const Op& op) {
+    const auto call = begin(site);
+    return grow_and_insert(call, batch_of(call, keys, values), op);
+  }
+
+  /// Finds each key's last position in a scratch table, and inserts only those.
+  template <class Keys, class Values>
+  std::size_t assign_last(const call_site& site, const Keys& keys, const Values& values) {
+    const auto call = begin(site);
+    const auto batch = batch_of(call, keys, values);
+    refuse_unfit(call, batch, resource());
+    const auto numbered = make_batch<K, u64>(batch.keys, positions{}, batch.size());
+    auto last = this->template sibling<u64>(call, lesser(batch.size(), 1 << 20), 0.5);
+    last.make_room(call, 0, numbered);
+    insert_direct(call, last.get(), numbered, batch.size(), maximum{});
+    using winners =
+        last_occurrences<remove_cvref_t<decltype(batch)>, typename decltype(last)::table_type>;
+    return grow_and_insert(call, winners{batch, last.get()}, replace{});
+  }
+
+  template <class Keys, class Values, class Outcomes, class Op>
+  void insert_async(const char* name, input<Keys> keys, input<Values> values, const Op& op,
+                    argument<Outcomes> outcomes, cuda::stream_ref stream) {
+    refuse_dangling<Keys>();
+    refuse_dangling<Values>();
+    const call_site site{name, stream, async};
+    const auto call = begin(site);
+    auto* fates = optional_output<insert_outcome>(call, "outcomes", outcomes, std::size(keys));
+    const auto batch = batch_of(call, keys, values);
+    forget_size(call);
+    reject_unfit(call, batch, get().counters(), fates);
+    if (fates == nullptr) {
+      insert_batch(call, get(), batch, op, resource(), this->route);
+    } else {
+      insert_direct(call, get(), batch, batch.size(), op, fates);
+    }
+    finish<Keys, Values, Outcomes>(site, call, keys, values, outcomes);
+  }
+
+  /// `missing` may be null.
+  template <class Keys, class Out, class Found>
+  void lookup(const call_site& site, input<Keys> keys, argument<Out> out, argument<Found> found,
+              const V* missing) const {
+    refuse_dangling<Keys>();
+    const auto call = begin(site);
+    lookup_output<V> to{nullptr, flags_of(call, found, std::size(keys)), missing != nullptr, {}};
+    to.values = optional_output<V>(call, "out", out, std::size(keys));
+    if (missing != nullptr) std::memcpy(to.missing.bytes, missing, sizeof(V));
+    auto queries = batch_of(call, keys, nullptr);
+    lookup_batch(call, lookup_one<table_type, decltype(queries)>{get(), queries, to}, resource(),
+                 this->route);
+    finish<Keys, Out, Found>(site, call, keys, out, found);
+  }
+
+  /// A plain call returns the number of entries removed.
+  template <class Keys>
+  std::size_t erase(const call_site& site, input<Keys> keys) {
+    refuse_dangling<Keys>();
+    const auto call = begin(site);
+    auto first = input_of<K>(call, "keys", keys, std::size(keys));
+    const std::size_t removed = run_eraser(site, call, std::size(keys),
+                                           erase_one<table_type, decltype(first)>{get(), first});
+    keep_temporaries<Space, Keys>(call.device(), site.stream, keys);
+    return removed;
+  }
+
+  template <class Predicate>
+  std::size_t erase_if(const call_site& site, const Predicate& predicate) {
+    return run_eraser(site, begin(site), get().slot_count(),
+                      erase_slot_if<table_type, Predicate>{get(), predicate});
+  }
+
+  void clear(const call_site& site) {
+    const auto call = begin(site);
+    forget_size(call);
+    owner::clear(call);
+    finish(site, call);
+    if (!site.is_async) remember_size(0);
+  }
+
+  void compact(const call_site& site) {
+    const auto call = begin(site);
+    compact_table(call, get());
+    finish(site, call);
+  }
+
+  template <bool Mutable, class Function>
+  void for_each(const call_site& site, const Function& function) const {
+    const auto call = begin(site);
+    for_each_index(call, get().slot_count(),
+                   visit_slot<table_type, Function, Mutable>{get(), function});
+    finish(site, call);
+  }
+
+  /// `values` is null for a set.
+  void retrieve_all(buffer<K, Space>& keys, buffer<V, Space>* values,
+                    cuda::stream_ref stream) const {
+    const auto call = begin({"cubby::retrieve_all", stream});
+    keys = allocate<K>(call, size(call), resource());
+    if (values != nullptr) *values = allocate<V>(call, keys.size(), resource());
+    auto count = allocate_zeroed<u64>(call, resource());
+    compact_unordered(
+        call,
+        retrieval<table_type>{
+            {get()}, keys.data(), values != nullptr ? values->data() : nullptr, keys.size()},
+        count.data());
+    call.wait();
+  }
+
+  template <class Keys, class Values, class Count>
+  void retrieve_all_async(argument<Keys> keys, argument<Values> values, argument<Count> count,
+                          cuda::stream_ref stream) const {
+    const call_site site{"cubby::retrieve_all_async", stream, async};
+    const auto call = begin(site);
+    const std::size_t room = std::size(keys);
+    const retrieval<table_type> to{{get()},
+                                   output_of<K>(call, "keys", keys, room),
+                                   optional_output<V>(call, "values", values, room),
+                                   room};
+    auto* total = reinterpret_cast<u64*>(output_of<std::size_t>(call, "count", count, 1));
+    call.fill_bytes(total, 0, sizeof *total);
+    compact_unordered(call, to, total);
+    finish<Keys, Values, Count>(site, call, keys, values, count);
+  }
+
+ private:
+  table_operations(const call<Space>& call, std::size_t entries,
+                   const hash_options<Hash, Equal>& settings, const resource_ptr<Space>& resource)
+      : owner(call, entries, settings.max_load, settings.hash, settings.equal, resource),
+        known_size_(0) {
+    call.wait();
+  }
+
+  [[nodiscard]] resource_ptr<Space> resource() const { return this->bytes().resource(); }
+
+  template <class... Given>
+  static void finish(const call_site& site, const call<Space>& call, input<Given>... arguments) {
+    if (!site.is_async) return call.wait();
+    keep_temporaries<Space, Given...>(call.device(), site.stream, arguments...);
+  }
+
+  template <class Keys, class Values>
+  static auto batch_of(const call<Space>& call, const Keys& keys,
+                       [[maybe_unused]] const Values& values) {
+    const std::size_t count = std::size(keys);
+    auto first = input_of<K>(call, "keys", keys, count);
+    if constexpr (std::is_null_pointer_v<Values>) {
+      return make_batch<K, no_value>(first, repeated<no_value>{}, count);
+    } else {
+      return make_batch<K, V>(first, input_of<V>(call, "values", values, count), count);
+    }
+  }
+
+  [[nodiscard]] std::size_t current_size(const call<Space>& call) const {
+    return known_size_ ? *known_size_ : size(call);
+  }
+
+  std::size_t remember_size(std::size_t now) {
+    if (!exposed_) known_size_ = now;
+    return now;
+  }
+
+  void forget_size(const call<Space>& call) {
+    known_size_.reset();
+    exposed_ = exposed_ || call.capturing();
+  }
+
+  /// Grows first, so that a failure changes nothing.
+  template <class Batch, class Op>
+  std::size_t grow_and_insert(const call<Space>& call, const Batch& batch, const Op& op) {
+    refuse_unfit(call, batch, resource());
+    const std::size_t before = current_size(call);
+    if (this->make_room(call, before, batch)) exposed_ = false;
+    forget_size(call);
+    insert_batch(call, get(), batch, op, resource(), this->route);
+    return remember_size(size(call)) - before;
+  }
+
+  template <class Eraser>
+  std::size_t run_eraser(const call_site& site, const call<Space>& call, std::size_t count,
+                         const Eraser& eraser) {
+    const std::size_t before = site.is_async ? 0 : current_size(call);
+    forget_size(call);
+    for_each_index(call, count, eraser);
+    if (site.is_async) {
+      compact_table(call, get());
+      return 0;
+    }
+    const table_counters after = this->counters(call);
+    if (needs_compaction(get(), after)) {
+      compact_table(call, get());
+      call.wait();
+    }
+    return before - remember_size(after.size());
+  }
+
+  /// Saves a plain call one round trip, while nothing else can have changed the size.
+  std::optional<std::size_t> known_size_;
+  bool exposed_ = false;
+};
+
+/// Copies a map or a set as the bytes of its table.
+template <class Result, class Container, class Copier>
+Result copy_table(const Container& source, Copier& copier) {
+  const auto& owner = access::memory(source);
+  if (owner.bytes().empty()) copier.call().fail("the table was moved from");
+  using result_owner =
+      typename remove_cvref_t<decltype(access::memory(std::declval<Result&>()))>::owner;
+  return access::make<Result>(result_owner(owner, copier(owner.bytes())));
+}
+
+}  // namespace cubby::detail
