@@ -7,7 +7,10 @@ namespace {
 class slow_completion final : public cubby::detail::completion {
  public:
   slow_completion(int polls, bool fails, std::atomic<int>& alive)
-      : polls_(polls), fails_(fails), alive_(alive) {
+      : completion(cubby::detail::completion_service<>::instance()),
+        polls_(polls),
+        fails_(fails),
+        alive_(alive) {
     ++alive_;
   }
   ~slow_completion() override { alive_ -= polls_ <= 0 ? 1 : 1'000'000; }

@@ -93,7 +93,8 @@ class buffer {
   friend struct detail::access;
 
   buffer(const detail::call<Space>& call, std::size_t size, resource_ptr<Space> resource)
-      : memory_(call.allocate(detail::checked_bytes(size, sizeof(T)), std::move(resource))),
+      : memory_(detail::make_allocation(call, detail::checked_bytes(size, sizeof(T)),
+                                        std::move(resource))),
         data_(static_cast<T*>(memory_->data)),
         size_(size) {}
 

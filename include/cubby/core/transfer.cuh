@@ -50,8 +50,8 @@ class transfer {
   void then(Callback callback) {
     static_assert(std::is_invocable_v<Callback&, transfer>,
                   "cubby: the callback must take a cubby::transfer<T> by value");
-    detail::completion_service& service = completion().service;
-    std::unique_ptr<detail::completion_service::job> job =
+    auto& service = completion().service;
+    std::unique_ptr<detail::completion_job> job =
         std::make_unique<callback_job<Callback>>(std::move(*this), std::move(callback));
     service.post(job);
   }
@@ -60,7 +60,7 @@ class transfer {
   friend struct detail::access;
 
   template <class Callback>
-  class callback_job final : public detail::completion_service::job {
+  class callback_job final : public detail::completion_job {
    public:
     callback_job(transfer&& pending, Callback&& callback)
         : callback_(std::move(callback)), pending_(std::move(pending)) {}
@@ -89,6 +89,8 @@ class transfer {
 /// Waits until every callback has run and every dropped transfer is over, then ends the completion
 /// thread until it is next needed. Call it before unloading a shared library that uses cubby, and
 /// before exit if pending callbacks must run. Rethrows the first exception that left a callback.
-inline void drain_transfers() { detail::completion_service::instance().drain(); }
+inline void drain_transfers() {
+  if (const auto drain = detail::drain_service.load()) drain();
+}
 
 }  // namespace cubby

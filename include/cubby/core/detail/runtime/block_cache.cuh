@@ -1,7 +1,6 @@
 // Keeps blocks that are slow to get: pinned memory, and device memory where CUDA has no pools.
 #pragma once
 
-#include <algorithm>
 #include <new>
 
 #include <cubby/core/detail/runtime/device_state.cuh>
@@ -10,10 +9,10 @@
 namespace cubby::detail {
 
 /// Caches blocks by size. A block is reused once its stream has passed its release.
-template <class Space>
 class block_cache {
  public:
-  explicit block_cache(device_state& gpu) : gpu_(gpu) {}
+  /// It holds device memory if `on_device`, and pinned memory otherwise.
+  block_cache(device_state& gpu, bool on_device) : gpu_(gpu), on_device_(on_device) {}
 
   void* allocate(std::size_t size) {
     gpu_.check_alive();
@@ -66,21 +65,27 @@ class block_cache {
     }
   };
 
+  struct at_most {
+    const block* blocks;
+    std::size_t size;
+    CUBBY_HD bool operator()(std::size_t i) const { return blocks[i].size <= size; }
+  };
+
   /// The first cached block of more than `size` bytes.
-  auto above(std::size_t size) {
-    return std::partition_point(cached_.begin(), cached_.end(),
-                                [&](const block& each) { return each.size <= size; });
+  std::vector<block>::iterator above(std::size_t size) {
+    return cached_.begin() + static_cast<std::ptrdiff_t>(partition_point(
+                                 std::size_t{0}, cached_.size(), at_most{cached_.data(), size}));
   }
 
   void* take(std::size_t size) {
     const std::lock_guard lock(mutex_);
-    const auto last = above(size);
-    const auto found =
-        std::find_if(above(size - 1), last, [](const block& each) { return each.idle(); });
-    if (found == last) return nullptr;
-    void* memory = found->memory;
-    cached_.erase(found);
-    return memory;
+    for (auto each = above(size - 1); each != cached_.end() && each->size == size; ++each) {
+      if (!each->idle()) continue;
+      void* memory = each->memory;
+      cached_.erase(each);
+      return memory;
+    }
+    return nullptr;
   }
 
   std::vector<block> take_all() {
@@ -98,19 +103,19 @@ class block_cache {
     const relaxed_capture relaxed;
     void* memory = nullptr;
     const cudaError_t status =
-        is_device<Space>
-            ? cudaMalloc(&memory, size)
-            : cudaHostAlloc(&memory, size, cudaHostAllocPortable | cudaHostAllocMapped);
+        on_device_ ? cudaMalloc(&memory, size)
+                   : cudaHostAlloc(&memory, size, cudaHostAllocPortable | cudaHostAllocMapped);
     if (handled(status) == cudaErrorMemoryAllocation) return nullptr;
-    check(status, is_device<Space> ? "cudaMalloc" : "cudaHostAlloc");
+    check(status, on_device_ ? "cudaMalloc" : "cudaHostAlloc");
     return memory;
   }
 
-  static void to_driver(void* memory) noexcept {
-    handled(is_device<Space> ? cudaFree(memory) : cudaFreeHost(memory));
+  void to_driver(void* memory) const noexcept {
+    handled(on_device_ ? cudaFree(memory) : cudaFreeHost(memory));
   }
 
   device_state& gpu_;
+  bool on_device_;
   std::mutex mutex_;
   std::vector<block> cached_;  // By size, and then oldest first.
 };
@@ -121,7 +126,7 @@ enum class block_sizes : u8 { rounded, exact };
 template <class Space>
 class cached_resource final : public memory_resource<Space> {
  public:
-  cached_resource(block_cache<Space>& cache, block_sizes sizes) : cache_(cache), sizes_(sizes) {}
+  cached_resource(block_cache& cache, block_sizes sizes) : cache_(cache), sizes_(sizes) {}
 
   void* allocate(std::size_t bytes, cuda::stream_ref) override {
     return cache_.allocate(block_size(bytes));
@@ -145,7 +150,7 @@ class cached_resource final : public memory_resource<Space> {
     return round_up(size, std::size_t{1} << (bit_width(size) - 3));
   }
 
-  block_cache<Space>& cache_;
+  block_cache& cache_;
   block_sizes sizes_;
 };
 

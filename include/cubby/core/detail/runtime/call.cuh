@@ -29,7 +29,7 @@ int device_of([[maybe_unused]] const T& operand) {
   }
 }
 
-/// One public call in `Space`, which can also allocate. The two specialisations have the same
+/// One public call in `Space`, with its device's pools. The two specialisations have the same
 /// members, so code that is written against a `call` runs in both spaces.
 template <class Space>
 class call;
@@ -47,11 +47,6 @@ class call<host_space> : public stream_call<host_space> {
   template <class T>
   static T read(const T* value) {
     return *value;
-  }
-
-  [[nodiscard]] auto allocate(std::size_t bytes, resource_ptr<host_space> resource) const {
-    if (!resource) resource = default_resource<host_space>();
-    return std::make_shared<allocation<host_space>>(bytes, std::move(resource), stream(), false);
   }
 };
 
@@ -86,20 +81,28 @@ class call<device_space> : public stream_call<device_space> {
     }
   }
 
-  [[nodiscard]] auto allocate(std::size_t bytes, resource_ptr<device_space> resource) const {
-    if (!resource) resource = context_.pool;
-    if (capturing() && bytes != 0 && !context_.has_memory_pools) {
-      fail<capture_error>(
-          "needs scratch, which a graph cannot have on a device without memory pools");
-    }
-    if (capturing()) resource = context_.graph_memory;
-    return std::make_shared<allocation<device_space>>(bytes, std::move(resource), stream(),
-                                                      context_);
-  }
-
  private:
   device_context& context_;
 };
+
+/// A null `resource` means the default one.
+template <class Space>
+std::shared_ptr<allocation<Space>> make_allocation(const call<Space>& call, std::size_t bytes,
+                                                   resource_ptr<Space> resource) {
+  if constexpr (is_device<Space>) {
+    device_context& gpu = call.context();
+    if (call.capturing() && bytes != 0 && !gpu.has_memory_pools) {
+      call.template fail<capture_error>(
+          "needs scratch, which a graph cannot have on a device without memory pools");
+    }
+    if (!resource) resource = gpu.pool;
+    if (call.capturing()) resource = gpu.graph_memory;
+    return std::make_shared<allocation<Space>>(bytes, std::move(resource), call.stream(), gpu);
+  } else {
+    if (!resource) resource = default_resource<Space>();
+    return std::make_shared<allocation<Space>>(bytes, std::move(resource), call.stream(), false);
+  }
+}
 
 /// A checked span over a range that a call in `Space` reads or writes.
 template <class Space, class Range>

@@ -8,8 +8,9 @@ namespace cubby::detail {
 
 /// The end of a transfer. This base stands for a host-space copy, which is over at once; CUDA
 /// calls sit behind virtual functions so that host-only programs need not link them.
-class completion : public completion_service::job {
+class completion : public completion_job {
  public:
+  explicit completion(completion_service<>& its_service) : service(its_service) {}
   bool ready() noexcept override { return true; }
 
   /// As a job, it only holds a dropped transfer's memory until the copy is over.
@@ -19,14 +20,15 @@ class completion : public completion_service::job {
   virtual void wait() {}
   virtual void make_wait(cuda::stream_ref) {}
 
-  completion_service& service = completion_service::instance();
+  completion_service<>& service;
 };
 
 /// Destroys `done`, and so frees what it holds, once its copy is over. Does not wait for that.
-inline void hold_until_done(std::unique_ptr<completion> done) noexcept {
+template <class Completion>
+void hold_until_done(std::unique_ptr<Completion> done) noexcept {
   if (!done || done->ready()) return;
-  completion_service& service = done->service;
-  std::unique_ptr<completion_service::job> job = std::move(done);
+  auto& service = done->service;
+  std::unique_ptr<completion_job> job = std::move(done);
   try {
     service.post(job);
   } catch (...) {
@@ -40,8 +42,12 @@ using held_memory = std::vector<std::shared_ptr<const void>>;
 class stream_completion final : public completion {
  public:
   /// Takes `held` unless it throws.
-  stream_completion(device_context& context, cudaStream_t stream, held_memory& held)
-      : gpu_(context), event_(context.events.record(stream)), held_(std::move(held)) {}
+  stream_completion(completion_service<>& its_service, device_context& context, cudaStream_t stream,
+                    held_memory& held)
+      : completion(its_service),
+        gpu_(context),
+        event_(context.events.record(stream)),
+        held_(std::move(held)) {}
 
   void enter() noexcept override {
     if (gpu_.alive()) bind_thread(gpu_.device);

@@ -14,30 +14,36 @@
 
 namespace cubby::detail {
 
+class completion_job {
+ public:
+  completion_job() = default;
+  completion_job(const completion_job&) = delete;
+  completion_job& operator=(const completion_job&) = delete;
+  virtual ~completion_job() = default;
+  /// Readies the service's thread for this job's CUDA calls, and comes before each of the others.
+  virtual void enter() noexcept {}
+  virtual bool ready() noexcept = 0;
+  virtual void run() = 0;
+};
+
+/// Null until this library has used its service.
+inline std::atomic<void (*)()> drain_service{nullptr};
+
 /// Polls rather than relying on a CUDA host function, because a host function never runs after a
 /// context error, may not call CUDA, and stalls its stream. Makes no CUDA call of its own.
+/// A template only so that files which make no transfer do not pay to compile it.
+template <class Job = completion_job>
 class completion_service {
  public:
-  class job {
-   public:
-    job() = default;
-    job(const job&) = delete;
-    job& operator=(const job&) = delete;
-    virtual ~job() = default;
-    /// Readies the service's thread for this job's CUDA calls, and comes before each of the others.
-    virtual void enter() noexcept {}
-    virtual bool ready() noexcept = 0;
-    virtual void run() = 0;
-  };
-
   /// Never destroyed, so that handles in statics can still reach it at exit.
   static completion_service& instance() {
     static auto* const service = new completion_service;
+    drain_service = [] { service->drain(); };
     return *service;
   }
 
   /// Takes `work` unless it throws.
-  void post(std::unique_ptr<job>& work) {
+  void post(std::unique_ptr<Job>& work) {
     const std::lock_guard lock(mutex_);
     if (!running_ && !exiting_) start();
     incoming_.push_back(std::move(work));
@@ -60,7 +66,7 @@ class completion_service {
   }
 
  private:
-  using job_list = std::list<std::unique_ptr<job>>;
+  using job_list = std::list<std::unique_ptr<Job>>;
 
   struct exit_hook {
     completion_service& service;

@@ -88,11 +88,12 @@ class copier {
   template <class T>
   transfer<T> finish_later(T result) {
     auto boxed = std::make_unique<T>(std::move(result));
+    auto& service = completion_service<>::instance();
     std::unique_ptr<completion> done;
     if constexpr (is_device<call_space>) {
-      done = std::make_unique<stream_completion>(call_.context(), call_.stream(), held_);
+      done = std::make_unique<stream_completion>(service, call_.context(), call_.stream(), held_);
     } else {
-      done = std::make_unique<completion>();
+      done = std::make_unique<completion>(service);
     }
     return access::make<transfer<T>>(std::move(boxed), std::move(done));
   }

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include <cubby/core/detail/runtime/block_cache.cuh>
+#include <cubby/core/detail/runtime/heap.cuh>
 #include <cubby/core/detail/runtime/pools.cuh>
 
 namespace cubby::detail {
@@ -21,7 +22,7 @@ class device_context : public device_state {
   resource_ptr<device_space> pool;
   resource_ptr<host_space> pinned;
   resource_ptr<host_space> pinned_exact;
-  resource_ptr<device_space> graph_memory = std::make_shared<graph_resource>();
+  resource_ptr<device_space> graph_memory;
   /// Frees memory that outlives its owner, whose own stream may be gone by then.
   owned_stream retire_stream = make_stream();
 
@@ -37,15 +38,19 @@ class device_context : public device_state {
  private:
   device_context(int id, const device_context* predecessor)
       : device_state(id), predecessor_(predecessor) {
-    pinned = std::make_shared<cached_resource<host_space>>(pinned_blocks_, block_sizes::rounded);
-    pinned_exact =
-        std::make_shared<cached_resource<host_space>>(pinned_blocks_, block_sizes::exact);
-    if (has_memory_pools) {
-      pool = cuda_pool_ = std::make_shared<device_pool>(
-          *this, predecessor != nullptr ? predecessor->cuda_pool_.get() : nullptr);
-    } else {
-      pool = std::make_shared<cached_resource<device_space>>(device_blocks_, block_sizes::rounded);
-    }
+    pinned = share(pinned_);
+    pinned_exact = share(pinned_exact_);
+    graph_memory = share(graph_);
+    if (has_memory_pools)
+      cuda_pool_ =
+          new device_pool(*this, predecessor != nullptr ? predecessor->cuda_pool_ : nullptr);
+    pool = has_memory_pools ? share<device_space>(*cuda_pool_) : share(without_pools_);
+  }
+
+  /// A context never ends, so its resources can borrow the count of one that does not either.
+  template <class Space>
+  static resource_ptr<Space> share(memory_resource<Space>& resource) {
+    return {shared_heap(), &resource};
   }
 
   static std::atomic<device_context*>* all() {
@@ -64,17 +69,21 @@ class device_context : public device_state {
     for (int other = 0; other < device_count(); ++other) {
       const device_context* peer = all()[other];
       if (other == device || peer == nullptr) continue;
-      if (made->cuda_pool_) made->cuda_pool_->open_to(other);
-      if (peer->cuda_pool_) peer->cuda_pool_->open_to(device);
+      if (made->cuda_pool_ != nullptr) made->cuda_pool_->open_to(other);
+      if (peer->cuda_pool_ != nullptr) peer->cuda_pool_->open_to(device);
     }
     return *(all()[device] = made);
   }
 
   /// Only so that a leak checker can still reach it.
   [[maybe_unused]] const device_context* predecessor_;
-  std::shared_ptr<device_pool> cuda_pool_;
-  block_cache<host_space> pinned_blocks_{*this};
-  block_cache<device_space> device_blocks_{*this};
+  device_pool* cuda_pool_ = nullptr;
+  block_cache pinned_blocks_{*this, false};
+  block_cache device_blocks_{*this, true};
+  cached_resource<host_space> pinned_{pinned_blocks_, block_sizes::rounded};
+  cached_resource<host_space> pinned_exact_{pinned_blocks_, block_sizes::exact};
+  cached_resource<device_space> without_pools_{device_blocks_, block_sizes::rounded};
+  graph_resource graph_;
 };
 
 }  // namespace cubby::detail

@@ -7,7 +7,7 @@
 namespace cubby::detail {
 
 /// Frees what a graph was holding, on a thread that may call CUDA.
-class graph_release final : public completion_service::job {
+class graph_release final : public completion_job {
  public:
   graph_release(const device_state& gpu, std::shared_ptr<const void> memory)
       : gpu_(gpu), memory_(std::move(memory)) {}
@@ -23,12 +23,13 @@ class graph_release final : public completion_service::job {
   std::shared_ptr<const void> memory_;
 };
 
-inline void hold_for_graph(const call<device_space>& call, std::shared_ptr<const void> memory) {
-  using job = std::unique_ptr<completion_service::job>;
-  job release = std::make_unique<graph_release>(call.context(), std::move(memory));
+template <class Memory>
+void hold_for_graph(const call<device_space>& call, const Memory& memory) {
+  using job = std::unique_ptr<completion_job>;
+  job release = std::make_unique<graph_release>(call.context(), memory);
   when_graph_ends(call.stream(), [release = std::move(release)]() mutable {
     try {
-      completion_service::instance().post(release);
+      completion_service<>::instance().post(release);
     } catch (...) {
       release.release();  // NOLINT(bugprone-unused-return-value): this thread may not free it
     }
