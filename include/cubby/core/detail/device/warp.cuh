@@ -63,6 +63,16 @@ __device__ T warp_reduce(T value, const Op& op) {
   return value;
 }
 
+/// A store with the hint that it will not be read again soon. clang has no intrinsic for that.
+template <class Word>
+__device__ void store_streaming(Word* address, Word value) {
+#if defined(__clang__) && !defined(__NVCC__)
+  *address = value;
+#else
+  __stcs(address, value);
+#endif
+}
+
 /// Asks L2 for `bytes` from `first` on, with the threads of a block.
 template <unsigned Threads>
 __device__ void prefetch_block(const void* first, u32 bytes) {

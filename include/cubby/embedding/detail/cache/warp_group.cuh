@@ -96,7 +96,7 @@ struct warp_group {
         }
         CUBBY_DETAIL_UNROLL
         for (u32 i = 0; i < in_flight; ++i, target += rows_at_once * stride) {
-          if (has[i]) __stcs(reinterpret_cast<Word*>(target), held[i]);
+          if (has[i]) store_streaming(reinterpret_cast<Word*>(target), held[i]);
         }
       }
     }

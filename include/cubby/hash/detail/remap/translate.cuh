@@ -96,7 +96,7 @@ __device__ void stream_pack(Pack& to, const Pack& from) {
     if constexpr (Loads) {
       moving.part[i] = __ldcs(reinterpret_cast<const unit*>(&from) + i);
     } else {
-      __stcs(reinterpret_cast<unit*>(&to) + i, moving.part[i]);
+      store_streaming(reinterpret_cast<unit*>(&to) + i, moving.part[i]);
     }
   }
   if constexpr (Loads) to = copy_bits<Pack>(moving);

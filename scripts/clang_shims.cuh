@@ -1,5 +1,0 @@
-// An intrinsic that nvcc has and clang-tidy does not know.
-#pragma once
-
-template <class T>
-__device__ void __stcs(T* address, T value);
