@@ -75,6 +75,18 @@ TEST_IN_BOTH_SPACES("a batch reports a branch that its pattern lacks") {
   check_branch<300>(on);
 }
 
+TEST_CASE("a missing entry is seen where every column has a colour of its own") {
+  using batch_type = cubby::model_batch<branching<2>, host_space>;
+  const std::vector<double> no_inputs;
+  const auto size = batch_type({}, 1, no_inputs).dimensions();
+  batch_type batch({}, 1, no_inputs, {model_sparsity(size, {{0, 0}, {1, 0}, {1, 1}})});
+  std::vector<double> values(3);
+  batch.jacobian_values(0.0, std::vector{1.0, 0.0}, values);
+  CHECK(values == std::vector{1.0, 0.0, -1.0});
+  CHECK_ERROR(batch.jacobian_values(0.0, std::vector{0.0, 1.0}, values), invalid_argument,
+              "row 0 of J");
+}
+
 TEST_IN_BOTH_SPACES("an update refuses a pattern that is short, and keeps the old values") {
   const test::context<TestType> on;
   cubby::model_instance system(branching<2>{}, std::vector<double>{});

@@ -37,14 +37,16 @@ struct matrix_values {
   template <class Evaluation>
   CUBBY_HD void operator()(const Evaluation& e) const {
     if constexpr (Jacobian) e.template evaluate<model_function::rhs>();
+    // With a colour for each column, an entry outside the pattern shows in the products below.
+    bool may_be_short = matrix.colors < e.size.states;
     for (u32 color = 0; color < matrix.colors; ++color) {
       multiply(e, [&](u32 i) { return matrix.column_colors[i] == color ? 1.0F : 0.0F; });
       const u32 first = matrix.color_starts[color];
-      scatter(e.work, e.size, matrix.entries + first, matrix.color_starts[color + 1] - first,
-              e.out);
+      may_be_short |= scatter(e.work, e.size, matrix.entries + first,
+                              matrix.color_starts[color + 1] - first, e.out);
     }
     const bool dense = matrix.nnz == u64{e.size.states} * e.size.states;
-    if (short_row != nullptr && !dense && (Jacobian || e.size.has_mass)) check(e);
+    if (short_row != nullptr && may_be_short && !dense && (Jacobian || e.size.has_mass)) check(e);
   }
 
  private:
@@ -107,21 +109,28 @@ struct matrix_values {
     return k != end && matrix.columns[k] == wanted;
   }
 
+  /// Returns whether a row without an entry may have got a value.
   template <class T>
-  static CUBBY_HD void scatter(const large_workspace<T>& work, const model_dimensions&,
+  static CUBBY_HD bool scatter(const large_workspace<T>& work, const model_dimensions&,
                                const colored_entries::entry* entries, u32 count, T* out) {
     work.each(count, [&](u32 i) { out[entries[i].position] = work.dresult[entries[i].row]; });
+    return true;
   }
 
   /// Goes by row, because a register cannot be chosen by a number.
   template <class T>
-  static CUBBY_HD void scatter(const small_workspace<T>& work, const model_dimensions& size,
+  static CUBBY_HD bool scatter(const small_workspace<T>& work, const model_dimensions& size,
                                const colored_entries::entry* entries, u32 count, T* out) {
     u32 next = 0;
+    bool stray = false;
     work.each(size.states, [&](u32 row) {
-      if (next < count && entries[next].row == row)
+      if (next < count && entries[next].row == row) {
         out[entries[next++].position] = work.dresult[row];
+      } else {
+        stray |= work.dresult[row] != 0;
+      }
     });
+    return stray;
   }
 };
 

@@ -99,7 +99,9 @@ __device__ void move_items(const T* source, const u32 (&from)[partition_items], 
 /// Sorts only the tile's positions in shared memory, so it serves keys and values of any size. The
 /// entries are then gathered from the L1 cache, and written in runs.
 template <class Job>
-__global__ void __launch_bounds__(default_block) move_to_bins_kernel(Job work) {
+__global__ void __launch_bounds__(default_block,
+                                  resident_blocks(default_block, partition_threads_per_sm))
+    move_to_bins_kernel(Job work) {
   __shared__ u32 sorted[partition_tile];  // The bin, then the position in the tile.
   __shared__ u32 filled;
   extern __shared__ u32 per_bin[];
