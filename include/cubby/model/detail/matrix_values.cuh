@@ -71,6 +71,8 @@ struct matrix_values {
   CUBBY_HD void check(const Evaluation& e) const {
     constexpr int most_suspects = 4;
     u32 rows = e.size.states;
+    // Unrolled, this would set the kernel's register count.
+    CUBBY_DETAIL_NO_UNROLL
     for (int tried = 0; tried < most_suspects; ++tried) {
       multiply(e, [](u32 i) { return weight(i); });
       const u32 found =
@@ -93,6 +95,7 @@ struct matrix_values {
   CUBBY_HD bool differs(u32 row, const T* values, T product) const {
     constexpr auto tolerance = static_cast<T>(sizeof(T) == 4 ? 1e-4 : 1e-10);
     T scale = magnitude(product);
+    CUBBY_DETAIL_NO_UNROLL
     for (auto k = matrix.offsets[row]; k < matrix.offsets[row + 1]; ++k) {
       const T term = values[k] * weight(matrix.columns[k]);
       product -= term;

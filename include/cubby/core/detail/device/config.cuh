@@ -45,8 +45,10 @@ namespace std = ::cuda::std;
 
 #ifdef __CUDA_ARCH__
 #define CUBBY_DETAIL_UNROLL _Pragma("unroll")
+#define CUBBY_DETAIL_NO_UNROLL _Pragma("unroll 1")
 #else
 #define CUBBY_DETAIL_UNROLL
+#define CUBBY_DETAIL_NO_UNROLL
 #endif
 
 namespace cubby::detail {

@@ -35,9 +35,8 @@ struct table_counters {
 
   [[nodiscard]] CUBBY_HD u64 size() const {
     u64 sum = 0;
-#ifdef __CUDA_ARCH__
-#pragma unroll 1  // Unrolled, this rare path would set every inserting kernel's register count.
-#endif
+    // Unrolled, this rare path would set every inserting kernel's register count.
+    CUBBY_DETAIL_NO_UNROLL
     for (const stripe& part : stripes)
       sum += atomic_load(&part.inserted) - atomic_load(&part.erased);
     return sum;
