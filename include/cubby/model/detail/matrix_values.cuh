@@ -75,13 +75,13 @@ struct matrix_values {
     CUBBY_DETAIL_NO_UNROLL
     for (int tried = 0; tried < most_suspects; ++tried) {
       multiply(e, [](u32 i) { return weight(i); });
-      const u32 found =
-          e.work.find_last(rows, [&](u32 i) { return differs(i, e.out, e.work.dresult[i]); });
+      const u32 found = e.work.find_last(
+          e.size.states, [&](u32 i) { return i < rows && differs(i, e.out, e.work.dresult[i]); });
       if (found == 0) return;
       const u32 row = rows = found - 1;
       multiply(e, [&](u32 i) { return has_entry(row, i) ? 0.0F : weight(i); });
       const auto is_reached = [&](u32 i) { return i == row && magnitude(e.work.dresult[i]) > 0; };
-      if (e.work.find_last(found, is_reached) != 0) return atomic_store(short_row, found);
+      if (e.work.find_last(e.size.states, is_reached) != 0) return atomic_store(short_row, found);
     }
   }
 
