@@ -1,4 +1,4 @@
-"""Checks that the headers' includes run one way, and that each detail header says what it is for."""
+"""Checks that the headers' includes run one way, and that each detail header names its job."""
 
 import re
 import sys
