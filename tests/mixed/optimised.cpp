@@ -67,7 +67,7 @@ bool holes_are_missing(V stored, V missing) {
 
 }  // namespace
 
-int main() {
+int main() try {
   int failures = 0;
   const auto expect = [&](bool holds, const char* what) {
     if (!holds) std::printf("Failed: %s\n", what);
@@ -79,4 +79,7 @@ int main() {
   expect(holes_are_missing(padded{true, 5}, padded{false, 6}),
          "remap fills a missing padded struct");
   return failures;
+} catch (const std::exception& failure) {
+  std::puts(failure.what());
+  return 1;
 }

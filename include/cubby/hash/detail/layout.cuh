@@ -46,9 +46,10 @@ class table_layout {
   /// Clears some of the 8-byte words of a packed table's bytes, while readers may be in it.
   static void clear_words(const Table& table, std::size_t first, std::size_t last) {
     auto* words = reinterpret_cast<u64*>(table.counters());
-    const std::size_t cells = table_layout(table.shape()).cells_ / sizeof(u64);
-    for (std::size_t i = first; i < last; ++i)
-      atomic_store(words + i, i < cells ? 0 : largest<u64>);
+    const auto* cells = reinterpret_cast<const u64*>(table.slots_.cells);
+    for (u64* word = words + first; word != words + last; ++word) {
+      atomic_store(word, word < cells ? 0 : largest<u64>);
+    }
   }
 
  private:

@@ -45,9 +45,11 @@ struct allocation<host_space> {
   }
 
   [[nodiscard]] static int device() { return any_device; }
+
   /// Ends the owner's share.
   static void release(std::shared_ptr<allocation> owned) noexcept {
     if (owned && owned->retire_ != nullptr) owned->retire_.load()(*owned);
+    owned.reset();
   }
 
   /// Has the free go through the retire stream of `gpu`, however soon the owner ends.
