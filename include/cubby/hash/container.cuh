@@ -74,8 +74,8 @@ class hash_container {
     memory_.rehash("cubby::set_max_load", capacity(), max_load, stream);
   }
 
-  /// The number of keys that `_async` and in-kernel insertions have left out for want of room since
-  /// the last call, or since `clear`.
+  /// The number of keys that `_async` and in-kernel insertions have left out since the last call,
+  /// or since `clear`: for want of room, or because the table's types cannot hold the pair.
   std::size_t take_rejected(cuda::stream_ref stream = cudaStream_t{}) {
     return memory_.take_rejected(stream);
   }

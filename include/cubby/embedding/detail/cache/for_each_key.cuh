@@ -1,4 +1,4 @@
-// Runs jobs on groups, and counts the tiers that they report.
+// Runs jobs on warp groups, and counts the tiers that they report.
 #pragma once
 
 #include <tuple>
