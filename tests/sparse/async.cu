@@ -32,6 +32,23 @@ TEST_IN_BOTH_SPACES("geam_async fills its room, or keeps what fits and reports t
   }
 }
 
+TEST_IN_BOTH_SPACES("an async call takes a bit-field or a temporary buffer as a scalar") {
+  const test::context<TestType> on;
+  struct {
+    int sign : 2;
+  } flags{-1};
+  const auto a = upload(on, plain{1, {{{0, 3}}}});
+  pending<TestType> c(1, 1, 1, on.stream);
+  cubby::geam_async(flags.sign, a, on.put({5.0}), a, c, on.stream);
+  CHECK(on.get(c.values())[0] == 12);
+  auto y = on.put({1.0});
+  cubby::spmv_async(on.put({2.0}), a, a.values(), flags.sign, y, on.stream);
+  CHECK(on.get(y)[0] == 17);
+  cubby::geam_plan<int, TestType>(a, a, on.stream)
+      .run_async(flags.sign, a.values(), flags.sign, a.values(), y, on.stream);
+  CHECK(on.get(y)[0] == -6);
+}
+
 TEST_IN_BOTH_SPACES("geam_async overwrites the caller's arrays, whatever they held") {
   const test::context<TestType> on;
   auto offsets = on.filled(3, -5);

@@ -4,6 +4,7 @@
 
 #include <cubby/model/detail/batch_run.cuh>
 #include <cubby/model/matrices.cuh>
+#include <cubby/sparse/detail/scalar_argument.cuh>
 
 namespace cubby {
 
@@ -23,6 +24,7 @@ template <class Model, class Space = device_space>
 class model_batch {
   using T = typename Model::value_type;
   using call = detail::call<Space>;
+  using scalar_argument = detail::scalar_argument<T, Space>;
   static constexpr bool in_kernels = detail::is_device<Space> && !detail::is_external<Model>;
   /// Where the model runs.
   using work_space = std::conditional_t<in_kernels, device_space, host_space>;
@@ -129,11 +131,13 @@ class model_batch {
   }
 
   /// The same without waiting. Can be captured.
-  template <model_function Function = default_function, class Time, class States, class Out>
-  void evaluate_async(Time&& t, States&& u, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
+  template <model_function Function = default_function, class States, class Out>
+  void evaluate_async(scalar_argument t, States&& u, Out&& out,
+                      cuda::stream_ref stream = cudaStream_t{}) {
     run<false, States>("cubby::evaluate_async", declared<detail::function_value, Function>(), t, u,
                        "", none, out, stream);
-    keep<Time, States, Out>(stream, t, u, out);
+    keep<States, Out>(stream, u, out);
+    t.keep(device(), stream);
   }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -145,13 +149,13 @@ class model_batch {
     run<true>("cubby::" #name, declared<detail::recipe, Function>(), t, u, #vector, vector, out,   \
               stream);                                                                             \
   }                                                                                                \
-  template <model_function Function = default_function, class Time, class States, class Vectors,   \
-            class Out>                                                                             \
-  void name##_async(Time&& t, States&& u, Vectors&& vector, Out&& out,                             \
+  template <model_function Function = default_function, class States, class Vectors, class Out>    \
+  void name##_async(scalar_argument t, States&& u, Vectors&& vector, Out&& out,                    \
                     cuda::stream_ref stream = cudaStream_t{}) {                                    \
     run<false, States, Vectors>("cubby::" #name "_async", declared<detail::recipe, Function>(), t, \
                                 u, #vector, vector, out, stream);                                  \
-    keep<Time, States, Vectors, Out>(stream, t, u, vector, out);                                   \
+    keep<States, Vectors, Out>(stream, u, vector, out);                                            \
+    t.keep(device(), stream);                                                                      \
   }
 
   /// jvp(t, u, v, out), vjp(t, u, w, out), input_jvp(t, u, dp, out) and input_vjp(t, u, w, out),
@@ -170,10 +174,12 @@ class model_batch {
   }
 
   /// The same without waiting. Can be captured.
-  template <class Time, class Vectors, class Out>
-  void mass_async(Time&& t, Vectors&& v, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
+  template <class Vectors, class Out>
+  void mass_async(scalar_argument t, Vectors&& v, Out&& out,
+                  cuda::stream_ref stream = cudaStream_t{}) {
     run<false, Vectors>("cubby::mass_async", detail::mass_forward{}, t, none, "v", v, out, stream);
-    keep<Time, Vectors, Out>(stream, t, v, out);
+    keep<Vectors, Out>(stream, v, out);
+    t.keep(device(), stream);
   }
 
   /// Each member's values of J, in the order of `patterns().jacobian()`. Throws `invalid_argument`
@@ -186,12 +192,13 @@ class model_batch {
   }
 
   /// The same without waiting. Can be captured.
-  template <class Time, class States, class Out>
-  void jacobian_values_async(Time&& t, States&& u, Out&& out,
+  template <class States, class Out>
+  void jacobian_values_async(scalar_argument t, States&& u, Out&& out,
                              cuda::stream_ref stream = cudaStream_t{}) {
     run<false, States>("cubby::jacobian_values_async", values_of<true>(), t, u, "", none, out,
                        stream);
-    keep<Time, States, Out>(stream, t, u, out);
+    keep<States, Out>(stream, u, out);
+    t.keep(device(), stream);
   }
 
   /// Each member's values of M, in the order of `patterns().mass()`.
@@ -202,10 +209,11 @@ class model_batch {
   }
 
   /// The same without waiting. Can be captured.
-  template <class Time, class Out>
-  void mass_values_async(Time&& t, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
+  template <class Out>
+  void mass_values_async(scalar_argument t, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<false>("cubby::mass_values_async", values_of<false>(), t, none, "", none, out, stream);
-    keep<Time, Out>(stream, t, out);
+    keep<Out>(stream, out);
+    t.keep(device(), stream);
   }
 
   /// Each member's values of M - gamma J, in the order of `patterns().plan()`. `gamma` is like `t`,
@@ -219,15 +227,16 @@ class model_batch {
   }
 
   /// The same without waiting. Can be captured.
-  template <class Gamma, class Mass, class Jacobian, class Out>
-  void iteration_values_async(Gamma&& gamma, Mass&& mass, Jacobian&& jacobian, Out&& out,
+  template <class Mass, class Jacobian, class Out>
+  void iteration_values_async(scalar_argument gamma, Mass&& mass, Jacobian&& jacobian, Out&& out,
                               cuda::stream_ref stream = cudaStream_t{}) {
     const call call = begin("cubby::iteration_values", false, stream);
     const auto& plan = patterns().plan();
     const auto run_with = [&](const auto& factor) {
       plan.run_batch_async(members_, T{1}, std::forward<Mass>(mass), factor,
                            std::forward<Jacobian>(jacobian), out, stream);
-      keep<Gamma, Out>(stream, gamma, out);
+      keep<Out>(stream, out);
+      gamma.keep(device(), stream);
     };
     const auto given = detail::make_scalar<T>(call, "gamma", gamma, members_);
     if (given.address == nullptr) return run_with(-given.value);

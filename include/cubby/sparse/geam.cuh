@@ -10,6 +10,7 @@
 
 #include <cubby/sparse/detail/merge/run.cuh>
 #include <cubby/sparse/detail/merge/values.cuh>
+#include <cubby/sparse/detail/scalar_argument.cuh>
 #include <cubby/sparse/operand.cuh>
 #include <cubby/sparse/pending.cuh>
 
@@ -48,10 +49,10 @@ void geam(const Alpha& alpha, const A& a, const Beta& beta, const B& b, detail::
 
 /// Queues the sum into `c`, which must not share memory with an operand. Too little room and rows
 /// that are not canonical are reported by `c.wait`. Can be captured.
-template <class Alpha, class A, class Beta, class B, class T, class Index, class Space,
-          class Offset>
-void geam_async(Alpha&& alpha, A&& a, Beta&& beta, B&& b, pending_csr<T, Index, Space, Offset>& c,
-                cuda::stream_ref stream = cudaStream_t{}) {
+template <class A, class B, class T, class Index, class Space, class Offset>
+void geam_async(detail::non_deduced<detail::scalar_argument<T, Space>> alpha, A&& a,
+                detail::non_deduced<detail::scalar_argument<T, Space>> beta, B&& b,
+                pending_csr<T, Index, Space, Offset>& c, cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
   static_assert(std::is_same_v<matrix_like<remove_cvref_t<A>>, csr_matrix<T, Index, Space, Offset>>,
                 "cubby: the result must have the operands' types and space");
@@ -86,7 +87,9 @@ void geam_async(Alpha&& alpha, A&& a, Beta&& beta, B&& b, pending_csr<T, Index, 
       call, pair, tiles,
       scaled_values<T>{left_factor, right_factor, left.values().data(), right.values().data()},
       result.out, result.status.data());
-  keep_temporaries<Space, Alpha, A, Beta, B>(c.device(), stream, alpha, a, beta, b);
+  keep_temporaries<Space, A, B>(c.device(), stream, a, b);
+  alpha.keep(c.device(), stream);
+  beta.keep(c.device(), stream);
 }
 
 }  // namespace cubby

@@ -2,6 +2,7 @@
 
 #include <cubby/sparse/detail/merge/plan.cuh>
 #include <cubby/sparse/detail/merge/run.cuh>
+#include <cubby/sparse/detail/scalar_argument.cuh>
 #include <cubby/sparse/operand.cuh>
 
 namespace cubby {
@@ -12,6 +13,8 @@ namespace cubby {
 template <class Index = std::int32_t, class Space = device_space, class Offset = Index>
 class geam_plan {
   using call = detail::call<Space>;
+  template <class C>
+  using scalar_for = detail::scalar_argument<detail::value_of<C>, Space>;
   using capture = detail::capture;
 
  public:
@@ -70,11 +73,11 @@ class geam_plan {
   }
 
   /// The same without waiting. Can be captured.
-  template <class Alpha, class A, class Beta, class B, class C>
-  void run_async(Alpha&& alpha, A&& a, Beta&& beta, B&& b, C&& c,
+  template <class A, class B, class C>
+  void run_async(scalar_for<C> alpha, A&& a, scalar_for<C> beta, B&& b, C&& c,
                  cuda::stream_ref stream = cudaStream_t{}) const {
-    run_batch_async(1, std::forward<Alpha>(alpha), std::forward<A>(a), std::forward<Beta>(beta),
-                    std::forward<B>(b), std::forward<C>(c), stream);
+    run_batch_async(1, alpha, std::forward<A>(a), beta, std::forward<B>(b), std::forward<C>(c),
+                    stream);
   }
 
   /// Forms `members` sums, whose value arrays lie one after another. Each of `a` and `b` holds
@@ -89,14 +92,16 @@ class geam_plan {
   }
 
   /// The same without waiting. Can be captured.
-  template <class Alpha, class A, class Beta, class B, class C>
-  void run_batch_async(std::size_t members, Alpha&& alpha, A&& a, Beta&& beta, B&& b, C&& c,
-                       cuda::stream_ref stream = cudaStream_t{}) const {
+  template <class A, class B, class C>
+  void run_batch_async(std::size_t members, scalar_for<C> alpha, A&& a, scalar_for<C> beta, B&& b,
+                       C&& c, cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<A>();
     detail::refuse_dangling<B>();
     queue(call("cubby::geam_plan::run_async", device(), stream, capture::allowed), members, alpha,
           a, beta, b, c);
-    detail::keep_temporaries<Space, Alpha, A, Beta, B, C>(device(), stream, alpha, a, beta, b, c);
+    detail::keep_temporaries<Space, A, B, C>(device(), stream, a, b, c);
+    alpha.keep(device(), stream);
+    beta.keep(device(), stream);
   }
 
   /// The resource that the memory came from, and its device; -1 in the host space.

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/sparse/detail/scalar_argument.cuh>
 #include <cubby/sparse/detail/spmv/kernels.cuh>
 
 namespace cubby {
@@ -51,15 +52,17 @@ void spmv(const Alpha& alpha, const Matrix& a, const X& x, const Beta& beta, Y&&
 }
 
 /// The same without waiting. Can be captured.
-template <class Alpha, class Matrix, class X, class Beta, class Y>
-void spmv_async(Alpha&& alpha, Matrix&& a, X&& x, Beta&& beta, Y&& y,
-                cuda::stream_ref stream = cudaStream_t{}) {
+template <class Matrix, class X, class Y>
+void spmv_async(detail::scalar_for<Matrix> alpha, Matrix&& a, X&& x,
+                detail::scalar_for<Matrix> beta, Y&& y, cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
   using Space = typename remove_cvref_t<Matrix>::space_type;
   refuse_dangling<X>();
   const call<Space> call("cubby::spmv_async", device_of(a), stream, capture::allowed);
   queue_spmv(call, alpha, a, x, beta, y);
-  keep_temporaries<Space, Alpha, Matrix, X, Beta, Y>(device_of(a), stream, alpha, a, x, beta, y);
+  keep_temporaries<Space, Matrix, X, Y>(device_of(a), stream, a, x, y);
+  alpha.keep(device_of(a), stream);
+  beta.keep(device_of(a), stream);
 }
 
 }  // namespace cubby

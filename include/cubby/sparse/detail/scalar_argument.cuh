@@ -1,0 +1,58 @@
+// A scalar of an `_async` call, of whatever type it was given in.
+#pragma once
+
+#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/sparse/detail/scalar.cuh>
+
+namespace cubby::detail {
+
+/// Tells a temporary buffer apart as a forwarding reference would, but also binds a bit-field. It
+/// refers to the argument, and so lasts only as long as the call.
+template <class T, class Space>
+class scalar_argument {
+ public:
+  template <class Given>
+  scalar_argument(const Given& given) : given_(&given), convert_(&convert<Given>) {}
+
+  template <class Given, only_if<is_temporary_owner<Given>> = 0>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): it takes only temporary owners.
+  scalar_argument(Given&& given) : scalar_argument(std::as_const(given)) {
+    keep_ = [](const void* owner, int device, cuda::stream_ref stream) {
+      keep_temporaries<Space, Given>(device, stream, *static_cast<const Given*>(owner));
+    };
+  }
+
+  [[nodiscard]] scalar<T> get(const call<Space>& call, const char* what,
+                              std::size_t members) const {
+    return convert_(call, what, given_, members);
+  }
+
+  /// `keep_temporaries` for this argument.
+  void keep(int device, cuda::stream_ref stream) const {
+    if (keep_ != nullptr) keep_(given_, device, stream);
+  }
+
+ private:
+  template <class Given>
+  static scalar<T> convert(const call<Space>& call, const char* what, const void* given,
+                           std::size_t members) {
+    return make_scalar<T>(call, what, *static_cast<const Given*>(given), members);
+  }
+
+  const void* given_;
+  scalar<T> (*convert_)(const call<Space>&, const char*, const void*, std::size_t);
+  void (*keep_)(const void*, int, cuda::stream_ref) = nullptr;
+};
+
+template <class T, class Space>
+scalar<T> make_scalar(const call<Space>& call, const char* what,
+                      const scalar_argument<T, Space>& given, std::size_t members = 1) {
+  return given.get(call, what, members);
+}
+
+/// The scalar that goes with a matrix or its view.
+template <class Matrix>
+using scalar_for = scalar_argument<typename remove_cvref_t<Matrix>::value_type,
+                                   typename remove_cvref_t<Matrix>::space_type>;
+
+}  // namespace cubby::detail
