@@ -26,6 +26,12 @@ else()
   message(STATUS "cuCollections was not found, so the hash map is compared with the hardware alone")
 endif()
 
+find_package(absl QUIET)
+if(absl_FOUND)
+  target_link_libraries(cubby_bench PRIVATE absl::flat_hash_map)
+  target_compile_definitions(cubby_bench PRIVATE BENCH_HAS_ABSEIL)
+endif()
+
 add_custom_target(report
   COMMAND cubby_bench --benchmark_out=results.json
   COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/report.py" results.json

@@ -41,6 +41,9 @@ inline void require(bool holds, const std::string& what) {
 /// The median time of `run` between CUDA events, after a warm-up. `prepare` is not timed.
 double event_ms(const action& run, const action& prepare = [] {}, int repeats = 7);
 
+/// The same for replays of a graph that `run` is captured in.
+double replay_ms(const action& run, const action& prepare);
+
 /// The same by the wall clock, for a `run` that waits for its work.
 double wall_ms(const action& run, const action& prepare = [] {}, int repeats = 201);
 
@@ -109,6 +112,9 @@ __host__ __device__ inline double uniform(u64 seed, u64 i) {
 
 void add_primitive_cases();
 void add_map_cases();
+void add_update_cases();
+void add_sweep_cases();
+void add_host_map_cases();
 void add_remap_cases();
 void add_geam_cases();
 void add_other_sparse_cases();

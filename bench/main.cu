@@ -107,6 +107,19 @@ double event_ms(const action& run, const action& prepare, int repeats) {
   return median;
 }
 
+double replay_ms(const action& run, const action& prepare) {
+  cudaGraph_t graph{};
+  cudaGraphExec_t replay{};
+  check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeGlobal));
+  run();
+  check(cudaStreamEndCapture(stream(), &graph));
+  check(cudaGraphInstantiate(&replay, graph));
+  const double median = event_ms([&] { check(cudaGraphLaunch(replay, stream())); }, prepare);
+  check(cudaGraphExecDestroy(replay));
+  check(cudaGraphDestroy(graph));
+  return median;
+}
+
 double wall_ms(const action& run, const action& prepare, int repeats) {
   return median_of(repeats, prepare, [&] {
     const auto start = std::chrono::steady_clock::now();
@@ -178,6 +191,9 @@ int main(int argc, char** argv) try {
 
   bench::add_primitive_cases();
   bench::add_map_cases();
+  bench::add_update_cases();
+  bench::add_sweep_cases();
+  bench::add_host_map_cases();
   bench::add_remap_cases();
   bench::add_geam_cases();
   bench::add_other_sparse_cases();

@@ -20,10 +20,14 @@ struct pair_at {
 
 template <class K, class Probing, int BucketSize>
 class cuco_map final : public contender<K> {
+  using map_type =
+      cuco::static_map<K, K, cuco::extent<std::size_t>, cuda::thread_scope_device,
+                       cuda::std::equal_to<K>, Probing, cuco::cuda_allocator<cuco::pair<K, K>>,
+                       cuco::storage<BucketSize>>;
+
  public:
-  cuco_map(std::size_t entries, double load)
-      : map_(static_cast<std::size_t>(static_cast<double>(entries) / load), cuco::empty_key{~K{0}},
-             cuco::empty_value{~K{0}}, {}, {}, {}, {}, {}, stream()) {}
+  cuco_map(std::size_t entries, double load, bool erases)
+      : map_(make(static_cast<std::size_t>(static_cast<double>(entries) / load), erases)) {}
 
   void clear() override { map_.clear_async(stream()); }
 
@@ -36,6 +40,10 @@ class cuco_map final : public contender<K> {
                                cuco::reduce::plus{}, stream());
   }
 
+  void erase(const buffer<K>& keys) override {
+    map_.erase_async(keys.data(), keys.data() + keys.size(), stream());
+  }
+
   void lookup(const buffer<K>& keys, buffer<K>& out) override {
     map_.find_async(keys.data(), keys.data() + keys.size(), out.data(), stream());
   }
@@ -46,16 +54,22 @@ class cuco_map final : public contender<K> {
                                            pair_at<K>{keys.data(), values.data()});
   }
 
-  cuco::static_map<K, K, cuco::extent<std::size_t>, cuda::thread_scope_device,
-                   cuda::std::equal_to<K>, Probing, cuco::cuda_allocator<cuco::pair<K, K>>,
-                   cuco::storage<BucketSize>>
-      map_;
+  /// An erased key slows the other calls down, so only a map that erases has one.
+  static map_type make(std::size_t slots, bool erases) {
+    const cuco::empty_key no_key{~K{0}};
+    const cuco::empty_value no_value{~K{0}};
+    if (erases)
+      return {slots, no_key, no_value, cuco::erased_key{K(~K{1})}, {}, {}, {}, {}, {}, stream()};
+    return {slots, no_key, no_value, {}, {}, {}, {}, {}, stream()};
+  }
+
+  map_type map_;
 };
 
 template <class K, class Probing, int BucketSize>
 entrant<K> setting(const char* name) {
-  return {name, [](std::size_t entries, double load) {
-            return std::make_unique<cuco_map<K, Probing, BucketSize>>(entries, load);
+  return {name, [](std::size_t entries, double load, bool erases) {
+            return std::make_unique<cuco_map<K, Probing, BucketSize>>(entries, load, erases);
           }};
 }
 

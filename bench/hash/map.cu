@@ -1,100 +1,7 @@
-#include <cubby/hash/map.cuh>
-
-#include "hash/contender.cuh"
+#include "hash/competition.cuh"
+#include "hash/keys.cuh"
 
 namespace bench {
-
-template <class K>
-class cubby_map final : public contender<K> {
- public:
-  cubby_map(std::size_t entries, double load)
-      : map_(entries, typename cubby::gpu_hash_map<K, K>::options{load}, stream()) {}
-
-  void clear() override { map_.clear_async(stream()); }
-  void insert(const buffer<K>& keys, const buffer<K>& values) override {
-    map_.insert_async(keys, values, stream());
-  }
-  void add_up(const buffer<K>& keys, const buffer<K>& values) override {
-    map_.insert_or_apply_async(keys, values, cubby::sum{}, stream());
-  }
-  void lookup(const buffer<K>& keys, buffer<K>& out) override {
-    map_.lookup_async(keys, out, ~K{0}, stream());
-  }
-
- private:
-  cubby::gpu_hash_map<K, K> map_;
-};
-
-/// Times `measure(map)` for each entrant, and keeps each design's best.
-template <class K, class Measure>
-results compete(std::size_t entries, double load, const Measure& measure) {
-  std::vector<entrant<K>> entrants;
-#ifdef BENCH_HAS_CUCO
-  entrants = cuco_entrants<K>();
-#endif
-  entrants.push_back(
-      {"cubby", [](std::size_t n, double l) { return std::make_unique<cubby_map<K>>(n, l); }});
-  results best;
-  for (const entrant<K>& each : entrants) {
-    const double time = measure(*each.make(entries, load));
-    double& kept = best.emplace(each.name, time).first->second;
-    kept = std::min(kept, time);
-  }
-  return best;
-}
-
-enum class key_order : std::uint8_t { random, sequential, strided, zipf };
-
-/// Different indices give different keys, except in Zipf order.
-template <class K>
-struct key_source {
-  key_order order;
-  std::size_t count;
-  u64 seed = fresh_seed();
-
-  __device__ K operator()(std::size_t i) const {
-    using word = cubby::detail::uint_of<sizeof(K)>;
-    if (order == key_order::sequential) return static_cast<K>(i);
-    if (order == key_order::strided) return static_cast<K>(i * 32);
-    if (order == key_order::zipf) {
-      const double tail = pow(static_cast<double>(count), -0.05);  // The exponent is 1.05.
-      i = static_cast<std::size_t>(pow(1 - uniform(seed, i) * (1 - tail), -20.0)) - 1;
-    }
-    // cuCollections reserves all ones, so that key gives way to one that no index reaches.
-    const K key = mix(static_cast<word>((i + seed) * 0x2545f4914f6cdd1dULL));
-    return key != ~K{0} ? key : mix(static_cast<word>((seed - 1) * 0x2545f4914f6cdd1dULL));
-  }
-};
-
-template <class K>
-__host__ __device__ K value_for(K key) {
-  return key * 3 >> 1;
-}
-
-template <class K>
-struct pairs {
-  buffer<K> keys;
-  buffer<K> values;
-
-  pairs(const key_source<K>& source, std::size_t first, std::size_t count)
-      : keys(count, stream()), values(count, stream()) {
-    refill(source, first);
-  }
-
-  void refill(key_source<K> source, std::size_t first) {
-    generate(keys, [=] __device__(std::size_t i) { return source(first + i); });
-    generate(values, [k = keys.data()] __device__(std::size_t i) { return value_for(k[i]); });
-  }
-};
-
-template <class K>
-void require_answers(const buffer<K>& keys, const buffer<K>& answers, bool hits) {
-  require_all(
-      keys.size(),
-      [=, k = keys.data(), a = answers.data()]
-      __device__(std::size_t i) { return a[i] == (hits ? value_for(k[i]) : ~K{0}); },
-      "a lookup");
-}
 
 inline int repeats_for(std::size_t count) { return count > 10'000'000 ? 3 : 31; }
 
@@ -163,22 +70,66 @@ results lookup_case(std::size_t count, double load, key_order order, bool hits) 
   return times;
 }
 
-results group_by_case(std::size_t count, std::size_t groups) {
-  using K = std::uint32_t;
-  const key_source<K> source{key_order::random, groups};
-  const auto keys = generated<K>(
-      count, [=] __device__(std::size_t i) { return source(i * 2654435761ULL % groups); });
-  const auto ones = generated<K>(count, [] __device__(std::size_t) { return K{1}; });
+template <class K>
+results erase_case(std::size_t count) {
+  const pairs<K> batch({key_order::random, count}, 0, count);
   buffer<K> out(count, stream());
-  results times = compete<K>(groups, 0.5, [&](contender<K>& map) {
-    const double time = event_ms([&] { map.add_up(keys, ones); }, [&] { map.clear(); }, 3);
-    map.lookup(keys, out);
-    require_all(
-        count, [=, o = out.data()] __device__(std::size_t i) { return o[i] == count / groups; },
-        "a sum");
+  const auto measure = [&](contender<K>& map) {
+    const auto fill = [&] {
+      map.clear();
+      map.insert(batch.keys, batch.values);
+    };
+    const double time = event_ms([&] { map.erase(batch.keys); }, fill, repeats_for(count));
+    map.lookup(batch.keys, out);
+    require_answers(batch.keys, out, false);
+    return time;
+  };
+  results times = compete<K>(count, 0.5, measure, true);
+  times["items"] = static_cast<double>(count);
+  return times;
+}
+
+/// cubby starts with no room, and its peers with room for everything. Clearing is timed.
+template <class K>
+results growth_case(std::size_t count, std::size_t batch_count) {
+  const key_source<K> source{key_order::random, count};
+  const std::size_t size = count / batch_count;
+  std::vector<pairs<K>> batches;
+  for (std::size_t first = 0; first < count; first += size)
+    batches.emplace_back(source, first, size);
+  buffer<K> out(size, stream());
+  results times = compete<K>(count, 0.5, [&](contender<K>& map) {
+    const auto fill = [&] {
+      map.start_small();
+      for (const pairs<K>& batch : batches) map.append(batch.keys, batch.values);
+    };
+    const double time = event_ms(fill, [] {}, 3);
+    for (const pairs<K>& batch : batches) {
+      map.lookup(batch.keys, out);
+      require_answers(batch.keys, out, true);
+    }
     return time;
   });
   times["items"] = static_cast<double>(count);
+  return times;
+}
+
+template <class K>
+results graph_case(std::size_t count) {
+  const pairs<K> batch({key_order::random, count}, 0, count);
+  cubby::gpu_hash_map<K, K> map(count, stream());
+  buffer<K> out(count, stream());
+  const auto insert = [&] { map.insert_async(batch.keys, batch.values, stream()); };
+  const auto clear = [&] { map.clear_async(stream()); };
+  const auto replayed = [&] {
+    const double time = replay_ms(insert, clear);
+    map.lookup(batch.keys, out, ~K{0}, stream());
+    require_answers(batch.keys, out, true);
+    return time;
+  };
+  results times{{"uncaptured", event_ms(insert, clear)}, {"no_scratch", replayed()}};
+  map.reserve_scratch(count, stream());
+  times["cubby"] = replayed();
   return times;
 }
 
@@ -232,6 +183,11 @@ void add_large_cases(std::size_t count) {
     add_case("hit/" + name, [=] { return lookup_case<K>(count, load, key_order::random, true); });
     add_case("miss/" + name, [=] { return lookup_case<K>(count, load, key_order::random, false); });
   }
+  const std::string name = message(sizeof(K), "-byte pairs");
+  add_case("erase/" + name, [=] { return erase_case<K>(count); });
+  add_case("grow/" + name + ", 1 batch", [=] { return growth_case<K>(count, 1); });
+  add_case("grow/" + name + ", 100 batches", [=] { return growth_case<K>(count, 100); });
+  add_case("graph/" + name, [=] { return graph_case<K>(count); });
 }
 
 void add_map_cases() {
@@ -257,10 +213,7 @@ void add_map_cases() {
                    [](std::size_t factor) { return insert_or_lookup_ms(factor * large, false); });
   add_scaling_case("lookup, 100 million keys",
                    [](std::size_t factor) { return insert_or_lookup_ms(factor * large, true); });
-  for (const std::size_t groups : {100, 1'000'000}) {
-    add_case(message("sum/", groups, " distinct keys"),
-             [=] { return group_by_case(large, groups); });
-  }
+
   for (const int tenths : {5, 8}) {
     add_case(message("churn/load 0.", tenths),
              [=] { return churn_case(large / 5, tenths / 10.0); });

@@ -56,12 +56,21 @@ class hash_container {
   [[nodiscard]] int device() const { return memory_.bytes().device(); }
 
   /// Frees on `stream` instead of on the construction stream.
-  void set_stream(cuda::stream_ref stream) noexcept { set_streams<Space>(stream, memory_.bytes()); }
+  void set_stream(cuda::stream_ref stream) noexcept { memory_.set_stream(stream); }
 
   /// Grows, if need be, to a capacity of `entries`.
   void reserve(std::size_t entries, cuda::stream_ref stream = cudaStream_t{}) {
     memory_.reserve(entries, stream);
   }
+
+  /// Keeps scratch for inserting or erasing `keys` keys at a time, so that a captured call can be
+  /// as fast as any other. Zero frees it. Invalidates captured graphs.
+  void reserve_scratch(std::size_t keys, cuda::stream_ref stream = cudaStream_t{}) {
+    memory_.reserve_scratch(memory_.begin({"cubby::reserve_scratch", stream}), keys);
+  }
+
+  /// The bytes that `reserve_scratch` has kept.
+  [[nodiscard]] std::size_t scratch_bytes() const { return memory_.scratch().size(); }
 
   /// Moves to a new table, larger or smaller, for `entries` or for the entries held if they are
   /// more.
@@ -170,6 +179,7 @@ class hash_container {
   template <class Visit>
   void for_each_buffer(const Visit& visit) const {
     visit(memory_.bytes());
+    visit(memory_.scratch());
   }
 
   table_operations<K, V, Space, Hash, Equal> memory_;

@@ -6,6 +6,12 @@
 
 namespace cubby {
 
+/// Asks `insert` to keep the first value of a key that a batch repeats.
+struct first_wins_t {
+  explicit first_wins_t() = default;
+};
+inline constexpr first_wins_t first_wins{};
+
 /// Asks `insert_or_assign` to keep the last value of a key that a batch repeats.
 struct last_wins_t {
   explicit last_wins_t() = default;
@@ -53,7 +59,16 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     return memory_.insert({"cubby::insert", stream}, keys, values, detail::keep_existing{});
   }
 
-  /// The same without waiting or growing. Can be captured.
+  /// Deterministic: gives the result of inserting the pairs one by one, in order. Uses a scratch
+  /// map of the batch's distinct keys.
+  template <class Keys, class Values>
+  std::size_t insert(const Keys& keys, const Values& values, first_wins_t,
+                     cuda::stream_ref stream = cudaStream_t{}) {
+    return memory_.template insert_chosen<minimum>({"cubby::insert", stream}, keys, values,
+                                                   detail::keep_existing{});
+  }
+
+  /// `insert` without waiting or growing. Can be captured.
   template <class Keys, class Values>
   void insert_async(Keys&& keys, Values&& values, cuda::stream_ref stream = cudaStream_t{}) {
     memory_.template insert_async<Keys, Values, none>("cubby::insert_async", keys, values,
@@ -79,7 +94,8 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   template <class Keys, class Values>
   std::size_t insert_or_assign(const Keys& keys, const Values& values, last_wins_t,
                                cuda::stream_ref stream = cudaStream_t{}) {
-    return memory_.assign_last({"cubby::insert_or_assign", stream}, keys, values);
+    return memory_.template insert_chosen<maximum>({"cubby::insert_or_assign", stream}, keys,
+                                                   values, detail::replace{});
   }
 
   /// `insert_or_assign` without waiting or growing. Can be captured.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/core/detail/parallel/sort.cuh>
+#include <cubby/hash/detail/remap/distinct_labels.cuh>
 #include <cubby/hash/remap.cuh>
 
 namespace cubby {
@@ -23,21 +24,6 @@ struct renumbering {
 
 namespace detail {
 
-/// The first label of each run.
-template <class Label, class Number>
-struct run_heads {
-  const Label* labels;
-  std::size_t count;
-  bool skips_zero;
-
-  [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
-  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
-    return (i == 0 || labels[i] != labels[i - 1]) && !(skips_zero && labels[i] == 0);
-  }
-  [[nodiscard]] CUBBY_HD Label key(std::size_t i) const { return labels[i]; }
-  [[nodiscard]] static CUBBY_HD Number value(std::size_t) { return 0; }
-};
-
 template <class Label>
 struct prepare_label_sort {
   const Label* labels;
@@ -50,24 +36,21 @@ struct prepare_label_sort {
   }
 };
 
-template <class Table>
-struct number_label {
-  using Label = typename Table::key_type;
-  Table table;
+template <class Label>
+struct restore_label {
   const sort_word<Label>* sorted;
   Label* labels;
 
-  CUBBY_HD void operator()(std::size_t i) const {
-    labels[i] = copy_bits<Label>(sorted[i]);
-    table.combine(table.template find<writers::none>(labels[i]).slot,
-                  static_cast<typename Table::mapped_type>(i + 1), replace{});
-  }
+  CUBBY_HD void operator()(std::size_t i) const { labels[i] = copy_bits<Label>(sorted[i]); }
 };
 
-/// Gives the keys of `table` the values 1, 2, ... in ascending order, and returns them in that
-/// order.
+template <class Number>
+struct counting_from_one {
+  CUBBY_HD Number operator[](std::ptrdiff_t index) const { return static_cast<Number>(index + 1); }
+};
+
 template <class Space, class Table>
-auto number_keys(const call<Space>& call, const Table& table, std::size_t size,
+auto sorted_keys(const call<Space>& call, const Table& table, std::size_t size,
                  const resource_ptr<Space>& resource) {
   using Label = typename Table::key_type;
   auto labels = allocate<Label>(call, size, resource);
@@ -77,7 +60,7 @@ auto number_keys(const call<Space>& call, const Table& table, std::size_t size,
   compact_unordered(call, retrieval<Table>{{table}, labels.data(), nullptr, size}, count.data());
   for_each_index(call, size, prepare_label_sort<Label>{labels.data(), keys.data(), sorted.data()});
   sort_pairs(call, keys, sorted, 8 * sizeof(Label));
-  for_each_index(call, size, number_label<Table>{table, sorted.data(), labels.data()});
+  for_each_index(call, size, restore_label<Label>{sorted.data(), labels.data()});
   return labels;
 }
 
@@ -101,25 +84,26 @@ auto renumber(const Labels& labels, Out&& out, zero_label zero,
   staged_arrays<Space, Label, Number> arrays(call, address_of(labels), address_of(out),
                                              std::size(labels), resource);
 
-  table_owner<Label, Number, Space, hash<Label>, equal_to<Label>> seen(call, 1024, 0.5, {}, {},
-                                                                       resource);
-  std::mutex growth;
-  std::size_t size = 0;
+  distinct_labels<Label, Space> seen(call, std::size(labels), resource);
+  std::mutex one_at_a_time;
   arrays.for_each_chunk(
       false, [&](const auto& chunk_call, const Label* in, Number*, std::size_t count, std::size_t) {
-        const run_heads<Label, Number> heads{in, count, zero == zero_label::keep};
-        const std::lock_guard lock(growth);
-        seen.make_room(chunk_call, size, heads);
-        insert_direct(chunk_call, seen.get(), heads, count, keep_existing{});
-        size = seen.counters(chunk_call).size();
+        const std::lock_guard lock(one_at_a_time);
+        seen.add(chunk_call, {in, count, zero == zero_label::keep});
       });
+  const std::size_t size = seen.size();
   if (!fits<Number>(size)) {
     call.template fail<capacity_error>(size, " distinct labels do not fit the output type");
   }
 
-  auto sorted = number_keys(call, seen.get(), size, resource);
+  auto sorted = sorted_keys(call, seen.table(), size, resource);
+  table_owner<Label, Number, Space, hash<Label>, equal_to<Label>> numbers(call, size, 0.5, {}, {},
+                                                                          resource);
+  insert_batch(call, numbers.get(),
+               make_batch<Label, Number>(sorted.data(), counting_from_one<Number>{}, size),
+               keep_existing{}, numbers.means());
   renumbering<Label, Number, Space> result{
-      std::move(sorted), access::make<hash_map<Label, Number, Space>>(std::move(seen))};
+      std::move(sorted), access::make<hash_map<Label, Number, Space>>(std::move(numbers))};
   with_lookup(call, result.numbers, std::size(labels),
               [&](const auto& lookup) { translate_staged(arrays, lookup, fill_rule<Number>{}); });
   return result;

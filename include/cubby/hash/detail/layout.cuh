@@ -21,8 +21,11 @@ class table_layout {
     bytes_ = arena.bytes();
   }
 
+  /// The seed follows from the size, so that the same arguments give the same table.
   table_layout(const named_call& call, std::size_t entries, double max_load)
       : table_layout(shape_for(call, entries, max_load)) {}
+
+  [[nodiscard]] const table_shape& shape() const { return shape_; }
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
@@ -41,6 +44,14 @@ class table_layout {
     const table_layout parts(table.shape());
     call.fill_bytes(table.counters(), 0, parts.cells_);
     call.fill_bytes(table.slots_.cells, 0xff, parts.entries_ - parts.cells_);
+  }
+
+  /// For a caller that will write every region whole.
+  template <class Space>
+  static void clear_all_but_regions(const stream_call<Space>& call, const Table& table) {
+    call.fill_bytes(table.counters(), 0, table_layout(table.shape()).cells_);
+    call.fill_bytes(table.slots_.cells + table.slot_count() - Table::group_slots, 0xff,
+                    group_bytes);
   }
 
   /// Clears some of the 8-byte words of a packed table's bytes, while readers may be in it.
@@ -63,7 +74,8 @@ class table_layout {
       call.fail<out_of_memory>(entries, " entries would pass a table's limit of 256 GiB of slots");
     }
     const auto count = static_cast<u32>(groups);
-    return {count, far_stride_for(count), greater(static_cast<u64>(groups * per_group), entries)};
+    return {count, far_stride_for(count), greater(static_cast<u64>(groups * per_group), entries),
+            mix(count)};
   }
 
   static u32 far_stride_for(u32 groups) {

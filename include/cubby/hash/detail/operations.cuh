@@ -4,11 +4,12 @@
 #include <optional>
 
 #include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/hash/detail/bulk/erase.cuh>
 #include <cubby/hash/detail/bulk/lookup.cuh>
 #include <cubby/hash/detail/bulk/narrowing.cuh>
 #include <cubby/hash/detail/bulk/repair.cuh>
 #include <cubby/hash/detail/bulk/visit.cuh>
-#include <cubby/hash/detail/table_owner.cuh>
+#include <cubby/hash/detail/growth.cuh>
 
 namespace cubby::detail {
 
@@ -69,7 +70,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   void rehash(const char* name, std::size_t entries, double max_load, cuda::stream_ref stream) {
     const auto call = begin({name, stream});
     const std::size_t held = current_size(call);
-    this->rebuild(call, greater(entries, held), max_load);
+    this->adopt(call, this->resized(call, greater(entries, held), max_load));
     exposed_ = false;
     remember_size(held);
   }
@@ -91,19 +92,18 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     return grow_and_insert(call, batch_of(call, keys, values), op);
   }
 
-  /// Finds each key's last position in a scratch table, and inserts only those.
-  template <class Keys, class Values>
-  std::size_t assign_last(const call_site& site, const Keys& keys, const Values& values) {
+  /// Inserts one item for each key: the one whose position `Choose` picks.
+  template <class Choose, class Keys, class Values, class Op>
+  std::size_t insert_chosen(const call_site& site, const Keys& keys, const Values& values,
+                            const Op& op) {
     const auto call = begin(site);
     const auto batch = batch_of(call, keys, values);
     refuse_unfit(call, batch, resource());
-    const auto numbered = make_batch<K, u64>(batch.keys, positions{}, batch.size());
-    auto last = this->template sibling<u64>(call, lesser(batch.size(), 1 << 20), 0.5);
-    last.make_room(call, 0, numbered);
-    insert_direct(call, last.get(), numbered, batch.size(), maximum{});
-    using winners =
-        last_occurrences<remove_cvref_t<decltype(batch)>, typename decltype(last)::table_type>;
-    return grow_and_insert(call, winners{batch, last.get()}, replace{});
+    const auto [chosen_keys, chosen_values] = choose_items<Choose>(call, batch);
+    return grow_and_insert(call,
+                           make_batch<K, V, const K*, const V*>(
+                               chosen_keys.data(), chosen_values.data(), chosen_keys.size()),
+                           op);
   }
 
   template <class Keys, class Values, class Outcomes, class Op>
@@ -118,9 +118,9 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     forget_size(call);
     reject_unfit(call, batch, get().counters(), fates);
     if (fates == nullptr) {
-      insert_batch(call, get(), batch, op, resource(), this->route);
+      insert_batch(call, get(), batch, op, this->means());
     } else {
-      insert_direct(call, get(), batch, batch.size(), op, fates);
+      insert_direct(call, get(), batch, op, fates);
     }
     finish<Keys, Values, Outcomes>(site, call, keys, values, outcomes);
   }
@@ -135,8 +135,8 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     to.values = optional_output<V>(call, "out", out, std::size(keys));
     if (missing != nullptr) std::memcpy(to.missing.bytes, missing, sizeof(V));
     auto queries = batch_of(call, keys, nullptr);
-    lookup_batch(call, lookup_one<table_type, decltype(queries)>{get(), queries, to}, resource(),
-                 this->route);
+    lookup_batch(call, lookup_one<table_type, decltype(queries)>{get(), queries, to},
+                 this->shared_means());
     finish<Keys, Out, Found>(site, call, keys, out, found);
   }
 
@@ -145,17 +145,20 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   std::size_t erase(const call_site& site, input<Keys> keys) {
     refuse_dangling<Keys>();
     const auto call = begin(site);
-    auto first = input_of<K>(call, "keys", keys, std::size(keys));
-    const std::size_t removed = run_eraser(site, call, std::size(keys),
-                                           erase_one<table_type, decltype(first)>{get(), first});
+    const auto batch = batch_of(call, keys, nullptr);
+    const std::size_t removed =
+        run_eraser(site, call, [&] { erase_batch(call, get(), batch, this->means()); });
     keep_temporaries<Space, Keys>(call.device(), site.stream, keys);
     return removed;
   }
 
   template <class Predicate>
   std::size_t erase_if(const call_site& site, const Predicate& predicate) {
-    return run_eraser(site, begin(site), get().slot_count(),
-                      erase_slot_if<table_type, Predicate>{get(), predicate});
+    const auto call = begin(site);
+    return run_eraser(site, call, [&] {
+      for_each_index(call, get().slot_count(),
+                     erase_slot_if<table_type, Predicate>{get(), predicate});
+    });
   }
 
   void clear(const call_site& site) {
@@ -253,23 +256,38 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     exposed_ = exposed_ || call.capturing();
   }
 
-  /// Grows first, so that a failure changes nothing.
+  /// The positions are found in a scratch table, which is gone before this one grows.
+  template <class Choose, class Batch>
+  auto choose_items(const call<Space>& call, const Batch& batch) const {
+    auto positions_by_key = this->template sibling<u64>(call, lesser(batch.size(), 1024), 0.5);
+    const std::size_t count =
+        insert_growing(call, positions_by_key, 0,
+                       make_batch<K, u64>(batch.keys, positions{}, batch.size()), Choose{});
+    std::pair chosen(allocate<K>(call, count, resource()), allocate<V>(call, count, resource()));
+    auto gathered = allocate_zeroed<u64>(call, resource());
+    using gather = gather_by_position<typename decltype(positions_by_key)::table_type, Batch, V>;
+    compact_unordered(
+        call, gather{{positions_by_key.get()}, batch, chosen.first.data(), chosen.second.data()},
+        gathered.data());
+    return chosen;
+  }
+
   template <class Batch, class Op>
   std::size_t grow_and_insert(const call<Space>& call, const Batch& batch, const Op& op) {
     refuse_unfit(call, batch, resource());
     const std::size_t before = current_size(call);
-    if (this->make_room(call, before, batch)) exposed_ = false;
+    const std::size_t old_capacity = this->capacity();
     forget_size(call);
-    insert_batch(call, get(), batch, op, resource(), this->route);
-    return remember_size(size(call)) - before;
+    const std::size_t after = insert_growing<Space, owner>(call, *this, before, batch, op);
+    if (this->capacity() != old_capacity) exposed_ = false;
+    return remember_size(after) - before;
   }
 
   template <class Eraser>
-  std::size_t run_eraser(const call_site& site, const call<Space>& call, std::size_t count,
-                         const Eraser& eraser) {
+  std::size_t run_eraser(const call_site& site, const call<Space>& call, const Eraser& eraser) {
     const std::size_t before = site.is_async ? 0 : current_size(call);
     forget_size(call);
-    for_each_index(call, count, eraser);
+    eraser();
     if (site.is_async) {
       compact_table(call, get());
       return 0;

@@ -1,10 +1,17 @@
-// A table's memory, and its growth.
+// A table's memory and scratch, and its move to a table of another size.
 #pragma once
 
-#include <cubby/hash/detail/bulk/insert.cuh>
-#include <cubby/hash/detail/layout.cuh>
+#include <cubby/hash/detail/bulk/rehash.cuh>
+#include <cubby/hash/detail/bulk/route.cuh>
 
 namespace cubby::detail {
+
+/// Each table gets its own hash order. A program that makes its tables in the same order gets the
+/// same ones.
+inline u32 fresh_seed(const table_shape& shape) {
+  static u32 tables = 0;
+  return mix(shape.seed + atomic_add(&tables, 1) + 1);
+}
 
 template <class K, class V, class Space, class Hash, class Equal>
 class table_owner {
@@ -13,11 +20,10 @@ class table_owner {
   using layout = table_layout<table_type>;
 
   /// Queues the making of an empty table for `entries` entries.
-  table_owner(const call<Space>& call, std::size_t entries, double max_load, Hash hash, Equal equal,
-              const resource_ptr<Space>& resource)
-      : bytes_(allocate<std::byte>(call, layout(call, entries, max_load).bytes(), resource)),
-        table_(layout(call, entries, max_load).over(bytes_.data(), hash, equal)),
-        max_load_(max_load) {
+  table_owner(const call<Space>& call, std::size_t entries, double max_load, const Hash& hash,
+              const Equal& equal, const resource_ptr<Space>& resource)
+      : table_owner(call, reseeded(layout(call, entries, max_load).shape()), max_load, hash, equal,
+                    resource) {
     clear(call);
   }
 
@@ -27,16 +33,16 @@ class table_owner {
       : bytes_(std::move(bytes)),
         table_(layout(source.get().shape())
                    .over(bytes_.data(), source.get().hash_function(), source.get().key_eq())),
-        max_load_(source.max_load()) {}
+        max_load_(source.max_load()),
+        shares_seed_(true) {}
 
   table_owner(table_owner&&) noexcept = default;
   ~table_owner() = default;
 
-  /// Lambdas make good hashes, and cannot be assigned.
   table_owner& operator=(table_owner&& other) noexcept {
-    new (&table_) table_type(other.table_);
-    bytes_ = std::move(other.bytes_);
-    max_load_ = other.max_load_;
+    take_table(std::move(other));
+    scratch_ = std::move(other.scratch_);
+    scratch_keys_ = other.scratch_keys_;
     route = other.route;
     return *this;
   }
@@ -44,8 +50,21 @@ class table_owner {
   [[nodiscard]] const table_type& get() const { return table_; }
   [[nodiscard]] const buffer<std::byte, Space>& bytes() const { return bytes_; }
   [[nodiscard]] buffer<std::byte, Space>& bytes() { return bytes_; }
+  [[nodiscard]] const buffer<std::byte, Space>& scratch() const { return scratch_; }
   [[nodiscard]] double max_load() const { return max_load_; }
   [[nodiscard]] std::size_t capacity() const { return table_.shape().capacity; }
+
+  void set_stream(cuda::stream_ref stream) noexcept {
+    set_streams<Space>(stream, bytes_, scratch_);
+  }
+
+  /// For calls that have the table to themselves.
+  [[nodiscard]] bulk_means<Space> means() {
+    return {bytes_.resource(), route, scratch_.view(), scratch_keys_};
+  }
+
+  /// For const calls, which may run together and so cannot share the scratch.
+  [[nodiscard]] bulk_means<Space> shared_means() const { return {bytes_.resource(), route, {}, 0}; }
 
   /// This table as it would be if its bytes started at `base`.
   [[nodiscard]] table_type table_over(std::byte* base) const {
@@ -59,74 +78,85 @@ class table_owner {
 
   void clear(const call<Space>& call) { layout::clear(call, table_); }
 
+  /// Waits for the stream. Only a packed table on the device has a use for scratch.
+  void reserve_scratch(const call<Space>& call, std::size_t keys) {
+    keys = is_device<Space> && table_type::packed ? lesser(keys, max_piece) : 0;
+    auto scratch = allocate<std::byte>(
+        call, scratch_bytes_for(keys, sizeof(typename table_type::cell)), bytes_.resource());
+    call.wait();
+    set_streams<Space>(bytes_.stream(), scratch);
+    scratch_ = std::move(scratch);
+    scratch_keys_ = keys;
+  }
+
   /// An empty table like this one, with other values.
   template <class Other>
   [[nodiscard]] auto sibling(const call<Space>& call, std::size_t entries, double max_load) const {
-    return table_owner<K, Other, Space, Hash, Equal>(
-        call, entries, max_load, table_.hash_function(), table_.key_eq(), bytes_.resource());
+    table_owner<K, Other, Space, Hash, Equal> made(call, entries, max_load, table_.hash_function(),
+                                                   table_.key_eq(), bytes_.resource());
+    made.route = route;
+    return made;
   }
 
-  /// Moves the entries to a new table, and waits. Changes nothing if it throws.
-  void rebuild(const call<Space>& call, std::size_t entries, double max_load) {
-    table_owner next = sibling<V>(call, entries, max_load);
-    // Homes keep their order in a table of any size, so this streams rather than scatters.
-    insert_direct(call, next.table_, table_batch<table_type>{table_}, table_.slot_count(),
-                  keep_existing{});
-    for_each_index(call, 1, carry_rejections{table_.counters(), next.table_.counters()});
-    call.wait();
-    set_streams<Space>(bytes_.stream(), next.bytes_);
-    next.route = route;
-    *this = std::move(next);
-  }
-
-  /// Grows until all of `batch` is sure to fit beside the `size` entries held. Returns whether the
-  /// table moved.
-  template <class Batch>
-  bool make_room(const call<Space>& call, std::size_t size, const Batch& batch) {
-    if (size + batch.size() <= capacity()) return false;
-    const std::size_t room = capacity() - lesser(size, capacity());
-    const std::size_t needed = size + count_new_keys(call, batch, greater(room, batch.size() / 4));
-    if (needed <= capacity()) return false;
-    try {
-      rebuild(call, greater(needed, 2 * capacity()), max_load_);
-    } catch (const out_of_memory&) {
-      if (needed >= 2 * capacity()) throw;
-      rebuild(call, needed, max_load_);
+  /// A table to move the entries to, given the counters. Its memory is not cleared.
+  [[nodiscard]] table_owner successor(const call<Space>& call, const table_counters& held,
+                                      std::size_t entries, double max_load) const {
+    // The same order makes the move fast. A smaller table would crowd keys that lie together,
+    // though, and long walks show that the order has already crowded some.
+    table_shape shape = reseeded(layout(call, entries, max_load).shape());
+    if (shape.groups >= table_.shape().groups && held.size() != 0 && held.longest_walk == 0 &&
+        !shares_seed_) {
+      shape.seed = table_.shape().seed;
     }
-    return true;
+    return {call, shape, max_load, table_.hash_function(), table_.key_eq(), bytes_.resource()};
+  }
+
+  /// A new table with these entries and this count of rejected keys.
+  [[nodiscard]] table_owner resized(const call<Space>& call, std::size_t entries,
+                                    double max_load) const {
+    const table_counters held = counters(call);
+    table_owner next = successor(call, held, entries, max_load);
+    move_entries(call, table_, next.table_, held.size());
+    if (held.total().rejected != 0)
+      for_each_index(call, 1, carry_rejections{table_.counters(), next.table_.counters()});
+    return next;
+  }
+
+  /// Waits for the stream, and replaces the table by `next`'s.
+  void adopt(const call<Space>& call, table_owner&& next) {
+    call.wait();
+    next.set_stream(bytes_.stream());
+    take_table(std::move(next));
   }
 
   bulk_route route = bulk_route::automatic;
 
  private:
-  /// The number of distinct keys that `batch` would add, or the batch's size if that is more than
-  /// `limit`. A scratch set collects them from slices of doubling length, and grows between slices.
-  template <class Batch>
-  [[nodiscard]] std::size_t count_new_keys(const call<Space>& call, const Batch& batch,
-                                           std::size_t limit) const {
-    using new_keys = absent_keys<batch_slice<Batch>, table_type>;
-    constexpr std::size_t first_slice = 1 << 16;
-    auto seen = sibling<no_value>(call, lesser(batch.size(), first_slice), 0.5);
-    std::size_t count = 0;
-    u64 rejected = 0;
-    for (std::size_t done = 0; done < batch.size();) {
-      const std::size_t slice = lesser(batch.size() - done, greater(done, first_slice));
-      if (count + lesser(count, slice) > seen.capacity()) seen.rebuild(call, 2 * count, 0.5);
-      insert_direct(call, seen.get(), new_keys{{batch, done, slice}, table_}, slice,
-                    keep_existing{});
+  table_owner(const call<Space>& call, const table_shape& shape, double max_load, const Hash& hash,
+              const Equal& equal, const resource_ptr<Space>& resource)
+      : bytes_(allocate<std::byte>(call, layout(shape).bytes(), resource)),
+        table_(layout(shape).over(bytes_.data(), hash, equal)),
+        max_load_(max_load) {}
 
-      const table_counters::stripe total = seen.counters(call).total();
-      count = total.inserted;
-      const bool complete = std::exchange(rejected, total.rejected) == total.rejected;
-      if (complete) done += slice;
-      if (count > limit && done < batch.size()) return batch.size();
-    }
-    return count;
+  static table_shape reseeded(table_shape shape) {
+    shape.seed = fresh_seed(shape);
+    return shape;
+  }
+
+  /// Lambdas make good hashes, and cannot be assigned.
+  void take_table(table_owner&& other) noexcept {
+    new (&table_) table_type(other.table_);
+    bytes_ = std::move(other.bytes_);
+    max_load_ = other.max_load_;
+    shares_seed_ = other.shares_seed_;
   }
 
   buffer<std::byte, Space> bytes_;
   table_type table_;
   double max_load_;
+  bool shares_seed_ = false;  // With the table that this is a copy of.
+  buffer<std::byte, Space> scratch_;
+  std::size_t scratch_keys_ = 0;
 };
 
 }  // namespace cubby::detail

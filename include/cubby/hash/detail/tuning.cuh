@@ -1,27 +1,97 @@
 // The tuned numbers of the hash table, each under the benchmarks that set it.
 #pragma once
 
+#include <cstdlib>
+
 #include <cubby/core/detail/runtime/device_properties.cuh>
 
 namespace cubby::detail {
 
-// insert/ and sum/
+#define CUBBY_KNOB(name, usual)                                                                 \
+  [] {                                                                                          \
+    static const std::size_t knob = std::getenv(name) ? std::atol(std::getenv(name)) : (usual); \
+    return knob;                                                                                \
+  }()
+#ifndef CUBBY_DIRECT_RESIDENT
+#define CUBBY_DIRECT_RESIDENT 1536
+#endif
+#ifndef CUBBY_COMBINE_BYTES
+#define CUBBY_COMBINE_BYTES 32
+#endif
+#define gated_waves CUBBY_KNOB("GATED", 3)
+#define scatter_blocks_per_sm CUBBY_KNOB("SCATTER", 8)
+#define region_blocks_per_sm CUBBY_KNOB("REGION", 16)
 
-/// Small, because a block holds its place until its unluckiest key is in.
-inline constexpr u32 insert_threads = 128;
+// host/
 
-/// The shared memory in which a block combines its updates to popular keys.
-inline constexpr std::size_t update_cache_bytes = 12288;
+/// The CPU asks for a key's bucket this many items ahead.
+inline constexpr std::size_t prefetch_distance = 16;
+inline constexpr std::size_t update_cache_bytes = 8192;
 
-/// Longer tiles let that cache absorb more, but a small batch needs every block it can get.
-constexpr std::size_t update_items_per_thread(std::size_t count) {
-  return greater(lesser(count >> 19, 64), 1);
+// sum/ and sweep/
+
+inline constexpr u32 combine_threads = 1024;
+inline constexpr std::size_t max_combined_entry_bytes = 4096;
+
+/// The items that a thread takes at a time, for entries of this size.
+template <std::size_t Bytes>
+inline constexpr u32 combine_items =
+    lesser(greater(CUBBY_COMBINE_BYTES / Bytes, 1), CUBBY_COMBINE_BYTES / 8);
+
+/// Any more would leave L1 too small for the loads in flight.
+inline std::size_t block_table_bytes(const device_properties& gpu) {
+  return lesser(gpu.shared_bytes_per_block, 192 << 10);
+}
+
+/// Without an atomic for the operation, blocks flush a popular key one after another. Fewer blocks
+/// then finish sooner.
+inline std::size_t fewest_combined_items(bool has_atomic) {
+  return has_atomic ? CUBBY_KNOB("FEWA", 1024) : CUBBY_KNOB("FEWC", 4096);
+}
+
+/// A block table takes this many groups of any packed type, so a table that small needs no sample.
+inline constexpr u64 few_groups = 2000;
+inline constexpr std::size_t fewest_binned_updates = 1 << 22;
+
+inline constexpr u32 max_fan_out = 1024;
+
+/// Whole waves of blocks, and enough that the keys of a bin fit a block table.
+inline u32 combined_bins(u64 groups, const device_properties& gpu) {
+  const u64 waves = greater(ceil_div(groups, CUBBY_KNOB("PERBIN", 3000) * gpu.multiprocessors),
+                            CUBBY_KNOB("WAVES", 2));
+  return static_cast<u32>(lesser(waves * gpu.multiprocessors, max_fan_out - 1));
 }
 
 inline constexpr u32 sample_threads = 1024;
+inline constexpr u32 sample_size = 8192;
+
+/// A batch goes direct if its sample has fewer distinct keys than this, or fewer that come once.
+#define direct_insert_distinct static_cast<u32>(CUBBY_KNOB("DISTINCT", sample_size * 13 / 20))
+inline constexpr u32 direct_erase_distinct = sample_size * 2 / 5;
+inline constexpr u32 direct_update_singletons = sample_size / 5;
+
+/// With fewer repeats in the sample, a bin has too many keys for a block table.
+inline constexpr u32 combined_bin_repeats = 4;
+
+// insert/, erase/ and grow/
+
+/// Small, because a block holds its place until its unluckiest key is in.
+inline constexpr u32 direct_threads = 128;
+
+/// More items for each thread let a block see more repeats, but a small batch needs every block it
+/// can get.
+inline u32 direct_rounds(std::size_t waves) {
+  return static_cast<u32>(
+      lesser(greater(waves / CUBBY_KNOB("RDIV", 8), 1), CUBBY_KNOB("RMAX", 16)));
+}
+
+inline constexpr u32 census_threads = 512;
+
+/// A batch is partitioned in pieces of this size, or of the table's slots if those are more.
+inline constexpr std::size_t usual_piece = 1 << 27;
+inline constexpr double scratch_cells_per_key = 2.4;
 inline constexpr u32 scatter_threads = 512;
-inline constexpr u32 max_fan_out = 1024;
-inline constexpr u32 build_threads = 512;
+inline constexpr u32 region_threads = 512;
 
 /// A 48 KB tile gives long runs in each bin, and still fits the shared memory of sm_75.
 template <class Cell>
@@ -41,9 +111,13 @@ inline constexpr u32 query_tile = query_threads * query_items;
 inline constexpr u32 max_sections = query_threads - 1;
 inline constexpr std::size_t fewest_sorted_queries = 1 << 25;
 
+/// About this many keys of a sample repeat when a batch has as many distinct keys as L2 has room
+/// for.
+inline constexpr u32 cached_lookup_repeats = 50;
+
 /// The part of a table that is answered at a time: 12 MiB on an H100.
 inline u64 section_bytes(const device_properties& gpu) {
-  return greater(gpu.l2_bytes * 6 / 25, 1 << 16);
+  return greater(gpu.l2_bytes * CUBBY_KNOB("SECTION", 24) / 100, 1 << 16);
 }
 
 // churn/
@@ -51,6 +125,8 @@ inline u64 section_bytes(const device_properties& gpu) {
 inline constexpr std::size_t compaction_threads = 1 << 19;
 
 // remap/
+
+inline constexpr std::size_t usual_distinct_labels = 1 << 20;
 
 /// A dense table takes two passes over the map to build, and on the device a round trip to the
 /// host.

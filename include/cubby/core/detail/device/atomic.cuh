@@ -55,11 +55,11 @@ CUBBY_HD Word atomic_add(Word* word, non_deduced<Word> value) {
 }
 
 template <class Word>
-CUBBY_HD void atomic_or(Word* word, non_deduced<Word> bits) {
+CUBBY_HD Word atomic_or(Word* word, non_deduced<Word> bits) {
 #ifdef __CUDA_ARCH__
-  atomicOr(word, bits);
+  return atomicOr(word, bits);
 #else
-  __atomic_fetch_or(word, bits, __ATOMIC_RELAXED);
+  return __atomic_fetch_or(word, bits, __ATOMIC_ACQ_REL);
 #endif
 }
 

@@ -23,6 +23,16 @@ CUBBY_HD To copy_bits(From from) {
   return to.get();
 }
 
+/// Room for a `T` in registers, which nvcc would give to `uninitialized` a byte at a time.
+template <class T>
+struct in_words {
+  using word = uint_of<sizeof(T) % 8 == 0 ? 8 : 4>;
+  word words[ceil_div(sizeof(T), sizeof(word))];
+
+  CUBBY_HD void set(const T& value) { *this = copy_bits<in_words>(value); }
+  [[nodiscard]] CUBBY_HD T get() const { return copy_bits<T>(*this); }
+};
+
 template <class T>
 CUBBY_HD T* at_offset(const std::byte* base, std::size_t offset) {
   return reinterpret_cast<T*>(const_cast<std::byte*>(base) + offset);

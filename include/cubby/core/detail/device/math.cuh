@@ -45,6 +45,15 @@ CUBBY_HD inline int popcount(u32 x) {
 #endif
 }
 
+/// The position of the lowest set bit, of which there must be one.
+CUBBY_HD inline u32 lowest_bit(u32 x) {
+#ifdef __CUDA_ARCH__
+  return __ffs(static_cast<int>(x)) - 1;
+#else
+  return __builtin_ctz(x);
+#endif
+}
+
 /// Maps a uniform 32-bit `x` onto [0, n).
 CUBBY_HD constexpr u32 scale_to(u32 x, u32 n) { return static_cast<u32>((u64{x} * n) >> 32); }
 

@@ -11,7 +11,7 @@ namespace cubby::detail {
 CUBBY_HD inline u64 take_ticket(u64* counter) {
 #ifdef __CUDA_ARCH__
   const unsigned peers = __match_any_sync(__activemask(), reinterpret_cast<u64>(counter));
-  const unsigned leader = __ffs(static_cast<int>(peers)) - 1;
+  const unsigned leader = lowest_bit(peers);
   u64 first = 0;
   if (lane_id() == leader) first = atomicAdd(counter, static_cast<u64>(__popc(peers)));
   return shuffle(peers, first, leader) + __popc(peers & lanes_below());
@@ -44,7 +44,7 @@ CUBBY_HD inline u64 take_tickets(u64* counter, u32 amount) {
     before += static_cast<u64>(__popc(set & lanes_below())) << bit;
     total += static_cast<u64>(__popc(set)) << bit;
   }
-  const unsigned leader = __ffs(static_cast<int>(peers)) - 1;
+  const unsigned leader = lowest_bit(peers);
   return shuffle(peers, lane_id() == leader ? atomicAdd(counter, total) : 0, leader) + before;
 #else
   return atomic_add(counter, amount);

@@ -46,7 +46,7 @@ __device__ T shuffle(unsigned lanes, const T& value, unsigned from_lane) {
     u32 word[ceil_div(sizeof(T), 4)];
   };
   auto parts = copy_bits<words>(value);
-  CUBBY_DETAIL_UNROLL
+#pragma unroll 32
   for (u32 i = 0; i < sizeof parts / 4; ++i) {
     parts.word[i] = __shfl_sync(lanes, parts.word[i], static_cast<int>(from_lane));
   }
@@ -63,6 +63,29 @@ __device__ T warp_reduce(T value, const Op& op) {
   return value;
 }
 
+__device__ inline u32 warp_sum(u32 value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(all_lanes, value);
+#else
+  return warp_reduce(value, [](u32 a, u32 b) { return a + b; });
+#endif
+}
+
+/// Combines the values of each set of `peers` among `lanes`, and gives its lowest lane the result.
+template <class T, class Op>
+__device__ T reduce_peers(unsigned lanes, unsigned peers, const T& value, const Op& op) {
+  auto total = copy_bits<uninitialized<T>>(value);
+  unsigned rank = __popc(peers & lanes_below());
+  for (unsigned above = peers & (~lanes_below() << 1); __any_sync(lanes, above != 0) != 0;
+       rank /= 2) {
+    const auto next = shuffle(lanes, total, above != 0 ? lowest_bit(above) : lane_id());
+    if (rank % 2 != 0) above = 0;  // This lane's total has been taken.
+    if (above != 0) total = copy_bits<uninitialized<T>>(op(total.get(), next.get()));
+    above &= __ballot_sync(lanes, rank % 2 == 0);
+  }
+  return total.get();
+}
+
 /// A store with the hint that it will not be read again soon. clang has no intrinsic for that.
 template <class Word>
 __device__ void store_streaming(Word* address, Word value) {
@@ -73,11 +96,15 @@ __device__ void store_streaming(Word* address, Word value) {
 #endif
 }
 
+__device__ inline void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
 /// Asks L2 for `bytes` from `first` on, with the threads of a block.
 template <unsigned Threads>
 __device__ void prefetch_block(const void* first, u32 bytes) {
   for (u32 i = threadIdx.x * 64; i < bytes; i += Threads * 64) {
-    asm volatile("prefetch.global.L2 [%0];" : : "l"(static_cast<const char*>(first) + i));
+    prefetch_to_l2(static_cast<const char*>(first) + i);
   }
 }
 

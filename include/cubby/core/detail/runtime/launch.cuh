@@ -3,6 +3,10 @@
 
 #include <exception>
 
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
 #include <cubby/core/detail/device/atomic.cuh>
 #include <cubby/core/detail/device/warp.cuh>
 #include <cubby/core/detail/runtime/call.cuh>
@@ -45,6 +49,16 @@ void for_each_piece(std::size_t count, const Task& task) {
                 [&](std::size_t i) { task(i * host_piece, lesser(count, (i + 1) * host_piece)); });
 }
 
+/// Whether `for_each_piece` might use several threads. If not, a caller may do without atomics, but
+/// then must loop by itself: the linker may take the two functions from different files.
+inline bool is_worth_threads([[maybe_unused]] std::size_t count) {
+#ifdef _OPENMP
+  return count > host_piece && omp_get_max_threads() > 1;
+#else
+  return false;
+#endif
+}
+
 /// Runs `function(i)` for each i in [0, count).
 template <class Function>
 void for_each_index(const call<host_space>&, std::size_t count, const Function& function) {
@@ -54,6 +68,9 @@ void for_each_index(const call<host_space>&, std::size_t count, const Function& 
 }
 
 #ifdef __CUDACC__
+
+/// The dynamic shared memory that any kernel can have, beside its own, without asking.
+inline constexpr std::size_t plain_shared_bytes = 32 << 10;
 
 struct launch_shape {
   std::size_t blocks;
@@ -71,7 +88,7 @@ void launch(const named_call& call, void (*kernel)(Parameters...), launch_shape 
             non_deduced<Parameters>... arguments) {
   if (shape.blocks == 0) return;
   const auto* entry = reinterpret_cast<const void*>(kernel);
-  if (shape.shared_bytes > 32 * 1024) {
+  if (shape.shared_bytes > plain_shared_bytes) {
     check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                static_cast<int>(shape.shared_bytes)),
           call.name());

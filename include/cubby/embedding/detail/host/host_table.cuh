@@ -174,7 +174,8 @@ class host_table {
   [[nodiscard]] index_owner rebuilt_index(const call<host_space>& call, std::size_t rows) const {
     std::size_t capacity = first_capacity_;
     while (capacity - capacity / 12 < rows) capacity += capacity / 2;
-    index_owner next = make_index(call, capacity);
+    index_owner next = index_.successor(call, index_.counters(call), capacity, index_load);
+    next.clear(call);
     workers_.for_each_piece(index().slot_count(), 1 << 14, [&](auto first, auto last) {
       for_each_entry(first, last, [&](Key key, row_id id) {
         next.get().template insert<writers::any>(key, id);

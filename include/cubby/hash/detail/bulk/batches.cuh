@@ -53,6 +53,29 @@ struct batch_slice {
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const { return whole.has(first + i); }
   [[nodiscard]] CUBBY_HD auto key(std::size_t i) const { return whole.key(first + i); }
   [[nodiscard]] CUBBY_HD auto value(std::size_t i) const { return whole.value(first + i); }
+
+  /// At most `length` items, from `offset` on.
+  [[nodiscard]] CUBBY_HD batch_slice slice(std::size_t offset, std::size_t length) const {
+    return {whole, first + offset, lesser(length, count - lesser(offset, count))};
+  }
+};
+
+/// The cells of a packed table's kind: whole entries, or tags alone.
+template <class Table, class Cell>
+struct cell_batch {
+  const Cell* cells;
+  std::size_t count;
+
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
+  [[nodiscard]] static CUBBY_HD bool has(std::size_t) { return true; }
+  [[nodiscard]] CUBBY_HD auto key(std::size_t i) const { return Table::key_in(Cell(cells[i])); }
+  [[nodiscard]] CUBBY_HD auto value(std::size_t i) const {
+    if constexpr (std::is_same_v<Cell, typename Table::cell>) {
+      return Table::value_in(Cell(cells[i]));
+    } else {
+      return no_value{};
+    }
+  }
 };
 
 /// Every entry of another table.
@@ -77,15 +100,22 @@ struct absent_keys : Batch {
   [[nodiscard]] static CUBBY_HD no_value value(std::size_t) { return {}; }
 };
 
-/// The items of a batch that are the last with their key, given a table of those positions.
-template <class Batch, class Table>
-struct last_occurrences : Batch {
-  static constexpr bool narrows = false;  // Checked before the positions were found.
+/// One item of a batch, read ahead of its use.
+template <class Table>
+struct batch_item {
+  using K = typename Table::key_type;
+  using V = typename Table::mapped_type;
 
-  Table last;
+  in_words<K> key;
+  in_words<V> value;
 
-  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
-    return last.value_at(last.template find<writers::none>(Batch::key(i))) == i;
+  /// Returns false if the batch has no such item.
+  template <class Batch>
+  CUBBY_HD bool read(const Batch& batch, std::size_t index, bool in_range) {
+    if (!in_range || !batch.has(index)) return false;
+    key.set(batch.key(index));
+    if constexpr (std::is_same_v<decltype(batch.value(index)), V>) value.set(batch.value(index));
+    return true;
   }
 };
 

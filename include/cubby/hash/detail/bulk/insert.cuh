@@ -1,147 +1,143 @@
 // Inserts a batch, by the route that was chosen.
 //
-// Direct insertion is bound by random compare-and-swaps on DRAM. Partitioning the batch by region
-// and building each region in shared memory turns all of that into streaming.
+// Direct insertion is bound by random atomics. Partitioning the batch turns that into streaming: a
+// coarse bin with few distinct keys goes through a block table, and the rest are built into their
+// regions in shared memory.
 #pragma once
 
-#include <cubby/core/buffer.cuh>
-#include <cubby/hash/detail/bulk/direct_insert.cuh>
-#include <cubby/hash/detail/bulk/region_build.cuh>
+#include <cubby/hash/detail/bulk/direct.cuh>
+#include <cubby/hash/detail/bulk/partition_plan.cuh>
 #include <cubby/hash/detail/bulk/route.cuh>
+#include <cubby/hash/detail/bulk/shared_region.cuh>
 
 namespace cubby::detail {
 
 #ifdef __CUDACC__
 
-/// What a partitioned insertion left undone: all of the batch if it was abandoned.
-template <class Table, class Batch>
-struct unplaced_items {
-  using K = typename Table::key_type;
+template <class Table, class Op>
+__global__ void __launch_bounds__(region_threads, resident_blocks(region_threads, 2048))
+    build_regions_kernel(Table table, partition<typename Table::cell> work, Op op, bool skips) {
   using cell = typename Table::cell;
+  if (work.goes_direct() || work.abandoned()) return;
+  // Since then, only overflowing keys and long walks can have reached a region that has work to do.
+  const bool was_empty = work.status->table_was_empty != 0 && table.counters()->longest_walk == 0;
+  u32 added = 0;
+  for (u32 index = blockIdx.x; index < table.shape().regions(); index += gridDim.x) {
+    const cell* cells = work.fine.bin(index);
+    const u32 count = work.fine.size(index);
+    if (count == 0) continue;
+    prefetch_block<region_threads>(cells, lesser(count, 1 << 13) * sizeof(cell));
+    shared_region<Table> region(table, index);
+    const bool fresh = was_empty && !work.coarse.overflowed(index >> work.fine_shift);
+    fresh ? region.start_empty() : region.load();
+    const u32 dropped = lesser(count, shared_region<Table>::max_deferred);
+    region.drop_into_buckets(cells, dropped, [](const cell&, const probe&) { return true; });
+    region.merge_duplicates(op);
+    region.probe_for_rest(cells, dropped, count, op,
+                          [&](const cell& entry) { work.strays.append(entry); });
+    region.store(skips && fresh);
+    added += region.added();
+  }
+  add_block_sum(table.counters()->mine().inserted, added);
+}
 
-  Batch batch;
+/// The cells that go through block tables, after the first pass or after the regions. The bins come
+/// first, and then a share of each list for each block.
+template <class Table>
+struct partition_parts {
+  using cell = typename Table::cell;
+  using part = batch_part<cell_batch<Table, cell>>;
+
   partition<cell> work;
+  bool after_regions;
 
-  [[nodiscard]] CUBBY_HD cell at(std::size_t i) const {
-    const u64 spilled = work.status->spilled;
-    return i < spilled ? work.spills[i] : work.coarse.cells[i - spilled];
+  [[nodiscard]] __device__ u32 count() const { return bins() + gridDim.x * lists(); }
+
+  [[nodiscard]] __device__ part at(u32 index) const {
+    if (index < bins()) {
+      return {{work.coarse.bin(index), work.coarse.size(index)},
+              nullptr,
+              !after_regions && work.fine.capacity != 0};
+    }
+    index -= bins();
+    if (!after_regions) return share_of(work.overflow, index);
+    return index < gridDim.x ? share_of(work.spills, index)
+                             : share_of(work.strays, index - gridDim.x);
   }
 
-  [[nodiscard]] CUBBY_HD std::size_t size() const {
-    return work.abandoned() ? batch.size() : work.status->spilled + work.status->unplaced;
-  }
-  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const { return !work.abandoned() || batch.has(i); }
-  [[nodiscard]] CUBBY_HD K key(std::size_t i) const {
-    return work.abandoned() ? batch.key(i) : Table::key_in(at(i));
-  }
-  [[nodiscard]] CUBBY_HD auto value(std::size_t i) const {
-    return work.abandoned() ? batch.value(i) : Table::value_in(at(i));
-  }
-};
-
-/// Sizes the bins for a batch of `count` items, and lays them out in one allocation.
-template <class Cell>
-class partition_plan {
- public:
-  partition_plan(const table_shape& shape, std::size_t count) {
-    const double per_region =
-        static_cast<double>(count) * lesser(shape.groups, region_groups) / shape.groups;
-    work_.fine_shift = static_cast<u32>(bit_width(shape.regions() - 1) + 1) / 2;
-    work_.coarse_bins = ceil_div(shape.regions(), 1U << work_.fine_shift);
-    work_.coarse.capacity = with_slack(per_region * (1U << work_.fine_shift));
-    work_.fine.capacity = lesser(with_slack(per_region), region_storage<Cell>::max_items);
-    work_.spill_capacity = count / 32 + 64;
-
-    layout_.add<partition_status>(1);
-    coarse_counts_ = layout_.add<u32>(work_.coarse_bins);
-    fine_counts_ = layout_.add<u32>(shape.regions());
-    coarse_ = layout_.add<Cell>(u64{work_.coarse_bins} * work_.coarse.capacity);
-    fine_ = layout_.add<Cell>(u64{shape.regions()} * work_.fine.capacity);
-    spills_ = layout_.add<Cell>(work_.spill_capacity);
-  }
-
-  [[nodiscard]] std::size_t bytes() const { return layout_.bytes(); }
-  [[nodiscard]] std::size_t counter_bytes() const { return coarse_; }
-
-  [[nodiscard]] partition<Cell> in(std::byte* scratch) const {
-    partition<Cell> work = work_;
-    work.status = at_offset<partition_status>(scratch, 0);
-    work.coarse.counts = at_offset<u32>(scratch, coarse_counts_);
-    work.fine.counts = at_offset<u32>(scratch, fine_counts_);
-    work.coarse.cells = at_offset<Cell>(scratch, coarse_);
-    work.fine.cells = at_offset<Cell>(scratch, fine_);
-    work.spills = at_offset<Cell>(scratch, spills_);
-    return work;
+  __device__ void finish(u32 index) const {
+    if (index < bins() && threadIdx.x == 0 && work.coarse.size(index) != 0)
+      work.coarse.counts[index] = 0;
   }
 
  private:
-  /// Four standard deviations above the mean, in whole sectors.
-  static u32 with_slack(double mean) {
-    return round_up(static_cast<u32>(mean + 4 * __builtin_sqrt(mean)) + 1, 16);
+  [[nodiscard]] __device__ u32 bins() const {
+    if (work.goes_direct()) return 0;
+    return (after_regions ? work.abandoned() : work.status->combines_bins != 0) ? work.coarse_bins
+                                                                                : 0;
   }
 
-  partition<Cell> work_{};
-  arena_layout layout_;
-  std::size_t coarse_counts_, fine_counts_, coarse_, fine_, spills_;
+  [[nodiscard]] __device__ u32 lists() const {
+    if (work.goes_direct()) return 0;
+    return !after_regions ? 1 : work.abandoned() ? 0 : 2;
+  }
+
+  static __device__ part share_of(const cell_list<cell>& list, u32 block) {
+    const u32 share = round_up(ceil_div(list.size(0), gridDim.x), combine_threads);
+    const u32 first = lesser(block * share, list.size(0));
+    return {{list.cells + first, lesser(share, list.size(0) - first)}, nullptr, false};
+  }
 };
 
-template <class Table, class Batch, class Op>
-void insert_partitioned(const call<device_space>& call, const Table& table, const Batch& batch,
-                        const Op& op, const partition<typename Table::cell>& work) {
-  using cell = typename Table::cell;
-  constexpr std::size_t tile_bytes = scatter_tile_size<cell> * sizeof(cell);
-  const u32 tiles_per_bin = ceil_div(work.coarse.capacity, scatter_tile_size<cell>);
-  const std::size_t coarse_tiles = ceil_div(batch.size(), scatter_tile_size<cell>);
-  const std::size_t fine_tiles = std::size_t{work.coarse_bins} * tiles_per_bin;
-
-  launch(call, sample_batch_kernel<Table, Batch>, {1, sample_threads}, table, batch, work);
-  launch(call, coarse_partition_kernel<Table, Batch>, {coarse_tiles, scatter_threads, tile_bytes},
-         table, batch, work);
-  launch(call, fine_partition_kernel<Table>, {fine_tiles, scatter_threads, tile_bytes}, table, work,
-         tiles_per_bin);
-  launch(call, build_regions_kernel<Table, Op>,
-         {table.shape().regions(), build_threads, sizeof(region_storage<cell>)}, table, work, op);
-  // Usually there is next to nothing left, so the grid is small and strides if there is more.
-  insert_direct(call, table, unplaced_items<Table, Batch>{batch, work},
-                lesser(batch.size(), std::size_t{1} << (updates<Op> ? 23 : 21)), op);
+template <class Table, class Op>
+sample_limits insertion_limits(const device_properties& gpu, const route_choice& route,
+                               bulk_route forced) {
+  if (forced == bulk_route::regions_only) return {0, 0, largest<u32>};
+  if (forced == bulk_route::bins_only || forced == bulk_route::bins_first) return {0, 0, 0};
+  if (!updates<Op>) return {direct_insert_distinct, largest<u32>, combined_bin_repeats};
+  return {block_table_for<Table, Op>(gpu, max_piece).entries / 2, direct_update_singletons,
+          route.builds_regions ? combined_bin_repeats : 0};
 }
 
-/// Returns false, having done nothing, if there is no scratch for it.
+/// Returns false, having done nothing, if the batch is better off direct or there is no scratch for
+/// it.
 template <class Table, class Batch, class Op>
-bool try_partitioned(const call<device_space>& call, const Table& table, const Batch& batch,
-                     const Op& op, const resource_ptr<device_space>& resource, std::size_t piece) {
+bool try_insert_partitioned(const call<device_space>& call, const Table& table, const Batch& batch,
+                            const Op& op, const bulk_means<device_space>& means) {
   using cell = typename Table::cell;
-  const std::size_t count = batch.size();
-  const partition_plan<cell> plan(table.shape(), piece);
-  auto scratch = optional_scratch(call, plan.bytes(), resource);
-  if (scratch.empty()) return false;
-  for (std::size_t first = 0; first < count; first += piece) {
-    call.fill_bytes(scratch.data(), 0, plan.counter_bytes());
-    insert_partitioned(call, table, batch_slice<Batch>{batch, first, lesser(piece, count - first)},
-                       op, plan.in(scratch.data()));
-  }
-  return true;
+  const route_choice route =
+      choose_route(call, updates<Op> ? bulk_operation::update : bulk_operation::insert, table,
+                   batch.size(), means);
+  const auto insert = [&](const batch_slice<Batch>& piece, const partition<cell>& work) {
+    const std::size_t blocks = call.context().multiprocessors;
+    partition_coarsely(call, table, piece, work,
+                       insertion_limits<Table, Op>(call.context(), route, means.route));
+    insert_slice(call, table, piece, op, nullptr, gate{&work.status->goes_direct});
+    combine_parts(call, table, partition_parts<Table>{work, false}, op, blocks, piece.size());
+    if (!route.builds_regions) return;
+    partition_finely(call, table, work);
+    launch(call, build_regions_kernel<Table, Op>, shared_region<Table>::shape_for(call, table),
+           table, work, op, CUBBY_KNOB("SKIP", 0) != 0);
+    combine_parts(call, table, partition_parts<Table>{work, true}, op, blocks, piece.size());
+  };
+  return route.partitioned &&
+         for_each_partition<cell>(call, table.shape(), batch, route, means, insert);
 }
 
 #else
 template <class... Args>
-bool try_partitioned(const Args&...);  // Never linked: insert_direct refuses to compile.
+bool try_insert_partitioned(const Args&...);  // Never linked: insert_direct refuses to compile.
 #endif
 
 /// Queues the insertion of a batch, without growing the table. Never fails for want of scratch.
 template <class Space, class Table, class Batch, class Op>
 void insert_batch(const call<Space>& call, const Table& table, const Batch& batch, const Op& op,
-                  [[maybe_unused]] const resource_ptr<Space>& resource,
-                  [[maybe_unused]] bulk_route route) {
+                  [[maybe_unused]] const bulk_means<Space>& means) {
   if (batch.size() == 0) return;
   if constexpr (is_device<Space> && Table::packed) {
-    const route_choice chosen =
-        choose_route(bulk_request::of(bulk_operation::insert, table, batch.size()), call.context(),
-                     call.capturing(), route);
-    if (chosen.partitioned && try_partitioned(call, table, batch, op, resource, chosen.piece))
-      return;
+    if (try_insert_partitioned(call, table, batch, op, means)) return;
   }
-  insert_direct(call, table, batch, batch.size(), op);
+  insert_direct(call, table, batch, op);
 }
 
 }  // namespace cubby::detail

@@ -7,9 +7,9 @@
 #include <cubby/core/buffer.cuh>
 #include <cubby/core/detail/parallel/tile_partition.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
-#include <cubby/hash/detail/bulk/batches.cuh>
+#include <cubby/hash/detail/bulk/host_loop.cuh>
 #include <cubby/hash/detail/bulk/route.cuh>
-#include <cubby/hash/detail/bulk/skew.cuh>
+#include <cubby/hash/detail/bulk/sample.cuh>
 
 namespace cubby::detail {
 
@@ -34,11 +34,35 @@ struct lookup_one {
   lookup_output<typename Table::mapped_type> out;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    if (!queries.has(i)) return out.write(i, false, out.missing.get());
-    const auto where = table.template find<writers::none>(queries.key(i));
+    if (!queries.has(i)) return miss(i);
+    const auto key = queries.key(i);
+    answer(i, key, table.home(key));
+  }
+
+  CUBBY_HD void miss(std::size_t i) const { out.write(i, false, out.missing.get()); }
+
+  CUBBY_HD void answer(std::size_t i, const typename Table::key_type& key,
+                       const probe& walk) const {
+    const auto where = table.template find<writers::none>(key, walk);
     out.write(i, where.found(), where.found() ? table.value_at(where) : out.missing.get());
   }
 };
+
+template <class Table, class Batch>
+void lookup_direct(const call<host_space>&, const lookup_one<Table, Batch>& whole) {
+  for_each_piece(whole.queries.size(), [&](std::size_t first, std::size_t last) {
+    const lookup_one<Table, Batch> work = whole;
+    for_each_prefetched(
+        work.table, work.queries, first, last,
+        [&](std::size_t i, const auto& key, const probe& walk) { work.answer(i, key, walk); },
+        [&](std::size_t i) { work.miss(i); });
+  });
+}
+
+template <class Table, class Batch>
+void lookup_direct(const call<device_space>& call, const lookup_one<Table, Batch>& work) {
+  for_each_index(call, work.queries.size(), work);
+}
 
 #ifdef __CUDACC__
 
@@ -58,7 +82,9 @@ struct sorted_queries {
 template <class Batch>
 __global__ void __launch_bounds__(sample_threads)
     sample_queries_kernel(Batch queries, u32* skewed) {
-  const bool verdict = looks_skewed(queries);
+  const batch_sample sample = take_sample(queries);
+  const bool verdict =
+      sample.repeated >= cached_lookup_repeats || sample.distinct <= sample_size / 8 * 7;
   if (threadIdx.x == 0) *skewed = verdict ? 1 : 0;
 }
 
@@ -226,16 +252,14 @@ bool try_lookup_by_section(const Args&...);  // Never linked: for_each_index ref
 /// Never fails for want of scratch.
 template <class Space, class Table, class Batch>
 void lookup_batch(const call<Space>& call, const lookup_one<Table, Batch>& work,
-                  [[maybe_unused]] const resource_ptr<Space>& resource,
-                  [[maybe_unused]] bulk_route route) {
+                  [[maybe_unused]] const bulk_means<Space>& means) {
   if (work.queries.size() == 0) return;
   if constexpr (is_device<Space> && Table::packed && !Batch::narrows) {
-    const route_choice chosen =
-        choose_route(bulk_request::of(bulk_operation::lookup, work.table, work.queries.size()),
-                     call.context(), call.capturing(), route);
-    if (chosen.partitioned && try_lookup_by_section(call, work, resource, chosen.piece)) return;
+    const route_choice route =
+        choose_route(call, bulk_operation::lookup, work.table, work.queries.size(), means);
+    if (route.partitioned && try_lookup_by_section(call, work, means.resource, route.piece)) return;
   }
-  for_each_index(call, work.queries.size(), work);
+  lookup_direct(call, work);
 }
 
 }  // namespace cubby::detail

@@ -27,8 +27,6 @@ struct begin_compaction {
   }
 };
 
-enum class repair_step : u8 { move_toward_home, clear_marks, restore_marks };
-
 /// A fixed number of workers share the slots, so that a pass with nothing to do costs little.
 template <class Table, repair_step Step>
 struct compaction_pass {
@@ -38,10 +36,7 @@ struct compaction_pass {
   CUBBY_HD void operator()(std::size_t worker) const {
     if (table.counters()->compacting == 0) return;
     for (u64 slot = worker; slot < table.slot_count(); slot += workers) {
-      if constexpr (Step == repair_step::move_toward_home)
-        table_repair::move_toward_home(table, slot);
-      if constexpr (Step == repair_step::clear_marks) table_repair::clear_marks(table, slot);
-      if constexpr (Step == repair_step::restore_marks) table_repair::restore_marks(table, slot);
+      table_repair::run<Step, probe_scope::table>(table, slot);
     }
   }
 };

@@ -1,4 +1,4 @@
-// Chooses between a thread for each key and work that is ordered by table position.
+// Chooses between work in the batch's own order and work that is ordered by table position.
 #pragma once
 
 #include <cubby/core/buffer.cuh>
@@ -8,9 +8,27 @@
 namespace cubby::detail {
 
 /// Tests can force a route.
-enum class bulk_route : u8 { automatic, direct, partitioned };
+enum class bulk_route : u8 {
+  automatic,
+  direct,
+  partitioned,  ///< Whatever the sizes. The sample still has its say, unlike below.
+  bins_only,    ///< One pass, and a block table for each bin.
+  bins_first,   ///< The same for the bins that fit a block table, and regions for the rest.
+  regions_only,
+};
 
-enum class bulk_operation : u8 { insert, lookup };
+/// What a container lends to its bulk calls.
+template <class Space>
+struct bulk_means {
+  resource_ptr<Space> resource;
+  bulk_route route;
+  span<std::byte, Space> reserved;
+  /// The size of batch that `reserved` is for.
+  std::size_t reserved_keys;
+};
+
+/// `update` is an insertion that changes existing values.
+enum class bulk_operation : u8 { insert, update, erase, lookup };
 
 /// A bulk call on a packed table in device memory.
 struct bulk_request {
@@ -28,36 +46,65 @@ struct bulk_request {
 
 struct route_choice {
   bool partitioned;
+  bool builds_regions;
   /// The most items to partition at a time, which bounds the scratch.
   std::size_t piece;
 };
 
-/// A partitioned call still goes direct if it gets no scratch, or if its sample shows skew.
+inline constexpr std::size_t max_piece = 1 << 30;
+
+/// There is scratch for `scratch_keys` items at most. A partitioned call still goes direct if it
+/// gets no scratch, or if its sample says so.
 inline route_choice choose_route(const bulk_request& request, const device_properties& gpu,
-                                 bool capturing, bulk_route forced) {
-  if (request.count == 0 || capturing || forced == bulk_route::direct) return {false, 0};
+                                 std::size_t scratch_keys, bulk_route forced) {
+  if (request.count == 0 || scratch_keys == 0 || forced == bulk_route::direct) return {};
+  const bool is_forced = forced != bulk_route::automatic;
   const u64 groups = request.shape.groups;
   const u64 bytes = groups * group_bytes;
   const auto even_piece = [&](u64 most) {
-    return ceil_div(request.count, ceil_div(request.count, lesser(most, 1 << 30)));
+    return ceil_div(request.count,
+                    ceil_div(request.count, lesser(lesser(most, scratch_keys), max_piece)));
   };
 
-  std::size_t piece = 0;
-  bool possible = false;
-  bool pays = false;
-  if (request.operation == bulk_operation::insert) {
-    piece = even_piece(request.slots);
-    possible = request.shape.regions() <= max_fan_out * max_fan_out;
-    // Streaming the whole table must beat a random access for each key.
-    pays = bytes > cached_table_bytes(gpu) && piece > bytes / bytes_per_random_insert;
-  } else {
-    piece = even_piece(greater(4 * groups, 4 * fewest_sorted_queries));
-    possible = groups > 4 && query_tile * (request.word_bytes + 1) <= gpu.shared_bytes_per_block;
+  if (request.operation == bulk_operation::lookup) {
+    const std::size_t piece = even_piece(greater(4 * groups, 4 * fewest_sorted_queries));
+    const bool possible =
+        groups > 4 && query_tile * (request.word_bytes + 1) <= gpu.shared_bytes_per_block;
     // Each group must be asked for a few times over, or bringing it into L2 saves nothing.
-    pays = bytes > 4 * cached_table_bytes(gpu) && bytes <= section_bytes(gpu) * 3 * max_sections &&
-           piece >= greater(2 * groups, fewest_sorted_queries);
+    const bool pays = bytes > 4 * cached_table_bytes(gpu) &&
+                      bytes <= section_bytes(gpu) * 3 * max_sections &&
+                      piece >= greater(2 * groups, fewest_sorted_queries);
+    return {possible && (pays || is_forced), false, piece};
   }
-  return {possible && (pays || forced == bulk_route::partitioned), piece};
+
+  const std::size_t piece = even_piece(greater(request.slots, usual_piece));
+  const bool is_cached = bytes <= cached_table_bytes(gpu);
+  // In a table that L2 holds, only the atomics of many updates for each key are worth saving.
+  const bool combining_pays = is_cached && request.shape.capacity > few_groups &&
+                              piece >= greater(4 * request.shape.capacity, fewest_binned_updates);
+  if (request.operation == bulk_operation::update &&
+      (is_forced ? forced == bulk_route::bins_only : combining_pays)) {
+    return {true, false, piece};
+  }
+  const bool possible = request.shape.regions() <= (max_fan_out - 1) * max_fan_out;
+  // Streaming the whole table must beat a random access for each key.
+  const bool pays = !is_cached && piece > bytes / bytes_per_random_insert;
+  return {possible && (pays || is_forced), true, piece};
+}
+
+/// A graph has no memory nodes, so a captured call has only the scratch that was reserved.
+template <class Table>
+route_choice choose_route(const call<device_space>& call, bulk_operation operation,
+                          const Table& table, std::size_t count,
+                          const bulk_means<device_space>& means) {
+  return choose_route(bulk_request::of(operation, table, count), call.context(),
+                      call.capturing() ? means.reserved_keys : max_piece, means.route);
+}
+
+/// Enough to partition `keys` items, for any table that this pays for.
+inline std::size_t scratch_bytes_for(std::size_t keys, std::size_t cell_bytes) {
+  const double cells = scratch_cells_per_key * static_cast<double>(keys);
+  return keys == 0 ? 0 : static_cast<std::size_t>(cells) * cell_bytes + (64 << 10);
 }
 
 /// Empty if the memory cannot be had, and the caller then does without.

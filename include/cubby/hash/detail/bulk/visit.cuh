@@ -1,22 +1,10 @@
-// The bulk operations other than insertion and lookup: one small function object each.
+// The bulk operations that visit every slot: one small function object each.
 #pragma once
 
 #include <cubby/core/detail/parallel/compaction.cuh>
 #include <cubby/hash/detail/bulk/batches.cuh>
 
 namespace cubby::detail {
-
-template <class Table, class Keys>
-struct erase_one {
-  Table table;
-  Keys keys;
-
-  CUBBY_HD void operator()(std::size_t i) const {
-    if (!reads_exactly<typename Table::key_type>(keys, i)) return;
-    // Other erasures only turn entries into erased slots, and `erase` checks that it is first.
-    table.erase(table.template find<writers::none>(read_as<typename Table::key_type>(keys, i)));
-  }
-};
 
 /// Calls a user's function with an entry: its key, and its value unless the table is a set.
 template <class Table, class Function, class Value>
@@ -75,6 +63,21 @@ struct retrieval : table_batch<Table> {
     if (index >= room) return;
     keys[index] = this->key(slot);
     if (values != nullptr) values[index] = this->value(slot);
+  }
+};
+
+/// Copies out the items of a batch whose positions a table holds.
+template <class Table, class Batch, class V>
+struct gather_by_position : table_batch<Table> {
+  Batch batch;
+  typename Table::key_type* keys;
+  V* values;
+
+  CUBBY_HD void write(std::size_t slot, u64 index) const {
+    const u64 position = this->value(slot);
+    // Wide keys can be equal and yet differ.
+    keys[index] = Table::packed ? this->key(slot) : batch.key(position);
+    values[index] = batch.value(position);
   }
 };
 

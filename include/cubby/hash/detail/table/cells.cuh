@@ -2,8 +2,8 @@
 // one of three states. A small value sits beside its key.
 #pragma once
 
+#include <cubby/hash/detail/table/combine.cuh>
 #include <cubby/hash/detail/table/probe.cuh>
-#include <cubby/hash/detail/table/stored_value.cuh>
 
 namespace cubby::detail {
 
@@ -97,11 +97,15 @@ struct claim_result {
   Word rival;  // The tag that was there instead.
 };
 
-/// Replaces the free cell `seen` by `entry`, key and value in one visible step.
-template <class Cell>
+/// Replaces the free cell `seen` by `entry`, key and value in one visible step. `Alone` means that
+/// no other thread uses the table.
+template <bool Alone, class Cell>
 CUBBY_HD claim_result<typename Cell::word> claim_cell(Cell* cell, const Cell& seen,
                                                       const Cell& entry) {
-  if constexpr (sizeof(Cell) <= 8) {
+  if constexpr (Alone) {
+    *cell = entry;
+    return {true, seen.tag};
+  } else if constexpr (sizeof(Cell) <= 8) {
     using bits = uint_of<sizeof(Cell)>;
     const auto expected = copy_bits<bits>(seen);
     const bits found = atomic_cas(reinterpret_cast<bits*>(cell), expected, copy_bits<bits>(entry));

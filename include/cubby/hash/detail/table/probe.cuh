@@ -24,6 +24,8 @@ struct table_shape {
   u32 far_stride;
   /// The entries that the table holds at its maximum load.
   u64 capacity;
+  /// Gives each table its own order, so that one can be filled from part of another.
+  u32 seed;
 
   [[nodiscard]] CUBBY_HD u32 regions() const { return ceil_div(groups, region_groups); }
 };
@@ -31,12 +33,18 @@ struct table_shape {
 /// A key's walk over buckets: both halves of one group, then the next group.
 class probe {
  public:
-  CUBBY_HD probe(u32 hash, const table_shape& shape)
-      : group_(scale_to(mix(hash), shape.groups)), salt_(mix(hash) * 0x9e3779b1U) {}
+  probe() = default;
 
-  CUBBY_HD probe(u64 hash, const table_shape& shape) : salt_(static_cast<u32>(mix(hash))) {
-    const u64 scaled = (mix(hash) >> 32) * shape.groups + scale_to(salt_, shape.groups);
-    group_ = static_cast<u32>(scaled >> 32);
+  CUBBY_HD probe(u32 hash, const table_shape& shape) {
+    const u32 mixed = mix(hash ^ shape.seed);
+    group_ = scale_to(mixed, shape.groups);
+    salt_ = mixed * 0x9e3779b1U;
+  }
+
+  CUBBY_HD probe(u64 hash, const table_shape& shape) {
+    const u64 mixed = mix(hash ^ shape.seed);
+    salt_ = static_cast<u32>(mixed);
+    group_ = static_cast<u32>(((mixed >> 32) * shape.groups + scale_to(salt_, shape.groups)) >> 32);
   }
 
   CUBBY_HD void move_to(u32 group) { group_ = group; }
@@ -74,7 +82,7 @@ class probe {
   static CUBBY_HD u32 add_modulo(u32 a, u32 b, u32 n) { return a >= n - b ? a - (n - b) : a + b; }
 
   u32 group_ = 0;
-  u32 salt_;
+  u32 salt_ = 0;
   u32 steps_ = 0;
   u32 second_half_ = 0;
 };

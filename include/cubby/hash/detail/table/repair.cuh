@@ -1,14 +1,24 @@
 // The steps that compact a table in place, one slot at a time. Each ends everywhere before the
-// next.
+// next. A region can be compacted by itself if no key has left its own.
 #pragma once
 
 #include <cubby/hash/detail/table/table.cuh>
 
 namespace cubby::detail {
 
+enum class repair_step : u8 { move_toward_home, clear_marks, restore_marks };
+
 struct table_repair {
+  template <repair_step Step, probe_scope Scope, class Table>
+  static CUBBY_HD void run(const Table& table, u64 slot) {
+    if constexpr (Step == repair_step::move_toward_home) move_toward_home<Scope>(table, slot);
+    if constexpr (Step == repair_step::clear_marks) clear_marks(table, slot);
+    if constexpr (Step == repair_step::restore_marks) restore_marks<Scope>(table, slot);
+  }
+
+ private:
   /// Moves an entry to the first free slot on its walk.
-  template <class Table>
+  template <probe_scope Scope, class Table>
   static CUBBY_HD void move_toward_home(const Table& table, u64 slot) {
     const auto where = table.at(slot);
     if (!where.found()) return;
@@ -16,14 +26,15 @@ struct table_repair {
     const auto key = table.key_at(where);
     probe walk = table.home(key);
     const auto tag = table.slots_.tag_of(key, walk, table.shape_);
-    while (table.first_slot(walk) != slot - slot % Table::bucket_slots) {
-      const u64 first = table.first_slot(walk);
+    for (u64 first = 0;
+         (first = Table::template first_slot<Scope>(walk)) != slot - slot % Table::bucket_slots;) {
       const auto vacancy = table.first_vacancy(load_bucket<true>(table.slots_.cells + first));
       if (vacancy.index < 0) {
         if (!walk.next_half() && !walk.next_group(table.shape_)) return;
       } else if (is_free(vacancy.seen.tag) &&
                  table.slots_
-                     .claim(first + vacancy.index, vacancy.seen, tag, key, table.value_at(where))
+                     .template claim<false>(first + vacancy.index, vacancy.seen, tag, key,
+                                            table.value_at(where))
                      .won) {
         atomic_store(&table.slots_.cells[slot].tag, erased_tag<typename Table::word>);
         return;
@@ -43,7 +54,7 @@ struct table_repair {
   }
 
   /// Puts back the marks and erased slots that a search for this entry relies on.
-  template <class Table>
+  template <probe_scope Scope, class Table>
   static CUBBY_HD void restore_marks(const Table& table, u64 slot) {
     using word = typename Table::word;
     const auto where = table.at(slot);
@@ -51,12 +62,14 @@ struct table_repair {
     const auto key = table.key_at(where);
     probe walk = table.home(key);
     static_cast<void>(table.slots_.tag_of(key, walk, table.shape_));
-    while (table.first_slot(walk) != slot - slot % Table::bucket_slots) {
-      auto* passed = table.slots_.cells + table.first_slot(walk);
+    for (u64 first = 0;
+         (first = Table::template first_slot<Scope>(walk)) != slot - slot % Table::bucket_slots;) {
+      auto* passed = table.slots_.cells + first;
       for (int i = Table::bucket_slots - 1; i >= 0 && is_free(atomic_load(&passed[i].tag)); --i) {
         atomic_store(&passed[i].tag, erased_tag<word>);
       }
-      if (!walk.next_half() && !table.pass_group(walk)) return;
+      if (walk.next_half()) continue;
+      if (!table.template pass_group<writers::any, Scope>(walk)) return;
     }
   }
 };

@@ -57,14 +57,14 @@ struct packed_slots {
     return value_in(seen);
   }
 
+  template <bool Alone>
   [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag, const K&,
                                                   const V& value) const {
-    return claim_cell(cells + slot, seen, make_cell(tag, value));
+    return claim_cell<Alone>(cells + slot, seen, make_cell(tag, value));
   }
 
-  template <class Space, class Op>
-  CUBBY_HD void combine(u64 slot, const V& value, const Op& op) const {
-    combine_word<Space>(&cells[slot].value, value, op);
+  [[nodiscard]] CUBBY_HD auto& stored(u64 slot) const {
+    return reinterpret_cast<word_value<V, word>&>(cells[slot].value);
   }
 };
 
@@ -115,10 +115,11 @@ struct wide_slots {
     }
   }
 
+  template <bool Alone>
   [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag,
                                                   const K& key,
                                                   [[maybe_unused]] const V& value) const {
-    const auto result = claim_cell(cells + slot, seen, cell{busy_tag<word>});
+    const auto result = claim_cell<Alone>(cells + slot, seen, cell{busy_tag<word>});
     if (!result.won) return result;
     entries[slot].key = copy_bits<uninitialized<K>>(key);
     if constexpr (has_values) entries[slot].value.set(value);
@@ -127,10 +128,7 @@ struct wide_slots {
     return result;
   }
 
-  template <class Space, class Op>
-  CUBBY_HD void combine(u64 slot, const V& value, const Op& op) const {
-    entries[slot].value.template combine<Space>(value, op);
-  }
+  [[nodiscard]] CUBBY_HD auto& stored(u64 slot) const { return entries[slot].value; }
 };
 
 /// Whether two keys are equal exactly when their `key_bits` are.

@@ -1,7 +1,7 @@
 // Single-key operations on an open-addressing table, for both spaces.
 //
-// A key takes the first free slot on its walk. Leaving a full group, it sets one of that group's
-// eight overflow marks. A search therefore ends at an empty slot or at a clear mark, which keeps
+// A key takes the first free slot on its walk. In each full group that it passed, it then sets one
+// of eight overflow marks. A search therefore ends at an empty slot or at a clear mark, which keeps
 // misses short at any load.
 #pragma once
 
@@ -12,7 +12,7 @@ namespace cubby::detail {
 
 /// The writes of other threads that a read must allow for.
 enum class writers : u8 {
-  none,     ///< Nothing writes.
+  none,     ///< No other thread writes, or reads while this one writes.
   inserts,  ///< A stale view is harmless, because the claim that follows it checks it.
   any,
 };
@@ -112,7 +112,11 @@ class table {
 
   template <writers Writers, probe_scope Scope = probe_scope::table>
   [[nodiscard]] CUBBY_HD position find(const K& key) const {
-    probe walk = home(key);
+    return find<Writers, Scope>(key, home(key));
+  }
+
+  template <writers Writers, probe_scope Scope = probe_scope::table>
+  [[nodiscard]] CUBBY_HD position find(const K& key, probe walk) const {
     const word tag = slots_.tag_of(key, walk, shape_);
     for (;;) {
       const u64 first = first_slot<Scope>(walk);
@@ -130,13 +134,13 @@ class table {
   }
 
   /// Adds the entry unless its key is there.
-  template <writers Writers, probe_scope Scope = probe_scope::table>
+  template <writers Writers>
   CUBBY_HD insertion insert(const K& key, const V& value) const {
     // A warp counts its new entries before any of its threads starts a long walk, because a long
     // walk relies on the count to know when the table is full.
     for (bool goes_far = false;; goes_far = true) {
-      const insertion result = walk_and_insert<Writers, Scope>(key, value, goes_far);
-      if (Scope == probe_scope::region) return result;
+      const insertion result =
+          walk_and_insert<Writers, probe_scope::table>(key, value, home(key), goes_far);
       if (result.outcome == insert_outcome::inserted) count_one(counters_->mine().inserted);
       if (result.outcome != insert_outcome::no_room) return result;
       if (!goes_far) continue;
@@ -145,34 +149,48 @@ class table {
     }
   }
 
-  template <writers Writers, probe_scope Scope = probe_scope::table, class Op>
-  CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value,
-                                          [[maybe_unused]] const Op& op) const {
-    const insertion result = insert<Writers, Scope>(key, value);
-    if constexpr (updates<Op>) {
-      if (result.outcome == insert_outcome::existed) combine(result.slot, value, op);
-    }
+  /// The same within the key's home region. The caller does the counting.
+  template <writers Writers, probe_scope Scope = probe_scope::table>
+  CUBBY_HD insertion insert_nearby(const K& key, const V& value, const probe& walk) const {
+    return walk_and_insert<Writers, Scope>(key, value, walk, false);
+  }
+
+  template <writers Writers, sharing Sharing = sharing::any, class Op>
+  CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value, const Op& op) const {
+    const insertion result = insert<Writers>(key, value);
+    if (result.outcome == insert_outcome::existed) combine<Sharing>(result.slot, value, op);
     return result.outcome;
   }
 
-  template <class Op>
-  CUBBY_HD void combine(u64 slot, const V& value, const Op& op) const {
-    slots_.template combine<Space>(slot, value, op);
+  template <sharing Sharing = sharing::any, class Op>
+  CUBBY_HD void combine([[maybe_unused]] u64 slot, [[maybe_unused]] const V& value,
+                        [[maybe_unused]] const Op& op) const {
+    if constexpr (updates<Op>) combine_into<Sharing, Space>(slots_.stored(slot), value, op);
   }
 
   /// Returns false if there is no entry, or another thread erased it first.
   CUBBY_HD bool erase(const position& where) const {
-    const word tag = where.seen.tag;
-    if (!where.found() || atomic_cas(&slots_.cells[where.slot].tag, tag, erased_tag<word>) != tag) {
-      return false;
-    }
+    if (!vacate<writers::any>(where)) return false;
     count_one(counters_->mine().erased);
     return true;
   }
 
-  /// The first cell that a search for `key` reads, for a prefetch.
-  [[nodiscard]] CUBBY_HD const cell* home_cell(const K& key) const {
-    return slots_.cells + first_slot(home(key));
+  /// The same, but the caller does the counting.
+  template <writers Writers>
+  CUBBY_HD bool vacate(const position& where) const {
+    if (!where.found()) return false;
+    word& tag = slots_.cells[where.slot].tag;
+    if constexpr (Writers == writers::none) {
+      tag = erased_tag<word>;
+      return true;
+    } else {
+      return atomic_cas(&tag, where.seen.tag, erased_tag<word>) == where.seen.tag;
+    }
+  }
+
+  /// The first cell that a search reads, for a prefetch.
+  [[nodiscard]] CUBBY_HD const cell* home_cell(const probe& walk) const {
+    return slots_.cells + first_slot(walk);
   }
 
   // For packed tables alone, whose bulk routes move whole cells and build regions apart.
@@ -180,7 +198,8 @@ class table {
   [[nodiscard]] static CUBBY_HD cell pack(const K& key, const V& value) {
     return slots_type::make_cell(key_bits(key), value);
   }
-  [[nodiscard]] static CUBBY_HD K key_in(const cell& packed_entry) {
+  template <class Cell>
+  [[nodiscard]] static CUBBY_HD K key_in(const Cell& packed_entry) {
     return copy_bits<K>(packed_entry.tag);
   }
   [[nodiscard]] static CUBBY_HD V value_in(const cell& packed_entry) {
@@ -232,28 +251,47 @@ class table {
     return u64{group_of<Scope>(walk)} * group_slots + walk.half() * bucket_slots;
   }
 
-  /// Records that the walk's key lies beyond its current group, and moves on.
-  template <probe_scope Scope = probe_scope::table>
+  /// Records that the walk's key lies beyond its current group, and moves on. Returns false if
+  /// every group has been seen.
+  template <writers Writers, probe_scope Scope>
   CUBBY_HD bool pass_group(probe& walk) const {
     const u32 group = group_of<Scope>(walk);
-    if (!is_marked<writers::any, Scope>(walk)) {
-      atomic_or(&marks_[group / 4], walk.mark() << (group % 4 * 8));
+    const u32 bit = walk.mark() << (group % 4 * 8);
+    if constexpr (Writers == writers::none) {
+      marks_[group / 4] |= bit;
+    } else if (Writers == writers::inserts || !is_marked<Writers, Scope>(walk)) {
+      atomic_or(&marks_[group / 4], bit);
     }
-    if (!walk.next_group(shape_)) return false;
+    const bool goes_on = walk.next_group(shape_);
     if (Scope == probe_scope::table && walk.steps() >= local_steps) {
       atomic_max(&counters_->longest_walk, walk.steps());
     }
-    return true;
+    return goes_on;
+  }
+
+  template <class Predicate>
+  static CUBBY_HD in_bucket first_where(const bucket<cell>& seen, const Predicate& holds) {
+#ifdef __CUDA_ARCH__
+    in_bucket first{-1, {}};
+    CUBBY_DETAIL_UNROLL
+    for (int i = bucket_slots - 1; i >= 0; --i) {
+      if (holds(seen.cell[i].tag)) first = {i, seen.cell[i]};
+    }
+    return first;
+#else
+    // A CPU would mispredict a branch for each slot.
+    u32 matches = 0;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < bucket_slots; ++i)
+      matches |= static_cast<u32>(holds(seen.cell[i].tag)) << i;
+    if (matches == 0) return {-1, {}};
+    return {static_cast<int>(lowest_bit(matches)), seen.cell[lowest_bit(matches)]};
+#endif
   }
 
   /// The first slot that holds no entry.
   static CUBBY_HD in_bucket first_vacancy(const bucket<cell>& seen) {
-    in_bucket vacancy{-1, {}};
-    CUBBY_DETAIL_UNROLL
-    for (int i = bucket_slots - 1; i >= 0; --i) {
-      if (is_state(seen.cell[i].tag)) vacancy = {i, seen.cell[i]};
-    }
-    return vacancy;
+    return first_where(seen, [](word tag) { return is_state(tag); });
   }
 
   static CUBBY_HD bool ends_empty(const bucket<cell>& seen) {
@@ -264,26 +302,41 @@ class table {
   [[nodiscard]] CUBBY_HD in_bucket search(const bucket<cell>& seen, [[maybe_unused]] u64 first,
                                           word tag, [[maybe_unused]] const K& key) const {
     in_bucket match{-1, {}};
-    CUBBY_DETAIL_UNROLL
-    for (int i = 0; i < static_cast<int>(bucket_slots); ++i) {
-      if (seen.cell[i].tag != tag) continue;
-      if constexpr (!slots_type::packed) {
+    if constexpr (packed) {
+      match = first_where(seen, [tag](word other) { return other == tag; });
+    } else {
+      CUBBY_DETAIL_UNROLL
+      for (int i = 0; i < static_cast<int>(bucket_slots); ++i) {
+        if (seen.cell[i].tag != tag) continue;
         if (Writers != writers::none) device_fence();
-        if (!same_key(Space{}, equal_, slots_.key_at(first + i, seen.cell[i], false), key))
-          continue;
+        if (same_key(Space{}, equal_, slots_.key_at(first + i, seen.cell[i], false), key))
+          match.index = i;
       }
-      match = {i, seen.cell[i]};
     }
     match.seen.tag = tag;  // Saves selecting it.
     return match;
   }
 
+  /// Marks are set last, so that keys which find no room leave none to lengthen searches.
+  template <writers Writers, probe_scope Scope>
+  CUBBY_HD insertion walk_and_insert(const K& key, const V& value, probe start,
+                                     bool goes_far) const {
+    const word tag = slots_.tag_of(key, start, shape_);
+    probe walk = start;
+    const insertion result = find_or_claim<Writers, Scope>(key, value, tag, walk, goes_far);
+    // A caller that goes on to search must not depend on the key's inserter having got this far.
+    if (result.outcome == insert_outcome::inserted ||
+        (Writers == writers::any && result.outcome == insert_outcome::existed)) {
+      while (start.steps() < walk.steps()) pass_group<Writers, Scope>(start);
+    }
+    return result;
+  }
+
   /// Threads with equal keys race for the same first free slot, and the losers find the winner's
   /// key in it. That is why erasing must not run meanwhile.
   template <writers Writers, probe_scope Scope>
-  CUBBY_HD insertion walk_and_insert(const K& key, const V& value, bool goes_far) const {
-    probe walk = home(key);
-    const word tag = slots_.tag_of(key, walk, shape_);
+  CUBBY_HD insertion find_or_claim(const K& key, const V& value, word tag, probe& walk,
+                                   bool goes_far) const {
     bool known_absent = false;
     for (bool look_again = false;;) {
       const u64 first = first_slot<Scope>(walk);
@@ -308,7 +361,8 @@ class table {
         if (look_again) backoff().pause();
       }
       for (; vacancy.index >= 0 && !look_again; vacancy.index = next_in_bucket(vacancy.index)) {
-        const auto claim = slots_.claim(first + vacancy.index, vacancy.seen, tag, key, value);
+        const auto claim = slots_.template claim<Writers == writers::none>(
+            first + vacancy.index, vacancy.seen, tag, key, value);
         if (claim.won) return {first + vacancy.index, insert_outcome::inserted};
         if (slots_type::packed && claim.rival == tag)
           return {first + vacancy.index, insert_outcome::existed};
@@ -342,7 +396,7 @@ class table {
       if (next > atomic_load(&counters_->longest_walk) && counters_->size() > shape_.capacity)
         return false;
     }
-    return pass_group<Scope>(walk);
+    return walk.next_group(shape_);
   }
 
   slots_type slots_;

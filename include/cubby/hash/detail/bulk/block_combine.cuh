@@ -1,0 +1,215 @@
+// Inserts a batch through block tables: each block combines its part, and flushes when it runs
+// short of room.
+#pragma once
+
+#ifdef __CUDACC__
+
+#include <cubby/hash/detail/bulk/block_table.cuh>
+#include <cubby/hash/detail/bulk/leaders_first.cuh>
+
+namespace cubby::detail {
+
+/// What one block inserts.
+template <class Batch>
+struct batch_part {
+  Batch batch;
+  insert_outcome* outcomes;
+  /// The block leaves an optional part untouched, unless all of it fits the block table at once.
+  bool optional;
+};
+
+template <class Table, class Op>
+class block_combiner {
+  using K = typename Table::key_type;
+  using V = typename Table::mapped_type;
+  using shared_table = block_table<Table, Op>;
+  static constexpr u32 items = combine_items<sizeof(K) + sizeof(V)>;
+  static constexpr u32 tile_size = items * combine_threads;
+
+ public:
+  __device__ block_combiner(const Table& table, const Op& op, const block_table_layout& layout)
+      : table_(table), op_(op), shared_(table, op, layout) {}
+
+  /// Returns whether it inserted the part. The whole block calls this.
+  template <class Batch>
+  __device__ bool insert(const batch_part<Batch>& part) {
+    const auto count = static_cast<u32>(part.batch.size());
+    for (u32 first = 0; first < count;) {
+      shared_.clear();
+      first_left_out_ = count;
+      const u32 last = absorb_until_crowded(part.batch, first, count);
+      const bool incomplete = __syncthreads_or(last < count || first_left_out_ < count) != 0;
+      if (part.optional && incomplete) return false;
+      const bool reports = shared_.flush() || part.outcomes != nullptr;
+      for (u32 i = reports ? first + threadIdx.x : first_left_out_; i < last;
+           i += combine_threads) {
+        if (part.batch.has(i)) settle(part, i, reports);
+      }
+      first = last;
+    }
+    return true;
+  }
+
+ private:
+  /// One thread's share of a tile.
+  struct tile {
+    batch_item<Table> item[items];
+    u32 present;
+  };
+
+  template <class Batch>
+  static __device__ void read(tile& into, const Batch& batch, u32 first, u32 count) {
+    const std::size_t own = first + threadIdx.x;
+    const auto remaining = static_cast<int>(count - own);
+    into.present = 0;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < items; ++i) {
+      const bool in_range = static_cast<int>(i * combine_threads) < remaining;
+      if (into.item[i].read(batch, own + i * combine_threads, in_range)) into.present |= 1U << i;
+    }
+  }
+
+  /// Returns where it stopped.
+  template <class Batch>
+  __device__ u32 absorb_until_crowded(const Batch& batch, u32 first, u32 count) {
+    constexpr bool reads_ahead = sizeof(tile) <= 80;
+    tile next{};
+    if constexpr (reads_ahead) read(next, batch, first, count);
+    for (bool crowded = false; first < count && !crowded; first += tile_size) {
+      if constexpr (!reads_ahead) read(next, batch, first, count);
+      tile now = next;
+      if constexpr (reads_ahead) read(next, batch, first + tile_size, count);
+      u32 slots[items];
+      find_slots(now, slots);
+      crowded = __syncthreads_or(shared_.is_crowded()) != 0;
+      combine_values(now, slots, first);
+    }
+    return lesser(first, count);
+  }
+
+  /// An item that makes an entry is done with, and is no longer present.
+  __device__ void find_slots(tile& own, u32 (&slots)[items]) {
+    u32 tags[items];
+    bool all_found = true;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < items; ++i) {
+      // A user's hash sees only keys that the user gave.
+      tags[i] = Table::packed || is_present(own, i) ? shared_.tag_of(own.item[i].key.get()) : 0;
+      slots[i] = shared_.glance(tags[i]);
+      all_found &= slots[i] != shared_.nowhere();
+    }
+    if (all_found) return;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < items; ++i) {
+      if (slots[i] != shared_.nowhere() || !is_present(own, i)) continue;
+      slots[i] = shared_.find_or_add(tags[i], own.item[i].key, own.item[i].value);
+      if (slots[i] == shared_table::added) own.present &= ~(1U << i);
+    }
+  }
+
+  __device__ void combine_values(tile& own, const u32 (&slots)[items], u32 first) {
+    u32 entries[items];
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < items; ++i) {
+      entries[i] = is_present(own, i) ? shared_.entry_at(slots[i], own.item[i].key.get())
+                                      : shared_table::no_entry;
+      if (entries[i] == shared_table::no_entry && is_present(own, i)) {
+        first_left_out_ = lesser(first_left_out_, first + i * combine_threads + threadIdx.x);
+      }
+    }
+    if constexpr (updates<Op>) {
+      CUBBY_DETAIL_UNROLL
+      for (u32 i = 0; i < items; ++i) {
+        if (entries[i] == shared_table::no_entry) continue;
+        const u32 next = lesser(i + 1, items - 1);
+        // Where an update may have to try again, a thread first combines what it can by itself.
+        if (!adds_integers<Op, V> && next != i && entries[next] == entries[i]) {
+          own.item[next].value.set(
+              combined<device_space>(op_, own.item[i].value.get(), own.item[next].value.get()));
+        } else {
+          shared_.combine(entries[i], own.item[i].value.get());
+        }
+      }
+    }
+  }
+
+  static __device__ bool is_present(const tile& own, u32 i) { return (own.present >> i & 1) != 0; }
+
+  /// After a flush, inserts an item that the block table left out, or reports on one that it took.
+  template <class Batch>
+  __device__ void settle(const batch_part<Batch>& part, u32 i, bool reports) const {
+    const K key = part.batch.key(i);
+    const u32 entry = shared_.entry_at(shared_.find(shared_.tag_of(key)), key);
+    if (entry != shared_table::no_entry && !reports) return;
+    const insert_outcome outcome =
+        entry != shared_table::no_entry
+            ? shared_.take_outcome(entry)
+            : table_.template insert_or_apply<writers::inserts>(key, part.batch.value(i), op_);
+    if (part.outcomes != nullptr) part.outcomes[i] = outcome;
+  }
+
+  const Table& table_;
+  const Op& op_;
+  shared_table shared_;
+  u32 first_left_out_ = 0;  // Among this thread's items.
+};
+
+/// `Parts` has a `count()` of them, `at(index)`, and `finish(index)` for each that has been
+/// inserted.
+template <class Table, class Parts, class Op>
+__global__ void __launch_bounds__(combine_threads, 1)
+    combine_parts_kernel(Table table, Parts parts, Op op, block_table_layout layout) {
+  block_combiner<Table, Op> combiner(table, op, layout);
+  const u32 count = parts.count();
+  for (u32 index = blockIdx.x; index < count; index += gridDim.x) {
+    if (combiner.insert(parts.at(index))) parts.finish(index);
+  }
+}
+
+template <class Table, class Op>
+block_table_layout block_table_for(const device_properties& gpu, std::size_t items) {
+  return block_table<Table, Op>::layout_for(items, block_table_bytes(gpu));
+}
+
+/// No part may have more than `part_size` items.
+template <class Table, class Parts, class Op>
+void combine_parts(const call<device_space>& call, const Table& table, const Parts& parts,
+                   const Op& op, std::size_t blocks, std::size_t part_size) {
+  const block_table_layout layout = block_table_for<Table, Op>(call.context(), part_size);
+  // A large size is an attribute of the kernel, so every thread must ask for the same one.
+  const std::size_t bytes =
+      layout.bytes <= plain_shared_bytes ? layout.bytes : block_table_bytes(call.context());
+  launch(call, combine_parts_kernel<Table, Parts, Op>, {blocks, combine_threads, bytes}, table,
+         parts, op, layout);
+}
+
+template <class Batch>
+struct even_parts {
+  batch_slice<Batch> batch;
+  insert_outcome* outcomes;
+  std::size_t part_size;
+  gate wanted;
+
+  [[nodiscard]] __device__ u32 count() const { return wanted.is_shut() ? 0 : gridDim.x; }
+  [[nodiscard]] __device__ batch_part<batch_slice<Batch>> at(u32 index) const {
+    const std::size_t first = index * part_size;
+    return {batch.slice(first, part_size), outcomes != nullptr ? outcomes + first : nullptr, false};
+  }
+  static __device__ void finish(u32) {}
+};
+
+template <class Table, class Batch, class Op>
+void combine_batch(const call<device_space>& call, const Table& table,
+                   const batch_slice<Batch>& batch, const Op& op, insert_outcome* outcomes,
+                   gate wanted) {
+  const std::size_t share =
+      round_up(ceil_div(batch.size(), call.context().multiprocessors), warp_size);
+  const std::size_t fewest = fewest_combined_items(has_atomic<Op, typename Table::mapped_type>);
+  const std::size_t part_size = lesser(greater(share, fewest), 1 << 30);
+  combine_parts(call, table, even_parts<Batch>{batch, outcomes, part_size, wanted}, op,
+                ceil_div(batch.size(), part_size), part_size);
+}
+
+}  // namespace cubby::detail
+
+#endif

@@ -1,0 +1,124 @@
+// Counts the items of a batch whose keys a table lacks, and estimates how many different keys those
+// are.
+#pragma once
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/hash/detail/bulk/host_loop.cuh>
+
+namespace cubby::detail {
+
+/// A HyperLogLog sketch, whose estimate has a standard error of 1.6%, and an exact count of what
+/// went into it.
+struct key_census {
+  static constexpr u32 index_bits = 12;
+  static constexpr u32 registers = 1U << index_bits;
+
+  u64 items;
+  u32 ranks[registers];
+
+  template <class Table>
+  CUBBY_HD void add(const Table& table, const typename Table::key_type& key) {
+    const auto hashed =
+        static_cast<u64>(invoke_in(typename Table::space{}, table.hash_function(), key));
+    const u64 mixed = mix(hashed + 0x9e3779b97f4a7c15ULL);
+    atomic_max(&ranks[mixed >> (64 - index_bits)],
+               lowest_bit(static_cast<u32>(mixed) | 1U << 31) + 1);
+  }
+
+  /// Bounds on the number of different keys, six standard errors apart from the estimate. A hash
+  /// that gives many keys one value makes both too low.
+  struct bounds {
+    std::size_t fewest, most;
+  };
+
+  [[nodiscard]] bounds distinct() const {
+    if (items == 0) return {};
+    double sum = 0;
+    double unused = 0;
+    for (const u32 rank : ranks) {
+      sum += 1 / static_cast<double>(u64{1} << rank);
+      unused += rank == 0 ? 1 : 0;
+    }
+    double estimate = 0.7211 * registers * registers / sum;
+    if (estimate <= 2.5 * registers && unused != 0)
+      estimate = registers * __builtin_log(registers / unused);
+    return {lesser(static_cast<std::size_t>(0.9 * estimate), items),
+            lesser(static_cast<std::size_t>(1.1 * estimate) + 1, items)};
+  }
+};
+
+template <class Table, class Batch>
+void count_absent(const call<host_space>&, const Table& table, bool table_is_empty,
+                  const Batch& batch, key_census* total) {
+  for_each_piece(batch.size(), [&](std::size_t first, std::size_t last) {
+    local_count items(total->items);
+    const auto add = [&](std::size_t, const auto& key, const probe& walk) {
+      if (!table_is_empty && table.template find<writers::none>(key, walk).found()) return;
+      items.add(true);
+      total->add(table, key);
+    };
+    for_each_prefetched(table, batch, first, last, add, [](std::size_t) {});
+  });
+}
+
+#ifdef __CUDACC__
+
+template <class Table, class Batch>
+__global__ void __launch_bounds__(census_threads)
+    census_kernel(Table table, bool table_is_empty, Batch batch, key_census* total) {
+  using K = typename Table::key_type;
+  constexpr u32 in_flight = sizeof(K) <= 8 ? 4 : 1;
+  __shared__ key_census census;
+  for (u32 i = threadIdx.x; i < key_census::registers; i += census_threads) census.ranks[i] = 0;
+  __syncthreads();
+
+  u32 items = 0;
+  for (std::size_t first = grid_rank(); first < batch.size(); first += in_flight * grid_size()) {
+    in_words<K> keys[in_flight]{};
+    bool present[in_flight];
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < in_flight; ++i) {
+      const std::size_t index = first + i * grid_size();
+      present[i] = index < batch.size() && batch.has(index);
+      if (present[i]) keys[i].set(batch.key(index));
+    }
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < in_flight; ++i) {
+      if (!present[i] ||
+          (!table_is_empty && table.template find<writers::none>(keys[i].get()).found()))
+        continue;
+      ++items;
+      census.add(table, keys[i].get());
+    }
+  }
+  items = warp_sum(items);
+  if (lane_id() == 0 && items != 0) atomic_add(&total->items, items);
+  __syncthreads();
+  for (u32 i = threadIdx.x; i < key_census::registers; i += census_threads) {
+    if (census.ranks[i] != 0) atomic_max(&total->ranks[i], census.ranks[i]);
+  }
+}
+
+template <class Table, class Batch>
+void count_absent(const call<device_space>& call, const Table& table, bool table_is_empty,
+                  const Batch& batch, key_census* total) {
+  const std::size_t blocks = lesser(blocks_for(batch.size(), 4 * census_threads),
+                                    call.context().resident_threads() / census_threads);
+  launch(call, census_kernel<Table, Batch>, {blocks, census_threads}, table, table_is_empty, batch,
+         total);
+}
+
+#else
+CUBBY_DETAIL_NEEDS_NVCC(count_absent)
+#endif
+
+/// Waits for the stream.
+template <class Space, class Table, class Batch>
+key_census take_census(const call<Space>& call, const Table& table, bool table_is_empty,
+                       const Batch& batch, const resource_ptr<Space>& resource) {
+  auto census = allocate_zeroed<key_census>(call, resource);
+  count_absent(call, table, table_is_empty, batch, census.data());
+  return call.read(census.data());
+}
+
+}  // namespace cubby::detail

@@ -1,0 +1,130 @@
+// Erases a batch, by the route that was chosen. A large one is partitioned as for insertion, and
+// erased region by region.
+#pragma once
+
+#include <cubby/hash/detail/bulk/direct.cuh>
+#include <cubby/hash/detail/bulk/partition_plan.cuh>
+#include <cubby/hash/detail/bulk/route.cuh>
+#include <cubby/hash/detail/bulk/shared_region.cuh>
+#include <cubby/hash/detail/table/repair.cuh>
+
+namespace cubby::detail {
+
+#ifdef __CUDACC__
+
+template <repair_step Step, class Table>
+__device__ void repair_region(const shared_region<Table>& region) {
+  const Table copy = region.table();
+  for (u32 slot = threadIdx.x; slot < region.slot_count(); slot += region_threads) {
+    table_repair::run<Step, probe_scope::region>(copy, slot);
+  }
+  __syncthreads();
+}
+
+/// A region that loses much is compacted while it is at hand.
+template <class Table>
+__global__ void __launch_bounds__(region_threads, resident_blocks(region_threads, 2048))
+    erase_regions_kernel(Table table, partition<tag_cell<typename Table::word>> work) {
+  if (work.goes_direct() || work.abandoned()) return;
+  table_counters& counters = *table.counters();
+  const bool keys_are_near_home = counters.longest_walk == 0;
+  u64 erased = 0;
+  u64 compacted = 0;
+  for (u32 index = blockIdx.x; index < table.shape().regions(); index += gridDim.x) {
+    const auto* tags = work.fine.bin(index);
+    const u32 count = work.fine.size(index);
+    if (count == 0) continue;
+    prefetch_block<region_threads>(tags, lesser(count, 1 << 13) * sizeof *tags);
+    const shared_region<Table> region(table, index);
+    region.load();
+    const Table copy = region.table();
+    u32 own = 0;
+    for (u32 i = threadIdx.x; i < count; i += region_threads) {
+      const auto where =
+          copy.template find<writers::none, probe_scope::region>(Table::key_in(tags[i]));
+      if (where.slot == Table::out_of_scope && !keys_are_near_home) work.strays.append(tags[i]);
+      own += copy.template vacate<writers::any>(where) ? 1 : 0;
+    }
+    const u32 lost = scan_block<region_threads>(own).total;
+    erased += lost;
+    if (keys_are_near_home && lost >= region.slot_count() / 8) {
+      repair_region<repair_step::move_toward_home>(region);
+      repair_region<repair_step::clear_marks>(region);
+      repair_region<repair_step::restore_marks>(region);
+      compacted += lost;
+    }
+    if (lost != 0) region.store();
+  }
+  if (threadIdx.x != 0) return;
+  atomic_add(&counters.mine().erased, erased);
+  atomic_add(&counters.erased_at_compaction, compacted);
+}
+
+/// The keys on a list. A list that has overflowed gives those that it has.
+template <class Table, class Cell>
+struct listed_keys : cell_batch<Table, Cell> {
+  explicit listed_keys(const cell_list<Cell>& list)
+      : cell_batch<Table, Cell>{list.cells, list.capacity}, length(list.counts) {}
+
+  [[nodiscard]] __device__ std::size_t size() const { return lesser(this->count, *length); }
+
+  const u32* length;
+};
+
+template <class Cell>
+struct go_direct_if_abandoned {
+  partition<Cell> work;
+
+  __device__ void operator()(std::size_t) const {
+    if (work.abandoned()) work.status->goes_direct = 1;
+  }
+};
+
+/// Returns false, having done nothing, if the batch is better off direct or there is no scratch for
+/// it.
+template <class Table, class Batch>
+bool try_erase_partitioned(const call<device_space>& call, const Table& table, const Batch& batch,
+                           const bulk_means<device_space>& means) {
+  using cell = tag_cell<typename Table::word>;
+  const route_choice route = choose_route(call, bulk_operation::erase, table, batch.size(), means);
+  const bool heeds_sample =
+      means.route == bulk_route::automatic || means.route == bulk_route::partitioned;
+  const auto erase = [&](const batch_slice<Batch>& piece, const partition<cell>& work) {
+    const auto erase_listed = [&](const cell_list<cell>& list) {
+      run_leaders_first(call, table, listed_keys<Table, cell>(list), erasure_steps<Table>{},
+                        piece.size(), gate{list.counts});
+    };
+    partition_coarsely(call, table, piece, work,
+                       {heeds_sample ? direct_erase_distinct : 0, largest<u32>, 0});
+    erase_listed(work.overflow);
+    partition_finely(call, table, work);
+    launch(call, erase_regions_kernel<Table>, shared_region<Table>::shape_for(call, table), table,
+           work);
+    erase_listed(work.spills);
+    erase_listed(work.strays);
+    // Erasing a key twice does no harm, so an abandoned batch simply starts again.
+    for_each_index(call, 1, go_direct_if_abandoned<cell>{work});
+    run_leaders_first(call, table, piece, erasure_steps<Table>{}, piece.size(),
+                      gate{&work.status->goes_direct});
+  };
+  return route.partitioned &&
+         for_each_partition<cell>(call, table.shape(), batch, route, means, erase);
+}
+
+#else
+template <class... Args>
+bool try_erase_partitioned(const Args&...);  // Never linked: erase_direct refuses to compile.
+#endif
+
+/// Never fails for want of scratch.
+template <class Space, class Table, class Batch>
+void erase_batch(const call<Space>& call, const Table& table, const Batch& batch,
+                 [[maybe_unused]] const bulk_means<Space>& means) {
+  if (batch.size() == 0) return;
+  if constexpr (is_device<Space> && Table::packed) {
+    if (try_erase_partitioned(call, table, batch, means)) return;
+  }
+  erase_direct(call, table, batch);
+}
+
+}  // namespace cubby::detail

@@ -1,0 +1,151 @@
+// Bulk work on the CPU, which fetches each key's bucket well before it needs it.
+#pragma once
+
+#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/hash/detail/bulk/batches.cuh>
+#include <cubby/hash/detail/tuning.cuh>
+
+namespace cubby::detail {
+
+/// Calls `visit(i, key, walk)` for each item in [first, last) that the batch has, and `skip(i)` for
+/// the others.
+template <class Table, class Batch, class Visit, class Skip>
+void for_each_prefetched(const Table& shared_table, const Batch& batch, std::size_t first,
+                         std::size_t last, const Visit& visit, const Skip& skip) {
+  struct pending {
+    uninitialized<typename Table::key_type> key;
+    probe walk;
+    bool present;
+  } ring[prefetch_distance]{};
+  const Table table =
+      shared_table;  // A copy is safe from the loop's stores, and stays in registers.
+  for (std::size_t i = first; i < last + prefetch_distance; ++i) {
+    pending& item = ring[i % prefetch_distance];
+    if (i >= first + prefetch_distance) {
+      item.present ? visit(i - prefetch_distance, item.key.get(), item.walk)
+                   : skip(i - prefetch_distance);
+    }
+    if (i >= last) continue;
+    item.present = batch.has(i);
+    if (!item.present) continue;
+    item.key = copy_bits<decltype(item.key)>(batch.key(i));
+    item.walk = table.home(item.key.get());
+    __builtin_prefetch(table.home_cell(item.walk));
+  }
+}
+
+/// Calls `task(alone, first, last)` over [0, count). The type of `alone` says whether the task may
+/// do without atomics.
+template <class Task>
+void for_each_piece_or_all(std::size_t count, const Task& task) {
+  if (!is_worth_threads(count)) return task(std::true_type{}, 0, count);
+  for_each_piece(
+      count, [&](std::size_t first, std::size_t last) { task(std::false_type{}, first, last); });
+}
+
+/// A thread's share of a count. It reaches the total even if a user's function throws.
+class local_count {
+ public:
+  explicit local_count(u64& total) : total_(total) {}
+  local_count(const local_count&) = delete;
+  local_count& operator=(const local_count&) = delete;
+  ~local_count() { publish(); }
+
+  void add(bool counts) { count_ += static_cast<u64>(counts); }
+  void publish() { atomic_add(&total_, std::exchange(count_, 0)); }
+
+ private:
+  u64& total_;
+  u64 count_ = 0;
+};
+
+/// Combines one thread's updates to the slots that it has seen lately. Without it, threads that
+/// share a popular key would take turns at one cache line.
+template <class Table, class Op>
+class update_cache {
+  using V = typename Table::mapped_type;
+
+ public:
+  update_cache(const Table& table, const Op& op) : table_(table), op_(op) {
+    for (line& each : lines_) each.slot = Table::absent;
+  }
+
+  void combine(u64 slot, const V& value) {
+    line& cached = lines_[scale_to(static_cast<u32>(slot) * 0x9e3779b1U, size)];
+    if (cached.slot == slot)
+      return cached.value.set(combined<host_space>(op_, cached.value.get(), value));
+    write_back(cached);
+    cached.slot = slot;
+    cached.value.set(value);
+  }
+
+  void flush() const {
+    for (const line& each : lines_) write_back(each);
+  }
+
+ private:
+  struct line {
+    u64 slot;
+    in_words<V> value;
+  };
+  static constexpr u32 size = greater(update_cache_bytes / sizeof(line), 1);
+
+  void write_back(const line& cached) const {
+    if (cached.slot != Table::absent) table_.combine(cached.slot, cached.value.get(), op_);
+  }
+
+  const Table& table_;
+  const Op& op_;
+  line lines_[size];
+};
+
+/// Calls `existed(slot, value)` for each item whose key is there already.
+template <writers Writers, class Table, class Batch, class Existed>
+void insert_piece(const Table& table, const Batch& batch, std::size_t first, std::size_t last,
+                  insert_outcome* outcomes, const Existed& existed) {
+  local_count added(table.counters()->mine().inserted);
+  const auto insert = [&](std::size_t i, const auto& key, const probe& walk) {
+    const typename Table::mapped_type value = batch.value(i);
+    auto result = table.template insert_nearby<Writers>(key, value, walk);
+    added.add(result.outcome == insert_outcome::inserted);
+    if (result.outcome == insert_outcome::no_room) {
+      added.publish();  // A long walk goes by the count.
+      result = table.template insert<Writers>(key, value);
+    }
+    if (result.outcome == insert_outcome::existed) existed(result.slot, value);
+    if (outcomes != nullptr) outcomes[i] = result.outcome;
+  };
+  for_each_prefetched(table, batch, first, last, insert, [](std::size_t) {});
+}
+
+template <class Table, class Batch, class Op>
+void insert_direct(const call<host_space>&, const Table& table, const Batch& batch, const Op& op,
+                   insert_outcome* outcomes = nullptr) {
+  for_each_piece_or_all(batch.size(), [&](auto alone, std::size_t first, std::size_t last) {
+    constexpr writers others = decltype(alone)::value ? writers::none : writers::inserts;
+    if constexpr (others == writers::none || !updates<Op>) {
+      insert_piece<others>(table, batch, first, last, outcomes, [&](u64 slot, const auto& value) {
+        table.template combine<sharing::none>(slot, value, op);
+      });
+    } else {
+      update_cache<Table, Op> cache(table, op);
+      insert_piece<others>(table, batch, first, last, outcomes,
+                           [&](u64 slot, const auto& value) { cache.combine(slot, value); });
+      cache.flush();
+    }
+  });
+}
+
+template <class Table, class Batch>
+void erase_direct(const call<host_space>&, const Table& table, const Batch& batch) {
+  for_each_piece_or_all(batch.size(), [&](auto alone, std::size_t first, std::size_t last) {
+    constexpr writers others = decltype(alone)::value ? writers::none : writers::any;
+    local_count removed(table.counters()->mine().erased);
+    const auto erase = [&](std::size_t, const auto& key, const probe& walk) {
+      removed.add(table.template vacate<others>(table.template find<writers::none>(key, walk)));
+    };
+    for_each_prefetched(table, batch, first, last, erase, [](std::size_t) {});
+  });
+}
+
+}  // namespace cubby::detail

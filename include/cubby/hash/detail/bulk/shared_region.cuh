@@ -1,0 +1,210 @@
+// One block's copy of a region of a packed table, in shared memory.
+//
+// Most new cells drop into their home bucket after one counter increment, with no look at what is
+// there. Duplicates are merged afterwards, and only the cells that found the bucket full are probed
+// for.
+#pragma once
+
+#ifdef __CUDACC__
+
+#include <cubby/core/detail/device/block_scan.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/hash/detail/table/table.cuh>
+#include <cubby/hash/detail/tuning.cuh>
+
+namespace cubby::detail {
+
+/// The whole block calls every member.
+template <class Table>
+class shared_region {
+  using cell = typename Table::cell;
+  static constexpr u32 bucket_slots = Table::bucket_slots;
+  static constexpr u32 max_buckets = 2 * region_groups;
+
+ public:
+  /// The most cells whose home bucket may turn out to be full.
+  static constexpr u32 max_deferred = max_buckets * bucket_slots * 9 / 8;
+
+  /// Blocks stride over the regions.
+  static launch_shape shape_for(const call<device_space>& call, const Table& table) {
+    return {lesser(std::size_t{table.shape().regions()},
+                   region_blocks_per_sm * call.context().multiprocessors),
+            region_threads, sizeof(storage)};
+  }
+
+  __device__ shared_region(const Table& table, u32 index)
+      : table_(table), region_(table.region(index)) {
+    if (threadIdx.x == 0) shared().deferred_count = 0;
+  }
+
+  [[nodiscard]] __device__ u32 slot_count() const { return region_.groups * Table::group_slots; }
+
+  /// The table with this copy in its region's place, for `probe_scope::region`.
+  [[nodiscard]] __device__ Table table() const {
+    return table_.over_region(shared().buckets[0].cell, shared().marks);
+  }
+
+  __device__ void start_empty() const {
+    for (u32 i = threadIdx.x; i < quad_count(); i += region_threads)
+      shared_quads()[i] = make_uint4(~0U, ~0U, ~0U, ~0U);
+    for (u32 i = threadIdx.x; i < max_buckets; i += region_threads) shared().fill[i] = 0;
+    for (u32 i = threadIdx.x; i < region_groups / 4; i += region_threads) shared().marks[i] = 0;
+    __syncthreads();
+  }
+
+  __device__ void load() const {
+    const auto* from = reinterpret_cast<const bucket<cell>*>(region_.cells);
+#pragma unroll 2
+    for (u32 i = threadIdx.x; i < 2 * region_.groups; i += region_threads) {
+      const bucket<cell> loaded = from[i];
+      u32 used = 0;
+      CUBBY_DETAIL_UNROLL
+      for (u32 k = 0; k < bucket_slots; ++k)
+        used += loaded.cell[k].tag != empty_tag<typename Table::word>;
+      shared().buckets[i] = loaded;
+      shared().fill[i] = used;
+    }
+    for (u32 i = threadIdx.x; i < ceil_div(region_.groups, 4); i += region_threads)
+      shared().marks[i] = region_.marks[i];
+    __syncthreads();
+  }
+
+  /// Takes those of fewer than 2^16 cells for which `belongs(cell, walk)` holds. Deferred cells
+  /// past `max_deferred` are lost.
+  template <class Belongs>
+  __device__ void drop_into_buckets(const cell* cells, u32 count, const Belongs& belongs) {
+    constexpr u32 in_flight = 32 / greater(sizeof(cell), 8);
+    for (u32 first = threadIdx.x; first < count; first += in_flight * region_threads) {
+      cell loaded[in_flight];
+      CUBBY_DETAIL_UNROLL
+      for (u32 i = 0; i < in_flight; ++i) {
+        if (first + i * region_threads < count) loaded[i] = cells[first + i * region_threads];
+      }
+      u32 overflowed = 0;
+      CUBBY_DETAIL_UNROLL
+      for (u32 i = 0; i < in_flight; ++i) {
+        if (first + i * region_threads >= count) break;
+        const probe walk = table_.home(Table::key_in(loaded[i]));
+        if (!belongs(loaded[i], walk)) continue;
+        const u32 home = 2 * (walk.group() % region_groups) + walk.half();
+        const u32 position = atomicAdd(&shared().fill[home], 1);
+        if (position < bucket_slots) {
+          shared().buckets[home].cell[position] = loaded[i];
+          ++changes_;
+        } else {
+          overflowed |= 1U << i;
+        }
+      }
+      if (overflowed == 0) continue;
+      for (u32 next = atomicAdd(&shared().deferred_count, __popc(overflowed));
+           overflowed != 0 && next < max_deferred; overflowed &= overflowed - 1) {
+        shared().deferred[next++] =
+            static_cast<u16>(first + lowest_bit(overflowed) * region_threads);
+      }
+    }
+    __syncthreads();
+  }
+
+  /// A bucket that had room was never passed, so any other copy of a dropped key is in it too.
+  template <class Op>
+  __device__ void merge_duplicates(const Op& op) {
+    for (u32 b = threadIdx.x; b < 2 * region_.groups; b += region_threads) {
+      const bucket<cell> seen = shared().buckets[b];
+      bool repeats = false;
+      CUBBY_DETAIL_UNROLL
+      for (u32 i = 1; i < bucket_slots; ++i) {
+        CUBBY_DETAIL_UNROLL
+        for (u32 j = 0; j < i; ++j)
+          repeats |= seen.cell[i].tag == seen.cell[j].tag && !is_state(seen.cell[i].tag);
+      }
+      if (repeats) merge_bucket(shared().buckets[b].cell, op);
+    }
+    __syncthreads();
+  }
+
+  /// Inserts the deferred cells, and those from `first` to `last`. Calls `stray(cell)` for any that
+  /// would have to leave the region.
+  template <class Op, class Stray>
+  __device__ void probe_for_rest(const cell* cells, u32 first, u32 last, const Op& op,
+                                 const Stray& stray) {
+    const Table copy = table();
+    const u32 deferred = lesser(shared().deferred_count, max_deferred);
+    for (u32 i = threadIdx.x; i < deferred + (last - first); i += region_threads) {
+      const cell entry = cells[i < deferred ? shared().deferred[i] : first + (i - deferred)];
+      const auto key = Table::key_in(entry);
+      const auto result = copy.template insert_nearby<writers::inserts, probe_scope::region>(
+          key, Table::value_in(entry), copy.home(key));
+      if (result.outcome == insert_outcome::inserted) ++changes_;
+      if (result.outcome == insert_outcome::no_room) stray(entry);
+      if (result.outcome == insert_outcome::existed)
+        copy.template combine<sharing::block>(result.slot, Table::value_in(entry), op);
+    }
+    __syncthreads();
+  }
+
+  __device__ void store(bool skips = false) const {
+    auto* to = reinterpret_cast<uint4*>(region_.cells);
+    for (u32 i = threadIdx.x; i < quad_count(); i += region_threads) {
+      if (skips && shared().buckets[i / 2].cell[0].tag == empty_tag<typename Table::word>) continue;
+      to[i] = shared_quads()[i];
+    }
+    for (u32 i = threadIdx.x; i < ceil_div(region_.groups, 4); i += region_threads)
+      region_.marks[i] = shared().marks[i];
+    __syncthreads();
+  }
+
+  /// The entries that this thread has added. It may be below zero; the block's sum is right.
+  [[nodiscard]] __device__ int added() const { return changes_; }
+
+ private:
+  struct storage {
+    bucket<cell> buckets[max_buckets];
+    u32 marks[region_groups / 4];
+    u32 fill[max_buckets];
+    u16 deferred[max_deferred];
+    u32 deferred_count;
+  };
+
+  static __device__ storage& shared() {
+    extern __shared__ uint4 dynamic_shared[];
+    return *reinterpret_cast<storage*>(dynamic_shared);
+  }
+  static __device__ uint4* shared_quads() { return reinterpret_cast<uint4*>(shared().buckets); }
+  [[nodiscard]] __device__ u32 quad_count() const { return region_.groups * (group_bytes / 16); }
+
+  template <class Op>
+  __device__ void merge_bucket(cell* cells, [[maybe_unused]] const Op& op) {
+    u32 kept = 0;
+    CUBBY_DETAIL_NO_UNROLL
+    for (u32 i = 0; i < bucket_slots; ++i) {
+      const cell entry = cells[i];
+      cells[i] = empty_cell<cell>();
+      u32 twin = is_state(entry.tag) ? kept : 0;
+      while (twin < kept && cells[twin].tag != entry.tag) ++twin;
+      if (twin == kept) {
+        cells[kept++] = entry;
+        continue;
+      }
+      --changes_;
+      if constexpr (updates<Op>) {
+        cells[twin] = Table::pack(
+            Table::key_in(entry),
+            combined<device_space>(op, Table::value_in(cells[twin]), Table::value_in(entry)));
+      }
+    }
+  }
+
+  const Table& table_;
+  region_memory<cell> region_;
+  int changes_ = 0;
+};
+
+/// Adds the sum of a block's numbers to `total`. The whole block calls this, once.
+__device__ inline void add_block_sum(u64& total, u32 own) {
+  const u32 sum = scan_block<region_threads>(own).total;
+  if (threadIdx.x == 0 && sum != 0) atomic_add(&total, sum);
+}
+
+}  // namespace cubby::detail
+
+#endif

@@ -1,0 +1,89 @@
+// Inserts a batch and grows the table for it: for its new keys, not for its size.
+//
+// An estimate decides what to try. Nothing that a table holds is touched until the batch is known
+// to fit, so a failure changes nothing.
+#pragma once
+
+#include <optional>
+
+#include <cubby/hash/detail/bulk/census.cuh>
+#include <cubby/hash/detail/bulk/insert.cuh>
+#include <cubby/hash/detail/table_owner.cuh>
+
+namespace cubby::detail {
+
+/// Whether the keys that the table lacks number at most `room`. A scratch set collects them, and
+/// starts with `expected`.
+template <class Space, class Owner, class Batch>
+bool absent_keys_fit(const call<Space>& call, const Owner& owner, const Batch& batch,
+                     std::size_t expected, std::size_t room) {
+  for (;; expected *= 4) {
+    const auto seen = owner.template sibling<no_value>(call, expected, 0.5);
+    insert_direct(call, seen.get(),
+                  absent_keys<Batch, typename Owner::table_type>{batch, owner.get()},
+                  keep_existing{});
+    const table_counters::stripe total = seen.counters(call).total();
+    if (total.inserted > room || total.rejected == 0) return total.inserted <= room;
+  }
+}
+
+/// At least doubles the capacity, if there is memory for that.
+template <class Space, class Owner>
+Owner grown_for(const call<Space>& call, const Owner& owner, std::size_t entries) {
+  try {
+    return owner.resized(call, greater(entries, 2 * owner.capacity()), owner.max_load());
+  } catch (const out_of_memory&) {
+    if (entries >= 2 * owner.capacity()) throw;
+    return owner.resized(call, entries, owner.max_load());
+  }
+}
+
+/// Returns the new size. `owner` has `size` entries, and its capacity changes if its table moves.
+template <class Space, class Owner, class Batch, class Op>
+std::size_t insert_growing(const call<Space>& call, Owner& owner, std::size_t size,
+                           const Batch& batch, const Op& op) {
+  const auto fits = [&](std::size_t keys) { return size + keys <= owner.capacity(); };
+  const auto insert_into = [&](const Owner& target) {
+    insert_batch(call, target.get(), batch, op, owner.means());
+    return target.counters(call);
+  };
+  // The new size if all went in. Otherwise the target is spoilt.
+  const auto attempt = [&](const Owner& target,
+                           const table_counters& before) -> std::optional<std::size_t> {
+    const table_counters after = insert_into(target);
+    if (after.size() > target.capacity() || after.total().rejected != before.total().rejected)
+      return std::nullopt;
+    return after.size();
+  };
+  if (fits(batch.size())) return insert_into(owner).size();
+
+  const key_census absent =
+      take_census(call, owner.get(), size == 0, batch, owner.bytes().resource());
+  if (fits(absent.items)) return insert_into(owner).size();
+  const key_census::bounds keys = absent.distinct();
+  if (fits(keys.fewest) && size != 0 &&
+      absent_keys_fit(call, owner, batch, keys.most, owner.capacity() - size)) {
+    return insert_into(owner).size();
+  }
+  const table_counters before = owner.counters(call);
+  if (fits(keys.fewest) && size == 0) {
+    if (const auto held = attempt(owner, before)) return *held;
+    owner.clear(call);
+    call.copy_bytes(owner.get().counters(), &before, sizeof before);
+  }
+
+  for (std::size_t entries = greater(size + keys.most, owner.capacity() + 1);;) {
+    Owner next = grown_for(call, owner, entries);
+    if (size + absent.items <= next.capacity()) {
+      owner.adopt(call, std::move(next));
+      return insert_into(owner).size();
+    }
+    if (const auto held = attempt(next, before)) {
+      owner.adopt(call, std::move(next));
+      return *held;
+    }
+    entries = lesser(2 * next.capacity(), size + absent.items);
+  }
+}
+
+}  // namespace cubby::detail

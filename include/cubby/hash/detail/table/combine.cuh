@@ -1,0 +1,161 @@
+// Applies an operation to a stored value, however many threads want to at once.
+#pragma once
+
+#include <cubby/core/detail/device/warp.cuh>
+#include <cubby/hash/detail/table/stored_value.cuh>
+#include <cubby/hash/functional.cuh>
+
+#ifndef CUBBY_VIEW_CAP
+#define CUBBY_VIEW_CAP (1U << 19)
+#endif
+#ifndef CUBBY_FLUSH_CAP
+#define CUBBY_FLUSH_CAP 4096
+#endif
+
+namespace cubby::detail {
+
+/// The operation of `insert`: nothing happens to a key that is already there.
+struct keep_existing {};
+
+/// The operation of `insert_or_assign`.
+struct replace {
+  template <class V>
+  CUBBY_HD V operator()(const V&, const V& incoming) const {
+    return incoming;
+  }
+};
+
+template <class Op>
+inline constexpr bool updates = !std::is_same_v<Op, keep_existing>;
+
+template <class Op, class V>
+inline constexpr bool adds = std::is_same_v<Op, sum> || std::is_same_v<Op, cuda::std::plus<V>>;
+
+template <class Op, class V>
+inline constexpr bool minimizes = std::is_same_v<Op, minimum> || std::is_same_v<Op, minimum_of<V>>;
+
+template <class Op, class V>
+inline constexpr bool maximizes = std::is_same_v<Op, maximum> || std::is_same_v<Op, maximum_of<V>>;
+
+/// CCCL's minimum and maximum keep whichever NaN or zero comes first, and threads come in any
+/// order.
+template <class Space, class V, class Op>
+CUBBY_HD V combined([[maybe_unused]] const Op& op, const V& existing, const V& incoming) {
+  if constexpr ((is_float<V> || std::is_floating_point_v<V>) &&
+                (minimizes<Op, V> || maximizes<Op, V>)) {
+    return float_extreme<maximizes<Op, V>>(existing, incoming);
+  } else {
+    return static_cast<V>(invoke_in(Space{}, op, existing, incoming));
+  }
+}
+
+template <class Op, class V>
+inline constexpr bool adds_integers =
+    adds<Op, V> && std::is_integral_v<V> && (sizeof(V) > 1) && sizeof(V) <= 8;
+
+template <class Op, class V>
+inline constexpr bool adds_floats = adds<Op, V> && std::is_floating_point_v<V> && sizeof(V) <= 8;
+
+/// Whether one instruction does it in global memory, so that an update never has to try again.
+template <class Op, class V>
+inline constexpr bool has_atomic =
+    adds_integers<Op, V> || adds_floats<Op, V> || (std::is_same_v<Op, replace> && sizeof(V) <= 8);
+
+template <sharing Sharing, class Space, class Stored, class V, class Op>
+CUBBY_HD bool try_combine(Stored& stored, const V& incoming, const Op& op) {
+  const auto open = stored.template begin_update<Sharing>();
+  return open.began &&
+         stored.template end_update<Sharing>(open, combined<Space>(op, open.value.get(), incoming));
+}
+
+#ifdef __CUDACC__
+
+/// Lanes that want the same value make one update between them. It passes from lane to lane,
+/// because a view's operation need not be associative, or the same in each lane.
+template <class Space, class Stored, class V, class Op>
+__device__ void combine_in_turn(Stored& stored, const V& incoming, const Op& op) {
+  const unsigned lanes = __activemask();
+  const unsigned peers = __match_any_sync(lanes, reinterpret_cast<u64>(&stored));
+  bool leads = lowest_bit(peers) == lane_id();
+  for (backoff wait(64, CUBBY_VIEW_CAP);; wait.pause()) {
+    typename Stored::update open{};
+    if (leads) open = stored.template begin_update<sharing::any>();
+    uninitialized<V> value = shuffle(lanes, open.value, lowest_bit(peers));
+    for (unsigned turns = (__ballot_sync(lanes, open.began) & peers) != 0 ? peers : 0;
+         __any_sync(lanes, turns != 0) != 0; turns &= turns - 1) {
+      const unsigned turn = lowest_bit(turns != 0 ? turns : peers);
+      if (turns != 0 && turn == lane_id()) {
+        value = copy_bits<uninitialized<V>>(combined<Space>(op, value.get(), incoming));
+      }
+      value = shuffle(lanes, value, turn);
+    }
+    if (open.began) leads = !stored.template end_update<sharing::any>(open, value.get());
+    if (__any_sync(lanes, leads) == 0) return;
+  }
+}
+
+/// The same for a bulk call's operation, whose values can be combined beforehand.
+template <class Stored, class V, class Op>
+__device__ void combine_as_peers(Stored& stored, const V& incoming, const Op& op) {
+  const unsigned lanes = __activemask();
+  const unsigned peers =
+      __match_any_sync(lanes, static_cast<u32>(__cvta_generic_to_shared(&stored)));
+  const V total = reduce_peers(lanes, peers, incoming, [&](const V& a, const V& b) {
+    return combined<device_space>(op, a, b);
+  });
+  bool leads = lowest_bit(peers) == lane_id();
+  while (__any_sync(lanes, leads) != 0) {
+    if (leads) leads = !try_combine<sharing::block, device_space>(stored, total, op);
+  }
+}
+
+/// Shared memory has no 64-bit addition, and the compiler's loop for one is slow when contended.
+__device__ inline void add_in_halves(u64* word, u64 amount) {
+  auto* halves = reinterpret_cast<u32*>(word);
+  const auto low = static_cast<u32>(amount);
+  const u32 carry = atomicAdd(halves, low) > ~low ? 1 : 0;
+  const u32 high = static_cast<u32>(amount >> 32) + carry;
+  if (high != 0) atomicAdd(halves + 1, high);
+}
+
+#endif
+
+/// For an update that has met another.
+template <sharing Sharing, class Space, class Stored, class V, class Op>
+CUBBY_HD void combine_contended(Stored& stored, const V& incoming, const Op& op) {
+#ifdef __CUDA_ARCH__
+  if constexpr (Sharing == sharing::any) {
+    combine_in_turn<Space>(stored, incoming, op);
+  } else if constexpr (Sharing == sharing::block) {
+    // Finding the peers costs more than a second try, which is enough for two lanes.
+    if (!try_combine<Sharing, Space>(stored, incoming, op)) combine_as_peers(stored, incoming, op);
+  } else
+#endif
+  {
+    backoff wait(128, CUBBY_FLUSH_CAP);
+    while (!try_combine<Sharing, Space>(stored, incoming, op)) wait.pause();
+  }
+}
+
+/// Replaces the stored value by `op(value, incoming)`.
+template <sharing Sharing, class Space, class Stored, class V, class Op>
+CUBBY_HD void combine_into(Stored& stored, const V& incoming, const Op& op) {
+  if constexpr (Sharing == sharing::none) {
+    stored.set(combined<Space>(op, stored.template get<false>(), incoming));
+  } else if constexpr (std::is_same_v<Op, replace> && sizeof(V) <= 8) {
+    stored.set_atomically(incoming);
+#ifdef __CUDA_ARCH__
+  } else if constexpr (adds_integers<Op, V> && sizeof(V) == 8 && Sharing == sharing::block) {
+    add_in_halves(&stored.word, copy_bits<u64>(incoming));
+  } else if constexpr (adds_floats<Op, V> && Sharing != sharing::block) {
+    atomicAdd(reinterpret_cast<V*>(&stored.word), incoming);
+#endif
+  } else if constexpr (adds_integers<Op, V>) {
+    // A carry lands in bytes that nobody reads.
+    atomic_add(&stored.word, copy_bits<decltype(stored.word)>(incoming));
+  } else if (!try_combine<Sharing, Space>(stored, incoming, op)) {
+    combine_contended<Sharing, Space>(stored, incoming, op);
+  }
+}
+
+}  // namespace cubby::detail
