@@ -37,6 +37,8 @@ HEAVY_TEST_IN_BOTH_SPACES("maps and sets survive each failed allocation") {
   check("insert_or_assign", [](auto& s) { s.map.insert_or_assign(s.many, s.many, s.on.stream); });
   check("last_wins",
         [](auto& s) { s.map.insert_or_assign(s.many, s.many, cubby::last_wins, s.on.stream); });
+  check("first_wins",
+        [](auto& s) { s.map.insert(s.many, s.many, cubby::first_wins, s.on.stream); });
   check("insert_or_apply",
         [](auto& s) { s.map.insert_or_apply(s.many, s.many, cubby::sum{}, s.on.stream); });
   check("reserve", [](auto& s) { s.map.reserve(5000, s.on.stream); });
@@ -49,6 +51,11 @@ HEAVY_TEST_IN_BOTH_SPACES("maps and sets survive each failed allocation") {
   });
   if constexpr (std::is_same_v<TestType, device_space>) {
     check("erase", [](auto& s) { s.map.erase(s.few, s.on.stream); });
+    check("reserve_scratch", [](auto& s) { s.map.reserve_scratch(1000, s.on.stream); });
+    check("partitioned erase", [](auto& s) {
+      test::force_route(s.map, cubby::detail::bulk_route::partitioned);
+      s.map.erase(s.few, s.on.stream);
+    });
     check("partitioned insert", [](auto& s) {
       test::force_route(s.map, cubby::detail::bulk_route::partitioned);
       s.map.insert_or_apply(s.few, s.few, cubby::sum{}, s.on.stream);

@@ -36,7 +36,8 @@ TEST_IN_BOTH_SPACES("an overfull async insertion keeps what fits and tells which
 TEST_IN_BOTH_SPACES("an overfull partitioned insertion counts what it left out") {
   const test::context<TestType> on;
   cubby::hash_map<int, int, TestType> map(100'000, on.stream);
-  test::force_route(map, bulk_route::partitioned);
+  test::force_route(
+      map, GENERATE(bulk_route::partitioned, bulk_route::regions_only, bulk_route::bins_first));
   const auto numbers = test::sequence<int>(350'000);
   const auto keys = on.put(numbers);
   map.insert_async(keys, keys, on.stream);
@@ -44,6 +45,30 @@ TEST_IN_BOTH_SPACES("an overfull partitioned insertion counts what it left out")
   const auto missing = static_cast<std::size_t>(std::count(found.begin(), found.end(), -1));
   CHECK(map.take_rejected(on.stream) == missing);
   CHECK(map.size(on.stream) == 350'000 - missing);
+}
+
+TEST_IN_BOTH_SPACES("combined updates have an outcome each, and each rejected one is counted") {
+  const test::context<TestType> on;
+  constexpr int distinct = 3000;
+  cubby::hash_map<int, int, TestType> map(GENERATE_COPY(100, distinct), on.stream);
+  std::vector<int> numbers(20 * distinct);
+  for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = static_cast<int>(i / 2 % distinct);
+  cubby::buffer<insert_outcome, TestType> outcomes(numbers.size(), on.stream);
+  map.insert_or_apply_async(on.put(numbers), on.filled(numbers.size(), 1), cubby::sum{}, outcomes,
+                            on.stream);
+
+  const auto fates = on.get(outcomes);
+  std::vector<int> insertions(distinct);
+  std::vector<int> sums(distinct);
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    insertions[numbers[i]] += fates[i] == insert_outcome::inserted ? 1 : 0;
+    sums[numbers[i]] += fates[i] != insert_outcome::no_room ? 1 : 0;
+  }
+  CHECK(test::same(looked_up(on, map, test::sequence<int>(distinct), 0), sums));
+  CHECK(map.take_rejected(on.stream) + std::accumulate(sums.begin(), sums.end(), 0U) ==
+        numbers.size());
+  for (int& sum : sums) sum = std::min(sum, 1);
+  CHECK(test::same(insertions, sums));
 }
 
 TEST_IN_BOTH_SPACES("inputs may be fancy iterators") {
@@ -111,5 +136,36 @@ TEST_CASE(
   CHECK((scratch > 0) == has_scratch);
   CHECK(static_cast<double>(scratch) <= 2.4 * 8 * count);
   CHECK(test::same(looked_up(on, map, numbers, -1), numbers));
+}
+
+TEST_CASE("a captured call partitions in the reserved scratch, and allocates nothing") {
+  const test::gpu on;
+  constexpr std::size_t count = 100'000;
+  const auto resource = test::watch<device_space>();
+  cubby::gpu_hash_map<int, int> map(count, resource, on.stream);
+  test::force_route(map, bulk_route::partitioned);
+  const auto numbers = test::sequence<int>(count);
+  const auto keys = on.put(numbers);
+  const auto insert = [&] { map.insert_or_apply_async(keys, keys, cubby::maximum{}, on.stream); };
+  const std::size_t direct_nodes = test::graph(on.stream, insert).nodes();
+
+  const std::size_t reserved = GENERATE_COPY(count, count / 3);
+  map.reserve_scratch(reserved, on.stream);
+  CHECK(map.scratch_bytes() <= reserved * 20 + (64 << 10));
+  const std::size_t allocations = resource->allocations;
+  const test::graph insertion(on.stream, insert);
+  const test::graph erasure(on.stream, [&] { map.erase_async(keys, on.stream); });
+  CHECK(insertion.nodes() > direct_nodes);
+  CHECK_FALSE(insertion.allocates());
+  CHECK_FALSE(erasure.allocates());
+  CHECK(resource->allocations == allocations);
+  for (int replay = 0; replay < 2; ++replay) {
+    insertion.replay();
+    CHECK(test::same(looked_up(on, map, numbers, -1), numbers));
+    erasure.replay();
+    CHECK(map.size(on.stream) == 0);
+  }
+  map.reserve_scratch(0, on.stream);
+  CHECK(map.scratch_bytes() == 0);
 }
 #endif

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 
 #include <cubby/hash/map.cuh>
@@ -37,9 +38,15 @@ auto looked_up(const context<Space>& on, const Map& map,
   return on.get(out);
 }
 
+using cubby::detail::bulk_route;
+
+inline constexpr std::array forced_routes{bulk_route::direct, bulk_route::partitioned,
+                                          bulk_route::bins_only, bulk_route::bins_first,
+                                          bulk_route::regions_only};
+
 /// Small tables would never be partitioned otherwise.
 template <class Map>
-void force_route(Map& map, cubby::detail::bulk_route route) {
+void force_route(Map& map, bulk_route route) {
   cubby::detail::access::memory(map).route = route;
 }
 

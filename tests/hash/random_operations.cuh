@@ -39,8 +39,6 @@ struct poor_hash {
 
 template <class K, class V, class Space, class Hash = cubby::hash<K>>
 class random_operations {
-  using route = cubby::detail::bulk_route;
-
  public:
   random_operations(const context<Space>& on, u32 seed, u32 universe)
       : on_(on),
@@ -52,7 +50,7 @@ class random_operations {
     for (int step = 0; step < steps; ++step) {
       CAPTURE(step);
       draw_batch();
-      force_route(map_, random_() % 3 == 0 ? route::direct : route::partitioned);
+      force_route(map_, forced_routes[random_() % forced_routes.size()]);
       act(random_() % 16);
       REQUIRE(map_.size(on_.stream) == oracle_.size());
       check_contents();
@@ -80,7 +78,7 @@ class random_operations {
 
   void act(u32 choice) {
     // Where any duplicate may win, all must carry one value.
-    if (choice < 5)
+    if (choice != 0 && choice < 5)
       std::transform(numbers_.begin(), numbers_.end(), amounts_.begin(),
                      [salt = random_()](u32 n) { return n * salt; });
     const auto keys = on_.put(widened<K>(numbers_));
@@ -99,7 +97,9 @@ class random_operations {
     }
     const std::size_t added = oracle_.size() - before;
 
-    if (choice < 2) {
+    if (choice == 0) {
+      CHECK(map_.insert(keys, values, cubby::first_wins, on_.stream) == added);
+    } else if (choice == 1) {
       CHECK(map_.insert(keys, values, on_.stream) == added);
     } else if (choice == 2) {
       map_.reserve(oracle_.size(), on_.stream);

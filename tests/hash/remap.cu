@@ -177,3 +177,12 @@ HEAVY_TEST_IN_BOTH_SPACES("renumbering a large host array agrees with sorting it
   for (int& number : numbers) number = distinct.at(number - 1);
   CHECK(test::same(numbers, volume.labels));
 }
+
+HEAVY_TEST_IN_BOTH_SPACES("renumber takes more distinct labels than it first makes room for") {
+  const test::context<TestType> on;
+  const auto numbers = test::sequence<int>(3'000'000, 1);
+  std::vector<int> labels = numbers;
+  for (int& label : labels) label *= 7;
+  cubby::renumber<TestType>(labels, labels, zero_label::keep, on.stream);
+  CHECK(test::same(labels, numbers));
+}

@@ -103,6 +103,7 @@ TEST_CASE("changes to a map keep the stream discipline", "[heavy]") {
   hash_rounds f;
   test::force_route(
       f.map, GENERATE(cubby::detail::bulk_route::direct, cubby::detail::bulk_route::partitioned));
+  f.map.reserve_scratch(GENERATE(0, 1000), f.on.stream);
   const cudaStream_t s = f.on.stream;
   const auto inserted = [](item i) { return i.held ? i.key : i.value; };
   const auto assigned = [](item i) { return i.value; };

@@ -20,6 +20,8 @@ struct any_entry {
 
 void hash(cubby::gpu_hash_map<int, float>& map, buffer<int>& keys, buffer<float>& values) {
   map.insert_or_assign(keys, values, cubby::last_wins);
+  map.insert(keys, values, cubby::first_wins);
+  map.reserve_scratch(1);
   map.erase(keys);
   map.erase_if(any_entry{});
   map.for_each(any_entry{});

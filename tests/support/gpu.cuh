@@ -1,8 +1,10 @@
 // Tools for tests of stream behaviour. They do not need Catch2.
 #pragma once
 
+#include <algorithm>
 #include <cstdlib>
 #include <string_view>
+#include <vector>
 
 #include <cubby/core.cuh>
 
@@ -83,6 +85,17 @@ class graph {
     std::size_t count = 0;
     cuda_ok(cudaGraphGetNodes(graph_, nullptr, &count));
     return count;
+  }
+
+  [[nodiscard]] bool allocates() const {
+    std::size_t count = nodes();
+    std::vector<cudaGraphNode_t> all(count);
+    cuda_ok(cudaGraphGetNodes(graph_, all.data(), &count));
+    return std::any_of(all.begin(), all.end(), [](cudaGraphNode_t node) {
+      cudaGraphNodeType type{};
+      cuda_ok(cudaGraphNodeGetType(node, &type));
+      return type == cudaGraphNodeTypeMemAlloc;
+    });
   }
 
  private:

@@ -4,7 +4,7 @@
 
 #include <cubby/model/detail/batch_run.cuh>
 #include <cubby/model/matrices.cuh>
-#include <cubby/sparse/detail/scalar_argument.cuh>
+#include <cubby/sparse/detail/exported.cuh>
 
 namespace cubby {
 

@@ -20,10 +20,10 @@ class table_owner {
   using layout = table_layout<table_type>;
 
   /// Queues the making of an empty table for `entries` entries.
-  table_owner(const call<Space>& call, std::size_t entries, double max_load, const Hash& hash,
-              const Equal& equal, const resource_ptr<Space>& resource)
-      : table_owner(call, reseeded(layout(call, entries, max_load).shape()), max_load, hash, equal,
-                    resource) {
+  table_owner(const call<Space>& call, std::size_t entries, double max_load, Hash hash, Equal equal,
+              const resource_ptr<Space>& resource)
+      : table_owner(call, reseeded(layout(call, entries, max_load).shape()), max_load,
+                    std::move(hash), std::move(equal), resource) {
     clear(call);
   }
 
@@ -132,8 +132,8 @@ class table_owner {
   bulk_route route = bulk_route::automatic;
 
  private:
-  table_owner(const call<Space>& call, const table_shape& shape, double max_load, const Hash& hash,
-              const Equal& equal, const resource_ptr<Space>& resource)
+  table_owner(const call<Space>& call, const table_shape& shape, double max_load, Hash hash,
+              Equal equal, const resource_ptr<Space>& resource)
       : bytes_(allocate<std::byte>(call, layout(shape).bytes(), resource)),
         table_(layout(shape).over(bytes_.data(), hash, equal)),
         max_load_(max_load) {}

@@ -2,3 +2,4 @@
 #pragma once
 
 #include <cubby/sparse/detail/scalar.cuh>
+#include <cubby/sparse/detail/scalar_argument.cuh>
