@@ -6,7 +6,8 @@
 
 namespace bench {
 
-/// A map from `K` to `K` under test.  Every call but `append` only queues work.
+/// A map from `K` to `K` under test.  Every call only queues work, but for `append`, which inserts
+/// and waits for the count of new keys.
 template <class K>
 class contender {
  public:
@@ -18,7 +19,7 @@ class contender {
   virtual void insert(const buffer<K>& keys, const buffer<K>& values) = 0;
   virtual void add_up(const buffer<K>& keys, const buffer<K>& values) = 0;
   virtual void erase(const buffer<K>& keys) = 0;
-  virtual void append(const buffer<K>& keys, const buffer<K>& values) { insert(keys, values); }
+  virtual void append(const buffer<K>& keys, const buffer<K>& values) = 0;
   /// A miss gives all ones.
   virtual void lookup(const buffer<K>& keys, buffer<K>& out) = 0;
 };

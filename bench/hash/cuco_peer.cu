@@ -27,12 +27,22 @@ class cuco_map final : public contender<K> {
 
  public:
   cuco_map(std::size_t entries, double load, bool erases)
-      : map_(make(static_cast<std::size_t>(static_cast<double>(entries) / load), erases)) {}
+      : map_(make(static_cast<std::size_t>(static_cast<double>(entries) / load), erases)) {
+    // Otherwise the default pool would give the counter of each waiting call back to the driver.
+    cudaMemPool_t pool{};
+    u64 kept_bytes = u64{1} << 33;
+    check(cudaDeviceGetDefaultMemPool(&pool, 0));
+    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes));
+  }
 
   void clear() override { map_.clear_async(stream()); }
 
   void insert(const buffer<K>& keys, const buffer<K>& values) override {
     map_.insert_async(pairs(keys, values), pairs(keys, values) + keys.size(), stream());
+  }
+
+  void append(const buffer<K>& keys, const buffer<K>& values) override {
+    map_.insert(pairs(keys, values), pairs(keys, values) + keys.size(), stream());
   }
 
   void add_up(const buffer<K>& keys, const buffer<K>& values) override {

@@ -89,7 +89,8 @@ results erase_case(std::size_t count) {
   return times;
 }
 
-/// cubby starts with no room, and its peers with room for everything. Clearing is timed.
+/// cubby starts with no room, and its peers with room for everything. Clearing is timed. In the
+/// "queued" times all have room, and no call waits.
 template <class K>
 results growth_case(std::size_t count, std::size_t batch_count) {
   const key_source<K> source{key_order::random, count};
@@ -110,6 +111,15 @@ results growth_case(std::size_t count, std::size_t batch_count) {
     }
     return time;
   });
+  const results queued = compete<K>(count, 0.5, [&](contender<K>& map) {
+    return event_ms(
+        [&] {
+          map.clear();
+          for (const pairs<K>& batch : batches) map.insert(batch.keys, batch.values);
+        },
+        [] {}, 3);
+  });
+  for (const auto& [name, time] : queued) times[name + "_queued"] = time;
   times["items"] = static_cast<double>(count);
   return times;
 }

@@ -182,8 +182,9 @@ void add_sweep_cases() {
   add_sweep<u64, double>("8+8 bytes");
   add_sweep<u32, sum_and_count>("4+16 bytes");
   add_sweep<wide_key, u32>("16+4 bytes");
-  for (const double offered : {1.5, 2.0, 8.0}) {
-    add_case(message("sweep/overfull/miss/", offered), [=] { return overfull_case(offered); });
+  for (const int percent : {150, 200, 800}) {
+    add_case(message("sweep/overfull/miss/", percent, "%"),
+             [=] { return overfull_case(percent / 100.0); });
   }
   add_case("sweep/worst", [] { return results{{"cubby", 0}, {"ratio", worst_sweep_ratio}}; });
 }

@@ -20,7 +20,6 @@ namespace cubby::detail {
 #endif
 #define gated_waves CUBBY_KNOB("GATED", 3)
 #define scatter_blocks_per_sm CUBBY_KNOB("SCATTER", 8)
-#define region_blocks_per_sm CUBBY_KNOB("REGION", 16)
 
 // host/
 

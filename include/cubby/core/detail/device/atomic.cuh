@@ -152,4 +152,30 @@ class backoff {
   u32 longest_ = 1U << 18;
 };
 
+/// The same for threads that race for one compare-and-swap. The GPU wakes sleepers together, on
+/// multiples of their time, and then only one of them would win. So this waits a random time, by
+/// the clock.
+class random_backoff {
+ public:
+  CUBBY_HD random_backoff(u32 first_cycles, u32 most_cycles)
+      : window_(first_cycles), widest_(most_cycles) {}
+
+  CUBBY_HD void pause() {
+#ifdef __CUDA_ARCH__
+    const auto start = static_cast<u32>(clock());
+    const u32 delay = __umulhi((start + blockIdx.x) * 0x9e3779b1U, window_);
+    for (u32 waited = 0; waited < delay; waited = static_cast<u32>(clock()) - start) {
+      if (delay - waited > 4096) __nanosleep(1000);
+    }
+#else
+    if (window_ > 1024) sched_yield();
+#endif
+    window_ = lesser(2 * window_, widest_);
+  }
+
+ private:
+  u32 window_;
+  u32 widest_;
+};
+
 }  // namespace cubby::detail

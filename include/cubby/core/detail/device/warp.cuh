@@ -103,6 +103,7 @@ __device__ inline void prefetch_to_l2(const void* address) {
 /// Asks L2 for `bytes` from `first` on, with the threads of a block.
 template <unsigned Threads>
 __device__ void prefetch_block(const void* first, u32 bytes) {
+  CUBBY_DETAIL_NO_UNROLL
   for (u32 i = threadIdx.x * 64; i < bytes; i += Threads * 64) {
     prefetch_to_l2(static_cast<const char*>(first) + i);
   }

@@ -38,6 +38,9 @@ class block_table {
     u32 ready;
   };
 
+  /// A sum's lanes all start from zero, and so need no masks.
+  static constexpr bool sums = adds_integers<Op, V> || adds_floats<Op, V>;
+
  public:
   static constexpr u32 no_entry = largest<u16>;
   /// What `find_or_add` gives for a key whose entry it made.
@@ -81,7 +84,14 @@ class block_table {
     __syncthreads();
     for (u32 i = threadIdx.x; i < ceil_div(layout_.buckets, 2); i += combine_threads)
       array<uint4>(0)[i] = {};
-    if (threadIdx.x < layout_.spread) array<lane_mask>(layout_.lane_masks)[threadIdx.x] = {};
+    if constexpr (sums) {
+      for (u32 i = threadIdx.x; i < layout_.spread * warp_size; i += combine_threads) {
+        array<stored>(layout_.values)[layout_.entries + i].set(
+            static_cast<V>(-V{}));  // Only -0 leaves every float as it is.
+      }
+    }
+    if (threadIdx.x < layout_.spread)
+      array<lane_mask>(layout_.lane_masks)[threadIdx.x] = {0, sums ? all_lanes : 0};
     if (threadIdx.x == 0) {
       *array<u32>(layout_.count) = 0;
       array<u16>(layout_.numbers)[nowhere()] = no_entry;
@@ -147,7 +157,9 @@ class block_table {
 
   __device__ void combine(u32 entry, const V& value) const {
     u32 target = entry;
-    if (entry < layout_.spread) {
+    if constexpr (sums) {
+      if (entry < layout_.spread) target = lane_value(entry, threadIdx.x % warp_size);
+    } else if (entry < layout_.spread) {
       lane_mask& lanes = array<lane_mask>(layout_.lane_masks)[entry];
       const u32 lane = threadIdx.x % warp_size;
       if ((atomic_load(&lanes.ready) >> lane & 1) != 0) {

@@ -28,36 +28,32 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
   if (work.goes_direct() || work.abandoned()) return;
   table_counters& counters = *table.counters();
   const bool keys_are_near_home = counters.longest_walk == 0;
-  u64 erased = 0;
-  u64 compacted = 0;
-  for (u32 index = blockIdx.x; index < table.shape().regions(); index += gridDim.x) {
-    const auto* tags = work.fine.bin(index);
-    const u32 count = work.fine.size(index);
-    if (count == 0) continue;
-    prefetch_block<region_threads>(tags, lesser(count, 1 << 13) * sizeof *tags);
-    const shared_region<Table> region(table, index);
-    region.load();
-    const Table copy = region.table();
-    u32 own = 0;
-    for (u32 i = threadIdx.x; i < count; i += region_threads) {
-      const auto where =
-          copy.template find<writers::none, probe_scope::region>(Table::key_in(tags[i]));
-      if (where.slot == Table::out_of_scope && !keys_are_near_home) work.strays.append(tags[i]);
-      own += copy.template vacate<writers::any>(where) ? 1 : 0;
-    }
-    const u32 lost = scan_block<region_threads>(own).total;
-    erased += lost;
-    if (keys_are_near_home && lost >= region.slot_count() / 8) {
-      repair_region<repair_step::move_toward_home>(region);
-      repair_region<repair_step::clear_marks>(region);
-      repair_region<repair_step::restore_marks>(region);
-      compacted += lost;
-    }
-    if (lost != 0) region.store();
+  const auto* tags = work.fine.bin(blockIdx.x);
+  const u32 count = work.fine.size(blockIdx.x);
+  if (count == 0) return;
+  prefetch_block<region_threads>(tags, lesser(count, 1 << 13) * sizeof *tags);
+  const shared_region<Table> region(table);
+  region.load();
+  const Table copy = region.table();
+  u32 own = 0;
+  for (u32 i = threadIdx.x; i < count; i += region_threads) {
+    const auto where =
+        copy.template find<writers::none, probe_scope::region>(Table::key_in(tags[i]));
+    if (where.slot == Table::out_of_scope && !keys_are_near_home) work.strays.append(tags[i]);
+    own += copy.template vacate<writers::any>(where) ? 1 : 0;
   }
+  const u32 lost = scan_block<region_threads>(own).total;
+  if (lost == 0) return;
+  const bool compacts = keys_are_near_home && lost >= region.slot_count() / 8;
+  if (compacts) {
+    repair_region<repair_step::move_toward_home>(region);
+    repair_region<repair_step::clear_marks>(region);
+    repair_region<repair_step::restore_marks>(region);
+  }
+  region.store();
   if (threadIdx.x != 0) return;
-  atomic_add(&counters.mine().erased, erased);
-  atomic_add(&counters.erased_at_compaction, compacted);
+  atomic_add(&counters.mine().erased, lost);
+  if (compacts) atomic_add(&counters.erased_at_compaction, lost);
 }
 
 /// The keys on a list. A list that has overflowed gives those that it has.
@@ -98,8 +94,7 @@ bool try_erase_partitioned(const call<device_space>& call, const Table& table, c
                        {heeds_sample ? direct_erase_distinct : 0, largest<u32>, 0});
     erase_listed(work.overflow);
     partition_finely(call, table, work);
-    launch(call, erase_regions_kernel<Table>, shared_region<Table>::shape_for(call, table), table,
-           work);
+    launch(call, erase_regions_kernel<Table>, shared_region<Table>::shape_for(table), table, work);
     erase_listed(work.spills);
     erase_listed(work.strays);
     // Erasing a key twice does no harm, so an abandoned batch simply starts again.

@@ -18,27 +18,30 @@ template <class Table, class Op>
 __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads, 2048))
     build_regions_kernel(Table table, partition<typename Table::cell> work, Op op, bool skips) {
   using cell = typename Table::cell;
-  if (work.goes_direct() || work.abandoned()) return;
-  // Since then, only overflowing keys and long walks can have reached a region that has work to do.
-  const bool was_empty = work.status->table_was_empty != 0 && table.counters()->longest_walk == 0;
-  u32 added = 0;
-  for (u32 index = blockIdx.x; index < table.shape().regions(); index += gridDim.x) {
-    const cell* cells = work.fine.bin(index);
-    const u32 count = work.fine.size(index);
-    if (count == 0) continue;
-    prefetch_block<region_threads>(cells, lesser(count, 1 << 13) * sizeof(cell));
-    shared_region<Table> region(table, index);
-    const bool fresh = was_empty && !work.coarse.overflowed(index >> work.fine_shift);
-    fresh ? region.start_empty() : region.load();
-    const u32 dropped = lesser(count, shared_region<Table>::max_deferred);
-    region.drop_into_buckets(cells, dropped, [](const cell&, const probe&) { return true; });
-    region.merge_duplicates(op);
-    region.probe_for_rest(cells, dropped, count, op,
-                          [&](const cell& entry) { work.strays.append(entry); });
-    region.store(skips && fresh);
-    added += region.added();
-  }
-  add_block_sum(table.counters()->mine().inserted, added);
+  // All are read before the first branch, so that they arrive together.
+  const partition_status status = *work.status;
+  const bool abandoned = work.abandoned();
+  const bool overflowed = work.coarse.overflowed(blockIdx.x >> work.fine_shift);
+  const u32 longest_walk = table.counters()->longest_walk;
+  const u32 count = work.fine.size(blockIdx.x);
+  // Since the table was empty, only overflowing keys and long walks can have reached a region that
+  // has work to do.
+  const bool fresh = (status.table_was_empty & static_cast<u32>(!overflowed) &
+                      static_cast<u32>(longest_walk == 0)) != 0;
+  if ((status.goes_direct | static_cast<u32>(abandoned) | static_cast<u32>(count == 0)) != 0)
+    return;
+
+  const cell* cells = work.fine.bin(blockIdx.x);
+  prefetch_block<region_threads>(cells, lesser(count, 1 << 13) * sizeof(cell));
+  shared_region<Table> region(table);
+  fresh ? region.start_empty() : region.load();
+  const u32 dropped = lesser(count, shared_region<Table>::max_deferred);
+  region.drop_into_buckets(cells, dropped, [](const cell&, const probe&) { return true; });
+  region.merge_duplicates(op);
+  region.probe_for_rest(cells, dropped, count, op,
+                        [&](const cell& entry) { work.strays.append(entry); });
+  region.store(skips && fresh);
+  add_block_sum(table.counters()->mine().inserted, region.added());
 }
 
 /// The cells that go through block tables, after the first pass or after the regions. The bins come
@@ -116,8 +119,8 @@ bool try_insert_partitioned(const call<device_space>& call, const Table& table, 
     combine_parts(call, table, partition_parts<Table>{work, false}, op, blocks, piece.size());
     if (!route.builds_regions) return;
     partition_finely(call, table, work);
-    launch(call, build_regions_kernel<Table, Op>, shared_region<Table>::shape_for(call, table),
-           table, work, op, CUBBY_KNOB("SKIP", 0) != 0);
+    launch(call, build_regions_kernel<Table, Op>, shared_region<Table>::shape_for(table), table,
+           work, op, CUBBY_KNOB("SKIP", 0) != 0);
     combine_parts(call, table, partition_parts<Table>{work, true}, op, blocks, piece.size());
   };
   return route.partitioned &&

@@ -19,28 +19,24 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
   using cell = typename Table::cell;
   const u64 old_groups = from.shape().groups;
   const u64 new_groups = to.shape().groups;
-  u32 added = 0;
-  for (u32 index = blockIdx.x; index < to.shape().regions(); index += gridDim.x) {
-    const u64 first_group = u64{index} * region_groups;
-    const u64 last_group = lesser(first_group + region_groups, new_groups);
-    const auto first =
-        from.region(static_cast<u32>(first_group * old_groups / new_groups) / region_groups);
-    const auto last =
-        from.region(static_cast<u32>((last_group * old_groups - 1) / new_groups) / region_groups);
-    const auto count =
-        static_cast<u32>(last.cells - first.cells) + last.groups * Table::group_slots;
-    prefetch_block<region_threads>(first.cells, count * sizeof(cell));
+  const u32 index = blockIdx.x;
+  const u64 first_group = u64{index} * region_groups;
+  const u64 last_group = lesser(first_group + region_groups, new_groups);
+  const auto first =
+      from.region(static_cast<u32>(first_group * old_groups / new_groups) / region_groups);
+  const auto last =
+      from.region(static_cast<u32>((last_group * old_groups - 1) / new_groups) / region_groups);
+  const auto count = static_cast<u32>(last.cells - first.cells) + last.groups * Table::group_slots;
+  prefetch_block<region_threads>(first.cells, count * sizeof(cell));
 
-    shared_region<Table> region(to, index);
-    region.start_empty();
-    region.drop_into_buckets(first.cells, count, [&](const cell& entry, const probe& walk) {
-      return !is_state(entry.tag) && walk.group() / region_groups == index;
-    });
-    region.probe_for_rest(first.cells, 0, 0, keep_existing{}, [](const cell&) {});
-    region.store();
-    added += region.added();
-  }
-  add_block_sum(to.counters()->mine().inserted, added);
+  shared_region<Table> region(to);
+  region.start_empty();
+  region.drop_into_buckets(first.cells, count, [&](const cell& entry, const probe& walk) {
+    return !is_state(entry.tag) && walk.group() / region_groups == index;
+  });
+  region.probe_for_rest(first.cells, 0, 0, keep_existing{}, [](const cell&) {});
+  region.store();
+  add_block_sum(to.counters()->mine().inserted, region.added());
 }
 
 /// Returns whether that moved all `size` entries.
@@ -48,7 +44,7 @@ template <class Table>
 bool grow_by_regions(const call<device_space>& call, const Table& from, const Table& to,
                      std::size_t size) {
   table_layout<Table>::clear_all_but_regions(call, to);
-  launch(call, grow_regions_kernel<Table>, shared_region<Table>::shape_for(call, to), from, to);
+  launch(call, grow_regions_kernel<Table>, shared_region<Table>::shape_for(to), from, to);
   const batch_slice<table_batch<Table>> last_group{
       {from}, from.slot_count() - Table::group_slots, Table::group_slots};
   insert_slice(call, to, last_group, keep_existing{}, nullptr, {});

@@ -25,15 +25,13 @@ class shared_region {
   /// The most cells whose home bucket may turn out to be full.
   static constexpr u32 max_deferred = max_buckets * bucket_slots * 9 / 8;
 
-  /// Blocks stride over the regions.
-  static launch_shape shape_for(const call<device_space>& call, const Table& table) {
-    return {lesser(std::size_t{table.shape().regions()},
-                   region_blocks_per_sm * call.context().multiprocessors),
-            region_threads, sizeof(storage)};
+  /// A block for each region. A loop over several would not fit in the registers.
+  static launch_shape shape_for(const Table& table) {
+    return {table.shape().regions(), region_threads, sizeof(storage)};
   }
 
-  __device__ shared_region(const Table& table, u32 index)
-      : table_(table), region_(table.region(index)) {
+  __device__ explicit shared_region(const Table& table)
+      : table_(table), region_(table.region(blockIdx.x)) {
     if (threadIdx.x == 0) shared().deferred_count = 0;
   }
 
@@ -45,10 +43,12 @@ class shared_region {
   }
 
   __device__ void start_empty() const {
-    for (u32 i = threadIdx.x; i < quad_count(); i += region_threads)
-      shared_quads()[i] = make_uint4(~0U, ~0U, ~0U, ~0U);
-    for (u32 i = threadIdx.x; i < max_buckets; i += region_threads) shared().fill[i] = 0;
-    for (u32 i = threadIdx.x; i < region_groups / 4; i += region_threads) shared().marks[i] = 0;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < 2 * max_buckets; i += region_threads)
+      shared_quads()[i + threadIdx.x] = make_uint4(~0U, ~0U, ~0U, ~0U);
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < max_buckets; i += region_threads) shared().fill[i + threadIdx.x] = 0;
+    if (holds_marks()) shared().marks[threadIdx.x] = 0;
     __syncthreads();
   }
 
@@ -64,8 +64,7 @@ class shared_region {
       shared().buckets[i] = loaded;
       shared().fill[i] = used;
     }
-    for (u32 i = threadIdx.x; i < ceil_div(region_.groups, 4); i += region_threads)
-      shared().marks[i] = region_.marks[i];
+    if (holds_marks()) shared().marks[threadIdx.x] = region_.marks[threadIdx.x];
     __syncthreads();
   }
 
@@ -144,13 +143,14 @@ class shared_region {
 
   __device__ void store(bool skips = false) const {
     auto* to = reinterpret_cast<uint4*>(region_.cells);
-    for (u32 i = threadIdx.x; i < quad_count(); i += region_threads) {
+    CUBBY_DETAIL_UNROLL
+    for (u32 first = 0; first < 2 * max_buckets; first += region_threads) {
+      const u32 i = first + threadIdx.x;
+      if (i >= quad_count()) break;
       if (skips && shared().buckets[i / 2].cell[0].tag == empty_tag<typename Table::word>) continue;
       to[i] = shared_quads()[i];
     }
-    for (u32 i = threadIdx.x; i < ceil_div(region_.groups, 4); i += region_threads)
-      region_.marks[i] = shared().marks[i];
-    __syncthreads();
+    if (holds_marks()) region_.marks[threadIdx.x] = shared().marks[threadIdx.x];
   }
 
   /// The entries that this thread has added. It may be below zero; the block's sum is right.
@@ -169,6 +169,7 @@ class shared_region {
     extern __shared__ uint4 dynamic_shared[];
     return *reinterpret_cast<storage*>(dynamic_shared);
   }
+  [[nodiscard]] __device__ bool holds_marks() const { return 4 * threadIdx.x < region_.groups; }
   static __device__ uint4* shared_quads() { return reinterpret_cast<uint4*>(shared().buckets); }
   [[nodiscard]] __device__ u32 quad_count() const { return region_.groups * (group_bytes / 16); }
 

@@ -8,6 +8,12 @@
 #ifndef CUBBY_VIEW_CAP
 #define CUBBY_VIEW_CAP (1U << 19)
 #endif
+#ifndef CUBBY_VIEW_FIRST
+#define CUBBY_VIEW_FIRST 1024
+#endif
+#ifndef CUBBY_NATIVE
+#define CUBBY_NATIVE 1
+#endif
 #ifndef CUBBY_FLUSH_CAP
 #define CUBBY_FLUSH_CAP 4096
 #endif
@@ -77,7 +83,7 @@ __device__ void combine_in_turn(Stored& stored, const V& incoming, const Op& op)
   const unsigned lanes = __activemask();
   const unsigned peers = __match_any_sync(lanes, reinterpret_cast<u64>(&stored));
   bool leads = lowest_bit(peers) == lane_id();
-  for (backoff wait(64, CUBBY_VIEW_CAP);; wait.pause()) {
+  for (random_backoff wait(CUBBY_VIEW_FIRST, CUBBY_VIEW_CAP);; wait.pause()) {
     typename Stored::update open{};
     if (leads) open = stored.template begin_update<sharing::any>();
     uninitialized<V> value = shuffle(lanes, open.value, lowest_bit(peers));
@@ -132,7 +138,7 @@ CUBBY_HD void combine_contended(Stored& stored, const V& incoming, const Op& op)
   } else
 #endif
   {
-    backoff wait(128, CUBBY_FLUSH_CAP);
+    random_backoff wait(256, CUBBY_FLUSH_CAP);
     while (!try_combine<Sharing, Space>(stored, incoming, op)) wait.pause();
   }
 }
@@ -147,7 +153,7 @@ CUBBY_HD void combine_into(Stored& stored, const V& incoming, const Op& op) {
 #ifdef __CUDA_ARCH__
   } else if constexpr (adds_integers<Op, V> && sizeof(V) == 8 && Sharing == sharing::block) {
     add_in_halves(&stored.word, copy_bits<u64>(incoming));
-  } else if constexpr (adds_floats<Op, V> && Sharing != sharing::block) {
+  } else if constexpr (adds_floats<Op, V> && (CUBBY_NATIVE || Sharing != sharing::block)) {
     atomicAdd(reinterpret_cast<V*>(&stored.word), incoming);
 #endif
   } else if constexpr (adds_integers<Op, V>) {

@@ -327,6 +327,7 @@ class table {
     // A caller that goes on to search must not depend on the key's inserter having got this far.
     if (result.outcome == insert_outcome::inserted ||
         (Writers == writers::any && result.outcome == insert_outcome::existed)) {
+      CUBBY_DETAIL_NO_UNROLL
       while (start.steps() < walk.steps()) pass_group<Writers, Scope>(start);
     }
     return result;
