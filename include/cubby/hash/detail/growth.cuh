@@ -55,7 +55,19 @@ std::size_t insert_growing(const call<Space>& call, Owner& owner, std::size_t si
       return std::nullopt;
     return after.size();
   };
-  if (fits(batch.size())) return insert_into(owner).size();
+  if (fits(batch.size())) {
+    if constexpr (is_device<Space>) {
+      if (CUBBY_KNOB("PINNED", 1)) {
+        const allocation<host_space> landing(8, call.context().pinned, call.stream(), false);
+        insert_batch(call, owner.get(), batch, op, owner.means());
+        for_each_index(call, 1,
+                       write_size{owner.get().counters(), static_cast<std::size_t*>(landing.data)});
+        call.wait();
+        return *static_cast<std::size_t*>(landing.data);
+      }
+    }
+    return insert_into(owner).size();
+  }
 
   const key_census absent =
       take_census(call, owner.get(), size == 0, batch, owner.bytes().resource());

@@ -18,8 +18,11 @@ namespace cubby::detail {
 #ifndef CUBBY_COMBINE_BYTES
 #define CUBBY_COMBINE_BYTES 32
 #endif
+#ifndef CUBBY_REGION_RESIDENT
+#define CUBBY_REGION_RESIDENT 2048
+#endif
 #define gated_waves CUBBY_KNOB("GATED", 3)
-#define scatter_blocks_per_sm CUBBY_KNOB("SCATTER", 8)
+#define scatter_blocks_per_sm CUBBY_KNOB("SCATTER", 9999)
 
 // host/
 

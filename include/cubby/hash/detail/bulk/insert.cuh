@@ -15,7 +15,8 @@ namespace cubby::detail {
 #ifdef __CUDACC__
 
 template <class Table, class Op>
-__global__ void __launch_bounds__(region_threads, resident_blocks(region_threads, 2048))
+__global__ void __launch_bounds__(region_threads,
+                                  resident_blocks(region_threads, CUBBY_REGION_RESIDENT))
     build_regions_kernel(Table table, partition<typename Table::cell> work, Op op, bool skips) {
   using cell = typename Table::cell;
   // All are read before the first branch, so that they arrive together.

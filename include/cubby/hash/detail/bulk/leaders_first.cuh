@@ -97,15 +97,17 @@ struct gate {
 template <class Table, class Batch, class Steps>
 __global__ void __launch_bounds__(direct_threads,
                                   resident_blocks(direct_threads, CUBBY_DIRECT_RESIDENT))
-    leaders_first_kernel(Table table, Batch batch, Steps steps, u32 rounds, gate wanted) {
+    leaders_first_kernel(Table table, Batch batch, Steps steps, u32 rounds, u32 lane_shift,
+                         gate wanted) {
   __shared__ recent_keys<Table> recent;
   if (wanted.is_shut()) return;
   recent.clear();
   const std::size_t count = batch.size();
-  const std::size_t tile = std::size_t{rounds} * direct_threads;
+  const std::size_t tile = rounds * direct_threads >> lane_shift;
   bool all_must_follow = !Table::packed || steps.repeats_matter();
   for (std::size_t start = blockIdx.x * tile; start < count; start += gridDim.x * tile) {
-    const std::size_t first = start + threadIdx.x;
+    const std::size_t first =
+        threadIdx.x % (1U << lane_shift) == 0 ? start + (threadIdx.x >> lane_shift) : count;
     u32 followers = 0;
     u32 changes = 0;
     CUBBY_DETAIL_NO_UNROLL
@@ -143,10 +145,13 @@ void run_leaders_first(const call<device_space>& call, const Table& table, const
                        const Steps& steps, std::size_t expected, gate wanted = {}) {
   const std::size_t wave = call.context().resident_threads();
   const u32 rounds = direct_rounds(expected / wave);
-  std::size_t blocks = blocks_for(expected, std::size_t{rounds} * direct_threads);
+  const u32 lane_shift = lesser(
+      bit_width(static_cast<u32>(wave / CUBBY_KNOB("THIN", 4) / greater(expected, 1)) | 1) - 1,
+      CUBBY_KNOB("THINMAX", 5));
+  std::size_t blocks = blocks_for(expected, rounds * direct_threads >> lane_shift);
   if (wanted.flag != nullptr) blocks = lesser(blocks, gated_waves * wave / direct_threads);
   launch(call, leaders_first_kernel<Table, Batch, Steps>, {blocks, direct_threads}, table, batch,
-         steps, rounds, wanted);
+         steps, rounds, lane_shift, wanted);
 }
 
 }  // namespace cubby::detail

@@ -76,7 +76,9 @@ struct sorted_queries {
   u32 tiles;
   u32 sections;
   u32 section_scale;  // Maps a group to its section.
-  u32 lane_shift;     // 2^lane_shift threads share one tile's part of a section.
+  u32 prefetch;
+  u32 prefetch_groups;
+  u32 lane_shift;  // 2^lane_shift threads share one tile's part of a section.
 };
 
 template <class Batch>
@@ -97,15 +99,17 @@ __global__ void __launch_bounds__(query_threads, 2)
   auto* sorted = reinterpret_cast<word*>(dynamic_shared);
   if (*work.skewed != 0) return;
 
+  const auto last = static_cast<u32>(queries.size() - 1);
   for (u32 tile = blockIdx.x; tile < work.tiles; tile += gridDim.x) {
+    tile_partition<query_threads, query_items> sections(per_section, query_threads);
     // The last tile is padded with copies of the last query.
-    const std::size_t first = std::size_t{tile} * query_tile + threadIdx.x;
+    const u32 first = tile * query_tile + threadIdx.x;
     word keys[query_items];
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i) {
-      keys[i] = key_bits(queries.key(lesser(first + i * query_threads, queries.size() - 1)));
+      keys[i] = key_bits(queries.key(lesser(first + i * query_threads, last)));
     }
-    tile_partition<query_threads, query_items> sections(per_section, query_threads);
+
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i) {
       const u32 group = table.home(copy_bits<typename Table::key_type>(keys[i])).group();
@@ -120,7 +124,7 @@ __global__ void __launch_bounds__(query_threads, 2)
     for (u32 i = 0; i < query_items; ++i) {
       const u32 place = sections.place(i);
       sorted[place] = keys[i];
-      work.places[first + i * query_threads] = static_cast<u16>(place);
+      (work.places + first)[i * query_threads] = static_cast<u16>(place);
     }
     __syncthreads();
     auto* quads = reinterpret_cast<uint4*>(work.words + std::size_t{tile} * query_tile);
@@ -140,6 +144,14 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
   if (*work.skewed != 0) {
     for (std::size_t i = grid_rank(); i < direct.queries.size(); i += grid_size()) direct(i);
     return;
+  }
+  if (work.prefetch != 0) {
+    const u64 first_group = u64{blockIdx.x + work.prefetch - 1} * work.prefetch_groups;
+    const u64 groups = direct.table.shape().groups;
+    if (first_group < groups)
+      prefetch_block<default_block>(
+          direct.table.region(0).cells + first_group * Table::group_slots,
+          lesser(work.prefetch_groups, groups - first_group) * group_bytes);
   }
   if (grid_rank() >> work.lane_shift >= work.sections * work.tiles) return;
   const auto run = static_cast<u32>(grid_rank() >> work.lane_shift);
@@ -206,7 +218,7 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Tabl
   sorted_queries<word> work{};
   work.sections = static_cast<u32>(lesser(greater(sections, 4), max_sections));
   work.section_scale = static_cast<u32>((u64{work.sections} << 32) / groups);
-  work.lane_shift = lesser(bit_width(query_tile / work.sections) - 2, 5);
+  work.lane_shift = lesser(bit_width(query_tile / work.sections) - 2 + CUBBY_KNOB("LANES", 0), 5);
   const std::size_t padded = round_up(piece, query_tile);
   const bool needs_hits = whole.out.found != nullptr || !whole.out.fills_misses;
   arena_layout arena;
@@ -230,6 +242,9 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Tabl
     if (part.out.values != nullptr) part.out.values += first;
     if (part.out.found != nullptr) part.out.found += first;
     work.tiles = static_cast<u32>(ceil_div(part.queries.size(), query_tile));
+    work.prefetch = CUBBY_KNOB("PREFETCH", 0);
+    work.prefetch_groups =
+        ceil_div(groups, blocks_for(std::size_t{work.sections} * work.tiles << work.lane_shift));
     // Blocks stride over the tiles, so that few are launched for nothing if the batch is skewed.
     const launch_shape by_tile{lesser(work.tiles, 48 * call.context().multiprocessors),
                                query_threads, query_tile * sizeof(word)};

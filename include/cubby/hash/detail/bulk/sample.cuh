@@ -19,7 +19,7 @@ struct batch_sample {
 template <class Batch>
 __device__ batch_sample take_sample(const Batch& batch) {
   constexpr u32 per_thread = sample_size / sample_threads;
-  constexpr u32 slots = 12000;
+  constexpr u32 slots = 12007;         // A prime, so that any step reaches every slot.
   __shared__ u32 fingerprints[slots];  // The low bit is set once a key has repeated.
   __shared__ batch_sample total;
   const std::size_t stride = batch.size() / sample_size;
@@ -45,8 +45,9 @@ __device__ batch_sample take_sample(const Batch& batch) {
   CUBBY_DETAIL_UNROLL
   for (const u64 hash : hashes) {
     const u32 fingerprint = static_cast<u32>(hash) & ~1U;
+    const u32 step = 1 + scale_to(fingerprint, slots - 1);
     for (u32 slot = scale_to(static_cast<u32>(hash >> 32), slots); hash != 0;
-         slot = (slot + 1) % slots) {
+         slot += slot + step < slots ? step : step - slots) {
       u32 seen = atomic_load(&fingerprints[slot]);
       if (seen == 0) seen = atomicCAS(&fingerprints[slot], 0, fingerprint);
       if (seen == 0) ++own.distinct;

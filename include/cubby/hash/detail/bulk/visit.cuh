@@ -46,13 +46,6 @@ struct visit_slot {
   }
 };
 
-struct write_size {
-  const table_counters* counters;
-  std::size_t* size;
-
-  CUBBY_HD void operator()(std::size_t) const { *size = counters->size(); }
-};
-
 /// Where `retrieve_all` puts entries.
 template <class Table>
 struct retrieval : table_batch<Table> {

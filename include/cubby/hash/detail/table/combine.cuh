@@ -6,7 +6,7 @@
 #include <cubby/hash/functional.cuh>
 
 #ifndef CUBBY_VIEW_CAP
-#define CUBBY_VIEW_CAP (1U << 19)
+#define CUBBY_VIEW_CAP (1U << 17)
 #endif
 #ifndef CUBBY_VIEW_FIRST
 #define CUBBY_VIEW_FIRST 1024
@@ -76,24 +76,30 @@ CUBBY_HD bool try_combine(Stored& stored, const V& incoming, const Op& op) {
 
 #ifdef __CUDACC__
 
-/// Lanes that want the same value make one update between them. It passes from lane to lane,
+/// Lanes that want the same value make one update between them. It passes round them in a ring,
 /// because a view's operation need not be associative, or the same in each lane.
 template <class Space, class Stored, class V, class Op>
 __device__ void combine_in_turn(Stored& stored, const V& incoming, const Op& op) {
   const unsigned lanes = __activemask();
   const unsigned peers = __match_any_sync(lanes, reinterpret_cast<u64>(&stored));
-  bool leads = lowest_bit(peers) == lane_id();
+  const u32 earlier = peers & ((1U << lane_id()) - 1);
+  const u32 own_turn = __popc(earlier);
+  const u32 previous = bit_width(earlier != 0 ? earlier : peers) - 1;
+  const u32 turns = __popc(peers);
+  u32 most_turns = 1;
+  while (__any_sync(lanes, turns > most_turns) != 0) ++most_turns;
+
+  bool leads = own_turn == 0;
   for (random_backoff wait(CUBBY_VIEW_FIRST, CUBBY_VIEW_CAP);; wait.pause()) {
     typename Stored::update open{};
     if (leads) open = stored.template begin_update<sharing::any>();
-    uninitialized<V> value = shuffle(lanes, open.value, lowest_bit(peers));
-    for (unsigned turns = (__ballot_sync(lanes, open.began) & peers) != 0 ? peers : 0;
-         __any_sync(lanes, turns != 0) != 0; turns &= turns - 1) {
-      const unsigned turn = lowest_bit(turns != 0 ? turns : peers);
-      if (turns != 0 && turn == lane_id()) {
+    const bool takes_part = (__ballot_sync(lanes, open.began) & peers) != 0;
+    uninitialized<V> value = open.value;
+    CUBBY_DETAIL_NO_UNROLL
+    for (u32 turn = 0; turn < most_turns; ++turn) {
+      if (takes_part && turn == own_turn)
         value = copy_bits<uninitialized<V>>(combined<Space>(op, value.get(), incoming));
-      }
-      value = shuffle(lanes, value, turn);
+      value = shuffle(lanes, value, turn < turns ? previous : lane_id());
     }
     if (open.began) leads = !stored.template end_update<sharing::any>(open, value.get());
     if (__any_sync(lanes, leads) == 0) return;

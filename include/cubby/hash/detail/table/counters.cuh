@@ -23,12 +23,13 @@ struct table_counters {
 
   CUBBY_HD stripe& mine() { return stripes[own_stripe(stripe_count)]; }
 
+  /// For when nothing writes.
   [[nodiscard]] CUBBY_HD stripe total() const {
     stripe sum{};
     for (const stripe& part : stripes) {
-      sum.inserted += atomic_load(&part.inserted);
-      sum.erased += atomic_load(&part.erased);
-      sum.rejected += atomic_load(&part.rejected);
+      sum.inserted += part.inserted;
+      sum.erased += part.erased;
+      sum.rejected += part.rejected;
     }
     return sum;
   }
@@ -40,6 +41,16 @@ struct table_counters {
     for (const stripe& part : stripes)
       sum += atomic_load(&part.inserted) - atomic_load(&part.erased);
     return sum;
+  }
+};
+
+struct write_size {
+  const table_counters* counters;
+  std::size_t* size;
+
+  CUBBY_HD void operator()(std::size_t) const {
+    const table_counters::stripe total = counters->total();
+    *size = total.inserted - total.erased;
   }
 };
 

@@ -236,6 +236,8 @@ class table {
         equal_(equal) {}
 #endif
 
+  static constexpr u64 may_lie_further = out_of_scope - 1;
+
   struct in_bucket {
     int index;  // Negative for none.
     cell seen;
@@ -323,7 +325,15 @@ class table {
                                      bool goes_far) const {
     const word tag = slots_.tag_of(key, start, shape_);
     probe walk = start;
-    const insertion result = find_or_claim<Writers, Scope>(key, value, tag, walk, goes_far);
+    insertion result{};
+    for (bool known_absent = false;; known_absent = true, walk = start) {
+      result = find_or_claim<Writers, Scope>(key, value, tag, walk, goes_far, known_absent);
+      if (result.slot != may_lie_further) break;
+      // Searching from within `find_or_claim` would take the registers of both.
+      const position further = find<writers::any, Scope>(key);
+      if (further.found()) return {further.slot, insert_outcome::existed};
+      if (further.slot == out_of_scope) return {absent, insert_outcome::no_room};
+    }
     // A caller that goes on to search must not depend on the key's inserter having got this far.
     if (result.outcome == insert_outcome::inserted ||
         (Writers == writers::any && result.outcome == insert_outcome::existed)) {
@@ -337,8 +347,7 @@ class table {
   /// key in it. That is why erasing must not run meanwhile.
   template <writers Writers, probe_scope Scope>
   CUBBY_HD insertion find_or_claim(const K& key, const V& value, word tag, probe& walk,
-                                   bool goes_far) const {
-    bool known_absent = false;
+                                   bool goes_far, bool known_absent) const {
     for (bool look_again = false;;) {
       const u64 first = first_slot<Scope>(walk);
       const auto seen = Writers == writers::any || look_again
@@ -350,10 +359,7 @@ class table {
       in_bucket vacancy = first_vacancy(seen);
       if (vacancy.index >= 0 && !ends_empty(seen) && is_free(vacancy.seen.tag) && !known_absent) {
         // The key may have passed this bucket before its slots were erased.
-        const position further = find<writers::any, Scope>(key);
-        if (further.found()) return {further.slot, insert_outcome::existed};
-        if (further.slot == out_of_scope) break;
-        known_absent = true;
+        return {may_lie_further, insert_outcome::no_room};
       }
 
       // A busy slot may be about to hold this key.
