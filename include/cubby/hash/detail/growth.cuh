@@ -55,19 +55,7 @@ std::size_t insert_growing(const call<Space>& call, Owner& owner, std::size_t si
       return std::nullopt;
     return after.size();
   };
-  if (fits(batch.size())) {
-    if constexpr (is_device<Space>) {
-      if (CUBBY_KNOB("PINNED", 1)) {
-        const allocation<host_space> landing(8, call.context().pinned, call.stream(), false);
-        insert_batch(call, owner.get(), batch, op, owner.means());
-        for_each_index(call, 1,
-                       write_size{owner.get().counters(), static_cast<std::size_t*>(landing.data)});
-        call.wait();
-        return *static_cast<std::size_t*>(landing.data);
-      }
-    }
-    return insert_into(owner).size();
-  }
+  if (fits(batch.size())) return insert_into(owner).size();
 
   const key_census absent =
       take_census(call, owner.get(), size == 0, batch, owner.bytes().resource());
@@ -77,8 +65,8 @@ std::size_t insert_growing(const call<Space>& call, Owner& owner, std::size_t si
       absent_keys_fit(call, owner, batch, keys.most, owner.capacity() - size)) {
     return insert_into(owner).size();
   }
-  const table_counters before = owner.counters(call);
   if (fits(keys.fewest) && size == 0) {
+    const table_counters before = owner.counters(call);
     if (const auto held = attempt(owner, before)) return *held;
     owner.clear(call);
     call.copy_bytes(owner.get().counters(), &before, sizeof before);
@@ -90,7 +78,7 @@ std::size_t insert_growing(const call<Space>& call, Owner& owner, std::size_t si
       owner.adopt(call, std::move(next));
       return insert_into(owner).size();
     }
-    if (const auto held = attempt(next, before)) {
+    if (const auto held = attempt(next, next.counters(call))) {
       owner.adopt(call, std::move(next));
       return *held;
     }

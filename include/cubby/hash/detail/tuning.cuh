@@ -12,22 +12,11 @@ namespace cubby::detail {
     static const std::size_t knob = std::getenv(name) ? std::atol(std::getenv(name)) : (usual); \
     return knob;                                                                                \
   }()
-#ifndef CUBBY_DIRECT_RESIDENT
-#define CUBBY_DIRECT_RESIDENT 1536
-#endif
-#ifndef CUBBY_COMBINE_BYTES
-#define CUBBY_COMBINE_BYTES 32
-#endif
-#ifndef CUBBY_REGION_RESIDENT
-#define CUBBY_REGION_RESIDENT 2048
-#endif
-#define gated_waves CUBBY_KNOB("GATED", 3)
-#define scatter_blocks_per_sm CUBBY_KNOB("SCATTER", 9999)
 
-// host/
+// host_map/
 
 /// The CPU asks for a key's bucket this many items ahead.
-inline constexpr std::size_t prefetch_distance = 16;
+inline constexpr std::size_t prefetch_distance = 32;
 inline constexpr std::size_t update_cache_bytes = 8192;
 
 // sum/ and sweep/
@@ -37,8 +26,7 @@ inline constexpr std::size_t max_combined_entry_bytes = 4096;
 
 /// The items that a thread takes at a time, for entries of this size.
 template <std::size_t Bytes>
-inline constexpr u32 combine_items =
-    lesser(greater(CUBBY_COMBINE_BYTES / Bytes, 1), CUBBY_COMBINE_BYTES / 8);
+inline constexpr u32 combine_items = lesser(greater(32 / Bytes, 1), 4);
 
 /// Any more would leave L1 too small for the loads in flight.
 inline std::size_t block_table_bytes(const device_properties& gpu) {
@@ -47,9 +35,7 @@ inline std::size_t block_table_bytes(const device_properties& gpu) {
 
 /// Without an atomic for the operation, blocks flush a popular key one after another. Fewer blocks
 /// then finish sooner.
-inline std::size_t fewest_combined_items(bool has_atomic) {
-  return has_atomic ? CUBBY_KNOB("FEWA", 1024) : CUBBY_KNOB("FEWC", 4096);
-}
+inline std::size_t fewest_combined_items(bool has_atomic) { return has_atomic ? 1024 : 4096; }
 
 /// A block table takes this many groups of any packed type, so a table that small needs no sample.
 inline constexpr u64 few_groups = 2000;
@@ -59,8 +45,7 @@ inline constexpr u32 max_fan_out = 1024;
 
 /// Whole waves of blocks, and enough that the keys of a bin fit a block table.
 inline u32 combined_bins(u64 groups, const device_properties& gpu) {
-  const u64 waves = greater(ceil_div(groups, CUBBY_KNOB("PERBIN", 3000) * gpu.multiprocessors),
-                            CUBBY_KNOB("WAVES", 2));
+  const u64 waves = greater(ceil_div(groups, u64{3000} * gpu.multiprocessors), 2);
   return static_cast<u32>(lesser(waves * gpu.multiprocessors, max_fan_out - 1));
 }
 
@@ -68,7 +53,7 @@ inline constexpr u32 sample_threads = 1024;
 inline constexpr u32 sample_size = 8192;
 
 /// A batch goes direct if its sample has fewer distinct keys than this, or fewer that come once.
-#define direct_insert_distinct static_cast<u32>(CUBBY_KNOB("DISTINCT", sample_size * 13 / 20))
+inline constexpr u32 direct_insert_distinct = sample_size * 13 / 20;
 inline constexpr u32 direct_erase_distinct = sample_size * 2 / 5;
 inline constexpr u32 direct_update_singletons = sample_size / 5;
 
@@ -83,9 +68,17 @@ inline constexpr u32 direct_threads = 128;
 /// More items for each thread let a block see more repeats, but a small batch needs every block it
 /// can get.
 inline u32 direct_rounds(std::size_t waves) {
-  return static_cast<u32>(
-      lesser(greater(waves / CUBBY_KNOB("RDIV", 8), 1), CUBBY_KNOB("RMAX", 16)));
+  return static_cast<u32>(lesser(greater(waves / 8, 1), 16));
 }
+
+/// A warp is as slow as all its keys' walks together, so a batch too small to fill the GPU leaves
+/// lanes idle.
+inline u32 direct_lane_shift(std::size_t items, std::size_t wave) {
+  return lesser(bit_width(static_cast<u32>(wave / 4 / greater(items, 1)) | 1) - 1, 5);
+}
+
+/// The grid of a kernel that may turn out to have nothing to do.
+inline constexpr std::size_t gated_waves = 8;
 
 inline constexpr u32 census_threads = 512;
 

@@ -119,7 +119,7 @@ class gather_job final : public thread_pool::job {
     const auto& index = table_.indexes[directory<Key>::index_of(state)];
     for (u32 i = 0; i < count; ++i) {
       if (requests[i].epoch == epoch) continue;
-      __builtin_prefetch(index.home_cell(index.home(requests[i].key)));
+      index.prefetch(index.home(requests[i].key));
     }
     for (u32 i = 0; i < count; ++i) {
       const row_request<Key>& request = requests[i];

@@ -53,7 +53,7 @@ void count_absent(const call<host_space>&, const Table& table, bool table_is_emp
   for_each_piece(batch.size(), [&](std::size_t first, std::size_t last) {
     local_count items(total->items);
     const auto add = [&](std::size_t, const auto& key, const probe& walk) {
-      if (!table_is_empty && table.template find<writers::none>(key, walk).found()) return;
+      if (!table_is_empty && find_on_host(table, key, walk).found()) return;
       items.add(true);
       total->add(table, key);
     };

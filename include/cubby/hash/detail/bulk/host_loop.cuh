@@ -3,6 +3,7 @@
 
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/hash/detail/bulk/batches.cuh>
+#include <cubby/hash/detail/bulk/host_group.cuh>
 #include <cubby/hash/detail/tuning.cuh>
 
 namespace cubby::detail {
@@ -30,7 +31,7 @@ void for_each_prefetched(const Table& shared_table, const Batch& batch, std::siz
     if (!item.present) continue;
     item.key = copy_bits<decltype(item.key)>(batch.key(i));
     item.walk = table.home(item.key.get());
-    __builtin_prefetch(table.home_cell(item.walk));
+    table.prefetch(item.walk);
   }
 }
 
@@ -106,7 +107,7 @@ void insert_piece(const Table& table, const Batch& batch, std::size_t first, std
   local_count added(table.counters()->mine().inserted);
   const auto insert = [&](std::size_t i, const auto& key, const probe& walk) {
     const typename Table::mapped_type value = batch.value(i);
-    auto result = table.template insert_nearby<Writers>(key, value, walk);
+    auto result = insert_on_host<Writers>(table, key, value, walk);
     added.add(result.outcome == insert_outcome::inserted);
     if (result.outcome == insert_outcome::no_room) {
       added.publish();  // A long walk goes by the count.
@@ -142,7 +143,9 @@ void erase_direct(const call<host_space>&, const Table& table, const Batch& batc
     constexpr writers others = decltype(alone)::value ? writers::none : writers::any;
     local_count removed(table.counters()->mine().erased);
     const auto erase = [&](std::size_t, const auto& key, const probe& walk) {
-      removed.add(table.template vacate<others>(table.template find<writers::none>(key, walk)));
+      const auto where = others == writers::none ? find_on_host(table, key, walk)
+                                                 : table.template find<writers::none>(key, walk);
+      removed.add(table.template vacate<others>(where));
     };
     for_each_prefetched(table, batch, first, last, erase, [](std::size_t) {});
   });

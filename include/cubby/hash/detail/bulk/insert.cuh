@@ -15,9 +15,8 @@ namespace cubby::detail {
 #ifdef __CUDACC__
 
 template <class Table, class Op>
-__global__ void __launch_bounds__(region_threads,
-                                  resident_blocks(region_threads, CUBBY_REGION_RESIDENT))
-    build_regions_kernel(Table table, partition<typename Table::cell> work, Op op, bool skips) {
+__global__ void __launch_bounds__(region_threads, resident_blocks(region_threads, 2048))
+    build_regions_kernel(Table table, partition<typename Table::cell> work, Op op) {
   using cell = typename Table::cell;
   // All are read before the first branch, so that they arrive together.
   const partition_status status = *work.status;
@@ -41,7 +40,7 @@ __global__ void __launch_bounds__(region_threads,
   region.merge_duplicates(op);
   region.probe_for_rest(cells, dropped, count, op,
                         [&](const cell& entry) { work.strays.append(entry); });
-  region.store(skips && fresh);
+  region.store(fresh);
   add_block_sum(table.counters()->mine().inserted, region.added());
 }
 
@@ -121,7 +120,7 @@ bool try_insert_partitioned(const call<device_space>& call, const Table& table, 
     if (!route.builds_regions) return;
     partition_finely(call, table, work);
     launch(call, build_regions_kernel<Table, Op>, shared_region<Table>::shape_for(table), table,
-           work, op, CUBBY_KNOB("SKIP", 0) != 0);
+           work, op);
     combine_parts(call, table, partition_parts<Table>{work, true}, op, blocks, piece.size());
   };
   return route.partitioned &&

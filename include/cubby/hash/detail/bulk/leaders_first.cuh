@@ -93,17 +93,16 @@ struct gate {
   [[nodiscard]] __device__ bool is_shut() const { return flag != nullptr && *flag == 0; }
 };
 
-/// A block takes `rounds` items for each thread at a time.
+/// A block takes `rounds` items for each thread at a time, or one for every 2^lane_shift threads.
 template <class Table, class Batch, class Steps>
-__global__ void __launch_bounds__(direct_threads,
-                                  resident_blocks(direct_threads, CUBBY_DIRECT_RESIDENT))
+__global__ void __launch_bounds__(direct_threads, resident_blocks(direct_threads, 1536))
     leaders_first_kernel(Table table, Batch batch, Steps steps, u32 rounds, u32 lane_shift,
                          gate wanted) {
   __shared__ recent_keys<Table> recent;
   if (wanted.is_shut()) return;
   recent.clear();
   const std::size_t count = batch.size();
-  const std::size_t tile = rounds * direct_threads >> lane_shift;
+  const std::size_t tile = (rounds * direct_threads) >> lane_shift;
   bool all_must_follow = !Table::packed || steps.repeats_matter();
   for (std::size_t start = blockIdx.x * tile; start < count; start += gridDim.x * tile) {
     const std::size_t first =
@@ -145,10 +144,8 @@ void run_leaders_first(const call<device_space>& call, const Table& table, const
                        const Steps& steps, std::size_t expected, gate wanted = {}) {
   const std::size_t wave = call.context().resident_threads();
   const u32 rounds = direct_rounds(expected / wave);
-  const u32 lane_shift = lesser(
-      bit_width(static_cast<u32>(wave / CUBBY_KNOB("THIN", 4) / greater(expected, 1)) | 1) - 1,
-      CUBBY_KNOB("THINMAX", 5));
-  std::size_t blocks = blocks_for(expected, rounds * direct_threads >> lane_shift);
+  const u32 lane_shift = direct_lane_shift(expected, wave);
+  std::size_t blocks = blocks_for(expected, (rounds * direct_threads) >> lane_shift);
   if (wanted.flag != nullptr) blocks = lesser(blocks, gated_waves * wave / direct_threads);
   launch(call, leaders_first_kernel<Table, Batch, Steps>, {blocks, direct_threads}, table, batch,
          steps, rounds, lane_shift, wanted);

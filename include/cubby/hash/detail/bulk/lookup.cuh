@@ -35,15 +35,12 @@ struct lookup_one {
 
   CUBBY_HD void operator()(std::size_t i) const {
     if (!queries.has(i)) return miss(i);
-    const auto key = queries.key(i);
-    answer(i, key, table.home(key));
+    answer(i, table.template find<writers::none>(queries.key(i)));
   }
 
   CUBBY_HD void miss(std::size_t i) const { out.write(i, false, out.missing.get()); }
 
-  CUBBY_HD void answer(std::size_t i, const typename Table::key_type& key,
-                       const probe& walk) const {
-    const auto where = table.template find<writers::none>(key, walk);
+  CUBBY_HD void answer(std::size_t i, const typename Table::position& where) const {
     out.write(i, where.found(), where.found() ? table.value_at(where) : out.missing.get());
   }
 };
@@ -54,7 +51,9 @@ void lookup_direct(const call<host_space>&, const lookup_one<Table, Batch>& whol
     const lookup_one<Table, Batch> work = whole;
     for_each_prefetched(
         work.table, work.queries, first, last,
-        [&](std::size_t i, const auto& key, const probe& walk) { work.answer(i, key, walk); },
+        [&](std::size_t i, const auto& key, const probe& walk) {
+          work.answer(i, find_on_host(work.table, key, walk));
+        },
         [&](std::size_t i) { work.miss(i); });
   });
 }
@@ -76,8 +75,7 @@ struct sorted_queries {
   u32 tiles;
   u32 sections;
   u32 section_scale;  // Maps a group to its section.
-  u32 prefetch;
-  u32 prefetch_groups;
+
   u32 lane_shift;  // 2^lane_shift threads share one tile's part of a section.
 };
 
@@ -124,7 +122,7 @@ __global__ void __launch_bounds__(query_threads, 2)
     for (u32 i = 0; i < query_items; ++i) {
       const u32 place = sections.place(i);
       sorted[place] = keys[i];
-      (work.places + first)[i * query_threads] = static_cast<u16>(place);
+      work.places[first + i * query_threads] = static_cast<u16>(place);
     }
     __syncthreads();
     auto* quads = reinterpret_cast<uint4*>(work.words + std::size_t{tile} * query_tile);
@@ -145,14 +143,7 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
     for (std::size_t i = grid_rank(); i < direct.queries.size(); i += grid_size()) direct(i);
     return;
   }
-  if (work.prefetch != 0) {
-    const u64 first_group = u64{blockIdx.x + work.prefetch - 1} * work.prefetch_groups;
-    const u64 groups = direct.table.shape().groups;
-    if (first_group < groups)
-      prefetch_block<default_block>(
-          direct.table.region(0).cells + first_group * Table::group_slots,
-          lesser(work.prefetch_groups, groups - first_group) * group_bytes);
-  }
+
   if (grid_rank() >> work.lane_shift >= work.sections * work.tiles) return;
   const auto run = static_cast<u32>(grid_rank() >> work.lane_shift);
   const u32 begin = work.starts[run];
@@ -220,6 +211,7 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Tabl
   work.section_scale = static_cast<u32>((u64{work.sections} << 32) / groups);
   work.lane_shift = lesser(bit_width(query_tile / work.sections) - 2 + CUBBY_KNOB("LANES", 0), 5);
   const std::size_t padded = round_up(piece, query_tile);
+
   const bool needs_hits = whole.out.found != nullptr || !whole.out.fills_misses;
   arena_layout arena;
   arena.add<u32>(1);
@@ -242,9 +234,7 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Tabl
     if (part.out.values != nullptr) part.out.values += first;
     if (part.out.found != nullptr) part.out.found += first;
     work.tiles = static_cast<u32>(ceil_div(part.queries.size(), query_tile));
-    work.prefetch = CUBBY_KNOB("PREFETCH", 0);
-    work.prefetch_groups =
-        ceil_div(groups, blocks_for(std::size_t{work.sections} * work.tiles << work.lane_shift));
+
     // Blocks stride over the tiles, so that few are launched for nothing if the batch is skewed.
     const launch_shape by_tile{lesser(work.tiles, 48 * call.context().multiprocessors),
                                query_threads, query_tile * sizeof(word)};

@@ -152,24 +152,21 @@ __global__ void __launch_bounds__(scatter_threads, 2)
                : scale_to(table.home(Table::key_in(cell)).group(), work.coarse_scale);
   };
   const auto count = static_cast<u32>(batch.size());
-  for (u32 start = blockIdx.x * scatter_tile_size<Cell>; start < count;
-       start += gridDim.x * scatter_tile_size<Cell>) {
-    const std::size_t first = start + threadIdx.x;
-    Cell cells[scatter_items<Cell>]{};
-    u32 present = 0;
-    CUBBY_DETAIL_UNROLL
-    for (u32 i = 0; i < scatter_items<Cell>; ++i) {
-      const std::size_t index = first + i * scatter_threads;
-      if (index >= count || !batch.has(index)) continue;
-      if constexpr (std::is_same_v<Cell, tag_cell<typename Table::word>>) {
-        cells[i] = {key_bits(batch.key(index))};
-      } else {
-        cells[i] = Table::pack(batch.key(index), batch.value(index));
-      }
-      present |= 1U << i;
+  const std::size_t first = blockIdx.x * scatter_tile_size<Cell> + threadIdx.x;
+  Cell cells[scatter_items<Cell>]{};
+  u32 present = 0;
+  CUBBY_DETAIL_UNROLL
+  for (u32 i = 0; i < scatter_items<Cell>; ++i) {
+    const std::size_t index = first + i * scatter_threads;
+    if (index >= count || !batch.has(index)) continue;
+    if constexpr (std::is_same_v<Cell, tag_cell<typename Table::word>>) {
+      cells[i] = {key_bits(batch.key(index))};
+    } else {
+      cells[i] = Table::pack(batch.key(index), batch.value(index));
     }
-    scatter_tile(cells, present, bin_of, work.coarse_bins, work.coarse, work.overflow);
+    present |= 1U << i;
   }
+  scatter_tile(cells, present, bin_of, work.coarse_bins, work.coarse, work.overflow);
 }
 
 /// Scatters each tile of each coarse bin into that bin's regions.
@@ -181,23 +178,20 @@ __global__ void __launch_bounds__(scatter_threads, 2)
   const auto bin_of = [&](const Cell& cell) {
     return (table.home(Table::key_in(cell)).group() >> region_shift) & (fan_out - 1);
   };
-  for (u32 tile = blockIdx.x; tile < work.coarse_bins * tiles_per_bin; tile += gridDim.x) {
-    const u32 coarse_bin = tile / tiles_per_bin;
-    const u32 first = tile % tiles_per_bin * scatter_tile_size<Cell>;
-    const u32 count = work.coarse.size(coarse_bin);
-    if (first >= count) continue;
-    Cell cells[scatter_items<Cell>]{};
-    u32 present = 0;
-    CUBBY_DETAIL_UNROLL
-    for (u32 i = 0; i < scatter_items<Cell>; ++i) {
-      const u32 index = first + i * scatter_threads + threadIdx.x;
-      if (index >= count) continue;
-      cells[i] = work.coarse.bin(coarse_bin)[index];
-      present |= 1U << i;
-    }
-    scatter_tile(cells, present, bin_of, fan_out, work.fine.from(coarse_bin * fan_out),
-                 work.spills);
+  const u32 coarse_bin = blockIdx.x / tiles_per_bin;
+  const u32 first = blockIdx.x % tiles_per_bin * scatter_tile_size<Cell>;
+  const u32 count = work.coarse.size(coarse_bin);
+  if (first >= count) return;
+  Cell cells[scatter_items<Cell>]{};
+  u32 present = 0;
+  CUBBY_DETAIL_UNROLL
+  for (u32 i = 0; i < scatter_items<Cell>; ++i) {
+    const u32 index = first + i * scatter_threads + threadIdx.x;
+    if (index >= count) continue;
+    cells[i] = work.coarse.bin(coarse_bin)[index];
+    present |= 1U << i;
   }
+  scatter_tile(cells, present, bin_of, fan_out, work.fine.from(coarse_bin * fan_out), work.spills);
 }
 
 }  // namespace cubby::detail

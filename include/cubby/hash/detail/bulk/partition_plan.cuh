@@ -100,11 +100,9 @@ bool for_each_partition(const call<device_space>& call, const table_shape& shape
   return true;
 }
 
-/// Blocks stride over the tiles, so that a pass that turns out to be needless costs little.
 template <class Cell>
-launch_shape scatter_shape(const call<device_space>& call, std::size_t tiles) {
-  return {lesser(tiles, scatter_blocks_per_sm * call.context().multiprocessors), scatter_threads,
-          scatter_tile_size<Cell> * sizeof(Cell)};
+launch_shape scatter_shape(std::size_t tiles) {
+  return {tiles, scatter_threads, scatter_tile_size<Cell> * sizeof(Cell)};
 }
 
 template <class Table, class Batch, class Cell>
@@ -113,8 +111,7 @@ void partition_coarsely(const call<device_space>& call, const Table& table, cons
   launch(call, begin_partition_kernel<Table, Batch, Cell>, {1, sample_threads}, table, batch, work,
          limits);
   launch(call, coarse_partition_kernel<Table, Batch, Cell>,
-         scatter_shape<Cell>(call, ceil_div(batch.size(), scatter_tile_size<Cell>)), table, batch,
-         work);
+         scatter_shape<Cell>(ceil_div(batch.size(), scatter_tile_size<Cell>)), table, batch, work);
 }
 
 template <class Table, class Cell>
@@ -122,7 +119,7 @@ void partition_finely(const call<device_space>& call, const Table& table,
                       const partition<Cell>& work) {
   const u32 tiles_per_bin = ceil_div(work.coarse.capacity, scatter_tile_size<Cell>);
   launch(call, fine_partition_kernel<Table, Cell>,
-         scatter_shape<Cell>(call, std::size_t{work.coarse_bins} * tiles_per_bin), table, work,
+         scatter_shape<Cell>(std::size_t{work.coarse_bins} * tiles_per_bin), table, work,
          tiles_per_bin);
 }
 

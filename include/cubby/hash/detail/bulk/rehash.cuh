@@ -14,8 +14,7 @@ namespace cubby::detail {
 
 /// Leaves out the entries that are, or would be, outside their home regions.
 template <class Table>
-__global__ void __launch_bounds__(region_threads,
-                                  resident_blocks(region_threads, CUBBY_REGION_RESIDENT))
+__global__ void __launch_bounds__(region_threads, resident_blocks(region_threads, 2048))
     grow_regions_kernel(Table from, Table to) {
   using cell = typename Table::cell;
   const u64 old_groups = from.shape().groups;

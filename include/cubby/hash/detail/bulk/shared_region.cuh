@@ -141,13 +141,17 @@ class shared_region {
     __syncthreads();
   }
 
-  __device__ void store(bool skips = false) const {
+  /// Leaves out empty buckets if the table has them already, and they are common enough for that to
+  /// pay.
+  __device__ void store(bool table_was_empty = false) const {
     auto* to = reinterpret_cast<uint4*>(region_.cells);
     CUBBY_DETAIL_UNROLL
     for (u32 first = 0; first < 2 * max_buckets; first += region_threads) {
       const u32 i = first + threadIdx.x;
       if (i >= quad_count()) break;
-      if (skips && shared().buckets[i / 2].cell[0].tag == empty_tag<typename Table::word>) continue;
+      if (bucket_slots == 2 && table_was_empty &&
+          shared().buckets[i / 2].cell[0].tag == empty_tag<typename Table::word>)
+        continue;
       to[i] = shared_quads()[i];
     }
     if (holds_marks()) region_.marks[threadIdx.x] = shared().marks[threadIdx.x];

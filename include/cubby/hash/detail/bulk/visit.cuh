@@ -46,6 +46,16 @@ struct visit_slot {
   }
 };
 
+struct write_size {
+  const table_counters* counters;
+  std::size_t* size;
+
+  CUBBY_HD void operator()(std::size_t) const {
+    const table_counters::stripe total = counters->total();
+    *size = total.inserted - total.erased;
+  }
+};
+
 /// Where `retrieve_all` puts entries.
 template <class Table>
 struct retrieval : table_batch<Table> {

@@ -5,19 +5,6 @@
 #include <cubby/hash/detail/table/stored_value.cuh>
 #include <cubby/hash/functional.cuh>
 
-#ifndef CUBBY_VIEW_CAP
-#define CUBBY_VIEW_CAP (1U << 17)
-#endif
-#ifndef CUBBY_VIEW_FIRST
-#define CUBBY_VIEW_FIRST 1024
-#endif
-#ifndef CUBBY_NATIVE
-#define CUBBY_NATIVE 1
-#endif
-#ifndef CUBBY_FLUSH_CAP
-#define CUBBY_FLUSH_CAP 4096
-#endif
-
 namespace cubby::detail {
 
 /// The operation of `insert`: nothing happens to a key that is already there.
@@ -90,7 +77,7 @@ __device__ void combine_in_turn(Stored& stored, const V& incoming, const Op& op)
   while (__any_sync(lanes, turns > most_turns) != 0) ++most_turns;
 
   bool leads = own_turn == 0;
-  for (random_backoff wait(CUBBY_VIEW_FIRST, CUBBY_VIEW_CAP);; wait.pause()) {
+  for (random_backoff wait(1024, 1U << 17);; wait.pause()) {
     typename Stored::update open{};
     if (leads) open = stored.template begin_update<sharing::any>();
     const bool takes_part = (__ballot_sync(lanes, open.began) & peers) != 0;
@@ -144,7 +131,7 @@ CUBBY_HD void combine_contended(Stored& stored, const V& incoming, const Op& op)
   } else
 #endif
   {
-    random_backoff wait(256, CUBBY_FLUSH_CAP);
+    random_backoff wait(256, 4096);
     while (!try_combine<Sharing, Space>(stored, incoming, op)) wait.pause();
   }
 }
@@ -159,7 +146,7 @@ CUBBY_HD void combine_into(Stored& stored, const V& incoming, const Op& op) {
 #ifdef __CUDA_ARCH__
   } else if constexpr (adds_integers<Op, V> && sizeof(V) == 8 && Sharing == sharing::block) {
     add_in_halves(&stored.word, copy_bits<u64>(incoming));
-  } else if constexpr (adds_floats<Op, V> && (CUBBY_NATIVE || Sharing != sharing::block)) {
+  } else if constexpr (adds_floats<Op, V>) {
     atomicAdd(reinterpret_cast<V*>(&stored.word), incoming);
 #endif
   } else if constexpr (adds_integers<Op, V>) {

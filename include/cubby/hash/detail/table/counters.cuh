@@ -44,16 +44,6 @@ struct table_counters {
   }
 };
 
-struct write_size {
-  const table_counters* counters;
-  std::size_t* size;
-
-  CUBBY_HD void operator()(std::size_t) const {
-    const table_counters::stripe total = counters->total();
-    *size = total.inserted - total.erased;
-  }
-};
-
 /// Keeps the count of rejected keys when a table's entries move to a new one.
 struct carry_rejections {
   const table_counters* from;

@@ -188,9 +188,20 @@ class table {
     }
   }
 
-  /// The first cell that a search reads, for a prefetch.
-  [[nodiscard]] CUBBY_HD const cell* home_cell(const probe& walk) const {
-    return slots_.cells + first_slot(walk);
+#ifndef __CUDACC_RTC__
+  /// Has the CPU fetch what a search will read first.
+  void prefetch(const probe& walk) const {
+    __builtin_prefetch(slots_.cells + first_slot(walk));
+    __builtin_prefetch(marks_ + walk.group() / 4);
+  }
+#endif
+
+  /// Whether a key with this walk's mark has passed its current group.
+  template <writers Writers, probe_scope Scope = probe_scope::table>
+  [[nodiscard]] CUBBY_HD bool is_marked(const probe& walk) const {
+    const u32 group = group_of<Scope>(walk);
+    const u32 four = Writers == writers::none ? marks_[group / 4] : atomic_load(&marks_[group / 4]);
+    return ((four >> (group % 4 * 8)) & walk.mark()) != 0;
   }
 
   // For packed tables alone, whose bulk routes move whole cells and build regions apart.
@@ -384,13 +395,6 @@ class table {
 
   static CUBBY_HD int next_in_bucket(int index) {
     return index + 1 < static_cast<int>(bucket_slots) ? index + 1 : -1;
-  }
-
-  template <writers Writers, probe_scope Scope>
-  [[nodiscard]] CUBBY_HD bool is_marked(const probe& walk) const {
-    const u32 group = group_of<Scope>(walk);
-    const u32 four = Writers == writers::none ? marks_[group / 4] : atomic_load(&marks_[group / 4]);
-    return ((four >> (group % 4 * 8)) & walk.mark()) != 0;
   }
 
   /// An insertion walks on for as long as the table is within its capacity, whatever the hash. Past

@@ -1,0 +1,96 @@
+// Shortcuts for a CPU thread that has a packed table to itself, or only reads it.
+//
+// A group is one cache line, and nearly every key is settled in its home group. Looking at all of
+// it without a branch costs less than the mispredictions of a walk.
+#pragma once
+
+#include <cubby/hash/detail/table/table.cuh>
+
+namespace cubby::detail {
+
+template <class Table>
+class home_group {
+  using word = typename Table::word;
+  static constexpr u32 slots = Table::group_slots;
+  static constexpr u32 half = Table::bucket_slots;
+
+ public:
+  home_group(const Table& table, const probe& walk)
+      : first_(u64{walk.group()} * slots), cells_(table.region(0).cells + first_) {}
+
+  /// A bit for each slot.
+  [[nodiscard]] u32 slots_with(word tag) const {
+    u32 matches = 0;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < slots; ++i) matches |= static_cast<u32>(cells_[i].tag == tag) << i;
+    return matches;
+  }
+
+  /// If so, no key has left the group.
+  [[nodiscard]] bool has_room() const {
+    return greater(cells_[half - 1].tag, cells_[slots - 1].tag) == empty_tag<word>;
+  }
+
+  [[nodiscard]] typename Table::position first_of(u32 matches) const {
+    return {first_ + lowest_bit(matches), cells_[lowest_bit(matches)]};
+  }
+
+  /// Takes the first empty slot on the walk. The group must have room.
+  u64 add(const probe& walk, const typename Table::cell& entry) const {
+    const u32 empty = slots_with(empty_tag<word>);
+    const u32 start = walk.half() * half;
+    const u32 index = (start + lowest_bit((empty | empty << slots) >> start)) % slots;
+    cells_[index] = entry;
+    return first_ + index;
+  }
+
+ private:
+  u64 first_;
+  typename Table::cell* cells_;
+};
+
+template <class Table>
+[[gnu::noinline]] auto find_by_walking(const Table& table, const typename Table::key_type& key) {
+  return table.template find<writers::none>(key);
+}
+
+/// `find<writers::none>`.
+template <class Table>
+[[gnu::always_inline]] inline typename Table::position find_on_host(
+    const Table& table, const typename Table::key_type& key, const probe& walk) {
+  if constexpr (Table::packed) {
+    if (const typename Table::word tag = key_bits(key); !is_state(tag)) {
+      const home_group<Table> group(table, walk);
+      if (const u32 matches = group.slots_with(tag)) return group.first_of(matches);
+      if (!table.template is_marked<writers::none>(walk)) return {Table::absent, {}};
+    }
+    return find_by_walking(table, key);
+  } else {
+    return table.template find<writers::none>(key, walk);
+  }
+}
+
+template <writers Writers, class Table>
+[[gnu::noinline]] auto insert_by_walking(const Table& table, const typename Table::key_type& key,
+                                         const typename Table::mapped_type& value, probe walk) {
+  return table.template insert_nearby<Writers>(key, value, walk);
+}
+
+/// `insert_nearby`.
+template <writers Writers, class Table>
+[[gnu::always_inline]] inline typename Table::insertion insert_on_host(
+    const Table& table, const typename Table::key_type& key,
+    const typename Table::mapped_type& value, const probe& walk) {
+  if constexpr (Table::packed && Writers == writers::none) {
+    if (const typename Table::word tag = key_bits(key); !is_state(tag)) {
+      const home_group<Table> group(table, walk);
+      if (const u32 matches = group.slots_with(tag))
+        return {group.first_of(matches).slot, insert_outcome::existed};
+      if (group.has_room())
+        return {group.add(walk, Table::pack(key, value)), insert_outcome::inserted};
+    }
+  }
+  return insert_by_walking<Writers>(table, key, value, walk);
+}
+
+}  // namespace cubby::detail
