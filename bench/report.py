@@ -16,8 +16,8 @@ Column = tuple[str, Callable[[Case], str]]
 NOT_IN_MEAN = ("small", "7-point", "27-point", "R-MAT")
 
 
-def cuco(case: Case) -> float:
-    return min(case["cuco_linear"], case["cuco_double"])
+def cuco(case: Case, suffix: str = "") -> float:
+    return min(case[f"cuco_linear{suffix}"], case[f"cuco_double{suffix}"])
 
 
 def time(key: str, scale: float = 1) -> Callable[[Case], str]:
@@ -30,6 +30,10 @@ def rate(key: str) -> Callable[[Case], str]:
     return lambda case: f"{case['items'] / case[key] / 1e6:.3g}"
 
 
+def nanoseconds(key: str) -> Callable[[Case], str]:
+    return lambda case: f"{case[key] / case['items'] * 1e6:.1f}"
+
+
 def ratio(above: str, below: str) -> Callable[[Case], str]:
     return lambda case: f"{case[above] / case[below]:.2f}"
 
@@ -39,6 +43,11 @@ MAP: list[Column] = [
     ("cuco, linear", rate("cuco_linear")),
     ("cuco, double hashing", rate("cuco_double")),
     ("Speed-up on the better", lambda case: f"{cuco(case) / case['cubby']:.2f}"),
+]
+AGAINST_CUCO: list[Column] = [
+    ("cubby, ms", time("cubby")),
+    ("cuco, ms", lambda case: f"{cuco(case):.3g}"),
+    ("Speed-up", lambda case: f"{cuco(case) / case['cubby']:.2f}"),
 ]
 LOOKUP: list[Column] = [*MAP, ("Random reads", rate("limit"))]
 
@@ -56,7 +65,40 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
     "insert": ("insert", MAP),
     "hit": ("hit", LOOKUP),
     "miss": ("miss", LOOKUP),
-    "sum": ("sum", MAP),
+    "erase": ("erase", MAP),
+    "graph": (
+        "graph",
+        [
+            ("Replayed, ms", time("cubby")),
+            ("Over the uncaptured time", ratio("cubby", "uncaptured")),
+            ("With no scratch reserved", ratio("no_scratch", "uncaptured")),
+        ],
+    ),
+    "grow": (
+        "grow",
+        [
+            *AGAINST_CUCO,
+            ("On cuco, queued", lambda case: f"{cuco(case, '_queued') / case['cubby']:.2f}"),
+        ],
+    ),
+    "sum": (
+        "sum",
+        [
+            *AGAINST_CUCO,
+            ("Over reading the rows", ratio("cubby", "limit")),
+            ("Floats", time("float")),
+            ("From empty", time("growing")),
+        ],
+    ),
+    "view_update": ("view_update", [("ms", time("cubby"))]),
+    "host_map": (
+        "host_map",
+        [
+            ("cubby", nanoseconds("cubby")),
+            ("Abseil", nanoseconds("abseil")),
+            ("Speed-up", ratio("abseil", "cubby")),
+        ],
+    ),
     "churn": ("churn", [("Fresh", rate("fresh")), ("After churn", rate("cubby"))]),
     "remap": (
         "remap",
@@ -171,6 +213,16 @@ def table(cases: dict[str, Case], group: str, columns: list[Column]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def sweep_table(cases: dict[str, Case]) -> str:
+    worst: dict[str, Case] = {}
+    for name, case in cases.items():
+        if found := re.fullmatch("sweep/(.+)/(.+)/.+", name):
+            row = worst.setdefault(f"worst/{found[1]}", {})
+            row[found[2]] = max(row.get(found[2], 0), case["ratio"])
+    operations = dict.fromkeys(operation for row in worst.values() for operation in row)
+    return table(worst, "worst", [(name, time(name)) for name in operations])
+
+
 def mean_geam_speedup(cases: dict[str, Case]) -> float:
     return geometric_mean(
         case["cusparse"] / case["cubby"]
@@ -226,21 +278,34 @@ def main(results_path: Path, docs: Path) -> None:
     cases = {run["name"].split("/iterations:")[0]: run for run in results["benchmarks"]}
     context = results["context"]
 
-    blocks = {marker: table(cases, *layout) for marker, layout in TABLES.items()}
+    groups = {name.split("/")[0] for name in cases}
+    blocks = {
+        marker: table(cases, group, columns)
+        for marker, (group, columns) in TABLES.items()
+        if group in groups
+    }
+    if "sweep" in groups:
+        blocks["sweep"] = sweep_table(cases)
     gpu, cuda, cores = (context[key] for key in ("gpu", "cuda", "cores"))
     blocks["machine"] = f"Measured on an {gpu} with CUDA {cuda} and {cores} CPU cores."
-    mean = mean_geam_speedup(cases)
-    blocks["geam_mean"] = f"Geometric mean speed-up, first seven shapes, double: {mean:.1f}."
+    if "geam" in groups:
+        mean = mean_geam_speedup(cases)
+        blocks["geam_mean"] = f"Geometric mean speed-up, first seven shapes, double: {mean:.1f}."
     for page in docs / "performance.md", docs / "reliability.md":
         page.write_text(
             re.sub(
                 r"<!-- (\w+) -->\n.*?<!-- end -->",
-                lambda found: f"<!-- {found[1]} -->\n{blocks[found[1]]}\n<!-- end -->",
+                lambda found: (
+                    f"<!-- {found[1]} -->\n{blocks[found[1]]}\n<!-- end -->"
+                    if found[1] in blocks
+                    else found[0]
+                ),
                 page.read_text(),
                 flags=re.DOTALL,
             )
         )
-    draw_chart(headlines(cases), gpu, docs / "speedups.svg")
+    if {"insert", "geam", "transfer", "embedding"} <= groups:
+        draw_chart(headlines(cases), gpu, docs / "speedups.svg")
 
 
 if __name__ == "__main__":

@@ -1,17 +1,9 @@
 // The tuned numbers of the hash table, each under the benchmarks that set it.
 #pragma once
 
-#include <cstdlib>
-
 #include <cubby/core/detail/runtime/device_properties.cuh>
 
 namespace cubby::detail {
-
-#define CUBBY_KNOB(name, usual)                                                                 \
-  [] {                                                                                          \
-    static const std::size_t knob = std::getenv(name) ? std::atol(std::getenv(name)) : (usual); \
-    return knob;                                                                                \
-  }()
 
 // host_map/
 
@@ -110,9 +102,9 @@ inline constexpr std::size_t fewest_sorted_queries = 1 << 25;
 /// for.
 inline constexpr u32 cached_lookup_repeats = 50;
 
-/// The part of a table that is answered at a time: 12 MiB on an H100.
+/// The part of a table that is answered at a time: 14 MiB on an H100.
 inline u64 section_bytes(const device_properties& gpu) {
-  return greater(gpu.l2_bytes * CUBBY_KNOB("SECTION", 24) / 100, 1 << 16);
+  return greater(gpu.l2_bytes * 28 / 100, 1 << 16);
 }
 
 // churn/

@@ -102,6 +102,7 @@ __global__ void __launch_bounds__(query_threads, 2)
     tile_partition<query_threads, query_items> sections(per_section, query_threads);
     // The last tile is padded with copies of the last query.
     const u32 first = tile * query_tile + threadIdx.x;
+
     word keys[query_items];
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i) {
@@ -144,20 +145,23 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
     return;
   }
 
-  if (grid_rank() >> work.lane_shift >= work.sections * work.tiles) return;
   const auto run = static_cast<u32>(grid_rank() >> work.lane_shift);
-  const u32 begin = work.starts[run];
-  const u32 end = work.starts[run + work.tiles];
+  const bool has_run = run < work.sections * work.tiles;
+  const u32 begin = has_run ? work.starts[run] : 0;
+  const u32 end = has_run ? work.starts[run + work.tiles] : 0;
 
   const u32 lanes = 1U << work.lane_shift;
   const std::size_t first = std::size_t{run % work.tiles} * query_tile;
   word* words = work.words + first;
   u32 i = begin + threadIdx.x % lanes;
-  for (word next = i < end ? words[i] : 0; i < end; i += lanes) {
+  for (word next = i < end ? words[i] : 0; __any_sync(all_lanes, i < end) != 0; i += lanes) {
     const word key = next;
     if (i + lanes < end) next = words[i + lanes];
-    const auto where =
-        direct.table.template find<writers::none>(copy_bits<typename Table::key_type>(key));
+    typename Table::position where{};
+    if (i < end)
+      where = direct.table.template find<writers::none>(copy_bits<typename Table::key_type>(key));
+    __syncwarp();  // Lanes that stored apart would write parts of sectors, which is far slower.
+    if (i >= end) continue;
     if (work.hits != nullptr) work.hits[first + i] = where.found() ? 1 : 0;
     if (direct.out.values == nullptr) continue;
     words[i] =
@@ -209,7 +213,7 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Tabl
   sorted_queries<word> work{};
   work.sections = static_cast<u32>(lesser(greater(sections, 4), max_sections));
   work.section_scale = static_cast<u32>((u64{work.sections} << 32) / groups);
-  work.lane_shift = lesser(bit_width(query_tile / work.sections) - 2 + CUBBY_KNOB("LANES", 0), 5);
+  work.lane_shift = lesser(bit_width(query_tile / work.sections) - 1, 5);
   const std::size_t padded = round_up(piece, query_tile);
 
   const bool needs_hits = whole.out.found != nullptr || !whole.out.fills_misses;
