@@ -60,7 +60,7 @@ results sum_case(std::size_t count, std::size_t groups) {
 }
 
 template <class V>
-results view_case(std::size_t calls, std::size_t keys) {
+results view_update_case(std::size_t calls, std::size_t keys) {
   cubby::gpu_hash_map<u32, V> map(calls, stream());
   const auto update = [=, view = map.view()] __device__(std::size_t i) {
     view.insert_or_apply(static_cast<u32>(mix(u64{i}) % keys), value_of_one<V>(), users_sum{});
@@ -80,9 +80,9 @@ void add_update_cases() {
   }
   for (const std::size_t keys : {1, 10, 1000, 1'000'000}) {
     add_case(message("view_update/", keys, " keys, 4-byte values"),
-             [=] { return view_case<u32>(1'000'000, keys); });
+             [=] { return view_update_case<u32>(1'000'000, keys); });
     add_case(message("view_update/", keys, " keys, 16-byte values"),
-             [=] { return view_case<sum_and_count>(1'000'000, keys); });
+             [=] { return view_update_case<sum_and_count>(1'000'000, keys); });
   }
 }
 

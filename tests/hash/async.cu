@@ -65,8 +65,8 @@ TEST_IN_BOTH_SPACES("combined updates have an outcome each, and each rejected on
     sums[numbers[i]] += fates[i] != insert_outcome::no_room ? 1 : 0;
   }
   CHECK(test::same(looked_up(on, map, test::sequence<int>(distinct), 0), sums));
-  CHECK(map.take_rejected(on.stream) + std::accumulate(sums.begin(), sums.end(), 0U) ==
-        numbers.size());
+  CHECK(map.take_rejected(on.stream) ==
+        static_cast<std::size_t>(std::count(fates.begin(), fates.end(), insert_outcome::no_room)));
   for (int& sum : sums) sum = std::min(sum, 1);
   CHECK(test::same(insertions, sums));
 }

@@ -40,7 +40,7 @@ class table_owner {
   ~table_owner() = default;
 
   table_owner& operator=(table_owner&& other) noexcept {
-    take_table(std::move(other));
+    take_table(other);
     scratch_ = std::move(other.scratch_);
     scratch_keys_ = other.scratch_keys_;
     route = other.route;
@@ -126,7 +126,7 @@ class table_owner {
   void adopt(const call<Space>& call, table_owner&& next) {
     call.wait();
     next.set_stream(bytes_.stream());
-    take_table(std::move(next));
+    take_table(next);
   }
 
   bulk_route route = bulk_route::automatic;
@@ -144,7 +144,7 @@ class table_owner {
   }
 
   /// Lambdas make good hashes, and cannot be assigned.
-  void take_table(table_owner&& other) noexcept {
+  void take_table(table_owner& other) noexcept {
     new (&table_) table_type(other.table_);
     bytes_ = std::move(other.bytes_);
     max_load_ = other.max_load_;
