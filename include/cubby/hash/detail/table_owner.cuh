@@ -27,6 +27,13 @@ class table_owner {
     clear(call);
   }
 
+  /// The memory is not cleared.
+  table_owner(const call<Space>& call, const table_shape& shape, double max_load, Hash hash,
+              Equal equal, const resource_ptr<Space>& resource)
+      : bytes_(allocate<std::byte>(call, layout(shape).bytes(), resource)),
+        table_(layout(shape).over(bytes_.data(), hash, equal)),
+        max_load_(max_load) {}
+
   /// Adopts a copy of another table's bytes.
   template <class From>
   table_owner(const table_owner<K, V, From, Hash, Equal>& source, buffer<std::byte, Space> bytes)
@@ -132,12 +139,6 @@ class table_owner {
   bulk_route route = bulk_route::automatic;
 
  private:
-  table_owner(const call<Space>& call, const table_shape& shape, double max_load, Hash hash,
-              Equal equal, const resource_ptr<Space>& resource)
-      : bytes_(allocate<std::byte>(call, layout(shape).bytes(), resource)),
-        table_(layout(shape).over(bytes_.data(), hash, equal)),
-        max_load_(max_load) {}
-
   static table_shape reseeded(table_shape shape) {
     shape.seed = fresh_seed(shape);
     return shape;

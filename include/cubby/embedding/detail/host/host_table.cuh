@@ -41,7 +41,8 @@ class host_table {
         row_bytes_(row_bytes),
         first_capacity_(first_index_capacity(expected_rows)),
         shared_(allocate<directory<Key>>(call, 1, resource)),
-        index_(make_index(call, first_capacity_)) {
+        index_(call, first_capacity_, index_load, {}, {}, resource),
+        first_shape_(index().shape()) {
     shared_[0] = {};
 
     segments_.reserve(row_segments::count);
@@ -165,8 +166,13 @@ class host_table {
     atomic_store(&shared_[0].state, epoch * directory<Key>::max_indexes + index);
   }
 
+  /// An empty index of the first size must have the first hash order too, since the mirror has.
   [[nodiscard]] index_owner make_index(const call<host_space>& call, std::size_t capacity) const {
-    return {call, capacity, index_load, {}, {}, shared_.resource()};
+    index_owner made = capacity == first_capacity_
+                           ? index_owner(call, first_shape_, index_load, {}, {}, shared_.resource())
+                           : index_.successor(call, index_.counters(call), capacity, index_load);
+    made.clear(call);
+    return made;
   }
 
   /// The live keys in a new index with room for `rows`. Sizes grow by half, which keeps two indexes
@@ -174,8 +180,7 @@ class host_table {
   [[nodiscard]] index_owner rebuilt_index(const call<host_space>& call, std::size_t rows) const {
     std::size_t capacity = first_capacity_;
     while (capacity - capacity / 12 < rows) capacity += capacity / 2;
-    index_owner next = index_.successor(call, index_.counters(call), capacity, index_load);
-    next.clear(call);
+    index_owner next = make_index(call, capacity);
     workers_.for_each_piece(index().slot_count(), 1 << 14, [&](auto first, auto last) {
       for_each_entry(first, last, [&](Key key, row_id id) {
         next.get().template insert<writers::any>(key, id);
@@ -244,6 +249,7 @@ class host_table {
   std::size_t first_capacity_;
   host_buffer<directory<Key>> shared_;
   index_owner index_;
+  table_shape first_shape_;
   std::optional<index_owner> old_index_;
   std::vector<host_buffer<std::byte>> segments_;
   /// Free rows, and then retired ones, which a reader may still be copying.
