@@ -8,12 +8,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent / "include" / "cubby"
 
 # The other parts that a part may use. Every part may use core.
-USES = {"embedding": {"hash"}, "sharded": {"hash"}, "model": {"sparse"}}
+USES = {"relational": {"hash"}, "embedding": {"hash"}, "sharded": {"hash"}, "model": {"sparse"}}
 
 # The folders of a part's detail, from the bottom up. A folder may include those before it.
 LAYERS = {
     "core": ["device", "runtime", "parallel", "io"],
     "hash": ["table", "bulk", "remap"],
+    "relational": ["keys", "index", "group", "join"],
     "sparse": ["merge", "spmv", "assembly", "market"],
     "embedding": ["cache", "host", "write", "lookup"],
 }

@@ -6,5 +6,6 @@
 #include <cubby/hash/renumber.cuh>
 #include <cubby/hash_map.cuh>
 #include <cubby/model.cuh>
+#include <cubby/relational.cuh>
 #include <cubby/soa.cuh>
 #include <cubby/sparse.cuh>

@@ -1,6 +1,9 @@
 /// The default hash and equality of keys, and ready operations for `insert_or_apply`.
 #pragma once
 
+#include <cuda/std/__fwd/array.h>
+#include <cuda/std/__fwd/pair.h>
+
 #include <cubby/core/detail/device/floats.cuh>
 #include <cubby/core/space.cuh>
 #include <cubby/hash/detail/table/operators.cuh>
@@ -31,6 +34,19 @@ struct key_words {
   u64 word[ceil_div(sizeof(K), 8)];
 };
 
+CUBBY_HD inline u64 add_to_hash(u64 state, u64 word) { return mix(state + 0x9e3779b9U) ^ word; }
+
+/// A base of cubby's own equalities, which tells the table how they compare.
+enum class compares : u8 { bits, by_operator, parts };
+template <compares>
+struct equality {};
+
+template <class K>
+using default_equality = equality<has_key_bits<K> && (std::is_scalar_v<K> || is_float<K> ||
+                                                      !detected<equality_result, K>)
+                                      ? compares::bits
+                                      : compares::by_operator>;
+
 }  // namespace detail
 
 /// The default hash: of a key's bytes. A hash need only tell keys apart, since the table mixes it.
@@ -46,7 +62,7 @@ struct hash {
     } else {
       detail::u64 state = 0;
       const auto words = detail::copy_bits<detail::key_words<K>>(key);
-      for (const detail::u64 word : words.word) state = detail::mix(state + 0x9e3779b9U) ^ word;
+      for (const detail::u64 word : words.word) state = detail::add_to_hash(state, word);
       return state;
     }
   }
@@ -55,7 +71,7 @@ struct hash {
 /// The default equality: `==` if the key has one, otherwise its bytes. Among float keys, -0 equals
 /// +0 and every NaN equals every other.
 template <class K>
-struct equal_to {
+struct equal_to : detail::default_equality<K> {
   static_assert(detail::has_key_bits<K> || detail::detected<detail::equality_result, K>,
                 "cubby: a key with padding or floating-point members needs its own equality");
 
@@ -72,6 +88,60 @@ struct equal_to {
       for (std::size_t i = 0; i < sizeof left / 8; ++i) difference |= left.word[i] ^ right.word[i];
       return difference == 0;
     }
+  }
+};
+
+namespace detail {
+
+/// Whether two keys are equal exactly when their `key_bits` are.
+template <class K, class Equal = equal_to<K>>
+inline constexpr bool compares_bits =
+    std::is_same_v<Equal, equal_to<K>> && std::is_base_of_v<equality<compares::bits>, Equal>;
+
+template <class K, class... Parts>
+using equality_of_parts =
+    equality<has_key_bits<K> && (compares_bits<Parts> && ...) ? compares::bits : compares::parts>;
+
+}  // namespace detail
+
+/// Pairs and arrays of keys are hashed and compared part by part.
+template <class A, class B>
+struct hash<cuda::std::pair<A, B>> {
+  /// Returns an integer of 64 bits.
+  CUBBY_HD auto operator()(const cuda::std::pair<A, B>& key) const {
+    return detail::add_to_hash(hash<A>{}(key.first), hash<B>{}(key.second));
+  }
+};
+
+/// See `hash`.
+template <class A, class B>
+struct equal_to<cuda::std::pair<A, B>> : detail::equality_of_parts<cuda::std::pair<A, B>, A, B> {
+  /// Whether `a` and `b` are one key.
+  CUBBY_HD bool operator()(const cuda::std::pair<A, B>& a, const cuda::std::pair<A, B>& b) const {
+    return equal_to<A>{}(a.first, b.first) && equal_to<B>{}(a.second, b.second);
+  }
+};
+
+/// As for a pair.
+template <class T, std::size_t N>
+struct hash<cuda::std::array<T, N>> {
+  /// Returns an integer of 64 bits.
+  CUBBY_HD auto operator()(const cuda::std::array<T, N>& key) const {
+    detail::u64 state = 0;
+    for (const T& part : key) state = detail::add_to_hash(state, hash<T>{}(part));
+    return state;
+  }
+};
+
+/// See `hash`.
+template <class T, std::size_t N>
+struct equal_to<cuda::std::array<T, N>> : detail::equality_of_parts<cuda::std::array<T, N>, T> {
+  /// Whether `a` and `b` are one key.
+  CUBBY_HD bool operator()(const cuda::std::array<T, N>& a, const cuda::std::array<T, N>& b) const {
+    for (std::size_t i = 0; i < N; ++i) {
+      if (!equal_to<T>{}(a[i], b[i])) return false;
+    }
+    return true;
   }
 };
 

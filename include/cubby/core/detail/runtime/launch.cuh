@@ -49,15 +49,18 @@ void for_each_piece(std::size_t count, const Task& task) {
                 [&](std::size_t i) { task(i * host_piece, lesser(count, (i + 1) * host_piece)); });
 }
 
-/// Whether `for_each_piece` might use several threads. If not, a caller may do without atomics, but
-/// then must loop by itself: the linker may take the two functions from different files.
-inline bool is_worth_threads([[maybe_unused]] std::size_t count) {
+/// The threads that `for_each_task` might use.
+inline std::size_t task_threads() {
 #ifdef _OPENMP
-  return count > host_piece && omp_get_max_threads() > 1;
+  return static_cast<std::size_t>(omp_get_max_threads());
 #else
-  return false;
+  return 1;
 #endif
 }
+
+/// Whether `for_each_piece` might use several threads. If not, a caller may do without atomics, but
+/// then must loop by itself: the linker may take the two functions from different files.
+inline bool is_worth_threads(std::size_t count) { return count > host_piece && task_threads() > 1; }
 
 /// Runs `function(i)` for each i in [0, count).
 template <class Function>

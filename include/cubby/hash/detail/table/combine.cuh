@@ -152,6 +152,8 @@ CUBBY_HD void combine_into(Stored& stored, const V& incoming, const Op& op) {
   } else if constexpr (adds_integers<Op, V>) {
     // A carry lands in bytes that nobody reads.
     atomic_add(&stored.word, copy_bits<decltype(stored.word)>(incoming));
+  } else if constexpr (maximizes<Op, V> && std::is_unsigned_v<V> && sizeof(V) == sizeof stored) {
+    atomic_max(&stored.word, incoming);
   } else if (!try_combine<Sharing, Space>(stored, incoming, op)) {
     combine_contended<Sharing, Space>(stored, incoming, op);
   }

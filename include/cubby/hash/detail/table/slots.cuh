@@ -131,12 +131,6 @@ struct wide_slots {
   [[nodiscard]] CUBBY_HD auto& stored(u64 slot) const { return entries[slot].value; }
 };
 
-/// Whether two keys are equal exactly when their `key_bits` are.
-template <class K, class Equal>
-inline constexpr bool compares_bits =
-    std::is_same_v<Equal, equal_to<K>> && has_key_bits<K> &&
-    (std::is_scalar_v<K> || is_float<K> || !detected<equality_result, K>);
-
 template <class K, class V, class Equal>
 using slots_for = std::conditional_t<compares_bits<K, Equal> && sizeof(K) <= 8 && sizeof(V) <= 8,
                                      packed_slots<K, V>, wide_slots<K, V>>;

@@ -37,7 +37,8 @@ CUBBY_HD bool same_key(Space, const Equal& equal, const K& a, const K& b) {
 
 /// In the host space a key's own `==` may be a host-only function.
 CUBBY_DETAIL_ALLOW_HOST_CALLEE
-template <class K, class = equality_result<K>, class = std::enable_if_t<std::is_class_v<K>>>
+template <class K, class = equality_result<K>,
+          class = std::enable_if_t<std::is_base_of_v<equality<compares::by_operator>, equal_to<K>>>>
 CUBBY_HD bool same_key(host_space, const equal_to<K>&, const K& a, const K& b) {
   return a == b;
 }
@@ -166,6 +167,11 @@ class table {
   CUBBY_HD void combine([[maybe_unused]] u64 slot, [[maybe_unused]] const V& value,
                         [[maybe_unused]] const Op& op) const {
     if constexpr (updates<Op>) combine_into<Sharing, Space>(slots_.stored(slot), value, op);
+  }
+
+  /// Stores an equal key in a wide entry's place, while nothing reads the table.
+  CUBBY_HD void replace_key(u64 slot, const K& key) const {
+    slots_.entries[slot].key = copy_bits<uninitialized<K>>(key);
   }
 
   /// Returns false if there is no entry, or another thread erased it first.

@@ -1,0 +1,7 @@
+/// Dense ids for keys, group-bys and joins, on keys of one column or several, strings too.
+#pragma once
+
+#include <cubby/core.cuh>
+#include <cubby/relational/group_by.cuh>
+#include <cubby/relational/join_table.cuh>
+#include <cubby/relational/key_index.cuh>

@@ -1,0 +1,75 @@
+/// The ways to give keys besides a plain range.
+///
+/// Each refers to the ranges that it is given, or takes them over if they are temporaries.
+#pragma once
+
+#include <tuple>
+
+#include <cubby/core/detail/runtime/ranges.cuh>
+
+namespace cubby {
+
+/// A column of strings in Arrow's layout: string i is the bytes from `offsets[i]` up to `offsets[i
+/// + 1]`.
+template <class Offsets, class Bytes>
+struct strings {
+  /// Integers of 32 or 64 bits, one more than there are strings. They need not start at 0.
+  Offsets offsets;
+  /// Elements of any one-byte type.
+  Bytes bytes;
+
+  /// Both are contiguous ranges.
+  strings(Offsets&& its_offsets, Bytes&& its_bytes)
+      : offsets(std::forward<Offsets>(its_offsets)), bytes(std::forward<Bytes>(its_bytes)) {}
+
+  /// The number of strings.
+  [[nodiscard]] std::size_t size() const { return detail::greater(std::size(offsets), 1) - 1; }
+};
+
+template <class Offsets, class Bytes>
+strings(Offsets&&, Bytes&&) -> strings<Offsets, Bytes>;
+
+/// A key column with an Arrow validity mask: row i is null if bit `first_bit + i` is clear.
+template <class Column, class Mask>
+struct nullable {
+  /// A range or `strings`.
+  Column column;
+  /// Integers of any width, whose bits count from the lowest. An empty mask means that no row is
+  /// null.
+  Mask mask;
+  /// Arrow's offset.
+  std::size_t first_bit;
+
+  /// The mask is a contiguous range.
+  nullable(Column&& its_column, Mask&& its_mask, std::size_t its_first_bit = 0)
+      : column(std::forward<Column>(its_column)),
+        mask(std::forward<Mask>(its_mask)),
+        first_bit(its_first_bit) {}
+
+  /// The number of rows.
+  [[nodiscard]] std::size_t size() const { return std::size(column); }
+};
+
+template <class Column, class Mask>
+nullable(Column&&, Mask&&, std::size_t = 0) -> nullable<Column, Mask>;
+
+/// Several columns that together make each row's key.
+template <class... Columns>
+struct key_columns {
+  static_assert(sizeof...(Columns) >= 1 && sizeof...(Columns) <= 32,
+                "cubby: a key has 1 to 32 columns");
+
+  /// Each is a range, `strings` or `nullable`.
+  std::tuple<Columns...> columns;
+
+  /// The columns must be of one length.
+  explicit key_columns(Columns&&... each) : columns(std::forward<Columns>(each)...) {}
+
+  /// The number of rows.
+  [[nodiscard]] std::size_t size() const { return std::size(std::get<0>(columns)); }
+};
+
+template <class... Columns>
+key_columns(Columns&&...) -> key_columns<Columns...>;
+
+}  // namespace cubby

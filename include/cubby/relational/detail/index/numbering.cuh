@@ -1,0 +1,175 @@
+// Owns an id table, and numbers batches of keys in it.
+//
+// A chunk of the batch is first looked up, which is fast because nothing writes. Only the rows that
+// missed are then inserted.
+#pragma once
+
+#include <cubby/relational/detail/index/id_table.cuh>
+#include <cubby/relational/detail/keys/row_keys.cuh>
+#include <cubby/relational/detail/tuning.cuh>
+
+namespace cubby::detail {
+
+/// Sets `ids[i]` to the table's value for row i, or to -1.
+template <class Space, class Owner, class Batch, class Id>
+void look_up_ids(const call<Space>& call, const Owner& owner, const Batch& batch, Id* ids) {
+  const lookup_output<Id> out{ids, nullptr, true, copy_bits<uninitialized<Id>>(no_id<Id>)};
+  lookup_batch(call, lookup_one<typename Owner::table_type, Batch>{owner.get(), batch, out},
+               owner.shared_means());
+}
+
+template <class Batch>
+struct batch_chunk : batch_slice<Batch> {
+  static constexpr bool narrows = Batch::narrows;
+};
+
+template <class Batch, class Id>
+struct unnumbered_rows : Batch {
+  Id* ids;
+
+  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
+    return ids[i] == no_id<Id> && Batch::has(i);
+  }
+};
+
+template <class Table, class Rows>
+struct number_row {
+  Table table;
+  Rows rows;
+  u64 id_counters::* failures;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    if (rows.has(i))
+      rows.ids[i] = table.template insert<writers::inserts>(rows.key(i), table.counters->*failures);
+  }
+};
+
+template <class K, class Id, class Space>
+class numbering {
+ public:
+  using owner_type = table_owner<K, Id, Space, hash<K>, equal_to<K>>;
+  using view_type = id_table<K, Id, Space>;
+
+  /// Queues the work.
+  numbering(const call<Space>& call, std::size_t expected, const resource_ptr<Space>& resource)
+      : owner_(call, checked(call, expected), 0.5, {}, {}, resource),
+        keys_(allocate<K>(call, owner_.get().slot_count(), resource)),
+        counters_(allocate_zeroed<id_counters>(call, resource)) {}
+
+  [[nodiscard]] const owner_type& owner() const { return owner_; }
+  [[nodiscard]] owner_type take_owner() { return std::move(owner_); }
+  [[nodiscard]] resource_ptr<Space> resource() const { return owner_.bytes().resource(); }
+  [[nodiscard]] view_type view() const {
+    return {owner_.get(), const_cast<K*>(keys_.data()), const_cast<id_counters*>(counters_.data())};
+  }
+
+  /// Waits.
+  [[nodiscard]] id_counters counters(const call<Space>& call) const {
+    return call.read(counters_.data());
+  }
+
+  void set_stream(cuda::stream_ref stream) noexcept {
+    owner_.set_stream(stream);
+    set_streams<Space>(stream, keys_, counters_);
+  }
+
+  /// Waits. There are `size` keys.
+  void reserve(const call<Space>& call, std::size_t size, std::size_t entries) {
+    if (entries <= owner_.capacity()) return call.wait();
+    owner_type next = owner_.resized(call, checked(call, entries), 0.5);
+    auto keys = allocate<K>(call, next.get().slot_count(), resource());
+    call.copy_bytes(keys.data(), keys_.data(), size * sizeof(K));
+    owner_.adopt(call, std::move(next));
+    set_streams<Space>(keys_.stream(), keys);
+    keys_ = std::move(keys);
+  }
+
+  /// Queues the work. A key that finds no room gets -1.
+  template <class Batch>
+  void insert_in_place(const call<Space>& call, const Batch& batch, Id* ids) {
+    for_each_chunk(call, batch, ids, 0,
+                   [&](const auto& rows) { number(call, rows, &id_counters::rejected); });
+  }
+
+  /// Returns the new size. A failure may leave some of the batch in.
+  template <class Batch>
+  std::size_t insert(const call<Space>& call, std::size_t size, const Batch& batch, Id* ids) {
+    for_each_chunk(call, batch, ids, size, [&](const auto& rows) {
+      std::size_t added = rows.size();
+      if (size + added > owner_.capacity())
+        added = take_census(call, owner_.get(), true, rows, resource()).distinct().most;
+      // A poor hash makes the estimate too low.
+      for (; added != 0; added = retries(call, size)) {
+        if (size + added > owner_.capacity())
+          reserve(call, size, greater(size + added, lesser(2 * owner_.capacity(), max_keys)));
+        number(call, rows, &id_counters::to_retry);
+      }
+    });
+    call.wait();
+    return size;
+  }
+
+  /// Queues the making of the table anew from its first `size` keys. Needs no memory.
+  void rebuild(const call<Space>& call, std::size_t size) {
+    owner_.clear(call);
+    insert_direct(call, owner_.get(), make_batch<K, Id>(view().keys, dense_ids{}, size),
+                  keep_existing{});
+    for_each_index(call, 1, restart_ids{counters_.data(), size});
+  }
+
+  struct dense_ids {
+    CUBBY_HD Id operator[](std::ptrdiff_t index) const { return static_cast<Id>(index); }
+  };
+
+  struct restart_ids {
+    id_counters* counters;
+    u64 size;
+
+    CUBBY_HD void operator()(std::size_t) const { *counters = {size, counters->rejected, 0}; }
+  };
+
+ private:
+  /// Every slot may come to need an id, and there are two for each key.
+  static constexpr std::size_t max_keys = largest<Id> / 2 - 64;
+
+  static std::size_t checked(const named_call& call, std::size_t entries) {
+    check_row_count<Id>(call, 0, "keys");
+    if (entries <= max_keys) return entries;
+    call.fail<capacity_error>("room for ", entries, " distinct keys is more than the ", max_keys,
+                              " that the id type allows; use std::int64_t");
+  }
+
+  /// The more keys there are already, the fewer rows are likely to miss.
+  template <class Batch, class Insert>
+  void for_each_chunk(const call<Space>& call, const Batch& batch, Id* ids, std::size_t size,
+                      const Insert& insert) {
+    for (std::size_t first = 0; first < batch.size();) {
+      const std::size_t length =
+          lesser(greater(first + 4 * size, first_chunk_rows), max_chunk_rows);
+      const batch_chunk<Batch> chunk{{batch, first, lesser(length, batch.size() - first)}};
+      look_up_ids(call, owner_, chunk, ids + first);
+      insert(unnumbered_rows<batch_chunk<Batch>, Id>{chunk, ids + first});
+      first += chunk.size();
+    }
+  }
+
+  template <class Rows>
+  void number(const call<Space>& call, const Rows& rows, u64 id_counters::* failures) {
+    for_each_index(call, rows.size(), number_row<view_type, Rows>{view(), rows, failures});
+  }
+
+  /// Waits, and updates `size`. Returns how many more keys to make room for.
+  std::size_t retries(const call<Space>& call, std::size_t& size) {
+    const id_counters now = counters(call);
+    size = now.size;
+    if (now.to_retry == 0) return 0;
+    for_each_index(call, 1, restart_ids{counters_.data(), size});
+    return lesser(now.to_retry, size);
+  }
+
+  owner_type owner_;
+  buffer<K, Space> keys_;
+  buffer<id_counters, Space> counters_;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,124 @@
+// Builds a join's table: from each distinct key to its one row, or else to its list of rows.
+#pragma once
+
+#include <cubby/relational/detail/index/new_keys.cuh>
+#include <cubby/relational/detail/index/row_lists.cuh>
+
+namespace cubby::detail {
+
+/// Where a key's rows are.
+template <class Row>
+struct row_run {
+  Row first;
+  Row count;
+};
+
+/// Turns the table's values into rows. With no lists, each value is a row itself.
+template <class Row>
+struct build_rows : row_lists_view<Row> {
+  [[nodiscard]] CUBBY_HD bool are_unique() const { return this->starts == nullptr; }
+
+  [[nodiscard]] CUBBY_HD row_run<Row> run_of(Row value) const {
+    if (value == no_id<Row>) return {value, 0};
+    if (are_unique()) return {value, 1};
+    return {this->starts[value], this->starts[value + 1] - this->starts[value]};
+  }
+
+  [[nodiscard]] CUBBY_HD Row at(Row place) const {
+    return are_unique() ? place : this->rows[place];
+  }
+};
+
+template <class Batch, class Row>
+struct keys_with_rows : Batch {
+  [[nodiscard]] static CUBBY_HD Row value(std::size_t i) { return static_cast<Row>(i); }
+};
+
+template <class Batch>
+struct key_word {
+  Batch batch;
+
+  CUBBY_HD auto operator()(std::size_t i) const { return key_bits(batch.key(i)); }
+};
+
+/// The key of each list, and its number.
+template <class K, class Word, class Row>
+struct listed_groups {
+  const Word* words;
+  const Row* starts;
+  std::size_t count;
+
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
+  [[nodiscard]] static CUBBY_HD bool has(std::size_t) { return true; }
+  [[nodiscard]] CUBBY_HD K key(std::size_t group) const {
+    return copy_bits<K>(words[starts[group]]);
+  }
+  [[nodiscard]] static CUBBY_HD Row value(std::size_t group) { return static_cast<Row>(group); }
+};
+
+template <class K, class Row, class Space>
+class join_build {
+  using owner_type = table_owner<K, Row, Space, hash<K>, equal_to<K>>;
+
+ public:
+  /// Waits.
+  template <class Batch>
+  join_build(const call<Space>& call, const Batch& batch, const resource_ptr<Space>& resource)
+      : owner_(build(call, batch, resource)), size_(batch.size()) {
+    call.wait();
+  }
+
+  [[nodiscard]] const owner_type& owner() const { return owner_; }
+  [[nodiscard]] build_rows<Row> rows() const { return {lists_.view()}; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  void set_stream(cuda::stream_ref stream) noexcept {
+    owner_.set_stream(stream);
+    set_streams<Space>(stream, lists_.starts, lists_.rows, long_strings_);
+  }
+
+ private:
+  template <class Batch>
+  owner_type build(const call<Space>& call, const Batch& batch,
+                   const resource_ptr<Space>& resource) {
+    if constexpr (owner_type::table_type::packed) {
+      const key_census census = take_census(call, owner_type(call, 0, 0.5, {}, {}, resource).get(),
+                                            true, batch, resource);
+      if (census.distinct().most == census.items) {
+        owner_type unique = filled(call, keys_with_rows<Batch, Row>{batch}, census.items, resource);
+        if (unique.counters(call).size() == census.items) return unique;
+      }
+    }
+    if constexpr (owner_type::table_type::packed && !Batch::narrows) {
+      const auto words =
+          lists_.sort(call, batch.size(), key_word<Batch>{batch}, 8 * sizeof(K), resource);
+      const listed_groups<K, value_of<decltype(words)>, Row> groups{
+          words.data(), lists_.starts.data(), lists_.starts.size() - 1};
+      return filled(call, groups, groups.size(), resource);
+    } else {
+      numbering<K, Row, Space> index(call, lesser(batch.size(), first_chunk_rows), resource);
+      auto ids = allocate<Row>(call, batch.size(), resource);
+      const std::size_t groups = index.insert(call, 0, batch, ids.data());
+      if constexpr (key_parts<K>::has_strings)
+        long_strings_ = copy_long_strings(call, index, 0, groups);
+      lists_.sort_by_id(call, ids, groups, resource);
+      return index.take_owner();
+    }
+  }
+
+  template <class Batch>
+  static owner_type filled(const call<Space>& call, const Batch& batch, std::size_t entries,
+                           const resource_ptr<Space>& resource) {
+    owner_type made(call, entries, 0.5, {}, {}, resource);
+    insert_batch(call, made.get(), batch, keep_existing{}, made.means());
+    return made;
+  }
+
+  // Building the table fills these in, so they come first.
+  row_lists<Row, Space> lists_;
+  buffer<u8, Space> long_strings_;
+  owner_type owner_;
+  std::size_t size_;
+};
+
+}  // namespace cubby::detail

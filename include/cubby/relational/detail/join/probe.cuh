@@ -1,0 +1,146 @@
+// Probes a join's table, counts the result, and writes it in the order of the probe rows.
+//
+// A thread writes each pair, so one key with many rows is as fast as many keys with few.
+#pragma once
+
+#include <optional>
+
+#include <cubby/relational/detail/join/build.cuh>
+
+namespace cubby::detail {
+
+enum class join_kind : u8 { inner, left, semi, anti };
+
+/// `build` is null for the joins that give probe rows alone.
+template <class Row>
+struct join_output {
+  Row* probe;
+  Row* build;
+  std::size_t room;
+
+  CUBBY_HD void write(u64 place, std::size_t probe_row, Row build_row) const {
+    if (place >= room) return;
+    probe[place] = static_cast<Row>(probe_row);
+    if (build != nullptr) build[place] = build_row;
+  }
+};
+
+template <class Row>
+struct gives_a_row {
+  const Row* found;
+  join_kind kind;
+
+  CUBBY_HD bool operator()(std::size_t i) const {
+    return kind == join_kind::left || (found[i] == no_id<Row>) == (kind == join_kind::anti);
+  }
+};
+
+template <class Row>
+struct write_selected {
+  selection_view chosen;
+  const Row* found;
+  join_output<Row> out;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    const Row value = found[i];
+    if (chosen.has(i)) out.write(chosen.place(i), i, value);
+  }
+};
+
+/// Also replaces each value that was found by the place of its first row.
+template <class Row>
+struct count_pairs {
+  build_rows<Row> rows;
+  Row* found;
+  join_kind kind;
+
+  CUBBY_HD void operator()(std::size_t i, u64* pairs) const {
+    const row_run<Row> run = rows.run_of(found[i]);
+    found[i] = run.first;
+    *pairs = greater(run.count, kind == join_kind::left ? 1 : 0);
+  }
+};
+
+/// The probe row in [first, last] that a pair belongs to, or `last` if there is no such pair.
+template <class Row>
+CUBBY_HD Row probe_row_of(const running_totals<>& pairs, u64 pair, Row first, Row last) {
+  return partition_point(first, last, [&](Row row) { return pairs.before(row + 1) <= pair; });
+}
+
+template <class Row>
+struct find_bracket {
+  running_totals<> pairs;
+  Row* brackets;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    brackets[i] = probe_row_of<Row>(pairs, i * pairs_per_bracket, 0, static_cast<Row>(pairs.count));
+  }
+};
+
+template <class Row>
+struct write_pair {
+  running_totals<> pairs;
+  const Row* brackets;
+  const Row* first_places;
+  build_rows<Row> rows;
+  join_output<Row> out;
+
+  CUBBY_HD void operator()(std::size_t pair) const {
+    const Row* bracket = brackets + pair / pairs_per_bracket;
+    const Row row = probe_row_of(pairs, pair, bracket[0], bracket[1]);
+    if (static_cast<std::size_t>(row) == pairs.count) return;
+    const Row first = first_places[row];
+    out.write(
+        pair, row,
+        first == no_id<Row> ? first : rows.at(first + static_cast<Row>(pair - pairs.before(row))));
+  }
+};
+
+template <class Row, class Space>
+class join_probe {
+ public:
+  /// Queues the lookups and the counting.
+  template <class Build, class Batch>
+  join_probe(const call<Space>& call, const Build& build, const Batch& batch, join_kind kind)
+      : call_(call),
+        resource_(build.owner().bytes().resource()),
+        rows_(build.rows()),
+        found_(allocate<Row>(call, batch.size(), resource_)) {
+    look_up_ids(call, build.owner(), batch, found_.data());
+    if (rows_.are_unique() || kind == join_kind::semi || kind == join_kind::anti) {
+      chosen_.emplace(call, batch.size(), gives_a_row<Row>{found_.data(), kind}, resource_);
+    } else {
+      sums_ = allocate<u64>(call, running_totals<>::length_for(batch.size()), resource_);
+      compute_totals(call, pairs(), count_pairs<Row>{rows_, found_.data(), kind}, resource_);
+    }
+  }
+
+  /// The address of the result's size.
+  [[nodiscard]] const u64* total() {
+    return chosen_ ? chosen_->view().total() : &pairs().slot(found_.size(), 0);
+  }
+
+  /// Queues the writing of as much of the result as there is room for.
+  void write(const join_output<Row>& out) {
+    if (chosen_)
+      return for_each_index(call_, found_.size(),
+                            write_selected<Row>{chosen_->view(), found_.data(), out});
+    auto brackets = allocate<Row>(call_, ceil_div(out.room, pairs_per_bracket) + 1, resource_);
+    for_each_index(call_, brackets.size(), find_bracket<Row>{pairs(), brackets.data()});
+    for_each_index(call_, out.room,
+                   write_pair<Row>{pairs(), brackets.data(), found_.data(), rows_, out});
+  }
+
+ private:
+  [[nodiscard]] running_totals<> pairs() { return {sums_.data(), found_.size()}; }
+
+  const call<Space>& call_;
+  resource_ptr<Space> resource_;
+  build_rows<Row> rows_;
+  buffer<Row, Space> found_;
+  /// For when a probe row gives one row at most.
+  std::optional<selection<Space>> chosen_;
+  buffer<u64, Space> sums_;
+};
+
+}  // namespace cubby::detail

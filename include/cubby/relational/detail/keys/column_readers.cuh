@@ -1,0 +1,166 @@
+// Checks one of a user's columns, and gives kernels a way to read it.
+#pragma once
+
+#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/relational/columns.cuh>
+#include <cubby/relational/detail/keys/key_parts.cuh>
+
+namespace cubby::detail {
+
+/// `has(i)` is false for a null, which only a reader that `may_skip` can have.
+template <class T, class Iterator>
+struct value_reader {
+  using value_type = T;
+  static constexpr bool may_skip = false;
+  static constexpr bool has_mask = false;
+  Iterator first;
+
+  [[nodiscard]] static CUBBY_HD bool has(std::size_t) { return true; }
+  [[nodiscard]] CUBBY_HD T operator[](std::size_t i) const { return read_as<T>(first, i); }
+};
+
+/// An `_async` call cannot throw, so there a string with bad offsets counts as null.
+template <class Offset, class Byte>
+struct string_reader {
+  using value_type = string_key;
+
+  static constexpr bool may_skip = true;
+  static constexpr bool has_mask = false;
+  const Offset* offsets;
+  const u8* bytes;
+  u64 byte_count;
+
+  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
+    const auto begin = static_cast<u64>(offsets[i]);
+    const auto end = static_cast<u64>(offsets[i + 1]);
+    return begin <= end && end <= byte_count && end - begin <= largest<u32>;
+  }
+
+  [[nodiscard]] CUBBY_HD string_key operator[](std::size_t i) const {
+    return string_access::read(bytes + offsets[i], static_cast<u32>(offsets[i + 1] - offsets[i]),
+                               {bytes, bytes + byte_count});
+  }
+};
+
+template <class Reader>
+struct masked_reader : Reader {
+  static constexpr bool may_skip = true;
+  static constexpr bool has_mask = true;
+  const u8* mask;
+  std::size_t first_bit;
+
+  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
+    return (mask == nullptr || (mask[(first_bit + i) / 8] >> (first_bit + i) % 8 & 1) != 0) &&
+           Reader::has(i);
+  }
+};
+
+template <class Reader>
+struct find_bad_string {
+  Reader reader;
+  atomic_minimum* first;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    if (!reader.has(i)) first->update(i);
+  }
+};
+
+/// Reads the columns of one call, which all have `rows` rows.
+template <class Space>
+struct column_checker {
+  const detail::call<Space>& call;
+  std::size_t rows;
+  /// Whether it may wait for the stream, to look at strings' offsets.
+  bool waits;
+  resource_ptr<Space> resource;
+
+  template <class Range>
+  auto operator()(const char* what, const Range& column) const {
+    static_assert(is_range<const Range>,
+                  "cubby: a column is a contiguous range or an iterator_range");
+    if constexpr (is_iterator_range<Range>) {
+      using T = typename input_value<decltype(column.begin())>::type;
+      return value_reader<T, decltype(input_of<T>(call, what, column, rows))>{
+          input_of<T>(call, what, column, rows)};
+    } else {
+      using T = value_of<const Range>;
+      return value_reader<T, const T*>{input_of<T>(call, what, column, rows)};
+    }
+  }
+
+  template <class Offsets, class Bytes>
+  auto operator()(const char* what, const strings<Offsets, Bytes>& column) const {
+    using Offset = value_of<const std::remove_reference_t<Offsets>>;
+    using Byte = value_of<const std::remove_reference_t<Bytes>>;
+    static_assert(std::is_integral_v<Offset> && sizeof(Offset) >= 4 && sizeof(Byte) == 1,
+                  "cubby: strings have offsets of 32 or 64 bits, and bytes");
+    call.check_length(what, column.size(), rows);
+    const string_reader<Offset, Byte> reader{
+        checked_span(call, "offsets", column.offsets).data(),
+        reinterpret_cast<const u8*>(checked_span(call, "bytes", column.bytes).data()),
+        std::size(column.bytes)};
+    if (waits && rows != 0) check_offsets(reader);
+    return reader;
+  }
+
+  template <class Column, class Mask>
+  auto operator()(const char* what, const nullable<Column, Mask>& masked) const {
+    const auto mask = checked_span(call, "mask", masked.mask);
+    static_assert(std::is_integral_v<value_of<decltype(mask)>> &&
+                      !std::is_same_v<value_of<decltype(mask)>, bool>,
+                  "cubby: a validity mask holds a bit for each row, in integers");
+    const std::size_t bits = 8 * sizeof *mask.data() * mask.size();
+    if (bits != 0 && (masked.first_bit > bits || rows > bits - masked.first_bit)) {
+      call.fail("the mask has ", bits, " bits, but ", rows, " from bit ", masked.first_bit,
+                " on are needed");
+    }
+    using reader = decltype((*this)(what, masked.column));
+    static_assert(!reader::has_mask, "cubby: a column has one mask");
+    return masked_reader<reader>{(*this)(what, masked.column),
+                                 bits != 0 ? reinterpret_cast<const u8*>(mask.data()) : nullptr,
+                                 masked.first_bit};
+  }
+
+ private:
+  template <class Reader>
+  void check_offsets(const Reader& reader) const {
+    auto bad = allocate_zeroed<atomic_minimum>(call, resource);
+    for_each_index(call, rows, find_bad_string<Reader>{reader, bad.data()});
+    const atomic_minimum first = call.read(bad.data());
+    if (!first.has_value()) return;
+    const auto begin = call.read(reader.offsets + first.value());
+    const auto end = call.read(reader.offsets + first.value() + 1);
+    const std::string which =
+        message("string ", first.value(), " has the offsets ", begin, " and ", end);
+    if (end < begin) call.fail(which, ", which descend");
+    if (is_negative(begin) || static_cast<u64>(end) > reader.byte_count)
+      call.fail(which, ", but there are ", reader.byte_count, " bytes");
+    call.fail(which, ", but a string must be shorter than 4 GiB");
+  }
+};
+
+/// Calls `visit` with each range of a user's keys.
+template <class Keys, class Visit>
+void for_each_range(const Keys& keys, const Visit& visit) {
+  visit(keys);
+}
+
+template <class Offsets, class Bytes, class Visit>
+void for_each_range(const strings<Offsets, Bytes>& keys, const Visit& visit) {
+  visit(keys.offsets);
+  visit(keys.bytes);
+}
+
+template <class Column, class Mask, class Visit>
+void for_each_range(const nullable<Column, Mask>& keys, const Visit& visit) {
+  for_each_range(keys.column, visit);
+  visit(keys.mask);
+}
+
+template <class... Columns, class Visit>
+void for_each_range(const key_columns<Columns...>& keys, const Visit& visit) {
+  std::apply([&](const auto&... column) { (for_each_range(column, visit), ...); }, keys.columns);
+}
+
+}  // namespace cubby::detail

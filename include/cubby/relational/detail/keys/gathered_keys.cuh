@@ -1,0 +1,185 @@
+// Turns an array of keys back into columns.
+#pragma once
+
+#include <array>
+
+#include <cubby/core/detail/parallel/running_totals.cuh>
+#include <cubby/relational/detail/keys/row_keys.cuh>
+
+namespace cubby::detail {
+
+/// Part `I` of each key.
+template <class K, std::size_t I>
+struct part_reader {
+  const K* keys;
+
+  CUBBY_HD auto operator[](std::size_t i) const { return key_parts<K>::template get<I>(keys[i]); }
+};
+
+template <class T, class Reader>
+struct copy_part {
+  Reader parts;
+  T* out;
+
+  CUBBY_HD void operator()(std::size_t i) const { out[i] = parts[i]; }
+};
+
+template <class T, class Space>
+struct value_column {
+  template <class Reader>
+  value_column(const call<Space>& call, const Reader& parts, std::size_t count,
+               const resource_ptr<Space>& resource)
+      : values(allocate<T>(call, count, resource)) {
+    for_each_index(call, count, copy_part<T, Reader>{parts, values.data()});
+  }
+
+  [[nodiscard]] span<const T, Space> view() const { return values.view(); }
+  void set_stream(cuda::stream_ref stream) noexcept { set_streams<Space>(stream, values); }
+
+  buffer<T, Space> values;
+};
+
+template <class Reader>
+struct measure_string {
+  Reader parts;
+
+  CUBBY_HD void operator()(std::size_t i, u64* amount) const { *amount = parts[i].size(); }
+};
+
+template <class Offset, class Reader>
+struct copy_string {
+  Reader parts;
+  running_totals<> starts;
+  Offset* offsets;
+  u8* bytes;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    offsets[i] = static_cast<Offset>(starts.before(i));
+    if (i == starts.count) return;
+    const string_key key = parts[i];
+    if (key.size() != 0) memcpy(bytes + starts.before(i), key.data(), key.size());
+  }
+};
+
+template <class Offset, class Byte, class Space>
+struct string_column {
+  template <class Reader>
+  string_column(const call<Space>& call, const Reader& parts, std::size_t count,
+                const resource_ptr<Space>& resource)
+      : offsets(allocate<Offset>(call, count + 1, resource)) {
+    auto sums = allocate<u64>(call, running_totals<>::length_for(count), resource);
+    const running_totals<> starts{sums.data(), count};
+    compute_totals(call, starts, measure_string<Reader>{parts}, resource);
+    bytes = allocate<Byte>(call, starts.total(call), resource);
+    for_each_index(call, count + 1,
+                   copy_string<Offset, Reader>{parts, starts, offsets.data(),
+                                               reinterpret_cast<u8*>(bytes.data())});
+  }
+
+  [[nodiscard]] auto view() const { return strings(offsets.view(), bytes.view()); }
+  void set_stream(cuda::stream_ref stream) noexcept { set_streams<Space>(stream, offsets, bytes); }
+
+  buffer<Offset, Space> offsets;
+  buffer<Byte, Space> bytes;
+};
+
+/// The bytes of one column's Arrow mask, from the keys' null bits.
+template <class Reader>
+struct mask_bytes {
+  Reader null_bits;
+  std::size_t count;
+  u32 column;
+
+  CUBBY_HD u8 operator[](std::size_t byte) const {
+    u32 valid = 0;
+    for (std::size_t i = 8 * byte; i < lesser(8 * byte + 8, count); ++i)
+      valid |= (~u32{null_bits[i]} >> column & 1) << i % 8;
+    return static_cast<u8>(valid);
+  }
+};
+
+/// The column that gives back what a reader read.
+template <class Reader, class Space, class T = typename Reader::value_type>
+struct column_like {
+  using type = value_column<T, Space>;
+};
+
+template <class Offset, class Byte, class Space>
+struct column_like<string_reader<Offset, Byte>, Space, string_key> {
+  using type = string_column<Offset, Byte, Space>;
+};
+
+template <class Reader, class Space, class T>
+struct column_like<masked_reader<Reader>, Space, T> : column_like<Reader, Space> {};
+
+/// Owns the columns of some keys.
+template <class Space, class... Columns>
+class gathered_keys {
+ public:
+  /// If `K` has a part after the columns' own, that holds their null bits. Queues the work, and
+  /// waits for the length of any strings.
+  template <class K>
+  gathered_keys(const call<Space>& call, const K* keys, std::size_t count,
+                const resource_ptr<Space>& resource)
+      : gathered_keys(call, keys, count, resource, std::index_sequence_for<Columns...>{}) {}
+
+  /// The number of keys.
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  /// Column `I` of the keys: a span, or `strings` of two spans.
+  template <std::size_t I = 0>
+  [[nodiscard]] auto keys() const {
+    return std::get<I>(columns_).view();
+  }
+
+  /// The Arrow validity mask of column `I`. It is empty unless some key column was `nullable`.
+  template <std::size_t I = 0>
+  [[nodiscard]] span<const std::uint8_t, Space> validity() const {
+    return std::get<I>(masks_).view();
+  }
+
+  /// Frees on `stream` instead of on the construction stream.
+  void set_stream(cuda::stream_ref stream) noexcept {
+    std::apply([&](auto&... column) { (column.set_stream(stream), ...); }, columns_);
+    for (auto& mask : masks_) set_streams<Space>(stream, mask);
+  }
+
+ private:
+  template <class K, std::size_t... I>
+  gathered_keys(const call<Space>& call, const K* keys, std::size_t count,
+                const resource_ptr<Space>& resource, std::index_sequence<I...>)
+      : columns_{Columns(call, part_reader<K, I>{keys}, count, resource)...}, size_(count) {
+    if constexpr (key_parts<K>::count > sizeof...(I)) {
+      for (u32 column = 0; column < sizeof...(I); ++column) {
+        const mask_bytes<part_reader<K, sizeof...(I)>> bytes{{keys}, count, column};
+        masks_[column] = value_column<u8, Space>(call, bytes, ceil_div(count, 8), resource).values;
+      }
+    }
+  }
+
+  std::tuple<Columns...> columns_;
+  std::array<buffer<u8, Space>, sizeof...(Columns)> masks_;
+  std::size_t size_;
+};
+
+template <class Part, class Space>
+using column_for =
+    std::conditional_t<std::is_same_v<Part, string_key>, string_column<std::int64_t, char, Space>,
+                       value_column<Part, Space>>;
+
+template <class K, class Space>
+struct gathered_as {
+  using type = gathered_keys<Space, column_for<K, Space>>;
+};
+
+template <class... Parts, class Space>
+struct gathered_as<composite_key<Parts...>, Space> {
+  using type = gathered_keys<Space, column_for<Parts, Space>...>;
+};
+
+template <null_rows Nulls, class Indices, class... Readers, class Space>
+struct gathered_as<row_keys_of<Nulls, Indices, Readers...>, Space> {
+  using type = gathered_keys<Space, typename column_like<Readers, Space>::type...>;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,257 @@
+/// `join_table`, its results, and its view for kernels.
+#pragma once
+
+#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/relational/detail/join/probe.cuh>
+
+namespace cubby {
+
+/// The pairs of rows that a join has matched, in ascending order of probe row and then of build
+/// row.
+template <class Row = std::int32_t, class Space = device_space>
+class row_pairs {
+ public:
+  /// No pairs.
+  row_pairs() = default;
+
+  /// The number of pairs, and the two rows of each.
+  [[nodiscard]] std::size_t size() const { return probe_.size(); }
+  [[nodiscard]] span<const Row, Space> probe_rows() const { return probe_.view(); }
+  [[nodiscard]] span<const Row, Space> build_rows() const { return build_.view(); }
+
+  /// Frees on `stream` instead of on the join's stream.
+  void set_stream(cuda::stream_ref stream) noexcept {
+    detail::set_streams<Space>(stream, probe_, build_);
+  }
+
+ private:
+  template <class, class, class>
+  friend class join_table;
+
+  buffer<Row, Space> probe_;
+  buffer<Row, Space> build_;
+};
+
+/// The build rows of one key at a time, in a user's kernel or host loop. It is a multimap from keys
+/// to rows.
+template <class K, class Space = device_space, class Row = std::int32_t>
+class join_table_view {
+  using table_type = detail::table<K, Row, Space, hash<K>, equal_to<K>>;
+
+ public:
+  /// The number of build rows that have this key.
+  [[nodiscard]] CUBBY_HD Row count(const K& key) const { return run_of(key).count; }
+
+  /// Calls `visit(row)` for each of them, in ascending order.
+  template <class Visit>
+  CUBBY_HD void for_each_row(const K& key, Visit&& visit) const {
+    const detail::row_run<Row> run = run_of(key);
+    for (Row i = 0; i < run.count; ++i) detail::invoke_in(Space{}, visit, rows_.at(run.first + i));
+  }
+
+ private:
+  friend struct detail::access;
+  join_table_view(const table_type& table, const detail::build_rows<Row>& rows)
+      : table_(table), rows_(rows) {}
+
+  [[nodiscard]] CUBBY_HD detail::row_run<Row> run_of(const K& key) const {
+    detail::check_reachable<Space>();
+    const auto where = table_.template find<detail::writers::none>(key);
+    return rows_.run_of(where.found() ? table_.value_at(where) : detail::no_id<Row>);
+  }
+
+  table_type table_;
+  detail::build_rows<Row> rows_;
+};
+
+/// The build side of a join. It is built once, and may then be probed from any threads and streams
+/// at once.
+///
+/// Keys are given as a range, `strings`, `nullable` or `key_columns`, and may repeat on either
+/// side. A row with a null matches nothing. A side or a result with more rows than `Row` can count
+/// throws `capacity_error`.
+template <class K, class Space = device_space, class Row = std::int32_t>
+class join_table {
+  static_assert(std::is_trivially_copyable_v<K>, "cubby: keys must be trivially copyable");
+  using call_type = detail::call<Space>;
+  using kind = detail::join_kind;
+
+ public:
+  /// The template arguments, and what `view` returns.
+  using key_type = K;
+  using space_type = Space;
+  using row_type = Row;
+  using view_type = join_table_view<K, Space, Row>;
+
+  /// Waits until it is ready. The table keeps what it needs of the keys.
+  template <class Keys, detail::only_if<!std::is_same_v<Keys, join_table>> = 0>
+  explicit join_table(const Keys& build_keys, cuda::stream_ref stream = cudaStream_t{})
+      : join_table(build_keys, resource_ptr<Space>{}, stream) {}
+
+  template <class Keys>
+  join_table(const Keys& build_keys, const resource_ptr<Space>& resource,
+             cuda::stream_ref stream = cudaStream_t{})
+      : memory_(build(build_keys, resource, stream)) {}
+
+  /// Each pair of a probe row and a build row with equal keys.
+  template <class Keys>
+  [[nodiscard]] row_pairs<Row, Space> inner_join(const Keys& probe_keys,
+                                                 cuda::stream_ref stream = cudaStream_t{}) const {
+    return join({"cubby::inner_join", stream}, kind::inner, probe_keys);
+  }
+
+  /// The same, and each probe row with no match, paired with the build row -1.
+  template <class Keys>
+  [[nodiscard]] row_pairs<Row, Space> left_join(const Keys& probe_keys,
+                                                cuda::stream_ref stream = cudaStream_t{}) const {
+    return join({"cubby::left_join", stream}, kind::left, probe_keys);
+  }
+
+  /// The probe rows that have a match, in ascending order.
+  template <class Keys>
+  [[nodiscard]] buffer<Row, Space> semi_join(const Keys& probe_keys,
+                                             cuda::stream_ref stream = cudaStream_t{}) const {
+    return std::move(join({"cubby::semi_join", stream}, kind::semi, probe_keys).probe_);
+  }
+
+  /// The probe rows that have none, in ascending order.
+  template <class Keys>
+  [[nodiscard]] buffer<Row, Space> anti_join(const Keys& probe_keys,
+                                             cuda::stream_ref stream = cudaStream_t{}) const {
+    return std::move(join({"cubby::anti_join", stream}, kind::anti, probe_keys).probe_);
+  }
+
+  /// The number of pairs in the inner join, however many that is.
+  template <class Keys>
+  [[nodiscard]] std::size_t count(const Keys& probe_keys,
+                                  cuda::stream_ref stream = cudaStream_t{}) const {
+    const detail::call_site site{"cubby::count", stream};
+    const auto call = begin(site);
+    return call.read(probe(site, call, kind::inner, probe_keys).total());
+  }
+
+  /// The joins without waiting. They write as much of the result as the row ranges hold. `needed`,
+  /// a range of one `std::size_t`, receives the result's size; if that is larger, they were too
+  /// short. Can be captured.
+  template <class Keys, class ProbeRows, class BuildRows, class Size>
+  void inner_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, BuildRows&& build_rows,
+                        Size&& needed, cuda::stream_ref stream = cudaStream_t{}) const {
+    join_async<Keys, ProbeRows, BuildRows, Size>("cubby::inner_join_async", kind::inner, probe_keys,
+                                                 probe_rows, build_rows, needed, stream);
+  }
+
+  template <class Keys, class ProbeRows, class BuildRows, class Size>
+  void left_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, BuildRows&& build_rows,
+                       Size&& needed, cuda::stream_ref stream = cudaStream_t{}) const {
+    join_async<Keys, ProbeRows, BuildRows, Size>("cubby::left_join_async", kind::left, probe_keys,
+                                                 probe_rows, build_rows, needed, stream);
+  }
+
+  template <class Keys, class ProbeRows, class Size>
+  void semi_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, Size&& needed,
+                       cuda::stream_ref stream = cudaStream_t{}) const {
+    join_async<Keys, ProbeRows, detail::none, Size>(
+        "cubby::semi_join_async", kind::semi, probe_keys, probe_rows, nullptr, needed, stream);
+  }
+
+  template <class Keys, class ProbeRows, class Size>
+  void anti_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, Size&& needed,
+                       cuda::stream_ref stream = cudaStream_t{}) const {
+    join_async<Keys, ProbeRows, detail::none, Size>(
+        "cubby::anti_join_async", kind::anti, probe_keys, probe_rows, nullptr, needed, stream);
+  }
+
+  /// Writes `count` to a range of one `std::size_t`. Can be captured.
+  template <class Keys, class Size>
+  void count_async(Keys&& probe_keys, Size&& count,
+                   cuda::stream_ref stream = cudaStream_t{}) const {
+    span<Row, Space> no_room;
+    join_async<Keys, span<Row, Space>, detail::none, Size>(
+        "cubby::count_async", kind::inner, probe_keys, no_room, nullptr, count, stream);
+  }
+
+  /// For single-key calls in a user's kernel.
+  [[nodiscard]] view_type view() const {
+    return detail::access::make<view_type>(memory_.owner().get(), memory_.rows());
+  }
+
+  /// The number of build rows.
+  [[nodiscard]] std::size_t size() const { return memory_.size(); }
+  [[nodiscard]] resource_ptr<Space> resource() const { return memory_.owner().bytes().resource(); }
+  [[nodiscard]] int device() const { return memory_.owner().bytes().device(); }
+
+  /// Frees on `stream` instead of on the construction stream.
+  void set_stream(cuda::stream_ref stream) noexcept { memory_.set_stream(stream); }
+
+ private:
+  template <class Given>
+  using argument = std::remove_reference_t<Given>&;
+
+  template <class Keys>
+  static detail::join_build<K, Row, Space> build(const Keys& keys,
+                                                 const resource_ptr<Space>& resource,
+                                                 cuda::stream_ref stream) {
+    const detail::call_site site{"cubby::join_table", stream};
+    const call_type call(site.name, detail::any_device, stream);
+    detail::check_row_count<Row>(call, std::size(keys), "build rows");
+    return {call, detail::read_keys_as<K>(site, call, keys, resource), resource};
+  }
+
+  [[nodiscard]] call_type begin(const detail::call_site& site) const {
+    if (memory_.owner().bytes().empty())
+      throw invalid_argument(detail::message(site.name, ": the table was moved from"));
+    return {site.name, device(), site.stream, site.rule()};
+  }
+
+  template <class Keys>
+  [[nodiscard]] detail::join_probe<Row, Space> probe(const detail::call_site& site,
+                                                     const call_type& call, kind which,
+                                                     const Keys& keys) const {
+    detail::check_row_count<Row>(call, std::size(keys), "probe rows");
+    return {call, memory_, detail::read_keys_as<K>(site, call, keys, resource()), which};
+  }
+
+  template <class Keys>
+  [[nodiscard]] row_pairs<Row, Space> join(const detail::call_site& site, kind which,
+                                           const Keys& keys) const {
+    const auto call = begin(site);
+    auto matches = probe(site, call, which, keys);
+    const std::size_t size = call.read(matches.total());
+    detail::check_row_count<Row>(call, size, "pairs");
+    row_pairs<Row, Space> result;
+    try {
+      result.probe_ = detail::allocate<Row>(call, size, resource());
+      if (which == kind::inner || which == kind::left)
+        result.build_ = detail::allocate<Row>(call, size, resource());
+    } catch (const out_of_memory& cause) {
+      call.template fail<out_of_memory>("there is no room for a result of ", size,
+                                        " rows: ", cause.what());
+    }
+    matches.write({result.probe_.data(), result.build_.data(), size});
+    call.wait();
+    return result;
+  }
+
+  template <class Keys, class ProbeRows, class BuildRows, class Size>
+  void join_async(const char* name, kind which, argument<Keys> keys, argument<ProbeRows> probe_rows,
+                  argument<BuildRows> build_rows, argument<Size> needed,
+                  cuda::stream_ref stream) const {
+    using namespace detail;
+    refuse_dangling<Keys>();
+    const call_site site{name, stream, async};
+    const auto call = begin(site);
+    const std::size_t room = std::size(probe_rows);
+    const join_output<Row> out{output_of<Row>(call, "probe_rows", probe_rows, room),
+                               optional_output<Row>(call, "build_rows", build_rows, room), room};
+    auto* size = output_of<std::size_t>(call, "needed", needed, 1);
+    auto matches = probe(site, call, which, keys);
+    if (room != 0) matches.write(out);
+    call.copy_bytes(size, matches.total(), sizeof *size);
+    keep_temporaries<Space, Keys, ProbeRows, BuildRows, Size>(device(), stream, keys, probe_rows,
+                                                              build_rows, needed);
+  }
+
+  detail::join_build<K, Row, Space> memory_;
+};
+
+}  // namespace cubby

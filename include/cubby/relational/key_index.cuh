@@ -1,0 +1,281 @@
+/// `key_index`, and its views for kernels.
+#pragma once
+
+#include <vector>
+
+#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/relational/detail/index/new_keys.cuh>
+#include <cubby/relational/detail/keys/gathered_keys.cuh>
+
+namespace cubby {
+
+/// Asks `key_index::insert` for ids in the order of the keys' first rows, the same in every run.
+struct first_appearance_t {
+  explicit first_appearance_t() = default;
+};
+/// See `first_appearance_t`.
+inline constexpr first_appearance_t first_appearance{};
+
+/// Read-only access to an index, one key at a time. Nothing may change the index while it is in
+/// use.
+template <class K, class Space = device_space, class Id = std::int32_t>
+class const_key_index_view {
+ public:
+  /// The key's id, or -1.
+  [[nodiscard]] CUBBY_HD Id find(const K& key) const {
+    detail::check_reachable<Space>();
+    return table_.template find<detail::writers::none>(key);
+  }
+
+  /// The key that has this id.
+  [[nodiscard]] CUBBY_HD const K& key(Id id) const {
+    detail::check_reachable<Space>();
+    return table_.keys[id];
+  }
+
+ private:
+  friend struct detail::access;
+  explicit const_key_index_view(const detail::id_table<K, Id, Space>& table) : table_(table) {}
+
+  detail::id_table<K, Id, Space> table_;
+};
+
+/// Mutable access to an index, one key at a time. Any of its calls may run together. It cannot grow
+/// the index.
+template <class K, class Space = device_space, class Id = std::int32_t>
+class key_index_view {
+ public:
+  /// The key's id, or -1.
+  [[nodiscard]] CUBBY_HD Id find(const K& key) const {
+    detail::check_reachable<Space>();
+    return table_.template find<detail::writers::any>(key);
+  }
+
+  /// The key's id, which is new if the key is. Gives -1 if there is no room, and counts that for
+  /// `take_rejected`.
+  CUBBY_HD Id insert(const K& key) const {
+    static_assert(!detail::key_parts<K>::has_strings,
+                  "cubby: only a plain insert can make room for strings");
+    detail::check_reachable<Space>();
+    return table_.template insert<detail::writers::any>(key, table_.counters->rejected);
+  }
+
+ private:
+  friend struct detail::access;
+  explicit key_index_view(const detail::id_table<K, Id, Space>& table) : table_(table) {}
+
+  detail::id_table<K, Id, Space> table_;
+};
+
+/// Gives each distinct key an id from 0 to `size() - 1`, which it keeps.
+///
+/// Keys are given as a range, `strings`, `nullable` or `key_columns`. A row with a null gets -1.
+/// Const calls may run together from any threads and streams. Any other call needs the index to
+/// itself.
+template <class K, class Space = device_space, class Id = std::int32_t>
+class key_index {
+  static_assert(std::is_trivially_copyable_v<K>, "cubby: keys must be trivially copyable");
+  using call_type = detail::call<Space>;
+
+ public:
+  /// The template arguments, and what `view` and `const_view` return.
+  using key_type = K;
+  using space_type = Space;
+  using id_type = Id;
+  using view_type = key_index_view<K, Space, Id>;
+  using const_view_type = const_key_index_view<K, Space, Id>;
+
+  /// An empty index that takes `expected_keys` without growing. Waits until it is ready.
+  explicit key_index(std::size_t expected_keys, cuda::stream_ref stream = cudaStream_t{})
+      : key_index(expected_keys, resource_ptr<Space>{}, stream) {}
+
+  key_index(std::size_t expected_keys, const resource_ptr<Space>& resource,
+            cuda::stream_ref stream = cudaStream_t{})
+      : key_index(call_type("cubby::key_index", detail::any_device, stream), expected_keys,
+                  resource) {}
+
+  /// Sets `ids[i]` to the id of row i's key, and returns the number of keys added. Grows if it
+  /// must. The new keys get their ids in any order, or with `first_appearance` in the order of
+  /// their rows.
+  template <class Keys, class Ids>
+  std::size_t insert(const Keys& keys, Ids&& ids, cuda::stream_ref stream = cudaStream_t{}) {
+    return grow_and_insert<false>(keys, ids, stream);
+  }
+
+  template <class Keys, class Ids>
+  std::size_t insert(const Keys& keys, Ids&& ids, first_appearance_t,
+                     cuda::stream_ref stream = cudaStream_t{}) {
+    return grow_and_insert<true>(keys, ids, stream);
+  }
+
+  /// `insert` without waiting or growing. A row that finds no room gets -1. Can be captured.
+  template <class Keys, class Ids>
+  void insert_async(Keys&& keys, Ids&& ids, cuda::stream_ref stream = cudaStream_t{}) {
+    static_assert(!detail::key_parts<K>::has_strings,
+                  "cubby: only a plain insert can make room for strings");
+    detail::refuse_dangling<Keys>();
+    const detail::call_site site{"cubby::insert_async", stream, detail::async};
+    const auto call = begin(site);
+    Id* out = ids_of(call, keys, ids);
+    memory_.insert_in_place(call, detail::read_keys_as<K>(site, call, keys, resource()), out);
+    detail::keep_temporaries<Space, Keys, Ids>(device(), stream, keys, ids);
+  }
+
+  /// Sets `ids[i]` to the id of row i's key, or to -1.
+  template <class Keys, class Ids>
+  void lookup(const Keys& keys, Ids&& ids, cuda::stream_ref stream = cudaStream_t{}) const {
+    look_up({"cubby::lookup", stream}, keys, ids);
+  }
+
+  /// The same without waiting. Can be captured.
+  template <class Keys, class Ids>
+  void lookup_async(Keys&& keys, Ids&& ids, cuda::stream_ref stream = cudaStream_t{}) const {
+    detail::refuse_dangling<Keys>();
+    look_up({"cubby::lookup_async", stream, detail::async}, keys, ids);
+    detail::keep_temporaries<Space, Keys, Ids>(device(), stream, keys, ids);
+  }
+
+  /// The keys by id, as a span that growth invalidates. For strings and several columns it is a
+  /// copy instead, with the `keys<I>()` of a `group_by` result.
+  [[nodiscard]] auto keys(cuda::stream_ref stream = cudaStream_t{}) const {
+    const auto call = begin({"cubby::keys", stream});
+    const span<const K, Space> by_id(memory_.view().keys, memory_.counters(call).size);
+    if constexpr (detail::key_parts<K>::count == 1 && !detail::key_parts<K>::has_strings) {
+      return by_id;
+    } else {
+      typename detail::gathered_as<K, Space>::type columns(call, by_id.data(), by_id.size(),
+                                                           resource());
+      call.wait();
+      return columns;
+    }
+  }
+
+  /// The number of keys.
+  [[nodiscard]] std::size_t size(cuda::stream_ref stream = cudaStream_t{}) const {
+    return memory_.counters(begin({"cubby::size", stream})).size;
+  }
+
+  /// Writes the number of keys to a range of one `std::size_t`. Can be captured.
+  template <class Size>
+  void size_async(Size&& size, cuda::stream_ref stream = cudaStream_t{}) const {
+    const auto call = begin({"cubby::size_async", stream, detail::async});
+    call.copy_bytes(detail::output_of<std::size_t>(call, "size", size, 1), memory_.view().counters,
+                    sizeof(std::size_t));
+    detail::keep_temporaries<Space, Size>(device(), stream, size);
+  }
+
+  /// The number of rows that `_async` and in-kernel insertions have found no room for since the
+  /// last call.
+  std::size_t take_rejected(cuda::stream_ref stream = cudaStream_t{}) {
+    const auto call = begin({"cubby::take_rejected", stream});
+    const std::size_t rejected = memory_.counters(call).rejected;
+    call.fill_bytes(&memory_.view().counters->rejected, 0, sizeof rejected);
+    call.wait();
+    return rejected;
+  }
+
+  /// Grows, if need be, to a capacity of `keys`.
+  void reserve(std::size_t keys, cuda::stream_ref stream = cudaStream_t{}) {
+    const auto call = begin({"cubby::reserve", stream});
+    const std::size_t size = memory_.counters(call).size;
+    memory_.reserve(call, size, keys <= capacity() ? keys : detail::greater(keys, size));
+  }
+
+  /// Removes every key, and keeps the table's memory.
+  void clear(cuda::stream_ref stream = cudaStream_t{}) {
+    const auto call = begin({"cubby::clear", stream});
+    memory_.rebuild(call, 0);
+    call.wait();
+    long_strings_.clear();
+  }
+
+  /// The same without waiting. Can be captured.
+  void clear_async(cuda::stream_ref stream = cudaStream_t{}) {
+    memory_.rebuild(begin({"cubby::clear_async", stream, detail::async}), 0);
+  }
+
+  /// For single-key calls in a user's kernel. Growth invalidates a view.
+  [[nodiscard]] view_type view() { return detail::access::make<view_type>(memory_.view()); }
+  [[nodiscard]] const_view_type view() const { return const_view(); }
+  [[nodiscard]] const_view_type const_view() const {
+    return detail::access::make<const_view_type>(memory_.view());
+  }
+
+  /// The number of keys that are sure to fit without growth.
+  [[nodiscard]] std::size_t capacity() const { return memory_.owner().capacity(); }
+  [[nodiscard]] resource_ptr<Space> resource() const { return memory_.resource(); }
+  [[nodiscard]] int device() const { return memory_.owner().bytes().device(); }
+
+  /// Frees on `stream` instead of on the construction stream.
+  void set_stream(cuda::stream_ref stream) noexcept {
+    memory_.set_stream(stream);
+    for (auto& bytes : long_strings_) detail::set_streams<Space>(stream, bytes);
+  }
+
+ private:
+  friend struct detail::access;
+
+  key_index(const call_type& call, std::size_t expected_keys, const resource_ptr<Space>& resource)
+      : memory_(call, expected_keys, resource) {
+    call.wait();
+  }
+
+  [[nodiscard]] call_type begin(const detail::call_site& site) const {
+    if (memory_.owner().bytes().empty())
+      throw invalid_argument(detail::message(site.name, ": the index was moved from"));
+    return {site.name, device(), site.stream, site.rule()};
+  }
+
+  template <class Keys, class Ids>
+  static Id* ids_of(const call_type& call, const Keys& keys, Ids& ids) {
+    Id* out = detail::output_of<Id>(call, "ids", ids, std::size(keys));
+    detail::for_each_range(keys, [&](const auto& range) {
+      if constexpr (detail::is_contiguous<std::remove_reference_t<decltype(range)>>) {
+        if (detail::overlap(range, ids)) call.fail("keys and ids overlap");
+      }
+    });
+    return out;
+  }
+
+  template <class Keys, class Ids>
+  void look_up(const detail::call_site& site, const Keys& keys, Ids& ids) const {
+    const auto call = begin(site);
+    Id* out = ids_of(call, keys, ids);
+    detail::look_up_ids(call, memory_.owner(),
+                        detail::read_keys_as<K>(site, call, keys, resource()), out);
+    if (!site.is_async) call.wait();
+  }
+
+  template <bool InOrder, class Keys, class Ids>
+  std::size_t grow_and_insert(const Keys& keys, Ids& ids, cuda::stream_ref stream) {
+    const detail::call_site site{"cubby::insert", stream};
+    const auto call = begin(site);
+    Id* out = ids_of(call, keys, ids);
+    const auto batch = detail::read_keys_as<K>(site, call, keys, resource());
+    const std::size_t before = memory_.counters(call).size;
+    try {
+      const std::size_t after = memory_.insert(call, before, batch, out);
+      if (after == before) return 0;
+      if constexpr (InOrder) detail::order_by_appearance(call, memory_, batch, out, before, after);
+      if constexpr (detail::key_parts<K>::has_strings) keep_long_strings(call, before, after);
+      call.wait();
+      return after - before;
+    } catch (...) {
+      memory_.rebuild(call, before);
+      call.wait();
+      throw;
+    }
+  }
+
+  void keep_long_strings(const call_type& call, std::size_t first, std::size_t last) {
+    auto bytes = detail::copy_long_strings(call, memory_, first, last);
+    call.wait();
+    detail::set_streams<Space>(memory_.owner().bytes().stream(), bytes);
+    if (!bytes.empty()) long_strings_.push_back(std::move(bytes));
+  }
+
+  detail::numbering<K, Id, Space> memory_;
+  std::vector<buffer<detail::u8, Space>> long_strings_;
+};
+
+}  // namespace cubby

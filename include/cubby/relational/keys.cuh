@@ -1,0 +1,167 @@
+/// The key types that stand for a column of strings, and for several columns.
+#pragma once
+
+#include <cubby/hash/functional.cuh>
+#include <cubby/relational/detail/keys/string_bytes.cuh>
+#include <cubby/relational/detail/record.cuh>
+
+namespace cubby {
+
+/// The key type of `strings`. It holds a string of up to 20 bytes itself, and points to a longer
+/// one.
+class string_key {
+ public:
+  /// The empty string, if it is value-initialised.
+  string_key() = default;
+
+  /// `Byte` is any one-byte type. The bytes must outlive this key.
+  template <class Byte>
+  CUBBY_HD string_key(const Byte* bytes, std::uint32_t size)
+      : string_key(reinterpret_cast<const detail::u8*>(bytes), size,
+                   {reinterpret_cast<const detail::u8*>(bytes),
+                    reinterpret_cast<const detail::u8*>(bytes) + size}) {
+    static_assert(sizeof(Byte) == 1, "cubby: a string is made of one-byte elements");
+  }
+
+  /// The number of bytes.
+  [[nodiscard]] CUBBY_HD std::uint32_t size() const { return static_cast<std::uint32_t>(head_); }
+
+  /// The bytes, which may lie in this object.
+  [[nodiscard]] CUBBY_HD const char* data() const {
+    return is_long() ? detail::copy_bits<const char*>(tail_)
+                     : reinterpret_cast<const char*>(this) + 4;
+  }
+
+ private:
+  friend struct detail::string_access;
+  friend struct hash<string_key>;
+  friend struct equal_to<string_key>;
+  static constexpr std::uint32_t leading_bytes = 12;
+  static constexpr std::uint32_t inline_bytes = 20;
+
+  /// Anything in `readable` may be read, which is faster than keeping to the string.
+  CUBBY_HD string_key(const detail::u8* bytes, std::uint32_t size,
+                      const detail::byte_range& readable)
+      : head_(size | readable.word_at(bytes, size) << 32),
+        middle_(size > 4 ? readable.word_at(bytes + 4, size - 4) : 0),
+        tail_(size > inline_bytes    ? detail::copy_bits<detail::u64>(bytes)
+              : size > leading_bytes ? readable.word_at(bytes + leading_bytes, size - leading_bytes)
+                                     : 0) {}
+
+  [[nodiscard]] CUBBY_HD bool is_long() const { return size() > inline_bytes; }
+
+  [[nodiscard]] CUBBY_HD detail::byte_range long_bytes() const {
+    const auto* first = detail::copy_bits<const detail::u8*>(tail_);
+    return {first, first + size()};
+  }
+
+  detail::u64 head_;  // The size, and then the first four bytes.
+  detail::u64 middle_;
+  detail::u64 tail_;
+};
+
+/// Of every byte.
+template <>
+struct hash<string_key> {
+  /// Returns an integer of 64 bits.
+  CUBBY_HD auto operator()(const string_key& key) const {
+    detail::u64 state = detail::add_to_hash(key.head_, key.middle_);
+    if (!key.is_long()) return detail::add_to_hash(state, key.tail_);
+    for (std::size_t i = string_key::leading_bytes; i < key.size(); i += 8)
+      state = detail::add_to_hash(state, key.long_bytes().word_at(i));
+    return state;
+  }
+};
+
+/// Compares every byte.
+template <>
+struct equal_to<string_key> {
+  /// Whether `a` and `b` are one key.
+  CUBBY_HD bool operator()(const string_key& a, const string_key& b) const {
+    if (a.head_ != b.head_ || a.middle_ != b.middle_) return false;
+    if (a.tail_ == b.tail_ || !a.is_long()) return a.tail_ == b.tail_;
+    for (std::size_t i = string_key::leading_bytes; i < a.size(); i += 8) {
+      if (a.long_bytes().word_at(i) != b.long_bytes().word_at(i)) return false;
+    }
+    return true;
+  }
+};
+
+/// The key type of `key_columns`. Its parts lie side by side, so small ones make a small key.
+template <class... Parts>
+class composite_key {
+  static constexpr std::size_t bytes = (sizeof(Parts) + ...);
+  using word = detail::uint_of<(bytes <= 4 || (bytes > 8 && (bytes + 3) / 4 % 2 != 0)) ? 4 : 8>;
+
+ public:
+  /// All bytes are zero, if it is value-initialised.
+  composite_key() = default;
+
+  /// One part for each column.
+  CUBBY_HD explicit composite_key(const Parts&... parts) : words_{} {
+    std::size_t offset = 0;
+    ((put(offset, parts), offset += sizeof(Parts)), ...);
+  }
+
+  /// A part, counted from 0.
+  template <std::size_t I>
+  [[nodiscard]] CUBBY_HD auto get() const {
+    using part = detail::type_at<I, Parts...>;
+    detail::in_words<part> bits{};
+    memcpy(&bits, reinterpret_cast<const char*>(words_) + detail::sum_of_first<sizeof(Parts)...>(I),
+           sizeof(part));
+    return bits.get();
+  }
+
+ private:
+  template <class Part>
+  CUBBY_HD void put(std::size_t offset, Part part) {
+    if constexpr (detail::is_float<Part>)
+      part = detail::copy_bits<Part>(detail::canonical_bits(part));
+    memcpy(reinterpret_cast<char*>(words_) + offset, &part, sizeof part);
+  }
+
+  word words_[detail::ceil_div(bytes, sizeof(word))];
+};
+
+/// As for a pair.
+template <class... Parts>
+struct hash<composite_key<Parts...>> {
+  /// Returns an integer of 32 or 64 bits.
+  CUBBY_HD auto operator()(const composite_key<Parts...>& key) const {
+    if constexpr (sizeof key <= 8 && (detail::compares_bits<Parts> && ...)) {
+      return detail::key_bits(key);
+    } else {
+      return of_parts(key, std::index_sequence_for<Parts...>{});
+    }
+  }
+
+ private:
+  template <std::size_t... I>
+  static CUBBY_HD detail::u64 of_parts(const composite_key<Parts...>& key,
+                                       std::index_sequence<I...>) {
+    detail::u64 state = 0;
+    ((state = detail::add_to_hash(state, hash<Parts>{}(key.template get<I>()))), ...);
+    return state;
+  }
+};
+
+/// As for a pair.
+template <class... Parts>
+struct equal_to<composite_key<Parts...>>
+    : detail::equality_of_parts<composite_key<Parts...>, Parts...> {
+  /// Whether `a` and `b` are one key.
+  CUBBY_HD bool operator()(const composite_key<Parts...>& a,
+                           const composite_key<Parts...>& b) const {
+    return of_parts(a, b, std::index_sequence_for<Parts...>{});
+  }
+
+ private:
+  template <std::size_t... I>
+  static CUBBY_HD bool of_parts(const composite_key<Parts...>& a, const composite_key<Parts...>& b,
+                                std::index_sequence<I...>) {
+    return (equal_to<Parts>{}(a.template get<I>(), b.template get<I>()) && ...);
+  }
+};
+
+}  // namespace cubby
