@@ -116,6 +116,8 @@ void add_update_cases();
 void add_sweep_cases();
 void add_host_map_cases();
 void add_remap_cases();
+void add_join_cases();
+void add_grouping_cases();
 void add_geam_cases();
 void add_other_sparse_cases();
 void add_market_cases();

@@ -195,6 +195,8 @@ int main(int argc, char** argv) try {
   bench::add_sweep_cases();
   bench::add_host_map_cases();
   bench::add_remap_cases();
+  bench::add_join_cases();
+  bench::add_grouping_cases();
   bench::add_geam_cases();
   bench::add_other_sparse_cases();
   bench::add_market_cases();

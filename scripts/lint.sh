@@ -45,7 +45,7 @@ name_sources() {
   } { print }'
 }
 
-mapfile -t sources < <(files 'bench/*.cu' ':!bench/hash/cuco_peer.cu')
+mapfile -t sources < <(files 'bench/*.cu' ':!bench/*/cuco_peer.cu')
 paste_as bench.cu "${sources[@]}"
 mapfile -t parts < <(find include/cubby -mindepth 1 -maxdepth 1 -type d -printf 'tests/%f\n')
 for folder in examples/{c_api,python/cpp} "${parts[@]}"; do
@@ -60,7 +60,7 @@ files 'include/*.cuh' | sed 's|^include/\(.*\)|#include <\1>|' >build/lint/libra
 through_library=(tests/mixed/kernels.cu build/lint/examples_python_cpp.cu tests/consumer/host_only.cpp)
 {
   ls -S build/lint/*.cu
-  files '*.cu' '*.cpp' ':!bench/hash/cuco_peer.cu' "${pasted[@]}"
+  files '*.cu' '*.cpp' ':!bench/*/cuco_peer.cu' "${pasted[@]}"
 } | while read -r file; do
   flags=(-isystem include)
   if [[ " ${through_library[*]} " == *" $file "* ]]; then flags=(-Iinclude -include build/lint/library.hpp); fi
