@@ -27,6 +27,13 @@ class table_owner {
     clear(call);
   }
 
+  /// The memory is not cleared.
+  table_owner(const call<Space>& call, const table_shape& shape, double max_load, Hash hash,
+              Equal equal, const resource_ptr<Space>& resource)
+      : bytes_(allocate<std::byte>(call, layout(shape).bytes(), resource)),
+        table_(layout(shape).over(bytes_.data(), hash, equal)),
+        max_load_(max_load) {}
+
   /// Adopts a copy of another table's bytes.
   template <class From>
   table_owner(const table_owner<K, V, From, Hash, Equal>& source, buffer<std::byte, Space> bytes)
@@ -40,7 +47,7 @@ class table_owner {
   ~table_owner() = default;
 
   table_owner& operator=(table_owner&& other) noexcept {
-    take_table(std::move(other));
+    take_table(other);
     scratch_ = std::move(other.scratch_);
     scratch_keys_ = other.scratch_keys_;
     route = other.route;
@@ -126,25 +133,19 @@ class table_owner {
   void adopt(const call<Space>& call, table_owner&& next) {
     call.wait();
     next.set_stream(bytes_.stream());
-    take_table(std::move(next));
+    take_table(next);
   }
 
   bulk_route route = bulk_route::automatic;
 
  private:
-  table_owner(const call<Space>& call, const table_shape& shape, double max_load, Hash hash,
-              Equal equal, const resource_ptr<Space>& resource)
-      : bytes_(allocate<std::byte>(call, layout(shape).bytes(), resource)),
-        table_(layout(shape).over(bytes_.data(), hash, equal)),
-        max_load_(max_load) {}
-
   static table_shape reseeded(table_shape shape) {
     shape.seed = fresh_seed(shape);
     return shape;
   }
 
   /// Lambdas make good hashes, and cannot be assigned.
-  void take_table(table_owner&& other) noexcept {
+  void take_table(table_owner& other) noexcept {
     new (&table_) table_type(other.table_);
     bytes_ = std::move(other.bytes_);
     max_load_ = other.max_load_;
