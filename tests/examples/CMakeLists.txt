@@ -1,6 +1,6 @@
 # These examples check their own results.
 foreach(pair core:quickstart hash:touching_labels soa:strip_clusters embedding:embedding_lookup
-             model:stiff_ensemble c_api:embedding_lookup_c)
+             relational:voxel_downsample model:stiff_ensemble c_api:embedding_lookup_c)
   string(REPLACE ":" ";" pair ${pair})
   list(POP_FRONT pair label example)
   add_test(NAME "${label}: example ${example}" COMMAND ${example})
@@ -11,6 +11,7 @@ endforeach()
 cubby_add_tests(c_api_tests c_api PLAIN SOURCES c_api.cu)
 target_link_libraries(c_api_tests PRIVATE cubby_c)
 
-# These are compared with SciPy and scikit-image.
+# These are compared with SciPy, scikit-image and pandas.
 cubby_add_pytest("sparse: example matrix_add" sparse test_matrix_add.py matrix_add)
 cubby_add_pytest("hash: example remap_labels" hash test_remap_labels.py remap_labels)
+cubby_add_pytest("relational: example tpch" relational test_tpch.py tpch)

@@ -56,6 +56,13 @@ void sparse(cubby::csr_matrix<double>& a, buffer<int>& indices, buffer<double>& 
   cubby::spmv(1, a, x, 0, x);
 }
 
+void relational(buffer<int>& keys, buffer<char>& text, buffer<float>& values) {
+  const auto wanted =
+      cubby::aggregates(cubby::mean_of(values), cubby::variance_of(values), cubby::first_row{},
+                        cubby::reduction_of(keys, cubby::sum{}), cubby::group_of_row{});
+  static_cast<void>(cubby::group_by(cubby::nullable(cubby::strings(keys, text), text), wanted));
+}
+
 struct number : cubby::column<int> {};
 struct record {
   int number;

@@ -33,7 +33,7 @@ struct id_table {
   /// The thread that adds a key takes the next id. Others with that key wait until it has.
   template <writers Writers>
   CUBBY_HD Id insert(const K& key, u64& failures) const {
-    const auto result = table.template insert<Writers>(key, no_id<Id>);
+    const auto result = table.template insert<Writers>(key, Id{no_id<Id>});
     if (result.outcome == insert_outcome::no_room) {
       count_one(failures);
       return no_id<Id>;

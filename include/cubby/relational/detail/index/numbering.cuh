@@ -36,11 +36,12 @@ template <class Table, class Rows>
 struct number_row {
   Table table;
   Rows rows;
-  u64 id_counters::* failures;
+  bool retries;
 
   CUBBY_HD void operator()(std::size_t i) const {
     if (rows.has(i))
-      rows.ids[i] = table.template insert<writers::inserts>(rows.key(i), table.counters->*failures);
+      rows.ids[i] = table.template insert<writers::inserts>(
+          rows.key(i), retries ? table.counters->to_retry : table.counters->rejected);
   }
 };
 
@@ -88,7 +89,7 @@ class numbering {
   template <class Batch>
   void insert_in_place(const call<Space>& call, const Batch& batch, Id* ids) {
     for_each_chunk(call, batch, ids, 0,
-                   [&](const auto& rows) { number(call, rows, &id_counters::rejected); });
+                   [&](const auto& rows) { number(call, rows, /*retries=*/false); });
   }
 
   /// Returns the new size. A failure may leave some of the batch in.
@@ -99,10 +100,10 @@ class numbering {
       if (size + added > owner_.capacity())
         added = take_census(call, owner_.get(), true, rows, resource()).distinct().most;
       // A poor hash makes the estimate too low.
-      for (; added != 0; added = retries(call, size)) {
+      for (; added != 0; added = count_retries(call, size)) {
         if (size + added > owner_.capacity())
           reserve(call, size, greater(size + added, lesser(2 * owner_.capacity(), max_keys)));
-        number(call, rows, &id_counters::to_retry);
+        number(call, rows, /*retries=*/true);
       }
     });
     call.wait();
@@ -154,12 +155,12 @@ class numbering {
   }
 
   template <class Rows>
-  void number(const call<Space>& call, const Rows& rows, u64 id_counters::* failures) {
-    for_each_index(call, rows.size(), number_row<view_type, Rows>{view(), rows, failures});
+  void number(const call<Space>& call, const Rows& rows, bool retries) {
+    for_each_index(call, rows.size(), number_row<view_type, Rows>{view(), rows, retries});
   }
 
   /// Waits, and updates `size`. Returns how many more keys to make room for.
-  std::size_t retries(const call<Space>& call, std::size_t& size) {
+  std::size_t count_retries(const call<Space>& call, std::size_t& size) {
     const id_counters now = counters(call);
     size = now.size;
     if (now.to_retry == 0) return 0;
