@@ -106,6 +106,9 @@ void check_routes(const test::context<Space>& on, u32 count, const Op& op) {
   constexpr bool has_routes = cubby::detail::is_device<Space> && sizeof(K) <= 8 && sizeof(V) <= 8;
   for (std::size_t route = 0; route < (has_routes ? test::forced_routes.size() : 1); ++route) {
     for (u8 kind = 0; kind < static_cast<u8>(skew::count); ++kind) {
+      if (test::is_brief() && kind != static_cast<u8>(skew::ten) &&
+          kind != static_cast<u8>(skew::hot))
+        continue;
       check_route<K, V>(on, test::forced_routes[route], static_cast<skew>(kind), count, op);
     }
   }
@@ -127,7 +130,7 @@ struct add_words {
 
 TEST_IN_BOTH_SPACES("every route matches std::unordered_map on every kind of skew") {
   const test::context<TestType> on;
-  const u32 count = test::is_brief() ? 17'000 : 60'000;
+  const u32 count = test::is_brief() ? 9'000 : 60'000;
   check_routes<u32, u32>(on, count, cubby::sum{});
   check_routes<u32, float>(on, count, cubby::sum{});
   check_routes<u64, u64>(on, count, cubby::sum{});

@@ -12,6 +12,15 @@ namespace cubby::detail {
 inline constexpr std::size_t first_chunk_rows = 1 << 18;
 inline constexpr std::size_t max_chunk_rows = 1 << 26;
 
+/// With more rows than this for each new key, the chunks grow much faster.
+inline constexpr std::size_t settled_rows_per_key = 16;
+
+inline constexpr u32 numbering_threads = 128;
+inline constexpr u32 max_numbering_items = 16;
+
+/// An index that lasts for one call spends memory to rehash less often.
+inline constexpr std::size_t scratch_index_growth = 4;
+
 // group_by/
 
 inline constexpr u32 group_threads = 1024;
@@ -34,11 +43,11 @@ inline constexpr u32 block_probe_limit = 8;
 inline constexpr u32 max_bin_rounds = 4;
 
 /// If this many lanes of a warp have one key, they merge their rows among themselves.
-inline constexpr int popular_lanes = 6;
+inline constexpr int popular_lanes = 3;
 
-/// The rows that a thread reads at a time.
+/// The rows that a thread works on while it reads as many more.
 template <std::size_t RowBytes>
-inline constexpr u32 group_items = lesser(greater(64 / RowBytes, 1), 4);
+inline constexpr u32 group_items = lesser(greater(32 / RowBytes, 1), 4);
 
 /// Any more would leave L1 too small for the loads in flight.
 inline std::size_t block_groups_bytes(const device_properties& gpu) {
@@ -50,6 +59,9 @@ inline std::size_t block_groups_bytes(const device_properties& gpu) {
 inline constexpr u32 fold_length = 32;
 
 // join/
+
+/// A smaller build side is tried as unique keys without a census.
+inline constexpr std::size_t fewest_counted_rows = 1 << 18;
 
 /// The probe row of every such number of pairs is found first, and brackets the search for the
 /// others.

@@ -57,9 +57,12 @@ class block_groups {
       shared()[i] = {};
     __syncthreads();
     const u32 lane = threadIdx.x % warp_size;
+    tile next = read(rows, threadIdx.x, count);
     for (u32 first = threadIdx.x; first - lane < count && __all_sync(all_lanes, has_room_) != 0;
          first += items * group_threads) {
-      const u32 left_out = absorb(rows, first, count, round, rounds);
+      const tile loaded = next;
+      next = read(rows, first + items * group_threads, count);
+      const u32 left_out = absorb(loaded, first, count, round, rounds);
       if (__any_sync(all_lanes, left_out != 0) != 0) send_to_global(rows, first, left_out);
     }
     flush();
@@ -79,17 +82,25 @@ class block_groups {
     return 2 * ((bucket << shape_.copy_shift) + copy);
   }
 
-  /// Returns a bit for each of this thread's rows that found no slot.
+  struct tile {
+    in_words<row> rows[items];
+  };
+
   template <class Rows>
-  __device__ u32 absorb(const Rows& rows, u32 first, u32 count, u32 round, u32 rounds) const {
-    in_words<row> loaded[items];
+  static __device__ tile read(const Rows& rows, u32 first, u32 count) {
+    tile loaded;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < items; ++i)
-      loaded[i].set(rows[lesser(first + i * group_threads, count - 1)]);
+      loaded.rows[i].set(rows[lesser(first + i * group_threads, count - 1)]);
+    return loaded;
+  }
+
+  /// Returns a bit for each of this thread's rows that found no slot.
+  __device__ u32 absorb(const tile& loaded, u32 first, u32 count, u32 round, u32 rounds) {
     u32 left_out = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < items; ++i) {
-      const row own = loaded[i].get();
+      const row own = loaded.rows[i].get();
       const u32 hashed = hash_of(own.code);
       const bool is_due =
           first + i * group_threads < count && ((hashed & 0xffff) * rounds) >> 16 == round;
@@ -117,13 +128,17 @@ class block_groups {
     }
   }
 
-  /// If many lanes share the code of one that is picked, gives their merged state to the first.
-  /// Returns whether this lane still has one.
-  __device__ bool merge_popular(code own, bool has_state, u32 pick, states& state) const {
-    const code picked = shuffle(all_lanes, own, pick * 11);
-    const bool shares = has_state && own == picked;
-    const u32 peers = __ballot_sync(all_lanes, shares);
-    if (__popc(peers) < popular_lanes) return has_state;
+  /// If several lanes have the code that was last popular, or else that of a lane that is picked,
+  /// gives their merged state to the first. Returns whether this lane still has one.
+  __device__ bool merge_popular(code own, bool has_state, u32 pick, states& state) {
+    u32 peers = __ballot_sync(all_lanes, has_state && own == popular_);
+    if (__popc(peers) < popular_lanes) {
+      const code picked = shuffle(all_lanes, own, pick * 11);
+      peers = __ballot_sync(all_lanes, has_state && own == picked);
+      if (__popc(peers) < popular_lanes) return has_state;
+      popular_ = picked;
+    }
+    const bool shares = has_state && own == popular_;
     const states total = warp_reduce(
         shares ? state : states{},
         [&](const states& a, const states& b) { return table_.aggregation.merged(a, b); });
@@ -185,6 +200,7 @@ class block_groups {
 
   const Table& table_;
   const block_groups_shape& shape_;
+  code popular_ = 0;
   bool has_room_ = true;  // Once the global table is full, the work will be done again anyway.
 };
 

@@ -117,7 +117,8 @@ bool try_aggregate_in_bins(const call<device_space>& call, const Table& table, c
       lesser(greater(ceil_div(groups, plan.capacity() * multiprocessors), 2) * multiprocessors,
              max_fan_out - 1));
   const auto capacity = static_cast<u32>(round_up(piece / bins * 13 / 10 + 1, 8));
-  const std::size_t rounds = ceil_div(groups, plan.capacity() * bins);
+  // Fuller tables are cheaper than reading a bin once more.
+  const std::size_t rounds = ceil_div(groups, plan.capacity() * bins * 8 / 5);
   // With too many groups to combine, the partition still keeps each block's part of the global
   // table in L2.
   const bool combines = rounds <= max_bin_rounds;

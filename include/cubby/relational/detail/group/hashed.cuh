@@ -60,6 +60,7 @@ std::size_t estimate_groups(const call<Space>& call, const Codes& codes, bool is
         .distinct()
         .most;
   };
+  if (codes.size() <= spare_groups) return codes.size();
   if (!is_careful && codes.size() >= 2 * sampled_rows) {
     const std::size_t seen = count(codes.size() / sampled_rows);
     if (seen * trusted_rows_per_group <= sampled_rows) return seen;
@@ -154,7 +155,8 @@ auto aggregate_hashed(const call<Space>& call, const Batch& batch, const Aggrega
     return aggregate_codes(call, codes, aggregation, estimate_groups(call, codes, false, resource),
                            resource);
   } else {
-    numbering<K, Row, Space> index(call, lesser(batch.size(), spare_groups), resource);
+    numbering<K, Row, Space> index(call, lesser(batch.size(), spare_groups), resource,
+                                   scratch_index_growth);
     auto ids = allocate<Row>(call, batch.size(), resource);
     const std::size_t groups = index.insert(call, 0, batch, ids.data());
     return aggregate_codes(call, ids_as_codes<K, Row>{ids.data(), ids.size(), index.view().keys},

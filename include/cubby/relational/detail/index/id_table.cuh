@@ -18,6 +18,7 @@ struct id_counters {
 template <class K, class Id, class Space>
 struct id_table {
   using table_type = detail::table<K, Id, Space, hash<K>, equal_to<K>>;
+  using insertion = typename table_type::insertion;
 
   table_type table;
   /// By id. There is room for one in each slot.
@@ -33,22 +34,35 @@ struct id_table {
   /// The thread that adds a key takes the next id. Others with that key wait until it has.
   template <writers Writers>
   CUBBY_HD Id insert(const K& key, u64& failures) const {
-    const auto result = table.template insert<Writers>(key, Id{no_id<Id>});
-    if (result.outcome == insert_outcome::no_room) {
-      count_one(failures);
-      return no_id<Id>;
-    }
+    const insertion claimed = claim<Writers>(key, failures);
+    // Publishing comes first, since a waiter may be in the same warp.
     Id id = no_id<Id>;
-    if (result.outcome == insert_outcome::inserted) {
-      id = static_cast<Id>(take_ticket(&counters->size));
-      keys[id] = key;
-      table.combine(result.slot, id, replace{});
+    if (claimed.outcome == insert_outcome::inserted)
+      id = publish(claimed, key, take_ticket(&counters->size));
+    return id != no_id<Id> ? id : await_id(claimed);
+  }
+
+  // The steps of `insert`, for callers that take many ids at a time.
+
+  template <writers Writers>
+  CUBBY_HD insertion claim(const K& key, u64& failures) const {
+    const insertion claimed = table.template insert<Writers>(key, Id{no_id<Id>});
+    if (claimed.outcome == insert_outcome::no_room) count_one(failures);
+    return claimed;
+  }
+
+  [[nodiscard]] CUBBY_HD Id publish(const insertion& claimed, const K& key, u64 id) const {
+    keys[id] = key;
+    table.combine(claimed.slot, static_cast<Id>(id), replace{});
+    return static_cast<Id>(id);
+  }
+
+  [[nodiscard]] CUBBY_HD Id await_id(const insertion& claimed) const {
+    if (claimed.outcome == insert_outcome::no_room) return no_id<Id>;
+    for (backoff wait(16, 1024);; wait.pause()) {
+      const Id id = table.template value_at<writers::any>(table.at(claimed.slot));
+      if (id != no_id<Id>) return id;
     }
-    for (backoff wait(16, 1024); id == no_id<Id>;) {
-      id = table.template value_at<writers::any>(table.at(result.slot));
-      if (id == no_id<Id>) wait.pause();
-    }
-    return id;
   }
 };
 

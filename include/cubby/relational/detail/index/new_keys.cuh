@@ -69,7 +69,12 @@ struct appearances {
 template <class Appearances>
 struct note_appearance : Appearances {
   CUBBY_HD void operator()(std::size_t row) const {
-    if (this->ids[row] >= this->first) this->first_row_of(this->ids[row]).update(row);
+    if (this->ids[row] < this->first) return;
+    atomic_minimum& first_row = this->first_row_of(this->ids[row]);
+#ifdef __CUDA_ARCH__
+    if (first_row.value() <= row) return;  // From L1, which is enough to rule most rows out.
+#endif
+    first_row.update(row);
   }
 };
 

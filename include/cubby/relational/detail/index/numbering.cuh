@@ -4,7 +4,7 @@
 // missed are then inserted.
 #pragma once
 
-#include <cubby/relational/detail/index/id_table.cuh>
+#include <cubby/relational/detail/index/number_rows.cuh>
 #include <cubby/relational/detail/keys/row_keys.cuh>
 #include <cubby/relational/detail/tuning.cuh>
 
@@ -23,28 +23,6 @@ struct batch_chunk : batch_slice<Batch> {
   static constexpr bool narrows = Batch::narrows;
 };
 
-template <class Batch, class Id>
-struct unnumbered_rows : Batch {
-  Id* ids;
-
-  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
-    return ids[i] == no_id<Id> && Batch::has(i);
-  }
-};
-
-template <class Table, class Rows>
-struct number_row {
-  Table table;
-  Rows rows;
-  bool retries;
-
-  CUBBY_HD void operator()(std::size_t i) const {
-    if (rows.has(i))
-      rows.ids[i] = table.template insert<writers::inserts>(
-          rows.key(i), retries ? table.counters->to_retry : table.counters->rejected);
-  }
-};
-
 template <class K, class Id, class Space>
 class numbering {
  public:
@@ -52,10 +30,12 @@ class numbering {
   using view_type = id_table<K, Id, Space>;
 
   /// Queues the work.
-  numbering(const call<Space>& call, std::size_t expected, const resource_ptr<Space>& resource)
+  numbering(const call<Space>& call, std::size_t expected, const resource_ptr<Space>& resource,
+            std::size_t growth = 2)
       : owner_(call, checked(call, expected), 0.5, {}, {}, resource),
         keys_(allocate<K>(call, owner_.get().slot_count(), resource)),
-        counters_(allocate_zeroed<id_counters>(call, resource)) {}
+        counters_(allocate_zeroed<id_counters>(call, resource)),
+        growth_(growth) {}
 
   [[nodiscard]] const owner_type& owner() const { return owner_; }
   [[nodiscard]] owner_type take_owner() { return std::move(owner_); }
@@ -88,23 +68,27 @@ class numbering {
   /// Queues the work. A key that finds no room gets -1.
   template <class Batch>
   void insert_in_place(const call<Space>& call, const Batch& batch, Id* ids) {
-    for_each_chunk(call, batch, ids, 0,
-                   [&](const auto& rows) { number(call, rows, /*retries=*/false); });
+    for_each_chunk(call, batch, ids, 0, [&](const auto& rows) {
+      number_rows(call, view(), rows, &counters_.data()->rejected);
+      return rows.size();
+    });
   }
 
   /// Returns the new size. A failure may leave some of the batch in.
   template <class Batch>
   std::size_t insert(const call<Space>& call, std::size_t size, const Batch& batch, Id* ids) {
     for_each_chunk(call, batch, ids, size, [&](const auto& rows) {
-      std::size_t added = rows.size();
-      if (size + added > owner_.capacity())
-        added = take_census(call, owner_.get(), true, rows, resource()).distinct().most;
-      // A poor hash makes the estimate too low.
-      for (; added != 0; added = count_retries(call, size)) {
-        if (size + added > owner_.capacity())
-          reserve(call, size, greater(size + added, lesser(2 * owner_.capacity(), max_keys)));
-        number(call, rows, /*retries=*/true);
+      const std::size_t before = size;
+      key_census::bounds added{0, rows.size()};
+      if (size + added.most > owner_.capacity())
+        added = take_census(call, owner_.get(), true, rows, resource()).distinct();
+      // The table can run a little over its capacity. A poor hash makes the estimate far too low.
+      for (; added.most != 0; added.fewest = added.most = count_retries(call, size)) {
+        if (size + added.fewest > owner_.capacity()) grow(call, size, size + added.most);
+        number_rows(call, view(), rows, &counters_.data()->to_retry);
       }
+      if (size > owner_.capacity()) grow(call, size, size);
+      return size - before;
     });
     call.wait();
     return size;
@@ -140,23 +124,24 @@ class numbering {
                               " that the id type allows; use std::int64_t");
   }
 
-  /// The more keys there are already, the fewer rows are likely to miss.
+  void grow(const call<Space>& call, std::size_t size, std::size_t needed) {
+    reserve(call, size, greater(needed, lesser(growth_ * owner_.capacity(), max_keys)));
+  }
+
+  /// `insert` returns how many keys it may have added. The more keys there are already, and the
+  /// fewer the last chunk added, the fewer rows are likely to miss.
   template <class Batch, class Insert>
   void for_each_chunk(const call<Space>& call, const Batch& batch, Id* ids, std::size_t size,
                       const Insert& insert) {
+    std::size_t length = greater(4 * size, first_chunk_rows);
     for (std::size_t first = 0; first < batch.size();) {
-      const std::size_t length =
-          lesser(greater(first + 4 * size, first_chunk_rows), max_chunk_rows);
-      const batch_chunk<Batch> chunk{{batch, first, lesser(length, batch.size() - first)}};
+      const batch_chunk<Batch> chunk{
+          {batch, first, lesser(lesser(length, max_chunk_rows), batch.size() - first)}};
       look_up_ids(call, owner_, chunk, ids + first);
-      insert(unnumbered_rows<batch_chunk<Batch>, Id>{chunk, ids + first});
+      const std::size_t added = insert(unnumbered_rows<batch_chunk<Batch>, Id>{chunk, ids + first});
       first += chunk.size();
+      length = chunk.size() * (added * settled_rows_per_key < chunk.size() ? 16 : 2);
     }
-  }
-
-  template <class Rows>
-  void number(const call<Space>& call, const Rows& rows, bool retries) {
-    for_each_index(call, rows.size(), number_row<view_type, Rows>{view(), rows, retries});
   }
 
   /// Waits, and updates `size`. Returns how many more keys to make room for.
@@ -171,6 +156,7 @@ class numbering {
   owner_type owner_;
   buffer<K, Space> keys_;
   buffer<id_counters, Space> counters_;
+  std::size_t growth_;
 };
 
 }  // namespace cubby::detail

@@ -82,11 +82,9 @@ class join_build {
   owner_type build(const call<Space>& call, const Batch& batch,
                    const resource_ptr<Space>& resource) {
     if constexpr (owner_type::table_type::packed) {
-      const key_census census = take_census(call, owner_type(call, 0, 0.5, {}, {}, resource).get(),
-                                            true, batch, resource);
-      if (census.distinct().most == census.items) {
-        owner_type unique = filled(call, keys_with_rows<Batch, Row>{batch}, census.items, resource);
-        if (unique.counters(call).size() == census.items) return unique;
+      if (const std::size_t rows = unique_rows(call, batch, resource); rows != repeated) {
+        owner_type unique = filled(call, keys_with_rows<Batch, Row>{batch}, rows, resource);
+        if (unique.counters(call).size() == rows) return unique;
       }
     }
     if constexpr (owner_type::table_type::packed && !Batch::narrows) {
@@ -104,6 +102,18 @@ class join_build {
       lists_.sort_by_id(call, ids, groups, resource);
       return index.take_owner();
     }
+  }
+
+  static constexpr std::size_t repeated = largest<std::size_t>;
+
+  /// The number of rows with a key, or `repeated` if their keys are surely not unique.
+  template <class Batch>
+  static std::size_t unique_rows(const call<Space>& call, const Batch& batch,
+                                 const resource_ptr<Space>& resource) {
+    if (!Batch::narrows && batch.size() < fewest_counted_rows) return batch.size();
+    const key_census census =
+        take_census(call, typename owner_type::table_type{}, true, batch, resource);
+    return census.distinct().most == census.items ? census.items : repeated;
   }
 
   template <class Batch>

@@ -1,0 +1,82 @@
+// Inserts the rows of a batch that have no id yet, and gives each its id.
+#pragma once
+
+#include <cubby/core/detail/device/block_scan.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/relational/detail/index/id_table.cuh>
+#include <cubby/relational/detail/tuning.cuh>
+
+namespace cubby::detail {
+
+template <class Batch, class Id>
+struct unnumbered_rows : Batch {
+  Id* ids;
+
+  [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
+    return ids[i] == no_id<Id> && Batch::has(i);
+  }
+};
+
+/// Rows that find no room are counted in `*failures`.
+template <class Table, class Rows>
+void number_rows(const call<host_space>& call, const Table& table, const Rows& rows,
+                 u64* failures) {
+  for_each_index(call, rows.size(), [&](std::size_t i) {
+    if (rows.has(i)) rows.ids[i] = table.template insert<writers::inserts>(rows.key(i), *failures);
+  });
+}
+
+#ifdef __CUDACC__
+
+/// Few rows miss, so a block packs them first. It takes ids for all its new keys together, since
+/// atomics on the one counter queue up.
+template <class Table, class Rows>
+__global__ void __launch_bounds__(numbering_threads)
+    number_rows_kernel(Table table, Rows rows, u32 items, u64* failures) {
+  __shared__ u16 missed[max_numbering_items * numbering_threads];
+  __shared__ u64 first_id;
+  const std::size_t first = std::size_t{blockIdx.x} * items * numbering_threads;
+
+  u32 own_rows = 0;
+  CUBBY_DETAIL_UNROLL
+  for (u32 i = 0; i < max_numbering_items; ++i) {
+    const std::size_t row = first + i * numbering_threads + threadIdx.x;
+    if (i < items && row < rows.size() && rows.has(row)) own_rows |= 1U << i;
+  }
+  const block_sums misses = scan_block<numbering_threads>(popcount(own_rows));
+  for (u32 place = misses.before; own_rows != 0; own_rows &= own_rows - 1)
+    missed[place++] = static_cast<u16>(lowest_bit(own_rows) * numbering_threads + threadIdx.x);
+  __syncthreads();
+
+  for (u32 k = threadIdx.x; k - threadIdx.x < misses.total; k += numbering_threads) {
+    const bool has_row = k < misses.total;
+    const std::size_t row = first + missed[has_row ? k : 0];
+    const auto key = rows.key(row);
+    typename Table::insertion claimed{0, insert_outcome::no_room};
+    if (has_row) claimed = table.template claim<writers::inserts>(key, *failures);
+    const bool is_new = claimed.outcome == insert_outcome::inserted;
+    const block_sums added = scan_block<numbering_threads>(is_new ? 1 : 0);
+    if (threadIdx.x == 0 && added.total != 0)
+      first_id = atomic_add(&table.counters->size, added.total);
+    __syncthreads();
+    if (is_new) rows.ids[row] = table.publish(claimed, key, first_id + added.before);
+    __syncwarp();
+    if (has_row && !is_new) rows.ids[row] = table.await_id(claimed);
+  }
+}
+
+template <class Table, class Rows>
+void number_rows(const call<device_space>& call, const Table& table, const Rows& rows,
+                 u64* failures) {
+  const auto items = static_cast<u32>(
+      lesser(rows.size() / (2 * call.context().resident_threads()) + 1, max_numbering_items));
+  launch(call, number_rows_kernel<Table, Rows>,
+         {blocks_for(rows.size(), std::size_t{items} * numbering_threads), numbering_threads},
+         table, rows, items, failures);
+}
+
+#else
+CUBBY_DETAIL_NEEDS_NVCC(number_rows)
+#endif
+
+}  // namespace cubby::detail
