@@ -198,7 +198,11 @@ int main(int argc, char** argv) try {
   bench::add_join_cases();
   bench::add_grouping_cases();
   bench::add_geam_cases();
-  bench::add_other_sparse_cases();
+  bench::add_term_cases();
+  bench::add_spmv_cases();
+  bench::add_transpose_cases();
+  bench::add_assembly_cases();
+
   bench::add_market_cases();
   bench::add_soa_cases();
   bench::add_model_cases();

@@ -15,7 +15,7 @@ LAYERS = {
     "core": ["device", "runtime", "parallel", "io"],
     "hash": ["table", "bulk", "remap"],
     "relational": ["keys", "index", "group", "join"],
-    "sparse": ["merge", "spmv", "assembly", "market"],
+    "sparse": ["transpose", "merge", "terms", "spmv", "assembly", "market"],
     "embedding": ["cache", "host", "write", "lookup"],
 }
 

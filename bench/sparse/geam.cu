@@ -1,6 +1,6 @@
-#include <filesystem>
 
-#include "sparse/shapes.cuh"
+
+#include "sparse/spgeam.cuh"
 
 namespace bench {
 
@@ -59,11 +59,18 @@ template <class T>
 results geam_case(const matrix<T>& a, const matrix<T>& b) {
   results times;
   cusparse_sum<T> peer(a, b);
-  times["cusparse"] = event_ms([&] { peer.run(); }, [] {}, 3);
+  const int repeats = repeats_for(a.nnz() + a.rows());
+  times["cusparse"] = times["csrgeam2"] = event_ms([&] { peer.run(); }, [] {}, repeats / 2);
 
   matrix<T> c;
-  times["cubby"] = event_ms([&] { c = cubby::geam(1, a, -0.5, b, stream()); }, [&] { c = {}; }, 11);
+  times["cubby"] =
+      event_ms([&] { c = cubby::geam(1, a, -0.5, b, stream()); }, [&] { c = {}; }, repeats);
   require_same(c, peer.out, peer.nnz);
+  if (has_spgeam()) {
+    times["spgeam"] = spgeam_ms(a, b, peer.out);
+    times["cusparse"] = std::min(times["csrgeam2"], times["spgeam"]);
+    require_same(c, peer.out, peer.nnz);
+  }
 
   cubby::pending_csr<T> room(a.rows(), a.cols(), c.nnz(), stream());
   times["async"] = event_ms([&] { cubby::geam_async(1, a, -0.5, b, room, stream()); });
@@ -80,33 +87,10 @@ results geam_case(const matrix<T>& a, const matrix<T>& b) {
   return times;
 }
 
-/// A square matrix is added to its transpose, and any other to itself. Complex values keep their
-/// real part.
-results file_case(const std::string& path) {
-  const auto read = cubby::read_matrix_market<double2>(path);
-  std::vector<double> real_parts;
-  for (const double2& value : read.values()) real_parts.push_back(value.x);
-  const matrix<double> a(read.rows(), read.cols(), read.row_offsets(), read.column_indices(),
-                         real_parts, stream());
-  const auto b =
-      a.rows() == a.cols() ? cubby::transpose(a, stream()) : cubby::to_device(a, stream());
-
-  cusparse_sum<double> peer(a, b);
-  matrix<double> c;
-  results times{{"items", static_cast<double>(a.nnz() + b.nnz())}};
-  times["cusparse"] = wall_ms([&] {
-    peer.run();
-    check(cudaStreamSynchronize(stream()));
-  });
-  times["cubby"] = wall_ms([&] { c = cubby::geam(1, a, -0.5, b, stream()); }, [&] { c = {}; });
-  require_same(c, peer.out, peer.nnz);
-  return times;
-}
-
 template <class T>
-void add_geam_shapes() {
-  for (const shape<T>& each : shapes<T>()) {
-    add_case(message("geam/", each.name, "/", type_name<T>()), [each] {
+void add_geam_shapes(const char* group, const std::vector<shape<T>>& all) {
+  for (const shape<T>& each : all) {
+    add_case(message(group, each.name, "/", type_name<T>()), [each] {
       const auto [a, b] = each.make();
       return geam_case(a, b);
     });
@@ -125,12 +109,9 @@ double scaled_geam_ms(std::size_t factor) {
 
 void add_geam_cases() {
   add_scaling_case("geam, 2^20 random rows of 32", scaled_geam_ms);
-  add_geam_shapes<double>();
-  add_geam_shapes<float>();
-  for (const std::string& path : matrix_files()) {
-    add_case("geam_file/" + std::filesystem::path(path).stem().string(),
-             [path] { return file_case(path); });
-  }
+  add_geam_shapes("geam/", shapes<double>());
+  add_geam_shapes("geam/", shapes<float>());
+  add_geam_shapes("geam_small/", small_shapes());
 }
 
 }  // namespace bench

@@ -1,6 +1,8 @@
 // The pairs of matrices that the sparse benchmarks use, generated on the device.
 #pragma once
 
+#include <filesystem>
+
 #include <cubby/sparse.cuh>
 #include <cubby/sparse/cusparse.cuh>
 
@@ -38,18 +40,22 @@ matrix<T> generate_matrix(int size, const Rows& rows) {
           stream()};
 }
 
+/// `shift` moves the band off the diagonal.
 struct band_rows {
   int size;
   int reach;
+  int shift = 0;
   [[nodiscard]] __device__ int length(int row) const {
-    return min(row + reach, size - 1) - max(row - reach, 0) + 1;
+    return max(min(row + shift + reach + 1, size) - column(row, 0), 0);
   }
-  [[nodiscard]] __device__ int column(int row, int k) const { return max(row - reach, 0) + k; }
+  [[nodiscard]] __device__ int column(int row, int k) const {
+    return max(row + shift - reach, 0) + k;
+  }
 };
 
 /// A row takes one column from each of `length(row)` equal strips.
 struct random_rows {
-  enum class lengths : std::uint8_t { equal, power_law, one_full };
+  enum class lengths : std::uint8_t { equal, power_law, one_full, hollow };
   int size;
   int per_row;
   lengths kind = lengths::equal;
@@ -57,6 +63,7 @@ struct random_rows {
 
   [[nodiscard]] __device__ int length(int row) const {
     if (kind == lengths::one_full && row == size / 2) return size;
+    if (kind == lengths::hollow) return uniform(seed, row) < 0.01 ? per_row : 0;
     if (kind != lengths::power_law) return per_row;
     return static_cast<int>(fmin(per_row / pow(uniform(seed, row), 1 / 1.2), size / 4.0));
   }
@@ -148,8 +155,43 @@ std::vector<shape<T>> shapes() {
              auto reversed = cubby::transpose(graph, stream());
              return std::pair(std::move(graph), std::move(reversed));
            }},
-          {"small, 8 a row", random(10'000, 8)}};
+          {"99% of rows empty", random(32 * mega, 8, lengths::hollow)}};
 }
+
+/// A square matrix goes with its transpose, and any other with itself. Complex values keep their
+/// real part.
+inline shape<double> shape_in_file(const std::string& path) {
+  return {std::filesystem::path(path).stem().string(), [path] {
+            const auto read = cubby::read_matrix_market<double2>(path);
+            std::vector<double> real_parts;
+            for (const double2& value : read.values()) real_parts.push_back(value.x);
+            matrix<double> a(read.rows(), read.cols(), read.row_offsets(), read.column_indices(),
+                             real_parts, stream());
+            auto b = a.rows() == a.cols() ? cubby::transpose(a, stream())
+                                          : cubby::to_device(a, stream());
+            return std::pair(std::move(a), std::move(b));
+          }};
+}
+
+/// The sizes at which launches and waits take most of the time, and the files.
+inline std::vector<shape<double>> small_shapes() {
+  std::vector<shape<double>> all;
+  for (const int size : {1000, 10'000, 30'000, 100'000}) {
+    const auto add = [&](const char* name, auto a, auto b) {
+      all.push_back({message(name, ", ", size, " rows"), [=] {
+                       return std::pair(generate_matrix<double>(size, a),
+                                        generate_matrix<double>(size, b));
+                     }});
+    };
+    add("band of 27", band_rows{size, 13}, band_rows{size, 13});
+    add("random, 8 a row", random_rows{size, 8}, random_rows{size, 8});
+  }
+  for (const std::string& path : matrix_files()) all.push_back(shape_in_file(path));
+  return all;
+}
+
+/// Short calls are timed more often.
+inline int repeats_for(std::size_t nnz) { return nnz < 1 << 22 ? 101 : 7; }
 
 template <class T>
 std::size_t bytes_of(const matrix<T>& a) {

@@ -2,7 +2,12 @@
 #pragma once
 
 #include <cubby/core.cuh>
+#include <cubby/sparse/assembly_plan.cuh>
+#include <cubby/sparse/diagonal.cuh>
+#include <cubby/sparse/elementwise.cuh>
 #include <cubby/sparse/geam.cuh>
+#include <cubby/sparse/linear_combination.cuh>
+#include <cubby/sparse/linear_combination_plan.cuh>
 #include <cubby/sparse/matrix.cuh>
 #include <cubby/sparse/matrix_market.cuh>
 #include <cubby/sparse/plan.cuh>

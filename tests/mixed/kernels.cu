@@ -54,6 +54,7 @@ void sparse(cubby::csr_matrix<double>& a, buffer<int>& indices, buffer<double>& 
   a = cubby::csr_matrix<double>::from_triplets(1, 1, indices, indices, x);
   a = cubby::prune(cubby::canonicalize(a), 0);
   cubby::spmv(1, a, x, 0, x);
+  cubby::extract_diagonal(a, x);
 }
 
 void relational(buffer<int>& keys, buffer<char>& text, buffer<float>& values) {

@@ -1,6 +1,4 @@
-#include <cubby/sparse/plan.cuh>
-#include <cubby/sparse/spmv.cuh>
-#include <cubby/sparse/tidy.cuh>
+#include <cubby/sparse.cuh>
 
 #include "sparse/reference.cuh"
 #include "support/allocation.cuh"
@@ -53,5 +51,21 @@ HEAVY_TEST_IN_BOTH_SPACES("matrices survive each failed allocation") {
         [](auto& s) { cubby::geam_async(1, s.a, 1, transposed(s.a), s.room, s.stream); });
   check("geam_plan",
         [](auto& s) { cubby::geam_plan(s.a, s.a, s.stream).run(1, s.x, 2, s.x, s.y, s.stream); });
-  check("spmv", [](auto& s) { cubby::spmv(1, s.a, s.x, 1, s.y, s.stream); });
+  
+  check("spmv",
+        [](auto& s) { cubby::spmv(1, transposed(s.a), s.x, 1, s.y, s.stream); });
+  check("hadamard", [](auto& s) { s.a = cubby::hadamard(s.a, transposed(s.a), s.stream); });
+  check("assembly_plan", [](auto& s) {
+    cubby::assembly_plan<int, TestType>(3, 3, s.a.column_indices(), s.indices, s.stream)
+        .run(s.x, s.y, s.stream);
+  });
+  using terms = std::vector<cubby::csr_term<double, int, TestType>>;
+  check("linear_combination", [](auto& s) {
+    s.a =
+        cubby::linear_combination(std::array{1, 2, 3}, terms{s.a, transposed(s.a), s.a}, s.stream);
+  });
+  check("linear_combination_plan", [](auto& s) {
+    cubby::linear_combination_plan(terms(3, transposed(s.a)), s.stream)
+        .run(std::array{1, 2, 3}, std::vector(3, s.x.view()), s.y, s.stream);
+  });
 }

@@ -1,6 +1,6 @@
 #ifdef __CUDACC__
+#include <cubby/sparse.cuh>
 #include <cubby/sparse/cusparse.cuh>
-#include <cubby/sparse/spmv.cuh>
 
 #include "sparse/reference.cuh"
 
@@ -66,14 +66,34 @@ TEST_CASE("geam agrees with csrgeam2 entry for entry") {
   }
 }
 
+TEST_CASE("a sum of four terms agrees with chained csrgeam2") {
+  const test::gpu on;
+  const library with(on.stream);
+  for (u32 seed = 100; seed < 100 + test::rounds(10U); ++seed) {
+    const auto [left, right] = test::awkward_pair(seed);
+    const auto a = test::upload(on, left);
+    const auto b = test::upload(on, right);
+    const auto both = cubby::hadamard(a, b, on.stream);
+    if (both.nnz() == 0) continue;
+    CHECK(test::same_matrix(
+        on,
+        cubby::linear_combination(std::array{2.0, 3.0, -0.5, 4.0},
+                                  std::array{a.view(), both.view(), b.view(), a.view()}, on.stream),
+        csrgeam2(on, with, 1, csrgeam2(on, with, 1, csrgeam2(on, with, 2, a, 3, both), -0.5, b), 4,
+                 a)));
+  }
+}
+
 TEST_CASE("cuSPARSE multiplies by a described matrix as spmv does") {
   const test::gpu on;
   const library with(on.stream);
   const auto a = test::upload(on, test::awkward_pair(2).first);
-  auto x = on.put(test::sequence<double>(a.cols()));
-  auto ours = on.filled(a.rows(), 0.0);
-  auto theirs = on.filled(a.rows(), 0.0);
-  cubby::spmv(1, a, x, 0, ours, on.stream);
+  const bool transposes = GENERATE(false, true);
+  auto x = on.put(test::sequence<double>(transposes ? a.rows() : a.cols()));
+  auto ours = on.filled(transposes ? a.cols() : a.rows(), 0.0);
+  auto theirs = on.filled(ours.size(), 0.0);
+  transposes ? cubby::spmv(1, transposed(a), x, 0, ours, on.stream)
+             : cubby::spmv(1, a, x, 0, ours, on.stream);
 
   const auto descriptor = cubby::make_cusparse_descriptor(a.view());
   cusparseDnVecDescr_t in{};
@@ -81,8 +101,9 @@ TEST_CASE("cuSPARSE multiplies by a described matrix as spmv does") {
   ok(cusparseCreateDnVec(&in, static_cast<long>(x.size()), x.data(), CUDA_R_64F));
   ok(cusparseCreateDnVec(&out, static_cast<long>(theirs.size()), theirs.data(), CUDA_R_64F));
   const auto run = [&, one = 1.0, zero = 0.0](auto function, auto* last) {
-    ok(function(with.handle, CUSPARSE_OPERATION_NON_TRANSPOSE, &one, descriptor.get(), in, &zero,
-                out, CUDA_R_64F, CUSPARSE_SPMV_ALG_DEFAULT, last));
+    ok(function(with.handle,
+                transposes ? CUSPARSE_OPERATION_TRANSPOSE : CUSPARSE_OPERATION_NON_TRANSPOSE, &one,
+                descriptor.get(), in, &zero, out, CUDA_R_64F, CUSPARSE_SPMV_ALG_DEFAULT, last));
   };
   std::size_t bytes = 0;
   run(cusparseSpMV_bufferSize, &bytes);

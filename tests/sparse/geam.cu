@@ -27,6 +27,15 @@ TEST_IN_BOTH_SPACES("sums of awkward patterns match a plain reference") {
   }
 }
 
+TEST_IN_BOTH_SPACES("sums of mostly empty rows match a plain reference") {
+  const test::context<TestType> on;
+  for (u32 seed = 0; seed < 8; ++seed) {
+    const auto [a, b] = test::hollow_pair(seed);
+    CHECK(matches(on, cubby::geam(2, upload(on, a), 3, upload(on, b), on.stream),
+                  scaled_sum(2.0, a, 3.0, b)));
+  }
+}
+
 TEST_IN_BOTH_SPACES("equal columns may straddle any thread's or tile's boundary") {
   const test::context<TestType> on;
   // The unshared entries in front move every later pair along by one place each.
@@ -104,7 +113,7 @@ TEST_IN_BOTH_SPACES("any row out of order is noticed, and named") {
   const test::context<TestType> on;
   std::mt19937 random(1);
   for (u32 seed = 0; seed < test::rounds(24U); ++seed) {
-    const auto [a, b] = test::awkward_pair(seed);
+    const auto [a, b] = seed % 3 == 2 ? test::hollow_pair(seed) : test::awkward_pair(seed);
     const auto good = upload(on, b);
     const auto original = cubby::to_host(upload(on, a), on.stream);
     for (int attempt = 0; attempt < 12 && original.nnz() > 1; ++attempt) {
@@ -129,7 +138,8 @@ TEST_IN_BOTH_SPACES("any row out of order is noticed, and named") {
 TEST_IN_BOTH_SPACES("garbage in a view neither hangs nor reaches out of bounds") {
   const test::context<TestType> on;
   std::mt19937 random(2);
-  const auto good = upload(on, test::awkward_pair(2).first);
+  const auto good =
+      upload(on, (GENERATE(true, false) ? test::awkward_pair(2) : test::hollow_pair(0)).first);
   for (int attempt = 0; attempt < test::rounds(60); ++attempt) {
     auto offsets = on.get(good.row_offsets());
     auto columns = on.get(good.column_indices());

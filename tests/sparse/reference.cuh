@@ -100,4 +100,26 @@ std::pair<reference<T>, reference<T>> awkward_pair(u32 seed) {
   return {a, b};
 }
 
+/// A pair whose rows are nearly all empty.
+inline std::pair<reference<double>, reference<double>> hollow_pair(u32 seed) {
+  std::mt19937 random(seed);
+  reference<double> a{40, std::vector<std::map<long, double>>(12'000)};
+  reference<double> b = a;
+  for (std::size_t row = 0; row < a.rows.size(); row += 1 + random() % (20 << seed % 4)) {
+    for (std::size_t k = random() % 12; k > 0; --k)
+      (random() % 2 == 0 ? a : b).rows[row][static_cast<long>(random() % 12)] =
+          1.0 + static_cast<double>(random() % 9);
+  }
+  return {a, b};
+}
+
+/// Values of very different sizes, whose sums show the order that they were added in.
+inline std::vector<double> inexact_values(std::size_t count, u32 seed) {
+  std::mt19937 random(seed);
+  std::vector<double> values(count);
+  for (double& value : values)
+    value = (random() % 2 == 0 ? 1.0 : -1.0) / (1 + static_cast<double>(random() >> random() % 32));
+  return values;
+}
+
 }  // namespace test

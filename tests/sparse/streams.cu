@@ -1,6 +1,5 @@
 #ifdef __CUDACC__
-#include <cubby/sparse/plan.cuh>
-#include <cubby/sparse/spmv.cuh>
+#include <cubby/sparse.cuh>
 
 #include "sparse/reference.cuh"
 #include "support/streams.cuh"
@@ -44,6 +43,44 @@ TEST_CASE("sparse calls keep the stream discipline", "[heavy]") {
   test::check_async(
       on, "spmv", feed, [&] { cubby::spmv_async(1, a, alphas, 0, two, s); },
       [&](double r) { return test::equal(on.get(two), {(r + 1) * (2 * r + 2), 0.0}); });
+  test::check_async(
+      on, "spmv, transposed", feed, [&] { cubby::spmv_async(1, transposed(a), alphas, 0, two, s); },
+      [&](double r) { return test::equal(on.get(two), {r * (r + 1), r * (r + 2)}); });
+  test::check_async(
+      on, "diagonal", feed, [&] { cubby::extract_diagonal_async(a, two, s); },
+      [&](double r) { return test::equal(on.get(two), {r + 1, 0.0}); });
+  test::check_async(
+      on, "scale", feed,
+      [&] {
+        cubby::scale_rows_async(a, alphas, s);
+        cubby::scale_columns_async(a, alphas, s);
+      },
+      [&](double r) {
+        return test::equal(on.get(a.values()), {r * r * (r + 1), r * (r + 1) * (r + 2)});
+      });
+
+  const cubby::linear_combination_plan of_three(std::vector<cubby::csr_term<double>>{a, b, a}, s);
+  const auto run_three = [&] {
+    of_three.run_async(std::array{alpha, alpha, alpha},
+                       std::vector<cubby::span<const double>>{a.values(), b.values(), a.values()},
+                       two, s);
+  };
+  test::check_async(on, "plan of three", feed, run_three, [&](double r) {
+    return test::equal(on.get(two), {2 * r * (r + 1), 2 * r * (r + 7)});
+  });
+
+  const cubby::assembly_plan<> assembly(2, 2, on.put({1, 0}), on.put({0, 0}), s);
+  const auto assemble = [&] { assembly.run_async(a.values(), two, s); };
+  test::check_async(on, "assembly", feed, assemble,
+                    [&](double r) { return test::equal(on.get(two), {r + 2, r + 1}); });
+  auto many = on.filled(10'000, 0.0);
+  const cubby::assembly_plan<> long_run(1, 1, on.filled(many.size(), 0), on.filled(many.size(), 0),
+                                        s);
+  test::check_async(
+      on, "assembly of a long run", [&](int round) { test::count_from(on, round, many); },
+      [&] { long_run.run_async(many, alpha, s); },
+      [&](double r) { return test::equal(on.get(alpha), {10'000 * r + 49'995'000}); });
+
   test::check_transfer(
       on, feed, [&] { return cubby::to_host_async(a, s); },
       [](int round, const auto& copy) { return test::equal(copy.values()[1], round + 2); });
@@ -52,11 +89,13 @@ TEST_CASE("sparse calls keep the stream discipline", "[heavy]") {
   const test::graph planned(s, [&] {
     CHECK_THROWS_AS(cubby::geam(1, a, 1, b, s), cubby::capture_error);
     run_plan();
+    run_three();
+    assemble();
   });
-  CHECK(planned.nodes() == 1);
+  CHECK(planned.nodes() == 3);
 }
 
-TEST_CASE("set_stream rebinds a matrix, a pending sum and a plan") {
+TEST_CASE("set_stream rebinds a matrix, a pending sum and each plan") {
   test::check_set_stream([](const auto& resource, cudaStream_t stream) {
     return cubby::csr_matrix<double>::identity(9, resource, stream);
   });
@@ -65,7 +104,15 @@ TEST_CASE("set_stream rebinds a matrix, a pending sum and a plan") {
   });
   test::check_set_stream([](const auto& resource, cudaStream_t stream) {
     const auto a = cubby::csr_matrix<double>::identity(9, resource, stream);
-    return cubby::geam_plan(a, a, stream);
+    return cubby::geam_plan(a, transposed(a), stream);
+  });
+  test::check_set_stream([](const auto& resource, cudaStream_t stream) {
+    const auto a = cubby::csr_matrix<double>::identity(9, resource, stream);
+    return cubby::linear_combination_plan(std::array{transposed(a)}, stream);
+  });
+  test::check_set_stream([](const auto& resource, cudaStream_t stream) {
+    const auto indices = cubby::to_device(std::vector{0}, resource, stream);
+    return cubby::assembly_plan<>(1, 1, indices, indices, stream);
   });
 }
 #endif

@@ -116,9 +116,15 @@ TEST_IN_BOTH_SPACES("prune drops small entries, and diagonal keeps zeros") {
 
 TEST_IN_BOTH_SPACES("transposes and products of awkward patterns match a plain reference") {
   const test::context<TestType> on;
-  for (u32 seed = 0; seed < test::rounds(36U); ++seed) {
+  for (u32 seed = 0; seed < test::rounds(24U); ++seed) {
     CAPTURE(seed);
-    const plain a = test::awkward_pair(seed).first;
+    plain a = (seed % 12 == 11 ? test::hollow_pair(seed) : test::awkward_pair(seed)).first;
+    // Long rows are split only in a matrix with many columns and entries.
+    for (std::size_t k = 0; seed % 2 == 0 && k < 3; ++k) {
+      a.cols += 12'000;
+      for (std::size_t column = 0; column < a.cols; column += 1 + k)
+        a.rows[k * k % a.rows.size()][static_cast<long>(column)] = 1;
+    }
     const auto stored = upload(on, a);
     CHECK(matches(on, transpose(stored, on.stream), a.transposed()));
 

@@ -15,6 +15,28 @@
 #include <cubby/sparse/pending.cuh>
 
 namespace cubby {
+namespace detail {
+
+/// The entries of a sum whose operands have one symmetric pattern.
+template <class T>
+struct mirrored_sum {
+  using value_type = T;
+  scalar<T> alpha;
+  scalar<T> beta;
+  stored_values<T> a;
+  stored_values<T> b;
+  bool a_is_transposed;
+  bool b_is_transposed;
+
+  [[nodiscard]] CUBBY_HD const T* streamed() const { return a.values; }
+  CUBBY_HD T operator()(i64 entry, i64 image) const {
+    return from_number<T>(scaled_sum(alpha.get(), true,
+                                     to_number(a[a_is_transposed ? image : entry]), beta.get(),
+                                     true, to_number(b[b_is_transposed ? image : entry])));
+  }
+};
+
+}  // namespace detail
 
 /// Returns a new zero-based matrix. Throws `invalid_matrix` for a row that is not canonical, and
 /// `capacity_error` if the entry count overflows the offset type.
@@ -30,14 +52,32 @@ template <class Alpha, class A, class Beta, class B>
   const auto right_factor = make_scalar<T>(call, "beta", beta);
   const auto resource = resource_of<Space>(a);
 
-  const auto left = operands.a.prepare(call, resource);
-  const auto right = operands.b.prepare(call, resource);
-  auto sum = allocating_merge<T, typename A::index_type, Space, typename A::offset_type>(
-                 call, {pattern_of(left), pattern_of(right)}, resource)
-                 .run(scaled_values<T>{left_factor, right_factor, left.values().data(),
-                                       right.values().data()});
+  const auto& [x, y] = operands;
+
+  auto how = transposing::may_wait;
+  if constexpr (may_be_transposed<A> || may_be_transposed<B>) {
+    // A + A' needs no merge if the pattern is symmetric.
+    if ((x.is_transposed || y.is_transposed) &&
+        pattern_of(x.given).is_same_as(pattern_of(y.given))) {
+      const mirrored_sum<T> entries{left_factor,
+                                    right_factor,
+                                    {x.given.values().data(), x.conjugated},
+                                    {y.given.values().data(), y.conjugated},
+                                    x.is_transposed,
+                                    y.is_transposed};
+      if (auto sum = try_mirror(call, pattern_of(x.given), x.given.cols(), entries, resource))
+        return adopt(std::move(*sum), x.rows(), x.cols());
+      how = transposing::by_sort;
+    }
+  }
+  const auto left = operands.a.prepare(call, resource, how);
+  const auto right = operands.b.prepare(call, resource, how);
+  auto sum = merge_pair(
+      call, pattern_of(left), pattern_of(right),
+      scaled_values<T>{left_factor, right_factor, left.values().data(), right.values().data()},
+      resource);
   if (!sum) operands.throw_bad_row(call, resource);
-  return adopt(std::move(*sum), left.rows(), left.cols());
+  return adopt(std::move(*sum), x.rows(), x.cols());
 }
 
 /// Replaces `c`, which may be an operand, by the sum. `c` is unchanged if the call throws.
@@ -75,14 +115,14 @@ void geam_async(detail::non_deduced<detail::scalar_argument<T, Space>> alpha, A&
   if (merge_tiles::bytes_for(length) > result.scratch.size()) {
     larger = allocate<std::byte>(call, merge_tiles::bytes_for(length), c.resource());
   }
-  const auto left = operands.a.prepare(call, c.resource());
-  const auto right = operands.b.prepare(call, c.resource());
+  const auto left = operands.a.prepare(call, c.resource(), transposing::by_sort);
+  const auto right = operands.b.prepare(call, c.resource(), transposing::by_sort);
 
   const pattern_pair<Index, Offset> pair{pattern_of(left), pattern_of(right)};
   const auto tiles =
       merge_tiles::in(larger.empty() ? result.scratch.data() : larger.data(), length);
   call.fill_bytes(result.status.data(), 0, sizeof(merge_status));
-  cut_tiles(call, pair, tiles, nullptr, result.status.data());
+  cut_tiles(call, pair, tiles, /*intersect=*/false, nullptr, result.status.data());
   merge_tiles_into(
       call, pair, tiles,
       scaled_values<T>{left_factor, right_factor, left.values().data(), right.values().data()},

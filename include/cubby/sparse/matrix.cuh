@@ -6,6 +6,14 @@
 
 namespace cubby {
 
+/// Asks `from_triplets` to leave out the triplets that have a negative index, as finite-element
+/// codes give to boundary nodes.
+struct skip_negative_t {
+  explicit skip_negative_t() = default;
+};
+/// See `skip_negative_t`.
+inline constexpr skip_negative_t skip_negative{};
+
 /// A zero-based CSR matrix that owns its arrays. Its values can be changed, and its pattern cannot.
 template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>
 class csr_matrix {
@@ -77,15 +85,16 @@ class csr_matrix {
   static csr_matrix from_triplets(std::size_t rows, std::size_t cols, const Rows& row_indices,
                                   const Columns& column_indices, const Values& values,
                                   cuda::stream_ref stream = cudaStream_t{}) {
-    const call call = begin("cubby::from_triplets", rows, cols, stream);
-    const std::size_t count = std::size(row_indices);
-    const detail::triplets<T, Index> in{
-        detail::input_of<Index>(call, "row_indices", row_indices, count),
-        detail::input_of<Index>(call, "column_indices", column_indices, count),
-        detail::input_of<T>(call, "values", values, count), 0};
-    const auto resource = detail::resource_of<Space>(row_indices);
-    detail::check_triplets(call, rows, cols, in, count, resource);
-    return {detail::assemble<Offset>(call, rows, cols, in, count, resource), rows, cols};
+    return assembled(rows, cols, row_indices, column_indices, values,
+                     detail::negative_indices::refused, stream);
+  }
+
+  template <class Rows, class Columns, class Values>
+  static csr_matrix from_triplets(std::size_t rows, std::size_t cols, const Rows& row_indices,
+                                  const Columns& column_indices, const Values& values,
+                                  skip_negative_t, cuda::stream_ref stream = cudaStream_t{}) {
+    return assembled(rows, cols, row_indices, column_indices, values,
+                     detail::negative_indices::skipped, stream);
   }
 
   /// The `size` x `size` identity.
@@ -169,6 +178,19 @@ class csr_matrix {
   static call begin(const char* name, std::size_t rows, std::size_t cols, cuda::stream_ref stream) {
     detail::check_dimensions<Index>(detail::named_call(name, stream), rows, cols);
     return {name, detail::any_device, stream};
+  }
+
+  template <class Rows, class Columns, class Values>
+  static csr_matrix assembled(std::size_t rows, std::size_t cols, const Rows& row_indices,
+                              const Columns& column_indices, const Values& values,
+                              detail::negative_indices rule, cuda::stream_ref stream) {
+    const call call = begin("cubby::from_triplets", rows, cols, stream);
+    call.check_length("column_indices", std::size(column_indices), std::size(row_indices));
+    const T* in = detail::input_of<T>(call, "values", values, std::size(row_indices));
+    const auto positions =
+        detail::checked_positions<Index>(call, rows, cols, row_indices, column_indices, rule);
+    return {detail::assemble<Offset>(call, positions, in, detail::resource_of<Space>(row_indices)),
+            rows, cols};
   }
 
   static csr_matrix make_diagonal(const call& call, const T* values, std::size_t size,

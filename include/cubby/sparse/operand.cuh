@@ -1,9 +1,13 @@
-/// Asks `geam` to use an operand's transpose.
+/// Asks a sum, a plan or a product to use an operand's transpose.
 #pragma once
 
 #include <cubby/sparse/transpose.cuh>
 
 namespace cubby {
+
+template <class T, class Index, class Space, class Offset>
+class csr_term;
+
 namespace detail {
 
 template <class Matrix>
@@ -44,46 +48,111 @@ bool shares_memory(const X& x, const Y& y) {
   return touches_y(x.row_offsets()) || touches_y(x.column_indices()) || touches_y(x.values());
 }
 
-/// One operand of a sum: checked at once, and transposed into scratch when it is first needed.
 template <class Matrix>
-class sum_operand {
-  using Space = typename Matrix::space_type;
-
- public:
-  sum_operand(const call<Space>& call, const char* name, const Matrix& matrix)
-      : given(operand_of(call, name, matrix)) {}
-
-  [[nodiscard]] std::size_t rows() const { return given.rows(); }
-  [[nodiscard]] std::size_t cols() const { return given.cols(); }
-  const_view_of<Matrix> prepare(const call<Space>&, const resource_ptr<Space>&) const {
-    return given;
-  }
-
-  static constexpr bool is_transposed = false;
-  const_view_of<Matrix> given;
+struct stored_form {
+  const Matrix& matrix;
+  bool is_transposed;
+  bool conjugated;
 };
 
 template <class Matrix>
-class sum_operand<transposed_operand<Matrix>> {
-  using Space = typename Matrix::space_type;
+stored_form<Matrix> form_of(const Matrix& matrix) {
+  return {matrix, false, false};
+}
+
+template <class Matrix>
+stored_form<Matrix> form_of(const transposed_operand<Matrix>& operand) {
+  return {operand.matrix, true, operand.conjugated};
+}
+
+template <class T, class Index, class Space, class Offset>
+stored_form<csr_view<const T, Index, Space, Offset>> form_of(
+    const csr_term<T, Index, Space, Offset>& term) {
+  const auto& kept = access::memory(term);
+  return {kept.view, kept.is_transposed, kept.conjugated};
+}
+
+/// Keeps the code that transposes out of programs that never do.
+template <class Operand>
+inline constexpr bool may_be_transposed =
+    !std::is_same_v<decltype(form_of(std::declval<const Operand&>())), stored_form<Operand>>;
+
+/// What a plan keeps of an operand, to find its values again.
+template <class Offset, class Space>
+struct planned_operand {
+  std::size_t nnz = 0;
+  /// The stored place of each entry, if the operand is transposed.
+  buffer<Offset, Space> sources;
+  bool conjugated = false;
+
+  [[nodiscard]] value_order<Offset> order() const { return {sources.data(), conjugated}; }
+};
+
+/// One operand: checked at once, and transposed into scratch when it is needed.
+template <class Operand>
+class matrix_operand {
+  using T = typename Operand::value_type;
+  using Index = typename Operand::index_type;
+  using Offset = typename Operand::offset_type;
+  using Space = typename Operand::space_type;
 
  public:
-  sum_operand(const call<Space>& call, const char* name, const transposed_operand<Matrix>& operand)
-      : given(operand_of(call, name, operand.matrix)), conjugated_(operand.conjugated) {}
+  matrix_operand(const call<Space>& call, const char* name, const Operand& operand)
+      : given(operand_of(call, name, form_of(operand).matrix)),
+        is_transposed(form_of(operand).is_transposed),
+        conjugated(form_of(operand).conjugated) {}
 
-  [[nodiscard]] std::size_t rows() const { return given.cols(); }
-  [[nodiscard]] std::size_t cols() const { return given.rows(); }
-  const_view_of<Matrix> prepare(const call<Space>& call, const resource_ptr<Space>& resource) {
-    transpose_ = queue_transpose(call, given, conjugated_, resource);
-    return transpose_.view();
+  [[nodiscard]] std::size_t rows() const { return is_transposed ? given.cols() : given.rows(); }
+  [[nodiscard]] std::size_t cols() const { return is_transposed ? given.rows() : given.cols(); }
+
+  /// The matrix that the operand stands for.
+  const_view_of<Operand> prepare([[maybe_unused]] const call<Space>& call,
+                                 [[maybe_unused]] const resource_ptr<Space>& resource,
+                                 [[maybe_unused]] transposing how) {
+    if constexpr (may_be_transposed<Operand>) {
+      if (is_transposed) {
+        transpose_ = transposed_arrays(
+            call, given, stored_values<T>{given.values().data(), conjugated}, how, resource);
+        return transposed_view();
+      }
+    }
+    return given;
   }
 
-  static constexpr bool is_transposed = true;
-  const_view_of<Matrix> given;
+  /// The pattern that the operand stands for. Fills `planned` in.
+  pattern<Index, Offset> analyse([[maybe_unused]] const call<Space>& call,
+                                 [[maybe_unused]] const resource_ptr<Space>& resource,
+                                 planned_operand<Offset, Space>& planned) {
+    planned = {given.nnz(), {}, conjugated};
+    if constexpr (may_be_transposed<Operand>) {
+      if (is_transposed) {
+        auto arrays = transposed_arrays(call, given, entry_numbers<Offset>{}, transposing::may_wait,
+                                        resource);
+        planned.sources = std::move(arrays.values);
+        transpose_ = {std::move(arrays.row_offsets), std::move(arrays.column_indices), {}};
+        return pattern_of(transposed_view());
+      }
+    }
+    return pattern_of(given);
+  }
+
+  void free_scratch() { transpose_ = {}; }
+
+  const_view_of<Operand> given;
+  bool is_transposed;
+  bool conjugated;
 
  private:
-  bool conjugated_;
-  matrix_like<Matrix> transpose_;
+  [[nodiscard]] const_view_of<Operand> transposed_view() const {
+    return {rows(),
+            cols(),
+            given.nnz(),
+            transpose_.row_offsets.data(),
+            transpose_.column_indices.data(),
+            transpose_.values.data()};
+  }
+
+  arrays_of<Operand> transpose_;
 };
 
 /// Both operands of a sum, checked against each other.
@@ -93,11 +162,11 @@ struct sum_operands {
                 "cubby: the operands must have the same value, index and offset types and space");
   using Space = typename A::space_type;
 
-  sum_operands(const call<Space>& call, const A& left, const B& right)
+  sum_operands(const call<Space>& call, const A& left, const B& right, const char* verb = "add")
       : a(call, "A", left), b(call, "B", right) {
     if (a.rows() != b.rows() || a.cols() != b.cols()) {
-      call.fail("cannot add a ", a.rows(), " x ", a.cols(), " matrix and a ", b.rows(), " x ",
-                b.cols(), " matrix");
+      call.fail("cannot ", verb, " a ", a.rows(), " x ", a.cols(), " matrix and a ", b.rows(),
+                " x ", b.cols(), " matrix");
     }
   }
 
@@ -109,13 +178,13 @@ struct sum_operands {
     call.fail("an operand changed during the call");
   }
 
-  sum_operand<A> a;
-  sum_operand<B> b;
+  matrix_operand<A> a;
+  matrix_operand<B> b;
 };
 
 }  // namespace detail
 
-/// An operand of `geam` that stands for the transpose of `matrix`, and refers to it.
+/// An operand that stands for the transpose of `matrix`, and refers to it.
 template <class Matrix>
 detail::transposed_operand<Matrix> transposed(const Matrix& matrix) {
   return {matrix, false, false};
@@ -136,5 +205,41 @@ template <class Matrix>
 detail::transposed_operand<Matrix> conjugate_transposed(const Matrix&& matrix) {
   return {matrix, true, true};
 }
+
+/// A matrix or a view, optionally inside `transposed` or `conjugate_transposed`, as one type. That
+/// lets a list of terms hold a mixture. It refers to the matrix, like a view.
+template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>
+class csr_term {
+ public:
+  /// The template arguments.
+  using value_type = T;
+  using index_type = Index;
+  using offset_type = Offset;
+  using space_type = Space;
+
+  template <class Operand, detail::only_if<std::is_same_v<detail::matrix_like<Operand>,
+                                                          csr_matrix<T, Index, Space, Offset>>> = 0>
+  csr_term(const Operand& operand)
+      : memory_{detail::form_of(operand).matrix.view(), detail::form_of(operand).is_transposed,
+                detail::form_of(operand).conjugated, detail::resource_of<Space>(operand),
+                detail::device_of(operand)} {}
+
+  csr_term(const csr_matrix<T, Index, Space, Offset>&&) = delete;
+
+  /// The matrix's resource and device, or null and -1 for a view.
+  [[nodiscard]] resource_ptr<Space> resource() const { return memory_.resource; }
+  [[nodiscard]] int device() const { return memory_.device; }
+
+ private:
+  friend struct detail::access;
+
+  struct {
+    csr_view<const T, Index, Space, Offset> view;
+    bool is_transposed;
+    bool conjugated;
+    resource_ptr<Space> resource;
+    int device;
+  } memory_;
+};
 
 }  // namespace cubby

@@ -69,11 +69,12 @@ template <class Matrix>
 
   auto rows = allocate<Index>(call, in.nnz(), resource);
   for_each_entry(call, pattern_of(in), write_row<Index>{rows.data()});
-  const triplets<typename Matrix::value_type, Index> entries{
-      rows.data(), in.column_indices().data(), in.values().data(), static_cast<u32>(in.base())};
-  return adopt(assemble<typename Matrix::offset_type>(call, in.rows(), in.cols(), entries, in.nnz(),
-                                                      resource),
-               in.rows(), in.cols());
+  const triplet_positions<Index> positions{
+      rows.data(), in.column_indices().data(),  in.nnz(), in.rows(),
+      in.cols(),   static_cast<u32>(in.base()), false};
+  return adopt(
+      assemble<typename Matrix::offset_type>(call, positions, in.values().data(), resource),
+      in.rows(), in.cols());
 }
 
 /// A zero-based copy without the entries whose magnitude is `tolerance` or less. NaNs stay.

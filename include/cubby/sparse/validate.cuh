@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cubby/sparse/detail/pattern.cuh>
+#include <cubby/sparse/detail/entries.cuh>
 
 namespace cubby {
 

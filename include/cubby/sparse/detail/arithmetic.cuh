@@ -77,6 +77,16 @@ CUBBY_HD complex_number<R> plus(complex_number<R> a, complex_number<R> b) {
   return {a.re + b.re, a.im + b.im};
 }
 
+/// Adding this changes no number, whereas a plain zero would change -0.
+template <class N>
+CUBBY_HD N empty_sum() {
+  if constexpr (std::is_arithmetic_v<N>) {
+    return -N{};
+  } else {
+    return {-0.0F, -0.0F};
+  }
+}
+
 template <class N>
 CUBBY_HD N scaled(N factor, N value) {
   return times(factor, value);
@@ -126,6 +136,14 @@ CUBBY_HD T one() {
   } else {
     return from_number<T>(1);
   }
+}
+
+/// Adds term number `term` to one entry of a sum, as a chain of `geam` calls would: the second and
+/// each later call starts from a stored `T`.
+template <class T>
+CUBBY_HD number_of<T> add_term(number_of<T> sum, u32 term, number_of<T> factor, const T& value) {
+  return plus(is_half<T> && term > 1 ? to_number(from_number<T>(sum)) : sum,
+              scaled(factor, to_number(value)));
 }
 
 /// One entry of alpha A + beta B. An absent side adds nothing, not even a zero, so an infinite

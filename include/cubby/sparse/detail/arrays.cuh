@@ -42,6 +42,7 @@ const_view_of<Matrix> operand_of(const call<Space>& call, const char* name, cons
   if (view.nnz() != 0 && (view.rows() == 0 || view.cols() == 0)) {
     call.fail(name, " is ", view.rows(), " x ", view.cols(), " but has ", view.nnz(), " entries");
   }
+  if (call.owns(matrix)) return view;
   try {
     call.check_memory("row_offsets", view.row_offsets().data(), view.rows());
     call.check_memory("column_indices", view.column_indices().data(), view.nnz());

@@ -1,4 +1,4 @@
-// A matrix's sparsity pattern as kernels read it, and a load-balanced loop over its entries.
+// A matrix's sparsity pattern as kernels read it.
 #pragma once
 
 #include <cubby/core/detail/runtime/launch.cuh>
@@ -32,6 +32,30 @@ struct pattern {
   [[nodiscard]] CUBBY_HD i64 row_of(i64 entry, i64 first, i64 last) const {
     return partition_point(first, last, [&](i64 row) { return start(row + 1) <= entry; });
   }
+
+  /// Work is cut evenly along the sequence "a row's entries, then its end".
+  [[nodiscard]] CUBBY_HD i64 length() const { return rows + nnz; }
+
+  /// The rows that end before `position` in that sequence. On the device a whole warp calls it.
+  [[nodiscard]] CUBBY_HD i64 rows_before(i64 position) const {
+    const auto has_ended = [&](i64 row) { return start(row + 1) + row < position; };
+#ifdef __CUDA_ARCH__
+    return warp_partition_point(greater(position - nnz, 0), lesser(position, rows), has_ended);
+#else
+    return partition_point(greater(position - nnz, 0), lesser(position, rows), has_ended);
+#endif
+  }
+
+  [[nodiscard]] bool is_same_as(const pattern& other) const {
+    return offsets == other.offsets && columns == other.columns && rows == other.rows &&
+           nnz == other.nnz && base == other.base;
+  }
+};
+
+/// A place in that sequence: the row ends and the entries that come before it.
+struct row_cut {
+  i64 row;
+  i64 entry;
 };
 
 template <class T, class Index, class Space, class Offset>
@@ -39,48 +63,5 @@ pattern<Index, Offset> pattern_of(const csr_view<T, Index, Space, Offset>& view)
   return {view.row_offsets().data(), view.column_indices().data(), static_cast<i64>(view.rows()),
           static_cast<i64>(view.nnz()), static_cast<u32>(view.base())};
 }
-
-/// Runs `function(row, entry)` for every entry.
-template <class Pattern, class Function>
-void for_each_entry(const call<host_space>&, const Pattern& matrix, const Function& function) {
-  for_each_piece(static_cast<std::size_t>(matrix.nnz), [&](std::size_t first, std::size_t last) {
-    i64 row = matrix.row_of(static_cast<i64>(first), 0, matrix.rows - 1);
-    for (auto entry = static_cast<i64>(first); entry < static_cast<i64>(last); ++entry) {
-      while (matrix.start(row + 1) <= entry) ++row;
-      function(row, entry);
-    }
-  });
-}
-
-#ifdef __CUDACC__
-
-/// The lanes of a warp find the rows of 32 evenly spaced entries, which leaves short searches.
-template <class Pattern, class Function>
-__global__ void __launch_bounds__(default_block)
-    for_each_entry_kernel(Pattern matrix, Function function) {
-  const auto first = static_cast<i64>(grid_rank() / warp_size * entries_per_warp);
-  if (first >= matrix.nnz) return;
-  const i64 last_of_mine = lesser(first + (lane_id() + 1) * warp_size, matrix.nnz) - 1;
-  const i64 milestone = matrix.row_of(last_of_mine, 0, matrix.rows - 1);
-  i64 low = matrix.row_of(first, 0, matrix.rows - 1);
-  for (u32 round = 0; round < warp_size; ++round) {
-    const i64 high = shuffle(all_lanes, milestone, round);
-    const i64 entry = first + round * warp_size + lane_id();
-    if (entry < matrix.nnz) function(matrix.row_of(entry, low, high), entry);
-    low = high;
-  }
-}
-
-template <class Pattern, class Function>
-void for_each_entry(const call<device_space>& call, const Pattern& matrix,
-                    const Function& function) {
-  constexpr std::size_t per_block = std::size_t{default_block} / warp_size * entries_per_warp;
-  launch(call, for_each_entry_kernel<Pattern, Function>,
-         {blocks_for(static_cast<std::size_t>(matrix.nnz), per_block)}, matrix, function);
-}
-
-#else
-CUBBY_DETAIL_NEEDS_NVCC(for_each_entry)
-#endif
 
 }  // namespace cubby::detail

@@ -22,6 +22,11 @@ CUBBY_HD constexpr T greater(T a, non_deduced<T> b) {
 }
 
 template <class T>
+CUBBY_HD constexpr T clamped(T value, non_deduced<T> least, non_deduced<T> most) {
+  return greater(lesser(value, most), least);
+}
+
+template <class T>
 CUBBY_HD constexpr T ceil_div(T a, non_deduced<T> b) {
   return a / b + (a % b != 0 ? 1 : 0);
 }

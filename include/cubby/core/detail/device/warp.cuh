@@ -86,6 +86,35 @@ __device__ T reduce_peers(unsigned lanes, unsigned peers, const T& value, const 
   return total.get();
 }
 
+/// `partition_point` by a whole warp, which takes a fifth of the round trips.
+template <class Predicate>
+__device__ i64 warp_partition_point(i64 first, i64 last, const Predicate& holds) {
+  while (first < last) {
+    const i64 step = (last - first + warp_size - 1) >> 5;
+    const i64 probe = first + (lane_id() + 1) * step - 1;
+    first += __popc(__ballot_sync(all_lanes, probe < last && holds(probe))) * step;
+    last = lesser(last, first + step - 1);
+  }
+  return first;
+}
+
+/// A load with the hint that it will not be read again soon, which leaves the caches to what will.
+template <class T>
+__device__ T load_streaming(const T* address) {
+#if defined(__clang__) && !defined(__NVCC__)
+  return *address;
+#else
+  using word = uint_of<lesser(alignof(T), 8)>;
+  struct {
+    word words[sizeof(T) / sizeof(word)];
+  } parts;
+  CUBBY_DETAIL_UNROLL
+  for (u32 i = 0; i < sizeof(T) / sizeof(word); ++i)
+    parts.words[i] = __ldcs(reinterpret_cast<const word*>(address) + i);
+  return copy_bits<T>(parts);
+#endif
+}
+
 /// A store with the hint that it will not be read again soon. clang has no intrinsic for that.
 template <class Word>
 __device__ void store_streaming(Word* address, Word value) {

@@ -1,126 +1,121 @@
-// Builds canonical CSR arrays from entries in any order.
+// Builds canonical CSR arrays from entries in any order, or from a diagonal.
 #pragma once
 
-#include <cubby/core/detail/parallel/sorted_groups.cuh>
-#include <cubby/sparse/detail/pattern.cuh>
+#include <cubby/core/detail/device/tickets.cuh>
+#include <cubby/sparse/detail/assembly/triplets.cuh>
 
 namespace cubby::detail {
 
-/// Gives each row that has no offset yet, marked -1, the position where it would begin.
-template <class Offset, class Row>
-struct fill_empty_rows {
-  Offset* offsets;
-  const Row* sorted_rows;
+template <class T>
+struct ordered_sums {
+  group_view runs;
   std::size_t nnz;
+  const T* in;
+  T* out;
 
-  CUBBY_HD void operator()(std::size_t row) const {
-    if (offsets[row] != -1) return;
-    offsets[row] = static_cast<Offset>(partition_point(std::size_t{0}, nnz, [&](std::size_t i) {
-      return static_cast<u64>(sorted_rows[i]) < row;
-    }));
+  [[nodiscard]] CUBBY_HD bool begins_entry(std::size_t place) const {
+    return runs.begins_group(place) && runs.group_at(place) != nnz;
+  }
+
+  CUBBY_HD void sum_run(std::size_t place) const {
+    auto total = to_number(in[runs.order[place]]);
+    for (std::size_t next = place + 1; runs.continues_group(next); ++next)
+      total = plus(total, to_number(in[runs.order[next]]));
+    out[runs.group_at(place)] = from_number<T>(total);
   }
 };
 
-template <class T, class Index>
-struct triplets {
-  const Index* rows;
-  const Index* columns;
-  const T* values;
-  u32 column_base;
+template <class T>
+void sum_in_order(const call<host_space>& call, const ordered_sums<T>& work,
+                  const resource_ptr<host_space>&) {
+  for_each_index(call, work.runs.heads.count, [&](std::size_t place) {
+    if (work.begins_entry(place)) work.sum_run(place);
+  });
+}
 
-  [[nodiscard]] CUBBY_HD u64 row(u64 i) const { return static_cast<u64>(rows[i]); }
-  [[nodiscard]] CUBBY_HD u64 column(u64 i) const {
-    return static_cast<u64>(columns[i]) - column_base;
-  }
-};
+#ifdef __CUDACC__
 
-template <class Triplets>
-struct find_stray_triplet {
-  Triplets in;
-  u64 rows;
-  u64 cols;
-  atomic_minimum* first;
+/// `long_runs` is a count, and then where each begins.
+template <class T>
+struct sum_short_run {
+  ordered_sums<T> work;
+  u64* long_runs;
 
-  CUBBY_HD void operator()(std::size_t i) const {
-    if (in.row(i) >= rows || in.column(i) >= cols) first->update(i);
-  }
-};
-
-template <class Triplets>
-struct position_keys {
-  Triplets in;
-
-  [[nodiscard]] CUBBY_HD u64 high(u64 i) const { return in.row(i); }
-  [[nodiscard]] CUBBY_HD u64 low(u64 i) const { return in.column(i); }
-};
-
-template <class T, class Index>
-struct sum_duplicates {
-  triplets<T, Index> in;
-  group_view groups;
-  Index* rows;
-  Index* columns;
-  T* values;
-
-  CUBBY_HD void operator()(std::size_t i) const {
-    if (!groups.begins_group(i)) return;
-    const u64* order = groups.order;
-    const u64 entry = groups.group_at(i);
-    auto total = to_number(in.values[order[i]]);
-    for (std::size_t next = i + 1; groups.continues_group(next); ++next) {
-      total = plus(total, to_number(in.values[order[next]]));
+  __device__ void operator()(std::size_t place) const {
+    if (!work.begins_entry(place)) return;
+    const std::size_t beyond = place + longest_run_alone + 1;
+    if (beyond <= work.runs.heads.count &&
+        work.runs.group_at(beyond) == work.runs.group_at(place) + 1) {
+      long_runs[1 + take_ticket(long_runs)] = place;
+    } else {
+      work.sum_run(place);
     }
-    rows[entry] = in.rows[order[i]];
-    columns[entry] = static_cast<Index>(in.column(order[i]));
-    values[entry] = from_number<T>(total);
   }
 };
 
-template <class Offset, class Row>
-struct mark_row_starts {
-  Offset* offsets;
-  const Row* sorted_rows;
-
-  CUBBY_HD void operator()(std::size_t i) const {
-    if (i == 0 || sorted_rows[i] != sorted_rows[i - 1])
-      offsets[sorted_rows[i]] = static_cast<Offset>(i);
+/// The additions are one chain, so a warp fetches ahead of them: values by one batch, and their
+/// places by two.
+template <class T>
+__global__ void __launch_bounds__(warp_size)
+    sum_long_runs_kernel(ordered_sums<T> work, const u64* long_runs) {
+  using number = number_of<T>;
+  constexpr i64 batch = run_items * warp_size;
+  __shared__ number staged[batch];
+  for (u64 run = blockIdx.x; run < long_runs[0]; run += gridDim.x) {
+    const auto begin = static_cast<i64>(long_runs[1 + run]);
+    const u64 entry = work.runs.group_at(begin);
+    const i64 end =
+        warp_partition_point(begin, static_cast<i64>(work.runs.heads.count),
+                             [&](i64 place) { return work.runs.group_at(place + 1) == entry + 1; });
+    u64 sources[run_items]{};
+    number values[run_items]{};
+    auto total = empty_sum<number>();
+    for (i64 first = begin - 2 * batch; first < end; first += batch) {
+      CUBBY_DETAIL_UNROLL
+      for (u32 i = 0; i < run_items; ++i) {
+        const i64 place = first + i * warp_size + threadIdx.x;
+        staged[i * warp_size + threadIdx.x] = place < end ? values[i] : empty_sum<number>();
+        values[i] = to_number(work.in[sources[i]]);
+        sources[i] = work.runs.order[lesser(place + 2 * batch, end - 1)];
+      }
+      __syncwarp();
+      if (first >= begin) {
+        CUBBY_DETAIL_UNROLL
+        for (u32 i = 0; i < batch; ++i) total = plus(total, staged[i]);
+      }
+      __syncwarp();
+    }
+    if (threadIdx.x == 0) work.out[entry] = from_number<T>(total);
   }
-};
+}
+
+template <class T>
+void sum_in_order(const call<device_space>& call, const ordered_sums<T>& work,
+                  const resource_ptr<device_space>& resource) {
+  const std::size_t most = work.runs.heads.count / (longest_run_alone + 1);
+  auto long_runs = allocate<u64>(call, 1 + most, resource);
+  call.fill_bytes(long_runs.data(), 0, sizeof(u64));
+  for_each_index(call, work.runs.heads.count, sum_short_run<T>{work, long_runs.data()});
+  launch(call, sum_long_runs_kernel<T>,
+         {lesser(most, 32 * call.context().multiprocessors), warp_size}, work, long_runs.data());
+}
+
+#else
+CUBBY_DETAIL_NEEDS_NVCC(sum_in_order)
+#endif
 
 /// Duplicates are summed in their input order, so the result is the same in every run. Waits.
 template <class Offset, class Space, class T, class Index>
-csr_arrays<T, Index, Space, Offset> assemble(const call<Space>& call, std::size_t rows,
-                                             std::size_t cols, const triplets<T, Index>& in,
-                                             std::size_t count,
+csr_arrays<T, Index, Space, Offset> assemble(const call<Space>& call,
+                                             const triplet_positions<Index>& in, const T* values,
                                              const resource_ptr<Space>& resource) {
-  const key_widths widths{bit_width(greater(rows, 1) - 1), bit_width(greater(cols, 1) - 1)};
-  sorted_groups<Space> groups(call, position_keys<triplets<T, Index>>{in}, count, widths, resource);
-  const std::size_t nnz = groups.size(call);
-
-  auto out = allocate_arrays<csr_arrays<T, Index, Space, Offset>>(call, rows, nnz, resource);
-  auto sorted_rows = allocate<Index>(call, nnz, resource);
-  Offset* offsets = out.row_offsets.data();
-  for_each_index(call, count,
-                 sum_duplicates<T, Index>{in, groups.view(), sorted_rows.data(),
-                                          out.column_indices.data(), out.values.data()});
-  call.fill_bytes(offsets, 0xff, (rows + 1) * sizeof(Offset));
-  for_each_index(call, nnz, mark_row_starts<Offset, Index>{offsets, sorted_rows.data()});
-  for_each_index(call, rows + 1, fill_empty_rows<Offset, Index>{offsets, sorted_rows.data(), nnz});
+  triplet_runs<Index, Space> runs(call, in, resource);
+  auto out = allocate_arrays<csr_arrays<T, Index, Space, Offset>>(call, in.row_count, runs.nnz(),
+                                                                  resource);
+  runs.write_pattern(call, out.row_offsets.data(), out.column_indices.data(), resource);
+  sum_in_order(call, ordered_sums<T>{runs.view(), runs.nnz(), values, out.values.data()}, resource);
   call.wait();
   return out;
-}
-
-template <class Space, class T, class Index>
-void check_triplets(const call<Space>& call, std::size_t rows, std::size_t cols,
-                    const triplets<T, Index>& in, std::size_t count,
-                    const resource_ptr<Space>& resource) {
-  auto stray = allocate_zeroed<atomic_minimum>(call, resource);
-  for_each_index(call, count, find_stray_triplet<triplets<T, Index>>{in, rows, cols, stray.data()});
-  if (const atomic_minimum first = call.read(stray.data()); first.has_value()) {
-    const u64 index = first.value();
-    call.fail("triplet ", index, " is at (", call.read(in.rows + index), ", ",
-              call.read(in.columns + index), "), outside a ", rows, " x ", cols, " matrix");
-  }
 }
 
 /// A null `diagonal` stands for ones.

@@ -8,7 +8,7 @@
 #pragma once
 
 #include <cubby/core/detail/parallel/merge_path.cuh>
-#include <cubby/sparse/detail/pattern.cuh>
+#include <cubby/sparse/detail/merge/output.cuh>
 
 namespace cubby::detail {
 
@@ -64,6 +64,9 @@ struct merge_item {
   bool from_b;
 
   [[nodiscard]] CUBBY_HD bool is_entry() const { return from_a || from_b; }
+  [[nodiscard]] CUBBY_HD bool is_kept(bool intersect) const {
+    return intersect ? from_a && from_b : is_entry();
+  }
 };
 
 /// Walks the sequence from a given position. On the way it notices rows that are not canonical, at
@@ -144,25 +147,6 @@ class merge_cursor {
   Column least_ = 0;  // The smallest column that may come next.
   bool canonical_ = true;
   bool parted_pair_ = false;
-};
-
-/// Where a merge writes. Entries past `capacity` are counted and left out, and offsets stop there.
-template <class T, class Index, class Offset>
-struct merge_output {
-  Offset* offsets;
-  Index* columns;
-  T* values;
-  u64 capacity;
-  u32 base;
-
-  [[nodiscard]] CUBBY_HD Offset offset_for(u64 entries) const {
-    return static_cast<Offset>(lesser(entries, capacity) + base);
-  }
-};
-
-struct merge_status {
-  std::size_t nnz;
-  u32 not_canonical;
 };
 
 }  // namespace cubby::detail

@@ -12,10 +12,6 @@
 
 namespace cubby::detail {
 
-/// A tile's state: two flag bits above a count of entries.
-inline constexpr u64 has_own_count = u64{1} << 62;
-inline constexpr u64 has_running_count = u64{2} << 62;
-
 template <class Pair>
 __global__ void __launch_bounds__(cut_threads)
     cut_tiles_kernel(Pair pair, merge_tiles tiles, u32* parted_pairs, merge_status* status) {
@@ -33,25 +29,6 @@ __global__ void __launch_bounds__(cut_threads)
   }
   const int count = __syncthreads_count(parted);
   if (parted_pairs != nullptr && threadIdx.x == 0) parted_pairs[blockIdx.x] = count;
-}
-
-/// The entries in all tiles before `tile`. A whole warp calls it.
-__device__ inline u64 look_back(const u64* states, i64 tile) {
-  u64 sum = 0;
-  for (i64 mine = tile - 1 - lane_id();; mine -= warp_size) {
-    u64 state = 0;
-    u32 running = 0;
-    u32 needed = 0;
-    do {
-      state = mine >= 0 ? atomic_load(states + mine) : has_running_count;
-      running = __ballot_sync(all_lanes, state >= has_running_count);
-      needed = running ^ (running - 1);  // Up to the nearest running count, or every lane.
-    } while ((__ballot_sync(all_lanes, state == 0) & needed) != 0);
-
-    const u64 part = (needed >> lane_id() & 1) != 0 ? state % has_own_count : 0;
-    sum += warp_reduce(part, [](u64 a, u64 b) { return a + b; });
-    if (running != 0) return sum;
-  }
 }
 
 /// A tile in shared memory: A's columns, B's columns, then both row starts packed into one word.
@@ -85,12 +62,16 @@ class tile_merger {
   // A source names an entry's places in the tile's A and B, 16 bits each.
   static constexpr u32 nowhere = 0xffff;
   static constexpr u32 row_end = 0xffffffff;
+  static constexpr int few_entries = few_merge_items * merge_threads;
 
  public:
   struct storage {
     Column words[merge_tile + 2];
     u32 sources[merge_tile];  // From the front. Row ends, as entry counts, fill it from the back.
-    u32 thread_starts[merge_threads + 1];
+    union {
+      u32 thread_starts[merge_threads + 1];
+      u16 shared_before[few_entries + 1];  // Of B's entries, those that A has too.
+    };
     typename block_scan::TempStorage scan;
     u64 entries_before;
   };
@@ -115,38 +96,20 @@ class tile_merger {
       prefetch(all_values.b + first_.b, tile_.entry_count - tile_.a_count);
     }
     __syncthreads();
-    u32 count = merge();
+    const bool has_few = tile_.entry_count <= few_entries;
+    u32 count = has_few ? merge_few() : merge();
     if (__syncthreads_or(!canonical_) != 0) {
       status->not_canonical = 1;
       tile_.row_count = 0;
       count = 0;
     }
 
-    // The values' loads are in flight while the look-back waits.
-    const Values values = all_values.from(first_.a, first_.b - tile_.a_count);
-    typename Values::result results[merge_items];
-    Column found_columns[merge_items];
-    CUBBY_DETAIL_UNROLL
-    for (u32 i = 0, k = threadIdx.x; i < merge_items; ++i, k += merge_threads) {
-      const u32 source = k < count ? shared_.sources[k] : row_end;
-      const u32 a = source & nowhere;
-      const u32 b = source >> 16;
-      results[i] = values(a != nowhere, a, b != nowhere, b);
-      found_columns[i] = k < count ? shared_.words[lesser(a, b)] + out.base : 0;
+    if (has_few) {
+      write<few_merge_items>(all_values, out, count, status);
+    } else {
+      write<merge_items>(all_values, out, count, status);
     }
-    if (threadIdx.x < warp_size) find_place(status);
-    __syncthreads();
-
     const u64 before = shared_.entries_before;
-    const auto room = static_cast<u32>(lesser(out.capacity - lesser(before, out.capacity), count));
-    Index* columns = opaque(out.columns + before + threadIdx.x);
-    T* written = opaque(out.values + before + threadIdx.x);
-    CUBBY_DETAIL_UNROLL
-    for (u32 i = 0, k = threadIdx.x; i < merge_items; ++i, k += merge_threads) {
-      if (k >= room) continue;
-      columns[i * merge_threads] = static_cast<Index>(found_columns[i]);
-      written[i * merge_threads] = Values::finish(results[i]);
-    }
     for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
       out.offsets[first_.row + row + 1] =
           out.offset_for(before + shared_.sources[merge_tile - 1 - row]);
@@ -155,6 +118,39 @@ class tile_merger {
   }
 
  private:
+  /// The values' loads are in flight while the look-back waits.
+  template <u32 Items>
+  __device__ void write(const Values& all_values, const merge_output<T, Index, Offset>& out,
+                        u32 count, merge_status* status) {
+    const Values values = all_values.from(first_.a, first_.b - tile_.a_count);
+    typename Values::result results[Items];
+    Column found_columns[Items];
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0, k = threadIdx.x; i < Items; ++i, k += merge_threads) {
+      const u32 source = k < count ? shared_.sources[k] : row_end;
+      const u32 a = source & nowhere;
+      const u32 b = source >> 16;
+      results[i] = values(a != nowhere, a, b != nowhere, b);
+      found_columns[i] = k < count ? shared_.words[lesser(a, b)] + out.base : 0;
+    }
+    if (threadIdx.x < warp_size) {
+      const u64 found = look_back(tiles_.states, own_count_, status);
+      if (threadIdx.x == 0) shared_.entries_before = found;
+    }
+    __syncthreads();
+
+    const u64 before = shared_.entries_before;
+    const u32 room = out.room(before, count);
+    Index* columns = opaque(out.columns + before + threadIdx.x);
+    T* written = opaque(out.values + before + threadIdx.x);
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0, k = threadIdx.x; i < Items; ++i, k += merge_threads) {
+      if (k >= room) continue;
+      columns[i * merge_threads] = static_cast<Index>(found_columns[i]);
+      written[i * merge_threads] = Values::finish(results[i]);
+    }
+  }
+
   template <class V>
   static __device__ void prefetch(const V* values, int count) {
     prefetch_block<merge_threads>(values, count * sizeof(V));
@@ -174,6 +170,10 @@ class tile_merger {
     const u32 b_count = tile_.entry_count - tile_.a_count;
     const Offset* a_offsets = pair_.a.offsets + first_.row + 1;
     const Offset* b_offsets = pair_.b.offsets + first_.row + 1;
+    if (tile_.row_count > static_cast<int>(3 * merge_threads)) {
+      prefetch(a_offsets, tile_.row_count);
+      prefetch(b_offsets, tile_.row_count);
+    }
     const u32 a_origin = static_cast<u32>(first_.a) + pair_.a.base;
     const u32 b_origin = static_cast<u32>(first_.b) + pair_.b.base;
 #pragma unroll 3
@@ -209,6 +209,7 @@ class tile_merger {
 
     u32 sources[merge_items]{};
     u32 steps = 0;
+    u32 shared_steps = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < merge_items; ++i) {
       if (cursor.place().position() >= end) break;
@@ -216,12 +217,14 @@ class tile_merger {
       sources[i] =
           __byte_perm(item.from_a ? item.a : nowhere, item.from_b ? item.b : nowhere, 0x5410);
       steps = i + 1;
+      if (Values::intersect && item.is_kept(true)) shared_steps |= 1U << i;
     }
-    const u32 count = steps - (cursor.place().row - first_row);
+    const u32 count =
+        Values::intersect ? popcount(shared_steps) : steps - (cursor.place().row - first_row);
 
     u32 next = 0;
     block_scan(shared_.scan).ExclusiveSum(count, next, own_count_);
-    if (threadIdx.x == 0) atomic_store(tiles_.states + blockIdx.x, has_own_count | own_count_);
+    publish_count(tiles_.states, own_count_);
     // With rows out of order, a walk need not end where the next thread's search began.
     canonical_ &=
         cursor.canonical() && shared_.thread_starts[threadIdx.x + 1] ==
@@ -232,18 +235,78 @@ class tile_merger {
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < merge_items; ++i) {
       const bool ends = sources[i] == row_end;
+      if (Values::intersect && !ends && (shared_steps >> i & 1) == 0) continue;
       if (i < steps) shared_.sources[ends ? back : next] = ends ? next : sources[i];
       ends ? --back : ++next;
     }
     return own_count_;
   }
 
-  __device__ void find_place(merge_status* status) {
-    const u64 before = look_back(tiles_.states, blockIdx.x);
-    if (threadIdx.x != 0) return;
-    atomic_store(tiles_.states + blockIdx.x, has_running_count | (before + own_count_));
-    shared_.entries_before = before;
-    if (blockIdx.x + 1 == tiles_.count) status->nnz = before + own_count_;
+  /// `merge` for a tile that is mostly empty rows, which a cursor would have to step through. Each
+  /// entry searches for its row, and then for its column on the other side.
+  __device__ u32 merge_few() {
+    int others[few_merge_items]{};
+    u32 matches = 0;
+    u32 own_shared = 0;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < few_merge_items; ++i) {
+      const auto k = static_cast<int>(threadIdx.x * few_merge_items + i);
+      if (k >= tile_.entry_count) break;
+      const bool in_a = k < tile_.a_count;
+      const auto own_side = [&](const row_starts<int>& at) { return in_a ? at.a : at.b; };
+      const auto other_side = [&](const row_starts<int>& at) { return in_a ? at.b : at.a; };
+      const int row = partition_point(0, tile_.row_count,
+                                      [&](int r) { return own_side(tile_.starts(r + 1)) <= k; });
+      const row_starts<int> begin = tile_.starts(row);
+      const int end = other_side(tile_.starts(row + 1));
+      const Column column = shared_.words[k];
+      canonical_ &= k == own_side(begin) || (k > own_side(begin) && shared_.words[k - 1] < column);
+      others[i] =
+          partition_point(other_side(begin), end, [&](int j) { return shared_.words[j] < column; });
+      if (others[i] >= end || shared_.words[others[i]] != column) continue;
+      matches |= 1U << i;
+      own_shared += in_a ? 0 : 1;
+    }
+
+    u32 shared = 0;
+    u32 all_shared = 0;
+    block_scan(shared_.scan).ExclusiveSum(own_shared, shared, all_shared);
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0, k = threadIdx.x * few_merge_items; i < few_merge_items; ++i, ++k) {
+      shared_.shared_before[k] = static_cast<u16>(shared);
+      if (static_cast<int>(k) >= tile_.a_count) shared += matches >> i & 1;
+    }
+    if (threadIdx.x == 0) shared_.shared_before[few_entries] = static_cast<u16>(all_shared);
+    own_count_ = Values::intersect ? all_shared : tile_.entry_count - all_shared;
+    publish_count(tiles_.states, own_count_);
+    for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
+      const row_starts<int> begin = tile_.starts(row);
+      const row_starts<int> end = tile_.starts(row + 1);
+      canonical_ &= begin.a <= end.a && begin.b <= end.b;
+    }
+    if (__syncthreads_and(canonical_) == 0) return own_count_;
+
+    // The entries of the result that come before these places in A and in B.
+    const auto place = [&](int a, int b) -> u32 {
+      return Values::intersect ? shared_.shared_before[b]
+                               : a + b - tile_.a_count - shared_.shared_before[b];
+    };
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < few_merge_items; ++i) {
+      const auto k = static_cast<int>(threadIdx.x * few_merge_items + i);
+      const bool is_shared = (matches >> i & 1) != 0;
+      if (k >= tile_.entry_count || (Values::intersect && !is_shared)) continue;
+      if (k < tile_.a_count) {
+        shared_.sources[place(k, others[i])] = k | (is_shared ? others[i] : nowhere) << 16;
+      } else if (!is_shared) {
+        shared_.sources[place(others[i], k)] = nowhere | k << 16;
+      }
+    }
+    for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
+      const row_starts<int> end = tile_.starts(row + 1);
+      shared_.sources[merge_tile - 1 - row] = place(end.a, end.b);
+    }
+    return own_count_;
   }
 
   const pattern_pair<Index, Offset>& pair_;
@@ -269,7 +332,7 @@ __global__ void __launch_bounds__(merge_threads,
 /// `parted_pairs`, unless null, receives a count for each `cut_threads` tiles.
 template <class Pair>
 void cut_tiles(const call<device_space>& call, const Pair& pair, const merge_tiles& tiles,
-               u32* parted_pairs, merge_status* status) {
+               bool /*intersect*/, u32* parted_pairs, merge_status* status) {
   launch(call, cut_tiles_kernel<Pair>, {blocks_for(tiles.count + 1, cut_threads), cut_threads},
          pair, tiles, parted_pairs, status);
 }

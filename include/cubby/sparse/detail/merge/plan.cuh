@@ -3,6 +3,7 @@
 
 #include <cubby/core/detail/parallel/running_totals.cuh>
 #include <cubby/sparse/detail/merge/values.cuh>
+#include <cubby/sparse/detail/transpose/sources.cuh>
 #include <cubby/sparse/detail/tuning.cuh>
 
 namespace cubby::detail {
@@ -68,17 +69,34 @@ struct planned_sum {
   std::size_t a_stride;  // 0 if all members share the array.
   std::size_t b_stride;
   T* out;
+  value_order<Offset> a_order;
+  value_order<Offset> b_order;
+
+  [[nodiscard]] bool reorders() const {
+    return a_order.sources != nullptr || b_order.sources != nullptr;
+  }
 
   [[nodiscard]] CUBBY_HD scaled_values<T> of_member(std::size_t member) const {
     return values.from(static_cast<i64>(member * a_stride), static_cast<i64>(member * b_stride),
                        member);
   }
 
+  template <bool Reorders>
   [[nodiscard]] CUBBY_HD number_of<T> entry(const scaled_values<T>& member, std::size_t i) const {
     const plan_word<Offset> word = words[i / 32];
     const u32 bit = 1U << (i % 32);
-    return member((word.in_a & bit) != 0, word.a_before + popcount(word.in_a & (bit - 1)),
-                  (word.in_b & bit) != 0, word.b_before + popcount(word.in_b & (bit - 1)));
+    const bool from_a = (word.in_a & bit) != 0;
+    const bool from_b = (word.in_b & bit) != 0;
+    const Offset a = word.a_before + popcount(word.in_a & (bit - 1));
+    const Offset b = word.b_before + popcount(word.in_b & (bit - 1));
+    if constexpr (Reorders) {
+      return scaled_sum(member.alpha.value, from_a,
+                        from_a ? to_number(a_order.read(member.a, a)) : number_of<T>{},
+                        member.beta.value, from_b,
+                        from_b ? to_number(b_order.read(member.b, b)) : number_of<T>{});
+    } else {
+      return member(from_a, a, from_b, b);
+    }
   }
 };
 
@@ -89,7 +107,7 @@ void run_plan(const call<host_space>&, const planned_sum<T, Offset>& sum) {
       const scaled_values<T> values = sum.of_member(member);
       for (const std::size_t origin = member * sum.nnz; first < lesser(last, origin + sum.nnz);
            ++first) {
-        sum.out[first] = from_number<T>(sum.entry(values, first - origin));
+        sum.out[first] = from_number<T>(sum.template entry<true>(values, first - origin));
       }
     }
   });
@@ -98,7 +116,7 @@ void run_plan(const call<host_space>&, const planned_sum<T, Offset>& sum) {
 #ifdef __CUDACC__
 
 /// The batch is one flat array, so tiny patterns fill the GPU as well as huge ones.
-template <class T, class Offset, bool Batched>
+template <class T, class Offset, bool Batched, bool Reorders = false>
 __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offset> sum) {
   constexpr u32 tile = plan_items * default_block;
   const std::size_t first = std::size_t{blockIdx.x} * tile;
@@ -115,9 +133,10 @@ __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offs
     if constexpr (Batched) {
       const u32 passed = sum.nnz < tile ? static_cast<u32>(entry) / static_cast<u32>(sum.nnz)
                                         : static_cast<u32>(entry >= sum.nnz);
-      results[i] = sum.entry(sum.of_member(first_member + passed), entry - passed * sum.nnz);
+      results[i] = sum.template entry<Reorders>(sum.of_member(first_member + passed),
+                                                entry - passed * sum.nnz);
     } else {
-      results[i] = sum.entry(only_member, entry);
+      results[i] = sum.template entry<Reorders>(only_member, entry);
     }
   }
   CUBBY_DETAIL_UNROLL
@@ -128,7 +147,10 @@ __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offs
 
 template <class T, class Offset>
 void run_plan(const call<device_space>& call, const planned_sum<T, Offset>& sum) {
-  launch(call, sum.members == 1 ? plan_kernel<T, Offset, false> : plan_kernel<T, Offset, true>,
+  launch(call,
+         sum.reorders()     ? plan_kernel<T, Offset, true, true>
+         : sum.members == 1 ? plan_kernel<T, Offset, false>
+                            : plan_kernel<T, Offset, true>,
          {blocks_for(sum.members * sum.nnz, plan_items * default_block)}, sum);
 }
 

@@ -1,0 +1,107 @@
+// A load-balanced loop over a pattern's entries.
+#pragma once
+
+#include <cubby/sparse/detail/pattern.cuh>
+
+namespace cubby::detail {
+
+/// Runs `function(row, entry)` for every entry. Bad offsets give wrong rows, but none out of range.
+template <class Pattern, class Function>
+void for_each_entry(const call<host_space>&, const Pattern& matrix, const Function& function) {
+  for_each_piece(static_cast<std::size_t>(matrix.nnz), [&](std::size_t first, std::size_t last) {
+    i64 row = matrix.row_of(static_cast<i64>(first), 0, matrix.rows - 1);
+    for (auto entry = static_cast<i64>(first); entry < static_cast<i64>(last); ++entry) {
+      while (matrix.start(row + 1) <= entry) ++row;
+      function(row, entry);
+    }
+  });
+}
+
+#ifdef __CUDACC__
+
+struct block_span {
+  row_cut first;
+  row_cut last;
+};
+
+/// The block's part of a sequence whose cut number i is `cut_at(i)`. Two warps search at once.
+template <class CutAt>
+__device__ block_span find_block_span(const CutAt& cut_at) {
+  __shared__ row_cut cuts[2];
+  if (const u32 warp = threadIdx.x / warp_size; warp < 2) {
+    const row_cut cut = cut_at(i64{blockIdx.x} + warp);
+    if (lane_id() == 0) cuts[warp] = cut;
+  }
+  __syncthreads();
+  return {cuts[0], cuts[1]};
+}
+
+/// A block's share of `for_each_entry`.
+template <class Pattern>
+class entry_tile {
+ public:
+  __device__ explicit entry_tile(const Pattern& matrix)
+      : matrix_(matrix), span_(find_block_span([&](i64 tile) {
+          const i64 position = lesser(tile * entry_tile_length, matrix.length());
+          const i64 row = matrix.rows_before(position);
+          return row_cut{row, position - row};
+        })) {}
+
+  static launch_shape shape_for(const Pattern& matrix) {
+    return {blocks_for(matrix.length(), entry_tile_length), entry_threads};
+  }
+
+  [[nodiscard]] __device__ i64 first_row() const { return span_.first.row; }
+  [[nodiscard]] __device__ int ended_rows() const {
+    return static_cast<int>(clamped(span_.last.row - span_.first.row, 0, entry_tile_length));
+  }
+
+  /// Asks L2 for the tile's part of an array that has an element for each entry.
+  template <class T>
+  __device__ void prefetch(const T* array) const {
+    const i64 count = clamped(span_.last.entry - span_.first.entry, 0, entry_tile_length);
+    prefetch_block<entry_threads>(array + span_.first.entry, count * sizeof(T));
+  }
+
+  template <class Function>
+  __device__ void for_each(const Function& function) const {
+    __shared__ int ends[entry_tile_length];
+    prefetch(matrix_.columns);
+    const int rows = ended_rows();
+    for (int row = threadIdx.x; row < rows; row += entry_threads) {
+      ends[row] = static_cast<int>(matrix_.start(first_row() + row + 1) - span_.first.entry);
+    }
+    __syncthreads();
+    int row = 0;
+    for (i64 entry = span_.first.entry + threadIdx.x; entry < span_.last.entry;
+         entry += entry_threads) {
+      const auto local = static_cast<int>(entry - span_.first.entry);
+      row = partition_point(row, rows, [&](int other) { return ends[other] <= local; });
+      function(lesser(first_row() + row, matrix_.rows - 1), entry);
+    }
+  }
+
+ private:
+  const Pattern& matrix_;
+  block_span span_;
+};
+
+template <class Pattern, class Function>
+__global__ void __launch_bounds__(entry_threads)
+    for_each_entry_kernel(Pattern matrix, Function function) {
+  entry_tile<Pattern>(matrix).for_each(function);
+}
+
+template <class Pattern, class Function>
+void for_each_entry(const call<device_space>& call, const Pattern& matrix,
+                    const Function& function) {
+  if (matrix.nnz == 0) return;
+  launch(call, for_each_entry_kernel<Pattern, Function>, entry_tile<Pattern>::shape_for(matrix),
+         matrix, function);
+}
+
+#else
+CUBBY_DETAIL_NEEDS_NVCC(for_each_entry)
+#endif
+
+}  // namespace cubby::detail

@@ -1,0 +1,60 @@
+// The pattern that a plan owns, and gives to the matrices that it fills.
+#pragma once
+
+#include <cubby/sparse/detail/arrays.cuh>
+
+namespace cubby::detail {
+
+template <class Index, class Space, class Offset>
+class planned_pattern {
+ public:
+  /// The template arguments.
+  using index_type = Index;
+  using offset_type = Offset;
+  using space_type = Space;
+
+  /// The result's shape and pattern, which is canonical and zero-based.
+  [[nodiscard]] std::size_t rows() const { return greater(row_offsets_.size(), 1) - 1; }
+  [[nodiscard]] std::size_t cols() const { return cols_; }
+  [[nodiscard]] std::size_t nnz() const { return column_indices_.size(); }
+  [[nodiscard]] span<const Offset, Space> row_offsets() const { return row_offsets_.view(); }
+  [[nodiscard]] span<const Index, Space> column_indices() const { return column_indices_.view(); }
+
+  /// The matrix that has this pattern and these `nnz()` values.
+  template <class Values>
+  [[nodiscard]] csr_view<element_of<Values>, Index, Space, Offset> view(Values&& values) const {
+    named_call(view_name_, cudaStream_t{}).check_length("values", std::size(values), nnz());
+    return {rows(), cols(), nnz(), row_offsets_.data(), column_indices_.data(), address_of(values)};
+  }
+
+  /// The resource that the memory came from, and its device; -1 in the host space.
+  [[nodiscard]] resource_ptr<Space> resource() const { return row_offsets_.resource(); }
+  [[nodiscard]] int device() const { return row_offsets_.device(); }
+
+ protected:
+  explicit planned_pattern(const char* view_name) : view_name_(view_name) {}
+
+  template <class T>
+  void take_pattern(csr_arrays<T, Index, Space, Offset>& from, std::size_t cols) {
+    row_offsets_ = std::move(from.row_offsets);
+    column_indices_ = std::move(from.column_indices);
+    cols_ = cols;
+  }
+
+  void check_usable(const named_call& call) const {
+    if (row_offsets_.empty()) call.fail("the plan was moved from");
+  }
+
+  template <class... Buffers>
+  void set_streams_with(cuda::stream_ref stream, Buffers&... others) noexcept {
+    set_streams<Space>(stream, row_offsets_, column_indices_, others...);
+  }
+
+ private:
+  buffer<Offset, Space> row_offsets_;
+  buffer<Index, Space> column_indices_;
+  std::size_t cols_ = 0;
+  const char* view_name_;
+};
+
+}  // namespace cubby::detail

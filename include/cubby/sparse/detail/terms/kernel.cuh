@@ -1,0 +1,319 @@
+// The device merge of several terms, in one pass.
+//
+// A block lays its terms' entries end to end, gives each a key of its row, its column and its
+// place, and merges neighbouring terms in rounds. Equal entries then lie together, in the order of
+// the terms.
+#pragma once
+
+#include <cubby/core/detail/device/block_scan.cuh>
+#include <cubby/core/detail/parallel/merge_path.cuh>
+#include <cubby/sparse/detail/terms/cuts.cuh>
+
+#ifdef __CUDACC__
+
+namespace cubby::detail {
+
+template <class T, class Index, class Offset>
+class term_merger {
+  using number = number_of<T>;
+  static constexpr u32 place_bits = 12;
+  static constexpr u32 place_mask = (1U << place_bits) - 1;
+  static_assert(term_tile < place_mask && max_terms << place_bits <= 1U << 16);
+  static_assert(merged_column_bits + 2 * place_bits == 64);
+
+ public:
+  /// A term's arrays are indexed by places in the tile.
+  struct staged_term {
+    const Offset* offsets;
+    const Index* columns;
+    const T* values;
+    number factor;
+    i64 origin;
+    u32 base;
+  };
+
+  struct storage {
+    u64 keys[term_tile + 1];
+    /// Each place's term, above its row.
+    u16 labels[term_tile];
+    /// Where each entry of the result begins among the sorted keys.
+    u16 heads[term_tile + 1];
+    int starts[max_terms + 1];
+    staged_term terms[max_terms];
+    u32 warp_labels[term_threads / warp_size];
+    u64 entries_before;
+  };
+
+  __device__ term_merger(const term_list<T, Index, Offset>& list, const term_tiles& tiles,
+                         std::size_t tile, storage& shared)
+      : shared_(shared), terms_(list.count), first_row_(tiles.row(tile)) {
+    const i64 rows = tiles.row(tile + 1) - first_row_;
+    canonical_ = rows >= 0 && rows <= term_tile;
+    if (threadIdx.x < warp_size) stage_terms(list, tiles, tile);
+    for (u32 k = threadIdx.x; k < term_tile; k += term_threads) shared.labels[k] = 0;
+    if (__syncthreads_and(canonical_) == 0) {
+      canonical_ = false;
+      return;
+    }
+    rows_ = static_cast<int>(rows);
+    entries_ = shared.starts[terms_];
+    label_places();
+    make_keys(list.cols);
+  }
+
+  /// Returns the number of entries in the result.
+  __device__ u32 merge() {
+    const int each = shared_.starts[1];
+    bool is_same = each * static_cast<int>(terms_) == entries_ &&
+                   (threadIdx.x >= terms_ ||
+                    shared_.starts[threadIdx.x] == each * static_cast<int>(threadIdx.x));
+    for (int k = threadIdx.x + 1; k < entries_; k += term_threads) {
+      const u64 position = shared_.keys[k] >> place_bits;
+      canonical_ &= term_at(k - 1) != term_at(k) || shared_.keys[k - 1] >> place_bits < position;
+      is_same = is_same && (k < each || shared_.keys[k - each] >> place_bits == position);
+    }
+    canonical_ = __syncthreads_and(canonical_) != 0;
+    if (!canonical_) return rows_ = 0;
+    // Terms with one pattern are common, and need no merging.
+    if (__syncthreads_and(is_same) != 0) return same_length_ = each;
+    for (u32 width = 1; width < terms_; width *= 2) merge_round(width);
+    return find_heads();
+  }
+
+  [[nodiscard]] __device__ bool canonical() const { return canonical_; }
+
+  __device__ void write(u32 count, u64* states, const merge_output<T, Index, Offset>& out,
+                        merge_status* status) {
+    publish_count(states, count);
+    if (threadIdx.x < warp_size) {
+      const u64 found = look_back(states, count, status);
+      if (threadIdx.x == 0) shared_.entries_before = found;
+    }
+    __syncthreads();
+    const u64 before = shared_.entries_before;
+    const u32 room = out.room(before, count);
+    for (u32 entry = threadIdx.x; entry < room; entry += term_threads) {
+      const u32 end = same_length_ != 0 ? entries_ : shared_.heads[entry + 1];
+      auto sum = empty_sum<number>();
+#pragma unroll 4
+      for (u32 k = head_of(entry); k < end; k += greater(same_length_, 1)) {
+        const u32 place = shared_.keys[k] & place_mask;
+        const staged_term& term = shared_.terms[term_at(place)];
+        sum = add_term(sum, term_at(place), term.factor, term.values[place]);
+      }
+      out.columns[before + entry] =
+          static_cast<Index>(shared_.keys[head_of(entry)] << place_bits >> 2 * place_bits);
+      out.values[before + entry] = from_number<T>(sum);
+    }
+    for (u32 row = threadIdx.x; row < static_cast<u32>(rows_); row += term_threads) {
+      const u32 end = partition_point(0U, count, [&](u32 entry) {
+        return shared_.keys[head_of(entry)] >> (64 - place_bits) <= row;
+      });
+      out.offsets[first_row_ + row + 1] = out.offset_for(before + end);
+    }
+    if (grid_rank() == 0) out.offsets[0] = out.offset_for(0);
+  }
+
+ private:
+  [[nodiscard]] __device__ u32 term_at(u32 place) const {
+    return shared_.labels[place] >> place_bits;
+  }
+  [[nodiscard]] __device__ u32 head_of(u32 entry) const {
+    return same_length_ != 0 ? entry : shared_.heads[entry];
+  }
+
+  /// A lane takes each term.
+  __device__ void stage_terms(const term_list<T, Index, Offset>& list, const term_tiles& tiles,
+                              std::size_t tile) {
+    const u32 t = lesser(threadIdx.x, terms_ - 1);
+    const i64 first = tiles.entry(tile, t);
+    const i64 count = threadIdx.x < terms_ ? tiles.entry(tile + 1, t) - first : 0;
+    const u32 end = inclusive_warp_sum(static_cast<u32>(clamped(count, 0, term_tile + 1)));
+    canonical_ &= count >= 0 && end <= term_tile;
+    if (threadIdx.x == 0) shared_.starts[0] = 0;
+    if (threadIdx.x >= terms_) return;
+    shared_.starts[t + 1] = static_cast<int>(end);
+    const auto& term = list.terms[t];
+    const i64 origin = first + count - end;
+    shared_.terms[t] = {term.matrix.offsets + first_row_ + 1,
+                        term.matrix.columns + origin,
+                        term.values + origin,
+                        term.factor.get(),
+                        origin + term.matrix.base,
+                        term.matrix.base};
+  }
+
+  /// Marks where each term and each of its rows begins, and then spreads the marks forward.
+  __device__ void label_places() {
+    constexpr u32 warps = term_threads / warp_size;
+    // With few terms, several warps share each.
+    const u32 sharers = greater(warps / terms_, 1);
+    const u32 warp = threadIdx.x / warp_size;
+    for (u32 t = warp / sharers; t < terms_; t += warps) {
+      const staged_term& term = shared_.terms[t];
+      const int begin = shared_.starts[t];
+      const int end = shared_.starts[t + 1];
+      const auto rank = static_cast<int>(warp % sharers * warp_size + lane_id());
+      const auto step = static_cast<int>(sharers * warp_size);
+      for (int k = begin + rank * 8; k < end; k += step * 8) {
+        prefetch_to_l2(term.columns + k);
+        prefetch_to_l2(term.values + k);
+      }
+      for (int row = rank; row <= rows_; row += step) {
+        const i64 from = row == 0 ? begin : term.offsets[row - 1] - term.origin;
+        const i64 to = row == rows_ ? end : term.offsets[row] - term.origin;
+        const bool is_sound = begin <= from && from <= to && to <= end;
+        canonical_ &= is_sound;
+        if (is_sound && from < to) shared_.labels[from] = static_cast<u16>(t << place_bits | row);
+      }
+    }
+    if (__syncthreads_and(canonical_) == 0) {
+      canonical_ = false;
+      entries_ = 0;
+    }
+
+    u32 labels[term_items];
+    u32 latest = 0;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < term_items; ++i)
+      labels[i] = latest = greater(latest, shared_.labels[threadIdx.x * term_items + i]);
+    const u32 marked = __ballot_sync(all_lanes, latest != 0);
+    const u32 below = marked & lanes_below();
+    u32 earlier = shuffle(all_lanes, latest, 31 - __clz(static_cast<int>(below | 1)));
+    if (below == 0) earlier = 0;
+    if (lane_id() == warp_size - 1) shared_.warp_labels[warp] = greater(earlier, latest);
+    __syncthreads();
+    for (u32 other = 0; other < warp; ++other)
+      earlier = greater(earlier, shared_.warp_labels[other]);
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < term_items; ++i)
+      shared_.labels[threadIdx.x * term_items + i] = static_cast<u16>(greater(earlier, labels[i]));
+    __syncthreads();
+  }
+
+  __device__ void make_keys(u64 cols) {
+    if (entries_ == 0) return;
+    uint_of<sizeof(Index)> columns[term_items];
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < term_items; ++i) {
+      const u32 k = lesser(i * term_threads + threadIdx.x, entries_ - 1);
+      const staged_term& term = shared_.terms[term_at(k)];
+      columns[i] = static_cast<uint_of<sizeof(Index)>>(term.columns[k]) - term.base;
+    }
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0, k = threadIdx.x; i < term_items; ++i, k += term_threads) {
+      canonical_ &= columns[i] < cols;
+      shared_.keys[k] =
+          u64{shared_.labels[k]} << (64 - place_bits) | u64{columns[i]} << place_bits | k;
+    }
+    __syncthreads();
+  }
+
+  /// Merges each `width` terms, which are already merged, with the next `width`.
+  __device__ void merge_round(u32 width) {
+    const u64* keys = shared_.keys;
+    const int first = lesser(static_cast<int>(threadIdx.x * term_items), entries_);
+    const int count = lesser(entries_ - first, term_items);
+    u32 pair = count == 0 ? 0 : term_at(first) & ~(2 * width - 1);
+    int a = shared_.starts[pair];
+    int a_end = shared_.starts[lesser(pair + width, terms_)];
+    int b_end = shared_.starts[lesser(pair + 2 * width, terms_)];
+    const int from_a =
+        count == 0 ? 0 : merge_path(first - a, a_end - a, b_end - a_end, [&](int i, int j) {
+          return keys[a + i] < keys[a_end + j];
+        });
+    int b = count == 0 ? a_end : a_end + first - a - from_a;
+    a += from_a;
+
+    const auto key_at = [&](int k, int end) { return k < end ? keys[k] : largest<u64>; };
+    u64 next_a = key_at(a, a_end);
+    u64 next_b = key_at(b, b_end);
+    u64 merged[term_items];
+    CUBBY_DETAIL_UNROLL
+    for (int i = 0; i < static_cast<int>(term_items); ++i) {
+      if (first + i == b_end && i < count) {
+        pair = term_at(a = b_end) & ~(2 * width - 1);
+        b = a_end = shared_.starts[lesser(pair + width, terms_)];
+        b_end = shared_.starts[lesser(pair + 2 * width, terms_)];
+        next_a = key_at(a, a_end);
+        next_b = key_at(b, b_end);
+      }
+      const bool takes_a = next_a < next_b;
+      merged[i] = takes_a ? next_a : next_b;
+      const u64 next = key_at(takes_a ? ++a : ++b, takes_a ? a_end : b_end);
+      (takes_a ? next_a : next_b) = next;
+    }
+    __syncthreads();
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < term_items; ++i) shared_.keys[threadIdx.x * term_items + i] = merged[i];
+    __syncthreads();
+  }
+
+  __device__ u32 find_heads() {
+    const u32 first = threadIdx.x * term_items;
+    u64 previous = first == 0 ? largest<u64> : shared_.keys[first - 1] >> place_bits;
+    u32 heads = 0;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < term_items; ++i) {
+      const u64 position = shared_.keys[first + i] >> place_bits;
+      if (static_cast<int>(first + i) < entries_ && position != previous) heads |= 1U << i;
+      previous = position;
+    }
+    const block_sums sums = scan_block<term_threads>(popcount(heads));
+    for (u32 entry = sums.before; heads != 0; heads &= heads - 1)
+      shared_.heads[entry++] = static_cast<u16>(first + lowest_bit(heads));
+    if (threadIdx.x == 0) shared_.heads[sums.total] = static_cast<u16>(entries_);
+    return sums.total;
+  }
+
+  storage& shared_;
+  u32 terms_;
+  i64 first_row_;
+  int rows_ = 0;
+  int entries_ = 0;
+  /// Each term's entries, if all have one pattern in this tile.
+  u32 same_length_ = 0;
+  bool canonical_;
+};
+
+/// One tile at random from each of `samples` equal shares, so that no period in the pattern
+/// misleads.
+__device__ inline std::size_t sampled_tile(u32 sample, u32 samples, std::size_t tiles) {
+  return (sample * tiles + scale_to(mix(sample), static_cast<u32>(tiles))) / samples;
+}
+
+/// With `samples`, each block only counts the result of one tile out of its share of them.
+template <class T, class Index, class Offset>
+__global__ void __launch_bounds__(term_threads, resident_blocks(term_threads, TERM_RESIDENT))
+    merge_terms_kernel(const __grid_constant__ term_list<T, Index, Offset> list, term_tiles tiles,
+                       merge_output<T, Index, Offset> out, u32* samples, merge_status* status) {
+  using merger_type = term_merger<T, Index, Offset>;
+  __shared__ typename merger_type::storage shared;
+  const std::size_t tile =
+      samples == nullptr ? blockIdx.x : sampled_tile(blockIdx.x, gridDim.x, tiles.count);
+  merger_type merger(list, tiles, tile, shared);
+  const u32 count = merger.merge();
+  if (!merger.canonical() && threadIdx.x == 0) status->not_canonical = 1;
+  if (samples == nullptr) return merger.write(count, tiles.states, out, status);
+  if (threadIdx.x == 0) samples[blockIdx.x] = count;
+}
+
+template <class T, class Index, class Offset>
+void count_term_tiles(const call<device_space>& call, const term_list<T, Index, Offset>& list,
+                      const term_tiles& tiles, u32* samples, merge_status* status) {
+  if (samples == nullptr) return;
+  launch(call, merge_terms_kernel<T, Index, Offset>,
+         {lesser(tiles.count, sampled_tiles), term_threads}, list, tiles, {}, samples, status);
+}
+
+template <class T, class Index, class Offset>
+void merge_term_tiles(const call<device_space>& call, const term_list<T, Index, Offset>& list,
+                      const term_tiles& tiles, const merge_output<T, Index, Offset>& out,
+                      merge_status* status) {
+  launch(call, merge_terms_kernel<T, Index, Offset>, {tiles.count, term_threads}, list, tiles, out,
+         nullptr, status);
+}
+
+}  // namespace cubby::detail
+
+#endif

@@ -1,0 +1,71 @@
+// Checks a list of terms, and a list of scalars for them.
+#pragma once
+
+#include <vector>
+
+#include <cubby/sparse/detail/scalar.cuh>
+#include <cubby/sparse/operand.cuh>
+
+namespace cubby::detail {
+
+template <class List>
+using item_of = remove_cvref_t<decltype(*std::begin(std::declval<const List&>()))>;
+
+inline std::string name_of(const char* what, std::size_t index) {
+  return what + (" " + std::to_string(index));
+}
+
+template <class Terms>
+int device_of_terms(const Terms& terms) {
+  int device = any_device;
+  for (const auto& term : terms) device = greater(device, device_of(term));
+  return device;
+}
+
+template <class T, class Space, class Scalars>
+std::vector<scalar<T>> make_scalars(const call<Space>& call, const Scalars& scalars,
+                                    std::size_t terms) {
+  static_assert(!is_device<space_of<Scalars>>,
+                "cubby: the list of scalars is on the host; its items may point to device memory");
+  call.check_length("scalars", std::size(scalars), terms);
+  std::vector<scalar<T>> made;
+  made.reserve(terms);
+  for (const auto& given : scalars)
+    made.push_back(make_scalar<T>(call, name_of("scalar", made.size()).c_str(), given));
+  return made;
+}
+
+template <class Term>
+struct term_operands {
+  using Space = typename Term::space_type;
+
+  template <class Terms>
+  term_operands(const call<Space>& call, const Terms& terms) {
+    if (std::size(terms) == 0) call.fail("there are no terms, so the sum has no shape");
+    resource = resource_of<Space>(*std::begin(terms));
+    each.reserve(std::size(terms));
+    for (const Term& term : terms) {
+      const std::string name = name_of("term", each.size());
+      const auto& added = each.emplace_back(call, name.c_str(), term);
+      if (added.rows() != rows() || added.cols() != cols())
+        call.fail(name, " is ", added.rows(), " x ", added.cols(), ", but term 0 is ", rows(),
+                  " x ", cols());
+    }
+  }
+
+  [[nodiscard]] std::size_t rows() const { return each[0].rows(); }
+  [[nodiscard]] std::size_t cols() const { return each[0].cols(); }
+
+  /// After a merge has noticed a bad row, finds and names it.
+  [[noreturn]] void throw_bad_row(const call<Space>& call) const {
+    for (std::size_t t = 0; t < each.size(); ++t)
+      check_contents(call, name_of("term", t).c_str(), each[t].given, column_order::ascending,
+                     resource);
+    call.fail("a term changed during the call");
+  }
+
+  std::vector<matrix_operand<Term>> each;
+  resource_ptr<Space> resource;
+};
+
+}  // namespace cubby::detail

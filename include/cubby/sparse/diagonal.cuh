@@ -1,0 +1,117 @@
+/// Reads a matrix's diagonal, and multiplies a matrix by a diagonal one in place.
+///
+/// Each call takes a matrix or a view, whose rows need not be canonical. The `_async` forms do not
+/// wait, and can be captured.
+#pragma once
+
+#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/sparse/detail/spmv/row_sums.cuh>
+#include <cubby/sparse/detail/spmv/terms.cuh>
+
+namespace cubby {
+namespace detail {
+
+template <class Matrix, class Out>
+void read_diagonal(const call_site& site, Matrix&& matrix, Out&& diagonal) {
+  using plain = remove_cvref_t<Matrix>;
+  using T = typename plain::value_type;
+  using Space = typename plain::space_type;
+  const call<Space> call(site.name, device_of(matrix), site.stream, site.rule());
+  const auto a = operand_of(call, "the matrix", matrix);
+  const std::size_t length = lesser(a.rows(), a.cols());
+  T* out = output_of<T>(call, "diagonal", diagonal, length);
+  if (overlap(diagonal, a.values())) call.fail("diagonal shares memory with the matrix");
+  sum_rows(call, a,
+           diagonal_terms<T, typename plain::index_type>{
+               a.column_indices().data(), a.values().data(), static_cast<u32>(a.base()), out,
+               static_cast<i64>(length)},
+           resource_of<Space>(matrix));
+  if (!site.is_async) return call.wait();
+  keep_temporaries<Space, Matrix, Out>(call.device(), site.stream, matrix, diagonal);
+}
+
+template <class T, class Pattern>
+struct scale_entry {
+  Pattern matrix;
+  T* values;
+  const T* factors;
+  u64 factor_count;
+  bool by_row;
+
+  CUBBY_HD void operator()(i64 row, i64 entry) const {
+    const u64 index = by_row ? static_cast<u64>(row) : matrix.column(entry);
+    if (index < factor_count)
+      values[entry] = from_number<T>(scaled(to_number(factors[index]), to_number(values[entry])));
+  }
+};
+
+template <class Matrix, class Factors>
+void scale_entries(const call_site& site, Matrix&& matrix, Factors&& factors, bool by_row) {
+  using T = typename remove_cvref_t<Matrix>::value_type;
+  using Space = typename remove_cvref_t<Matrix>::space_type;
+  static_assert(std::is_same_v<decltype(matrix.values().data()), T*>,
+                "cubby: scaling changes the matrix, so its values must not be const");
+  const call<Space> call(site.name, device_of(matrix), site.stream, site.rule());
+  const auto a = operand_of(call, "the matrix", matrix);
+  const std::size_t count = by_row ? a.rows() : a.cols();
+  const T* in = input_of<T>(call, "factors", factors, count);
+  if (overlap(factors, a.values())) call.fail("factors shares memory with the matrix");
+  for_each_entry(call, pattern_of(a),
+                 scale_entry<T, decltype(pattern_of(a))>{pattern_of(a), matrix.values().data(), in,
+                                                         count, by_row});
+  if (!site.is_async) return call.wait();
+  keep_temporaries<Space, Matrix, Factors>(call.device(), site.stream, matrix, factors);
+}
+
+}  // namespace detail
+
+/// Writes the `min(rows, cols)` diagonal values to `diagonal`. An absent entry is zero, and
+/// duplicates are summed.
+template <class Matrix, class Out>
+void extract_diagonal(const Matrix& matrix, Out&& diagonal,
+                      cuda::stream_ref stream = cudaStream_t{}) {
+  detail::read_diagonal({"cubby::extract_diagonal", stream}, matrix, diagonal);
+}
+
+/// `extract_diagonal` without waiting.
+template <class Matrix, class Out>
+void extract_diagonal_async(Matrix&& matrix, Out&& diagonal,
+                            cuda::stream_ref stream = cudaStream_t{}) {
+  detail::read_diagonal({"cubby::extract_diagonal_async", stream, detail::async},
+                        std::forward<Matrix>(matrix), std::forward<Out>(diagonal));
+}
+
+/// Multiplies row i of `matrix` by `factors[i]`.
+template <class Matrix, class Factors>
+void scale_rows(Matrix&& matrix, const Factors& factors, cuda::stream_ref stream = cudaStream_t{}) {
+  detail::scale_entries({"cubby::scale_rows", stream}, matrix, factors, /*by_row=*/true);
+}
+
+/// `scale_rows` without waiting.
+template <class Matrix, class Factors>
+void scale_rows_async(Matrix&& matrix, Factors&& factors,
+                      cuda::stream_ref stream = cudaStream_t{}) {
+  detail::refuse_dangling<Factors>();
+  detail::scale_entries({"cubby::scale_rows_async", stream, detail::async},
+                        std::forward<Matrix>(matrix), std::forward<Factors>(factors),
+                        /*by_row=*/true);
+}
+
+/// Multiplies column i of `matrix` by `factors[i]`.
+template <class Matrix, class Factors>
+void scale_columns(Matrix&& matrix, const Factors& factors,
+                   cuda::stream_ref stream = cudaStream_t{}) {
+  detail::scale_entries({"cubby::scale_columns", stream}, matrix, factors, /*by_row=*/false);
+}
+
+/// `scale_columns` without waiting.
+template <class Matrix, class Factors>
+void scale_columns_async(Matrix&& matrix, Factors&& factors,
+                         cuda::stream_ref stream = cudaStream_t{}) {
+  detail::refuse_dangling<Factors>();
+  detail::scale_entries({"cubby::scale_columns_async", stream, detail::async},
+                        std::forward<Matrix>(matrix), std::forward<Factors>(factors),
+                        /*by_row=*/false);
+}
+
+}  // namespace cubby

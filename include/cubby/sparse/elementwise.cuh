@@ -1,0 +1,56 @@
+/// Combines two matrices of one shape, entry by entry.
+///
+/// The operands are as for `geam`, and so must be canonical. The result is a new zero-based matrix,
+/// whose pattern does not depend on the values.
+#pragma once
+
+#include <cubby/sparse/detail/merge/run.cuh>
+#include <cubby/sparse/detail/merge/values.cuh>
+#include <cubby/sparse/operand.cuh>
+
+namespace cubby {
+namespace detail {
+
+template <bool Intersect, class A, class B, class Op>
+matrix_like<A> combine_entries(const char* name, const A& a, const B& b, const Op& op,
+                               cuda::stream_ref stream) {
+  using T = typename A::value_type;
+  using Space = typename A::space_type;
+  const call<Space> call(name, greater(device_of(a), device_of(b)), stream);
+  sum_operands<A, B> operands(call, a, b, "combine");
+  const auto resource = resource_of<Space>(a);
+  const auto left = operands.a.prepare(call, resource, transposing::may_wait);
+  const auto right = operands.b.prepare(call, resource, transposing::may_wait);
+  auto result = merge_pair(
+      call, pattern_of(left), pattern_of(right),
+      combined_values<T, Space, Op, Intersect>{op, left.values().data(), right.values().data()},
+      resource);
+  if (!result) operands.throw_bad_row(call, resource);
+  return adopt(std::move(*result), left.rows(), left.cols());
+}
+
+}  // namespace detail
+
+/// The product of each pair of entries that both matrices have.
+template <class A, class B>
+[[nodiscard]] detail::matrix_like<A> hadamard(const A& a, const B& b,
+                                              cuda::stream_ref stream = cudaStream_t{}) {
+  return detail::combine_entries<true>("cubby::hadamard", a, b, detail::multiply{}, stream);
+}
+
+/// `op(x, y)` for each pair of entries that both matrices have. `op` may be called more than once
+/// for a pair.
+template <class A, class B, class Op>
+[[nodiscard]] detail::matrix_like<A> elementwise_intersection(
+    const A& a, const B& b, Op op, cuda::stream_ref stream = cudaStream_t{}) {
+  return detail::combine_entries<true>("cubby::elementwise_intersection", a, b, op, stream);
+}
+
+/// The same wherever either matrix has an entry. The other then gives a zero.
+template <class A, class B, class Op>
+[[nodiscard]] detail::matrix_like<A> elementwise_union(const A& a, const B& b, Op op,
+                                                       cuda::stream_ref stream = cudaStream_t{}) {
+  return detail::combine_entries<false>("cubby::elementwise_union", a, b, op, stream);
+}
+
+}  // namespace cubby

@@ -1,0 +1,71 @@
+/// C = c0 op(A0) + c1 op(A1) + ..., for any number of terms.
+#pragma once
+
+#include <cubby/sparse/detail/merge/run.cuh>
+#include <cubby/sparse/detail/merge/values.cuh>
+#include <cubby/sparse/detail/terms/merge.cuh>
+#include <cubby/sparse/detail/terms/operands.cuh>
+
+namespace cubby {
+namespace detail {
+
+/// Waits. Returns nothing if a row is not canonical.
+template <class Space, class T, class Index, class Offset>
+auto sum_terms(const call<Space>& call, const term_list<T, Index, Offset>& list,
+               const resource_ptr<Space>& resource) {
+  if constexpr (sizeof(Index) * 8 > merged_column_bits) {
+    if (list.cols >> merged_column_bits != 0) {
+      const auto& a = list.terms[0];
+      const auto& b = list.terms[1];
+      return merge_pair(call, a.matrix, b.matrix,
+                        scaled_values<T>{a.factor, b.factor, a.values, b.values}, resource);
+    }
+  }
+  return merge_into_new<T, Index, Offset>(
+      call, term_merge<Space, term_list<T, Index, Offset>>(call, list, resource), resource);
+}
+
+}  // namespace detail
+
+/// Returns a new zero-based matrix, which is exactly what `geam` would give if it added the terms
+/// from left to right.
+///
+/// Both lists are on the host, and have the same length. The terms are canonical matrices, views or
+/// `csr_term`s of one shape. Each scalar is as for `geam`. Throws `invalid_argument` for an empty
+/// list, and names any term that is at fault.
+template <class Scalars, class Terms>
+[[nodiscard]] detail::matrix_like<detail::item_of<Terms>> linear_combination(
+    const Scalars& scalars, const Terms& terms, cuda::stream_ref stream = cudaStream_t{}) {
+  using namespace detail;
+  using Term = item_of<Terms>;
+  using T = typename Term::value_type;
+  using Space = typename Term::space_type;
+  const call<Space> call("cubby::linear_combination", device_of_terms(terms), stream);
+  term_operands<Term> operands(call, terms);
+  const std::size_t count = operands.each.size();
+  const auto factors = make_scalars<T>(call, scalars, count);
+
+  // Columns too wide for the merge of several go through the merge of two.
+  const bool in_pairs = operands.cols() >> merged_column_bits != 0;
+  matrix_like<Term> sum;
+  if (in_pairs && count == 1) sum = {operands.rows(), operands.cols(), operands.resource, stream};
+  for (std::size_t next = 0; next < count;) {
+    term_list<T, typename Term::index_type, typename Term::offset_type> list{
+        {}, 0, operands.cols()};
+    const auto add = [&](const auto& view, const scalar<T>& factor) {
+      list.terms[list.count++] = {pattern_of(view), view.values().data(), factor};
+    };
+    if (!sum.row_offsets().empty()) add(sum.view(), {to_number(one<T>()), nullptr, 0});
+    const std::size_t first = next;
+    for (; next < count && list.count < (in_pairs ? 2 : max_terms); ++next)
+      add(operands.each[next].prepare(call, operands.resource, transposing::may_wait),
+          factors[next]);
+    auto arrays = sum_terms(call, list, operands.resource);
+    if (!arrays) operands.throw_bad_row(call);
+    sum = adopt(std::move(*arrays), operands.rows(), operands.cols());
+    for (std::size_t t = first; t < next; ++t) operands.each[t].free_scratch();
+  }
+  return sum;
+}
+
+}  // namespace cubby
