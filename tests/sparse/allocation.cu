@@ -51,8 +51,9 @@ HEAVY_TEST_IN_BOTH_SPACES("matrices survive each failed allocation") {
         [](auto& s) { cubby::geam_async(1, s.a, 1, transposed(s.a), s.room, s.stream); });
   check("geam_plan",
         [](auto& s) { cubby::geam_plan(s.a, s.a, s.stream).run(1, s.x, 2, s.x, s.y, s.stream); });
-  
-  check("spmv",
+
+  check("spmv", [](auto& s) { cubby::spmv(1, s.a, s.x, 1, s.y, s.stream); });
+  check("spmv, transposed",
         [](auto& s) { cubby::spmv(1, transposed(s.a), s.x, 1, s.y, s.stream); });
   check("hadamard", [](auto& s) { s.a = cubby::hadamard(s.a, transposed(s.a), s.stream); });
   check("assembly_plan", [](auto& s) {

@@ -170,14 +170,13 @@ void sum_rows(const call<Space>& call, const View& matrix, const Terms& terms,
               const non_deduced<resource_ptr<Space>>& resource) {
   if (matrix.rows() == 0) return;
   const std::size_t length = matrix.rows() + matrix.nnz();
-  row_sums<decltype(pattern_of(matrix)), Terms> work{pattern_of(matrix), terms, spmv_span(length),
-                                                     nullptr};
-  const std::size_t spans = ceil_div(length, work.span);
-  if (lesser(matrix.cols(), matrix.nnz()) <= longest_whole_row) return sum_spans(call, work, spans);
-  auto partials = allocate<span_sums<typename Terms::number>>(call, spans, resource);
-  work.partials = partials.data();
+  const std::size_t spans = ceil_div(length, spmv_span(length));
+  const bool splits = lesser(matrix.cols(), matrix.nnz()) > longest_whole_row;
+  auto partials = allocate<span_sums<typename Terms::number>>(call, splits ? spans : 0, resource);
+  const row_sums<decltype(pattern_of(matrix)), Terms> work{pattern_of(matrix), terms,
+                                                           spmv_span(length), partials.data()};
   sum_spans(call, work, spans);
-  finish_crossing_ranges(call, work, spans);
+  if (splits) finish_crossing_ranges(call, work, spans);
 }
 
 }  // namespace cubby::detail
