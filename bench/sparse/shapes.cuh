@@ -158,13 +158,14 @@ std::vector<shape<T>> shapes() {
           {"99% of rows empty", random(32 * mega, 8, lengths::hollow)}};
 }
 
-/// A square matrix goes with its transpose, and any other with itself. Complex values keep their
-/// real part.
+/// A square matrix goes with its transpose, and any other with itself. Values become their
+/// magnitudes, so that sums do not cancel.
 inline shape<double> shape_in_file(const std::string& path) {
   return {std::filesystem::path(path).stem().string(), [path] {
             const auto read = cubby::read_matrix_market<double2>(path);
             std::vector<double> real_parts;
-            for (const double2& value : read.values()) real_parts.push_back(value.x);
+            for (const double2& value : read.values())
+              real_parts.push_back(std::hypot(value.x, value.y));
             matrix<double> a(read.rows(), read.cols(), read.row_offsets(), read.column_indices(),
                              real_parts, stream());
             auto b = a.rows() == a.cols() ? cubby::transpose(a, stream())

@@ -104,6 +104,19 @@ TEST_IN_BOTH_SPACES("a sum of many terms rounds as chained geam does, in every t
   }
 }
 
+TEST_IN_BOTH_SPACES("terms that differ in one column or one offset are not taken for one pattern") {
+  const test::context<TestType> on;
+  const plain a{3, {{{0, 1}, {1, 2}}, {{2, 3}}}};
+  for (const plain& b :
+       {plain{3, {{{0, 1}, {2, 2}}, {{2, 3}}}}, plain{3, {{{0, 1}}, {{1, 2}, {2, 3}}}}}) {
+    CHECK(matches(on,
+                  cubby::linear_combination(std::array{1, 1, 1},
+                                            std::array{upload(on, a), upload(on, a), upload(on, b)},
+                                            on.stream),
+                  scaled_sum(2.0, a, 1.0, b)));
+  }
+}
+
 TEST_IN_BOTH_SPACES("terms may be transposed or one-based, and scalars may live with the data") {
   const test::context<TestType> on;
   const auto a = upload(on, plain{2, {{{0, 1}, {1, 2}}, {}}});
@@ -128,9 +141,10 @@ HEAVY_TEST_IN_BOTH_SPACES("a large sum of many terms holds little spare room") {
   const auto resource = test::watch<TestType>();
   const auto a = matrix<TestType>::identity(400'000, resource, on.stream);
   const std::size_t bytes = resource->live_bytes;
-  auto sum = cubby::linear_combination(
-      std::vector(8, 0.125), std::vector<cubby::csr_term<double, int, TestType>>(8, a), on.stream);
-  CHECK(test::same_matrix(on, sum, a));
+  const matrix<TestType> empty(a.rows(), a.cols(), on.stream);
+  std::vector<cubby::csr_term<double, int, TestType>> all(8, a);
+  all.emplace_back(empty);
+  CHECK(test::same_matrix(on, cubby::linear_combination(std::vector(9, 0.125), all, on.stream), a));
   CHECK(resource->peak_bytes < bytes * 5 / 2);
 }
 

@@ -62,10 +62,13 @@ TEST_IN_BOTH_SPACES("a pattern that is symmetric, or is so but for one entry, tr
 
 HEAVY_TEST_IN_BOTH_SPACES("a large band transposes right, whichever entry breaks its symmetry") {
   const test::context<TestType> on;
-  constexpr int size = 1'000'000;
-  const int moved = GENERATE(-1, 0, size - 1);
+  constexpr int size = 3'000'000;
+  const int moved = GENERATE(-2, -1, size - 1);
   auto columns = test::sequence<int>(size);
-  for (int& column : columns) column ^= column == moved ? 0 : 1;
+  // An image at the other end of the matrix is too far away to look up.
+  const bool is_far = moved == -2;
+  for (int& column : columns)
+    column = is_far ? (column + size / 2) % size : column ^ (column == moved ? 0 : 1);
   const cubby::csr_matrix<double, int, TestType> a(
       size, size, test::sequence<int>(size + 1), columns, test::sequence<double>(size), on.stream);
   CHECK(test::same_matrix(

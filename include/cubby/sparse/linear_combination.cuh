@@ -5,6 +5,7 @@
 #include <cubby/sparse/detail/merge/values.cuh>
 #include <cubby/sparse/detail/terms/merge.cuh>
 #include <cubby/sparse/detail/terms/operands.cuh>
+#include <cubby/sparse/detail/terms/same_pattern.cuh>
 
 namespace cubby {
 namespace detail {
@@ -13,6 +14,7 @@ namespace detail {
 template <class Space, class T, class Index, class Offset>
 auto sum_terms(const call<Space>& call, const term_list<T, Index, Offset>& list,
                const resource_ptr<Space>& resource) {
+  if (auto sum = try_same_pattern(call, list, resource)) return sum;
   if constexpr (sizeof(Index) * 8 > merged_column_bits) {
     if (list.cols >> merged_column_bits != 0) {
       const auto& a = list.terms[0];

@@ -34,13 +34,13 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
     const pattern all = pattern_in(sum);
     this->take_pattern(sum, operands.cols());
 
-    words_ = allocate<term_word<Offset>>(call, checked_bytes(terms_.size(), words_per_term()),
-                                         operands.resource);
+    words_ = allocate<term_word<Offset>>(
+        call, checked_bytes(terms_.size(), ceil_div(this->nnz(), 32)), operands.resource);
     call.fill_bytes(words_.data(), 0, words_.size() * sizeof(term_word<Offset>));
     for (std::size_t t = 0; t < terms_.size(); ++t)
       for_each_entry(
           call, patterns[t],
-          mark_term_entry<Index, Offset>{patterns[t], all, words_.data() + t * words_per_term()});
+          mark_term_entry<Index, Offset>{patterns[t], all, words_.data() + t, terms_.size()});
     call.wait();
   }
 
@@ -83,8 +83,6 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
   static constexpr bool outlasts_call =
       std::is_lvalue_reference_v<List> || std::is_trivially_destructible_v<detail::item_of<List>>;
 
-  [[nodiscard]] std::size_t words_per_term() const { return detail::ceil_div(this->nnz(), 32); }
-
   static pattern pattern_in(const union_arrays& arrays) {
     return {arrays.row_offsets.data(), arrays.column_indices.data(),
             static_cast<detail::i64>(arrays.row_offsets.size() - 1),
@@ -126,10 +124,9 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
       const std::string name = name_of("term", t);
       if (overlap(values, range)) call.fail("values shares memory with ", name);
       auto& pass = passes[t / max_terms];
-      if (pass.count == 0) pass = {{}, 0, t, this->nnz(), out};
-      pass.terms[pass.count++] = {words_.data() + t * words_per_term(), terms_[t].order(),
-                                  input_of<T>(call, name.c_str(), range, terms_[t].nnz),
-                                  factors[t]};
+      if (pass.count == 0) pass = {{}, 0, t, terms_.size(), words_.data(), this->nnz(), out};
+      pass.terms[pass.count++] = {
+          terms_[t].order(), input_of<T>(call, name.c_str(), range, terms_[t].nnz), factors[t]};
       ++t;
     }
     for (const auto& pass : passes) sum_planned_terms(call, pass);

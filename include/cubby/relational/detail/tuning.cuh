@@ -45,9 +45,9 @@ inline constexpr u32 max_bin_rounds = 4;
 /// If this many lanes of a warp have one key, they merge their rows among themselves.
 inline constexpr int popular_lanes = 3;
 
-/// The rows that a thread works on while it reads as many more.
+/// The rows that a thread reads at a time.
 template <std::size_t RowBytes>
-inline constexpr u32 group_items = lesser(greater(32 / RowBytes, 1), 4);
+inline constexpr u32 group_items = lesser(greater(64 / RowBytes, 1), 4);
 
 /// Any more would leave L1 too small for the loads in flight.
 inline std::size_t block_groups_bytes(const device_properties& gpu) {

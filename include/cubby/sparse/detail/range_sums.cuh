@@ -41,7 +41,9 @@ template <class Number, class I, class Term>
 __device__ Number range_sums(const Number& start, I begin, I end, const Term& term) {
   Number total = start;
   const bool is_long = end - begin > terms_in_order;
-  for (I i = begin; !is_long && i < end; ++i) total = plus(total, term(i, lane_id()));
+  const I own_end = is_long ? begin : end;
+#pragma unroll 4
+  for (I i = begin; i < own_end; ++i) total = plus(total, term(i, lane_id()));
   for (u32 lanes = __ballot_sync(all_lanes, is_long); lanes != 0; lanes &= lanes - 1) {
     const u32 owner = lowest_bit(lanes);
     const I last = shuffle(all_lanes, end, owner);

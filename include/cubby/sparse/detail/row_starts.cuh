@@ -18,9 +18,12 @@ struct mark_row_starts {
   Also also;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    const bool begins = offsets != nullptr && (i == 0 || sorted_rows[i] != sorted_rows[i - 1]);
+    const auto last = static_cast<u64>(sorted_rows[i]);
+    const u64 first = i == 0 ? 0 : static_cast<u64>(sorted_rows[i - 1]) + 1;
     also(i);
-    if (begins) offsets[sorted_rows[i]] = static_cast<Offset>(i);
+    if (offsets == nullptr || first > last) return;
+    for (u64 row = last - first > longest_marked_gap ? last : first; row <= last; ++row)
+      offsets[row] = static_cast<Offset>(i);
   }
 };
 

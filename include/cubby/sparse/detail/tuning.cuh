@@ -7,33 +7,28 @@
 #ifndef VARIANT
 #define VARIANT 0
 #endif
+#define SPMV_THREADS 256
+#define SPMV_ITEMS 8
+#define MIRROR_BLOCKS 8
+#define ENTRY_TILE 2048
 #if VARIANT == 0
 #define TERM_THREADS 256
 #define TERM_ITEMS 7
 #define TERM_RESIDENT 1536
-#define SPMV_THREADS 256
-#define SPMV_ITEMS 8
 #define SPMV_BLOCKS 4
-#define MIRROR_BLOCKS 8
-#define ENTRY_TILE 2048
+#define PREFETCH 1
 #elif VARIANT == 1
 #define TERM_THREADS 128
 #define TERM_ITEMS 15
 #define TERM_RESIDENT 1024
-#define SPMV_THREADS 128
-#define SPMV_ITEMS 8
-#define SPMV_BLOCKS 10
-#define MIRROR_BLOCKS 6
-#define ENTRY_TILE 1024
+#define SPMV_BLOCKS 5
+#define PREFETCH 1
 #else
 #define TERM_THREADS 256
 #define TERM_ITEMS 11
 #define TERM_RESIDENT 1280
-#define SPMV_THREADS 256
-#define SPMV_ITEMS 4
-#define SPMV_BLOCKS 6
-#define MIRROR_BLOCKS 6
-#define ENTRY_TILE 4096
+#define SPMV_BLOCKS 5
+#define PREFETCH 0
 #endif
 
 namespace cubby::detail {
@@ -84,8 +79,8 @@ inline constexpr u32 spmv_chunk = spmv_threads * spmv_items;
 /// A block takes several chunks of a large matrix for one search. It leaves room for its start to
 /// move back.
 inline i64 spmv_span(std::size_t length) {
-  static const int most = getenv("SPAN") ? atoi(getenv("SPAN")) : 4;
-  return static_cast<i64>(clamped(length >> 22, 1, most)) * spmv_chunk - 64;
+  static const int most = getenv("SPAN") ? atoi(getenv("SPAN")) : 8;
+  return static_cast<i64>(clamped(length >> 21, 1, most)) * spmv_chunk - 64;
 }
 
 /// One block sums a row of this length in about the time that a launch takes.
@@ -111,6 +106,14 @@ inline constexpr u32 run_items = 8;
 
 inline constexpr u32 entry_threads = 256;
 inline constexpr u32 entry_tile_length = ENTRY_TILE;
+
+/// Mirroring is slower than sorting if three quarters of the images lie further away than L2
+/// reaches.
+inline constexpr u32 shortcut_samples = 256;
+inline constexpr std::size_t near_image_bytes = 16 << 20;
+
+/// An entry marks the starts of this many empty rows before it, so that they need no search.
+inline constexpr u32 longest_marked_gap = 128;
 
 /// Row starts are searched for if there are no more rows than this, or they are this long.
 inline constexpr std::size_t searched_rows = 1 << 16;

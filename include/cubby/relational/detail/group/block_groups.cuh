@@ -57,12 +57,10 @@ class block_groups {
       shared()[i] = {};
     __syncthreads();
     const u32 lane = threadIdx.x % warp_size;
-    tile next = read(rows, threadIdx.x, count);
+
     for (u32 first = threadIdx.x; first - lane < count && __all_sync(all_lanes, has_room_) != 0;
          first += items * group_threads) {
-      const tile loaded = next;
-      next = read(rows, first + items * group_threads, count);
-      const u32 left_out = absorb(loaded, first, count, round, rounds);
+      const u32 left_out = absorb(rows, first, count, round, rounds);
       if (__any_sync(all_lanes, left_out != 0) != 0) send_to_global(rows, first, left_out);
     }
     flush();
@@ -82,25 +80,17 @@ class block_groups {
     return 2 * ((bucket << shape_.copy_shift) + copy);
   }
 
-  struct tile {
-    in_words<row> rows[items];
-  };
-
+  /// Returns a bit for each of this thread's rows that found no slot.
   template <class Rows>
-  static __device__ tile read(const Rows& rows, u32 first, u32 count) {
-    tile loaded;
+  __device__ u32 absorb(const Rows& rows, u32 first, u32 count, u32 round, u32 rounds) {
+    in_words<row> loaded[items];
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < items; ++i)
-      loaded.rows[i].set(rows[lesser(first + i * group_threads, count - 1)]);
-    return loaded;
-  }
-
-  /// Returns a bit for each of this thread's rows that found no slot.
-  __device__ u32 absorb(const tile& loaded, u32 first, u32 count, u32 round, u32 rounds) {
+      loaded[i].set(rows[lesser(first + i * group_threads, count - 1)]);
     u32 left_out = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < items; ++i) {
-      const row own = loaded.rows[i].get();
+      const row own = loaded[i].get();
       const u32 hashed = hash_of(own.code);
       const bool is_due =
           first + i * group_threads < count && ((hashed & 0xffff) * rounds) >> 16 == round;
@@ -109,7 +99,7 @@ class block_groups {
       __syncwarp();
       states state = table_.aggregation.lift(own);
       if (copies() >= warp_size ? slot != nowhere
-                                : merge_popular(own.code, slot != nowhere, i, state)) {
+                                : merge_popular(own.code, slot != nowhere, i == 0, state)) {
         table_.aggregation.template merge_into<sharing::block>(totals(), slot, state);
       }
     }
@@ -123,17 +113,18 @@ class block_groups {
       const bool is_left_out = (left_out >> i & 1) != 0;
       const row own = rows[is_left_out ? first + i * group_threads : 0];
       states state = table_.aggregation.lift(own);
-      if (merge_popular(own.code, is_left_out, i, state))
+      if (merge_popular(own.code, is_left_out, true, state))
         has_room_ &= table_.template add<sharing::any>(own.code, state);
     }
   }
 
-  /// If several lanes have the code that was last popular, or else that of a lane that is picked,
+  /// If several lanes have the code that was last popular, or else the first lane's,
   /// gives their merged state to the first. Returns whether this lane still has one.
-  __device__ bool merge_popular(code own, bool has_state, u32 pick, states& state) {
+  __device__ bool merge_popular(code own, bool has_state, bool may_pick, states& state) {
     u32 peers = __ballot_sync(all_lanes, has_state && own == popular_);
     if (__popc(peers) < popular_lanes) {
-      const code picked = shuffle(all_lanes, own, pick * 11);
+      if (!may_pick) return has_state;
+      const code picked = shuffle(all_lanes, own, 0);
       peers = __ballot_sync(all_lanes, has_state && own == picked);
       if (__popc(peers) < popular_lanes) return has_state;
       popular_ = picked;

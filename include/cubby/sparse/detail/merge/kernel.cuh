@@ -48,6 +48,9 @@ struct staged_pair {
   [[nodiscard]] __device__ int length() const { return entry_count + row_count; }
   [[nodiscard]] __device__ Column a_column(int i) const { return words[i]; }
   [[nodiscard]] __device__ Column b_column(int i) const { return words[i]; }
+  [[nodiscard]] __device__ bool ascends_at(int row) const {
+    return (((words + entry_count)[row + 1] - (words + entry_count)[row]) & 0x80008000) == 0;
+  }
   [[nodiscard]] __device__ row_starts<int> starts(int row) const {
     const auto both = static_cast<u32>((words + entry_count)[row]);
     return {static_cast<int>(both & 0xffff), static_cast<int>(both >> 16)};
@@ -109,11 +112,11 @@ class tile_merger {
     } else {
       write<merge_items>(all_values, out, count, status);
     }
-    const u64 before = shared_.entries_before;
-    for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
-      out.offsets[first_.row + row + 1] =
-          out.offset_for(before + shared_.sources[merge_tile - 1 - row]);
-    }
+    const u32 room = out.room(shared_.entries_before, count);
+    const Offset first_offset = out.offset_for(shared_.entries_before);
+    Offset* offsets = opaque(out.offsets + first_.row + 1);
+    for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads)
+      offsets[row] = first_offset + lesser(shared_.sources[merge_tile - 1 - row], room);
     if (grid_rank() == 0) out.offsets[0] = out.offset_for(0);
   }
 
@@ -176,7 +179,7 @@ class tile_merger {
     }
     const u32 a_origin = static_cast<u32>(first_.a) + pair_.a.base;
     const u32 b_origin = static_cast<u32>(first_.b) + pair_.b.base;
-#pragma unroll 3
+#pragma unroll 4
     for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
       const u32 a_end = static_cast<u32>(a_offsets[row]) - a_origin;
       const u32 b_end = static_cast<u32>(b_offsets[row]) - b_origin;
@@ -280,9 +283,7 @@ class tile_merger {
     own_count_ = Values::intersect ? all_shared : tile_.entry_count - all_shared;
     publish_count(tiles_.states, own_count_);
     for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
-      const row_starts<int> begin = tile_.starts(row);
-      const row_starts<int> end = tile_.starts(row + 1);
-      canonical_ &= begin.a <= end.a && begin.b <= end.b;
+      canonical_ &= tile_.ascends_at(row);
     }
     if (__syncthreads_and(canonical_) == 0) return own_count_;
 

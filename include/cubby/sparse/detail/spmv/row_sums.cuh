@@ -96,7 +96,13 @@ __global__ void __launch_bounds__(spmv_threads, SPMV_BLOCKS) sum_spans_kernel(Wo
   using number = typename Work::number;
   using staged_type = decltype(work.terms.stage(0));
   __shared__ staged_terms<staged_type, spmv_chunk> staged;
-  __shared__ number carry;
+  // The row that the last chunk left open.
+  __shared__ int open_row;
+  __shared__ number open_sum;
+  if (threadIdx.x == 0) {
+    open_row = 0;
+    open_sum = {};
+  }
   const block_span own = find_block_span([&](i64 index) { return work.cut(index); });
   const i64 continued = work.continued_row(own.first, own.last);
   const auto rows = static_cast<int>(clamped(own.last.row - own.first.row, 0, work.span));
@@ -107,52 +113,56 @@ __global__ void __launch_bounds__(spmv_threads, SPMV_BLOCKS) sum_spans_kernel(Wo
   const auto chunks = static_cast<int>(work.span / spmv_chunk + 1);
   const int per_warp = lesser(rows / (chunks * warps) + 2, warp_size);
   const int lane = static_cast<int>(threadIdx.x % warp_size);
-  const int slot = lane < per_warp ? static_cast<int>(threadIdx.x / warp_size) * per_warp + lane
-                                   : largest<int> / 2;
+  const int warps_slot = static_cast<int>(threadIdx.x / warp_size) * per_warp;
 
-  int done = 0;
   for (i64 first = own.first.entry;; first += spmv_chunk) {
     const auto count = static_cast<int>(clamped(own.last.entry - first, 0, spmv_chunk));
     const bool is_last = first + spmv_chunk >= own.last.entry;
+    // Rows that begin after this chunk get `count + 1`, and so does the end of the span's open row.
     const auto local_start = [&](int row) {
-      return row > rows + 1 ? count + 1
-                            : static_cast<int>(clamped(
-                                  work.matrix.start(own.first.row + row) - first, 0, count + 1));
+      if (lane >= per_warp || row > rows) return count + 1;
+      return static_cast<int>(
+          clamped(work.matrix.start(own.first.row + row) - first, 0, count + 1));
     };
-    int begin = local_start(done + slot);
-    int end = local_start(done + slot + 1);
+    const int carried_row = open_row;
+    const number carried_sum = open_sum;
+    int row = carried_row + warps_slot + lane;
+    int begin = local_start(row);
+    int end = local_start(row + 1);
     if (count > 0) {
       staged_type items[spmv_items];
       CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < spmv_items; ++i)
         items[i] = work.terms.stage(first + lesser(i * spmv_threads + threadIdx.x, count - 1));
+      if (!is_last && PREFETCH)
+        work.terms.prefetch(
+            first + spmv_chunk,
+            static_cast<u32>(lesser(own.last.entry - first - spmv_chunk, spmv_chunk)));
       CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < spmv_items; ++i) staged[i * spmv_threads + threadIdx.x] = items[i];
     }
     __syncthreads();
 
-    for (bool has_carry = first != own.first.entry;; has_carry = false) {
-      const int row = done + slot;
-      const i64 warps_row = own.first.row + done + threadIdx.x / warp_size * per_warp;
-      number sum =
-          range_sums(number{}, begin, row <= rows ? lesser(end, count) : 0, [&](int i, u32 owner) {
-            return work.terms.term(warps_row + owner, first + i, staged[i]);
-          });
-      if (has_carry && slot == 0) sum = plus(carry, sum);
-      const bool ends = row < rows && (is_last || end <= count);
-      if (ends) work.deliver(blockIdx.x, continued, own.first.row + row, sum);
-      const int ended = __syncthreads_count(ends);
-      if (slot == ended && ended < warps * per_warp) {
-        carry = sum;
-        if (is_last) work.end_span(blockIdx.x, continued, sum);
+    for (; __any_sync(all_lanes, begin <= count) != 0; row += warps * per_warp) {
+      const int next_begin = local_start(row + warps * per_warp);
+      const int next_end = local_start(row + warps * per_warp + 1);
+      number sum = range_sums(number{}, begin, lesser(end, count), [&](int i, u32 owner) {
+        return work.terms.term(own.first.row + (row - lane) + owner, first + i, staged[i]);
+      });
+      if (row == carried_row) sum = plus(carried_sum, sum);
+      if (end <= count) {
+        work.deliver(blockIdx.x, continued, own.first.row + row, sum);
+      } else if (begin <= count) {
+        open_row = row;
+        open_sum = sum;
       }
-      done += ended;
-      if (ended < warps * per_warp) break;
-      begin = local_start(done + slot);
-      end = local_start(done + slot + 1);
+      begin = next_begin;
+      end = next_end;
     }
-    if (is_last) return;
+    __syncthreads();
+    if (is_last) break;
   }
+  if (threadIdx.x == 0) work.end_span(blockIdx.x, continued, open_sum);
 }
 
 template <class Work>

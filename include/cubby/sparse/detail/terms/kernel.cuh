@@ -63,19 +63,14 @@ class term_merger {
 
   /// Returns the number of entries in the result.
   __device__ u32 merge() {
-    const int each = shared_.starts[1];
-    bool is_same = each * static_cast<int>(terms_) == entries_ &&
-                   (threadIdx.x >= terms_ ||
-                    shared_.starts[threadIdx.x] == each * static_cast<int>(threadIdx.x));
-    for (int k = threadIdx.x + 1; k < entries_; k += term_threads) {
-      const u64 position = shared_.keys[k] >> place_bits;
-      canonical_ &= term_at(k - 1) != term_at(k) || shared_.keys[k - 1] >> place_bits < position;
-      is_same = is_same && (k < each || shared_.keys[k - each] >> place_bits == position);
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0, k = threadIdx.x + 1; i < term_items; ++i, k += term_threads) {
+      // A later place alone does not make a key greater.
+      if (static_cast<int>(k) < entries_ && (shared_.keys[k - 1] | place_mask) >= shared_.keys[k])
+        canonical_ &= term_at(k - 1) != term_at(k);
     }
     canonical_ = __syncthreads_and(canonical_) != 0;
     if (!canonical_) return rows_ = 0;
-    // Terms with one pattern are common, and need no merging.
-    if (__syncthreads_and(is_same) != 0) return same_length_ = each;
     for (u32 width = 1; width < terms_; width *= 2) merge_round(width);
     return find_heads();
   }
@@ -93,21 +88,21 @@ class term_merger {
     const u64 before = shared_.entries_before;
     const u32 room = out.room(before, count);
     for (u32 entry = threadIdx.x; entry < room; entry += term_threads) {
-      const u32 end = same_length_ != 0 ? entries_ : shared_.heads[entry + 1];
+      const u32 end = shared_.heads[entry + 1];
       auto sum = empty_sum<number>();
-#pragma unroll 4
-      for (u32 k = head_of(entry); k < end; k += greater(same_length_, 1)) {
+
+      for (u32 k = shared_.heads[entry]; k < end; ++k) {
         const u32 place = shared_.keys[k] & place_mask;
         const staged_term& term = shared_.terms[term_at(place)];
         sum = add_term(sum, term_at(place), term.factor, term.values[place]);
       }
       out.columns[before + entry] =
-          static_cast<Index>(shared_.keys[head_of(entry)] << place_bits >> 2 * place_bits);
+          static_cast<Index>(shared_.keys[shared_.heads[entry]] << place_bits >> 2 * place_bits);
       out.values[before + entry] = from_number<T>(sum);
     }
     for (u32 row = threadIdx.x; row < static_cast<u32>(rows_); row += term_threads) {
       const u32 end = partition_point(0U, count, [&](u32 entry) {
-        return shared_.keys[head_of(entry)] >> (64 - place_bits) <= row;
+        return shared_.keys[shared_.heads[entry]] >> (64 - place_bits) <= row;
       });
       out.offsets[first_row_ + row + 1] = out.offset_for(before + end);
     }
@@ -117,9 +112,6 @@ class term_merger {
  private:
   [[nodiscard]] __device__ u32 term_at(u32 place) const {
     return shared_.labels[place] >> place_bits;
-  }
-  [[nodiscard]] __device__ u32 head_of(u32 entry) const {
-    return same_length_ != 0 ? entry : shared_.heads[entry];
   }
 
   /// A lane takes each term.
@@ -240,8 +232,14 @@ class term_merger {
       }
       const bool takes_a = next_a < next_b;
       merged[i] = takes_a ? next_a : next_b;
-      const u64 next = key_at(takes_a ? ++a : ++b, takes_a ? a_end : b_end);
-      (takes_a ? next_a : next_b) = next;
+      a += takes_a ? 1 : 0;
+      b += takes_a ? 0 : 1;
+      const u64 next = key_at(takes_a ? a : b, takes_a ? a_end : b_end);
+      if (takes_a) {
+        next_a = next;
+      } else {
+        next_b = next;
+      }
     }
     __syncthreads();
     CUBBY_DETAIL_UNROLL
@@ -271,8 +269,7 @@ class term_merger {
   i64 first_row_;
   int rows_ = 0;
   int entries_ = 0;
-  /// Each term's entries, if all have one pattern in this tile.
-  u32 same_length_ = 0;
+
   bool canonical_;
 };
 

@@ -14,91 +14,125 @@ struct alignas(2 * sizeof(Offset)) term_word {
   u32 present;
   /// The term's entries up to the last of these, if it has any of them.
   uint_of<sizeof(Offset)> end;
+
+  /// The term's entry for one that is present.
+  [[nodiscard]] CUBBY_HD i64 entry_at(u32 bit) const {
+    return static_cast<i64>(end) - popcount(present >> bit);
+  }
 };
 
 template <class Index, class Offset>
 struct mark_term_entry {
   pattern<Index, Offset> term;
   pattern<Index, Offset> sum;
+  /// This term's first. Those of all the terms alternate.
   term_word<Offset>* words;
+  std::size_t terms;
 
   CUBBY_HD void operator()(i64 row, i64 entry) const {
     const auto column = term.column(entry);
     const i64 place = partition_point(sum.start(row), sum.start(row + 1),
                                       [&](i64 i) { return sum.column(i) < column; });
     if (place == sum.nnz) return;  // Only bad offsets lead here.
-    atomic_or(&words[place / 32].present, 1U << place % 32);
-    atomic_max(&words[place / 32].end, entry + 1);
+    term_word<Offset>& word = words[place / 32 * terms];
+    atomic_or(&word.present, 1U << place % 32);
+    atomic_max(&word.end, entry + 1);
   }
 };
 
 template <class T, class Offset>
 struct planned_term {
-  const term_word<Offset>* words;
   value_order<Offset> order;
   const T* values;
   scalar<T> factor;
 };
 
+/// One pass, which adds `count` terms to what `earlier` ones have left in `out`.
 template <class T, class Offset>
 struct planned_terms {
   planned_term<T, Offset> terms[max_terms];
   u32 count;
-  /// The terms that earlier passes have summed into `out`.
   std::size_t earlier;
+  std::size_t all_terms;
+  const term_word<Offset>* words;
   std::size_t nnz;
   T* out;
 
-  /// Sums the entries `first`, `first + step`, and so on. Each term's loads for all of them
-  /// overlap.
-  template <u32 Items>
-  CUBBY_HD void sum(std::size_t first, u32 step) const {
-    number_of<T> sums[Items];
-    const auto entry = [&](u32 i) { return lesser(first + i * step, nnz - 1); };
-    CUBBY_DETAIL_UNROLL
-    for (u32 i = 0; i < Items; ++i)
-      sums[i] = earlier == 0 || first + i * step >= nnz ? empty_sum<number_of<T>>()
-                                                        : to_number(out[entry(i)]);
-    for (u32 t = 0; t < count; ++t) {
-      const planned_term<T, Offset>& term = terms[t];
-      const number_of<T> factor = term.factor.get();
-      u32 from_here[Items];
-      number_of<T> values[Items];
-      CUBBY_DETAIL_UNROLL
-      for (u32 i = 0; i < Items; ++i) {
-        const term_word<Offset> word = term.words[entry(i) / 32];
-        from_here[i] = word.present >> entry(i) % 32;
-        values[i] = (from_here[i] & 1) != 0
-                        ? to_number(term.order.read(
-                              term.values, static_cast<i64>(word.end) - popcount(from_here[i])))
-                        : number_of<T>{};
-      }
-      CUBBY_DETAIL_UNROLL
-      for (u32 i = 0; i < Items; ++i) {
-        if ((from_here[i] & 1) != 0)
-          sums[i] =
-              add_term(sums[i], earlier == 0 ? t : max_terms, factor, from_number<T>(values[i]));
-      }
-    }
-    CUBBY_DETAIL_UNROLL
-    for (u32 i = 0; i < Items; ++i) {
-      if (first + i * step < nnz) out[first + i * step] = from_number<T>(sums[i]);
-    }
+  [[nodiscard]] CUBBY_HD term_word<Offset> word(std::size_t entry, u32 term) const {
+    return words[entry / 32 * all_terms + earlier + term];
   }
+  [[nodiscard]] CUBBY_HD number_of<T> start(std::size_t entry) const {
+    return earlier == 0 ? empty_sum<number_of<T>>() : to_number(out[entry]);
+  }
+  [[nodiscard]] CUBBY_HD u32 place_of(u32 term) const { return earlier == 0 ? term : max_terms; }
 };
 
 template <class T, class Offset>
 void sum_planned_terms(const call<host_space>& call, const planned_terms<T, Offset>& pass) {
-  for_each_index(call, pass.nnz, [&](std::size_t entry) { pass.template sum<1>(entry, 0); });
+  for_each_index(call, pass.nnz, [&](std::size_t entry) {
+    auto sum = pass.start(entry);
+    for (u32 t = 0; t < pass.count; ++t) {
+      const term_word<Offset> word = pass.word(entry, t);
+      if ((word.present >> entry % 32 & 1) == 0) continue;
+      const auto& term = pass.terms[t];
+      sum = add_term(sum, pass.place_of(t), term.factor.get(),
+                     term.order.read(term.values, word.entry_at(entry % 32)));
+    }
+    pass.out[entry] = from_number<T>(sum);
+  });
 }
 
 #ifdef __CUDACC__
 
+/// Lane t holds term t's words. Each lane then visits only the terms that have its entry.
 template <class T, class Offset>
 __global__ void __launch_bounds__(default_block)
     planned_terms_kernel(const __grid_constant__ planned_terms<T, Offset> pass) {
-  pass.template sum<plan_items>(std::size_t{blockIdx.x} * plan_items * default_block + threadIdx.x,
-                                default_block);
+  __shared__ planned_term<T, Offset> terms[max_terms];
+  const u32 lane = threadIdx.x % warp_size;
+  const std::size_t first = std::size_t{blockIdx.x} * plan_items * default_block + threadIdx.x;
+  term_word<Offset> words[plan_items]{};
+  number_of<T> sums[plan_items]{};
+  CUBBY_DETAIL_UNROLL
+  for (u32 i = 0; i < plan_items; ++i) {
+    const std::size_t entry = first + i * default_block;
+    if (lane < pass.count && entry - lane < pass.nnz) words[i] = pass.word(entry, lane);
+    if (entry < pass.nnz) sums[i] = pass.start(entry);
+  }
+  for (u32 t = threadIdx.x / warp_size; t < pass.count && lane == 0; t += default_block / warp_size)
+    terms[t] = {
+        pass.terms[t].order, pass.terms[t].values, {pass.terms[t].factor.get(), nullptr, 0}};
+  __syncthreads();
+
+  u32 pending[plan_items]{};
+  for (u32 t = 0; t < pass.count; ++t) {
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < plan_items; ++i)
+      pending[i] |= (shuffle(all_lanes, words[i].present, t) >> lane & 1) << t;
+  }
+  for (u32 left = 1; __any_sync(all_lanes, left != 0) != 0;) {
+    number_of<T> values[plan_items]{};
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < plan_items; ++i) {
+      const u32 t = pending[i] == 0 ? 0 : lowest_bit(pending[i]);
+      const i64 entry = shuffle(all_lanes, words[i], t).entry_at(lane);
+      if (pending[i] != 0) values[i] = to_number(terms[t].order.read(terms[t].values, entry));
+    }
+    left = 0;
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < plan_items; ++i) {
+      if (pending[i] == 0) continue;
+      const u32 t = lowest_bit(pending[i]);
+      sums[i] =
+          add_term(sums[i], pass.place_of(t), terms[t].factor.value, from_number<T>(values[i]));
+      left |= pending[i] &= pending[i] - 1;
+    }
+  }
+  CUBBY_DETAIL_UNROLL
+  for (u32 i = 0; i < plan_items; ++i) {
+    if (first + i * default_block < pass.nnz)
+      pass.out[first + i * default_block] = from_number<T>(sums[i]);
+  }
 }
 
 template <class T, class Offset>
