@@ -13,7 +13,7 @@ from statistics import geometric_mean
 Case = dict[str, float]
 Column = tuple[str, Callable[[Case], str]]
 
-NOT_IN_MEAN = ("small", "7-point", "27-point", "R-MAT")
+NOT_IN_MEAN = ("99%", "7-point", "27-point", "R-MAT")
 
 
 def cuco(case: Case, suffix: str = "") -> float:
@@ -52,12 +52,19 @@ AGAINST_CUCO: list[Column] = [
 LOOKUP: list[Column] = [*MAP, ("Random reads", rate("limit"))]
 
 
-def against_cusparse(unit: str, scale: float) -> list[Column]:
+OVER_FLOOR: Column = ("Over the floor", ratio("cubby", "limit"))
+
+
+def against(peer: str, title: str, unit: str = "ms", scale: float = 1) -> list[Column]:
     return [
         (f"cubby, {unit}", time("cubby", scale)),
-        (f"cuSPARSE, {unit}", time("cusparse", scale)),
-        ("Speed-up", ratio("cusparse", "cubby")),
+        (f"{title}, {unit}", time(peer, scale)),
+        ("Speed-up", ratio(peer, "cubby")),
     ]
+
+
+def against_cusparse(unit: str, scale: float) -> list[Column]:
+    return against("cusparse", "cuSPARSE", unit, scale)
 
 
 # Each table's marker in the page, the group of benchmarks that it shows, and its columns.
@@ -121,14 +128,65 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
         [
             *against_cusparse("ms", 1),
             ("Floor, ms", time("limit")),
-            ("Over the floor", ratio("cubby", "limit")),
+            OVER_FLOOR,
             ("`geam_async` over the floor", ratio("async", "limit")),
             ("Plan over its floor", ratio("plan", "plan_limit")),
         ],
     ),
-    "geam_file": ("geam_file", against_cusparse("µs", 1000)),
+    "geam_small": ("geam_small", against_cusparse("µs", 1000)),
+    "linear_combination": (
+        "linear_combination",
+        [
+            *against("chained", "Chained `geam`"),
+            OVER_FLOOR,
+            ("Plan, ms", time("plan")),
+            ("Plan over its floor", ratio("plan", "plan_limit")),
+        ],
+    ),
+    "assembly": (
+        "assembly",
+        [
+            ("A run, ms", time("cubby")),
+            OVER_FLOOR,
+            ("Making the plan, ms", time("analysis")),
+            ("`from_triplets`, ms", time("from_triplets")),
+        ],
+    ),
     "spmv": ("spmv", against_cusparse("ms", 1)),
-    "transpose": ("transpose", against_cusparse("ms", 1)),
+    "spmv_small": ("spmv_small", against_cusparse("µs", 1000)),
+    "transpose": (
+        "transpose",
+        [*against_cusparse("ms", 1), OVER_FLOOR, ("A + A', ms", time("sum"))],
+    ),
+    "transpose_small": (
+        "transpose_small",
+        [*against_cusparse("µs", 1000), ("A + A', µs", time("sum", 1000))],
+    ),
+    "join": ("join", [*against("peer", "cuco"), ("Probing alone, ms", time("probe"))]),
+    "group_by": (
+        "group_by",
+        [
+            *against("peer", "CUB"),
+            ("Over reading the input", ratio("cubby", "limit")),
+            ("`reproducible`, ms", time("reproducible")),
+        ],
+    ),
+    "key_index": (
+        "key_index",
+        [
+            *against("peer", "CUB"),
+            ("From empty, ms", time("growing")),
+            ("`first_appearance`, ms", time("in_order")),
+        ],
+    ),
+    "strings": (
+        "strings",
+        [
+            ("Strings, ms", time("cubby")),
+            ("8-byte keys, ms", time("numbers")),
+            ("Ratio", ratio("cubby", "numbers")),
+        ],
+    ),
     "read": (
         "read",
         [
@@ -155,7 +213,7 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
         [
             ("GPU, µs", time("cubby", 1000)),
             ("Floor, µs", time("limit", 1000)),
-            ("Over the floor", ratio("cubby", "limit")),
+            OVER_FLOOR,
             ("CPU threads, µs", time("cpu", 1000)),
         ],
     ),

@@ -7,7 +7,8 @@ function(cubby_add_example name)
   cubby_use_openmp(${name})
 endfunction()
 
-foreach(example quickstart touching_labels voxel_downsample strip_clusters embedding_lookup stiff_ensemble)
+foreach(example quickstart touching_labels voxel_downsample heat_equation strip_clusters embedding_lookup
+                stiff_ensemble)
   cubby_add_example(${example})
 endforeach()
 

@@ -1,6 +1,7 @@
 # These examples check their own results.
 foreach(pair core:quickstart hash:touching_labels soa:strip_clusters embedding:embedding_lookup
-             relational:voxel_downsample model:stiff_ensemble c_api:embedding_lookup_c)
+             relational:voxel_downsample sparse:heat_equation model:stiff_ensemble
+             c_api:embedding_lookup_c)
   string(REPLACE ":" ";" pair ${pair})
   list(POP_FRONT pair label example)
   add_test(NAME "${label}: example ${example}" COMMAND ${example})

@@ -131,12 +131,12 @@ struct add_words {
 TEST_IN_BOTH_SPACES("every route matches std::unordered_map on every kind of skew") {
   const test::context<TestType> on;
   const u32 count = test::is_brief() ? 9'000 : 60'000;
-  check_routes<u32, u32>(on, count, cubby::sum{});
-  check_routes<u32, float>(on, count, cubby::sum{});
-  check_routes<u64, u64>(on, count, cubby::sum{});
-  check_routes<u64, u64>(on, count, add_words{});
-  check_routes<u32, three_words>(on, count, add_words{});
-  check_routes<three_words, u64>(on, count, add_words{});
+  SECTION("packed integers") { check_routes<u32, u32>(on, count, cubby::sum{}); }
+  SECTION("packed floats") { check_routes<u32, float>(on, count, cubby::sum{}); }
+  SECTION("8-byte integers") { check_routes<u64, u64>(on, count, cubby::sum{}); }
+  SECTION("a user's operation") { check_routes<u64, u64>(on, count, add_words{}); }
+  SECTION("wide values") { check_routes<u32, three_words>(on, count, add_words{}); }
+  SECTION("wide keys") { check_routes<three_words, u64>(on, count, add_words{}); }
 }
 
 #ifdef __CUDACC__

@@ -140,6 +140,29 @@ TEST_IN_BOTH_SPACES("transposes and products of awkward patterns match a plain r
   }
 }
 
+HEAVY_TEST_IN_BOTH_SPACES("a product of millions of entries, with rows of every length, is right") {
+  const test::context<TestType> on;
+  constexpr int cols = 300'000;
+  std::mt19937 random(6);
+  std::vector<int> offsets{0};
+  std::vector<int> columns;
+  std::vector<float> expected;
+  while (columns.size() < 4'500'000) {
+    const u32 length = random() % 2 == 0 ? 0 : random() % (random() % 10'000 == 0 ? cols : 130);
+    expected.push_back(0);
+    for (u32 k = 0; k < length; ++k)
+      expected.back() += static_cast<float>(columns.emplace_back(random() % cols) % 8);
+    offsets.push_back(static_cast<int>(columns.size()));
+  }
+  const cubby::csr_matrix<float, int, TestType> a(expected.size(), cols, offsets, columns,
+                                                  std::vector(columns.size(), 1.0F), on.stream);
+  std::vector<float> x(cols);
+  for (int column = 0; column < cols; ++column) x[column] = static_cast<float>(column % 8);
+  auto y = on.template filled<float>(a.rows(), NAN);
+  cubby::spmv(1, a, on.put(x), 0, y, on.stream);
+  CHECK(test::equal(on.get(y), expected));
+}
+
 TEST_IN_BOTH_SPACES("conjugate_transpose conjugates") {
   using complex = std::complex<double>;
   const test::context<TestType> on;

@@ -43,7 +43,7 @@ class entry_tile {
   __device__ explicit entry_tile(const Pattern& matrix)
       : matrix_(matrix), span_(find_block_span([&](i64 tile) {
           const i64 position = lesser(tile * entry_tile_length, matrix.length());
-          const i64 row = matrix.rows_before(position);
+          const i64 row = matrix.template rows_before<true>(position);
           return row_cut{row, position - row};
         })) {}
 

@@ -36,14 +36,15 @@ struct pattern {
   /// Work is cut evenly along the sequence "a row's entries, then its end".
   [[nodiscard]] CUBBY_HD i64 length() const { return rows + nnz; }
 
-  /// The rows that end before `position` in that sequence. On the device a whole warp calls it.
+  /// The rows that end before `position` in that sequence. `ByWarp` has a whole warp search.
+  template <bool ByWarp = false>
   [[nodiscard]] CUBBY_HD i64 rows_before(i64 position) const {
     const auto has_ended = [&](i64 row) { return start(row + 1) + row < position; };
+    const i64 fewest = greater(position - nnz, 0);
 #ifdef __CUDA_ARCH__
-    return warp_partition_point(greater(position - nnz, 0), lesser(position, rows), has_ended);
-#else
-    return partition_point(greater(position - nnz, 0), lesser(position, rows), has_ended);
+    if constexpr (ByWarp) return warp_partition_point(fewest, lesser(position, rows), has_ended);
 #endif
+    return partition_point<4>(fewest, lesser(position, rows), has_ended);
   }
 
   [[nodiscard]] bool is_same_as(const pattern& other) const {

@@ -42,8 +42,8 @@ struct search_row_starts {
   }
 };
 
-/// Searching for each start is fastest if rows are few or long. Otherwise only the empty rows
-/// search. `also(entry)` shares the pass over the entries.
+/// Searching for each start is fastest if rows are few or long. Otherwise only long stretches of
+/// empty rows search. `also(entry)` shares the pass over the entries.
 template <class Space, class Offset, class Row, class Also = no_other_work>
 void find_row_starts(const call<Space>& call, const Row* sorted_rows, std::size_t nnz,
                      Offset* offsets, std::size_t rows, const Also& also = {}) {

@@ -1,35 +1,7 @@
 // The tuned numbers of the sparse kernels, each under the benchmarks that set it.
 #pragma once
 
-#include <cstdlib>
-
 #include <cubby/core/detail/device/math.cuh>
-#ifndef VARIANT
-#define VARIANT 0
-#endif
-#define SPMV_THREADS 256
-#define SPMV_ITEMS 8
-#define MIRROR_BLOCKS 8
-#define ENTRY_TILE 2048
-#if VARIANT == 0
-#define TERM_THREADS 256
-#define TERM_ITEMS 7
-#define TERM_RESIDENT 1536
-#define SPMV_BLOCKS 4
-#define PREFETCH 1
-#elif VARIANT == 1
-#define TERM_THREADS 128
-#define TERM_ITEMS 15
-#define TERM_RESIDENT 1024
-#define SPMV_BLOCKS 5
-#define PREFETCH 1
-#else
-#define TERM_THREADS 256
-#define TERM_ITEMS 11
-#define TERM_RESIDENT 1280
-#define SPMV_BLOCKS 5
-#define PREFETCH 0
-#endif
 
 namespace cubby::detail {
 
@@ -63,25 +35,30 @@ inline constexpr u32 plan_items = 4;
 
 /// Terms for each pass.
 inline constexpr u32 max_terms = 16;
-inline constexpr u32 term_threads = TERM_THREADS;
-inline constexpr u32 term_items = TERM_ITEMS;  // Odd, against bank conflicts.
+inline constexpr u32 term_threads = 256;
+inline constexpr u32 term_items = 7;  // Odd, against bank conflicts.
 inline constexpr u32 term_tile = term_threads * term_items;
+inline constexpr u32 term_threads_per_sm = 1536;
 /// How far a cut may fall short, which ends its search sooner.
 inline constexpr u32 cut_slack = 64;
 inline constexpr std::size_t sampled_tiles = 256;
 
 // spmv/
 
-inline constexpr u32 spmv_threads = SPMV_THREADS;
-inline constexpr u32 spmv_items = SPMV_ITEMS;
-inline constexpr u32 spmv_chunk = spmv_threads * spmv_items;
+/// A small matrix wants a short chain of loads in each block, and a large one many blocks with many
+/// loads in flight.
+template <bool Splits>
+inline constexpr u32 spmv_threads = Splits ? 128 : 256;
+template <bool Splits, std::size_t NumberBytes>
+inline constexpr u32 spmv_items = NumberBytes > 8   ? 4
+                                  : !Splits         ? 8
+                                  : NumberBytes > 4 ? 12
+                                                    : 20;
+inline constexpr u32 spmv_threads_per_sm = 1280;
 
-/// A block takes several chunks of a large matrix for one search. It leaves room for its start to
-/// move back.
-inline i64 spmv_span(std::size_t length) {
-  static const int most = getenv("SPAN") ? atoi(getenv("SPAN")) : 8;
-  return static_cast<i64>(clamped(length >> 21, 1, most)) * spmv_chunk - 64;
-}
+/// For more entries and rows than this, a launch that finds the cuts costs less than each block's
+/// own search.
+inline constexpr std::size_t longest_searched_in_blocks = 1 << 22;
 
 /// One block sums a row of this length in about the time that a launch takes.
 inline constexpr std::size_t longest_whole_row = 1 << 15;
@@ -105,7 +82,7 @@ inline constexpr u32 run_items = 8;
 // transpose/
 
 inline constexpr u32 entry_threads = 256;
-inline constexpr u32 entry_tile_length = ENTRY_TILE;
+inline constexpr u32 entry_tile_length = 2048;
 
 /// Mirroring is slower than sorting if three quarters of the images lie further away than L2
 /// reaches.

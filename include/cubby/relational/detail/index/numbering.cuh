@@ -135,8 +135,10 @@ class numbering {
                       const Insert& insert) {
     std::size_t length = greater(4 * size, first_chunk_rows);
     for (std::size_t first = 0; first < batch.size();) {
+      const std::size_t rest = batch.size() - first;
+      // A large chunk is looked up faster, so a short rest joins it.
       const batch_chunk<Batch> chunk{
-          {batch, first, lesser(lesser(length, max_chunk_rows), batch.size() - first)}};
+          {batch, first, lesser(rest / 2 <= length ? rest : length, max_chunk_rows)}};
       look_up_ids(call, owner_, chunk, ids + first);
       const std::size_t added = insert(unnumbered_rows<batch_chunk<Batch>, Id>{chunk, ids + first});
       first += chunk.size();

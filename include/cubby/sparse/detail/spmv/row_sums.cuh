@@ -7,6 +7,7 @@
 // staged)`, and takes each sum in `finish(row, sum)`.
 #pragma once
 
+#include <cubby/core/detail/runtime/arena.cuh>
 #include <cubby/sparse/detail/entries.cuh>
 #include <cubby/sparse/detail/range_sums.cuh>
 
@@ -18,23 +19,29 @@ struct span_sums : partial_sums<Number> {
   i64 ended_row;
 };
 
-template <class Pattern, class Terms>
+template <class Pattern, class Terms, bool Splits>
 struct row_sums {
   using number = typename Terms::number;
+  static constexpr bool splits = Splits;
+  static constexpr u32 threads = spmv_threads<Splits>;
+  static constexpr u32 items = spmv_items<Splits, sizeof(number)>;
+  static constexpr i64 chunk = i64{threads} * items;
+  /// Leaves room in a chunk for a cut to move back.
+  static constexpr i64 span = chunk - terms_in_order;
 
   Pattern matrix;
   Terms terms;
-  i64 span;
-  /// Null if no row is split.
+  /// Null unless it `Splits` rows.
   span_sums<number>* partials;
+  /// Null unless they have been found beforehand.
+  row_cut* cuts;
 
-  /// On the device a whole warp calls it.
+  template <bool ByWarp = false>
   [[nodiscard]] CUBBY_HD row_cut cut(i64 index) const {
     const i64 position = lesser(index * span, matrix.length());
-    const i64 row = matrix.rows_before(position);
+    const i64 row = matrix.template rows_before<ByWarp>(position);
     const i64 start = matrix.start(row);
-    const bool splits = partials != nullptr && matrix.start(row + 1) - start > spmv_chunk;
-    return {row, splits ? position - row : start};
+    return {row, Splits && matrix.start(row + 1) - start > terms_in_order ? position - row : start};
   }
 
   /// The row that the span from `first` to `last` ends but does not begin, or -1.
@@ -51,7 +58,7 @@ struct row_sums {
   }
 
   CUBBY_HD void end_span(i64 index, i64 continued, const number& open_row) const {
-    if (partials == nullptr) return;
+    if (!Splits) return;
     partials[index].last = open_row;
     partials[index].ended_row = continued;
   }
@@ -89,104 +96,142 @@ void sum_spans(const call<host_space>&, const Work& work, std::size_t spans) {
 
 #ifdef __CUDACC__
 
-/// Stages a chunk of entries at a time, and then gives each of its rows a thread. With long rows a
-/// warp takes fewer than 32, so that every warp has some.
 template <class Work>
-__global__ void __launch_bounds__(spmv_threads, SPMV_BLOCKS) sum_spans_kernel(Work work) {
+struct find_cut {
+  Work work;
+
+  __device__ void operator()(std::size_t index) const {
+    work.cuts[index] = work.cut(static_cast<i64>(index));
+  }
+};
+
+template <class Number>
+struct open_row {
+  int row;
+  Number sum;
+};
+
+/// Stages the span's entries from `first` on, as far as one chunk goes, and then gives each row
+/// from `carried`'s on a thread. With long rows a warp takes fewer than 32, so that every warp has
+/// some. One thread calls `leave_open`.
+template <class Work, class LeaveOpen>
+__device__ void sum_chunk(const Work& work, const block_span& own, i64 first,
+                          const open_row<typename Work::number>& carried,
+                          const LeaveOpen& leave_open) {
   using number = typename Work::number;
   using staged_type = decltype(work.terms.stage(0));
-  __shared__ staged_terms<staged_type, spmv_chunk> staged;
-  // The row that the last chunk left open.
-  __shared__ int open_row;
-  __shared__ number open_sum;
-  if (threadIdx.x == 0) {
-    open_row = 0;
-    open_sum = {};
+  constexpr int warps = Work::threads / warp_size;
+  __shared__ staged_terms<staged_type, Work::chunk> staged;
+  const auto rows = static_cast<int>(clamped(own.last.row - own.first.row, 0, Work::span));
+  const auto count = static_cast<int>(clamped(own.last.entry - first, 0, Work::chunk));
+  const int per_warp = lesser(rows / warps + 1, warp_size);
+  const auto lane = static_cast<int>(threadIdx.x % warp_size);
+
+  // Rows that begin after this chunk get `count + 1`, and so does the end of the span's open row.
+  const auto local_start = [&](int row) {
+    if (lane >= per_warp || row > rows) return count + 1;
+    return static_cast<int>(clamped(work.matrix.start(own.first.row + row) - first, 0, count + 1));
+  };
+  int row = carried.row + static_cast<int>(threadIdx.x / warp_size) * per_warp + lane;
+  int begin = local_start(row);
+  int end = local_start(row + 1);
+  if (rows > 2 * warps * per_warp)
+    prefetch_block<Work::threads>(work.matrix.offsets + own.first.row,
+                                  rows * sizeof *work.matrix.offsets);
+  if (count > 0) {
+    staged_type items[Work::items];
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < Work::items; ++i)
+      items[i] = work.terms.stage(first + lesser(i * Work::threads + threadIdx.x, count - 1));
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = 0; i < Work::items; ++i) staged[i * Work::threads + threadIdx.x] = items[i];
   }
-  const block_span own = find_block_span([&](i64 index) { return work.cut(index); });
   const i64 continued = work.continued_row(own.first, own.last);
-  const auto rows = static_cast<int>(clamped(own.last.row - own.first.row, 0, work.span));
-  prefetch_block<spmv_threads>(work.matrix.offsets + own.first.row,
-                               rows * sizeof *work.matrix.offsets);
+  __syncthreads();
 
-  constexpr int warps = spmv_threads / warp_size;
-  const auto chunks = static_cast<int>(work.span / spmv_chunk + 1);
-  const int per_warp = lesser(rows / (chunks * warps) + 2, warp_size);
-  const int lane = static_cast<int>(threadIdx.x % warp_size);
-  const int warps_slot = static_cast<int>(threadIdx.x / warp_size) * per_warp;
-
-  for (i64 first = own.first.entry;; first += spmv_chunk) {
-    const auto count = static_cast<int>(clamped(own.last.entry - first, 0, spmv_chunk));
-    const bool is_last = first + spmv_chunk >= own.last.entry;
-    // Rows that begin after this chunk get `count + 1`, and so does the end of the span's open row.
-    const auto local_start = [&](int row) {
-      if (lane >= per_warp || row > rows) return count + 1;
-      return static_cast<int>(
-          clamped(work.matrix.start(own.first.row + row) - first, 0, count + 1));
-    };
-    const int carried_row = open_row;
-    const number carried_sum = open_sum;
-    int row = carried_row + warps_slot + lane;
-    int begin = local_start(row);
-    int end = local_start(row + 1);
-    if (count > 0) {
-      staged_type items[spmv_items];
-      CUBBY_DETAIL_UNROLL
-      for (u32 i = 0; i < spmv_items; ++i)
-        items[i] = work.terms.stage(first + lesser(i * spmv_threads + threadIdx.x, count - 1));
-      if (!is_last && PREFETCH)
-        work.terms.prefetch(
-            first + spmv_chunk,
-            static_cast<u32>(lesser(own.last.entry - first - spmv_chunk, spmv_chunk)));
-      CUBBY_DETAIL_UNROLL
-      for (u32 i = 0; i < spmv_items; ++i) staged[i * spmv_threads + threadIdx.x] = items[i];
+  for (; __any_sync(all_lanes, begin <= count) != 0; row += warps * per_warp) {
+    const int next_begin = local_start(row + warps * per_warp);
+    const int next_end = local_start(row + warps * per_warp + 1);
+    number sum = range_sums(number{}, begin, lesser(end, count), [&](int i, u32 owner) {
+      return work.terms.term(own.first.row + (row - lane) + owner, first + i, staged[i]);
+    });
+    if (first != own.first.entry && row == carried.row) sum = plus(carried.sum, sum);
+    if (end <= count) {
+      work.deliver(blockIdx.x, continued, own.first.row + row, sum);
+    } else if (begin <= count) {
+      leave_open(open_row<number>{row, sum}, continued);
     }
-    __syncthreads();
-
-    for (; __any_sync(all_lanes, begin <= count) != 0; row += warps * per_warp) {
-      const int next_begin = local_start(row + warps * per_warp);
-      const int next_end = local_start(row + warps * per_warp + 1);
-      number sum = range_sums(number{}, begin, lesser(end, count), [&](int i, u32 owner) {
-        return work.terms.term(own.first.row + (row - lane) + owner, first + i, staged[i]);
-      });
-      if (row == carried_row) sum = plus(carried_sum, sum);
-      if (end <= count) {
-        work.deliver(blockIdx.x, continued, own.first.row + row, sum);
-      } else if (begin <= count) {
-        open_row = row;
-        open_sum = sum;
-      }
-      begin = next_begin;
-      end = next_end;
-    }
-    __syncthreads();
-    if (is_last) break;
+    begin = next_begin;
+    end = next_end;
   }
-  if (threadIdx.x == 0) work.end_span(blockIdx.x, continued, open_sum);
+}
+
+/// With long rows split, a span is one chunk.
+template <class Work>
+__global__ void __launch_bounds__(Work::threads,
+                                  resident_blocks(Work::threads, spmv_threads_per_sm))
+    sum_split_rows_kernel(Work work) {
+  const block_span own =
+      work.cuts != nullptr
+          ? block_span{work.cuts[blockIdx.x], work.cuts[blockIdx.x + 1]}
+          : find_block_span([&](i64 index) { return work.template cut<true>(index); });
+  // Bad offsets might leave no row open.
+  if (threadIdx.x == 0) work.partials[blockIdx.x].ended_row = -1;
+  sum_chunk(work, own, own.first.entry, {}, [&](const auto& open, i64 continued) {
+    work.end_span(blockIdx.x, continued, open.sum);
+  });
+}
+
+template <class Work>
+__global__ void __launch_bounds__(Work::threads) sum_whole_rows_kernel(Work work) {
+  __shared__ open_row<typename Work::number> carried;
+  if (threadIdx.x == 0) carried = {};
+  const block_span own = find_block_span([&](i64 index) { return work.template cut<true>(index); });
+  for (i64 first = own.first.entry;; first += Work::chunk) {
+    const auto earlier = carried;
+    sum_chunk(work, own, first, earlier, [&](const auto& open, i64) { carried = open; });
+    if (first + Work::chunk >= own.last.entry) return;
+    __syncthreads();
+  }
 }
 
 template <class Work>
 void sum_spans(const call<device_space>& call, const Work& work, std::size_t spans) {
-  launch(call, sum_spans_kernel<Work>, {spans, spmv_threads}, work);
+  if constexpr (Work::splits) {
+    if (work.cuts != nullptr) for_each_index(call, spans + 1, find_cut<Work>{work});
+    launch(call, sum_split_rows_kernel<Work>, {spans, Work::threads}, work);
+  } else {
+    launch(call, sum_whole_rows_kernel<Work>, {spans, Work::threads}, work);
+  }
 }
 
 #else
 CUBBY_DETAIL_NEEDS_NVCC(sum_spans)
 #endif
 
-/// Queues the work. A matrix with too few columns for a long row takes one kernel and no scratch.
+/// Queues the work. A small matrix with too few columns for a long row takes one kernel and no
+/// scratch.
 template <class Space, class View, class Terms>
 void sum_rows(const call<Space>& call, const View& matrix, const Terms& terms,
               const non_deduced<resource_ptr<Space>>& resource) {
   if (matrix.rows() == 0) return;
+  using Whole = row_sums<decltype(pattern_of(matrix)), Terms, false>;
+  using Split = row_sums<decltype(pattern_of(matrix)), Terms, true>;
+  using Partial = span_sums<typename Terms::number>;
   const std::size_t length = matrix.rows() + matrix.nnz();
-  const std::size_t spans = ceil_div(length, spmv_span(length));
-  const bool splits = lesser(matrix.cols(), matrix.nnz()) > longest_whole_row;
-  auto partials = allocate<span_sums<typename Terms::number>>(call, splits ? spans : 0, resource);
-  const row_sums<decltype(pattern_of(matrix)), Terms> work{pattern_of(matrix), terms,
-                                                           spmv_span(length), partials.data()};
+  const bool is_large = length > longest_searched_in_blocks;
+  const bool splits = is_large || lesser(matrix.cols(), matrix.nnz()) > longest_whole_row;
+  const std::size_t spans = ceil_div(length, splits ? Split::span : Whole::span);
+  const bool cuts_first = is_device<Space> && is_large;
+  arena_layout arena;
+  arena.add<Partial>(splits ? spans : 0);
+  const std::size_t cuts = arena.add<row_cut>(cuts_first ? spans + 1 : 0);
+  const auto scratch = allocate<std::byte>(call, arena.bytes(), resource);
+  if (!splits) return sum_spans(call, Whole{pattern_of(matrix), terms, nullptr, nullptr}, spans);
+  const Split work{pattern_of(matrix), terms, at_offset<Partial>(scratch.data(), 0),
+                   cuts_first ? at_offset<row_cut>(scratch.data(), cuts) : nullptr};
   sum_spans(call, work, spans);
-  if (splits) finish_crossing_ranges(call, work, spans);
+  finish_crossing_ranges(call, work, spans);
 }
 
 }  // namespace cubby::detail

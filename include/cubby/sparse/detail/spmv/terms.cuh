@@ -9,7 +9,7 @@ namespace cubby::detail {
 /// For the arrays of a matrix, which pass through once.
 template <class T>
 CUBBY_HD T read_once(const T* address) {
-#if defined(__CUDA_ARCH__) && !defined(NO_STREAM)
+#ifdef __CUDA_ARCH__
   return load_streaming(address);
 #else
   return *address;
@@ -34,13 +34,6 @@ struct product_terms {
     return times(to_number(read_once(values + entry)), to_number(x[column]));
   }
 
-#ifdef __CUDACC__
-  __device__ void prefetch(i64 first, u32 count) const {
-    prefetch_block<spmv_threads>(columns + first, count * sizeof(Index));
-    prefetch_block<spmv_threads>(values + first, count * sizeof(T));
-  }
-#endif
-
   static CUBBY_HD number term(i64, i64, const number& staged) { return staged; }
 
   /// With a zero beta, `y` is not read.
@@ -62,12 +55,6 @@ struct diagonal_terms {
   i64 length;
 
   [[nodiscard]] CUBBY_HD Index stage(i64 entry) const { return read_once(columns + entry); }
-
-#ifdef __CUDACC__
-  __device__ void prefetch(i64 first, u32 count) const {
-    prefetch_block<spmv_threads>(columns + first, count * sizeof(Index));
-  }
-#endif
 
   [[nodiscard]] CUBBY_HD number term(i64 row, i64 entry, Index column) const {
     return column == row + base ? to_number(values[entry]) : number{};

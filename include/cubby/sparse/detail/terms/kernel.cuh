@@ -281,7 +281,7 @@ __device__ inline std::size_t sampled_tile(u32 sample, u32 samples, std::size_t 
 
 /// With `samples`, each block only counts the result of one tile out of its share of them.
 template <class T, class Index, class Offset>
-__global__ void __launch_bounds__(term_threads, resident_blocks(term_threads, TERM_RESIDENT))
+__global__ void __launch_bounds__(term_threads, resident_blocks(term_threads, term_threads_per_sm))
     merge_terms_kernel(const __grid_constant__ term_list<T, Index, Offset> list, term_tiles tiles,
                        merge_output<T, Index, Offset> out, u32* samples, merge_status* status) {
   using merger_type = term_merger<T, Index, Offset>;
