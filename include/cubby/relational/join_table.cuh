@@ -140,6 +140,7 @@ class join_table {
                                                  probe_rows, build_rows, needed, stream);
   }
 
+  /// The same for `left_join`.
   template <class Keys, class ProbeRows, class BuildRows, class Size>
   void left_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, BuildRows&& build_rows,
                        Size&& needed, cuda::stream_ref stream = cudaStream_t{}) const {
@@ -147,6 +148,7 @@ class join_table {
                                                  probe_rows, build_rows, needed, stream);
   }
 
+  /// The same for `semi_join`.
   template <class Keys, class ProbeRows, class Size>
   void semi_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, Size&& needed,
                        cuda::stream_ref stream = cudaStream_t{}) const {
@@ -154,6 +156,7 @@ class join_table {
         "cubby::semi_join_async", kind::semi, probe_keys, probe_rows, nullptr, needed, stream);
   }
 
+  /// The same for `anti_join`.
   template <class Keys, class ProbeRows, class Size>
   void anti_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, Size&& needed,
                        cuda::stream_ref stream = cudaStream_t{}) const {

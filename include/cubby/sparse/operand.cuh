@@ -233,8 +233,8 @@ class csr_term {
  private:
   friend struct detail::access;
 
-  struct {
-    csr_view<const T, Index, Space, Offset> view;
+  struct state {
+ csr_view<const T, Index, Space, Offset> view;
     bool is_transposed;
     bool conjugated;
     resource_ptr<Space> resource;
