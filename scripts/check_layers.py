@@ -16,7 +16,7 @@ LAYERS = {
     "hash": ["table", "bulk", "remap"],
     "relational": ["keys", "index", "group", "join"],
     "sparse": ["transpose", "merge", "terms", "spmv", "assembly", "market"],
-    "embedding": ["cache", "host", "write", "lookup"],
+    "embedding": ["cache", "host", "write", "lookup", "pool", "train"],
 }
 
 # The folders that NVRTC reads, and all that they may include.

@@ -3,6 +3,21 @@
 #include <cubby/core/detail/runtime/temporaries.cuh>
 
 namespace cubby {
+namespace detail {
+
+enum class pooling_mode : u8 { sum, mean, max };
+
+struct padding_key {
+  bool is_set = false;
+  u64 bits = 0;
+
+  template <class Key>
+  [[nodiscard]] CUBBY_HD bool matches(Key key) const {
+    return is_set && key == static_cast<Key>(bits);
+  }
+};
+
+}  // namespace detail
 
 /// How a pooled lookup groups its keys and combines their rows: by default, into sums. It refers to
 /// its offsets and weights. A temporary buffer, vector or array lives on for as long as it does.
@@ -42,7 +57,25 @@ class bags {
   /// Divides each sum by the bag's size, or by the sum of its weights. If that is 0, the row is 0.
   [[nodiscard]] bags mean() const {
     bags made = *this;
-    made.memory_.mean = true;
+    made.memory_.mode = detail::pooling_mode::mean;
+    return made;
+  }
+
+  /// Takes the greatest of each column instead, or a NaN if there is one. An empty bag gives zeros.
+  /// It cannot be weighted.
+  [[nodiscard]] bags max() const {
+    bags made = *this;
+    made.memory_.mode = detail::pooling_mode::max;
+    return made;
+  }
+
+  /// Leaves `key` out of every bag, and out of its size. Such a key gets no gradient, and is not
+  /// created.
+  template <class Key>
+  [[nodiscard]] bags padding(Key key) const {
+    static_assert(std::is_integral_v<Key>, "cubby: the padding key must be an integer");
+    bags made = *this;
+    made.memory_.padding = {true, static_cast<detail::u64>(key)};
     return made;
   }
 
@@ -96,7 +129,8 @@ class bags {
     std::size_t fixed_size = 0;
     array offsets;
     array weights;
-    bool mean = false;
+    detail::pooling_mode mode = detail::pooling_mode::sum;
+    detail::padding_key padding;
   } memory_;
 };
 

@@ -16,7 +16,8 @@ struct embedding_entries {
 ///
 /// Any calls may run together, from any threads and streams. A lookup sees every write that
 /// returned before the lookup began to run. Of a write that it overlaps, it sees each row whole,
-/// from before or from after. Lookups never wait for writes, and writes take turns.
+/// from before or from after. Lookups never wait for a write to end. Writes, training steps and
+/// exports take turns.
 ///
 /// `rows` and `out` are contiguous ranges or `strided_rows`. Plain calls take any memory, and
 /// `_async` calls take device or pinned memory.
@@ -41,6 +42,17 @@ class embedding_store {
   using backing_function =
       std::function<void(host_span<const Key> keys, host_span<T> rows, host_span<bool> found)>;
 
+  /// A tier that rows are evicted to and trained from. It is like `backing_function`, but also
+  /// fills in each row's `state_width()` floats of state, which start as the optimiser's first.
+  /// Rows that it gives must stay in it.
+  using restore_function = std::function<void(host_span<const Key> keys, host_span<T> rows,
+                                              host_span<float> states, host_span<bool> found)>;
+
+  /// Some entries, and what takes them from an export or an eviction. It may look keys up, but not
+  /// write to the store.
+  using chunk_type = embedding_chunk<Key, T>;
+  using chunk_function = std::function<void(const chunk_type&)>;
+
   /// Only `width` and `device_bytes` must be set.
   struct options {
     /// The elements in a row, from 1 to 65,536.
@@ -60,6 +72,18 @@ class embedding_store {
     backing_function backing = {};
     /// For the host table. The device space needs pinned memory, which is the default.
     resource_ptr<host_space> host_resource = {};
+    /// How `apply_gradients` changes rows. Its state takes room beside each row, in both tiers.
+    embedding_optimizer optimizer = {};
+    /// Gives each unknown key a row of its own, in place of `default_row`.
+    std::optional<embedding_initializer> initializer = {};
+    /// The most keys to hold, or 0 for no limit. A write that would pass it first evicts the
+    /// coldest.
+    std::size_t max_rows = 0;
+    /// Gets the entries that are about to be evicted. If it throws they stay, and the write fails.
+    chunk_function evict = {};
+    /// Plain lookups and training steps call it for unknown keys, maybe from several threads at
+    /// once. It takes the place of `backing`, and may not write to the store.
+    restore_function restore = {};
   };
 
   /// What a store made with `settings` holds, until it has had more than the expected number of
@@ -85,6 +109,12 @@ class embedding_store {
   [[nodiscard]] resource_ptr<Space> resource() const { return state().stored.arena().resource(); }
   [[nodiscard]] int device() const { return state().stored.arena().device(); }
 
+  /// The floats of optimiser state beside each row.
+  [[nodiscard]] std::size_t state_width() const { return state().stored.format().state_floats; }
+
+  /// The calls of `apply_gradients` so far, or what an import has set.
+  [[nodiscard]] std::uint64_t steps() const { return state().steps(); }
+
   /// The number of stored keys.
   [[nodiscard]] std::size_t size() const { return state().stored.size(); }
 
@@ -101,7 +131,8 @@ class embedding_store {
   void set_promotion(bool on) { state().lookups.promotes = on; }
   [[nodiscard]] bool promotion() const { return state().lookups.promotes; }
 
-  /// Stores a row for each key; the last of a repeated key wins. Returns the number of keys added.
+  /// Stores a row for each key; the last of a repeated key wins. A known key keeps its optimiser
+  /// state. Returns the number of keys added.
   template <class Keys, class Rows>
   std::size_t insert(const Keys& keys, const Rows& rows, cuda::stream_ref stream = cudaStream_t{}) {
     return state().write({"cubby::insert", stream}, write_kind::insert, keys, rows).added;
@@ -144,11 +175,65 @@ class embedding_store {
     return entries;
   }
 
+  /// Calls `sink` with every entry and its optimiser state, in at least one chunk, as they stand
+  /// between two writes. Lookups go on meanwhile, and writes wait. Returns a mark of that moment.
+  embedding_mark export_entries(const chunk_function& sink,
+                                cuda::stream_ref stream = cudaStream_t{}) const {
+    return export_entries(sink, export_options{}, stream);
+  }
+
+  embedding_mark export_entries(const chunk_function& sink, const export_options& settings,
+                                cuda::stream_ref stream = cudaStream_t{}) const {
+    if (!sink) throw invalid_argument("cubby::export_entries: the function is empty");
+    return state().export_entries({"cubby::export_entries", stream}, sink, settings);
+  }
+
+  /// A mark of this moment, with no export.
+  [[nodiscard]] embedding_mark mark(cuda::stream_ref stream = cudaStream_t{}) const {
+    return state().export_entries({"cubby::mark", stream}, nullptr, {});
+  }
+
+  /// Erases the chunk's `erased` keys, and then stores its entries. If it has no states, their
+  /// optimiser starts anew. Returns the number of keys added.
+  std::size_t import_entries(const chunk_type& chunk, cuda::stream_ref stream = cudaStream_t{}) {
+    return state().import_entries(chunk, stream);
+  }
+
+  /// Takes one optimiser step, given the gradient of each row of `lookup(keys, out)`. A repeated
+  /// key's gradients are summed first. An unknown key is skipped, unless `restore` has it or there
+  /// is an initializer. Returns the number of keys added.
+  template <class Keys, class Gradients>
+  std::size_t apply_gradients(const Keys& keys, const Gradients& gradients, double learning_rate,
+                              cuda::stream_ref stream = cudaStream_t{}) {
+    return state().apply_gradients(keys, nullptr, gradients, learning_rate, stream);
+  }
+
+  /// The same for the rows of `lookup_pooled(keys, grouping, out)`.
+  template <class Keys, class Gradients>
+  std::size_t apply_gradients(const Keys& keys, const bags& grouping, const Gradients& gradients,
+                              double learning_rate, cuda::stream_ref stream = cudaStream_t{}) {
+    return state().apply_gradients(keys, &grouping, gradients, learning_rate, stream);
+  }
+
+  /// Writes the cached rows that training has changed back to the host table, so that lookups can
+  /// replace them. No other call needs it to be right.
+  void flush(cuda::stream_ref stream = cudaStream_t{}) { state().flush(stream); }
+
   /// Sets row `i` of `out` to the row of `keys[i]`, or to the default row.
   template <class Keys, class Out>
   embedding_hits lookup(const Keys& keys, Out&& out,
                         cuda::stream_ref stream = cudaStream_t{}) const {
-    return state().template lookup<const Keys&, Out&>({"cubby::lookup", stream}, keys, out);
+    return state().template lookup<const Keys&, Out&>({"cubby::lookup", stream}, /*creates=*/false,
+                                                      keys, out);
+  }
+
+  /// Also stores each unknown key, with the row that it was given. The hits count a new row as
+  /// missing.
+  template <class Keys, class Out>
+  embedding_hits lookup(const Keys& keys, Out&& out, create_missing_t,
+                        cuda::stream_ref stream = cudaStream_t{}) {
+    return state().template lookup<const Keys&, Out&>({"cubby::lookup", stream}, /*creates=*/true,
+                                                      keys, out);
   }
 
   /// Also fills `mask`: a range of `embedding_tier`, or of `bool` or bytes for "was found".
@@ -156,39 +241,40 @@ class embedding_store {
   embedding_hits lookup(const Keys& keys, Out&& out, Mask&& mask,
                         cuda::stream_ref stream = cudaStream_t{}) const {
     static_assert(!detail::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
-    return state().template lookup<const Keys&, Out&, Mask&>({"cubby::lookup", stream}, keys, out,
-                                                             mask);
+    return state().template lookup<const Keys&, Out&, Mask&>({"cubby::lookup", stream},
+                                                             /*creates=*/false, keys, out, mask);
   }
 
   /// `_async` lookups can be captured, and their graphs stay valid through writes and growth. They
   /// do not ask the backing tier.
   template <class Keys, class Out>
   void lookup_async(Keys&& keys, Out&& out, cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup<Keys, Out>({"cubby::lookup_async", stream, detail::async}, keys, out);
+    state().template lookup<Keys, Out>({"cubby::lookup_async", stream, detail::async},
+                                       /*creates=*/false, keys, out);
   }
 
   /// `report` is a mask, or a range of one `embedding_hits`.
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_async(Keys&& keys, Out&& out, Report&& report,
                     cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup<Keys, Out, Report>({"cubby::lookup_async", stream, detail::async}, keys,
-                                               out, report);
+    state().template lookup<Keys, Out, Report>({"cubby::lookup_async", stream, detail::async},
+                                               /*creates=*/false, keys, out, report);
   }
 
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_async(Keys&& keys, Out&& out, Mask&& mask, Hits&& hits,
                     cuda::stream_ref stream = cudaStream_t{}) const {
     state().template lookup<Keys, Out, Mask, Hits>({"cubby::lookup_async", stream, detail::async},
-                                                   keys, out, mask, hits);
+                                                   /*creates=*/false, keys, out, mask, hits);
   }
 
   /// Sets row `i` of `out` to the rows of bag `i` combined. An unknown key adds the default row.
-  /// Takes scratch for a row of each key.
+  /// Its scratch for rows is at most 64 MiB, however many keys there are.
   template <class Keys, class Out>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out,
                                cuda::stream_ref stream = cudaStream_t{}) const {
-    return state().template lookup_pooled<const Keys&, Out&>({"cubby::lookup_pooled", stream}, keys,
-                                                             grouping, out);
+    return state().template lookup_pooled<const Keys&, Out&>(
+        {"cubby::lookup_pooled", stream}, /*creates=*/false, keys, grouping, out);
   }
 
   template <class Keys, class Out, class Mask, detail::if_range<Mask> = 0>
@@ -196,7 +282,14 @@ class embedding_store {
                                cuda::stream_ref stream = cudaStream_t{}) const {
     static_assert(!detail::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
     return state().template lookup_pooled<const Keys&, Out&, Mask&>(
-        {"cubby::lookup_pooled", stream}, keys, grouping, out, mask);
+        {"cubby::lookup_pooled", stream}, /*creates=*/false, keys, grouping, out, mask);
+  }
+
+  template <class Keys, class Out>
+  embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out, create_missing_t,
+                               cuda::stream_ref stream = cudaStream_t{}) {
+    return state().template lookup_pooled<const Keys&, Out&>({"cubby::lookup_pooled", stream},
+                                                             /*creates=*/true, keys, grouping, out);
   }
 
   /// Does not check the offsets: it cuts a bag to the keys that there are.
@@ -204,21 +297,23 @@ class embedding_store {
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out,
                            cuda::stream_ref stream = cudaStream_t{}) const {
     state().template lookup_pooled<Keys, Out>({"cubby::lookup_pooled_async", stream, detail::async},
-                                              keys, grouping, out);
+                                              /*creates=*/false, keys, grouping, out);
   }
 
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Report&& report,
                            cuda::stream_ref stream = cudaStream_t{}) const {
     state().template lookup_pooled<Keys, Out, Report>(
-        {"cubby::lookup_pooled_async", stream, detail::async}, keys, grouping, out, report);
+        {"cubby::lookup_pooled_async", stream, detail::async}, /*creates=*/false, keys, grouping,
+        out, report);
   }
 
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Mask&& mask, Hits&& hits,
                            cuda::stream_ref stream = cudaStream_t{}) const {
     state().template lookup_pooled<Keys, Out, Mask, Hits>(
-        {"cubby::lookup_pooled_async", stream, detail::async}, keys, grouping, out, mask, hits);
+        {"cubby::lookup_pooled_async", stream, detail::async}, /*creates=*/false, keys, grouping,
+        out, mask, hits);
   }
 
  private:

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cubby/core/detail/runtime/temporaries.cuh>
-#include <cubby/embedding/detail/engine.cuh>
-#include <cubby/embedding/detail/lookup/pooling.cuh>
+#include <cubby/embedding/detail/batch_lookup.cuh>
+#include <cubby/embedding/detail/given_rows.cuh>
+#include <cubby/embedding/detail/settings.cuh>
+#include <cubby/embedding/detail/train/step.cuh>
 
 namespace cubby::detail {
 
@@ -12,17 +14,20 @@ template <class Key, class T, class Space>
 class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   using key_bits = std::make_unsigned_t<Key>;
   using engine = store_engine<key_bits, Space>;
+  using batch = batch_lookup<Key, T, Space>;
   template <class Given>
   using argument = std::remove_reference_t<Given>&;
 
  public:
   using engine::lookups;
   using engine::stored;
+  using engine::workers;
+  using engine::writes;
 
   template <class Options>
   static embedding_memory memory_for(const Options& settings) {
     const named_call call("cubby::memory_for", cudaStream_t{});
-    auto needed = tiers<key_bits, Space>::memory_for(call, sizing_for(call, settings));
+    auto needed = tiers<key_bits, Space>::memory_for(call, checked_sizing<Key, T>(call, settings));
     needed.host_bytes += miss_sample::size;
     return needed;
   }
@@ -30,16 +35,13 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   template <class Options>
   store_operations(const call<Space>& call, const Options& settings,
                    const resource_ptr<Space>& resource)
-      : engine(call, sizing_for(call, settings),
+      : engine(call, checked_sizing<Key, T>(call, settings),
                settings.default_row.empty() ? nullptr : settings.default_row.data(),
                settings.threads, resource, settings.host_resource),
-        width_(settings.width) {
-    if (!settings.backing) return;
-    this->backing = [fetch = settings.backing, width = width_](
-                        const key_bits* keys, std::size_t count, std::byte* rows, bool* found) {
-      fetch({reinterpret_cast<const Key*>(keys), count},
-            {reinterpret_cast<T*>(rows), count * width}, {found, count});
-    };
+        width_(settings.width),
+        optimizer_(settings.optimizer),
+        initializer_(settings.initializer) {
+    adopt_functions<Key, T>(*this, settings);
   }
 
   [[nodiscard]] embedding_memory memory() const {
@@ -48,6 +50,8 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
     held.staging_bytes = lookups.staging_bytes();
     return held;
   }
+
+  [[nodiscard]] u64 steps() const { return steps_; }
 
   /// `rows` may be `none`.
   template <class Keys, class Rows>
@@ -60,71 +64,191 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
     const host_staged host_keys(call, "keys", keys_of(call, keys));
     const host_staged host_rows(call, "rows", given);
     call.wait();
-    const auto shape = row_shape::of(width_ * sizeof(T),
-                                     reinterpret_cast<std::uintptr_t>(given.data) | given.stride);
-    const auto make_row = [&](const chained_groups& same_key, u32 first, const std::byte* old,
-                              std::byte* next) {
-      const auto combine = kind == write_kind::accumulate ? add_all : take_last;
-      combine(host_rows, same_key, first, shape, reinterpret_cast<const T*>(old),
-              reinterpret_cast<T*>(next));
-    };
-    return stored.write(call, kind, host_keys.row<key_bits>(), std::size(keys), make_row);
+    const chained_groups same_key(on_host(call), workers, host_keys.row<key_bits>(),
+                                  std::size(keys));
+    const given_rows<T> source{host_rows, same_key, shape_of(given)};
+    const auto turn = stored.begin_write(call);
+    return writes.write(call, kind, {host_keys.row<key_bits>(), std::size(keys)}, same_key,
+                        [&](u32 first, const std::byte* old, std::byte* next) {
+                          if (kind != write_kind::accumulate) return source.take_last(first, next);
+                          source.add_all(first, reinterpret_cast<const T*>(old),
+                                         reinterpret_cast<T*>(next));
+                        });
   }
 
   void clear(cuda::stream_ref stream) {
     const auto call = begin({"cubby::clear", stream});
     call.wait();
+    const auto turn = stored.turn().take(call);
     stored.clear(call);
+    writes.dirty.expect(false);
   }
 
-  void retrieve_all(host_buffer<Key>& keys, host_buffer<T>& rows) const {
-    stored.retrieve_all([&](std::size_t count) {
-      keys = host_buffer<Key>(count);
-      rows = host_buffer<T>(count * width_);
-      return std::pair<key_bits*, void*>(reinterpret_cast<key_bits*>(keys.data()), rows.data());
-    });
+  void flush(cuda::stream_ref stream) {
+    const auto call = begin({"cubby::flush", stream});
+    const auto turn = this->begin_reading_table(call);
+  }
+
+  /// It has no stream, so any dirty rows go back on one of its own.
+  void retrieve_all(host_buffer<Key>& keys, host_buffer<T>& rows) {
+    const auto turn = stored.turn().take(named_call("cubby::retrieve_all", cudaStream_t{}));
+    if (writes.dirty.may_exist()) {
+      if constexpr (is_device<Space>) {
+        const device_guard guard(stored.arena().device());
+        const owned_stream stream = make_stream();
+        write_back_all({"cubby::retrieve_all", stream.get()});
+      } else {
+        write_back_all({"cubby::retrieve_all", cudaStream_t{}});
+      }
+    }
+    keys = host_buffer<Key>(stored.table().size());
+    rows = host_buffer<T>(keys.size() * width_);
+    copy_entries(stored.table(), stored.format(), workers, reinterpret_cast<key_bits*>(keys.data()),
+                 reinterpret_cast<std::byte*>(rows.data()));
+  }
+
+  /// With an empty `sink`, it only makes the mark.
+  embedding_mark export_entries(const call_site& site,
+                                const std::function<void(const embedding_chunk<Key, T>&)>& sink,
+                                const export_options& settings) {
+    const auto call = begin(site);
+    call.wait();
+    const auto turn = this->begin_reading_table(call);
+    const auto& since = access::memory(settings.since);
+    if (since && !stored.log().made(since)) call.fail("the mark belongs to another store");
+    auto mark = stored.log().make_mark(stored.table().capacity());
+    if (sink) {
+      export_changes<key_bits>(
+          stored, workers, since, settings.chunk_bytes, [&](const entry_chunk<key_bits>& entries) {
+            embedding_chunk<Key, T> chunk =
+                typed_chunks<Key, T>{width_, stored.format().state_floats}(entries);
+            chunk.steps = steps_;
+            sink(chunk);
+          });
+    }
+    return access::make<embedding_mark>(std::move(mark));
+  }
+
+  std::size_t import_entries(const embedding_chunk<Key, T>& chunk, cuda::stream_ref stream) {
+    const auto call = begin({"cubby::import_entries", stream});
+    const std::size_t state_width = stored.format().state_floats;
+    if (chunk.width != width_)
+      call.fail("the chunk has rows of width ", chunk.width, ", but the store's width is ", width_);
+    if (!chunk.states.empty() && chunk.states.size() != chunk.keys.size() * state_width) {
+      call.fail("states has ", chunk.states.size(), " floats for ", chunk.keys.size(),
+                " keys, but the store's optimizer keeps ", state_width, " for each");
+    }
+    const byte_rows given = rows_of<const T>(call, "rows", chunk.rows, chunk.keys.size(), width_);
+    const host_staged keys(call, "keys", keys_of(call, chunk.keys));
+    const host_staged erased(call, "erased", keys_of(call, chunk.erased));
+    const host_staged rows(call, "rows", given);
+    const host_staged states(call, "states", bytes_of<Space>(chunk.states));
+    call.wait();
+    const chained_groups same_key(on_host(call), workers, keys.row<key_bits>(), chunk.keys.size());
+    const chained_groups same_erased(on_host(call), workers, erased.row<key_bits>(),
+                                     chunk.erased.size());
+    const given_rows<T> source{rows, same_key, shape_of(given)};
+
+    const auto turn = stored.begin_write(call);
+    writes.write(call, write_kind::erase, {erased.row<key_bits>(), chunk.erased.size()},
+                 same_erased, [](u32, const std::byte*, std::byte*) {});
+    const write_counts counts = writes.write(
+        call, write_kind::insert, {keys.row<key_bits>(), chunk.keys.size()}, same_key,
+        [&](u32 first, const std::byte*, std::byte* next) {
+          source.take_last(first, next);
+          writes.set_state(next, chunk.states.empty()
+                                     ? nullptr
+                                     : states.row<float>() + same_key.last(first) * state_width);
+        });
+    if (chunk.steps) steps_ = *chunk.steps;
+    return counts.added;
   }
 
   template <class Keys, class Out, class... Reports>
-  embedding_hits lookup(const call_site& site, argument<Keys> keys, argument<Out> out,
+  embedding_hits lookup(const call_site& site, bool creates, argument<Keys> keys, argument<Out> out,
                         argument<Reports>... reports) {
     refuse_dangling<Keys>();
     const auto call = begin(site);
     const std::size_t count = std::size(keys);
     const device_staged<Space> rows(call, "out", rows_of<T>(call, "out", out, count, width_),
                                     !site.is_async, resource());
-    const embedding_hits hits =
-        this->look_up(call, !site.is_async, keys_of(call, keys), rows.get(),
-                      reports_of(call, count, reports...), [&] { rows.take_out(call); });
+    batch work(call, *this, initializer_, form_of(site, creates), keys_of(call, keys),
+               reports_of(call, count, reports...));
+    work.queue(0, rows.get());
+    rows.take_out(call);
+    const embedding_hits hits = work.finish();
     keep_temporaries<Space, Keys, Out, Reports...>(call.device(), site.stream, keys, out,
                                                    reports...);
     return hits;
   }
 
   template <class Keys, class Out, class... Reports>
-  embedding_hits lookup_pooled(const call_site& site, argument<Keys> keys, const bags& grouping,
-                               argument<Out> out, argument<Reports>... reports) {
+  embedding_hits lookup_pooled(const call_site& site, bool creates, argument<Keys> keys,
+                               const bags& grouping, argument<Out> out,
+                               argument<Reports>... reports) {
     refuse_dangling<Keys>();
     const auto call = begin(site);
-    const bool plain = !site.is_async;
     const std::size_t count = std::size(keys);
     const byte_rows given_keys = keys_of(call, keys);
-    const checked_bags<Space> checked(call, grouping, count, plain, resource());
-    const device_staged<Space> pooled(
-        call, "out", rows_of<T>(call, "out", out, checked.size(), width_), plain, resource());
-    auto rows = allocate<T>(call, count * width_, resource());
-    const embedding_hits hits =
-        this->look_up(call, plain, given_keys, rows_of<T>(call, "rows", rows, count, width_),
-                      reports_of(call, count, reports...), [&] {
-                        checked.queue(call, rows.data(), width_, pooled.get());
-                        pooled.take_out(call);
-                      });
-    if (site.is_async) {
+    const checked_bags<Space> checked(call, grouping, count, !site.is_async, resource());
+    const device_staged<Space> pooled(call, "out",
+                                      rows_of<T>(call, "out", out, checked.size(), width_),
+                                      !site.is_async, resource());
+    batch work(call, *this, initializer_, form_of(site, creates), given_keys,
+               reports_of(call, count, reports...), checked.padding());
+    pool_in_slices<T>(call, checked.view(work.keys()), width_, slice_keys(call, count),
+                      pooled.get(), resource(), in_slices(work));
+    pooled.take_out(call);
+    const embedding_hits hits = work.finish();
+    if (site.is_async)
       keep_temporaries<Space, Keys, bags, Out, Reports...>(call.device(), site.stream, keys,
                                                            grouping, out, reports...);
-    }
     return hits;
   }
+
+  /// `grouping` is null after a plain lookup.
+  template <class Keys, class Gradients>
+  std::size_t apply_gradients(const Keys& keys, const bags* grouping, const Gradients& gradients,
+                              double learning_rate, cuda::stream_ref stream) {
+    const auto call = begin({"cubby::apply_gradients", stream});
+    if (!std::isfinite(static_cast<float>(learning_rate)) || learning_rate < 0)
+      call.fail("the learning rate must be finite and not negative, not ", learning_rate);
+    const std::size_t count = std::size(keys);
+    const byte_rows given_keys = keys_of(call, keys);
+    std::optional<checked_bags<Space>> checked;
+    if (grouping != nullptr) checked.emplace(call, *grouping, count, /*plain=*/true, resource());
+    const device_staged<Space> given(
+        call, "gradients",
+        rows_of<const T>(call, "gradients", gradients, checked ? checked->size() : count, width_),
+        /*plain=*/true, resource());
+    const padding_key padding = checked ? checked->padding() : padding_key{};
+    batch rows(call, *this, initializer_, lookup_form::plain, given_keys, {}, padding);
+    given.bring_in(call);
+    std::optional<bag_gradients<T, Space>> of_bags;
+    if (checked)
+      of_bags.emplace(call, checked->view(rows.keys()), given.get(), width_,
+                      slice_keys(call, count), resource(), in_slices(rows));
+    const auto rule_for = [&](u64 step) {
+      return update_rule<T>(optimizer_, stored.format(), learning_rate, step);
+    };
+    const u32 floats = rule_for(1).gradient_floats();
+    const summed_gradients<key_bits, Space> summed(
+        call, rows.keys(), count,
+        of_bags
+            ? of_bags->view()
+            : key_gradients<T>{given.get(), static_cast<u32>(width_), nullptr, nullptr, nullptr},
+        floats, resource());
+
+    const auto turn = stored.begin_write(call);
+    training_step<key_bits, Space> step(call, stored, writes, workers, summed, floats, padding);
+    const std::size_t added = step.apply(rule_for(steps_ + 1), initializer_ && !this->backing);
+    ++steps_;
+    step.free_slots();
+    return added;
+  }
+
+  /// For tests.
+  std::size_t pooled_bytes = 0;
 
  private:
   [[nodiscard]] resource_ptr<Space> resource() const { return stored.arena().resource(); }
@@ -133,17 +257,10 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
     return {site.name, stored.arena().device(), site.stream, site.rule()};
   }
 
-  template <class Options>
-  static store_sizing<key_bits> sizing_for(const named_call& call, const Options& settings) {
-    if (settings.width == 0 || settings.width > max_row_width) {
-      call.fail("the width must be from 1 to ", max_row_width, ", not ", settings.width);
-    }
-    if (!settings.default_row.empty()) {
-      call.check_length("default_row", settings.default_row.size(), settings.width);
-    }
-    if (settings.threads > 1024) call.fail("threads must be at most 1024, not ", settings.threads);
-    return {call, settings.width * sizeof(T), settings.device_bytes, settings.expected_rows,
-            settings.cache_rows};
+  static lookup_form form_of(const call_site& site, bool creates) {
+    return site.is_async ? lookup_form::async
+           : creates     ? lookup_form::creating
+                         : lookup_form::plain;
   }
 
   template <class Keys>
@@ -157,32 +274,33 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
     return bytes_of<Space>(keys);
   }
 
-  static void take_last(const host_staged& given, const chained_groups& same_key, u32 first,
-                        const row_shape& shape, const T*, T* next) {
-    copy_row(shape, given.row<std::byte>(same_key.last(first)), reinterpret_cast<std::byte*>(next));
+  [[nodiscard]] row_shape shape_of(const byte_rows& given) const {
+    return stored.format().weights(reinterpret_cast<std::uintptr_t>(given.data) | given.stride);
   }
 
-  static void add_all(const host_staged& given, const chained_groups& same_key, u32 first,
-                      const row_shape& shape, const T* old, T* next) {
-    constexpr std::size_t piece = 256;
-    const std::size_t width = shape.bytes() / sizeof(T);
-    for (std::size_t done = 0; done < width; done += piece) {
-      const std::size_t count = lesser(width - done, piece);
-      float sums[piece];
-      for (std::size_t j = 0; j < count; ++j) sums[j] = static_cast<float>(old[done + j]);
-      for (u32 at = first; at != chained_groups::end; at = same_key.next(at)) {
-        const T* row = given.row<T>(at) + done;
-        for (std::size_t j = 0; j < count; ++j) sums[j] += static_cast<float>(row[j]);
-      }
-      using bits = uint_of<sizeof(T)>;
-      for (std::size_t j = 0; j < count; ++j) {
-        atomic_store(reinterpret_cast<bits*>(next + done + j),
-                     copy_bits<bits>(static_cast<T>(sums[j])));
-      }
-    }
+  [[nodiscard]] std::size_t slice_keys(const call<Space>& call, std::size_t count) const {
+    const std::size_t usual =
+        lookups.expects_many_misses(call, count) ? pooled_miss_bytes : pooled_hit_bytes;
+    return greater((pooled_bytes != 0 ? pooled_bytes : usual) / stored.format().weight_bytes, 1);
+  }
+
+  [[nodiscard]] auto in_slices(batch& work) const {
+    return [&work, bytes = std::size_t{stored.format().weight_bytes}](std::size_t first,
+                                                                      std::size_t count, T* rows) {
+      work.queue(first, {reinterpret_cast<std::byte*>(rows), count, bytes, bytes});
+    };
+  }
+
+  void write_back_all(const call_site& site) {
+    const auto call = begin(site);
+    stored.mend(call);
+    writes.dirty.write_back_all(call);
   }
 
   std::size_t width_;
+  embedding_optimizer optimizer_;
+  std::optional<embedding_initializer> initializer_;
+  std::atomic<u64> steps_{0};
 };
 
 }  // namespace cubby::detail

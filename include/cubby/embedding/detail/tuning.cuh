@@ -12,18 +12,58 @@ inline constexpr unsigned group_threads_per_sm = 1024;
 
 // embedding/
 
-/// With fewer misses, reading them in place takes less time than a round trip to the CPU.
-inline constexpr std::size_t fewest_gathered_misses = 4096;
-/// Bounds a gather's pinned rows. Misses that do not fit are read in place.
+/// With fewer misses, reading them in place takes less time than listing them.
+inline constexpr std::size_t fewest_listed_misses = 4096;
+/// These bound a list's scratch, and a gather's pinned rows. Misses that do not fit are read in
+/// place.
+inline constexpr std::size_t max_listed_misses = 1 << 21;
 inline constexpr std::size_t max_staging_bytes = std::size_t{256} << 20;
-/// A batch is cut so that at least this share of it can be gathered.
-inline constexpr std::size_t keys_per_staged_row = 4;
+/// A batch is cut so that at least this share of it can be listed.
+inline constexpr std::size_t keys_per_listed_miss = 4;
+inline constexpr std::size_t max_address_bins = 1 << 17;
+
+inline constexpr unsigned listed_threads_per_sm = 128;
+inline constexpr unsigned listed_rows_per_warp = 8;
+
+/// The share of time that may go to trying slower routes again.
+inline constexpr double retry_share = 0.005;
+
+/// A warp with no more keys than this is in a batch that latency bounds.
+inline constexpr u32 lone_keys = 2;
 
 /// The rows that a thread gathers at a time.
 inline constexpr u32 gather_chunk = 128;
 
 /// The most changes that go to the device at a time.
 inline constexpr std::size_t max_write_round = 1 << 15;
+
+/// The CPU asks for a key's bucket, and for its rows, this far ahead.
+inline constexpr std::size_t prefetched_keys = 16;
+inline constexpr std::size_t prefetched_rows = 4;
+
+// embedding_pooled/
+
+/// The rows that are looked up at a time. L2 holds the smaller, and the larger has enough misses to
+/// be worth a list.
+inline constexpr std::size_t pooled_hit_bytes = 16 << 20;
+inline constexpr std::size_t pooled_miss_bytes = 64 << 20;
+
+/// A longer bag gets a block for every `long_bag_columns` columns.
+inline constexpr u32 longest_short_bag = 256;
+inline constexpr u32 long_bag_columns = 8;
+inline constexpr u32 long_bag_tile = 512;
+
+// embedding_step/
+
+/// The sorted gradients that a thread adds. Changing it changes the last bits of training.
+inline constexpr u32 gradient_chunk = 64;
+
+/// The most bytes of rows that are written back, or evicted, at a time.
+inline constexpr std::size_t write_back_bytes = 16 << 20;
+
+/// Each eviction looks at the whole table, so it takes this share of the limit at least.
+inline constexpr std::size_t evictions_per_turnover = 32;
+inline constexpr std::size_t stamps_per_row = 4;
 
 // embedding_warm/
 

@@ -4,22 +4,35 @@
 #include <new>
 
 #include <cubby/core/detail/runtime/device_state.cuh>
+#include <cubby/core/detail/runtime/slab_heap.cuh>
 #include <cubby/core/memory_resource.cuh>
 
 namespace cubby::detail {
 
-/// Caches blocks by size. A block is reused once its stream has passed its release.
+/// Rounded sizes let blocks be reused. Exact ones suit large blocks that stay.
+enum class block_sizes : u8 { rounded, exact };
+
+/// A block is reused once its stream has passed its release. Freed blocks first wait for another
+/// request of their size, which is the usual case, and are merged only when a request finds none.
 class block_cache {
  public:
   /// It holds device memory if `on_device`, and pinned memory otherwise.
   block_cache(device_state& gpu, bool on_device) : gpu_(gpu), on_device_(on_device) {}
 
-  void* allocate(std::size_t size) {
+  void* allocate(std::size_t size, block_sizes sizes) {
     gpu_.check_alive();
-    if (void* cached = take(size)) return cached;
-    if (void* fresh = from_driver(size)) return fresh;
+    std::size_t slab_size = size <= small_block ? small_slab : size;
+    {
+      const std::lock_guard lock(mutex_);
+      if (void* cached = take(size)) return cached;
+      merge_idle_blocks();
+      if (void* carved = heap_for(size).take(size)) return carved;
+      if (size > small_block && sizes == block_sizes::rounded)
+        slab_size = large_.slab_size_for(size);
+    }
+    if (void* fresh = from_new_slab(size, slab_size)) return fresh;
     release_unused();
-    return from_driver(size);
+    return from_new_slab(size, size);
   }
 
   void keep_after(cudaStream_t stream, void* memory, std::size_t size) noexcept {
@@ -37,7 +50,8 @@ class block_cache {
     try {
       keep({memory, size, {}});
     } catch (const std::bad_alloc&) {
-      to_driver(memory);
+      const std::lock_guard lock(mutex_);
+      merge(memory, size);
     }
   }
 
@@ -48,11 +62,18 @@ class block_cache {
     const relaxed_capture relaxed;
     for (const block& each : take_all()) {
       if (each.released) handled(cudaEventSynchronize(each.released.get()));
-      to_driver(each.memory);
+      const std::lock_guard lock(mutex_);
+      merge(each.memory, each.size);
     }
+    while (void* slab = take_unused_slab()) to_driver(slab);
   }
 
  private:
+  /// Small blocks have slabs of their own, so that one which lives long does not keep a large slab
+  /// from being released.
+  static constexpr std::size_t small_block = 256 << 10;
+  static constexpr std::size_t small_slab = 1 << 20;
+
   struct block {
     void* memory;
     std::size_t size;
@@ -77,8 +98,45 @@ class block_cache {
                                  std::size_t{0}, cached_.size(), at_most{cached_.data(), size}));
   }
 
-  void* take(std::size_t size) {
+  slab_heap& heap_for(std::size_t size) { return size <= small_block ? small_ : large_; }
+
+  void merge(void* memory, std::size_t size) noexcept {
+    heap_for(size).give_back({static_cast<std::byte*>(memory), size});
+  }
+
+  void merge_idle_blocks() noexcept {
+    auto kept = cached_.begin();
+    for (block& each : cached_) {
+      if (each.idle()) {
+        merge(each.memory, each.size);
+      } else {
+        std::swap(*kept++, each);
+      }
+    }
+    cached_.erase(kept, cached_.end());
+  }
+
+  void* from_new_slab(std::size_t size, std::size_t slab_size) {
+    auto* slab = static_cast<std::byte*>(from_driver(slab_size));
+    if (slab == nullptr) return nullptr;
+    try {
+      const std::lock_guard lock(mutex_);
+      heap_for(size).make_room();
+      heap_for(size).add_slab({slab, slab_size}, size);
+    } catch (const std::bad_alloc&) {
+      to_driver(slab);
+      throw;
+    }
+    return slab;
+  }
+
+  void* take_unused_slab() {
     const std::lock_guard lock(mutex_);
+    void* slab = large_.take_unused_slab();
+    return slab != nullptr ? slab : small_.take_unused_slab();
+  }
+
+  void* take(std::size_t size) {
     for (auto each = above(size - 1); each != cached_.end() && each->size == size; ++each) {
       if (!each->idle()) continue;
       void* memory = each->memory;
@@ -118,10 +176,9 @@ class block_cache {
   bool on_device_;
   std::mutex mutex_;
   std::vector<block> cached_;  // By size, and then oldest first.
+  slab_heap small_;
+  slab_heap large_;
 };
-
-/// Rounded sizes let blocks be reused. Exact ones suit large blocks that stay.
-enum class block_sizes : u8 { rounded, exact };
 
 template <class Space>
 class cached_resource final : public memory_resource<Space> {
@@ -129,7 +186,7 @@ class cached_resource final : public memory_resource<Space> {
   cached_resource(block_cache& cache, block_sizes sizes) : cache_(cache), sizes_(sizes) {}
 
   void* allocate(std::size_t bytes, cuda::stream_ref) override {
-    return cache_.allocate(block_size(bytes));
+    return cache_.allocate(block_size(bytes), sizes_);
   }
 
   void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
@@ -145,7 +202,7 @@ class cached_resource final : public memory_resource<Space> {
  private:
   /// Four sizes to each doubling: at most a quarter of a block is wasted.
   [[nodiscard]] std::size_t block_size(std::size_t bytes) const {
-    if (sizes_ == block_sizes::exact) return bytes;
+    if (sizes_ == block_sizes::exact) return round_up(bytes, memory_resource<Space>::alignment);
     const std::size_t size = greater(bytes, 4096);
     return round_up(size, std::size_t{1} << (bit_width(size) - 3));
   }

@@ -3,9 +3,14 @@
 // Readers take no lock. A slot's version is odd while it holds a row, and changes before the row
 // does, so a copy is whole if the version is the same afterwards. Changes lock their set, and
 // nobody waits while holding a lock.
+//
+// Training changes cached rows in place, which makes them dirty: newer than the host table's. A
+// dirty row keeps its slot until a writer has written it back, and a reader that finds it hidden
+// tries again instead of going to the host.
 #pragma once
 
 #include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/device/warp.cuh>
 #include <cubby/embedding/detail/tuning.cuh>
 #include <cubby/hash/detail/exported.cuh>
 
@@ -23,7 +28,15 @@ struct alignas(32) cache_set {
   u8 frequencies[cache_ways];
   /// Bit 0 locks the set. The rest counts the writes to keys that belong here, cached or not.
   u32 stamp;
-  u32 age;
+  u16 age;
+  /// A bit for each way.
+  u8 dirty;
+};
+
+/// A set's stamp and dirty bits, from one moment.
+struct set_status {
+  u32 stamp;
+  u8 dirty;
 };
 
 template <class Key>
@@ -70,6 +83,37 @@ struct row_cache {
     return find_among(at, load_cell(tags_of(at.set)), 0);
   }
 
+  /// Also finds a hidden slot, whose version is even.
+  [[nodiscard]] CUBBY_HD entry find_dirty(const home& at, const set_status& seen) const {
+    return seen.dirty == 0 ? entry{}
+                           : find_among<true>(at, load_cell(tags_of(at.set)), 0, seen.dirty);
+  }
+
+  [[nodiscard]] CUBBY_HD set_status state_of(u32 set) const {
+    const u64 word = atomic_load(reinterpret_cast<const u64*>(&sets[set].stamp));
+    return {static_cast<u32>(word) & ~1U, static_cast<u8>(word >> 48)};
+  }
+
+  [[nodiscard]] CUBBY_HD bool is_dirty(u32 slot) const {
+    return (state_of(slot / cache_ways).dirty >> slot % cache_ways & 1) != 0;
+  }
+
+  /// With the set locked.
+  CUBBY_HD void set_dirty(u32 slot, bool dirty) const {
+    const u32 bit = 1U << slot % cache_ways;
+    const u32 others = state_of(slot / cache_ways).dirty & ~bit;
+    atomic_store(&sets[slot / cache_ways].dirty, static_cast<u8>(dirty ? others | bit : others));
+  }
+
+  /// The dirty slot that a missing key would have taken by now if it were clean, or `no_slot`.
+  [[nodiscard]] CUBBY_HD u32 slot_in_the_way(const home& at) const {
+    const u32 frequency = ghost_frequency(at);
+    const victim coldest_of_all = coldest(at, 0);
+    return frequency > coldest_of_all.frequency && frequency <= coldest(at).frequency
+               ? coldest_of_all.slot
+               : no_slot;
+  }
+
   /// Also gives the frequency. Reads the set through L1, so it may miss a key that has just come
   /// in.
   [[nodiscard]] CUBBY_HD entry find_lately(const home& at) const {
@@ -79,6 +123,11 @@ struct row_cache {
     return find_among(at, load_cell(tags_of(at.set)), atomic_load(frequencies_of(at.set)));
 #endif
   }
+
+#ifdef __CUDACC__
+  /// For a key that may be about to miss.
+  __device__ void prefetch_ghost(const home& at) const { prefetch_to_l2(ghost_of(at)); }
+#endif
 
   CUBBY_HD void count_hit(const entry& hit) const {
     if (hit.frequency < max_frequency) atomic_store(frequency_of(hit.slot), hit.frequency + 1);
@@ -109,7 +158,7 @@ struct row_cache {
     }
     if (frequency > 2) {
       const u32 age = atomic_load(&sets[at.set].age) + frequency * frequency;
-      atomic_store(&sets[at.set].age, age < halving_age ? age : 0);
+      atomic_store(&sets[at.set].age, static_cast<u16>(age < halving_age ? age : 0));
       if (age >= halving_age) halve(at.set);
     }
 
@@ -127,6 +176,7 @@ struct row_cache {
   [[nodiscard]] CUBBY_HD u32 favour(const home& at) const {
     const u32 cached = find(at).slot;
     const u32 chosen = cached != no_slot ? cached : coldest(at).slot;
+    if (cached == no_slot && is_dirty(chosen)) return no_slot;
     for (u32 slot = at.set * cache_ways; slot < (at.set + 1) * cache_ways; ++slot) {
       const u8 frequency = atomic_load(frequency_of(slot));
       if (frequency > 1) atomic_store(frequency_of(slot), frequency - 1);
@@ -159,18 +209,19 @@ struct row_cache {
     return reinterpret_cast<const pair_cell<u64>*>(sets[set].tags);
   }
 
-  [[nodiscard]] CUBBY_HD entry find_among(const home& at, pair_cell<u64> tags,
-                                          u64 frequencies) const {
+  template <bool FindsHidden = false>
+  [[nodiscard]] CUBBY_HD entry find_among(const home& at, pair_cell<u64> tags, u64 frequencies,
+                                          u32 ways = 0xff) const {
     u32 candidates = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 way = 0; way < cache_ways; ++way) {
       const auto tag = static_cast<u16>((way < 4 ? tags.tag : tags.value) >> (way % 4 * 16));
       candidates |= (tag == at.tag() ? 1U : 0U) << way;
     }
-    for (; candidates != 0; candidates &= candidates - 1) {
+    for (candidates &= ways; candidates != 0; candidates &= candidates - 1) {
       const u32 way = popcount(~candidates & (candidates - 1));
       const slot_cell seen = load_cell(slots + at.set * cache_ways + way);
-      if (seen.tag % 2 == 0 || seen.value != at.key) continue;
+      if ((!FindsHidden && seen.tag % 2 == 0) || seen.value != at.key) continue;
       return {at.set * cache_ways + way, static_cast<u32>(seen.tag),
               static_cast<u8>(frequencies >> (8 * way))};
     }
@@ -186,15 +237,21 @@ struct row_cache {
   }
 
   /// Keys break ties differently, or two hot ones could keep taking one way from each other.
-  [[nodiscard]] CUBBY_HD victim coldest(const home& at) const {
+  [[nodiscard]] CUBBY_HD victim coldest(const home& at, u32 spared_ways) const {
     const u64 frequencies = atomic_load(frequencies_of(at.set));
     const u32 order = at.bits % cache_ways;
     u32 least = largest<u32>;
     CUBBY_DETAIL_UNROLL
     for (u32 way = 0; way < cache_ways; ++way) {
-      least = lesser(least, static_cast<u8>(frequencies >> (8 * way)) * cache_ways + (way ^ order));
+      const u32 frequency =
+          (spared_ways >> way & 1) != 0 ? 0xff : static_cast<u8>(frequencies >> (8 * way));
+      least = lesser(least, frequency * cache_ways + (way ^ order));
     }
     return {at.set * cache_ways + (least % cache_ways ^ order), least / cache_ways};
+  }
+
+  [[nodiscard]] CUBBY_HD victim coldest(const home& at) const {
+    return coldest(at, state_of(at.set).dirty);
   }
 
   /// Rounds a way's frequency up, so that one in use never looks empty.
@@ -209,13 +266,20 @@ struct row_cache {
     }
   }
 
-  /// Returns how often the key has missed lately, this time included.
+  [[nodiscard]] CUBBY_HD u16* ghost_of(const home& at) const {
+    return ghosts + std::size_t{at.set} * ghosts_per_set + (at.bits >> 16) % ghosts_per_set;
+  }
+
+  /// How often the key has missed lately.
+  [[nodiscard]] CUBBY_HD u32 ghost_frequency(const home& at) const {
+    const u32 seen = atomic_load(ghost_of(at)) ^ (at.tag() & ~max_frequency);
+    return seen > max_frequency ? 0 : seen;
+  }
+
+  /// Returns that frequency, this time included.
   [[nodiscard]] CUBBY_HD u32 count_ghost(const home& at) const {
-    u16* ghost = ghosts + std::size_t{at.set} * ghosts_per_set + (at.bits >> 16) % ghosts_per_set;
-    const u32 fingerprint = at.tag() & ~max_frequency;
-    const u32 seen = atomic_load(ghost) ^ fingerprint;
-    const u32 frequency = seen > max_frequency ? 1 : lesser(seen + 1, max_frequency);
-    atomic_store(ghost, static_cast<u16>(fingerprint | frequency));
+    const u32 frequency = lesser(ghost_frequency(at) + 1, max_frequency);
+    atomic_store(ghost_of(at), static_cast<u16>((at.tag() & ~max_frequency) | frequency));
     return frequency;
   }
 

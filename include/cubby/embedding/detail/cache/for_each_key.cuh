@@ -61,6 +61,19 @@ void for_each_key(const call<host_space>&, thread_pool& workers, embedding_hits*
 
 #ifdef __CUDACC__
 
+template <class Job>
+using declared_members = decltype(Job::most_members);
+
+/// A job may leave lanes idle, to have fewer rows under way.
+template <class Job>
+constexpr std::size_t most_members() {
+  if constexpr (detected<declared_members, Job>) {
+    return Job::most_members;
+  } else {
+    return warp_size;
+  }
+}
+
 /// A job, and the run of blocks that it has in a launch.
 template <class Job>
 struct placed_job {
@@ -101,7 +114,7 @@ void for_each_key(const call<device_space>& call, thread_pool&, embedding_hits* 
     const std::size_t sms = call.context().multiprocessors;
     // A small batch is spread over many warps, so that all its trips to the host overlap.
     const std::size_t members =
-        lesser(greater(ceil_div(most, sms * resident / warp_size), 1), warp_size);
+        clamped(ceil_div(most, sms * resident / warp_size), 1, most_members<job_type>());
     const std::size_t warps =
         lesser(ceil_div(most, members), sms * job_type::threads_per_sm / warp_size);
     const auto own = static_cast<u32>(ceil_div(warps, group_block / warp_size));

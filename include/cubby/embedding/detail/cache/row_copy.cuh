@@ -16,18 +16,58 @@ inline constexpr std::size_t max_row_width = 1 << 16;
 struct row_shape {
   u32 word_bytes;
   u32 words;
-  u64 reciprocal;  // 2^40 / words, which is exact enough for 32 rows of the greatest width.
+  u64 reciprocal;  // 2^44 / words, which is exact enough for 32 rows of the greatest width.
 
   /// Takes the widest word that divides `bytes` and `addresses`, the OR of addresses and strides.
   static row_shape of(std::size_t bytes, std::uintptr_t addresses = 0) {
     const std::size_t bits = bytes | addresses;
     const u32 word = bits % 16 == 0 ? 16 : bits % 4 == 0 ? 4 : 2;
     const auto words = static_cast<u32>(bytes / word);
-    return {word, words, ceil_div(u64{1} << 40, words)};
+    return {word, words, ceil_div(u64{1} << 44, words)};
   }
 
   [[nodiscard]] CUBBY_HD u32 bytes() const { return word_bytes * words; }
 };
+
+/// A stored row has its weights, and then its optimiser's state.
+struct row_format {
+  u32 weight_bytes;
+  u32 state_floats;
+  u32 state_offset;
+  u32 bytes;
+
+  /// Rows that could be copied in wide words stay so.
+  static row_format of(std::size_t weight_bytes, std::size_t state_floats) {
+    const std::size_t offset =
+        state_floats == 0 ? weight_bytes : round_up(weight_bytes, sizeof(float));
+    const std::size_t bytes =
+        round_up(offset + state_floats * sizeof(float), weight_bytes % 16 == 0 ? 16 : 1);
+    return {static_cast<u32>(weight_bytes), static_cast<u32>(state_floats),
+            static_cast<u32>(offset), static_cast<u32>(bytes)};
+  }
+
+  [[nodiscard]] CUBBY_HD float* state_of(const std::byte* row) const {
+    return at_offset<float>(row, state_offset);
+  }
+
+  /// For copies between stored rows and other memory, whose addresses and strides are ORed
+  /// together.
+  [[nodiscard]] row_shape weights(std::uintptr_t addresses = 0) const {
+    return row_shape::of(weight_bytes, addresses | bytes);
+  }
+  [[nodiscard]] row_shape whole() const { return row_shape::of(bytes); }
+};
+
+/// Stores one element of a row that an outdated reader may be copying.
+template <class T>
+CUBBY_HD void store_element(T* element, T value) {
+#ifdef __CUDA_ARCH__
+  *element = value;
+#else
+  atomic_store(reinterpret_cast<uint_of<sizeof(T)>*>(element),
+               copy_bits<uint_of<sizeof(T)> >(value));
+#endif
+}
 
 /// Copies with atomic accesses, because a writer may be reusing either side. The caller finds out
 /// afterwards whether one did.

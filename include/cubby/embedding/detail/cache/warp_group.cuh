@@ -49,14 +49,28 @@ struct warp_group {
 
   /// Copies row `number` of the device's `rows` for each member, unless that is the largest number.
   /// Members' targets lie `stride` apart. Reads through L1, so it must follow an `acquire`.
-  CUBBY_HD void copy_numbered_rows(const row_shape& shape, const std::byte* rows, u32 number,
-                                   std::byte* to, [[maybe_unused]] std::size_t stride) const {
+  CUBBY_HD void copy_numbered_rows(const row_shape& shape, const std::byte* rows, u32 row_bytes,
+                                   u32 number, std::byte* to,
+                                   [[maybe_unused]] std::size_t stride) const {
 #ifdef __CUDA_ARCH__
     with_word(shape, [&](auto word) {
-      copy_numbered<decltype(word)>(shape, rows, number, to - lane_id() * stride, stride);
+      copy_numbered<decltype(word)>(shape, rows, row_bytes / sizeof word, number,
+                                    to - lane_id() * stride, stride);
     });
 #else
-    if (number != largest<u32>) copy_row(shape, rows + u64{number} * shape.bytes(), to);
+    if (number != largest<u32>) copy_row(shape, rows + u64{number} * row_bytes, to);
+#endif
+  }
+
+  /// Calls `work(item, first, step)` for the item of each member that has one. Between them, the
+  /// group's threads cover every column from `first` on in steps of `step`.
+  template <class Item, class Work>
+  static CUBBY_HD void share_columns(bool has_item, const Item& item, const Work& work) {
+#ifdef __CUDA_ARCH__
+    for (u32 lanes = __ballot_sync(all_lanes, has_item); lanes != 0; lanes &= lanes - 1)
+      work(shuffle(all_lanes, item, lowest_bit(lanes)), lane_id(), warp_size);
+#else
+    if (has_item) work(item, 0U, 1U);
 #endif
   }
 
@@ -72,8 +86,8 @@ struct warp_group {
   /// Each row gets a power of two of lanes, which takes far fewer registers than `copy_words`.
   /// The stores leave L2 to the cache.
   template <class Word>
-  __device__ void copy_numbered(const row_shape& shape, const std::byte* rows, u32 number,
-                                std::byte* to, std::size_t stride) const {
+  __device__ void copy_numbered(const row_shape& shape, const std::byte* rows, u32 row_words,
+                                u32 number, std::byte* to, std::size_t stride) const {
     const u32 shift = lesser(32 - __clz(static_cast<int>(shape.words - 1)), 5);
     const u32 rows_at_once = warp_size >> shift;
 #pragma unroll 1
@@ -92,7 +106,7 @@ struct warp_group {
           const u32 its = __shfl_sync(all_lanes, number, static_cast<int>(row));
           has[i] = its != largest<u32> && row < end;
           // Idle lanes read row 0, because nvcc makes conditional loads wait for each other.
-          held[i] = opaque(from)[u64{has[i] ? its : 0} * shape.words];
+          held[i] = opaque(from)[u64{has[i] ? its : 0} * row_words];
         }
         CUBBY_DETAIL_UNROLL
         for (u32 i = 0; i < in_flight; ++i, target += rows_at_once * stride) {
@@ -126,7 +140,7 @@ struct warp_group {
       CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < in_flight; ++i) {
         const u32 word = first + i * warp_size + lane_id();
-        const auto row = static_cast<u32>(word * shape.reciprocal >> 40);
+        const auto row = static_cast<u32>(word * shape.reciprocal >> 44);
         const u32 column = word - row * shape.words;
         const auto* source = shuffle(all_lanes, reinterpret_cast<const Word*>(from), row);
         auto* destination = shuffle(all_lanes, reinterpret_cast<Word*>(to), row);

@@ -53,6 +53,7 @@ class host_table {
 
   [[nodiscard]] const directory<Key>& shared() const { return shared_[0]; }
   [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
   [[nodiscard]] const index_type& index() const { return index_.get(); }
   [[nodiscard]] const host_buffer<std::byte>& index_bytes() const { return index_.bytes(); }
   [[nodiscard]] row_id find(Key key) const { return shared().find(shared().state, key); }

@@ -1,17 +1,18 @@
-// Asks the user's function for the keys that no tier has.
+// Serves the keys that no tier has, from rows that the host finds for them.
 #pragma once
 
 #include <functional>
 
+#include <cubby/embedding/bags.cuh>
 #include <cubby/embedding/detail/arguments.cuh>
 #include <cubby/embedding/detail/lookup/jobs.cuh>
-#include <cubby/embedding/detail/write/tiers.cuh>
+#include <cubby/embedding/detail/write/writer.cuh>
 
 namespace cubby::detail {
 
-/// Takes keys and their number, room for their rows, and their flags.
+/// Takes distinct keys, and fills in their rows.
 template <class Key>
-using backing_function = std::function<void(const Key*, std::size_t, std::byte*, bool*)>;
+using row_finder = std::function<void(host_span<const Key>, fetched_rows&)>;
 
 struct serve_backed {
   static constexpr unsigned threads_per_sm = 1024;
@@ -40,9 +41,9 @@ struct serve_backed {
 
 /// Replaces default rows in `out`, whose mask shows them, and waits. Returns how many.
 template <class Key, class Space>
-std::size_t ask_backing(const call<Space>& call, thread_pool& workers,
-                        const backing_function<Key>& fetch, const Key* keys, std::size_t count,
-                        const lookup_target& out, std::size_t row_bytes,
+std::size_t ask_backing(const call<Space>& call, thread_pool& workers, const row_finder<Key>& fetch,
+                        const Key* keys, std::size_t count, padding_key padding,
+                        const lookup_target& out, const row_format& format, float initial_state,
                         const resource_ptr<host_space>& reachable) {
   const auto host = on_host(call);
   const host_staged all_keys(call, "keys", byte_rows::flat(keys, count * sizeof(Key)));
@@ -51,26 +52,26 @@ std::size_t ask_backing(const call<Space>& call, thread_pool& workers,
   std::vector<std::size_t> positions;
   std::vector<Key> missing;
   for (std::size_t i = 0; i < count; ++i) {
-    if (mask.row<u8>()[i] != 0) continue;
+    if (mask.row<u8>()[i] != 0 || padding.matches(all_keys.row<Key>()[i])) continue;
     positions.push_back(i);
     missing.push_back(all_keys.row<Key>()[i]);
   }
 
+  if (missing.empty()) return 0;
   const chained_groups groups(host, workers, missing.data(), missing.size());
   for (std::size_t i = 0; i < groups.size(); ++i) missing[i] = missing[groups.first(i)];
-  auto rows = allocate<std::byte>(host, groups.size() * row_bytes, reachable);
+  fetched_rows fetched(format, groups.size(), initial_state, reachable);
   auto patches = allocate<serve_backed::patch>(host, positions.size(), reachable);
-  const auto found = std::make_unique<bool[]>(groups.size());
-  fetch(missing.data(), groups.size(), rows.data(), found.get());
+  fetch({missing.data(), groups.size()}, fetched);
 
   std::size_t patched = 0;
   for (std::size_t i = 0; i < groups.size(); ++i) {
-    for (u32 at = groups.first(i); found[i] && at != groups.end; at = groups.next(at)) {
+    for (u32 at = groups.first(i); fetched.found[i] && at != groups.end; at = groups.next(at)) {
       patches[patched++] = {positions[at], i};
     }
   }
   for_each_key(call, workers, nullptr, patched,
-               serve_backed{patches.data(), patched, rows.data(), out, out.shape(row_bytes)});
+               serve_backed{patches.data(), patched, fetched.rows.data(), out, out.shape(format)});
   call.wait();
   return patched;
 }

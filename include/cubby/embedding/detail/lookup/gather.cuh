@@ -26,28 +26,38 @@ enum row_status : u8 { row_pending, row_unknown, row_staged };
 template <class Key>
 struct staging_area {
   u32* count;
+  /// The requests at the start that the device has come to by itself.
+  u32* progress;
   row_request<Key>* requests;
   u8* statuses;
   std::byte* rows;
 };
 
-/// One lookup's gather at a time. The device reads each row as soon as its status changes.
+/// One lookup's gather at a time, from its last request back. The device reads each row as soon as
+/// its status changes.
 template <class Key>
 class gather_job final : public thread_pool::job {
  public:
-  gather_job(const call<host_space>& call, std::size_t room, std::size_t row_bytes,
+  gather_job(const call<host_space>& call, std::size_t room, const row_format& format,
              const directory<Key>& table, const resource_ptr<host_space>& resource,
              thread_pool& workers)
-      : table_(table), workers_(workers), shape_(row_shape::of(row_bytes)), room_(room) {
+      : table_(table),
+        workers_(workers),
+        shape_(format.weights()),
+        row_bytes_(format.bytes),
+        room_(room) {
     arena_layout arena;
     arena.add<u32>(1);
+    const std::size_t progress = arena.add<u32>(1);
     const std::size_t requests = arena.add<row_request<Key>>(room);
     const std::size_t statuses = arena.add<u8>(room);
-    const std::size_t rows = arena.add<std::byte>(room * row_bytes);
+    const std::size_t rows = arena.add<std::byte>(room * shape_.bytes());
     memory_ = allocate<std::byte>(call, arena.bytes(), resource);
     std::byte* base = memory_.data();
-    area_ = {at_offset<u32>(base, 0), at_offset<row_request<Key>>(base, requests),
-             at_offset<u8>(base, statuses), base + rows};
+    area_ = {at_offset<u32>(base, 0), at_offset<u32>(base, progress),
+             at_offset<row_request<Key>>(base, requests), at_offset<u8>(base, statuses),
+             base + rows};
+    std::memset(area_.statuses, row_pending, room);
   }
 
   ~gather_job() override { workers_.finish(*this); }
@@ -67,10 +77,10 @@ class gather_job final : public thread_pool::job {
     check(cudaLaunchHostFunc(call.stream(), begin, this), call.name());
   }
 
-  /// Lets the device past every request that it has made or will make, with no row.
+  /// Leaves every request that has been or will be made to the device.
   void cancel() {
     workers_.finish(*this);
-    std::memset(area_.statuses, row_unknown, room_);
+    std::memset(area_.statuses, row_pending, room_);
   }
 
   /// The host space reads the rows with the same workers, so they must be done first.
@@ -82,14 +92,17 @@ class gather_job final : public thread_pool::job {
  private:
   bool post() {
     workers_.finish(*this);
-    count_ = *area_.count;
+    count_ = atomic_load(area_.count);
+    atomic_store(area_.progress, 0);
     std::memset(area_.statuses, row_pending, count_);
     return workers_.post(*this, ceil_div(count_, gather_chunk));
   }
 
   void run(std::size_t chunk) noexcept override {
-    const auto first = static_cast<u32>(chunk * gather_chunk);
+    const auto first =
+        static_cast<u32>((ceil_div(count_, gather_chunk) - 1 - chunk) * gather_chunk);
     const u32 count = lesser(count_ - first, gather_chunk);
+    if (first + count <= atomic_load(area_.progress)) return;
     const std::byte* sources[gather_chunk];
     for (bool intact = false; !intact;) {
       const u32 state = table_.pin();
@@ -124,7 +137,7 @@ class gather_job final : public thread_pool::job {
     for (u32 i = 0; i < count; ++i) {
       const row_request<Key>& request = requests[i];
       const row_id row = request.epoch == epoch ? request.row : table_.find(state, request.key);
-      sources[i] = table_.address_of(row, shape_.bytes());
+      sources[i] = table_.address_of(row, row_bytes_);
     }
   }
 
@@ -146,6 +159,7 @@ class gather_job final : public thread_pool::job {
   const directory<Key>& table_;
   thread_pool& workers_;
   row_shape shape_;
+  std::size_t row_bytes_;
   std::size_t room_;
   host_buffer<std::byte> memory_;
   staging_area<Key> area_{};

@@ -1,9 +1,9 @@
-// The steps of a lookup, for both spaces.
+// Serves each key of a lookup from where its row lies, in both spaces.
 #pragma once
 
-#include <cubby/core/detail/device/tickets.cuh>
 #include <cubby/embedding/detail/cache/cache.cuh>
-#include <cubby/embedding/detail/lookup/gather.cuh>
+#include <cubby/embedding/detail/cache/for_each_key.cuh>
+#include <cubby/embedding/detail/host/directory.cuh>
 
 namespace cubby::detail {
 
@@ -25,8 +25,8 @@ struct lookup_target {
     return {row(first), stride, mask == nullptr ? nullptr : mask + first, mask_has_tiers};
   }
 
-  [[nodiscard]] row_shape shape(std::size_t row_bytes) const {
-    return row_shape::of(row_bytes, reinterpret_cast<std::uintptr_t>(rows) | stride);
+  [[nodiscard]] row_shape shape(const row_format& format) const {
+    return format.weights(reinterpret_cast<std::uintptr_t>(rows) | stride);
   }
 };
 
@@ -45,7 +45,7 @@ struct miss_sample {
   }
 };
 
-/// A row outside the cache, and the word that tells whether it has stayed whole.
+/// A row that a miss is served from, and the word that tells whether it has stayed whole.
 struct row_source {
   const std::byte* row = nullptr;
   const u32* guard = nullptr;
@@ -55,7 +55,7 @@ struct row_source {
   embedding_tier tier = no_tier;
 
   [[nodiscard]] CUBBY_HD bool intact() const {
-    return guard == nullptr || atomic_load(guard) == expected;
+    return row != nullptr && (guard == nullptr || atomic_load(guard) == expected);
   }
 };
 
@@ -69,7 +69,9 @@ struct row_lookup {
   const Key* keys;
   std::size_t count;
   lookup_target out;
+  /// Of the weights, and of a whole stored row.
   row_shape shape;
+  row_shape whole;
   miss_sample sample;
   bool promotes;
 
@@ -79,25 +81,73 @@ struct row_lookup {
     return tier;
   }
 
-  /// Ends a miss, whose row has been copied, and promotes its key if it has earned that.
+  /// Where the row of a key that missed is. A dirty one is in the cache after all, and has no
+  /// address while it is hidden.
+  [[nodiscard]] CUBBY_HD row_source locate(const home_type& home) const {
+    const set_status set = cache.state_of(home.set);
+    if (const auto dirty = cache.find_dirty(home, set); dirty.slot != no_slot) {
+      return {dirty.version % 2 == 0 ? nullptr : cache.row_of(dirty.slot),
+              cache.version_of(dirty.slot), dirty.version, set.stamp, embedding_tier::cache};
+    }
+    const u32 state = table->pin();
+    const row_id id = table->find(state, home.key);
+    table->unpin(state);
+    return in_host_table(id, state, set.stamp);
+  }
+
+  [[nodiscard]] CUBBY_HD row_source in_host_table(row_id id, u32 state, u32 stamp) const {
+    const std::byte* row = table->address_of(id, cache.row_bytes);
+    return {row != nullptr ? row : default_row, &table->state, state, stamp,
+            row != nullptr ? embedding_tier::host : embedding_tier::missing};
+  }
+
+  /// Copies the row of each `pending` key until it has come whole. `from` may be known already.
+  CUBBY_HD embedding_tier serve_miss(const warp_group& group, std::size_t i, const home_type& home,
+                                     bool pending, row_source from = {}) const {
+    for (backoff wait;; wait.pause()) {
+      if (pending && from.row == nullptr) from = locate(home);
+      group.acquire();
+      group.copy_rows(shape, pending ? from.row : nullptr, out.row(i));
+      group.acquire();
+      pending = pending && !from.intact();
+      if (!group.any(pending)) return finish_miss(group, i, home, from);
+      if (pending) from.row = nullptr;
+    }
+  }
+
+  /// Ends a miss, whose weights have been copied, and promotes its key if it has earned that. A
+  /// gathered row lacks its state.
   CUBBY_HD embedding_tier finish_miss(const warp_group& group, std::size_t i, const home_type& home,
-                                      const row_source& from) const {
-    if (from.tier != no_tier) report(i, from.tier);
-    if (!promotes) return from.tier;
-    const u32 slot =
-        from.tier == embedding_tier::host ? cache.count_miss(home, from.stamp) : no_slot;
+                                      row_source from, bool was_gathered = false) const {
+    const embedding_tier tier = from.tier;
+    if (tier != no_tier) report(i, tier);
+    if (!promotes) return tier;
+    const u32 stamp = from.stamp;
+    const u32 slot = tier == embedding_tier::host ? cache.count_miss(home, stamp) : no_slot;
     const bool admitted = slot != no_slot;
-    if (!group.any(admitted)) return from.tier;
+    if (!group.any(admitted)) return tier;
 
     // From the source again, not from the output, which the user may be overwriting.
+    if (admitted && was_gathered && whole.bytes() != shape.bytes()) from = locate(home);
+    const bool fills = admitted && from.tier == embedding_tier::host;
     group.fence();
-    group.copy_rows(shape, admitted ? from.row : nullptr, admitted ? cache.row_of(slot) : nullptr);
+    group.copy_rows(whole, fills ? from.row : nullptr, fills ? cache.row_of(slot) : nullptr);
     group.fence();
     if (admitted) {
-      cache.close(slot, from.intact());
-      cache.unlock(home.set, from.stamp, false);
+      cache.close(slot, fills && from.intact());
+      cache.unlock(home.set, stamp, false);
     }
-    return from.tier;
+    return tier;
+  }
+
+  /// A lone key waits for each load in turn, so it asks at once for what a miss would need.
+  CUBBY_HD void expect_miss([[maybe_unused]] const home_type& home) const {
+#ifdef __CUDA_ARCH__
+    cache.prefetch_ghost(home);
+    const auto& mirror = table->indexes[directory<Key>::mirror];
+    if (directory<Key>::index_of(table->state) == directory<Key>::mirror)
+      mirror.prefetch(mirror.home(home.key));
+#endif
   }
 };
 
@@ -108,18 +158,19 @@ struct serve_in_place {
   static constexpr unsigned threads_per_sm = 8192;
 
   row_lookup<Key> batch;
-  /// Optional: the keys to leave to a gather.
-  const bool* gathered;
+  /// Optional: the keys that are on a list of misses.
+  const bool* listed;
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return batch.count; }
 
   CUBBY_HD embedding_tier operator()(const warp_group& group, std::size_t i, bool has_key) const {
     const Key key = has_key ? batch.keys[i] : 0;
-    const bool mine = has_key && (gathered == nullptr || !gathered[i]);
+    const bool mine = has_key && (listed == nullptr || !listed[i]);
+    if (mine && group.members <= lone_keys) batch.expect_miss(batch.cache.home_of(key));
     const bool hit = from_cache(group, i, key, mine);
     const embedding_tier tier = hit ? batch.report(i, embedding_tier::cache) : no_tier;
     if (!group.any(mine && !hit)) return tier;
-    const embedding_tier other = from_host(group, i, key, mine && !hit);
+    const embedding_tier other = batch.serve_miss(group, i, batch.cache.home_of(key), mine && !hit);
     return hit ? tier : other;
   }
 
@@ -130,118 +181,14 @@ struct serve_in_place {
     const row_cache<Key>& cache = batch.cache;
     typename row_cache<Key>::entry hit;
     if (wanted) hit = cache.find_lately(cache.home_of(key));
+    if (!group.any(hit.slot != no_slot)) return false;
     group.acquire();
-    group.copy_numbered_rows(batch.shape, cache.rows, hit.slot, batch.out.row(i), batch.out.stride);
+    group.copy_numbered_rows(batch.shape, cache.rows, cache.row_bytes, hit.slot, batch.out.row(i),
+                             batch.out.stride);
     group.acquire();
     if (hit.slot == no_slot || atomic_load(cache.version_of(hit.slot)) != hit.version) return false;
     if (batch.promotes) cache.count_hit(hit);
     return true;
-  }
-
-  [[nodiscard]] CUBBY_HD embedding_tier from_host(const warp_group& group, std::size_t i, Key key,
-                                                  bool pending) const {
-    const auto home = batch.cache.home_of(key);
-    row_source from;
-    for (backoff wait;; wait.pause()) {
-      if (pending) from = locate(home);
-      group.acquire();
-      group.copy_rows(batch.shape, pending ? from.row : nullptr, batch.out.row(i));
-      group.acquire();
-      pending = pending && !from.intact();
-      if (!group.any(pending)) return batch.finish_miss(group, i, home, from);
-    }
-  }
-
-  [[nodiscard]] CUBBY_HD row_source locate(const typename row_cache<Key>::home& home) const {
-    const u32 stamp = batch.cache.stamp_of(home.set);
-    const directory<Key>& table = *batch.table;
-    const u32 state = table.pin();
-    const row_id id = table.find(state, home.key);
-    table.unpin(state);
-    const std::byte* row = table.address_of(id, batch.cache.row_bytes);
-    return {row != nullptr ? row : batch.default_row, &table.state, state, stamp,
-            row != nullptr ? embedding_tier::host : embedding_tier::missing};
-  }
-};
-
-/// The device's own notes on a gather.
-struct miss_list {
-  struct miss {
-    u32 position;
-    u32 stamp;
-  };
-
-  u64* tickets;
-  miss* misses;
-  bool* gathered;
-  u32 room;
-
-  [[nodiscard]] CUBBY_HD u32 size() const { return static_cast<u32>(lesser(*tickets, room)); }
-};
-
-/// Asks the CPU for the keys that miss, as far as there is room.
-template <class Key>
-struct request_miss {
-  row_lookup<Key> batch;
-  miss_list list;
-  row_request<Key>* requests;
-
-  CUBBY_HD void operator()(std::size_t i) const {
-    const auto home = batch.cache.home_of(batch.keys[i]);
-    const bool missed = batch.cache.find(home).slot == no_slot;
-    const u64 ticket = missed ? take_ticket(list.tickets) : list.room;
-    list.gathered[i] = ticket < list.room;
-    if (ticket >= list.room) return;
-
-    list.misses[ticket] = {static_cast<u32>(i), batch.cache.stamp_of(home.set)};
-    const u32 state = batch.table->enter();
-    row_request<Key> request{home.key, no_row_id, no_epoch};
-    if (directory<Key>::index_of(state) == directory<Key>::mirror) {
-      request = {home.key, batch.table->find(state, home.key), directory<Key>::epoch_of(state)};
-    }
-    requests[ticket] = request;
-  }
-};
-
-struct send_count {
-  miss_list list;
-  u32* count;
-
-  CUBBY_HD void operator()(std::size_t) const { *count = list.size(); }
-};
-
-/// Copies gathered rows to the output as they arrive. The threads that it waits for make no CUDA
-/// call and wait for nobody.
-template <class Key>
-struct serve_gathered {
-  /// Enough to fill the link. They wait for the CPU, so they leave most of the GPU to other work.
-  static constexpr unsigned threads_per_sm = 128;
-
-  row_lookup<Key> batch;
-  miss_list list;
-  staging_area<Key> area;
-
-  [[nodiscard]] CUBBY_HD std::size_t size() const { return list.size(); }
-
-  CUBBY_HD embedding_tier operator()(const warp_group& group, std::size_t place,
-                                     bool has_key) const {
-    const miss_list::miss miss = has_key ? list.misses[place] : miss_list::miss{};
-    const auto home = batch.cache.home_of(has_key ? batch.keys[miss.position] : 0);
-    u8 status = row_pending;
-    for (backoff wait(500, 8000);; wait.pause()) {
-      status = has_key ? atomic_load(area.statuses + place) : u8{row_unknown};
-      if (!group.any(status == row_pending)) break;
-    }
-    group.acquire(/*of_cpu_writes=*/true);
-
-    row_source from;
-    if (has_key) {
-      const bool found = status == row_staged;
-      from = {found ? area.rows + place * batch.cache.row_bytes : batch.default_row, nullptr, 0,
-              miss.stamp, found ? embedding_tier::host : embedding_tier::missing};
-    }
-    group.copy_rows(batch.shape, from.row, batch.out.row(miss.position));
-    return batch.finish_miss(group, miss.position, home, from);
   }
 };
 

@@ -1,13 +1,13 @@
 // Queues a lookup by the route that suits its likely number of misses.
 #pragma once
 
+#include <cubby/core/detail/parallel/scan.cuh>
 #include <cubby/embedding/detail/lookup/gather_pool.cuh>
-#include <cubby/embedding/detail/lookup/jobs.cuh>
+#include <cubby/embedding/detail/lookup/listed_misses.cuh>
+#include <cubby/embedding/detail/lookup/route_timer.cuh>
 #include <cubby/embedding/detail/write/tiers.cuh>
 
 namespace cubby::detail {
-
-enum class miss_route : u8 { automatic, in_place, gathered };
 
 template <class Key, class Space>
 class reader {
@@ -20,6 +20,15 @@ class reader {
     std::memset(sample_.data(), 1, sample_.size());
   }
 
+  reader(const reader&) = delete;
+  reader& operator=(const reader&) = delete;
+
+  ~reader() {
+    if constexpr (is_device<Space>) {
+      if (!access::memory(tiers_.arena())->context.alive()) timer_.forget_events();
+    }
+  }
+
   [[nodiscard]] std::size_t staging_bytes() const { return gathers_.bytes(); }
   void free_after(cudaStream_t stream) noexcept { sample_.set_stream(stream); }
 
@@ -29,24 +38,36 @@ class reader {
     return static_cast<double>(missed) / miss_sample::size;
   }
 
+  [[nodiscard]] bool expects_many_misses(const call<Space>& call, std::size_t count) const {
+    return likely_misses(call, count) >= fewest_listed_misses;
+  }
+
   /// Adds to `hits`, if it is not null.
   void queue(const call<Space>& call, const Key* keys, std::size_t count, const lookup_target& out,
              embedding_hits* hits) {
-    const std::size_t row_bytes = tiers_.cache().row_bytes;
+    if (count == 0) return;
     const row_lookup<Key> batch{tiers_.cache(),
                                 tiers_.device_directory(),
                                 tiers_.default_row(),
                                 keys,
                                 count,
                                 out,
-                                out.shape(row_bytes),
+                                out.shape(tiers_.format()),
+                                tiers_.format().whole(),
                                 sample_for(count),
                                 promotes};
-    if (gathers(likely_miss_share(call, count) * static_cast<double>(count))) {
-      queue_gathers(call, batch, hits);
-    } else {
-      for_each_key(call, workers_, hits, count, serve_in_place<Key>{batch, nullptr});
+    if (tiers_.usage().count != 0)
+      for_each_index(call, count, touch_keys<Key>{tiers_.usage(), keys});
+    const auto take = [&](miss_route taken) { queue_by(taken, call, batch, hits); };
+    if (route != miss_route::automatic) return take(route);
+    if constexpr (is_device<Space>) {
+      if (const double misses = likely_misses(call, count); misses >= fewest_listed_misses) {
+        if (call.capturing())
+          return take(workers_.threads() > 1 ? miss_route::gathered : miss_route::binned);
+        return timer_.run(call, misses, !tiers_.turn().is_taken(), take);
+      }
     }
+    take(miss_route::in_place);
   }
 
   std::atomic<bool> promotes{true};
@@ -55,58 +76,88 @@ class reader {
   std::size_t staging_limit = max_staging_bytes;
 
  private:
-  /// The CPU gathers while the device copies the hits and the rows that have arrived.
-  void queue_gathers(const call<Space>& call, const row_lookup<Key>& whole, embedding_hits* hits) {
-    const std::size_t row_bytes = whole.cache.row_bytes;
-    const std::size_t room = room_for(whole.count, row_bytes);
-    const std::size_t slice = lesser(whole.count, keys_per_staged_row * room);
-    arena_layout arena;
-    arena.add<u64>(1);
-    const std::size_t misses = arena.add<miss_list::miss>(room);
-    const std::size_t gathered = arena.add<bool>(slice);
-    auto scratch = allocate<std::byte>(call, arena.bytes(), tiers_.arena().resource());
-    const miss_list list{at_offset<u64>(scratch.data(), 0),
-                         at_offset<miss_list::miss>(scratch.data(), misses),
-                         at_offset<bool>(scratch.data(), gathered), static_cast<u32>(room)};
+  void queue_by(miss_route taken, const call<Space>& call, const row_lookup<Key>& batch,
+                embedding_hits* hits) {
+    if (taken == miss_route::in_place)
+      return for_each_key(call, workers_, hits, batch.count, serve_in_place<Key>{batch, nullptr});
+    if (taken == miss_route::binned || (is_device<Space> && exit_guard::instance().closed()))
+      return queue_lists(call, batch, lesser(batch.count, max_listed_misses), nullptr, hits);
+    const std::size_t room = room_for(batch.count, batch.shape.bytes());
     const auto make_job = [&] {
-      return std::make_unique<gather_job<Key>>(
-          on_host(call), room, row_bytes, tiers_.host_directory(), sample_.resource(), workers_);
+      return std::make_unique<gather_job<Key>>(on_host(call), room, tiers_.format(),
+                                               tiers_.host_directory(), sample_.resource(),
+                                               workers_);
     };
     workers_.start();
     gathers_.lend(call, room, make_job, [&](gather_job<Key>& job) {
-      row_lookup<Key> batch = whole;
-      for (std::size_t first = 0; first < whole.count; first += slice) {
-        batch.keys = whole.keys + first;
-        batch.count = lesser(slice, whole.count - first);
-        batch.out = whole.out.from(first);
-        batch.sample = sample_for(batch.count);
-        call.fill_bytes(list.tickets, 0, sizeof *list.tickets);
-        for_each_index(call, batch.count, request_miss<Key>{batch, list, job.area().requests});
-        for_each_index(call, 1, send_count{list, job.area().count});
-        job.start(call);
-        for_each_key(call, workers_, hits, batch.count,
-                     serve_gathered<Key>{batch, list, job.area()},
-                     serve_in_place<Key>{batch, list.gathered});
-      }
+      queue_lists(call, batch, lesser(room, batch.count), &job, hits);
     });
   }
 
-  [[nodiscard]] bool gathers(double likely_misses) const {
-    if (is_device<Space> && exit_guard::instance().closed()) return false;
-    if (route != miss_route::automatic) return route == miss_route::gathered && likely_misses > 0;
-    return is_device<Space> && likely_misses >= fewest_gathered_misses;
+  /// The device copies the hits while the misses are on their way. `helper` may be null.
+  void queue_lists(const call<Space>& call, const row_lookup<Key>& whole, std::size_t room,
+                   gather_job<Key>* helper, embedding_hits* hits) {
+    const std::size_t slice = lesser(whole.count, keys_per_listed_miss * room);
+    const std::size_t bins = clamped(room / 4, 1, max_address_bins);
+    arena_layout arena;
+    arena.add<u64>(1);
+    const std::size_t counts = arena.add<u32>(bins);
+    const std::size_t claims = arena.add<u32>(helper != nullptr ? room : 0);
+    const std::size_t unordered = arena.add<listed_miss>(room);
+    const std::size_t ranks = arena.add<u32>(room);
+    const std::size_t misses = arena.add<listed_miss>(room);
+    const std::size_t listed = arena.add<bool>(slice);
+    auto scratch = allocate<std::byte>(call, arena.bytes(), tiers_.arena().resource());
+    std::byte* base = scratch.data();
+    const miss_list<Key> list{
+        at_offset<u64>(base, 0),
+        at_offset<u32>(base, counts),
+        helper != nullptr ? at_offset<u32>(base, claims) : nullptr,
+        at_offset<listed_miss>(base, unordered),
+        at_offset<u32>(base, ranks),
+        at_offset<listed_miss>(base, misses),
+        at_offset<bool>(base, listed),
+        static_cast<u32>(room),
+        static_cast<u32>(bins),
+        static_cast<u32>(lesser(bit_width((tiers_.row_ids() - 1) / bins), 31))};
+
+    row_lookup<Key> batch = whole;
+    for (std::size_t first = 0; first < whole.count; first += slice) {
+      batch.keys = whole.keys + first;
+      batch.count = lesser(slice, whole.count - first);
+      batch.out = whole.out.from(first);
+      batch.sample = sample_for(batch.count);
+      call.fill_bytes(base, 0, claims);
+      for_each_index(call, batch.count, list_miss<Key>{batch, list});
+      exclusive_sum(call, list.bins, bins, tiers_.arena().resource());
+      for_each_index(call, room, order_miss<Key>{list});
+      const serve_in_place<Key> the_rest{batch, list.listed};
+      if (helper == nullptr) {
+        for_each_key(call, workers_, hits, batch.count, serve_listed<Key>{batch, list, nullptr},
+                     the_rest);
+        continue;
+      }
+      for_each_index(call, room, request_miss<Key>{batch.keys, list, helper->area()});
+      helper->start(call);
+      const serve_listed<Key> from_start{batch, list, helper->area().progress};
+      const serve_gathered<Key> from_end{batch, list, helper->area()};
+      if constexpr (is_device<Space>) {
+        // The second may wait for the first, which must therefore get its blocks first.
+        for_each_key(call, workers_, hits, batch.count, from_start, from_end, the_rest);
+      } else {
+        for_each_key(call, workers_, hits, batch.count, from_end, from_start, the_rest);
+      }
+    }
   }
 
   /// A graph keeps its route whatever becomes of the cache, so it assumes a mediocre one.
-  [[nodiscard]] double likely_miss_share(const call<Space>& call, std::size_t count) const {
-    if (call.capturing() || count < fewest_gathered_misses || route != miss_route::automatic) {
-      return 0.25;
-    }
-    return recent_miss_share();
+  [[nodiscard]] double likely_misses(const call<Space>& call, std::size_t count) const {
+    return static_cast<double>(count) *
+           (call.capturing() || count < fewest_listed_misses ? 0.25 : recent_miss_share());
   }
 
   [[nodiscard]] miss_sample sample_for(std::size_t count) {
-    if (count < fewest_gathered_misses) return {};
+    if (count < fewest_listed_misses) return {};
     return {sample_.data(), static_cast<u32>((u64{miss_sample::size} << 32) / count),
             mix(++batches_)};
   }
@@ -122,6 +173,8 @@ class reader {
   host_buffer<u8> sample_;
   std::atomic<u32> batches_{0};
   gather_pool<Key, Space> gathers_;
+  /// The host space must not need the CUDA runtime.
+  std::conditional_t<is_device<Space>, route_timer, std::nullptr_t> timer_{};
 };
 
 }  // namespace cubby::detail

@@ -51,9 +51,11 @@ struct change_index {
   }
 };
 
-/// Brings cached rows up to date, or for a prefetch brings rows in. Runs after the index has
-/// changed: a promotion of an older row has then either ended, and is put right here, or will find
-/// that its stamp no longer locks the set.
+enum class write_kind : u8 { insert, update, accumulate, erase, prefetch, write_back };
+
+/// Brings cached rows up to date, marks them clean after a write-back, or for a prefetch brings
+/// rows in. Runs after the index has changed: a promotion of an older row has then either ended,
+/// and is put right here, or will find that its stamp no longer locks the set.
 template <class Key>
 struct change_cache {
   static constexpr unsigned threads_per_sm = 1024;
@@ -63,7 +65,7 @@ struct change_cache {
   const row_change<Key>* changes;
   std::size_t count;
   row_shape shape;
-  bool prefetch;
+  write_kind kind;
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
 
@@ -82,7 +84,7 @@ struct change_cache {
                       slot == no_slot ? nullptr : cache.row_of(slot));
       group.fence();
       if (slot != no_slot) cache.close(slot, row != nullptr);
-      if (locked) cache.unlock(home.set, stamp, !prefetch);
+      if (locked) cache.unlock(home.set, stamp, kind != write_kind::prefetch);
       pending = pending && !locked;
     }
     return no_tier;
@@ -90,16 +92,51 @@ struct change_cache {
 
  private:
   [[nodiscard]] CUBBY_HD u32 slot_to_fill(const typename row_cache<Key>::home& home) const {
-    if (prefetch) return cache.favour(home);
+    if (kind == write_kind::prefetch) return cache.favour(home);
     const u32 slot = cache.find(home).slot;
-    if (slot != no_slot) cache.hide(slot);
-    return slot;
+    if (slot == no_slot) return slot;
+    kind == write_kind::write_back ? cache.set_dirty(slot, false) : cache.hide(slot);
+    return kind == write_kind::write_back ? no_slot : slot;
+  }
+};
+
+/// Copies out the dirty rows of some keys, or else of the slots from `first_slot` on. Only writers
+/// change those.
+template <class Key>
+struct fetch_dirty {
+  static constexpr unsigned threads_per_sm = 1024;
+
+  row_cache<Key> cache;
+  u32 first_slot;
+  /// Each gets its key, and `no_row_id` unless its row has been copied.
+  row_change<Key>* found;
+  std::size_t count;
+  row_shape shape;
+  std::byte* rows;
+
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
+
+  CUBBY_HD embedding_tier operator()(const warp_group& group, std::size_t i, bool has_key) const {
+    u32 slot = no_slot;
+    if (has_key && first_slot == no_slot) {
+      const auto home = cache.home_of(found[i].key);
+      slot = cache.find_dirty(home, cache.state_of(home.set)).slot;
+    } else if (has_key && cache.is_dirty(first_slot + static_cast<u32>(i))) {
+      slot = first_slot + static_cast<u32>(i);
+    }
+    const bool is_dirty = slot != no_slot;
+    if (has_key)
+      found[i] = is_dirty ? row_change<Key>{static_cast<Key>(cache.slots[slot].value), 0}
+                          : row_change<Key>{0, no_row_id};
+    group.copy_rows(shape, is_dirty ? cache.row_of(slot) : nullptr, rows + i * cache.row_bytes);
+    return no_tier;
   }
 };
 
 template <class Key>
 struct clear_set {
   row_cache<Key> cache;
+  bool keeps_dirty;
 
   CUBBY_HD void operator()(std::size_t i) const {
     const auto set = static_cast<u32>(i);
@@ -107,6 +144,8 @@ struct clear_set {
       const u32 stamp = cache.stamp_of(set);
       if (!cache.try_lock(set, stamp)) continue;
       for (u32 slot = set * cache_ways; slot < (set + 1) * cache_ways; ++slot) {
+        if (keeps_dirty && cache.is_dirty(slot)) continue;
+        cache.set_dirty(slot, false);
         cache.hide(slot);
         cache.close(slot, false);
       }

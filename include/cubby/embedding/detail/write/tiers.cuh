@@ -1,7 +1,9 @@
 // Owns the cache and the host table, and keeps them in step through writes.
 #pragma once
 
-#include <cubby/core/detail/parallel/chained_groups.cuh>
+#include <cubby/embedding/detail/cache/usage.cuh>
+#include <cubby/embedding/detail/host/history.cuh>
+#include <cubby/embedding/detail/host/write_turn.cuh>
 #include <cubby/embedding/detail/write/jobs.cuh>
 #include <cubby/embedding/detail/write/sizing.cuh>
 
@@ -12,12 +14,10 @@ inline call<host_space> on_host(const named_call& outer) {
   return {outer.name(), any_device, outer.stream()};
 }
 
-enum class write_kind : u8 { insert, update, accumulate, erase, prefetch };
-
-struct write_counts {
-  std::size_t added = 0;    // Distinct keys.
-  std::size_t present = 0;  // Distinct keys.
-  std::size_t matched = 0;  // Positions in the batch.
+/// A distinct key of a batch: where it first comes, and its row so far.
+struct write_target {
+  u32 position;
+  row_id row;
 };
 
 template <class Key, class Space>
@@ -26,7 +26,8 @@ class tiers {
 
  public:
   static embedding_memory memory_for(const named_call& call, const store_sizing<Key>& sizing) {
-    const std::size_t table = table_type::bytes_for(call, sizing.row_bytes, sizing.expected_rows);
+    const std::size_t table =
+        table_type::bytes_for(call, sizing.format.bytes, sizing.expected_rows);
     return {sizing.cache.set_count * cache_ways, sizing.cache.bytes, sizing.index_bytes,
             table + max_write_round * sizeof(row_change<Key>), 0};
   }
@@ -39,8 +40,10 @@ class tiers {
         mirror_(allocate<std::byte>(call, sizing.index_bytes, resource)),
         changes_(allocate<row_change<Key>>(on_host(call), max_write_round,
                                            host_resource ? host_resource : staging_resource(call))),
-        table_(on_host(call), sizing.row_bytes, sizing.expected_rows,
-               host_resource ? host_resource : table_resource(call), workers) {
+        table_(on_host(call), sizing.format.bytes, sizing.expected_rows,
+               host_resource ? host_resource : table_resource(call), workers),
+        format_(sizing.format),
+        times_(sizing.max_rows) {
     check_shared(call, changes_.data());
     const cache_layout<Key>& parts = sizing.cache;
     std::byte* base = arena_.data();
@@ -51,10 +54,14 @@ class tiers {
               at_offset<u16>(base, parts.ghosts),
               base + parts.rows,
               static_cast<u32>(parts.set_count),
-              static_cast<u32>(sizing.row_bytes)};
-    call.fill_bytes(base, 0, parts.rows + sizing.row_bytes);  // Idle lanes read the first row.
+              format_.bytes};
+    usage_ = {at_offset<u16>(base, parts.stamps), static_cast<u32>(parts.stamp_count),
+              at_offset<u32>(base, parts.clock)};
+    call.fill_bytes(base, 0, parts.rows + format_.bytes);  // Idle lanes read the first row.
     call.fill_bytes(mirror_.data(), 0, mirror_.size());
-    if (default_row != nullptr) call.copy_bytes(default_row_, default_row, sizing.row_bytes);
+    if (default_row != nullptr) call.copy_bytes(default_row_, default_row, format_.weight_bytes);
+    send_clock(call);
+    row_ids_ = table_.capacity();
     if (!mirror_.empty()) table_.set_mirror(mirror_.data());
     sync_directory(call, {true, true});
   }
@@ -66,13 +73,19 @@ class tiers {
   [[nodiscard]] const buffer<std::byte, Space>& arena() const { return arena_; }
   [[nodiscard]] resource_ptr<host_space> host_resource() const { return changes_.resource(); }
 
+  [[nodiscard]] const row_format& format() const { return format_; }
+  [[nodiscard]] const usage_table& usage() const { return usage_; }
+  [[nodiscard]] write_turn& turn() const { return turn_; }
+  /// Above every row's id.
+  [[nodiscard]] std::size_t row_ids() const { return row_ids_; }
+
   [[nodiscard]] std::size_t size() const {
-    const std::lock_guard lock(writing_);
+    const auto turn = turn_.observe();
     return table_.size();
   }
 
   [[nodiscard]] embedding_memory memory() const {
-    const std::lock_guard lock(writing_);
+    const auto turn = turn_.observe();
     return {std::size_t{cache_.set_count} * cache_ways, arena_.size(), mirror_.size(),
             table_.bytes() + changes_.size() * sizeof(row_change<Key>), 0};
   }
@@ -80,33 +93,11 @@ class tiers {
   void set_stream(cuda::stream_ref stream) noexcept { set_streams<Space>(stream, arena_, mirror_); }
   void free_after(cudaStream_t stream) noexcept { table_.free_after(stream); }
 
-  /// Applies a batch of `keys` in host memory. Where a write has rows,
-  /// `make_row(groups, position, old_row, new_row)` fills each distinct key's next row.
-  template <class MakeRow>
-  write_counts write(const call<Space>& call, write_kind kind, const Key* keys, std::size_t count,
-                     const MakeRow& make_row) {
-    const auto host = on_host(call);
-    const chained_groups groups(host, workers_, keys, count);
-    auto targets = allocate<target>(host, groups.size(), nullptr);
-    const std::lock_guard lock(writing_);
-    if (out_of_sync_) resynchronize(call);
-    const write_counts counts = find_targets(kind, keys, groups, targets);
-    typename table_type::changes grown;
-    if (kind != write_kind::prefetch) grown = table_.reserve(host, targets.size(), counts.added);
-    tracking_failure([&] {
-      sync_directory(call, grown);
-      write_in_rounds(call, kind, keys, targets, counts.added,
-                      [&](const target& each, std::byte* next) {
-                        make_row(groups, each.position, table_.row(each.row), next);
-                      });
-    });
-    return counts;
-  }
-
-  void clear(const call<Space>& call) {
-    const std::lock_guard lock(writing_);
-    table_.clear(on_host(call));
-    resynchronize(call);
+  /// Takes the turn, with the device in step.
+  [[nodiscard]] write_turn::held begin_write(const call<Space>& call) {
+    auto turn = turn_.take(call);
+    mend(call);
+    return turn;
   }
 
   /// A failed launch may have left the device behind the host table. Only a plain call can mend
@@ -114,36 +105,65 @@ class tiers {
   void ensure_in_sync(const call<Space>& call, bool plain) {
     if (!out_of_sync_) return;
     if (!plain) call.template fail<error>("a write failed in CUDA; make any plain call first");
-    const std::lock_guard lock(writing_);
-    resynchronize(call);
+    const auto turn = begin_write(call);
   }
 
-  /// Copies every key and row to where `make_room(count)` says: a pair of pointers.
-  template <class MakeRoom>
-  void retrieve_all(const MakeRoom& make_room) const {
-    const std::lock_guard lock(writing_);
-    const std::pair<Key*, void*> to = make_room(table_.size());
-    const std::size_t row_bytes = cache_.row_bytes;
-    std::atomic<std::size_t> written{0};
-    workers_.for_each_piece(table_.index().slot_count(), 4096, [&](auto first, auto last) {
-      std::size_t count = 0;
-      table_.for_each_entry(first, last, [&](Key, row_id) { ++count; });
-      std::size_t i = written.fetch_add(count);
-      table_.for_each_entry(first, last, [&](Key key, row_id row) {
-        to.first[i] = key;
-        std::memcpy(static_cast<std::byte*>(to.second) + i++ * row_bytes, table_.row(row),
-                    row_bytes);
-      });
+  // The rest needs the turn.
+
+  void mend(const call<Space>& call) {
+    if (out_of_sync_) resynchronize(call);
+  }
+
+  [[nodiscard]] const table_type& table() const { return table_; }
+  [[nodiscard]] change_log<Key>& log() { return log_; }
+  [[nodiscard]] const write_times& times() const { return times_; }
+
+  /// Sets each target's row from its key.
+  void find_rows(const Key* keys, host_span<write_target> targets) const {
+    workers_.for_each_piece(targets.size(), 512, [&](std::size_t first, std::size_t last) {
+      for (std::size_t i = first; i < last + prefetched_keys; ++i) {
+        if (i < last) table_.index().prefetch(table_.index().home(keys[targets[i].position]));
+        if (i >= first + prefetched_keys)
+          targets[i - prefetched_keys].row =
+              table_.find(keys[targets[i - prefetched_keys].position]);
+      }
     });
   }
 
- private:
-  /// A distinct key of a batch: where it first comes, and its row so far.
-  struct target {
-    u32 position;
-    row_id row;
-  };
+  /// Makes sure that a `commit` of that many targets, `added` of them new, needs no memory.
+  void reserve(const call<Space>& call, write_kind kind, std::size_t targets, std::size_t added) {
+    if (kind == write_kind::prefetch) return;
+    const typename table_type::changes grown = table_.reserve(on_host(call), targets, added);
+    row_ids_ = table_.capacity();
+    tracking_failure([&] { sync_directory(call, grown); });
+    log_.reserve(table_.capacity(), kind == write_kind::erase ? targets : 0);
+    times_.reserve(table_.capacity());
+  }
 
+  /// Applies a write, whose keys are in host memory. None may have a dirty row, unless this is its
+  /// write-back. Where the write has rows, `fill(target, row)` makes each one.
+  template <class Fill>
+  void commit(const call<Space>& call, write_kind kind, const Key* keys,
+              host_span<const write_target> targets, std::size_t added, const Fill& fill) {
+    reserve(call, kind, targets.size(), added);
+    tracking_failure([&] {
+      times_.count_added(added);
+      if (added != 0) send_clock(call);
+      write_in_rounds(call, kind, keys, targets, added, fill);
+    });
+  }
+
+  void clear(const call<Space>& call) {
+    log_.reserve(table_.capacity(), table_.size());
+    if (log_.records_erasures())
+      table_.for_each_entry(0, table_.index().slot_count(),
+                            [&](Key key, row_id) { log_.record(key, no_row_id); });
+    table_.clear(on_host(call));
+    is_cleared_ = true;
+    resynchronize(call);
+  }
+
+ private:
   /// The table's blocks are large and stay, so the pool must not round their sizes.
   static resource_ptr<host_space> table_resource([[maybe_unused]] const call<Space>& call) {
     if constexpr (is_device<Space>) {
@@ -166,36 +186,15 @@ class tiers {
     }
   }
 
-  /// Leaves out the keys that a write of this kind ignores.
-  write_counts find_targets(write_kind kind, const Key* keys, const chained_groups& groups,
-                            host_buffer<target>& targets) const {
-    workers_.for_each_piece(groups.size(), 1024, [&](std::size_t first, std::size_t last) {
-      for (std::size_t i = first; i < last; ++i) {
-        targets[i] = {groups.first(i), table_.find(keys[groups.first(i)])};
-      }
-    });
-    write_counts counts;
-    for (const target each : targets) {
-      if (each.row == no_row_id && kind != write_kind::insert) continue;
-      targets[counts.added + counts.present] = each;
-      ++(each.row == no_row_id ? counts.added : counts.present);
-      if (kind == write_kind::update || kind == write_kind::accumulate)
-        counts.matched += groups.count_from(each.position);
-    }
-    targets.truncate(counts.added + counts.present);
-    return counts;
-  }
-
-  /// `fill(target, row)` makes a key's next row.
   template <class Fill>
   void write_in_rounds(const call<Space>& call, write_kind kind, const Key* keys,
-                       const host_buffer<target>& targets, std::size_t added, const Fill& fill) {
+                       host_span<const write_target> targets, std::size_t added, const Fill& fill) {
     const bool makes_rows = kind != write_kind::erase && kind != write_kind::prefetch;
     const std::size_t round =
         makes_rows ? lesser(table_type::spare_rows(table_.size() + added), max_write_round)
                    : max_write_round;
     for (std::size_t done = 0; done < targets.size(); done += round) {
-      const auto now = targets.view().subspan(done, lesser(round, targets.size() - done));
+      const auto now = targets.subspan(done, lesser(round, targets.size() - done));
       if (makes_rows && table_.free_rows() < now.size()) {
         table_.recycle();
         send_state(call);
@@ -208,15 +207,27 @@ class tiers {
         const change_index<Key> publish{table_.index(), changes_.data()};
         workers_.for_each_piece(now.size(), 256, [&](std::size_t first, std::size_t last) {
           for (std::size_t i = first; i < last && makes_rows; ++i) {
+            if (i + prefetched_rows < last)
+              prefetch_rows(now[i + prefetched_rows], changes_[i + prefetched_rows]);
             fill(now[i], table_.row(changes_[i].row));
           }
           for (std::size_t i = first; i < last; ++i) publish(i);
         });
-        for (const target& each : now) {
-          if (each.row != no_row_id) table_.retire(each.row);
+        for (std::size_t i = 0; i < now.size(); ++i) {
+          log_.record(changes_[i].key, changes_[i].row);
+          times_.record(now[i].row, changes_[i].row, kind != write_kind::write_back);
+          if (now[i].row != no_row_id) table_.retire(now[i].row);
         }
       }
-      send_changes(call, now.size(), kind == write_kind::prefetch);
+      send_changes(call, now.size(), kind);
+    }
+  }
+
+  void prefetch_rows(const write_target& old, const row_change<Key>& next) const {
+    table_.index().prefetch(table_.index().home(next.key));
+    for (u32 at = 0; at < lesser(format_.bytes, 512); at += 64) {
+      if (old.row != no_row_id) __builtin_prefetch(table_.row(old.row) + at);
+      __builtin_prefetch(table_.row(next.row) + at, 1);
     }
   }
 
@@ -230,15 +241,16 @@ class tiers {
     }
   }
 
-  /// Gives the device the host table as it is, and an empty cache.
+  /// Gives the device the host table as it is, and a cache with only its dirty rows.
   void resynchronize(const call<Space>& call) {
     tracking_failure([&] {
       table_.recycle();
       sync_directory(call, {true, true});
-      for_each_index(call, cache_.set_count, clear_set<Key>{cache_});
+      for_each_index(call, cache_.set_count, clear_set<Key>{cache_, !is_cleared_});
       call.wait();
     });
     out_of_sync_ = false;
+    is_cleared_ = false;
   }
 
   /// Tells the device of the table's new segments and indexes, and waits.
@@ -271,14 +283,18 @@ class tiers {
     call.wait();
   }
 
-  void send_changes(const call<Space>& call, std::size_t count, bool prefetch) {
-    if (mirrored_ && !prefetch) {
+  void send_clock(const call<Space>& call) {
+    if (usage_.count != 0) for_each_index(call, 1, set_state{usage_.clock, times_.now()});
+  }
+
+  void send_changes(const call<Space>& call, std::size_t count, write_kind kind) {
+    if (mirrored_ && kind != write_kind::prefetch) {
       const auto& mirror = table_.shared().indexes[directory<Key>::mirror];
       for_each_index(call, count, change_index<Key>{mirror, changes_.data()});
     }
-    for_each_key(call, workers_, nullptr, count,
-                 change_cache<Key>{cache_, directory_, changes_.data(), count,
-                                   row_shape::of(cache_.row_bytes), prefetch});
+    for_each_key(
+        call, workers_, nullptr, count,
+        change_cache<Key>{cache_, directory_, changes_.data(), count, format_.whole(), kind});
     call.wait();
   }
 
@@ -287,12 +303,19 @@ class tiers {
   buffer<std::byte, Space> mirror_;
   host_buffer<row_change<Key>> changes_;
   table_type table_;
+  row_format format_;
+  change_log<Key> log_;
+  write_times times_;
+  std::atomic<std::size_t> row_ids_{0};
   row_cache<Key> cache_{};
+  usage_table usage_{};
   directory<Key>* directory_ = nullptr;
   std::byte* default_row_ = nullptr;
   bool mirrored_ = false;
   std::atomic<bool> out_of_sync_{false};
-  mutable std::mutex writing_;
+  /// Whether the dirty rows belong to keys that a `clear` has removed.
+  bool is_cleared_ = false;
+  mutable write_turn turn_;
 };
 
 }  // namespace cubby::detail

@@ -194,13 +194,15 @@ class table {
     }
   }
 
-#ifndef __CUDACC_RTC__
-  /// Has the CPU fetch what a search will read first.
-  void prefetch(const probe& walk) const {
+  /// Asks for what a search will read first.
+  CUBBY_HD void prefetch(const probe& walk) const {
+#ifdef __CUDA_ARCH__
+    prefetch_to_l2(slots_.cells + first_slot(walk));
+#elif !defined(__CUDACC_RTC__)
     __builtin_prefetch(slots_.cells + first_slot(walk));
     __builtin_prefetch(marks_ + walk.group() / 4);
-  }
 #endif
+  }
 
   /// Whether a key with this walk's mark has passed its current group.
   template <writers Writers, probe_scope Scope = probe_scope::table>

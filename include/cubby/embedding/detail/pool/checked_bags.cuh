@@ -1,8 +1,6 @@
-// Combines the rows of each bag, in float and in the order of the keys.
+// Checks a `bags` against a batch, and tells kernels which keys each bag has.
 #pragma once
 
-#include <cubby/core/detail/device/floats.cuh>
-#include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/embedding/bags.cuh>
 #include <cubby/embedding/detail/arguments.cuh>
 
@@ -21,43 +19,35 @@ struct bag_bounds {
   }
 };
 
-template <class T>
-struct pool_columns {
-  static constexpr u32 columns = 4;
-
-  const T* rows;
-  std::size_t keys;
-  u32 width;
+template <class Key>
+struct bag_view {
   bag_bounds bounds;
+  std::size_t count;
+  const Key* keys;
+  std::size_t key_count;
   const float* weights;
-  bool mean;
-  byte_rows out;
+  pooling_mode mode;
+  padding_key padding;
 
-  CUBBY_HD void operator()(std::size_t i) const {
-    const u32 threads_per_bag = ceil_div(width, columns);
-    const std::size_t bag = i / threads_per_bag;
-    const auto first = static_cast<u32>(i % threads_per_bag) * columns;
-    float sums[columns] = {};
-    float total_weight = 0;
-    // An _async call cannot report bad offsets, so they must at least stay in bounds.
-    const u64 end = lesser(bounds.start_of(bag + 1), keys);
-    const u64 start = lesser(bounds.start_of(bag), end);
-    for (u64 key = start; key < end; ++key) {
-      const float weight = weights == nullptr ? 1 : weights[key];
-      total_weight += weight;
-      CUBBY_DETAIL_UNROLL
-      for (u32 j = 0; j < columns; ++j) {
-        if (first + j < width)
-          sums[j] += rounded_product(weight, static_cast<float>(rows[key * width + first + j]));
-      }
-    }
-    if (weights == nullptr) total_weight = static_cast<float>(end - start);
-    T* result = reinterpret_cast<T*>(out.data + bag * out.stride) + first;
-    CUBBY_DETAIL_UNROLL
-    for (u32 j = 0; j < columns; ++j) {
-      const float mean_value = total_weight == 0 ? 0 : sums[j] / total_weight;
-      if (first + j < width) result[j] = static_cast<T>(mean ? mean_value : sums[j]);
-    }
+  // An _async call cannot report bad offsets, so they must at least stay in bounds.
+  [[nodiscard]] CUBBY_HD u64 end(std::size_t bag) const {
+    return lesser(bounds.start_of(bag + 1), key_count);
+  }
+  [[nodiscard]] CUBBY_HD u64 start(std::size_t bag) const {
+    return lesser(bounds.start_of(bag), end(bag));
+  }
+
+  /// The first bag that ends after `key`.
+  [[nodiscard]] CUBBY_HD std::size_t bag_of(u64 key) const {
+    if (bounds.offsets == nullptr) return key / bounds.fixed_size;
+    return partition_point(std::size_t{0}, count, [&](std::size_t bag) { return end(bag) <= key; });
+  }
+
+  [[nodiscard]] CUBBY_HD bool counts(u64 key) const {
+    return !padding.is_set || !padding.matches(keys[key]);
+  }
+  [[nodiscard]] CUBBY_HD float weight(u64 key) const {
+    return weights == nullptr ? 1 : weights[key];
   }
 };
 
@@ -73,6 +63,8 @@ class checked_bags {
         weights_(call, "weights", bytes_in(call, given().weights), plain, resource) {
     if (given().weights.element_bytes != 0)
       call.check_length("weights", given().weights.size, keys);
+    if (given().weights.element_bytes != 0 && given().mode == pooling_mode::max)
+      call.fail("max pooling takes no weights");
     if (given().offsets.element_bytes == 0) {
       if (given().fixed_size == 0 || keys % given().fixed_size != 0) {
         call.fail(keys, " keys do not make whole bags of ", given().fixed_size);
@@ -90,13 +82,17 @@ class checked_bags {
     return given().offsets.size != 0 ? given().offsets.size - 1 : keys_ / given().fixed_size;
   }
 
-  template <class T>
-  void queue(const call<Space>& call, const T* rows, std::size_t width,
-             const byte_rows& out) const {
-    const bag_bounds bounds{offsets_.get().data, given().offsets.element_bytes, given().fixed_size};
-    for_each_index(call, size() * ceil_div(width, pool_columns<T>::columns),
-                   pool_columns<T>{rows, keys_, static_cast<u32>(width), bounds,
-                                   weights_.template as<float>(), given().mean, out});
+  [[nodiscard]] padding_key padding() const { return given().padding; }
+
+  template <class Key>
+  [[nodiscard]] bag_view<Key> view(const Key* keys) const {
+    return {{offsets_.get().data, given().offsets.element_bytes, given().fixed_size},
+            size(),
+            keys,
+            keys_,
+            weights_.template as<float>(),
+            given().mode,
+            given().padding};
   }
 
  private:

@@ -1,0 +1,114 @@
+// One lookup's keys and reports, within a kernel's reach. Its rows can be looked up all at once, or
+// a slice at a time.
+#pragma once
+
+#include <optional>
+
+#include <cubby/embedding/detail/engine.cuh>
+#include <cubby/embedding/detail/lookup/reports.cuh>
+#include <cubby/embedding/initializer.cuh>
+
+namespace cubby::detail {
+
+/// Gives the keys that the mask shows as missing their first rows. Several threads share each.
+template <class Key, class T>
+struct initialize_missing {
+  static constexpr u32 threads_per_key = 8;
+
+  embedding_initializer initializer;
+  const Key* keys;
+  lookup_target out;
+  u32 width;
+
+  CUBBY_HD void operator()(std::size_t thread) const {
+    const std::size_t i = thread / threads_per_key;
+    if (out.mask[i] != 0) return;
+    for (u32 column = thread % threads_per_key; column < width; column += threads_per_key)
+      reinterpret_cast<T*>(out.row(i))[column] = static_cast<T>(initializer(keys[i], column));
+  }
+};
+
+enum class lookup_form : u8 { async, plain, creating };
+
+template <class Key, class T, class Space>
+class batch_lookup {
+  using key_bits = std::make_unsigned_t<Key>;
+
+ public:
+  batch_lookup(const call<Space>& call, store_engine<key_bits, Space>& engine,
+               const std::optional<embedding_initializer>& initializer, lookup_form form,
+               const byte_rows& keys, const lookup_reports& reports, padding_key padding = {})
+      : call_(call),
+        engine_(engine),
+        initializer_(initializer),
+        reports_(reports),
+        padding_(padding),
+        is_plain_(form != lookup_form::async),
+        finder_(is_plain_ ? engine.finder(call, form == lookup_form::creating) : nullptr),
+        keys_(call, "keys", keys, is_plain_, resource()),
+        mask_(call, "mask", reports.mask, is_plain_, resource()),
+        own_mask_(allocate<u8>(
+            call,
+            (finder_ || initializer) && reports.mask.count == 0 ? keys.bytes / sizeof(Key) : 0,
+            resource())),
+        // Counting straight into the user's memory would be slow if that is pinned.
+        counts_(allocate<embedding_hits>(call, is_plain_ || reports.hits != nullptr ? 1 : 0,
+                                         resource())) {
+    engine.stored.ensure_in_sync(call, is_plain_);
+    keys_.bring_in(call);
+    call.fill_bytes(counts_.data(), 0, counts_.size() * sizeof(embedding_hits));
+  }
+
+  [[nodiscard]] const key_bits* keys() const { return keys_.template as<key_bits>(); }
+
+  /// The rows of the keys from `first` on. A plain lookup that has a further tier waits, and asks
+  /// it.
+  void queue(std::size_t first, const byte_rows& rows) {
+    u8* mask = own_mask_.empty() ? mask_.template as<u8>() : own_mask_.data();
+    const lookup_target out{rows.data, rows.stride, mask == nullptr ? nullptr : mask + first,
+                            reports_.mask_has_tiers};
+    engine_.lookups.queue(call_, keys() + first, rows.count, out, counts_.data());
+    if (initializer_) {
+      using work = initialize_missing<Key, T>;
+      for_each_index(call_, rows.count * work::threads_per_key,
+                     work{*initializer_, keys_.template as<Key>() + first, out,
+                          static_cast<u32>(rows.bytes / sizeof(T))});
+    }
+    if (!finder_) return;
+    const u64 missing = call_.read(counts_.data()).missing;
+    if (missing == std::exchange(missing_, missing)) return;
+    found_ += ask_backing(call_, engine_.workers, finder_, keys() + first, rows.count, padding_,
+                          out, engine_.stored.format(), engine_.writes.lifecycle.initial_state,
+                          engine_.stored.host_resource());
+  }
+
+  /// A plain lookup waits, and returns its hits.
+  embedding_hits finish() {
+    if (reports_.hits != nullptr)
+      for_each_index(call_, 1, report_hits{counts_.data(), reports_.hits});
+    mask_.take_out(call_);
+    if (!is_plain_) return {};
+    embedding_hits hits = call_.read(counts_.data());
+    hits.missing -= hits.backing = found_;
+    return hits;
+  }
+
+ private:
+  [[nodiscard]] resource_ptr<Space> resource() const { return engine_.stored.arena().resource(); }
+
+  const call<Space>& call_;
+  store_engine<key_bits, Space>& engine_;
+  const std::optional<embedding_initializer>& initializer_;
+  lookup_reports reports_;
+  padding_key padding_;
+  bool is_plain_;
+  row_finder<key_bits> finder_;
+  device_staged<Space> keys_;
+  device_staged<Space> mask_;
+  buffer<u8, Space> own_mask_;
+  buffer<embedding_hits, Space> counts_;
+  u64 missing_ = 0;
+  u64 found_ = 0;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,96 @@
+// Checks a store's options, and hands its functions to code that does not know its types.
+#pragma once
+
+#include <cubby/embedding/chunk.cuh>
+#include <cubby/embedding/detail/engine.cuh>
+#include <cubby/embedding/detail/train/update_rule.cuh>
+
+namespace cubby::detail {
+
+template <class Key, class T>
+struct typed_chunks {
+  using key_bits = std::make_unsigned_t<Key>;
+  std::size_t width;
+  std::size_t state_width;
+
+  static host_span<const Key> typed(host_span<const key_bits> keys) {
+    return {reinterpret_cast<const Key*>(keys.data()), keys.size()};
+  }
+
+  embedding_chunk<Key, T> operator()(const entry_chunk<key_bits>& chunk) const {
+    const std::size_t count = chunk.keys.size();
+    return {width,
+            typed(chunk.keys),
+            {reinterpret_cast<const T*>(chunk.rows), count * width},
+            {chunk.states, count * state_width},
+            typed(chunk.erased)};
+  }
+};
+
+template <class Key, class T, class Options>
+store_sizing<std::make_unsigned_t<Key>> checked_sizing(const named_call& call,
+                                                       const Options& settings) {
+  if (settings.width == 0 || settings.width > max_row_width) {
+    call.fail("the width must be from 1 to ", max_row_width, ", not ", settings.width);
+  }
+  if (!settings.default_row.empty()) {
+    call.check_length("default_row", settings.default_row.size(), settings.width);
+    if (settings.initializer)
+      call.fail("an initializer takes the place of default_row; set only one of them");
+  }
+  if (settings.initializer &&
+      !(std::isfinite(settings.initializer->offset) && std::isfinite(settings.initializer->scale) &&
+        settings.initializer->scale >= 0))
+    call.fail("the initializer's numbers must be finite, and its range or deviation not negative");
+  if (settings.backing && settings.restore)
+    call.fail("restore takes the place of backing; set only one of them");
+  if (settings.threads > 1024) call.fail("threads must be at most 1024, not ", settings.threads);
+  check_optimizer(call, settings.optimizer);
+  return {
+      call,
+      row_format::of(settings.width * sizeof(T), settings.optimizer.state_width(settings.width)),
+      settings.device_bytes,
+      settings.expected_rows,
+      settings.cache_rows,
+      settings.max_rows};
+}
+
+template <class Key, class T, class Space, class Options>
+void adopt_functions(store_engine<std::make_unsigned_t<Key>, Space>& engine,
+                     const Options& settings) {
+  using key_bits = std::make_unsigned_t<Key>;
+  const std::size_t width = settings.width;
+  const typed_chunks<Key, T> typed{width, settings.optimizer.state_width(width)};
+  row_lifecycle<key_bits>& lifecycle = engine.writes.lifecycle;
+  lifecycle.max_rows = settings.max_rows;
+  lifecycle.initial_state = settings.optimizer.initial_accumulator;
+  lifecycle.initialize = [width, draw = settings.initializer, given = settings.default_row](
+                             key_bits key, std::byte* row) {
+    for (std::size_t j = 0; j < width; ++j) {
+      store_element(
+          reinterpret_cast<T*>(row) + j,
+          given.empty() ? static_cast<T>(draw ? (*draw)(static_cast<Key>(key), j) : 0) : given[j]);
+    }
+  };
+  if (settings.backing) {
+    engine.backing = [fetch = settings.backing, typed](const key_bits* keys, std::size_t count,
+                                                       std::byte* rows, bool* found) {
+      fetch(typed.typed({keys, count}), {reinterpret_cast<T*>(rows), count * typed.width},
+            {found, count});
+    };
+  }
+  if (settings.restore) {
+    lifecycle.restore = [fetch = settings.restore, typed](const key_bits* keys, std::size_t count,
+                                                          std::byte* rows, float* states,
+                                                          bool* found) {
+      fetch(typed.typed({keys, count}), {reinterpret_cast<T*>(rows), count * typed.width},
+            {states, count * typed.state_width}, {found, count});
+    };
+  }
+  if (settings.evict)
+    lifecycle.evict = [take = settings.evict, typed](const entry_chunk<key_bits>& chunk) {
+      take(typed(chunk));
+    };
+}
+
+}  // namespace cubby::detail

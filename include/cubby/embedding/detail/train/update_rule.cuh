@@ -1,0 +1,99 @@
+// One optimiser step for one row. Each operation is rounded by itself, so the cache and the host
+// table give the same bits.
+#pragma once
+
+#include <cmath>
+
+#include <cubby/core/detail/device/floats.cuh>
+#include <cubby/core/detail/runtime/stream_call.cuh>
+#include <cubby/embedding/detail/cache/row_copy.cuh>
+#include <cubby/embedding/optimizer.cuh>
+
+namespace cubby::detail {
+
+inline void check_optimizer(const named_call& call, const embedding_optimizer& given) {
+  if (given.kind > embedding_optimizer::rule::adam) call.fail("the optimizer's kind is unknown");
+  if (!std::isfinite(given.epsilon) || given.epsilon < 0 ||
+      !std::isfinite(given.initial_accumulator) || given.initial_accumulator < 0) {
+    call.fail(
+        "the optimizer's epsilon and initial accumulator must be finite and not negative, but are ",
+        given.epsilon, " and ", given.initial_accumulator);
+  }
+  if (!(given.beta1 >= 0 && given.beta1 < 1 && given.beta2 >= 0 && given.beta2 < 1))
+    call.fail("the optimizer's betas must be at least 0 and below 1, but are ", given.beta1,
+              " and ", given.beta2);
+}
+
+template <class T>
+class update_rule {
+  using rule = embedding_optimizer::rule;
+
+ public:
+  /// For step number `step`, counted from 1.
+  update_rule(const embedding_optimizer& optimizer, const row_format& format, double learning_rate,
+              u64 step)
+      : format_(format),
+        kind_(optimizer.kind),
+        epsilon_(optimizer.epsilon),
+        first_share_(static_cast<float>(1 - optimizer.beta1)),
+        second_share_(static_cast<float>(1 - optimizer.beta2)) {
+    const auto bias = [&](double beta) { return 1 - std::pow(beta, static_cast<double>(step)); };
+    rate_ =
+        static_cast<float>(kind_ == rule::adam ? learning_rate * std::sqrt(bias(optimizer.beta2)) /
+                                                     bias(optimizer.beta1)
+                                               : learning_rate);
+  }
+
+  [[nodiscard]] CUBBY_HD u32 width() const { return format_.weight_bytes / sizeof(T); }
+
+  /// A summed gradient is followed by the mean of its squares, if the rule needs that.
+  [[nodiscard]] CUBBY_HD u32 gradient_floats() const {
+    return width() + (kind_ == rule::rowwise_adagrad ? 1 : 0);
+  }
+
+  /// Does the columns from `first` on, in steps of `step`. `next` may be `old`. On the device a
+  /// whole warp calls it.
+  CUBBY_HD void apply(const std::byte* old, const float* gradient, std::byte* next, u32 first,
+                      u32 step) const {
+    const float* state = format_.state_of(old);
+    float* next_state = format_.state_of(next);
+    const float row_sum = kind_ == rule::rowwise_adagrad ? state[0] + gradient[width()] : 0;
+    const float row_divisor = sqrtf(row_sum) + epsilon_;
+    for (u32 j = first; j < width(); j += step) {
+      const auto weight = static_cast<float>(reinterpret_cast<const T*>(old)[j]);
+      const float g = gradient[j];
+      float direction = g;
+      if (kind_ == rule::adagrad) {
+        const float sum = state[j] + rounded_product(g, g);
+        store_element(next_state + j, sum);
+        direction = g / (sqrtf(sum) + epsilon_);
+      } else if (kind_ == rule::rowwise_adagrad) {
+        direction = g / row_divisor;
+      } else if (kind_ == rule::adam) {
+        const float mean = state[j] + rounded_product(g - state[j], first_share_);
+        const float square =
+            state[width() + j] +
+            rounded_product(rounded_product(g, g) - state[width() + j], second_share_);
+        store_element(next_state + j, mean);
+        store_element(next_state + width() + j, square);
+        direction = mean / (sqrtf(square) + epsilon_);
+      }
+      store_element(reinterpret_cast<T*>(next) + j,
+                    static_cast<T>(weight - rounded_product(rate_, direction)));
+    }
+#ifdef __CUDA_ARCH__
+    __syncwarp();  // Every lane has read the row's sum.
+#endif
+    if (kind_ == rule::rowwise_adagrad && first == 0) store_element(next_state, row_sum);
+  }
+
+ private:
+  row_format format_;
+  rule kind_;
+  float epsilon_;
+  float first_share_;
+  float second_share_;
+  float rate_;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,122 @@
+// Copies entries of the host table into chunks, with rows and states apart.
+#pragma once
+
+#include <functional>
+
+#include <cubby/embedding/detail/write/tiers.cuh>
+
+namespace cubby::detail {
+
+/// An `embedding_chunk` without its element type.
+template <class Key>
+struct entry_chunk {
+  host_span<const Key> keys;
+  const std::byte* rows;
+  const float* states;
+  host_span<const Key> erased;
+};
+
+template <class Key>
+using chunk_sink = std::function<void(const entry_chunk<Key>&)>;
+
+/// Room for the weights and the states of some keys.
+struct entry_buffers {
+  entry_buffers(const row_format& format, std::size_t count,
+                const resource_ptr<host_space>& resource = nullptr)
+      : rows(allocate<std::byte>(call<host_space>("cubby", any_device, cudaStream_t{}),
+                                 count * format.weight_bytes, resource)),
+        states(count * format.state_floats) {}
+
+  host_buffer<std::byte> rows;
+  host_buffer<float> states;
+};
+
+/// Collects entries, none of them dirty, and hands them on a chunk at a time.
+template <class Key>
+class chunk_builder {
+ public:
+  /// There will be `most` entries at most.
+  chunk_builder(const host_table<Key>& table, const row_format& format, thread_pool& workers,
+                std::size_t chunk_bytes, std::size_t most, const chunk_sink<Key>& sink)
+      : table_(table),
+        format_(format),
+        workers_(workers),
+        sink_(sink),
+        room_(clamped(chunk_bytes / (sizeof(Key) + format.bytes), 1, most)),
+        buffers_(format, room_) {
+    keys_.reserve(room_);
+    ids_.reserve(room_);
+  }
+
+  void add(Key key, row_id row) {
+    if (keys_.size() == room_) send();
+    keys_.push_back(key);
+    ids_.push_back(row);
+  }
+
+  /// Sends what has been added since the last chunk, even if that is nothing.
+  void send() {
+    workers_.for_each_piece(keys_.size(), 1024, [&](std::size_t first, std::size_t last) {
+      for (std::size_t i = first; i < last; ++i) {
+        const std::byte* row = table_.row(ids_[i]);
+        std::memcpy(buffers_.rows.data() + i * format_.weight_bytes, row, format_.weight_bytes);
+        call<host_space>::copy_bytes(buffers_.states.data() + i * format_.state_floats,
+                                     format_.state_of(row), format_.state_floats * sizeof(float));
+      }
+    });
+    sink_({{keys_.data(), keys_.size()}, buffers_.rows.data(), buffers_.states.data(), {}});
+    keys_.clear();
+    ids_.clear();
+  }
+
+ private:
+  const host_table<Key>& table_;
+  const row_format& format_;
+  thread_pool& workers_;
+  const chunk_sink<Key>& sink_;
+  std::size_t room_;
+  entry_buffers buffers_;
+  std::vector<Key> keys_;
+  std::vector<row_id> ids_;
+};
+
+/// Copies every key and its weights, in any order.
+template <class Key>
+void copy_entries(const host_table<Key>& table, const row_format& format, thread_pool& workers,
+                  Key* keys, std::byte* rows) {
+  std::atomic<std::size_t> written{0};
+  workers.for_each_piece(
+      table.index().slot_count(), 4096, [&](std::size_t first, std::size_t last) {
+        std::size_t count = 0;
+        table.for_each_entry(first, last, [&](Key, row_id) { ++count; });
+        std::size_t i = written.fetch_add(count);
+        table.for_each_entry(first, last, [&](Key key, row_id row) {
+          keys[i] = key;
+          std::memcpy(rows + i++ * format.weight_bytes, table.row(row), format.weight_bytes);
+        });
+      });
+}
+
+/// Exports the entries that have changed since a mark, after the keys that have gone. There is at
+/// least one chunk.
+template <class Key, class Space>
+void export_changes(tiers<Key, Space>& stored, thread_pool& workers,
+                    const typename change_log<Key>::mark& since, std::size_t chunk_bytes,
+                    const chunk_sink<Key>& sink) {
+  const host_table<Key>& table = stored.table();
+  std::vector<Key> erased = stored.log().erased_since(since);
+  erased.erase(std::remove_if(erased.begin(), erased.end(),
+                              [&](Key key) { return table.find(key) != no_row_id; }),
+               erased.end());
+  const std::size_t step = greater(chunk_bytes / sizeof(Key), 1);
+  for (std::size_t first = 0; first < erased.size(); first += step)
+    sink({{}, nullptr, nullptr, {erased.data() + first, lesser(step, erased.size() - first)}});
+
+  chunk_builder<Key> chunks(table, stored.format(), workers, chunk_bytes, table.size(), sink);
+  table.for_each_entry(0, table.index().slot_count(), [&](Key key, row_id row) {
+    if (stored.log().changed_since(since, row)) chunks.add(key, row);
+  });
+  chunks.send();
+}
+
+}  // namespace cubby::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace cubby {
+
+/// How `apply_gradients` changes a row w, given its summed gradient g and the learning rate r. The
+/// rules and defaults are PyTorch's for sparse gradients. State is kept in floats beside the row.
+struct embedding_optimizer {
+  /// The rules that the functions below describe.
+  enum class rule : std::uint8_t { sgd, adagrad, rowwise_adagrad, adam };
+
+  /// w -= r g, with no state.
+  static embedding_optimizer sgd() { return {}; }
+
+  /// s += g^2 and w -= r g / (sqrt(s) + epsilon), with an s for each element.
+  static embedding_optimizer adagrad(float epsilon = 1e-10F, float initial_accumulator = 0) {
+    return {rule::adagrad, epsilon, initial_accumulator};
+  }
+
+  /// The same with one s for the row, which adds the mean of g^2.
+  static embedding_optimizer rowwise_adagrad(float epsilon = 1e-10F,
+                                             float initial_accumulator = 0) {
+    return {rule::rowwise_adagrad, epsilon, initial_accumulator};
+  }
+
+  /// `torch.optim.SparseAdam`: a row's moments change only when it has a gradient, and their bias
+  /// is corrected by the store's count of steps. The state is all first moments, and then all
+  /// second ones.
+  static embedding_optimizer adam(double beta1 = 0.9, double beta2 = 0.999, float epsilon = 1e-8F) {
+    return {rule::adam, epsilon, 0, beta1, beta2};
+  }
+
+  /// The floats of state beside a row of `width` elements.
+  [[nodiscard]] std::size_t state_width(std::size_t width) const {
+    const std::size_t widths[] = {0, width, 1, 2 * width};
+    return widths[static_cast<int>(kind)];
+  }
+
+  /// What it was made with.
+  rule kind = rule::sgd;
+  float epsilon = 0;
+  float initial_accumulator = 0;
+  double beta1 = 0;
+  double beta2 = 0;
+};
+
+}  // namespace cubby
