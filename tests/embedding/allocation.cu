@@ -12,6 +12,8 @@ struct store_state {
   explicit store_state(const context<Space>& on) : on(on) {
     force_route(store, miss_route::gathered);
     store.insert(few, rows_for(few, 4), stream);
+    store.prefetch(few, stream);
+    store.apply_gradients(few, rows_for(few, 4), 1, stream);
   }
 
   static typename store_type::options settings() {
@@ -20,6 +22,7 @@ struct store_state {
       std::fill(rows.begin(), rows.end(), 5.0F);
       found[0] = true;
     };
+    options.optimizer = cubby::embedding_optimizer::adagrad();
     return options;
   }
 
@@ -49,6 +52,17 @@ HEAVY_TEST_IN_BOTH_SPACES("a store survives each failed allocation") {
   check("prefetch", [](auto& s) { s.store.prefetch(s.few, s.stream); });
   check("retrieve_all", [](auto& s) { s.out[0] = s.store.retrieve_all().rows.size(); });
   check("lookup", [](auto& s) { s.store.lookup(s.few, s.out, s.stream); });
+  check("lookup, creating", [](auto& s) {
+    s.store.lookup_pooled(s.many, cubby::bags::fixed(6), std::vector<float>(400),
+                          cubby::create_missing, s.stream);
+  });
+  check("apply_gradients", [](auto& s) { s.store.apply_gradients(s.many, s.rows, 1, s.stream); });
+  check("apply_gradients, pooled", [](auto& s) {
+    s.store.apply_gradients(s.many, cubby::bags::fixed(1).mean(), s.rows, 1, s.stream);
+  });
+  check("export_entries", [](auto& s) {
+    s.store.export_entries([&](const auto& chunk) { s.out[0] = chunk.keys.size(); }, s.stream);
+  });
   check("lookup_pooled",
         [](auto& s) { s.store.lookup_pooled(s.many, cubby::bags::fixed(6), s.out, s.stream); });
 }

@@ -30,7 +30,7 @@ struct fixture {
 TEST_CASE("lookups keep the stream discipline", "[heavy]") {
   const gpu on = on_each_stream();
   gpu_store store(store_options<gpu_store>(narrow, 256, 3000), on.stream);
-  force_route(store, GENERATE(miss_route::in_place, miss_route::gathered));
+  force_route(store, GENERATE(miss_route::in_place, miss_route::gathered, miss_route::binned));
   const auto all = sequence<i64>(3000);
   store.insert(all, rows_for(all, narrow), on.stream);
   auto keys = on.filled<i64>(500);
@@ -57,7 +57,7 @@ TEST_CASE("lookups keep the stream discipline", "[heavy]") {
 
 TEST_CASE("a lookup on a stream that is held up does not hold up a writer", "[gate]") {
   if (is_brief()) SKIP("sanitizers run one kernel at a time");
-  fixture f(GENERATE(miss_route::in_place, miss_route::gathered));
+  fixture f(GENERATE(miss_route::in_place, miss_route::gathered, miss_route::binned));
   const gpu other;
   const std::size_t staging = f.store.memory().staging_bytes;
   gate held(f.on.stream);
@@ -71,7 +71,7 @@ TEST_CASE("a lookup on a stream that is held up does not hold up a writer", "[ga
 }
 
 TEST_CASE("a captured lookup follows new keys, writes and growth") {
-  fixture f(GENERATE(miss_route::in_place, miss_route::gathered));
+  fixture f(GENERATE(miss_route::in_place, miss_route::gathered, miss_route::binned));
   auto found = f.on.filled<u8>(f.keys.size());
   auto sum = f.on.filled(narrow, 0.0F);
   const graph lookups(f.on.stream, [&] {
@@ -110,7 +110,7 @@ TEST_CASE("_async lookups take pinned memory, and refuse pageable memory") {
 }
 
 TEST_CASE("a store may be destroyed with lookups queued on its stream") {
-  fixture f(GENERATE(miss_route::in_place, miss_route::gathered));
+  fixture f(GENERATE(miss_route::in_place, miss_route::gathered, miss_route::binned));
   cubby::copy(std::vector<float>(f.out.size()), f.out, f.on.stream);
   gpu_store(std::move(f.store)).lookup_async(f.queries, f.out, f.on.stream);
   CHECK(same(f.on.get(f.out), rows_for(f.keys, narrow)));

@@ -1,3 +1,4 @@
+#include <set>
 #include <thread>
 
 #include "embedding/helpers.cuh"
@@ -57,7 +58,7 @@ HEAVY_TEST_IN_BOTH_SPACES("readers never see a torn, outdated or default row bes
   auto options = store_options<float_store<TestType>>(width, 64, GENERATE(0, 1500));
   options.default_row.assign(width, -1);
   float_store<TestType> store(options, on[0].stream);
-  force_route(store, GENERATE(miss_route::in_place, miss_route::gathered));
+  force_route(store, GENERATE(miss_route::in_place, miss_route::gathered, miss_route::binned));
   const auto keys = sequence<i64>(watched);
   store.insert(keys, versioned_rows(keys, 0), on[0].stream);
 
@@ -79,6 +80,48 @@ HEAVY_TEST_IN_BOTH_SPACES("readers never see a torn, outdated or default row bes
     store.insert(others, versioned_rows(others, 0), on[0].stream);
     store.prefetch(sequence<i64>(20, version % watched), on[0].stream);
     store.erase(others, on[0].stream);
+  }
+  shared.over = true;
+  for (std::thread& reader : readers) reader.join();
+
+  CHECK(shared.wrong_rows == 0);
+  CHECK(shared.cache_hits > 0);
+  CHECK(same(look_up(on[0], store, keys).rows, versioned_rows(keys, shared.finished)));
+}
+
+HEAVY_TEST_IN_BOTH_SPACES("readers and exports see whole and current rows beside training steps") {
+  const context<TestType> on[4];
+  auto options = store_options<float_store<TestType>>(width, 64, GENERATE(0, 1500));
+  // With so large a sum of squares, each step adds exactly the learning rate over 2^20.
+  options.optimizer = cubby::embedding_optimizer::rowwise_adagrad(0, 0x1p40F);
+  float_store<TestType> store(options, on[0].stream);
+  force_route(store, GENERATE(miss_route::in_place, miss_route::gathered, miss_route::binned));
+  const auto keys = sequence<i64>(watched);
+  store.insert(keys, versioned_rows(keys, 0), on[0].stream);
+
+  progress shared;
+  std::vector<std::thread> readers;
+  for (unsigned i = 1; i < 3; ++i)
+    readers.emplace_back([&, i] { read_until_over(on[i], store, shared, i); });
+  readers.emplace_back([&] {
+    for (; !shared.over; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+      std::set<int> versions;
+      const int oldest = shared.finished;
+      store.export_entries(
+          [&](const auto& chunk) {
+            for (const float value : chunk.rows) versions.insert(static_cast<int>(value) / 1024);
+          },
+          {{}, 10'000}, on[3].stream);
+      if (versions.size() != 1 || *versions.begin() < oldest) ++shared.wrong_rows;
+    }
+  });
+  const std::vector<float> gradients(watched * width, -1);
+  for (int version = 1;
+       version < 16'000 && (version <= rounds(100) || shared.lookups < rounds(100U)); ++version) {
+    shared.begun = version;
+    store.apply_gradients(keys, gradients, 0x1p30, on[0].stream);
+    shared.finished = version;
+    if (version % 7 == 0) store.prefetch(sequence<i64>(20, version % watched), on[0].stream);
   }
   shared.over = true;
   for (std::thread& reader : readers) reader.join();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include <cubby/embedding.cuh>
 
 #include "support/test.cuh"
@@ -24,6 +26,8 @@ typename Store::options store_options(std::size_t width, std::size_t cache_rows,
   options.threads = 3;
   return options;
 }
+
+inline constexpr std::array routes{miss_route::in_place, miss_route::gathered, miss_route::binned};
 
 /// Small staging makes a gather overflow, and cuts its batch.
 template <class Store>

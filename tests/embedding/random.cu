@@ -20,8 +20,7 @@ class checked_store {
         random_(seed),
         width_(std::vector<std::size_t>{1, 3, 8, 34, 300}[seed % 5]),
         store_(store_options<store_type>(width_, 8 << below(8), below(2) * 900), on.stream) {
-    force_route(store_, seed % 2 == 0 ? miss_route::in_place : miss_route::gathered,
-                seed % 3 == 0 ? 20'000 : 1 << 26);
+    force_route(store_, routes[seed / 2 % routes.size()], seed % 3 == 0 ? 20'000 : 1 << 26);
   }
 
   void step() {

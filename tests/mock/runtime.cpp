@@ -14,7 +14,11 @@ std::unique_ptr<mock::machine> now = std::make_unique<mock::machine>();
 std::atomic<std::uintptr_t> generation{1};
 thread_local int current = 0;
 std::mutex memory_mutex;
-std::map<const void*, cudaPointerAttributes> known_memory;
+struct described {
+  cudaPointerAttributes attributes;
+  std::size_t bytes;
+};
+std::map<const void*, described> known_memory;
 
 /// As in CUDA, nearly any call makes a context on the thread's device.
 cudaError_t touch() {
@@ -47,7 +51,7 @@ cudaError_t query(const void* handle) {
 
 cudaError_t allocate(void** memory, std::size_t bytes, cudaMemoryType type) {
   *memory = std::aligned_alloc(256, (bytes + 255) / 256 * 256);
-  mock::describe(*memory, type, *memory);
+  mock::describe(*memory, type, *memory, bytes);
   ++now->driver_allocations;
   return touch();
 }
@@ -158,8 +162,13 @@ cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
   const std::lock_guard lock(memory_mutex);
-  const auto found = known_memory.find(address);
-  *attributes = found == known_memory.end() ? cudaPointerAttributes{} : found->second;
+  *attributes = {};
+  if (auto found = known_memory.upper_bound(address); found != known_memory.begin()) {
+    const auto& [first, known] = *--found;
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(first);
+    if (offset < known.bytes) *attributes = known.attributes;
+    if (attributes->devicePointer != nullptr) attributes->devicePointer = static_cast<char*>(attributes->devicePointer) + offset;
+  }
   return touch();
 }
 

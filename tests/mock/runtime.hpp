@@ -28,6 +28,6 @@ struct machine {
 machine& restart();
 
 /// Describes `address` as memory of this type, which kernels reach as `on_device`.
-void describe(const void* address, cudaMemoryType type, void* on_device);
+void describe(const void* address, cudaMemoryType type, void* on_device, std::size_t bytes = 1);
 
 }  // namespace mock

@@ -1,0 +1,212 @@
+#include <cuda_fp16.h>
+
+#include "embedding/reference.cuh"
+
+using namespace test;
+
+namespace {
+
+/// Large epsilons keep a gradient that nearly cancels from magnifying rounding.
+const std::array optimizers{embedding_optimizer::sgd(), embedding_optimizer::adagrad(0.01F, 0.1F),
+                            embedding_optimizer::rowwise_adagrad(0.01F),
+                            embedding_optimizer::adam(0.8, 0.95, 0.01F)};
+
+template <class Space>
+typename float_store<Space>::options training_options(std::size_t row_width, std::size_t cache_rows,
+                                                      const embedding_optimizer& optimizer) {
+  auto options = store_options<float_store<Space>>(row_width, cache_rows);
+  options.optimizer = optimizer;
+  options.initializer = cubby::embedding_initializer::uniform(1, 2, 7);
+  return options;
+}
+
+}  // namespace
+
+TEST_IN_BOTH_SPACES(
+    "each optimizer matches a plain loop through evictions, with the same bits in any tier") {
+  const context<TestType> on;
+  for (unsigned seed = 0; seed < (is_brief() ? 4 : 12); ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    const std::size_t row_width = std::array{5, 36, 1}[seed % 3];
+    auto options = training_options<TestType>(row_width, 64, optimizers[seed % 4]);
+    plain_model model(row_width, options.optimizer, options.initializer.value());
+    plain_tier further;
+    further.back(options, 700);
+    options.expected_rows = seed % 2 == 0 ? 700 : 0;
+    float_store<TestType> store(options, on.stream);
+    force_route(store, routes[seed / 2 % routes.size()]);
+    float_store<host_space> uncached(training_options<host_space>(row_width, 8, options.optimizer));
+    uncached.set_promotion(false);
+
+    std::uint64_t cache_hits = 0;
+    for (int step = 0; step < (is_brief() ? 6 : 30); ++step) {
+      auto keys = skewed_keys(random, random() % 900, 12);
+      for (i64& key : keys) key += key > 5 ? step / 10 * 100 : 0;
+      const auto found = look_up(on, store, keys);
+      cache_hits += found.hits.cache;
+      REQUIRE(near(found.rows, model.rows(keys), 1e-4));
+      REQUIRE(same(found.rows, look_up(context<host_space>{}, uncached, keys).rows));
+      if (step % 3 == 0) {
+        const auto gradients = random_floats(random, keys.size() * row_width);
+        store.apply_gradients(on.put(keys), on.put(gradients), 0.002, on.stream);
+        uncached.apply_gradients(keys, gradients, 0.002);
+        model.step(keys, {gradients.begin(), gradients.end()}, 0.002);
+      } else {
+        const auto grouping = plain_bags::random(random, keys.size());
+        const auto gradients = random_floats(random, grouping.size() * row_width);
+        store.apply_gradients(keys, grouping.get(), gradients, 0.001, on.stream);
+        uncached.apply_gradients(keys, grouping.get(), gradients, 0.001);
+        model.step(keys, grouping.spread(keys, found.rows, gradients, row_width), 0.001,
+                   grouping.padding);
+      }
+      REQUIRE(store.size() <= 700);
+    }
+    CHECK(cache_hits > 0);
+    CHECK((is_brief() || !further.entries.empty()));
+    store.export_entries([&](const auto& chunk) { further.take(chunk); }, on.stream);
+    CHECK(further.entries == plain_tier::of(uncached, nullptr).entries);
+  }
+}
+
+TEST_IN_BOTH_SPACES("other writes see a trained row in the cache, and keep its state") {
+  const context<TestType> on;
+  auto options = store_options<float_store<TestType>>(1, 64);
+  options.optimizer = embedding_optimizer::adagrad(0);
+  float_store<TestType> store(options, on.stream);
+  const std::vector<i64> keys{1, 2, 3, 4};
+  const auto one = [](i64 key) { return std::vector{key}; };
+  store.insert(keys, std::vector(4, 10.0F), on.stream);
+  store.prefetch(keys, on.stream);
+  CHECK(store.apply_gradients(std::vector<i64>{1, 2, 3, 4, 9}, std::vector(5, 3.0F), 2,
+                              on.stream) == 0);
+  store.accumulate(one(1), std::vector{100.0F}, on.stream);
+  store.insert(one(2), std::vector{50.0F}, on.stream);
+  store.erase(one(3), on.stream);
+  CHECK(look_up(on, store, keys).rows == std::vector<float>{108, 50, 0, 8});
+  CHECK(sorted(on.get(store.retrieve_all().rows)) == std::vector<float>{8, 50, 108});
+
+  store.insert(one(3), std::vector{10.0F}, on.stream);
+  store.apply_gradients(keys, std::vector(4, 4.0F), 5, on.stream);
+  CHECK(look_up(on, store, keys).rows == std::vector<float>{104, 46, 5, 4});
+  store.clear(on.stream);
+  CHECK(look_up(on, store, keys).hits.missing == 4);
+  CHECK(store.steps() == 2);
+}
+
+HEAVY_TEST_IN_BOTH_SPACES("a cache full of trained rows follows a shift in popularity") {
+  const context<TestType> on;
+  float_store<TestType> store(training_options<TestType>(1, 256, optimizers[1]), on.stream);
+  const auto share_after = [&](const std::vector<i64>& keys, bool trains) {
+    for (int step = 0; step < 40; ++step) {
+      look_up(on, store, keys);
+      if (trains) store.apply_gradients(keys, std::vector(keys.size(), 1.0F), 0.1, on.stream);
+    }
+    return look_up(on, store, keys).hits.share(embedding_tier::cache);
+  };
+  CHECK(share_after(sequence<i64>(600), true) > 0.35);
+  CHECK(share_after(sequence<i64>(100, 1000), true) > 0.9);
+  share_after(sequence<i64>(600), true);
+  store.flush(on.stream);
+  CHECK(share_after(sequence<i64>(100, 1000), false) > 0.9);
+}
+
+TEST_IN_BOTH_SPACES("half rows with an odd width train, from strided gradients") {
+  using store_type = cubby::embedding_store<int, __half, TestType>;
+  const context<TestType> on;
+  auto options = store_options<store_type>(3, 64);
+  options.optimizer = embedding_optimizer::adam();
+  store_type store(options, on.stream);
+  const std::vector keys{-5, 7};
+  store.lookup(keys, std::vector<__half>(6), cubby::create_missing, on.stream);
+  store.prefetch(std::vector{7}, on.stream);
+  const auto gradients = on.put(std::vector<__half>{1, -2, 4, 99, 8, 1, -1, 99});
+  store.apply_gradients(keys, cubby::strided_rows(gradients.data(), 2, 3, 4), 0.5, on.stream);
+  CHECK(same(look_up(on, store, keys).rows, {-0.5, 0.5, -0.5, -0.5, -0.5, 0.5}));
+}
+
+TEST_IN_BOTH_SPACES("a lookup can create rows, which depend on the key alone") {
+  const context<TestType> on;
+  const auto options = training_options<TestType>(2, 64, optimizers[0]);
+  const cubby::embedding_initializer draw = options.initializer.value();
+  float_store<TestType> store(options, on.stream);
+  const std::vector<i64> keys{8, -1, 8};
+  const std::vector expected{draw(8, 0),  draw(8, 1), draw(-1, 0),
+                             draw(-1, 1), draw(8, 0), draw(8, 1)};
+  auto out = on.filled(6, 0.0F);
+  store.lookup_async(on.put(keys), out, on.stream);
+  CHECK(on.get(out) == expected);
+  CHECK(store.size() == 0);
+
+  CHECK(store
+            .lookup_pooled(keys, cubby::bags::fixed(1).padding(-1), out, cubby::create_missing,
+                           on.stream)
+            .missing == 3);
+  CHECK(store.size() == 1);
+  CHECK(store.lookup(keys, out, cubby::create_missing, on.stream).missing == 1);
+  CHECK(on.get(out) == expected);
+  const auto stored = look_up(on, store, keys);
+  CHECK(stored.hits.missing == 0);
+  CHECK(stored.rows == expected);
+}
+
+TEST_CASE("an initializer has its distribution, and the numbers that it has always had") {
+  const auto normal = cubby::embedding_initializer::normal(3, 2, 1);
+  const auto uniform = cubby::embedding_initializer::uniform(-1, 3, 1);
+  constexpr int count = 100'000;
+  std::vector<float> normals;
+  std::vector<float> uniforms;
+  for (int i = 0; i < count; ++i) {
+    normals.push_back(normal(i / 10, i % 10));
+    uniforms.push_back(uniform(i / 10, i % 10));
+  }
+  // Kolmogorov and Smirnov's test, at a level of 0.1%.
+  const auto distance = [](const std::vector<float>& drawn, const auto& cumulative) {
+    double worst = 0;
+    double rank = 0;
+    for (const float x : sorted(drawn))
+      worst = std::max(worst, std::abs(cumulative(x) - ++rank / count));
+    return worst * std::sqrt(count);
+  };
+  CHECK(distance(normals, [](double x) { return std::erfc((3 - x) / 2 / std::sqrt(2)) / 2; }) <
+        1.95);
+  CHECK(distance(uniforms, [](double x) { return (x + 1) / 4; }) < 1.95);
+  CHECK(std::vector{normals[0], normals[11], uniforms[0]} == std::vector{0.0F});
+  CHECK(normal(0, 0) != cubby::embedding_initializer::normal(3, 2, 2)(0, 0));
+}
+
+TEST_IN_BOTH_SPACES("a step with a wrong argument changes nothing") {
+  using cubby::invalid_argument;
+  const context<TestType> on;
+  auto options = training_options<TestType>(2, 64, optimizers[3]);
+  float_store<TestType> store(options, on.stream);
+  const std::vector<i64> keys{1, 2};
+  const std::vector<float> four(4, 1);
+  for (const double rate : {double{NAN}, double{INFINITY}, 1e300, -1.0})
+    CHECK_ERROR(store.apply_gradients(keys, four, rate, on.stream), invalid_argument,
+                "learning rate must be finite");
+  CHECK_ERROR(store.apply_gradients(keys, std::vector<float>(3), 1, on.stream), invalid_argument,
+              "gradients has 3 elements");
+  CHECK_ERROR(store.apply_gradients(keys, cubby::bags::fixed(2), four, 1, on.stream),
+              invalid_argument, "but 1 rows of width 2");
+  CHECK_ERROR(
+      store.apply_gradients(keys, cubby::bags::ragged(std::vector{0, 3, 2}), four, 1, on.stream),
+      invalid_argument, "offsets of bag 0");
+  CHECK_ERROR(
+      store.apply_gradients(keys, cubby::bags::fixed(1).max().weighted(std::vector<float>(2)), four,
+                            1, on.stream),
+      invalid_argument, "takes no weights");
+  CHECK(store.size() + store.steps() == 0);
+
+  const auto refused = [&](const auto& change, const char* why) {
+    auto changed = options;
+    change(changed);
+    CHECK_ERROR(float_store<TestType>(changed, on.stream), invalid_argument, why);
+  };
+  refused([](auto& o) { o.optimizer.beta2 = 1; }, "betas");
+  refused([](auto& o) { o.optimizer.epsilon = NAN; }, "epsilon");
+  refused([](auto& o) { o.initializer = cubby::embedding_initializer::uniform(1, 0); },
+          "initializer");
+  refused([](auto& o) { o.default_row = {1, 2}; }, "only one");
+  refused([](auto& o) { o.max_rows = (o.expected_rows = 10) - 1; }, "max_rows is only 9");
+}
