@@ -234,7 +234,7 @@ class csr_term {
   friend struct detail::access;
 
   struct state {
- csr_view<const T, Index, Space, Offset> view;
+    csr_view<const T, Index, Space, Offset> view;
     bool is_transposed;
     bool conjugated;
     resource_ptr<Space> resource;
