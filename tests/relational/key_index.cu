@@ -66,7 +66,7 @@ struct measure_word {
   CUBBY_HD void operator()(std::size_t) const {
     const int id = index.find({"a string that is too long to be inline", 38});
     out[0] = id;
-    out[1] = index.key(id).data()[37];
+    out[1] = static_cast<u8>(index.key(id).data()[37]);
     out[2] = index.find({"a string that is too long to be inlinE", 38});
   }
 };

@@ -36,7 +36,7 @@ template <class... Fields>
 using record = record_of<std::index_sequence_for<Fields...>, Fields...>;
 
 template <std::size_t I, class T, bool IsEmpty>
-CUBBY_HD decltype(auto) field(const record_field<I, T, IsEmpty>& from) {
+CUBBY_HD decltype(auto) field_at(const record_field<I, T, IsEmpty>& from) {
   return from.get();
 }
 

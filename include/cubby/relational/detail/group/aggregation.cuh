@@ -38,11 +38,11 @@ struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...
   record<Accumulators..., Counter> each;
 
   [[nodiscard]] CUBBY_HD inputs read([[maybe_unused]] std::size_t row) const {
-    return inputs::of(field<I>(each).read(row)...);
+    return inputs::of(field_at<I>(each).read(row)...);
   }
 
   static CUBBY_HD states lift([[maybe_unused]] const inputs& row) {
-    return states::of(Accumulators::lift(field<I>(row))..., Counter::lift({}));
+    return states::of(Accumulators::lift(field_at<I>(row))..., Counter::lift({}));
   }
 
   [[nodiscard]] CUBBY_HD states merged(const states& a, const states& b) const {
@@ -64,10 +64,10 @@ struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...
   CUBBY_HD void finish([[maybe_unused]] const result_pointers& out, [[maybe_unused]] u64 group,
                        [[maybe_unused]] const states& totals) const {
     [[maybe_unused]] u64 rows = 0;
-    if constexpr (!std::is_empty_v<typename Counter::state>) rows = field<counter>(totals);
+    if constexpr (!std::is_empty_v<typename Counter::state>) rows = field_at<counter>(totals);
     ((Accumulators::is_per_row
           ? void()
-          : void(field<I>(out)[group] = field<I>(each).finish(field<I>(totals), rows))),
+          : void(field_at<I>(out)[group] = field_at<I>(each).finish(field_at<I>(totals), rows))),
      ...);
   }
 
@@ -110,7 +110,7 @@ struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...
     if constexpr (std::is_empty_v<state_at<Which>>) {
       return {};
     } else {
-      return field<Which>(each).op()(field<Which>(a), field<Which>(b));
+      return field_at<Which>(each).op()(field_at<Which>(a), field_at<Which>(b));
     }
   }
 
@@ -119,8 +119,8 @@ struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...
                                [[maybe_unused]] Index index,
                                [[maybe_unused]] const states& rows) const {
     if constexpr (!std::is_empty_v<state_at<Which>>) {
-      combine_into<Sharing, Space>(stored<Which>(arrays, index), field<Which>(rows),
-                                   field<Which>(each).op());
+      combine_into<Sharing, Space>(stored<Which>(arrays, index), field_at<Which>(rows),
+                                   field_at<Which>(each).op());
     }
   }
 

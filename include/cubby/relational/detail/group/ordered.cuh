@@ -6,7 +6,7 @@
 #pragma once
 
 #include <cubby/relational/detail/group/hashed.cuh>
-#include <cubby/relational/detail/index/row_lists.cuh>
+#include <cubby/relational/detail/index/grouped_rows.cuh>
 
 namespace cubby::detail {
 
@@ -15,7 +15,7 @@ template <class Aggregation, class Row>
 struct group_pieces {
   using states = typename Aggregation::states;
   Aggregation aggregation;
-  row_lists_view<Row> lists;
+  grouped_rows_view<Row> lists;
   std::size_t groups;
   states* partial;
 
@@ -90,7 +90,7 @@ auto aggregate_in_order(const call<Space>& call, const Batch& batch, const Aggre
   auto ids = allocate<Row>(call, batch.size(), resource);
   const std::size_t groups = index.insert(call, 0, batch, ids.data());
   order_by_appearance(call, index, batch, ids.data(), 0, groups);
-  row_lists<Row, Space> lists;
+  grouped_rows<Row, Space> lists;
   lists.sort_by_id(call, ids, groups, resource);
 
   auto partial =

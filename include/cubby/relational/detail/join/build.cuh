@@ -1,8 +1,8 @@
 // Builds a join's table: from each distinct key to its one row, or else to its list of rows.
 #pragma once
 
+#include <cubby/relational/detail/index/grouped_rows.cuh>
 #include <cubby/relational/detail/index/new_keys.cuh>
-#include <cubby/relational/detail/index/row_lists.cuh>
 
 namespace cubby::detail {
 
@@ -15,7 +15,7 @@ struct row_run {
 
 /// Turns the table's values into rows. With no lists, each value is a row itself.
 template <class Row>
-struct build_rows : row_lists_view<Row> {
+struct build_rows : grouped_rows_view<Row> {
   [[nodiscard]] CUBBY_HD bool are_unique() const { return this->starts == nullptr; }
 
   [[nodiscard]] CUBBY_HD row_run<Row> run_of(Row value) const {
@@ -125,7 +125,7 @@ class join_build {
   }
 
   // Building the table fills these in, so they come first.
-  row_lists<Row, Space> lists_;
+  grouped_rows<Row, Space> lists_;
   buffer<u8, Space> long_strings_;
   owner_type owner_;
   std::size_t size_;

@@ -29,18 +29,18 @@ struct row_keys_of<Nulls, std::index_sequence<I...>, Readers...> {
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
-    return !narrows || (field<I>(columns).has(i) && ...);
+    return !narrows || (field_at<I>(columns).has(i) && ...);
   }
   [[nodiscard]] static CUBBY_HD no_value value(std::size_t) { return {}; }
 
   [[nodiscard]] CUBBY_HD key_type key(std::size_t i) const {
     if constexpr (marks_nulls) {
-      const u32 nulls = ((field<I>(columns).has(i) ? 0U : 1U << I) | ...);
+      const u32 nulls = ((field_at<I>(columns).has(i) ? 0U : 1U << I) | ...);
       return key_type(((nulls >> I & 1) != 0 ? in_words<typename Readers::value_type>{}.get()
-                                             : field<I>(columns)[i])...,
+                                             : field_at<I>(columns)[i])...,
                       static_cast<null_bits>(nulls));
     } else {
-      return key_type(field<I>(columns)[i]...);
+      return key_type(field_at<I>(columns)[i]...);
     }
   }
 };

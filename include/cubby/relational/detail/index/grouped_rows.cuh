@@ -8,7 +8,7 @@
 namespace cubby::detail {
 
 template <class Row>
-struct row_lists_view {
+struct grouped_rows_view {
   /// Group g has the rows from `starts[g]` up to `starts[g + 1]`.
   const Row* starts;
   const Row* rows;
@@ -60,7 +60,7 @@ struct id_word {
 };
 
 template <class Row, class Space>
-struct row_lists {
+struct grouped_rows {
   /// Makes a group of the rows with each value of `word_of(row)`, which has `bits` bits, in
   /// ascending order of that. Returns the words in the order of `rows`.
   template <class WordOf>
@@ -84,7 +84,7 @@ struct row_lists {
     sort(call, ids.size(), id_word<Row>{ids.data(), groups}, bit_width(groups), resource);
   }
 
-  [[nodiscard]] row_lists_view<Row> view() const { return {starts.data(), rows.data()}; }
+  [[nodiscard]] grouped_rows_view<Row> view() const { return {starts.data(), rows.data()}; }
 
   buffer<Row, Space> starts;
   buffer<Row, Space> rows;
