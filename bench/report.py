@@ -235,6 +235,22 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
             ("Speed-up", ratio("direct", "cubby")),
         ],
     ),
+    "embedding_one_thread": (
+        "embedding_one_thread",
+        [(f"{count:,} keys", time(str(count))) for count in (1 << 10, 1 << 18, 1 << 21)],
+    ),
+    "embedding_pooled": (
+        "embedding_pooled",
+        [("ms", time("cubby")), ("Over an unpooled lookup", ratio("cubby", "unpooled"))],
+    ),
+    "embedding_beside_write": (
+        "embedding_beside_write",
+        [("µs", time("cubby", 1000)), ("Over a lookup alone", ratio("cubby", "alone"))],
+    ),
+    "embedding_step": (
+        "embedding_step",
+        [("Step, µs", time("cubby", 1000)), ("Over the lookup", ratio("cubby", "lookup"))],
+    ),
     "embedding_hits": (
         "embedding_hits",
         [

@@ -1,173 +1,10 @@
 // embedding_store against a plain kernel that has an ideal cache and reads each miss over the link.
-#include <numeric>
+#include <thread>
 
-#include <cubby/embedding.cuh>
-
-#include "harness.cuh"
+#include "embedding/contenders.cuh"
 
 namespace bench {
 namespace {
-
-using store_type = cubby::embedding_store<u64, float>;
-using cubby::detail::miss_route;
-constexpr std::size_t table_bytes = std::size_t{8} << 30;
-constexpr std::size_t large_batch = 1 << 21;
-
-__host__ __device__ float element_of(u64 key, u64 column) {
-  return static_cast<float>(mix(key * 1024 + column) >> 40);
-}
-
-/// A permutation of a power-of-two number of rows.
-struct key_of_rank {
-  u64 rows;
-
-  __device__ u64 operator()(u64 rank) const {
-    const u64 scattered = rank * 0x9e3779b97f4a7c15ULL % rows;
-    return (scattered ^ scattered >> 13) * 0xc4ceb9fe1a85ec53ULL % rows;
-  }
-};
-
-/// Zipf 1.05, by rejection-inversion.
-__device__ u64 zipf_rank(u64 ranks, u64 seed, u64 i) {
-  const auto integral = [](double x) { return -20 * pow(x, -0.05); };
-  const double least = integral(1.5) - 1;
-  for (;; seed = mix(seed + 1)) {
-    const double area = least + uniform(seed, i) * (integral(ranks + 0.5) - least);
-    const double rank = round(pow(area / -20, -20.0));
-    if (rank >= 1 && rank <= ranks && area >= integral(rank + 0.5) - pow(rank, -1.05)) {
-      return static_cast<u64>(rank) - 1;
-    }
-  }
-}
-
-/// The baseline: a dense pinned table, and the hottest rows on the device.
-class direct_table {
- public:
-  direct_table(std::size_t width, std::size_t cached)
-      : width_(width),
-        rows_(table_bytes / sizeof(float), cubby::pinned_resource(), stream()),
-        cache_(cached * width, stream()),
-        slots_(rows_.size() / width, stream()) {}
-
-  void fill() {
-    const std::size_t width = width_;
-    const key_of_rank key_of{slots_.size()};
-    float* rows = rows_.data();
-    int* slots = slots_.data();
-    generate(slots_, [] __device__(std::size_t) { return -1; });
-    for_each_index(rows_.size(),
-                   [=] __device__(std::size_t i) { rows[i] = element_of(i / width, i % width); });
-    generate(cache_,
-             [=] __device__(std::size_t i) { return element_of(key_of(i / width), i % width); });
-    for_each_index(cache_.size() / width, [=]
-                   __device__(std::size_t rank) { slots[key_of(rank)] = static_cast<int>(rank); });
-    check(cudaStreamSynchronize(stream()));
-  }
-
-  [[nodiscard]] cubby::host_span<const float> rows(std::size_t first, std::size_t count) const {
-    return rows_.view().subspan(first * width_, count * width_);
-  }
-
-  void lookup(const buffer<u64>& keys, buffer<float>& out) const {
-    const int shift = cubby::detail::bit_width(width_ / 4) - 1;
-    const auto* rows = reinterpret_cast<const float4*>(rows_.data());
-    const auto* cache = reinterpret_cast<const float4*>(cache_.data());
-    auto* to = reinterpret_cast<float4*>(out.data());
-    for_each_index(out.size() / 4, [=, keys = keys.data(),
-                                    slots = slots_.data()] __device__(std::size_t i) {
-      const u64 key = keys[i >> shift];
-      const int slot = slots[key];
-      to[i] =
-          (slot < 0 ? rows + (key << shift) : cache + (u64(slot) << shift))[i & ((1 << shift) - 1)];
-    });
-  }
-
-  /// The floor for hits: no key to look up, since the rank is the row.
-  void gather(const buffer<u64>& ranks, buffer<float>& out) const {
-    const int shift = cubby::detail::bit_width(width_ / 4) - 1;
-    const auto* cache = reinterpret_cast<const float4*>(cache_.data());
-    auto* to = reinterpret_cast<float4*>(out.data());
-    for_each_index(out.size() / 4, [=, ranks = ranks.data()] __device__(std::size_t i) {
-      to[i] = cache[(ranks[i >> shift] << shift) + (i & ((1 << shift) - 1))];
-    });
-  }
-
- private:
-  std::size_t width_;
-  cubby::host_buffer<float> rows_;
-  buffer<float> cache_;
-  buffer<int> slots_;
-};
-
-struct workload {
-  workload(std::size_t width, std::size_t count, std::size_t ranks)
-      : width(width),
-        range(ranks),
-        ranks(count, stream()),
-        keys(count, stream()),
-        out(count * width, stream()) {}
-
-  void draw() {
-    const key_of_rank key_of{table_bytes / sizeof(float) / width};
-    generate(ranks, [seed = fresh_seed(), range = range, flat = flat] __device__(std::size_t i) {
-      return flat ? mix(seed + i) % range : zipf_rank(range, seed, i);
-    });
-    generate(keys,
-             [=, ranks = ranks.data()] __device__(std::size_t i) { return key_of(ranks[i]); });
-  }
-
-  void check_rows(const char* who) const {
-    require_all(
-        out.size(),
-        [width = width, keys = keys.data(), out = out.data()]
-        __device__(std::size_t i) { return out[i] == element_of(keys[i / width], i % width); },
-        who);
-  }
-
-  std::size_t width;
-  std::size_t range;
-  bool flat = false;
-  buffer<u64> ranks;
-  buffer<u64> keys;
-  buffer<float> out;
-};
-
-/// Both contenders over the same rows. The store's cache starts empty, and warms up by promotion.
-struct contenders {
-  contenders(std::size_t width, std::size_t percent)
-      : width(width),
-        rows(table_bytes / sizeof(float) / width),
-        cached(rows * percent / 100),
-        direct(width, cached),
-        store({width, std::size_t{8} << 30, rows, cached}, stream()) {
-    direct.fill();
-    std::vector<u64> keys(1 << 20);
-    for (std::size_t first = 0; first < rows; first += keys.size()) {
-      std::iota(keys.begin(), keys.end(), first);
-      store.insert(keys, direct.rows(first, keys.size()), stream());
-    }
-    workload batch(width, large_batch, rows);
-    for (std::size_t served = 0; served < 256 * cached; served += large_batch) {
-      batch.draw();
-      store.lookup(batch.keys, batch.out, stream());
-    }
-  }
-
-  std::size_t width;
-  std::size_t rows;
-  std::size_t cached;
-  direct_table direct;
-  store_type store;
-};
-
-/// Setting up takes many seconds, so consecutive cases share it.
-contenders& contenders_for(std::size_t width, std::size_t percent) {
-  static contenders* current = nullptr;
-  if (current != nullptr && current->width == width) return *current;
-  delete std::exchange(current, nullptr);
-  current = new contenders(width, percent);
-  return *current;
-}
 
 double time_store(contenders& both, workload& batch, miss_route route) {
   cubby::detail::access::memory(both.store)->lookups.route = route;
@@ -180,6 +17,7 @@ double time_store(contenders& both, workload& batch, miss_route route) {
 results zipf_case(contenders& both, std::size_t count) {
   workload batch(both.width, count, both.rows);
   results measured{{"in_place", time_store(both, batch, miss_route::in_place)},
+                   {"binned", time_store(both, batch, miss_route::binned)},
                    {"gathered", time_store(both, batch, miss_route::gathered)},
                    {"cubby", time_store(both, batch, miss_route::automatic)}};
   measured["direct"] =
@@ -216,6 +54,98 @@ results all_hits_case(contenders& both, bool flat) {
            event_ms([&] { both.direct.gather(batch.ranks, batch.out); }, [&] { batch.draw(); })}};
 }
 
+/// The same with `threads = 1`.
+results one_thread_case(contenders& both) {
+  const store_type store =
+      both.make_store([](store_type::options& options) { options.threads = 1; });
+  results measured;
+  for (const std::size_t count : {std::size_t{1024}, usual_batch, large_batch}) {
+    workload batch(both.width, count, both.rows);
+    const auto draw = [&] { batch.draw(); };
+    measured["cubby"] =
+        event_ms([&] { store.lookup_async(batch.keys, batch.out, stream()); }, draw, 21);
+    batch.check_rows("the store's rows");
+    measured[message(count)] =
+        event_ms([&] { both.direct.lookup(batch.keys, batch.out); }, draw, 21) / measured["cubby"];
+  }
+  return measured;
+}
+
+results pooled_case(contenders& both, std::size_t bag_size) {
+  constexpr std::size_t count = 1 << 20;
+  workload batch(both.width, count, both.rows);
+  buffer<float> pooled(count / bag_size * both.width, stream());
+  const auto offsets = generated<u64>(count / bag_size + 1,
+                                      [=] __device__(std::size_t bag) { return bag * bag_size; });
+  const auto draw = [&] { batch.draw(); };
+  results measured{{"unpooled", time_store(both, batch, miss_route::automatic)}};
+  measured["cubby"] = event_ms(
+      [&] {
+        both.store.lookup_pooled_async(batch.keys, cubby::bags::ragged(offsets), pooled, stream());
+      },
+      draw, 21);
+  require_all(
+      pooled.size(),
+      [=, width = both.width, keys = batch.keys.data(), out = pooled.data()]
+      __device__(std::size_t i) {
+        float sum = 0;
+        for (std::size_t k = 0; k < bag_size; ++k)
+          sum += element_of(keys[i / width * bag_size + k], i % width);
+        return out[i] == sum;
+      },
+      "a bag");
+  return measured;
+}
+
+/// The writer stores 2^22 rows again and again, with the values that they have.
+results beside_write_case(contenders& both, std::size_t count) {
+  workload batch(both.width, count, both.rows);
+  const auto time = [&] {
+    return wall_ms([&] { both.store.lookup(batch.keys, batch.out, stream()); },
+                   [&] { batch.draw(); }, 101);
+  };
+  results measured{{"alone", time()}};
+  std::vector<u64> keys(1 << 22);
+  std::iota(keys.begin(), keys.end(), 0);
+  std::atomic<int> writes{0};
+  std::atomic<bool> is_over{false};
+  std::thread writer([&, own = cubby::detail::make_stream()] {
+    for (; !is_over; ++writes) both.store.insert(keys, both.direct.rows(0, keys.size()), own.get());
+  });
+  while (writes == 0) std::this_thread::yield();
+  std::vector<double> medians;
+  for (const int seen = writes; medians.empty() || writes < seen + 2;) medians.push_back(time());
+  is_over = true;
+  writer.join();
+  batch.check_rows("the store's rows");
+  measured["cubby"] = *std::max_element(medians.begin(), medians.end());
+  return measured;
+}
+
+results step_case(contenders& both, const cubby::embedding_optimizer& optimizer) {
+  store_type store =
+      both.make_store([&](store_type::options& options) { options.optimizer = optimizer; });
+  workload batch(both.width, usual_batch, both.rows);
+  const auto gradients = generated<float>(
+      batch.out.size(), [] __device__(std::size_t i) { return static_cast<float>(uniform(1, i)); });
+  const auto look_up = [&] { store.lookup(batch.keys, batch.out, stream()); };
+  const auto step = [&] { store.apply_gradients(batch.keys, gradients, 0.01, stream()); };
+  return {{"cubby", wall_ms(
+                        step,
+                        [&] {
+                          batch.draw();
+                          look_up();
+                        },
+                        101)},
+          {"lookup", wall_ms(
+                         look_up,
+                         [&] {
+                           step();
+                           batch.draw();
+                         },
+                         101)}};
+}
+
 }  // namespace
 
 void add_embedding_cases() {
@@ -225,13 +155,27 @@ void add_embedding_cases() {
     };
     const std::string name = message(4 * row_width, "-byte rows, ", cache_percent, "% cache");
     add_case("embedding_warm/" + name, [=] { return warm_case(both()); });
-    for (const std::size_t count : {std::size_t{1024}, std::size_t{262'144}, large_batch}) {
+    for (const std::size_t count : {std::size_t{1024}, usual_batch, large_batch}) {
       add_case(message("embedding/", name, "/", count, " keys"),
                [=] { return zipf_case(both(), count); });
     }
     add_case("embedding_hits/" + name + "/Zipf", [=] { return all_hits_case(both(), false); });
     add_case("embedding_hits/" + name + "/uniform", [=] { return all_hits_case(both(), true); });
+    add_case("embedding_one_thread/" + name, [=] { return one_thread_case(both()); });
     if (row_width != 32) continue;
+    for (const std::size_t bag_size : {16, 1 << 20})
+      add_case(message("embedding_pooled/bags of ", bag_size),
+               [=] { return pooled_case(both(), bag_size); });
+    for (const std::size_t count : {std::size_t{1} << 15, usual_batch})
+      add_case(message("embedding_beside_write/", count, " keys"),
+               [=] { return beside_write_case(both(), count); });
+    using cubby::embedding_optimizer;
+    for (const auto& each : {std::pair{"SGD", embedding_optimizer::sgd()},
+                             {"Adagrad", embedding_optimizer::adagrad()},
+                             {"row-wise Adagrad", embedding_optimizer::rowwise_adagrad()},
+                             {"Adam", embedding_optimizer::adam()}})
+      add_case(message("embedding_step/", each.first),
+               [=] { return step_case(both(), each.second); });
     add_scaling_case("embedding lookup, 2^21 keys", [=](std::size_t factor) {
       workload batch(both().width, factor * large_batch, both().rows);
       return time_store(both(), batch, miss_route::automatic);

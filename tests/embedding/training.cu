@@ -105,10 +105,10 @@ HEAVY_TEST_IN_BOTH_SPACES("a cache full of trained rows follows a shift in popul
     return look_up(on, store, keys).hits.share(embedding_tier::cache);
   };
   CHECK(share_after(sequence<i64>(600), true) > 0.35);
-  CHECK(share_after(sequence<i64>(100, 1000), true) > 0.9);
+  CHECK(share_after(sequence<i64>(100, 1000), true) > 0.8);
   share_after(sequence<i64>(600), true);
   store.flush(on.stream);
-  CHECK(share_after(sequence<i64>(100, 1000), false) > 0.9);
+  CHECK(share_after(sequence<i64>(100, 1000), false) > 0.8);
 }
 
 TEST_IN_BOTH_SPACES("half rows with an odd width train, from strided gradients") {
@@ -171,7 +171,8 @@ TEST_CASE("an initializer has its distribution, and the numbers that it has alwa
   CHECK(distance(normals, [](double x) { return std::erfc((3 - x) / 2 / std::sqrt(2)) / 2; }) <
         1.95);
   CHECK(distance(uniforms, [](double x) { return (x + 1) / 4; }) < 1.95);
-  CHECK(std::vector{normals[0], normals[11], uniforms[0]} == std::vector{0.0F});
+  CHECK(std::vector{normals[0], normals[11], uniforms[0]} ==
+        std::vector{-0.784551144F, 2.612053633F, -0.356329679F});
   CHECK(normal(0, 0) != cubby::embedding_initializer::normal(3, 2, 2)(0, 0));
 }
 

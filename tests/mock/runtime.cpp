@@ -78,9 +78,10 @@ mock::machine& mock::restart() {
   return *(now = std::make_unique<machine>());
 }
 
-void mock::describe(const void* address, cudaMemoryType type, void* on_device) {
+void mock::describe(const void* address, cudaMemoryType type, void* on_device, std::size_t bytes) {
   const std::lock_guard lock(memory_mutex);
-  cudaPointerAttributes& memory = known_memory[address];
+  known_memory[address].bytes = bytes;
+  cudaPointerAttributes& memory = known_memory[address].attributes;
   memory.type = type;
   memory.devicePointer = on_device;
 }
@@ -165,9 +166,11 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   *attributes = {};
   if (auto found = known_memory.upper_bound(address); found != known_memory.begin()) {
     const auto& [first, known] = *--found;
-    const std::size_t offset = reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(first);
+    const std::size_t offset =
+        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(first);
     if (offset < known.bytes) *attributes = known.attributes;
-    if (attributes->devicePointer != nullptr) attributes->devicePointer = static_cast<char*>(attributes->devicePointer) + offset;
+    if (attributes->devicePointer != nullptr)
+      attributes->devicePointer = static_cast<char*>(attributes->devicePointer) + offset;
   }
   return touch();
 }
