@@ -26,8 +26,8 @@ results assembly_case(int size, std::size_t count, const Positions& index) {
                                [&] { plan.reset(); }, 3);
   const std::size_t nnz = direct.nnz();
   auto out = random_values<double>(nnz);
-  times["cubby"] =
-      event_ms([&] { plan.value().run_async(values, out, stream()); }, [] {}, repeats_for(count));
+  times["cubby"] = event_ms([&] { plan.value().run_async(values, out, stream()); }, [] {},
+                            repeats_for_entries(count));
   require_same(plan.value().view(out), direct.release(), nnz);
   times["limit"] = copy_floor_ms((count + nnz) * sizeof(double));
   return times;

@@ -59,7 +59,7 @@ template <class T>
 results geam_case(const matrix<T>& a, const matrix<T>& b) {
   results times;
   cusparse_sum<T> peer(a, b);
-  const int repeats = repeats_for(a.nnz() + a.rows());
+  const int repeats = repeats_for_entries(a.nnz() + a.rows());
   times["cusparse"] = times["csrgeam2"] = event_ms([&] { peer.run(); }, [] {}, repeats / 2);
 
   matrix<T> c;

@@ -192,7 +192,7 @@ inline std::vector<shape<double>> small_shapes() {
 }
 
 /// Short calls are timed more often.
-inline int repeats_for(std::size_t nnz) { return nnz < 1 << 22 ? 101 : 7; }
+inline int repeats_for_entries(std::size_t nnz) { return nnz < 1 << 22 ? 101 : 7; }
 
 template <class T>
 std::size_t bytes_of(const matrix<T>& a) {

@@ -47,7 +47,7 @@ double spgeam_ms(const matrix<T>& a, const matrix<T>& b, cubby::csr_arrays<T>& o
                                  out.values.data()));
     step(fill, scratch.data());
   };
-  const double time = event_ms(run, [] {}, repeats_for(a.nnz() + a.rows()) / 2);
+  const double time = event_ms(run, [] {}, repeats_for_entries(a.nnz() + a.rows()) / 2);
   call_cusparse(find("_destroyDescr"), state);
   check(cusparseDestroySpMat(sum));
   return time;

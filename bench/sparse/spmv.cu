@@ -28,7 +28,7 @@ double cusparse_spmv_ms(const matrix<T>& a, buffer<T>& x, buffer<T>& y) {
     buffer<char> scratch(bytes, stream());
     with(cusparseSpMV_preprocess, scratch.data());
     best = std::min(best, event_ms([&] { with(cusparseSpMV, scratch.data()); }, [] {},
-                                   repeats_for(a.nnz() + a.rows())));
+                                   repeats_for_entries(a.nnz() + a.rows())));
   }
   check(cusparseDestroyDnVec(in));
   check(cusparseDestroyDnVec(out));
@@ -42,7 +42,7 @@ results spmv_case(const matrix<T>& a) {
   auto theirs = random_values<T>(a.rows());
   results times{{"cusparse", cusparse_spmv_ms(a, x, theirs)},
                 {"cubby", event_ms([&] { cubby::spmv_async(1, a, x, 0, ours, stream()); }, [] {},
-                                   repeats_for(a.nnz() + a.rows()))},
+                                   repeats_for_entries(a.nnz() + a.rows()))},
                 {"limit", copy_floor_ms(bytes_of(a) + (a.rows() + a.cols()) * sizeof(T))}};
   require_all(
       a.rows(),

@@ -5,7 +5,7 @@ namespace bench {
 
 results terms_case(const std::vector<matrix<double>>& terms) {
   const std::vector scalars(terms.size(), 0.75);
-  const int repeats = repeats_for(terms[0].nnz());
+  const int repeats = repeats_for_entries(terms[0].nnz());
   matrix<double> chain;
   matrix<double> sum;
   const auto add_in_turn = [&] {

@@ -18,7 +18,7 @@ results transpose_case(const matrix<T>& a) {
   with(cusparseCsr2cscEx2_bufferSize, &bytes);
   buffer<char> scratch(bytes, stream());
   matrix<T> ours;
-  const int repeats = repeats_for(a.nnz() + a.rows());
+  const int repeats = repeats_for_entries(a.nnz() + a.rows());
   const auto time = [&](const auto& make) {
     return event_ms([&] { ours = make(); }, [&] { ours = {}; }, repeats);
   };

@@ -51,14 +51,14 @@ std::optional<csr_arrays<T, Index, Space, Offset>> merge_into_new(
   }
   if ((samples || !is_device<Space>) && status().not_canonical != 0) return {};
 
-  std::optional<arrays> out;
+  arrays out;
   const auto allocate_for = [&](std::size_t nnz) {
-    out.reset();
+    out = {};
     out = allocate_arrays<arrays>(call, merge.rows(), nnz, resource);
   };
   const auto fill = [&] {
-    merge.fill(merge_output<T, Index, Offset>{out->row_offsets.data(), out->column_indices.data(),
-                                              out->values.data(), out->values.size(), 0},
+    merge.fill(merge_output<T, Index, Offset>{out.row_offsets.data(), out.column_indices.data(),
+                                              out.values.data(), out.values.size(), 0},
                lent_status());
     return status();
   };
@@ -67,7 +67,7 @@ std::optional<csr_arrays<T, Index, Space, Offset>> merge_into_new(
   } catch (const out_of_memory&) {
     if (!is_device<Space>) throw;
   }
-  if (!out) allocate_for(guess = 0);  // The pass then only counts.
+  if (out.row_offsets.empty()) allocate_for(guess = 0);  // The pass then only counts.
   const merge_status found = fill();
   if (found.not_canonical != 0) return {};
   if (found.nnz > guess) {
@@ -75,8 +75,8 @@ std::optional<csr_arrays<T, Index, Space, Offset>> merge_into_new(
     merge.cut(nullptr, lent_status());
     fill();
   }
-  const bool copies_columns = trim(call, out->column_indices, found.nnz);
-  if (trim(call, out->values, found.nnz) || copies_columns) call.wait();
+  const bool copies_columns = trim(call, out.column_indices, found.nnz);
+  if (trim(call, out.values, found.nnz) || copies_columns) call.wait();
   return out;
 }
 
