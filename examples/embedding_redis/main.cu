@@ -102,8 +102,8 @@ class twins {
 
 int main(int argc, char** argv) {
   const redis::settings settings = read_options(argc, argv);
-  std::signal(SIGPIPE,
-              SIG_IGN);  // Writing to a server that has died must be an error, and not the end.
+  // Writing to a server that has died must be an error, and not the end.
+  std::signal(SIGPIPE, SIG_IGN);
   return example::run_in_best_space([&](auto space) {
     redis::table server(settings, 2 * row_bytes);
     twins<decltype(space)> stores(server);

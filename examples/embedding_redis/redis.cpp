@@ -80,8 +80,8 @@ void table::pipeline(const char* verb, std::size_t count,
         receive(first, std::min(first + keys_per_command, end));
     }
   } catch (...) {
-    connection_
-        .reset();  // Replies may still be on their way, and would be taken for the next call's.
+    // Replies may still be on their way, and would be taken for the next call's.
+    connection_.reset();
     throw;
   }
 }
