@@ -1,4 +1,4 @@
-"""The embedding_redis example, against a server of the test's own on a socket in a temporary folder."""
+"""The embedding_redis example, against the test's own server on a socket in a temporary folder."""
 
 import os
 import re
