@@ -3,16 +3,21 @@ project(cubby_python LANGUAGES CXX)
 
 option(CUBBY_HOST_ONLY "Leave the GPU out, which builds much faster" OFF)
 
-add_subdirectory(../.. cubby)
+# An sdist carries its own copy of the library.
+set(library "${PROJECT_SOURCE_DIR}/../..")
+if(EXISTS "${PROJECT_SOURCE_DIR}/PKG-INFO")
+  set(library "${PROJECT_SOURCE_DIR}/library")
+endif()
+add_subdirectory("${library}" cubby)
 set(CMAKE_CXX_STANDARD 17)
-set(sources cpp/array.cu cpp/geam_complex.cu cpp/geam_integer.cu cpp/geam_real.cu cpp/hash_map.cu
-            cpp/remap.cu cpp/renumber.cu cpp/store.cu)
+set(sources cpp/store.cu cpp/sparse_complex.cu cpp/sparse_real.cu cpp/hash_map.cu cpp/aggregate.cu cpp/keys.cu
+            cpp/sparse_integer.cu cpp/plans.cu cpp/remap.cu cpp/renumber.cu cpp/array.cu cpp/elementwise.cu)
 if(CUBBY_HOST_ONLY)
   find_package(OpenMP COMPONENTS CXX)
   set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
 else()
   find_package(CUDAToolkit REQUIRED)
-  include(../../cmake/programs.cmake)
+  include("${library}/cmake/programs.cmake")
 endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
@@ -23,3 +28,4 @@ target_link_libraries(_core PRIVATE cubby::cubby $<TARGET_NAME_IF_EXISTS:OpenMP:
 target_compile_options(_core PRIVATE
                        "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${OpenMP_CXX_FOUND}>>:-Xcompiler=${OpenMP_CXX_FLAGS}>")
 install(TARGETS _core LIBRARY DESTINATION cubby)
+install(DIRECTORY "${library}/include" DESTINATION cubby)

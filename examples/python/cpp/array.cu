@@ -28,30 +28,6 @@ struct copy_element {
   }
 };
 
-template <class T>
-void run(cubby::host_space, const copy_element<T>& copy, std::int64_t count, cudaStream_t) {
-#ifdef _OPENMP
-#pragma omp parallel for if (count > 1 << 16)
-#endif
-  for (std::int64_t i = 0; i < count; ++i) copy(i);
-}
-
-#ifdef __CUDACC__
-template <class T>
-__global__ void copy_kernel(const __grid_constant__ copy_element<T> copy, std::int64_t count) {
-  const std::int64_t i = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  if (i < count) copy(i);
-}
-
-template <class T>
-void run(cubby::device_space, const copy_element<T>& copy, std::int64_t count,
-         cudaStream_t stream) {
-  copy_kernel<<<static_cast<unsigned>(count / 256 + 1), 256, 0, stream>>>(copy, count);
-  check(cudaGetLastError());
-  check(cudaStreamSynchronize(stream));
-}
-#endif
-
 struct two_words {
   std::uint64_t word[2];
 };
@@ -79,8 +55,8 @@ int current_gpu() {
 
 void release_memory() {
   if (!gpu_available()) return;
-  check(
-      cudaDeviceSynchronize());  // The pools take a block back only once its stream has passed it.
+  // The pools take a block back only once its stream has passed it.
+  check(cudaDeviceSynchronize());
   cubby::default_resource<cubby::device_space>()->release_unused();
   cubby::pinned_resource()->release_unused();
 }
@@ -125,7 +101,7 @@ void copy(const array& from, const array& to, const place& at) {
           for (std::size_t k = 0; k < from.shape.size(); ++k) {
             each.axes[k] = {from.shape[k], from.strides[k], to.strides[k]};
           }
-          run(space, each, static_cast<std::int64_t>(from.size()), stream_of(at));
+          for_each_index(space, from.size(), each, stream_of(at));
         });
   });
 }

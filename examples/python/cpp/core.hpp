@@ -62,11 +62,46 @@ array empty(const extents& shape, const extents& strides, const std::string& dty
 /// Takes any strides within one device, and equal strides without gaps between two.
 void copy(const array& from, const array& to, const place& at);
 
-/// Treats labels and values as bits. `keys` and `values` are in host memory. Without `fill` or
-/// `keep`, returns the place of the first missing label, if there is one, and writes nothing.
-std::optional<std::size_t> remap(const array& labels, const array& keys, const array& values,
-                                 const array& out, std::optional<std::uint64_t> fill, bool keep,
-                                 const place& at);
+// The calls from here to `remap_table` take arrays on the device of `at`.
+
+/// Casts real numbers, or repeats one. With `as_keys`, all NaNs become one and -0 becomes 0.
+void convert(const array& from, const array& to, bool as_keys, const place& at);
+
+/// The real numbers at some rows, of 32 bits.
+array take(const array& from, const array& rows, const place& at);
+
+/// An Arrow validity mask: `valid`, unless that is empty, less each NaN or each `sentinel`.
+array validity_of(const array& values, std::optional<std::int64_t> sentinel, const array& valid,
+                  const place& at);
+
+/// The ids, with -1 where the validity mask has a null.
+array masked_ids(const array& ids, const array& valid, const place& at);
+
+/// Two 32-bit ids as one key of 64 bits, which is -1 if either is.
+array paired_ids(const array& first, const array& second, const place& at);
+
+/// Whether each id is not -1.
+array known_ids(const array& ids, const place& at);
+
+/// Casts into `to` the elements that were not `found`.
+void fill_gaps(const array& from, const array& found, const array& to, const place& at);
+
+/// The place of the first false flag.
+std::optional<std::size_t> first_gap(const array& found, const place& at);
+
+/// Treats labels and values as bits.
+class remap_table {
+ public:
+  /// `keys` are distinct, and both arrays are in host memory.
+  static std::unique_ptr<remap_table> make(const array& keys, const array& values, const place& at);
+  virtual ~remap_table() = default;
+
+  /// Without `fill` or `keep`, returns the place of the first missing label, if there is one, and
+  /// writes nothing.
+  [[nodiscard]] virtual std::optional<std::size_t> apply(const array& labels, const array& out,
+                                                         std::optional<std::uint64_t> fill,
+                                                         bool keep, const place& at) const = 0;
+};
 
 /// `out` has the labels' type. Returns the distinct labels.
 array renumber(const array& labels, const array& out, bool keep_zero, const place& at);
@@ -74,23 +109,95 @@ array renumber(const array& labels, const array& out, bool keep_zero, const plac
 /// Row offsets, column indices and values.
 using csr_arrays = std::tuple<array, array, array>;
 
-struct scaled_matrix {
-  /// One value of the matrix's type, in host memory.
-  array factor;
+struct matrix {
+  std::size_t columns;
   csr_arrays arrays;
-  /// Whether to check offsets and column ranges too. geam itself checks only the order in rows.
+  /// Whether to check offsets and column ranges too. The sums themselves check only the order in
+  /// rows.
   bool validate;
 };
 
-/// Returns new arrays, or the used part of `room`, which must hold the entries of both matrices.
-using geam_function = csr_arrays(std::size_t columns, const scaled_matrix& a,
-                                 const scaled_matrix& b, const std::optional<csr_arrays>& room,
-                                 const place& at);
-geam_function geam_real, geam_complex, geam_integer;
+/// The calls for one kind of value. Scalars are of the matrices' type, and in host memory.
+class sparse_calls {
+ public:
+  virtual ~sparse_calls() = default;
+
+  /// Returns new arrays, or the used part of `room`, which must hold the entries of both matrices.
+  [[nodiscard]] virtual csr_arrays geam(const array& scalars, const matrix& a, const matrix& b,
+                                        const std::optional<csr_arrays>& room,
+                                        const place& at) const = 0;
+  [[nodiscard]] virtual csr_arrays transpose(const matrix& a, const place& at) const = 0;
+  [[nodiscard]] virtual csr_arrays linear_combination(const array& scalars,
+                                                      const std::vector<matrix>& terms,
+                                                      const place& at) const = 0;
+  virtual void spmv(const array& scalars, const matrix& a, const array& x, const array& y,
+                    const place& at) const = 0;
+};
+
+const sparse_calls& real_calls();
+const sparse_calls& complex_calls();
+const sparse_calls& integer_calls();
+
+class sparse_plan {
+ public:
+  static std::unique_ptr<sparse_plan> for_sum(const std::vector<matrix>& terms, const place& at);
+  static std::unique_ptr<sparse_plan> for_assembly(std::size_t rows, std::size_t columns,
+                                                   const array& row_indices,
+                                                   const array& column_indices, const place& at);
+  virtual ~sparse_plan() = default;
+
+  [[nodiscard]] virtual std::size_t nnz() const = 0;
+  /// Copies of the row offsets and the column indices.
+  [[nodiscard]] virtual std::pair<array, array> pattern(const place& at) const = 0;
+  /// An assembly takes one array of values, and no scalars.
+  virtual void run(const std::optional<array>& scalars, const std::vector<array>& values,
+                   const array& out, const place& at) const = 0;
+};
+
+/// Keys of 4 or 8 bytes, or else the bytes of strings.
+struct key_column {
+  array data;
+  /// For strings, of 64 bits.
+  std::optional<array> offsets;
+  /// An Arrow validity mask, or empty.
+  array valid;
+};
+
+/// Ids and row numbers are of 32 bits.
+class key_index {
+ public:
+  /// For keys like those of `model`.
+  static std::unique_ptr<key_index> make(const key_column& model, std::size_t expected_keys,
+                                         int device);
+  virtual ~key_index() = default;
+
+  virtual void insert(const key_column& keys, const array& ids, bool in_order, const place& at) = 0;
+  virtual void lookup(const key_column& keys, const array& ids, const place& at) const = 0;
+  [[nodiscard]] virtual key_column keys(const place& at) const = 0;
+  [[nodiscard]] virtual std::size_t size() const = 0;
+};
+
+enum class join_kind : std::uint8_t { inner, left, semi, anti };
+
+/// The probe rows and, for an inner or a left join, the build rows.
+std::vector<array> join(join_kind kind, const key_column& probe, const key_column& build,
+                        const place& at);
+
+enum class aggregate_pair : std::uint8_t {
+  size_and_first_row,
+  sum_and_count,
+  min_and_max,
+  mean_and_variance
+};
+
+/// Writes each id's two results at that place of `first` and `second`, and leaves out the id -1.
+/// `values` have 8 bytes each.
+void aggregate(aggregate_pair wanted, const array& ids, const array& values, const array& first,
+               const array& second, const place& at);
 
 class hash_map {
  public:
-  enum class on_existing : std::uint8_t { keep, replace, sum, min, max };
+  enum class on_existing : std::uint8_t { keep, keep_first, replace, sum, min, max };
 
   static std::unique_ptr<hash_map> make(const std::string& key_dtype,
                                         const std::string& value_dtype,
@@ -108,18 +215,44 @@ class hash_map {
   virtual void clear() = 0;
 };
 
+struct bags {
+  /// Without them, each bag has `size` keys.
+  std::optional<array> offsets;
+  std::size_t size;
+  std::optional<array> weights;
+  /// "sum", "mean" or "max".
+  std::string mode;
+  std::optional<std::int64_t> padding;
+};
+
+/// How rows start and change. Only a store with 64-bit keys can be trained.
+struct training {
+  /// The place of the rule in `cubby::embedding_optimizer::rule`.
+  std::uint8_t rule;
+  float epsilon;
+  float initial_accumulator;
+  double beta1;
+  double beta2;
+  /// Of the first rows, which are normal about 0.
+  float deviation;
+  std::uint64_t seed;
+};
+
 /// Takes arrays in host memory on any device.
 class embedding_store {
  public:
   enum class write_kind : std::uint8_t { insert, update, accumulate };
   using counts = std::map<std::string, std::uint64_t>;
+  /// Takes keys, rows and states, as flat arrays that last only until it returns.
+  using chunk_sink = std::function<void(array, array, array)>;
 
   /// `default_row` is in host memory, and gives the width and the element type.
   static std::unique_ptr<embedding_store> make(const std::string& key_dtype,
                                                const array& default_row, std::size_t device_bytes,
                                                std::size_t expected_rows,
                                                std::optional<std::size_t> cache_rows,
-                                               std::size_t threads, int device);
+                                               std::size_t threads,
+                                               const std::optional<training>& trained, int device);
   virtual ~embedding_store() = default;
 
   virtual std::size_t write(write_kind kind, const array& keys, const array& rows,
@@ -128,10 +261,20 @@ class embedding_store {
   virtual void prefetch(const array& keys, const place& at) = 0;
   virtual counts lookup(const array& keys, const array& out, const array& tiers,
                         const place& at) const = 0;
-  /// Without `offsets`, the last axis of `keys` makes the bags.
-  virtual void lookup_pooled(const array& keys, const std::optional<array>& offsets,
-                             const std::optional<array>& weights, bool mean, const array& out,
+  virtual void lookup_pooled(const array& keys, const bags& grouping, const array& out,
                              const place& at) const = 0;
+  /// Does not wait, and takes no pageable memory.
+  virtual void lookup_async(const array& keys, const std::optional<bags>& grouping,
+                            const array& out, const place& at) const = 0;
+  virtual void apply_gradients(const array& keys, const std::optional<bags>& grouping,
+                               const array& gradients, double learning_rate, const place& at) = 0;
+  virtual void export_entries(const chunk_sink& sink, std::size_t chunk_bytes,
+                              const place& at) const = 0;
+  virtual void import_entries(const array& keys, const array& rows, const array& states,
+                              std::uint64_t steps, const place& at) = 0;
+  virtual void flush(const place& at) = 0;
+  [[nodiscard]] virtual std::uint64_t steps() const = 0;
+  [[nodiscard]] virtual std::size_t state_width() const = 0;
   [[nodiscard]] virtual std::pair<array, array> items() const = 0;
   [[nodiscard]] virtual counts memory() const = 0;
   [[nodiscard]] virtual std::size_t size() const = 0;

@@ -54,6 +54,31 @@ auto with_bits(const std::string& dtype, const Use& use) {
   return with_width<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(dtype, use);
 }
 
+/// Calls `body(i)` for each i below `count`, and waits.
+template <class Body>
+void for_each_index(cubby::host_space, std::size_t count, const Body& body, cudaStream_t) {
+#ifdef _OPENMP
+#pragma omp parallel for if (count > 1 << 16)
+#endif
+  for (std::int64_t i = 0; i < static_cast<std::int64_t>(count); ++i) body(i);
+}
+
+#ifdef __CUDACC__
+template <class Body>
+__global__ void each_index_kernel(const __grid_constant__ Body body, std::int64_t count) {
+  const std::int64_t i = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (i < count) body(i);
+}
+
+template <class Body>
+void for_each_index(cubby::device_space, std::size_t count, const Body& body, cudaStream_t stream) {
+  each_index_kernel<<<static_cast<unsigned>(count / 256 + 1), 256, 0, stream>>>(
+      body, static_cast<std::int64_t>(count));
+  check(cudaGetLastError());
+  check(cudaStreamSynchronize(stream));
+}
+#endif
+
 /// Names no space, so cubby asks the driver where the memory is.
 template <class T>
 cuda::std::span<T> flat(const array& given) {
@@ -69,6 +94,14 @@ array adopt(cubby::buffer<T, Space>&& items, const std::string& dtype, const pla
   const auto held = std::make_shared<owner>(owner{at.stream_owner, std::move(items)});
   const auto count = static_cast<std::int64_t>(held->items.size() * sizeof(T) / item_bytes(dtype));
   return {held->items.data(), dtype, {count}, {1}, held->items.device(), true, held};
+}
+
+/// A new array with the items of `source`.
+template <class T, class Space>
+array copy_of(cubby::span<T, Space> source, const std::string& dtype, const place& at) {
+  cubby::buffer<std::remove_const_t<T>, Space> items(source.size(), stream_of(at));
+  cubby::copy(source, items, stream_of(at));
+  return adopt(std::move(items), dtype, at);
 }
 
 }  // namespace binding

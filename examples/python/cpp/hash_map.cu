@@ -33,6 +33,7 @@ class typed_map final : public hash_map {
     const auto k = flat<const K>(keys);
     const auto v = flat<const V>(values);
     if (rule == on_existing::keep) return map_.insert(k, v, stream_of(at));
+    if (rule == on_existing::keep_first) return map_.insert(k, v, cubby::first_wins, stream_of(at));
     if (rule == on_existing::replace)
       return map_.insert_or_assign(k, v, cubby::last_wins, stream_of(at));
     // The map knows these operations, and has atomics and rules for NaN that fit each.

@@ -1,6 +1,7 @@
 // cubby._core: arrays in and out through DLPack, and the calls of core.hpp without the GIL.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -159,11 +160,75 @@ void bind_arrays(nb::module_& module) {
       .def_ro("device", &array::device)
       .def_ro("writable", &array::writable);
   module.def("copy", copy, no_gil());
+  module.def("convert", convert, no_gil());
+}
+
+void bind_labels(nb::module_& module) {
+  nb::class_<remap_table>(module, "RemapTable")
+      .def_static("make", &remap_table::make, no_gil())
+      .def("apply", &remap_table::apply, no_gil());
+  module.def("renumber", renumber, no_gil());
+  module.def("fill_gaps", fill_gaps, no_gil());
+  module.def("first_gap", first_gap, no_gil());
+}
+
+void bind_sparse(nb::module_& module) {
+  nb::class_<matrix>(module, "Matrix").def(nb::init<std::size_t, csr_arrays, bool>());
+  nb::class_<sparse_calls>(module, "SparseCalls")
+      .def_static(
+          "of",
+          [](const std::string& dtype) {
+            return &(dtype[0] == 'f'   ? real_calls()
+                     : dtype[0] == 'c' ? complex_calls()
+                                       : integer_calls());
+          },
+          nb::rv_policy::reference)
+      .def("geam", &sparse_calls::geam, no_gil())
+      .def("transpose", &sparse_calls::transpose, no_gil())
+      .def("linear_combination", &sparse_calls::linear_combination, no_gil())
+      .def("spmv", &sparse_calls::spmv, no_gil());
+  nb::class_<sparse_plan>(module, "SparsePlan")
+      .def_static("for_sum", &sparse_plan::for_sum, no_gil())
+      .def_static("for_assembly", &sparse_plan::for_assembly, no_gil())
+      .def("nnz", &sparse_plan::nnz)
+      .def("pattern", &sparse_plan::pattern, no_gil())
+      .def("run", &sparse_plan::run, no_gil());
+}
+
+void bind_relational(nb::module_& module) {
+  nb::class_<key_column>(module, "KeyColumn")
+      .def(nb::init<array, std::optional<array>, array>())
+      .def_ro("data", &key_column::data)
+      .def_ro("offsets", &key_column::offsets);
+  nb::class_<key_index>(module, "KeyIndex")
+      .def_static("make", &key_index::make, no_gil())
+      .def("insert", &key_index::insert, no_gil())
+      .def("lookup", &key_index::lookup, no_gil())
+      .def("keys", &key_index::keys, no_gil())
+      .def("size", &key_index::size, no_gil());
+  nb::enum_<join_kind>(module, "Join")
+      .value("inner", join_kind::inner)
+      .value("left", join_kind::left)
+      .value("semi", join_kind::semi)
+      .value("anti", join_kind::anti);
+  nb::enum_<aggregate_pair>(module, "Aggregates")
+      .value("size_and_first_row", aggregate_pair::size_and_first_row)
+      .value("sum_and_count", aggregate_pair::sum_and_count)
+      .value("min_and_max", aggregate_pair::min_and_max)
+      .value("mean_and_variance", aggregate_pair::mean_and_variance);
+  module.def("join", join, no_gil());
+  module.def("aggregate", aggregate, no_gil());
+  module.def("take", take, no_gil());
+  module.def("validity_of", validity_of, no_gil());
+  module.def("masked_ids", masked_ids, no_gil());
+  module.def("paired_ids", paired_ids, no_gil());
+  module.def("known_ids", known_ids, no_gil());
 }
 
 void bind_hash_map(nb::module_& module) {
   nb::enum_<hash_map::on_existing>(module, "OnExisting")
       .value("keep", hash_map::on_existing::keep)
+      .value("keep_first", hash_map::on_existing::keep_first)
       .value("replace", hash_map::on_existing::replace)
       .value("sum", hash_map::on_existing::sum)
       .value("min", hash_map::on_existing::min)
@@ -184,6 +249,11 @@ void bind_store(nb::module_& module) {
       .value("insert", embedding_store::write_kind::insert)
       .value("update", embedding_store::write_kind::update)
       .value("accumulate", embedding_store::write_kind::accumulate);
+  nb::class_<bags>(module, "Bags")
+      .def(nb::init<std::optional<array>, std::size_t, std::optional<array>, std::string,
+                    std::optional<std::int64_t>>());
+  nb::class_<training>(module, "Training")
+      .def(nb::init<std::uint8_t, float, float, double, double, float, std::uint64_t>());
   nb::class_<embedding_store>(module, "EmbeddingStore")
       .def_static("make", &embedding_store::make, no_gil())
       .def("write", &embedding_store::write, no_gil())
@@ -191,6 +261,13 @@ void bind_store(nb::module_& module) {
       .def("prefetch", &embedding_store::prefetch, no_gil())
       .def("lookup", &embedding_store::lookup, no_gil())
       .def("lookup_pooled", &embedding_store::lookup_pooled, no_gil())
+      .def("lookup_async", &embedding_store::lookup_async, no_gil())
+      .def("apply_gradients", &embedding_store::apply_gradients, no_gil())
+      .def("export_entries", &embedding_store::export_entries, no_gil())
+      .def("import_entries", &embedding_store::import_entries, no_gil())
+      .def("flush", &embedding_store::flush, no_gil())
+      .def("steps", &embedding_store::steps)
+      .def("state_width", &embedding_store::state_width)
       .def("items", &embedding_store::items, no_gil())
       .def("memory", &embedding_store::memory, no_gil())
       .def("size", &embedding_store::size, no_gil())
@@ -204,22 +281,12 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
   nb::register_exception_translator(translate);
   nb::set_leak_warnings(false);  // What a daemon thread holds at the exit would count as leaked.
   bind_arrays(module);
+  bind_labels(module);
+  bind_sparse(module);
+  bind_relational(module);
   bind_hash_map(module);
   bind_store(module);
   module.def("gpu_available", gpu_available, no_gil());
   module.def("current_gpu", current_gpu);
   module.def("release_memory", release_memory, no_gil());
-  module.def("remap", binding::remap, no_gil());
-  module.def("renumber", renumber, no_gil());
-  module.def(
-      "geam",
-      [](std::size_t columns, const array& alpha, const csr_arrays& a, const array& beta,
-         const csr_arrays& b, bool validate, const std::optional<csr_arrays>& room,
-         const place& at) {
-        const char kind = alpha.dtype[0];
-        geam_function& add = kind == 'f' ? geam_real : kind == 'c' ? geam_complex : geam_integer;
-        return add(columns, {alpha, a, validate}, {beta, b, validate}, room, at);
-      },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-      no_gil());
 }

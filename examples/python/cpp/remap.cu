@@ -23,35 +23,47 @@ auto make_map(const array& keys, const array& values, cudaStream_t stream) {
 }
 
 template <class Space, class Label, class Value>
-void remap_as(const array& labels, const array& keys, const array& values, const array& out,
-              std::optional<std::uint64_t> fill, bool keep, cudaStream_t stream) {
-  const auto map = make_map<Space, Label, Value>(keys, values, stream);
-  const auto run = [&](const auto& policy) {
-    cubby::remap(map, flat<const Label>(labels), flat<Value>(out), policy, stream);
-  };
-  if (fill) return run(cubby::fill_missing(static_cast<Value>(*fill)));
-  if constexpr (std::is_same_v<Label, Value>) {
-    if (keep) return run(cubby::keep_missing);
+class typed_table final : public remap_table {
+ public:
+  typed_table(const array& keys, const array& values, const place& at)
+      : table_(make_map<Space, Label, Value>(keys, values, stream_of(at)), stream_of(at)) {
+    // It may outlive the stream.
+    table_.set_stream(cudaStream_t{});
   }
-  run(cubby::throw_on_missing);
-}
+
+  [[nodiscard]] std::optional<std::size_t> apply(const array& labels, const array& out,
+                                                 std::optional<std::uint64_t> fill,
+                                                 [[maybe_unused]] bool keep,
+                                                 const place& at) const override try {
+    const auto run = [&](const auto& policy) {
+      cubby::remap(table_, flat<const Label>(labels), flat<Value>(out), policy, stream_of(at));
+      return std::nullopt;
+    };
+    if (fill) return run(cubby::fill_missing(static_cast<Value>(*fill)));
+    if constexpr (std::is_same_v<Label, Value>) {
+      if (keep) return run(cubby::keep_missing);
+    }
+    return run(cubby::throw_on_missing);
+  } catch (const cubby::missing_label& missing) {
+    return missing.index();
+  }
+
+ private:
+  cubby::remap_table<key_for<Label>, Value, Space> table_;
+};
 
 }  // namespace
 
-std::optional<std::size_t> remap(const array& labels, const array& keys, const array& values,
-                                 const array& out, std::optional<std::uint64_t> fill, bool keep,
-                                 const place& at) try {
-  in_space(at.device, [&](auto space) {
-    with_bits(labels.dtype, [&](auto label) {
-      with_bits(out.dtype, [&](auto value) {
-        remap_as<decltype(space), decltype(label), decltype(value)>(labels, keys, values, out, fill,
-                                                                    keep, stream_of(at));
+std::unique_ptr<remap_table> remap_table::make(const array& keys, const array& values,
+                                               const place& at) {
+  return in_space(at.device, [&](auto space) {
+    return with_bits(keys.dtype, [&](auto label) {
+      return with_bits(values.dtype, [&](auto value) -> std::unique_ptr<remap_table> {
+        return std::make_unique<typed_table<decltype(space), decltype(label), decltype(value)>>(
+            keys, values, at);
       });
     });
   });
-  return {};
-} catch (const cubby::missing_label& missing) {
-  return missing.index();
 }
 
 }  // namespace binding

@@ -8,6 +8,29 @@
 namespace binding {
 namespace {
 
+cubby::bags bags_of(const bags& given) {
+  cubby::bags made =
+      !given.offsets
+          ? cubby::bags::fixed(given.size)
+          : with_width<std::int32_t, std::int64_t>(given.offsets->dtype, [&](auto offset) {
+              return cubby::bags::ragged(flat<decltype(offset)>(*given.offsets));
+            });
+  if (given.weights) made = made.weighted(flat<float>(*given.weights));
+  if (given.padding) made = made.padding(*given.padding);
+  return given.mode == "mean" ? made.mean() : given.mode == "max" ? made.max() : made;
+}
+
+template <class T>
+array borrowed(cubby::host_span<const T> items, const std::string& dtype) {
+  const auto count = static_cast<std::int64_t>(items.size());
+  return {const_cast<T*>(items.data()), dtype, {count}, {1}, host, false, nullptr};
+}
+
+template <class T>
+cubby::host_span<const T> on_host(const array& given) {
+  return {static_cast<const T*>(given.data), given.size()};
+}
+
 template <class Key, class T, class Space>
 class typed_store final : public embedding_store {
  public:
@@ -42,18 +65,53 @@ class typed_store final : public embedding_store {
     return {{"missing", hits.missing}, {"cache", hits.cache}, {"host", hits.host}};
   }
 
-  void lookup_pooled(const array& keys, const std::optional<array>& offsets,
-                     const std::optional<array>& weights, bool mean, const array& out,
+  void lookup_pooled(const array& keys, const bags& grouping, const array& out,
                      const place& at) const override {
-    cubby::bags bags =
-        !offsets ? cubby::bags::fixed(keys.shape.back())
-                 : with_width<std::int32_t, std::int64_t>(offsets->dtype, [&](auto offset) {
-                     return cubby::bags::ragged(flat<decltype(offset)>(*offsets));
-                   });
-    if (weights) bags = bags.weighted(flat<float>(*weights));
-    store_.lookup_pooled(flat<const Key>(keys), mean ? bags.mean() : bags, flat<T>(out),
-                         stream_of(at));
+    store_.lookup_pooled(flat<const Key>(keys), bags_of(grouping), flat<T>(out), stream_of(at));
   }
+
+  void lookup_async(const array& keys, const std::optional<bags>& grouping, const array& out,
+                    const place& at) const override {
+    const auto k = flat<const Key>(keys);
+    if (!grouping) return store_.lookup_async(k, flat<T>(out), stream_of(at));
+    store_.lookup_pooled_async(k, bags_of(*grouping), flat<T>(out), stream_of(at));
+  }
+
+  void apply_gradients([[maybe_unused]] const array& keys,
+                       [[maybe_unused]] const std::optional<bags>& grouping,
+                       [[maybe_unused]] const array& gradients,
+                       [[maybe_unused]] double learning_rate,
+                       [[maybe_unused]] const place& at) override {
+    if constexpr (sizeof(Key) != 8) {
+      throw cubby::invalid_argument("cubby: only a store with 64-bit keys can be trained");
+    } else if (grouping) {
+      store_.apply_gradients(flat<const Key>(keys), bags_of(*grouping), flat<T>(gradients),
+                             learning_rate, stream_of(at));
+    } else {
+      store_.apply_gradients(flat<const Key>(keys), flat<T>(gradients), learning_rate,
+                             stream_of(at));
+    }
+  }
+
+  void export_entries(const chunk_sink& sink, std::size_t chunk_bytes,
+                      const place& at) const override {
+    const auto pass_on = [&](const typename store_type::chunk_type& chunk) {
+      sink(borrowed(chunk.keys, key_dtype_), borrowed(chunk.rows, dtype_),
+           borrowed(chunk.states, "float32"));
+    };
+    store_.export_entries(pass_on, cubby::export_options{{}, chunk_bytes}, stream_of(at));
+  }
+
+  void import_entries(const array& keys, const array& rows, const array& states,
+                      std::uint64_t steps, const place& at) override {
+    store_.import_entries(
+        {store_.width(), on_host<Key>(keys), on_host<T>(rows), on_host<float>(states), {}, steps},
+        stream_of(at));
+  }
+
+  void flush(const place& at) override { store_.flush(stream_of(at)); }
+  [[nodiscard]] std::uint64_t steps() const override { return store_.steps(); }
+  [[nodiscard]] std::size_t state_width() const override { return store_.state_width(); }
 
   [[nodiscard]] std::pair<array, array> items() const override {
     auto entries = store_.retrieve_all();
@@ -86,22 +144,28 @@ class typed_store final : public embedding_store {
 
 }  // namespace
 
-std::unique_ptr<embedding_store> embedding_store::make(const std::string& key_dtype,
-                                                       const array& default_row,
-                                                       std::size_t device_bytes,
-                                                       std::size_t expected_rows,
-                                                       std::optional<std::size_t> cache_rows,
-                                                       std::size_t threads, int device) {
+std::unique_ptr<embedding_store> embedding_store::make(
+    const std::string& key_dtype, const array& default_row, std::size_t device_bytes,
+    std::size_t expected_rows, std::optional<std::size_t> cache_rows, std::size_t threads,
+    const std::optional<training>& trained, int device) {
   return in_space(device, [&](auto space) {
     return with_width<std::uint32_t, std::uint64_t>(key_dtype, [&](auto key) {
       const auto make_for = [&](auto element) -> std::unique_ptr<embedding_store> {
         using T = decltype(element);
         using made = typed_store<decltype(key), T, decltype(space)>;
         const auto row = flat<T>(default_row);
-        return std::make_unique<made>(
-            key_dtype, default_row.dtype,
-            typename made::store_type::options{row.size(), device_bytes, expected_rows, cache_rows,
-                                               threads, std::vector<T>(row.begin(), row.end())});
+        typename made::store_type::options options{
+            row.size(), device_bytes, expected_rows,
+            cache_rows, threads,      std::vector<T>(row.begin(), row.end())};
+        if (trained) {
+          options.default_row.clear();
+          options.optimizer = {static_cast<cubby::embedding_optimizer::rule>(trained->rule),
+                               trained->epsilon, trained->initial_accumulator, trained->beta1,
+                               trained->beta2};
+          options.initializer =
+              cubby::embedding_initializer::normal(0, trained->deviation, trained->seed);
+        }
+        return std::make_unique<made>(key_dtype, default_row.dtype, options);
       };
       if (default_row.dtype == "bfloat16") return make_for(__nv_bfloat16{});
       return with_width<float, __half>(default_row.dtype, make_for);

@@ -4,38 +4,13 @@ import gc
 import numpy as np
 import pytest
 from conftest import need
+from matrices import get, put, random
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import cubby
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
-
-
-def put(xp, matrix):
-    parts = [xp.put(part) for part in (matrix.data, matrix.indices, matrix.indptr)]
-    if xp.name == "torch":
-        return xp.module.sparse_csr_tensor(*parts[::-1], matrix.shape, check_invariants=False)
-    if xp.name == "cupy":
-        if matrix.dtype.kind == "i":
-            pytest.skip("CuPy has no integer matrices")
-        return need("cupyx.scipy.sparse").csr_matrix(tuple(parts), shape=matrix.shape)
-    return sparse.csr_array(tuple(parts), shape=matrix.shape)
-
-
-def get(xp, matrix):
-    if xp.name == "torch":
-        parts = matrix.values(), matrix.col_indices(), matrix.crow_indices()
-    else:
-        parts = matrix.data, matrix.indices, matrix.indptr
-    return sparse.csr_array(tuple(map(xp.get, parts)), shape=tuple(matrix.shape))
-
-
-def random(rng, shape, dtype="float64", index="int32"):
-    dense = rng.integers(1, 100, shape) * (rng.random(shape) < 0.1)
-    matrix = sparse.csr_array((dense * (1 + 2j) if "complex" in dtype else dense).astype(dtype))
-    matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
-    return matrix
 
 
 @pytest.mark.parametrize(
@@ -133,15 +108,61 @@ def test_errors_name_their_cause(rng):
     backwards.indptr[3] = a.nnz + 5
     for error, text, alpha, left, right in [
         (ValueError, r"\(20, 20\) and \(20, 21\)", 1, a, random(rng, (20, 21))),
-        (TypeError, "float64 but B is float32", 1, a, a.astype("float32")),
         (TypeError, "not int8", 1, a.astype("int8"), a.astype("int8")),
-        (TypeError, "csc format", 1, a, a.tocsc()),
         (TypeError, "not ndarray", 1, a, a.toarray()),
         (ValueError, "alpha has 0.5, which int64", 0.5, a.astype(int), a.astype(int)),
         (ValueError, "alpha has 1j", 1j, a, a),
         (ValueError, r"alpha has 1e\+300", 1e300, a.astype("float32"), a.astype("float32")),
         (ValueError, "row 2 of the matrix has offsets", 1, a, backwards),
         (ValueError, "has column 20", 1, a, outside),
+        (ValueError, "has column 20", 1, a, outside.T),
     ]:
         with pytest.raises(error, match=text):
             cubby.geam(alpha, left, 1, right)
+
+
+@pytest.mark.parametrize("form", ["csc", "coo", "dia", "lil", "dok", "bsr"])
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csr_matrix])
+def test_any_of_scipys_formats(rng, form, kind):
+    a, b = kind(random(rng, (12, 17))), kind(random(rng, (12, 17)))
+    for left, right in (a.asformat(form), b), (a, b.asformat(form)):
+        total = cubby.geam(2, left, -1, right)
+        assert type(total) is kind
+        assert_array_equal(total.toarray(), (2 * a - b).toarray())
+
+
+def test_a_transposed_operand(xp, rng):
+    a, b = random(rng, (12, 17)), random(rng, (17, 12))
+    flipped = put(xp, b).t() if xp.name == "torch" else put(xp, b).T
+    total = cubby.geam(1, put(xp, a), 3, flipped, device=xp.device)
+    assert_array_equal(get(xp, total).toarray(), (a + 3 * b.T).toarray())
+
+
+@pytest.mark.parametrize(
+    "dtypes",
+    [("float32", "float64"), ("complex64", "float64"), ("int32", "float32"), ("int32", "int64")],
+)
+def test_types_are_promoted_as_numpy_promotes_them(xp, rng, dtypes):
+    a, b = (random(rng, (9, 9), dtype) for dtype in dtypes)
+    total = cubby.geam(1, put(xp, a), 1, put(xp, b), device=xp.device)
+    assert_array_equal(get(xp, total).toarray(), (a + b).toarray(), strict=True)
+
+
+def test_a_numpy_scalar_counts_as_a_python_one(rng):
+    a = random(rng, (9, 9), "float32")
+    total = cubby.geam(np.float64(0.1), a, np.int64(0), a)
+    assert_array_equal(total.data, np.float32(0.1) * a.data, strict=True)
+
+
+def test_tensors_that_are_conjugated_or_need_gradients():
+    torch = need("torch")
+    dense = torch.tensor([[1 + 2j, 0], [0, 3j]])
+    a = dense.to_sparse_csr()
+    assert torch.equal(
+        cubby.geam(1, a.conj(), 1, dense.to_sparse()).to_dense(), dense.conj() + dense
+    )
+    a.requires_grad_()
+    with pytest.raises(TypeError, match="A requires a gradient"):
+        cubby.geam(1, a, 1, a)
+    with torch.no_grad():
+        assert torch.equal(cubby.geam(1, a, 1, a).to_dense(), 2 * dense)

@@ -1,31 +1,63 @@
-"""Label remapping, sparse sums, hash maps and embedding stores, on the GPU or the CPU.
+"""Hash maps, joins, label remapping, sparse sums and embeddings, on the GPU or the CPU.
 
 Arrays may come from NumPy, CuPy, PyTorch or anything else with DLPack, and results are of the same
 kind. A call runs on the arrays' device and their library's current stream, and returns when its
 result is ready. No value is ever changed to make it fit a type.
 """
 
+from importlib import import_module as _import_module
 from importlib.metadata import version as _version
+from pathlib import Path as _Path
+from typing import Any as _Any
 
 from . import _core
 from ._embedding import EmbeddingStore, Lookup, Tier
+from ._group_by import Groups, group_by
 from ._hash_map import HashMap
-from ._labels import remap, renumber
-from ._sparse import RawCSR, geam
+from ._join import isin, join
+from ._key_index import KeyIndex, factorize
+from ._labels import RemapTable, remap, renumber
+from ._matrices import RawCSR
+from ._plans import AssemblyPlan, LinearCombinationPlan
+from ._sparse import geam, linear_combination, spmv, transpose
 
 __all__ = [
+    "AssemblyPlan",
     "EmbeddingStore",
+    "Groups",
     "HashMap",
+    "KeyIndex",
+    "LinearCombinationPlan",
     "Lookup",
     "RawCSR",
+    "RemapTable",
     "Tier",
+    "factorize",
     "geam",
+    "get_include",
     "gpu_available",
+    "group_by",
+    "isin",
+    "join",
+    "linear_combination",
     "release_memory",
     "remap",
     "renumber",
+    "spmv",
+    "transpose",
 ]
 __version__ = _version("cubby")
+
+
+def __getattr__(name: str) -> _Any:
+    if name == "torch":  # PyTorch is optional, and slow to import.
+        return _import_module("cubby.torch")
+    raise AttributeError(f"module 'cubby' has no attribute {name!r}")
+
+
+def get_include() -> str:
+    """The folder to give a compiler with -I, so that it finds <cubby/cubby.cuh>."""
+    return str(_Path(_core.__file__).parent / "include")
 
 
 def gpu_available() -> bool:

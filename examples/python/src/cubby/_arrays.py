@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._core import Array, Place
-from ._numbers import as_numbers, exactly
+from ._numbers import as_numbers, as_ticks, exactly, is_time, widens
 
 HOST = -1
 ON_HOST = Place(HOST, 0, None)
@@ -175,13 +175,37 @@ def result(
     return array
 
 
+def beside(array: Array, at: Place) -> Place:
+    return at if array.device != HOST else ON_HOST
+
+
 def packed(array: Array, at: Place, any_order: bool = False) -> Array:
-    """`array` or a copy on the same device, in C order or at least without gaps."""
-    if _laid_out_as(array, _c_strides(array.shape)) or (any_order and _has_no_gaps(array)):
+    """`array` or a copy on the same device, in C order or else in its own order without gaps."""
+    strides = _c_strides(array.shape)
+    if _laid_out_as(array, strides) or (any_order and _has_no_gaps(array)):
         return array
-    copy = empty(array.shape, array.dtype, at if array.device != HOST else ON_HOST)
+    if any_order:
+        axes = sorted(range(len(strides)), key=lambda axis: -abs(array.strides[axis]))
+        for axis, stride in zip(axes, _c_strides([array.shape[i] for i in axes]), strict=True):
+            strides[axis] = stride
+    copy = empty(array.shape, array.dtype, beside(array, at), strides)
     _core.copy(array, copy, at)
     return copy
+
+
+def converted(array: Array, dtype: str, at: Place) -> Array:
+    """A packed array of real numbers, cast with no check."""
+    if array.dtype == dtype:
+        return array
+    cast = empty(array.shape, dtype, beside(array, at), array.strides)
+    _core.convert(array, cast, False, beside(array, at))
+    return cast
+
+
+def filled(shape: Sequence[int], number: Array, at: Place) -> Array:
+    array = empty(shape, number.dtype, at)
+    _core.convert(moved(number, at.device, at), array, False, at)
+    return array
 
 
 def moved(array: Array, device: int, at: Place) -> Array:
@@ -194,16 +218,44 @@ def moved(array: Array, device: int, at: Place) -> Array:
 
 
 def typed(given: Any, dtype: str, at: Place, what: str) -> Array:
-    """`given` in C order and as `dtype`. Only host memory is converted, and only exactly."""
+    """`given` in C order and as `dtype`. No value changes, so a device array may only widen."""
     if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
         array = packed(view(given, at, what), at)
-        if array.dtype == dtype:
-            return array
+        if widens(array.dtype, dtype):
+            return converted(array, dtype, at)
         if array.device != HOST or array.dtype == "bfloat16":
             raise TypeError(f"{what} is {array.dtype}, but must be {dtype}")
         given = to_numpy(array, at)
     array = packed(view(exactly(given, dtype, what), at, what), at)
     return array.view(dtype, array.shape, array.strides, 0)
+
+
+def key_bits(given: Any, dtype: str, at: Place, what: str) -> Array:
+    """`given` on the device of `at`, with equal bits wherever it has equal keys of `dtype`."""
+    if is_time(dtype):
+        given, dtype = as_ticks(given, dtype, what), "int64"
+    keys = moved(typed(given, dtype, at, what), at.device, at)
+    if "float" not in dtype and stored_as(dtype) == dtype:
+        return keys
+    bits = empty(keys.shape, stored_as(dtype), at)
+    _core.convert(keys, bits, True, at)
+    return bits
+
+
+def stored_as(dtype: str) -> str:
+    """The type of 4 or 8 bytes in which containers keep keys of `dtype`."""
+    if is_time(dtype):
+        return "int64"
+    if dtype in ("float16", "bfloat16"):
+        return "float32"
+    return dtype if np.dtype(dtype).itemsize >= 4 else "int32"
+
+
+def keys_like(model: Any, bits: Array, dtype: str, at: Place) -> Any:
+    """The reverse of `key_bits`. Only NumPy has dates and durations."""
+    if is_time(dtype):
+        return to_numpy(bits, at).view(dtype)
+    return like(model, converted(bits, dtype, at), at)
 
 
 def to_numpy(array: Array, at: Place) -> NDArray[Any]:
@@ -229,24 +281,40 @@ def like(model: Any, array: Array, at: Place) -> Any:
 
 @contextmanager
 def writing(
-    out: Any, shape: Sequence[int], at: Place, strides: Sequence[int] | None = None
+    out: Any,
+    shape: Sequence[int],
+    at: Place,
+    strides: Sequence[int] | None = None,
+    what: str = "out",
 ) -> Iterator[Array]:
     """An array with `strides`, or in C order, whose contents are in `out` after the block."""
     if not hasattr(out, "__dlpack__"):
-        raise TypeError(f"out must be an array, not {type(out).__name__}")
-    target = view(out, at, "out")
+        raise TypeError(f"{what} must be an array, not {type(out).__name__}")
+    target = view(out, at, what)
     if not (out.flags.writeable if isinstance(out, np.ndarray) else target.writable):
-        raise ValueError("out is read-only")
+        raise ValueError(f"{what} is read-only")
     if target.shape != list(shape):
-        raise ValueError(f"out has shape {tuple(target.shape)}, but must have {tuple(shape)}")
+        raise ValueError(f"{what} has shape {tuple(target.shape)}, but must have {tuple(shape)}")
     if target.size and any(s == 0 and n > 1 for s, n in zip(target.strides, shape, strict=True)):
-        raise ValueError("out is broadcast, so its elements share memory")
+        raise ValueError(f"{what} is broadcast, so its elements share memory")
     strides = _c_strides(shape) if strides is None else strides
     if _laid_out_as(target, strides):
         yield target
     else:
-        scratch = empty(shape, target.dtype, at if target.device != HOST else ON_HOST, strides)
+        scratch = empty(shape, target.dtype, beside(target, at), strides)
         yield scratch
         _core.copy(scratch, target, at)
     if isinstance(out, np.ndarray) and not _is_plain(out):
         out[...] = to_numpy(target, at)
+
+
+@contextmanager
+def updating(out: Any, what: str, shape: Sequence[int], dtype: str, at: Place) -> Iterator[Array]:
+    """The contents of `out`, in C order on the device of `at`. They go back after the block."""
+    with writing(out, shape, at, what=what) as target:
+        if target.dtype != dtype:
+            raise TypeError(f"{what} is {target.dtype}, but must be {dtype}")
+        contents = moved(packed(view(out, at, what), at), at.device, at)
+        yield contents
+        if contents.address != target.address:
+            _core.copy(contents, target, at)

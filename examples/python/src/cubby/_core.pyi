@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 class Place:
@@ -38,10 +38,11 @@ class Array:
 
 class OnExisting(enum.Enum):
     keep = 0
-    replace = 1
-    sum = 2
-    min = 3
-    max = 4
+    keep_first = 1
+    replace = 2
+    sum = 3
+    min = 4
+    max = 5
 
 class HashMap:
     @staticmethod
@@ -59,6 +60,30 @@ class Write(enum.Enum):
     update = 1
     accumulate = 2
 
+class Bags:
+    def __init__(
+        self,
+        offsets: Array | None,
+        size: int,
+        weights: Array | None,
+        mode: str,
+        padding: int | None,
+        /,
+    ) -> None: ...
+
+class Training:
+    def __init__(
+        self,
+        rule: int,
+        epsilon: float,
+        initial_accumulator: float,
+        beta1: float,
+        beta2: float,
+        deviation: float,
+        seed: int,
+        /,
+    ) -> None: ...
+
 class EmbeddingStore:
     @staticmethod
     def make(
@@ -68,6 +93,7 @@ class EmbeddingStore:
         expected_rows: int,
         cache_rows: int | None,
         threads: int,
+        training: Training | None,
         device: int,
         /,
     ) -> EmbeddingStore: ...
@@ -75,45 +101,98 @@ class EmbeddingStore:
     def erase(self, keys: Array, at: Place, /) -> int: ...
     def prefetch(self, keys: Array, at: Place, /) -> None: ...
     def lookup(self, keys: Array, out: Array, tiers: Array, at: Place, /) -> dict[str, int]: ...
-    def lookup_pooled(
-        self,
-        keys: Array,
-        offsets: Array | None,
-        weights: Array | None,
-        mean: bool,
-        out: Array,
-        at: Place,
-        /,
+    def lookup_pooled(self, keys: Array, bags: Bags, out: Array, at: Place, /) -> None: ...
+    def lookup_async(self, keys: Array, bags: Bags | None, out: Array, at: Place, /) -> None: ...
+    def apply_gradients(
+        self, keys: Array, bags: Bags | None, gradients: Array, rate: float, at: Place, /
     ) -> None: ...
+    def export_entries(
+        self, sink: Callable[[Array, Array, Array], None], chunk_bytes: int, at: Place, /
+    ) -> None: ...
+    def import_entries(
+        self, keys: Array, rows: Array, states: Array, steps: int, at: Place, /
+    ) -> None: ...
+    def flush(self, at: Place, /) -> None: ...
+    def steps(self) -> int: ...
+    def state_width(self) -> int: ...
     def items(self) -> tuple[Array, Array]: ...
     def memory(self) -> dict[str, int]: ...
     def size(self) -> int: ...
     def set_promotion(self, on: bool, /) -> None: ...
     def clear(self) -> None: ...
 
+class RemapTable:
+    @staticmethod
+    def make(keys: Array, values: Array, at: Place, /) -> RemapTable: ...
+    def apply(
+        self, labels: Array, out: Array, fill: int | None, keep: bool, at: Place, /
+    ) -> int | None: ...
+
+_CSR = tuple[Array, Array, Array]
+
+class Matrix:
+    def __init__(self, columns: int, arrays: _CSR, validate: bool, /) -> None: ...
+
+class SparseCalls:
+    @staticmethod
+    def of(dtype: str, /) -> SparseCalls: ...
+    def geam(
+        self, scalars: Array, a: Matrix, b: Matrix, room: _CSR | None, at: Place, /
+    ) -> _CSR: ...
+    def transpose(self, a: Matrix, at: Place, /) -> _CSR: ...
+    def linear_combination(self, scalars: Array, terms: list[Matrix], at: Place, /) -> _CSR: ...
+    def spmv(self, scalars: Array, a: Matrix, x: Array, y: Array, at: Place, /) -> None: ...
+
+class SparsePlan:
+    @staticmethod
+    def for_sum(terms: list[Matrix], at: Place, /) -> SparsePlan: ...
+    @staticmethod
+    def for_assembly(rows: int, columns: int, i: Array, j: Array, at: Place, /) -> SparsePlan: ...
+    def nnz(self) -> int: ...
+    def pattern(self, at: Place, /) -> tuple[Array, Array]: ...
+    def run(self, scalars: Array | None, values: list[Array], out: Array, at: Place, /) -> None: ...
+
+class KeyColumn:
+    def __init__(self, data: Array, offsets: Array | None, valid: Array, /) -> None: ...
+    @property
+    def data(self) -> Array: ...
+    @property
+    def offsets(self) -> Array | None: ...
+
+class KeyIndex:
+    @staticmethod
+    def make(model: KeyColumn, expected_keys: int, device: int, /) -> KeyIndex: ...
+    def insert(self, keys: KeyColumn, ids: Array, in_order: bool, at: Place, /) -> None: ...
+    def lookup(self, keys: KeyColumn, ids: Array, at: Place, /) -> None: ...
+    def keys(self, at: Place, /) -> KeyColumn: ...
+    def size(self) -> int: ...
+
+class Join(enum.Enum):
+    inner = 0
+    left = 1
+    semi = 2
+    anti = 3
+
+class Aggregates(enum.Enum):
+    size_and_first_row = 0
+    sum_and_count = 1
+    min_and_max = 2
+    mean_and_variance = 3
+
 def copy(source: Array, target: Array, at: Place, /) -> None: ...
+def convert(source: Array, target: Array, as_keys: bool, at: Place, /) -> None: ...
+def take(source: Array, rows: Array, at: Place, /) -> Array: ...
+def validity_of(values: Array, sentinel: int | None, valid: Array, at: Place, /) -> Array: ...
+def masked_ids(ids: Array, valid: Array, at: Place, /) -> Array: ...
+def paired_ids(first: Array, second: Array, at: Place, /) -> Array: ...
+def known_ids(ids: Array, at: Place, /) -> Array: ...
+def fill_gaps(source: Array, found: Array, target: Array, at: Place, /) -> None: ...
+def first_gap(found: Array, at: Place, /) -> int | None: ...
 def gpu_available() -> bool: ...
 def current_gpu() -> int: ...
 def release_memory() -> None: ...
-def remap(
-    labels: Array,
-    keys: Array,
-    values: Array,
-    out: Array,
-    fill: int | None,
-    keep: bool,
-    at: Place,
-    /,
-) -> int | None: ...
 def renumber(labels: Array, out: Array, keep_zero: bool, at: Place, /) -> Array: ...
-def geam(
-    columns: int,
-    alpha: Array,
-    a: tuple[Array, Array, Array],
-    beta: Array,
-    b: tuple[Array, Array, Array],
-    validate: bool,
-    room: tuple[Array, Array, Array] | None,
-    at: Place,
-    /,
-) -> tuple[Array, Array, Array]: ...
+def join(kind: Join, probe: KeyColumn, build: KeyColumn, at: Place, /) -> list[Array]: ...
+def aggregate(
+    wanted: Aggregates, ids: Array, values: Array, first: Array, second: Array, at: Place, /
+) -> None: ...

@@ -64,6 +64,7 @@ class EmbeddingStore:
             count(expected_rows, "expected_rows"),
             None if cache_rows is None else count(cache_rows, "cache_rows"),
             count(threads, "threads"),
+            None,
             self._device,
         )
 
@@ -156,8 +157,9 @@ class EmbeddingStore:
                 f"keys has shape {tuple(given.shape)}, but weights has {tuple(factors.shape)}"
             )
         bags = given.shape[:-1] if bounds is None else [max(bounds.size - 1, 0)]
+        grouping = _core.Bags(bounds, given.shape[-1], factors, "mean" if mean else "sum", None)
         with self._output(keys, out, bags, at) as rows:
-            self._store.lookup_pooled(given, bounds, factors, bool(mean), rows, at)
+            self._store.lookup_pooled(given, grouping, rows, at)
         return arrays.like(keys, rows, at) if out is None else out
 
     def items(self, like: Any = None) -> tuple[Any, Any]:

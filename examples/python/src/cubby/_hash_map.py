@@ -1,18 +1,24 @@
 """`HashMap`."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
+import numpy as np
+
 from . import _arrays as arrays
-from . import _core
+from . import _core, _stored
 from ._core import Array, OnExisting, Place
-from ._numbers import KEY_TYPES, bits_of, count, dtype_name
+from ._numbers import KEY_TYPES, bits_of, count, dtype_name, is_scalar, key_dtype_name
+
+_NUMBERS = (*KEY_TYPES, "float32", "float64")
 
 
 class HashMap:
     """A hash map with bulk calls, in which no key or value is reserved. It grows as needed.
 
     Keys have any shape, and results have theirs. Host arrays are copied to the map's device, and
-    their results come back.
+    their results come back. One scalar may stand for all the values. Keys are integers or floats of
+    32 or 64 bits, `datetime64` or `timedelta64`. All NaNs are one key, and so are 0.0 and -0.0.
     """
 
     def __init__(
@@ -23,11 +29,20 @@ class HashMap:
         *,
         device: object = None,
     ) -> None:
-        self._keys = dtype_name(key_dtype, "key_dtype", KEY_TYPES)
-        self._values = dtype_name(value_dtype, "value_dtype", (*KEY_TYPES, "float32", "float64"))
+        self._keys = key_dtype_name(key_dtype, "key_dtype", _NUMBERS)
+        self._values = dtype_name(value_dtype, "value_dtype", _NUMBERS)
         self._device = arrays.device_number(device)
         entries = count(expected_entries, "expected_entries")
-        self._map = _core.HashMap.make(self._keys, self._values, entries, self._device)
+        bits = arrays.stored_as(self._keys)
+        self._map = _core.HashMap.make(bits, self._values, entries, self._device)
+
+    @property
+    def key_dtype(self) -> np.dtype[Any]:
+        return np.dtype(self._keys)
+
+    @property
+    def value_dtype(self) -> np.dtype[Any]:
+        return np.dtype(self._values)
 
     @property
     def device(self) -> str:
@@ -36,9 +51,74 @@ class HashMap:
     def __len__(self) -> int:
         return self._map.size()
 
-    def insert(self, keys: Any, values: Any) -> int:
-        """An existing key keeps its value. Returns the number of keys added."""
-        return self._insert(keys, values, OnExisting.keep)
+    def __repr__(self) -> str:
+        return f"<cubby.HashMap of {len(self)} {self._keys} to {self._values}, on {self.device}>"
+
+    def __contains__(self, key: object) -> bool:
+        """For one key. Something that the key type cannot hold is not in the map."""
+        if not is_scalar(key):
+            raise TypeError("`in` takes one key; use contains() for an array")
+        try:
+            return bool(self.contains(key))
+        except (TypeError, ValueError):
+            return False
+
+    def __getitem__(self, keys: Any) -> Any:
+        """One key's value as a Python number, or an array's values. Raises KeyError for a gap."""
+        given, at = self._begin(keys)
+        values, found = self._find(given, keys, 0, at)
+        if (gap := _core.first_gap(found, at)) is not None:
+            absent = given.view(given.dtype, [1], [1], gap)
+            raise KeyError(*_plain(arrays.keys_like(None, absent, self._keys, at)))
+        result = arrays.like(keys, values, at)
+        return result if given.shape else result.item()
+
+    def __setitem__(self, keys: Any, values: Any) -> None:
+        self.insert_or_assign(keys, values)
+
+    def __delitem__(self, key: Any) -> None:
+        if not is_scalar(key):
+            raise TypeError("`del` takes one key; use erase() for an array")
+        if not self.erase(key):
+            raise KeyError(key)
+
+    def __iter__(self) -> Iterator[Any]:
+        """The keys as they are now, in no order."""
+        return iter(_plain(self.items()[0]))
+
+    def __copy__(self) -> "HashMap":
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> "HashMap":
+        return self.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        keys, values = self.items()
+        return _stored.state(self._device, keys=keys, values=values)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        device = _stored.device_for(state)
+        keys, values = state["keys"], state["values"]
+        HashMap.__init__(self, keys.dtype, values.dtype, len(keys), device=device)
+        self.insert(keys, values)
+
+    def copy(self) -> "HashMap":
+        """A map of its own with the same entries, on the same device."""
+        at = arrays.place_on(self._device)
+        keys, values = self._map.items(at)
+        made = HashMap(self._keys, self._values, keys.size, device=self.device)
+        made._map.insert(keys, values, OnExisting.keep, at)
+        return made
+
+    def insert(self, keys: Any, values: Any, keep: Literal["first", "last"] | None = None) -> int:
+        """An existing key keeps its value. Returns the number of keys added.
+
+        If a new key is repeated, `keep` says which of its values to take. Without it, any may win.
+        """
+        if keep not in (None, "first", "last"):
+            raise ValueError(f'keep must be "first", "last" or None, not {keep!r}')
+        rule = OnExisting.keep if keep is None else OnExisting.keep_first
+        return self._insert(keys, values, rule, backwards=keep == "last")
 
     def insert_or_assign(self, keys: Any, values: Any) -> int:
         """The last value of a key wins. Returns the number of keys added."""
@@ -56,9 +136,7 @@ class HashMap:
     def lookup(self, keys: Any, missing: float) -> Any:
         """Each key's value, or `missing`."""
         given, at = self._begin(keys)
-        values = arrays.result(keys, given.shape, self._values, at)
-        found = arrays.empty(given.shape, "bool", at)
-        self._map.lookup(given, values, found, bits_of(missing, self._values, "missing"), at)
+        values, _ = self._find(given, keys, missing, at)
         return arrays.like(keys, values, at)
 
     def contains(self, keys: Any) -> Any:
@@ -72,10 +150,18 @@ class HashMap:
         return self._map.erase(*self._begin(keys))
 
     def items(self, like: Any = None) -> tuple[Any, Any]:
-        """All keys and values, in no order, as NumPy arrays or as arrays such as `like`."""
+        """All keys and values, in no order, as NumPy arrays or as arrays such as `like`.
+
+        These are two arrays, and not pairs as a dict's items are. So `dict(m.items())` is wrong,
+        and for a map of two entries it raises nothing: call `to_dict()`.
+        """
         at = arrays.place_on(self._device, like)
         keys, values = self._map.items(at)
-        return arrays.like(like, keys, at), arrays.like(like, values, at)
+        return arrays.keys_like(like, keys, self._keys, at), arrays.like(like, values, at)
+
+    def to_dict(self) -> dict[Any, Any]:
+        """The entries as Python numbers. Dates and durations stay NumPy's."""
+        return dict(zip(*map(_plain, self.items()), strict=True))
 
     def reserve(self, entries: int) -> None:
         self._map.reserve(count(entries, "entries"))
@@ -85,13 +171,30 @@ class HashMap:
 
     def _begin(self, keys: Any, values: Any = None) -> tuple[Array, Place]:
         at = arrays.place_on(self._device, keys, values)
-        return arrays.moved(arrays.typed(keys, self._keys, at, "keys"), self._device, at), at
+        return arrays.key_bits(keys, self._keys, at, "keys"), at
 
-    def _insert(self, keys: Any, values: Any, rule: OnExisting) -> int:
+    def _find(self, keys: Array, model: Any, missing: float, at: Place) -> tuple[Array, Array]:
+        values = arrays.result(model, keys.shape, self._values, at, keys.strides)
+        found = arrays.empty(keys.shape, "bool", at)
+        self._map.lookup(keys, values, found, bits_of(missing, self._values, "missing"), at)
+        return values, found
+
+    def _insert(self, keys: Any, values: Any, rule: OnExisting, backwards: bool = False) -> int:
         given, at = self._begin(keys, values)
-        new = arrays.typed(values, self._values, at, "values")
+        new = arrays.moved(arrays.typed(values, self._values, at, "values"), self._device, at)
+        if not new.shape:
+            new = arrays.filled(given.shape, new, at)
         if new.shape != given.shape:
             raise ValueError(
                 f"keys has shape {tuple(given.shape)}, but values has {tuple(new.shape)}"
             )
-        return self._map.insert(given, arrays.moved(new, self._device, at), rule, at)
+        if backwards and given.size:
+            given, new = (
+                arrays.packed(each.view(each.dtype, [each.size], [-1], each.size - 1), at)
+                for each in (given, new)
+            )
+        return self._map.insert(given, new, rule, at)
+
+
+def _plain(array: Any) -> list[Any]:
+    return list(array if array.dtype.kind in "Mm" else array.tolist())

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 KEY_TYPES = ("int32", "uint32", "int64", "uint64")
+INTEGER_TYPES = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+REAL_TYPES = (*INTEGER_TYPES, "float16", "bfloat16", "float32", "float64", "bool")
 
 
 def count(number: int, what: str) -> int:
@@ -32,12 +34,23 @@ def dtype_name(dtype: object, what: str, allowed: Iterable[str]) -> str:
     return name
 
 
+def widens(source: str, target: str) -> bool:
+    """Whether one type holds every value of another. A complex type widens only to itself."""
+    if "bfloat16" in (source, target):
+        return source == "bfloat16" and target in ("bfloat16", "float32", "float64")
+    old, new = np.dtype(source), np.dtype(target)
+    if old.kind not in "biuf" or new.kind not in "biuf":
+        return old == new
+    rounds = old.kind in "iu" and new.kind == "f" and old.itemsize >= new.itemsize
+    return bool(np.can_cast(old, new)) and not rounds
+
+
 def as_numbers(values: Any, what: str) -> NDArray[Any]:
     """An array that holds `values` exactly. NumPy alone rounds 2**53 + 1 beside a float."""
     if isinstance(values, np.ma.MaskedArray):
         raise TypeError(f"{what} is a masked array, and its mask would be lost")
     array = np.asarray(values)
-    if isinstance(values, np.ndarray | np.generic) and array.dtype != object:
+    if isinstance(getattr(values, "dtype", None), np.dtype) and array.dtype != object:
         if array.dtype.kind not in "biufc":
             raise TypeError(f"{what} must be numbers, not {array.dtype}")
         return array
@@ -107,3 +120,34 @@ def plain_number(value: Any, what: str) -> Any:
 
 def bits_of(value: Any, dtype: str, what: str) -> int:
     return int.from_bytes(exactly(plain_number(value, what), dtype, what).tobytes(), "little")
+
+
+def as_ticks(values: Any, dtype: str, what: str) -> NDArray[np.int64]:
+    """Dates or durations, as counts of the unit of `dtype`."""
+    kind = np.dtype(dtype).kind
+    times = np.asarray(values)
+    if times.dtype.kind in "OU" or times.size == 0:
+        times = times.astype(kind + "8")
+    if times.dtype.kind != kind:
+        raise TypeError(f"{what} is {times.dtype}, but must be {dtype}")
+    cast = times.astype(dtype, copy=False)
+    if cast is not times:
+        changed = cast.astype(times.dtype).view(np.int64) != times.view(np.int64)
+        if changed.any():
+            raise ValueError(f"{what} has {times[changed].flat[0]}, which {dtype} cannot hold")
+    return cast.view(np.int64)
+
+
+def is_time(dtype: str) -> bool:
+    return dtype.startswith(("datetime64[", "timedelta64["))
+
+
+def key_dtype_name(dtype: object, what: str, numbers: Iterable[str]) -> str:
+    """Like `dtype_name`, but also takes a date or a duration with a unit."""
+    try:
+        return dtype_name(dtype, what, numbers)
+    except TypeError:
+        name = np.dtype(dtype).name if isinstance(dtype, str | np.dtype) else ""
+        if not is_time(name):
+            raise
+        return name

@@ -1,0 +1,66 @@
+// group_by takes its aggregates at compile time, so Python numbers the keys and asks for them in
+// pairs.
+#include <cubby/relational/group_by.cuh>
+
+#include "dispatch.cuh"
+
+namespace binding {
+namespace {
+
+template <class First, class Second>
+struct place_by_id {
+  const std::int32_t* ids;
+  const First* firsts;
+  const Second* seconds;
+  void* first_out;
+  void* second_out;
+
+  CUBBY_HD void operator()(std::int64_t i) const {
+    if (ids[i] < 0) return;
+    static_cast<First*>(first_out)[ids[i]] = firsts[i];
+    static_cast<Second*>(second_out)[ids[i]] = seconds[i];
+  }
+};
+
+template <class Space, class Wanted>
+void aggregate_into(const array& ids, const Wanted& wanted, const array& first, const array& second,
+                    const place& at) {
+  const auto groups = cubby::group_by<Space>(flat<const std::int32_t>(ids), wanted, stream_of(at));
+  const auto* firsts = groups.template get<0>().data();
+  const auto* seconds = groups.template get<1>().data();
+  using placer = place_by_id<std::decay_t<decltype(*firsts)>, std::decay_t<decltype(*seconds)>>;
+  for_each_index(Space{}, groups.size(),
+                 placer{groups.keys().data(), firsts, seconds, first.data, second.data},
+                 stream_of(at));
+}
+
+}  // namespace
+
+void aggregate(aggregate_pair wanted, const array& ids, const array& values, const array& first,
+               const array& second, const place& at) {
+  in_space(at.device, [&](auto space) {
+    const auto run = [&](const auto& pair) {
+      aggregate_into<decltype(space)>(ids, pair, first, second, at);
+    };
+    const auto reals = flat<const double>(values);
+    const auto integers = flat<const std::int64_t>(values);
+    const char kind = values.dtype[0];
+    if (wanted == aggregate_pair::size_and_first_row)
+      return run(cubby::aggregates(cubby::row_count{}, cubby::first_row{}));
+    if (wanted == aggregate_pair::mean_and_variance)
+      return run(cubby::aggregates(cubby::mean_of(reals), cubby::variance_of(reals)));
+    if (wanted == aggregate_pair::sum_and_count) {
+      // Unsigned sums have the same bits as signed ones.
+      if (kind != 'f') return run(cubby::aggregates(cubby::sum_of(integers), cubby::row_count{}));
+      return run(cubby::aggregates(cubby::sum_of(reals), cubby::row_count{}));
+    }
+    const auto extremes = [&](const auto& column) {
+      run(cubby::aggregates(cubby::min_of(column), cubby::max_of(column)));
+    };
+    if (kind == 'f') return extremes(reals);
+    if (kind == 'i') return extremes(integers);
+    extremes(flat<const std::uint64_t>(values));
+  });
+}
+
+}  // namespace binding

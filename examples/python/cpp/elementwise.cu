@@ -1,0 +1,245 @@
+// Small steps between cubby's calls. Each is one kernel for all types, since memory bounds them.
+#include <cuda/atomic>
+#include <cuda/std/cmath>
+#include <cuda/std/limits>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "dispatch.cuh"
+
+namespace binding {
+namespace {
+
+/// An array of real numbers, or one number for every place.
+class numbers {
+ public:
+  explicit numbers(const array& given)
+      : data_(given.data), type_(dtypes().at(given.dtype)), step_(given.size() == 1 ? 0 : 1) {
+    if (type_.dlpack_code == complex_code)
+      throw cubby::invalid_argument("cubby: this call does not take " + given.dtype);
+  }
+
+  [[nodiscard]] CUBBY_HD bool is_float() const {
+    return type_.dlpack_code == float_code || type_.dlpack_code == bfloat_code;
+  }
+
+  [[nodiscard]] CUBBY_HD std::int64_t integer(std::int64_t i) const {
+    const bool is_signed = type_.dlpack_code == signed_code;
+    if (type_.bytes == 1) return is_signed ? std::int64_t{at<std::int8_t>(i)} : at<std::uint8_t>(i);
+    if (type_.bytes == 2)
+      return is_signed ? std::int64_t{at<std::int16_t>(i)} : at<std::uint16_t>(i);
+    if (type_.bytes == 4)
+      return is_signed ? std::int64_t{at<std::int32_t>(i)} : at<std::uint32_t>(i);
+    return at<std::int64_t>(i);
+  }
+
+  [[nodiscard]] CUBBY_HD double real(std::int64_t i) const {
+    if (type_.dlpack_code == signed_code) return static_cast<double>(integer(i));
+    if (!is_float()) return static_cast<double>(static_cast<std::uint64_t>(integer(i)));
+    if (type_.dlpack_code == bfloat_code) return __bfloat162float(at<__nv_bfloat16>(i));
+    if (type_.bytes == 2) return __half2float(at<__half>(i));
+    return type_.bytes == 4 ? at<float>(i) : at<double>(i);
+  }
+
+  CUBBY_HD void set_integer(std::int64_t i, std::int64_t value) const {
+    if (type_.bytes == 1) at<std::uint8_t>(i) = static_cast<std::uint8_t>(value);
+    if (type_.bytes == 2) at<std::uint16_t>(i) = static_cast<std::uint16_t>(value);
+    if (type_.bytes == 4) at<std::uint32_t>(i) = static_cast<std::uint32_t>(value);
+    if (type_.bytes == 8) at<std::int64_t>(i) = value;
+  }
+
+  CUBBY_HD void set_real(std::int64_t i, double value) const {
+    if (type_.dlpack_code == bfloat_code) {
+      at<__nv_bfloat16>(i) = __double2bfloat16(value);
+    } else if (type_.bytes == 2) {
+      at<__half>(i) = __double2half(value);
+    } else if (type_.bytes == 4) {
+      at<float>(i) = static_cast<float>(value);
+    } else {
+      at<double>(i) = value;
+    }
+  }
+
+  /// The bits of a NaN that has been cast differ between the spaces, so a key's are set outright.
+  CUBBY_HD void set_nan(std::int64_t i) const {
+    set_integer(i, type_.bytes == 8 ? 0x7ff8000000000000 : type_.bytes == 4 ? 0x7fc00000 : 0x7fc0);
+  }
+
+ private:
+  static constexpr std::uint8_t signed_code = 0, float_code = 2, bfloat_code = 4, complex_code = 5;
+
+  template <class T>
+  [[nodiscard]] CUBBY_HD T& at(std::int64_t i) const {
+    return static_cast<T*>(data_)[i * step_];
+  }
+
+  void* data_;
+  dtype_info type_;
+  std::int64_t step_;
+};
+
+CUBBY_HD bool is_set(const std::uint8_t* mask, std::int64_t i) {
+  return mask == nullptr || (mask[i / 8] >> i % 8 & 1) != 0;
+}
+
+const std::uint8_t* mask_of(const array& valid) {
+  return valid.size() == 0 ? nullptr : flat<std::uint8_t>(valid).data();
+}
+
+struct cast_element {
+  numbers from;
+  numbers to;
+  bool as_keys;
+  /// May be null.
+  const bool* skipped;
+
+  CUBBY_HD void operator()(std::int64_t i) const {
+    if (skipped != nullptr && skipped[i]) return;
+    if (!to.is_float()) return to.set_integer(i, from.integer(i));
+    const double value = from.real(i);
+    if (as_keys && cuda::std::isnan(value)) return to.set_nan(i);
+    to.set_real(i, as_keys && value == 0 ? 0 : value);
+  }
+};
+
+struct take_element {
+  numbers from;
+  const std::int32_t* rows;
+  numbers to;
+
+  CUBBY_HD void operator()(std::int64_t i) const {
+    if (to.is_float()) return to.set_real(i, from.real(rows[i]));
+    to.set_integer(i, from.integer(rows[i]));
+  }
+};
+
+struct find_valid_eight {
+  numbers values;
+  std::int64_t count;
+  bool has_sentinel;
+  std::int64_t sentinel;
+  const std::uint8_t* valid;
+  std::uint8_t* out;
+
+  CUBBY_HD void operator()(std::int64_t byte) const {
+    unsigned bits = 0;
+    for (std::int64_t i = 8 * byte; i < 8 * byte + 8 && i < count; ++i) {
+      const bool is_missing = values.is_float() ? cuda::std::isnan(values.real(i))
+                                                : has_sentinel && values.integer(i) == sentinel;
+      if (!is_missing && is_set(valid, i)) bits |= 1U << i % 8;
+    }
+    out[byte] = static_cast<std::uint8_t>(bits);
+  }
+};
+
+struct mask_id {
+  const std::int32_t* ids;
+  const std::uint8_t* valid;
+  std::int32_t* out;
+
+  CUBBY_HD void operator()(std::int64_t i) const { out[i] = is_set(valid, i) ? ids[i] : -1; }
+};
+
+struct pair_ids {
+  const std::int32_t* first;
+  const std::int32_t* second;
+  std::int64_t* out;
+
+  CUBBY_HD void operator()(std::int64_t i) const {
+    out[i] = first[i] < 0 || second[i] < 0 ? -1 : std::int64_t{first[i]} << 32 | second[i];
+  }
+};
+
+struct flag_known {
+  const std::int32_t* ids;
+  bool* out;
+
+  CUBBY_HD void operator()(std::int64_t i) const { out[i] = ids[i] >= 0; }
+};
+
+struct note_gap {
+  const bool* found;
+  std::int64_t* first;
+
+  CUBBY_HD void operator()(std::int64_t i) const {
+    if (found[i]) return;
+    const cuda::atomic_ref<std::int64_t, cuda::thread_scope_device> least(*first);
+    if (i < least.load(cuda::memory_order_relaxed)) least.fetch_min(i, cuda::memory_order_relaxed);
+  }
+};
+
+template <class Body>
+void for_each_element(std::size_t count, const Body& body, const place& at) {
+  in_space(at.device, [&](auto space) { for_each_index(space, count, body, stream_of(at)); });
+}
+
+array flat_array(std::size_t count, const std::string& dtype, const place& at) {
+  return empty({static_cast<std::int64_t>(count)}, {1}, dtype, at);
+}
+
+}  // namespace
+
+void convert(const array& from, const array& to, bool as_keys, const place& at) {
+  for_each_element(to.size(), cast_element{numbers(from), numbers(to), as_keys, nullptr}, at);
+}
+
+void fill_gaps(const array& from, const array& found, const array& to, const place& at) {
+  for_each_element(to.size(),
+                   cast_element{numbers(from), numbers(to), false, flat<bool>(found).data()}, at);
+}
+
+std::optional<std::size_t> first_gap(const array& found, const place& at) {
+  auto first = static_cast<std::int64_t>(found.size());
+  const array here{&first, "int64", {1}, {1}, host, true, nullptr};
+  const array there = flat_array(1, "int64", at);
+  copy(here, there, at);
+  for_each_element(found.size(),
+                   note_gap{flat<bool>(found).data(), flat<std::int64_t>(there).data()}, at);
+  copy(there, here, at);
+  if (static_cast<std::size_t>(first) == found.size()) return {};
+  return first;
+}
+
+array take(const array& from, const array& rows, const place& at) {
+  array out = flat_array(rows.size(), from.dtype, at);
+  for_each_element(out.size(),
+                   take_element{numbers(from), flat<std::int32_t>(rows).data(), numbers(out)}, at);
+  return out;
+}
+
+array validity_of(const array& values, std::optional<std::int64_t> sentinel, const array& valid,
+                  const place& at) {
+  array out = flat_array((values.size() + 7) / 8, "uint8", at);
+  for_each_element(out.size(),
+                   find_valid_eight{numbers(values), static_cast<std::int64_t>(values.size()),
+                                    sentinel.has_value(), sentinel.value_or(0), mask_of(valid),
+                                    flat<std::uint8_t>(out).data()},
+                   at);
+  return out;
+}
+
+array masked_ids(const array& ids, const array& valid, const place& at) {
+  array out = flat_array(ids.size(), "int32", at);
+  for_each_element(
+      out.size(),
+      mask_id{flat<std::int32_t>(ids).data(), mask_of(valid), flat<std::int32_t>(out).data()}, at);
+  return out;
+}
+
+array paired_ids(const array& first, const array& second, const place& at) {
+  array out = flat_array(first.size(), "int64", at);
+  for_each_element(out.size(),
+                   pair_ids{flat<std::int32_t>(first).data(), flat<std::int32_t>(second).data(),
+                            flat<std::int64_t>(out).data()},
+                   at);
+  return out;
+}
+
+array known_ids(const array& ids, const place& at) {
+  array out = empty(ids.shape, ids.strides, "bool", at);
+  for_each_element(out.size(), flag_known{flat<std::int32_t>(ids).data(), flat<bool>(out).data()},
+                   at);
+  return out;
+}
+
+}  // namespace binding

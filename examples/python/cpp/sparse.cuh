@@ -1,0 +1,129 @@
+// Each kind of value has its own source file, so that they compile in parallel.
+#pragma once
+
+#include <cubby/sparse/geam.cuh>
+#include <cubby/sparse/linear_combination.cuh>
+#include <cubby/sparse/spmv.cuh>
+#include <cubby/sparse/tidy.cuh>
+#include <cubby/sparse/transpose.cuh>
+
+#include "matrix.cuh"
+
+namespace binding {
+
+template <class T, class Index, class Space>
+csr_arrays geam_into(csr_arrays room, T alpha, cubby::csr_view<const T, Index, Space> a, T beta,
+                     cubby::csr_view<const T, Index, Space> b, cudaStream_t stream) {
+  auto& [offsets, indices, values] = room;
+  cubby::pending_csr<T, Index, Space> sum(a.rows(), a.cols(), values.size(),
+                                          flat<Index>(offsets).data(), flat<Index>(indices).data(),
+                                          flat<T>(values).data(), cubby::index_base::zero, stream);
+  cubby::geam_async(alpha, a, beta, b, sum, stream);
+  try {
+    indices.shape = values.shape = {static_cast<std::int64_t>(sum.wait(stream).nnz())};
+  } catch (const cubby::invalid_argument&) {
+    // Only validate says what is wrong with a matrix.
+    cubby::validate(a, stream);
+    cubby::validate(b, stream);
+    throw;
+  }
+  return room;
+}
+
+/// Calls `use` with views of the matrices, and again with canonical copies if a row was not.
+template <class T, class Index, class Space, class Use>
+auto with_canonical(const std::vector<matrix>& given, cudaStream_t stream, const Use& use) {
+  std::vector<cubby::csr_view<const T, Index, Space>> views;
+  views.reserve(given.size());
+  for (const matrix& each : given) views.push_back(view_of<T, Index, Space>(each));
+  try {
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      if (given[i].validate) cubby::validate(views[i], stream);
+    }
+    return use(views);
+  } catch (const cubby::invalid_matrix& fault) {
+    const cubby::csr_defect defect = fault.defect();
+    if (defect != cubby::csr_defect::unsorted_columns &&
+        defect != cubby::csr_defect::duplicate_column)
+      throw;
+    std::vector<cubby::csr_matrix<T, Index, Space>> copies;
+    copies.reserve(views.size());
+    for (auto& view : views) view = copies.emplace_back(cubby::canonicalize(view, stream)).view();
+    return use(views);
+  }
+}
+
+template <class T, class Index, class Space>
+csr_arrays arrays_of(cubby::csr_matrix<T, Index, Space>&& result, const matrix& model,
+                     const place& at) {
+  auto parts = std::move(result).release();
+  const std::string& index_dtype = std::get<0>(model.arrays).dtype;
+  return {adopt(std::move(parts.row_offsets), index_dtype, at),
+          adopt(std::move(parts.column_indices), index_dtype, at),
+          adopt(std::move(parts.values), std::get<2>(model.arrays).dtype, at)};
+}
+
+template <class Narrow, class Wide>
+class typed_calls final : public sparse_calls {
+ public:
+  [[nodiscard]] csr_arrays geam(const array& scalars, const matrix& a, const matrix& b,
+                                const std::optional<csr_arrays>& room,
+                                const place& at) const override {
+    return with_views({a, b}, at, [&](auto value, const auto& views) {
+      const auto factors = flat<decltype(value)>(scalars);
+      if (room) return geam_into(*room, factors[0], views[0], factors[1], views[1], stream_of(at));
+      return arrays_of(cubby::geam(factors[0], views[0], factors[1], views[1], stream_of(at)), a,
+                       at);
+    });
+  }
+
+  [[nodiscard]] csr_arrays transpose(const matrix& a, const place& at) const override {
+    return with_views({a}, at, [&](auto, const auto& views) {
+      return arrays_of(cubby::transpose(views[0], stream_of(at)), a, at);
+    });
+  }
+
+  [[nodiscard]] csr_arrays linear_combination([[maybe_unused]] const array& scalars,
+                                              [[maybe_unused]] const std::vector<matrix>& terms,
+                                              [[maybe_unused]] const place& at) const override {
+    if constexpr (std::is_integral_v<Wide>) {
+      throw cubby::invalid_argument("cubby: linear_combination does not take integers");
+    } else {
+      return with_views(terms, at, [&](auto value, const auto& views) {
+        return arrays_of(
+            cubby::linear_combination(list_of<decltype(value)>(scalars), views, stream_of(at)),
+            terms[0], at);
+      });
+    }
+  }
+
+  void spmv([[maybe_unused]] const array& scalars, [[maybe_unused]] const matrix& a,
+            [[maybe_unused]] const array& x, [[maybe_unused]] const array& y,
+            [[maybe_unused]] const place& at) const override {
+    if constexpr (std::is_integral_v<Wide>) {
+      throw cubby::invalid_argument("cubby: spmv does not take integers");
+    } else {
+      with_views({a}, at, [&](auto value, const auto& views) {
+        using T = decltype(value);
+        cubby::spmv(flat<T>(scalars)[0], views[0], flat<const T>(x), flat<T>(scalars)[1],
+                    flat<T>(y), stream_of(at));
+      });
+    }
+  }
+
+ private:
+  /// Calls `use(T{}, views)`.
+  template <class Use>
+  static auto with_views(const std::vector<matrix>& given, const place& at, const Use& use) {
+    return in_space(at.device, [&](auto space) {
+      return with_width<Narrow, Wide>(std::get<2>(given[0].arrays).dtype, [&](auto value) {
+        return with_index(std::get<0>(given[0].arrays).dtype, [&](auto index) {
+          return with_canonical<decltype(value), decltype(index), decltype(space)>(
+              given, stream_of(at), [&](const auto& views) { return use(value, views); });
+        });
+      });
+    });
+  }
+};
+
+}  // namespace binding

@@ -1,0 +1,127 @@
+"""`KeyIndex` and `factorize`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from . import _arrays as arrays
+from . import _core, _stored
+from ._columns import BINARY, STRING, keys_from, place_for, read_column
+from ._core import Array, KeyColumn, Place
+from ._numbers import REAL_TYPES, count, key_dtype_name
+
+
+def numbered(
+    keys: KeyColumn, shape: Sequence[int], at: Place, ordered: bool = False, model: Any = None
+) -> tuple[_core.KeyIndex, Array]:
+    """A new index of the keys, and their ids."""
+    index = _core.KeyIndex.make(keys, 0, at.device)
+    ids = arrays.result(model, shape, "int32", at)
+    index.insert(keys, ids, ordered, at)
+    return index, ids
+
+
+def ids_in(
+    index: _core.KeyIndex, keys: KeyColumn, shape: Sequence[int], at: Place, model: Any = None
+) -> Array:
+    ids = arrays.result(model, shape, "int32", at)
+    index.lookup(keys, ids, at)
+    return ids
+
+
+def pairs_of(first: Array, second: Array, at: Place) -> KeyColumn:
+    """Two columns of ids as one key, which is null if either id is -1."""
+    pairs = _core.paired_ids(first, second, at)
+    return KeyColumn(pairs, None, _core.validity_of(pairs, -1, arrays.empty([0], "uint8", at), at))
+
+
+def factorize(keys: Any, *, ordered: bool = True, device: object = None) -> tuple[Any, Any]:
+    """Returns an int32 code for each key and the distinct keys, as `pandas.factorize` does.
+
+    NaN, NaT and null get the code -1. The distinct keys are in the order of their first appearance,
+    or without `ordered` in any order, which is faster. Strings come back as an Arrow array.
+    """
+    column = read_column(keys, "keys")
+    at = place_for(device, [column])
+    given = column.as_keys(column.dtype, at, nan_is_null=True)
+    index, ids = numbered(given, column.shape, at, bool(ordered), column.data)
+    distinct = keys_from(index.keys(at), column.dtype, column.data, at)
+    return arrays.like(column.data, ids, at), distinct
+
+
+class KeyIndex:
+    """Gives each distinct key an int32 id from 0 up, which it keeps from batch to batch.
+
+    `dtype` is a type of real numbers, dates or durations, or "string" or "binary". NaN, NaT and
+    null are never stored, and get the id -1.
+    """
+
+    def __init__(
+        self, dtype: object = "int64", expected_keys: int = 0, *, device: object = None
+    ) -> None:
+        is_text = isinstance(dtype, str) and dtype in (STRING, BINARY)
+        self._dtype = str(dtype) if is_text else key_dtype_name(dtype, "dtype", REAL_TYPES)
+        self._device = arrays.device_number(device)
+        none = arrays.empty(
+            [0], "uint8" if is_text else arrays.stored_as(self._dtype), arrays.ON_HOST
+        )
+        model = KeyColumn(none, none if is_text else None, none)
+        self._index = _core.KeyIndex.make(
+            model, count(expected_keys, "expected_keys"), self._device
+        )
+
+    @property
+    def device(self) -> str:
+        return arrays.device_name(self._device)
+
+    def __len__(self) -> int:
+        return self._index.size()
+
+    def __repr__(self) -> str:
+        return f"<cubby.KeyIndex of {len(self)} {self._dtype}, on {self.device}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        at = arrays.place_on(self._device)
+        found = self._index.keys(at)
+        offsets = None if found.offsets is None else arrays.to_numpy(found.offsets, at)
+        keys = arrays.to_numpy(found.data, at)
+        return _stored.state(self._device, dtype=self._dtype, keys=keys, offsets=offsets)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        device = _stored.device_for(state)
+        keys, offsets = state["keys"], state["offsets"]
+        size = len(keys) if offsets is None else len(offsets) - 1
+        KeyIndex.__init__(self, state["dtype"], size, device=device)
+        at = arrays.place_on(self._device)
+
+        def ready(part: Any, dtype: str) -> Array:
+            return arrays.moved(arrays.typed(part, dtype, at, "the saved keys"), at.device, at)
+
+        column = KeyColumn(
+            ready(keys, arrays.stored_as(self._dtype) if offsets is None else "uint8"),
+            None if offsets is None else ready(offsets, "int64"),
+            arrays.empty([0], "uint8", at),
+        )
+        self._index.insert(column, arrays.empty([size], "int32", at), True, at)
+
+    def insert(self, keys: Any, *, ordered: bool = True) -> Any:
+        """Returns each key's id. New keys get theirs in order, or without `ordered` in any."""
+        given, ids, model, at = self._begin(keys)
+        self._index.insert(given, ids, bool(ordered), at)
+        return arrays.like(model, ids, at)
+
+    def lookup(self, keys: Any) -> Any:
+        """Returns each key's id, or -1."""
+        given, ids, model, at = self._begin(keys)
+        self._index.lookup(given, ids, at)
+        return arrays.like(model, ids, at)
+
+    def keys(self, like: Any = None) -> Any:
+        """The keys by id, as a NumPy or Arrow array or as an array such as `like`."""
+        at = arrays.place_on(self._device, like)
+        return keys_from(self._index.keys(at), self._dtype, like, at)
+
+    def _begin(self, keys: Any) -> tuple[KeyColumn, Array, Any, Place]:
+        column = read_column(keys, "keys")
+        at = arrays.place_on(self._device, column.data)
+        ids = arrays.result(column.data, column.shape, "int32", at)
+        return column.as_keys(self._dtype, at, nan_is_null=True), ids, column.data, at

@@ -1,0 +1,245 @@
+"""Sparse matrices of SciPy, CuPy and PyTorch, and raw addresses: the ways in and out."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from . import _arrays as arrays
+from . import _core
+from ._core import Array, Place
+from ._numbers import dtype_name, exactly, plain_number
+
+INEXACT = ("float32", "float64", "complex64", "complex128")
+VALUES = (*INEXACT, "int32", "int64")
+INDICES = ("int32", "int64")
+
+# Every entry would cross the link twice, which takes about as long as this many cores' merging.
+GPU_BEATS_CORES = 2
+
+CSRArrays = tuple[Array, Array, Array]
+
+
+@dataclass(frozen=True)
+class RawCSR:
+    """A zero-based CSR matrix given by addresses, ready in the order of the CUDA `stream`.
+
+    One that cubby returns owns its arrays, and frees them on that stream when it is collected.
+    """
+
+    shape: tuple[int, int]
+    nnz: int
+    indptr: int
+    indices: int
+    data: int
+    dtype: object
+    index_dtype: object = "int32"
+    device: object = "cuda"
+    stream: int = 0
+    _owned: object = field(default=None, repr=False, compare=False)
+
+
+@dataclass
+class _Given:
+    """Offsets, indices and values in their library, by row or else by column."""
+
+    library: str
+    csr_type: Any
+    parts: list[Any]
+    by_column: bool = False
+    was_csr: bool = False
+
+
+def _from_torch(torch: Any, matrix: Any, name: str) -> _Given:
+    if matrix.requires_grad and torch.is_grad_enabled():
+        raise TypeError(f"{name} requires a gradient; detach it, or call this under no_grad()")
+    matrix, was_csr = matrix.detach(), matrix.layout == torch.sparse_csr
+    if matrix.layout == torch.sparse_coo:
+        matrix = matrix.to_sparse_csr()
+    if matrix.layout == torch.sparse_csr:
+        pattern = [matrix.crow_indices(), matrix.col_indices()]
+    elif matrix.layout == torch.sparse_csc:
+        pattern = [matrix.ccol_indices(), matrix.row_indices()]
+    else:
+        raise TypeError(f"{name} has layout {matrix.layout}; convert it with to_sparse_csr()")
+    values = matrix.values().resolve_conj().resolve_neg()
+    return _Given("PyTorch", None, [*pattern, values], matrix.layout == torch.sparse_csc, was_csr)
+
+
+def _read(matrix: Any, name: str) -> _Given:
+    if isinstance(matrix, RawCSR):
+        return _Given("raw", RawCSR, [])
+    torch = sys.modules.get("torch")
+    is_tensor = torch is not None and isinstance(matrix, torch.Tensor)
+    if not is_tensor and not hasattr(matrix, "tocsr"):
+        raise TypeError(f"{name} must be a sparse matrix, not {type(matrix).__name__}")
+    if len(matrix.shape) != 2:
+        raise ValueError(f"{name} must have two axes, not shape {tuple(matrix.shape)}")
+    if is_tensor:
+        return _from_torch(torch, matrix, name)
+    by_column = matrix.format == "csc"
+    csr = matrix.T if by_column else matrix.tocsr()
+    if isinstance(csr.data, np.ndarray):  # Its arrays may have room to spare.
+        parts = [csr.indptr, csr.indices[: csr.nnz], csr.data[: csr.nnz]]
+        return _Given("SciPy", type(csr), parts, by_column, matrix.format == "csr")
+    return _Given(
+        "CuPy", type(csr), [csr.indptr, csr.indices, csr.data], by_column, matrix.format == "csr"
+    )
+
+
+def _raw_arrays(matrix: RawCSR, at: Place) -> CSRArrays:
+    if (arrays.device_number(matrix.device), matrix.stream) != (at.device, at.stream):
+        raise ValueError("the matrices must have the same device and stream")
+    if min(*matrix.shape, matrix.nnz, matrix.indptr, matrix.indices, matrix.data) < 0:
+        raise ValueError(f"sizes and addresses cannot be negative: {matrix}")
+    index = dtype_name(matrix.index_dtype, "index_dtype", INDICES)
+    value = dtype_name(matrix.dtype, "dtype", VALUES)
+    return (
+        Array.from_address(matrix.indptr, matrix.shape[0] + 1, index, at.device),
+        Array.from_address(matrix.indices, matrix.nnz, index, at.device),
+        Array.from_address(matrix.data, matrix.nnz, value, at.device),
+    )
+
+
+def promoted(dtypes: Sequence[Any], allowed: Sequence[str]) -> str:
+    """The type that NumPy gives a sum of these."""
+    names = {str(dtype).removeprefix("torch.") for dtype in dtypes}
+    if len(names) > 1:
+        names = {np.result_type(*(name.replace("bfloat16", "float32") for name in names)).name}
+    return dtype_name(names.pop(), "the type of a matrix's values", allowed)
+
+
+def cast(part: Any, dtype: str, at: Place, what: str) -> Array:
+    """An array of any library, in C order, as `dtype` and on the device of `at`."""
+    if str(part.dtype).removeprefix("torch.") != dtype:
+        is_tensor = not hasattr(part, "astype")
+        part = part.to(getattr(sys.modules["torch"], dtype)) if is_tensor else part.astype(dtype)
+    return arrays.moved(arrays.packed(arrays.view(part, at, what), at), at.device, at)
+
+
+def scalars(named: Mapping[str, Any], dtype: str) -> Array:
+    """A float takes the precision of the matrix, unless that makes it zero or infinite."""
+    numbers = []
+    for name, given in named.items():
+        number = plain_number(given, name)
+        if type(number) in (float, complex) and dtype in ("float32", "complex64"):
+            with np.errstate(all="ignore"):
+                rounded = np.complex64(number)
+            if np.isfinite(rounded) == np.isfinite(number) and (rounded == 0) == (number == 0):
+                number = rounded if type(number) is complex else rounded.real
+        numbers.append(exactly(number, dtype, name))
+    return arrays.view(np.stack(numbers), arrays.ON_HOST, "the scalars")
+
+
+class Operands:
+    """Matrices of one library and shape, as CSR of one type on the device of a call.
+
+    The types of the `others`, which are dense arrays, count towards that type.
+    """
+
+    def __init__(
+        self, named: Mapping[str, Any], allowed: Sequence[str], device: object, *others: Any
+    ) -> None:
+        given = {name: _read(matrix, name) for name, matrix in named.items()}
+        first_name, first = next(iter(given.items()))
+        self.shape: tuple[int, int] = tuple(named[first_name].shape)
+        for name, each in given.items():
+            if each.library != first.library:
+                raise TypeError(
+                    f"{first_name} is a {first.library} matrix "
+                    f"but {name} is a {each.library} matrix"
+                )
+            if tuple(named[name].shape) != self.shape:
+                raise ValueError(
+                    f"{first_name} and {name} must be matrices of one shape, "
+                    f"not {self.shape} and {tuple(named[name].shape)}"
+                )
+        if first.library == "raw":
+            parts = self._take_raw(list(named.values()), allowed, device)
+        else:
+            parts = self._take(list(given.values()), allowed, device, others)
+        self.calls = _core.SparseCalls.of(self.dtype)
+        self.entries = sum(values.size for _, _, values in parts)
+        self.matrices = [
+            self._by_row(name, each.by_column, csr)
+            for (name, each), csr in zip(given.items(), parts, strict=True)
+        ]
+        self.is_stored_csr = all(each.was_csr for each in given.values())
+        self.maker = Maker(first.library, first.csr_type, self.model)
+
+    def _take_raw(
+        self, matrices: list[RawCSR], allowed: Sequence[str], device: object
+    ) -> list[CSRArrays]:
+        if device is not None:
+            raise ValueError("raw matrices name their own device")
+        self.at = Place(arrays.device_number(matrices[0].device), matrices[0].stream, None)
+        parts = [_raw_arrays(matrix, self.at) for matrix in matrices]
+        if len({(offsets.dtype, values.dtype) for offsets, _, values in parts}) > 1:
+            raise TypeError("raw matrices must have the same dtype and index_dtype")
+        self.model: Any = None
+        self.dtype = promoted([parts[0][2].dtype], allowed)
+        self.index_dtype = parts[0][0].dtype
+        self._validates = self.at.device == arrays.HOST
+        return parts
+
+    def _take(
+        self, given: list[_Given], allowed: Sequence[str], device: object, others: Sequence[Any]
+    ) -> list[CSRArrays]:
+        values = [each.parts[2] for each in given]
+        entries = sum(map(len, values))
+        self.dtype = promoted([each.dtype for each in (*values, *others)], allowed)
+        narrow = all(str(part.dtype).endswith("int32") for each in given for part in each.parts[:2])
+        fits = entries < 2**31 or given[0].library == "CuPy"
+        self.index_dtype = "int32" if narrow and fits else "int64"
+        self.at = arrays.choose_place(device, entries, GPU_BEATS_CORES, *values, *others)
+        self.model = values[0]
+        self._validates = any(arrays.device_of(each) == arrays.HOST for each in values)
+        return [
+            (
+                cast(each.parts[0], self.index_dtype, self.at, "a matrix"),
+                cast(each.parts[1], self.index_dtype, self.at, "a matrix"),
+                cast(each.parts[2], self.dtype, self.at, "a matrix"),
+            )
+            for each in given
+        ]
+
+    def _by_row(self, name: str, by_column: bool, csr: CSRArrays) -> _core.Matrix:
+        lines, length = self.shape[::-1] if by_column else self.shape
+        if csr[0].shape != [lines + 1] or csr[2].shape != csr[1].shape:
+            raise ValueError(f"the arrays of {name} do not match each other and its shape")
+        matrix = _core.Matrix(length, csr, self._validates)
+        return (
+            _core.Matrix(lines, self.calls.transpose(matrix, self.at), False)
+            if by_column
+            else matrix
+        )
+
+
+@dataclass
+class Maker:
+    """Makes canonical CSR matrices of one library, on the device of the array `model`."""
+
+    library: str
+    csr_type: Any
+    model: Any
+
+    def __call__(self, csr: CSRArrays, shape: tuple[int, int], at: Place) -> Any:
+        if self.library != "raw":
+            return self.from_parts([arrays.like(self.model, part, at) for part in csr], shape)
+        offsets, columns, values = csr
+        addresses = offsets.address, columns.address, values.address
+        device = arrays.device_name(at.device)
+        return RawCSR(
+            shape, values.size, *addresses, values.dtype, offsets.dtype, device, at.stream, csr
+        )
+
+    def from_parts(self, parts: Sequence[Any], shape: tuple[int, int]) -> Any:
+        offsets, columns, values = parts
+        if self.library == "PyTorch":
+            torch = sys.modules["torch"]
+            return torch.sparse_csr_tensor(offsets, columns, values, shape, check_invariants=False)
+        made = self.csr_type((values, columns, offsets), shape=shape)
+        made.has_canonical_format = True
+        return made

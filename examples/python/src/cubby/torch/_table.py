@@ -1,0 +1,183 @@
+"""A trainable store that takes and gives tensors."""
+
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .. import _arrays as arrays
+from .. import _core, _stored
+from .._core import Array, Place
+
+# In the order of cubby::embedding_optimizer::rule, with PyTorch's learning rate and epsilon.
+OPTIMIZERS = {
+    "sgd": (1e-3, 0.0),
+    "adagrad": (1e-2, 1e-10),
+    "rowwise_adagrad": (1e-2, 1e-10),
+    "adam": (1e-3, 1e-8),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    embedding_dim: int
+    device_bytes: int
+    expected_rows: int
+    threads: int
+    dtype: str
+    optimizer: str
+    eps: float
+    betas: tuple[float, float]
+    initial_accumulator_value: float
+    init_std: float
+    seed: int
+
+
+class Batch(NamedTuple):
+    """Flat ids. Without offsets, each id is a bag; otherwise they run from 0 to the ids' number."""
+
+    ids: Tensor
+    offsets: Tensor | None
+    weights: Tensor | None
+    mode: str
+    padding: int | None
+
+    def bags(self) -> _core.Bags | None:
+        if self.offsets is None and self.padding is None:
+            return None
+        offsets, weights = (
+            None if each is None else _array(each) for each in (self.offsets, self.weights)
+        )
+        return _core.Bags(offsets, 1, weights, self.mode, self.padding)
+
+
+def _array(tensor: Tensor) -> Array:
+    """For a contiguous tensor that outlives it. DLPack would cost more than a small lookup."""
+    device = tensor.device.index if tensor.is_cuda else arrays.HOST
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    return Array.from_address(tensor.data_ptr(), tensor.numel(), dtype, device)
+
+
+def _wait_then_drop(device: torch.device, store: _core.EmbeddingStore) -> None:
+    """Lookups may still be queued, on any stream."""
+    torch.cuda.synchronize(device)
+
+
+class Table:
+    def __init__(self, settings: Settings, device: int) -> None:
+        self.settings = settings
+        self.device_number = device
+        self.device = torch.device(arrays.device_name(device))
+        self.dtype: torch.dtype = getattr(torch, settings.dtype)
+        training = _core.Training(
+            list(OPTIMIZERS).index(settings.optimizer),
+            settings.eps,
+            settings.initial_accumulator_value,
+            *settings.betas,
+            settings.init_std,
+            settings.seed,
+        )
+        row = torch.zeros(settings.embedding_dim, dtype=self.dtype, device="cpu")
+        self.store = _core.EmbeddingStore.make(
+            "int64",
+            _array(row),
+            settings.device_bytes,
+            settings.expected_rows,
+            None,
+            settings.threads,
+            training,
+            device,
+        )
+        if self.device.type == "cuda":
+            weakref.finalize(self, _wait_then_drop, self.device, self.store).atexit = False
+
+    def place(self) -> Place:
+        if self.device.type == "cpu":
+            return arrays.ON_HOST
+        return Place(self.device_number, torch.cuda.current_stream(self.device).cuda_stream, None)
+
+    def look_up(self, batch: Batch, waits: bool) -> Tensor:
+        """Only a call that waits, as each on the CPU does, can refuse bad offsets."""
+        count = len(batch.ids) if batch.offsets is None else len(batch.offsets) - 1
+        out = torch.empty(
+            (count, self.settings.embedding_dim), dtype=self.dtype, device=self.device
+        )
+        ids, bags = _array(batch.ids), batch.bags()
+        if bags is not None and (waits or self.device.type == "cpu"):
+            self.store.lookup_pooled(ids, bags, _array(out), self.place())
+        else:
+            self.store.lookup_async(ids, bags, _array(out), self.place())
+        return out
+
+    def step(self, batch: Batch, gradients: Tensor, rate: float, at: Place) -> None:
+        self.store.apply_gradients(_array(batch.ids), batch.bags(), _array(gradients), rate, at)
+
+    def export(self, sink: Callable[[dict[str, Tensor]], None], chunk_bytes: int = 64 << 20) -> int:
+        """Gives `sink` at least one chunk of entries. Returns the number of steps so far."""
+        widths = {
+            "keys": None,
+            "rows": self.settings.embedding_dim,
+            "states": self.store.state_width(),
+        }
+        steps = []
+
+        def copy_out(*parts: Array) -> None:
+            chunk = {}
+            for (name, width), part in zip(widths.items(), parts, strict=True):
+                shape = (parts[0].size,) if width is None else (parts[0].size, width)
+                chunk[name] = torch.empty(shape, dtype=getattr(torch, part.dtype), device="cpu")
+                _core.copy(part, _array(chunk[name]), arrays.ON_HOST)
+            steps.append(self.store.steps())  # No step can run during an export.
+            sink(chunk)
+
+        self.store.export_entries(copy_out, chunk_bytes, self.place())
+        return steps[0]
+
+    def header(self, steps: int) -> dict[str, Any]:
+        """What is saved beside the entries. The last two fix the rows of ids that are still new."""
+        return {
+            "version": _stored.VERSION,
+            "optimizer": self.settings.optimizer,
+            "steps": steps,
+            "seed": self.settings.seed,
+            "init_std": self.settings.init_std,
+        }
+
+    def settings_for(self, header: Mapping[str, Any]) -> Settings:
+        """Checks a saved header, and returns the settings that go on from it."""
+        _stored.check_version(header.get("version"))
+        if header.get("optimizer") != self.settings.optimizer:
+            raise ValueError(
+                f"this was saved with the optimizer {header.get('optimizer')!r}, "
+                f"but the module has {self.settings.optimizer!r}"
+            )
+        for name in "steps", "seed":
+            if not isinstance(header.get(name), int) or not 0 <= header[name] < 2**64:
+                raise ValueError(f"the saved {name} cannot be {header.get(name)!r}")
+        if not isinstance(header.get("init_std"), float) or not 0 <= header["init_std"] < 1e38:
+            raise ValueError(f"the saved init_std cannot be {header.get('init_std')!r}")
+        return replace(self.settings, seed=header["seed"], init_std=header["init_std"])
+
+    def check_chunk(self, chunk: Mapping[str, Tensor], prefix: str) -> None:
+        for name in "keys", "rows", "states":
+            if not isinstance(chunk.get(name), Tensor):
+                raise ValueError(f"{prefix}{name} is missing")
+        count = chunk["keys"].numel()
+        for name, shape, dtype in (
+            ("keys", (count,), torch.int64),
+            ("rows", (count, self.settings.embedding_dim), self.dtype),
+            ("states", (count, self.store.state_width()), torch.float32),
+        ):
+            found = tuple(chunk[name].shape), chunk[name].dtype
+            if found != (shape, dtype):
+                raise ValueError(
+                    f"{prefix}{name} is {found[1]} of shape {found[0]}, "
+                    f"but must be {dtype} of shape {shape}"
+                )
+
+    def import_chunk(self, chunk: Mapping[str, Tensor], steps: int) -> None:
+        keys, rows, states = (chunk[name].cpu().contiguous() for name in ("keys", "rows", "states"))
+        self.store.import_entries(_array(keys), _array(rows), _array(states), steps, self.place())
