@@ -60,7 +60,7 @@ add_test(NAME "core: every kernel is compiled"
 set_tests_properties("core: every kernel is compiled" PROPERTIES LABELS "core;compile")
 
 enable_language(C)
-cubby_read_snippets(docs/bindings.md c body)
+cubby_read_snippets(docs/c.md c body)
 string(REPLACE "@" "" body "${body}")
 file(CONFIGURE OUTPUT snippets.c CONTENT "#include <stdio.h>\n#include \"cubby.h\"\nvoid page(void) {\n@body@}\n" @ONLY)
 add_library(c_snippets OBJECT "${CMAKE_CURRENT_BINARY_DIR}/snippets.c")

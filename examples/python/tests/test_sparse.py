@@ -101,7 +101,7 @@ def test_errors_name_their_cause(rng):
         (ValueError, r"terms\[1\]", lambda: cubby.linear_combination([1, 1], [a, a.T])),
         (TypeError, "must be CSR", lambda: cubby.LinearCombinationPlan([a.tocoo()])),
         (ValueError, "1 arrays for 2 terms", lambda: plan.run([1, 1], [a.data])),
-        (ValueError, "values", lambda: plan.run([1, 1], [a.data, a.data[1:]])),
+        (ValueError, "term 1 has", lambda: plan.run([1, 1], [a.data, a.data[1:]])),
         (ValueError, "triplet 1", lambda: cubby.AssemblyPlan((2, 2), [0, 2], [0, 0])),
         (TypeError, "rows must be integers", lambda: cubby.AssemblyPlan((2, 2), [0.5], [0])),
     ]:

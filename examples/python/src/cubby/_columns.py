@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from . import _arrays as arrays
 from . import _core
 from ._core import Array, KeyColumn, Place
-from ._numbers import as_numbers, exactly, is_time, widens
+from ._numbers import as_array, is_time, try_cast, widens
 
 STRING = "string"
 BINARY = "binary"
@@ -112,9 +112,7 @@ def read_column(given: Any, what: str) -> Column:
         data = np.asarray(given)
         if data.dtype.kind in "OSTU":
             return _from_arrow(data.tolist() if data.dtype.kind == "T" else given, what)
-        data = data if data.dtype.kind in "Mm" else as_numbers(given, what)
-        if data.dtype == np.longdouble:
-            data = exactly(data, "float64", what)
+        data = data if data.dtype.kind in "Mm" else as_array(given, what)
         dtype, shape = data.dtype.name, data.shape
     if "complex" in dtype:
         raise TypeError(f"{what} must be real numbers, dates or strings, not {dtype}")
@@ -151,20 +149,38 @@ def place_for(device: object, columns: Sequence[Column]) -> Place:
     return arrays.choose_place(device, rows, _GPU_BEATS_CORES, *(each.data for each in columns))
 
 
-def common_dtype(left: Column, right: Column) -> str:
-    """A type in which to compare two columns. Where no type holds both, their values must fit."""
+def _narrowed(column: Column, dtype: str) -> Column:
+    """A value that the type cannot hold equals no key of that type, so it becomes a null."""
+    given = arrays.to_numpy(arrays.view(column.data, arrays.ON_HOST, column.what), arrays.ON_HOST)
+    cast, fits = try_cast(given, dtype)
+    valid = np.packbits(fits, axis=None, bitorder="little")
+    return replace(column, data=cast, valid=valid if column.valid is None else valid & column.valid)
+
+
+def comparable(left: Column, right: Column) -> tuple[Column, Column, str]:
+    """The columns, and a type in which they compare by value."""
     dtypes = left.dtype, right.dtype
     if left.dtype == right.dtype:
-        return left.dtype
-    if not {STRING, BINARY} & set(dtypes):
-        if all(map(is_time, dtypes)) and left.dtype[0] == right.dtype[0]:
-            return np.result_type(*dtypes).name
-        if not any(map(is_time, dtypes)):
-            for dtype in *dtypes, "int32", "int64", "float64":
-                if all(widens(each, dtype) for each in dtypes):
-                    return dtype
-            on_host = arrays.device_of(right.data) == arrays.HOST
-            return left.dtype if on_host else right.dtype
+        return left, right, left.dtype
+    if {STRING, BINARY} & set(dtypes):
+        # An empty list has no type of its own.
+        text = left.dtype if left.offsets is not None else right.dtype
+        none = Column("", np.empty(0, np.uint8), text, (0,), np.zeros(1, np.int64))
+        if left.shape == (0,) and right.dtype == text:
+            return none, right, text
+        if right.shape == (0,):
+            return left, none, text
+    elif any(map(is_time, dtypes)):
+        if np.dtype(left.dtype).kind == np.dtype(right.dtype).kind:
+            return left, right, np.result_type(*dtypes).name
+    else:
+        for dtype in *dtypes, "int32", "int64", "float64":
+            if all(widens(each, dtype) for each in dtypes):
+                return left, right, dtype
+        if arrays.device_of(right.data) == arrays.HOST:
+            return left, _narrowed(right, left.dtype), left.dtype
+        if arrays.device_of(left.data) == arrays.HOST:
+            return _narrowed(left, right.dtype), right, right.dtype
     raise TypeError(f"{left.what} is {left.dtype}, but {right.what} is {right.dtype}")
 
 

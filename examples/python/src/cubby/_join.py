@@ -4,13 +4,13 @@ from typing import Any, Literal
 
 from . import _arrays as arrays
 from . import _core
-from ._columns import Column, common_dtype, place_for, read_column, read_keys
+from ._columns import Column, comparable, place_for, read_column, read_keys
 from ._core import Array, KeyColumn, Place
 from ._key_index import ids_in, numbered, pairs_of
 
 
 def _comparable(left: Column, right: Column, at: Place) -> tuple[KeyColumn, KeyColumn]:
-    dtype = common_dtype(left, right)
+    left, right, dtype = comparable(left, right)
     return left.as_keys(dtype, at, nan_is_null=False), right.as_keys(dtype, at, nan_is_null=False)
 
 

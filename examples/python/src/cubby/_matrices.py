@@ -10,7 +10,7 @@ import numpy as np
 from . import _arrays as arrays
 from . import _core
 from ._core import Array, Place
-from ._numbers import dtype_name, exactly, plain_number
+from ._numbers import as_array, dtype_name, exactly, plain_number
 
 INEXACT = ("float32", "float64", "complex64", "complex128")
 VALUES = (*INEXACT, "int32", "int64")
@@ -109,6 +109,14 @@ def promoted(dtypes: Sequence[Any], allowed: Sequence[str]) -> str:
     if len(names) > 1:
         names = {np.result_type(*(name.replace("bfloat16", "float32") for name in names)).name}
     return dtype_name(names.pop(), "the type of a matrix's values", allowed)
+
+
+def vector(given: Any, what: str) -> Any:
+    """An array of any library, with one axis."""
+    found = given if hasattr(given, "__dlpack__") else as_array(given, what)
+    if len(found.shape) != 1:
+        raise ValueError(f"{what} must have one axis, not shape {tuple(found.shape)}")
+    return found
 
 
 def cast(part: Any, dtype: str, at: Place, what: str) -> Array:

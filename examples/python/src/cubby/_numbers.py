@@ -111,6 +111,13 @@ def exactly(values: Any, dtype: str, what: str) -> NDArray[Any]:
     return np.asarray(cast)
 
 
+def as_array(values: Any, what: str) -> NDArray[Any]:
+    """`as_numbers`, but never in a long double, which kernels do not take."""
+    array = as_numbers(values, what)
+    usual = {np.longdouble: "float64", np.clongdouble: "complex128"}.get(array.dtype.type)
+    return array if usual is None else exactly(array, usual, what)
+
+
 def plain_number(value: Any, what: str) -> Any:
     """A number of Python's own, from one of any library and on any device."""
     if not is_scalar(value):

@@ -9,7 +9,7 @@ from . import _core
 from . import _matrices as matrices
 from ._core import Array
 from ._matrices import INEXACT, Maker, Operands
-from ._numbers import as_numbers, count, widens
+from ._numbers import count, widens
 from ._sparse import named_scalars, named_terms
 
 
@@ -36,7 +36,7 @@ class _Plan:
         return arrays.device_name(self._device)
 
     def _run(self, scalars: dict[str, Any] | None, named: dict[str, Any], out: Any) -> Any:
-        given = {name: _vector(values, name) for name, values in named.items()}
+        given = {name: matrices.vector(values, name) for name, values in named.items()}
         at = arrays.place_on(self._device, *given.values(), out, self._maker.model)
         dtype = matrices.promoted([values.dtype for values in given.values()], INEXACT)
         ready = [matrices.cast(values, dtype, at, name) for name, values in given.items()]
@@ -48,13 +48,6 @@ class _Plan:
         values = arrays.result(self._maker.model, [self.nnz], dtype, at)
         self._plan.run(factors, ready, values, at)
         return self._maker((*self._plan.pattern(at), values), self._shape, at)
-
-
-def _vector(given: Any, what: str) -> Any:
-    vector = given if hasattr(given, "__dlpack__") else as_numbers(given, what)
-    if len(vector.shape) != 1:
-        raise ValueError(f"{what} must have one axis, not shape {tuple(vector.shape)}")
-    return vector
 
 
 class LinearCombinationPlan(_Plan):
@@ -91,7 +84,10 @@ class AssemblyPlan(_Plan):
         if len(shape) != 2:
             raise ValueError(f"shape must have two sizes, not {shape}")
         shape = count(shape[0], "shape[0]"), count(shape[1], "shape[1]")
-        named = {"rows": _vector(rows, "rows"), "columns": _vector(columns, "columns")}
+        named = {
+            "rows": matrices.vector(rows, "rows"),
+            "columns": matrices.vector(columns, "columns"),
+        }
         model = named["rows"]
         at = arrays.choose_place(device, len(model), matrices.GPU_BEATS_CORES, *named.values())
         dtypes = [arrays.view(each, at, name).dtype for name, each in named.items()]

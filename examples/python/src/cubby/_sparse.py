@@ -6,7 +6,6 @@ from typing import Any, TypeVar, cast
 from . import _arrays as arrays
 from . import _matrices as matrices
 from ._matrices import INEXACT, VALUES, Operands
-from ._numbers import as_numbers
 
 Matrix = TypeVar("Matrix")
 
@@ -73,7 +72,7 @@ def spmv(
 
     The result has the same bits in every run. With a zero beta, `y` is not read.
     """
-    x = x if hasattr(x, "__dlpack__") else as_numbers(x, "x")
+    x = matrices.vector(x, "x")
     if y is not None and not hasattr(y, "__dlpack__"):
         raise TypeError(f"y must be an array, not {type(y).__name__}")
     given = Operands({"A": A}, INEXACT, device, *([x] if y is None else [x, y]))
