@@ -2,7 +2,13 @@
 #pragma once
 
 #ifdef __CUDACC__
+// At -O1, g++ 12 takes an empty member of CUB's for an uninitialised one.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <cub/device/device_scan.cuh>
+#pragma GCC diagnostic pop
 #endif
 
 #include <cubby/core/detail/parallel/cub_call.cuh>
