@@ -21,14 +21,15 @@ results assembly_case(int size, std::size_t count, const Positions& index) {
                                       },
                                       [&] { direct = {}; }, 3)}};
 
-  std::optional<cubby::assembly_plan<>> plan;
-  times["analysis"] = event_ms([&] { plan.emplace(size, size, rows, columns, stream()); },
-                               [&] { plan.reset(); }, 3);
+  std::unique_ptr<cubby::assembly_plan<>> plan;
+  times["analysis"] = event_ms(
+      [&] { plan = std::make_unique<cubby::assembly_plan<>>(size, size, rows, columns, stream()); },
+      [&] { plan.reset(); }, 3);
   const std::size_t nnz = direct.nnz();
   auto out = random_values<double>(nnz);
-  times["cubby"] = event_ms([&] { plan.value().run_async(values, out, stream()); }, [] {},
-                            repeats_for_entries(count));
-  require_same(plan.value().view(out), direct.release(), nnz);
+  times["cubby"] =
+      event_ms([&] { plan->run_async(values, out, stream()); }, [] {}, repeats_for_entries(count));
+  require_same(plan->view(out), direct.release(), nnz);
   times["limit"] = copy_floor_ms((count + nnz) * sizeof(double));
   return times;
 }

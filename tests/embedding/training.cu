@@ -30,7 +30,8 @@ TEST_IN_BOTH_SPACES(
     std::mt19937 random(seed);
     const std::size_t row_width = std::array{5, 36, 1}[seed % 3];
     auto options = training_options<TestType>(row_width, 64, optimizers[seed % 4]);
-    plain_model model(row_width, options.optimizer, options.initializer.value());
+    plain_model model(row_width, options.optimizer,
+                      options.initializer.value_or(cubby::embedding_initializer{}));
     plain_tier further;
     further.back(options, 700);
     options.expected_rows = seed % 2 == 0 ? 700 : 0;
@@ -128,7 +129,8 @@ TEST_IN_BOTH_SPACES("half rows with an odd width train, from strided gradients")
 TEST_IN_BOTH_SPACES("a lookup can create rows, which depend on the key alone") {
   const context<TestType> on;
   const auto options = training_options<TestType>(2, 64, optimizers[0]);
-  const cubby::embedding_initializer draw = options.initializer.value();
+  const cubby::embedding_initializer draw =
+      options.initializer.value_or(cubby::embedding_initializer{});
   float_store<TestType> store(options, on.stream);
   const std::vector<i64> keys{8, -1, 8};
   const std::vector expected{draw(8, 0),  draw(8, 1), draw(-1, 0),

@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(shortcut_samples)
   });
   const bool is_hopeless =
       __syncthreads_count(work.shortcut.is_slow(row, static_cast<i64>(work.matrix.column(entry)))) >
-          shortcut_samples / 4 * 3 ||
+          int{shortcut_samples / 4 * 3} ||
       __syncthreads_and(work.write_entry(row, entry)) == 0;
   if (threadIdx.x == 0) *failed = *stop = is_hopeless ? 1 : 0;
 }

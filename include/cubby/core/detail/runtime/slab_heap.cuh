@@ -27,7 +27,8 @@ class slab_heap {
     if (best == nullptr) return nullptr;
     std::byte* block = best->first;
     best->first += size;
-    if ((best->size -= size) == 0) holes_.erase(holes_.begin() + (best - holes_.data()));
+    best->size -= size;
+    if (best->size == 0) holes_.erase(holes_.begin() + (best - holes_.data()));
     ++blocks_;
     return block;
   }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <tuple>
 
 #include <cubby/core/detail/runtime/call.cuh>
 #include <cubby/embedding/detail/tuning.cuh>
@@ -97,8 +98,8 @@ class route_timer {
 
   /// For when the device has been reset, which destroyed the events.
   void forget_events() noexcept {
-    static_cast<void>(start_.release());
-    static_cast<void>(stop_.release());
+    std::ignore = start_.release();
+    std::ignore = stop_.release();
   }
 
  private:
