@@ -99,9 +99,11 @@ array adopt(cubby::buffer<T, Space>&& items, const std::string& dtype, const pla
 /// A new array with the items of `source`.
 template <class T, class Space>
 array copy_of(cubby::span<T, Space> source, const std::string& dtype, const place& at) {
-  cubby::buffer<std::remove_const_t<T>, Space> items(source.size(), stream_of(at));
-  cubby::copy(source, items, stream_of(at));
-  return adopt(std::move(items), dtype, at);
+  return in_space(at.device, [&](auto) {
+    cubby::buffer<std::remove_const_t<T>, Space> items(source.size(), stream_of(at));
+    cubby::copy(source, items, stream_of(at));
+    return adopt(std::move(items), dtype, at);
+  });
 }
 
 }  // namespace binding

@@ -7,12 +7,12 @@ When autograd has summed those, every use of the table is in, and the trainer ta
 
 import itertools
 import weakref
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._core import Place
 from ._table import Batch, Table
 
 _trainers: "weakref.WeakValueDictionary[str, Trainer]" = weakref.WeakValueDictionary()
@@ -26,7 +26,8 @@ class Trainer:
         self.table = table
         self.rate = rate
         self.name = f"table {next(_numbers)}"
-        self.waiting: list[tuple[Batch, Tensor, Place]] = []
+        self.waiting: list[tuple[Batch, Tensor]] = []
+        self.streams: list[torch.cuda.Stream] = []
         with torch.inference_mode(False):
             self.anchor = torch.zeros((), dtype=torch.float32, device="cpu", requires_grad=True)
         name = self.name
@@ -37,15 +38,17 @@ class Trainer:
         assert self.anchor.grad is not None
         # Any earlier ones are from a pass that failed, or that asked only for other gradients.
         uses = self.waiting[-int(self.anchor.grad) :]
-        self.waiting, self.anchor.grad = [], None
-        batch, gradients, at = uses[0]
-        if len(uses) > 1:
-            batch, gradients = (
-                _joined([each[0] for each in uses]),
-                torch.cat([each[1] for each in uses]),
-            )
-            at = self.table.place()
-        self.table.step(batch, gradients, self.rate, at)
+        streams = self.streams
+        self.waiting, self.streams, self.anchor.grad = [], [], None
+        # The anchor is on the CPU, so autograd has not ordered this after the gradients.
+        for stream in streams[:-1]:
+            streams[-1].wait_stream(stream)
+        with torch.cuda.stream(streams[-1]) if streams else nullcontext():
+            batch, gradients = uses[0]
+            if len(uses) > 1:
+                batch = _joined([each[0] for each in uses])
+                gradients = torch.cat([each[1] for each in uses])
+            self.table.step(batch, gradients, self.rate)
 
 
 def _joined(batches: list[Batch]) -> Batch:
@@ -117,9 +120,9 @@ def _leave_gradients(
         for each in (gradients, ids, offsets, weights)
     ]
     trainer = _trainers[name]
-    trainer.waiting.append(
-        (Batch(kept[1], kept[2], kept[3], mode, padding), kept[0], trainer.table.place())
-    )
+    trainer.waiting.append((Batch(kept[1], kept[2], kept[3], mode, padding), kept[0]))
+    if gradients.is_cuda:
+        trainer.streams.append(torch.cuda.current_stream(gradients.device))
     return torch.ones((), dtype=torch.float32, device="cpu")
 
 

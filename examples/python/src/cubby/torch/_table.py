@@ -112,8 +112,10 @@ class Table:
             self.store.lookup_async(ids, bags, _array(out), self.place())
         return out
 
-    def step(self, batch: Batch, gradients: Tensor, rate: float, at: Place) -> None:
-        self.store.apply_gradients(_array(batch.ids), batch.bags(), _array(gradients), rate, at)
+    def step(self, batch: Batch, gradients: Tensor, rate: float) -> None:
+        self.store.apply_gradients(
+            _array(batch.ids), batch.bags(), _array(gradients), rate, self.place()
+        )
 
     def export(self, sink: Callable[[dict[str, Tensor]], None], chunk_bytes: int = 64 << 20) -> int:
         """Gives `sink` at least one chunk of entries. Returns the number of steps so far."""
