@@ -88,6 +88,17 @@ def test_a_key_index_keeps_its_ids(xp, rng):
     assert repr(index).startswith(f"<cubby.KeyIndex of {len(distinct)} float64")
 
 
+def test_a_column_with_no_values_suits_any_type():
+    for dtype in str, "int8", "float64", "datetime64[s]":
+        assert cubby.KeyIndex(dtype).insert([None, None]).tolist() == [-1, -1]
+        assert cubby.KeyIndex(dtype).lookup([]).tolist() == []
+    assert cubby.join([1, 2], [None], "anti").tolist() == [0, 1]
+
+
+def test_strings_of_any_shape():
+    assert cubby.factorize(np.array([["a", "b"], ["c", "a"]]).T)[0].tolist() == [[0, 1], [2, 0]]
+
+
 def test_a_vocabulary():
     index = cubby.KeyIndex("string")
     assert len(index.insert(pa.array([], pa.string()))) == len(index.keys()) == 0
@@ -199,6 +210,9 @@ def test_integers_of_64_bits_stay_exact():
 
 def test_errors_name_their_cause():
     for error, text, call in [
+        (TypeError, "wanted must be a column, not a str", lambda: cubby.isin(["a"], "abc")),
+        (TypeError, "not a DataFrame", lambda: cubby.group_by(pd.DataFrame({"a": [1]}), {})),
+        (TypeError, "dtype needs a unit", lambda: cubby.KeyIndex("datetime64")),
         (TypeError, "keys must be real", lambda: cubby.factorize([1j])),
         (TypeError, "keys is not a column of one type", lambda: cubby.factorize([1, "a"])),
         (

@@ -117,6 +117,9 @@ def test_only_a_training_step_stores_rows(device):
         module(*batch())
     module.eval()(*batch(), weights).sum().backward()
     torch.autograd.grad(module.train()(*batch(), weights).sum(), weights)
+    module.requires_grad_(False)(*batch(), weights).sum().backward()
+    make(device)(*batch()).sum().backward()  # Its module is gone by then.
+    module.requires_grad_()
     assert module.num_rows == 0 and weights.grad.any()
     module(torch.tensor([[5]])).sum().backward()
     assert module.state_dict()["keys"].tolist() == [5]

@@ -1,7 +1,7 @@
 """Columns of keys and values: arrays of any library, pandas Series, lists, and Arrow arrays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from . import _arrays as arrays
 from . import _core
 from ._core import Array, KeyColumn, Place
-from ._numbers import as_array, is_time, try_cast, widens
+from ._numbers import REAL_TYPES, as_array, is_time, try_cast, widens
 
 STRING = "string"
 BINARY = "binary"
@@ -37,8 +37,21 @@ class Column:
     def validity(self, at: Place) -> Array:
         return _ready(np.empty(0, np.uint8) if self.valid is None else self.valid, at)
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is empty or all nulls, so that its type says nothing."""
+        return 0 in self.shape or (self.valid is not None and not self.valid.any())
+
     def as_keys(self, dtype: str, at: Place, nan_is_null: bool) -> KeyColumn:
         """NaT counts as a NaN."""
+        if dtype != self.dtype and self.is_blank:
+            rows = math.prod(self.shape)
+            if dtype in (STRING, BINARY):
+                no_text, offsets = np.empty(0, np.uint8), np.zeros(rows + 1, np.int64)
+                return KeyColumn(_ready(no_text, at), _ready(offsets, at), self.validity(at))
+            return KeyColumn(
+                _ready(np.zeros(rows, arrays.stored_as(dtype)), at), None, self.validity(at)
+            )
         if {dtype, self.dtype} & {STRING, BINARY}:
             if dtype != self.dtype:
                 raise TypeError(f"{self.what} is {self.dtype}, but must be {dtype}")
@@ -102,6 +115,8 @@ def _from_arrow(given: Any, what: str) -> Column:
 
 
 def read_column(given: Any, what: str) -> Column:
+    if isinstance(given, str | bytes | Mapping) or hasattr(given, "columns"):
+        raise TypeError(f"{what} must be a column, not a {type(given).__name__}")
     is_arrow = hasattr(given, "__arrow_c_array__") or hasattr(given, "__arrow_c_stream__")
     if is_arrow and not isinstance(getattr(given, "dtype", None), np.dtype):
         return _from_arrow(given, what)
@@ -111,7 +126,9 @@ def read_column(given: Any, what: str) -> Column:
     else:
         data = np.asarray(given)
         if data.dtype.kind in "OSTU":
-            return _from_arrow(data.tolist() if data.dtype.kind == "T" else given, what)
+            # NumPy would turn numbers among a list's strings into strings.
+            items = np.asarray(given, object).ravel()
+            return replace(_from_arrow(items, what), shape=data.shape)
         data = data if data.dtype.kind in "Mm" else as_array(given, what)
         dtype, shape = data.dtype.name, data.shape
     if "complex" in dtype:
@@ -160,20 +177,13 @@ def _narrowed(column: Column, dtype: str) -> Column:
 def comparable(left: Column, right: Column) -> tuple[Column, Column, str]:
     """The columns, and a type in which they compare by value."""
     dtypes = left.dtype, right.dtype
-    if left.dtype == right.dtype:
+    if left.dtype == right.dtype or right.is_blank:
         return left, right, left.dtype
-    if {STRING, BINARY} & set(dtypes):
-        # An empty list has no type of its own.
-        text = left.dtype if left.offsets is not None else right.dtype
-        none = Column("", np.empty(0, np.uint8), text, (0,), np.zeros(1, np.int64))
-        if left.shape == (0,) and right.dtype == text:
-            return none, right, text
-        if right.shape == (0,):
-            return left, none, text
-    elif any(map(is_time, dtypes)):
-        if np.dtype(left.dtype).kind == np.dtype(right.dtype).kind:
-            return left, right, np.result_type(*dtypes).name
-    else:
+    if left.is_blank:
+        return left, right, right.dtype
+    if all(map(is_time, dtypes)) and left.dtype[0] == right.dtype[0]:
+        return left, right, np.result_type(*dtypes).name
+    if all(dtype in REAL_TYPES for dtype in dtypes):
         for dtype in *dtypes, "int32", "int64", "float64":
             if all(widens(each, dtype) for each in dtypes):
                 return left, right, dtype

@@ -58,6 +58,7 @@ class KeyIndex:
     def __init__(
         self, dtype: object = "int64", expected_keys: int = 0, *, device: object = None
     ) -> None:
+        dtype = STRING if dtype is str else BINARY if dtype is bytes else dtype
         is_text = isinstance(dtype, str) and dtype in (STRING, BINARY)
         self._dtype = str(dtype) if is_text else key_dtype_name(dtype, "dtype", REAL_TYPES)
         self._device = arrays.device_number(device)

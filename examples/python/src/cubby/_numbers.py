@@ -155,6 +155,8 @@ def key_dtype_name(dtype: object, what: str, numbers: Iterable[str]) -> str:
         return dtype_name(dtype, what, numbers)
     except TypeError:
         name = np.dtype(dtype).name if isinstance(dtype, str | np.dtype) else ""
+        if name in ("datetime64", "timedelta64"):
+            raise TypeError(f"{what} needs a unit, as in {name}[ns]") from None
         if not is_time(name):
             raise
         return name

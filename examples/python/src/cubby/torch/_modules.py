@@ -85,6 +85,7 @@ class _Embeddings(torch.nn.Module):
             int(torch.randint(2**62, (), device="cpu")) if seed is None else count(seed, "seed"),
         )
         self.padding_idx = None if padding_idx is None else int(padding_idx)
+        self._is_frozen = False
         self._trainer = Trainer(Table(settings, arrays.device_number(device)), rate)
 
     @property
@@ -167,7 +168,8 @@ class _Embeddings(torch.nn.Module):
         self, ids: Tensor, offsets: Tensor | None, weights: Tensor | None, mode: str
     ) -> Tensor:
         trainer = self._trainer
-        anchor = trainer.anchor if self.training and torch.is_grad_enabled() else None
+        learns = self.training and not self._is_frozen and torch.is_grad_enabled()
+        anchor = trainer.anchor if learns else None
         found: Tensor = look_up(
             ids.reshape(-1).long(),
             offsets,
@@ -203,6 +205,11 @@ class _Embeddings(torch.nn.Module):
         return table.header(steps), chunks[0]
 
     # What follows are the hooks of torch.nn.Module, which keep its names and arguments.
+
+    def requires_grad_(self: _Module, requires_grad: bool = True) -> _Module:
+        """Freezes or thaws the rows. Calling it on a parent module does not reach them."""
+        self._is_frozen = not requires_grad
+        return self
 
     def _save_to_state_dict(
         self, destination: dict[str, Any], prefix: str, keep_vars: bool

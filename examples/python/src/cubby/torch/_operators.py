@@ -152,6 +152,7 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ids, offsets, weights, _, name, mode, padding, _, _ = inputs
     ctx.save_for_backward(ids, offsets, weights)
     ctx.rest = name, mode, padding
+    ctx.trainer = _trainers[name]  # The backward pass may outlive the module.
 
 
 def _backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
