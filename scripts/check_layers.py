@@ -17,6 +17,7 @@ LAYERS = {
     "relational": ["keys", "index", "group", "join"],
     "sparse": ["transpose", "merge", "terms", "spmv", "assembly", "market"],
     "embedding": ["cache", "host", "write", "lookup", "pool", "train"],
+    "model": ["solve"],
 }
 
 # The folders that NVRTC reads, and all that they may include.

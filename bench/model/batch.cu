@@ -1,11 +1,10 @@
 // A million Robertson systems on the GPU, beside the memory floor and the CPU's threads.
-#include "../../examples/common/robertson.cuh"
 #include "harness.cuh"
+#include "model/robertson.cuh"
 
 namespace bench {
 namespace {
 
-using example::robertson;
 constexpr std::size_t usual_members = 1'000'000;
 
 buffer<double> random_vectors(std::size_t members) {

@@ -1,4 +1,5 @@
 #include <cubby/model/batch.cuh>
+#include <cubby/model/solve.cuh>
 
 #include "model/helpers.cuh"
 #include "model/structs.cuh"
@@ -40,6 +41,10 @@ HEAVY_TEST_IN_BOTH_SPACES("models survive each failed allocation") {
   check("a batch of a struct", [](auto& s) {
     cubby::model_batch<robertson, TestType>({}, 2, s.ones, {s.sparsity}, s.stream)
         .evaluate(0.0, s.ones, s.out, s.stream);
+  });
+  check("solve", [](auto& s) {
+    static_cast<void>(cubby::solve<TestType>(robertson{}, 2, s.ones, {0.1}, {}, s.stream));
+    static_cast<void>(cubby::solve<TestType>(s.model, 2, s.ones, {0.1}, {}, s.stream));
   });
   check("a batch of a compiled model", [](auto& s) {
     cubby::model_batch<compiled, TestType>(s.model, 2, s.ones, s.stream)

@@ -39,8 +39,8 @@ CUBBY_HD inline void model_barrier([[maybe_unused]] std::uint32_t thread_dim) {
 
 namespace detail {
 
-CUBBY_HD inline model_dimensions make_dimensions(u32 states, u32 inputs, u32 outputs, u32 data,
-                                                 u32 stops, u32 has_mass, u32 has_reset) {
+CUBBY_HD constexpr model_dimensions make_dimensions(u32 states, u32 inputs, u32 outputs, u32 data,
+                                                    u32 stops, u32 has_mass, u32 has_reset) {
   return {states,        inputs,        outputs != 0 ? outputs : states, stops, data, outputs != 0,
           has_mass != 0, has_reset != 0};
 }

@@ -39,7 +39,7 @@ class external_model {
   /// Throws `io_error` if the library cannot be loaded.
   static external_model from_library(const std::filesystem::path& path,
                                      const options& settings = {}) {
-    const detail::shared_library library = detail::open_library(path);
+    const detail::shared_library library = detail::open_library("cubby::external_model", path);
     return {detail::symbols_in(library), library, settings};
   }
 

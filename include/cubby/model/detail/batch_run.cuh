@@ -66,14 +66,6 @@ void run_on_threads(thread_pool& workers, const batch_job<T, Model, Recipe>& job
   });
 }
 
-template <class Model>
-using threaded_flag = std::enable_if_t<Model::threaded>;
-
-/// A model that ignores `thread_id` would race with itself in a block, so it has to say that it
-/// does not.
-template <class Model>
-inline constexpr bool is_threaded = detected<threaded_flag, Model>;
-
 /// The launch for large systems. Each worker, a block or else a thread, has its own scratch.
 struct large_launch {
   std::size_t blocks;
@@ -172,13 +164,6 @@ void run_through_host(const call<device_space>& call, thread_pool& workers,
   call.copy_bytes(out, results.data(), results.size() * sizeof(T));
   call.wait();
 }
-
-template <class Model>
-struct set_model_constants {
-  Model model;
-
-  CUBBY_HD void operator()(std::size_t) const { model.set_constants(0, 1); }
-};
 
 template <class T>
 struct negate_scalar {

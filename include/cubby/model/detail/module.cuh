@@ -150,6 +150,8 @@ class bound_module {
 /// both. They are only ever called on the host.
 template <class T>
 struct module_calls {
+  using value_type = T;
+
   const bound_module<T>* bound;
 
 #ifdef __CUDA_ARCH__

@@ -59,13 +59,13 @@ symbol_table linked_symbols() {
 
 using shared_library = std::shared_ptr<void>;
 
-inline shared_library open_library(const std::filesystem::path& path) {
+inline shared_library open_library(const char* caller, const std::filesystem::path& path) {
   // A name without a slash would otherwise be looked for everywhere but here.
   std::error_code unknown;
   const auto file = std::filesystem::exists(path, unknown) ? "." / path : path;
   void* handle = path.empty() ? nullptr : dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
-    throw io_error(message("cubby::external_model: cannot load '", path.string(),
+    throw io_error(message(caller, ": cannot load '", path.string(),
                            "': ", path.empty() ? "the path is empty" : dlerror()));
   }
   return {handle, dlclose};

@@ -12,6 +12,21 @@ CUBBY_HD model_dimensions dimensions_of(const Model& model) {
   return make_dimensions(n[0], n[1], n[2], n[3], n[4], n[5], 0);
 }
 
+template <class Model>
+using threaded_flag = std::enable_if_t<Model::threaded>;
+
+/// A model that ignores `thread_id` would race with itself in a block, so it has to say that it
+/// does not.
+template <class Model>
+inline constexpr bool is_threaded = detected<threaded_flag, Model>;
+
+template <class Model>
+struct set_model_constants {
+  Model model;
+
+  CUBBY_HD void operator()(std::size_t) const { model.set_constants(0, 1); }
+};
+
 /// One thread's own arrays. In kernels every loop over them unrolls, so when a model's
 /// dimensions are constants the elements that it uses become registers, and the rest vanish.
 template <class T>

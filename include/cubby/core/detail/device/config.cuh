@@ -44,10 +44,12 @@ namespace std = ::cuda::std;
 #endif
 
 #ifdef __CUDA_ARCH__
+#define CUBBY_DETAIL_INLINE __forceinline__
 #define CUBBY_DETAIL_UNROLL _Pragma("unroll")
 #define CUBBY_DETAIL_UNROLL_4 _Pragma("unroll 4")
 #define CUBBY_DETAIL_NO_UNROLL _Pragma("unroll 1")
 #else
+#define CUBBY_DETAIL_INLINE inline
 #define CUBBY_DETAIL_UNROLL
 #define CUBBY_DETAIL_UNROLL_4
 #define CUBBY_DETAIL_NO_UNROLL

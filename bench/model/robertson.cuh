@@ -5,7 +5,7 @@
 
 #include <cubby/model.cuh>
 
-namespace example {
+namespace bench {
 
 struct robertson {
   using value_type = double;
@@ -50,4 +50,4 @@ struct robertson {
   }
 };
 
-}  // namespace example
+}  // namespace bench

@@ -1,0 +1,137 @@
+// One step of Rodas5P (G. Steinebach, BIT 63, 27, 2023). With W = M / (h gamma) - J, stage s solves
+//   W k_s = F(t + node_s h, u + sum_j a_sj k_j) + h drift_s dF/dt + M sum_j c_sj k_j / h.
+#pragma once
+
+#include <cubby/model/detail/solve/stages.cuh>
+
+namespace cubby::detail {
+
+struct rodas5p {
+  static constexpr bool implicit = true;
+
+  /// Writes `next`, and returns the mean square of the error over its tolerance.
+  template <class System, class T = typename System::T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD T attempt(const System& system, const step_request& step) {
+    const double t = step.start;
+    const auto h = static_cast<T>(step.end - t);
+    const T inverse_h = 1 / h;
+    const auto lu = linearize(system, t, h, inverse_h);
+
+    for_stages<0, max_stages>([&](auto number) {
+      constexpr u32 s = decltype(number)::value;
+      constexpr auto drift = static_cast<T>(drifts[s]);
+      constexpr double node = nodes[s];
+      T* const k = system.stage(s);
+      if constexpr (s != 0) {
+        system.each_state([&](u32 i) { system.argument[i] = weighted<c, s>(system, i); });
+        system.apply_mass(t);
+        system.each_state([&](u32 i) {
+          k[i] = system.result[i];
+          system.argument[i] = system.u[i] + weighted<a, s>(system, i);
+        });
+        system.evaluate(node == 1 ? step.end : t + node * h, system.result);
+        system.each_state([&](u32 i) { k[i] = k[i] * inverse_h + system.result[i]; });
+      }
+      if constexpr (drift != 0) {
+        system.each_state([&](u32 i) { k[i] += drift * h * system.drift[i]; });
+      }
+      lu.solve(k);
+    });
+
+    // The last stage's argument is the solution of order 4.
+    const T* const correction = system.stage(max_stages - 1);
+    system.each_state([&](u32 i) { system.next[i] = system.argument[i] + correction[i]; });
+    const T error = system.mean_square(system.next, [&](u32 i) { return correction[i]; });
+    if (!(error <= 1) || !step.interpolated) return error;
+    return greater(interpolate(system, lu, t, h, inverse_h), error);
+  }
+
+  template <class System>
+  static CUBBY_HD void accept(const System&) {}
+
+ private:
+  static constexpr double gamma = 0.21193756319429014;
+  static constexpr double nodes[] = {
+      0, 0.6358126895828704, 0.4095798393397535, 0.9769306725060716, 0.4288403609558664, 1, 1, 1};
+  static constexpr double drifts[max_stages] = {gamma, -0.42387512638858027, -0.3384627126235924,
+                                                1.8046452872882734, 2.325825639765069};
+  struct a {
+    static constexpr double rows[][max_stages] = {
+        {},
+        {3},
+        {2.849394379747939, 0.45842242204463923},
+        {-6.954028509809101, 2.489845061869568, -10.358996098473584},
+        {2.8029986275628964, 0.5072464736228206, -0.3988312541770524, -0.04721187230404641},
+        {-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256,
+         0.030198172008377946},
+        {-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256,
+         0.030198172008377946, 1},
+        {-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256,
+         0.030198172008377946, 1, 1}};
+  };
+  struct c {
+    static constexpr double rows[][max_stages] = {
+        {},
+        {-14.155112264123755},
+        {-17.97296035885952, -2.859693295451294},
+        {147.12150275711716, -1.41221402718213, 71.68940251302358},
+        {165.43517024871676, -0.4592823456491126, 42.90938336958603, -5.961986721573306},
+        {24.854864614690072, -3.0009227002832186, 47.4931110020768, 5.5814197821558125,
+         -0.6610691825249471},
+        {30.91273214028599, -3.1208243349937974, 77.79954646070892, 34.28646028294783,
+         -19.097331116725623, -28.087943162872662},
+        {37.80277123390563, -3.2571969029072276, 112.26918849496327, 66.9347231244047,
+         -40.06618937091002, -54.66780262877968, -9.48861652309627}};
+  };
+  struct dense {
+    static constexpr double rows[][max_stages] = {
+        {25.948786856663858, -2.5579724845846235, 10.433815404888879, -2.3679251022685204,
+         0.524948541321073, 1.1241088310450404, 0.4272876194431874, -0.17202221070155493},
+        {-9.91568850695171, -0.9689944594115154, 3.0438037242978453, -24.495224566215796,
+         20.176138334709044, 15.98066361424651, -6.789040303419874, -6.710236069923372},
+        {11.419903575922262, 2.8879645146136994, 72.92137995996029, 80.12511834622643,
+         -52.072871366152654, -59.78993625266729, -0.15582684282751913, 4.883087185713722}};
+  };
+
+  /// Leaves F in stage 0 and dF/dt in `drift`, and factors W.
+  template <class System, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD auto linearize(const System& system, double t, T h,
+                                                     T inverse_h) {
+    const dense_matrix<T> w{system.matrix, system.states()};
+    system.copy_states(system.argument, system.u);
+    system.evaluate(t, system.result);
+    system.copy_states(system.stage(0), system.result);
+    system.for_jacobian(t, [&](u32 i, u32 j, T entry) { w(i, j) = -entry; });
+    system.find_drift(t, h, system.stage(0));
+    constexpr auto inverse_gamma = static_cast<T>(1 / gamma);
+    system.for_mass(t,
+                    [&](u32 i, u32 j, T entry) { w(i, j) += entry * (inverse_h * inverse_gamma); });
+    return dense_lu<T, typename System::team>(w, system.pivots);
+  }
+
+  /// Sets the step's polynomial, and returns its error. A stiff or algebraic state is right at the
+  /// end of however long a step, so the error there says nothing of the way between.
+  template <class System, class Factors, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD T interpolate(const System& system, const Factors& lu,
+                                                    double t, T h, T inverse_h) {
+    const step_polynomial<System> path{system};
+    constexpr auto x = static_cast<T>(0.375);  // At the middle, an odd error would hide.
+    T* const defect = system.stage(0);
+    system.each_state([&](u32 i) {
+      path.set(i, weighted<dense, 0>(system, i), weighted<dense, 1>(system, i),
+               weighted<dense, 2>(system, i));
+      system.argument[i] = path.slope(i, x) * inverse_h;
+    });
+    system.apply_mass(t);
+    system.each_state([&](u32 i) {
+      defect[i] = system.result[i];
+      system.argument[i] = path.value(i, x);
+    });
+    system.evaluate(t + x * h, system.result);
+    system.each_state([&](u32 i) { defect[i] -= system.result[i]; });
+    lu.solve(defect);
+    return system.mean_square(system.next, [&](u32 i) { return defect[i]; });
+  }
+};
+
+}  // namespace cubby::detail

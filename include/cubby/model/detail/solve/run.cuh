@@ -1,0 +1,209 @@
+// The host's part of a solve: checks, results, and handing members to threads or a kernel.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include <cubby/core/copy.cuh>
+#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/model/detail/solve/members.cuh>
+#include <cubby/model/solution.cuh>
+
+namespace cubby::detail {
+
+/// The matrices are dense, so each step takes time in the cube of this.
+inline constexpr u32 max_implicit_states = 2048;
+inline constexpr u32 max_explicit_states = 1 << 28;
+
+inline void check_model(const named_call& call, const model_dimensions& size, solve_method method,
+                        bool in_kernels) {
+  if (size.states == 0) call.fail("the model has no states");
+  if (method == solve_method::dopri5 && size.has_mass) {
+    call.fail("dopri5 is explicit, and cannot solve a model with a mass matrix");
+  }
+  const auto limit = [&](u32 length, const char* what, u32 most, const char* advice) {
+    if (length <= most) return;
+    call.fail<capacity_error>("the model has ", length, " ", what, ", but ", most, advice);
+  };
+  if (in_kernels) {
+    const char* advice = " is the most on the device; solve it on the CPU";
+    limit(size.states, "states", warp_room::states, advice);
+    limit(size.outputs, "outputs", warp_room::outputs, advice);
+    limit(size.stops, "stops", warp_room::stops, advice);
+    limit(size.data, "data", warp_room::data, advice);
+  }
+  limit(size.states, "states",
+        method == solve_method::dopri5 ? max_explicit_states : max_implicit_states,
+        " is the most for this method");
+}
+
+/// Returns each state's absolute tolerance.
+template <class T>
+std::vector<T> checked_options(const named_call& call, const solve_options& options, u32 states) {
+  const auto check_positive = [&](const char* what, double value) {
+    if (!(value >= std::numeric_limits<T>::min() && value <= std::numeric_limits<T>::max())) {
+      call.fail(what, " must be positive and finite in the model's precision, not ", value);
+    }
+    return static_cast<T>(value);
+  };
+  if (check_positive("rtol", options.rtol) < epsilon<T>) {
+    call.fail("rtol is ", options.rtol, ", but the model's precision is only ", epsilon<T>);
+  }
+  if (!(options.max_step > 0)) call.fail("max_step must be positive, not ", options.max_step);
+  if (options.first_step != 0) check_positive("first_step", options.first_step);
+  if (options.max_steps == 0) call.fail("max_steps must be positive");
+
+  std::vector<T> atol(states, check_positive("atol", options.atol));
+  if (options.state_atol.empty()) return atol;
+  call.check_length("state_atol", options.state_atol.size(), states);
+  for (u32 i = 0; i < states; ++i) atol[i] = check_positive("state_atol", options.state_atol[i]);
+  return atol;
+}
+
+template <class Times>
+std::vector<double> checked_times(const named_call& call, const Times& given, double start_time) {
+  static_assert(!is_device<space_of<Times>> && std::is_arithmetic_v<value_of<const Times>>,
+                "cubby: the times must be numbers in host memory");
+  if (!std::isfinite(start_time)) call.fail("start_time must be finite, not ", start_time);
+  const std::size_t count = std::size(given);
+  if (count == 0) call.fail("times is empty");
+  if (count > largest<u32>) call.fail<capacity_error>("there must be fewer than 2^32 times");
+  stream_call<host_space>(call.name(), any_device, cudaStream_t{})
+      .check_memory("times", address_of(given), count);
+  std::vector<double> times(address_of(given), address_of(given) + count);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (!std::isfinite(times[i])) call.fail("times[", i, "] is ", times[i]);
+    if (i == 0 ? times[i] < start_time : times[i] < times[i - 1]) {
+      call.fail("times must ascend from the start time, ", start_time, ", but times[", i, "] is ",
+                times[i]);
+    }
+  }
+  return times;
+}
+
+/// Calls `solve_some(job)` on several threads, each time for a few of the job's members.
+template <class T, class Solve>
+void run_members(const call<host_space>&, const solve_job<T>& job, const model_dimensions&,
+                 const solve_options& options, const Solve& solve_some) {
+  thread_pool workers(lesser(options.threads, 1024));
+  const std::size_t piece = clamped(job.last / (workers.threads() * 64), 1, solver_host_piece);
+  const auto caller = std::this_thread::get_id();
+  std::atomic<std::size_t> done{0};
+  workers.for_each_task(ceil_div(job.last, piece), [&](std::size_t task, std::size_t) {
+    solve_job<T> some = job;
+    some.first = task * piece;
+    some.last = lesser(job.last, some.first + piece);
+    solve_some(some);
+    const std::size_t ended = done += some.last - some.first;
+    if (options.progress && ended != job.last && std::this_thread::get_id() == caller) {
+      options.progress(ended);
+    }
+  });
+}
+
+#ifdef __CUDACC__
+
+/// Calls `launch_some(shape, job)` once, or several times if progress is wanted.
+template <class T, class Launch>
+void run_members(const call<device_space>& call, solve_job<T> job, const model_dimensions& size,
+                 const solve_options& options, const Launch& launch_some) {
+  const std::size_t members = job.last;
+  const device_properties& gpu = call.context();
+  // Blocks take members until none is left, so only those that can run at once are of use.
+  launch_shape shape{lesser(ceil_div(members, solver_block), gpu.resident_threads() / solver_block),
+                     solver_block};
+  if (!thread_room::holds(size)) {
+    const std::size_t bytes =
+        shared_length(size, options.method == solve_method::rodas5p) * sizeof(T);
+    const std::size_t per_sm = lesser(ceil_div(gpu.shared_bytes_per_block, bytes), 32);
+    shape = {lesser(members, gpu.multiprocessors * per_sm), warp_size, bytes};
+  }
+  const bool needs_spares = shape.shared_bytes != 0 && size.has_mass;
+  auto spares =
+      allocate<T>(call, needs_spares ? shape.blocks * matrix_length(size.states) : 0, nullptr);
+  auto taken = allocate<u64>(call, 1, nullptr);
+  job.spare_matrices = spares.data();
+  job.taken = taken.data();
+
+  const std::size_t at_once = shape.blocks * (shape.shared_bytes == 0 ? solver_block : 1);
+  const std::size_t piece = options.progress ? greater(members / 100, at_once) : members;
+  for (; job.first < members; job.first = job.last) {
+    job.last = lesser(members, job.first + piece);
+    call.fill_bytes(job.taken, 0, sizeof(u64));
+    launch_some(shape, job);
+    call.wait();
+    if (job.last != members) options.progress(job.last);
+  }
+}
+
+#else
+CUBBY_DETAIL_NEEDS_NVCC(run_members)
+#endif
+
+/// `run` is the last argument of `run_members`.
+template <class T, class Space, class Inputs, class Times, class Run>
+solution<T, Space> solve_members(const call<Space>& call, const model_dimensions& size,
+                                 std::size_t members, const Inputs& inputs,
+                                 const Times& given_times, const solve_options& options,
+                                 const Run& run) {
+  check_model(call, size, options.method, is_device<Space>);
+  const std::vector<T> host_atol = checked_options<T>(call, options, size.states);
+  const std::vector<double> host_times = checked_times(call, given_times, options.start_time);
+  const T* const given_inputs =
+      input_of<T>(call, "inputs", inputs, checked_bytes(members, size.inputs));
+
+  const resource_ptr<Space> resource = resource_of<Space>(inputs);
+  const std::size_t outputs = checked_bytes(members, size.outputs);
+  solution<T, Space> result{allocate<T>(call, checked_bytes(outputs, host_times.size()), resource),
+                            allocate<T>(call, outputs, resource),
+                            allocate<double>(call, members, resource),
+                            allocate<solve_status>(call, members, resource),
+                            allocate<std::uint32_t>(call, members, resource),
+                            allocate<std::uint32_t>(call, members, resource),
+                            allocate<std::int32_t>(call, members, resource)};
+  const auto upload = [&](const auto& items) {
+    auto copy = allocate<value_of<decltype(items)>>(call, items.size(), resource);
+    call.copy_bytes(copy.data(), items.data(), items.size() * sizeof items[0]);
+    return copy;
+  };
+  const auto times = upload(host_times);
+  const auto atol = upload(host_atol);
+
+  solve_job<T> job{};
+  job.last = members;
+  job.inputs = given_inputs;
+  job.times = times.data();
+  job.time_count = static_cast<u32>(times.size());
+  job.atol = atol.data();
+  job.rtol = static_cast<T>(options.rtol);
+  job.start_time = options.start_time;
+  job.first_step = options.first_step;
+  job.max_step = options.max_step;
+  job.max_steps = options.max_steps;
+  job.outputs = result.outputs.data();
+  job.final_outputs = result.final_outputs.data();
+  job.end_times = result.end_times.data();
+  job.status = result.status.data();
+  job.steps = result.steps.data();
+  job.rejected_steps = result.rejected_steps.data();
+  job.last_stops = result.last_stops.data();
+  run_members(call, job, size, options, run);
+  if (options.progress) options.progress(members);
+  return result;
+}
+
+/// For a model that runs on the CPU, in the device space: `solve_on_host(inputs)` between copies.
+template <class T, class Inputs, class Solve>
+solution<T, device_space> solve_through_host(const call<device_space>& call, const Inputs& inputs,
+                                             const Solve& solve_on_host) {
+  const auto on_host = solve_on_host(to_host(checked_span(call, "inputs", inputs), call.stream()));
+  const auto upload = [&](const auto& items) {
+    return to_device(items, resource_of<device_space>(inputs), call.stream());
+  };
+  return {upload(on_host.outputs),   upload(on_host.final_outputs), upload(on_host.end_times),
+          upload(on_host.status),    upload(on_host.steps),         upload(on_host.rejected_steps),
+          upload(on_host.last_stops)};
+}
+
+}  // namespace cubby::detail

@@ -1,0 +1,68 @@
+// What the methods share: weighted sums of stages, and the polynomial through a step.
+#pragma once
+
+#include <cubby/model/detail/solve/system.cuh>
+
+namespace cubby::detail {
+
+/// Calls `visit(s)` for each stage in [First, Last), with s as a compile-time constant.
+template <u32 First, u32 Last, class Visit>
+CUBBY_DETAIL_INLINE CUBBY_HD void for_stages(const Visit& visit) {
+  if constexpr (First < Last) {
+    visit(std::integral_constant<u32, First>{});
+    for_stages<First + 1, Last>(visit);
+  }
+}
+
+/// Element `i` of the sum of the stages with the weights `Table::rows[Row]`. A stage of weight 0 is
+/// not read.
+template <class Table, u32 Row, u32 Stage = 0, class System, class T = typename System::T>
+CUBBY_DETAIL_INLINE CUBBY_HD T weighted(const System& system, u32 i, T sum = -T{0}) {
+  if constexpr (Stage == max_stages) {
+    return sum;
+  } else {
+    constexpr auto weight = static_cast<T>(Table::rows[Row][Stage]);
+    if constexpr (weight != 0) sum += weight * system.stage(Stage)[i];
+    return weighted<Table, Row, Stage + 1>(system, i, sum);
+  }
+}
+
+/// At the share x of a step, the state is u + x (next - u) + x (1 - x) (a + x b + x^2 c). Once the
+/// step is accepted, a, b and c take the places of stages 1 to 3.
+template <class System>
+struct step_polynomial {
+  using T = typename System::T;
+
+  const System& system;
+
+  CUBBY_HD void set(u32 i, T a, T b, T c) const {
+    system.stage(1)[i] = a;
+    system.stage(2)[i] = b;
+    system.stage(3)[i] = c;
+  }
+
+  [[nodiscard]] CUBBY_HD T value(u32 i, T x) const {
+    return system.u[i] + x * (system.next[i] - system.u[i] + (1 - x) * bulge(i, x));
+  }
+
+  /// The derivative in x.
+  [[nodiscard]] CUBBY_HD T slope(u32 i, T x) const {
+    return system.next[i] - system.u[i] + (1 - 2 * x) * bulge(i, x) +
+           x * (1 - x) * (system.stage(2)[i] + 2 * x * system.stage(3)[i]);
+  }
+
+ private:
+  [[nodiscard]] CUBBY_HD T bulge(u32 i, T x) const {
+    return system.stage(1)[i] + x * (system.stage(2)[i] + x * system.stage(3)[i]);
+  }
+};
+
+/// The times of a step, and what is wanted of it.
+struct step_request {
+  double start;
+  double end;
+  /// Whether the state will be needed between the two.
+  bool interpolated;
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,192 @@
+// One member's equations as a method sees them: functions, matrices and the error norm.
+#pragma once
+
+#include <cubby/model/detail/solve/job.cuh>
+#include <cubby/model/detail/solve/model_traits.cuh>
+
+namespace cubby::detail {
+
+template <class T>
+inline constexpr T epsilon = static_cast<T>(sizeof(T) == 4 ? 0x1p-23 : 0x1p-52);
+
+/// 0 for a finite number, and NaN for any other.
+template <class T>
+CUBBY_HD T nan_unless_finite(T x) {
+  return x * 0;
+}
+
+template <class Model, class Team, class Room>
+struct ode_system : solver_arrays<typename Model::value_type> {
+  using T = typename Model::value_type;
+  using team = Team;
+  using solver_arrays<T>::data;
+
+  const Model& model;
+  const solve_job<T>& job;
+
+  /// Asked anew each time, so that the compiler sees constants.
+  [[nodiscard]] CUBBY_HD model_dimensions size() const { return solver_dimensions(model); }
+  [[nodiscard]] CUBBY_HD u32 states() const { return size().states; }
+
+  [[nodiscard]] CUBBY_HD T* stage(u32 s) const { return this->stages + s * states(); }
+
+  template <class Visit>
+  CUBBY_DETAIL_INLINE CUBBY_HD void each_state(const Visit& visit) const {
+    Team::each(0, states(), visit);
+  }
+
+  CUBBY_DETAIL_INLINE CUBBY_HD void copy_states(T* to, const T* from) const {
+    each_state([&](u32 i) { to[i] = from[i]; });
+  }
+
+  /// The mean square of `term(i)` over its tolerance, for the larger of `u` and `other`. It is NaN
+  /// if `other` is not finite.
+  template <class Term>
+  CUBBY_DETAIL_INLINE CUBBY_HD T mean_square(const T* other, const Term& term) const {
+    const T total = Team::template sum<T>(states(), [&](u32 i) {
+      const T tolerance = job.atol[i] + job.rtol * greater(fabs(this->u[i]), fabs(other[i]));
+      const T share = term(i) / tolerance;
+      return share * share + nan_unless_finite(other[i]);
+    });
+    return total * (1 / static_cast<T>(states()));
+  }
+
+  /// Sets `data` and `u` for a member.
+  CUBBY_DETAIL_INLINE CUBBY_HD void initialize(const T* inputs) const {
+    Team::each(0, size().data, [&](u32 i) { data[i] = 0; });
+    Team::each(0, 1, [&](u32) { model.set_inputs(inputs, data); });
+    call([&](u32 id, u32 threads) { model.set_u0(this->result, data, id, threads); });
+    copy_states(this->u, this->result);
+  }
+
+  /// From `argument` into `out`.
+  template <model_function Function = model_function::rhs>
+  CUBBY_DETAIL_INLINE CUBBY_HD void evaluate(double time, T* out) const {
+    call([&, t = static_cast<T>(time)]([[maybe_unused]] u32 id, [[maybe_unused]] u32 threads) {
+      [[maybe_unused]] const T* in = this->argument;
+      if constexpr (Function == model_function::rhs) {
+        model.rhs(t, in, data, out, id, threads);
+      } else if constexpr (Function == model_function::outputs && has_calc_out<Model>) {
+        model.calc_out(t, in, data, out, id, threads);
+      } else if constexpr (Function == model_function::stop && has_calc_stop<Model>) {
+        model.calc_stop(t, in, data, out, id, threads);
+      } else if constexpr (Function == model_function::reset && has_reset<Model>) {
+        model.reset(t, in, data, out, id, threads);
+      }
+    });
+  }
+
+  /// M `argument`, into `result`.
+  CUBBY_DETAIL_INLINE CUBBY_HD void apply_mass([[maybe_unused]] double t) const {
+    if constexpr (has_mass<Model>) {
+      if (size().has_mass) {
+        return call([&](u32 id, u32 threads) {
+          model.mass(static_cast<T>(t), this->argument, data, this->result, id, threads);
+        });
+      }
+    }
+    copy_states(this->result, this->argument);
+  }
+
+  CUBBY_HD void set_model_index([[maybe_unused]] u32 index) const {
+    if constexpr (has_set_model_index<Model>) {
+      Team::each(0, 1, [&](u32) { model.set_model_index(index, data); });
+    }
+  }
+
+  /// Calls `take(i, j, M_ij)` for every entry that may be nonzero.
+  template <class Take>
+  CUBBY_DETAIL_INLINE CUBBY_HD void for_mass([[maybe_unused]] double t, const Take& take) const {
+    if (!size().has_mass) return each_state([&](u32 j) { take(j, j, T{1}); });
+    if constexpr (has_mass<Model>) {
+      each_state([&](u32 j) {
+        column_arrays<T> own(size());
+        prepare(own, [&](u32 i) { return static_cast<T>(i == j); });
+        model.mass(static_cast<T>(t), own.in.items, own.data.items, own.out.items, 0U, 1U);
+        lone_thread::loop(0, states(), [&](u32 i) { take(i, j, own.out.items[i]); });
+      });
+    }
+  }
+
+  /// Calls `take(i, j, J_ij)` for every entry at `argument`, where F has just been evaluated.
+  template <class Take>
+  CUBBY_DETAIL_INLINE CUBBY_HD void for_jacobian(double time, const Take& take) const {
+    const auto t = static_cast<T>(time);
+    each_state([&](u32 j) {
+      if constexpr (has_rhs_grad<Model>) {
+        column_arrays<T> values(size()), tangents(size());
+        prepare(values, [&](u32 i) { return this->argument[i]; });
+        lone_thread::loop(0, size().data, [&](u32 i) { tangents.data.items[i] = 0; });
+        lone_thread::loop(0, states(), [&](u32 i) {
+          values.out.items[i] = this->result[i];
+          tangents.in.items[i] = static_cast<T>(i == j);
+          tangents.out.items[i] = 0;
+        });
+        model.rhs_grad(t, values.in.items, tangents.in.items, values.data.items,
+                       tangents.data.items, values.out.items, tangents.out.items, 0U, 1U);
+        lone_thread::loop(0, states(), [&](u32 i) { take(i, j, tangents.out.items[i]); });
+      } else {
+        differentiate(t, j, [&](u32 i, T slope) { take(i, j, slope); });
+      }
+    });
+  }
+
+  /// dF/dt at `argument` into `drift`, given F there in `f`.
+  CUBBY_DETAIL_INLINE CUBBY_HD void find_drift(double time, [[maybe_unused]] T step,
+                                               [[maybe_unused]] const T* f) const {
+    T* const drift = this->drift;
+    const auto t = static_cast<T>(time);
+    if constexpr (has_rhs_grad<Model>) {
+      // `rhs_grad` has no direction in time. This shift balances rounding against curvature.
+      const T later = t + sqrt(epsilon<T> * step * greater(fabs(t), step));
+      const T inverse = later > t ? 1 / (later - t) : 0;
+      evaluate(later, this->result);
+      each_state([&](u32 i) { drift[i] = (this->result[i] - f[i]) * inverse; });
+    } else {
+      Team::each(0, 1, [&](u32) {
+        differentiate(t, states(), [&](u32 i, T slope) { drift[i] = slope; });
+      });
+    }
+  }
+
+ private:
+  /// Each thread evaluates whole columns of a matrix by itself, and so needs its own arguments.
+  template <class Scalar>
+  struct column_arrays {
+    CUBBY_HD explicit column_arrays(const model_dimensions& size)
+        : in(size.states), out(size.states), data(size.data) {}
+
+    own_array<Scalar, Room::states> in, out;
+    own_array<Scalar, Room::data> data;
+  };
+
+  template <class Scalar, class Input>
+  CUBBY_DETAIL_INLINE CUBBY_HD void prepare(column_arrays<Scalar>& own, const Input& input) const {
+    // A warp's loops are rolled, and these arrays should be registers there too.
+    lone_thread::loop(0, size().data, [&](u32 i) { own.data.items[i] = data[i]; });
+    lone_thread::loop(0, states(), [&](u32 i) { own.in.items[i] = input(i); });
+  }
+
+  /// Calls `take(i, slope)` with the derivative of F in state `j`, or past the last state in time.
+  template <class Take>
+  CUBBY_DETAIL_INLINE CUBBY_HD void differentiate(T t, u32 j, const Take& take) const {
+    column_arrays<dual<T>> own(size());
+    prepare(own, [&](u32 i) { return dual<T>(this->argument[i], 1, i == j); });
+    in_duals(model).rhs(dual<T>(t, 1, j == states()), own.in.items, own.data.items, own.out.items,
+                        0U, 1U);
+    lone_thread::loop(0, states(), [&](u32 i) { take(i, own.out.items[i].tangent); });
+  }
+
+  template <class Function>
+  CUBBY_DETAIL_INLINE CUBBY_HD void call(const Function& function) const {
+    Team::sync();
+    if constexpr (is_threaded<Model>) {
+      function(Team::rank(), Team::size);
+    } else if (Team::rank() == 0) {
+      function(0U, 1U);
+    }
+    Team::sync();
+  }
+};
+
+}  // namespace cubby::detail

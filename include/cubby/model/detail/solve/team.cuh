@@ -1,0 +1,86 @@
+// The threads that solve one system: one alone, or a warp.
+//
+// Every thread of a team keeps its own copy of each scalar, and they share the arrays. Arrays are
+// written only inside `each`, whose visits must not depend on one another.
+#pragma once
+
+#include <cubby/core/detail/device/warp.cuh>
+
+namespace cubby::detail {
+
+/// In kernels its loops unroll, so that arrays of constant length become registers.
+struct lone_thread {
+  static constexpr u32 size = 1;
+#ifdef __CUDA_ARCH__
+  static constexpr bool unrolls = true;
+#else
+  static constexpr bool unrolls = false;
+#endif
+
+  static CUBBY_HD u32 rank() { return 0; }
+  static CUBBY_HD void sync() {}
+
+  /// Every thread visits all of [first, last), in order.
+  template <class Visit>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void loop(u32 first, u32 last, const Visit& visit) {
+    // Only a loop from 0 has a constant length before the loop around it has unrolled.
+    CUBBY_DETAIL_UNROLL
+    for (u32 i = unrolls ? 0 : first; i < last; ++i) {
+      if (i >= first) visit(i);
+    }
+  }
+
+  /// The threads share out [first, last).
+  template <class Visit>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void each(u32 first, u32 last, const Visit& visit) {
+    loop(first, last, visit);
+  }
+
+  /// Every thread gets the sum over [0, count).
+  template <class T, class Term>
+  static CUBBY_DETAIL_INLINE CUBBY_HD T sum(u32 count, const Term& term) {
+    T total = 0;
+    loop(0, count, [&](u32 i) { total += term(i); });
+    return total;
+  }
+};
+
+/// A block of one warp, so that a threaded model's barriers hold.
+struct whole_warp {
+  static constexpr u32 size = warp_size;
+  static constexpr bool unrolls = false;
+
+#ifdef __CUDA_ARCH__
+  static CUBBY_HD u32 rank() { return threadIdx.x; }
+  static CUBBY_HD void sync() { __syncwarp(); }
+#else
+  static CUBBY_HD u32 rank() { return 0; }
+  static CUBBY_HD void sync() {}
+#endif
+
+  template <class Visit>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void loop(u32 first, u32 last, const Visit& visit) {
+    CUBBY_DETAIL_UNROLL_4
+    for (u32 i = first; i < last; ++i) visit(i);
+  }
+
+  template <class Visit>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void each(u32 first, u32 last, const Visit& visit) {
+    sync();
+    CUBBY_DETAIL_NO_UNROLL
+    for (u32 i = first + rank(); i < last; i += size) visit(i);
+    sync();
+  }
+
+  template <class T, class Term>
+  static CUBBY_DETAIL_INLINE CUBBY_HD T sum(u32 count, const Term& term) {
+    T total = 0;
+    each(0, count, [&](u32 i) { total += term(i); });
+#ifdef __CUDA_ARCH__
+    total = warp_reduce(total, [](T a, T b) { return a + b; });
+#endif
+    return total;
+  }
+};
+
+}  // namespace cubby::detail

@@ -1,0 +1,25 @@
+/// How `solve` integrates, and how a member can end. NVRTC can compile this header.
+#pragma once
+
+#include <cubby/core/detail/device/config.cuh>
+
+namespace cubby {
+
+/// Both have order 5, an error estimate of order 4, and dense output.
+enum class solve_method : std::uint8_t {
+  rodas5p,  ///< Steinebach's Rosenbrock method, for stiff systems and index-1 DAEs.
+  dopri5,   ///< Dormand and Prince's explicit pair, for other ODEs.
+};
+
+/// Why a member ended. All but the first two are failures.
+enum class solve_status : std::uint8_t {
+  finished,        ///< It reached the last time.
+  stopped,         ///< A stop function crossed zero, and the model has no reset.
+  too_many_steps,  ///< It used up `max_steps`.
+  step_too_small,  ///< It blew up, or its precision cannot meet the tolerances.
+  not_finite,      ///< The model gave a NaN or an infinity, and shorter steps did not avoid it.
+  inconsistent,    ///< No algebraic states were found that satisfy their equations.
+  varying_mass,    ///< The mass matrix changed with time, which the method does not allow.
+};
+
+}  // namespace cubby
