@@ -80,6 +80,11 @@ struct tangled : equations<T, 2, 2, 0, 0, true> {
   }
 };
 
+template <class T>
+struct tangled_in_time : tangled<T> {
+  static constexpr bool varying_mass = true;
+};
+
 /// Thrown up from the floor at speed 1 under a gravity of 2, it keeps the share p of its speed at
 /// each bounce. The outputs are the height and the model index, which is the last stop.
 template <class T>

@@ -23,16 +23,14 @@ const std::vector<double> robertson_states{
     5.49478108627e-1,  5.16809601492e-4, 2.06829449122e-9,  9.99483188330e-1,   5.20834517680e-8,
     2.08333817793e-13, 9.99999947916e-1, 2.083340149701e-8, 8.333360770335e-14, 0.9999999791665};
 
-template <class Space, class Model>
-void check_robertson(const context<Space>& on, const Model& model) {
-  auto options = by(rodas);
-  options.state_atol = {1e-14, 1e-20, 1e-14};
-  auto run = solve_on(on, model, 1, {0.04, 1e4, 3e7}, robertson_times, options);
-  CHECK(run.status[0] == solve_status::finished);
-  CHECK(run.steps[0] < 1000);
-  for (std::size_t i = 0; i < run.outputs.size(); ++i) run.outputs[i] /= robertson_states[i];
-  CHECK(near(run.outputs, std::vector<double>(15, 1), 1e-6));
-}
+/// Without the outputs and the stop.
+struct whole_robertson : robertson {
+  static CUBBY_HD void get_dims(u32* states, u32* inputs, u32* outputs, u32* data, u32* stops,
+                                u32* has_mass) {
+    robertson::get_dims(states, inputs, outputs, data, stops, has_mass);
+    *outputs = *stops = 0;
+  }
+};
 
 std::vector<double> evenly_to(double end, std::size_t count) {
   std::vector<double> times(count);
@@ -50,10 +48,27 @@ struct backwards_team : cubby::detail::lone_thread {
 
 }  // namespace
 
-TEST_IN_BOTH_SPACES("solve follows Robertson's reference, as a struct and as a module") {
+TEST_IN_BOTH_SPACES("solve follows Robertson's reference") {
   const context<TestType> on;
-  check_robertson(on, robertson{});
-  check_robertson(on, load<double>("robertson"));
+  auto options = by(rodas);
+  options.state_atol = {1e-14, 1e-20, 1e-14};
+  auto run = solve_on(on, whole_robertson{}, 1, {0.04, 1e4, 3e7}, robertson_times, options);
+  CHECK(run.status[0] == solve_status::finished);
+  CHECK(run.steps[0] < 1000);
+  for (std::size_t i = 0; i < run.outputs.size(); ++i) run.outputs[i] /= robertson_states[i];
+  CHECK(near(run.outputs, std::vector<double>(15, 1), 1e-6));
+}
+
+TEST_IN_BOTH_SPACES("a compiled module is solved, with its outputs and its stop") {
+  const context<TestType> on;
+  const auto run =
+      solve_on(on, load<double>("robertson"), 1, {0.04, 1e4, 3e7}, {0.4, 400}, by(rodas));
+  const double* u = robertson_states.data();
+  CHECK(near(std::vector{run.outputs[0], run.outputs[1]},
+             std::vector{0.04 * u[0], 1e4 * u[1] * u[2]}, 1e-8));
+  // Where z is a half, x is very nearly the other.
+  CHECK(run.status[0] == solve_status::stopped);
+  CHECK(std::abs(run.final_outputs[0] - 0.02) < 1e-6);
 }
 
 TEST_IN_BOTH_SPACES("each method has order 5, and its dense output at least 4") {
@@ -67,10 +82,10 @@ TEST_IN_BOTH_SPACES("each method has order 5, and its dense output at least 4") 
     const double angle = at + at * at / 2;
     return std::hypot(run.outputs[0] - std::cos(angle), run.outputs[1] - std::sin(angle));
   };
-  const double order = std::log2(error(64, 1, 1) / error(128, 1, 1));
+  const double order = std::log2(error(128, 1, 1) / error(256, 1, 1));
   CHECK(std::abs(order - 5) < 0.25);
   // Within one step, an interpolant of order 4 errs by h^5.
-  const double local = std::log2(error(1, 0.02, 0.006) / error(1, 0.01, 0.003));
+  const double local = std::log2(error(1, 0.008, 0.002) / error(1, 0.004, 0.001));
   CHECK(local > 4.75);
 }
 
@@ -169,6 +184,18 @@ TEST_IN_BOTH_SPACES("a DAE starts from consistent values, or says why not") {
              std::vector{(1 + gap) / 2, (1 - gap) / 2, (sum + gap) / 2, (sum - gap) / 2}, 1e-8));
 }
 
+TEST_IN_BOTH_SPACES("a mass matrix may vary with time, at the method's full order") {
+  const context<TestType> on;
+  const auto steps_for = [&](double tolerance) {
+    // (1 + 2 t) s' = -s gives s = 1 / sqrt(1 + 2 t).
+    const auto run = solve_on(on, tangled_in_time<double>{}, 1, {0, 2}, {1.5, 4},
+                              by(rodas, tolerance, tolerance));
+    CHECK(near(run.outputs, std::vector{0.25, 0.25, 1.0 / 6, 1.0 / 6}, tolerance));
+    return run.steps[0];
+  };
+  CHECK(steps_for(1e-10) < 10 * steps_for(1e-5));
+}
+
 TEST_IN_BOTH_SPACES("a stop ends a member at its first root") {
   const context<TestType> on;
   const auto run =
@@ -239,6 +266,7 @@ TEST_CASE("a warp may make the visits of a loop in any order") {
   };
   check(rod{20}, {1});
   check(tangled<double>{}, {0.5, 0});
+  check(tangled_in_time<double>{}, {0.5, 1});
   check(ball<double>{}, {0.5});
 }
 

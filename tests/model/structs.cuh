@@ -20,6 +20,7 @@ struct robertson {
 
 struct heat {
   static constexpr bool threaded = true;
+  static constexpr bool varying_mass = true;
   using value_type = float;
   using real = float;
 #include "model/c/rows.inc"

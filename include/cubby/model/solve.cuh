@@ -11,7 +11,7 @@ namespace cubby {
 /// `Model` is an `external_model`, which runs on CPU threads in either space, or a struct as for
 /// `model_batch`. `rodas5p` takes the Jacobian from the struct's `rhs_grad`. Without that it uses
 /// dual numbers, for which `rhs`, or the struct if it has no data, must be a template on the
-/// scalar.
+/// scalar. A struct whose M depends on time declares `static constexpr bool varying_mass = true`.
 ///
 /// @param inputs Every member's p, one after another, in `Space`. The result takes its resource.
 /// @param times Ascending numbers in host memory, none of them before `options.start_time`.

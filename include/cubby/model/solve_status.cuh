@@ -19,7 +19,7 @@ enum class solve_status : std::uint8_t {
   step_too_small,  ///< It blew up, or its precision cannot meet the tolerances.
   not_finite,      ///< The model gave a NaN or an infinity, and shorter steps did not avoid it.
   inconsistent,    ///< No algebraic states were found that satisfy their equations.
-  varying_mass,    ///< The mass matrix changed with time, which the method does not allow.
+  varying_mass,    ///< M changed with time, but the struct does not declare `varying_mass`.
 };
 
 }  // namespace cubby

@@ -58,6 +58,9 @@ struct solver_arrays {
   T* drift;
   /// A vector for each stage.
   T* stages;
+  /// Only for a mass matrix that varies: du/dt, and its stages.
+  T* rate;
+  T* rate_stages;
   T* outputs;
   /// The stop functions at both ends of an interval, and inside it.
   T* stops_before;
@@ -76,22 +79,23 @@ CUBBY_DETAIL_INLINE CUBBY_HD void with_own_arrays(const model_dimensions& size, 
                                                   const Use& use) {
   const u32 n = size.states;
   own_array<T, Room::data> data(size.data);
-  own_array<T, Room::states> u(n), next(n), argument(n), result(n), drift(n);
+  own_array<T, Room::states> u(n), next(n), argument(n), result(n), drift(n), rate(n);
   own_array<T, Room::stages> stages(max_stages * n);
+  own_array<T, Room::stages> rate_stages(size.has_mass ? max_stages * n : 0);
   own_array<T, Room::outputs> outputs(size.outputs);
   own_array<T, Room::stops> before(size.stops), after(size.stops), inside(size.stops);
   own_array<T, Room::matrix> matrix(implicit ? matrix_length(n) : 0);
   own_array<T, Room::matrix> spare(size.has_mass ? matrix_length(n) : 0);
   own_array<u32, Room::states> pivots(n);
   use(solver_arrays<T>{data.items, u.items, next.items, argument.items, result.items, drift.items,
-                       stages.items, outputs.items, before.items, after.items, inside.items,
-                       matrix.items, pivots.items, spare.items});
+                       stages.items, rate.items, rate_stages.items, outputs.items, before.items,
+                       after.items, inside.items, matrix.items, pivots.items, spare.items});
 }
 
 /// The elements that `cut_arrays` needs.
 CUBBY_HD constexpr u32 shared_length(const model_dimensions& size, bool implicit) {
-  return size.data + (6 + max_stages) * size.states + size.outputs + 3 * size.stops +
-         (implicit ? matrix_length(size.states) : 0);
+  return size.data + (7 + (size.has_mass ? 2 : 1) * max_stages) * size.states + size.outputs +
+         3 * size.stops + (implicit ? matrix_length(size.states) : 0);
 }
 
 template <class T>
@@ -106,6 +110,8 @@ CUBBY_HD solver_arrays<T> cut_arrays(T* memory, const model_dimensions& size, bo
           cut(n),
           cut(n),
           cut(max_stages * n),
+          cut(n),
+          cut(size.has_mass ? max_stages * n : 0),
           cut(size.outputs),
           cut(size.stops),
           cut(size.stops),

@@ -97,6 +97,8 @@ class integrator {
     bool consistent = true;
     if constexpr (Method::implicit) {
       if (system_.size().has_mass) consistent = make_consistent(system_, t_);
+      // The first stage corrects this guess, and the error estimate covers what is left.
+      if constexpr (System::varying_mass) system_.each_state([&](u32 i) { system_.rate[i] = 0; });
     }
     system_.copy_states(system_.argument, system_.u);
     system_.evaluate(t_, system_.result);
@@ -128,7 +130,7 @@ class integrator {
 
   /// Moves to the end of the step, or to a stop inside it.
   CUBBY_DETAIL_INLINE CUBBY_HD bool accept(const step_request& step) {
-    if constexpr (Method::implicit) {
+    if constexpr (Method::implicit && !System::varying_mass) {
       if (system_.size().has_mass && !has_constant_mass(system_, step.start, step.end)) {
         return end(solve_status::varying_mass);
       }

@@ -42,6 +42,13 @@ CUBBY_DETAIL_HAS_MEMBER(set_constants, 0U, 1U)
 #undef CUBBY_DETAIL_HAS_MEMBER
 
 template <class Model>
+using varying_mass_flag = only_if<Model::varying_mass>;
+
+/// A mass matrix that depends on time doubles the stages' storage, so a struct has to ask for that.
+template <class Model>
+inline constexpr bool mass_may_vary = is_module<Model> || detected<varying_mass_flag, Model>;
+
+template <class Model>
 CUBBY_HD const Model& in_duals(const Model& model) {
   return model;
 }

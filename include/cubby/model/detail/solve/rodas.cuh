@@ -1,5 +1,9 @@
 // One step of Rodas5P (G. Steinebach, BIT 63, 27, 2023). With W = M / (h gamma) - J, stage s solves
 //   W k_s = F(t + node_s h, u + sum_j a_sj k_j) + h drift_s dF/dt + M sum_j c_sj k_j / h.
+//
+// A mass matrix that varies is met by solving du/dt = v and 0 = F - M v instead. Eliminating the
+// stages l_s of v leaves the same W, and takes (M(t + node_s h) - M(t)) (v + sum_j a_sj l_j) from
+// F.
 #pragma once
 
 #include <cubby/model/detail/solve/stages.cuh>
@@ -16,6 +20,11 @@ struct rodas5p {
     const auto h = static_cast<T>(step.end - t);
     const T inverse_h = 1 / h;
     const auto lu = linearize(system, t, h, inverse_h);
+    if (mass_varies(system)) {
+      const time_shift<T> shift(static_cast<T>(t), h);
+      system.copy_states(system.argument, system.rate);
+      subtract_mass_change(system, t, shift.later, shift.inverse, system.drift);
+    }
 
     for_stages<0, max_stages>([&](auto number) {
       constexpr u32 s = decltype(number)::value;
@@ -23,34 +32,56 @@ struct rodas5p {
       constexpr double node = nodes[s];
       T* const k = system.stage(s);
       if constexpr (s != 0) {
+        const double time = node == 1 ? step.end : t + node * h;
         system.each_state([&](u32 i) { system.argument[i] = weighted<c, s>(system, i); });
         system.apply_mass(t);
         system.each_state([&](u32 i) {
           k[i] = system.result[i];
           system.argument[i] = system.u[i] + weighted<a, s>(system, i);
         });
-        system.evaluate(node == 1 ? step.end : t + node * h, system.result);
+        system.evaluate(time, system.result);
         system.each_state([&](u32 i) { k[i] = k[i] * inverse_h + system.result[i]; });
+        if (mass_varies(system)) {
+          system.each_state([&](u32 i) { system.argument[i] = rate_at<s>(system, i); });
+          subtract_mass_change(system, t, time, T{1}, k);
+        }
       }
       if constexpr (drift != 0) {
         system.each_state([&](u32 i) { k[i] += drift * h * system.drift[i]; });
       }
       lu.solve(k);
+      if (mass_varies(system)) {
+        system.each_state([&](u32 i) {
+          system.rate_stages[s * system.states() + i] =
+              (k[i] * inverse_gamma<T> - weighted<c, s>(system, i)) * inverse_h -
+              rate_at<s>(system, i);
+        });
+      }
     });
 
     // The last stage's argument is the solution of order 4.
-    const T* const correction = system.stage(max_stages - 1);
-    system.each_state([&](u32 i) { system.next[i] = system.argument[i] + correction[i]; });
+    const T* const correction = system.stage(last);
+    system.each_state([&](u32 i) {
+      system.next[i] = system.u[i] + weighted<a, last>(system, i) + correction[i];
+    });
     const T error = system.mean_square(system.next, [&](u32 i) { return correction[i]; });
     if (!(error <= 1) || !step.interpolated) return error;
     return greater(interpolate(system, lu, t, h, inverse_h), error);
   }
 
   template <class System>
-  static CUBBY_HD void accept(const System&) {}
+  static CUBBY_DETAIL_INLINE CUBBY_HD void accept(const System& system) {
+    if (!mass_varies(system)) return;
+    system.each_state([&](u32 i) {
+      system.rate[i] = rate_at<last>(system, i) + system.rate_stages[last * system.states() + i];
+    });
+  }
 
  private:
+  static constexpr u32 last = max_stages - 1;
   static constexpr double gamma = 0.21193756319429014;
+  template <class T>
+  static constexpr auto inverse_gamma = static_cast<T>(1 / gamma);
   static constexpr double nodes[] = {
       0, 0.6358126895828704, 0.4095798393397535, 0.9769306725060716, 0.4288403609558664, 1, 1, 1};
   static constexpr double drifts[max_stages] = {gamma, -0.42387512638858027, -0.3384627126235924,
@@ -93,6 +124,27 @@ struct rodas5p {
          -52.072871366152654, -59.78993625266729, -0.15582684282751913, 4.883087185713722}};
   };
 
+  template <class System>
+  static CUBBY_HD bool mass_varies(const System& system) {
+    return System::varying_mass && system.size().has_mass;
+  }
+
+  template <u32 Stage, class System>
+  static CUBBY_DETAIL_INLINE CUBBY_HD auto rate_at(const System& system, u32 i) {
+    return system.rate[i] + weighted_sum<a, Stage>(system.rate_stages + i, system.states());
+  }
+
+  /// Takes factor (M(later) - M(t)) `argument` from `sum`, and leaves that as it is if M is
+  /// constant.
+  template <class System, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void subtract_mass_change(const System& system, double t,
+                                                                double later, T factor, T* sum) {
+    system.apply_mass(t);
+    system.copy_states(system.next, system.result);
+    system.apply_mass(later);
+    system.each_state([&](u32 i) { sum[i] -= factor * (system.result[i] - system.next[i]); });
+  }
+
   /// Leaves F in stage 0 and dF/dt in `drift`, and factors W.
   template <class System, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD auto linearize(const System& system, double t, T h,
@@ -103,9 +155,8 @@ struct rodas5p {
     system.copy_states(system.stage(0), system.result);
     system.for_jacobian(t, [&](u32 i, u32 j, T entry) { w(i, j) = -entry; });
     system.find_drift(t, h, system.stage(0));
-    constexpr auto inverse_gamma = static_cast<T>(1 / gamma);
-    system.for_mass(t,
-                    [&](u32 i, u32 j, T entry) { w(i, j) += entry * (inverse_h * inverse_gamma); });
+    system.for_mass(
+        t, [&](u32 i, u32 j, T entry) { w(i, j) += entry * (inverse_h * inverse_gamma<T>); });
     return dense_lu<T, typename System::team>(w, system.pivots);
   }
 
@@ -122,7 +173,7 @@ struct rodas5p {
                weighted<dense, 2>(system, i));
       system.argument[i] = path.slope(i, x) * inverse_h;
     });
-    system.apply_mass(t);
+    system.apply_mass(t + x * h);
     system.each_state([&](u32 i) {
       defect[i] = system.result[i];
       system.argument[i] = path.value(i, x);

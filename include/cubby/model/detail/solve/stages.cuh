@@ -14,17 +14,22 @@ CUBBY_DETAIL_INLINE CUBBY_HD void for_stages(const Visit& visit) {
   }
 }
 
-/// Element `i` of the sum of the stages with the weights `Table::rows[Row]`. A stage of weight 0 is
-/// not read.
-template <class Table, u32 Row, u32 Stage = 0, class System, class T = typename System::T>
-CUBBY_DETAIL_INLINE CUBBY_HD T weighted(const System& system, u32 i, T sum = -T{0}) {
+template <class Table, u32 Row, u32 Stage = 0, class T>
+CUBBY_DETAIL_INLINE CUBBY_HD T weighted_sum(const T* first, u32 stride, T sum = -T{0}) {
   if constexpr (Stage == max_stages) {
     return sum;
   } else {
     constexpr auto weight = static_cast<T>(Table::rows[Row][Stage]);
-    if constexpr (weight != 0) sum += weight * system.stage(Stage)[i];
-    return weighted<Table, Row, Stage + 1>(system, i, sum);
+    if constexpr (weight != 0) sum += weight * first[Stage * stride];
+    return weighted_sum<Table, Row, Stage + 1>(first, stride, sum);
   }
+}
+
+/// Element `i` of the sum of the stages with the weights `Table::rows[Row]`. A stage of weight 0 is
+/// not read.
+template <class Table, u32 Row, class System>
+CUBBY_DETAIL_INLINE CUBBY_HD auto weighted(const System& system, u32 i) {
+  return weighted_sum<Table, Row>(system.stages + i, system.states());
 }
 
 /// At the share x of a step, the state is u + x (next - u) + x (1 - x) (a + x b + x^2 c). Once the

@@ -15,11 +15,23 @@ CUBBY_HD T nan_unless_finite(T x) {
   return x * 0;
 }
 
+/// For a difference quotient in time, which balances rounding against curvature over a step.
+template <class T>
+struct time_shift {
+  CUBBY_HD time_shift(T t, T step)
+      : later(t + sqrt(epsilon<T> * step * greater(fabs(t), step))),
+        inverse(later > t ? 1 / (later - t) : 0) {}
+
+  T later;
+  T inverse;
+};
+
 template <class Model, class Team, class Room>
 struct ode_system : solver_arrays<typename Model::value_type> {
   using T = typename Model::value_type;
   using team = Team;
   using solver_arrays<T>::data;
+  static constexpr bool varying_mass = mass_may_vary<Model>;
 
   const Model& model;
   const solve_job<T>& job;
@@ -137,11 +149,10 @@ struct ode_system : solver_arrays<typename Model::value_type> {
     T* const drift = this->drift;
     const auto t = static_cast<T>(time);
     if constexpr (has_rhs_grad<Model>) {
-      // `rhs_grad` has no direction in time. This shift balances rounding against curvature.
-      const T later = t + sqrt(epsilon<T> * step * greater(fabs(t), step));
-      const T inverse = later > t ? 1 / (later - t) : 0;
-      evaluate(later, this->result);
-      each_state([&](u32 i) { drift[i] = (this->result[i] - f[i]) * inverse; });
+      // `rhs_grad` has no direction in time.
+      const time_shift<T> shift(t, step);
+      evaluate(shift.later, this->result);
+      each_state([&](u32 i) { drift[i] = (this->result[i] - f[i]) * shift.inverse; });
     } else {
       Team::each(0, 1, [&](u32) {
         differentiate(t, states(), [&](u32 i, T slope) { drift[i] = slope; });
