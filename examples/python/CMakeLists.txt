@@ -11,12 +11,13 @@ endif()
 add_subdirectory("${library}" cubby)
 set(CMAKE_CXX_STANDARD 17)
 set(sources cpp/store.cu cpp/sparse_complex.cu cpp/sparse_real.cu cpp/hash_map.cu cpp/aggregate.cu cpp/keys.cu
-            cpp/sparse_integer.cu cpp/plans.cu cpp/remap.cu cpp/renumber.cu cpp/array.cu cpp/elementwise.cu)
+            cpp/sparse_integer.cu cpp/plans.cu cpp/remap.cu cpp/solver.cu cpp/renumber.cu cpp/array.cu
+            cpp/elementwise.cu)
+find_package(CUDAToolkit REQUIRED)
 if(CUBBY_HOST_ONLY)
   find_package(OpenMP COMPONENTS CXX)
   set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
 else()
-  find_package(CUDAToolkit REQUIRED)
   include("${library}/cmake/programs.cmake")
 endif()
 
@@ -28,4 +29,17 @@ target_link_libraries(_core PRIVATE cubby::cubby $<TARGET_NAME_IF_EXISTS:OpenMP:
 target_compile_options(_core PRIVATE
                        "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${OpenMP_CXX_FOUND}>>:-Xcompiler=${OpenMP_CXX_FLAGS}>")
 install(TARGETS _core LIBRARY DESTINATION cubby)
+
+# `solve` compiles models as it runs, with the toolkit that built the package.
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE folders)
+list(APPEND folders ${CUDAToolkit_INCLUDE_DIRS})
+list(JOIN folders "\",\"" folders)
+set_source_files_properties(cpp/module.cpp PROPERTIES COMPILE_DEFINITIONS "TOOLKIT_INCLUDES=\"${folders}\"")
+if(TARGET CUDA::nvrtc)
+  nanobind_add_module(_nvrtc NOMINSIZE NB_SUPPRESS_WARNINGS cpp/nvrtc.cpp)
+  target_link_libraries(_nvrtc PRIVATE CUDA::nvrtc)
+  set_target_properties(_nvrtc PROPERTIES INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR}")
+  install(TARGETS _nvrtc LIBRARY DESTINATION cubby)
+endif()
+
 install(DIRECTORY "${library}/include" DESTINATION cubby)

@@ -282,4 +282,32 @@ class embedding_store {
   virtual void clear() = 0;
 };
 
+struct solve_options {
+  double rtol;
+  /// One for all states, or one for each.
+  std::vector<double> atol;
+  double start_time;
+  double first_step;
+  double max_step;
+  std::uint32_t max_steps;
+};
+
+class solver {
+ public:
+  using reporter = std::function<void(std::size_t)>;
+
+  static std::unique_ptr<solver> load(const std::string& path, const std::string& dtype,
+                                      const place& at);
+  virtual ~solver() = default;
+
+  /// Returns the members of a `cubby::solution`, as flat arrays.
+  [[nodiscard]] virtual std::vector<array> solve(const array& inputs,
+                                                 const std::vector<double>& times,
+                                                 const solve_options& options,
+                                                 const reporter& report, const place& at) const = 0;
+};
+
+/// Such as 90, for sm_90.
+int architecture(int device);
+
 }  // namespace binding

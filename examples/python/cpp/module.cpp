@@ -17,6 +17,7 @@
 #include <cubby/core/error.cuh>
 
 #include "core.hpp"
+#include "gil.hpp"
 
 namespace nb = nanobind;
 using namespace binding;
@@ -31,26 +32,6 @@ struct one_thread_after_fork {
     if (getpid() != parent) omp_set_num_threads(1);
   }
 #endif
-};
-
-/// During its exit, Python before 3.14 unwinds a daemon thread that asks for the GIL, which aborts
-/// the process from a destructor. The thread stops here instead, as it does in later versions.
-class released_gil {
- public:
-  released_gil() = default;
-  released_gil(const released_gil&) = delete;
-  released_gil& operator=(const released_gil&) = delete;
-
-  ~released_gil() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      for (;;) pause();
-    }
-  }
-
- private:
-  PyThreadState* state_ = PyEval_SaveThread();
 };
 
 using no_gil = nb::call_guard<one_thread_after_fork, released_gil>;
@@ -275,6 +256,17 @@ void bind_store(nb::module_& module) {
       .def("clear", &embedding_store::clear, no_gil());
 }
 
+void bind_solver(nb::module_& module) {
+  nb::class_<solve_options>(module, "SolveOptions")
+      .def(nb::init<double, std::vector<double>, double, double, double, std::uint32_t>());
+  nb::class_<solver>(module, "Solver")
+      .def_static("load", &solver::load, no_gil())
+      .def("solve", &solver::solve, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           no_gil());
+  module.def("architecture", architecture);
+  module.def("toolkit_includes", [] { return std::vector<std::string>{TOOLKIT_INCLUDES}; });
+}
+
 }  // namespace
 
 NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-value-param)
@@ -286,6 +278,7 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
   bind_relational(module);
   bind_hash_map(module);
   bind_store(module);
+  bind_solver(module);
   module.def("gpu_available", gpu_available, no_gil());
   module.def("current_gpu", current_gpu);
   module.def("release_memory", release_memory, no_gil());

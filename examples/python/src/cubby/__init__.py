@@ -1,4 +1,4 @@
-"""Hash maps, joins, label remapping, sparse sums and embeddings, on the GPU or the CPU.
+"""Hash maps, joins, label remapping, sparse sums, embeddings and ODEs, on the GPU or the CPU.
 
 Arrays may come from NumPy, CuPy, PyTorch or anything else with DLPack, and results are of the same
 kind. A call runs on the arrays' device and their library's current stream, and returns when its
@@ -19,6 +19,7 @@ from ._key_index import KeyIndex, factorize
 from ._labels import RemapTable, remap, renumber
 from ._matrices import RawCSR
 from ._plans import AssemblyPlan, LinearCombinationPlan
+from ._solve import Solution, SolveStatus, solve
 from ._sparse import geam, linear_combination, spmv, transpose
 
 __all__ = [
@@ -31,6 +32,8 @@ __all__ = [
     "Lookup",
     "RawCSR",
     "RemapTable",
+    "Solution",
+    "SolveStatus",
     "Tier",
     "factorize",
     "geam",
@@ -43,6 +46,7 @@ __all__ = [
     "release_memory",
     "remap",
     "renumber",
+    "solve",
     "spmv",
     "transpose",
 ]
@@ -50,8 +54,8 @@ __version__ = _version("cubby")
 
 
 def __getattr__(name: str) -> _Any:
-    if name == "torch":  # PyTorch is optional, and slow to import.
-        return _import_module("cubby.torch")
+    if name in ("diffsl", "torch"):  # What these need is optional, and slow to import.
+        return _import_module(f"cubby.{name}")
     raise AttributeError(f"module 'cubby' has no attribute {name!r}")
 
 

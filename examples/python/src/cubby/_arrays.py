@@ -151,6 +151,10 @@ def empty(
     return Array.empty(shape, _c_strides(shape) if strides is None else strides, dtype, at)
 
 
+def reshaped(array: Array, shape: Sequence[int]) -> Array:
+    return array.view(array.dtype, shape, _c_strides(shape), 0)
+
+
 def is_gpu_tensor(array: Any) -> bool:
     """Whether PyTorch must allocate results like it: `record_stream` ignores other memory."""
     return device_of(array) != HOST and _library(array).__name__ == "torch"

@@ -196,3 +196,31 @@ def join(kind: Join, probe: KeyColumn, build: KeyColumn, at: Place, /) -> list[A
 def aggregate(
     wanted: Aggregates, ids: Array, values: Array, first: Array, second: Array, at: Place, /
 ) -> None: ...
+
+class SolveOptions:
+    def __init__(
+        self,
+        rtol: float,
+        atol: Sequence[float],
+        start_time: float,
+        first_step: float,
+        max_step: float,
+        max_steps: int,
+        /,
+    ) -> None: ...
+
+class Solver:
+    @staticmethod
+    def load(path: str, dtype: str, at: Place, /) -> Solver: ...
+    def solve(
+        self,
+        inputs: Array,
+        times: Sequence[float],
+        options: SolveOptions,
+        report: Callable[[int], object] | None,
+        at: Place,
+        /,
+    ) -> list[Array]: ...
+
+def architecture(device: int, /) -> int: ...
+def toolkit_includes() -> list[str]: ...

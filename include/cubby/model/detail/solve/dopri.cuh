@@ -13,14 +13,7 @@ struct dopri5 {
   template <class System, class T = typename System::T>
   static CUBBY_DETAIL_INLINE CUBBY_HD T attempt(const System& system, const step_request& step) {
     const auto h = static_cast<T>(step.end - step.start);
-    for_stages<1, last + 1>([&](auto number) {
-      constexpr u32 s = decltype(number)::value;
-      constexpr double node = nodes[s];
-      system.each_state(
-          [&](u32 i) { system.argument[i] = system.u[i] + h * weighted<a, s>(system, i); });
-      system.evaluate(node == 1 ? step.end : step.start + node * h, system.result);
-      system.copy_states(system.stage(s), system.result);
-    });
+    find_stages(system, step, h);
     system.copy_states(system.next, system.argument);
     const T error =
         system.mean_square(system.next, [&](u32 i) { return h * weighted<extras, 0>(system, i); });
@@ -63,6 +56,18 @@ struct dopri5 {
         {-12715105075.0 / 11282082432, 0, 87487479700.0 / 32700410799, -10690763975.0 / 1880347072,
          701980252875.0 / 199316789632, -1453857185.0 / 822651844, 69997945.0 / 29380423}};
   };
+
+  /// This stage, and all that follow.
+  template <u32 Stage = 1, class System, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void find_stages(const System& system,
+                                                       const step_request& step, T h) {
+    constexpr double node = nodes[Stage];
+    system.each_state(
+        [&](u32 i) { system.argument[i] = system.u[i] + h * weighted<a, Stage>(system, i); });
+    system.evaluate(node == 1 ? step.end : step.start + node * h, system.result);
+    system.copy_states(system.stage(Stage), system.result);
+    if constexpr (Stage != last) find_stages<Stage + 1>(system, step, h);
+  }
 };
 
 }  // namespace cubby::detail

@@ -65,7 +65,8 @@ void solve_on_cpu(const Model& model, const solve_job<T>& job) {
 template <class Method, class Model, class T>
 __device__ CUBBY_DETAIL_INLINE void solve_by_threads(const Model& model, const solve_job<T>& job) {
   using own_room = typename room_for<Model, thread_room>::type;
-  with_integrator<Method, own_room, lone_thread>(model, job, [&](auto& member) {
+  using member_type = integrator<Method, ode_system<Model, lone_thread, own_room>>;
+  with_integrator<Method, own_room, lone_thread>(model, job, [&](member_type& member) {
     bool running = false;
     bool all_taken = false;
     for (;;) {

@@ -26,38 +26,7 @@ struct rodas5p {
       subtract_mass_change(system, t, shift.later, shift.inverse, system.drift);
     }
 
-    for_stages<0, max_stages>([&](auto number) {
-      constexpr u32 s = decltype(number)::value;
-      constexpr auto drift = static_cast<T>(drifts[s]);
-      constexpr double node = nodes[s];
-      T* const k = system.stage(s);
-      if constexpr (s != 0) {
-        const double time = node == 1 ? step.end : t + node * h;
-        system.each_state([&](u32 i) { system.argument[i] = weighted<c, s>(system, i); });
-        system.apply_mass(t);
-        system.each_state([&](u32 i) {
-          k[i] = system.result[i];
-          system.argument[i] = system.u[i] + weighted<a, s>(system, i);
-        });
-        system.evaluate(time, system.result);
-        system.each_state([&](u32 i) { k[i] = k[i] * inverse_h + system.result[i]; });
-        if (mass_varies(system)) {
-          system.each_state([&](u32 i) { system.argument[i] = rate_at<s>(system, i); });
-          subtract_mass_change(system, t, time, T{1}, k);
-        }
-      }
-      if constexpr (drift != 0) {
-        system.each_state([&](u32 i) { k[i] += drift * h * system.drift[i]; });
-      }
-      lu.solve(k);
-      if (mass_varies(system)) {
-        system.each_state([&](u32 i) {
-          system.rate_stages[s * system.states() + i] =
-              (k[i] * inverse_gamma<T> - weighted<c, s>(system, i)) * inverse_h -
-              rate_at<s>(system, i);
-        });
-      }
-    });
+    find_stages(system, lu, step, h, inverse_h);
 
     // The last stage's argument is the solution of order 4.
     const T* const correction = system.stage(last);
@@ -158,6 +127,43 @@ struct rodas5p {
     system.for_mass(
         t, [&](u32 i, u32 j, T entry) { w(i, j) += entry * (inverse_h * inverse_gamma<T>); });
     return dense_lu<T, typename System::team>(w, system.pivots);
+  }
+
+  /// This stage, and all that follow.
+  template <u32 Stage = 0, class System, class Factors, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void find_stages(const System& system, const Factors& lu,
+                                                       const step_request& step, T h, T inverse_h) {
+    constexpr auto drift = static_cast<T>(drifts[Stage]);
+    T* const k = system.stage(Stage);
+    if constexpr (Stage != 0) {
+      constexpr double node = nodes[Stage];
+      const double t = step.start;
+      const double time = node == 1 ? step.end : t + node * h;
+      system.each_state([&](u32 i) { system.argument[i] = weighted<c, Stage>(system, i); });
+      system.apply_mass(t);
+      system.each_state([&](u32 i) {
+        k[i] = system.result[i];
+        system.argument[i] = system.u[i] + weighted<a, Stage>(system, i);
+      });
+      system.evaluate(time, system.result);
+      system.each_state([&](u32 i) { k[i] = k[i] * inverse_h + system.result[i]; });
+      if (mass_varies(system)) {
+        system.each_state([&](u32 i) { system.argument[i] = rate_at<Stage>(system, i); });
+        subtract_mass_change(system, t, time, T{1}, k);
+      }
+    }
+    if constexpr (drift != 0) {
+      system.each_state([&](u32 i) { k[i] += drift * h * system.drift[i]; });
+    }
+    lu.solve(k);
+    if (mass_varies(system)) {
+      system.each_state([&](u32 i) {
+        system.rate_stages[Stage * system.states() + i] =
+            (k[i] * inverse_gamma<T> - weighted<c, Stage>(system, i)) * inverse_h -
+            rate_at<Stage>(system, i);
+      });
+    }
+    if constexpr (Stage != last) find_stages<Stage + 1>(system, lu, step, h, inverse_h);
   }
 
   /// Sets the step's polynomial, and returns its error. A stiff or algebraic state is right at the

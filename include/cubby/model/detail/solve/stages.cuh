@@ -5,15 +5,6 @@
 
 namespace cubby::detail {
 
-/// Calls `visit(s)` for each stage in [First, Last), with s as a compile-time constant.
-template <u32 First, u32 Last, class Visit>
-CUBBY_DETAIL_INLINE CUBBY_HD void for_stages(const Visit& visit) {
-  if constexpr (First < Last) {
-    visit(std::integral_constant<u32, First>{});
-    for_stages<First + 1, Last>(visit);
-  }
-}
-
 template <class Table, u32 Row, u32 Stage = 0, class T>
 CUBBY_DETAIL_INLINE CUBBY_HD T weighted_sum(const T* first, u32 stride, T sum = -T{0}) {
   if constexpr (Stage == max_stages) {

@@ -1,0 +1,102 @@
+"""Compiles a translated model's solver, by NVRTC or the host compiler, and keeps it on disk."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import platform
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+import platformdirs
+
+from . import _core
+from ._arrays import HOST
+from ._core import Place
+
+_HEADERS = Path(_core.__file__).parent / "include"
+_OPTIONS = ["-std=c++17", *(f"-I{folder}" for folder in (_HEADERS, *_core.toolkit_includes()))]
+
+# What tells one compiler and target from another, and a function from source to a file's bytes.
+Compiler = tuple[str, Callable[[str], bytes]]
+
+
+def solver_source(header: str, dtype: str, method: str) -> str:
+    scalar = "float" if dtype == "float32" else "double"
+    return (
+        "#include <cubby/model/export_solver.cuh>\n"
+        + header.replace("#pragma once\n", "")
+        + f"CUBBY_EXPORT_SOLVER(model<{scalar}>, cubby::solve_method::{method})\n"
+    )
+
+
+def nvrtc(architecture: int) -> Compiler:
+    module = import_module("cubby._nvrtc")
+    options = [*_OPTIONS, f"-arch=sm_{architecture}"]
+    return f"NVRTC {module.version()} {options}", lambda source: module.compile(source, options)
+
+
+def _run(command: list[str], source: str = "") -> str:
+    try:
+        done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    except OSError as failure:
+        raise RuntimeError(f"solving on the CPU needs a C++ compiler; set CXX: {failure}") from None
+    if done.returncode != 0:
+        raise RuntimeError(f"{shlex.join(command)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def _host_compiler() -> Compiler:
+    program = shlex.split(os.environ.get("CXX") or "c++")
+    command = [*program, *_OPTIONS, "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-xc++", "-"]
+
+    def build(source: str) -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            _run([*command, "-o", f"{folder}/solver"], source)
+            return Path(folder, "solver").read_bytes()
+
+    return f"{_run([*program, '--version'])} {platform.machine()} {command}", build
+
+
+@functools.cache
+def _headers_digest() -> bytes:
+    contents = (path.read_bytes() for path in sorted(_HEADERS.glob("cubby/**/*.cuh")))
+    return hashlib.sha256(b"".join(contents)).digest()
+
+
+def _keep(path: Path, code: bytes) -> None:
+    """Others may be reading or writing the same file, so it is replaced whole."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        Path(folder, "new").write_bytes(hashlib.sha256(code).digest() + code)
+        os.replace(Path(folder, "new"), path)
+
+
+def _cached(compiler: Compiler, source: str) -> bytes:
+    identity, build = compiler
+    key = hashlib.sha256(_headers_digest() + (identity + source).encode()).hexdigest()
+    path = Path(os.environ.get("CUBBY_CACHE_DIR") or platformdirs.user_cache_dir("cubby"), key)
+    # The cache only saves time, so neither a damaged file nor a read-only folder is an error.
+    with contextlib.suppress(OSError):
+        kept = path.read_bytes()
+        if hashlib.sha256(kept[32:]).digest() == kept[:32]:
+            return kept[32:]
+    code = build(source)
+    with contextlib.suppress(OSError):
+        _keep(path, code)
+    return code
+
+
+@functools.lru_cache(maxsize=64)
+def load_solver(header: str, dtype: str, method: str, device: int) -> _core.Solver:
+    compiler = _host_compiler() if device == HOST else nvrtc(_core.architecture(device))
+    code = _cached(compiler, solver_source(header, dtype, method))
+    # The loader knows a library by its path, so no two may share one.
+    with tempfile.NamedTemporaryFile(suffix=hashlib.sha256(code).hexdigest()) as file:
+        file.write(code)
+        file.flush()
+        return _core.Solver.load(file.name, dtype, Place(device, 0, None))

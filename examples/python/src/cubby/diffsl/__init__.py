@@ -1,0 +1,18 @@
+"""Translates DiffSL source into a C++ struct that `cubby::solve` takes.
+
+`python -m cubby.diffsl model.ds model.cuh` does so for a file.
+"""
+
+from ._cpp import header
+from ._model import read_model
+from ._syntax import DiffSLError
+
+__all__ = ["DiffSLError", "translate"]
+
+
+def translate(source: str, name: str = "model") -> str:
+    """A header that defines `template <class T> struct <name>`, for CUDA or plain C++.
+
+    Raises DiffSLError, with the line and the column, for what is wrong or is not supported.
+    """
+    return header(read_model(source), name)
