@@ -206,6 +206,7 @@ int main(int argc, char** argv) try {
   bench::add_market_cases();
   bench::add_soa_cases();
   bench::add_model_cases();
+  bench::add_solve_cases();
   bench::add_sharded_cases();
   bench::add_embedding_cases();
   benchmark::RunSpecifiedBenchmarks();

@@ -20,6 +20,11 @@ cubby_add_model(logistic_34 MODULE logistic double 34)
 cubby_add_model(heat_large MODULE heat double 25 GRID=200)
 cubby_add_model(linked_model STATIC robertson double 25)
 
+add_library(exported_solver MODULE ../mixed/exported_solver.cpp)
+target_link_libraries(exported_solver PRIVATE cubby::cubby)
+set_target_properties(exported_solver PROPERTIES PREFIX "")
+list(APPEND models exported_solver)
+
 cubby_add_part_tests(model)
 target_link_libraries(model_tests PRIVATE linked_model)
 target_compile_definitions(model_tests PRIVATE MODEL_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")

@@ -18,17 +18,17 @@ DiffSLError, translate = cubby.diffsl.DiffSLError, cubby.diffsl.translate
 # The corners of the language, each after `u_i { x = 1, y = 2, z = 3 }`.
 CORNERS = [
     "A_ij { (0, 0): 1, (1, 1): 2, (0, 2): 3, (2, 2): 0 } F_i { A_ij * u_j + u_i }",
-    "A_ij { (0..3, 0..3): x } B_ij { exp(A_ij) } F_i { B_ij * u_j }",
+    "A_ij { (0..3, 0..3): 2 } B_ij { exp(A_ij) } F_i { B_ij * u_j }",
     "A_ij { (0..3, 0..3): u_i } F_i { A_ij * u_j }",
     "A_ij { u_i * u_j * u_j } F_i { A_ji }",
     "A_ij { u_i * u_j } F_i { A_ii }",
-    "A_ij { (0:2, 0:3): y } F_i { (0:2): A_ij * u_j, (2): 1 }",
+    "A_ij { (0:2, 0:3): 3 } F_i { (0:2): A_ij * u_j, (2): 1 }",
     "A_ij { (0:1, 0:3): 2 } s_i { A_ij * u_j } F_i { s_i * u_i }",
     "A_ij { (0, 1): 1, 2, 3 } F_i { A_ij * u_j[0:2] }",
     "F_i { u_j * u_i }",
-    "F_i { (2): x, (0:2): y }",
+    "F_i { (2): x, (0:2): 4 }",
     "F_i { u_i[1..3], u_i[(N + 7) % 3 * 2 - 4 / 3] }",
-    "v_i { a = 5 * x, (1:3): b = y } F_i { b_i * a, v_i[0] }",
+    "v_i { a = 5 * x, (1:3): b = u_i[0:2] } F_i { b_i * a, v_i[0] }",
     "F_i { x - y - z, x / y / z, -x * -y + 1 / 2 }",
     "F_i { pow(x, -3), pow(y, 0) + pow(z, 0.5), pow(x, y) + pow(2, z) }",
     "F_i { sigmoid(-30 * x), sigmoid(2) + 1.e1, heaviside(x - x) }",
@@ -65,8 +65,9 @@ def test_values_and_jacobians_are_the_compilers(tmp_path, rng):
     for i, source in enumerate(SOURCES):
         ode = ds.Ode(source, ds.llvm, ds.f64, ds.nalgebra_dense)
         p, u = rng.uniform(0.5, 1.5, ode.nparams), rng.uniform(0.5, 1.5, ode.nstates)
+        values = [ode.y0(p), ode.rhs(p, 0.75, u)]  # The products below use what these leave behind.
         columns = [ode.rhs_jac_mul(p, 0.75, u, unit) for unit in np.eye(len(u))]
-        expected.append(np.concatenate([ode.y0(p), ode.rhs(p, 0.75, u), *columns]))
+        expected.append(np.concatenate(values + columns))
         (tmp_path / f"m{i}.cuh").write_text(translate(source, f"m{i}"))
         headers.append(f'#include "m{i}.cuh"\n')
         lists = (", ".join(map(repr, numbers.tolist())) for numbers in (p, u))

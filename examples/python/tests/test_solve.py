@@ -28,16 +28,31 @@ def device(request):
     return request.param
 
 
+def varied_inputs(source, members, rng):
+    defaults = cubby.diffsl._model.read_model(source).default_inputs
+    return defaults * rng.uniform(0.9, 1.1, (members, len(defaults)))
+
+
 @pytest.mark.parametrize("name", MODELS)
-def test_solutions_are_diffsols(name, device, rng):
+def test_the_gpu_agrees_with_the_cpu(name, rng):
+    need(gpu=True)
+    source, end = MODELS[name]
+    arguments = source, varied_inputs(source, 100, rng), np.linspace(0, end, 9), 1e-9, 1e-12
+    gpu, cpu = (cubby.solve(*arguments, device=device) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(gpu.outputs, cpu.outputs, rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(gpu.end_times, cpu.end_times, rtol=1e-7)
+    np.testing.assert_array_equal([gpu.status, gpu.last_stops], [cpu.status, cpu.last_stops])
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_solutions_are_diffsols(name, rng):
     ds = pytest.importorskip("pydiffsol")
     source, end = MODELS[name]
     ode = ds.Ode(source, ds.llvm, ds.f64, ds.nalgebra_dense)
     ode.rtol, ode.atol = 1e-10, 1e-13
-    defaults = cubby.diffsl._model.read_model(source).default_inputs
-    inputs = defaults * rng.uniform(0.9, 1.1, (3, len(defaults)))
+    inputs = varied_inputs(source, 3, rng)
     times = np.linspace(0, end, 9)
-    run = cubby.solve(source, inputs, times, rtol=1e-9, atol=1e-12, device=device)
+    run = cubby.solve(source, inputs, times, rtol=1e-9, atol=1e-12, device="cpu")
     for member, p in enumerate(inputs):
         theirs = ode.solve_dense(p, times)
         # After a stop, diffsol's last column is at the root.

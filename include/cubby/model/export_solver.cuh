@@ -38,7 +38,8 @@ __device__ CUBBY_DETAIL_INLINE void solve_in_kernel([[maybe_unused]] const solve
   extern "C" {                                                                                \
   __device__ cubby::detail::solver_description cubby_solver_description =                     \
       cubby::detail::describe_solver<Model, method>();                                        \
-  __global__ void __launch_bounds__(cubby::detail::solver_block)                              \
+  __global__ void __launch_bounds__(cubby::detail::solver_block,                              \
+                                    cubby::detail::solver_blocks_per_sm)                      \
       cubby_solver(const __grid_constant__ cubby::detail::solve_job<Model::value_type> job) { \
     cubby::detail::solve_in_kernel<cubby::detail::method_of<method>, Model>(job);             \
   }                                                                                           \

@@ -52,11 +52,13 @@ def _run(command: list[str], source: str = "") -> str:
 
 def _host_compiler() -> Compiler:
     program = shlex.split(os.environ.get("CXX") or "c++")
-    command = [*program, *_OPTIONS, "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-xc++", "-"]
+    command = [*program, *_OPTIONS, "-shared", "-fPIC", "-fvisibility=hidden", "-xc++", "-"]
 
     def build(source: str) -> bytes:
+        # With 500 states, -O2 takes five times as long and gains nothing.
+        level = "-O2" if source.count("\n") < 1500 else "-O1"
         with tempfile.TemporaryDirectory() as folder:
-            _run([*command, "-o", f"{folder}/solver"], source)
+            _run([*command, level, "-o", f"{folder}/solver"], source)
             return Path(folder, "solver").read_bytes()
 
     return f"{_run([*program, '--version'])} {platform.machine()} {command}", build

@@ -23,6 +23,9 @@ inline constexpr std::size_t host_piece_elements = 1 << 14;
 /// The solver's threads use many registers, and small blocks leave the fewest over.
 inline constexpr unsigned solver_block = 64;
 
+/// This allows a thread all 255 registers. Left to itself, ptxas gives 32 to one that must spill.
+inline constexpr unsigned solver_blocks_per_sm = 4;
+
 /// Starting a member stalls the rest of its warp, so idle lanes wait until they are this many.
 inline constexpr int lanes_to_refill = 8;
 

@@ -181,7 +181,8 @@ class integrator {
     team::each(0, system_.size().outputs, [&](u32 i) { to[i] = system_.outputs[i]; });
   }
 
-  const System& system_;
+  /// A copy: behind a reference, nvcc leaves some of its arrays in memory.
+  const System system_;
   stop_finder<System> stops_;
   step_control control_;
   std::size_t member_ = 0;

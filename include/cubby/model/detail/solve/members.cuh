@@ -26,26 +26,31 @@ CUBBY_HD constexpr bool may_run_by(bool thread) {
   }
 }
 
-template <class Method, class Room, class Team, class Model, class T, class Use>
-CUBBY_DETAIL_INLINE CUBBY_HD void with_integrator(const Model& model, const solve_job<T>& job,
-                                                  const Use& use) {
-  using system_type = ode_system<Model, Team, Room>;
-  with_own_arrays<T, Room>(solver_dimensions(model), Method::implicit,
-                           [&](solver_arrays<T> arrays) {
-                             const system_type system{arrays, model, job};
-                             integrator<Method, system_type> member(system);
-                             use(member);
-                           });
+/// Calls `Schedule::run(integrator, job)`. These are structs because nvcc will not inline so large
+/// a lambda, and the arrays would then stay in memory.
+template <class Schedule, class Method, class System, class Model, class T>
+struct scheduled {
+  const Model& model;
+  const solve_job<T>& job;
+
+  CUBBY_DETAIL_INLINE CUBBY_HD void operator()(const solver_arrays<T>& arrays) const {
+    integrator<Method, System> member(System{arrays, model, job});
+    Schedule::run(member, job);
+  }
+};
+
+template <class Schedule, class Method, class Room, class Team, class Model, class T>
+CUBBY_DETAIL_INLINE CUBBY_HD void run_in_own_arrays(const Model& model, const solve_job<T>& job) {
+  with_own_arrays<T, Room>(
+      solver_dimensions(model), Method::implicit,
+      scheduled<Schedule, Method, ode_system<Model, Team, Room>, Model, T>{model, job});
 }
 
 #ifndef __CUDACC_RTC__
 
-template <class T>
-struct solve_each {
-  const solve_job<T>& job;
-
-  template <class Integrator>
-  CUBBY_HD void operator()(Integrator& member) const {
+struct in_order {
+  template <class Integrator, class T>
+  static CUBBY_HD void run(Integrator& member, const solve_job<T>& job) {
     for (std::size_t i = job.first; i < job.last; ++i) member.solve(i);
   }
 };
@@ -54,7 +59,7 @@ template <class Method, class Team = lone_thread, class Model, class T>
 void solve_on_cpu(const Model& model, const solve_job<T>& job) {
   using own_room = std::conditional_t<may_run_by<Model>(true),
                                       typename room_for<Model, heap_room>::type, heap_room>;
-  with_integrator<Method, own_room, Team>(model, job, solve_each<T>{job});
+  run_in_own_arrays<in_order, Method, own_room, Team>(model, job);
 }
 
 #endif
@@ -62,11 +67,11 @@ void solve_on_cpu(const Model& model, const solve_job<T>& job) {
 #ifdef __CUDACC__
 
 /// A thread whose member has ended takes another, so that a slow member holds up only itself.
-template <class Method, class Model, class T>
-__device__ CUBBY_DETAIL_INLINE void solve_by_threads(const Model& model, const solve_job<T>& job) {
-  using own_room = typename room_for<Model, thread_room>::type;
-  using member_type = integrator<Method, ode_system<Model, lone_thread, own_room>>;
-  with_integrator<Method, own_room, lone_thread>(model, job, [&](member_type& member) {
+struct refilling_lanes {
+  template <class Integrator, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void run([[maybe_unused]] Integrator& member,
+                                               [[maybe_unused]] const solve_job<T>& job) {
+#ifdef __CUDA_ARCH__
     bool running = false;
     bool all_taken = false;
     for (;;) {
@@ -89,7 +94,14 @@ __device__ CUBBY_DETAIL_INLINE void solve_by_threads(const Model& model, const s
         running = false;
       }
     }
-  });
+#endif
+  }
+};
+
+template <class Method, class Model, class T>
+__device__ CUBBY_DETAIL_INLINE void solve_by_threads(const Model& model, const solve_job<T>& job) {
+  using own_room = typename room_for<Model, thread_room>::type;
+  run_in_own_arrays<refilling_lanes, Method, own_room, lone_thread>(model, job);
 }
 
 template <class Method, class Model, class T>
@@ -112,7 +124,7 @@ __device__ CUBBY_DETAIL_INLINE void solve_by_warps(const Model& model, const sol
 }
 
 template <class Method, class Model, class T>
-__global__ void __launch_bounds__(solver_block)
+__global__ void __launch_bounds__(solver_block, solver_blocks_per_sm)
     solve_by_threads_kernel(const __grid_constant__ Model model,
                             const __grid_constant__ solve_job<T> job) {
   solve_by_threads<Method>(model, job);

@@ -132,7 +132,7 @@ class stop_finder {
     return {high, first_crossed(system_.stops_after), true};
   }
 
-  const System& system_;
+  const System system_;
   std::int32_t fired_ = no_stop;
   double settled_ = 0;
 };

@@ -1,0 +1,21 @@
+#include <cubby/model/compiled_solver.cuh>
+
+#include "model/helpers.cuh"
+
+using namespace test;
+
+TEST_CASE("a solver that was compiled apart is loaded and run") {
+  const cubby::compiled_solver<double, host_space> solver(model_path("exported_solver"));
+  CHECK(solver.dimensions().states == 3);
+  CHECK(solver.method() == cubby::solve_method::rodas5p);
+  const auto run = solver.solve(1, std::vector{0.04, 1e4, 3e7}, {40});
+  CHECK(near(context<host_space>().get(run.outputs),
+             std::vector{7.15827068719e-1, 9.18553476456e-6, 2.84163745746e-1}, 1e-6));
+}
+
+TEST_CASE("a file that is not the right solver is refused") {
+  using floats = cubby::compiled_solver<float, host_space>;
+  CHECK_ERROR(floats(model_path("exported_solver")), cubby::invalid_argument, "is for double");
+  CHECK_ERROR(floats(model_path("robertson_float")), cubby::io_error, "holds no solver");
+  CHECK_ERROR(floats(model_path("absent")), cubby::io_error, "cannot load");
+}
