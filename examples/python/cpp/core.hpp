@@ -42,6 +42,14 @@ struct array {
   [[nodiscard]] std::size_t size() const {
     return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies<>());
   }
+
+  [[nodiscard]] bool is_in_c_order() const {
+    std::int64_t covered = 1;
+    for (std::size_t axis = shape.size(); axis-- > 0; covered *= shape[axis]) {
+      if (shape[axis] != 1 && strides[axis] != covered) return size() == 0;
+    }
+    return true;
+  }
 };
 
 struct dtype_info {
@@ -206,11 +214,16 @@ class hash_map {
 
   virtual std::size_t insert(const array& keys, const array& values, on_existing rule,
                              const place& at) = 0;
-  virtual void lookup(const array& keys, const array& out, const array& found,
-                      std::uint64_t missing, const place& at) const = 0;
+  /// Takes `out`, `found` or both.
+  virtual void lookup(const array& keys, const std::optional<array>& out,
+                      const std::optional<array>& found, std::uint64_t missing,
+                      const place& at) const = 0;
   virtual std::size_t erase(const array& keys, const place& at) = 0;
   [[nodiscard]] virtual std::pair<array, array> items(const place& at) const = 0;
   [[nodiscard]] virtual std::size_t size() const = 0;
+  /// The bytes of a view. Keys of one width are stored alike, so it serves any type of them.
+  virtual std::vector<std::uint8_t> view(bool writable) = 0;
+  virtual std::size_t take_rejected(const place& at) = 0;
   virtual void reserve(std::size_t entries) = 0;
   virtual void clear() = 0;
 };

@@ -42,14 +42,16 @@ class typed_map final : public hash_map {
     return rule == on_existing::min ? apply(cuda::minimum<>{}) : apply(cuda::maximum<>{});
   }
 
-  void lookup(const array& keys, const array& out, const array& found, std::uint64_t missing,
-              const place& at) const override {
+  void lookup(const array& keys, const std::optional<array>& out, const std::optional<array>& found,
+              std::uint64_t missing, const place& at) const override {
     const std::shared_lock lock(mutex_);
     const auto k = flat<const K>(keys);
-    if (out.size() == 0) return map_.contains(k, flat<bool>(found), stream_of(at));
+    const auto flags = found ? flat<bool>(*found) : cuda::std::span<bool>();
+    if (!out) return map_.contains(k, flags, stream_of(at));
     using bits = std::conditional_t<sizeof(V) == 4, std::uint32_t, std::uint64_t>;
     const auto filler = cuda::std::bit_cast<V>(static_cast<bits>(missing));
-    map_.lookup(k, flat<V>(out), flat<bool>(found), filler, stream_of(at));
+    if (!found) return map_.lookup(k, flat<V>(*out), filler, stream_of(at));
+    map_.lookup(k, flat<V>(*out), flags, filler, stream_of(at));
   }
 
   std::size_t erase(const array& keys, const place& at) override {
@@ -67,6 +69,20 @@ class typed_map final : public hash_map {
   [[nodiscard]] std::size_t size() const override {
     const std::shared_lock lock(mutex_);
     return map_.size();
+  }
+
+  std::vector<std::uint8_t> view(bool writable) override {
+    const std::unique_lock lock(mutex_);
+    const auto bytes_of = [](const auto& view) {
+      const auto* first = reinterpret_cast<const std::uint8_t*>(&view);
+      return std::vector(first, first + sizeof view);
+    };
+    return writable ? bytes_of(map_.view()) : bytes_of(map_.const_view());
+  }
+
+  std::size_t take_rejected(const place& at) override {
+    const std::unique_lock lock(mutex_);
+    return map_.take_rejected(stream_of(at));
   }
 
   void reserve(std::size_t entries) override {

@@ -9,7 +9,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
+#include <pthread.h>
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -27,9 +27,11 @@ namespace {
 /// GNU OpenMP hangs in a forked child if it tries to use the parent's threads.
 struct one_thread_after_fork {
 #ifdef _OPENMP
-  static inline const pid_t parent = getpid();
+  /// Set by a handler, since asking for the process's id would be a system call in every call.
+  static inline bool forked = false;
+  static inline const int registered = pthread_atfork(nullptr, nullptr, [] { forked = true; });
   one_thread_after_fork() {
-    if (getpid() != parent) omp_set_num_threads(1);
+    if (forked) omp_set_num_threads(1);
   }
 #endif
 };
@@ -106,7 +108,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 void bind_arrays(nb::module_& module) {
-  nb::class_<place>(module, "Place")
+  nb::class_<place>(module, "Place", nb::dynamic_attr())
       .def(
           "__init__",
           [](place* self, int device, std::uintptr_t stream, nb::object owner) {
@@ -135,6 +137,7 @@ void bind_arrays(nb::module_& module) {
       .def_prop_ro("address",
                    [](const array& self) { return reinterpret_cast<std::uintptr_t>(self.data); })
       .def_prop_ro("size", &array::size)
+      .def_prop_ro("is_in_c_order", &array::is_in_c_order)
       .def_ro("dtype", &array::dtype)
       .def_ro("shape", &array::shape)
       .def_ro("strides", &array::strides)
@@ -180,7 +183,8 @@ void bind_relational(nb::module_& module) {
   nb::class_<key_column>(module, "KeyColumn")
       .def(nb::init<array, std::optional<array>, array>())
       .def_ro("data", &key_column::data)
-      .def_ro("offsets", &key_column::offsets);
+      .def_ro("offsets", &key_column::offsets)
+      .def_ro("valid", &key_column::valid);
   nb::class_<key_index>(module, "KeyIndex")
       .def_static("make", &key_index::make, no_gil())
       .def("insert", &key_index::insert, no_gil())
@@ -217,10 +221,13 @@ void bind_hash_map(nb::module_& module) {
   nb::class_<hash_map>(module, "HashMap")
       .def_static("make", &hash_map::make, no_gil())
       .def("insert", &hash_map::insert, no_gil())
-      .def("lookup", &hash_map::lookup, no_gil())
+      .def("lookup", &hash_map::lookup, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
+           nb::arg(), no_gil())
       .def("erase", &hash_map::erase, no_gil())
       .def("items", &hash_map::items, no_gil())
       .def("size", &hash_map::size, no_gil())
+      .def("view", &hash_map::view, no_gil())
+      .def("take_rejected", &hash_map::take_rejected, no_gil())
       .def("reserve", &hash_map::reserve, no_gil())
       .def("clear", &hash_map::clear, no_gil());
 }

@@ -130,3 +130,19 @@ def test_the_headers_come_with_the_package():
 def test_optional_libraries_are_not_imported():
     script = "import cubby, sys; assert not {'torch', 'pyarrow', 'scipy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_table_of_two_arrays_is_used_where_it_is(xp):
+    labels = xp.put(np.array([[5, 9], [7, 5]], np.int16))
+    table = xp.put([5, 7, -1]), xp.put(np.float32([0.5, 1.5, 2.5]))
+    result = xp.get(cubby.remap(labels, table, missing="keep", device=xp.device))
+    np.testing.assert_array_equal(result, np.float32([[0.5, 9], [1.5, 0.5]]), strict=True)
+    with pytest.raises(KeyError, match="label 9"):
+        cubby.remap(labels, table, device=xp.device)
+    with pytest.raises(ValueError, match="label 5 both"):
+        cubby.remap(labels, (xp.put([5, 5]), xp.put([1, 2])), device=xp.device)
+
+
+def test_a_remembered_scalar_keeps_its_sign():
+    empty = cubby.HashMap("int64", "float64")
+    assert np.signbit([empty.lookup([1], zero)[0] for zero in (0.0, -0.0, 0)]).tolist() == [0, 1, 0]

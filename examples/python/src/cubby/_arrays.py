@@ -1,10 +1,11 @@
 """Arrays of any library: where they are, and the ways in and out."""
 
+import functools
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,23 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._core import Array, Place
-from ._numbers import as_numbers, as_ticks, exactly, is_time, widens
+from ._numbers import as_numbers, as_ticks, exactly, is_time, name_of, widens
 
 HOST = -1
 ON_HOST = Place(HOST, 0, None)
 _DLPACK_CUDA = (2, 13)
 _DLPACK_LEGACY_STREAM = 1
+_DEVICE = re.compile(r"cpu|cuda(?::([0-9]+))?")
+
+# The elements that the CPU works on between two chances to raise KeyboardInterrupt.
+PIECE = 1 << 23
 
 
 def device_number(device: object) -> int:
     """Takes "cpu", "cuda", "cuda:1", a `torch.device`, or None for the GPU if there is one."""
     if device is None:
         device = "cuda" if _core.gpu_available() else "cpu"
-    named = re.fullmatch(r"cpu|cuda(?::([0-9]+))?", str(device))
+    named = _DEVICE.fullmatch(str(device))
     if not named:
         raise ValueError(f'device must be "cpu", "cuda" or such as "cuda:1", not {device!r}')
     if named[0] == "cpu":
@@ -38,42 +43,61 @@ def device_name(number: int) -> str:
     return "cpu" if number == HOST else f"cuda:{number}"
 
 
+_libraries: dict[type, Any] = {}
+
+
+def _known_library(array: Any) -> Any:
+    """NumPy, PyTorch or CuPy, if it is theirs. These are asked directly, which is faster."""
+    kind = type(array)
+    if kind not in _libraries:
+        named = ("numpy", "ndarray"), ("torch", "Tensor"), ("cupy", "ndarray")
+        loaded = ((sys.modules[name], base) for name, base in named if sys.modules.get(name))
+        owners = (module for module, base in loaded if issubclass(kind, getattr(module, base)))
+        _libraries[kind] = next(owners, None)
+    return _libraries[kind]
+
+
 def device_of(array: Any) -> int:
-    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+    library = _known_library(array)
+    if library is np or not hasattr(array, "__dlpack_device__"):
         return HOST
+    if library is not None and library.__name__ == "torch":
+        return array.get_device() if array.is_cuda else HOST
     kind, number = array.__dlpack_device__()
     return int(number) if kind in _DLPACK_CUDA else HOST
 
 
 def _library(array: Any) -> Any:
-    for name, kind in ("torch", "Tensor"), ("cupy", "ndarray"):
-        module = sys.modules.get(name)
-        if module is not None and isinstance(array, getattr(module, kind)):
-            return module
+    library = _known_library(array)
+    if library is not None:
+        return library
     return array.__array_namespace__() if hasattr(array, "__array_namespace__") else np
 
 
 def place_of(*arrays: Any) -> Place:
     """The device that any of the arrays is on, with its library's current stream."""
-    on_gpu = [array for array in arrays if device_of(array) != HOST]
-    if not on_gpu:
-        return ON_HOST
-    device = device_of(on_gpu[0])
-    for other in map(device_of, on_gpu):
-        if other != device:
+    device, first = HOST, None
+    for array in arrays:
+        other = HOST if array is None else device_of(array)
+        if device == HOST:
+            device, first = other, array
+        elif other not in (HOST, device):
             raise ValueError(f"the arrays are on both cuda:{device} and cuda:{other}")
-    library = _library(on_gpu[0])
+    if device == HOST:
+        return ON_HOST
+    library = _known_library(first)
+    if library is None:
+        return Place(device, 0, None)
     if library.__name__ == "torch":
-        return Place(device, library.cuda.current_stream(device).cuda_stream, None)
-    if library.__name__ == "cupy":
+        at = Place(device, library.cuda.current_stream(device).cuda_stream, None)
+    else:
         stream = library.cuda.get_current_stream(device)
-        return Place(device, stream.ptr, stream)
-    return Place(device, 0, None)
+        at = Place(device, stream.ptr, stream)
+    at.library = library
+    return at
 
 
-def place_on(device: int, *arrays: Any) -> Place:
-    """The place of a call that must run on `device`."""
-    found = place_of(*arrays)
+def _confined(found: Place, device: int) -> Place:
     if found.device not in (HOST, device):
         raise ValueError(
             f"an array is on {device_name(found.device)}, but this runs on {device_name(device)}"
@@ -81,13 +105,18 @@ def place_on(device: int, *arrays: Any) -> Place:
     return found if found.device == device else Place(device, 0, None)
 
 
-def choose_place(device: object, size: int, gpu_beats_cores: int, *arrays: Any) -> Place:
-    """Host arrays go through the GPU if they are large, and there are few cores to do the work."""
+def place_on(device: int, *arrays: Any) -> Place:
+    """The place of a call that must run on `device`."""
+    return _confined(place_of(*arrays), device)
+
+
+def choose_place(device: object, size: int, gpu_beats_cores: int, found: Place) -> Place:
+    """For arrays at `found`. Large host arrays go through the GPU if there are few cores."""
     if device is not None:
-        return place_on(device_number(device), *arrays)
-    found = place_of(*arrays)
-    worthwhile = size >= 1 << 24 and len(os.sched_getaffinity(0)) <= gpu_beats_cores
-    return Place(device_number(None), 0, None) if found.device == HOST and worthwhile else found
+        return _confined(found, device_number(device))
+    if found.device == HOST and size >= 1 << 24 and len(os.sched_getaffinity(0)) <= gpu_beats_cores:
+        return Place(device_number(None), 0, None)
+    return found
 
 
 def _is_plain(array: NDArray[Any]) -> bool:
@@ -96,32 +125,46 @@ def _is_plain(array: NDArray[Any]) -> bool:
     return bool(array.dtype.isnative and array.flags.aligned and whole_items)
 
 
-def _device_made_current(array: Any) -> Any:
-    """PyTorch and CuPy export an array only from their current device."""
-    device, library = device_of(array), _library(array)
-    if device == HOST or library.__name__ not in ("torch", "cupy"):
-        return nullcontext()
-    return (library.cuda.device if library.__name__ == "torch" else library.cuda.Device)(device)
+def _capsule(given: Any, stream: int | None) -> Any:
+    try:
+        return given.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:
+        return given.__dlpack__(stream=stream)
+
+
+def _needs_no_care(tensor: Any, torch: Any, at: Place) -> bool:
+    """Whether a tensor is what it seems, and ready on the stream of `at`."""
+    is_ready = tensor.is_cpu or (
+        getattr(at, "library", None) is torch and tensor.get_device() == at.device
+    )
+    is_plain = type(tensor) is torch.Tensor and tensor.layout is torch.strided
+    return is_ready and is_plain and not (tensor.requires_grad or tensor.is_conj())
 
 
 def view(given: Any, at: Place, what: str) -> Array:
     """`given` without a copy, if DLPack can describe it, and ready on the stream of `at`."""
-    if isinstance(given, np.ndarray | np.generic) or not hasattr(given, "__dlpack__"):
+    library = _known_library(given)
+    if library is not None and library.__name__ == "torch":
+        if given.is_neg():
+            raise TypeError(
+                f"{what} is negated lazily, which DLPack would lose; call resolve_neg()"
+            )
+        if _needs_no_care(given, library, at):
+            return Array.from_capsule(library.to_dlpack(given))
+    elif library is np or isinstance(given, np.generic) or not hasattr(given, "__dlpack__"):
         given = as_numbers(given, what)
         if not _is_plain(given):
             given = given.astype(given.dtype.newbyteorder("="), order="C")
-    if hasattr(given, "is_neg") and given.is_neg():
-        raise TypeError(f"{what} is negated lazily, which DLPack would lose; call resolve_neg()")
-    stream = (at.stream or _DLPACK_LEGACY_STREAM) if device_of(given) != HOST else None
+    device = device_of(given)
+    stream = None if device == HOST else at.stream or _DLPACK_LEGACY_STREAM
     try:
-        with _device_made_current(given):
-            try:
-                capsule = given.__dlpack__(stream=stream, max_version=(1, 0))
-            except TypeError:
-                capsule = given.__dlpack__(stream=stream)
+        if device == HOST or library is None or device == _core.current_gpu():
+            return Array.from_capsule(_capsule(given, stream))
+        # PyTorch and CuPy export an array only from their current device.
+        with (library.cuda.device if library.__name__ == "torch" else library.cuda.Device)(device):
+            return Array.from_capsule(_capsule(given, stream))
     except BufferError as failure:
         raise TypeError(f"{what} cannot be used: {failure}") from None
-    return Array.from_capsule(capsule)
 
 
 def _c_strides(shape: Sequence[int]) -> list[int]:
@@ -157,7 +200,8 @@ def reshaped(array: Array, shape: Sequence[int]) -> Array:
 
 def is_gpu_tensor(array: Any) -> bool:
     """Whether PyTorch must allocate results like it: `record_stream` ignores other memory."""
-    return device_of(array) != HOST and _library(array).__name__ == "torch"
+    library = _known_library(array)
+    return library is not None and library.__name__ == "torch" and array.is_cuda
 
 
 def result(
@@ -185,9 +229,9 @@ def beside(array: Array, at: Place) -> Place:
 
 def packed(array: Array, at: Place, any_order: bool = False) -> Array:
     """`array` or a copy on the same device, in C order or else in its own order without gaps."""
-    strides = _c_strides(array.shape)
-    if _laid_out_as(array, strides) or (any_order and _has_no_gaps(array)):
+    if array.is_in_c_order or (any_order and _has_no_gaps(array)):
         return array
+    strides = _c_strides(array.shape)
     if any_order:
         axes = sorted(range(len(strides)), key=lambda axis: -abs(array.strides[axis]))
         for axis, stride in zip(axes, _c_strides([array.shape[i] for i in axes]), strict=True):
@@ -223,6 +267,8 @@ def moved(array: Array, device: int, at: Place) -> Array:
 
 def typed(given: Any, dtype: str, at: Place, what: str) -> Array:
     """`given` in C order and as `dtype`. No value changes, so a device array may only widen."""
+    if type(given) is np.ndarray and name_of(given.dtype) == dtype:
+        return packed(view(given, at, what), at)
     if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
         array = packed(view(given, at, what), at)
         if widens(array.dtype, dtype):
@@ -246,6 +292,7 @@ def key_bits(given: Any, dtype: str, at: Place, what: str) -> Array:
     return bits
 
 
+@functools.cache
 def stored_as(dtype: str) -> str:
     """The type of 4 or 8 bytes in which containers keep keys of `dtype`."""
     if is_time(dtype):
@@ -281,6 +328,26 @@ def like(model: Any, array: Array, at: Place) -> Any:
     array = moved(array, device_of(model), at)
     library = _library(model)
     return to_numpy(array, at) if library is np else library.from_dlpack(array.export())
+
+
+def part(array: Array, first: int, count: int) -> Array:
+    """Of an array without gaps, up to `count` elements in the order of their addresses."""
+    first = min(first, array.size)
+    return array.view(array.dtype, [min(count, array.size - first)], [1], first)
+
+
+def pieces(at: Place, keys: Array, *others: Array) -> Iterable[Sequence[Array]]:
+    """The arrays cut at the same keys, so that Ctrl-C can end a long call between two pieces.
+
+    Each of the `others` has the same number of elements for every key, and lies in their order.
+    """
+    if at.device != HOST or keys.size <= PIECE:
+        return [(keys, *others)]
+    widths = [(each, each.size // keys.size) for each in (keys, *others)]
+    return (
+        [part(each, first * width, PIECE * width) for each, width in widths]
+        for first in range(0, keys.size, PIECE)
+    )
 
 
 @contextmanager

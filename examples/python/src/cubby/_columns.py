@@ -163,7 +163,9 @@ def check_lengths(columns: Sequence[Column]) -> None:
 
 def place_for(device: object, columns: Sequence[Column]) -> Place:
     rows = max(math.prod(each.shape) for each in columns)
-    return arrays.choose_place(device, rows, _GPU_BEATS_CORES, *(each.data for each in columns))
+    return arrays.choose_place(
+        device, rows, _GPU_BEATS_CORES, arrays.place_of(*(each.data for each in columns))
+    )
 
 
 def _narrowed(column: Column, dtype: str) -> Column:

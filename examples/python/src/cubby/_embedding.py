@@ -182,7 +182,8 @@ class EmbeddingStore:
 
     def _write(self, kind: Write, keys: Any, rows: Any) -> int:
         given, at = self._begin(keys, rows)
-        return self._store.write(kind, given, self._rows(rows, given.shape, at, "rows"), at)
+        new = self._rows(rows, given.shape, at, "rows")
+        return sum(self._store.write(kind, k, r, at) for k, r in arrays.pieces(at, given, new))
 
     @contextmanager
     def _output(self, keys: Any, out: Any, shape: Sequence[int], at: Place) -> Iterator[Array]:

@@ -4,13 +4,22 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _arrays as arrays
 from . import _core, _stored
 from ._core import Array, OnExisting, Place
-from ._numbers import KEY_TYPES, bits_of, count, dtype_name, is_scalar, key_dtype_name
+from ._numbers import bits_of, count, dtype_name, is_scalar, key_dtype_name
 
-_NUMBERS = (*KEY_TYPES, "float32", "float64")
+_CPP = {
+    "int32": "int",
+    "uint32": "unsigned",
+    "int64": "long long",
+    "uint64": "unsigned long long",
+    "float32": "float",
+    "float64": "double",
+}
+_NUMBERS = tuple(_CPP)
 
 
 class HashMap:
@@ -136,18 +145,23 @@ class HashMap:
     def lookup(self, keys: Any, missing: float) -> Any:
         """Each key's value, or `missing`."""
         given, at = self._begin(keys)
-        values, _ = self._find(given, keys, missing, at)
+        values = arrays.result(keys, given.shape, self._values, at)
+        filler = bits_of(missing, self._values, "missing")
+        for some, out in arrays.pieces(at, given, values):
+            self._map.lookup(some, out, None, filler, at)
         return arrays.like(keys, values, at)
 
     def contains(self, keys: Any) -> Any:
         given, at = self._begin(keys)
         found = arrays.result(keys, given.shape, "bool", at)
-        self._map.lookup(given, arrays.empty([0], self._values, at), found, 0, at)
+        for some, flags in arrays.pieces(at, given, found):
+            self._map.lookup(some, None, flags, 0, at)
         return arrays.like(keys, found, at)
 
     def erase(self, keys: Any) -> int:
         """Returns the number of keys removed."""
-        return self._map.erase(*self._begin(keys))
+        given, at = self._begin(keys)
+        return sum(self._map.erase(some, at) for (some,) in arrays.pieces(at, given))
 
     def items(self, like: Any = None) -> tuple[Any, Any]:
         """All keys and values, in no order, as NumPy arrays or as arrays such as `like`.
@@ -163,6 +177,25 @@ class HashMap:
         """The entries as Python numbers. Dates and durations stay NumPy's."""
         return dict(zip(*map(_plain, self.items()), strict=True))
 
+    def view_type(self, *, writable: bool = False) -> str:
+        """The C++ type of `view`, from <cubby/hash/view.cuh>. Dates and durations are ticks."""
+        name = "hash_map_view" if writable else "const_hash_map_view"
+        space = ", cubby::host_space" if self._device == arrays.HOST else ""
+        return f"cubby::{name}<{_CPP[arrays.stored_as(self._keys)]}, {_CPP[self._values]}{space}>"
+
+    def view(self, *, writable: bool = False) -> NDArray[np.void]:
+        """An argument for a `cupy.RawKernel`, whose parameter has the type `view_type`.
+
+        It lasts while the map lives and does not grow. A kernel cannot grow the map, so `reserve`
+        first, and ask `take_rejected` afterwards. Wait for the kernel before `len` or `reserve`.
+        """
+        bits = bytes(self._map.view(bool(writable)))
+        return np.frombuffer(bits, [("words", np.uint64, (len(bits) // 8,))]).copy()
+
+    def take_rejected(self) -> int:
+        """The number of keys that kernels found no room for, since this was last called."""
+        return self._map.take_rejected(arrays.place_on(self._device))
+
     def reserve(self, entries: int) -> None:
         self._map.reserve(count(entries, "entries"))
 
@@ -176,7 +209,9 @@ class HashMap:
     def _find(self, keys: Array, model: Any, missing: float, at: Place) -> tuple[Array, Array]:
         values = arrays.result(model, keys.shape, self._values, at, keys.strides)
         found = arrays.empty(keys.shape, "bool", at)
-        self._map.lookup(keys, values, found, bits_of(missing, self._values, "missing"), at)
+        filler = bits_of(missing, self._values, "missing")
+        for some, out, flags in arrays.pieces(at, keys, values, found):
+            self._map.lookup(some, out, flags, filler, at)
         return values, found
 
     def _insert(self, keys: Any, values: Any, rule: OnExisting, backwards: bool = False) -> int:
@@ -193,7 +228,7 @@ class HashMap:
                 arrays.packed(each.view(each.dtype, [each.size], [-1], each.size - 1), at)
                 for each in (given, new)
             )
-        return self._map.insert(given, new, rule, at)
+        return sum(self._map.insert(k, v, rule, at) for k, v in arrays.pieces(at, given, new))
 
 
 def _plain(array: Any) -> list[Any]:

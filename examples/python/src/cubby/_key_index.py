@@ -1,6 +1,6 @@
 """`KeyIndex` and `factorize`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import _arrays as arrays
@@ -10,13 +10,29 @@ from ._core import Array, KeyColumn, Place
 from ._numbers import REAL_TYPES, count, key_dtype_name
 
 
+def _pieces(keys: KeyColumn, ids: Array, at: Place) -> Iterator[tuple[KeyColumn, Array]]:
+    """As `arrays.pieces`."""
+    rows = arrays.PIECE
+    if at.device != arrays.HOST or ids.size <= rows:
+        yield keys, ids
+        return
+    for first in range(0, ids.size, rows):
+        valid = arrays.part(keys.valid, first // 8, rows // 8)
+        if keys.offsets is None:
+            some = KeyColumn(arrays.part(keys.data, first, rows), None, valid)
+        else:
+            some = KeyColumn(keys.data, arrays.part(keys.offsets, first, rows + 1), valid)
+        yield some, arrays.part(ids, first, rows)
+
+
 def numbered(
     keys: KeyColumn, shape: Sequence[int], at: Place, ordered: bool = False, model: Any = None
 ) -> tuple[_core.KeyIndex, Array]:
     """A new index of the keys, and their ids."""
     index = _core.KeyIndex.make(keys, 0, at.device)
     ids = arrays.result(model, shape, "int32", at)
-    index.insert(keys, ids, ordered, at)
+    for some, out in _pieces(keys, ids, at):
+        index.insert(some, out, ordered, at)
     return index, ids
 
 
@@ -24,7 +40,8 @@ def ids_in(
     index: _core.KeyIndex, keys: KeyColumn, shape: Sequence[int], at: Place, model: Any = None
 ) -> Array:
     ids = arrays.result(model, shape, "int32", at)
-    index.lookup(keys, ids, at)
+    for some, out in _pieces(keys, ids, at):
+        index.lookup(some, out, at)
     return ids
 
 
@@ -107,13 +124,15 @@ class KeyIndex:
     def insert(self, keys: Any, *, ordered: bool = True) -> Any:
         """Returns each key's id. New keys get theirs in order, or without `ordered` in any."""
         given, ids, model, at = self._begin(keys)
-        self._index.insert(given, ids, bool(ordered), at)
+        for some, out in _pieces(given, ids, at):
+            self._index.insert(some, out, bool(ordered), at)
         return arrays.like(model, ids, at)
 
     def lookup(self, keys: Any) -> Any:
         """Returns each key's id, or -1."""
         given, ids, model, at = self._begin(keys)
-        self._index.lookup(given, ids, at)
+        for some, out in _pieces(given, ids, at):
+            self._index.lookup(some, out, at)
         return arrays.like(model, ids, at)
 
     def keys(self, like: Any = None) -> Any:

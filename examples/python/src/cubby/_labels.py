@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from . import _arrays as arrays
 from . import _core
 from ._core import Array, Place
-from ._hash_map import HashMap
+from ._hash_map import _NUMBERS, HashMap
 from ._numbers import (
     INTEGER_TYPES,
+    KEY_TYPES,
     REAL_TYPES,
     as_numbers,
     bits_of,
@@ -31,10 +32,11 @@ _GPU_BEATS_CORES = 16
 
 
 def _begin(labels: Any, out: Any, device: object) -> tuple[Array, Place]:
-    given = arrays.view(labels, arrays.place_of(labels, out), "labels")
+    found = arrays.place_of(labels, out)
+    given = arrays.view(labels, found, "labels")
     if given.dtype not in INTEGER_TYPES:
         raise TypeError(f"labels must be integers, not {given.dtype}")
-    at = arrays.choose_place(device, given.size, _GPU_BEATS_CORES, labels, out)
+    at = arrays.choose_place(device, given.size, _GPU_BEATS_CORES, found)
     return arrays.packed(given, at, any_order=True), at
 
 
@@ -154,6 +156,22 @@ def _entries_of(table: Any, label_dtype: str) -> Table:
     return read_table(table.items() if isinstance(table, HashMap) else table, label_dtype)
 
 
+def _as_map(table: Any, label_dtype: str, at: Place) -> HashMap | None:
+    """A pair of arrays on the call's GPU as a map there, if a map can stand for it."""
+    if not isinstance(table, tuple) or [*map(arrays.device_of, table)] != [at.device] * 2:
+        return None
+    keys, values = (arrays.view(each, at, "the table") for each in table)
+    types = (each for each in KEY_TYPES if widens(keys.dtype, each) and widens(label_dtype, each))
+    key_dtype = next(types, None)
+    if key_dtype is None or keys.dtype == "bool" or values.dtype not in _NUMBERS:
+        return None
+    if len(keys.shape) != 1 or keys.shape != values.shape:
+        return None
+    made = HashMap(key_dtype, values.dtype, keys.size, device=arrays.device_name(at.device))
+    # Repeated keys are left to the host, which can say whether their values clash.
+    return made if made.insert(*table) == keys.size else None
+
+
 def remap(
     labels: Any,
     table: Mapping[Any, Any] | tuple[Any, Any] | HashMap | RemapTable,
@@ -180,6 +198,9 @@ def remap(
         device = table.device
     given, at = _begin(labels, out, device)
     dtype = None if out is None else _out_dtype(out, _VALUES, at)
+
+    if at.device != arrays.HOST and (on_device := _as_map(table, given.dtype, at)) is not None:
+        table = on_device
 
     if (
         isinstance(table, HashMap)
@@ -210,9 +231,15 @@ def remap(
             entries, keep = _with_kept_labels(entries, given, dtype, at), False
         prepared = _prepare(entries, given.dtype, dtype, at)
     bits = None if fill is None else bits_of(fill, dtype, "missing")
-    with _output(given, out, dtype, at, labels) as target:
-        _raise_for_gap(given, prepared.apply(given, target, bits, keep, at), at)
-    return arrays.like(labels, target, at) if out is None else out
+    if out is not None:
+        # In one piece: labels that are half replaced could not be put right.
+        with _output(given, out, dtype, at) as target:
+            _raise_for_gap(given, prepared.apply(given, target, bits, keep, at), at)
+        return out
+    target = arrays.result(labels, given.shape, dtype, arrays.beside(given, at), given.strides)
+    for some, part in arrays.pieces(at, given, target):
+        _raise_for_gap(some, prepared.apply(some, part, bits, keep, at), at)
+    return arrays.like(labels, target, at)
 
 
 def renumber(

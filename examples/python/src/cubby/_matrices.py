@@ -1,5 +1,6 @@
 """Sparse matrices of SciPy, CuPy and PyTorch, and raw addresses: the ways in and out."""
 
+import functools
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ import numpy as np
 from . import _arrays as arrays
 from . import _core
 from ._core import Array, Place
-from ._numbers import as_array, dtype_name, exactly, plain_number
+from ._numbers import as_array, dtype_name, exactly, name_of, plain_number
 
 INEXACT = ("float32", "float64", "complex64", "complex128")
 VALUES = (*INEXACT, "int32", "int64")
@@ -53,9 +54,11 @@ class _Given:
 
 
 def _from_torch(torch: Any, matrix: Any, name: str) -> _Given:
-    if matrix.requires_grad and torch.is_grad_enabled():
-        raise TypeError(f"{name} requires a gradient; detach it, or call this under no_grad()")
-    matrix, was_csr = matrix.detach(), matrix.layout == torch.sparse_csr
+    if matrix.requires_grad:
+        if torch.is_grad_enabled():
+            raise TypeError(f"{name} requires a gradient; detach it, or call this under no_grad()")
+        matrix = matrix.detach()
+    was_csr = matrix.layout == torch.sparse_csr
     if matrix.layout == torch.sparse_coo:
         matrix = matrix.to_sparse_csr()
     if matrix.layout == torch.sparse_csr:
@@ -105,10 +108,11 @@ def _raw_arrays(matrix: RawCSR, at: Place) -> CSRArrays:
 
 def promoted(dtypes: Sequence[Any], allowed: Sequence[str]) -> str:
     """The type that NumPy gives a sum of these."""
-    names = {str(dtype).removeprefix("torch.") for dtype in dtypes}
+    names = set(map(name_of, dtypes))
     if len(names) > 1:
         names = {np.result_type(*(name.replace("bfloat16", "float32") for name in names)).name}
-    return dtype_name(names.pop(), "the type of a matrix's values", allowed)
+    name = names.pop()
+    return name if name in allowed else dtype_name(name, "the type of a matrix's values", allowed)
 
 
 def vector(given: Any, what: str) -> Any:
@@ -121,7 +125,7 @@ def vector(given: Any, what: str) -> Any:
 
 def cast(part: Any, dtype: str, at: Place, what: str) -> Array:
     """An array of any library, in C order, as `dtype` and on the device of `at`."""
-    if str(part.dtype).removeprefix("torch.") != dtype:
+    if name_of(part.dtype) != dtype:
         is_tensor = not hasattr(part, "astype")
         part = part.to(getattr(sys.modules["torch"], dtype)) if is_tensor else part.astype(dtype)
     return arrays.moved(arrays.packed(arrays.view(part, at, what), at), at.device, at)
@@ -129,9 +133,15 @@ def cast(part: Any, dtype: str, at: Place, what: str) -> Array:
 
 def scalars(named: Mapping[str, Any], dtype: str) -> Array:
     """A float takes the precision of the matrix, unless that makes it zero or infinite."""
+    numbers = tuple((name, plain_number(given, name)) for name, given in named.items())
+    is_plain = all(type(number) in (int, float) for _, number in numbers)
+    return (_cached_scalars if is_plain else _scalars)(numbers, dtype, repr(numbers))
+
+
+def _scalars(named: tuple[tuple[str, Any], ...], dtype: str, spelling: str) -> Array:
+    """To the cache, only `spelling` tells -0.0 from 0.0, and 1.0 from 1."""
     numbers = []
-    for name, given in named.items():
-        number = plain_number(given, name)
+    for name, number in named:
         if type(number) in (float, complex) and dtype in ("float32", "complex64"):
             with np.errstate(all="ignore"):
                 rounded = np.complex64(number)
@@ -139,6 +149,9 @@ def scalars(named: Mapping[str, Any], dtype: str) -> Array:
                 number = rounded if type(number) is complex else rounded.real
         numbers.append(exactly(number, dtype, name))
     return arrays.view(np.stack(numbers), arrays.ON_HOST, "the scalars")
+
+
+_cached_scalars = functools.lru_cache(maxsize=256)(_scalars)
 
 
 class Operands:
@@ -196,12 +209,14 @@ class Operands:
         self, given: list[_Given], allowed: Sequence[str], device: object, others: Sequence[Any]
     ) -> list[CSRArrays]:
         values = [each.parts[2] for each in given]
-        entries = sum(map(len, values))
+        entries = sum(each.shape[0] for each in values)
         self.dtype = promoted([each.dtype for each in (*values, *others)], allowed)
-        narrow = all(str(part.dtype).endswith("int32") for each in given for part in each.parts[:2])
+        narrow = all(name_of(part.dtype) == "int32" for each in given for part in each.parts[:2])
         fits = entries < 2**31 or given[0].library == "CuPy"
         self.index_dtype = "int32" if narrow and fits else "int64"
-        self.at = arrays.choose_place(device, entries, GPU_BEATS_CORES, *values, *others)
+        self.at = arrays.choose_place(
+            device, entries, GPU_BEATS_CORES, arrays.place_of(*values, *others)
+        )
         self.model = values[0]
         self._validates = any(arrays.device_of(each) == arrays.HOST for each in values)
         return [
@@ -248,6 +263,11 @@ class Maker:
         if self.library == "PyTorch":
             torch = sys.modules["torch"]
             return torch.sparse_csr_tensor(offsets, columns, values, shape, check_invariants=False)
+        if self.library == "CuPy" and hasattr(self.csr_type, "_from_parts"):
+            # In the versions that have this, the constructor reads the arrays, and waits for that.
+            return self.csr_type._from_parts(
+                values, columns, offsets, shape, has_canonical_format=True
+            )
         made = self.csr_type((values, columns, offsets), shape=shape)
         made.has_canonical_format = True
         return made

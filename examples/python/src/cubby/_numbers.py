@@ -1,5 +1,6 @@
 """Conversions between numbers that never change a value unnoticed."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -34,6 +35,13 @@ def dtype_name(dtype: object, what: str, allowed: Iterable[str]) -> str:
     return name
 
 
+@functools.cache
+def name_of(dtype: Any) -> str:
+    """NumPy's name for an array's type. NumPy takes microseconds to spell one."""
+    return str(dtype).removeprefix("torch.")
+
+
+@functools.cache
 def widens(source: str, target: str) -> bool:
     """Whether one type holds every value of another. A complex type widens only to itself."""
     if "bfloat16" in (source, target):
@@ -120,13 +128,25 @@ def as_array(values: Any, what: str) -> NDArray[Any]:
 
 def plain_number(value: Any, what: str) -> Any:
     """A number of Python's own, from one of any library and on any device."""
+    if type(value) in (int, float):
+        return value
     if not is_scalar(value):
         raise TypeError(f"{what} must be one number")
     return value.item() if hasattr(value, "item") else value
 
 
 def bits_of(value: Any, dtype: str, what: str) -> int:
-    return int.from_bytes(exactly(plain_number(value, what), dtype, what).tobytes(), "little")
+    number = plain_number(value, what)
+    is_plain = type(number) in (int, float)
+    return (_cached_bits if is_plain else _bits)(number, dtype, what, repr(number))
+
+
+def _bits(number: Any, dtype: str, what: str, spelling: str) -> int:
+    """To the cache, only `spelling` tells -0.0 from 0.0."""
+    return int.from_bytes(exactly(number, dtype, what).tobytes(), "little")
+
+
+_cached_bits = functools.lru_cache(maxsize=256)(_bits)
 
 
 def as_ticks(values: Any, dtype: str, what: str) -> NDArray[np.int64]:

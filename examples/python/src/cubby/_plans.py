@@ -89,7 +89,9 @@ class AssemblyPlan(_Plan):
             "columns": matrices.vector(columns, "columns"),
         }
         model = named["rows"]
-        at = arrays.choose_place(device, len(model), matrices.GPU_BEATS_CORES, *named.values())
+        at = arrays.choose_place(
+            device, len(model), matrices.GPU_BEATS_CORES, arrays.place_of(*named.values())
+        )
         dtypes = [arrays.view(each, at, name).dtype for name, each in named.items()]
         library = type(model).__module__.partition(".")[0]
         narrow = max(*shape, len(model)) < 2**31 and all(widens(each, "int32") for each in dtypes)
