@@ -28,6 +28,11 @@ HEAVY_TEST_IN_BOTH_SPACES("structures of arrays survive each failed allocation")
   check("gather_async", [](auto& s) { cubby::gather_async(s.rows, s.indices, s.out, s.stream); });
   check("sort_by", [](auto& s) { s.out = cubby::sort_by<id>(s.rows, s.stream); });
   check("sort_by_async", [](auto& s) { cubby::sort_by_async<id>(s.rows, s.out, s.stream); });
+  check("segment_offsets",
+        [](auto& s) { static_cast<void>(cubby::segment_offsets<flag>(s.rows, s.stream)); });
+  check("together", [](auto& s) {
+    s.on_host = std::get<1>(cubby::to_host(cubby::together(s.out, s.rows), s.stream));
+  });
   check("to_host", [](auto& s) { s.on_host = cubby::to_host(s.rows, s.stream); });
   check("to_host_async", [](auto& s) { s.on_host = cubby::to_host_async(s.rows, s.stream).get(); });
 }

@@ -48,6 +48,14 @@ TEST_CASE("structures of arrays keep the stream discipline", "[heavy]") {
                            (all.empty() ? all : std::vector(&all[round], &all[round + 3])));
       });
 
+  auto offsets = on.filled(5001, 0);
+  auto segments = on.filled(1, 0);
+  check(
+      "segment_offsets", [&] { cubby::segment_offsets_async<id>(rows, offsets, segments, s); },
+      [&](int round) {
+        return test::equal(on.get(segments)[0], static_cast<int>(ids_in(round).size()));
+      });
+
   const cubby::struct_map members(cubby::member<id>(&numbered::number));
   auto structs = on.filled(5000, 0);
   const auto as_structs = [](cubby::buffer<int>& from) {
@@ -70,6 +78,11 @@ TEST_CASE("structures of arrays keep the stream discipline", "[heavy]") {
   check(
       "to_host_async, into a container", [&] { cubby::to_host_async(rows, reused, s); },
       [&](int round) { return is_whole(round, reused); });
+  container<host_space> other(roomy(5000), cubby::pinned_resource());
+  check(
+      "to_host_async, together",
+      [&] { cubby::to_host_async(cubby::together(rows, rows), cubby::together(reused, other), s); },
+      [&](int round) { return is_whole(round, reused) && is_whole(round, other); });
   test::check_transfer(on, feed, [&] { return cubby::to_host_async(rows, s); }, is_whole);
   test::check_transfer(
       on, feed, [&] { return cubby::to_host_async<id>(rows, s); },

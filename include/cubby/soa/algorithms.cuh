@@ -103,11 +103,12 @@ struct row_operation {
   row_operation(const char* name, const Source& from, cuda::stream_ref stream, capture rule)
       : call(name, device_of(from), stream, rule),
         source(storage_of(call, "the source", from)),
+        candidates(is_device<Space> ? source : source.slice(0, source.size())),
         resource(resource_of<Space>(from)) {}
 
   template <class Predicate>
   [[nodiscard]] row_mover<Layout, Space> filtered(const Predicate& predicate) const {
-    return {call, source, source.rows, choose_if<Layout, Space, Predicate>{source, predicate},
+    return {call, source, candidates.rows, choose_if<Layout, Space, Predicate>{source, predicate},
             resource};
   }
 
@@ -126,7 +127,7 @@ struct row_operation {
 
   template <class... Keys>
   [[nodiscard]] row_mover<Layout, Space> sorted() const {
-    return listed(sorted_order<Keys...>(call, source, resource));
+    return listed(sorted_order<Keys...>(call, candidates, resource));
   }
 
   [[nodiscard]] soa<Layout, Space> into_new(const row_mover<Layout, Space>& mover,
@@ -157,6 +158,8 @@ struct row_operation {
 
   detail::call<Space> call;
   soa_storage<Layout> source;
+  /// The rows that may be live: on the host, only those that are.
+  soa_storage<Layout> candidates;
   resource_ptr<Space> resource;
 };
 
@@ -208,8 +211,8 @@ void gather_async(Source&& source, Indices&& indices, Destination&& destination,
 }
 
 /// The rows sorted stably by one or more columns of integers, enums or floats, the first the most
-/// significant: `sort_by<detector, descending<charge>>(hits)`. NaN sorts above every number. The
-/// time depends on the capacity rather than on the row count.
+/// significant: `sort_by<detector, descending<charge>>(hits)`. NaN sorts above every number. On
+/// the device, the time depends on the capacity rather than on the row count.
 template <class... Keys, class Source>
 [[nodiscard]] auto sort_by(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
   const detail::row_operation work("cubby::sort_by", source, stream, detail::capture::refused);

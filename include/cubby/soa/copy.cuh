@@ -5,6 +5,8 @@
 /// takes all of its jagged columns' live elements along.
 #pragma once
 
+#include <tuple>
+
 #include <cubby/core/copy.cuh>
 #include <cubby/soa/container.cuh>
 #include <cubby/soa/detail/live_copy.cuh>
@@ -13,22 +15,70 @@ namespace cubby {
 namespace detail {
 
 template <class Layout, class Copier>
-auto copy_soa(const soa_storage<Layout>& source, Copier& copier) {
-  using From = typename Copier::from_space;
+auto room_for_copy(const soa_storage<Layout>& source, Copier& copier) {
   using To = typename Copier::to_space;
   const soa_capacity<Layout> capacity = source.capacity();
-  auto result = access::make<soa<Layout, To>>(
+  return access::make<soa<Layout, To>>(
       copier.template allocate<std::byte>(soa_view<Layout, To>::bytes_for(capacity)), capacity);
-  const auto view = result.view();
-  const auto segments = segments_of(source, access::memory(view));
-  if constexpr (is_device<From>) {
-    if (copier.reaches(access::memory(result))) {
-      copy_live(copier.call(), segments, !is_device<To>);
-      return result;
+}
+
+/// Returns a tuple of the copies.
+template <class Copier, class... Layouts>
+auto copy_soas(Copier& copier, const soa_storage<Layouts>&... sources) {
+  using From = typename Copier::from_space;
+  using To = typename Copier::to_space;
+  std::tuple<soa<Layouts, To>...> results{room_for_copy(sources, copier)...};
+  const auto fill = [&](soa<Layouts, To>&... each) {
+    const auto segments =
+        joined(segments_of(sources, storage_of(copier.call(), "a copy", each))...);
+    if constexpr (is_device<From>) {
+      if ((copier.reaches(access::memory(each)) && ...)) {
+        return copy_live(copier.call(), segments, !is_device<To>);
+      }
     }
+    copy_by_segment<From>(copier.call(), segments);
+  };
+  std::apply(fill, results);
+  return results;
+}
+
+template <class Layout, class Copier>
+auto copy_soa(const soa_storage<Layout>& source, Copier& copier) {
+  return std::get<0>(copy_soas(copier, source));
+}
+
+/// The segments of a copy into an existing container, which is checked.
+template <class Space, class Source, class... Fields>
+auto segments_into(const call<Space>& call, const Source& source,
+                   host_soa<layout<Fields...>>& destination) {
+  const auto from = storage_of(call, "the source", source).template select<Fields...>();
+  const auto to = storage_of(call, "the destination", destination);
+  call.check_memory("the destination", to.counters, 1);
+  if (from.counters == to.counters) call.fail("the source and the destination are the same");
+  from.for_each_field([&](auto field, const auto&) {
+    if (to.rows >= from.rows && to.room_of(field) >= from.room_of(field)) return;
+    const bool rows = to.rows < from.rows;
+    call.template fail<capacity_error>("the destination has room for ",
+                                       rows ? to.rows : to.room_of(field),
+                                       rows ? " rows" : " jagged elements", ", but the source for ",
+                                       rows ? from.rows : from.room_of(field));
+  });
+  return segments_of(from, to);
+}
+
+template <class Space, std::size_t Count>
+void copy_to_host(const call<Space>& call, const segment_list<Count>& segments) {
+  if constexpr (is_device<Space>) {
+    copy_live(call, segments, true);
+  } else {
+    copy_by_segment<Space>(call, segments);
   }
-  copy_by_segment<From>(copier.call(), segments);
-  return result;
+}
+
+/// Lets either be dropped at once, like a temporary.
+template <class Space, class Source, class Destination>
+void keep_both(const call<Space>& call, const Source& source, const Destination& destination) {
+  keep_temporaries<Space, Source, Destination>(call.device(), call.stream(), source, destination);
 }
 
 template <class Layout, class Space>
@@ -60,29 +110,11 @@ void to_host_async(Source&& source, host_soa<layout<Fields...>>& destination,
   using namespace detail;
   using Space = typename remove_cvref_t<Source>::space_type;
   const call<Space> call("cubby::to_host_async", device_of(source), stream, capture::allowed);
-  const auto from = storage_of(call, "the source", source).template select<Fields...>();
-  const auto to = storage_of(call, "the destination", destination);
-  call.check_memory("the destination", to.counters, 1);
-  if (from.counters == to.counters) call.fail("the source and the destination are the same");
-  from.for_each_field([&](auto field, const auto&) {
-    if (to.rows >= from.rows && to.room_of(field) >= from.room_of(field)) return;
-    const bool rows = to.rows < from.rows;
-    call.template fail<capacity_error>("the destination has room for ",
-                                       rows ? to.rows : to.room_of(field),
-                                       rows ? " rows" : " jagged elements", ", but the source for ",
-                                       rows ? from.rows : from.room_of(field));
-  });
-  if constexpr (is_device<Space>) {
-    copy_live(call, segments_of(from, to), true);
-    if (call.capturing()) {
-      keep_temporaries<Space, Source>(call.device(), stream, source);
-    } else {
-      // Either may be dropped at once, like a temporary.
-      keep_temporaries<Space, remove_cvref_t<Source>, host_soa<layout<Fields...>>>(
-          call.device(), stream, source, destination);
-    }
+  copy_to_host(call, segments_into(call, source, destination));
+  if (call.capturing()) {
+    keep_temporaries<Space, Source>(call.device(), stream, source);
   } else {
-    copy_by_segment<Space>(call, segments_of(from, to));
+    keep_both(call, source, destination);
   }
 }
 

@@ -2,6 +2,8 @@
 // and writes straight into the destination, pinned host memory included.
 #pragma once
 
+#include <algorithm>
+
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/soa/detail/storage.cuh>
 #include <cubby/soa/detail/tuning.cuh>
@@ -60,6 +62,14 @@ auto segments_of(const soa_storage<layout<Fields...>>& from,
     }
   });
   return list;
+}
+
+template <std::size_t... Counts>
+segment_list<(Counts + ...)> joined(const segment_list<Counts>&... lists) {
+  segment_list<(Counts + ...)> all{};
+  segment* next = all.segments;
+  ((next = std::copy_n(lists.segments, Counts, next)), ...);
+  return all;
 }
 
 /// Learns each count on the host first, so it suits any memory. Waits.

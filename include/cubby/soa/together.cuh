@@ -1,0 +1,100 @@
+/// Copies several containers, such as an event's clusters, hits and tracks, in one launch.
+#pragma once
+
+#include <algorithm>
+#include <tuple>
+
+#include <cubby/soa/copy.cuh>
+
+namespace cubby {
+
+/// Containers or views of one space, as one source for `to_host`, `to_host_async` and `copy_to`.
+/// The result is a `std::tuple` of containers:
+///
+///     auto [clusters, hits] = cubby::to_host(cubby::together(gpu_clusters, gpu_hits), stream);
+///
+/// It refers to the containers, which a transfer keeps alive as it does a single one.
+template <class... Sources>
+class together {
+  using first_type = detail::remove_cvref_t<std::tuple_element_t<0, std::tuple<Sources...>>>;
+
+ public:
+  /// That of every source.
+  using space_type = typename first_type::space_type;
+
+  static_assert((std::is_same_v<typename detail::remove_cvref_t<Sources>::space_type, space_type> &&
+                 ...),
+                "cubby: containers that are copied together must be in one space");
+  static_assert(
+      ((std::is_reference_v<Sources> || std::is_trivially_copyable_v<Sources>) && ...),
+      "cubby: a temporary container cannot be copied together with others; name it first");
+
+  explicit together(Sources&&... sources) : memory_(std::forward<Sources>(sources)...) {}
+
+  /// The first source's, if that is a container.
+  [[nodiscard]] resource_ptr<space_type> resource() const {
+    return detail::resource_of<space_type>(std::get<0>(memory_));
+  }
+
+  /// The containers' device, or -1 if there are only views.
+  [[nodiscard]] int device() const {
+    const auto common = [](const auto&... sources) {
+      const int device = std::max({detail::device_of(sources)...});
+      if (((detail::device_of(sources) == device ||
+            detail::device_of(sources) == detail::any_device) &&
+           ...)) {
+        return device;
+      }
+      throw invalid_argument("cubby::together: the containers are on different devices");
+    };
+    return std::apply(common, memory_);
+  }
+
+ private:
+  friend struct detail::access;
+
+  std::tuple<Sources...> memory_;
+};
+
+template <class... Sources>
+together(Sources&&...) -> together<Sources...>;
+
+namespace detail {
+
+template <class... Sources>
+struct copy_traits<together<Sources...>> {
+  template <class Copier>
+  static auto copy(const together<Sources...>& sources, Copier& copier) {
+    const auto copy_all = [&](const auto&... each) {
+      (copier.hold(access::memory(each)), ...);
+      return copy_soas(copier, storage_of(copier.call(), "a source", each)...);
+    };
+    return std::apply(copy_all, access::memory(sources));
+  }
+};
+
+template <class Sources, class Destinations, std::size_t... I>
+void copy_each_into(const Sources& sources, const Destinations& destinations,
+                    cuda::stream_ref stream, std::index_sequence<I...>) {
+  using Space = typename Sources::space_type;
+  const call<Space> call("cubby::to_host_async", sources.device(), stream, capture::allowed);
+  const auto& from = access::memory(sources);
+  const auto& to = access::memory(destinations);
+  copy_to_host(call, joined(segments_into(call, std::get<I>(from), std::get<I>(to))...));
+  if (!call.capturing()) (keep_both(call, std::get<I>(from), std::get<I>(to)), ...);
+}
+
+}  // namespace detail
+
+/// Queues a copy of each source into an existing host container, in one launch and under the rules
+/// for a single one. Can be captured.
+template <class... Sources, class... Destinations>
+void to_host_async(const together<Sources...>& sources,
+                   const together<Destinations...>& destinations,
+                   cuda::stream_ref stream = cudaStream_t{}) {
+  static_assert(sizeof...(Sources) == sizeof...(Destinations),
+                "cubby: give one destination for each source");
+  detail::copy_each_into(sources, destinations, stream, std::index_sequence_for<Sources...>{});
+}
+
+}  // namespace cubby
