@@ -9,6 +9,7 @@ ruff format --check .
 ruff check .
 mypy bench/*.py scripts/*.py examples/python/*.py examples/python/src/cubby
 python3 scripts/check_doc_comments.py
+doxygen docs/Doxyfile
 python3 scripts/check_layers.py
 
 toolkit=$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")

@@ -76,22 +76,14 @@ cubby_add_to_part(core optimised)
 add_test(NAME "core: results survive optimisation" COMMAND optimised)
 set_tests_properties("core: results survive optimisation" PROPERTIES LABELS core)
 
-# Misuse gives one readable static_assert.
-function(cubby_expect_refusal case text)
-  add_library(refuse_${case} OBJECT EXCLUDE_FROM_ALL mixed/misuse.cpp)
-  target_compile_definitions(refuse_${case} PRIVATE MISUSE_${case})
-  target_link_libraries(refuse_${case} PRIVATE cubby::cubby)
-  add_test(NAME "core: refuses ${case}"
-           COMMAND "${CMAKE_COMMAND}" --build "${PROJECT_BINARY_DIR}" --target refuse_${case})
-  set_tests_properties("core: refuses ${case}" PROPERTIES LABELS "core;compile" RESOURCE_LOCK build_tree
-                       PASS_REGULAR_EXPRESSION "cubby: ${text}")
-endfunction()
-cubby_expect_refusal(DEVICE_MEMORY_ON_HOST "a host-space call cannot take device memory")
-cubby_expect_refusal(KERNEL_WITHOUT_NVCC "this device-space call launches a kernel")
-cubby_expect_refusal(DANGLING_INPUT "a temporary container would be freed")
-cubby_expect_refusal(PADDED_KEY "a key with padding")
-cubby_expect_refusal(NARROWING_REMAP "the output type must hold every value")
-cubby_expect_refusal(UNKNOWN_FIELD "this layout has no such field")
+set(name "core: misuse gives one static_assert")
+cubby_add_pytest("${name}" core mixed/test_misuse.py optimised)
+set(folders "${PROJECT_SOURCE_DIR}/include" ${CUDAToolkit_INCLUDE_DIRS})
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl_folders)
+list(APPEND folders ${cccl_folders})
+list(JOIN folders "|-I" folders)
+set_tests_properties("${name}" PROPERTIES LABELS "core;compile"
+                     ENVIRONMENT "CUBBY_COMPILE=${CMAKE_CXX_COMPILER}|-I${folders}")
 
 # The host space under sanitizers. Built by the C++ compiler alone, these programs also show that it
 # needs no CUDA library.

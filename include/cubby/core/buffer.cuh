@@ -9,7 +9,7 @@ namespace cubby {
 /// which must outlive it.
 template <class T, class Space = device_space>
 class buffer {
-  static_assert(std::is_trivially_copyable_v<T>, "cubby: elements must be trivially copyable");
+  static_assert(detail::require_copyable<T>() && detail::require_space<Space>());
   using allocation = detail::allocation<Space>;
 
  public:

@@ -28,6 +28,20 @@ namespace detail {
 template <class Space>
 inline constexpr bool is_device = std::is_same_v<Space, device_space>;
 
+/// These fail once for each type, however many templates it passes through.
+template <class Space>
+struct require_space : std::true_type {
+  static_assert(is_device<Space> || std::is_same_v<Space, host_space>,
+                "cubby: a space must be cubby::device_space or cubby::host_space");
+};
+
+template <class T>
+struct require_copyable : std::true_type {
+  static_assert(
+      std::is_trivially_copyable_v<T>,
+      "cubby: keys, values and elements must be trivially copyable; text goes in cubby::strings");
+};
+
 /// Stands for a device number where an argument records none.
 inline constexpr int any_device = -1;
 

@@ -9,8 +9,7 @@ namespace detail {
 
 template <class K, class V, class Space, class Hash, class Equal>
 class hash_container {
-  static_assert(std::is_trivially_copyable_v<K> && std::is_trivially_copyable_v<V>,
-                "cubby: keys and values must be trivially copyable");
+  static_assert(require_copyable<K>() && require_copyable<V>() && require_space<Space>());
 
  public:
   /// The template arguments, and the settings that constructors take.

@@ -52,7 +52,8 @@ using default_equality = equality<has_key_bits<K> && (std::is_scalar_v<K> || is_
 /// The default hash: of a key's bytes. A hash need only tell keys apart, since the table mixes it.
 template <class K>
 struct hash {
-  static_assert(detail::has_key_bits<K>,
+  static_assert(detail::require_copyable<K>());
+  static_assert(detail::has_key_bits<K> || !std::is_trivially_copyable_v<K>,
                 "cubby: a key with padding or floating-point members needs its own hash");
 
   /// Returns an integer of 32 or 64 bits.

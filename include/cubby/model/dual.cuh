@@ -10,7 +10,7 @@
 namespace cubby {
 
 /// A value and its derivative in one direction. It has the arithmetic operators, comparisons of
-/// values, and the usual functions of <cmath>, which must be called without `std::`.
+/// values, and the usual functions of `<cmath>`, which must be called without `std::`.
 template <class T>
 struct dual {
   /// A variable's derivative is `tangent`. A constant's is zero even beside an infinity, and where

@@ -9,8 +9,8 @@
 
 namespace cubby {
 
-/// A column of strings in Arrow's layout: string i is the bytes from `offsets[i]` up to `offsets[i
-/// + 1]`.
+/// A column of strings in Arrow's layout: string i is the bytes from `offsets[i]` up to
+/// `offsets[i + 1]`.
 template <class Offsets, class Bytes>
 struct strings {
   /// Integers of 32 or 64 bits, one more than there are strings. They need not start at 0.

@@ -72,7 +72,7 @@ class join_table_view {
 /// throws `capacity_error`.
 template <class K, class Space = device_space, class Row = std::int32_t>
 class join_table {
-  static_assert(std::is_trivially_copyable_v<K>, "cubby: keys must be trivially copyable");
+  static_assert(detail::require_copyable<K>() && detail::require_space<Space>());
   using call_type = detail::call<Space>;
   using kind = detail::join_kind;
 

@@ -74,7 +74,7 @@ class key_index_view {
 /// itself.
 template <class K, class Space = device_space, class Id = std::int32_t>
 class key_index {
-  static_assert(std::is_trivially_copyable_v<K>, "cubby: keys must be trivially copyable");
+  static_assert(detail::require_copyable<K>() && detail::require_space<Space>());
   using call_type = detail::call<Space>;
 
  public:

@@ -1,8 +1,8 @@
 /// Hands a container's columns to other libraries, through Arrow's C interfaces or DLPack.
 ///
 /// The structs are template parameters, so they may come from any header that defines them, such as
-/// <arrow/c/abi.h>, nanoarrow.h or dlpack.h. An export shares the container's memory and keeps it
-/// alive until it is released, and until then the container must not be changed. Like the
+/// `arrow/c/abi.h`, `nanoarrow.h` or `dlpack.h`. An export shares the container's memory and keeps
+/// it alive until it is released, and until then the container must not be changed. Like the
 /// container, it frees on the construction stream, which must outlive it.
 #pragma once
 

@@ -34,9 +34,20 @@ struct transposed_operand {
   [[nodiscard]] int device() const { return device_of(matrix); }
 };
 
-template <class Matrix>
+template <class Matrix, bool = require_matrix<Matrix>::value>
 using matrix_like = csr_matrix<typename Matrix::value_type, typename Matrix::index_type,
                                typename Matrix::space_type, typename Matrix::offset_type>;
+
+template <class A, class B>
+struct require_alike : std::true_type {
+  static_assert(std::is_same_v<typename A::space_type, typename B::space_type>,
+                "cubby: the operands are in different spaces; call to_device or to_host on one");
+  static_assert(std::is_same_v<typename A::value_type, typename B::value_type>,
+                "cubby: the operands have different value types");
+  static_assert(std::is_same_v<typename A::index_type, typename B::index_type> &&
+                    std::is_same_v<typename A::offset_type, typename B::offset_type>,
+                "cubby: the operands have different index or offset types");
+};
 
 /// Whether any array of `x` overlaps any array of `y`.
 template <class X, class Y>
@@ -158,8 +169,7 @@ class matrix_operand {
 /// Both operands of a sum, checked against each other.
 template <class A, class B>
 struct sum_operands {
-  static_assert(std::is_same_v<matrix_like<A>, matrix_like<B>>,
-                "cubby: the operands must have the same value, index and offset types and space");
+  static_assert(require_matrix<B>() && require_alike<A, B>());
   using Space = typename A::space_type;
 
   sum_operands(const call<Space>& call, const A& left, const B& right, const char* verb = "add")

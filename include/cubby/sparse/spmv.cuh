@@ -42,6 +42,7 @@ void queue_spmv(const call<Space>& call, const Alpha& alpha, const Matrix& matri
 template <class Alpha, class Matrix, class X, class Beta, class Y>
 void spmv(const Alpha& alpha, const Matrix& a, const X& x, const Beta& beta, Y&& y,
           cuda::stream_ref stream = cudaStream_t{}) {
+  static_assert(detail::require_matrix<Matrix>());
   const detail::call<typename Matrix::space_type> call("cubby::spmv", detail::device_of(a), stream);
   detail::queue_spmv(call, alpha, a, x, beta, y, detail::transposing::may_wait);
   call.wait();

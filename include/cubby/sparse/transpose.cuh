@@ -9,6 +9,7 @@ namespace detail {
 template <class Matrix>
 auto transpose_now(const char* name, const Matrix& matrix, bool conjugated,
                    cuda::stream_ref stream) {
+  static_assert(require_matrix<Matrix>());
   using Space = typename Matrix::space_type;
   const call<Space> call(name, device_of(matrix), stream);
   const auto in = operand_of(call, "the matrix", matrix);

@@ -233,6 +233,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   template <class Keys, class Values>
   static auto batch_of(const call<Space>& call, const Keys& keys,
                        [[maybe_unused]] const Values& values) {
+    if constexpr (!is_iterator_range<Keys>) static_assert(require_contiguous<Keys>());
     const std::size_t count = std::size(keys);
     auto first = input_of<K>(call, "keys", keys, count);
     if constexpr (std::is_null_pointer_v<Values>) {

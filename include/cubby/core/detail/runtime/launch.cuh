@@ -115,12 +115,17 @@ void for_each_index(const call<device_space>& call, std::size_t count, const Fun
 
 #else
 
+template <class Never>
+struct require_nvcc : std::true_type {
+  static_assert(always_false<Never>,
+                "cubby: this device-space call launches a kernel; compile it with nvcc");
+};
+
 /// Stands in for every device-space launch when the compiler is not a CUDA compiler.
-#define CUBBY_DETAIL_NEEDS_NVCC(function)                                                   \
-  template <class... Args>                                                                  \
-  void function(const call<device_space>&, const Args&...) {                                \
-    static_assert(always_false<Args...>,                                                    \
-                  "cubby: this device-space call launches a kernel; compile it with nvcc"); \
+#define CUBBY_DETAIL_NEEDS_NVCC(function)                    \
+  template <class Never = void, class... Args>               \
+  void function(const call<device_space>&, const Args&...) { \
+    static_assert(require_nvcc<Never>());                    \
   }
 
 CUBBY_DETAIL_NEEDS_NVCC(for_each_index)

@@ -30,12 +30,19 @@ inline constexpr bool is_iterator_range<iterator_range<Iterator>> = true;
 template <class R>
 inline constexpr bool is_range = is_contiguous<R> || is_iterator_range<remove_cvref_t<R>>;
 
+template <class R>
+struct require_contiguous : std::true_type {
+  static_assert(is_contiguous<R>,
+                "cubby: expected a contiguous range, such as a buffer, a span or a vector");
+};
+
 /// The address of a contiguous range, unwrapping Thrust's pointers.
 template <class R>
 auto* address_of(R& range) {
-  static_assert(is_contiguous<R>,
-                "cubby: expected a contiguous range, such as a buffer, a span or a vector");
-  if constexpr (std::is_pointer_v<data_result<R>>) {
+  static_assert(require_contiguous<std::remove_cv_t<R>>());
+  if constexpr (!is_contiguous<R>) {
+    return static_cast<std::byte*>(nullptr);
+  } else if constexpr (std::is_pointer_v<data_result<R>>) {
     return std::data(range);
   } else {
     return std::data(range).get();
