@@ -38,7 +38,7 @@ def objection(header: str, included: str) -> str | None:
     if part == other:
         own, theirs = layer_of(header), layer_of(included)
         return "that layer is higher" if own is not None and theirs and theirs > own else None
-    if other == "core":
+    if other in ("core", "version.cuh"):
         return None
     if other not in USES.get(part, ()):
         return f"{part} does not use {other}"

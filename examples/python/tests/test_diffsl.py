@@ -161,6 +161,12 @@ def test_a_fault_is_named_with_its_line_and_column(marked):
     assert (copy.line, copy.column) == (len(lines), len(lines[-1]) + 1)
 
 
+def test_a_sparse_transpose_is_the_transpose():
+    """The real compiler gets this one wrong."""
+    start = "A_ij { (0, 1): 3, (1, 0): 5 } u_i { x = 1, y = 1 } "
+    assert translate(start + "F_i { A_ji }") == translate(start + "F_i { 5, 3 }")
+
+
 def test_deep_nesting_is_an_error_and_a_long_sum_is_not():
     with pytest.raises(DiffSLError, match="nested too deeply"):
         translate("u { x = 1 } F { " + "sin(" * 5000 + "x" + ")" * 5000 + " }")
