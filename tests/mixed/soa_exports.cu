@@ -25,12 +25,13 @@ template <class Space>
 struct counting_resource final : cubby::memory_resource<Space> {
   void* allocate(std::size_t bytes, cuda::stream_ref stream) override {
     live_bytes += bytes;
-    return cubby::default_resource<Space>()->allocate(bytes, stream);
+    return upstream->allocate(bytes, stream);
   }
   void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
     live_bytes -= bytes;
-    cubby::default_resource<Space>()->deallocate(memory, bytes, stream);
+    upstream->deallocate(memory, bytes, stream);
   }
+  cubby::resource_ptr<Space> upstream = cubby::default_resource<Space>();
   static inline std::atomic<std::size_t> live_bytes{0};
 };
 

@@ -31,6 +31,7 @@ __device__ CUBBY_DETAIL_INLINE void solve_in_kernel([[maybe_unused]] const solve
 
 }  // namespace cubby::detail
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 /// Defines the solver of the struct `Model` by a `solve_method`, once in a file. A CUDA compiler
 /// makes a kernel of it, and a C++ compiler a function of a shared library.
 #ifdef __CUDACC__
@@ -55,3 +56,4 @@ __device__ CUBBY_DETAIL_INLINE void solve_in_kernel([[maybe_unused]] const solve
   }                                                                                           \
   }
 #endif
+// NOLINTEND(bugprone-macro-parentheses)

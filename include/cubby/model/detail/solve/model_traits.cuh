@@ -50,7 +50,7 @@ inline constexpr bool mass_may_vary = is_module<Model> || detected<varying_mass_
 
 template <class Model>
 CUBBY_HD const Model& in_duals(const Model& model) {
-  return model;
+  return model;  // NOLINT(bugprone-return-const-ref-from-parameter): callers use it at once
 }
 
 /// A template on its scalar can be made anew for dual numbers, if it has no data to carry over.

@@ -74,7 +74,8 @@ struct ode_system : solver_arrays<typename Model::value_type> {
   /// From `argument` into `out`.
   template <model_function Function = model_function::rhs>
   CUBBY_DETAIL_INLINE CUBBY_HD void evaluate(double time, T* out) const {
-    call([&, t = static_cast<T>(time)]([[maybe_unused]] u32 id, [[maybe_unused]] u32 threads) {
+    call([&]([[maybe_unused]] u32 id, [[maybe_unused]] u32 threads) {
+      [[maybe_unused]] const auto t = static_cast<T>(time);
       [[maybe_unused]] const T* in = this->argument;
       if constexpr (Function == model_function::rhs) {
         model.rhs(t, in, data, out, id, threads);
