@@ -2,8 +2,8 @@
 //   W k_s = F(t + node_s h, u + sum_j a_sj k_j) + h drift_s dF/dt + M sum_j c_sj k_j / h.
 //
 // A mass matrix that varies is met by solving du/dt = v and 0 = F - M v instead. Eliminating the
-// stages l_s of v leaves the same W, and takes (M(t + node_s h) - M(t)) (v + sum_j a_sj l_j) from
-// F.
+// stages l_s of v leaves the same W, and takes this from F:
+//   (M(t + node_s h) - M(t)) (v + sum_j a_sj l_j).
 #pragma once
 
 #include <cubby/model/detail/solve/stages.cuh>
