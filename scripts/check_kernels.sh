@@ -3,7 +3,8 @@
 set -euo pipefail
 symbols=$(nm --demangle "$1")
 kernel='__global__\s+void\s+(?:__launch_bounds__(\((?:[^()]|(?1))*\))\s+)?\K\w+'
-kernels=$(grep -rhzoP "$kernel" "$(dirname "$0")/../include" | tr '\0' '\n')
+# The kernel of CUBBY_EXPORT_SOLVER is the user's, and the Python package's tests compile it.
+kernels=$(grep -rhzoP --exclude=export_solver.cuh "$kernel" "$(dirname "$0")/../include" | tr '\0' '\n')
 
 missing=0
 for name in $kernels; do

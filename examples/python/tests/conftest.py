@@ -1,5 +1,6 @@
 import importlib
 import os
+import signal
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,3 +54,11 @@ def xp(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(1)
+
+
+@pytest.fixture
+def ctrl_c():
+    """A function that presses it. A shell's background job starts with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: os.kill(os.getpid(), signal.SIGINT)
+    signal.signal(signal.SIGINT, before)

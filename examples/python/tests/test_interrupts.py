@@ -1,7 +1,5 @@
 """Long calls on the CPU work in pieces, so that Ctrl-C can end them."""
 
-import os
-import signal
 import threading
 
 import numpy as np
@@ -11,16 +9,16 @@ from conftest import need
 import cubby
 
 
-def test_ctrl_c_ends_a_long_insertion_and_leaves_a_sound_map():
+def test_ctrl_c_ends_a_long_insertion_and_leaves_a_sound_map(ctrl_c):
     keys = np.zeros(8 * cubby._arrays.PIECE, np.int32)
     counts = cubby.HashMap("int32", "int32", device="cpu")
 
     def interrupt_once_begun():
         while not len(counts):
             pass
-        os.kill(os.getpid(), signal.SIGINT)
+        ctrl_c()
 
-    threading.Thread(target=interrupt_once_begun).start()
+    threading.Thread(target=interrupt_once_begun, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         counts.insert_or_apply(keys, 1, "sum")
     assert 0 < counts[0] < len(keys)

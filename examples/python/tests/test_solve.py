@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -137,11 +136,12 @@ def test_progress_reaches_a_function_or_a_bar(device, capsys):
     assert "5000/5000" in capsys.readouterr().err
 
 
-def test_ctrl_c_ends_a_solve_that_would_take_hours():
+def test_ctrl_c_ends_a_long_solve(ctrl_c):
     cubby.solve(LOGISTIC, None, [1], device="cpu")
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        cubby.solve(LOGISTIC, np.ones((1_000_000, 2)), [1], max_step=2e-5, device="cpu")
+    threading.Timer(0.5, ctrl_c).start()
+    with pytest.raises(KeyboardInterrupt) as caught:
+        cubby.solve(LOGISTIC, np.ones((20_000, 2)), [1], max_step=2e-5, device="cpu")
+    assert caught.traceback[-1].locals["done"] < 20_000
 
 
 def test_a_new_process_compiles_only_if_the_cache_is_damaged(tmp_path):
