@@ -84,6 +84,8 @@ void model(cubby::model_batch<test::robertson>& batch, buffer<double>& x) {
   batch.mass_values(0.0, x);
   batch.iteration_values(x, x, x, x);
   static_cast<void>(cubby::solve(test::robertson{}, 1, x, {1.0}));
+  static_cast<void>(
+      cubby::solve(cubby::external_model<double>::from_library("model.so"), 1, x, {1.0}));
 }
 
 void sharded(cubby::sharded_hash_map<int, float>& map, buffer<int>& keys, buffer<float>& values) {

@@ -39,7 +39,7 @@ std::vector<double> evenly_to(double end, std::size_t count) {
 }
 
 /// Shares out each loop backwards, which changes the result if the visits depend on one another.
-struct backwards_team : cubby::detail::lone_thread {
+struct backwards_team : cubby::detail::lone_thread<false> {
   template <class Visit>
   static CUBBY_HD void each(u32 first, u32 last, const Visit& visit) {
     for (u32 i = last; i > first; --i) visit(i - 1);

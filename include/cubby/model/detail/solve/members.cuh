@@ -55,7 +55,7 @@ struct in_order {
   }
 };
 
-template <class Method, class Team = lone_thread, class Model, class T>
+template <class Method, class Team = lone_thread<false>, class Model, class T>
 void solve_on_cpu(const Model& model, const solve_job<T>& job) {
   using own_room = std::conditional_t<may_run_by<Model>(true),
                                       typename room_for<Model, heap_room>::type, heap_room>;
@@ -101,7 +101,7 @@ struct refilling_lanes {
 template <class Method, class Model, class T>
 __device__ CUBBY_DETAIL_INLINE void solve_by_threads(const Model& model, const solve_job<T>& job) {
   using own_room = typename room_for<Model, thread_room>::type;
-  run_in_own_arrays<refilling_lanes, Method, own_room, lone_thread>(model, job);
+  run_in_own_arrays<refilling_lanes, Method, own_room, thread_for<Model>>(model, job);
 }
 
 template <class Method, class Model, class T>

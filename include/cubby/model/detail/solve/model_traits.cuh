@@ -15,27 +15,25 @@ inline constexpr bool is_module = false;
 template <class T>
 inline constexpr bool is_module<module_calls<T>> = true;
 
-template <class T>
-using pointer_to = T*;
-
 #define CUBBY_DETAIL_HAS_MEMBER(name, ...)                                      \
   template <class Model, class T>                                               \
   using name##_call = decltype(std::declval<const Model&>().name(__VA_ARGS__)); \
   template <class Model, class T = typename Model::value_type>                  \
   inline constexpr bool has_##name = detected<name##_call, Model, T>;
 
-#define CUBBY_DETAIL_HAS_FUNCTION(name)                                                           \
-  CUBBY_DETAIL_HAS_MEMBER(name, T{}, pointer_to<const T>{}, pointer_to<T>{}, pointer_to<T>{}, 0U, \
-                          1U)
+#define CUBBY_DETAIL_HAS_FUNCTION(name)                                                          \
+  CUBBY_DETAIL_HAS_MEMBER(name, std::declval<T>(), std::declval<const T*>(), std::declval<T*>(), \
+                          std::declval<T*>(), 0U, 1U)
 
 CUBBY_DETAIL_HAS_FUNCTION(rhs)
 CUBBY_DETAIL_HAS_FUNCTION(mass)
 CUBBY_DETAIL_HAS_FUNCTION(calc_out)
 CUBBY_DETAIL_HAS_FUNCTION(calc_stop)
 CUBBY_DETAIL_HAS_FUNCTION(reset)
-CUBBY_DETAIL_HAS_MEMBER(rhs_grad, T{}, pointer_to<const T>{}, pointer_to<T>{}, pointer_to<T>{},
-                        pointer_to<T>{}, pointer_to<T>{}, pointer_to<T>{}, 0U, 1U)
-CUBBY_DETAIL_HAS_MEMBER(set_model_index, 0U, pointer_to<T>{})
+CUBBY_DETAIL_HAS_MEMBER(rhs_grad, std::declval<T>(), std::declval<const T*>(), std::declval<T*>(),
+                        std::declval<T*>(), std::declval<T*>(), std::declval<T*>(),
+                        std::declval<T*>(), 0U, 1U)
+CUBBY_DETAIL_HAS_MEMBER(set_model_index, 0U, std::declval<T*>())
 CUBBY_DETAIL_HAS_MEMBER(set_constants, 0U, 1U)
 
 #undef CUBBY_DETAIL_HAS_FUNCTION
@@ -85,6 +83,9 @@ using exact_room = room<constant_dimensions<Model>().states, constant_dimensions
 /// Whether `get_dims` is static and constexpr.
 template <class Model>
 inline constexpr bool has_constant_dimensions = detected<exact_room, Model>;
+
+template <class Model>
+using thread_for = lone_thread<has_constant_dimensions<Model>>;
 
 template <class Model>
 CUBBY_HD model_dimensions solver_dimensions(const Model& model) {

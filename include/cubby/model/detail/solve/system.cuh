@@ -116,7 +116,7 @@ struct ode_system : solver_arrays<typename Model::value_type> {
         column_arrays<T> own(size());
         prepare(own, [&](u32 i) { return static_cast<T>(i == j); });
         model.mass(static_cast<T>(t), own.in.items, own.data.items, own.out.items, 0U, 1U);
-        lone_thread::loop(0, states(), [&](u32 i) { take(i, j, own.out.items[i]); });
+        thread_for<Model>::loop(0, states(), [&](u32 i) { take(i, j, own.out.items[i]); });
       });
     }
   }
@@ -129,15 +129,15 @@ struct ode_system : solver_arrays<typename Model::value_type> {
       if constexpr (has_rhs_grad<Model>) {
         column_arrays<T> values(size()), tangents(size());
         prepare(values, [&](u32 i) { return this->argument[i]; });
-        lone_thread::loop(0, size().data, [&](u32 i) { tangents.data.items[i] = 0; });
-        lone_thread::loop(0, states(), [&](u32 i) {
+        thread_for<Model>::loop(0, size().data, [&](u32 i) { tangents.data.items[i] = 0; });
+        thread_for<Model>::loop(0, states(), [&](u32 i) {
           values.out.items[i] = this->result[i];
           tangents.in.items[i] = static_cast<T>(i == j);
           tangents.out.items[i] = 0;
         });
         model.rhs_grad(t, values.in.items, tangents.in.items, values.data.items,
                        tangents.data.items, values.out.items, tangents.out.items, 0U, 1U);
-        lone_thread::loop(0, states(), [&](u32 i) { take(i, j, tangents.out.items[i]); });
+        thread_for<Model>::loop(0, states(), [&](u32 i) { take(i, j, tangents.out.items[i]); });
       } else {
         differentiate(t, j, [&](u32 i, T slope) { take(i, j, slope); });
       }
@@ -175,8 +175,8 @@ struct ode_system : solver_arrays<typename Model::value_type> {
   template <class Scalar, class Input>
   CUBBY_DETAIL_INLINE CUBBY_HD void prepare(column_arrays<Scalar>& own, const Input& input) const {
     // A warp's loops are rolled, and these arrays should be registers there too.
-    lone_thread::loop(0, size().data, [&](u32 i) { own.data.items[i] = data[i]; });
-    lone_thread::loop(0, states(), [&](u32 i) { own.in.items[i] = input(i); });
+    thread_for<Model>::loop(0, size().data, [&](u32 i) { own.data.items[i] = data[i]; });
+    thread_for<Model>::loop(0, states(), [&](u32 i) { own.in.items[i] = input(i); });
   }
 
   /// Calls `take(i, slope)` with the derivative of F in state `j`, or past the last state in time.
@@ -186,7 +186,7 @@ struct ode_system : solver_arrays<typename Model::value_type> {
     prepare(own, [&](u32 i) { return dual<T>(this->argument[i], 1, i == j); });
     in_duals(model).rhs(dual<T>(t, 1, j == states()), own.in.items, own.data.items, own.out.items,
                         0U, 1U);
-    lone_thread::loop(0, states(), [&](u32 i) { take(i, own.out.items[i].tangent); });
+    thread_for<Model>::loop(0, states(), [&](u32 i) { take(i, own.out.items[i].tangent); });
   }
 
   template <class Function>

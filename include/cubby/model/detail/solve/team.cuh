@@ -8,11 +8,13 @@
 
 namespace cubby::detail {
 
-/// In kernels its loops unroll, so that arrays of constant length become registers.
+/// With `ConstantLengths` its loops unroll in kernels, so that its arrays become registers.
+/// Unrolling loops of other lengths would take nvcc many minutes, and gain nothing.
+template <bool ConstantLengths>
 struct lone_thread {
   static constexpr u32 size = 1;
 #ifdef __CUDA_ARCH__
-  static constexpr bool unrolls = true;
+  static constexpr bool unrolls = ConstantLengths;
 #else
   static constexpr bool unrolls = false;
 #endif
@@ -23,10 +25,15 @@ struct lone_thread {
   /// Every thread visits all of [first, last), in order.
   template <class Visit>
   static CUBBY_DETAIL_INLINE CUBBY_HD void loop(u32 first, u32 last, const Visit& visit) {
-    // Only a loop from 0 has a constant length before the loop around it has unrolled.
-    CUBBY_DETAIL_UNROLL
-    for (u32 i = unrolls ? 0 : first; i < last; ++i) {
-      if (i >= first) visit(i);
+    if constexpr (unrolls) {
+      // Only a loop from 0 has a constant length before the loop around it has unrolled.
+      CUBBY_DETAIL_UNROLL
+      for (u32 i = 0; i < last; ++i) {
+        if (i >= first) visit(i);
+      }
+    } else {
+      CUBBY_DETAIL_NO_UNROLL
+      for (u32 i = first; i < last; ++i) visit(i);
     }
   }
 
