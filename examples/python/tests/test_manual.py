@@ -5,15 +5,38 @@ import pytest
 from conftest import need
 
 DOCS = Path(__file__).resolve().parents[3] / "docs"
+MODULES = {"python.md": "scipy", "pytorch.md": "torch", "solve.md": "lark"}
 
 
-@pytest.mark.parametrize(
-    ("page", "module"), [("python.md", "scipy"), ("pytorch.md", "torch"), ("solve.md", "lark")]
-)
-def test_the_manuals_snippets_run_and_their_assertions_hold(page, module, tmp_path, monkeypatch):
+def snippets_of(page):
+    """Each Python block, with the text block that directly follows it, which is what it prints."""
+    pattern = r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?"
+    return re.findall(pattern, (DOCS / page).read_text(), re.DOTALL)
+
+
+def run(snippets, capsys):
+    names = {}
+    for code, output in snippets:
+        exec(code, names)
+        assert capsys.readouterr().out == output
+
+
+@pytest.mark.parametrize(("page", "module"), MODULES.items())
+def test_the_manuals_snippets_run_and_their_assertions_hold(
+    page, module, tmp_path, monkeypatch, capsys
+):
     need(module)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CUBBY_CACHE_DIR", str(tmp_path))
-    program = "\n".join(re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
-    assert "assert " in program
-    exec(program, {})
+    run([each for each in snippets_of(page) if "import cupy" not in each[0]], capsys)
+
+
+def test_the_manuals_cupy_snippets_run_too(capsys):
+    need("cupy", gpu=True)
+    need("scipy")
+    run(snippets_of("python.md"), capsys)
+
+
+def test_just_these_pages_have_python():
+    pages = [*DOCS.glob("*.md"), DOCS.parent / "README.md"]
+    assert {page.name for page in pages if snippets_of(page)} == set(MODULES)
