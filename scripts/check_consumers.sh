@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds and runs a separate project against each way of getting cubby.
+# Builds and runs a separate project against each way of getting cubby, and follows the tutorial.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -31,3 +31,12 @@ consume subdirectory -DCUBBY_LOCATION="$work/git/_deps/cubby-src"
 nvcc -std=c++17 -Iinclude tests/consumer/main.cu -o "$work/bare"
 "$work/bare"
 echo "consumer through bare nvcc: ok"
+
+# Without a GPU, the tutorial's program can only be built and started, and the status is then 4.
+status=0
+python3 scripts/doc_snippets.py tutorial >"$work/tutorial.log" || status=$?
+case $status in
+  0) echo "the tutorial: ok" ;;
+  4) echo "the tutorial: built, but needs a GPU to run" ;;
+  *) cat "$work/tutorial.log" && exit 1 ;;
+esac

@@ -1,67 +1,86 @@
-# Compiles the C++ and C snippets of the README and the docs, so that they cannot go stale.
+# Builds and runs the C++ and C snippets of the README and the docs, so that they cannot go stale.
 
-# Sets `found` to the snippets of `page`, each followed by a line of @.
-function(cubby_read_snippets page language found)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${page}")
-  file(READ "${PROJECT_SOURCE_DIR}/${page}" rest)
-  set(snippets "")
-  while(rest MATCHES "```${language}\n([^`]*)```(.*)")
-    string(APPEND snippets "${CMAKE_MATCH_1}@\n")
-    set(rest "${CMAKE_MATCH_2}")
-  endwhile()
-  set(${found} "${snippets}" PARENT_SCOPE)
-endfunction()
-
-# Each page gets a namespace. Snippets that define a kernel, a struct or main go there, and the rest
-# follow each other in a function that has these arguments.
-set(arguments [[
-  cudaStream_t stream, cudaStream_t other_stream, cubby::buffer<int>& ints,
-  cubby::buffer<float>& floats, cubby::csr_matrix<double>& a, cubby::csr_matrix<double>& b]])
-set(program [[
-#include <cubby/cubby.cuh>
-#include <cubby/sharded.cuh>
-#pragma nv_diag_suppress declared_but_not_referenced, set_but_not_used
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-#pragma GCC diagnostic ignored "-Wunused-variable"
-#pragma GCC diagnostic ignored "-Wunused-but-set-variable"
-]])
-
-file(GLOB pages CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/docs/*.md")
-if(NOT MPI_CXX_FOUND)
-  list(REMOVE_ITEM pages docs/sharded.md)
+find_package(Python3 3.10 COMPONENTS Interpreter)
+if(NOT Python3_FOUND)
+  cubby_skip_test("core: the manual's snippets, and every kernel, are compiled" core "Python 3.10")
+  return()
 endif()
-foreach(page README.md ${pages})
-  cubby_read_snippets(${page} cpp rest)
-  set(file_scope "")
-  set(body "")
-  while(rest MATCHES "^([^@]*)@\n(.*)")
-    set(snippet "${CMAKE_MATCH_1}")
-    set(rest "${CMAKE_MATCH_2}")
-    if(snippet MATCHES "__global__|int main|^struct")
-      string(APPEND file_scope "${snippet}")
-    else()
-      string(APPEND body "${snippet}")
-    endif()
-  endwhile()
-  string(MAKE_C_IDENTIFIER ${page} name)
-  string(APPEND program "namespace ${name} {\n${file_scope}\nvoid page(${arguments}) {{\n${body}}}\n}\n")
-endforeach()
 
-string(APPEND program "#include \"mixed/kernels.cu\"\n")
+set(script "${PROJECT_SOURCE_DIR}/scripts/doc_snippets.py")
+file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${script}" ${pages})
+execute_process(COMMAND "${Python3_EXECUTABLE}" "${script}" write "${CMAKE_CURRENT_BINARY_DIR}"
+                OUTPUT_VARIABLE cpp_pages COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND "${Python3_EXECUTABLE}" -c "import pyarrow; print(pyarrow.get_include(), end='')"
+                OUTPUT_VARIABLE arrow_headers ERROR_QUIET)
 
-file(CONFIGURE OUTPUT snippets.cu CONTENT "@program@" @ONLY)
 add_library(doc_snippets OBJECT "${CMAKE_CURRENT_BINARY_DIR}/snippets.cu")
-target_link_libraries(doc_snippets PRIVATE cubby::cubby $<TARGET_NAME_IF_EXISTS:cubby::sharded>)
+target_link_libraries(doc_snippets PUBLIC cubby::cubby $<TARGET_NAME_IF_EXISTS:cubby::sharded>)
 target_include_directories(doc_snippets PRIVATE .)
+target_include_directories(doc_snippets SYSTEM PRIVATE ${arrow_headers})
+
+enable_language(C)
+add_library(c_snippets OBJECT "${CMAKE_CURRENT_BINARY_DIR}/snippets.c")
+target_include_directories(c_snippets PRIVATE "${PROJECT_SOURCE_DIR}/examples/c_api")
+
+# scripts/check_release.sh only compiles them.
+if(NOT COMMAND cubby_add_to_part)
+  return()
+endif()
+
 # With mixed/kernels.cu they launch every kernel, so this assembles each even where the rest is only PTX.
-set_target_properties(doc_snippets PROPERTIES CUDA_ARCHITECTURES 75-real)
+set(architectures 75-real)
+if(cubby_has_gpu)
+  list(APPEND architectures ${CMAKE_CUDA_ARCHITECTURES_NATIVE})
+elseif(device_tests AND CMAKE_CUDA_ARCHITECTURES MATCHES "^[0-9]")
+  list(APPEND architectures ${CMAKE_CUDA_ARCHITECTURES})
+endif()
+list(REMOVE_DUPLICATES architectures)
+set_target_properties(doc_snippets PROPERTIES CUDA_ARCHITECTURES "${architectures}")
+if(NOT architectures STREQUAL 75-real)
+  target_compile_options(doc_snippets PRIVATE $<$<CUDA_COMPILER_ID:NVIDIA>:--threads=0>)
+endif()
 add_test(NAME "core: every kernel is compiled"
          COMMAND "${PROJECT_SOURCE_DIR}/scripts/check_kernels.sh" $<TARGET_OBJECTS:doc_snippets>)
 set_tests_properties("core: every kernel is compiled" PROPERTIES LABELS "core;compile")
 
-enable_language(C)
-cubby_read_snippets(docs/c.md c body)
-string(REPLACE "@" "" body "${body}")
-file(CONFIGURE OUTPUT snippets.c CONTENT "#include <stdio.h>\n#include \"cubby.h\"\nvoid page(void) {\n@body@}\n" @ONLY)
-add_library(c_snippets OBJECT "${CMAKE_CURRENT_BINARY_DIR}/snippets.c")
-target_include_directories(c_snippets PRIVATE "${PROJECT_SOURCE_DIR}/examples/c_api")
+add_executable(doc_programs)
+target_link_libraries(doc_programs PRIVATE doc_snippets)
+
+# cubby_add_page_test(<page> <part> <program> [OPTIONS <of the script> ...] [LAUNCHER <command> ...])
+function(cubby_add_page_test page part program)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "OPTIONS;LAUNCHER")
+  cmake_path(GET page FILENAME name)
+  add_test(NAME "${part}: snippets of ${name}"
+           COMMAND "${Python3_EXECUTABLE}" "${script}" run ${arg_OPTIONS} "${page}" ${arg_LAUNCHER}
+                   $<TARGET_FILE:${program}>)
+  set_tests_properties("${part}: snippets of ${name}" PROPERTIES LABELS ${part} SKIP_RETURN_CODE ${skipped})
+  cubby_add_to_part(${part} ${program})
+endfunction()
+
+foreach(page IN LISTS cpp_pages)
+  cmake_path(GET page STEM name)
+  if(name STREQUAL "hash_map")
+    cubby_add_page_test("${page}" hash doc_programs)
+  elseif(name MATCHES "^(models|solve)$")
+    cubby_add_page_test("${page}" model doc_programs OPTIONS --file robertson.so $<TARGET_FILE:robertson_double>)
+    cubby_add_to_part(model robertson_double)
+  elseif(name STREQUAL "sharded" AND MPI_CXX_FOUND)
+    cubby_add_page_test("${page}" sharded doc_programs LAUNCHER "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} 2)
+    get_directory_property(mpi_settings DIRECTORY sharded DEFINITION mpi_settings)
+    set_tests_properties("sharded: snippets of sharded.md" PROPERTIES PROCESSORS 2 RESOURCE_LOCK mpi
+                         ENVIRONMENT "${mpi_settings}")
+  elseif(IS_DIRECTORY "${PROJECT_SOURCE_DIR}/include/cubby/${name}")
+    cubby_add_page_test("${page}" ${name} doc_programs)
+  else()
+    cubby_add_page_test("${page}" core doc_programs)
+  endif()
+endforeach()
+
+if(TARGET cubby_c)
+  add_executable(c_doc_program)
+  target_link_libraries(c_doc_program PRIVATE c_snippets cubby_c)
+  cubby_add_page_test("${PROJECT_SOURCE_DIR}/docs/c.md" c_api c_doc_program)
+else()
+  cubby_skip_test("c_api: snippets of c.md" c_api CUBBY_BUILD_EXAMPLES)
+endif()
