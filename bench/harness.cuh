@@ -125,6 +125,7 @@ void add_transpose_cases();
 void add_assembly_cases();
 void add_market_cases();
 void add_soa_cases();
+void add_reorder_cases();
 void add_embedding_cases();
 void add_model_cases();
 void add_solve_cases();

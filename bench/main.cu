@@ -202,9 +202,9 @@ int main(int argc, char** argv) try {
   bench::add_spmv_cases();
   bench::add_transpose_cases();
   bench::add_assembly_cases();
-
   bench::add_market_cases();
   bench::add_soa_cases();
+  bench::add_reorder_cases();
   bench::add_model_cases();
   bench::add_solve_cases();
   bench::add_sharded_cases();

@@ -7,10 +7,10 @@
 /// their jagged elements.
 #pragma once
 
-#include <cubby/core/detail/parallel/sort.cuh>
 #include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/soa/container.cuh>
-#include <cubby/soa/detail/reorder.cuh>
+#include <cubby/soa/detail/order/row_order.cuh>
+#include <cubby/soa/detail/reorder/mover.cuh>
 
 namespace cubby {
 
@@ -25,9 +25,9 @@ struct choose_if {
   soa_storage<Layout> source;
   Predicate predicate;
 
-  CUBBY_HD u64 operator()(std::size_t i, std::size_t size) const {
+  CUBBY_HD u64 operator()(std::size_t i, std::size_t /*size*/) const {
     const soa_row<Layout, Space, soa_access::read> row(source, i);
-    return i < size && invoke_in(Space{}, predicate, row) ? i : no_row;
+    return invoke_in(Space{}, predicate, row) ? i : no_row;
   }
 };
 
@@ -41,58 +41,6 @@ struct choose_listed {
     return row < size ? row : no_row;
   }
 };
-
-template <class Key>
-struct sort_field {
-  using type = Key;
-  static constexpr bool reversed = false;
-};
-
-template <class Field>
-struct sort_field<descending<Field>> {
-  using type = Field;
-  static constexpr bool reversed = true;
-};
-
-/// Dead rows begin last and get the largest key, so a stable sort of the capacity keeps them last.
-template <class Layout, class Key>
-struct make_row_keys {
-  using Field = typename sort_field<Key>::type;
-  using word = sort_word<typename Field::value_type>;
-  static_assert(Field::kind == field_kind::column,
-                "cubby: rows can be sorted only by a plain column");
-
-  soa_storage<Layout> source;
-  u64* order;
-  word* keys;
-  bool first_round;
-
-  CUBBY_HD void operator()(std::size_t i) const {
-    if (first_round) order[i] = i;
-    keys[i] = largest<word>;
-    if (order[i] >= source.size()) return;
-    const word key = sort_key(source.template of<Field>().data[order[i]]);
-    keys[i] = sort_field<Key>::reversed ? ~key : key;
-  }
-};
-
-/// Sorts by the last key first.
-template <class Key, class... Later, class Space, class Layout>
-buffer<u64, Space> sorted_order(const call<Space>& call, const soa_storage<Layout>& source,
-                                const resource_ptr<Space>& resource) {
-  using maker = make_row_keys<Layout, Key>;
-  buffer<u64, Space> order;
-  if constexpr (sizeof...(Later) == 0) {
-    order = allocate<u64>(call, source.rows, resource);
-  } else {
-    order = sorted_order<Later...>(call, source, resource);
-  }
-  auto keys = allocate<typename maker::word>(call, source.rows, resource);
-  for_each_index(call, source.rows,
-                 maker{source, order.data(), keys.data(), sizeof...(Later) == 0});
-  sort_pairs(call, keys, order, 8 * sizeof(typename maker::Field::value_type));
-  return order;
-}
 
 /// What the three algorithms have in common.
 template <class Source>
@@ -108,26 +56,37 @@ struct row_operation {
 
   template <class Predicate>
   [[nodiscard]] row_mover<Layout, Space> filtered(const Predicate& predicate) const {
-    return {call, source, candidates.rows, choose_if<Layout, Space, Predicate>{source, predicate},
-            resource};
+    row_mover<Layout, Space> mover(call, source, candidates.rows, true, resource);
+    mover.choose(choose_if<Layout, Space, Predicate>{source, predicate});
+    return mover;
   }
 
   template <class Indices>
   [[nodiscard]] row_mover<Layout, Space> listed(const Indices& indices) const {
+    const auto first = start_of(indices);
+    row_mover<Layout, Space> mover(call, source, std::size(indices), false, resource);
+    mover.choose(choose_listed<std::remove_const_t<decltype(first)>>{first});
+    return mover;
+  }
+
+  template <class Indices>
+  [[nodiscard]] auto start_of(const Indices& indices) const {
     if constexpr (is_iterator_range<Indices>) {
-      auto first = input_of<u64>(call, "indices", indices, indices.size());
-      return {call, source, indices.size(), choose_listed<decltype(first)>{first}, resource};
+      return input_of<u64>(call, "indices", indices, indices.size());
     } else {
       using Index = value_of<const Indices>;
       static_assert(std::is_integral_v<Index>, "cubby: row indices must be integers");
-      return {call, source, std::size(indices),
-              choose_listed<const Index*>{checked_span(call, "indices", indices).data()}, resource};
+      return static_cast<const Index*>(checked_span(call, "indices", indices).data());
     }
   }
 
   template <class... Keys>
   [[nodiscard]] row_mover<Layout, Space> sorted() const {
-    return listed(sorted_order<Keys...>(call, candidates, resource));
+    row_mover<Layout, Space> mover(call, source, candidates.rows, true, resource,
+                                   order_scratch_words<Space, Keys...>(candidates.rows));
+    order_rows<Keys...>(call, candidates, mover.rows(), mover.spare(), resource);
+    mover.choose(choose_listed<const u64*>{mover.rows()});
+    return mover;
   }
 
   [[nodiscard]] soa<Layout, Space> into_new(const row_mover<Layout, Space>& mover,
@@ -211,8 +170,7 @@ void gather_async(Source&& source, Indices&& indices, Destination&& destination,
 }
 
 /// The rows sorted stably by one or more columns of integers, enums or floats, the first the most
-/// significant: `sort_by<detector, descending<charge>>(hits)`. NaN sorts above every number. On
-/// the device, the time depends on the capacity rather than on the row count.
+/// significant: `sort_by<detector, descending<charge>>(hits)`. NaN sorts above every number.
 template <class... Keys, class Source>
 [[nodiscard]] auto sort_by(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
   const detail::row_operation work("cubby::sort_by", source, stream, detail::capture::refused);

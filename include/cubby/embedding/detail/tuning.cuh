@@ -52,6 +52,7 @@ inline constexpr std::size_t pooled_miss_bytes = 64 << 20;
 inline constexpr u32 longest_short_bag = 256;
 inline constexpr u32 long_bag_columns = 8;
 inline constexpr u32 long_bag_tile = 512;
+inline constexpr u32 long_bag_fetchers = 256;
 
 // embedding_step/
 

@@ -98,22 +98,48 @@ __device__ i64 warp_partition_point(i64 first, i64 last, const Predicate& holds)
   return first;
 }
 
-/// A load with the hint that it will not be read again soon, which leaves the caches to what will.
+#if defined(__clang__) && !defined(__NVCC__)
+
+/// clang has no intrinsics for these.
 template <class T>
 __device__ T load_streaming(const T* address) {
-#if defined(__clang__) && !defined(__NVCC__)
   return *address;
+}
+
+template <class T>
+__device__ T load_unchanging(const T* address) {
+  return *address;
+}
+
 #else
+
+template <bool Streaming, class T>
+__device__ T load_in_words(const T* address) {
   using word = uint_of<lesser(alignof(T), 8)>;
   struct {
     word words[sizeof(T) / sizeof(word)];
   } parts;
   CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < sizeof(T) / sizeof(word); ++i)
-    parts.words[i] = __ldcs(reinterpret_cast<const word*>(address) + i);
+  for (u32 i = 0; i < sizeof(T) / sizeof(word); ++i) {
+    const word* from = reinterpret_cast<const word*>(address) + i;
+    parts.words[i] = Streaming ? __ldcs(from) : __ldg(from);
+  }
   return copy_bits<T>(parts);
-#endif
 }
+
+/// A load with the hint that it will not be read again soon, which leaves the caches to what will.
+template <class T>
+__device__ T load_streaming(const T* address) {
+  return load_in_words<true>(address);
+}
+
+/// A load of what this kernel does not write, which need not wait for the stores before it.
+template <class T>
+__device__ T load_unchanging(const T* address) {
+  return load_in_words<false>(address);
+}
+
+#endif
 
 /// A store with the hint that it will not be read again soon. clang has no intrinsic for that.
 template <class Word>

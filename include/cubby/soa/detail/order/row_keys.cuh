@@ -1,0 +1,64 @@
+// The keys of one round of a sort of rows.
+#pragma once
+
+#include <cubby/core/detail/parallel/sort.cuh>
+#include <cubby/soa/detail/storage.cuh>
+
+namespace cubby {
+
+template <class Field>
+struct descending;
+
+namespace detail {
+
+template <class Key>
+struct sort_field {
+  using type = Key;
+  static constexpr bool reversed = false;
+};
+
+template <class Field>
+struct sort_field<descending<Field>> {
+  using type = Field;
+  static constexpr bool reversed = true;
+};
+
+template <class... Keys>
+inline constexpr u32 key_bytes = (0 + ... + sizeof(typename sort_field<Keys>::type::value_type));
+
+/// Columns of up to 8 bytes in all, as one word that sorts as they do.
+template <class Layout, class... Keys>
+struct row_keys {
+  static_assert(((sort_field<Keys>::type::kind == field_kind::column) && ...),
+                "cubby: rows can be sorted only by a plain column");
+  static constexpr u32 bytes = key_bytes<Keys...>;
+  using word = uint_of<(bytes > 4 ? 8 : 4)>;
+
+  soa_storage<Layout> source;
+  /// The order that the round before has left, or null in the first round.
+  const u64* earlier;
+
+  [[nodiscard]] CUBBY_HD u64 row_at(std::size_t i) const {
+    return earlier == nullptr ? i : earlier[i];
+  }
+
+  [[nodiscard]] CUBBY_HD word of(u64 row) const {
+    word packed = 0;
+    ((packed = appended<Keys>(packed, row)), ...);
+    return packed;
+  }
+
+  template <class Key>
+  [[nodiscard]] CUBBY_HD word appended(word packed, u64 row) const {
+    auto key = sort_key(source.template of<typename sort_field<Key>::type>().data[row]);
+    if (sort_field<Key>::reversed) key = static_cast<decltype(key)>(~key);
+    if constexpr (sizeof key == sizeof(word)) {
+      return key;
+    } else {
+      return packed << 8 * sizeof key | key;
+    }
+  }
+};
+
+}  // namespace detail
+}  // namespace cubby
