@@ -123,6 +123,7 @@ void add_term_cases();
 void add_spmv_cases();
 void add_transpose_cases();
 void add_assembly_cases();
+void add_scaled_sparse_cases();
 void add_market_cases();
 void add_soa_cases();
 void add_reorder_cases();

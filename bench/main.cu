@@ -202,6 +202,7 @@ int main(int argc, char** argv) try {
   bench::add_spmv_cases();
   bench::add_transpose_cases();
   bench::add_assembly_cases();
+  bench::add_scaled_sparse_cases();
   bench::add_market_cases();
   bench::add_soa_cases();
   bench::add_reorder_cases();

@@ -122,10 +122,11 @@ results beside_write_case(contenders& both, std::size_t count) {
   return measured;
 }
 
-results step_case(contenders& both, const cubby::embedding_optimizer& optimizer) {
+results step_case(contenders& both, const cubby::embedding_optimizer& optimizer,
+                  std::size_t count = usual_batch, int repeats = 101) {
   store_type store =
       both.make_store([&](store_type::options& options) { options.optimizer = optimizer; });
-  workload batch(both.width, usual_batch, both.rows);
+  workload batch(both.width, count, both.rows);
   const auto gradients = generated<float>(
       batch.out.size(), [] __device__(std::size_t i) { return static_cast<float>(uniform(1, i)); });
   const auto look_up = [&] { store.lookup(batch.keys, batch.out, stream()); };
@@ -136,14 +137,14 @@ results step_case(contenders& both, const cubby::embedding_optimizer& optimizer)
                           batch.draw();
                           look_up();
                         },
-                        101)},
+                        repeats)},
           {"lookup", wall_ms(
                          look_up,
                          [&] {
                            step();
                            batch.draw();
                          },
-                         101)}};
+                         repeats)}};
 }
 
 }  // namespace
@@ -176,6 +177,9 @@ void add_embedding_cases() {
                              {"Adam", embedding_optimizer::adam()}})
       add_case(message("embedding_step/", each.first),
                [=] { return step_case(both(), each.second); });
+    add_scaling_case("apply_gradients, 2^18 keys", [=](std::size_t factor) {
+      return step_case(both(), embedding_optimizer::sgd(), factor * usual_batch, 11).at("cubby");
+    });
     add_scaling_case("embedding lookup, 2^21 keys", [=](std::size_t factor) {
       workload batch(both().width, factor * large_batch, both().rows);
       return time_store(both(), batch, miss_route::automatic);

@@ -211,7 +211,33 @@ void add_grouping_cases_for(std::initializer_list<std::size_t> group_counts) {
            [] { return key_index_case<K>(rows, 10'000'000, key_order::zipf); });
 }
 
+void add_scaled_grouping_cases() {
+  constexpr std::size_t rows = 50'000'000;
+  constexpr std::size_t distinct = 500'000;
+  const auto keys_for = [](std::size_t factor) {
+    return grouped_keys<u32>(factor * rows, factor * distinct, key_order::random);
+  };
+  add_scaling_case("group_by, 50 million rows, 100 a group", [=](std::size_t factor) {
+    const auto keys = keys_for(factor);
+    return event_ms([&] {
+      require(cubby::group_by(keys, cubby::aggregates(cubby::row_count{}), stream()).size() ==
+                  factor * distinct,
+              "the number of groups");
+    });
+  });
+  add_scaling_case("key_index, 50 million rows, 100 a key", [=](std::size_t factor) {
+    const auto keys = keys_for(factor);
+    buffer<int> ids(keys.size(), stream());
+    return event_ms([&] {
+      require(cubby::key_index<u32>(factor * distinct, stream()).insert(keys, ids, stream()) ==
+                  factor * distinct,
+              "the number of keys");
+    });
+  });
+}
+
 void add_grouping_cases() {
+  add_scaled_grouping_cases();
   add_grouping_cases_for<u32>(
       {1, 10, 100, 1000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000});
   add_grouping_cases_for<u64>({1000, 1'000'000, 10'000'000});

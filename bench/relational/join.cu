@@ -49,7 +49,17 @@ void add_join_cases_for() {
   add_case(name + "10,000 unique", [] { return join_case<K>(10'000, 1, key_order::random); });
 }
 
+double scaled_join_ms(std::size_t factor) {
+  const std::size_t rows = factor * 20'000'000;
+  const auto keys = generated<u32>(rows, key_source<u32>{key_order::random, rows});
+  return event_ms([&] {
+    require(cubby::join_table<u32>(keys, stream()).inner_join(keys, stream()).size() == rows,
+            "the number of pairs");
+  });
+}
+
 void add_join_cases() {
+  add_scaling_case("join, 20 million rows a side", scaled_join_ms);
   add_join_cases_for<u32>();
   add_join_cases_for<u64>();
 }

@@ -41,6 +41,8 @@ HEAVY_TEST_IN_BOTH_SPACES("maps and sets survive each failed allocation") {
         [](auto& s) { s.map.insert(s.many, s.many, cubby::first_wins, s.on.stream); });
   check("insert_or_apply",
         [](auto& s) { s.map.insert_or_apply(s.many, s.many, cubby::sum{}, s.on.stream); });
+  check.if_any("compact", [](auto& s) { s.map.compact(s.on.stream); });
+  check.if_any("clear", [](auto& s) { s.map.clear(s.on.stream); });
   check("reserve", [](auto& s) { s.map.reserve(5000, s.on.stream); });
   check("rehash", [](auto& s) { s.map.rehash(0, s.on.stream); });
   check("set_max_load", [](auto& s) { s.map.set_max_load(0.9, s.on.stream); });

@@ -23,6 +23,7 @@ struct relational_state {
   test::string_keys<Space> few{on, test::sequence<u32>(20)};
   test::string_keys<Space> many{on, test::random_numbers(400, 300, test::spread::even, 1)};
   cubby::buffer<int, Space> ids = on.filled(400, 0);
+  cubby::buffer<int, Space> numbers = on.put({0, 4, 1000, 4, 9, 4});
   cubby::buffer<int, Space> out;
   cubby::key_index<cubby::string_key, Space> index{0, on.stream};
 };
@@ -100,6 +101,20 @@ HEAVY_TEST_IN_BOTH_SPACES("the relational calls survive each failed allocation")
     s.out = cubby::copy_to<TestType>(table.left_join(s.few.columns(), s.on.stream).build_rows(),
                                      s.on.stream);
   });
+  using table = cubby::join_table<int, TestType>;
+  check("inner_join", [](auto& s) {
+    s.out = cubby::copy_to<TestType>(
+        table(s.numbers, s.on.stream).inner_join(s.numbers, s.on.stream).build_rows(), s.on.stream);
+  });
+  check("semi_join",
+        [](auto& s) { s.out = table(s.numbers, s.on.stream).semi_join(s.numbers, s.on.stream); });
+  check("anti_join", [](auto& s) {
+    s.out = table(s.few.offsets, s.on.stream).anti_join(s.numbers, s.on.stream);
+  });
+  check("count", [](auto& s) {
+    s.out = s.on.filled(table(s.numbers, s.on.stream).count(s.numbers, s.on.stream), 1);
+  });
+  check.if_any("lookup", [](auto& s) { s.index.lookup(s.many.columns(), s.ids, s.on.stream); });
   check("group_by", [](auto& s) {
     s.out = cubby::copy_to<TestType>(
         cubby::group_by<TestType>(s.many.columns(), cubby::aggregates(cubby::first_row{}),

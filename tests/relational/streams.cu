@@ -49,6 +49,23 @@ TEST_CASE("joins keep the stream discipline", "[heavy]") {
   test::check_async(
       on, "semi", feed, [&] { table.semi_join_async(keys, probe_rows, needed, on.stream); },
       has_matches);
+  test::check_async(
+      on, "left", feed,
+      [&] { table.left_join_async(keys, probe_rows, build_rows, needed, on.stream); },
+      [&](int round) {
+        std::vector<int> expected = test::sequence<int>(10, -round);
+        for (int& row : expected) row = std::max(row, -1);
+        return test::same(on.get(build_rows), expected);
+      });
+  test::check_async(
+      on, "anti", feed, [&] { table.anti_join_async(keys, probe_rows, needed, on.stream); },
+      [&](int round) {
+        return test::same(on.get(probe_rows.view().subspan(0, on.get(needed)[0])),
+                          test::sequence<int>(round));
+      });
+  test::check_async(
+      on, "count", feed, [&] { table.count_async(keys, needed, on.stream); },
+      [&](int round) { return test::equal(on.get(needed)[0], 10U - round); });
 }
 
 TEST_CASE("the plain relational calls refuse capture, and leave it valid") {

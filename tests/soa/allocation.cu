@@ -3,6 +3,33 @@
 
 namespace tracks {
 
+/// The members of Arrow's structs that an export sets.
+struct arrow_schema {
+  const char* format;
+  const char* name;
+  std::int64_t n_children;
+  arrow_schema** children;
+  void (*release)(arrow_schema*);
+  void* private_data;
+};
+
+struct arrow_array {
+  std::int64_t length;
+  std::int64_t n_buffers;
+  std::int64_t n_children;
+  const void** buffers;
+  arrow_array** children;
+  void (*release)(arrow_array*);
+  void* private_data;
+};
+
+struct arrow_device_array {
+  arrow_array array;
+  std::int64_t device_id;
+  std::int32_t device_type;
+  void* sync_event;
+};
+
 template <class Space>
 struct soa_state {
   explicit soa_state(const test::context<Space>& on) : on(on) {}
@@ -30,6 +57,13 @@ HEAVY_TEST_IN_BOTH_SPACES("structures of arrays survive each failed allocation")
   check("sort_by_async", [](auto& s) { cubby::sort_by_async<id>(s.rows, s.out, s.stream); });
   check("segment_offsets",
         [](auto& s) { static_cast<void>(cubby::segment_offsets<flag>(s.rows, s.stream)); });
+  check("export_arrow", [](auto& s) {
+    arrow_schema schema{};
+    arrow_device_array batch{};
+    cubby::export_arrow<id, hits, event>(s.out, {"id", "hits", "event"}, &schema, &batch, s.stream);
+    schema.release(&schema);
+    batch.array.release(&batch.array);
+  });
   check("together", [](auto& s) {
     s.on_host = std::get<1>(cubby::to_host(cubby::together(s.out, s.rows), s.stream));
   });

@@ -56,6 +56,15 @@ HEAVY_TEST_IN_BOTH_SPACES("matrices survive each failed allocation") {
   check("spmv, transposed",
         [](auto& s) { cubby::spmv(1, transposed(s.a), s.x, 1, s.y, s.stream); });
   check("hadamard", [](auto& s) { s.a = cubby::hadamard(s.a, transposed(s.a), s.stream); });
+  check("elementwise_union", [](auto& s) {
+    s.a = cubby::elementwise_union(s.a, transposed(s.a), cubby::maximum{}, s.stream);
+  });
+  check("elementwise_intersection", [](auto& s) {
+    s.a = cubby::elementwise_intersection(s.a, s.a, cubby::maximum{}, s.stream);
+  });
+  check.if_any("extract_diagonal", [](auto& s) { cubby::extract_diagonal(s.a, s.y, s.stream); });
+  check.if_any("scale_rows", [](auto& s) { cubby::scale_rows(s.a, s.x, s.stream); });
+  check.if_any("scale_columns", [](auto& s) { cubby::scale_columns(s.a, s.x, s.stream); });
   check("assembly_plan", [](auto& s) {
     cubby::assembly_plan<int, TestType>(3, 3, s.a.column_indices(), s.indices, s.stream)
         .run(s.x, s.y, s.stream);

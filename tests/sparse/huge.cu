@@ -1,6 +1,6 @@
-#include <cubby/sparse/geam.cuh>
+#include <cubby/sparse.cuh>
 
-#include "support/test.cuh"
+#include "support/huge.cuh"
 
 constexpr long rows = 1 << 15;
 constexpr long per_row = (1 << 15) + 1;  // In each operand, so the sum has just over 2^31 entries.
@@ -31,16 +31,14 @@ auto alternate_columns(const test::gpu& on, int parity) {
                                                           on.stream);
 }
 
-struct count_wrong_entries {
+struct is_sum_entry {
   cubby::csr_view<const u8, int, device_space, long> sum;
-  u64* wrong;
 
-  __device__ void operator()(std::size_t i) const {
+  __device__ bool operator()(std::size_t i) const {
     const auto at = static_cast<long>(i);
-    const bool right = (at > rows || sum.row_offsets()[i] == at * 2 * per_row) &&
-                       sum.column_indices()[i] == at % (2 * per_row) &&
-                       sum.values()[i] == static_cast<u8>(at / (2 * per_row) + at % 2);
-    if (!right) atomicAdd(wrong, 1);
+    return (at > rows || sum.row_offsets()[i] == at * 2 * per_row) &&
+           sum.column_indices()[i] == at % (2 * per_row) &&
+           sum.values()[i] == static_cast<u8>(at / (2 * per_row) + at % 2);
   }
 };
 
@@ -53,7 +51,34 @@ TEST_CASE("a sum of more than 2^31 entries is right with 64-bit offsets, and an 
   const auto sum =
       cubby::geam(1, alternate_columns<long>(on, 0), 1, alternate_columns<long>(on, 1), on.stream);
   REQUIRE(sum.nnz() == 2'147'549'184);
-  auto wrong = on.filled<u64>(1);
-  on.for_each_index(sum.nnz(), count_wrong_entries{sum.view(), wrong.data()});
-  CHECK(on.get(wrong)[0] == 0);
+  CHECK(test::failures(on, sum.nnz(), is_sum_entry{sum.view()}) == 0);
+}
+
+TEST_CASE("the other sparse calls take more than 2^31 entries") {
+  const test::gpu on;
+  test::skip_without_device_memory(50);
+  using term = cubby::csr_term<u8, int, device_space, long>;
+  auto sum = [&] {
+    const auto even = alternate_columns<long>(on, 0);
+    const auto odd = alternate_columns<long>(on, 1);
+    return cubby::linear_combination(std::array{2, 1, 255}, std::vector<term>{even, odd, even},
+                                     on.stream);
+  }();
+  REQUIRE(sum.nnz() == 2'147'549'184);
+  CHECK(test::failures(on, sum.nnz(), is_sum_entry{sum.view()}) == 0);
+
+  // The values wrap modulo 256, where `per_row` is 1.
+  std::vector<u8> row_sums(rows);
+  std::vector<u8> diagonal(rows);
+  for (long row = 0; row < rows; ++row) {
+    row_sums[row] = static_cast<u8>(2 * row + 1);
+    diagonal[row] = static_cast<u8>((row + row % 2) * (row + row % 2) * 3);
+  }
+  auto out = on.filled<u8>(rows);
+  cubby::spmv(1, sum, on.filled<u8>(2 * per_row, 1), 0, out, on.stream);
+  CHECK(test::same(on.get(out), row_sums));
+  sum = cubby::hadamard(sum, sum, on.stream);
+  cubby::scale_rows(sum, on.filled<u8>(rows, 3), on.stream);
+  cubby::extract_diagonal(sum, out, on.stream);
+  CHECK(test::same(on.get(out), diagonal));
 }

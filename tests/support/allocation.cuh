@@ -57,6 +57,12 @@ class allocation_check {
   using operation = std::function<void(State&)>;
 
   void operator()(const char* name, const operation& operate) const {
+    CAPTURE(name);
+    CHECK(if_any(name, operate) > 0);
+  }
+
+  /// For an operation that need not allocate in every space. Returns the shortages that it met.
+  std::size_t if_any(const char* name, const operation& operate) const {
     const auto before = State(on_).contents();
     const auto after = [&] {
       State state(on_);
@@ -81,7 +87,7 @@ class allocation_check {
     }
     CAPTURE(name);
     CHECK(defaults_.live_bytes() == 0);
-    CHECK(shortages > 0);
+    return shortages;
   }
 
  private:
