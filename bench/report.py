@@ -204,6 +204,19 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
             ("Share of one pinned copy's rate", ratio("limit", "cubby")),
         ],
     ),
+    "reorder": (
+        "reorder",
+        [
+            ("`sort_by`, µs", time("cubby", 1000)),
+            ("Replayed from a graph, µs", time("replayed", 1000)),
+            ("`filter`, µs", time("filter", 1000)),
+            ("An empty kernel, µs", time("limit", 1000)),
+        ],
+    ),
+    "solve": (
+        "solve",
+        [*against("cpu", "CPU threads"), ("Steps a member", time("steps"))],
+    ),
     "view": (
         "view",
         [("View, µs", time("cubby", 1000)), ("Restrict pointers, µs", time("limit", 1000))],
@@ -314,9 +327,18 @@ def headlines(cases: dict[str, Case]) -> dict[str, float]:
     ]:
         if "cuco_linear" in cases[name]:
             bars[f"{title} (cuCollections)"] = cuco(cases[name]) / cases[name]["cubby"]
+    for title, name in [
+        ("Join on unique keys (cuCollections)", "join/4-byte keys, unique"),
+        ("Group-by, a million groups (CUB)", "group_by/4-byte keys, 1000000 groups"),
+        ("Dense ids, 10 million keys (CUB)", "key_index/4-byte keys, 10000000 distinct"),
+    ]:
+        if "peer" in cases[name]:
+            bars[title] = cases[name]["peer"] / cases[name]["cubby"]
     band = cases["geam/band of 27, twice/double"]
     bars["geam, its closest large shape (cuSPARSE)"] = band["cusparse"] / band["cubby"]
     bars["geam, mean of seven shapes (cuSPARSE)"] = mean_geam_speedup(cases)
+    terms = cases["linear_combination/random, 16 a row/16 terms"]
+    bars["A sum of 16 matrices (chained geam)"] = terms["chained"] / terms["cubby"]
     rows = cases["transfer/20000 live rows"]
     bars["20,000 rows to the host (count, then copy)"] = rows["two_trips"] / rows["cubby"]
     for rows_name in "128-byte rows, 1% cache", "512-byte rows, 10% cache":
@@ -330,7 +352,7 @@ def draw_chart(bars: dict[str, float], gpu: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "cubby"})
-    figure = Figure(figsize=(8, 3.4), layout="constrained")
+    figure = Figure(figsize=(8, 0.32 * len(bars) + 0.9), layout="constrained")
     axes = figure.subplots()
     speedups = list(bars.values())
     drawn = axes.barh(list(bars), [speedup - 1 for speedup in speedups], left=1, color="#2a7f62")
@@ -378,7 +400,7 @@ def main(results_path: Path, docs: Path) -> None:
                 flags=re.DOTALL,
             )
         )
-    if {"insert", "geam", "transfer", "embedding"} <= groups:
+    if {"insert", "join", "geam", "linear_combination", "transfer", "embedding"} <= groups:
         draw_chart(headlines(cases), gpu, docs / "speedups.svg")
 
 

@@ -96,6 +96,16 @@ class thread_pool {
     return running_;
   }
 
+  /// For when a job is about to come. The workers wait for it awake, for a short while.
+  void rouse() noexcept {
+    if (running_ == 1 || forked()) return;
+    {
+      const std::lock_guard lock(mutex_);
+      ++generation_;
+    }
+    wake_.notify_all();
+  }
+
   /// Offers `work` to the workers, and returns whether they will do all of it without help.
   /// `finish` must follow.
   bool post(job& work, std::size_t tasks) noexcept {
