@@ -20,11 +20,12 @@ class buffer {
   /// An empty buffer. Makes no CUDA call.
   buffer() = default;
 
-  /// `size` elements from the default resource. Does not wait.
+  /// Allocates `size` uninitialised elements from the default resource, without waiting. They are
+  /// usable in the order of the stream.
   explicit buffer(std::size_t size, cuda::stream_ref stream = cudaStream_t{})
       : buffer(size, resource_ptr<Space>{}, stream) {}
 
-  /// A null `resource` means the default one.
+  /// The same from `resource`, or from the default one if that is null.
   buffer(std::size_t size, resource_ptr<Space> resource, cuda::stream_ref stream = cudaStream_t{})
       : buffer(detail::call<Space>("cubby::buffer", detail::any_device, stream), size,
                std::move(resource)) {

@@ -6,47 +6,59 @@
 
 namespace cubby {
 
-/// Copies `source` into `Space`, from either space, and waits for it. With a null `resource`, a
-/// copy within one space uses the source's, and a copy from the device to the host uses the pinned
-/// pool.
+/// Makes a deep copy of `source` in `Space`, and waits for it.
+///
+/// @param source A contiguous range in any memory, a hash map or set, a CSR matrix or view, a SoA
+///     container or view, or `together` of those last two.
+/// @param resource Where the copy's memory comes from. If it is null, a copy within one space uses
+///     the source's, and a copy from the device to the host uses the pinned pool.
+/// @return A `buffer` for a range, and otherwise the matching container in `Space`.
+/// @throws invalid_argument For a one-based `csr_view`.
 template <class Space, class Source>
 [[nodiscard]] auto copy_to(const Source& source, detail::non_deduced<resource_ptr<Space>> resource,
                            cuda::stream_ref stream = cudaStream_t{}) {
   return detail::copy_now<Space>("cubby::copy_to", source, std::move(resource), stream);
 }
 
+/// The same with a null resource.
 template <class Space, class Source>
 [[nodiscard]] auto copy_to(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
   return copy_to<Space>(source, resource_ptr<Space>{}, stream);
 }
 
-/// `copy_to<device_space>`.
+/// Does what `copy_to<device_space>` does.
 template <class Source>
 [[nodiscard]] auto to_device(const Source& source, resource_ptr<device_space> resource,
                              cuda::stream_ref stream = cudaStream_t{}) {
   return detail::copy_now<device_space>("cubby::to_device", source, std::move(resource), stream);
 }
 
+/// The same with a null resource.
 template <class Source>
 [[nodiscard]] auto to_device(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
   return to_device(source, resource_ptr<device_space>{}, stream);
 }
 
-/// `copy_to<host_space>`.
+/// Does what `copy_to<host_space>` does. For a large or long-lived result, pass
+/// `default_resource<host_space>()` to keep it out of pinned memory.
 template <class Source>
 [[nodiscard]] auto to_host(const Source& source, resource_ptr<host_space> resource,
                            cuda::stream_ref stream = cudaStream_t{}) {
   return detail::copy_now<host_space>("cubby::to_host", source, std::move(resource), stream);
 }
 
+/// The same with a null resource, so that a copy from the device lands in pinned memory.
 template <class Source>
 [[nodiscard]] auto to_host(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
   return to_host(source, resource_ptr<host_space>{}, stream);
 }
 
-/// Queues a copy of `source` into pooled pinned memory, and returns a `transfer` of it. A cubby
-/// owner may be destroyed meanwhile; the memory behind any other source must stay alive.
-/// A host-space source is copied at once.
+/// Queues a copy of `source` into pooled pinned memory. A host-space source is copied at once. It
+/// cannot be captured.
+///
+/// @param source Anything that `copy_to` takes. A cubby owner may be destroyed meanwhile; the
+///     memory behind any other source must stay alive.
+/// @return A `transfer` of what `to_host` would return.
 template <class Source>
 [[nodiscard]] auto to_host_async(Source&& source, cuda::stream_ref stream = cudaStream_t{}) {
   detail::refuse_dangling<Source>();
@@ -89,7 +101,10 @@ void copy_range(const char* name, const Source& source, Destination& destination
 
 }  // namespace detail
 
-/// Copies one contiguous range into another of the same length, in any direction, and waits.
+/// Copies one range into another, in any direction, and waits.
+///
+/// @param source,destination Contiguous ranges of one element type and length, in any memory.
+/// @throws invalid_argument If the two overlap.
 template <class Source, class Destination>
 void copy(const Source& source, Destination&& destination,
           cuda::stream_ref stream = cudaStream_t{}) {

@@ -4,13 +4,18 @@
 
 namespace cubby {
 
-/// Lets a random-access iterator, such as one of Thrust's fancy iterators, be a bulk call's input.
-/// cubby cannot check which memory an iterator reads.
+/// Lets a random-access iterator, such as one of Thrust's fancy iterators, be the input of a call
+/// that says that it takes one. cubby cannot check which memory an iterator reads, and may read an
+/// element more than once.
 template <class Iterator>
 class iterator_range {
  public:
+  /// Makes a range of the `count` elements from `first` on.
   iterator_range(Iterator first, std::size_t count) : first_(std::move(first)), size_(count) {}
 
+  /// Makes a range of the elements from `first` up to `last`.
+  ///
+  /// @throws invalid_argument If `last` precedes `first`.
   iterator_range(const Iterator& first, const Iterator& last)
       : first_(first), size_(static_cast<std::size_t>(last - first)) {
     if (last - first < 0) throw invalid_argument("cubby::iterator_range: last precedes first");

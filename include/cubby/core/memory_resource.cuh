@@ -19,8 +19,11 @@ class memory_resource {
   memory_resource& operator=(const memory_resource&) = delete;
   virtual ~memory_resource() = default;
 
-  /// Returns `bytes` > 0 bytes, usable in the order of `stream`; host memory must be usable at
-  /// once. On failure, throws `out_of_memory` or `std::bad_alloc`, or returns null.
+  /// Allocates memory that is usable in the order of `stream`. Host memory must be usable at once.
+  ///
+  /// @param bytes The size, which is never 0.
+  /// @return An address that is a multiple of `alignment`. On failure, return null, or throw
+  ///     `out_of_memory` or `std::bad_alloc`.
   virtual void* allocate(std::size_t bytes, cuda::stream_ref stream) = 0;
 
   /// Takes back memory that work already queued on `stream` may still use.

@@ -17,6 +17,7 @@ class span {
   using iterator = std::conditional_t<detail::is_device<Space>, detail::device_iterator<T>, T*>;
 
   span() = default;
+  /// Refers to the `size` elements from `data` on, which must lie in `Space`.
   CUBBY_HD span(T* data, std::size_t size) : data_(data), size_(size) {}
 
   /// A span of `T` is also a span of `const T`.
@@ -30,14 +31,16 @@ class span {
   [[nodiscard]] CUBBY_HD iterator begin() const { return iterator(data_); }
   [[nodiscard]] CUBBY_HD iterator end() const { return iterator(data_ + size_); }
 
-  /// Checks `index` only if `CUBBY_RANGE_CHECKS` is defined.
+  /// Returns an element, and checks `index` only if `CUBBY_RANGE_CHECKS` is defined.
   CUBBY_HD T& operator[](std::size_t index) const {
     detail::check_reachable<Space>();
     if constexpr (detail::range_checks) detail::check_index(index, size_);
     return data_[index];
   }
 
-  /// Always checks `index`: throws on the host, and traps in a kernel.
+  /// Returns an element, and always checks `index`.
+  ///
+  /// @throws invalid_argument If it is out of range. A kernel traps instead.
   [[nodiscard]] CUBBY_HD T& at(std::size_t index) const {
     detail::check_index(index, size_);
     return (*this)[index];

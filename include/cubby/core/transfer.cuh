@@ -7,6 +7,8 @@ namespace cubby {
 
 /// A `T` on its way to the host, as `to_host_async` returns it. Dropping the handle, or the owner
 /// that is being copied, is safe at any time and does not wait. One thread uses a handle at a time.
+///
+/// On a handle that is not `valid()`, the other calls throw `invalid_argument`.
 template <class T>
 class transfer {
  public:
@@ -16,6 +18,7 @@ class transfer {
   /// A handle that holds no transfer.
   transfer() = default;
   transfer(transfer&&) noexcept = default;
+  /// Drops this handle's transfer, without waiting, and takes the other's.
   transfer& operator=(transfer&& other) noexcept {
     const transfer dropped(std::move(*this));
     done_ = std::move(other.done_);
@@ -31,9 +34,13 @@ class transfer {
   [[nodiscard]] bool ready() const { return completion().ready(); }
 
   /// Makes later work on `stream` wait for the copy. The host does not wait.
+  ///
+  /// @throws capture_error If `stream` is being captured.
   void make_wait(cuda::stream_ref stream) const { completion().make_wait(stream); }
 
-  /// Waits for the copy and returns it, or throws the error that stopped it. Consumes the handle.
+  /// Waits for the copy and returns it. Consumes the handle.
+  ///
+  /// @throws cuda_error If the copy, or earlier work on its stream, failed.
   T get() {
     detail::completion& done = completion();
     const transfer consumed(std::move(*this));
@@ -89,6 +96,8 @@ class transfer {
 /// Waits until every callback has run and every dropped transfer is over, then ends the completion
 /// thread until it is next needed. Call it before unloading a shared library that uses cubby, and
 /// before exit if pending callbacks must run. Rethrows the first exception that left a callback.
+///
+/// @throws invalid_argument If a callback calls it.
 inline void drain_transfers() {
   if (const auto drain = detail::drain_service.load()) drain();
 }
