@@ -17,29 +17,39 @@ class hash_container {
   using space_type = Space;
   using options = hash_options<Hash, Equal>;
 
-  /// An empty table that takes `expected_entries` without growing. Waits until it is ready.
+  /// Makes an empty table that takes `expected_entries` without growing, and waits until it is
+  /// ready.
+  ///
+  /// @throws out_of_memory Also if its slots would pass the limit of 256 GiB.
   template <class Stream = cudaStream_t, if_stream<Stream> = 0>
   explicit hash_container(std::size_t expected_entries, const Stream& stream = {})
       : hash_container(expected_entries, options{}, nullptr, stream) {}
 
+  /// The same with memory from `resource`.
   hash_container(std::size_t expected_entries, const resource_ptr<Space>& resource,
                  cuda::stream_ref stream = cudaStream_t{})
       : hash_container(expected_entries, options{}, resource, stream) {}
 
+  /// The same with a maximum load, a hash and an equality of your own.
+  ///
+  /// @throws invalid_argument If `settings.max_load` is not from 0.05 to 0.95.
   hash_container(std::size_t expected_entries, const options& settings,
                  cuda::stream_ref stream = cudaStream_t{})
       : hash_container(expected_entries, settings, nullptr, stream) {}
 
+  /// The same with both settings and a resource.
   hash_container(std::size_t expected_entries, const options& settings,
                  const resource_ptr<Space>& resource, cuda::stream_ref stream = cudaStream_t{})
       : memory_(expected_entries, settings, resource, stream) {}
 
-  /// The number of entries.
+  /// Waits for the stream, and returns the number of entries.
   [[nodiscard]] std::size_t size(cuda::stream_ref stream = cudaStream_t{}) const {
     return memory_.size(memory_.begin({"cubby::size", stream}));
   }
 
-  /// Writes the number of entries to a range of one `std::size_t`.
+  /// Writes the number of entries without waiting. Can be captured.
+  ///
+  /// @param size A range of one `std::size_t`.
   template <class Size>
   void size_async(Size&& size, cuda::stream_ref stream = cudaStream_t{}) const {
     memory_.template size_async<Size>(size, stream);
@@ -47,17 +57,19 @@ class hash_container {
 
   /// The number of entries that are sure to fit without growth.
   [[nodiscard]] std::size_t capacity() const { return memory_.capacity(); }
+  /// The share of slots that may be used before the table grows.
   [[nodiscard]] double max_load() const { return memory_.max_load(); }
 
   /// The bytes that the table occupies.
   [[nodiscard]] std::size_t memory_bytes() const { return memory_.bytes().size(); }
+  /// The resource that the memory came from, and its device; -1 in the host space.
   [[nodiscard]] resource_ptr<Space> resource() const { return memory_.bytes().resource(); }
   [[nodiscard]] int device() const { return memory_.bytes().device(); }
 
   /// Frees on `stream` instead of on the construction stream.
   void set_stream(cuda::stream_ref stream) noexcept { memory_.set_stream(stream); }
 
-  /// Grows, if need be, to a capacity of `entries`.
+  /// Grows, if need be, to a capacity of `entries`. Growth invalidates views and captured graphs.
   void reserve(std::size_t entries, cuda::stream_ref stream = cudaStream_t{}) {
     memory_.reserve(entries, stream);
   }
@@ -72,12 +84,15 @@ class hash_container {
   [[nodiscard]] std::size_t scratch_bytes() const { return memory_.scratch().size(); }
 
   /// Moves to a new table, larger or smaller, for `entries` or for the entries held if they are
-  /// more.
+  /// more. Invalidates views and captured graphs.
   void rehash(std::size_t entries, cuda::stream_ref stream = cudaStream_t{}) {
     memory_.rehash("cubby::rehash", entries, max_load(), stream);
   }
 
-  /// Moves to a new table with the same capacity at another maximum load.
+  /// Moves to a new table with the same capacity at another maximum load. Invalidates views and
+  /// captured graphs.
+  ///
+  /// @throws invalid_argument If `max_load` is not from 0.05 to 0.95.
   void set_max_load(double max_load, cuda::stream_ref stream = cudaStream_t{}) {
     memory_.rehash("cubby::set_max_load", capacity(), max_load, stream);
   }
@@ -88,7 +103,10 @@ class hash_container {
     return memory_.take_rejected(stream);
   }
 
-  /// Sets `found[i]` to whether `keys[i]` is present. `found` is a range of `bool` or of bytes.
+  /// Sets `found[i]` to whether `keys[i]` is present.
+  ///
+  /// @param keys A range of `K`, or an `iterator_range`.
+  /// @param found A range with a `bool` or a one-byte integer for each key.
   template <class Keys, class Found>
   void contains(const Keys& keys, Found&& found, cuda::stream_ref stream = cudaStream_t{}) const {
     memory_.template lookup<const Keys&, none, Found&>({"cubby::contains", stream}, keys, nullptr,
@@ -102,7 +120,10 @@ class hash_container {
                                                nullptr, found, nullptr);
   }
 
-  /// Returns the number of entries removed.
+  /// Removes the entries that have these keys, and ignores keys that are missing.
+  ///
+  /// @param keys A range of `K`, or an `iterator_range`.
+  /// @return The number of entries removed.
   template <class Keys>
   std::size_t erase(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
     return memory_.template erase<const Keys&>({"cubby::erase", stream}, keys);
@@ -114,8 +135,11 @@ class hash_container {
     memory_.template erase<Keys>({"cubby::erase_async", stream, async}, keys);
   }
 
-  /// Removes the entries for which `predicate(key, value)` is true, or `predicate(key)` in a set.
-  /// Returns their number.
+  /// Removes the entries that `predicate` chooses.
+  ///
+  /// @param predicate A function object that runs in `Space`, as `predicate(key, value)`, or as
+  ///     `predicate(key)` in a set. It returns true to remove the entry.
+  /// @return The number of entries removed.
   template <class Predicate>
   std::size_t erase_if(const Predicate& predicate, cuda::stream_ref stream = cudaStream_t{}) {
     return memory_.erase_if({"cubby::erase_if", stream}, predicate);
@@ -146,13 +170,16 @@ class hash_container {
     memory_.compact({"cubby::compact_async", stream, async});
   }
 
-  /// Calls `function(key, value)`, or `function(key)` in a set, for every entry, in parallel.
-  /// Unless the map is const, the function may take the value by reference and change it.
+  /// Calls `function` for every entry, in parallel.
+  ///
+  /// @param function A function object that runs in `Space`, as `function(key, value)`, or as
+  ///     `function(key)` in a set. It may take the value by reference and change it.
   template <class Function>
   void for_each(const Function& function, cuda::stream_ref stream = cudaStream_t{}) {
     memory_.template for_each<true>({"cubby::for_each", stream}, function);
   }
 
+  /// The same for a const table, whose values cannot be changed.
   template <class Function>
   void for_each(const Function& function, cuda::stream_ref stream = cudaStream_t{}) const {
     memory_.template for_each<false>({"cubby::for_each", stream}, function);
@@ -164,6 +191,7 @@ class hash_container {
     memory_.template for_each<true>({"cubby::for_each_async", stream, async}, function);
   }
 
+  /// The same for a const table.
   template <class Function>
   void for_each_async(const Function& function, cuda::stream_ref stream = cudaStream_t{}) const {
     memory_.template for_each<false>({"cubby::for_each_async", stream, async}, function);

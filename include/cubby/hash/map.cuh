@@ -27,12 +27,21 @@ struct hash_entries {
 
 /// A hash map with bulk calls, in which every bit pattern is a legal key and a legal value.
 ///
-/// Plain insertions grow the table. `_async` ones cannot: they keep what fits, count the rest for
-/// `take_rejected`, and tell each key's fate if given a range of `insert_outcome`. When a batch
-/// repeats a key, any one of its values may be the first or the last to arrive.
+/// In every call, `keys` is a range of `K`, and `values` has a `V` for each key. Either input may
+/// instead be an `iterator_range`, whose numbers may have another type and are compared by value. A
+/// key that `K` cannot hold exactly is missing.
+///
+/// Plain insertions grow the table, which invalidates views and captured graphs. `_async` ones
+/// cannot: they keep what fits, and count the rest for `take_rejected`, along with pairs that the
+/// map's types cannot hold. When a batch repeats a key, any one of its values may be the first or
+/// the last to arrive.
 ///
 /// Const calls may run together from any threads and streams. Any other call needs the map to
-/// itself. `container.cuh` has the constructors and the calls that do not involve values.
+/// itself. The constructors, and the calls that `hash_set` shares, are declared in `container.cuh`.
+///
+/// @tparam K,V Trivially copyable types.
+/// @tparam Hash,Equal Function objects that run in `Space`. A hash returns any integer, and need
+///     not mix its bits.
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
 class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
@@ -52,15 +61,20 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   [[nodiscard]] const_view_type view() const { return const_view(); }
   [[nodiscard]] const_view_type const_view() const { return const_view_type(memory_.get()); }
 
-  /// Returns the number of keys added. An existing key keeps its value.
+  /// Adds the keys that are new. An existing key keeps its value.
+  ///
+  /// @param keys,values Ranges of `K` and of `V`, or `iterator_range`s, of one length.
+  /// @return The number of keys added.
+  /// @throws invalid_argument If an iterator gives a key, or an integer value, that the map's type
+  ///     would change. Nothing is inserted then.
   template <class Keys, class Values>
   std::size_t insert(const Keys& keys, const Values& values,
                      cuda::stream_ref stream = cudaStream_t{}) {
     return memory_.insert({"cubby::insert", stream}, keys, values, detail::keep_existing{});
   }
 
-  /// Deterministic: gives the result of inserting the pairs one by one, in order. Uses a scratch
-  /// map of the batch's distinct keys.
+  /// The same with the result of inserting the pairs one by one, in order. Uses a scratch map of
+  /// the batch's distinct keys.
   template <class Keys, class Values>
   std::size_t insert(const Keys& keys, const Values& values, first_wins_t,
                      cuda::stream_ref stream = cudaStream_t{}) {
@@ -75,6 +89,9 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
                                                       detail::keep_existing{}, nullptr, stream);
   }
 
+  /// The same, and tells what became of each key.
+  ///
+  /// @param outcomes A range with an `insert_outcome` for each key.
   template <class Keys, class Values, class Outcomes, detail::if_range<Outcomes> = 0>
   void insert_async(Keys&& keys, Values&& values, Outcomes&& outcomes,
                     cuda::stream_ref stream = cudaStream_t{}) {
@@ -82,15 +99,18 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
         "cubby::insert_async", keys, values, detail::keep_existing{}, outcomes, stream);
   }
 
-  /// Returns the number of keys added. An existing key takes the new value.
+  /// Adds the keys that are new, and gives an existing key the new value. The arguments and errors
+  /// are those of `insert`.
+  ///
+  /// @return The number of keys added.
   template <class Keys, class Values>
   std::size_t insert_or_assign(const Keys& keys, const Values& values,
                                cuda::stream_ref stream = cudaStream_t{}) {
     return memory_.insert({"cubby::insert_or_assign", stream}, keys, values, detail::replace{});
   }
 
-  /// Deterministic: gives the result of assigning the pairs one by one, in order. Uses a scratch
-  /// map of the batch's distinct keys.
+  /// The same with the result of assigning the pairs one by one, in order. Uses a scratch map of
+  /// the batch's distinct keys.
   template <class Keys, class Values>
   std::size_t insert_or_assign(const Keys& keys, const Values& values, last_wins_t,
                                cuda::stream_ref stream = cudaStream_t{}) {
@@ -106,6 +126,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
                                                       detail::replace{}, nullptr, stream);
   }
 
+  /// The same, and writes an `insert_outcome` for each key to the range `outcomes`.
   template <class Keys, class Values, class Outcomes, detail::if_range<Outcomes> = 0>
   void insert_or_assign_async(Keys&& keys, Values&& values, Outcomes&& outcomes,
                               cuda::stream_ref stream = cudaStream_t{}) {
@@ -113,16 +134,20 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
         "cubby::insert_or_assign_async", keys, values, detail::replace{}, outcomes, stream);
   }
 
-  /// Returns the number of keys added. An existing key's value becomes `op(existing, value)`. One
-  /// key's values are combined in any order and grouping, so `op` must be associative and
-  /// commutative: `cubby::sum`, `minimum`, `maximum`, or the user's own.
+  /// Adds the keys that are new, and makes an existing key's value `op(existing, value)`. The other
+  /// arguments and the errors are those of `insert`.
+  ///
+  /// @param op `cubby::sum`, `minimum`, `maximum`, or your own function object from two `V` to a
+  ///     `V`, which runs in `Space`. It must be associative and commutative, because one key's
+  ///     values are combined in any order and grouping.
+  /// @return The number of keys added.
   template <class Keys, class Values, class Op>
   std::size_t insert_or_apply(const Keys& keys, const Values& values, const Op& op,
                               cuda::stream_ref stream = cudaStream_t{}) {
     return memory_.insert({"cubby::insert_or_apply", stream}, keys, values, op);
   }
 
-  /// The same without waiting or growing. Can be captured.
+  /// `insert_or_apply` without waiting or growing. Can be captured.
   template <class Keys, class Values, class Op>
   void insert_or_apply_async(Keys&& keys, Values&& values, const Op& op,
                              cuda::stream_ref stream = cudaStream_t{}) {
@@ -130,6 +155,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
                                                       op, nullptr, stream);
   }
 
+  /// The same, and writes an `insert_outcome` for each key to the range `outcomes`.
   template <class Keys, class Values, class Op, class Outcomes, detail::if_range<Outcomes> = 0>
   void insert_or_apply_async(Keys&& keys, Values&& values, const Op& op, Outcomes&& outcomes,
                              cuda::stream_ref stream = cudaStream_t{}) {
@@ -137,7 +163,10 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
                                                           values, op, outcomes, stream);
   }
 
-  /// Sets `out[i]` to the value of `keys[i]`, or to `missing`.
+  /// Sets `out[i]` to the value of `keys[i]`, or to `missing` if the map lacks that key.
+  ///
+  /// @param keys A range of `K`, or an `iterator_range`.
+  /// @param out A range with a `V` for each key.
   template <class Keys, class Out>
   void lookup(const Keys& keys, Out&& out, const V& missing,
               cuda::stream_ref stream = cudaStream_t{}) const {
@@ -145,7 +174,10 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
                                                      &missing);
   }
 
-  /// Sets `found[i]`, a `bool` or a byte, and leaves `out[i]` alone where the key is missing.
+  /// The same, but leaves `out[i]` alone where the key is missing.
+  ///
+  /// @param found A range with a `bool` or a one-byte integer for each key, which is set to whether
+  ///     the key is present.
   template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup(const Keys& keys, Out&& out, Found&& found,
               cuda::stream_ref stream = cudaStream_t{}) const {
@@ -153,6 +185,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
                                                        nullptr);
   }
 
+  /// The same with both: it sets `found`, and writes `missing` where the key is missing.
   template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup(const Keys& keys, Out&& out, Found&& found, const V& missing,
               cuda::stream_ref stream = cudaStream_t{}) const {
@@ -160,7 +193,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
                                                        &missing);
   }
 
-  /// The three forms of `lookup` without waiting. Can be captured.
+  /// `lookup` without waiting. Can be captured.
   template <class Keys, class Out>
   void lookup_async(Keys&& keys, Out&& out, const V& missing,
                     cuda::stream_ref stream = cudaStream_t{}) const {
@@ -168,6 +201,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
                                              out, nullptr, &missing);
   }
 
+  /// The same with `found`.
   template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup_async(Keys&& keys, Out&& out, Found&& found,
                     cuda::stream_ref stream = cudaStream_t{}) const {
@@ -175,6 +209,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
                                               out, found, nullptr);
   }
 
+  /// The same with `found` and `missing`.
   template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup_async(Keys&& keys, Out&& out, Found&& found, const V& missing,
                     cuda::stream_ref stream = cudaStream_t{}) const {
@@ -182,7 +217,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
                                               out, found, &missing);
   }
 
-  /// Copies every entry out.
+  /// Copies every entry into new buffers in `Space`, in no particular order.
   [[nodiscard]] hash_entries<K, V, Space> retrieve_all(
       cuda::stream_ref stream = cudaStream_t{}) const {
     hash_entries<K, V, Space> entries;
@@ -190,8 +225,11 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
     return entries;
   }
 
-  /// Copies out as many entries as `keys` and `values` hold. `count`, a range of one `std::size_t`,
-  /// receives the map's size; if that is larger, they were too short.
+  /// Copies out as many entries as there is room for, without waiting. Can be captured.
+  ///
+  /// @param keys,values Ranges of `K` and of `V` to write to, of one length.
+  /// @param count A range of one `std::size_t`, which receives the map's size. If that is more than
+  ///     their length, the other entries were left out.
   template <class Keys, class Values, class Count>
   void retrieve_all_async(Keys&& keys, Values&& values, Count&& count,
                           cuda::stream_ref stream = cudaStream_t{}) const {

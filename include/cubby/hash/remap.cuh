@@ -22,7 +22,8 @@ class remap_table {
   using mapped_type = V;
   using space_type = Space;
 
-  /// Waits until it is ready. Later changes to `map` do not show.
+  /// Takes the snapshot, with memory from the map's resource, and waits until it is ready. Later
+  /// changes to `map` do not show.
   explicit remap_table(const hash_map<K, V, Space, Hash, Equal>& map,
                        cuda::stream_ref stream = cudaStream_t{}) {
     const detail::call<Space> call("cubby::remap_table", map.device(), stream);
@@ -157,11 +158,21 @@ void translate_staged(staged_arrays<Space, Label, Out>& arrays, const Lookup& lo
 
 }  // namespace detail
 
-/// Sets `out[i]` to the value of `labels[i]` in `map`: a `hash_map`, its view, or a `remap_table`.
+/// Sets `out[i]` to the value of `labels[i]` in `map`. The errors below leave `out` unchanged.
 ///
-/// `out` may be `labels`. `policy` is `keep_missing`, `fill_missing(value)` or `throw_on_missing`;
-/// an error leaves `out` unchanged. With a device map, either array may be in host memory, pageable
-/// too and of any size, and is streamed through the GPU.
+/// With a device map, either array may be in host memory, pageable too and of any size, and is
+/// streamed through the GPU.
+///
+/// @param map A `hash_map`, one of its views, or a `remap_table`.
+/// @param labels A contiguous range of the map's key type, or of any integers if the keys are
+///     integers.
+/// @param out A contiguous range of the same length, whose type holds every value of the map's
+///     value type exactly. It may be `labels`.
+/// @param policy `keep_missing`, `fill_missing(value)` or `throw_on_missing`.
+/// @throws missing_label For a missing label under `throw_on_missing`, or for one that the output
+///     type cannot hold under `keep_missing`.
+/// @throws invalid_argument If the arrays overlap without being the same, or if an integer output
+///     cannot hold the fill value.
 template <class Map, class Labels, class Out, class Policy>
 void remap(const Map& map, const Labels& labels, Out&& out, const Policy& policy,
            cuda::stream_ref stream = cudaStream_t{}) {
@@ -185,8 +196,11 @@ void remap(const Map& map, const Labels& labels, Out&& out, const Policy& policy
   });
 }
 
-/// Queues `remap` on device or pinned memory, with a policy that cannot fail. Can be captured. The
-/// lookup is dense only if `map` is a `remap_table` that is.
+/// Queues `remap` on device or pinned memory. Can be captured. The lookup is dense only if `map` is
+/// a `remap_table` that is.
+///
+/// @param policy One that cannot fail: `fill_missing(value)`, or `keep_missing` if the output type
+///     holds every label.
 template <class Map, class Labels, class Out, class Policy>
 void remap_async(Map&& map, Labels&& labels, Out&& out, const Policy& policy,
                  cuda::stream_ref stream = cudaStream_t{}) {

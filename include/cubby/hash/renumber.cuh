@@ -66,10 +66,14 @@ auto sorted_keys(const call<Space>& call, const Table& table, std::size_t size,
 
 }  // namespace detail
 
-/// Replaces the n distinct integer labels by 1 to n, in ascending order, and returns the mapping.
+/// Replaces the n distinct labels by 1 to n, in ascending order. In the device space either array
+/// may be in host memory, as for `remap`.
 ///
-/// `out` may be `labels`. If its type cannot hold n, throws `capacity_error` and leaves it
-/// unchanged. In the device space either array may be in host memory, as for `remap`.
+/// @param labels A contiguous range of integers.
+/// @param out A contiguous range of as many integers, of any width. It may be `labels`.
+/// @return The `renumbering` that was applied, in `Space`.
+/// @throws capacity_error If the type of `out` cannot hold n. It is left unchanged.
+/// @throws invalid_argument If the arrays overlap without being the same.
 template <class Space = device_space, class Labels, class Out>
 auto renumber(const Labels& labels, Out&& out, zero_label zero,
               cuda::stream_ref stream = cudaStream_t{}) {

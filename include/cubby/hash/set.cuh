@@ -6,7 +6,8 @@
 
 namespace cubby {
 
-/// A `hash_map` without values. `container.cuh` has the constructors and the remaining calls.
+/// A `hash_map` without values, under the same rules for keys, growth and threads. The
+/// constructors, and the calls that the map shares, are declared in `container.cuh`.
 template <class K, class Space = device_space, class Hash = hash<K>, class Equal = equal_to<K>>
 class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash, Equal> {
   using base = detail::hash_container<K, detail::no_value, Space, Hash, Equal>;
@@ -24,35 +25,43 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   [[nodiscard]] const_view_type view() const { return const_view(); }
   [[nodiscard]] const_view_type const_view() const { return const_view_type(memory_.get()); }
 
-  /// Grows as needed, and returns the number of keys added.
+  /// Adds the keys that are new, and grows as needed.
+  ///
+  /// @param keys A range of `K`, or an `iterator_range`.
+  /// @return The number of keys added.
+  /// @throws invalid_argument If an iterator gives a key that `K` cannot hold exactly. Nothing is
+  ///     inserted then.
   template <class Keys>
   std::size_t insert(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
     return memory_.insert({"cubby::insert", stream}, keys, nullptr, detail::keep_existing{});
   }
 
-  /// Keeps what fits, and counts the rest for `take_rejected`.
+  /// `insert` without waiting or growing. It keeps what fits, and counts the rest for
+  /// `take_rejected`. Can be captured.
   template <class Keys>
   void insert_async(Keys&& keys, cuda::stream_ref stream = cudaStream_t{}) {
     memory_.template insert_async<Keys, none, none>("cubby::insert_async", keys, nullptr,
                                                     detail::keep_existing{}, nullptr, stream);
   }
 
-  /// Also writes each key's `insert_outcome`.
+  /// The same, and writes an `insert_outcome` for each key to the range `outcomes`.
   template <class Keys, class Outcomes, detail::if_range<Outcomes> = 0>
   void insert_async(Keys&& keys, Outcomes&& outcomes, cuda::stream_ref stream = cudaStream_t{}) {
     memory_.template insert_async<Keys, none, Outcomes>("cubby::insert_async", keys, nullptr,
                                                         detail::keep_existing{}, outcomes, stream);
   }
 
-  /// Copies every key out, in no particular order.
+  /// Copies every key into a new buffer, in no particular order.
   [[nodiscard]] buffer<K, Space> retrieve_all(cuda::stream_ref stream = cudaStream_t{}) const {
     buffer<K, Space> keys;
     memory_.retrieve_all(keys, nullptr, stream);
     return keys;
   }
 
-  /// Copies out as many keys as `keys` holds. `count`, a range of one `std::size_t`, receives the
-  /// set's size.
+  /// Copies out as many keys as there is room for, without waiting. Can be captured.
+  ///
+  /// @param keys A range of `K` to write to.
+  /// @param count A range of one `std::size_t`, which receives the set's size.
   template <class Keys, class Count>
   void retrieve_all_async(Keys&& keys, Count&& count,
                           cuda::stream_ref stream = cudaStream_t{}) const {

@@ -37,7 +37,7 @@ class reading_view {
   /// Whether the key is there.
   [[nodiscard]] CUBBY_HD bool contains(const K& key) const { return locate(key).found(); }
 
-  /// The key's value, if it has one.
+  /// The key's value, if it has one. Only a map's views can call it.
   [[nodiscard]] CUBBY_HD cuda::std::optional<V> find(const K& key) const {
     static_assert(Table::has_values, "cubby: a set has no values; use contains");
     const auto where = locate(key);
@@ -73,20 +73,26 @@ class writing_view : public reading_view<Table, writers::any> {
   using options = hash_options<typename Table::hasher, typename Table::key_equal>;
   using writing_view::reading_view::reading_view;
 
-  /// Returns whether this call removed the key.
+  /// Removes the key, and returns whether it was this call that did. It must not run together with
+  /// an insertion.
   CUBBY_HD bool erase(const typename Table::key_type& key) const {
     return this->table().erase(this->locate(key));
   }
 
 #ifndef __CUDACC_RTC__
-  /// The size of the memory that `wrap` needs.
+  /// Returns the size of the memory that `wrap` needs for the same arguments.
+  ///
+  /// @throws invalid_argument If `settings.max_load` is not from 0.05 to 0.95.
   static std::size_t bytes_for(std::size_t entries, const options& settings = {}) {
     return layout(named_call("cubby::bytes_for", cudaStream_t{}), entries, settings.max_load)
         .bytes();
   }
 
-  /// A view of the caller's memory, aligned to 128 bytes. `clear` makes a table of it, and the same
-  /// arguments wrap that table again.
+  /// Makes a view of the caller's memory. `clear` makes a table of it, and the same arguments wrap
+  /// that table again.
+  ///
+  /// @throws invalid_argument If `memory` is shorter than `bytes_for` gives or is not aligned to
+  ///     128 bytes, or if the maximum load is out of range.
   static View wrap(span<std::byte, Space> memory, std::size_t entries,
                    const options& settings = {}) {
     const named_call call("cubby::wrap", cudaStream_t{});
@@ -140,17 +146,19 @@ class hash_map_view : public detail::writing_view<hash_map_view<K, V, Space, Has
  public:
   using hash_map_view::writing_view::writing_view;
 
-  /// An existing key keeps its value.
+  /// Adds the key if it is new. An existing key keeps its value.
   CUBBY_HD insert_outcome insert(const K& key, const V& value) const {
     return insert_or_apply(key, value, detail::keep_existing{});
   }
 
-  /// An existing key takes the new value.
+  /// Adds the key if it is new. An existing key takes the new value.
   CUBBY_HD insert_outcome insert_or_assign(const K& key, const V& value) const {
     return insert_or_apply(key, value, detail::replace{});
   }
 
-  /// An existing key's value becomes `op(existing, value)`, atomically. `op` may be called again.
+  /// Adds the key if it is new. An existing key's value becomes `op(existing, value)`, atomically.
+  ///
+  /// @param op A function object from two `V` to a `V`. It may be called more than once.
   template <class Op>
   CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value, const Op& op) const {
     return this->table().template insert_or_apply<detail::writers::any>(key, value, op);
