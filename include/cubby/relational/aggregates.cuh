@@ -41,7 +41,7 @@ struct min_of {
 template <class Column>
 min_of(Column&&) -> min_of<Column>;
 
-/// The greatest number, likewise.
+/// The greatest number, in the column's type. It is NaN if any is, and +0 is above -0.
 template <class Column>
 struct max_of {
   /// The numbers.
@@ -82,14 +82,16 @@ reduction_of(Column&&, Op) -> reduction_of<Column, Op>;
 /// The number of rows, as a `std::int64_t`.
 struct row_count {};
 
-/// The smallest row number.
+/// The group's smallest row number, in the `Row` type of the `group_by`.
 struct first_row {};
 
 /// Has a value for each row rather than for each group: the position of the row's group in the
 /// result.
 struct group_of_row {};
 
-/// The aggregates of one `group_by`. There may be none, which gives the distinct keys alone.
+/// The aggregates of one `group_by`: any of `sum_of`, `mean_of`, `min_of`, `max_of`, `variance_of`,
+/// `reduction_of`, `row_count`, `first_row` and `group_of_row`. There may be none, which gives the
+/// distinct keys alone.
 template <class... Each>
 struct aggregates {
   /// In the order of the result's `get<I>()`.

@@ -18,7 +18,9 @@ struct strings {
   /// Elements of any one-byte type.
   Bytes bytes;
 
-  /// Both are contiguous ranges.
+  /// Refers to two contiguous ranges, or takes over temporaries. A plain call that reads them
+  /// throws `invalid_argument` for offsets that descend or leave the bytes, or for a string of 4
+  /// GiB or more. An `_async` call treats such a string as null.
   strings(Offsets&& its_offsets, Bytes&& its_bytes)
       : offsets(std::forward<Offsets>(its_offsets)), bytes(std::forward<Bytes>(its_bytes)) {}
 
@@ -40,7 +42,11 @@ struct nullable {
   /// Arrow's offset.
   std::size_t first_bit;
 
-  /// The mask is a contiguous range.
+  /// Refers to the column and the mask, or takes over temporaries.
+  ///
+  /// @param its_column A contiguous range, an `iterator_range` or `strings`.
+  /// @param its_mask A contiguous range of integers other than `bool`. Unless it is empty, a call
+  ///     that reads it throws `invalid_argument` if it has too few bits.
   nullable(Column&& its_column, Mask&& its_mask, std::size_t its_first_bit = 0)
       : column(std::forward<Column>(its_column)),
         mask(std::forward<Mask>(its_mask)),
@@ -62,7 +68,10 @@ struct key_columns {
   /// Each is a range, `strings` or `nullable`.
   std::tuple<Columns...> columns;
 
-  /// The columns must be of one length.
+  /// Refers to the columns, or takes over temporaries.
+  ///
+  /// @param each From 1 to 32 columns of one length. Each is a contiguous range, an
+  ///     `iterator_range`, `strings` or `nullable`.
   explicit key_columns(Columns&&... each) : columns(std::forward<Columns>(each)...) {}
 
   /// The number of rows.

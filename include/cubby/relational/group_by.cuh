@@ -19,7 +19,8 @@ inline constexpr reproducible_t reproducible{};
 template <class Keys, class Results>
 class groups : public Keys {
  public:
-  /// Aggregate `I`, as a span.
+  /// Returns aggregate `I`, counted from 0, as a span with a value for each group. That of
+  /// `group_of_row` has one for each row.
   template <std::size_t I>
   [[nodiscard]] auto get() const {
     return std::get<I>(results_).view();
@@ -75,19 +76,25 @@ auto group_rows(const Keys& keys, const Aggregates& wanted, cuda::stream_ref str
 
 }  // namespace detail
 
-/// Makes a group of the rows with each distinct key, and computes the aggregates of each. Returns
-/// `groups`.
+/// Makes a group of the rows with each distinct key, and computes the aggregates of each. The order
+/// of the groups and the last bits of float results may differ from run to run.
 ///
-/// Keys are given as a range, `strings`, `nullable` or `key_columns`. A null equals any other null
-/// in its column. Unless the call is `reproducible`, the order of the groups and the last bits of
-/// float results may differ from run to run. `Row` is the type of row numbers, and must be able to
-/// count the rows.
+/// @tparam Row The type of row numbers: a signed integer of 32 or 64 bits.
+/// @param keys A contiguous range, an `iterator_range`, `strings`, `nullable` or `key_columns`. A
+///     null equals any other null in its column.
+/// @param wanted The `aggregates`. Each of their columns is a contiguous range or an
+///     `iterator_range`, with a value for each row.
+/// @return `groups` in `Space`.
+/// @throws capacity_error If `Row` cannot count the rows.
+/// @throws invalid_argument For bad string offsets, or a mask that is too short.
 template <class Space = device_space, class Row = std::int32_t, class Keys, class... Each>
 [[nodiscard]] auto group_by(const Keys& keys, const aggregates<Each...>& wanted,
                             cuda::stream_ref stream = cudaStream_t{}) {
   return detail::group_rows<Space, Row, false>(keys, wanted, stream);
 }
 
+/// The same with a result that is identical in every run and in both spaces, and with the groups in
+/// the order of their first rows.
 template <class Space = device_space, class Row = std::int32_t, class Keys, class... Each>
 [[nodiscard]] auto group_by(const Keys& keys, const aggregates<Each...>& wanted, reproducible_t,
                             cuda::stream_ref stream = cudaStream_t{}) {

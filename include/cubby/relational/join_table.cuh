@@ -42,7 +42,7 @@ class join_table_view {
   /// The number of build rows that have this key.
   [[nodiscard]] CUBBY_HD Row count(const K& key) const { return run_of(key).count; }
 
-  /// Calls `visit(row)` for each of them, in ascending order.
+  /// Calls `visit(row)` for each build row that has this key, in ascending order.
   template <class Visit>
   CUBBY_HD void for_each_row(const K& key, Visit&& visit) const {
     const detail::row_run<Row> run = run_of(key);
@@ -67,9 +67,14 @@ class join_table_view {
 /// The build side of a join. It is built once, and may then be probed from any threads and streams
 /// at once.
 ///
-/// Keys are given as a range, `strings`, `nullable` or `key_columns`, and may repeat on either
-/// side. A row with a null matches nothing. A side or a result with more rows than `Row` can count
-/// throws `capacity_error`.
+/// In every call the keys are a contiguous range or an `iterator_range` of exactly `K`, or are
+/// `strings`, `nullable` or `key_columns`. They may repeat on either side, and a row with a null
+/// matches nothing. A side or a returned result with more rows than `Row` can count throws
+/// `capacity_error`.
+///
+/// @tparam K The keys' element type. That is `string_key` for `strings`, and a `composite_key` of
+///     the columns' types for `key_columns`.
+/// @tparam Row The type of row numbers: a signed integer of 32 or 64 bits.
 template <class K, class Space = device_space, class Row = std::int32_t>
 class join_table {
   static_assert(detail::require_copyable<K>() && detail::require_space<Space>());
@@ -83,45 +88,55 @@ class join_table {
   using row_type = Row;
   using view_type = join_table_view<K, Space, Row>;
 
-  /// Waits until it is ready. The table keeps what it needs of the keys.
+  /// Builds the table, and waits until it is ready. It keeps its own copy of what it needs.
+  ///
+  /// @param build_keys A key for each build row, in any form that the class takes.
+  /// @throws capacity_error If `Row` cannot count the rows. With 32 bits, wide keys are also
+  ///     limited to nearly 2^30 distinct ones.
   template <class Keys, detail::only_if<!std::is_same_v<Keys, join_table>> = 0>
   explicit join_table(const Keys& build_keys, cuda::stream_ref stream = cudaStream_t{})
       : join_table(build_keys, resource_ptr<Space>{}, stream) {}
 
+  /// The same with memory from `resource`.
   template <class Keys>
   join_table(const Keys& build_keys, const resource_ptr<Space>& resource,
              cuda::stream_ref stream = cudaStream_t{})
       : memory_(build(build_keys, resource, stream)) {}
 
-  /// Each pair of a probe row and a build row with equal keys.
+  /// Finds each pair of a probe row and a build row with equal keys.
+  ///
+  /// @param probe_keys A key for each probe row, in any form that the class takes.
+  /// @return The pairs, in ascending order of probe row and then of build row.
+  /// @throws capacity_error If `Row` cannot count the probe rows or the pairs.
   template <class Keys>
   [[nodiscard]] row_pairs<Row, Space> inner_join(const Keys& probe_keys,
                                                  cuda::stream_ref stream = cudaStream_t{}) const {
     return join({"cubby::inner_join", stream}, kind::inner, probe_keys);
   }
 
-  /// The same, and each probe row with no match, paired with the build row -1.
+  /// Does what `inner_join` does, and also pairs each probe row that has no match with the build
+  /// row -1.
   template <class Keys>
   [[nodiscard]] row_pairs<Row, Space> left_join(const Keys& probe_keys,
                                                 cuda::stream_ref stream = cudaStream_t{}) const {
     return join({"cubby::left_join", stream}, kind::left, probe_keys);
   }
 
-  /// The probe rows that have a match, in ascending order.
+  /// Returns the probe rows that have a match, in ascending order.
   template <class Keys>
   [[nodiscard]] buffer<Row, Space> semi_join(const Keys& probe_keys,
                                              cuda::stream_ref stream = cudaStream_t{}) const {
     return std::move(join({"cubby::semi_join", stream}, kind::semi, probe_keys).probe_);
   }
 
-  /// The probe rows that have none, in ascending order.
+  /// Returns the probe rows that have no match, in ascending order.
   template <class Keys>
   [[nodiscard]] buffer<Row, Space> anti_join(const Keys& probe_keys,
                                              cuda::stream_ref stream = cudaStream_t{}) const {
     return std::move(join({"cubby::anti_join", stream}, kind::anti, probe_keys).probe_);
   }
 
-  /// The number of pairs in the inner join, however many that is.
+  /// Returns the number of pairs in the inner join, even if `Row` cannot count them.
   template <class Keys>
   [[nodiscard]] std::size_t count(const Keys& probe_keys,
                                   cuda::stream_ref stream = cudaStream_t{}) const {
@@ -130,9 +145,11 @@ class join_table {
     return call.read(probe(site, call, kind::inner, probe_keys).total());
   }
 
-  /// The joins without waiting. They write as much of the result as the row ranges hold. `needed`,
-  /// a range of one `std::size_t`, receives the result's size; if that is larger, they were too
-  /// short. Can be captured.
+  /// Queues `inner_join`, and writes as many of its pairs as there is room for. Can be captured.
+  ///
+  /// @param probe_rows,build_rows Ranges of `Row` to write to, of one length.
+  /// @param needed A range of one `std::size_t`, which receives the result's size. If that is more
+  ///     than their length, the rest was left out.
   template <class Keys, class ProbeRows, class BuildRows, class Size>
   void inner_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, BuildRows&& build_rows,
                         Size&& needed, cuda::stream_ref stream = cudaStream_t{}) const {
@@ -140,7 +157,7 @@ class join_table {
                                                  probe_rows, build_rows, needed, stream);
   }
 
-  /// The same for `left_join`.
+  /// Queues `left_join`, with the arguments of `inner_join_async`.
   template <class Keys, class ProbeRows, class BuildRows, class Size>
   void left_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, BuildRows&& build_rows,
                        Size&& needed, cuda::stream_ref stream = cudaStream_t{}) const {
@@ -148,7 +165,7 @@ class join_table {
                                                  probe_rows, build_rows, needed, stream);
   }
 
-  /// The same for `semi_join`.
+  /// Queues `semi_join`, with `probe_rows` and `needed` as for `inner_join_async`.
   template <class Keys, class ProbeRows, class Size>
   void semi_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, Size&& needed,
                        cuda::stream_ref stream = cudaStream_t{}) const {
@@ -156,7 +173,7 @@ class join_table {
         "cubby::semi_join_async", kind::semi, probe_keys, probe_rows, nullptr, needed, stream);
   }
 
-  /// The same for `anti_join`.
+  /// Queues `anti_join`, with `probe_rows` and `needed` as for `inner_join_async`.
   template <class Keys, class ProbeRows, class Size>
   void anti_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, Size&& needed,
                        cuda::stream_ref stream = cudaStream_t{}) const {
@@ -164,7 +181,9 @@ class join_table {
         "cubby::anti_join_async", kind::anti, probe_keys, probe_rows, nullptr, needed, stream);
   }
 
-  /// Writes `count` to a range of one `std::size_t`. Can be captured.
+  /// Writes the number of pairs in the inner join without waiting. Can be captured.
+  ///
+  /// @param count A range of one `std::size_t`.
   template <class Keys, class Size>
   void count_async(Keys&& probe_keys, Size&& count,
                    cuda::stream_ref stream = cudaStream_t{}) const {
@@ -180,6 +199,7 @@ class join_table {
 
   /// The number of build rows.
   [[nodiscard]] std::size_t size() const { return memory_.size(); }
+  /// The resource that the memory came from, and its device; -1 in the host space.
   [[nodiscard]] resource_ptr<Space> resource() const { return memory_.owner().bytes().resource(); }
   [[nodiscard]] int device() const { return memory_.owner().bytes().device(); }
 

@@ -27,7 +27,7 @@ class const_key_index_view {
     return table_.template find<detail::writers::none>(key);
   }
 
-  /// The key that has this id.
+  /// The key that has this id, which is not checked.
   [[nodiscard]] CUBBY_HD const K& key(Id id) const {
     detail::check_reachable<Space>();
     return table_.keys[id];
@@ -69,9 +69,13 @@ class key_index_view {
 
 /// Gives each distinct key an id from 0 to `size() - 1`, which it keeps.
 ///
-/// Keys are given as a range, `strings`, `nullable` or `key_columns`. A row with a null gets -1.
-/// Const calls may run together from any threads and streams. Any other call needs the index to
-/// itself.
+/// In every call the keys are a contiguous range or an `iterator_range` of exactly `K`, or are
+/// `strings`, `nullable` or `key_columns`. A row with a null gets -1. Const calls may run together
+/// from any threads and streams. Any other call needs the index to itself.
+///
+/// @tparam K The keys' element type. That is `string_key` for `strings`, and a `composite_key` of
+///     the columns' types for `key_columns`.
+/// @tparam Id A signed integer of 32 bits, for nearly 2^30 keys, or of 64 bits.
 template <class K, class Space = device_space, class Id = std::int32_t>
 class key_index {
   static_assert(detail::require_copyable<K>() && detail::require_space<Space>());
@@ -85,30 +89,40 @@ class key_index {
   using view_type = key_index_view<K, Space, Id>;
   using const_view_type = const_key_index_view<K, Space, Id>;
 
-  /// An empty index that takes `expected_keys` without growing. Waits until it is ready.
+  /// Makes an empty index that takes `expected_keys` without growing, and waits until it is ready.
+  ///
+  /// @throws capacity_error If that is more keys than `Id` allows.
   explicit key_index(std::size_t expected_keys, cuda::stream_ref stream = cudaStream_t{})
       : key_index(expected_keys, resource_ptr<Space>{}, stream) {}
 
+  /// The same with memory from `resource`.
   key_index(std::size_t expected_keys, const resource_ptr<Space>& resource,
             cuda::stream_ref stream = cudaStream_t{})
       : key_index(call_type("cubby::key_index", detail::any_device, stream), expected_keys,
                   resource) {}
 
-  /// Sets `ids[i]` to the id of row i's key, and returns the number of keys added. Grows if it
-  /// must. The new keys get their ids in any order, or with `first_appearance` in the order of
-  /// their rows.
+  /// Adds the keys that are new, with their ids in any order, and sets `ids[i]` to the id of row
+  /// i's key. Grows if it must.
+  ///
+  /// @param keys A key for each row, in any form that the class takes.
+  /// @param ids A range with an `Id` for each row.
+  /// @return The number of keys added.
+  /// @throws capacity_error If the index would have more keys than `Id` allows. None is added then.
+  /// @throws invalid_argument If `ids` overlaps the keys.
   template <class Keys, class Ids>
   std::size_t insert(const Keys& keys, Ids&& ids, cuda::stream_ref stream = cudaStream_t{}) {
     return grow_and_insert<false>(keys, ids, stream);
   }
 
+  /// The same, but the new keys get their ids in the order of their first rows.
   template <class Keys, class Ids>
   std::size_t insert(const Keys& keys, Ids&& ids, first_appearance_t,
                      cuda::stream_ref stream = cudaStream_t{}) {
     return grow_and_insert<true>(keys, ids, stream);
   }
 
-  /// `insert` without waiting or growing. A row that finds no room gets -1. Can be captured.
+  /// `insert` without waiting or growing, for keys without strings. A row that finds no room gets
+  /// -1, and is counted for `take_rejected`. Can be captured.
   template <class Keys, class Ids>
   void insert_async(Keys&& keys, Ids&& ids, cuda::stream_ref stream = cudaStream_t{}) {
     static_assert(!detail::key_parts<K>::has_strings,
@@ -121,7 +135,8 @@ class key_index {
     detail::keep_temporaries<Space, Keys, Ids>(device(), stream, keys, ids);
   }
 
-  /// Sets `ids[i]` to the id of row i's key, or to -1.
+  /// Sets `ids[i]` to the id of row i's key, or to -1 if it has none. The arguments are as for
+  /// `insert`.
   template <class Keys, class Ids>
   void lookup(const Keys& keys, Ids&& ids, cuda::stream_ref stream = cudaStream_t{}) const {
     look_up({"cubby::lookup", stream}, keys, ids);
@@ -135,8 +150,10 @@ class key_index {
     detail::keep_temporaries<Space, Keys, Ids>(device(), stream, keys, ids);
   }
 
-  /// The keys by id, as a span that growth invalidates. For strings and several columns it is a
-  /// copy instead, with the `keys<I>()` of a `group_by` result.
+  /// Waits for the stream, and returns the keys in the order of their ids.
+  ///
+  /// @return A span of `K`, which growth invalidates. For strings and several columns it is a copy
+  ///     instead, with the `keys<I>()` of a `group_by` result.
   [[nodiscard]] auto keys(cuda::stream_ref stream = cudaStream_t{}) const {
     const auto call = begin({"cubby::keys", stream});
     const span<const K, Space> by_id(memory_.view().keys, memory_.counters(call).size);
@@ -150,7 +167,7 @@ class key_index {
     }
   }
 
-  /// The number of keys.
+  /// Waits for the stream, and returns the number of keys.
   [[nodiscard]] std::size_t size(cuda::stream_ref stream = cudaStream_t{}) const {
     return memory_.counters(begin({"cubby::size", stream})).size;
   }
@@ -174,7 +191,9 @@ class key_index {
     return rejected;
   }
 
-  /// Grows, if need be, to a capacity of `keys`.
+  /// Grows, if need be, to a capacity of `keys`. Growth invalidates views.
+  ///
+  /// @throws capacity_error If that is more keys than `Id` allows.
   void reserve(std::size_t keys, cuda::stream_ref stream = cudaStream_t{}) {
     const auto call = begin({"cubby::reserve", stream});
     const std::size_t size = memory_.counters(call).size;
@@ -203,6 +222,7 @@ class key_index {
 
   /// The number of keys that are sure to fit without growth.
   [[nodiscard]] std::size_t capacity() const { return memory_.owner().capacity(); }
+  /// The resource that the memory came from, and its device; -1 in the host space.
   [[nodiscard]] resource_ptr<Space> resource() const { return memory_.resource(); }
   [[nodiscard]] int device() const { return memory_.owner().bytes().device(); }
 
