@@ -18,8 +18,12 @@ class assembly_plan : public detail::planned_pattern<Index, Space, Offset> {
   using call = detail::call<Space>;
 
  public:
-  /// The indices are zero-based. A triplet with a negative index is skipped, and one past the
-  /// matrix throws `invalid_argument`.
+  /// Sorts the positions of the triplets, and waits.
+  ///
+  /// @param row_indices,column_indices Contiguous ranges of zero-based `Index`, of one length. A
+  ///     triplet with a negative index is skipped.
+  /// @throws invalid_argument If an index is past the matrix. The message names the triplet.
+  /// @throws capacity_error If the shape does not fit `Index`, or the number of entries `Offset`.
   template <class Rows, class Columns>
   assembly_plan(std::size_t rows, std::size_t cols, const Rows& row_indices,
                 const Columns& column_indices, cuda::stream_ref stream = cudaStream_t{})
@@ -45,7 +49,12 @@ class assembly_plan : public detail::planned_pattern<Index, Space, Offset> {
   /// The number of values that a run takes, those of skipped triplets included.
   [[nodiscard]] std::size_t triplet_count() const { return triplets_; }
 
-  /// Overwrites the `nnz()` elements of `values` with the sums of `triplet_values`.
+  /// Sums the triplets' values into the matrix's.
+  ///
+  /// @param triplet_values A contiguous range of `triplet_count()` values, in the order of the
+  ///     indices.
+  /// @param values A range of `nnz()` values of the same type, which are overwritten.
+  /// @throws invalid_argument If the two overlap.
   template <class In, class Out>
   void run(const In& triplet_values, Out&& values, cuda::stream_ref stream = cudaStream_t{}) const {
     const call call("cubby::assembly_plan::run", this->device(), stream);

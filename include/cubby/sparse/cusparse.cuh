@@ -37,9 +37,12 @@ struct descriptor_deleter {
 /// Owns a descriptor, and not the matrix. `get()` is what cuSPARSE's generic API takes.
 using cusparse_descriptor = std::unique_ptr<cusparseSpMatDescr, detail::descriptor_deleter>;
 
-/// Describes a device matrix or view, with no copy. cuSPARSE must not write to a const one.
-/// Throws `invalid_argument` if cuSPARSE refuses it, as it does offsets and indices of different
-/// widths in CUDA 13.0.
+/// Describes a matrix to cuSPARSE, with no copy.
+///
+/// @param matrix A `csr_matrix` or a `csr_view` on the device, which must outlive the descriptor.
+///     cuSPARSE must not write to a const one.
+/// @throws invalid_argument If cuSPARSE refuses it, as it does offsets and indices of different
+///     widths in CUDA 13.0.
 template <class Matrix>
 [[nodiscard]] cusparse_descriptor make_cusparse_descriptor(const Matrix& matrix) {
   using T = typename Matrix::value_type;

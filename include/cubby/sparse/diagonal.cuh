@@ -65,15 +65,18 @@ void scale_entries(const call_site& site, Matrix&& matrix, Factors&& factors, bo
 
 }  // namespace detail
 
-/// Writes the `min(rows, cols)` diagonal values to `diagonal`. An absent entry is zero, and
-/// duplicates are summed.
+/// Copies out a matrix's diagonal. An absent entry is zero, and duplicates are summed.
+///
+/// @param matrix A `csr_matrix` or a `csr_view`, whose rows need not be canonical.
+/// @param diagonal A range of `min(rows, cols)` elements of the matrix's value type.
+/// @throws invalid_argument If it overlaps the matrix's values.
 template <class Matrix, class Out>
 void extract_diagonal(const Matrix& matrix, Out&& diagonal,
                       cuda::stream_ref stream = cudaStream_t{}) {
   detail::read_diagonal({"cubby::extract_diagonal", stream}, matrix, diagonal);
 }
 
-/// `extract_diagonal` without waiting.
+/// `extract_diagonal` without waiting. Can be captured.
 template <class Matrix, class Out>
 void extract_diagonal_async(Matrix&& matrix, Out&& diagonal,
                             cuda::stream_ref stream = cudaStream_t{}) {
@@ -81,13 +84,18 @@ void extract_diagonal_async(Matrix&& matrix, Out&& diagonal,
                         std::forward<Matrix>(matrix), std::forward<Out>(diagonal));
 }
 
-/// Multiplies row i of `matrix` by `factors[i]`.
+/// Multiplies row i of `matrix` by `factors[i]`, in place.
+///
+/// @param matrix A `csr_matrix` or a `csr_view` whose values are not const. Its rows need not be
+///     canonical.
+/// @param factors A contiguous range of the matrix's value type, with an element for each row.
+/// @throws invalid_argument If it overlaps the matrix's values.
 template <class Matrix, class Factors>
 void scale_rows(Matrix&& matrix, const Factors& factors, cuda::stream_ref stream = cudaStream_t{}) {
   detail::scale_entries({"cubby::scale_rows", stream}, matrix, factors, /*by_row=*/true);
 }
 
-/// `scale_rows` without waiting.
+/// `scale_rows` without waiting. Can be captured.
 template <class Matrix, class Factors>
 void scale_rows_async(Matrix&& matrix, Factors&& factors,
                       cuda::stream_ref stream = cudaStream_t{}) {
@@ -97,14 +105,15 @@ void scale_rows_async(Matrix&& matrix, Factors&& factors,
                         /*by_row=*/true);
 }
 
-/// Multiplies column i of `matrix` by `factors[i]`.
+/// Multiplies column i of `matrix` by `factors[i]`, in place. It is like `scale_rows`, with a
+/// factor for each column.
 template <class Matrix, class Factors>
 void scale_columns(Matrix&& matrix, const Factors& factors,
                    cuda::stream_ref stream = cudaStream_t{}) {
   detail::scale_entries({"cubby::scale_columns", stream}, matrix, factors, /*by_row=*/false);
 }
 
-/// `scale_columns` without waiting.
+/// `scale_columns` without waiting. Can be captured.
 template <class Matrix, class Factors>
 void scale_columns_async(Matrix&& matrix, Factors&& factors,
                          cuda::stream_ref stream = cudaStream_t{}) {

@@ -31,22 +31,31 @@ matrix_like<A> combine_entries(const char* name, const A& a, const B& b, const O
 
 }  // namespace detail
 
-/// The product of each pair of entries that both matrices have.
+/// Multiplies each pair of entries that both matrices have.
+///
+/// @param a,b Canonical operands of one shape, as for `geam`.
+/// @return A new zero-based `csr_matrix`, whose pattern is the intersection of theirs.
+/// @throws invalid_matrix For a row that is not canonical.
 template <class A, class B>
 [[nodiscard]] detail::matrix_like<A> hadamard(const A& a, const B& b,
                                               cuda::stream_ref stream = cudaStream_t{}) {
   return detail::combine_entries<true>("cubby::hadamard", a, b, detail::multiply{}, stream);
 }
 
-/// `op(x, y)` for each pair of entries that both matrices have. `op` may be called more than once
-/// for a pair.
+/// Does what `hadamard` does, with `op(x, y)` in place of the product.
+///
+/// @param op A function object from a value of `a` and one of `b` to the result's, which runs in
+///     their space. It may be called more than once for a pair.
 template <class A, class B, class Op>
 [[nodiscard]] detail::matrix_like<A> elementwise_intersection(
     const A& a, const B& b, Op op, cuda::stream_ref stream = cudaStream_t{}) {
   return detail::combine_entries<true>("cubby::elementwise_intersection", a, b, op, stream);
 }
 
-/// The same wherever either matrix has an entry. The other then gives a zero.
+/// Does what `elementwise_intersection` does wherever either matrix has an entry. The other then
+/// gives `op` a zero.
+///
+/// @throws capacity_error If the number of entries overflows the offset type.
 template <class A, class B, class Op>
 [[nodiscard]] detail::matrix_like<A> elementwise_union(const A& a, const B& b, Op op,
                                                        cuda::stream_ref stream = cudaStream_t{}) {

@@ -38,8 +38,18 @@ struct mirrored_sum {
 
 }  // namespace detail
 
-/// Returns a new zero-based matrix. Throws `invalid_matrix` for a row that is not canonical, and
-/// `capacity_error` if the entry count overflows the offset type.
+/// Computes alpha A + beta B. The result's pattern is the sorted union of the operands' whatever
+/// the scalars are, and stored zeros stay.
+///
+/// @param alpha,beta Each is a number, or a pointer to (or a range of) one value of the operands'
+///     type in their space.
+/// @param a,b Each is a `csr_matrix` or a `csr_view`, optionally inside `transposed` or
+///     `conjugate_transposed`. They have the same shape, types and space, and **their rows must be
+///     canonical**: columns strictly ascending.
+/// @return A new zero-based `csr_matrix` of those types, from the resource of `a`.
+/// @throws invalid_matrix For a row that is not canonical. Only `validate` finds every fault.
+/// @throws invalid_argument If the shapes differ, or an integer matrix's scalar is not whole.
+/// @throws capacity_error If the number of entries overflows the offset type.
 template <class Alpha, class A, class Beta, class B>
 [[nodiscard]] detail::matrix_like<A> geam(const Alpha& alpha, const A& a, const Beta& beta,
                                           const B& b, cuda::stream_ref stream = cudaStream_t{}) {
@@ -80,15 +90,17 @@ template <class Alpha, class A, class Beta, class B>
   return adopt(std::move(*sum), x.rows(), x.cols());
 }
 
-/// Replaces `c`, which may be an operand, by the sum. `c` is unchanged if the call throws.
+/// The same into the `csr_matrix` `c`, which may be an operand. It is unchanged if the call throws.
 template <class Alpha, class A, class Beta, class B>
 void geam(const Alpha& alpha, const A& a, const Beta& beta, const B& b, detail::matrix_like<A>& c,
           cuda::stream_ref stream = cudaStream_t{}) {
   c = geam(alpha, a, beta, b, stream);
 }
 
-/// Queues the sum into `c`, which must not share memory with an operand. Too little room and rows
-/// that are not canonical are reported by `c.wait`. Can be captured.
+/// Queues `geam` into `c`. Too little room and rows that are not canonical are reported by
+/// `c.wait`. Can be captured.
+///
+/// @throws invalid_argument If `c` has another shape, or shares memory with an operand.
 template <class A, class B, class T, class Index, class Space, class Offset>
 void geam_async(detail::non_deduced<detail::scalar_argument<T, Space>> alpha, A&& a,
                 detail::non_deduced<detail::scalar_argument<T, Space>> beta, B&& b,

@@ -29,12 +29,15 @@ auto sum_terms(const call<Space>& call, const term_list<T, Index, Offset>& list,
 
 }  // namespace detail
 
-/// Returns a new zero-based matrix, which is exactly what `geam` would give if it added the terms
-/// from left to right.
+/// Sums any number of scaled matrices, exactly as `geam` would if it added them from left to right.
 ///
-/// Both lists are on the host, and have the same length. The terms are canonical matrices, views or
-/// `csr_term`s of one shape. Each scalar is as for `geam`. Throws `invalid_argument` for an empty
-/// list, and names any term that is at fault.
+/// @param scalars A list on the host, such as a `std::vector`, with a scalar for each term. Each is
+///     as for `geam`, and so may point to device memory.
+/// @param terms A list on the host of canonical matrices, views or `csr_term`s, of one shape.
+/// @return A new zero-based `csr_matrix`, from the first term's resource.
+/// @throws invalid_argument If there are no terms, or if one has another shape, which it names.
+/// @throws invalid_matrix For a row that is not canonical.
+/// @throws capacity_error If the number of entries overflows the offset type.
 template <class Scalars, class Terms>
 [[nodiscard]] detail::matrix_like<detail::item_of<Terms>> linear_combination(
     const Scalars& scalars, const Terms& terms, cuda::stream_ref stream = cudaStream_t{}) {

@@ -20,7 +20,8 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
   using union_arrays = csr_arrays<detail::u8, Index, Space, Offset>;
 
  public:
-  /// `terms` is as for `linear_combination`.
+  /// Analyses the terms' patterns, and waits. `terms` and the errors are as for
+  /// `linear_combination`.
   template <class Terms, class = typename detail::item_of<Terms>::index_type>
   explicit linear_combination_plan(const Terms& terms, cuda::stream_ref stream = cudaStream_t{})
       : base("cubby::linear_combination_plan::view"), terms_(std::size(terms)) {
@@ -47,9 +48,13 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
   /// The length of the lists that a run takes.
   [[nodiscard]] std::size_t term_count() const { return terms_.size(); }
 
-  /// Writes the sum's `nnz()` values to `values`. `term_values` is a list on the host with a range
-  /// for each term, such as its matrix's `values()`. Those of a transposed term are in their stored
-  /// order.
+  /// Computes the sum's values from those of the terms.
+  ///
+  /// @param scalars A list on the host with a scalar for each term, as for `linear_combination`.
+  /// @param term_values A list on the host with a contiguous range for each term, such as its
+  ///     matrix's `values()`. Those of a transposed term are in their stored order.
+  /// @param values A range of `nnz()` values of the same type, which are overwritten.
+  /// @throws invalid_argument If `values` overlaps a term's.
   template <class Scalars, class Ranges, class Out>
   void run(const Scalars& scalars, const Ranges& term_values, Out&& values,
            cuda::stream_ref stream = cudaStream_t{}) const {

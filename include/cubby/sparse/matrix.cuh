@@ -15,6 +15,12 @@ struct skip_negative_t {
 inline constexpr skip_negative_t skip_negative{};
 
 /// A zero-based CSR matrix that owns its arrays. Its values can be changed, and its pattern cannot.
+///
+/// Making one waits until it is ready, and throws `capacity_error` if the shape does not fit
+/// `Index` or the number of entries `Offset`.
+///
+/// @tparam T `float`, `double`, `__half`, `__nv_bfloat16`, an integer or a complex type.
+/// @tparam Index,Offset Signed integers of 32 or 64 bits, for column indices and for row offsets.
 template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>
 class csr_matrix {
   using call = detail::call<Space>;
@@ -32,10 +38,11 @@ class csr_matrix {
   /// A 0 x 0 matrix with no arrays at all. Makes no CUDA call.
   csr_matrix() = default;
 
-  /// A matrix with no entries.
+  /// Makes a matrix with no entries.
   csr_matrix(std::size_t rows, std::size_t cols, cuda::stream_ref stream = cudaStream_t{})
       : csr_matrix(rows, cols, resource_ptr<Space>{}, stream) {}
 
+  /// The same with memory from `resource`.
   csr_matrix(std::size_t rows, std::size_t cols, const resource_ptr<Space>& resource,
              cuda::stream_ref stream = cudaStream_t{})
       : rows_(rows), cols_(cols) {
@@ -45,8 +52,12 @@ class csr_matrix {
     call.wait();
   }
 
-  /// Copies three arrays from either space. Throws `invalid_matrix` for bad offsets or columns out
-  /// of range; rows need not be canonical.
+  /// Copies three contiguous ranges from either space. Rows need not be canonical.
+  ///
+  /// @param row_offsets `rows + 1` elements of `Offset`, which rise from 0 to the number of
+  ///     entries.
+  /// @param column_indices,values An `Index` and a `T` for each entry.
+  /// @throws invalid_matrix For bad offsets, or a column out of range.
   template <class Offsets, class Columns, class Values>
   csr_matrix(std::size_t rows, std::size_t cols, const Offsets& row_offsets,
              const Columns& column_indices, const Values& values,
@@ -54,6 +65,7 @@ class csr_matrix {
       : csr_matrix(rows, cols, row_offsets, column_indices, values, resource_ptr<Space>{}, stream) {
   }
 
+  /// The same with memory from `resource`.
   template <class Offsets, class Columns, class Values>
   csr_matrix(std::size_t rows, std::size_t cols, const Offsets& row_offsets,
              const Columns& column_indices, const Values& values,
@@ -80,7 +92,13 @@ class csr_matrix {
     memory_ = std::move(arrays);
   }
 
-  /// A canonical matrix from zero-based entries in any order. Duplicates are summed in input order.
+  /// Makes a canonical matrix from entries in any order. Duplicates are summed in input order.
+  ///
+  /// @param row_indices,column_indices Contiguous ranges of zero-based `Index`, of one length.
+  ///     Unlike the constructor's arrays, they must be where `Space` can read them.
+  /// @param values A contiguous range with a `T` for each triplet, likewise.
+  /// @throws invalid_argument If an index is negative or past the matrix. The message names the
+  ///     triplet.
   template <class Rows, class Columns, class Values>
   static csr_matrix from_triplets(std::size_t rows, std::size_t cols, const Rows& row_indices,
                                   const Columns& column_indices, const Values& values,
@@ -89,6 +107,7 @@ class csr_matrix {
                      detail::negative_indices::refused, stream);
   }
 
+  /// The same, but leaves out the triplets that have a negative index.
   template <class Rows, class Columns, class Values>
   static csr_matrix from_triplets(std::size_t rows, std::size_t cols, const Rows& row_indices,
                                   const Columns& column_indices, const Values& values,
@@ -97,17 +116,20 @@ class csr_matrix {
                      detail::negative_indices::skipped, stream);
   }
 
-  /// The `size` x `size` identity.
+  /// Makes the `size` x `size` identity.
   static csr_matrix identity(std::size_t size, cuda::stream_ref stream = cudaStream_t{}) {
     return identity(size, nullptr, stream);
   }
 
+  /// The same with memory from `resource`.
   static csr_matrix identity(std::size_t size, const resource_ptr<Space>& resource,
                              cuda::stream_ref stream = cudaStream_t{}) {
     return make_diagonal(begin("cubby::identity", size, size, stream), nullptr, size, resource);
   }
 
-  /// A square matrix with `values` on its diagonal, zeros included.
+  /// Makes a square matrix with `values` on its diagonal, zeros included.
+  ///
+  /// @param values A contiguous range of `T` that `Space` can read.
   template <class Values>
   static csr_matrix diagonal(const Values& values, cuda::stream_ref stream = cudaStream_t{}) {
     const std::size_t size = std::size(values);

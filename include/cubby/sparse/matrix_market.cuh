@@ -29,10 +29,14 @@ inline market_header parse_market_header(std::string_view name, std::string_view
 
 }  // namespace detail
 
-/// Reads a file into a canonical host matrix. Symmetry is expanded, duplicates are summed, a
-/// pattern's entries are 1, an array's zeros are left out, and a vector is one column.
+/// Reads a file or a pipe into a canonical host matrix. Symmetry is expanded, duplicates are
+/// summed, a pattern's entries are 1, an array's zeros are left out, and a vector is one column.
 ///
-/// Throws `io_error`; `parse_error`, with the line and the cause; or `capacity_error`.
+/// @throws io_error If it cannot be opened or read.
+/// @throws parse_error If it is malformed or compressed, or has a value that `T` cannot hold. The
+///     error has the line and the cause.
+/// @throws capacity_error If the matrix passes a limit in `options`, or does not fit `Index` or
+///     `Offset`.
 template <class T, class Index = std::int32_t, class Offset = Index>
 [[nodiscard]] host_csr_matrix<T, Index, Offset> read_matrix_market(
     const std::string& path, const market_read_options& options = {}) {
@@ -48,6 +52,9 @@ template <class T, class Index = std::int32_t, class Offset = Index>
 
 /// Reads only what a file declares, for instance to choose a value type. This uses up a pipe, so
 /// read one into memory and call `parse_matrix_market_header` instead.
+///
+/// @throws io_error If it cannot be opened or read.
+/// @throws parse_error If its banner or its size line is malformed.
 [[nodiscard]] inline market_header read_matrix_market_header(const std::string& path) {
   return detail::parse_market_header(path, detail::file_contents(path).bytes());
 }
@@ -57,11 +64,16 @@ template <class T, class Index = std::int32_t, class Offset = Index>
   return detail::parse_market_header("the text", text);
 }
 
-/// Writes a host matrix or view so that it reads back exactly. An existing file is replaced only
-/// once the new one is complete; a pipe, a device or a descriptor such as /dev/stdout is written
-/// directly.
+/// Writes a matrix so that it reads back exactly. An existing file is replaced only once the new
+/// one is complete; a pipe, a device or a descriptor such as /dev/stdout is written directly.
 ///
-/// Throws `io_error`, also for the name of a compressed file, such as c.mtx.gz.
+/// @param matrix A `csr_matrix` or a `csr_view` in the host space.
+/// @throws io_error If the file cannot be written, or has the name of a compressed one, such as
+///     c.mtx.gz.
+/// @throws invalid_matrix If the matrix is malformed. To write an array or one triangle, it must
+///     also be canonical.
+/// @throws invalid_argument If it lacks the symmetry in `options`, or they ask for an array that is
+///     a pattern.
 template <class Matrix>
 void write_matrix_market(const std::string& path, const Matrix& matrix,
                          const market_write_options& options = {}) {

@@ -194,12 +194,15 @@ struct sum_operands {
 
 }  // namespace detail
 
-/// An operand that stands for the transpose of `matrix`, and refers to it.
+/// Makes an operand that stands for the transpose of `matrix`, for a sum, a plan or `spmv`.
+///
+/// @param matrix A `csr_matrix` or a `csr_view`. The operand refers to it, and copies nothing.
 template <class Matrix>
 detail::transposed_operand<Matrix> transposed(const Matrix& matrix) {
   return {matrix, false, false};
 }
 
+/// The same for a temporary, which must be used within the same expression.
 template <class Matrix>
 detail::transposed_operand<Matrix> transposed(const Matrix&& matrix) {
   return {matrix, false, true};
@@ -211,6 +214,7 @@ detail::transposed_operand<Matrix> conjugate_transposed(const Matrix& matrix) {
   return {matrix, true, false};
 }
 
+/// The same for a temporary, which must be used within the same expression.
 template <class Matrix>
 detail::transposed_operand<Matrix> conjugate_transposed(const Matrix&& matrix) {
   return {matrix, true, true};
@@ -227,6 +231,7 @@ class csr_term {
   using offset_type = Offset;
   using space_type = Space;
 
+  /// Refers to `operand`, which is as for `geam` and has this term's types and space.
   template <class Operand, detail::only_if<std::is_same_v<detail::matrix_like<Operand>,
                                                           csr_matrix<T, Index, Space, Offset>>> = 0>
   csr_term(const Operand& operand)
@@ -234,6 +239,7 @@ class csr_term {
                 detail::form_of(operand).conjugated, detail::resource_of<Space>(operand),
                 detail::device_of(operand)} {}
 
+  /// A temporary matrix would be gone before the term is used.
   csr_term(const csr_matrix<T, Index, Space, Offset>&&) = delete;
 
   /// The matrix's resource and device, or null and -1 for a view.

@@ -27,11 +27,14 @@ class pending_csr {
   using offset_type = Offset;
   using space_type = Space;
 
-  /// Allocates room for `capacity` entries. `a.nnz() + b.nnz()` is always enough.
+  /// Allocates room for `capacity` entries, and waits. `a.nnz() + b.nnz()` is always enough.
+  ///
+  /// @throws capacity_error If the shape does not fit `Index`, or the capacity `Offset`.
   pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity,
               cuda::stream_ref stream = cudaStream_t{})
       : pending_csr(rows, cols, capacity, resource_ptr<Space>{}, stream) {}
 
+  /// The same with memory from `resource`.
   pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity,
               const resource_ptr<Space>& resource, cuda::stream_ref stream = cudaStream_t{}) {
     const call call("cubby::pending_csr", detail::any_device, stream);
@@ -43,7 +46,11 @@ class pending_csr {
         {owned.row_offsets.data(), owned.column_indices.data(), owned.values.data(), capacity, 0});
   }
 
-  /// Writes into the caller's arrays: `rows + 1` offsets, and `capacity` columns and values.
+  /// The same over the caller's arrays, which must outlive it.
+  ///
+  /// @param row_offsets Room for `rows + 1` offsets that `Space` can reach.
+  /// @param column_indices,values Room for `capacity` elements each, likewise.
+  /// @param base The number of the first offset and column that `geam_async` writes.
   pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity, Offset* row_offsets,
               Index* column_indices, T* values, index_base base = index_base::zero,
               cuda::stream_ref stream = cudaStream_t{}) {
@@ -77,8 +84,10 @@ class pending_csr {
     return {reinterpret_cast<const std::size_t*>(memory_.status.data()), memory_.status.size()};
   }
 
-  /// Waits for `stream`, and returns the finished matrix. Throws `capacity_error` if there was too
-  /// little room, and `invalid_argument` if an operand was not canonical.
+  /// Waits for `stream`, and returns a view of the finished matrix.
+  ///
+  /// @throws capacity_error If there was too little room. The message has the number needed.
+  /// @throws invalid_argument If an operand was not canonical.
   [[nodiscard]] csr_view<T, Index, Space, Offset> wait(
       cuda::stream_ref stream = cudaStream_t{}) const {
     const call call("cubby::pending_csr::wait", device(), stream);
@@ -99,7 +108,9 @@ class pending_csr {
             static_cast<index_base>(out.base)};
   }
 
-  /// `wait`, then hands the arrays over as a matrix. Not for the caller's own arrays.
+  /// Does what `wait` does, and then hands the arrays over as a matrix.
+  ///
+  /// @throws invalid_argument Also if the arrays are the caller's own.
   [[nodiscard]] csr_matrix<T, Index, Space, Offset> take(
       cuda::stream_ref stream = cudaStream_t{}) && {
     const std::size_t nnz = wait(stream).nnz();

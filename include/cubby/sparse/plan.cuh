@@ -20,8 +20,7 @@ class geam_plan : public detail::planned_pattern<Index, Space, Offset> {
   using capture = detail::capture;
 
  public:
-  /// `a` and `b` are as for `geam`. A run takes a transposed operand's values in their stored
-  /// order.
+  /// Analyses the operands' patterns, and waits. `a`, `b` and the errors are as for `geam`.
   template <class A, class B>
   geam_plan(const A& a, const B& b, cuda::stream_ref stream = cudaStream_t{})
       : base("cubby::geam_plan::view") {
@@ -37,7 +36,13 @@ class geam_plan : public detail::planned_pattern<Index, Space, Offset> {
     this->take_pattern(*merged, operands.a.cols());
   }
 
-  /// Writes the sum's values to `c` from those of A and B. The scalars are as for `geam`.
+  /// Computes the values of alpha A + beta B.
+  ///
+  /// @param alpha,beta Scalars as for `geam`.
+  /// @param a,b Contiguous ranges with the values of A and of B, such as their `values()`. Those of
+  ///     a transposed operand are in their stored order.
+  /// @param c A range of `nnz()` values of the same type, which are overwritten.
+  /// @throws invalid_argument If `c` overlaps `a` or `b`.
   template <class Alpha, class A, class Beta, class B, class C>
   void run(const Alpha& alpha, const A& a, const Beta& beta, const B& b, C&& c,
            cuda::stream_ref stream = cudaStream_t{}) const {
@@ -52,9 +57,11 @@ class geam_plan : public detail::planned_pattern<Index, Space, Offset> {
                     stream);
   }
 
-  /// Forms `members` sums, whose value arrays lie one after another. Each of `a` and `b` holds
-  /// either one array for each member or one for all; each scalar likewise may be a range of
-  /// `members`.
+  /// Does what `run` does for `members` sums, whose value arrays lie one after another.
+  ///
+  /// @param alpha,beta Each is one scalar for all the members, or a range with one for each.
+  /// @param a,b Each holds one array of values for all the members, or one for each.
+  /// @param c A range of `members * nnz()` values.
   template <class Alpha, class A, class Beta, class B, class C>
   void run_batch(std::size_t members, const Alpha& alpha, const A& a, const Beta& beta, const B& b,
                  C&& c, cuda::stream_ref stream = cudaStream_t{}) const {

@@ -37,8 +37,14 @@ void queue_spmv(const call<Space>& call, const Alpha& alpha, const Matrix& matri
 
 }  // namespace detail
 
-/// `a` is a matrix or a view, optionally inside `transposed` or `conjugate_transposed`, which
-/// builds the transpose in scratch. `y` must not overlap `x`.
+/// Computes y = alpha A x + beta y, with the same result in every run.
+///
+/// @param alpha,beta Scalars as for `geam`. With a zero beta, `y` is not read.
+/// @param a A `csr_matrix` or a `csr_view`, whose rows need not be canonical. It may be inside
+///     `transposed` or `conjugate_transposed`, which builds the transpose in scratch.
+/// @param x,y Contiguous ranges of the matrix's value type. `x` has an element for each column of
+///     the operand, and `y` one for each row.
+/// @throws invalid_argument If `y` overlaps `x` or the matrix's values.
 template <class Alpha, class Matrix, class X, class Beta, class Y>
 void spmv(const Alpha& alpha, const Matrix& a, const X& x, const Beta& beta, Y&& y,
           cuda::stream_ref stream = cudaStream_t{}) {

@@ -55,8 +55,11 @@ struct keep_flagged {
 
 }  // namespace detail
 
-/// A zero-based copy with each row sorted and its duplicates summed, in their stored order. Throws
-/// `invalid_matrix` for bad offsets or columns out of range.
+/// Makes a copy with each row sorted and its duplicates summed, in their stored order.
+///
+/// @param matrix A `csr_matrix` or a `csr_view`.
+/// @return A zero-based `csr_matrix` of the same types and space.
+/// @throws invalid_matrix For bad offsets, or a column out of range.
 template <class Matrix>
 [[nodiscard]] auto canonicalize(const Matrix& matrix, cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
@@ -77,7 +80,11 @@ template <class Matrix>
       in.rows(), in.cols());
 }
 
-/// A zero-based copy without the entries whose magnitude is `tolerance` or less. NaNs stay.
+/// Makes a copy without the entries whose magnitude is `tolerance` or less. NaNs stay.
+///
+/// @param matrix A `csr_matrix` or a `csr_view`.
+/// @return A zero-based `csr_matrix` of the same types and space.
+/// @throws invalid_argument If `tolerance` is negative or NaN.
 template <class Matrix>
 [[nodiscard]] auto prune(const Matrix& matrix, double tolerance,
                          cuda::stream_ref stream = cudaStream_t{}) {

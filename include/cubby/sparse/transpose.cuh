@@ -22,7 +22,10 @@ auto transpose_now(const char* name, const Matrix& matrix, bool conjugated,
 
 }  // namespace detail
 
-/// The transpose of a matrix or a view. Its rows are sorted even if the input's are not.
+/// Builds the transpose of a matrix. Its rows are sorted even if the input's are not.
+///
+/// @param matrix A `csr_matrix` or a `csr_view`.
+/// @return A zero-based `csr_matrix` of the same types and space.
 template <class Matrix>
 [[nodiscard]] auto transpose(const Matrix& matrix, cuda::stream_ref stream = cudaStream_t{}) {
   return detail::transpose_now("cubby::transpose", matrix, false, stream);

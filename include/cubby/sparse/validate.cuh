@@ -20,6 +20,7 @@ class invalid_matrix : public invalid_argument {
 
   /// The first bad row, counted from 0.
   [[nodiscard]] std::size_t row() const noexcept { return row_; }
+  /// What is wrong with that row.
   [[nodiscard]] csr_defect defect() const noexcept { return defect_; }
 
  private:
@@ -121,8 +122,11 @@ void check_contents(const call<Space>& call, const char* name, const View& view,
 }  // namespace detail
 
 /// Checks that a matrix is canonical: offsets that rise from the base to the entry count, and in
-/// each row strictly ascending columns within range. Throws `invalid_matrix`, which names the first
-/// bad row and why. Returns a view, so `validate(csr_view(...))` is the checked way to make one.
+/// each row strictly ascending columns within range.
+///
+/// @param matrix A `csr_matrix` or a `csr_view`.
+/// @return Its view, so `validate(csr_view(...))` is the checked way to make one.
+/// @throws invalid_matrix For the first bad row, which it names with the cause.
 template <class Matrix>
 auto validate(Matrix&& matrix, cuda::stream_ref stream = cudaStream_t{}) {
   using Space = typename detail::remove_cvref_t<Matrix>::space_type;

@@ -46,7 +46,8 @@ class csr_view {
   /// A 0 x 0 matrix.
   csr_view() = default;
 
-  /// `row_offsets` has `rows + 1` elements, and the other two arrays have `nnz`.
+  /// Refers to three arrays in `Space`. `row_offsets` has `rows + 1` elements, and the other two
+  /// have `nnz`.
   CUBBY_HD csr_view(std::size_t rows, std::size_t cols, std::size_t nnz, const Offset* row_offsets,
                     const Index* column_indices, T* values, index_base base = index_base::zero)
       : rows_(rows),
