@@ -22,11 +22,17 @@ class soa {
   /// A container with no memory. Makes no CUDA call.
   soa() = default;
 
-  /// An empty container. Waits until it is ready; to avoid that for each event, `clear_async` one.
+  /// Makes an empty container, and waits until it is ready. To avoid that wait for each event,
+  /// `clear_async` an existing one.
+  ///
+  /// @param capacity A number of rows, or `{rows, elements}` with a jagged column; see
+  ///     `soa_capacity`.
+  /// @throws capacity_error If a jagged column would have 2^32 elements or more.
   template <class Stream = cudaStream_t, detail::if_stream<Stream> = 0>
   explicit soa(const soa_capacity<Layout>& capacity, const Stream& stream = {})
       : soa(capacity, resource_ptr<Space>{}, stream) {}
 
+  /// The same with memory from `resource`.
   soa(const soa_capacity<Layout>& capacity, const resource_ptr<Space>& resource,
       cuda::stream_ref stream = cudaStream_t{}) {
     const call call("cubby::soa", detail::any_device, stream);
@@ -66,7 +72,7 @@ class soa {
   auto operator[](std::size_t index) { return view()[index]; }
   auto operator[](std::size_t index) const { return view()[index]; }
 
-  /// Shorthand for the view's `get`.
+  /// Does what the view's `get` does. On the host, a device container needs the stream.
   template <class Field, class... Stream>
   [[nodiscard]] decltype(auto) get(Stream... stream) {
     return view().template get<Field>(stream...);
@@ -90,7 +96,9 @@ class soa {
   }
 
   /// Sets the row count, for rows that are written by index or through Thrust. New rows are
-  /// uninitialised.
+  /// uninitialised. The layout must have no jagged column.
+  ///
+  /// @throws capacity_error If `rows` is more than `capacity()`.
   void resize(std::size_t rows, cuda::stream_ref stream = cudaStream_t{}) {
     static_assert(Layout::jagged_columns == 0, "cubby: rows with jagged columns must be appended");
     const call call("cubby::soa::resize", device(), stream);

@@ -100,10 +100,15 @@ struct copy_traits<basic_soa_view<Layout, Space, Access>> {
 
 }  // namespace detail
 
-/// Queues a copy of the live rows into an existing host container, whose layout chooses the fields.
-/// It needs at least the source's capacity, and for a device source must be in pinned memory. The
-/// host must not read it until the stream is past the copy. Either container may be dropped
-/// meanwhile, unless the call is captured: a graph needs both for as long as it is replayed.
+/// Queues a copy of the live rows into an existing host container. The host must not read it until
+/// the stream is past the copy. Either container may be dropped meanwhile, unless the call is
+/// captured: a graph needs both for as long as it is replayed.
+///
+/// @param source A `soa` or a view of one, in either space.
+/// @param destination Its layout chooses the fields. For a device source it must be in pinned
+///     memory.
+/// @throws capacity_error If it has less capacity than the source, however few rows are live.
+/// @throws invalid_argument If it is the source, or is pageable while the source is on the device.
 template <class Source, class... Fields>
 void to_host_async(Source&& source, host_soa<layout<Fields...>>& destination,
                    cuda::stream_ref stream = cudaStream_t{}) {
@@ -120,6 +125,8 @@ void to_host_async(Source&& source, host_soa<layout<Fields...>>& destination,
 
 /// Queues a copy of only these fields: `to_host_async<energy, hits>(tracks, stream)`. Unlike with a
 /// view of them, the container may be destroyed meanwhile.
+///
+/// @return A `transfer` of a `host_soa` whose layout has those fields.
 template <class Field, class... Fields, class Layout, class Space,
           class = std::enable_if_t<Layout::template has<Field>>>
 [[nodiscard]] auto to_host_async(const soa<Layout, Space>& source,

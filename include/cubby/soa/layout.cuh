@@ -106,7 +106,10 @@ class soa_capacity;
 template <class... Fields>
 class soa_capacity<layout<Fields...>> : private detail::field_room<Fields>... {
  public:
-  /// `lengths` has one entry for each jagged column.
+  /// Describes room for `rows` rows.
+  ///
+  /// @param lengths A `length<Field>(elements)` for each jagged column, in any order, or a plain
+  ///     integer if there is only one.
   template <class... Lengths>
   CUBBY_HD soa_capacity(std::size_t rows, const Lengths&... lengths)
       : detail::field_room<Fields>{detail::length_for<layout<Fields...>, Fields>(lengths...)}...,

@@ -24,8 +24,10 @@ struct adcs : jagged_column<std::uint8_t> {};
 /// The layout of `strip_clusters`.
 using cluster_layout = layout<detector_id, first_strip, size, barycentre, charge, accepted, adcs>;
 
-/// Appends a cluster and sets its detector, first strip and size. The caller fills in the rest if
-/// the result tests true.
+/// Appends a cluster with room for `strips` ADC values, and sets its detector, first strip and
+/// size.
+///
+/// @return The row, whose other fields the caller fills in. It tests false if there was no room.
 template <class Space>
 [[nodiscard]] CUBBY_HD auto append(const soa_view<cluster_layout, Space>& clusters,
                                    std::uint32_t detector, std::uint16_t first,
@@ -43,6 +45,7 @@ template <class Space>
 template <class Space = device_space>
 class cluster_view : public const_soa_view<cluster_layout, Space> {
  public:
+  /// Any view of clusters converts to this one.
   template <soa_access Access>
   CUBBY_HD cluster_view(const basic_soa_view<cluster_layout, Space, Access>& clusters)
       : const_soa_view<cluster_layout, Space>(clusters) {}

@@ -123,8 +123,12 @@ void queue_to_structs(const call<Space>& call, const soa_storage<Layout>& source
 
 }  // namespace detail
 
-/// Replaces the rows of `destination` by `structs`. Columns that `map` leaves out become zero or
-/// empty.
+/// Replaces the rows of `destination` by `structs`.
+///
+/// @param structs A contiguous range of structs that the destination's space can read.
+/// @param map A `struct_map` for those structs. Columns that it leaves out become zero or empty.
+/// @param destination A `soa` or a whole `soa_view`.
+/// @throws capacity_error If there are more structs than its capacity.
 template <class Structs, class Map, class Destination>
 void from_structs(const Structs& structs, const Map& map, Destination&& destination,
                   cuda::stream_ref stream = cudaStream_t{}) {
@@ -147,7 +151,14 @@ void from_structs_async(Structs&& structs, const Map& map, Destination&& destina
   keep_temporaries<Space, Structs, Destination>(call.device(), stream, structs, destination);
 }
 
-/// Writes each live row to the mapped members of `structs`, and returns the number of rows.
+/// Writes each live row to the mapped members of a struct, and leaves the other members alone.
+///
+/// @param source A `soa` or a view of one.
+/// @param map A `struct_map` for the structs.
+/// @param structs A contiguous range that the source's space can write, with at least one struct
+///     for each live row.
+/// @return The number of rows.
+/// @throws capacity_error If there are too few structs.
 template <class Source, class Map, class Structs>
 std::size_t to_structs(const Source& source, const Map& map, Structs&& structs,
                        cuda::stream_ref stream = cudaStream_t{}) {
@@ -160,7 +171,10 @@ std::size_t to_structs(const Source& source, const Map& map, Structs&& structs,
   return rows;
 }
 
-/// Needs room for the source's whole capacity, since the host does not know the count.
+/// `to_structs` without waiting. Can be captured.
+///
+/// @throws capacity_error If there are fewer structs than the source's whole capacity, since the
+///     host does not know the count.
 template <class Source, class Map, class Structs>
 void to_structs_async(Source&& source, const Map& map, Structs&& structs,
                       cuda::stream_ref stream = cudaStream_t{}) {

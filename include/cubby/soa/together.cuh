@@ -29,6 +29,8 @@ class together {
       ((std::is_reference_v<Sources> || std::is_trivially_copyable_v<Sources>) && ...),
       "cubby: a temporary container cannot be copied together with others; name it first");
 
+  /// Refers to the sources, each of which is a named `soa` or a view. A copy throws
+  /// `invalid_argument` if the containers are on different devices.
   explicit together(Sources&&... sources) : memory_(std::forward<Sources>(sources)...) {}
 
   /// The first source's, if that is a container.
@@ -88,6 +90,8 @@ void copy_each_into(const Sources& sources, const Destinations& destinations,
 
 /// Queues a copy of each source into an existing host container, in one launch and under the rules
 /// for a single one. Can be captured.
+///
+/// @param destinations A `host_soa` for each source, in the same order.
 template <class... Sources, class... Destinations>
 void to_host_async(const together<Sources...>& sources,
                    const together<Destinations...>& destinations,

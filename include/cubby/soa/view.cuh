@@ -88,13 +88,15 @@ class basic_soa_view {
   /// The most rows that there can be.
   [[nodiscard]] CUBBY_HD std::size_t capacity() const { return memory_.rows; }
 
-  /// Checks `index` only if `CUBBY_RANGE_CHECKS` is defined.
+  /// Returns a row, and checks `index` only if `CUBBY_RANGE_CHECKS` is defined.
   CUBBY_HD row_type operator[](std::size_t index) const {
     if constexpr (detail::range_checks) detail::check_index(index, size());
     return {reachable(), index};
   }
 
-  /// Always checks `index`: throws on the host, and traps in a kernel.
+  /// Returns a row, and always checks `index`.
+  ///
+  /// @throws invalid_argument If it is not a live row's. A kernel traps instead.
   [[nodiscard]] CUBBY_HD row_type at(std::size_t index) const {
     detail::check_index(index, size());
     return {memory_, index};
@@ -131,9 +133,12 @@ class basic_soa_view {
     return basic_soa_view<Layout, Space, part_access>(memory_.slice(first, count));
   }
 
-  /// Adds an uninitialised row, given a `length` for each jagged column. Any threads may append at
-  /// once, with one atomic a warp. Without room for all of it, the row is dropped and counted, and
-  /// the result tests false. Other threads must not read the new rows until the kernel has ended.
+  /// Adds an uninitialised row. Any threads may append at once, with one atomic a warp. Other
+  /// threads must not read the new rows until the kernel has ended.
+  ///
+  /// @param lengths A `length<Field>(elements)` for each jagged column, in any order, or a plain
+  ///     integer if there is only one.
+  /// @return The row. Without room for all of it, it is dropped and counted, and tests false.
   template <class... Lengths>
   [[nodiscard]] CUBBY_HD row_type append(const Lengths&... lengths) const {
     static_assert(Access == soa_access::append, "cubby: only a whole, mutable view can append");
@@ -154,11 +159,16 @@ class basic_soa_view {
 
 #ifndef __CUDACC_RTC__
   /// The size of the memory that `wrap` needs.
+  ///
+  /// @throws capacity_error If a jagged column would have 2^32 elements or more.
   static std::size_t bytes_for(const soa_capacity<Layout>& capacity) {
     return storage_type::place(nullptr, capacity).bytes;
   }
 
-  /// A view of the caller's memory, aligned to 128 bytes. Zeroed memory is an empty container.
+  /// Makes a view of the caller's memory. Zeroed memory is an empty container.
+  ///
+  /// @throws invalid_argument If `memory` is shorter than `bytes_for(capacity)`, or is not aligned
+  ///     to 128 bytes.
   static basic_soa_view wrap(span<std::byte, Space> memory, const soa_capacity<Layout>& capacity) {
     detail::check_arena(detail::named_call("cubby::wrap", cudaStream_t{}), memory,
                         bytes_for(capacity));
