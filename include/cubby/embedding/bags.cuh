@@ -21,17 +21,21 @@ struct padding_key {
 
 /// How a pooled lookup groups its keys and combines their rows: by default, into sums. It refers to
 /// its offsets and weights. A temporary buffer, vector or array lives on for as long as it does.
+///
+/// The call that takes it throws `invalid_argument` if it does not match the keys.
 class bags {
  public:
-  /// Every `size` keys in turn make a bag.
+  /// Makes a bag of every `size` keys in turn. The number of keys must be a multiple of it.
   static bags fixed(std::size_t size) {
     bags made;
     made.memory_.fixed_size = size;
     return made;
   }
 
-  /// Bag `i` has the keys from `offsets[i]` up to `offsets[i + 1]`. Offsets are integers of 32 or
-  /// 64 bits, and run from 0 to the number of keys.
+  /// Makes bag `i` of the keys from `offsets[i]` up to `offsets[i + 1]`.
+  ///
+  /// @param offsets A contiguous range of integers of 32 or 64 bits, one more than there are bags,
+  ///     which run from 0 to the number of keys. It lies in memory that the call takes.
   template <class Offsets>
   static bags ragged(Offsets&& offsets) {
     using offset = detail::value_of<Offsets>;
@@ -43,7 +47,9 @@ class bags {
     return made;
   }
 
-  /// Multiplies each key's row by its `float` weight.
+  /// Returns a copy that multiplies each key's row by its weight.
+  ///
+  /// @param weights A contiguous range with a `float` for each key, in memory that the call takes.
   template <class Weights>
   [[nodiscard]] bags weighted(Weights&& weights) const {
     static_assert(std::is_same_v<detail::value_of<Weights>, float>,
@@ -54,23 +60,26 @@ class bags {
     return made;
   }
 
-  /// Divides each sum by the bag's size, or by the sum of its weights. If that is 0, the row is 0.
+  /// Returns a copy that divides each sum by the bag's size, or by the sum of its weights. If that
+  /// is 0, the row is 0.
   [[nodiscard]] bags mean() const {
     bags made = *this;
     made.memory_.mode = detail::pooling_mode::mean;
     return made;
   }
 
-  /// Takes the greatest of each column instead, or a NaN if there is one. An empty bag gives zeros.
-  /// It cannot be weighted.
+  /// Returns a copy that takes the greatest of each column instead, or a NaN if there is one. An
+  /// empty bag gives zeros. It cannot be weighted.
   [[nodiscard]] bags max() const {
     bags made = *this;
     made.memory_.mode = detail::pooling_mode::max;
     return made;
   }
 
-  /// Leaves `key` out of every bag, and out of its size. Such a key gets no gradient, and is not
-  /// created.
+  /// Returns a copy that leaves `key` out of every bag, and out of its size. Such a key gets no
+  /// gradient, and is not created.
+  ///
+  /// @param key Any integer, which is converted to the store's key type.
   template <class Key>
   [[nodiscard]] bags padding(Key key) const {
     static_assert(std::is_integral_v<Key>, "cubby: the padding key must be an integer");

@@ -7,17 +7,17 @@ namespace cubby {
 /// The first value of each row: random numbers that depend on the seed, the key and the column
 /// alone. They have the same bits in both spaces, and will in every release.
 struct embedding_initializer {
-  /// Uniform from `low` to `high`.
+  /// Draws uniformly from `low` to `high`. A store refuses a `high` that is below `low`.
   static embedding_initializer uniform(float low, float high, std::uint64_t seed = 0) {
     return {false, low, high - low, seed};
   }
 
-  /// Normally distributed.
+  /// Draws from a normal distribution. A store refuses a negative `deviation`.
   static embedding_initializer normal(float mean = 0, float deviation = 1, std::uint64_t seed = 0) {
     return {true, mean, deviation, seed};
   }
 
-  /// One element of a key's row.
+  /// Returns one element of the row of `key`, which is an integer.
   template <class Key>
   CUBBY_HD float operator()(Key key, std::size_t column) const {
     using namespace detail;

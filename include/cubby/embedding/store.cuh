@@ -17,10 +17,14 @@ struct embedding_entries {
 /// Any calls may run together, from any threads and streams. A lookup sees every write that
 /// returned before the lookup began to run. Of a write that it overlaps, it sees each row whole,
 /// from before or from after. Lookups never wait for a write to end. Writes, training steps and
-/// exports take turns.
+/// exports take turns, and throw `invalid_argument` from inside a sink, `evict` or `restore`.
 ///
-/// `rows` and `out` are contiguous ranges or `strided_rows`. Plain calls take any memory, and
-/// `_async` calls take device or pinned memory.
+/// `keys` is a contiguous range of `Key`; 2^32 - 1 of them or more throw `capacity_error`. `rows`,
+/// `out` and `gradients` are contiguous ranges of `T`, with `width()` elements a row, or are
+/// `strided_rows`. Plain calls take any memory, and `_async` calls take device or pinned memory.
+///
+/// @tparam Key An integer of 32 or 64 bits.
+/// @tparam T `float`, `__half` or `__nv_bfloat16`.
 template <class Key, class T, class Space = device_space>
 class embedding_store {
   static_assert(std::is_integral_v<Key> && (sizeof(Key) == 4 || sizeof(Key) == 8),
@@ -86,16 +90,22 @@ class embedding_store {
     restore_function restore = {};
   };
 
-  /// What a store made with `settings` holds, until it has had more than the expected number of
-  /// keys.
+  /// Returns what a store made with `settings` holds, until it has had more than the expected
+  /// number of keys. It checks the settings as the constructor does.
   static embedding_memory memory_for(const options& settings) {
     return operations::memory_for(settings);
   }
 
-  /// An empty store. Waits until it is ready. `resource` is for the cache, the index and scratch.
+  /// Makes an empty store, and waits until it is ready.
+  ///
+  /// @throws invalid_argument If an option is out of range, if `device_bytes` is too small for the
+  ///     cache, or if `expected_rows` is over `max_rows`. Also if both `default_row` and
+  ///     `initializer` are set, or both `backing` and `restore`.
+  /// @throws capacity_error If `expected_rows` or `cache_rows` is more than a store can hold.
   explicit embedding_store(const options& settings, cuda::stream_ref stream = cudaStream_t{})
       : embedding_store(settings, nullptr, stream) {}
 
+  /// The same with the cache, the index and scratch from `resource`.
   embedding_store(const options& settings, const resource_ptr<Space>& resource,
                   cuda::stream_ref stream = cudaStream_t{})
       : width_(settings.width),
@@ -132,27 +142,39 @@ class embedding_store {
   [[nodiscard]] bool promotion() const { return state().lookups.promotes; }
 
   /// Stores a row for each key; the last of a repeated key wins. A known key keeps its optimiser
-  /// state. Returns the number of keys added.
+  /// state.
+  ///
+  /// @param keys A contiguous range of `Key`.
+  /// @param rows A row for each key: a contiguous range of `T`, or `strided_rows`.
+  /// @return The number of keys added.
+  /// @throws capacity_error If the batch has more distinct keys than `max_rows`, or the table would
+  ///     pass its limit of 4 billion rows.
   template <class Keys, class Rows>
   std::size_t insert(const Keys& keys, const Rows& rows, cuda::stream_ref stream = cudaStream_t{}) {
     return state().write({"cubby::insert", stream}, write_kind::insert, keys, rows).added;
   }
 
-  /// Like `insert`, but skips unknown keys. Returns how many of `keys` were known.
+  /// Does what `insert` does, but skips unknown keys.
+  ///
+  /// @return How many of `keys` were known.
   template <class Keys, class Rows>
   std::size_t update(const Keys& keys, const Rows& rows, cuda::stream_ref stream = cudaStream_t{}) {
     return state().write({"cubby::update", stream}, write_kind::update, keys, rows).matched;
   }
 
-  /// Adds each row to its key's, in order and in float, and rounds once. Skips unknown keys.
-  /// Returns how many of `keys` were known.
+  /// Adds each row to its key's, in order and in float, and rounds once. Skips unknown keys. The
+  /// arguments are as for `insert`.
+  ///
+  /// @return How many of `keys` were known.
   template <class Keys, class Rows>
   std::size_t accumulate(const Keys& keys, const Rows& rows,
                          cuda::stream_ref stream = cudaStream_t{}) {
     return state().write({"cubby::accumulate", stream}, write_kind::accumulate, keys, rows).matched;
   }
 
-  /// Returns the number of keys removed.
+  /// Removes these keys, and keeps their memory for others.
+  ///
+  /// @return The number of keys removed.
   template <class Keys>
   std::size_t erase(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
     return state().write({"cubby::erase", stream}, write_kind::erase, keys, nullptr).present;
@@ -168,20 +190,27 @@ class embedding_store {
   /// Removes every key, and keeps the memory.
   void clear(cuda::stream_ref stream = cudaStream_t{}) { state().clear(stream); }
 
-  /// Copies every key and row out, as they stand between two writes.
+  /// Copies every key and row into new host buffers, as they stand between two writes.
   [[nodiscard]] embedding_entries<Key, T> retrieve_all() const {
     embedding_entries<Key, T> entries;
     state().retrieve_all(entries.keys, entries.rows);
     return entries;
   }
 
-  /// Calls `sink` with every entry and its optimiser state, in at least one chunk, as they stand
-  /// between two writes. Lookups go on meanwhile, and writes wait. Returns a mark of that moment.
+  /// Calls `sink` with every entry and its optimiser state, as they stand between two writes.
+  /// Lookups go on meanwhile, and writes wait.
+  ///
+  /// @param sink Gets at least one chunk. A chunk's memory lasts only until it returns.
+  /// @return A mark of that moment, from which a later export can start.
+  /// @throws invalid_argument If `sink` is empty.
   embedding_mark export_entries(const chunk_function& sink,
                                 cuda::stream_ref stream = cudaStream_t{}) const {
     return export_entries(sink, export_options{}, stream);
   }
 
+  /// The same for only the changes since a mark, or in chunks of another size.
+  ///
+  /// @throws invalid_argument Also if the mark belongs to another store.
   embedding_mark export_entries(const chunk_function& sink, const export_options& settings,
                                 cuda::stream_ref stream = cudaStream_t{}) const {
     if (!sink) throw invalid_argument("cubby::export_entries: the function is empty");
@@ -194,21 +223,30 @@ class embedding_store {
   }
 
   /// Erases the chunk's `erased` keys, and then stores its entries. If it has no states, their
-  /// optimiser starts anew. Returns the number of keys added.
+  /// optimiser starts anew.
+  ///
+  /// @return The number of keys added.
+  /// @throws invalid_argument If the chunk has another width, or another optimiser's amount of
+  ///     state.
+  /// @throws capacity_error As for `insert`.
   std::size_t import_entries(const chunk_type& chunk, cuda::stream_ref stream = cudaStream_t{}) {
     return state().import_entries(chunk, stream);
   }
 
-  /// Takes one optimiser step, given the gradient of each row of `lookup(keys, out)`. A repeated
-  /// key's gradients are summed first. An unknown key is skipped, unless `restore` has it or there
-  /// is an initializer. Returns the number of keys added.
+  /// Takes one optimiser step. A repeated key's gradients are summed first. An unknown key is
+  /// skipped, unless `restore` has it, or there is an initializer and no `backing`.
+  ///
+  /// @param gradients A row for each key: the gradient of that row of `lookup(keys, out)`.
+  /// @return The number of keys added.
+  /// @throws invalid_argument If `learning_rate` is negative or not finite.
+  /// @throws capacity_error As for `insert`, if the step adds keys.
   template <class Keys, class Gradients>
   std::size_t apply_gradients(const Keys& keys, const Gradients& gradients, double learning_rate,
                               cuda::stream_ref stream = cudaStream_t{}) {
     return state().apply_gradients(keys, nullptr, gradients, learning_rate, stream);
   }
 
-  /// The same for the rows of `lookup_pooled(keys, grouping, out)`.
+  /// The same with a row of `gradients` for each bag of `lookup_pooled(keys, grouping, out)`.
   template <class Keys, class Gradients>
   std::size_t apply_gradients(const Keys& keys, const bags& grouping, const Gradients& gradients,
                               double learning_rate, cuda::stream_ref stream = cudaStream_t{}) {
@@ -219,7 +257,12 @@ class embedding_store {
   /// replace them. No other call needs it to be right.
   void flush(cuda::stream_ref stream = cudaStream_t{}) { state().flush(stream); }
 
-  /// Sets row `i` of `out` to the row of `keys[i]`, or to the default row.
+  /// Sets row `i` of `out` to the row of `keys[i]`. An unknown key gets its row from `backing` or
+  /// `restore`, or else the initializer's or the default row.
+  ///
+  /// @param keys A contiguous range of `Key`.
+  /// @param out Room for a row for each key: a contiguous range of `T`, or `strided_rows`.
+  /// @return How many keys each tier answered.
   template <class Keys, class Out>
   embedding_hits lookup(const Keys& keys, Out&& out,
                         cuda::stream_ref stream = cudaStream_t{}) const {
@@ -227,8 +270,10 @@ class embedding_store {
                                                       keys, out);
   }
 
-  /// Also stores each unknown key, with the row that it was given. The hits count a new row as
-  /// missing.
+  /// The same, and stores each unknown key with the row that it was given. The hits count a new row
+  /// as missing.
+  ///
+  /// @throws capacity_error As for `insert`.
   template <class Keys, class Out>
   embedding_hits lookup(const Keys& keys, Out&& out, create_missing_t,
                         cuda::stream_ref stream = cudaStream_t{}) {
@@ -236,7 +281,10 @@ class embedding_store {
                                                       keys, out);
   }
 
-  /// Also fills `mask`: a range of `embedding_tier`, or of `bool` or bytes for "was found".
+  /// The same as the first form, and tells where each row came from.
+  ///
+  /// @param mask A range with an element for each key: an `embedding_tier`, or a `bool` or a
+  ///     one-byte integer for whether the key was found.
   template <class Keys, class Out, class Mask, detail::if_range<Mask> = 0>
   embedding_hits lookup(const Keys& keys, Out&& out, Mask&& mask,
                         cuda::stream_ref stream = cudaStream_t{}) const {
@@ -245,15 +293,17 @@ class embedding_store {
                                                              /*creates=*/false, keys, out, mask);
   }
 
-  /// `_async` lookups can be captured, and their graphs stay valid through writes and growth. They
-  /// do not ask the backing tier.
+  /// `lookup` without waiting, which asks neither `backing` nor `restore`. Can be captured, and the
+  /// graph stays valid through writes and growth.
   template <class Keys, class Out>
   void lookup_async(Keys&& keys, Out&& out, cuda::stream_ref stream = cudaStream_t{}) const {
     state().template lookup<Keys, Out>({"cubby::lookup_async", stream, detail::async},
                                        /*creates=*/false, keys, out);
   }
 
-  /// `report` is a mask, or a range of one `embedding_hits`.
+  /// The same with one report.
+  ///
+  /// @param report A mask as for `lookup`, or a range of one `embedding_hits`.
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_async(Keys&& keys, Out&& out, Report&& report,
                     cuda::stream_ref stream = cudaStream_t{}) const {
@@ -261,6 +311,7 @@ class embedding_store {
                                                /*creates=*/false, keys, out, report);
   }
 
+  /// The same with both a mask and a range of one `embedding_hits`.
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_async(Keys&& keys, Out&& out, Mask&& mask, Hits&& hits,
                     cuda::stream_ref stream = cudaStream_t{}) const {
@@ -268,8 +319,14 @@ class embedding_store {
                                                    /*creates=*/false, keys, out, mask, hits);
   }
 
-  /// Sets row `i` of `out` to the rows of bag `i` combined. An unknown key adds the default row.
-  /// Its scratch for rows is at most 64 MiB, however many keys there are.
+  /// Sets row `i` of `out` to the rows of bag `i` combined. An unknown key counts, with the row
+  /// that `lookup` would give it. Its scratch for rows is at most 64 MiB, however many keys there
+  /// are.
+  ///
+  /// @param out Room for a row for each bag: a contiguous range of `T`, or `strided_rows`.
+  /// @return How many keys each tier answered.
+  /// @throws invalid_argument If the keys do not make whole bags, if the offsets do not rise from 0
+  ///     to the number of keys, or if max pooling has weights.
   template <class Keys, class Out>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out,
                                cuda::stream_ref stream = cudaStream_t{}) const {
@@ -277,6 +334,7 @@ class embedding_store {
         {"cubby::lookup_pooled", stream}, /*creates=*/false, keys, grouping, out);
   }
 
+  /// The same, and fills a mask as `lookup` does, with an element for each key.
   template <class Keys, class Out, class Mask, detail::if_range<Mask> = 0>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out, Mask&& mask,
                                cuda::stream_ref stream = cudaStream_t{}) const {
@@ -285,6 +343,7 @@ class embedding_store {
         {"cubby::lookup_pooled", stream}, /*creates=*/false, keys, grouping, out, mask);
   }
 
+  /// The same as the first form, and stores each unknown key as `lookup` does.
   template <class Keys, class Out>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out, create_missing_t,
                                cuda::stream_ref stream = cudaStream_t{}) {
@@ -292,7 +351,8 @@ class embedding_store {
                                                              /*creates=*/true, keys, grouping, out);
   }
 
-  /// Does not check the offsets: it cuts a bag to the keys that there are.
+  /// `lookup_pooled` under the rules of `lookup_async`. It does not check the offsets, but cuts a
+  /// bag to the keys that there are.
   template <class Keys, class Out>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out,
                            cuda::stream_ref stream = cudaStream_t{}) const {
@@ -300,6 +360,7 @@ class embedding_store {
                                               /*creates=*/false, keys, grouping, out);
   }
 
+  /// The same with a mask, or with a range of one `embedding_hits`.
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Report&& report,
                            cuda::stream_ref stream = cudaStream_t{}) const {
@@ -308,6 +369,7 @@ class embedding_store {
         out, report);
   }
 
+  /// The same with both a mask and a range of one `embedding_hits`.
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Mask&& mask, Hits&& hits,
                            cuda::stream_ref stream = cudaStream_t{}) const {

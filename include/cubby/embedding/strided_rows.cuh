@@ -8,6 +8,8 @@ namespace cubby {
 /// from `data + i * stride` on.
 template <class T>
 struct strided_rows {
+  /// Refers to the rows. A call that takes them throws `invalid_argument` unless `width` is the
+  /// store's, and `stride`, in elements, is from `width` to 2^32 - 1.
   strided_rows(T* data, std::size_t rows, std::size_t width, std::size_t stride)
       : data(data), rows(rows), width(width), stride(stride) {}
 
