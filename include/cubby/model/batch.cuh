@@ -8,10 +8,13 @@
 
 namespace cubby {
 
-/// Many systems of one model, each with its own inputs. Every range holds the members' vectors one
-/// after another, in `Space`. A time `t` is a number, or a range with one for each member. The
-/// calls mean what `model_instance`'s do, but an output must not overlap an argument, and a batch
-/// serves one stream at a time.
+/// Many systems of one model, each with its own inputs. The calls mean what `model_instance`'s do,
+/// and a batch serves one stream at a time.
+///
+/// Every range is contiguous, has the model's `value_type`, and holds the members' vectors one
+/// after another, in `Space`. So its length is `size()` times the one that `model_instance` takes.
+/// A time `t` is a number, or a range with one for each member. An output that overlaps `u` or
+/// another vector throws `invalid_argument`.
 ///
 /// `Model` is a trivially copyable struct with a `value_type`, and with `__host__ __device__`
 /// members, const or static, named and declared as in the 25-symbol interface. It needs only those
@@ -49,17 +52,25 @@ class model_batch {
     std::size_t threads = 0;
   };
 
-  /// `inputs` holds every member's p.
+  /// Makes a batch of `members` systems, and waits until it is ready.
+  ///
+  /// @param inputs Every member's p: `members * dimensions().inputs` values in `Space`.
+  /// @throws invalid_argument If the model has no states.
+  /// @throws capacity_error For 2^32 members or more.
   template <class Inputs, class Stream = cudaStream_t, detail::if_stream<Stream> = 0>
   model_batch(const Model& model, std::size_t members, const Inputs& inputs,
               const Stream& stream = {})
       : model_batch(model, members, inputs, options{}, nullptr, stream) {}
 
+  /// The same with settings.
+  ///
+  /// @throws invalid_argument Also if the sparsity is for another number of states.
   template <class Inputs>
   model_batch(const Model& model, std::size_t members, const Inputs& inputs,
               const options& settings, cuda::stream_ref stream = cudaStream_t{})
       : model_batch(model, members, inputs, settings, nullptr, stream) {}
 
+  /// The same with both settings and a resource.
   template <class Inputs>
   model_batch(const Model& model, std::size_t members, const Inputs& inputs,
               const options& settings, const resource_ptr<Space>& resource,
@@ -88,12 +99,14 @@ class model_batch {
   [[nodiscard]] const model_dimensions& dimensions() const { return size_; }
 
   /// The patterns that the members' values of J and M follow, and in `plan()` that of M - gamma J.
+  ///
+  /// @throws invalid_argument If the batch was made without `options::sparsity`.
   [[nodiscard]] const matrices_type& patterns() const {
     if (!matrices_) throw invalid_argument("cubby::model_batch: this call needs options.sparsity");
     return *matrices_;
   }
 
-  /// Replaces every member's p.
+  /// Replaces every member's p by `dimensions().inputs` values of `inputs`.
   template <class Inputs>
   void set_inputs(const Inputs& inputs, cuda::stream_ref stream = cudaStream_t{}) {
     run<true>("cubby::set_inputs", detail::take_inputs{}, T{}, none, "inputs", inputs, data_,
@@ -108,7 +121,7 @@ class model_batch {
     keep<Inputs>(stream, inputs);
   }
 
-  /// Each member's u0.
+  /// Writes each member's u0 to `out`, which has `dimensions().states` values a member.
   template <class Out>
   void initial_state(Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<true>("cubby::initial_state", detail::initial_value{}, T{}, none, "", none, out, stream);
@@ -122,7 +135,13 @@ class model_batch {
     keep<Out>(stream, out);
   }
 
-  /// Each member's f(t, u), where f is the right-hand side unless another `Function` is named.
+  /// Evaluates each member's f(t, u), where f is the right-hand side unless another `Function` is
+  /// named.
+  ///
+  /// @param t A number, or a range with one for each member.
+  /// @param u `dimensions().states` values for each member.
+  /// @param out Room for each member's f: its `states`, `outputs` or `stops` values.
+  /// @throws invalid_argument If `Function` is `reset` and the model has none.
   template <model_function Function = default_function, class Time, class States, class Out>
   void evaluate(const Time& t, const States& u, Out&& out,
                 cuda::stream_ref stream = cudaStream_t{}) {
@@ -158,8 +177,9 @@ class model_batch {
     t.keep(device(), stream);                                                                      \
   }
 
-  /// jvp(t, u, v, out), vjp(t, u, w, out), input_jvp(t, u, dp, out) and input_vjp(t, u, w, out),
-  /// each with its `_async` form.
+  /// Computes for each member the product that `model_instance` has under the same name. They are
+  /// `jvp(t, u, v, out)`, `vjp(t, u, w, out)`, `input_jvp(t, u, dp, out)` and `input_vjp(t, u, w,
+  /// out)`, and each has an `_async` form that can be captured.
   CUBBY_DETAIL_PRODUCT(jvp, state_forward, v)
   CUBBY_DETAIL_PRODUCT(vjp, state_reverse, w)
   CUBBY_DETAIL_PRODUCT(input_jvp, input_forward, dp)
@@ -167,7 +187,7 @@ class model_batch {
   // NOLINTEND(bugprone-macro-parentheses)
 #undef CUBBY_DETAIL_PRODUCT
 
-  /// Each member's M v.
+  /// Writes each member's M v to `out`. Both ranges have `dimensions().states` values a member.
   template <class Time, class Vectors, class Out>
   void mass(const Time& t, const Vectors& v, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<true>("cubby::mass", detail::mass_forward{}, t, none, "v", v, out, stream);
@@ -182,8 +202,11 @@ class model_batch {
     t.keep(device(), stream);
   }
 
-  /// Each member's values of J, in the order of `patterns().jacobian()`. Throws `invalid_argument`
-  /// if a member has an entry outside that pattern; after an `_async` call, a later one does.
+  /// Evaluates each member's J at (t, u).
+  ///
+  /// @param out Room for `patterns().jacobian().nnz()` values a member, in that matrix's order.
+  /// @throws invalid_argument If the batch has no sparsity, or a member has an entry outside the
+  ///     pattern. After an `_async` call, a later call for values throws the second.
   template <class Time, class States, class Out>
   void jacobian_values(const Time& t, const States& u, Out&& out,
                        cuda::stream_ref stream = cudaStream_t{}) {
@@ -201,7 +224,9 @@ class model_batch {
     t.keep(device(), stream);
   }
 
-  /// Each member's values of M, in the order of `patterns().mass()`.
+  /// Evaluates each member's M at `t`, with the errors of `jacobian_values`.
+  ///
+  /// @param out Room for `patterns().mass().nnz()` values a member, in that matrix's order.
   template <class Time, class Out>
   void mass_values(const Time& t, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<true>("cubby::mass_values", values_of<false>(), t, none, "", none, out, stream);
@@ -216,8 +241,13 @@ class model_batch {
     t.keep(device(), stream);
   }
 
-  /// Each member's values of M - gamma J, in the order of `patterns().plan()`. `gamma` is like `t`,
-  /// and `mass` may hold one array for all the members.
+  /// Forms each member's M - gamma J.
+  ///
+  /// @param gamma A number, or a range with one for each member.
+  /// @param mass,jacobian What `mass_values` and `jacobian_values` wrote. Either may instead hold
+  ///     one array for all the members.
+  /// @param out Room for `patterns().plan().nnz()` values a member, in that plan's order.
+  /// @throws invalid_argument If the batch has no sparsity.
   template <class Gamma, class Mass, class Jacobian, class Out>
   void iteration_values(const Gamma& gamma, const Mass& mass, const Jacobian& jacobian, Out&& out,
                         cuda::stream_ref stream = cudaStream_t{}) {

@@ -18,8 +18,11 @@ class compiled_solver {
   using value_type = T;
   using space_type = Space;
 
+  /// Loads a solver from a file.
+  ///
   /// @throws io_error If the file cannot be loaded, or holds no solver.
   /// @throws invalid_argument If it is of another precision, or of another version of cubby.
+  /// @throws error In the device space, if the program was built before CUDA 12.8.
   explicit compiled_solver(const std::filesystem::path& path,
                            cuda::stream_ref stream = cudaStream_t{}) {
     const detail::call<Space> call("cubby::compiled_solver", detail::any_device, stream);
@@ -41,7 +44,8 @@ class compiled_solver {
   [[nodiscard]] const model_dimensions& dimensions() const { return description_.size; }
   [[nodiscard]] solve_method method() const { return description_.method; }
 
-  /// As `cubby::solve`, but by `method()` whatever `options.method` says.
+  /// Does what `cubby::solve` does, with its arguments and errors, but by `method()` whatever
+  /// `options.method` says.
   template <class Inputs, class Times = std::vector<double>>
   [[nodiscard]] solution<T, Space> solve(std::size_t members, const Inputs& inputs,
                                          const Times& times, solve_options options = {},

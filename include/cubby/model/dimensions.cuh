@@ -12,12 +12,15 @@ struct model_dimensions {
   std::uint32_t inputs = 0;
   /// A model that declares no outputs has its states as outputs.
   std::uint32_t outputs = 0;
+  /// The number of stop functions.
   std::uint32_t stops = 0;
   /// The length of the model's own work array.
   std::uint32_t data = 0;
+  /// Whether the model declares outputs.
   bool has_outputs = false;
   /// Without a mass matrix, M is the identity.
   bool has_mass = false;
+  /// Whether it has a new state for after a stop.
   bool has_reset = false;
 };
 

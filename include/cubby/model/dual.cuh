@@ -26,6 +26,7 @@ struct dual {
   CUBBY_HD constexpr dual(Number constant)
       : value(static_cast<T>(constant)), tangent(0), varies(false) {}
 
+  /// A variable with this derivative, or a constant if `varies` is false.
   CUBBY_HD constexpr dual(T value, T tangent, bool varies = true)
       : value(value), tangent(varies ? tangent : T{0}), varies(varies) {}
 

@@ -10,7 +10,8 @@ namespace cubby {
 /// stays loaded for as long as any copy, instance or batch uses it.
 ///
 /// Binding throws `invalid_argument` for missing symbols, which it lists, and for a module of the
-/// other precision.
+/// other precision or with no states. So it does for `threads` outside 1 to 1,024, or above 1
+/// without a threaded build, and for a module that is in use with another `model_index`.
 template <class T>
 class external_model {
   static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
@@ -31,19 +32,22 @@ class external_model {
     std::uint32_t model_index = 0;
   };
 
-  /// The model that is linked into this program.
+  /// Binds the model that is linked into this program.
   static external_model linked(const options& settings = {}) {
     return {detail::linked_symbols<T>(), nullptr, settings};
   }
 
-  /// Throws `io_error` if the library cannot be loaded.
+  /// Loads a shared library, and binds its model.
+  ///
+  /// @throws io_error If the library cannot be loaded.
   static external_model from_library(const std::filesystem::path& path,
                                      const options& settings = {}) {
     const detail::shared_library library = detail::open_library("cubby::external_model", path);
     return {detail::symbols_in(library), library, settings};
   }
 
-  /// Ignores null addresses, and names that are not part of the interface.
+  /// Binds functions by name and address. Ignores null addresses, and names that are not part of
+  /// the interface.
   static external_model from_symbols(const symbol_table& symbols, const options& settings = {}) {
     return {symbols, nullptr, settings};
   }

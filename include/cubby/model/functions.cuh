@@ -43,14 +43,14 @@ struct model_functions {
   input_function *rhs_sgrad, *calc_out_sgrad, *calc_stop_sgrad, *reset_sgrad;
   input_function *rhs_srgrad, *calc_out_srgrad, *calc_stop_srgrad, *reset_srgrad;
 
-  /// Four symbols changed their signatures in DiffSL 0.10. These are the 25-symbol form's,
+  /// The 25-symbol form of the four symbols whose signatures changed in DiffSL 0.10.
   void (*get_dims)(count* states, count* inputs, count* outputs, count* data, count* stop,
                    count* has_mass);
   void (*set_inputs)(const T* inputs, T* data);
   void (*set_inputs_grad)(const T* inputs, const T* dinputs, const T* data, T* ddata);
   void (*set_inputs_rgrad)(const T* inputs, T* dinputs, const T* data, T* ddata);
 
-  /// and these the later forms'. A module has one group, and the other is null.
+  /// The later forms of those four. A module has one group, and the other is null.
   void (*get_dims_with_reset)(count* states, count* inputs, count* outputs, count* data,
                               count* stop, count* has_mass, count* has_reset);
   void (*set_inputs_indexed)(const T* inputs, T* data, count model_index);

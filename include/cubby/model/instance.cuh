@@ -21,11 +21,16 @@ void check_declared(const char* name, const model_dimensions& size) {
 
 }  // namespace detail
 
-/// One system on the CPU: a model, its inputs and its work arrays. Every length is checked, calls
-/// may come in any order, and `out` may be one of the arguments.
+/// One system on the CPU: a model, its inputs and its work arrays. Calls may come in any order, and
+/// an instance serves one thread at a time.
 ///
-/// `Model` is an `external_model`, or a struct as for `model_batch`. An instance serves one thread
-/// at a time. Arguments are ranges of host memory.
+/// Every vector is a contiguous range of `value_type` in host memory, and `out` may be one of the
+/// arguments. Their lengths are those of `dimensions()`: `states` for u and `inputs` for p. The
+/// function f is the right-hand side unless another `Function` is named, and has `states` values,
+/// or else `outputs` or `stops`. A call throws `invalid_argument` for a wrong length, for `reset`
+/// in a model that has none, and for a derivative that an `external_model` lacks.
+///
+/// @tparam Model An `external_model`, or a struct as for `model_batch`.
 template <class Model>
 class model_instance {
   using T = typename Model::value_type;
@@ -36,7 +41,10 @@ class model_instance {
   /// The precision.
   using value_type = T;
 
-  /// `inputs` is p, and may be left out if the model has none.
+  /// Makes a system of a copy of `model`.
+  ///
+  /// @param inputs The vector p, which may be left out if the model has none.
+  /// @throws invalid_argument If the model has no states.
   template <class Inputs = std::vector<T>>
   explicit model_instance(const Model& model, const Inputs& inputs = {})
       : model_(model),
@@ -52,7 +60,7 @@ class model_instance {
   [[nodiscard]] const Model& model() const { return model_; }
   [[nodiscard]] const model_dimensions& dimensions() const { return size_; }
 
-  /// Replaces p.
+  /// Replaces p by the `dimensions().inputs` values of `inputs`.
   template <class Inputs>
   void set_inputs(const Inputs& inputs) {
     run("cubby::set_inputs", detail::take_inputs{}, 0, none, "inputs", inputs,
@@ -66,61 +74,63 @@ class model_instance {
     return values;
   }
 
-  /// u0, for the current inputs.
+  /// Writes u0 for the current inputs to `out`, which is as long as u.
   template <class Out>
   void initial_state(Out&& out) {
     run("cubby::initial_state", detail::initial_value{}, 0, none, "", none, out);
   }
 
-  /// The initial state's derivative in the direction `dp` of the inputs.
+  /// Computes the initial state's derivative in the direction `dp` of the inputs. `dp` is as long
+  /// as p, and `out` as u.
   template <class Direction, class Out>
   void initial_state_jvp(const Direction& dp, Out&& out) {
     run("cubby::initial_state_jvp", detail::initial_forward{}, 0, none, "dp", dp, out);
   }
 
-  /// The gradient of <w, initial state> in the inputs.
+  /// Computes the gradient in the inputs of the initial state's dot product with `w`. `w` is as
+  /// long as u, and `out` as p.
   template <class Weights, class Out>
   void initial_state_vjp(const Weights& w, Out&& out) {
     run("cubby::initial_state_vjp", detail::initial_reverse{}, 0, none, "w", w, out);
   }
 
-  /// f(t, u), where f is the right-hand side unless another `Function` is named.
+  /// Writes f(t, u) to `out`, where f is the right-hand side unless another `Function` is named.
   template <model_function Function = default_function, class State, class Out>
   void evaluate(T t, const State& u, Out&& out) {
     run<Function>("cubby::evaluate", detail::function_value<Function>{}, t, u, "", none, out);
   }
 
-  /// (df/du) v.
+  /// Computes (df/du) v. `v` is as long as u, and `out` as f.
   template <model_function Function = default_function, class State, class Direction, class Out>
   void jvp(T t, const State& u, const Direction& v, Out&& out) {
     run<Function>("cubby::jvp", detail::state_forward<Function>{}, t, u, "v", v, out);
   }
 
-  /// (df/du)' w.
+  /// Computes (df/du)' w. `w` is as long as f, and `out` as u.
   template <model_function Function = default_function, class State, class Weights, class Out>
   void vjp(T t, const State& u, const Weights& w, Out&& out) {
     run<Function>("cubby::vjp", detail::state_reverse<Function>{}, t, u, "w", w, out);
   }
 
-  /// (df/dp) dp, with the state held.
+  /// Computes (df/dp) dp, with the state held. `dp` is as long as p, and `out` as f.
   template <model_function Function = default_function, class State, class Direction, class Out>
   void input_jvp(T t, const State& u, const Direction& dp, Out&& out) {
     run<Function>("cubby::input_jvp", detail::input_forward<Function>{}, t, u, "dp", dp, out);
   }
 
-  /// (df/dp)' w, with the state held.
+  /// Computes (df/dp)' w, with the state held. `w` is as long as f, and `out` as p.
   template <model_function Function = default_function, class State, class Weights, class Out>
   void input_vjp(T t, const State& u, const Weights& w, Out&& out) {
     run<Function>("cubby::input_vjp", detail::input_reverse<Function>{}, t, u, "w", w, out);
   }
 
-  /// M v.
+  /// Computes M v. Both `v` and `out` are as long as u.
   template <class Direction, class Out>
   void mass(T t, const Direction& v, Out&& out) {
     run("cubby::mass", detail::mass_forward{}, t, none, "v", v, out);
   }
 
-  /// M' w.
+  /// Computes M' w. Both `w` and `out` are as long as u.
   template <class Weights, class Out>
   void mass_vjp(T t, const Weights& w, Out&& out) {
     run("cubby::mass_vjp", detail::mass_reverse{}, t, none, "w", w, out);

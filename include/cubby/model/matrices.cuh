@@ -23,6 +23,7 @@ class model_matrices {
   explicit model_matrices(const model_sparsity& sparsity, cuda::stream_ref stream = cudaStream_t{})
       : model_matrices(sparsity, nullptr, stream) {}
 
+  /// The same with memory from `resource`.
   model_matrices(const model_sparsity& sparsity, const resource_ptr<Space>& resource,
                  cuda::stream_ref stream = cudaStream_t{})
       : sparsity_(sparsity),
@@ -32,8 +33,11 @@ class model_matrices {
         iteration_(plan_.rows(), plan_.cols(), plan_.row_offsets(), plan_.column_indices(),
                    std::vector<T>(plan_.nnz()), resource, stream) {}
 
-  /// Evaluates J and M at (t, u) on the CPU, and uploads their values. `u` is host memory. If the
-  /// model has an entry outside the patterns there, throws `invalid_argument` and changes nothing.
+  /// Evaluates J and M at (t, u) on the CPU, and uploads their values.
+  ///
+  /// @param u A contiguous range in host memory, with a `T` for each state.
+  /// @throws invalid_argument If the model has another number of states, or has an entry outside
+  ///     the patterns there. The matrices are then unchanged.
   template <class Model, class State>
   void update(model_instance<Model>& instance, T t, const State& u,
               cuda::stream_ref stream = cudaStream_t{}) {
@@ -65,7 +69,9 @@ class model_matrices {
   /// The plan for sums of M and J, in that order.
   [[nodiscard]] const plan_type& plan() const { return plan_; }
 
-  /// Forms M - gamma J with one kernel. The next call overwrites it.
+  /// Forms M - gamma J with one kernel, from the values of the last `update`.
+  ///
+  /// @return A matrix of this object's, which the next call overwrites.
   const matrix_type& iteration_matrix(T gamma, cuda::stream_ref stream = cudaStream_t{}) {
     plan_.run(T{1}, mass_.values(), -gamma, jacobian_.values(), iteration_.values(), stream);
     return iteration_;

@@ -11,9 +11,12 @@ class model_sparsity {
   /// Rows and columns, in any order; repeats do no harm.
   using entries = std::vector<std::pair<std::size_t, std::size_t>>;
 
-  /// From lists such as the DiffSL compiler gives. They must hold every entry that can be nonzero,
-  /// or the calls that evaluate the matrices throw. `mass` is ignored if the model has no mass
-  /// matrix.
+  /// Makes the patterns from lists such as the DiffSL compiler gives. They must hold every entry
+  /// that can be nonzero, or the calls that evaluate the matrices throw.
+  ///
+  /// @param mass Ignored if the model has no mass matrix.
+  /// @throws invalid_argument If an entry is outside the matrix, if the model has a mass matrix but
+  ///     `mass` is empty, or if the states do not number from 1 to 2^31 - 1.
   model_sparsity(const model_dimensions& size, const entries& jacobian, const entries& mass = {})
       : model_sparsity(size.states, lists_of("jacobian", size.states, jacobian),
                        lists_of("mass", size.states, mass_or_identity(size, mass))) {}
@@ -21,6 +24,10 @@ class model_sparsity {
   /// Finds which entries the model computes at (t, u), even those that are zero there. It cannot
   /// see into a branch that is not taken there, so a model with `max`, `min` or a condition needs
   /// lists.
+  ///
+  /// @param u A contiguous range of the model's `value_type` in host memory, with one for each
+  ///     state.
+  /// @throws invalid_argument If a row of J or M is not finite there.
   template <class Model, class State>
   static model_sparsity detect(model_instance<Model>& instance, typename Model::value_type t,
                                const State& u) {
