@@ -17,6 +17,11 @@ namespace cubby {
 /// If a call fails on any rank, it throws the same error on all of them, and the map can still be
 /// used. Bad input changes nothing. An insertion or erasure that runs out of memory loses no other
 /// entry, but part of its batches may have been applied.
+///
+/// `keys` is a contiguous range of `K`, and `values` has a `V` for each key. No call takes an
+/// `iterator_range`. A collective call throws `invalid_argument` if the ranks differ in their call,
+/// map, types or options, and `communication_error` if the transport fails, which other ranks may
+/// not learn of.
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
 class sharded_hash_map {
@@ -37,20 +42,31 @@ class sharded_hash_map {
     std::size_t round_bytes = std::size_t{256} << 20;
   };
 
-  /// `expected_entries` is for all the ranks together.
+  /// Makes an empty map, together with the other ranks.
+  ///
+  /// @param transport What `over_mpi` or `over_nccl` returns, or an exchange of your own.
+  /// @param expected_entries The entries of all the ranks together.
+  /// @throws invalid_argument If `transport` is null, has over 4,096 ranks, or takes only device
+  ///     memory while the map is in the host space.
   template <class Stream = cudaStream_t, detail::if_stream<Stream> = 0>
   sharded_hash_map(const exchange_ptr& transport, std::size_t expected_entries,
                    const Stream& stream = {})
       : sharded_hash_map(transport, expected_entries, options{}, nullptr, stream) {}
 
+  /// The same with memory from `resource`.
   sharded_hash_map(const exchange_ptr& transport, std::size_t expected_entries,
                    const resource_ptr<Space>& resource, cuda::stream_ref stream = cudaStream_t{})
       : sharded_hash_map(transport, expected_entries, options{}, resource, stream) {}
 
+  /// The same with settings.
+  ///
+  /// @throws invalid_argument If `round_bytes` is over 1 GiB, or `max_load` is not from 0.05 to
+  ///     0.95.
   sharded_hash_map(const exchange_ptr& transport, std::size_t expected_entries,
                    const options& settings, cuda::stream_ref stream = cudaStream_t{})
       : sharded_hash_map(transport, expected_entries, settings, nullptr, stream) {}
 
+  /// The same with both settings and a resource.
   sharded_hash_map(const exchange_ptr& transport, std::size_t expected_entries,
                    const options& settings, const resource_ptr<Space>& resource,
                    cuda::stream_ref stream = cudaStream_t{})
@@ -111,8 +127,11 @@ class sharded_hash_map {
     return total_of(group.meet(mine));
   }
 
-  /// Returns the number of keys added. An existing key keeps its value, and of a key's new values
-  /// any one may win.
+  /// Adds the keys that are new. An existing key keeps its value, and of a key's new values any one
+  /// may win.
+  ///
+  /// @param keys,values This rank's batch: contiguous ranges of `K` and of `V`, of one length.
+  /// @return The number of keys added on all the ranks.
   template <class Keys, class Values>
   std::size_t insert(const Keys& keys, const Values& values,
                      cuda::stream_ref stream = cudaStream_t{}) {
@@ -120,7 +139,7 @@ class sharded_hash_map {
                   [&](const auto& k, const auto& v) { return shard_->insert(k, v, stream); });
   }
 
-  /// Returns the number of keys added. An existing key takes any one of its new values.
+  /// Does what `insert` does, but an existing key takes any one of its new values.
   template <class Keys, class Values>
   std::size_t insert_or_assign(const Keys& keys, const Values& values,
                                cuda::stream_ref stream = cudaStream_t{}) {
@@ -129,7 +148,9 @@ class sharded_hash_map {
         [&](const auto& k, const auto& v) { return shard_->insert_or_assign(k, v, stream); });
   }
 
-  /// `op` is as for `hash_map`, and the same on every rank.
+  /// Does what `insert` does, but an existing key's value becomes `op(existing, value)`.
+  ///
+  /// @param op An associative and commutative operation as for `hash_map`, the same on every rank.
   template <class Keys, class Values, class Op>
   std::size_t insert_or_apply(const Keys& keys, const Values& values, const Op& op,
                               cuda::stream_ref stream = cudaStream_t{}) {
@@ -139,26 +160,36 @@ class sharded_hash_map {
         detail::kind_of<Op>);
   }
 
-  /// Returns the number of entries removed.
+  /// Removes the entries that have these keys.
+  ///
+  /// @return The number of entries removed on all the ranks.
   template <class Keys>
   std::size_t erase(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
     return change("cubby::erase", keys, nullptr, stream,
                   [&](const auto& k, const auto&) { return shard_->erase(k, stream); });
   }
 
-  /// The three forms are as for `hash_map`, and ranks may use different ones.
+  /// Sets `out[i]` to the value of `keys[i]`, or to `missing`, whichever rank holds the key. Ranks
+  /// may use different overloads in one call.
+  ///
+  /// @param out A range with a `V` for each of this rank's keys.
   template <class Keys, class Out>
   void lookup(const Keys& keys, Out&& out, const V& missing,
               cuda::stream_ref stream = cudaStream_t{}) const {
     look_up(keys, out, nullptr, &missing, stream);
   }
 
+  /// The same, but leaves `out[i]` alone where the key is missing.
+  ///
+  /// @param found A range with a `bool` or a one-byte integer for each key, which is set to whether
+  ///     the key is present.
   template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup(const Keys& keys, Out&& out, Found&& found,
               cuda::stream_ref stream = cudaStream_t{}) const {
     look_up(keys, out, found, nullptr, stream);
   }
 
+  /// The same with both: it sets `found`, and writes `missing` where the key is missing.
   template <class Keys, class Out, class Found, detail::if_flags<Found, V> = 0>
   void lookup(const Keys& keys, Out&& out, Found&& found, const V& missing,
               cuda::stream_ref stream = cudaStream_t{}) const {

@@ -72,10 +72,13 @@ class mpi_exchange final : public rank_exchange {
 
 }  // namespace detail
 
-/// For either space. Device memory goes through pinned staging, so ranks may share a GPU and MPI
-/// need not know of CUDA. The communicator stays the user's, and must outlive its use here.
-/// MPI is called on the calling thread alone. Its errors become exceptions only if the
-/// communicator has the handler `MPI_ERRORS_RETURN`.
+/// Makes an exchange over MPI, for either space. Device memory goes through pinned staging, so
+/// ranks may share a GPU and MPI need not know of CUDA. MPI is called on the calling thread alone.
+///
+/// @param communicator It stays the user's, and must outlive its use here. MPI's errors become
+///     `communication_error` only if it has the handler `MPI_ERRORS_RETURN`.
+/// @throws invalid_argument If MPI is not running, or the communicator is null or is an
+///     intercommunicator.
 inline exchange_ptr over_mpi(MPI_Comm communicator) {
   return std::make_shared<detail::mpi_exchange>(communicator);
 }
