@@ -60,8 +60,10 @@ HEAVY_TEST_IN_BOTH_SPACES("a store survives each failed allocation") {
   check("apply_gradients, pooled", [](auto& s) {
     s.store.apply_gradients(s.many, cubby::bags::fixed(1).mean(), s.rows, 1, s.stream);
   });
-  check("import_entries",
-        [](auto& s) { s.store.import_entries({4, s.many, rows_for(s.many, 4, 2)}, s.stream); });
+  check("import_entries", [](auto& s) {
+    const auto rows = rows_for(s.many, 4, 2);
+    s.store.import_entries({4, s.many, rows}, s.stream);
+  });
   check("mark", [](auto& s) { static_cast<void>(s.store.mark(s.stream)); });
   check("export_entries", [](auto& s) {
     s.store.export_entries([&](const auto& chunk) { s.out[0] = chunk.keys.size(); }, s.stream);

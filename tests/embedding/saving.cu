@@ -14,7 +14,7 @@ TEST_IN_BOTH_SPACES("a replica follows a store through exports of what has chang
   options.max_rows = GENERATE(0, 300);
   float_store<TestType> store(options, on.stream);
 
-  cubby::export_options settings{{}, 2000};
+  cubby::embedding_export_options settings{{}, 2000};
   for (int round = 0; round < rounds(40); ++round) {
     for (std::size_t writes = random() % 5; writes > 0; --writes) {
       const auto keys = skewed_keys(random, 200, 12);

@@ -150,6 +150,12 @@ TEST_IN_BOTH_SPACES("an insertion that cannot grow keeps what fits, and gives th
   CHECK(test::same(test::sorted(second), test::sequence<int>(1000)));
   for (std::size_t i = 0; i < 1000; ++i) second[i] = first[i] == -1 ? -1 : second[i];
   CHECK(test::same(second, first));
+
+  cubby::key_index<int, TestType> small(0, on.stream);
+  small.insert_async(keys, ids, on.stream);
+  REQUIRE(small.size(on.stream) < 1000);
+  small.clear(on.stream);
+  CHECK(small.take_rejected(on.stream) == 0);
 }
 
 TEST_IN_BOTH_SPACES("keys with one hash are still told apart, though the estimate is far too low") {

@@ -19,12 +19,12 @@ TEST_IN_BOTH_SPACES("segments are the runs of equal keys") {
 
   for (const std::size_t room : {1, 10, 6000}) {
     auto offsets = on.filled(room, -1);
-    auto segments = on.filled(1, -1);
+    auto segments = on.template filled<std::size_t>(1, 99);
     cubby::segment_offsets_async<flag, energy>(rows.view(), offsets, segments, on.stream);
     std::vector<int> padded(expected.begin(), expected.end());
     padded.resize(room, static_cast<int>(count));
     CHECK(test::same(on.get(offsets), padded));
-    CHECK(on.get(segments)[0] == static_cast<int>(expected.size() - 1));
+    CHECK(on.get(segments)[0] == expected.size() - 1);
   }
 }
 
@@ -33,10 +33,11 @@ TEST_IN_BOTH_SPACES("segments refuse offsets that cannot hold them") {
   const auto rows = make(on, 3, roomy(300));
   auto one = on.template filled<u8>(1);
   auto none = on.template filled<u8>(0);
-  CHECK_ERROR(cubby::segment_offsets_async<id>(rows, one, one, on.stream), cubby::capacity_error,
+  auto count = on.template filled<std::size_t>(1);
+  CHECK_ERROR(cubby::segment_offsets_async<id>(rows, one, count, on.stream), cubby::capacity_error,
               "300 rows");
-  CHECK_ERROR(cubby::segment_offsets_async<id>(rows, none, one, on.stream), cubby::invalid_argument,
-              "empty");
+  CHECK_ERROR(cubby::segment_offsets_async<id>(rows, none, count, on.stream),
+              cubby::invalid_argument, "empty");
 }
 
 TEST_IN_BOTH_SPACES("containers of several layouts reach the host together") {

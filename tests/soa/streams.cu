@@ -49,12 +49,10 @@ TEST_CASE("structures of arrays keep the stream discipline", "[heavy]") {
       });
 
   auto offsets = on.filled(5001, 0);
-  auto segments = on.filled(1, 0);
+  auto segments = on.filled<std::size_t>(1);
   check(
       "segment_offsets", [&] { cubby::segment_offsets_async<id>(rows, offsets, segments, s); },
-      [&](int round) {
-        return test::equal(on.get(segments)[0], static_cast<int>(ids_in(round).size()));
-      });
+      [&](int round) { return test::equal(on.get(segments)[0], ids_in(round).size()); });
 
   const cubby::struct_map members(cubby::member<id>(&numbered::number));
   auto structs = on.filled(5000, 0);

@@ -99,7 +99,7 @@ class typed_store final : public embedding_store {
       sink(borrowed(chunk.keys, key_dtype_), borrowed(chunk.rows, dtype_),
            borrowed(chunk.states, "float32"));
     };
-    store_.export_entries(pass_on, cubby::export_options{{}, chunk_bytes}, stream_of(at));
+    store_.export_entries(pass_on, cubby::embedding_export_options{{}, chunk_bytes}, stream_of(at));
   }
 
   void import_entries(const array& keys, const array& rows, const array& states,

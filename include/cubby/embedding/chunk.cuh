@@ -40,7 +40,7 @@ class embedding_mark {
 };
 
 /// What to export, and in what pieces.
-struct export_options {
+struct embedding_export_options {
   /// Only what has changed, or has been erased, since this mark.
   embedding_mark since = {};
   /// The most bytes of keys, rows and states in a chunk, unless one entry has more.

@@ -205,13 +205,14 @@ class embedding_store {
   /// @throws invalid_argument If `sink` is empty.
   embedding_mark export_entries(const chunk_function& sink,
                                 cuda::stream_ref stream = cudaStream_t{}) const {
-    return export_entries(sink, export_options{}, stream);
+    return export_entries(sink, embedding_export_options{}, stream);
   }
 
   /// The same for only the changes since a mark, or in chunks of another size.
   ///
   /// @throws invalid_argument Also if the mark belongs to another store.
-  embedding_mark export_entries(const chunk_function& sink, const export_options& settings,
+  embedding_mark export_entries(const chunk_function& sink,
+                                const embedding_export_options& settings,
                                 cuda::stream_ref stream = cudaStream_t{}) const {
     if (!sink) throw invalid_argument("cubby::export_entries: the function is empty");
     return state().export_entries({"cubby::export_entries", stream}, sink, settings);

@@ -200,17 +200,17 @@ class key_index {
     memory_.reserve(call, size, keys <= capacity() ? keys : detail::greater(keys, size));
   }
 
-  /// Removes every key, and keeps the table's memory.
+  /// Removes every key, forgets the rejected rows, and keeps the table's memory.
   void clear(cuda::stream_ref stream = cudaStream_t{}) {
     const auto call = begin({"cubby::clear", stream});
-    memory_.rebuild(call, 0);
+    memory_.clear(call);
     call.wait();
     long_strings_.clear();
   }
 
   /// The same without waiting. Can be captured.
   void clear_async(cuda::stream_ref stream = cudaStream_t{}) {
-    memory_.rebuild(begin({"cubby::clear_async", stream, detail::async}), 0);
+    memory_.clear(begin({"cubby::clear_async", stream, detail::async}));
   }
 
   /// For single-key calls in a user's kernel. Growth invalidates a view.

@@ -4,7 +4,7 @@
 /// replaces the rows of `destination`, a container or a whole view with the same layout, never
 /// learns a count on the host, and can be captured; rows that do not fit are dropped from the end
 /// and counted. Results inherit the source's scalars and its dropped count, and have no gaps among
-/// their jagged elements.
+/// their jagged elements. The time follows the live rows rather than the capacity.
 #pragma once
 
 #include <cubby/core/detail/runtime/temporaries.cuh>
@@ -124,8 +124,10 @@ struct row_operation {
 
 }  // namespace detail
 
-/// The rows for which `predicate(row)` is true, in their order. The result has the source's
-/// capacity.
+/// The rows for which `predicate(row)` is true, in their order.
+///
+/// @param predicate Takes a read-only `soa_row`. It is called once for each live row.
+/// @return A container with the source's capacity.
 template <class Source, class Predicate>
 [[nodiscard]] auto filter(const Source& source, const Predicate& predicate,
                           cuda::stream_ref stream = cudaStream_t{}) {
@@ -143,8 +145,11 @@ void filter_async(Source&& source, const Predicate& predicate, Destination&& des
   work.template keep<Source, Destination>(source, destination);
 }
 
-/// The rows at `indices`, which may repeat. The result has just enough room. Throws
-/// `invalid_argument` if an index is not a live row's.
+/// The rows at `indices`, which may repeat.
+///
+/// @param indices Integers of any type in the source's space, or an `iterator_range`.
+/// @return A container with just enough room.
+/// @throws invalid_argument If an index is not a live row's.
 template <class Source, class Indices>
 [[nodiscard]] auto gather(const Source& source, const Indices& indices,
                           cuda::stream_ref stream = cudaStream_t{}) {
@@ -158,7 +163,8 @@ template <class Source, class Indices>
   return work.into_new(mover, capacity);
 }
 
-/// An index that is not a live row's is skipped, and counted as dropped.
+/// `gather` into `destination`. An index that is not a live row's is skipped, and counted as
+/// dropped.
 template <class Source, class Indices, class Destination>
 void gather_async(Source&& source, Indices&& indices, Destination&& destination,
                   cuda::stream_ref stream = cudaStream_t{}) {
@@ -171,6 +177,8 @@ void gather_async(Source&& source, Indices&& indices, Destination&& destination,
 
 /// The rows sorted stably by one or more columns of integers, enums or floats, the first the most
 /// significant: `sort_by<detector, descending<charge>>(hits)`. NaN sorts above every number.
+///
+/// @return A container with the source's capacity.
 template <class... Keys, class Source>
 [[nodiscard]] auto sort_by(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
   const detail::row_operation work("cubby::sort_by", source, stream, detail::capture::refused);

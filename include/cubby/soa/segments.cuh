@@ -33,12 +33,12 @@ struct write_offsets {
   selection_view starts;
   Offset* offsets;
   std::size_t length;
-  Offset* count;
+  std::size_t* count;
 
   CUBBY_HD void operator()(std::size_t i) const {
     const std::size_t rows = source.size();
     const u64 segments = *starts.total();
-    if (i == 0 && count != nullptr) *count = static_cast<Offset>(segments);
+    if (i == 0 && count != nullptr) *count = segments;
     if (i >= segments && i < length) offsets[i] = static_cast<Offset>(rows);
     if (i < rows && starts.has(i) && starts.place(i) < length) {
       offsets[starts.place(i)] = static_cast<Offset>(i);
@@ -56,7 +56,7 @@ struct segment_finder : row_operation<Source> {
                this->resource) {}
 
   template <class Offset>
-  void write(Offset* offsets, std::size_t length, Offset* count) {
+  void write(Offset* offsets, std::size_t length, std::size_t* count) {
     for_each_index(
         this->call, greater(length, this->candidates.rows),
         write_offsets<Layout, Offset>{this->candidates, starts.view(), offsets, length, count});
@@ -78,7 +78,7 @@ template <class... Keys, class Source>
                                                detail::capture::refused);
   auto offsets =
       detail::allocate<std::int64_t>(work.call, work.starts.size(work.call) + 1, work.resource);
-  work.write(offsets.data(), offsets.size(), static_cast<std::int64_t*>(nullptr));
+  work.write(offsets.data(), offsets.size(), nullptr);
   work.call.wait();
   return offsets;
 }
@@ -87,8 +87,8 @@ template <class... Keys, class Source>
 ///
 /// @param offsets Integers, one more than the segments that there is room for. Spare segments are
 ///     empty, so a kernel may be launched over all of them. Those without room are left out.
-/// @param count One integer of the same type, for the number of segments, with or without room.
-/// @throws capacity_error If that type cannot hold the source's capacity.
+/// @param count One `std::size_t`, for the number of segments, with or without room.
+/// @throws capacity_error If the offsets' type cannot hold the source's capacity.
 template <class... Keys, class Source, class Offsets, class Count>
 void segment_offsets_async(Source&& source, Offsets&& offsets, Count&& count,
                            cuda::stream_ref stream = cudaStream_t{}) {
@@ -103,7 +103,7 @@ void segment_offsets_async(Source&& source, Offsets&& offsets, Count&& count,
                                             " rows");
   }
   work.write(output_of<Offset>(work.call, "offsets", offsets, std::size(offsets)),
-             std::size(offsets), output_of<Offset>(work.call, "count", count, 1));
+             std::size(offsets), output_of<std::size_t>(work.call, "count", count, 1));
   work.template keep<Source, Offsets, Count>(source, offsets, count);
 }
 

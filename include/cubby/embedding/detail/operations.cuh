@@ -110,7 +110,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   /// With an empty `sink`, it only makes the mark.
   embedding_mark export_entries(const call_site& site,
                                 const std::function<void(const embedding_chunk<Key, T>&)>& sink,
-                                const export_options& settings) {
+                                const embedding_export_options& settings) {
     const auto call = begin(site);
     call.wait();
     const auto turn = this->begin_reading_table(call);

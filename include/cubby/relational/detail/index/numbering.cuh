@@ -102,6 +102,11 @@ class numbering {
     for_each_index(call, 1, restart_ids{counters_.data(), size});
   }
 
+  void clear(const call<Space>& call) {
+    owner_.clear(call);
+    call.fill_bytes(counters_.data(), 0, sizeof(id_counters));
+  }
+
   struct dense_ids {
     CUBBY_HD Id operator[](std::ptrdiff_t index) const { return static_cast<Id>(index); }
   };
