@@ -62,7 +62,8 @@ HEAVY_TEST_IN_BOTH_SPACES("a store survives each failed allocation") {
   });
   check("import_entries", [](auto& s) {
     const auto rows = rows_for(s.many, 4, 2);
-    s.store.import_entries({4, s.many, rows}, s.stream);
+    s.store.import_entries({4, {s.many.data(), s.many.size()}, {rows.data(), rows.size()}},
+                           s.stream);
   });
   check("mark", [](auto& s) { static_cast<void>(s.store.mark(s.stream)); });
   check("export_entries", [](auto& s) {

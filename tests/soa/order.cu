@@ -2,7 +2,7 @@
 
 namespace ordering {
 
-struct place : cubby::column<u32> {};
+struct place : cubby::column<int> {};
 struct tiny : cubby::column<std::int8_t> {};
 struct medium : cubby::column<u16> {};
 struct wide : cubby::column<std::int64_t> {};
@@ -28,7 +28,7 @@ struct fill_row {
   row_keys keys;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    view[i].template get<place>() = static_cast<u32>(i);
+    view[i].template get<place>() = static_cast<int>(i);
     view[i].template get<tiny>() = keys.tiny_of(i);
     view[i].template get<medium>() = keys.medium_of(i);
     view[i].template get<wide>() = keys.wide_of(i);
@@ -37,9 +37,9 @@ struct fill_row {
 
 HEAVY_TEST_IN_BOTH_SPACES("sort_by is stable for any live count, capacity and width of keys") {
   const test::context<TestType> on;
-  constexpr std::size_t small = cubby::detail::most_rows_in_runs;
-  const std::size_t room = GENERATE_COPY(small, small + 1);
-  const std::size_t count = GENERATE_COPY(0, 1, 256, 257, 8191, 8192, 70'001, room);
+  const std::size_t room = cubby::detail::most_rows_in_runs + GENERATE(0, 1);
+  const auto count =
+      std::min<std::size_t>(room, GENERATE(0, 1, 256, 257, 8191, 8192, 70'001, 1 << 30));
   const row_keys keys{GENERATE(u64{0x8000'0000'0000'0081}, ~u64{0})};
   CAPTURE(room, count, keys.spread);
   cubby::soa<layout, TestType> rows(room, on.stream);
@@ -47,15 +47,15 @@ HEAVY_TEST_IN_BOTH_SPACES("sort_by is stable for any live count, capacity and wi
   on.for_each_index(count, fill_row<TestType>{rows.view(), keys});
 
   const auto agrees = [&](const auto& sorted, const auto& key_of) {
-    auto expected = test::sequence<u32>(count);
+    auto expected = test::sequence<int>(count);
     std::stable_sort(expected.begin(), expected.end(),
-                     [&](u32 a, u32 b) { return key_of(a) < key_of(b); });
+                     [&](int a, int b) { return key_of(a) < key_of(b); });
     return test::same(on.get(sorted.template get<place>(on.stream)), expected);
   };
   using cubby::descending;
   CHECK(agrees(cubby::sort_by<descending<tiny>, medium>(rows, on.stream),
-               [&](u32 i) { return std::pair(-keys.tiny_of(i), keys.medium_of(i)); }));
-  CHECK(agrees(cubby::sort_by<tiny, descending<wide>, medium>(rows, on.stream), [&](u32 i) {
+               [&](int i) { return std::pair(-keys.tiny_of(i), keys.medium_of(i)); }));
+  CHECK(agrees(cubby::sort_by<tiny, descending<wide>, medium>(rows, on.stream), [&](int i) {
     return std::tuple(keys.tiny_of(i), ~keys.wide_of(i), keys.medium_of(i));
   }));
 }

@@ -126,16 +126,10 @@ T rounds(T usual) {
 }
 
 template <class T>
-std::vector<T> sequence(std::size_t count, T first) {
+std::vector<T> sequence(std::size_t count, T first = 0) {
   std::vector<T> items(count);
   std::iota(items.begin(), items.end(), first);
   return items;
-}
-
-/// A default argument in its place can crash nvcc 13.0's front end.
-template <class T>
-std::vector<T> sequence(std::size_t count) {
-  return sequence<T>(count, 0);
 }
 
 template <class T>

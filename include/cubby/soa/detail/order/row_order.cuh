@@ -3,7 +3,7 @@
 
 #include <cubby/soa/detail/order/by_digits.cuh>
 #include <cubby/soa/detail/order/by_runs.cuh>
-#include <cubby/soa/detail/order/row_keys.cuh>
+#include <cubby/soa/detail/order/sort_keys.cuh>
 
 namespace cubby::detail {
 
@@ -39,10 +39,10 @@ template <class Key, class... Later, class Space, class Layout>
 void order_rows(const call<Space>& call, const soa_storage<Layout>& source, u64* order,
                 u64* scratch, const resource_ptr<Space>& resource) {
   if constexpr (sizeof...(Later) == 0 || key_bytes<Key, Later...> <= 8) {
-    order_by(call, row_keys<Layout, Key, Later...>{source, nullptr}, order, scratch, resource);
+    order_by(call, sort_keys<Layout, Key, Later...>{source, nullptr}, order, scratch, resource);
   } else {
     order_rows<Later...>(call, source, order, scratch, resource);
-    order_by(call, row_keys<Layout, Key>{source, order}, order, scratch, resource);
+    order_by(call, sort_keys<Layout, Key>{source, order}, order, scratch, resource);
   }
 }
 

@@ -28,7 +28,7 @@ inline constexpr u32 key_bytes = (0 + ... + sizeof(typename sort_field<Keys>::ty
 
 /// Columns of up to 8 bytes in all, as one word that sorts as they do.
 template <class Layout, class... Keys>
-struct row_keys {
+struct sort_keys {
   static_assert(((sort_field<Keys>::type::kind == field_kind::column) && ...),
                 "cubby: rows can be sorted only by a plain column");
   static constexpr u32 bytes = key_bytes<Keys...>;
