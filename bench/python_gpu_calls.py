@@ -8,7 +8,6 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from python_calls import MEGA, milliseconds, print_row
 
 import cubby
@@ -38,8 +37,15 @@ def small_calls() -> None:
 
     def row(name: str, call: Callable[[Any], object], *arguments: Any) -> None:
         both = arguments if len(arguments) == 2 else (*arguments, torch.from_dlpack(arguments[0]))
-        print_row(name, *(1000 * timed(functools.partial(call, each), 201) for each in both))
+        print_row(
+            name,
+            *(
+                1000 * milliseconds(functools.partial(call, each), lambda: None, 2001)
+                for each in both
+            ),
+        )
 
+    # These calls wait for their results themselves.
     header("One call, µs", "On CuPy's", "On PyTorch's")
     row("lookup of 1,000 keys", lambda some: lookups.lookup(some, -1), keys[:1000])
     row("remap of 64^3 labels, a prepared table of 2^20", lambda x: cubby.remap(x, table), chunk)
@@ -76,13 +82,18 @@ def factorize_row(keys: Any, distinct: int) -> None:
         print_row(name, timed(functools.partial(cubby.factorize, keys, ordered=ordered)), *peers)
 
 
-def training_row(name: str, rows: int, device_bytes: int, their_device: str) -> None:
-    width, bags, bag_size = 32, 16_384, 16
-    random = np.random.default_rng()
-    ids = (rows ** random.random((12, bags, bag_size))).astype(np.int64) * 1_000_003 % rows
-    ours = cubby.torch.EmbeddingBag(width, device_bytes, mode="sum", optimizer="adagrad")
-    for some in torch.arange(rows, device="cuda").split(MEGA):
-        ours(some[:, None])  # Creates the rows.
+def training_row(
+    name: str, rows: int, device_bytes: int, their_device: str, warm: bool = True
+) -> None:
+    width, bags, bag_size, timed_steps = 32, 16_384, 16, 21
+    spread = torch.rand(60 if warm else timed_steps + 1, bags, bag_size, dtype=torch.float64)
+    ids = (rows**spread).long() * 1_000_003 % rows
+    ours = cubby.torch.EmbeddingBag(
+        width, device_bytes, mode="sum", optimizer="adagrad", expected_rows=rows
+    )
+    for some in torch.arange(rows if warm else 0, device="cuda").split(MEGA):
+        ours.set_rows(some, torch.randn(len(some), width))
+        ours(some[:, None])  # Caches the rows, as far as they fit.
     theirs = torch.nn.EmbeddingBag(rows, width, mode="sum", sparse=True, device=their_device)
     optimizer = torch.optim.Adagrad(theirs.parameters())
 
@@ -92,11 +103,13 @@ def training_row(name: str, rows: int, device_bytes: int, their_device: str) -> 
             optimizer.step()
             optimizer.zero_grad()
 
-    times = (
-        timed(functools.partial(step, module, iter(torch.from_numpy(ids).to(device))), len(ids) - 1)
-        for module, device in ((ours, "cuda"), (theirs, their_device))
-    )
-    print_row(name, *times)
+    def step_time(module: Any, device: str) -> float:
+        batches = iter(ids.to(device))
+        for _ in range(len(ids) - timed_steps - 1):
+            step(module, batches)
+        return timed(functools.partial(step, module, batches), timed_steps)
+
+    print_row(name, step_time(ours, "cuda"), step_time(theirs, their_device))
 
 
 if __name__ == "__main__":
@@ -104,4 +117,5 @@ if __name__ == "__main__":
     verbs()
     header("An Adagrad step on 262,144 ids, ms", "cubby", "PyTorch")
     training_row("the table fits the cache", 2 * MEGA, 1 << 30, "cuda")
+    training_row("the same from no rows, so that steps add them", 2 * MEGA, 1 << 30, "cuda", False)
     training_row("ten times the cache; PyTorch's on the CPU", 10 * MEGA, 1 << 28, "cpu")

@@ -20,9 +20,6 @@ results zipf_case(contenders& both, std::size_t count) {
                    {"binned", time_store(both, batch, miss_route::binned)},
                    {"gathered", time_store(both, batch, miss_route::gathered)},
                    {"cubby", time_store(both, batch, miss_route::automatic)}};
-  cubby::detail::access::memory(both.store)->lookups.rouses = false;
-  measured["unroused"] = time_store(both, batch, miss_route::gathered);
-  cubby::detail::access::memory(both.store)->lookups.rouses = true;
   both.store.set_promotion(false);
   measured["unpromoted"] = time_store(both, batch, miss_route::automatic);
   both.store.set_promotion(true);

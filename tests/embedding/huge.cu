@@ -30,6 +30,6 @@ TEST_CASE("a step and a lookup of more than 2^32 elements") {
   store.apply_gradients(keys, rows, 1, on.stream);
   std::vector<float> stepped(start.size());
   store.lookup(test::sequence<test::i64>(251), stepped, on.stream);
-  for (float& element : start) element *= 1 - static_cast<float>(repeats);
+  for (float& element : start) element -= element * static_cast<float>(repeats);
   CHECK(test::same(stepped, start));
 }

@@ -31,7 +31,7 @@ TEST_CASE("a filter that keeps more than 2^32 rows") {
 
 TEST_CASE("a sort of more than 2^31 rows, and their segments") {
   const test::gpu on;
-  test::skip_without_device_memory(58);
+  test::skip_without_device_memory(72);
   constexpr std::size_t cycles = (std::size_t{1} << 31) / 250;
   const auto sorted = cubby::sort_by<digit>(cycling_rows(on, 251 * cycles), on.stream);
   REQUIRE(sorted.size(on.stream) == 251 * cycles);

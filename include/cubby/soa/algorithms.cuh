@@ -84,8 +84,7 @@ struct row_operation {
   [[nodiscard]] row_mover<Layout, Space> sorted() const {
     row_mover<Layout, Space> mover(call, source, candidates.rows, true, resource,
                                    order_scratch_words<Space, Keys...>(candidates.rows));
-    order_rows<Keys...>(call, candidates, mover.rows(), mover.spare(), resource);
-    mover.choose(choose_listed<const u64*>{mover.rows()});
+    plan_order<Keys...>(call, mover.plan(), mover.spare(), resource);
     return mover;
   }
 

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ HOST = -1
 ON_HOST = Place(HOST, 0, None)
 _DLPACK_CUDA = (2, 13)
 _DLPACK_LEGACY_STREAM = 1
+_DLPACK_NO_WAIT = -1
 _DEVICE = re.compile(r"cpu|cuda(?::([0-9]+))?")
 
 # The elements that the CPU works on between two chances to raise KeyboardInterrupt.
@@ -63,6 +64,8 @@ def device_of(array: Any) -> int:
         return HOST
     if library is not None and library.__name__ == "torch":
         return array.get_device() if array.is_cuda else HOST
+    if library is not None:
+        return int(array.data.device_id)
     kind, number = array.__dlpack_device__()
     return int(number) if kind in _DLPACK_CUDA else HOST
 
@@ -72,6 +75,12 @@ def _library(array: Any) -> Any:
     if library is not None:
         return library
     return array.__array_namespace__() if hasattr(array, "__array_namespace__") else np
+
+
+def torch_stream(torch: Any, device: int) -> int:
+    """As PyTorch's compiled code asks for it. `current_stream` takes as long as a launch."""
+    stream: int = torch._C._cuda_getCurrentRawStream(device)
+    return stream
 
 
 def place_of(*arrays: Any) -> Place:
@@ -89,7 +98,7 @@ def place_of(*arrays: Any) -> Place:
     if library is None:
         return Place(device, 0, None)
     if library.__name__ == "torch":
-        at = Place(device, library.cuda.current_stream(device).cuda_stream, None)
+        at = Place(device, torch_stream(library, device), None)
     else:
         stream = library.cuda.get_current_stream(device)
         at = Place(device, stream.ptr, stream)
@@ -144,7 +153,11 @@ def _needs_no_care(tensor: Any, torch: Any, at: Place) -> bool:
 def view(given: Any, at: Place, what: str) -> Array:
     """`given` without a copy, if DLPack can describe it, and ready on the stream of `at`."""
     library = _known_library(given)
-    if library is not None and library.__name__ == "torch":
+    if library is not None and library.__name__ == "cupy":
+        if getattr(at, "library", None) is library and given.data.device_id == at.device:
+            with suppress(BufferError):  # It is not on the current device, or DLPack refuses it.
+                return Array.from_capsule(given.__dlpack__(stream=_DLPACK_NO_WAIT))
+    elif library is not None and library.__name__ == "torch":
         if given.is_neg():
             raise TypeError(
                 f"{what} is negated lazily, which DLPack would lose; call resolve_neg()"
@@ -218,7 +231,7 @@ def result(
         )
     except torch.cuda.OutOfMemoryError as failure:
         raise MemoryError(str(failure)) from None
-    array = view(tensor, at, "the result")
+    array = Array.from_capsule(torch.to_dlpack(tensor))
     array.tensor = tensor
     return array
 
@@ -327,6 +340,11 @@ def like(model: Any, array: Array, at: Place) -> Any:
         return copy.tensor
     array = moved(array, device_of(model), at)
     library = _library(model)
+    if library.__name__ == "cupy" and array.size and array.is_in_c_order:
+        # This takes a third of the time of from_dlpack.
+        dtype, cuda = np.dtype(array.dtype), library.cuda
+        memory = cuda.UnownedMemory(array.address, array.size * dtype.itemsize, array, array.device)
+        return library.ndarray(tuple(array.shape), dtype, cuda.MemoryPointer(memory, 0))
     return to_numpy(array, at) if library is np else library.from_dlpack(array.export())
 
 

@@ -180,7 +180,9 @@ class Operands:
         if first.library == "raw":
             parts = self._take_raw(list(named.values()), allowed, device)
         else:
-            parts = self._take(list(given.values()), allowed, device, others)
+            read = list(given.values())
+            as_they_are = device is None and not others and self._take_as_they_are(read, allowed)
+            parts = as_they_are or self._take(read, allowed, device, others)
         self.calls = _core.SparseCalls.of(self.dtype)
         self.entries = sum(values.size for _, _, values in parts)
         self.matrices = [
@@ -204,6 +206,26 @@ class Operands:
         self.index_dtype = parts[0][0].dtype
         self._validates = self.at.device == arrays.HOST
         return parts
+
+    def _take_as_they_are(self, given: list[_Given], allowed: Sequence[str]) -> list[CSRArrays]:
+        """The usual case, which is worth a short cut: on one GPU, and with nothing to convert."""
+        self.model = given[0].parts[2]
+        at = self.at = arrays.place_of(self.model)
+        if at.device == arrays.HOST:
+            return []
+        view = arrays.view
+        parts = [
+            (view(a, at, "a matrix"), view(b, at, "a matrix"), view(c, at, "a matrix"))
+            for a, b, c in (each.parts for each in given)
+        ]
+        self.index_dtype, self.dtype = parts[0][0].dtype, parts[0][2].dtype
+        self._validates = False
+        wanted = [(self.index_dtype, at.device, True)] * 2 + [(self.dtype, at.device, True)]
+        for csr in parts:
+            if [(part.dtype, part.device, part.is_in_c_order) for part in csr] != wanted:
+                return []
+        is_narrow = sum(values.size for _, _, values in parts) < 2**31
+        return parts if is_narrow and self.dtype in allowed and self.index_dtype in INDICES else []
 
     def _take(
         self, given: list[_Given], allowed: Sequence[str], device: object, others: Sequence[Any]

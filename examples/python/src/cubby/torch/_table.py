@@ -97,7 +97,7 @@ class Table:
     def place(self) -> Place:
         if self.device.type == "cpu":
             return arrays.ON_HOST
-        return Place(self.device_number, torch.cuda.current_stream(self.device).cuda_stream, None)
+        return Place(self.device_number, arrays.torch_stream(torch, self.device_number), None)
 
     def look_up(self, batch: Batch, waits: bool) -> Tensor:
         """Only a call that waits, as each on the CPU does, can refuse bad offsets."""

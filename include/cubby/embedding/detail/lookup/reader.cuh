@@ -73,7 +73,6 @@ class reader {
   std::atomic<bool> promotes{true};
   /// For tests and benchmarks.
   miss_route route = miss_route::automatic;
-  bool rouses = true;
   std::size_t staging_limit = max_staging_bytes;
 
  private:
@@ -93,7 +92,7 @@ class reader {
     gathers_.lend(call, room, make_job, [&](gather_job<Key>& job) {
       queue_lists(call, batch, lesser(room, batch.count), &job, hits);
     });
-    if (is_device<Space> && rouses && !call.capturing()) workers_.rouse();
+    if (is_device<Space> && !call.capturing()) workers_.rouse();
   }
 
   /// The device copies the hits while the misses are on their way. `helper` may be null.

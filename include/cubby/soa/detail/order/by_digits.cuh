@@ -15,15 +15,15 @@ namespace cubby::detail {
 
 inline constexpr u32 digit_values = 256;
 inline constexpr u32 digit_tile = digit_block * digit_items;
-/// One block scans a digit's counts, with a thread for each share.
-inline constexpr u32 most_digit_shares = 1024;
+/// One block scans a digit's counts, with this many shares for each thread.
+inline constexpr u32 scanned_shares = 4;
+inline constexpr u32 most_digit_shares = scanned_shares * default_block;
 
-template <class Word>
+template <class Word, class Row>
 struct digit_pass {
   static constexpr std::size_t table_words = 1 + digit_values * (1 + most_digit_shares);
-  static std::size_t keys_words(std::size_t room) { return ceil_div(room * sizeof(Word), 8); }
   static std::size_t scratch_words(std::size_t room) {
-    return table_words + room + 2 * keys_words(room);
+    return table_words + 2 * round_up(room, 2) * (sizeof(Word) + sizeof(Row)) / sizeof(u64);
   }
 
   /// The number of rows, the total of each digit, and then each digit's count in each share.
@@ -31,9 +31,10 @@ struct digit_pass {
   u32 share_count;
   u32 shift;
   Word* keys;
-  u64* rows;          // Null for the rows in their own order.
-  Word* sorted_keys;  // Null in the last pass.
-  u64* sorted_rows;
+  Row* rows;  // Null for the rows in their own order.
+  Word* sorted_keys;
+  Row* sorted_rows;
+  u64* order;  // The last pass writes this instead of those two.
 
   [[nodiscard]] CUBBY_HD shares dealt() const { return {*table, share_count, digit_tile}; }
   [[nodiscard]] CUBBY_HD u64& total(u32 digit) const { return table[1 + digit]; }
@@ -46,20 +47,20 @@ struct digit_pass {
 
 #ifdef __CUDACC__
 
-template <class Keys>
+template <class Keys, class Row>
 __global__ void __launch_bounds__(default_block)
-    read_keys_kernel(Keys source, digit_pass<typename Keys::word> pass) {
+    read_keys_kernel(Keys source, digit_pass<typename Keys::word, Row> pass) {
   const std::size_t count = source.source.size();
   if (grid_rank() == 0) *pass.table = count;
   for (std::size_t i = grid_rank(); i < count; i += grid_size()) {
     const u64 row = source.row_at(i);
     pass.keys[i] = source.of(row);
-    if (pass.rows != nullptr) pass.rows[i] = row;
+    if (pass.rows != nullptr) pass.rows[i] = static_cast<Row>(row);
   }
 }
 
-template <class Word>
-__global__ void __launch_bounds__(digit_block) count_digits_kernel(digit_pass<Word> pass) {
+template <class Word, class Row>
+__global__ void __launch_bounds__(digit_block) count_digits_kernel(digit_pass<Word, Row> pass) {
   __shared__ u32 counts[digit_values];
   const shares dealt = pass.dealt();
   if (blockIdx.x >= dealt.used()) return;
@@ -80,29 +81,35 @@ __global__ void __launch_bounds__(digit_block) count_digits_kernel(digit_pass<Wo
 }
 
 /// A block for each digit replaces the shares' counts by the sums of those before them.
-template <class Word>
-__global__ void __launch_bounds__(most_digit_shares) scan_digits_kernel(digit_pass<Word> pass) {
-  using scan = cub::BlockScan<u64, most_digit_shares, cub::BLOCK_SCAN_WARP_SCANS>;
+template <class Word, class Row>
+__global__ void __launch_bounds__(default_block) scan_digits_kernel(digit_pass<Word, Row> pass) {
+  using scan = cub::BlockScan<u64, default_block, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ scan::TempStorage storage;
-  const bool is_used = threadIdx.x < pass.dealt().used();
-  u64 sum = is_used ? pass.count(blockIdx.x, threadIdx.x) : 0;
+  const std::size_t used = pass.dealt().used();
+  u64 sums[scanned_shares];
+  CUBBY_DETAIL_UNROLL
+  for (u32 k = 0, share = threadIdx.x * scanned_shares; k < scanned_shares; ++k, ++share)
+    sums[k] = share < used ? pass.count(blockIdx.x, share) : 0;
   u64 total = 0;
-  scan(storage).ExclusiveSum(sum, sum, total);
-  if (is_used) pass.count(blockIdx.x, threadIdx.x) = sum;
+  scan(storage).ExclusiveSum(sums, sums, total);
+  CUBBY_DETAIL_UNROLL
+  for (u32 k = 0, share = threadIdx.x * scanned_shares; k < scanned_shares; ++k, ++share) {
+    if (share < used) pass.count(blockIdx.x, share) = sums[k];
+  }
   if (threadIdx.x == 0) pass.total(blockIdx.x) = total;
 }
 
 /// Orders each tile in shared memory, so that a digit's keys and rows are written together.
-template <class Word>
+template <class Word, class Row>
 __global__ void __launch_bounds__(digit_block, resident_blocks(digit_block, 1024))
-    move_digits_kernel(digit_pass<Word> pass) {
+    move_digits_kernel(digit_pass<Word, Row> pass) {
   using scan = cub::BlockScan<u64, digit_block, cub::BLOCK_SCAN_WARP_SCANS>;
   using rank = cub::BlockRadixRankMatch<digit_block, 8, false>;
   __shared__ union {
     scan::TempStorage scanning;
     rank::TempStorage ranking;
     Word keys[digit_tile];
-    u64 rows[digit_tile];
+    Row rows[digit_tile];
   } tile;
   __shared__ u32 starts[digit_values + 1];
   __shared__ u64 tile_to_all[digit_values];
@@ -122,11 +129,12 @@ __global__ void __launch_bounds__(digit_block, resident_blocks(digit_block, 1024
   for (std::size_t first = dealt.begin(blockIdx.x); first < end; first += digit_tile) {
     const auto length = static_cast<u32>(lesser(end - first, digit_tile));
     Word keys[digit_items];
-    u64 rows[digit_items];
+    Row rows[digit_items];
     CUBBY_DETAIL_UNROLL
     for (u32 k = 0, i = own_first; k < digit_items; ++k, i += warp_size) {
       keys[k] = i < length ? pass.keys[first + i] : largest<Word>;
-      rows[k] = i < length && pass.rows != nullptr ? pass.rows[first + i] : first + i;
+      rows[k] =
+          i < length && pass.rows != nullptr ? pass.rows[first + i] : static_cast<Row>(first + i);
     }
     int places[digit_items];
     int start[1];
@@ -151,38 +159,42 @@ __global__ void __launch_bounds__(digit_block, resident_blocks(digit_block, 1024
     for (u32 k = 0, i = threadIdx.x; k < digit_items; ++k, i += digit_block) {
       if (i >= length) continue;
       const u64 to = tile_to_all[pass.Digit(keys[k])] + i;
-      if (pass.sorted_keys != nullptr) pass.sorted_keys[to] = keys[k];
-      pass.sorted_rows[to] = tile.rows[i];
+      if (pass.order != nullptr) {
+        pass.order[to] = tile.rows[i];
+      } else {
+        pass.sorted_keys[to] = keys[k];
+        pass.sorted_rows[to] = tile.rows[i];
+      }
     }
   }
 }
 
-template <class Keys>
-void order_by_digits(const call<device_space>& call, const Keys& keys, u64* order, u64* scratch) {
+template <class Keys, class Row>
+void order_by_digits(const call<device_space>& call, const Keys& keys, Row, u64* order,
+                     u64* scratch) {
   using Word = typename Keys::word;
-  using Pass = digit_pass<Word>;
-  const std::size_t room = keys.source.rows;
-  u64* spare = scratch + Pass::table_words;
-  Word* words[] = {reinterpret_cast<Word*>(spare + room),
-                   reinterpret_cast<Word*>(spare + room + Pass::keys_words(room))};
-  u64* rows[] = {order, spare};
+  const std::size_t room = round_up(keys.source.rows, 2);
+  auto* words = reinterpret_cast<Word*>(scratch + digit_pass<Word, Row>::table_words);
+  auto* rows = reinterpret_cast<Row*>(words + 2 * room);
   const std::size_t resident = call.context().resident_threads();
   const auto share_count = static_cast<u32>(
       lesser(ceil_div(room, digit_tile), lesser(resident / digit_block, most_digit_shares)));
 
   for (u32 byte = 0; byte < Keys::bytes; ++byte) {
-    const u32 left = Keys::bytes - byte;  // The passes take turns so that the last fills `order`.
-    const Pass pass{scratch,
-                    share_count,
-                    8 * byte,
-                    words[left % 2],
-                    byte == 0 && keys.earlier == nullptr ? nullptr : rows[left % 2],
-                    left == 1 ? nullptr : words[1 - left % 2],
-                    rows[1 - left % 2]};
-    if (byte == 0) launch(call, read_keys_kernel<Keys>, {resident / default_block}, keys, pass);
-    launch(call, count_digits_kernel<Word>, {share_count, digit_block}, pass);
-    launch(call, scan_digits_kernel<Word>, {digit_values, most_digit_shares}, pass);
-    launch(call, move_digits_kernel<Word>, {share_count, digit_block}, pass);
+    const std::size_t from = byte % 2 * room;
+    const digit_pass<Word, Row> pass{scratch,
+                                     share_count,
+                                     8 * byte,
+                                     words + from,
+                                     byte == 0 && keys.earlier == nullptr ? nullptr : rows + from,
+                                     words + room - from,
+                                     rows + room - from,
+                                     byte + 1 == Keys::bytes ? order : nullptr};
+    if (byte == 0)
+      launch(call, read_keys_kernel<Keys, Row>, {resident / default_block}, keys, pass);
+    launch(call, count_digits_kernel<Word, Row>, {share_count, digit_block}, pass);
+    launch(call, scan_digits_kernel<Word, Row>, {digit_values}, pass);
+    launch(call, move_digits_kernel<Word, Row>, {share_count, digit_block}, pass);
   }
 }
 

@@ -3,22 +3,24 @@
 #pragma once
 
 #include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/soa/detail/reorder/plan.cuh>
 #include <cubby/soa/detail/tuning.cuh>
 
 namespace cubby::detail {
 
 inline constexpr std::size_t most_rows_in_runs = std::size_t{most_runs} * longest_run;
 
+/// The last run is padded with the largest key, so that a search needs no bounds.
 template <class Word>
 struct sorted_runs {
-  static std::size_t scratch_words(std::size_t room) { return 1 + room + ceil_div(room, 2); }
+  static std::size_t scratch_words(std::size_t room) {
+    return round_up(room, longest_run) + ceil_div(room, 2);
+  }
 
   sorted_runs(u64* scratch, std::size_t room)
-      : count(scratch),
-        keys(reinterpret_cast<Word*>(scratch + 1)),
-        rows(reinterpret_cast<u32*>(scratch + 1 + room)) {}
+      : keys(reinterpret_cast<Word*>(scratch)),
+        rows(reinterpret_cast<u32*>(scratch + round_up(room, longest_run))) {}
 
-  u64* count;
   Word* keys;
   u32* rows;
 };
@@ -29,102 +31,143 @@ static_assert(2 * wanted_runs <= most_runs);
 
 /// A power of two.
 __device__ inline u32 run_length(u32 count) {
-  return clamped(1U << bit_width(count / wanted_runs) >> 1, shortest_run, longest_run);
+  return clamped((1U << (32 - __clz(static_cast<int>(count / wanted_runs)))) / 2, shortest_run,
+                 longest_run);
 }
 
-/// Finds how many keys of one run come before key `i` of all, with a step for each power of two.
-/// Among equal keys the earlier comes first.
+/// Counts the keys of a run that come before `key`. Ties do if the run is the earlier.
 template <class Word>
-struct run_search {
-  __device__ void step(const Word* keys, Word key, u32 i, u32 by) {
-    const u32 probe = begin + found + by - 1;
-    const Word other = keys[lesser(probe, end - 1)];  // Clamped, so that loads overlap.
-    const bool is_before = other < key || (other == key && probe < i);
-    found += probe < end && is_before ? by : 0;
+class run_search {
+ public:
+  run_search() = default;
+  __device__ run_search(u32 begin, Word key, bool is_earlier)
+      : end_(begin), bound_(is_earlier ? key : key - 1) {}
+
+  /// `by` is half the run's length, then a quarter, and so on down to 1, and then 1 again.
+  [[nodiscard]] __device__ u32 probe(u32 by) const { return end_ + by - 1; }
+  __device__ void step(u32 by, Word probed) { end_ += probed <= bound_ ? by : 0; }
+
+  [[nodiscard]] __device__ u32 found(u32 begin, Word key, bool is_earlier) const {
+    return is_earlier || key != 0 ? end_ - begin : 0;
   }
 
-  u32 begin;
-  u32 end;
-  u32 found;
+ private:
+  u32 end_;
+  Word bound_;
 };
 
-template <class Keys>
-__global__ void __launch_bounds__(run_block)
-    sort_runs_kernel(Keys source, sorted_runs<typename Keys::word> runs) {
-  using Word = typename Keys::word;
-  constexpr u32 items = longest_run / run_block;
-  __shared__ Word keys[longest_run];
-  const auto count = static_cast<u32>(source.source.size());
-  if (grid_rank() == 0) *runs.count = count;
-  const u32 first = blockIdx.x * run_length(count);
-  if (first >= count) return;
-  const u32 length = lesser(count - first, run_length(count));
-
-  // A thread keeps its rows, and follows their places as the merged lengths double.
-  Word own[items];
-  u32 rows[items];
-  u32 places[items];
-  const auto for_own = [&](const auto& visit) {
+/// The searches advance together, so that their loads overlap.
+template <class Word, u32 Count>
+__device__ void search_runs(run_search<Word> (&searches)[Count], const Word* keys, u32 length) {
+  CUBBY_DETAIL_NO_UNROLL
+  for (u32 left = length; left != 0; left /= 2) {
+    const u32 by = greater(left / 2, 1);
+    Word probed[Count];
     CUBBY_DETAIL_UNROLL
-    for (u32 k = 0; k < items; ++k) {
-      if (k * run_block + threadIdx.x < length) visit(k);
-    }
-  };
-  for_own([&](u32 k) {
-    places[k] = k * run_block + threadIdx.x;
-    rows[k] = static_cast<u32>(source.row_at(first + places[k]));
-    own[k] = source.of(rows[k]);
-  });
-  for (u32 merged = 1; merged < length; merged *= 2) {
-    for_own([&](u32 k) { keys[places[k]] = own[k]; });
-    __syncthreads();
-    for_own([&](u32 k) {
-      const u32 begin = (places[k] & ~(merged - 1)) ^ merged;
-      run_search<Word> other{begin, lesser(begin + merged, length), 0};
-      for (u32 by = merged; by != 0; by /= 2) other.step(keys, own[k], places[k], by);
-      places[k] = (places[k] & ~merged) + other.found;
-    });
-    __syncthreads();
+    for (u32 k = 0; k < Count; ++k) probed[k] = keys[searches[k].probe(by)];
+    CUBBY_DETAIL_UNROLL
+    for (u32 k = 0; k < Count; ++k) searches[k].step(by, probed[k]);
   }
-  for_own([&](u32 k) {
-    runs.keys[first + places[k]] = own[k];
-    runs.rows[first + places[k]] = rows[k];
-  });
 }
 
-template <class Word>
-__global__ void __launch_bounds__(default_block)
-    rank_in_runs_kernel(sorted_runs<Word> runs, u64* order) {
-  const auto count = static_cast<u32>(*runs.count);
+/// Merges ever longer parts of a run in shared memory. Each thread places `Items` keys a round.
+template <u32 Items, class Word>
+__device__ void merge_run(Word* keys, u16* origins, u32 length) {
+  const bool takes_part = threadIdx.x < length;
+  CUBBY_DETAIL_NO_UNROLL
+  for (u32 merged = 1; merged < length; merged *= 2) {
+    Word own[Items];
+    u16 own_origins[Items];
+    run_search<Word> searches[Items];
+    const auto other_part = [&](u32 i) { return (i & ~(merged - 1)) ^ merged; };
+    if (takes_part) {
+      CUBBY_DETAIL_UNROLL
+      for (u32 k = 0, i = threadIdx.x; k < Items; ++k, i += run_block) {
+        own[k] = keys[i];
+        own_origins[k] = origins[i];
+        searches[k] = {other_part(i), own[k], (i & merged) != 0};
+      }
+      search_runs(searches, keys, merged);
+    }
+    __syncthreads();
+    CUBBY_DETAIL_UNROLL
+    for (u32 k = 0, i = threadIdx.x; k < Items && takes_part; ++k, i += run_block) {
+      const u32 place = (i & ~merged) + searches[k].found(other_part(i), own[k], (i & merged) != 0);
+      keys[place] = own[k];
+      origins[place] = own_origins[k];
+    }
+    __syncthreads();
+  }
+}
+
+template <class Keys, class Layout>
+__global__ void __launch_bounds__(run_block, 1)
+    sort_runs_kernel(Keys source, sorted_runs<typename Keys::word> runs, row_plan<Layout> plan) {
+  using Word = typename Keys::word;
+  static_assert(longest_run == 4 * run_block);
+  __shared__ Word keys[longest_run];
+  __shared__ u16 origins[longest_run];
+  const auto count = static_cast<u32>(plan.source.size());
+  const u32 length = run_length(count);
+  const u32 first = blockIdx.x * length;
+  if (first >= count) return;
+  for (u32 i = threadIdx.x; i < length; i += run_block) {
+    keys[i] = first + i < count ? source.of(source.row_at(first + i)) : largest<Word>;
+    origins[i] = static_cast<u16>(i);
+    if (i % default_block == 0 && first + i < count)
+      plan.totals[(first + i) / default_block] = {{lesser(count - first - i, default_block)}};
+  }
+  __syncthreads();
+  if (length <= run_block) merge_run<1>(keys, origins, length);
+  if (length == 2 * run_block) merge_run<2>(keys, origins, length);
+  if (length == 4 * run_block) merge_run<4>(keys, origins, length);
+  for (u32 i = threadIdx.x; i < length; i += run_block) {
+    runs.keys[first + i] = keys[i];
+    if (first + i < count)
+      runs.rows[first + i] = static_cast<u32>(source.row_at(first + origins[i]));
+  }
+}
+
+/// Also does the plan's first pass, which saves a launch. Each of its shares is one block's rows.
+template <class Word, class Layout>
+__global__ void __launch_bounds__(default_block, resident_blocks(default_block, 1024))
+    rank_in_runs_kernel(sorted_runs<Word> runs, row_plan<Layout> plan) {
+  static_assert(most_rows_in_runs <= most_row_shares * default_block);
+  const auto count = static_cast<u32>(plan.source.size());
   const auto i = static_cast<u32>(grid_rank());
   if (i >= count) return;
   const u32 length = run_length(count);
+  const u32 own_run = i & ~(length - 1);
+  const u32 last_run = (count - 1) & ~(length - 1);
   const Word key = runs.keys[i];
   const u32 row = runs.rows[i];
-  u32 place = 0;
+  const auto taken = plan.measure(row);
+  u32 place = i - own_run;
   for (u32 first = 0; first < count; first += runs_searched_at_once * length) {
     run_search<Word> searches[runs_searched_at_once];
     CUBBY_DETAIL_UNROLL
-    for (u32 k = 0, begin = first; k < runs_searched_at_once; ++k, begin += length)
-      searches[k] = {begin, lesser(begin + length, count), 0};
-    for (u32 by = length; by != 0; by /= 2) {
-      CUBBY_DETAIL_UNROLL
-      for (auto& search : searches) search.step(runs.keys, key, i, by);
+    for (u32 k = 0; k < runs_searched_at_once; ++k) {
+      const u32 run = lesser(first + k * length, last_run);
+      searches[k] = {run, key, run < own_run};
     }
+    search_runs(searches, runs.keys, length);
     CUBBY_DETAIL_UNROLL
-    for (const auto& search : searches) place += search.found;
+    for (u32 k = 0, run = first; k < runs_searched_at_once; ++k, run += length)
+      place += run > last_run || run == own_run ? 0 : searches[k].found(run, key, run < own_run);
   }
-  order[place] = row;
+  plan.rows[place] = row;
+  for (std::size_t k = 1; k <= Layout::jagged_columns; ++k)
+    atomicAdd(&plan.totals[place / default_block].of[k], taken.of[k]);
 }
 
-template <class Keys>
-void order_by_runs(const call<device_space>& call, const Keys& keys, u64* order, u64* scratch) {
+template <class Keys, class Layout>
+void order_by_runs(const call<device_space>& call, const Keys& keys, const row_plan<Layout>& plan,
+                   u64* scratch) {
   using Word = typename Keys::word;
-  const std::size_t room = keys.source.rows;
-  const sorted_runs<Word> runs(scratch, room);
-  launch(call, sort_runs_kernel<Keys>, {lesser(ceil_div(room, shortest_run), most_runs), run_block},
-         keys, runs);
-  launch(call, rank_in_runs_kernel<Word>, {blocks_for(room)}, runs, order);
+  const sorted_runs<Word> runs(scratch, plan.room);
+  launch(call, sort_runs_kernel<Keys, Layout>,
+         {lesser(ceil_div(plan.room, shortest_run), most_runs), run_block}, keys, runs, plan);
+  launch(call, rank_in_runs_kernel<Word, Layout>, {blocks_for(plan.room)}, runs, plan);
 }
 
 #else

@@ -27,7 +27,7 @@ class row_mover {
     plan_.totals = reinterpret_cast<sizes*>(scratch_.data() + room + spare_words);
   }
 
-  [[nodiscard]] u64* rows() const { return plan_.rows; }
+  [[nodiscard]] const row_plan<Layout>& plan() const { return plan_; }
   [[nodiscard]] u64* spare() const { return plan_.rows + plan_.room; }
 
   template <class Choice>

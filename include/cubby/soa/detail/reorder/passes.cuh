@@ -21,7 +21,7 @@ void choose_rows(const call<host_space>&, const row_plan<Layout>& plan, const Ch
   for_each_task(plan.share_count, [&](std::size_t share) {
     typename row_plan<Layout>::sizes total{};
     for (std::size_t i = dealt.begin(share); i < dealt.end(share); ++i)
-      total = total + plan.measure(plan.rows[i] = choice(i, live));
+      total = total + plan.choose(choice, i, live);
     plan.totals[share] = total;
   });
 }
@@ -69,6 +69,7 @@ struct copy_warp_elements {
   template <class T>
   __device__ void operator()(const T* from, extent old, T* to, u32 begin) const {
     constexpr u32 at_once = clamped<u32>(32 / sizeof(T), 1, 8);
+    if (old.size != 0) prefetch_to_l1(from + old.begin);
     const u32 end = inclusive_warp_sum(old.size);
     const u32 count = shuffle(all_lanes, end, warp_size - 1);
     const u32 shift = old.begin - (end - old.size);
@@ -102,17 +103,20 @@ __global__ void __launch_bounds__(default_block)
   if (dealt.begin(blockIdx.x) == end) return;
   typename row_plan<Layout>::sizes own{};
   for (std::size_t i = dealt.begin(blockIdx.x) + threadIdx.x; i < end; i += default_block)
-    own = own + plan.measure(plan.rows[i] = choice(i, live));
+    own = own + plan.choose(choice, i, live);
   const auto sums = scan_amounts(own);
   if (threadIdx.x == 0) plan.totals[blockIdx.x] = sums.total;
 }
 
 template <class Layout>
-__global__ void __launch_bounds__(default_block) copy_rows_kernel(row_copy<Layout> copy) {
+__global__ void __launch_bounds__(default_block, resident_blocks(default_block, 1024))
+    copy_rows_kernel(row_copy<Layout> copy) {
   using sizes = typename row_copy<Layout>::sizes;
   const shares dealt = copy.dealt(default_block);
   const std::size_t end = dealt.end(blockIdx.x);
   if (dealt.begin(blockIdx.x) == end && blockIdx.x != 0) return;
+  const auto row_at = [&](std::size_t i) { return i < end ? copy.rows[i] : no_row; };
+  u64 next_row = row_at(dealt.begin(blockIdx.x) + threadIdx.x);
   sizes before{};
   sizes all{};
   for (std::size_t share = threadIdx.x, used = dealt.used(); share < used; share += default_block) {
@@ -123,7 +127,8 @@ __global__ void __launch_bounds__(default_block) copy_rows_kernel(row_copy<Layou
   all = scan_amounts(all).total;
   if (grid_rank() == 0 && copy.fits(all)) copy.finish(all, copy.wanted(all));
   for (std::size_t first = dealt.begin(blockIdx.x); first < end; first += default_block) {
-    const u64 row = first + threadIdx.x < end ? copy.rows[first + threadIdx.x] : no_row;
+    const u64 row = next_row;
+    next_row = row_at(first + default_block + threadIdx.x);
     const sizes own = copy.measure(row);
     const auto sums = scan_amounts(own);
     copy.place(row, before + sums.before, own, copy.wanted(all), copy_warp_elements{});

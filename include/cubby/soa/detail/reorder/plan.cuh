@@ -11,6 +11,9 @@ namespace cubby::detail {
 
 inline constexpr u64 no_row = largest<u64>;
 
+/// The choice of the rows that are in the plan already.
+struct already_chosen {};
+
 /// A number of rows, and then of each jagged column's elements.
 template <std::size_t Measures>
 struct amounts {
@@ -47,6 +50,16 @@ struct row_plan {
       if constexpr (is_jagged<decltype(field)>) *++next = part.extents[row].size;
     });
     return taken;
+  }
+
+  CUBBY_DETAIL_ALLOW_HOST_CALLEE
+  template <class Choice>
+  [[nodiscard]] CUBBY_HD sizes choose(const Choice& choice, std::size_t i, std::size_t live) const {
+    return measure(rows[i] = choice(i, live));
+  }
+
+  [[nodiscard]] CUBBY_HD sizes choose(already_chosen, std::size_t i, std::size_t /*live*/) const {
+    return measure(Layout::jagged_columns == 0 ? 0 : rows[i]);
   }
 };
 
