@@ -62,7 +62,7 @@ void add_reorder_cases() {
     add_case(message("reorder/", rows, " live rows of ", room),
              [live = rows, most = room] { return reorder_case(live, most); });
   }
-  for (const std::size_t rows : {250'000, 1'000'000, 50'000'000})
+  for (const std::size_t rows : {225'000, 1'000'000, 50'000'000})
     add_case(message("reorder/", rows, " rows of one column"),
              [=] { return one_column_case(rows); });
   for (const auto& [name, counter] : {std::pair{"sort_by", "cubby"}, {"filter", "filter"}}) {

@@ -39,7 +39,7 @@ HEAVY_TEST_IN_BOTH_SPACES("sort_by is stable for any live count, capacity and wi
   const test::context<TestType> on;
   const std::size_t room = cubby::detail::most_rows_in_runs + GENERATE(0, 1);
   const auto count = std::min<std::size_t>(
-      room, GENERATE(0, 1, 256, 257, 8191, 8192, 20'000, 40'000, 70'001, 1 << 30));
+      room, GENERATE(0, 1, 256, 257, 1024, 1025, 8191, 8192, 20'000, 40'000, 70'001, 1 << 30));
   const row_keys keys{GENERATE(u64{0x8000'0000'0000'0081}, ~u64{0})};
   CAPTURE(room, count, keys.spread);
   cubby::soa<layout, TestType> rows(room, on.stream);

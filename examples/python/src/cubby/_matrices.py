@@ -213,11 +213,14 @@ class Operands:
         at = self.at = arrays.place_of(self.model)
         if at.device == arrays.HOST:
             return []
-        view = arrays.view
-        parts = [
-            (view(a, at, "a matrix"), view(b, at, "a matrix"), view(c, at, "a matrix"))
-            for a, b, c in (each.parts for each in given)
-        ]
+        is_torch = given[0].library == "PyTorch"
+
+        def view(part: Any) -> Array:
+            if is_torch:  # Reading the matrix has made its parts plain.
+                return Array.from_capsule(at.library.to_dlpack(part))
+            return arrays.view(part, at, "a matrix")
+
+        parts = [(view(a), view(b), view(c)) for a, b, c in (each.parts for each in given)]
         self.index_dtype, self.dtype = parts[0][0].dtype, parts[0][2].dtype
         self._validates = False
         wanted = [(self.index_dtype, at.device, True)] * 2 + [(self.dtype, at.device, True)]

@@ -29,8 +29,8 @@ def geam(alpha: complex, A: Matrix, beta: complex, B: Matrix, *, device: object 
         arrays.result(given.model, [given.entries], given.index_dtype, at),
         arrays.result(given.model, [given.entries], given.dtype, at),
     )
-    total = given.calls.geam(factors, a, b, room, at)
-    parts = [whole.tensor[: used.size] for whole, used in zip(room, total, strict=True)]
+    entries = given.calls.geam(factors, a, b, room, at)[2].size
+    parts = [room[0].tensor, room[1].tensor[:entries], room[2].tensor[:entries]]
     return cast(Matrix, given.maker.from_parts(parts, given.shape))
 
 

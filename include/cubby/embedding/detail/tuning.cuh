@@ -22,8 +22,10 @@ inline constexpr std::size_t max_staging_bytes = std::size_t{256} << 20;
 inline constexpr std::size_t keys_per_listed_miss = 4;
 inline constexpr std::size_t max_address_bins = 1 << 17;
 
-inline constexpr unsigned listed_threads_per_sm = 128;
-inline constexpr unsigned listed_rows_per_warp = 8;
+/// Gathered rows queue behind the scattered ones that are under way, so those are kept few.
+inline constexpr unsigned listed_threads_per_sm = 64;
+inline constexpr unsigned listed_rows_per_warp = 4;
+inline constexpr unsigned gathered_threads_per_sm = 256;
 
 /// The share of time that may go to trying slower routes again.
 inline constexpr double retry_share = 0.005;

@@ -13,13 +13,15 @@ inline std::size_t live_copy_blocks(const device_properties& gpu, bool to_host) 
 
 /// Every block that moves rows adds up the totals of the others, so they must be few.
 inline constexpr std::size_t most_row_shares = 2048;
+/// Each thread adds up so few by itself.
+inline constexpr std::size_t few_row_shares = 8;
 
 /// A sort by runs aims at `wanted_runs` of them. It searches every run for every row, so beyond
 /// `most_runs` of the longest a radix sort is faster.
 inline constexpr u32 shortest_run = 256;
 inline constexpr u32 longest_run = 4096;
 inline constexpr u32 wanted_runs = 16;
-inline constexpr u32 most_runs = 64;
+inline constexpr u32 most_runs = 56;
 inline constexpr u32 run_block = 1024;
 inline constexpr u32 runs_searched_at_once = 8;
 

@@ -138,7 +138,7 @@ struct serve_listed {
 template <class Key>
 struct serve_gathered {
   /// Enough to fill the link. They wait for the CPU, so they leave most of the GPU to other work.
-  static constexpr unsigned threads_per_sm = 128;
+  static constexpr unsigned threads_per_sm = gathered_threads_per_sm;
 
   row_lookup<Key> batch;
   miss_list<Key> list;

@@ -29,44 +29,41 @@ struct sorted_runs {
 
 static_assert(2 * wanted_runs <= most_runs);
 
-/// A power of two.
+/// A power of two. Rows that one block sorts with a thread each are one run.
 __device__ inline u32 run_length(u32 count) {
-  return clamped((1U << (32 - __clz(static_cast<int>(count / wanted_runs)))) / 2, shortest_run,
-                 longest_run);
+  const u32 wanted = count <= run_block ? 2 * count - 1 : count / wanted_runs;
+  return clamped(1U << (31 - __clz(static_cast<int>(wanted | 1))), shortest_run, longest_run);
 }
 
 /// Counts the keys of a run that come before `key`. Ties do if the run is the earlier.
 template <class Word>
-class run_search {
- public:
+struct run_search {
   run_search() = default;
-  __device__ run_search(u32 begin, Word key, bool is_earlier)
-      : end_(begin), bound_(is_earlier ? key : key - 1) {}
+  __device__ run_search(u32 run, u32 length, Word key, bool is_earlier)
+      : probe(run + greater(length / 2, 1) - 1), bound(is_earlier ? key : key - 1) {}
 
-  /// `by` is half the run's length, then a quarter, and so on down to 1, and then 1 again.
-  [[nodiscard]] __device__ u32 probe(u32 by) const { return end_ + by - 1; }
-  __device__ void step(u32 by, Word probed) { end_ += probed <= bound_ ? by : 0; }
-
-  [[nodiscard]] __device__ u32 found(u32 begin, Word key, bool is_earlier) const {
-    return is_earlier || key != 0 ? end_ - begin : 0;
+  [[nodiscard]] __device__ u32 found(u32 run, Word key, bool is_earlier) const {
+    return is_earlier || key != 0 ? probe - run : 0;
   }
 
- private:
-  u32 end_;
-  Word bound_;
+  u32 probe;
+  Word bound;
 };
 
-/// The searches advance together, so that their loads overlap.
+/// The searches advance together, so that their loads overlap. A probe passes half the run's keys,
+/// then a quarter, and so on down to one key, and then one again.
 template <class Word, u32 Count>
 __device__ void search_runs(run_search<Word> (&searches)[Count], const Word* keys, u32 length) {
   CUBBY_DETAIL_NO_UNROLL
   for (u32 left = length; left != 0; left /= 2) {
-    const u32 by = greater(left / 2, 1);
+    const u32 forward = greater(left / 4, 1);
+    const u32 back = forward - greater(left / 2, 1);
     Word probed[Count];
     CUBBY_DETAIL_UNROLL
-    for (u32 k = 0; k < Count; ++k) probed[k] = keys[searches[k].probe(by)];
+    for (u32 k = 0; k < Count; ++k) probed[k] = keys[searches[k].probe];
     CUBBY_DETAIL_UNROLL
-    for (u32 k = 0; k < Count; ++k) searches[k].step(by, probed[k]);
+    for (u32 k = 0; k < Count; ++k)
+      searches[k].probe += probed[k] <= searches[k].bound ? forward : back;
   }
 }
 
@@ -85,7 +82,7 @@ __device__ void merge_run(Word* keys, u16* origins, u32 length) {
       for (u32 k = 0, i = threadIdx.x; k < Items; ++k, i += run_block) {
         own[k] = keys[i];
         own_origins[k] = origins[i];
-        searches[k] = {other_part(i), own[k], (i & merged) != 0};
+        searches[k] = {other_part(i), merged, own[k], (i & merged) != 0};
       }
       search_runs(searches, keys, merged);
     }
@@ -143,12 +140,12 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
   const u32 row = runs.rows[i];
   const auto taken = plan.measure(row);
   u32 place = i - own_run;
-  for (u32 first = 0; first < count; first += runs_searched_at_once * length) {
+  for (u32 first = 0; first < count && last_run != 0; first += runs_searched_at_once * length) {
     run_search<Word> searches[runs_searched_at_once];
     CUBBY_DETAIL_UNROLL
     for (u32 k = 0; k < runs_searched_at_once; ++k) {
       const u32 run = lesser(first + k * length, last_run);
-      searches[k] = {run, key, run < own_run};
+      searches[k] = {run, length, key, run < own_run};
     }
     search_runs(searches, runs.keys, length);
     CUBBY_DETAIL_UNROLL

@@ -11,6 +11,7 @@
 #include <cubby/core/detail/device/block_scan.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/soa/detail/reorder/plan.cuh>
+#include <cubby/soa/detail/tuning.cuh>
 
 namespace cubby::detail {
 
@@ -94,6 +95,13 @@ struct copy_warp_elements {
   }
 };
 
+template <class Layout>
+__device__ void prefetch_row(const soa_storage<Layout>& source, u64 row) {
+  source.for_each_field([&](auto field, [[maybe_unused]] const auto& part) {
+    if constexpr (decltype(field)::kind == field_kind::column) prefetch_to_l1(part.data + row);
+  });
+}
+
 template <class Layout, class Choice>
 __global__ void __launch_bounds__(default_block)
     choose_rows_kernel(row_plan<Layout> plan, Choice choice) {
@@ -119,16 +127,21 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
   u64 next_row = row_at(dealt.begin(blockIdx.x) + threadIdx.x);
   sizes before{};
   sizes all{};
-  for (std::size_t share = threadIdx.x, used = dealt.used(); share < used; share += default_block) {
+  const std::size_t used = dealt.used();
+  const bool alone = used <= few_row_shares;
+  for (u32 share = alone ? 0 : threadIdx.x; share < used; share += alone ? 1 : default_block) {
     all = all + copy.totals[share];
     if (share < blockIdx.x) before = all;
   }
-  before = scan_amounts(before).total;
-  all = scan_amounts(all).total;
+  if (!alone) {
+    before = scan_amounts(before).total;
+    all = scan_amounts(all).total;
+  }
   if (grid_rank() == 0 && copy.fits(all)) copy.finish(all, copy.wanted(all));
   for (std::size_t first = dealt.begin(blockIdx.x); first < end; first += default_block) {
     const u64 row = next_row;
     next_row = row_at(first + default_block + threadIdx.x);
+    if (alone && row != no_row) prefetch_row(copy.source, row);
     const sizes own = copy.measure(row);
     const auto sums = scan_amounts(own);
     copy.place(row, before + sums.before, own, copy.wanted(all), copy_warp_elements{});
