@@ -16,6 +16,7 @@ LAYERS = {
     "hash": ["table", "bulk", "remap"],
     "relational": ["keys", "index", "group", "join"],
     "sparse": ["transpose", "merge", "terms", "spmv", "assembly", "market"],
+    "soa": ["reorder", "order"],
     "embedding": ["cache", "host", "write", "lookup", "pool", "train"],
     "model": ["solve"],
 }

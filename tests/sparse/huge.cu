@@ -82,3 +82,54 @@ TEST_CASE("the other sparse calls take more than 2^31 entries") {
   cubby::extract_diagonal(sum, out, on.stream);
   CHECK(test::same(on.get(out), diagonal));
 }
+
+TEST_CASE("a plan for a sum has more than 2^31 entries") {
+  const test::gpu on;
+  test::skip_without_device_memory(60);
+  using term = cubby::csr_term<u8, int, device_space, long>;
+  const auto even = alternate_columns<long>(on, 0);
+  const auto odd = alternate_columns<long>(on, 1);
+  const cubby::linear_combination_plan plan(std::vector<term>{even, odd, even}, on.stream);
+  REQUIRE(plan.nnz() == 2'147'549'184);
+  cubby::buffer<u8> values(plan.nnz(), on.stream);
+  plan.run(std::array{2, 1, 255}, std::vector{even.values(), odd.values(), even.values()}, values,
+           on.stream);
+  CHECK(test::failures(on, plan.nnz(), is_sum_entry{plan.view(values)}) == 0);
+}
+
+/// Triplet i is at position i modulo 251 * 251, so the sums are easy to predict.
+struct place_triplet {
+  int* row_indices;
+  int* column_indices;
+
+  __device__ void operator()(std::size_t i) const {
+    row_indices[i] = static_cast<int>(i / 251 % 251);
+    column_indices[i] = static_cast<int>(i % 251);
+  }
+};
+
+TEST_CASE("a transpose and an assembly take more than 2^31 entries") {
+  const test::gpu on;
+  test::skip_without_device_memory(120);
+  {
+    auto sum = cubby::geam(1, alternate_columns<long>(on, 0), 1, alternate_columns<long>(on, 1),
+                           on.stream);
+    sum = cubby::transpose(sum, on.stream);
+    REQUIRE(sum.cols() == rows);
+    sum = cubby::transpose(sum, on.stream);
+    REQUIRE(sum.nnz() == 2'147'549'184);
+    CHECK(test::failures(on, sum.nnz(), is_sum_entry{sum.view()}) == 0);
+  }
+  constexpr std::size_t positions = std::size_t{251} * 251;
+  constexpr std::size_t rounds = (std::size_t{1} << 31) / positions + 1;
+  cubby::buffer<int> row_indices(rounds * positions, on.stream);
+  cubby::buffer<int> column_indices(row_indices.size(), on.stream);
+  on.for_each_index(row_indices.size(), place_triplet{row_indices.data(), column_indices.data()});
+  const cubby::assembly_plan<int, device_space, long> plan(251, 251, row_indices, column_indices,
+                                                           on.stream);
+  auto sums = on.filled(positions, 0);
+  plan.run(column_indices, sums, on.stream);
+  std::vector<int> expected(positions);
+  for (std::size_t i = 0; i < positions; ++i) expected[i] = static_cast<int>(i % 251 * rounds);
+  CHECK(test::same(on.get(sums), expected));
+}
