@@ -1,3 +1,4 @@
+#include <cubby/hash/functional.cuh>
 #include <cubby/sparse.cuh>
 
 #include "sparse/reference.cuh"
