@@ -1,7 +1,6 @@
 // The two passes of a `row_plan`, by CPU threads and by kernels.
 #pragma once
 
-#include <algorithm>
 #include <numeric>
 
 #ifdef __CUDACC__
@@ -27,6 +26,13 @@ void choose_rows(const call<host_space>&, const row_plan<Layout>& plan, const Ch
   });
 }
 
+struct copy_own_elements {
+  template <class T>
+  CUBBY_HD void operator()(const T* from, extent old, T* to, u32 begin) const {
+    for (u32 k = 0; k < old.size; ++k) to[begin + k] = from[old.begin + k];
+  }
+};
+
 template <class Layout>
 void copy_rows(const call<host_space>&, const row_copy<Layout>& copy) {
   using sizes = typename row_copy<Layout>::sizes;
@@ -37,10 +43,7 @@ void copy_rows(const call<host_space>&, const row_copy<Layout>& copy) {
     sizes before = std::accumulate(copy.totals, copy.totals + share, sizes{});
     for (std::size_t i = dealt.begin(share); i < dealt.end(share); ++i) {
       const sizes own = copy.measure(copy.rows[i]);
-      copy.place(copy.rows[i], before, own, copy.wanted(all),
-                 [](const auto* from, extent old, auto* to, u32 begin) {
-                   if (old.size != 0) std::copy_n(from + old.begin, old.size, to + begin);
-                 });
+      copy.place(copy.rows[i], before, own, copy.wanted(all), copy_own_elements{});
       before = before + own;
     }
   });

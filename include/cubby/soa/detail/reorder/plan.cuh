@@ -52,7 +52,6 @@ struct row_plan {
     return taken;
   }
 
-  CUBBY_DETAIL_ALLOW_HOST_CALLEE
   template <class Choice>
   [[nodiscard]] CUBBY_HD sizes choose(const Choice& choice, std::size_t i, std::size_t live) const {
     return measure(rows[i] = choice(i, live));
@@ -66,7 +65,6 @@ struct row_plan {
 template <class Layout>
 struct row_copy : row_plan<Layout> {
   using typename row_plan<Layout>::sizes;
-  using row_plan<Layout>::source;
 
   soa_storage<Layout> target;
   bool unchosen_are_dropped;
@@ -83,7 +81,6 @@ struct row_copy : row_plan<Layout> {
   /// Copies the candidate that is `row` to its place after `before`, if it fits. The first that
   /// does not finishes the target. `elements(from, extent, to, begin)` is called for each jagged
   /// column even so.
-  CUBBY_DETAIL_ALLOW_HOST_CALLEE
   template <class Elements>
   CUBBY_HD void place(u64 row, const sizes& before, const sizes& own, u64 wanted,
                       const Elements& elements) const {
@@ -91,7 +88,7 @@ struct row_copy : row_plan<Layout> {
     if (row != no_row && !is_kept && fits(before)) finish(before, wanted);
     if (is_kept) copy_columns(row, before.of[0]);
     const u64* next = before.of;
-    source.for_each_field([&](auto field, [[maybe_unused]] const auto& from) {
+    this->source.for_each_field([&](auto field, [[maybe_unused]] const auto& from) {
       if constexpr (is_jagged<decltype(field)>) {
         const auto& to = target.template of<decltype(field)>();
         const extent old = is_kept ? from.extents[row] : extent{};
@@ -103,7 +100,7 @@ struct row_copy : row_plan<Layout> {
   }
 
   CUBBY_HD void copy_columns(u64 row, u64 place) const {
-    source.for_each_field([&](auto field, [[maybe_unused]] const auto& from) {
+    this->source.for_each_field([&](auto field, [[maybe_unused]] const auto& from) {
       using Field = decltype(field);
       if constexpr (Field::kind == field_kind::column) {
 #ifdef __CUDA_ARCH__
@@ -117,11 +114,11 @@ struct row_copy : row_plan<Layout> {
 
   CUBBY_HD void finish(const sizes& kept, u64 wanted) const {
     const u64* next = kept.of;
-    *target.counters = {*next, source.counters->dropped + wanted - *next};
+    *target.counters = {*next, this->source.counters->dropped + wanted - *next};
     target.for_each_field([&](auto field, [[maybe_unused]] const auto& part) {
       using Field = decltype(field);
       if constexpr (is_jagged<Field>) *part.used = *++next;
-      if constexpr (is_scalar_field<Field>) *part.data = *source.template of<Field>().data;
+      if constexpr (is_scalar_field<Field>) *part.data = *this->source.template of<Field>().data;
     });
   }
 
