@@ -6,7 +6,7 @@ set(few_cores OFF)
 if(cores LESS_EQUAL 4)
   set(few_cores ON)
 endif()
-option(CUBBY_JOIN_TESTS "Compile each program's .cu tests as one file, which takes less CPU time" ${few_cores})
+option(CUBBY_JOIN_TESTS "Compile each host-only program's .cu tests as one file, which takes less CPU time" ${few_cores})
 
 set(CUBBY_TEST_SPACES auto CACHE STRING
     "The spaces to build tests for: host, device, both, or auto for both only where there is a GPU")
