@@ -49,9 +49,12 @@ class table_layout {
   /// For a caller that will write every region whole.
   template <class Space>
   static void clear_all_but_regions(const stream_call<Space>& call, const Table& table) {
-    call.fill_bytes(table.counters(), 0, table_layout(table.shape()).cells_);
-    call.fill_bytes(table.slots_.cells + table.slot_count() - Table::group_slots, 0xff,
-                    group_bytes);
+    const table_layout parts(table.shape());
+    const std::size_t regions =
+        (table.slot_count() - Table::group_slots) * sizeof(typename Table::cell);
+    call.fill_bytes(table.counters(), 0, parts.cells_);
+    call.fill_bytes(reinterpret_cast<std::byte*>(table.slots_.cells) + regions, 0xff,
+                    parts.entries_ - parts.cells_ - regions);
   }
 
   /// Clears some of the 8-byte words of a packed table's bytes, while readers may be in it.
