@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include <cubby/core/buffer.cuh>
 #include <cubby/soa/detail/reorder/passes.cuh>
 #include <cubby/soa/detail/tuning.cuh>
 
