@@ -9,6 +9,7 @@ import importlib
 import multiprocessing
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ Run = Callable[[], Any]
 TOLERANCES = [10.0**-digits for digits in range(2, 11)]
 ERRORS = 1e-5, 1e-6, 1e-7, 1e-8
 CHECKED_MEMBERS = 64
+# A solver gets no tighter tolerance after a call that takes more seconds than this.
+PATIENCE = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,9 +182,17 @@ def measure(prepare: Callable[[float], Run], members: int, reference: Floats) ->
         states = states[:CHECKED_MEMBERS]
         states = states.get() if hasattr(states, "get") else np.asarray(states)
         errors.append(float(np.median(np.abs(states / reference - 1).max(axis=1))))
-        warm = statistics.median(timed(run)[0] for _ in range(5 if first < 0.5 else 1))
+        # Only the first call of all compiles.
+        repeats = 5 if first < 0.5 else 0 if seconds else 1
+        warm = statistics.median([timed(run)[0] for _ in range(repeats)] or [first])
         seconds.append(warm * 1e6 / members)
         first_calls.append(preparing + first - warm)
+        print(
+            f"{members} members, rtol {rtol:g}: {warm:.3g} s, error {errors[-1]:.3g}",
+            file=sys.stderr,
+        )
+        if warm > PATIENCE:
+            break
     return Curve(errors, seconds, first_calls[0])
 
 
