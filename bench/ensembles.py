@@ -175,7 +175,8 @@ def measure(prepare: Callable[[float], Run], members: int, reference: Floats) ->
         result = run()
         return time.perf_counter() - start, result
 
-    errors, seconds, first_calls = [], [], []
+    errors, first_calls = [], []
+    seconds: list[float] = []
     for rtol in TOLERANCES:
         preparing, run = timed(functools.partial(prepare, rtol))
         first, states = timed(run)
