@@ -26,11 +26,9 @@ from cubby import _compilers
 Floats = NDArray[np.float64]
 Run = Callable[[], Any]
 
-TOLERANCES = [10.0**-digits for digits in range(2, 11)]
+TOLERANCES = 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10
 ERRORS = 1e-5, 1e-6, 1e-7, 1e-8
 CHECKED_MEMBERS = 64
-# A solver gets no tighter tolerance after a call that takes more seconds than this.
-PATIENCE = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +107,9 @@ def hand_written(problem: Problem, inputs: Floats, rtol: float) -> Run:
 @functools.cache
 def diffrax_solver(problem: Problem) -> Any:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    jax, diffrax = map(importlib.import_module, ("jax", "diffrax"))
+    jax, diffrax, optimistix = map(importlib.import_module, ("jax", "diffrax", "optimistix"))
+    # With the default root finder, half the steps fail, and an error takes several times as long.
+    chord = diffrax.with_stepsize_controller_tols(optimistix.Chord)()
     jax.config.update("jax_enable_x64", True)
 
     def rhs(t: Any, u: Any, p: Any) -> Any:
@@ -121,11 +121,10 @@ def diffrax_solver(problem: Problem) -> Any:
     def final_state(p: Any, rtol: Any) -> Any:
         return diffrax.diffeqsolve(
             diffrax.ODETerm(rhs),
-            diffrax.Kvaerno5(),
+            diffrax.Kvaerno5(root_finder=chord),
             *(0.0, problem.end, None, jax.numpy.array(problem.start, float), p),
             stepsize_controller=diffrax.PIDController(rtol, rtol * problem.atol_per_rtol),
             adjoint=diffrax.ForwardMode(),  # The default would keep checkpoints.
-            max_steps=100_000,
         ).ys[0]
 
     return jax.jit(jax.vmap(final_state, (0, None)))
@@ -169,7 +168,9 @@ class Curve:
         return float(np.exp(np.interp(np.log(error), errors, seconds, left=np.nan, right=np.nan)))
 
 
-def measure(prepare: Callable[[float], Run], members: int, reference: Floats) -> Curve:
+def measure(
+    prepare: Callable[[float], Run], members: int, loosest: float, reference: Floats
+) -> Curve:
     def timed(run: Run) -> tuple[float, Any]:
         start = time.perf_counter()
         result = run()
@@ -177,7 +178,7 @@ def measure(prepare: Callable[[float], Run], members: int, reference: Floats) ->
 
     errors, first_calls = [], []
     seconds: list[float] = []
-    for rtol in TOLERANCES:
+    for rtol in TOLERANCES[TOLERANCES.index(loosest) :]:
         preparing, run = timed(functools.partial(prepare, rtol))
         first, states = timed(run)
         states = states[:CHECKED_MEMBERS]
@@ -192,7 +193,7 @@ def measure(prepare: Callable[[float], Run], members: int, reference: Floats) ->
             f"{members} members, rtol {rtol:g}: {warm:.3g} s, error {errors[-1]:.3g}",
             file=sys.stderr,
         )
-        if warm > PATIENCE:
+        if errors[-1] < min(ERRORS):
             break
     return Curve(errors, seconds, first_calls[0])
 
@@ -237,27 +238,30 @@ def main() -> None:
     parser.add_argument("chart", type=Path, help="the SVG file to write")
     parser.add_argument("--members", type=int, default=1_000_000)
     parser.add_argument("--diffrax-members", type=int, default=100_000, help="0 leaves it out")
-    parser.add_argument("--diffsol-members", type=int, default=4096, help="0 leaves it out")
+    parser.add_argument("--diffsol-members", type=int, default=16_384, help="0 leaves it out")
     options = parser.parse_args()
     cores = len(os.sched_getaffinity(0))
     results = {}
     with multiprocessing.get_context("spawn").Pool(cores) as pool, TemporaryDirectory() as cache:
         os.environ["CUBBY_CACHE_DIR"] = cache  # So that compiling is timed.
+        # Each starts at a tolerance whose error is above those of the table.
         solvers = {
-            "cubby": (translated, options.members),
-            "cubby, hand-written": (hand_written, options.members),
-            "diffrax": (with_diffrax, options.diffrax_members),
-            f"diffsol on {cores} cores": (with_diffsol(pool, cores), options.diffsol_members),
+            "cubby": (translated, options.members, 1e-2),
+            "cubby, hand-written": (hand_written, options.members, 1e-2),
+            "diffrax": (with_diffrax, options.diffrax_members, 1e-5),
+            f"diffsol on {cores} cores": (with_diffsol(pool, cores), options.diffsol_members, 1e-4),
         }
         for problem in PROBLEMS:
-            shape = max(members for _, members in solvers.values()), len(problem.inputs)
+            shape = max(members for _, members, _ in solvers.values()), len(problem.inputs)
             inputs = np.exp2(np.random.default_rng(1).uniform(-1, 1, shape)) * np.array(
                 problem.inputs
             )
             reference = reference_for(problem, inputs[:CHECKED_MEMBERS])
             results[problem.name] = {
-                name: measure(functools.partial(prepare, problem, inputs[:count]), count, reference)
-                for name, (prepare, count) in solvers.items()
+                name: measure(
+                    functools.partial(prepare, problem, inputs[:count]), count, loosest, reference
+                )
+                for name, (prepare, count, loosest) in solvers.items()
                 if count
             }
             print_table(problem, results[problem.name])
