@@ -18,6 +18,7 @@
 
 #include "core.hpp"
 #include "gil.hpp"
+#include "interrupts.hpp"
 
 namespace nb = nanobind;
 using namespace binding;
@@ -286,6 +287,10 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
   bind_hash_map(module);
   bind_store(module);
   bind_solver(module);
+  module.def("checking_signals", [](const nb::callable& call) {
+    const signal_checks checks;
+    return call();
+  });
   module.def("gpu_available", gpu_available, no_gil());
   module.def("current_gpu", current_gpu);
   module.def("release_memory", release_memory, no_gil());

@@ -1,12 +1,19 @@
-"""Long calls on the CPU work in pieces, so that Ctrl-C can end them."""
+"""Ctrl-C ends long calls on the CPU, between their pieces or between their tasks."""
 
+import ctypes
+import signal
 import threading
+import time
+from functools import partial
 
 import numpy as np
 import pytest
 from conftest import need
 
 import cubby
+
+# Unlike `signal.raise_signal`, its `raise` does not run the handler at once.
+libc = ctypes.CDLL(None)
 
 
 def test_ctrl_c_ends_a_long_insertion_and_leaves_a_sound_map(ctrl_c):
@@ -22,6 +29,61 @@ def test_ctrl_c_ends_a_long_insertion_and_leaves_a_sound_map(ctrl_c):
     with pytest.raises(KeyboardInterrupt):
         counts.insert_or_apply(keys, 1, "sum")
     assert 0 < counts[0] < len(keys)
+
+
+@pytest.fixture
+def interrupt_inside(monkeypatch):
+    """Presses Ctrl-C inside a function of the extension, and tells whether that one returned."""
+
+    def run(owner, name, call):
+        inner, returned = getattr(owner, name), []
+
+        def watched(*arguments):
+            time.sleep(0.1)  # A look for signals is then due, however fast the function is.
+            # `map` is C code, so no bytecode runs a handler between these two calls.
+            steps = partial(libc["raise"], int(signal.SIGINT)), partial(inner, *arguments)
+            returned.extend(map(partial.__call__, steps))
+
+        monkeypatch.setattr(owner, name, watched)
+        with pytest.raises(KeyboardInterrupt):
+            call()
+        monkeypatch.undo()
+        return len(returned) == 2
+
+    return run
+
+
+@pytest.mark.usefixtures("ctrl_c")
+def test_ctrl_c_ends_a_call_that_makes_new_arrays(interrupt_inside, rng):
+    sparse = need("scipy.sparse")
+    keys = rng.integers(1000, size=5000)
+    a = sparse.csr_array((np.ones(5000), (keys, keys[::-1])), shape=(1000, 1000))
+    store = cubby.EmbeddingStore(3, 1 << 16, device="cpu")
+    plan = cubby.AssemblyPlan((1000, 1000), keys, keys, device="cpu")
+    core, calls, cpu = cubby._core, cubby._core.SparseCalls, {"device": "cpu"}
+    for owner, name, call in [
+        (core, "renumber", lambda: cubby.renumber(keys, **cpu)),
+        (core, "join", lambda: cubby.join(keys, keys, **cpu)),
+        (core, "aggregate", lambda: cubby.group_by(keys, {"rows": "size"}, **cpu)),
+        (calls, "geam", lambda: cubby.geam(1, a, 2, a, **cpu)),
+        (calls, "transpose", lambda: cubby.transpose(a, **cpu)),
+        (calls, "linear_combination", lambda: cubby.linear_combination([1] * 3, [a] * 3, **cpu)),
+        (calls, "spmv", lambda: cubby.spmv(a, np.ones(1000), **cpu)),
+        (core.SparsePlan, "for_sum", lambda: cubby.LinearCombinationPlan([a, a], **cpu)),
+        (core.SparsePlan, "run", lambda: plan.run(np.ones(5000))),
+        (core.EmbeddingStore, "lookup_pooled", lambda: store.lookup_pooled(keys.reshape(-1, 5))),
+    ]:
+        assert not interrupt_inside(owner, name, call), name
+        call()
+
+
+@pytest.mark.usefixtures("ctrl_c")
+def test_ctrl_c_lets_a_call_with_out_finish(interrupt_inside):
+    labels = np.arange(10, 50_010)
+    assert interrupt_inside(
+        cubby._core, "renumber", lambda: cubby.renumber(labels, labels, device="cpu")
+    )
+    np.testing.assert_array_equal(labels, np.arange(1, 50_001))
 
 
 @pytest.fixture
@@ -52,7 +114,9 @@ def test_pieces_change_no_result_of_a_map_or_a_store(in_pieces, rng):
     def use_store():
         made = cubby.EmbeddingStore(3, 1 << 16, device="cpu")
         rows = values[..., None] * [1, 2, 3]
-        return made.insert(keys, rows), made.accumulate(keys + 5, rows), made.lookup(keys)
+        made.set_promotion(False)
+        counts = made.insert(keys, rows), made.accumulate(keys + 5, rows)
+        return counts, made.lookup(keys), tuple(made.lookup_with_tiers(keys + 9))
 
     in_pieces(lambda: use_map("first"))
     in_pieces(lambda: use_map("last"))

@@ -1,6 +1,8 @@
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
 
 class Place:
     library: Any  # Set only where the stream is the current one of that library.
@@ -233,3 +235,4 @@ class Solver:
 
 def architecture(device: int, /) -> int: ...
 def toolkit_includes() -> list[str]: ...
+def checking_signals(call: Callable[[], _Result], /) -> _Result: ...

@@ -10,6 +10,7 @@ import numpy as np
 from . import _arrays as arrays
 from . import _core
 from ._core import Array, Place, Write
+from ._interrupts import interruptible
 from ._numbers import KEY_TYPES, count, dtype_name
 
 
@@ -113,8 +114,9 @@ class EmbeddingStore:
     def lookup(self, keys: Any, out: Any = None) -> Any:
         """Each key's row, or the default row, in `out` or in a new array beside the keys."""
         given, at = self._begin(keys, out)
+        no_tiers = arrays.empty([0], "uint8", arrays.ON_HOST)
         with self._output(keys, out, given.shape, at) as rows:
-            self._store.lookup(given, rows, arrays.empty([0], "uint8", arrays.ON_HOST), at)
+            self._look_up((given, rows, no_tiers), out is None, at)
         return arrays.like(keys, rows, at) if out is None else out
 
     def lookup_with_tiers(self, keys: Any, out: Any = None) -> Lookup:
@@ -122,13 +124,17 @@ class EmbeddingStore:
         given, at = self._begin(keys, out)
         tiers = arrays.result(keys, given.shape, "uint8", at)
         with self._output(keys, out, given.shape, at) as rows:
-            hits = self._store.lookup(given, rows, tiers, at)
+            hits = self._look_up((given, rows, tiers), out is None, at)
         return Lookup(
             arrays.like(keys, rows, at) if out is None else out,
             arrays.like(keys, tiers, at),
-            {tier: hits[tier.name.lower()] / max(given.size, 1) for tier in Tier},
+            {
+                tier: sum(some[tier.name.lower()] for some in hits) / max(given.size, 1)
+                for tier in Tier
+            },
         )
 
+    @interruptible
     def lookup_pooled(
         self,
         keys: Any,
@@ -171,6 +177,11 @@ class EmbeddingStore:
     def _begin(self, keys: Any, *others: Any) -> tuple[Array, Place]:
         at = arrays.place_on(self._device, keys, *others)
         return arrays.typed(keys, self._keys, at, "keys"), at
+
+    def _look_up(self, whole: Sequence[Array], in_pieces: bool, at: Place) -> list[dict[str, int]]:
+        """Takes the keys, the rows and the tiers, and returns each piece's hits."""
+        pieces = arrays.pieces(at, *whole) if in_pieces else [whole]
+        return [self._store.lookup(keys, rows, tiers, at) for keys, rows, tiers in pieces]
 
     def _rows(self, given: Any, shape: Sequence[int], at: Place, what: str) -> Array:
         rows = arrays.typed(given, self._dtype, at, what)

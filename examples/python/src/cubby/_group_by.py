@@ -9,6 +9,7 @@ from . import _arrays as arrays
 from . import _core
 from ._columns import Column, check_lengths, place_for, read_column, read_keys
 from ._core import Aggregates, Array, KeyColumn, Place
+from ._interrupts import interruptible
 from ._key_index import numbered, pairs_of
 from ._numbers import REAL_TYPES
 
@@ -109,6 +110,7 @@ class _Passes:
         return first, second
 
 
+@interruptible
 def group_by(
     keys: Any,
     aggregates: Mapping[str, str | tuple[Any, str]],

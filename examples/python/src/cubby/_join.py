@@ -6,6 +6,7 @@ from . import _arrays as arrays
 from . import _core
 from ._columns import Column, comparable, place_for, read_column, read_keys
 from ._core import Array, KeyColumn, Place
+from ._interrupts import interruptible
 from ._key_index import ids_in, numbered, pairs_of
 
 
@@ -14,6 +15,7 @@ def _comparable(left: Column, right: Column, at: Place) -> tuple[KeyColumn, KeyC
     return left.as_keys(dtype, at, nan_is_null=False), right.as_keys(dtype, at, nan_is_null=False)
 
 
+@interruptible
 def join(
     left: Any,
     right: Any,
@@ -51,6 +53,7 @@ def join(
     return rows[0] if len(rows) == 1 else tuple(rows)
 
 
+@interruptible
 def isin(keys: Any, wanted: Any, *, device: object = None) -> Any:
     """Whether each key is among `wanted`. Both may have any shape, and they match as in `join`."""
     given = read_column(keys, "keys")

@@ -7,6 +7,7 @@ from . import _arrays as arrays
 from . import _core, _stored
 from ._columns import BINARY, STRING, keys_from, place_for, read_column
 from ._core import Array, KeyColumn, Place
+from ._interrupts import interruptible
 from ._numbers import REAL_TYPES, count, key_dtype_name
 
 
@@ -51,6 +52,7 @@ def pairs_of(first: Array, second: Array, at: Place) -> KeyColumn:
     return KeyColumn(pairs, None, _core.validity_of(pairs, -1, arrays.empty([0], "uint8", at), at))
 
 
+@interruptible
 def factorize(keys: Any, *, ordered: bool = True, device: object = None) -> tuple[Any, Any]:
     """Returns an int32 code for each key and the distinct keys, as `pandas.factorize` does.
 

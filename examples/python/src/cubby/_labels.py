@@ -11,6 +11,7 @@ from . import _arrays as arrays
 from . import _core
 from ._core import Array, Place
 from ._hash_map import _NUMBERS, HashMap
+from ._interrupts import interruptible
 from ._numbers import (
     INTEGER_TYPES,
     KEY_TYPES,
@@ -242,6 +243,7 @@ def remap(
     return arrays.like(labels, target, at)
 
 
+@interruptible
 def renumber(
     labels: Any, out: Any = None, *, keep_zero: bool = True, device: object = None
 ) -> tuple[Any, Any]:

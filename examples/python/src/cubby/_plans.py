@@ -8,6 +8,7 @@ from . import _arrays as arrays
 from . import _core
 from . import _matrices as matrices
 from ._core import Array
+from ._interrupts import interruptible
 from ._matrices import INEXACT, Maker, Operands
 from ._numbers import count, widens
 from ._sparse import named_scalars, named_terms
@@ -35,6 +36,7 @@ class _Plan:
     def device(self) -> str:
         return arrays.device_name(self._device)
 
+    @interruptible
     def _run(self, scalars: dict[str, Any] | None, named: dict[str, Any], out: Any) -> Any:
         given = {name: matrices.vector(values, name) for name, values in named.items()}
         at = arrays.place_on(self._device, *given.values(), out, self._maker.model)
@@ -53,6 +55,7 @@ class _Plan:
 class LinearCombinationPlan(_Plan):
     """`linear_combination` for CSR terms whose patterns stay fixed. Their rows must be sorted."""
 
+    @interruptible
     def __init__(self, terms: Sequence[Any], *, device: object = None) -> None:
         given = Operands(named_terms(terms), INEXACT, device)
         if not given.is_stored_csr:
@@ -78,6 +81,7 @@ class AssemblyPlan(_Plan):
     The matrices are PyTorch's or CuPy's if the indices are, and otherwise SciPy's.
     """
 
+    @interruptible
     def __init__(
         self, shape: tuple[int, int], rows: Any, columns: Any, *, device: object = None
     ) -> None:

@@ -5,11 +5,13 @@ from typing import Any, TypeVar, cast
 
 from . import _arrays as arrays
 from . import _matrices as matrices
+from ._interrupts import interruptible
 from ._matrices import INEXACT, VALUES, Operands
 
 Matrix = TypeVar("Matrix")
 
 
+@interruptible
 def geam(alpha: complex, A: Matrix, beta: complex, B: Matrix, *, device: object = None) -> Matrix:
     """Returns alpha A + beta B, as a new CSR matrix of the same library with sorted rows.
 
@@ -48,6 +50,7 @@ def named_scalars(scalars: Sequence[complex], terms: int) -> dict[str, Any]:
     return {f"scalars[{i}]": scalar for i, scalar in enumerate(scalars)}
 
 
+@interruptible
 def linear_combination(
     scalars: Sequence[complex], terms: Sequence[Matrix], *, device: object = None
 ) -> Matrix:
@@ -58,6 +61,7 @@ def linear_combination(
     return cast(Matrix, given.maker(total, given.shape, given.at))
 
 
+@interruptible
 def transpose(A: Matrix, *, device: object = None) -> Matrix:
     """The transpose, as a new CSR matrix with sorted rows."""
     given = Operands({"A": A}, VALUES, device)
@@ -65,6 +69,7 @@ def transpose(A: Matrix, *, device: object = None) -> Matrix:
     return cast(Matrix, given.maker(flipped, (given.shape[1], given.shape[0]), given.at))
 
 
+@interruptible
 def spmv(
     A: Any, x: Any, y: Any = None, *, alpha: complex = 1, beta: complex = 0, device: object = None
 ) -> Any:

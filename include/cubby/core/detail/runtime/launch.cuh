@@ -1,6 +1,7 @@
 // Runs work in a space: a checked kernel launch, or a loop that OpenMP may spread over threads.
 #pragma once
 
+#include <atomic>
 #include <exception>
 
 #ifdef _OPENMP
@@ -14,26 +15,34 @@
 
 namespace cubby::detail {
 
+/// While it is set, this thread calls it before each of its tasks, and it may throw to end the
+/// call. The Python package looks for Ctrl-C in this way.
+inline thread_local void (*interruption_point)() = nullptr;
+
 /// Runs `task(i)` for each i in [0, count), in any order and maybe on several threads.
 ///
 /// Nothing else depends on whether OpenMP is on, and callers are correct either way. That is what
 /// lets files compiled with and without it share one program.
 template <class Task>
 void for_each_task(std::size_t count, const Task& task) {
+  const auto run = [&](std::size_t i) {
+    if (interruption_point != nullptr) interruption_point();
+    task(i);
+  };
 #ifdef _OPENMP
   std::exception_ptr failure;
+  std::atomic<bool> has_failed{false};
 #pragma omp parallel for schedule(dynamic) if (count > 1)
   for (std::size_t i = 0; i < count; ++i) {
     try {
-      task(i);
+      if (!has_failed) run(i);
     } catch (...) {
-#pragma omp critical(cubby_failure)
-      failure = std::current_exception();
+      if (!has_failed.exchange(true)) failure = std::current_exception();
     }
   }
   if (failure) std::rethrow_exception(failure);
 #else
-  for (std::size_t i = 0; i < count; ++i) task(i);
+  for (std::size_t i = 0; i < count; ++i) run(i);
 #endif
 }
 

@@ -1,0 +1,44 @@
+// Lets Ctrl-C end the library's loops on the CPU, which run without the GIL.
+#pragma once
+
+#include <chrono>
+#include <utility>
+
+#include <nanobind/nanobind.h>
+#include <unistd.h>
+
+#include <cubby/core/detail/runtime/launch.cuh>
+
+namespace binding {
+
+/// While it lives, this thread's loops run Python's signal handlers, and end if one raises.
+class signal_checks {
+ public:
+  signal_checks() { next_check_ = clock::now() + interval; }
+  signal_checks(const signal_checks&) = delete;
+  signal_checks& operator=(const signal_checks&) = delete;
+  ~signal_checks() { cubby::detail::interruption_point = outer_; }
+
+ private:
+  using clock = std::chrono::steady_clock;
+  /// Long, because each check may have to wait for the GIL.
+  static constexpr std::chrono::milliseconds interval{50};
+
+  static void check() {
+    if (clock::now() < next_check_) return;
+    // Only the main thread runs handlers, and another must not ask for the GIL during the exit.
+    if (gettid() == getpid()) {
+      const nanobind::gil_scoped_acquire gil;
+      // A handler may make calls of its own, and those must run to their end.
+      cubby::detail::interruption_point = nullptr;
+      if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+      cubby::detail::interruption_point = check;
+    }
+    next_check_ = clock::now() + interval;
+  }
+
+  static inline thread_local clock::time_point next_check_;
+  void (*outer_)() = std::exchange(cubby::detail::interruption_point, check);
+};
+
+}  // namespace binding
