@@ -151,10 +151,6 @@ __device__ void store_streaming(Word* address, Word value) {
 #endif
 }
 
-__device__ inline void prefetch_to_l1(const void* address) {
-  asm volatile("prefetch.global.L1 [%0];" : : "l"(address));
-}
-
 __device__ inline void prefetch_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
 }

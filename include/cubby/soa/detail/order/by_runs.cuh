@@ -29,10 +29,10 @@ struct sorted_runs {
 
 static_assert(2 * wanted_runs <= most_runs);
 
-/// A power of two. Rows that one block sorts with a thread each are one run.
+/// A power of two.
 __device__ inline u32 run_length(u32 count) {
-  const u32 wanted = count <= run_block ? 2 * count - 1 : count / wanted_runs;
-  return clamped(1U << (31 - __clz(static_cast<int>(wanted | 1))), shortest_run, longest_run);
+  const auto wanted = static_cast<int>(count / wanted_runs);
+  return clamped(1U << (31 - __clz(wanted | 1)), shortest_run, longest_run);
 }
 
 /// Counts the keys of a run that come before `key`. Ties do if the run is the earlier.

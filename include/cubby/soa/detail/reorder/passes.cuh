@@ -73,7 +73,6 @@ struct copy_warp_elements {
   template <class T>
   __device__ void operator()(const T* from, extent old, T* to, u32 begin) const {
     constexpr u32 at_once = clamped<u32>(32 / sizeof(T), 1, 8);
-    if (old.size != 0) prefetch_to_l1(from + old.begin);
     const u32 end = inclusive_warp_sum(old.size);
     const u32 count = shuffle(all_lanes, end, warp_size - 1);
     const u32 shift = old.begin - (end - old.size);
@@ -97,13 +96,6 @@ struct copy_warp_elements {
     }
   }
 };
-
-template <class Layout>
-__device__ void prefetch_row(const soa_storage<Layout>& source, u64 row) {
-  source.for_each_field([&](auto field, [[maybe_unused]] const auto& part) {
-    if constexpr (decltype(field)::kind == field_kind::column) prefetch_to_l1(part.data + row);
-  });
-}
 
 template <class Layout, class Choice>
 __global__ void __launch_bounds__(default_block)
@@ -144,7 +136,6 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
   for (std::size_t first = dealt.begin(blockIdx.x); first < end; first += default_block) {
     const u64 row = next_row;
     next_row = row_at(first + default_block + threadIdx.x);
-    if (alone && row != no_row) prefetch_row(copy.source, row);
     const sizes own = copy.measure(row);
     const auto sums = scan_amounts(own);
     copy.place(row, before + sums.before, own, copy.wanted(all), copy_warp_elements{});
