@@ -1,3 +1,4 @@
+#include <unordered_map>
 
 #include <cuda/std/array>
 #include <cuda/std/utility>
@@ -89,6 +90,27 @@ HEAVY_TEST_IN_BOTH_SPACES("a key_index grows between the chunks of one batch") {
   const auto numbers =
       test::random_numbers(1'300'000, 400'000, GENERATE(test::spread::even, test::spread::hot), 1);
   check_index<test::integer_keys<u32, TestType>>(on, numbers);
+}
+
+HEAVY_TEST_IN_BOTH_SPACES("ids follow first appearances through the chunks of a growing batch") {
+  const test::context<TestType> on;
+  // There are four chunks, and the second counts the keys to come.
+  const auto numbers = test::random_numbers(4'000'000, 3'000'000, test::spread::even, 2);
+  cubby::key_index<u32, TestType> index(0, on.stream);
+  auto ids = on.filled(numbers.size(), 0);
+  index.insert(on.put(numbers), ids, cubby::first_appearance, on.stream);
+  std::unordered_map<u32, int> oracle;
+  std::vector<u32> distinct;
+  const auto expected = test::mapped(numbers, [&](u32 number) {
+    const auto [entry, is_new] = oracle.emplace(number, static_cast<int>(distinct.size()));
+    if (is_new) distinct.push_back(number);
+    return entry->second;
+  });
+  CHECK(test::same(on.get(ids), expected));
+  CHECK(test::same(on.get(index.keys(on.stream)), distinct));
+  CHECK(index.capacity() < 2 * distinct.size());
+  index.lookup(on.put(numbers), ids, on.stream);
+  CHECK(test::same(on.get(ids), expected));
 }
 
 TEST_IN_BOTH_SPACES("a key_index gives its keys back by id") {

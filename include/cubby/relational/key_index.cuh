@@ -4,7 +4,8 @@
 #include <vector>
 
 #include <cubby/core/detail/runtime/temporaries.cuh>
-#include <cubby/relational/detail/index/new_keys.cuh>
+#include <cubby/relational/detail/index/appearance.cuh>
+#include <cubby/relational/detail/index/long_strings.cuh>
 #include <cubby/relational/detail/keys/gathered_keys.cuh>
 
 namespace cubby {
@@ -274,9 +275,13 @@ class key_index {
     const auto batch = detail::read_keys_as<K>(site, call, keys, resource());
     const std::size_t before = memory_.counters(call).size;
     try {
-      const std::size_t after = memory_.insert(call, before, batch, out);
+      std::size_t after = 0;
+      if constexpr (InOrder) {
+        after = detail::insert_in_order(call, memory_, before, batch, out);
+      } else {
+        after = memory_.insert(call, before, batch, out);
+      }
       if (after == before) return 0;
-      if constexpr (InOrder) detail::order_by_appearance(call, memory_, batch, out, before, after);
       if constexpr (detail::key_parts<K>::has_strings) keep_long_strings(call, before, after);
       call.wait();
       return after - before;

@@ -42,25 +42,45 @@ struct fill_masks {
   }
 };
 
+template <class ItemAt>
+struct mark_item {
+  ItemAt item_at;
+  u32* masks;
+
+  CUBBY_HD void operator()(std::size_t k) const {
+    const u64 item = item_at(k);
+    atomic_or(masks + item / 32, 1U << item % 32);
+  }
+};
+
 struct count_mask {
   const u32* masks;
 
   CUBBY_HD void operator()(std::size_t word, u64* amount) const { *amount = popcount(masks[word]); }
 };
 
-/// The items below `count` for which `chooses(i)` holds.
+/// Some of the items below `count`. The constructors queue the work.
 template <class Space>
 class selection {
  public:
-  /// Queues the work.
+  /// Those for which `chooses(i)` holds.
   template <class Chooses>
   selection(const call<Space>& call, std::size_t count, const Chooses& chooses,
             const resource_ptr<Space>& resource)
-      : masks_(allocate<u32>(call, ceil_div(count, 32), resource)),
-        sums_(allocate<u64>(call, running_totals<>::length_for(masks_.size()), resource)) {
+      : selection(call, count, resource) {
     using fill = fill_masks<Space, Chooses>;
     for_each_index(call, masks_.size() * fill::workers_per_word,
                    fill{chooses, count, masks_.data()});
+    compute_totals(call, view().words, count_mask{masks_.data()}, resource);
+  }
+
+  /// The items `item_at(k)`, for k below `chosen`.
+  template <class ItemAt>
+  selection(const call<Space>& call, std::size_t count, std::size_t chosen, const ItemAt& item_at,
+            const resource_ptr<Space>& resource)
+      : selection(call, count, resource) {
+    call.fill_bytes(masks_.data(), 0, masks_.size() * sizeof(u32));
+    for_each_index(call, chosen, mark_item<ItemAt>{item_at, masks_.data()});
     compute_totals(call, view().words, count_mask{masks_.data()}, resource);
   }
 
@@ -70,6 +90,10 @@ class selection {
   [[nodiscard]] std::size_t size(const call<Space>& call) { return call.read(view().total()); }
 
  private:
+  selection(const call<Space>& call, std::size_t count, const resource_ptr<Space>& resource)
+      : masks_(allocate<u32>(call, ceil_div(count, 32), resource)),
+        sums_(allocate<u64>(call, running_totals<>::length_for(masks_.size()), resource)) {}
+
   buffer<u32, Space> masks_;
   buffer<u64, Space> sums_;
 };

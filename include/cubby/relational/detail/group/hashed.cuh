@@ -1,8 +1,9 @@
 // A group-by in one pass over the rows, in any order.
 #pragma once
 
+#include <cubby/core/detail/parallel/selection.cuh>
 #include <cubby/relational/detail/group/device_routes.cuh>
-#include <cubby/relational/detail/index/new_keys.cuh>
+#include <cubby/relational/detail/index/numbering.cuh>
 
 namespace cubby::detail {
 

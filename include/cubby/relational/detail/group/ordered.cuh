@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cubby/relational/detail/group/hashed.cuh>
+#include <cubby/relational/detail/index/appearance.cuh>
 #include <cubby/relational/detail/index/grouped_rows.cuh>
 
 namespace cubby::detail {
@@ -88,8 +89,7 @@ auto aggregate_in_order(const call<Space>& call, const Batch& batch, const Aggre
   using Pieces = group_pieces<Aggregation, Row>;
   numbering<K, Row, Space> index(call, lesser(batch.size(), spare_groups), resource);
   auto ids = allocate<Row>(call, batch.size(), resource);
-  const std::size_t groups = index.insert(call, 0, batch, ids.data());
-  order_by_appearance(call, index, batch, ids.data(), 0, groups);
+  const std::size_t groups = insert_in_order(call, index, 0, batch, ids.data());
   grouped_rows<Row, Space> lists;
   lists.sort_by_id(call, ids, groups, resource);
 

@@ -1,7 +1,7 @@
-// What may follow an insertion: copying the new long strings, and putting the new ids in order.
+// Copies the long strings that an insertion has added, so that the index has its own.
 #pragma once
 
-#include <cubby/core/detail/parallel/selection.cuh>
+#include <cubby/core/detail/parallel/running_totals.cuh>
 #include <cubby/relational/detail/index/numbering.cuh>
 
 namespace cubby::detail {
@@ -51,72 +51,6 @@ buffer<u8, Space> copy_long_strings(const call<Space>& call, const numbering<K, 
   auto bytes = allocate<u8>(call, starts.total(call), index.resource());
   for_each_index(call, last - first, move_new_key<Table>{added, starts, bytes.data()});
   return bytes;
-}
-
-/// Each step runs over the rows. The ids from `first` on are new.
-template <class K, class Id, class Space>
-struct appearances {
-  id_table<K, Id, Space> table;
-  Id* ids;
-  Id first;
-  atomic_minimum* first_rows;
-
-  [[nodiscard]] CUBBY_HD atomic_minimum& first_row_of(Id id) const {
-    return first_rows[id - first];
-  }
-};
-
-template <class Appearances>
-struct note_appearance : Appearances {
-  CUBBY_HD void operator()(std::size_t row) const {
-    if (this->ids[row] < this->first) return;
-    atomic_minimum& first_row = this->first_row_of(this->ids[row]);
-#ifdef __CUDA_ARCH__
-    if (first_row.value() <= row) return;  // From L1, which is enough to rule most rows out.
-#endif
-    first_row.update(row);
-  }
-};
-
-template <class Appearances>
-struct is_first_appearance : Appearances {
-  CUBBY_HD bool operator()(std::size_t row) const {
-    return this->ids[row] >= this->first && this->first_row_of(this->ids[row]).value() == row;
-  }
-};
-
-template <class Appearances, class Batch>
-struct reassign_id : Appearances {
-  Batch batch;
-  selection_view firsts;
-
-  CUBBY_HD void operator()(std::size_t row) const {
-    auto& id = this->ids[row];
-    if (id < this->first) return;
-    id = this->first +
-         static_cast<remove_cvref_t<decltype(id)>>(firsts.place(this->first_row_of(id).value()));
-    if (!firsts.has(row)) return;
-    const auto& table = this->table.table;
-    // Equal keys may differ, and the first row's is the one to keep.
-    const auto where = table.template find<writers::any>(batch.key(row));
-    this->table.keys[id] =
-        remove_cvref_t<decltype(table)>::packed ? table.key_at(where) : batch.key(row);
-    table.combine(where.slot, id, replace{});
-  }
-};
-
-/// Reorders the ids in [first, last), which `batch` has just been given, by the first row that has
-/// each.
-template <class Space, class K, class Id, class Batch>
-void order_by_appearance(const call<Space>& call, const numbering<K, Id, Space>& index,
-                         const Batch& batch, Id* ids, std::size_t first, std::size_t last) {
-  using state = appearances<K, Id, Space>;
-  auto first_rows = allocate<atomic_minimum>(call, last - first, index.resource());
-  call.fill_bytes(first_rows.data(), 0, first_rows.size() * sizeof(atomic_minimum));
-  const state seen{index.view(), ids, static_cast<Id>(first), first_rows.data()};
-  for_each_index(call, batch.size(), note_appearance<state>{seen});
-  selection<Space> firsts(call, batch.size(), is_first_appearance<state>{seen}, index.resource());
-  for_each_index(call, batch.size(), reassign_id<state, Batch>{seen, batch, firsts.view()});
 }
 
 }  // namespace cubby::detail

@@ -23,6 +23,11 @@ struct batch_chunk : batch_slice<Batch> {
   static constexpr bool narrows = Batch::narrows;
 };
 
+struct ignore_added {
+  template <class Rows>
+  void operator()(const Rows&, std::size_t, std::size_t) const {}
+};
+
 template <class K, class Id, class Space>
 class numbering {
  public:
@@ -74,20 +79,32 @@ class numbering {
     });
   }
 
-  /// Returns the new size. A failure may leave some of the batch in.
-  template <class Batch>
-  std::size_t insert(const call<Space>& call, std::size_t size, const Batch& batch, Id* ids) {
+  /// Returns the new size. A failure may leave some of the batch in. `on_added(rows, first, last)`
+  /// follows each chunk that has been given the new ids in [first, last).
+  template <class Batch, class OnAdded = ignore_added>
+  std::size_t insert(const call<Space>& call, std::size_t size, const Batch& batch, Id* ids,
+                     const OnAdded& on_added = {}) {
+    const auto count_keys = [&](const auto& rows) {
+      return take_census(call, owner_.get(), true, rows, resource()).distinct();
+    };
+    bool has_room_for_rest = false;
     for_each_chunk(call, batch, ids, size, [&](const auto& rows) {
       const std::size_t before = size;
+      const batch_chunk<Batch> rest{{batch, rows.first, batch.size() - rows.first}};
       key_census::bounds added{0, rows.size()};
-      if (size + added.most > owner_.capacity())
-        added = take_census(call, owner_.get(), true, rows, resource()).distinct();
+      if (!has_room_for_rest && size + added.most > owner_.capacity()) added = count_keys(rows);
+      // Keys keep coming, so one count of them all costs less than growing for each chunk.
+      if (size + added.fewest > owner_.capacity() && rows.first != 0 && rest.size() > rows.size()) {
+        grow(call, size, lesser(size + count_keys(rest).most, max_keys));
+        has_room_for_rest = true;
+      }
       // The table can run a little over its capacity. A poor hash makes the estimate far too low.
       for (; added.most != 0; added.fewest = added.most = count_retries(call, size)) {
         if (size + added.fewest > owner_.capacity()) grow(call, size, size + added.most);
         number_rows(call, view(), rows, &counters_.data()->to_retry);
       }
       if (size > owner_.capacity()) grow(call, size, size);
+      if (size != before) on_added(rows, before, size);
       return size - before;
     });
     call.wait();

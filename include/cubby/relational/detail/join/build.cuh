@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/relational/detail/index/grouped_rows.cuh>
-#include <cubby/relational/detail/index/new_keys.cuh>
+#include <cubby/relational/detail/index/long_strings.cuh>
 
 namespace cubby::detail {
 
