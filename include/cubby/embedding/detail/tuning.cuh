@@ -37,7 +37,7 @@ inline constexpr u32 lone_keys = 2;
 inline constexpr u32 gather_chunk = 128;
 
 /// The most changes that go to the device at a time.
-inline constexpr std::size_t max_write_round = 1 << 15;
+inline constexpr std::size_t max_write_round = 1 << 16;
 
 /// The CPU asks for a key's bucket, and for its rows, this far ahead.
 inline constexpr std::size_t prefetched_keys = 16;

@@ -3,7 +3,7 @@
 
 #if defined(__SSE2__) && !defined(__SANITIZE_THREAD__)
 #include <emmintrin.h>
-#define CUBBY_DETAIL_STREAMING_STORES
+#define CUBBY_DETAIL_VECTOR_STORES
 #endif
 
 #include <cubby/core/detail/device/atomic.cuh>
@@ -84,7 +84,7 @@ inline void copy_row(const row_shape& shape, const std::byte* from, std::byte* t
 
 /// `copy_row` past the CPU's caches, which spares it reading `to`. `end_streaming` must follow.
 inline void stream_row(const row_shape& shape, const std::byte* from, std::byte* to) {
-#ifdef CUBBY_DETAIL_STREAMING_STORES
+#ifdef CUBBY_DETAIL_VECTOR_STORES
   if (shape.word_bytes == 16) {
     for (u32 i = 0, count = shape.words; i < count; ++i) {
       _mm_stream_si128(reinterpret_cast<__m128i*>(to) + i,
@@ -97,7 +97,7 @@ inline void stream_row(const row_shape& shape, const std::byte* from, std::byte*
 }
 
 inline void end_streaming() {
-#ifdef CUBBY_DETAIL_STREAMING_STORES
+#ifdef CUBBY_DETAIL_VECTOR_STORES
   _mm_sfence();
 #endif
 }

@@ -47,6 +47,7 @@ class change_log {
       erased_.reserve(erased_.size() * 3 / 2 + erasures);
   }
 
+  /// Threads may record different rows at once, but not erasures.
   void record(Key key, row_id row) {
     if (row == no_row_id && !marks_.empty()) erased_.push_back({key, version_});
     if (row != no_row_id && is_kept_) versions_[row] = version_;

@@ -1,6 +1,7 @@
 // The writer's side of the host table: its memory, its index and its growth. One writer at a time.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include <cubby/core/detail/parallel/thread_pool.cuh>
@@ -121,12 +122,21 @@ class host_table {
     free_count_ = unused_.size();
   }
 
-  row_id take_row() {
-    ++size_;
-    if (free_count_ == 0) return static_cast<row_id>(untouched_++);
-    const row_id taken = std::exchange(unused_[--free_count_], row_id{unused_.back()});
-    unused_.pop_back();
-    return taken;
+  /// The row that `take_rows` will take in this place. Any threads may ask at once.
+  [[nodiscard]] row_id free_row(std::size_t place) const {
+    return place < free_count_ ? unused_[free_count_ - 1 - place]
+                               : static_cast<row_id>(untouched_ + place - free_count_);
+  }
+
+  void take_rows(std::size_t count) {
+    const std::size_t reused = lesser(count, free_count_);
+    // Retired rows fill the gap.
+    const std::size_t moved = lesser(reused, unused_.size() - free_count_);
+    free_count_ -= reused;
+    std::copy_n(unused_.data() + unused_.size() - moved, moved, unused_.data() + free_count_);
+    unused_.resize(unused_.size() - reused);
+    untouched_ += count - reused;
+    size_ += count;
   }
 
   void retire(row_id id) {

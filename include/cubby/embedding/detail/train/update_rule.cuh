@@ -4,9 +4,8 @@
 
 #include <cmath>
 
-#include <cubby/core/detail/device/floats.cuh>
 #include <cubby/core/detail/runtime/stream_call.cuh>
-#include <cubby/embedding/detail/cache/row_copy.cuh>
+#include <cubby/embedding/detail/train/columns.cuh>
 #include <cubby/embedding/optimizer.cuh>
 
 namespace cubby::detail {
@@ -55,39 +54,62 @@ class update_rule {
   /// whole warp calls it.
   CUBBY_HD void apply(const std::byte* old, const float* gradient, std::byte* next, u32 first,
                       u32 step) const {
-    const float* state = format_.state_of(old);
-    float* next_state = format_.state_of(next);
-    const float row_sum = kind_ == rule::rowwise_adagrad ? state[0] + gradient[width()] : 0;
-    const float row_divisor = sqrtf(row_sum) + epsilon_;
-    for (u32 j = first; j < width(); j += step) {
-      const auto weight = static_cast<float>(reinterpret_cast<const T*>(old)[j]);
-      const float g = gradient[j];
-      float direction = g;
-      if (kind_ == rule::adagrad) {
-        const float sum = state[j] + rounded_product(g, g);
-        store_element(next_state + j, sum);
-        direction = g / (sqrtf(sum) + epsilon_);
-      } else if (kind_ == rule::rowwise_adagrad) {
-        direction = g / row_divisor;
-      } else if (kind_ == rule::adam) {
-        const float mean = state[j] + rounded_product(g - state[j], first_share_);
-        const float square =
-            state[width() + j] +
-            rounded_product(rounded_product(g, g) - state[width() + j], second_share_);
-        store_element(next_state + j, mean);
-        store_element(next_state + width() + j, square);
-        direction = mean / (sqrtf(square) + epsilon_);
-      }
-      store_element(reinterpret_cast<T*>(next) + j,
-                    static_cast<T>(weight - rounded_product(rate_, direction)));
+    const float row_sum =
+        kind_ == rule::rowwise_adagrad ? *format_.state_of(old) + gradient[width()] : 0;
+    const row_update row{reinterpret_cast<const T*>(old),
+                         format_.state_of(old),
+                         reinterpret_cast<T*>(next),
+                         format_.state_of(next),
+                         gradient,
+                         sqrtf(row_sum) + epsilon_};
+    u32 j = first;
+#ifdef CUBBY_DETAIL_FOUR_COLUMNS
+    if constexpr (std::is_same_v<T, float>) {
+      for (; step == 1 && j + 4 <= width(); j += 4) update<four_columns>(row, j);
     }
+#endif
+    for (; j < width(); j += step) update<one_column>(row, j);
 #ifdef __CUDA_ARCH__
     __syncwarp();  // Every lane has read the row's sum.
 #endif
-    if (kind_ == rule::rowwise_adagrad && first == 0) store_element(next_state, row_sum);
+    if (kind_ == rule::rowwise_adagrad && first == 0) store_element(row.next_state, row_sum);
   }
 
  private:
+  struct row_update {
+    const T* weights;
+    const float* state;
+    T* next_weights;
+    float* next_state;
+    const float* gradient;
+    float rowwise_divisor;
+  };
+
+  template <class Columns>
+  CUBBY_HD void update(const row_update& row, u32 j) const {
+    const auto weight = Columns::load(row.weights + j);
+    const auto g = Columns::load(row.gradient + j);
+    auto direction = g;
+    if (kind_ == rule::adagrad) {
+      const auto sum = Columns::load(row.state + j) + Columns::product(g, g);
+      Columns::store(row.next_state + j, sum);
+      direction = g / (Columns::root(sum) + Columns::spread(epsilon_));
+    } else if (kind_ == rule::rowwise_adagrad) {
+      direction = g / Columns::spread(row.rowwise_divisor);
+    } else if (kind_ == rule::adam) {
+      auto mean = Columns::load(row.state + j);
+      auto square = Columns::load(row.state + width() + j);
+      mean = mean + Columns::product(g - mean, Columns::spread(first_share_));
+      square = square +
+               Columns::product(Columns::product(g, g) - square, Columns::spread(second_share_));
+      Columns::store(row.next_state + j, mean);
+      Columns::store(row.next_state + width() + j, square);
+      direction = mean / (Columns::root(square) + Columns::spread(epsilon_));
+    }
+    Columns::store(row.next_weights + j,
+                   weight - Columns::product(Columns::spread(rate_), direction));
+  }
+
   row_format format_;
   rule kind_;
   float epsilon_;

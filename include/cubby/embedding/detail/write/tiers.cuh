@@ -199,28 +199,47 @@ class tiers {
         table_.recycle();
         send_state(call);
       }
-      for (std::size_t i = 0; i < now.size(); ++i) {
-        const row_id kept = kind == write_kind::prefetch ? now[i].row : no_row_id;
-        changes_[i] = {keys[now[i].position], makes_rows ? table_.take_row() : kept};
+      if (makes_rows) {
+        make_rows(kind, keys, now, fill);
+      } else {
+        for (std::size_t i = 0; i < now.size(); ++i)
+          changes_[i] = {keys[now[i].position], kind == write_kind::erase ? no_row_id : now[i].row};
+      }
+      if (kind == write_kind::erase) {
+        workers_.for_each_piece(now.size(), 256,
+                                [&](std::size_t first, std::size_t last) { publish(first, last); });
+        for (std::size_t i = 0; i < now.size(); ++i) log_.record(changes_[i].key, no_row_id);
       }
       if (kind != write_kind::prefetch) {
-        const change_index<Key> publish{table_.index(), changes_.data()};
-        workers_.for_each_piece(now.size(), 256, [&](std::size_t first, std::size_t last) {
-          for (std::size_t i = first; i < last && makes_rows; ++i) {
-            if (i + prefetched_rows < last)
-              prefetch_rows(now[i + prefetched_rows], changes_[i + prefetched_rows]);
-            fill(now[i], table_.row(changes_[i].row));
-          }
-          for (std::size_t i = first; i < last; ++i) publish(i);
-        });
-        for (std::size_t i = 0; i < now.size(); ++i) {
-          log_.record(changes_[i].key, changes_[i].row);
-          times_.record(now[i].row, changes_[i].row, kind != write_kind::write_back);
-          if (now[i].row != no_row_id) table_.retire(now[i].row);
+        for (const write_target each : now) {
+          if (each.row != no_row_id) table_.retire(each.row);
         }
       }
       send_changes(call, now.size(), kind);
     }
+  }
+
+  template <class Fill>
+  void make_rows(write_kind kind, const Key* keys, host_span<const write_target> targets,
+                 const Fill& fill) {
+    workers_.for_each_piece(targets.size(), 256, [&](std::size_t first, std::size_t last) {
+      for (std::size_t i = first; i < last; ++i)
+        changes_[i] = {keys[targets[i].position], table_.free_row(i)};
+      for (std::size_t i = first; i < last; ++i) {
+        if (i + prefetched_rows < last)
+          prefetch_rows(targets[i + prefetched_rows], changes_[i + prefetched_rows]);
+        fill(targets[i], table_.row(changes_[i].row));
+        log_.record(changes_[i].key, changes_[i].row);
+        times_.record(targets[i].row, changes_[i].row, kind != write_kind::write_back);
+      }
+      publish(first, last);
+    });
+    table_.take_rows(targets.size());
+  }
+
+  void publish(std::size_t first, std::size_t last) {
+    const change_index<Key> change{table_.index(), changes_.data()};
+    for (std::size_t i = first; i < last; ++i) change(i);
   }
 
   void prefetch_rows(const write_target& old, const row_change<Key>& next) const {
