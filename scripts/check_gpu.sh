@@ -71,10 +71,11 @@ run() {
   case $stage in
     older_gpus) tool=() ;;
     # Tests that hold a stream up need launches to return at once, which only memcheck allows.
-    initcheck | synccheck) filters+=('~[gate]') ;;
+    synccheck) filters+=('~[gate]') ;;
+    initcheck) filters+=('~[gate]~[threads]') ;;
     # CUB's sort and scan would take racecheck minutes, and cuSPARSE, the oracle, does not pass it.
     racecheck)
-      filters+=('~[gate]~[heavy]')
+      filters+=('~[gate]~[threads]~[heavy]')
       tool+=(--kernel-name-exclude 'regex=DeviceRadixSort|DeviceScan|cusparse|csrgeam')
       ;;
   esac

@@ -53,7 +53,7 @@ void read_until_over(const context<Space>& on, const float_store<Space>& store, 
 
 }  // namespace
 
-HEAVY_TEST_IN_BOTH_SPACES("readers never see a torn, outdated or default row beside a writer") {
+THREADED_TEST_IN_BOTH_SPACES("readers never see a torn, outdated or default row beside a writer") {
   const context<TestType> on[4];
   auto options = store_options<float_store<TestType>>(width, 64, GENERATE(0, 1500));
   options.default_row.assign(width, -1);
@@ -89,7 +89,8 @@ HEAVY_TEST_IN_BOTH_SPACES("readers never see a torn, outdated or default row bes
   CHECK(same(look_up(on[0], store, keys).rows, versioned_rows(keys, shared.finished)));
 }
 
-HEAVY_TEST_IN_BOTH_SPACES("readers and exports see whole and current rows beside training steps") {
+THREADED_TEST_IN_BOTH_SPACES(
+    "readers and exports see whole and current rows beside training steps") {
   const context<TestType> on[4];
   auto options = store_options<float_store<TestType>>(width, 64, GENERATE(0, 1500));
   // With so large a sum of squares, each step adds exactly the learning rate over 2^20.
@@ -131,7 +132,7 @@ HEAVY_TEST_IN_BOTH_SPACES("readers and exports see whole and current rows beside
   CHECK(same(look_up(on[0], store, keys).rows, versioned_rows(keys, shared.finished)));
 }
 
-HEAVY_TEST_IN_BOTH_SPACES("accumulating from several threads loses nothing") {
+THREADED_TEST_IN_BOTH_SPACES("accumulating from several threads loses nothing") {
   const context<TestType> on[3];
   float_store<TestType> store(store_options<float_store<TestType>>(width, 64), on[0].stream);
   const auto keys = sequence<i64>(watched);

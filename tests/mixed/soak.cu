@@ -165,7 +165,7 @@ long long megabytes_taken() {
 
 }  // namespace
 
-HEAVY_TEST_IN_BOTH_SPACES("a soak from eight threads gives right answers in flat memory") {
+THREADED_TEST_IN_BOTH_SPACES("a soak from eight threads gives right answers in flat memory") {
   const test::context<TestType> on;
   const test::watched_defaults<TestType> defaults;
   shared_parts<TestType> shared(on);

@@ -119,7 +119,7 @@ TEST_IN_BOTH_SPACES("a view visits a key's rows in ascending order") {
   CHECK(on.get(out) == std::vector{213, 0, 3024});
 }
 
-HEAVY_TEST_IN_BOTH_SPACES("threads probe one table at once") {
+THREADED_TEST_IN_BOTH_SPACES("threads probe one table at once") {
   const test::context<TestType> on;
   const cubby::join_table<u32, TestType> table(
       on.put(test::mapped(test::sequence<u32>(30'000), [](u32 n) { return n / 3; })), on.stream);

@@ -103,7 +103,7 @@ TEST_CASE("warm events reuse one device block and one pinned block", "[heavy]") 
 }
 #endif
 
-HEAVY_TEST_IN_BOTH_SPACES("many threads keep events in flight, dropping sources and handles") {
+THREADED_TEST_IN_BOTH_SPACES("many threads keep events in flight, dropping sources and handles") {
   const int events = test::rounds(150);
   std::atomic<int> right{0};
   const auto work = [&](cudaStream_t stream) {

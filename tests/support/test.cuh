@@ -39,8 +39,11 @@ using cubby::detail::u8;
 #endif
 #define TEST_IN_BOTH_SPACES(name) TAGGED_IN_BOTH_SPACES(name, "")
 
-/// Too large, repetitive or threaded for racecheck, and with no kernel that other tests lack.
+/// Too large or repetitive for racecheck, and with no kernel that other tests lack.
 #define HEAVY_TEST_IN_BOTH_SPACES(name) TAGGED_IN_BOTH_SPACES(name, "[heavy]")
+
+/// Several threads allocate and launch at once, which neither racecheck nor initcheck can follow.
+#define THREADED_TEST_IN_BOTH_SPACES(name) TAGGED_IN_BOTH_SPACES(name, "[threads]")
 
 #define CHECK_ERROR(expression, type, text) \
   CHECK_THROWS_MATCHES(expression, type,    \
