@@ -118,12 +118,19 @@ def diffrax_solver(problem: Problem) -> Any:
         }
         return jax.numpy.stack([eval(equation, names) for equation in problem.equations])
 
+    def norm(error: Any) -> Any:
+        """A NaN must shrink the step, or else a few members in 100,000 never end."""
+        size = optimistix.rms_norm(error)
+        return jax.numpy.where(jax.numpy.isnan(size), np.inf, size)
+
     def final_state(p: Any, rtol: Any) -> Any:
         return diffrax.diffeqsolve(
             diffrax.ODETerm(rhs),
             diffrax.Kvaerno5(root_finder=chord),
             *(0.0, problem.end, None, jax.numpy.array(problem.start, float), p),
-            stepsize_controller=diffrax.PIDController(rtol, rtol * problem.atol_per_rtol),
+            stepsize_controller=diffrax.PIDController(
+                rtol, rtol * problem.atol_per_rtol, norm=norm
+            ),
             adjoint=diffrax.ForwardMode(),  # The default would keep checkpoints.
         ).ys[0]
 
