@@ -296,4 +296,33 @@ TEST_CASE("a pool runs each task once, and rethrows the lowest task's exception"
   CHECK_ERROR(workers.for_each_task(1000, fail_from_40), std::runtime_error, "task 40.");
 }
 
+TEST_CASE("a pool's worker stays with an urgent job when a newer one comes") {
+  struct tasks final : thread_pool::job {
+    tasks(bool is_urgent, std::function<void()> task) : job(is_urgent), task(std::move(task)) {}
+    void run(std::size_t) noexcept override { task(); }
+    std::function<void()> task;
+  };
+  std::atomic<bool> both_posted{false};
+  std::atomic<int> done{0};
+  std::string order;
+  const auto noting = [&](char letter) {
+    return [&, letter] {
+      while (!both_posted) std::this_thread::yield();
+      order += letter;
+      ++done;
+    };
+  };
+  tasks urgent(true, noting('u'));
+  tasks newer(false, noting('n'));
+  thread_pool workers(2);
+  REQUIRE(workers.start() == 2);
+  workers.post(urgent, 3);
+  workers.post(newer, 2);
+  both_posted = true;
+  while (done < 5) std::this_thread::yield();
+  workers.finish(urgent);
+  workers.finish(newer);
+  CHECK(order == "uuunn");
+}
+
 }  // namespace primitives

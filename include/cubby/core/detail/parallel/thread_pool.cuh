@@ -28,13 +28,13 @@ inline std::size_t usable_cores() {
 }
 
 /// Whoever waits for a job also works on it, so a job ends even if no worker is free. Workers go to
-/// the newest job, so that a long one does not hold up short ones.
+/// urgent jobs, and then to the newest, so that a long one does not hold up short ones.
 class thread_pool {
  public:
   /// Numbered tasks, which start in order.
   class job {
    public:
-    job() = default;
+    explicit job(bool is_urgent = false) : is_urgent_(is_urgent) {}
     job(const job&) = delete;
     job& operator=(const job&) = delete;
     virtual ~job() = default;
@@ -49,9 +49,10 @@ class thread_pool {
       return task < tasks_;
     }
 
+    bool is_urgent_;
     std::size_t tasks_ = 0;
     bool posted_ = false;
-    job* older_ = nullptr;
+    job* behind_ = nullptr;
     std::atomic<int> active_workers_{0};
     /// On cache lines of its own, since every task changes it and tasks keep reading their job.
     struct alignas(128) {
@@ -115,7 +116,9 @@ class thread_pool {
     if (!work.posted_) return false;
     {
       const std::lock_guard lock(mutex_);
-      work.older_ = std::exchange(newest_, &work);
+      job** link = &front_;
+      while (!work.is_urgent_ && *link != nullptr && (*link)->is_urgent_) link = &(*link)->behind_;
+      work.behind_ = std::exchange(*link, &work);
       ++generation_;
     }
     for (std::size_t i = 0; i < tasks && tasks < running_; ++i) wake_.notify_one();
@@ -129,7 +132,7 @@ class thread_pool {
     }
     if (std::exchange(work.posted_, false)) {
       const std::lock_guard lock(mutex_);
-      *link_to(&work) = work.older_;
+      *link_to(&work) = work.behind_;
     }
     while (work.active_workers_.load(std::memory_order_acquire) != 0) std::this_thread::yield();
     work.tasks_ = 0;
@@ -179,14 +182,14 @@ class thread_pool {
   [[nodiscard]] bool forked() const { return getpid() != process_; }
 
   job** link_to(const job* work) {
-    job** link = &newest_;
-    while (*link != work) link = &(*link)->older_;
+    job** link = &front_;
+    while (*link != work) link = &(*link)->behind_;
     return link;
   }
 
   [[nodiscard]] job* unfinished() const {
-    job* work = newest_;
-    while (work != nullptr && work->next_.task >= work->tasks_) work = work->older_;
+    job* work = front_;
+    while (work != nullptr && work->next_.task >= work->tasks_) work = work->behind_;
     return work;
   }
 
@@ -220,7 +223,7 @@ class thread_pool {
   pid_t process_ = getpid();
   std::mutex mutex_;
   std::condition_variable wake_;
-  job* newest_ = nullptr;
+  job* front_ = nullptr;
   bool stopping_ = false;
   std::atomic<u64> generation_{0};
   std::atomic<bool> started_{false};

@@ -41,7 +41,8 @@ class gather_job final : public thread_pool::job {
   gather_job(const call<host_space>& call, std::size_t room, const row_format& format,
              const directory<Key>& table, const resource_ptr<host_space>& resource,
              thread_pool& workers)
-      : table_(table),
+      : job(/*is_urgent=*/true),
+        table_(table),
         workers_(workers),
         shape_(format.weights()),
         row_bytes_(format.bytes),
