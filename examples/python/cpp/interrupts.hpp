@@ -14,7 +14,7 @@ namespace binding {
 /// While it lives, this thread's loops run Python's signal handlers, and end if one raises.
 class signal_checks {
  public:
-  signal_checks() { next_check_ = clock::now() + interval; }
+  signal_checks() { next_check = clock::now() + interval; }
   signal_checks(const signal_checks&) = delete;
   signal_checks& operator=(const signal_checks&) = delete;
   ~signal_checks() { cubby::detail::interruption_point = outer_; }
@@ -25,7 +25,7 @@ class signal_checks {
   static constexpr std::chrono::milliseconds interval{50};
 
   static void check() {
-    if (clock::now() < next_check_) return;
+    if (clock::now() < next_check) return;
     // Only the main thread runs handlers, and another must not ask for the GIL during the exit.
     if (gettid() == getpid()) {
       const nanobind::gil_scoped_acquire gil;
@@ -34,10 +34,10 @@ class signal_checks {
       if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
       cubby::detail::interruption_point = check;
     }
-    next_check_ = clock::now() + interval;
+    next_check = clock::now() + interval;
   }
 
-  static inline thread_local clock::time_point next_check_;
+  static inline thread_local clock::time_point next_check;
   void (*outer_)() = std::exchange(cubby::detail::interruption_point, check);
 };
 
