@@ -63,6 +63,7 @@ def test_ctrl_c_ends_a_call_that_makes_new_arrays(interrupt_inside, rng):
     core, calls, cpu = cubby._core, cubby._core.SparseCalls, {"device": "cpu"}
     for owner, name, call in [
         (core, "renumber", lambda: cubby.renumber(keys, **cpu)),
+        (core.RemapTable, "make", lambda: cubby.RemapTable({1: 2}, "int64", **cpu)),
         (core, "join", lambda: cubby.join(keys, keys, **cpu)),
         (core, "aggregate", lambda: cubby.group_by(keys, {"rows": "size"}, **cpu)),
         (calls, "geam", lambda: cubby.geam(1, a, 2, a, **cpu)),
@@ -99,7 +100,7 @@ def in_pieces(monkeypatch):
     return check
 
 
-def test_pieces_change_no_result_of_a_map_or_a_store(in_pieces, rng):
+def test_pieces_change_no_result_of_a_map(in_pieces, rng):
     keys, values = rng.integers(40, size=(7, 15)), rng.integers(1000, size=(7, 15))
 
     def use_map(keep):
@@ -111,16 +112,43 @@ def test_pieces_change_no_result_of_a_map_or_a_store(in_pieces, rng):
         )
         return counts, made.lookup(keys, -1), made.contains(keys), made[values], made.to_dict()
 
-    def use_store():
-        made = cubby.EmbeddingStore(3, 1 << 16, device="cpu")
-        rows = values[..., None] * [1, 2, 3]
-        made.set_promotion(False)
-        counts = made.insert(keys, rows), made.accumulate(keys + 5, rows)
-        return counts, made.lookup(keys), tuple(made.lookup_with_tiers(keys + 9))
-
     in_pieces(lambda: use_map("first"))
     in_pieces(lambda: use_map("last"))
+
+
+def test_pieces_change_no_result_of_a_store(in_pieces, xp, rng):
+    keys = xp.put(rng.integers(40, size=(7, 15)))
+    rows = xp.put(rng.integers(1000, size=(7, 15, 3)).astype("float32"))
+
+    def use_store():
+        made = cubby.EmbeddingStore(3, 1 << 16, device=xp.device)
+        made.set_promotion(False)
+        counts = made.insert(keys, rows), made.accumulate(keys + 5, rows), made.erase(keys[:2])
+        made.prefetch(keys[2:4])
+        found, tiers, shares = made.lookup_with_tiers(keys + 9)
+        return counts, xp.get(made.lookup(keys)), xp.get(found), xp.get(tiers), shares
+
     in_pieces(use_store)
+
+
+@pytest.mark.parametrize("name", ["erase", "prefetch"])
+def test_ctrl_c_ends_a_store_s_call_after_a_piece(monkeypatch, ctrl_c, xp, name):
+    keys = np.arange(100)
+    store = cubby.EmbeddingStore(1, 1 << 16, device=xp.device)
+    store.set_promotion(False)
+    store.insert(keys, keys[:, None])
+    inner = getattr(cubby._core.EmbeddingStore, name)
+
+    def interrupted(*arguments):
+        inner(*arguments)
+        ctrl_c()
+
+    monkeypatch.setattr(cubby._arrays, "PIECE", 16)
+    monkeypatch.setattr(cubby._core.EmbeddingStore, name, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        getattr(store, name)(xp.put(keys))
+    changed = store.lookup_with_tiers(keys).tiers != cubby.Tier.HOST
+    np.testing.assert_array_equal(changed, keys < 16)
 
 
 def test_pieces_change_no_ids_or_labels(in_pieces, rng):

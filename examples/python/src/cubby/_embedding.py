@@ -1,7 +1,7 @@
 """`EmbeddingStore`."""
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -28,6 +28,11 @@ class Lookup(NamedTuple):
     """A `Tier` for each key, as uint8."""
     shares: dict[Tier, float]
     """Each tier's share of all the keys."""
+
+
+def _write_pieces(keys: Array, *rows: Array) -> Iterable[Sequence[Array]]:
+    """A write is the CPU's work even in a store on the GPU, so Ctrl-C must be able to end it."""
+    return arrays.pieces(arrays.ON_HOST, keys, *rows)
 
 
 class EmbeddingStore:
@@ -102,11 +107,14 @@ class EmbeddingStore:
 
     def erase(self, keys: Any) -> int:
         """Returns the number of keys removed."""
-        return self._store.erase(*self._begin(keys))
+        given, at = self._begin(keys)
+        return sum(self._store.erase(some, at) for (some,) in _write_pieces(given))
 
     def prefetch(self, keys: Any) -> None:
         """Brings the known keys into the cache."""
-        self._store.prefetch(*self._begin(keys))
+        given, at = self._begin(keys)
+        for (some,) in _write_pieces(given):
+            self._store.prefetch(some, at)
 
     def clear(self) -> None:
         self._store.clear()
@@ -194,7 +202,7 @@ class EmbeddingStore:
     def _write(self, kind: Write, keys: Any, rows: Any) -> int:
         given, at = self._begin(keys, rows)
         new = self._rows(rows, given.shape, at, "rows")
-        return sum(self._store.write(kind, k, r, at) for k, r in arrays.pieces(at, given, new))
+        return sum(self._store.write(kind, k, r, at) for k, r in _write_pieces(given, new))
 
     @contextmanager
     def _output(self, keys: Any, out: Any, shape: Sequence[int], at: Place) -> Iterator[Array]:

@@ -70,6 +70,7 @@ def _distinct(labels: Array, at: Place) -> NDArray[Any]:
     return np.sort(found.view(labels.dtype))
 
 
+@interruptible
 def _prepare(table: Table, label_dtype: str, dtype: str, at: Place) -> _core.RemapTable:
     keys = arrays.typed(table.keys, label_dtype, at, "the table")
     return _core.RemapTable.make(keys, arrays.typed(table.values, dtype, at, "the table"), at)
