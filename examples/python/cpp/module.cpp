@@ -157,8 +157,37 @@ void bind_labels(nb::module_& module) {
   module.def("first_gap", first_gap, no_gil());
 }
 
+/// Matrices from three capsules each, their entries, and the types of their indices and values.
+/// There are none unless they share those types and the device of `at`, and need no packing.
+std::optional<std::tuple<std::vector<matrix>, std::size_t, std::string, std::string>>
+plain_matrices(const nb::list& capsules, std::size_t rows, std::size_t columns, const place& at) {
+  std::vector<matrix> made;
+  std::size_t entries = 0;
+  std::string index_dtype;
+  std::string dtype;
+  for (std::size_t i = 0; i < capsules.size(); i += 3) {
+    csr_arrays arrays{from_capsule(capsules[i]), from_capsule(capsules[i + 1]),
+                      from_capsule(capsules[i + 2])};
+    const auto& [offsets, indices, values] = arrays;
+    if (made.empty()) std::tie(index_dtype, dtype) = std::tie(offsets.dtype, values.dtype);
+    const auto is = [&](const array& part, const std::string& type, std::size_t size) {
+      return part.dtype == type && part.device == at.device && part.shape.size() == 1 &&
+             part.size() == size && part.is_in_c_order();
+    };
+    const std::size_t nnz = values.size();
+    if (!is(offsets, index_dtype, rows + 1) || !is(indices, index_dtype, nnz) ||
+        !is(values, dtype, nnz))
+      return {};
+    entries += nnz;
+    made.push_back({columns, std::move(arrays), /*validate=*/false});
+  }
+  if (made.empty()) return {};
+  return std::tuple{std::move(made), entries, index_dtype, dtype};
+}
+
 void bind_sparse(nb::module_& module) {
   nb::class_<matrix>(module, "Matrix").def(nb::init<std::size_t, csr_arrays, bool>());
+  module.def("plain_matrices", plain_matrices);
   nb::class_<sparse_calls>(module, "SparseCalls")
       .def_static(
           "of",

@@ -180,6 +180,19 @@ def view(given: Any, at: Place, what: str) -> Array:
         raise TypeError(f"{what} cannot be used: {failure}") from None
 
 
+def capsules(plain: Sequence[Any], at: Place) -> list[Any]:
+    """Of arrays that need no care and are ready on the GPU stream of `at`, or else none."""
+    library = getattr(at, "library", None)
+    if library is None:
+        return []
+    if library.__name__ == "torch":
+        return list(map(library.to_dlpack, plain))
+    try:
+        return [each.__dlpack__(stream=_DLPACK_NO_WAIT) for each in plain]
+    except BufferError:  # One is not on the current device, or DLPack refuses it.
+        return []
+
+
 def _c_strides(shape: Sequence[int]) -> list[int]:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):

@@ -142,6 +142,10 @@ _CSR = tuple[Array, Array, Array]
 class Matrix:
     def __init__(self, columns: int, arrays: _CSR, validate: bool, /) -> None: ...
 
+def plain_matrices(
+    capsules: list[object], rows: int, columns: int, at: Place, /
+) -> tuple[list[Matrix], int, str, str] | None: ...
+
 class SparseCalls:
     @staticmethod
     def of(dtype: str, /) -> SparseCalls: ...

@@ -177,20 +177,28 @@ class Operands:
                     f"{first_name} and {name} must be matrices of one shape, "
                     f"not {self.shape} and {tuple(named[name].shape)}"
                 )
+        read = list(given.values())
         if first.library == "raw":
-            parts = self._take_raw(list(named.values()), allowed, device)
-        else:
-            read = list(given.values())
-            as_they_are = device is None and not others and self._take_as_they_are(read, allowed)
-            parts = as_they_are or self._take(read, allowed, device, others)
-        self.calls = _core.SparseCalls.of(self.dtype)
+            self._adopt(given, self._take_raw(list(named.values()), allowed, device))
+        elif device is not None or others or not self._take_as_they_are(read, allowed):
+            self._adopt(given, self._take(read, allowed, device, others))
+        self._given = read
+        self.maker = Maker(first.library, first.csr_type, self.model)
+
+    @property
+    def calls(self) -> _core.SparseCalls:
+        return _core.SparseCalls.of(self.dtype)
+
+    @property
+    def is_stored_csr(self) -> bool:
+        return all(each.was_csr for each in self._given)
+
+    def _adopt(self, given: Mapping[str, _Given], parts: list[CSRArrays]) -> None:
         self.entries = sum(values.size for _, _, values in parts)
         self.matrices = [
             self._by_row(name, each.by_column, csr)
             for (name, each), csr in zip(given.items(), parts, strict=True)
         ]
-        self.is_stored_csr = all(each.was_csr for each in given.values())
-        self.maker = Maker(first.library, first.csr_type, self.model)
 
     def _take_raw(
         self, matrices: list[RawCSR], allowed: Sequence[str], device: object
@@ -207,28 +215,20 @@ class Operands:
         self._validates = self.at.device == arrays.HOST
         return parts
 
-    def _take_as_they_are(self, given: list[_Given], allowed: Sequence[str]) -> list[CSRArrays]:
+    def _take_as_they_are(self, given: list[_Given], allowed: Sequence[str]) -> bool:
         """The usual case, which is worth a short cut: on one GPU, and with nothing to convert."""
         self.model = given[0].parts[2]
-        at = self.at = arrays.place_of(self.model)
-        if at.device == arrays.HOST:
-            return []
-        is_torch = given[0].library == "PyTorch"
-
-        def view(part: Any) -> Array:
-            if is_torch:  # Reading the matrix has made its parts plain.
-                return Array.from_capsule(at.library.to_dlpack(part))
-            return arrays.view(part, at, "a matrix")
-
-        parts = [(view(a), view(b), view(c)) for a, b, c in (each.parts for each in given)]
-        self.index_dtype, self.dtype = parts[0][0].dtype, parts[0][2].dtype
-        self._validates = False
-        wanted = [(self.index_dtype, at.device, True)] * 2 + [(self.dtype, at.device, True)]
-        for csr in parts:
-            if [(part.dtype, part.device, part.is_in_c_order) for part in csr] != wanted:
-                return []
-        is_narrow = sum(values.size for _, _, values in parts) < 2**31
-        return parts if is_narrow and self.dtype in allowed and self.index_dtype in INDICES else []
+        self.at = arrays.place_of(self.model)
+        parts = []
+        for each in given:
+            if each.by_column or each.csr_type is not given[0].csr_type:
+                return False
+            parts += each.parts
+        found = _core.plain_matrices(arrays.capsules(parts, self.at), *self.shape, self.at)
+        if found is None:
+            return False
+        self.matrices, self.entries, self.index_dtype, self.dtype = found
+        return self.entries < 2**31 and self.dtype in allowed and self.index_dtype in INDICES
 
     def _take(
         self, given: list[_Given], allowed: Sequence[str], device: object, others: Sequence[Any]
