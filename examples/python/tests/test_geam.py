@@ -3,7 +3,7 @@ import gc
 
 import numpy as np
 import pytest
-from conftest import need
+from conftest import Library, need
 from matrices import get, put, random
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -129,6 +129,26 @@ def test_any_of_scipys_formats(rng, form, kind):
         total = cubby.geam(2, left, -1, right)
         assert type(total) is kind
         assert_array_equal(total.toarray(), (2 * a - b).toarray())
+
+
+def test_cupy_arrays_that_are_strided_or_do_not_match(rng):
+    xp = Library("cupy", "cuda", need("cupy", gpu=True))
+    a, b = random(rng, (40, 30)), random(rng, (40, 30))
+    odd = put(xp, b)
+    odd.data = odd.data.repeat(2)[::2]
+    assert_array_equal(get(xp, cubby.geam(1, put(xp, a), 1, odd)).toarray(), (a + b).toarray())
+    for name in "data", "indices", "indptr":
+        odd = put(xp, b)
+        setattr(odd, name, getattr(odd, name)[:-1])
+        with pytest.raises(ValueError, match="the arrays of B do not match"):
+            cubby.geam(1, put(xp, a), 1, odd)
+
+
+def test_tensors_on_the_gpu_and_on_the_cpu(rng):
+    on_gpu, on_cpu = (Library("torch", each, need("torch", gpu=True)) for each in ("cuda", "cpu"))
+    a, b = random(rng, (40, 30)), random(rng, (40, 30))
+    total = cubby.geam(1, put(on_gpu, a), 1, put(on_cpu, b))
+    assert_array_equal(get(on_gpu, total).toarray(), (a + b).toarray())
 
 
 def test_a_transposed_operand(xp, rng):
