@@ -32,7 +32,19 @@ def test_ctrl_c_ends_a_long_insertion_and_leaves_a_sound_map(ctrl_c):
 
 
 @pytest.fixture
-def interrupt_inside(monkeypatch):
+def one_thread():
+    """Only the caller looks for signals, and other threads could take all of a small call."""
+    openmp = ctypes.CDLL(cubby._core.__file__)
+    if not hasattr(openmp, "omp_set_num_threads"):
+        pytest.skip("the package was built without OpenMP")
+    before = openmp.omp_get_max_threads()
+    openmp.omp_set_num_threads(1)
+    yield
+    openmp.omp_set_num_threads(before)
+
+
+@pytest.fixture
+def interrupt_inside(monkeypatch, one_thread):
     """Presses Ctrl-C inside a function of the extension, and tells whether that one returned."""
 
     def run(owner, name, call):
