@@ -93,8 +93,9 @@ def test_record_stream_protects_a_dropped_result(call, size):
     torch = need("torch", gpu=True)
     sevens, nines = maker(torch, call, size, 7), maker(torch, call, size, 9)
     reader = torch.cuda.Stream()
-    # The first round loads kernels and fills pools, either of which may wait for every stream.
-    for cycles in 200_000_000, 1_000_000_000:
+    # The first round loads kernels and fills pools, either of which may wait for every stream, and
+    # on a busy GPU the calls may outlast a short sleep.
+    for cycles in 200_000_000, 1_000_000_000, 5_000_000_000, 25_000_000_000:
         result = sevens()
         with torch.cuda.stream(reader):
             torch.cuda._sleep(cycles)
@@ -107,6 +108,8 @@ def test_record_stream_protects_a_dropped_result(call, size):
         reader.synchronize()
         assert bool((read == 7).all())
         del read
+        if overlapped and cycles > 200_000_000:
+            break
     assert overlapped, "the calls waited for the other stream"
 
 
