@@ -80,7 +80,9 @@ run() {
       ;;
   esac
   if "${tool[@]}" "$program" --allow-running-no-tests "${filters[@]}" >"$log" 2>&1; then
-    echo "$stage: ${program##*/} passed in $SECONDS s"
+    local outcome="passed in $SECONDS s"
+    if grep -qx 'No tests ran' "$log"; then outcome='skipped, since this stage leaves out all its tests'; fi
+    echo "$stage: ${program##*/} $outcome"
   else
     cat "$log"
     echo "$stage:${program##*/}" >>"$logs/failed"
