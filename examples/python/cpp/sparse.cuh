@@ -11,22 +11,28 @@
 
 namespace binding {
 
+/// `geam` into `room` for the entries of both operands. `geam_async` could do that too, but its
+/// `pending_csr` would first write every offset and wait.
 template <class T, class Index, class Space>
 csr_arrays geam_into(csr_arrays room, T alpha, cubby::csr_view<const T, Index, Space> a, T beta,
                      cubby::csr_view<const T, Index, Space> b, cudaStream_t stream) {
+  using namespace cubby::detail;
   auto& [offsets, indices, values] = room;
-  cubby::pending_csr<T, Index, Space> sum(a.rows(), a.cols(), values.size(),
-                                          flat<Index>(offsets).data(), flat<Index>(indices).data(),
-                                          flat<T>(values).data(), cubby::index_base::zero, stream);
-  cubby::geam_async(alpha, a, beta, b, sum, stream);
-  try {
-    indices.shape = values.shape = {static_cast<std::int64_t>(sum.wait(stream).nnz())};
-  } catch (const cubby::invalid_argument&) {
-    // Only validate says what is wrong with a matrix.
-    cubby::validate(a, stream);
-    cubby::validate(b, stream);
-    throw;
-  }
+  const call<Space> call("cubby::geam", any_device, stream);
+  const sum_operands operands(call, a, b);
+  const scaled_values<T> entries{make_scalar<T>(call, "alpha", alpha),
+                                 make_scalar<T>(call, "beta", beta), a.values().data(),
+                                 b.values().data()};
+  const pair_merge<Space, Index, Index, scaled_values<T>> merge(
+      call, {pattern_of(a), pattern_of(b)}, entries, nullptr);
+  kernel_report<Space> report(call, sizeof(merge_status));
+  merge.cut(nullptr, report.template lend<merge_status>());
+  merge.fill(merge_output<T, Index, Index>{flat<Index>(offsets).data(), flat<Index>(indices).data(),
+                                           flat<T>(values).data(), values.size(), 0},
+             report.template lend<merge_status>());
+  const merge_status found = *report.template read<merge_status>();
+  if (found.not_canonical != 0) operands.throw_bad_row(call, nullptr);
+  indices.shape = values.shape = {static_cast<std::int64_t>(found.nnz)};
   return room;
 }
 

@@ -30,6 +30,16 @@ def test_matches_scipy(xp, rng, dtype, indices):
         assert_allclose(got.data, expected.data, rtol=1e-6)
 
 
+def test_a_sum_of_many_tiles_writes_the_offsets_of_its_empty_rows(xp, rng):
+    kept = sparse.diags_array((np.arange(3000) // 500 % 3 == 1).astype(float))
+    a, b = ((kept @ random(rng, (3000, 400))).tocsr().sorted_indices() for _ in range(2))
+    nothing = sparse.csr_array(a.shape)
+    for left, right in (a, b), (a, nothing), (nothing, nothing):
+        got = get(xp, cubby.geam(1, put(xp, left), 1, put(xp, right), device=xp.device))
+        for part in "indptr", "indices", "data":
+            assert_array_equal(getattr(got, part), getattr(left + right, part))
+
+
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 @pytest.mark.parametrize("factor", [2, 2.0, 2 + 0j, np.float32(2)], ids=repr)
 def test_a_real_factor_scales_each_part_by_itself(xp, dtype, factor):
