@@ -53,7 +53,11 @@ class buffer {
   [[nodiscard]] bool empty() const { return size_ == 0; }
 
   /// The number of elements that the allocation has room for.
-  [[nodiscard]] std::size_t capacity() const { return memory_ ? memory_->bytes / sizeof(T) : 0; }
+  [[nodiscard]] std::size_t capacity() const {
+    if (data_ == nullptr) return 0;
+    const auto* end = static_cast<const std::byte*>(memory_->data) + memory_->bytes;
+    return (end - reinterpret_cast<const std::byte*>(data_)) / sizeof(T);
+  }
 
   /// The elements as a span, to pass to a kernel or to take a part of.
   [[nodiscard]] span<T, Space> view() { return {data_, size_}; }
@@ -99,6 +103,9 @@ class buffer {
         data_(static_cast<T*>(memory_->data)),
         size_(size) {}
 
+  buffer(std::shared_ptr<allocation> memory, span<T, Space> part)
+      : memory_(std::move(memory)), data_(part.data()), size_(part.size()) {}
+
   template <class Visit>
   void for_each_buffer(const Visit& visit) const {
     visit(*this);
@@ -121,6 +128,17 @@ buffer<std::byte, Space> share(const buffer<T, Space>& owner) {
   buffer<std::byte, Space> second;
   access::memory(second) = access::memory(owner);
   return second;
+}
+
+/// Takes over `owner`'s memory, with `part` of it as the elements. An accessor of a temporary
+/// returns this in place of a span.
+template <class T, class U, class Space>
+auto keep(buffer<T, Space>&& owner, span<U, Space> part) {
+  using value = std::remove_const_t<U>;
+  buffer<T, Space> taken = std::move(owner);
+  return access::make<buffer<value, Space>>(
+      std::move(access::memory(taken)),
+      span<value, Space>(const_cast<value*>(part.data()), part.size()));
 }
 
 /// A buffer for a result or for scratch, inside a call that has already made its checks.
