@@ -61,7 +61,7 @@ def verbs() -> None:
     def count_voxels() -> Any:
         counts = cubby.HashMap("uint64", "int32")
         counts.insert_or_apply(labels, 1, "sum")
-        return counts.items(like=labels)
+        return counts.arrays(like=labels)
 
     assert int(count_voxels()[1].sum()) == labels.size
     theirs = timed(lambda: cupy.unique(labels, return_counts=True))

@@ -12,7 +12,7 @@ add_subdirectory("${library}" cubby)
 set(CMAKE_CXX_STANDARD 17)
 set(sources cpp/store.cu cpp/sparse_complex.cu cpp/sparse_real.cu cpp/hash_map.cu cpp/aggregate.cu cpp/keys.cu
             cpp/sparse_integer.cu cpp/plans.cu cpp/remap.cu cpp/solver.cu cpp/renumber.cu cpp/array.cu
-            cpp/elementwise.cu)
+            cpp/elementwise.cu cpp/memory.cu)
 find_package(CUDAToolkit REQUIRED)
 if(CUBBY_HOST_ONLY)
   find_package(OpenMP COMPONENTS CXX)
@@ -23,7 +23,7 @@ endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS cpp/module.cpp ${sources})
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS cpp/module.cpp cpp/allocators.cpp ${sources})
 set_target_properties(nanobind-static PROPERTIES COMPILE_WARNING_AS_ERROR OFF)
 target_link_libraries(_core PRIVATE cubby::cubby $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 target_compile_options(_core PRIVATE

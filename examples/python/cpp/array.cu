@@ -52,18 +52,9 @@ int current_gpu() {
   check(cudaGetDevice(&device));
   return device;
 }
-
-void release_memory() {
-  if (!gpu_available()) return;
-  // The pools take a block back only once its stream has passed it.
-  check(cudaDeviceSynchronize());
-  cubby::default_resource<cubby::device_space>()->release_unused();
-  cubby::pinned_resource()->release_unused();
-}
 #else
 bool gpu_available() { return false; }
 int current_gpu() { return 0; }
-void release_memory() {}
 #endif
 
 array empty(const extents& shape, const extents& strides, const std::string& dtype,

@@ -61,6 +61,20 @@ const std::map<std::string, dtype_info>& dtypes();
 
 bool gpu_available();
 int current_gpu();
+
+/// GPU memory from PyTorch's or CuPy's allocator, which is usable in the order of a stream.
+struct library_block {
+  void* data;
+  place at;
+  std::shared_ptr<void> owner;
+};
+
+/// From the library of the last GPU arrays that this thread gave, if it has the memory.
+std::optional<library_block> allocate_from_preferred_library(std::size_t bytes, int device);
+/// From the first library that the program has started and that has the memory.
+std::optional<library_block> allocate_from_any_library(std::size_t bytes, int device);
+/// From the first call on, cubby's default resource on `device` also draws on those allocators.
+void share_memory(int device);
 void release_memory();
 
 /// `strides` must leave no gaps.
@@ -219,10 +233,11 @@ class hash_map {
                       const std::optional<array>& found, std::uint64_t missing,
                       const place& at) const = 0;
   virtual std::size_t erase(const array& keys, const place& at) = 0;
-  [[nodiscard]] virtual std::pair<array, array> items(const place& at) const = 0;
+  [[nodiscard]] virtual std::pair<array, array> arrays(const place& at) const = 0;
   [[nodiscard]] virtual std::size_t size() const = 0;
-  /// The bytes of a view. Keys of one width are stored alike, so it serves any type of them.
-  virtual std::vector<std::uint8_t> view(bool writable) = 0;
+  /// The words of a view, which lie in this object and follow the table when it moves. Keys of one
+  /// width are stored alike, so it serves any type of them.
+  virtual array view(bool writable) = 0;
   virtual std::size_t take_rejected(const place& at) = 0;
   virtual void reserve(std::size_t entries) = 0;
   virtual void clear() = 0;
@@ -288,7 +303,7 @@ class embedding_store {
   virtual void flush(const place& at) = 0;
   [[nodiscard]] virtual std::uint64_t steps() const = 0;
   [[nodiscard]] virtual std::size_t state_width() const = 0;
-  [[nodiscard]] virtual std::pair<array, array> items() const = 0;
+  [[nodiscard]] virtual std::pair<array, array> arrays() const = 0;
   [[nodiscard]] virtual counts memory() const = 0;
   [[nodiscard]] virtual std::size_t size() const = 0;
   virtual void set_promotion(bool on) = 0;

@@ -32,6 +32,7 @@ auto in_space(int device, const Use& use) {
     ~restorer() { cudaSetDevice(before); }
   } const restore;
   check(cudaSetDevice(device));
+  share_memory(device);
   return use(cubby::device_space{});
 #else
   throw cubby::error("cubby: this module was built without GPU support");

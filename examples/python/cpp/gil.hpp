@@ -1,10 +1,59 @@
-// Lets other Python threads run during a long call.
+// Lets other Python threads run during a long call, and holds Python objects meanwhile.
 #pragma once
 
-#include <Python.h>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include <nanobind/nanobind.h>
 #include <unistd.h>
 
 namespace binding {
+
+/// References that were dropped without the GIL. To wait for it there could deadlock, since a
+/// thread that has it may be joining the one that drops them.
+class pending_decrefs {
+ public:
+  /// Never destroyed, since a daemon thread may be in a call while the process exits.
+  static pending_decrefs& instance() {
+    static auto* const pending = new pending_decrefs;
+    return *pending;
+  }
+
+  void add(PyObject* object) {
+    const std::lock_guard lock(mutex_);
+    objects_.push_back(object);
+    occupied_ = true;
+  }
+
+  /// Needs the GIL.
+  void apply() {
+    if (!occupied_) return;
+    for (PyObject* object : take()) Py_DECREF(object);
+  }
+
+ private:
+  std::vector<PyObject*> take() {
+    const std::lock_guard lock(mutex_);
+    occupied_ = false;
+    return std::exchange(objects_, {});
+  }
+
+  std::atomic<bool> occupied_{false};
+  std::mutex mutex_;
+  std::vector<PyObject*> objects_;
+};
+
+/// A reference that may be dropped without the GIL. It then lasts until a call next ends.
+inline std::shared_ptr<void> hold(nanobind::object object) {
+  return {object.release().ptr(), [](PyObject* held) {
+            if (!nanobind::is_alive()) return;
+            if (PyGILState_Check() == 0) return pending_decrefs::instance().add(held);
+            Py_DECREF(held);
+          }};
+}
 
 /// During its exit, Python before 3.14 unwinds a daemon thread that asks for the GIL, which aborts
 /// the process from a destructor. The thread stops here instead, as it does in later versions.
@@ -17,6 +66,7 @@ class released_gil {
   ~released_gil() {
     try {
       PyEval_RestoreThread(state_);
+      pending_decrefs::instance().apply();
     } catch (...) {
       for (;;) pause();
     }
@@ -24,6 +74,25 @@ class released_gil {
 
  private:
   PyThreadState* state_ = PyEval_SaveThread();
+};
+
+/// Takes the GIL back within a call, and lets go of what that call has dropped so far.
+class acquired_gil {
+ public:
+  acquired_gil() {
+    try {
+      state_ = PyGILState_Ensure();
+      pending_decrefs::instance().apply();
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+  acquired_gil(const acquired_gil&) = delete;
+  acquired_gil& operator=(const acquired_gil&) = delete;
+  ~acquired_gil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_{};
 };
 
 }  // namespace binding

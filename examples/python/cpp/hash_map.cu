@@ -1,3 +1,4 @@
+#include <mutex>
 #include <shared_mutex>
 
 #include <cuda/functional>
@@ -29,7 +30,7 @@ class typed_map final : public hash_map {
 
   std::size_t insert(const array& keys, const array& values, on_existing rule,
                      const place& at) override {
-    const std::unique_lock lock(mutex_);
+    const growth_lock lock(*this);
     const auto k = flat<const K>(keys);
     const auto v = flat<const V>(values);
     if (rule == on_existing::keep) return map_.insert(k, v, stream_of(at));
@@ -59,7 +60,7 @@ class typed_map final : public hash_map {
     return map_.erase(flat<const K>(keys), stream_of(at));
   }
 
-  [[nodiscard]] std::pair<array, array> items(const place& at) const override {
+  [[nodiscard]] std::pair<array, array> arrays(const place& at) const override {
     const std::shared_lock lock(mutex_);
     auto entries = map_.retrieve_all(stream_of(at));
     return {adopt(std::move(entries.keys), key_dtype_, at),
@@ -71,13 +72,14 @@ class typed_map final : public hash_map {
     return map_.size();
   }
 
-  std::vector<std::uint8_t> view(bool writable) override {
+  array view(bool writable) override {
     const std::unique_lock lock(mutex_);
-    const auto bytes_of = [](const auto& view) {
-      const auto* first = reinterpret_cast<const std::uint8_t*>(&view);
-      return std::vector(first, first + sizeof view);
+    const auto words_of = [](auto& view) {
+      static_assert(sizeof view % 8 == 0);
+      return array{&view, "uint64", {sizeof view / 8}, {1}, host, true, nullptr};
     };
-    return writable ? bytes_of(map_.view()) : bytes_of(map_.const_view());
+    return writable ? words_of(view_.emplace(map_.view()))
+                    : words_of(const_view_.emplace(map_.const_view()));
   }
 
   std::size_t take_rejected(const place& at) override {
@@ -86,7 +88,7 @@ class typed_map final : public hash_map {
   }
 
   void reserve(std::size_t entries) override {
-    const std::unique_lock lock(mutex_);
+    const growth_lock lock(*this);
     map_.reserve(entries);
   }
 
@@ -96,9 +98,30 @@ class typed_map final : public hash_map {
   }
 
  private:
+  using map_type = cubby::hash_map<K, V, Space>;
+
+  /// For a call that may move the table. However that ends, the views follow.
+  class growth_lock {
+   public:
+    explicit growth_lock(typed_map& owner) : owner_(owner), lock_(owner.mutex_) {}
+    growth_lock(const growth_lock&) = delete;
+    growth_lock& operator=(const growth_lock&) = delete;
+
+    ~growth_lock() {
+      if (owner_.view_) owner_.view_.emplace(owner_.map_.view());
+      if (owner_.const_view_) owner_.const_view_.emplace(owner_.map_.const_view());
+    }
+
+   private:
+    typed_map& owner_;
+    std::unique_lock<std::shared_mutex> lock_;
+  };
+
   std::string key_dtype_;
   std::string value_dtype_;
-  cubby::hash_map<K, V, Space> map_;
+  map_type map_;
+  std::optional<typename map_type::view_type> view_;
+  std::optional<typename map_type::const_view_type> const_view_;
   mutable std::shared_mutex mutex_;
 };
 

@@ -16,6 +16,7 @@
 
 #include <cubby/core/error.cuh>
 
+#include "allocators.hpp"
 #include "core.hpp"
 #include "gil.hpp"
 #include "interrupts.hpp"
@@ -38,15 +39,6 @@ struct one_thread_after_fork {
 };
 
 using no_gil = nb::call_guard<one_thread_after_fork, released_gil>;
-
-/// A reference that may be dropped without the GIL.
-std::shared_ptr<void> hold(nb::object object) {
-  return {object.release().ptr(), [](PyObject* held) {
-            if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire gil;
-            Py_DECREF(held);
-          }};
-}
 
 std::string name_of(nb::dlpack::dtype type) {
   for (const auto& [name, info] : dtypes()) {
@@ -80,6 +72,18 @@ array from_capsule(nb::handle capsule) {
   if (auto writable = try_import<>(capsule)) return *writable;
   if (auto read_only = try_import<nb::ro>(capsule)) return *read_only;
   throw nb::type_error("expected an unused DLPack capsule");
+}
+
+/// The flags of an unused capsule, if it has a version. nanobind tells only the first of them.
+std::optional<std::uint64_t> dlpack_flags(const nb::capsule& capsule) {
+  struct versioned_header {
+    std::uint32_t major, minor;
+    void* context;
+    void (*deleter)(void*);
+    std::uint64_t flags;
+  };
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") == 0) return {};
+  return static_cast<const versioned_header*>(capsule.data())->flags;
 }
 
 nb::ndarray<nb::array_api> export_array(const nb::object& self) {
@@ -144,6 +148,7 @@ void bind_arrays(nb::module_& module) {
       .def_ro("strides", &array::strides)
       .def_ro("device", &array::device)
       .def_ro("writable", &array::writable);
+  module.def("dlpack_flags", dlpack_flags);
   module.def("copy", copy, no_gil());
   module.def("convert", convert, no_gil());
 }
@@ -254,9 +259,9 @@ void bind_hash_map(nb::module_& module) {
       .def("lookup", &hash_map::lookup, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
            nb::arg(), no_gil())
       .def("erase", &hash_map::erase, no_gil())
-      .def("items", &hash_map::items, no_gil())
+      .def("arrays", &hash_map::arrays, no_gil())
       .def("size", &hash_map::size, no_gil())
-      .def("view", &hash_map::view, no_gil())
+      .def("view", &hash_map::view, no_gil(), nb::keep_alive<0, 1>())
       .def("take_rejected", &hash_map::take_rejected, no_gil())
       .def("reserve", &hash_map::reserve, no_gil())
       .def("clear", &hash_map::clear, no_gil());
@@ -284,12 +289,12 @@ void bind_store(nb::module_& module) {
       .def("export_entries", &embedding_store::export_entries, no_gil())
       .def("import_entries", &embedding_store::import_entries, no_gil())
       .def("flush", &embedding_store::flush, no_gil())
-      .def("steps", &embedding_store::steps)
+      .def("steps", &embedding_store::steps, no_gil())
       .def("state_width", &embedding_store::state_width)
-      .def("items", &embedding_store::items, no_gil())
+      .def("arrays", &embedding_store::arrays, no_gil())
       .def("memory", &embedding_store::memory, no_gil())
       .def("size", &embedding_store::size, no_gil())
-      .def("set_promotion", &embedding_store::set_promotion)
+      .def("set_promotion", &embedding_store::set_promotion, no_gil())
       .def("clear", &embedding_store::clear, no_gil());
 }
 
@@ -322,5 +327,6 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
   });
   module.def("gpu_available", gpu_available, no_gil());
   module.def("current_gpu", current_gpu);
+  module.def("prefer_allocator_of", prefer_allocator_of);
   module.def("release_memory", release_memory, no_gil());
 }

@@ -36,6 +36,18 @@ csr_arrays geam_into(csr_arrays room, T alpha, cubby::csr_view<const T, Index, S
   return room;
 }
 
+/// `cubby::transpose` keeps duplicates, but every result here is marked as canonical.
+template <class View>
+auto canonical_transpose(const View& view, cudaStream_t stream) {
+  auto flipped = cubby::transpose(view, stream);
+  try {
+    cubby::validate(flipped, stream);
+  } catch (const cubby::invalid_matrix&) {
+    return cubby::canonicalize(flipped, stream);
+  }
+  return flipped;
+}
+
 /// Calls `use` with views of the matrices, and again with canonical copies if a row was not.
 template <class T, class Index, class Space, class Use>
 auto with_canonical(const std::vector<matrix>& given, cudaStream_t stream, const Use& use) {
@@ -85,7 +97,7 @@ class typed_calls final : public sparse_calls {
 
   [[nodiscard]] csr_arrays transpose(const matrix& a, const place& at) const override {
     return with_views({a}, at, [&](auto, const auto& views) {
-      return arrays_of(cubby::transpose(views[0], stream_of(at)), a, at);
+      return arrays_of(canonical_transpose(views[0], stream_of(at)), a, at);
     });
   }
 

@@ -113,7 +113,7 @@ class typed_store final : public embedding_store {
   [[nodiscard]] std::uint64_t steps() const override { return store_.steps(); }
   [[nodiscard]] std::size_t state_width() const override { return store_.state_width(); }
 
-  [[nodiscard]] std::pair<array, array> items() const override {
+  [[nodiscard]] std::pair<array, array> arrays() const override {
     auto entries = store_.retrieve_all();
     array keys = adopt(std::move(entries.keys), key_dtype_, {});
     array rows = adopt(std::move(entries.rows), dtype_, {});

@@ -10,6 +10,15 @@ import pytest
 import cubby
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "whole_gpu: fills the GPU's memory for a moment")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("whole_gpu") and "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip("needs the GPU to itself: run `pytest -m whole_gpu`")
+
+
 def need(module=None, gpu=False):
     """Skips without the module or a GPU, or fails if CUBBY_REQUIRE_GPU=1."""
     give_up = pytest.fail if os.environ.get("CUBBY_REQUIRE_GPU") == "1" else pytest.skip

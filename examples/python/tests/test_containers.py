@@ -38,8 +38,8 @@ def test_hash_map_matches_a_dict(xp, rng, key_dtype, value_dtype):
         assert found.dtype == value_dtype
         assert_array_equal(found, [[expected.get(key, -1000) for key in row] for row in keys.T])
         assert_array_equal(xp.get(table.contains(given[0])), np.isin(keys, list(expected)))
-    assert dict(zip(*table.items(), strict=True)) == expected
-    assert len(xp.get(table.items(like=given[0])[0])) == len(table) == len(expected)
+    assert dict(zip(*table.arrays(), strict=True)) == expected
+    assert len(xp.get(table.arrays(like=given[0])[0])) == len(table) == len(expected)
     table.clear()
     assert len(table) == 0
 
@@ -65,7 +65,7 @@ def test_min_and_max_do_not_depend_on_the_order(xp, dtype, one_batch, values, le
         for batch in batches:
             table.insert_or_apply(*map(xp.put, batch), op)
         # As text, NaN equals NaN and the zeros differ.
-        assert set(map(str, table.items()[1].tolist())) == {str(float(expected))}
+        assert set(map(str, table.arrays()[1].tolist())) == {str(float(expected))}
 
 
 def test_keys_that_do_not_fit_are_not_cut(xp):
@@ -104,7 +104,7 @@ def test_threads_can_share_a_hash_map():
     keys = np.arange(50_000)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda i: table.insert_or_apply(keys * (i % 2 + 1), keys, "sum"), range(8)))
-    assert table.items()[1].sum() == 8 * keys.sum()
+    assert table.arrays()[1].sum() == 8 * keys.sum()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
@@ -144,7 +144,7 @@ def test_store_writes_and_pools(xp, rng):
     assert_array_equal(xp.get(ragged), [[0] * 3, *rows[keys[0]].reshape(2, 2, 3).mean(1)])
 
     assert store.erase([0, 0, 99]) == 1
-    stored_keys, stored_rows = store.items()
+    stored_keys, stored_rows = store.arrays()
     assert sorted(stored_keys) == list(range(1, 10))
     assert_array_equal(stored_rows, rows[stored_keys])
     with pytest.raises(ValueError, match=r"\(1, 2\), but must have \(1, 3\)"):

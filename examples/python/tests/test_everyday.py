@@ -30,6 +30,23 @@ def test_a_map_behaves_like_a_dict():
             call()
 
 
+def test_two_arrays_are_never_taken_for_two_pairs():
+    table, store = cubby.HashMap(), cubby.EmbeddingStore(1, 1 << 20)
+    table.insert([0, 1], [10, 20])
+    assert not hasattr(table, "items") and not hasattr(store, "items")
+    assert dict(zip(*table.arrays(), strict=True)) == {0: 10, 1: 20}
+    assert sorted(table) == sorted(np.array(table)) == [0, 1]
+    for misreading in dict, reversed:
+        with pytest.raises(TypeError):
+            misreading(table)
+
+
+def test_a_key_of_a_wider_type_is_in_the_map(xp):
+    table = cubby.HashMap("int32", device=xp.device)
+    table[3] = 1
+    assert [xp.put(key) in table for key in (3, 4, 2**32 + 3)] == [True, False, False]
+
+
 @pytest.mark.parametrize(
     "again", [copy.copy, copy.deepcopy, lambda given: pickle.loads(pickle.dumps(given))]
 )

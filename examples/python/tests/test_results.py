@@ -26,11 +26,11 @@ def results_for(keys, narrow):
         cubby.renumber(keys, narrow)[1],
         table.lookup(keys, 0),
         table.contains(keys),
-        *table.items(keys),
+        *table.arrays(keys),
         store.lookup(keys),
         *store.lookup_with_tiers(keys)[:2],
         store.lookup_pooled(keys),
-        *store.items(keys),
+        *store.arrays(keys),
     ]
 
 
@@ -84,10 +84,10 @@ def maker(torch, call, size, value):
         return lambda: store.lookup(keys[: size // 64])
     table = cubby.HashMap("int64", "float32")
     table.insert(keys, values)
-    return (lambda: table.items(keys)[1]) if call == "items" else lambda: table.lookup(keys, 0)
+    return (lambda: table.arrays(keys)[1]) if call == "arrays" else lambda: table.lookup(keys, 0)
 
 
-@pytest.mark.parametrize("call", ["remap", "lookup", "items", "store", "geam"])
+@pytest.mark.parametrize("call", ["remap", "lookup", "arrays", "store", "geam"])
 @pytest.mark.parametrize("size", [1 << 10, 1 << 22])
 def test_record_stream_protects_a_dropped_result(call, size):
     torch = need("torch", gpu=True)

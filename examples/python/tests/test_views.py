@@ -1,6 +1,7 @@
 """A map's view in code of the user's own."""
 
 import ctypes
+import gc
 import subprocess
 
 import numpy as np
@@ -22,36 +23,80 @@ extern "C" {kind} void add_prices({prices} prices, {totals} totals,
 """
 
 
-def run_on_gpu(types, views, keys, tmp_path):
+def compile_for_gpu(types, folder):
     cupy = need("cupy", gpu=True)
     source = BODY.format(kind="__global__", first="threadIdx.x", step="blockDim.x", **types)
     kernel = cupy.RawKernel(source, "add_prices", ("-std=c++17", f"-I{cubby.get_include()}"))
-    kernel((1,), (64,), (*views, cupy.asarray(keys), np.int32(len(keys))))
-    cupy.cuda.get_current_stream().synchronize()
+    return lambda views, keys: kernel(
+        (1,), (64,), (*views, cupy.asarray(keys), np.int32(len(keys)))
+    )
 
 
-def run_on_cpu(types, views, keys, tmp_path):
+def compile_for_cpu(types, folder):
     folders = [f"-I{each}" for each in (cubby.get_include(), *cubby._core.toolkit_includes())]
     command = ["c++", "-std=c++17", "-shared", "-fPIC", *folders, "-xc++", "-", "-o", "user.so"]
     source = BODY.format(kind="", first=0, step=1, **types)
-    subprocess.run(command, input=source, text=True, cwd=tmp_path, check=True)
+    subprocess.run(command, input=source, text=True, cwd=folder, check=True)
+    add_prices = ctypes.CDLL(folder / "user.so").add_prices
 
-    class Words(ctypes.Structure):
-        _fields_ = [("words", ctypes.c_uint64 * (views[0].nbytes // 8))]
+    def run(views, keys):
+        class Words(ctypes.Structure):
+            _fields_ = [("words", ctypes.c_uint64 * (views[0].nbytes // 8))]
 
-    add_prices = ctypes.CDLL(tmp_path / "user.so").add_prices
-    add_prices(*map(Words.from_buffer, views), ctypes.c_void_p(keys.ctypes.data), len(keys))
+        add_prices(*map(Words.from_buffer, views), ctypes.c_void_p(keys.ctypes.data), len(keys))
+
+    return run
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-@pytest.mark.parametrize("dtype", ["int32", "float64"])
-def test_a_kernel_reads_one_map_and_writes_another(device, dtype, tmp_path):
+class Kernel:
+    def __init__(self, device, dtype, folder):
+        self.device, self.dtype = device, dtype
+        model = self.new_map()
+        types = {"prices": model.view_type(), "totals": model.view_type(writable=True)}
+        self._run = (compile_for_gpu if device == "cuda" else compile_for_cpu)(types, folder)
+
+    def new_map(self, room=1000):
+        return cubby.HashMap(self.dtype, "float32", room, device=self.device)
+
+    def __call__(self, prices, totals, keys):
+        self._run([prices, totals], np.array(keys, self.dtype))
+
+
+@pytest.fixture(scope="module", params=["cpu-int32", "cpu-float64", "cuda-int32", "cuda-float64"])
+def add_prices(request, tmp_path_factory):
+    device, dtype = request.param.split("-")
     need(gpu=device == "cuda")
-    prices, totals = (cubby.HashMap(dtype, "float32", 1000, device=device) for _ in range(2))
+    return Kernel(device, dtype, tmp_path_factory.mktemp("kernel"))
+
+
+def test_a_kernel_reads_one_map_and_writes_another(add_prices):
+    prices, totals = add_prices.new_map(), add_prices.new_map()
     prices.insert([-1, 0, 5], [0.5, 2, 4])
-    keys = np.array([-1, 5, -1, 9, -0.0], dtype)
-    types = {"prices": prices.view_type(), "totals": totals.view_type(writable=True)}
-    run = run_on_gpu if device == "cuda" else run_on_cpu
-    run(types, [prices.view(), totals.view(writable=True)], keys, tmp_path)
+    add_prices(prices.view(), totals.view(writable=True), [-1, 5, -1, 9, -0.0])
     assert totals.to_dict() == {-1: 1, 0: 2, 5: 4}
     assert (len(totals), totals.take_rejected()) == (3, 0)
+
+
+def test_a_view_keeps_its_map_alive(add_prices):
+    def view_of_price(price):
+        prices = add_prices.new_map()
+        prices[7] = price
+        return prices.view()
+
+    views = [view_of_price(price) for price in (1, 2, 4, 8)]
+    gc.collect()
+    totals = add_prices.new_map()
+    for view in views:
+        add_prices(view, totals.view(writable=True), [7])
+    assert totals.to_dict() == {7: 15}
+
+
+def test_a_view_follows_its_map_as_it_grows(add_prices):
+    prices, totals = add_prices.new_map(0), add_prices.new_map(0)
+    views, keys = (prices.view(), totals.view(writable=True)), np.arange(5000)
+    prices.insert(keys, keys)
+    totals.reserve(5000)
+    add_prices(*views, keys)
+    totals.insert(keys + 5000, keys + 5000)
+    add_prices(*views, keys)
+    assert totals.to_dict() == {key: key * (2 if key < 5000 else 1) for key in range(10_000)}

@@ -8,6 +8,7 @@ result is ready. No value is ever changed to make it fit a type.
 from importlib import import_module as _import_module
 from importlib.metadata import version as _version
 from pathlib import Path as _Path
+from sys import modules as _modules
 from typing import Any as _Any
 
 from . import _core
@@ -70,5 +71,14 @@ def gpu_available() -> bool:
 
 
 def release_memory() -> None:
-    """Waits for the current GPU, and gives back the memory that cubby keeps for reuse on it."""
+    """Waits for the current GPU, and gives back the memory that is kept for reuse on it.
+
+    That includes the caches of PyTorch and CuPy, where cubby's large blocks go when they are freed.
+    """
+    if not _core.gpu_available():
+        return
     _core.release_memory()
+    if torch := _modules.get("torch"):
+        torch.cuda.empty_cache()
+    if cupy := _modules.get("cupy"):
+        cupy.get_default_memory_pool().free_all_blocks()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
+from . import _autograd, _core
 from ._core import Array, Place
 from ._numbers import as_numbers, as_ticks, exactly, is_time, name_of, widens
 
@@ -20,6 +20,8 @@ ON_HOST = Place(HOST, 0, None)
 _DLPACK_CUDA = (2, 13)
 _DLPACK_LEGACY_STREAM = 1
 _DLPACK_NO_WAIT = -1
+_DLPACK_IS_COPIED = 2
+_ONLY_A_COPY = "its library exports a copy, so what is written would be lost"
 _DEVICE = re.compile(r"cpu|cuda(?::([0-9]+))?")
 
 # The elements that the CPU works on between two chances to raise KeyboardInterrupt.
@@ -103,6 +105,7 @@ def place_of(*arrays: Any) -> Place:
         stream = library.cuda.get_current_stream(device)
         at = Place(device, stream.ptr, stream)
     at.library = library
+    _core.prefer_allocator_of(library)
     return at
 
 
@@ -134,11 +137,19 @@ def _is_plain(array: NDArray[Any]) -> bool:
     return bool(array.dtype.isnative and array.flags.aligned and whole_items)
 
 
-def _capsule(given: Any, stream: int | None) -> Any:
+def _capsule(given: Any, stream: int | None, to_write: bool) -> Any:
+    no_copy = {"copy": False} if to_write else {}
     try:
-        return given.__dlpack__(stream=stream, max_version=(1, 0))
+        capsule = given.__dlpack__(stream=stream, max_version=(1, 0), **no_copy)
     except TypeError:
         return given.__dlpack__(stream=stream)
+    if to_write:
+        flags = _core.dlpack_flags(capsule)
+        if flags is None:  # As from JAX, whose arrays are immutable.
+            raise BufferError("its library does not export it as writable")
+        if flags & _DLPACK_IS_COPIED:
+            raise BufferError(_ONLY_A_COPY)
+    return capsule
 
 
 def _needs_no_care(tensor: Any, torch: Any, at: Place) -> bool:
@@ -147,10 +158,10 @@ def _needs_no_care(tensor: Any, torch: Any, at: Place) -> bool:
         getattr(at, "library", None) is torch and tensor.get_device() == at.device
     )
     is_plain = type(tensor) is torch.Tensor and tensor.layout is torch.strided
-    return is_ready and is_plain and not (tensor.requires_grad or tensor.is_conj())
+    return is_ready and is_plain and not tensor.is_conj()
 
 
-def view(given: Any, at: Place, what: str) -> Array:
+def view(given: Any, at: Place, what: str, to_write: bool = False) -> Array:
     """`given` without a copy, if DLPack can describe it, and ready on the stream of `at`."""
     library = _known_library(given)
     if library is not None and library.__name__ == "cupy":
@@ -158,6 +169,7 @@ def view(given: Any, at: Place, what: str) -> Array:
             with suppress(BufferError):  # It is not on the current device, or DLPack refuses it.
                 return Array.from_capsule(given.__dlpack__(stream=_DLPACK_NO_WAIT))
     elif library is not None and library.__name__ == "torch":
+        given = _autograd.detached(given, what)
         if given.is_neg():
             raise TypeError(
                 f"{what} is negated lazily, which DLPack would lose; call resolve_neg()"
@@ -172,10 +184,10 @@ def view(given: Any, at: Place, what: str) -> Array:
     stream = None if device == HOST else at.stream or _DLPACK_LEGACY_STREAM
     try:
         if device == HOST or library is None or device == _core.current_gpu():
-            return Array.from_capsule(_capsule(given, stream))
+            return Array.from_capsule(_capsule(given, stream, to_write))
         # PyTorch and CuPy export an array only from their current device.
         with (library.cuda.device if library.__name__ == "torch" else library.cuda.Device)(device):
-            return Array.from_capsule(_capsule(given, stream))
+            return Array.from_capsule(_capsule(given, stream, to_write))
     except BufferError as failure:
         raise TypeError(f"{what} cannot be used: {failure}") from None
 
@@ -381,6 +393,21 @@ def pieces(at: Place, keys: Array, *others: Array) -> Iterable[Sequence[Array]]:
     )
 
 
+def output_view(out: Any, at: Place, what: str) -> Array:
+    """The `view` of an array that a call is to write to."""
+    if not hasattr(out, "__dlpack__"):
+        raise TypeError(f"{what} must be an array, not {type(out).__name__}")
+    _autograd.check_output(out, what)
+    target = view(out, at, what, to_write=True)
+    if not (out.flags.writeable if isinstance(out, np.ndarray) else target.writable):
+        raise ValueError(f"{what} is read-only")
+    # Before DLPack 1, a copy shows only in that a second export lies elsewhere.
+    is_unknown = _known_library(out) is None and target.size != 0
+    if is_unknown and view(out, at, what, to_write=True).address != target.address:
+        raise TypeError(f"{what} cannot be used: {_ONLY_A_COPY}")
+    return target
+
+
 @contextmanager
 def writing(
     out: Any,
@@ -390,16 +417,13 @@ def writing(
     what: str = "out",
 ) -> Iterator[Array]:
     """An array with `strides`, or in C order, whose contents are in `out` after the block."""
-    if not hasattr(out, "__dlpack__"):
-        raise TypeError(f"{what} must be an array, not {type(out).__name__}")
-    target = view(out, at, what)
-    if not (out.flags.writeable if isinstance(out, np.ndarray) else target.writable):
-        raise ValueError(f"{what} is read-only")
+    target = output_view(out, at, what)
     if target.shape != list(shape):
         raise ValueError(f"{what} has shape {tuple(target.shape)}, but must have {tuple(shape)}")
     if target.size and any(s == 0 and n > 1 for s, n in zip(target.strides, shape, strict=True)):
         raise ValueError(f"{what} is broadcast, so its elements share memory")
     strides = _c_strides(shape) if strides is None else strides
+    _autograd.mark_written(out)
     if _laid_out_as(target, strides):
         yield target
     else:

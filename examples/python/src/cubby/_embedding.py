@@ -176,10 +176,10 @@ class EmbeddingStore:
             self._store.lookup_pooled(given, grouping, rows, at)
         return arrays.like(keys, rows, at) if out is None else out
 
-    def items(self, like: Any = None) -> tuple[Any, Any]:
+    def arrays(self, like: Any = None) -> tuple[Any, Any]:
         """All keys and rows, in no order, as NumPy arrays or as arrays such as `like`."""
         at = arrays.place_of(like)
-        keys, rows = self._store.items()
+        keys, rows = self._store.arrays()
         return arrays.like(like, keys, at), arrays.like(like, rows, at)
 
     def _begin(self, keys: Any, *others: Any) -> tuple[Array, Place]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from . import _arrays as arrays
 from . import _core, _stored
+from ._autograd import detached
 from ._core import Array, OnExisting, Place
 from ._numbers import bits_of, count, dtype_name, is_scalar, key_dtype_name
 
@@ -67,6 +68,8 @@ class HashMap:
         """For one key. Something that the key type cannot hold is not in the map."""
         if not is_scalar(key):
             raise TypeError("`in` takes one key; use contains() for an array")
+        if hasattr(key, "__dlpack__") and not isinstance(key, np.ndarray):
+            key = key.item()  # type: ignore[attr-defined]  # Only on the host can a key be narrowed.
         try:
             return bool(self.contains(key))
         except (TypeError, ValueError):
@@ -93,7 +96,10 @@ class HashMap:
 
     def __iter__(self) -> Iterator[Any]:
         """The keys as they are now, in no order."""
-        return iter(_plain(self.items()[0]))
+        return iter(_plain(self.arrays()[0]))
+
+    # Python would otherwise take the map for a sequence, and look up the keys len - 1 to 0.
+    __reversed__ = None
 
     def __copy__(self) -> "HashMap":
         return self.copy()
@@ -102,7 +108,7 @@ class HashMap:
         return self.copy()
 
     def __getstate__(self) -> dict[str, Any]:
-        keys, values = self.items()
+        keys, values = self.arrays()
         return _stored.state(self._device, keys=keys, values=values)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -114,7 +120,7 @@ class HashMap:
     def copy(self) -> "HashMap":
         """A map of its own with the same entries, on the same device."""
         at = arrays.place_on(self._device)
-        keys, values = self._map.items(at)
+        keys, values = self._map.arrays(at)
         made = HashMap(self._keys, self._values, keys.size, device=self.device)
         made._map.insert(keys, values, OnExisting.keep, at)
         return made
@@ -146,7 +152,7 @@ class HashMap:
         """Each key's value, or `missing`."""
         given, at = self._begin(keys)
         values = arrays.result(keys, given.shape, self._values, at)
-        filler = bits_of(missing, self._values, "missing")
+        filler = bits_of(detached(missing, "missing"), self._values, "missing")
         for some, out in arrays.pieces(at, given, values):
             self._map.lookup(some, out, None, filler, at)
         return arrays.like(keys, values, at)
@@ -163,19 +169,15 @@ class HashMap:
         given, at = self._begin(keys)
         return sum(self._map.erase(some, at) for (some,) in arrays.pieces(at, given))
 
-    def items(self, like: Any = None) -> tuple[Any, Any]:
-        """All keys and values, in no order, as NumPy arrays or as arrays such as `like`.
-
-        These are two arrays, and not pairs as a dict's items are. So `dict(m.items())` is wrong,
-        and for a map of two entries it raises nothing: call `to_dict()`.
-        """
+    def arrays(self, like: Any = None) -> tuple[Any, Any]:
+        """All keys and values, in no order, as NumPy arrays or as arrays such as `like`."""
         at = arrays.place_on(self._device, like)
-        keys, values = self._map.items(at)
+        keys, values = self._map.arrays(at)
         return arrays.keys_like(like, keys, self._keys, at), arrays.like(like, values, at)
 
     def to_dict(self) -> dict[Any, Any]:
         """The entries as Python numbers. Dates and durations stay NumPy's."""
-        return dict(zip(*map(_plain, self.items()), strict=True))
+        return dict(zip(*map(_plain, self.arrays()), strict=True))
 
     def view_type(self, *, writable: bool = False) -> str:
         """The C++ type of `view`, from <cubby/hash/view.cuh>. Dates and durations are ticks."""
@@ -186,11 +188,12 @@ class HashMap:
     def view(self, *, writable: bool = False) -> NDArray[np.void]:
         """An argument for a `cupy.RawKernel`, whose parameter has the type `view_type`.
 
-        It lasts while the map lives and does not grow. A kernel cannot grow the map, so `reserve`
-        first, and ask `take_rejected` afterwards. Wait for the kernel before `len` or `reserve`.
+        It keeps the map alive, and follows it when it grows. A kernel cannot grow the map, so
+        `reserve` first. If keys found no room, the map's next call raises OverflowError, once,
+        unless that call is `take_rejected`. Calls that take no arrays run on the default stream.
         """
-        bits = bytes(self._map.view(bool(writable)))
-        return np.frombuffer(bits, [("words", np.uint64, (len(bits) // 8,))]).copy()
+        words = arrays.to_numpy(self._map.view(bool(writable)), arrays.ON_HOST)
+        return words.view([("words", np.uint64, words.shape)])
 
     def take_rejected(self) -> int:
         """The number of keys that kernels found no room for, since this was last called."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from . import _arrays as arrays
 from . import _core
+from ._autograd import detached
 from ._core import Array, Place
 from ._hash_map import _NUMBERS, HashMap
 from ._interrupts import interruptible
@@ -53,9 +54,7 @@ def _output(labels: Array, out: Any, dtype: str, at: Place, model: Any = None) -
 
 
 def _out_dtype(out: Any, allowed: tuple[str, ...], at: Place) -> str:
-    if not hasattr(out, "__dlpack__"):
-        raise TypeError(f"out must be an array, not {type(out).__name__}")
-    return dtype_name(arrays.view(out, at, "out").dtype, "the type of out", allowed)
+    return dtype_name(arrays.output_view(out, at, "out").dtype, "the type of out", allowed)
 
 
 def _distinct(labels: Array, at: Place) -> NDArray[Any]:
@@ -133,7 +132,7 @@ class RemapTable:
     ) -> None:
         self._labels = dtype_name(label_dtype, "label_dtype", INTEGER_TYPES)
         self._entries = read_table(
-            table.items() if isinstance(table, HashMap) else table, self._labels
+            table.arrays() if isinstance(table, HashMap) else table, self._labels
         )
         if dtype is None:
             dtype = _natural_dtype(self._labels, self._entries, None)
@@ -155,7 +154,7 @@ def _entries_of(table: Any, label_dtype: str) -> Table:
     if isinstance(table, RemapTable):
         found = read_table((table._entries.keys, table._entries.values), label_dtype)
         return Table(found.keys, found.values, table._dtype)
-    return read_table(table.items() if isinstance(table, HashMap) else table, label_dtype)
+    return read_table(table.arrays() if isinstance(table, HashMap) else table, label_dtype)
 
 
 def _as_map(table: Any, label_dtype: str, at: Place) -> HashMap | None:
@@ -194,7 +193,9 @@ def remap(
     """
     if missing is None or (isinstance(missing, str) and missing not in ("error", "keep")):
         raise ValueError(f'missing must be "error", "keep" or a number, not {missing!r}')
-    fill = None if isinstance(missing, str) else plain_number(missing, "missing")
+    fill = (
+        None if isinstance(missing, str) else plain_number(detached(missing, "missing"), "missing")
+    )
     keep = isinstance(missing, str) and missing == "keep"
     if device is None and isinstance(table, HashMap | RemapTable):
         device = table.device

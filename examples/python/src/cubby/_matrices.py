@@ -10,6 +10,7 @@ import numpy as np
 
 from . import _arrays as arrays
 from . import _core
+from ._autograd import detached
 from ._core import Array, Place
 from ._numbers import as_array, dtype_name, exactly, name_of, plain_number
 
@@ -53,14 +54,37 @@ class _Given:
     was_csr: bool = False
 
 
+def _checked_coo(torch: Any, matrix: Any, name: str) -> Any:
+    """Without its flag. PyTorch's conversion would trust that, and the indices too."""
+    # PyTorch's manual gives these two as the way to read a tensor that is not coalesced.
+    indices, values = matrix._indices(), matrix._values()
+    if indices.numel():
+        least, greatest = torch.stack(indices.aminmax(dim=1)).tolist()
+        for axis, low, high, size in zip(
+            ("row", "column"), least, greatest, matrix.shape, strict=False
+        ):
+            if low < 0 or high >= size:
+                raise ValueError(
+                    f"{name} has {axis} {low if low < 0 else high}, but {size} {axis}s"
+                )
+    return torch.sparse_coo_tensor(indices, values, matrix.shape, check_invariants=False)
+
+
+def _checked(matrix: Any) -> Any:
+    """A matrix of SciPy or CuPy that is safe to convert, since `tocsr` trusts indices and flags."""
+    if matrix.format == "coo":
+        return type(matrix)((matrix.data, (matrix.row, matrix.col)), shape=matrix.shape)
+    if matrix.format == "bsr":
+        matrix = type(matrix)(matrix)  # The check may replace its arrays.
+        matrix.check_format()
+    return matrix
+
+
 def _from_torch(torch: Any, matrix: Any, name: str) -> _Given:
-    if matrix.requires_grad:
-        if torch.is_grad_enabled():
-            raise TypeError(f"{name} requires a gradient; detach it, or call this under no_grad()")
-        matrix = matrix.detach()
+    matrix = detached(matrix, name)
     was_csr = matrix.layout == torch.sparse_csr
     if matrix.layout == torch.sparse_coo:
-        matrix = matrix.to_sparse_csr()
+        matrix = _checked_coo(torch, matrix, name).to_sparse_csr()
     if matrix.layout == torch.sparse_csr:
         pattern = [matrix.crow_indices(), matrix.col_indices()]
     elif matrix.layout == torch.sparse_csc:
@@ -83,7 +107,7 @@ def _read(matrix: Any, name: str) -> _Given:
     if is_tensor:
         return _from_torch(torch, matrix, name)
     by_column = matrix.format == "csc"
-    csr = matrix.T if by_column else matrix.tocsr()
+    csr = matrix.T if by_column else _checked(matrix).tocsr()
     if isinstance(csr.data, np.ndarray):  # Its arrays may have room to spare.
         parts = [csr.indptr, csr.indices[: csr.nnz], csr.data[: csr.nnz]]
         return _Given("SciPy", type(csr), parts, by_column, matrix.format == "csr")
@@ -133,7 +157,9 @@ def cast(part: Any, dtype: str, at: Place, what: str) -> Array:
 
 def scalars(named: Mapping[str, Any], dtype: str) -> Array:
     """A float takes the precision of the matrix, unless that makes it zero or infinite."""
-    numbers = tuple((name, plain_number(given, name)) for name, given in named.items())
+    numbers = tuple(
+        (name, plain_number(detached(given, name), name)) for name, given in named.items()
+    )
     is_plain = all(type(number) in (int, float) for _, number in numbers)
     return (_cached_scalars if is_plain else _scalars)(numbers, dtype, repr(numbers))
 

@@ -18,7 +18,6 @@ def geam(alpha: complex, A: Matrix, beta: complex, B: Matrix, *, device: object 
     The matrices may be in any of their library's formats, and their types are promoted as NumPy
     promotes them. The pattern is the union of theirs, so entries that cancel stay as stored zeros.
     Rows that are unsorted or have duplicates give the right sum, more slowly, and are not changed.
-    Offsets and column ranges are checked for matrices in host memory, and trusted on a device.
     """
     given = Operands({"A": A, "B": B}, VALUES, device)
     at, (a, b) = given.at, given.matrices
@@ -63,7 +62,7 @@ def linear_combination(
 
 @interruptible
 def transpose(A: Matrix, *, device: object = None) -> Matrix:
-    """The transpose, as a new CSR matrix with sorted rows."""
+    """The transpose, as a new CSR matrix with sorted rows and with duplicates summed."""
     given = Operands({"A": A}, VALUES, device)
     flipped = given.calls.transpose(given.matrices[0], given.at)
     return cast(Matrix, given.maker(flipped, (given.shape[1], given.shape[0]), given.at))

@@ -1,0 +1,87 @@
+// Shares a GPU's memory with PyTorch and CuPy, so that no idle cache starves another.
+#include <mutex>
+#include <unordered_map>
+
+#include "dispatch.cuh"
+
+namespace binding {
+
+#ifdef __CUDACC__
+namespace {
+
+/// Takes large blocks from the array library's allocator, and small ones from cubby's pool, which
+/// needs no GIL. When the pool cannot grow, the memory may be idle in a library's cache.
+class shared_resource final : public cubby::memory_resource<cubby::device_space> {
+ public:
+  shared_resource(int device, cubby::resource_ptr<cubby::device_space> pool)
+      : device_(device), pool_(std::move(pool)) {}
+
+  void* allocate(std::size_t bytes, cuda::stream_ref stream) override {
+    if (bytes >= large_bytes) {
+      if (const auto block = allocate_from_preferred_library(bytes, device_))
+        return borrow(*block, stream.get());
+    }
+    if (void* memory = pool_->allocate(bytes, stream)) return memory;
+    pool_->release_unused();
+    const auto block = allocate_from_any_library(bytes, device_);
+    return block ? borrow(*block, stream.get()) : nullptr;
+  }
+
+  void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
+    const auto borrowed = take(memory);
+    if (borrowed.empty()) return pool_->deallocate(memory, bytes, stream);
+    // The library will hand the block out again in the order of its own stream alone.
+    if (stream.get() != stream_of(borrowed.mapped().at))
+      cubby::detail::handled(cudaStreamSynchronize(stream.get()));
+  }
+
+  void release_unused() override { pool_->release_unused(); }
+
+ private:
+  using blocks = std::unordered_map<void*, library_block>;
+
+  /// Work on a block this large hides the microseconds of a call into Python.
+  static constexpr std::size_t large_bytes = std::size_t{16} << 20;
+
+  void* borrow(const library_block& block, cudaStream_t stream) {
+    if (stream != stream_of(block.at)) check(cudaStreamSynchronize(stream_of(block.at)));
+    const std::lock_guard lock(mutex_);
+    borrowed_.emplace(block.data, block);
+    return block.data;
+  }
+
+  blocks::node_type take(void* memory) {
+    const std::lock_guard lock(mutex_);
+    return borrowed_.extract(memory);
+  }
+
+  int device_;
+  cubby::resource_ptr<cubby::device_space> pool_;
+  std::mutex mutex_;
+  blocks borrowed_;
+};
+
+}  // namespace
+
+void share_memory(int device) {
+  static auto* const shared = new std::once_flag[cubby::detail::device_count()];
+  std::call_once(shared[device], [device] {
+    auto& resource = cubby::detail::device_context::of(device).pool;
+    resource = std::make_shared<shared_resource>(device, resource);
+  });
+}
+
+void release_memory() {
+  if (!gpu_available()) return;
+  in_space(current_gpu(), [](auto) {
+    // The pools take a block back only once its stream has passed it.
+    check(cudaDeviceSynchronize());
+    cubby::default_resource<cubby::device_space>()->release_unused();
+    cubby::pinned_resource()->release_unused();
+  });
+}
+#else
+void release_memory() {}
+#endif
+
+}  // namespace binding

@@ -1,0 +1,37 @@
+"""Keeps PyTorch's gradients right around calls that autograd cannot see into."""
+
+import sys
+from typing import Any
+
+
+def _torch_of(given: Any) -> Any:
+    torch = sys.modules.get("torch")
+    return torch if torch and isinstance(given, torch.Tensor) else None
+
+
+def detached(given: Any, what: str) -> Any:
+    """An argument of any kind. One that needs a gradient is refused, since it would get none."""
+    torch = _torch_of(given)
+    if torch is None:
+        return given
+    if (
+        given.layout is torch.strided
+        and torch.autograd.forward_ad.unpack_dual(given)[1] is not None
+    ):
+        raise TypeError(f"{what} has a forward-mode gradient; detach it")
+    if not given.requires_grad:
+        return given
+    if torch.is_grad_enabled():
+        raise TypeError(f"{what} requires a gradient; detach it, or call this under no_grad()")
+    return given.detach()
+
+
+def check_output(out: Any, what: str) -> None:
+    if _torch_of(out) and out.requires_grad:
+        raise TypeError(f"{what} requires a gradient, so it cannot be written to")
+
+
+def mark_written(out: Any) -> None:
+    """A backward pass that saved the old contents will then raise, as after any in-place call."""
+    if torch := _torch_of(out):
+        torch.autograd.graph.increment_version(out)
