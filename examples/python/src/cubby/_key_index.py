@@ -1,14 +1,20 @@
 """`KeyIndex` and `factorize`."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from . import _arrays as arrays
-from . import _core, _stored
-from ._columns import BINARY, STRING, keys_from, place_for, read_column
+from . import _arrow, _core, _stored
+from ._arrow import BINARY, STRING
+from ._casts import cast
+from ._columns import Column, is_bytes, keys_from, place_for
+from ._containers import is_instance
 from ._core import Array, KeyColumn, Place
 from ._interrupts import interruptible
 from ._numbers import REAL_TYPES, count, key_dtype_name
+from ._readers import is_several, read_column
+from ._times import split_zone
 
 
 def _pieces(keys: KeyColumn, ids: Array, at: Place) -> Iterator[tuple[KeyColumn, Array]]:
@@ -46,10 +52,44 @@ def ids_in(
     return ids
 
 
+def ids_as_keys(ids: Array, at: Place) -> KeyColumn:
+    """The id -1 is a null."""
+    return KeyColumn(ids, None, _core.validity_of(ids, -1, arrays.empty([0], "uint8", at), at))
+
+
 def pairs_of(first: Array, second: Array, at: Place) -> KeyColumn:
     """Two columns of ids as one key, which is null if either id is -1."""
-    pairs = _core.paired_ids(first, second, at)
-    return KeyColumn(pairs, None, _core.validity_of(pairs, -1, arrays.empty([0], "uint8", at), at))
+    return ids_as_keys(_core.paired_ids(first, second, at), at)
+
+
+def _read_keys(keys: Any) -> Column:
+    if is_several(keys):
+        raise TypeError(
+            "keys must be one column, not a tuple of them; group_by takes a key of several "
+            "columns, and a list of columns is one array"
+        )
+    return read_column(keys, "keys", nan_is_null=True)
+
+
+def _key_type(dtype: Any) -> str:
+    """The name of a type of NumPy, PyTorch, pandas, Arrow or Polars, or of one that is named."""
+    dtype = STRING if dtype is str else BINARY if dtype is bytes else dtype
+    if isinstance(dtype, str):
+        if dtype in (STRING, BINARY):
+            return dtype
+        if dtype.startswith(("decimal", "interval[")) or split_zone(dtype)[1] is not None:
+            dtype = _arrow.type_named(dtype)
+    if is_instance(dtype, "pandas", "CategoricalDtype"):
+        no_keys = dtype.categories[:0]
+    elif is_instance(dtype, "pandas.api.extensions", "ExtensionDtype"):
+        no_keys = sys.modules["pandas"].array([], dtype)
+    elif is_instance(dtype, "pyarrow", "DataType"):
+        no_keys = _arrow.pyarrow().nulls(0, dtype)
+    elif is_instance(dtype, "polars", "DataType"):
+        no_keys = sys.modules["polars"].Series(dtype=dtype)
+    else:
+        return key_dtype_name(dtype, "dtype", REAL_TYPES)
+    return read_column(no_keys, "dtype", nan_is_null=True).dtype
 
 
 @interruptible
@@ -57,29 +97,31 @@ def factorize(keys: Any, *, ordered: bool = True, device: object = None) -> tupl
     """Returns an int32 code for each key and the distinct keys, as `pandas.factorize` does.
 
     NaN, NaT and null get the code -1. The distinct keys are in the order of their first appearance,
-    or without `ordered` in any order, which is faster. Strings come back as an Arrow array.
+    or without `ordered` in any order, which is faster. Strings, decimals, intervals and times with
+    a zone come back as an Arrow array.
     """
-    column = read_column(keys, "keys")
+    column = _read_keys(keys)
     at = place_for(device, [column])
-    given = column.as_keys(column.dtype, at, nan_is_null=True)
+    given = column.as_keys(at, nan_is_null=True)
     index, ids = numbered(given, column.shape, at, bool(ordered), column.data)
     distinct = keys_from(index.keys(at), column.dtype, column.data, at)
-    return arrays.like(column.data, ids, at), distinct
+    return arrays.like(column.data, column.for_rows(ids, at), at), distinct
 
 
 class KeyIndex:
     """Gives each distinct key an int32 id from 0 up, which it keeps from batch to batch.
 
-    `dtype` is a type of real numbers, dates or durations, or "string" or "binary". NaN, NaT and
-    null are never stored, and get the id -1.
+    `dtype` is a type of real numbers, dates or durations, "string", "binary", a type of pandas,
+    Arrow or Polars, or a name such as "datetime64[ns, Asia/Tokyo]" or "decimal128(12, 2)". An index
+    with a zone takes times of any zone, and one without takes only naive times. NaN, NaT and null
+    are never stored, and get the id -1.
     """
 
     def __init__(
         self, dtype: object = "int64", expected_keys: int = 0, *, device: object = None
     ) -> None:
-        dtype = STRING if dtype is str else BINARY if dtype is bytes else dtype
-        is_text = isinstance(dtype, str) and dtype in (STRING, BINARY)
-        self._dtype = str(dtype) if is_text else key_dtype_name(dtype, "dtype", REAL_TYPES)
+        self._dtype = _key_type(dtype)
+        is_text = is_bytes(self._dtype)
         self._device = arrays.device_number(device)
         none = arrays.empty(
             [0], "uint8" if is_text else arrays.stored_as(self._dtype), arrays.ON_HOST
@@ -125,25 +167,24 @@ class KeyIndex:
 
     def insert(self, keys: Any, *, ordered: bool = True) -> Any:
         """Returns each key's id. New keys get theirs in order, or without `ordered` in any."""
-        given, ids, model, at = self._begin(keys)
-        for some, out in _pieces(given, ids, at):
-            self._index.insert(some, out, bool(ordered), at)
-        return arrays.like(model, ids, at)
+        return self._ids(
+            keys, lambda some, out, at: self._index.insert(some, out, bool(ordered), at)
+        )
 
     def lookup(self, keys: Any) -> Any:
         """Returns each key's id, or -1."""
-        given, ids, model, at = self._begin(keys)
-        for some, out in _pieces(given, ids, at):
-            self._index.lookup(some, out, at)
-        return arrays.like(model, ids, at)
+        return self._ids(keys, self._index.lookup)
 
     def keys(self, like: Any = None) -> Any:
         """The keys by id, as a NumPy or Arrow array or as an array such as `like`."""
         at = arrays.place_on(self._device, like)
         return keys_from(self._index.keys(at), self._dtype, like, at)
 
-    def _begin(self, keys: Any) -> tuple[KeyColumn, Array, Any, Place]:
-        column = read_column(keys, "keys")
+    def _ids(self, keys: Any, find: Callable[[KeyColumn, Array, Place], None]) -> Any:
+        column = _read_keys(keys)
         at = arrays.place_on(self._device, column.data)
+        given = cast(column, self._dtype).as_keys(at, nan_is_null=True)
         ids = arrays.result(column.data, column.shape, "int32", at)
-        return column.as_keys(self._dtype, at, nan_is_null=True), ids, column.data, at
+        for some, out in _pieces(given, ids, at):
+            find(some, out, at)
+        return arrays.like(column.data, column.for_rows(ids, at), at)

@@ -1,15 +1,21 @@
 """Conversions between numbers that never change a value unnoticed."""
 
 import functools
+import reprlib
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._containers import is_list, unpack
+from ._times import cast_times, from_objects
+
 KEY_TYPES = ("int32", "uint32", "int64", "uint64")
 INTEGER_TYPES = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 REAL_TYPES = (*INTEGER_TYPES, "float16", "bfloat16", "float32", "float64", "bool")
+_FLOATS = (float, np.floating)
+_NUMBERS: tuple[type, ...] = (int, float, complex, np.number, np.bool_)
 
 
 def count(number: int, what: str) -> int:
@@ -22,7 +28,9 @@ def count(number: int, what: str) -> int:
 
 def is_scalar(value: Any) -> bool:
     """Without converting it, since it may be on a device."""
-    return bool((value.ndim if hasattr(value, "ndim") else np.ndim(value)) == 0)
+    if hasattr(value, "ndim"):
+        return bool(value.ndim == 0)
+    return not is_list(type(value)) and np.ndim(value) == 0
 
 
 def dtype_name(dtype: object, what: str, allowed: Iterable[str]) -> str:
@@ -53,34 +61,37 @@ def widens(source: str, target: str) -> bool:
     return bool(np.can_cast(old, new)) and not rounds
 
 
+def _is_number(kind: type) -> bool:
+    """To NumPy, a duration is an integer."""
+    return issubclass(kind, _NUMBERS) and not issubclass(kind, np.timedelta64)
+
+
 def as_numbers(values: Any, what: str) -> NDArray[Any]:
     """An array that holds `values` exactly. NumPy alone rounds 2**53 + 1 beside a float."""
-    if isinstance(values, np.ma.MaskedArray):
-        raise TypeError(f"{what} is a masked array, and its mask would be lost")
-    array = np.asarray(values)
-    if isinstance(getattr(values, "dtype", None), np.dtype) and array.dtype != object:
-        if array.dtype.kind not in "biufc":
-            raise TypeError(f"{what} must be numbers, not {array.dtype}")
+    array = unpack(values, what)
+    if array.dtype.kind in "biufc":
         return array
-    if array.dtype.kind in "biu" or array.size == 0:
-        return array
-    items = np.array(values, dtype=object)
-    kinds = set(map(type, items.flat))
-    if all(issubclass(kind, float | np.floating) for kind in kinds):
-        return array if array.dtype != object else items.astype(np.float64)
-    for item in items.flat:
-        if not isinstance(item, int | float | complex | np.number | np.bool_):
-            raise TypeError(f"{what} must be numbers, but one is {item!r}")
+    if array.dtype != object:
+        raise TypeError(f"{what} must be numbers, not {array.dtype}")
+    items = array.ravel().tolist()
+    kinds = set(map(type, items))
+    if not all(map(_is_number, kinds)):
+        other = next(item for item in items if not _is_number(type(item)))
+        raise TypeError(f"{what} must be numbers, but one is {reprlib.repr(other)}")
+    inferred = np.array(items).reshape(array.shape)
+    if inferred.dtype.kind in "biu" or all(issubclass(kind, _FLOATS) for kind in kinds):
+        return inferred
+    for item in items:
         if isinstance(item, int) and not -(2**63) <= item < 2**64:
             raise ValueError(f"{what} has {item}, which no type holds")
     # A long double holds every 64-bit integer and float.
     if any(issubclass(kind, complex | np.complexfloating) for kind in kinds):
-        parts = [[getattr(item, part) for item in items.flat] for part in ("real", "imag")]
-        wide = np.empty(items.size, np.clongdouble)
+        parts = [[getattr(item, part) for item in items] for part in ("real", "imag")]
+        wide = np.empty(array.size, np.clongdouble)
         wide.real, wide.imag = np.array(parts, object).astype(np.longdouble)
-        return wide.reshape(items.shape)
-    exact = items.astype(np.longdouble)
-    if not any(issubclass(kind, float | np.floating) for kind in kinds):
+        return wide.reshape(array.shape)
+    exact = array.astype(np.longdouble)
+    if not any(issubclass(kind, _FLOATS) for kind in kinds):
         for dtype in "int64", "uint64":
             cast, unchanged = try_cast(exact, dtype)
             if unchanged.all():
@@ -150,18 +161,20 @@ _cached_bits = functools.lru_cache(maxsize=256)(_bits)
 
 
 def as_ticks(values: Any, dtype: str, what: str) -> NDArray[np.int64]:
-    """Dates or durations, as counts of the unit of `dtype`."""
-    kind = np.dtype(dtype).kind
-    times = np.asarray(values)
-    if times.dtype.kind in "OU" or times.size == 0:
-        times = times.astype(kind + "8")
-    if times.dtype.kind != kind:
-        raise TypeError(f"{what} is {times.dtype}, but must be {dtype}")
-    cast = times.astype(dtype, copy=False)
-    if cast is not times:
-        changed = cast.astype(times.dtype).view(np.int64) != times.view(np.int64)
-        if changed.any():
-            raise ValueError(f"{what} has {times[changed].flat[0]}, which {dtype} cannot hold")
+    """Dates with no time zone, or durations, as counts of the unit of `dtype`."""
+    times = unpack(values, what)
+    if times.dtype == dtype:
+        return times.view(np.int64)
+    if times.size == 0:
+        return np.empty(times.shape, np.int64)
+    if times.dtype.kind in "OTU":
+        parsed, zones = from_objects(times.ravel().tolist(), np.dtype(dtype), what)
+        if zones:
+            raise TypeError(f"{what} has the time zone {zones[0]}, which {dtype} would lose")
+        times = parsed.reshape(times.shape)
+    cast, unchanged = cast_times(times, dtype, what)
+    if not unchanged.all():
+        raise ValueError(f"{what} has {times[~unchanged].flat[0]}, which {dtype} cannot hold")
     return cast.view(np.int64)
 
 
