@@ -188,7 +188,7 @@ def test_zoned_times_are_not_compared_with_naive_ones(device):
     for given in (
         zoned,
         zoned.astype("category"),
-        pa.array(zoned),
+        pa.chunked_array([pa.array(zoned)]),
         list(zoned),
         [zoned[0].to_pydatetime()],
     ):
@@ -406,6 +406,12 @@ def test_rows_that_are_arrays_keep_their_values(device):
         cubby.factorize([np.ma.array([1], mask=True)])
 
 
+def test_a_frame_of_integers_and_floats_is_not_rounded(device):
+    table = cubby.HashMap(device=device)
+    table.insert(pd.DataFrame({"a": [BIG, 1], "b": [2.0, 3.0]}), [[1, 2], [3, 4]])
+    assert table.to_dict() == {BIG: 1, 2: 2, 1: 3, 3: 4}
+
+
 def test_masked_arrays_of_any_shape(device):
     for data in [["a", "b"], ["b", "a"]], [[1, 2], [2, 1]]:
         given = np.ma.array(data, mask=[[0, 1], [0, 0]]).T
@@ -481,14 +487,10 @@ def test_views_and_large_strings(device):
         assert len(cubby.factorize(given[:0], device=device)[1]) == 0
 
 
-@pytest.mark.parametrize(
-    "bins", [[0, 2, 5, 9], [-0.5, 2.5, 9.0], pd.to_datetime([0, 2, 9], utc=True)]
-)
+@pytest.mark.parametrize("bins", [[0, 2, 5, 9], [-0.5, 2.5, 9.0], pd.to_datetime([0, 2, 9])])
 def test_intervals_from_cut(device, rng, bins):
     points = rng.integers(0, 12, 40)
-    cut = pd.Series(
-        pd.cut(pd.to_datetime(points, utc=True) if hasattr(bins, "tz") else points, bins)
-    )
+    cut = pd.Series(pd.cut(pd.to_datetime(points) if hasattr(bins, "tz") else points, bins))
     expected = pd.factorize(cut)
     index = cubby.KeyIndex(cut.dtype, device=device)
     for codes, keys in [
@@ -532,6 +534,8 @@ def test_categories_are_matched_by_value_and_unused_ones_are_left_out(device):
     assert cubby.isin(left, right, device=device).tolist() == [True, False, False, True]
     index = cubby.KeyIndex("string", device=device)
     assert index.insert(left).tolist() == [0, 1, -1, 0] and len(index) == 2
+    small = pd.Categorical([1, None], [1, 1000])
+    assert cubby.KeyIndex("int8", device=device).insert(small).tolist() == [0, -1]
     for empty in (
         left[:0],
         pd.Categorical([None]),
@@ -543,7 +547,7 @@ def test_categories_are_matched_by_value_and_unused_ones_are_left_out(device):
 
 @pytest.fixture
 def uploaded(monkeypatch):
-    """The number of bytes in each column of strings that goes to the kernels."""
+    """The bytes of each column of strings that goes to the kernels."""
     sizes, as_keys = [], cubby._columns.Column.as_keys
 
     def watched(*arguments, **options):

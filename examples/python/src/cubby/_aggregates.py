@@ -76,16 +76,13 @@ class Aggregator:
 
     def __init__(self, column: Column, grouping: Grouping) -> None:
         self._column, self._at = column, grouping.at
-        at, of_times = grouping.at, is_time(column.dtype)
-        self._of_floats = "float" in column.dtype
-        data, dtype = (
-            (column.data.view("int64"), "int64") if of_times else (column.data, column.dtype)
-        )
+        self._of_floats, self._of_times = "float" in column.dtype, is_time(column.dtype)
+        at, data, dtype, sentinel = grouping.at, column.data, column.dtype, None
+        if self._of_times:
+            data, dtype, sentinel = data.view("int64"), "int64", NOT_A_TIME
         given = arrays.moved(arrays.typed(data, dtype, at, column.what), at.device, at)
-        if self._of_floats or of_times or column.valid is not None:
-            valid = _core.validity_of(
-                given, NOT_A_TIME if of_times else None, column.validity(at), at
-            )
+        if self._of_floats or self._of_times or column.valid is not None:
+            valid = _core.validity_of(given, sentinel, column.validity(at), at)
             grouping = replace(grouping, ids=_core.masked_ids(grouping.ids, valid, at))
         self._grouping = grouping
         wide = "float64" if self._of_floats else "uint64" if dtype[0] == "u" else "int64"
@@ -93,23 +90,20 @@ class Aggregator:
 
     def result(self, how: str, model: Any) -> Any:
         """An array such as `model`, or as `host_result` gives for times and nulls."""
-        column, at = self._column, self._at
         if how in ("min", "max"):
-            found = self._extremes[how == "max"]
-            if is_time(column.dtype) or (column.valid is not None and not self._of_floats):
-                least, greatest = (arrays.to_numpy(each, at) for each in self._extremes)
-                valid = least <= greatest
-                if is_time(column.dtype) or not valid.all():
-                    values = (least if how == "min" else greatest).astype(
-                        split_zone(column.dtype)[0]
-                    )
-                    return host_result(values, valid, column.dtype)
-            found = arrays.converted(found, column.dtype, at)
-        else:
-            found = {"sum": self._sum, "count": self._count, "mean": self._mean, "var": self._var}[
-                how
-            ]()
-        return arrays.like(model, found, at)
+            return self._extreme(how == "max", model)
+        find = {"sum": self._sum, "count": self._count, "mean": self._mean, "var": self._var}[how]
+        return arrays.like(model, find(), self._at)
+
+    def _extreme(self, greatest: bool, model: Any) -> Any:
+        column, at = self._column, self._at
+        if self._of_times or (column.valid is not None and not self._of_floats):
+            extremes = [arrays.to_numpy(each, at) for each in self._extremes]
+            valid = extremes[0] <= extremes[1]
+            if self._of_times or not valid.all():
+                values = extremes[greatest].astype(split_zone(column.dtype)[0])
+                return host_result(values, valid, column.dtype)
+        return arrays.like(model, arrays.converted(self._extremes[greatest], column.dtype, at), at)
 
     @functools.cached_property
     def _extremes(self) -> tuple[Array, Array]:

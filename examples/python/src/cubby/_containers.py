@@ -89,6 +89,10 @@ def _as_numpy(given: Any, what: str) -> NDArray[Any]:
         raise TypeError(f"{what} is a masked array, and its mask would be lost")
     if isinstance(getattr(given, "dtype", None), np.dtype):
         return np.asarray(given)
+    if is_instance(given, "pandas", "DataFrame") and given.shape[1]:
+        return unpack([column for _, column in given.items()], what).T
+    if is_instance(given, "polars", "DataFrame") and given.shape[1]:
+        return unpack(given.get_columns(), what).T
     nulls, zone = _nulls_and_zone(given)
     if nulls:
         raise ValueError(f"{what} has {nulls} nulls, which this call cannot take")
@@ -104,7 +108,7 @@ def unpack(given: Any, what: str) -> NDArray[Any]:
     """
     if type(given) is np.ndarray:
         return given
-    if isinstance(given, np.generic) or _is_array(type(given)):
+    if isinstance(given, np.generic | bytearray) or _is_array(type(given)):
         return _as_numpy(given, what)
     items: list[Any] = [given]
     shape: tuple[int, ...] = ()

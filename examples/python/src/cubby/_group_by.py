@@ -10,7 +10,7 @@ from ._columns import Column, place_for
 from ._core import Array, KeyColumn, Place
 from ._interrupts import interruptible
 from ._key_index import numbered, pairs_of
-from ._readers import name_columns, read_table
+from ._readers import name_columns, read_columns
 
 _OF_ROWS = ("size", "first_row")
 
@@ -79,7 +79,7 @@ def group_by(
         if id(each[0]) not in wanted:
             named[f"the column of {name!r}"] = each[0]
         wanted.setdefault(id(each[0]), {})[name] = each[1]
-    columns = read_table(named, nan_is_null=True)
+    columns = read_columns(named, nan_is_null=True)
     values = list(map(as_values, columns[key_count:], (each.values() for each in wanted.values())))
     at, model = place_for(device, columns), columns[0].data
 

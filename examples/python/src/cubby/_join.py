@@ -12,12 +12,12 @@ from ._columns import Column, place_for
 from ._core import Array, KeyColumn, Place
 from ._interrupts import interruptible
 from ._key_index import ids_as_keys, ids_in, numbered, pairs_of
-from ._readers import is_several, name_columns, read_column, read_table
+from ._readers import is_several, name_columns, read_column, read_columns
 
 
 def _read_sides(**sides: Any) -> tuple[list[Column], list[Column]]:
     lefts, rights = (
-        read_table(name_columns(given, what), nan_is_null=False) for what, given in sides.items()
+        read_columns(name_columns(given, what), nan_is_null=False) for what, given in sides.items()
     )
     if len(lefts) != len(rights):
         left, right = sides
@@ -88,8 +88,8 @@ def isin(keys: Any, wanted: Any, *, device: object = None) -> Any:
 
     Both are a column of any shape, or both a tuple of columns. `wanted` may also be a set.
     """
-    if isinstance(wanted, Set):
-        wanted = np.fromiter(wanted, object, len(wanted))
+    if isinstance(wanted, Set):  # As objects, since a list's tuples would be taken for rows.
+        wanted = np.fromiter(wanted, object) if wanted else []
     if is_several(keys) or is_several(wanted):
         lefts, rights = _read_sides(keys=keys, wanted=wanted)
         given, at = lefts[0], place_for(device, [*lefts, *rights])

@@ -22,11 +22,12 @@ from ._objects import from_objects
 def read_column(given: Any, what: str, nan_is_null: bool) -> Column:
     if type(given) is np.ndarray:
         return _from_numpy(given, what, nan_is_null)
-    if isinstance(given, str | bytes | Mapping) or hasattr(given, "columns"):
+    if isinstance(given, str | bytes | Mapping) or hasattr(type(given), "columns"):
         raise TypeError(f"{what} must be a column, not a {type(given).__name__}")
     if isinstance(given, np.ma.MaskedArray):
         return _from_masked(given, what, nan_is_null)
     if isinstance(getattr(given, "dtype", None), np.dtype) and not hasattr(given, "__dlpack__"):
+        # Such as a Series of NumPy's types, whose NaNs Arrow would take for nulls.
         return _from_numpy(np.asarray(given), what, nan_is_null)
     is_arrow = hasattr(given, "__arrow_c_array__") or hasattr(given, "__arrow_c_stream__")
     if hasattr(given, "__dlpack__") and not is_arrow and not isinstance(given, np.ndarray):
@@ -56,7 +57,7 @@ def name_columns(given: Any, what: str) -> dict[str, Any]:
     return {f"{what}[{i}]": each for i, each in enumerate(given)}
 
 
-def read_table(named: Mapping[str, Any], nan_is_null: bool) -> list[Column]:
+def read_columns(named: Mapping[str, Any], nan_is_null: bool) -> list[Column]:
     """Columns whose rows belong together."""
     columns = [read_column(given, what, nan_is_null) for what, given in named.items()]
     for each in columns:
@@ -103,9 +104,8 @@ def _from_pandas(array: Any, what: str, nan_is_null: bool) -> Column:
     if hasattr(array, "__arrow_array__"):
         return _from_arrow(_arrow.pyarrow().array(array), what)
     # A sparse array of integers would become floats, if it is filled with NaN.
-    return _from_numpy(
-        array.to_numpy(getattr(array.dtype, "numpy_dtype", object)), what, nan_is_null
-    )
+    data = array.to_numpy(getattr(array.dtype, "numpy_dtype", object))
+    return _from_numpy(data, what, nan_is_null)
 
 
 def _from_categorical(array: Any, what: str, nan_is_null: bool) -> Column:
@@ -116,8 +116,11 @@ def _from_categorical(array: Any, what: str, nan_is_null: bool) -> Column:
         return read_column(gaps, what, nan_is_null)
 
     def read(used: NDArray[np.intp]) -> Column:
-        # The code -1 takes the last category here, which is then hidden.
-        column, valid = read_column(categories.take(used), what, nan_is_null), used >= 0
+        valid = used >= 0
+        # Another category stands in for the missing one, and is then hidden.
+        column = read_column(
+            categories.take(np.where(valid, used, used.max(initial=0))), what, nan_is_null
+        )
         if valid.all():
             return column
         if nan_is_null or column.arrow is not None or column.data.dtype.kind not in "fMm":
