@@ -68,6 +68,11 @@ foreach(language cpp cu)
 endforeach()
 cubby_add_tests(mixed_tests core PLAIN SOURCES mixed/together.cu ${stages})
 
+add_library(extended_lambda OBJECT mixed/extended_lambda.cu)
+target_link_libraries(extended_lambda PRIVATE cubby::cubby)
+target_compile_options(extended_lambda PRIVATE $<$<CUDA_COMPILER_ID:NVIDIA>:--extended-lambda>)
+cubby_add_to_part(core extended_lambda)
+
 # Results do not depend on what an optimiser may do short of fast math.
 add_executable(optimised mixed/optimised.cpp)
 target_link_libraries(optimised PRIVATE cubby::cubby)

@@ -12,7 +12,7 @@ class span {
  public:
   /// As for `std::span`, and the space.
   using element_type = T;
-  using value_type = std::remove_cv_t<T>;
+  using value_type = detail::remove_cv_t<T>;
   using space_type = Space;
   using iterator = std::conditional_t<detail::is_device<Space>, detail::device_iterator<T>, T*>;
 

@@ -16,7 +16,7 @@ template <class T>
 class device_iterator {
  public:
   using iterator_category = std::random_access_iterator_tag;
-  using value_type = std::remove_cv_t<T>;
+  using value_type = remove_cv_t<T>;
   using difference_type = std::ptrdiff_t;
   using pointer = T*;
   using reference = T&;

@@ -9,12 +9,25 @@ template <class...>
 inline constexpr bool always_false = false;
 
 template <class T>
-using remove_cvref_t = std::remove_cv_t<std::remove_reference_t<T>>;
-
-template <class T>
 struct type_identity {
   using type = T;
 };
+
+/// Not the standard's, which is a built-in from g++ 13 on. nvcc would copy that into the signature
+/// of a user's kernel whose extended lambda captures the type, where g++ refuses it.
+template <class T>
+struct remove_cv : type_identity<T> {};
+template <class T>
+struct remove_cv<const T> : type_identity<T> {};
+template <class T>
+struct remove_cv<volatile T> : type_identity<T> {};
+template <class T>
+struct remove_cv<const volatile T> : type_identity<T> {};
+
+template <class T>
+using remove_cv_t = typename remove_cv<T>::type;
+template <class T>
+using remove_cvref_t = remove_cv_t<std::remove_reference_t<T>>;
 
 /// Keeps a parameter out of template argument deduction.
 template <class T>

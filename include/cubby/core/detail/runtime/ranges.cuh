@@ -39,7 +39,7 @@ struct require_contiguous : std::true_type {
 /// The address of a contiguous range, unwrapping Thrust's pointers.
 template <class R>
 auto* address_of(R& range) {
-  static_assert(require_contiguous<std::remove_cv_t<R>>());
+  static_assert(require_contiguous<remove_cv_t<R>>());
   if constexpr (!is_contiguous<R>) {
     return static_cast<std::byte*>(nullptr);
   } else if constexpr (std::is_pointer_v<data_result<R>>) {
@@ -52,7 +52,7 @@ auto* address_of(R& range) {
 template <class R>
 using element_of = std::remove_pointer_t<decltype(address_of(std::declval<R&>()))>;
 template <class R>
-using value_of = std::remove_cv_t<element_of<R>>;
+using value_of = remove_cv_t<element_of<R>>;
 
 template <class R>
 constexpr bool find_is_flag_range() {
