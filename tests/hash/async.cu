@@ -41,9 +41,10 @@ TEST_IN_BOTH_SPACES("an overfull partitioned insertion counts what it left out")
   const auto numbers = test::sequence<int>(350'000);
   const auto keys = on.put(numbers);
   map.insert_async(keys, keys, on.stream);
+  const std::size_t rejected = map.take_rejected(on.stream);
   const auto found = looked_up(on, map, numbers, -1);
   const auto missing = static_cast<std::size_t>(std::count(found.begin(), found.end(), -1));
-  CHECK(map.take_rejected(on.stream) == missing);
+  CHECK(rejected == missing);
   CHECK(map.size(on.stream) == 350'000 - missing);
 }
 

@@ -107,3 +107,27 @@ TEST_CASE("every half is a NaN exactly when CUDA says so, and sorts as its float
   CHECK(std::is_sorted(numbers.begin(), numbers.end(),
                        [](const auto& a, const auto& b) { return a.second < b.second; }));
 }
+
+namespace {
+
+template <class Space>
+struct add_to_key {
+  cubby::hash_map_view<int, float, Space> map;
+  const float* values;
+
+  CUBBY_HD void operator()(std::size_t i) const { map.insert_or_apply(0, values[i], cubby::sum{}); }
+};
+
+}  // namespace
+
+TEST_IN_BOTH_SPACES("a float sum keeps subnormals") {
+  const test::context<TestType> on;
+  constexpr float least = std::numeric_limits<float>::denorm_min();
+  std::vector<float> addends(30'000);
+  for (std::size_t i = 0; i < addends.size(); i += 3) addends[i] = least;
+  const auto values = on.put(addends);
+  cubby::hash_map<int, float, TestType> map(10, on.stream);
+  map.insert_or_apply(on.filled(addends.size(), 0), values, cubby::sum{}, on.stream);
+  on.for_each_index(addends.size(), add_to_key<TestType>{map.view(), values.data()});
+  CHECK(test::same(test::looked_up(on, map, {0}, -1), std::vector{20'000 * least}));
+}

@@ -201,7 +201,8 @@ TEST_IN_BOTH_SPACES("a set shares the map's behaviour") {
   CHECK(set.erase(on.put({10, 9}), on.stream) == 1);
   CHECK(test::same(test::sorted(on.get(set.retrieve_all(on.stream))),
                    test::sequence<int>(99'984, 11)));
-  CHECK(cubby::to_host(set, on.stream).view().contains(11));
+  const auto on_host = cubby::to_host(set, on.stream);
+  CHECK(on_host.view().contains(11));
 }
 
 #ifdef __CUDACC__

@@ -95,8 +95,8 @@ TEST_IN_BOTH_SPACES("insertions through a view report a full table") {
   const auto outcomes = on.get(tally);
   CHECK(outcomes[0] >= 100);
   CHECK(outcomes[0] + outcomes[2] == 5000);
-  CHECK(map.size(on.stream) == outcomes[0]);
   CHECK(map.take_rejected(on.stream) == outcomes[2]);
+  CHECK(map.size(on.stream) == outcomes[0]);
 }
 
 template <class View>

@@ -106,6 +106,44 @@ void* export_positions(bool on_gpu, unsigned count) {
   });
 }
 
+/// Returns the flags of a tensor from a const container, or from a mutable one.
+std::uint64_t flags_of_export(bool is_const) {
+  using exports::id;
+  auto rows = exports::make<cubby::host_space>(1, false);
+  auto* tensor = is_const ? cubby::export_dlpack<id, DLManagedTensorVersioned>(std::as_const(rows))
+                          : cubby::export_dlpack<id, DLManagedTensorVersioned>(rows);
+  const std::uint64_t flags = tensor->flags;
+  tensor->deleter(tensor);
+  return flags;
+}
+
+/// Returns how many of an Arrow export and a DLPack one are refused after an overflow.
+int refusals_after_overflow(bool on_gpu) {
+  return exports::in_space(on_gpu, [&](auto space) {
+    using layout = cubby::layout<exports::id>;
+    const auto overfull = [&] {
+      cubby::soa<layout, decltype(space)> one_row(1);
+      const auto two_rows = exports::make<decltype(space)>(2, false);
+      cubby::sort_by_async<exports::id>(two_rows.view().template select<exports::id>(), one_row);
+      return one_row;
+    };
+    int refusals = 0;
+    ArrowSchema schema;
+    ArrowDeviceArray array;
+    try {
+      cubby::export_arrow(overfull(), {"id"}, &schema, &array);
+    } catch (const cubby::capacity_error&) {
+      ++refusals;
+    }
+    try {
+      static_cast<void>(cubby::export_dlpack<exports::id, DLManagedTensor>(overfull()));
+    } catch (const cubby::capacity_error&) {
+      ++refusals;
+    }
+    return refusals;
+  });
+}
+
 void* export_signs(bool on_gpu, unsigned count) {
   return exports::in_space(on_gpu, [&](auto space) {
     return cubby::export_dlpack<exports::sign, DLManagedTensor>(

@@ -19,6 +19,7 @@ struct compared : padded { bool operator==(const compared&) const; };
 struct known : cubby::column<int> {};
 struct unsortable : cubby::column<padded> {};
 struct unknown : cubby::column<int> {};
+struct unversioned_tensor {};
 
 extern vector<int> ints;
 extern vector<long> longs;
@@ -73,6 +74,9 @@ MISUSES = {
     "the keys do not have this key type": ["join_table<int, host>(ints).inner_join(longs)"],
     "this aggregate takes": ["group_by<host>(ints, aggregates(sum_of(vector<padded>())))"],
     "this layout has no such field": ["rows[0].get<unknown>()", "sort_by<unknown>(rows)"],
+    "a const container needs DLManagedTensorVersioned": [
+        "export_dlpack<known, unversioned_tensor>(std::as_const(rows))"
+    ],
     "only integers, enums and floats can be sorted": ["sort_by<unsortable>(rows)"],
     "matrix values must be": ["csr_matrix<padded, int, host>()"],
     "column indices and row offsets must be": ["csr_matrix<double, float, host>()"],

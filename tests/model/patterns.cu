@@ -62,9 +62,8 @@ void check_branch(const test::context<Space>& on) {
   CHECK_ERROR(batch.jacobian_values(0.0, switched, values, on.stream), invalid_argument,
               "row 0 of J");
   batch.jacobian_values_async(0.0, switched, values, on.stream);
-  on.wait();
-  CHECK_ERROR(batch.jacobian_values_async(0.0, switched, values, on.stream), invalid_argument,
-              "row 0 of J");
+  CHECK_ERROR(batch.evaluate(0.0, switched, values, on.stream), invalid_argument, "row 0 of J");
+  CHECK_NOTHROW(batch.evaluate(0.0, switched, values, on.stream));
 }
 
 }  // namespace

@@ -69,6 +69,52 @@ TEST_IN_BOTH_SPACES("bad string offsets are named, and nothing is inserted") {
   const auto bad = on.put({0, 2, 1 << 30, 6});
   index.lookup_async(cubby::strings(bad, bytes), ids, on.stream);
   CHECK(on.get(ids) == std::vector{0, -1, -1});
+  CHECK_ERROR(index.size(on.stream), cubby::invalid_argument, "matched nothing for string 1");
+  CHECK(index.size(on.stream) == 1);
+}
+
+TEST_IN_BOTH_SPACES("a join table's next plain call throws for an async probe's bad offsets") {
+  const test::context<TestType> on;
+  const auto bytes = on.filled(6, 'a');
+  const auto good = on.put({0, 2, 4, 6});
+  const auto bad = on.put({0, 2, 4, 3});
+  const cubby::join_table<cubby::string_key, TestType> table(cubby::strings(good, bytes),
+                                                             on.stream);
+  auto pairs = on.template filled<std::size_t>(1);
+  table.count_async(cubby::strings(bad, bytes), pairs, on.stream);
+  CHECK_ERROR(table.count(cubby::strings(good, bytes), on.stream), cubby::invalid_argument,
+              "matched nothing for string 2");
+  CHECK(table.count(cubby::strings(good, bytes), on.stream) == 9);
+}
+
+TEST_IN_BOTH_SPACES("a sum of integers is exact, or an error") {
+  const test::context<TestType> on;
+  const bool in_order = GENERATE(false, true);
+  const auto sum_of_ones = [&](auto... values) {
+    // The other group's small values must not matter.
+    using T = std::common_type_t<decltype(values)...>;
+    std::vector<T> column{values...};
+    std::vector<int> keys(column.size(), 1);
+    column.resize(5000, 1);
+    keys.resize(5000, 2);
+    const auto numbers = on.put(column);
+    const auto wanted = cubby::aggregates(cubby::row_count{}, cubby::sum_of(numbers));
+    const auto groups =
+        in_order ? cubby::group_by<TestType>(on.put(keys), wanted, cubby::reproducible, on.stream)
+                 : cubby::group_by<TestType>(on.put(keys), wanted, on.stream);
+    return on.get(groups.template get<1>())[on.get(groups.keys())[0] == 1 ? 0 : 1];
+  };
+  constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max();
+  constexpr std::uint64_t most_unsigned = std::numeric_limits<std::uint64_t>::max();
+  CHECK(sum_of_ones(most - 1, std::int64_t{1}) == most);
+  CHECK(sum_of_ones(-most, std::int64_t{-1}) == -most - 1);
+  CHECK(sum_of_ones(most, most, -most, -most, std::int64_t{5}) == 5);
+  CHECK(sum_of_ones(most_unsigned - 1, std::uint64_t{1}) == most_unsigned);
+  CHECK_ERROR(sum_of_ones(most, std::int64_t{1}), cubby::capacity_error,
+              "aggregate 1 does not fit 64 bits in 1 groups");
+  CHECK_THROWS_AS(sum_of_ones(-most, std::int64_t{-2}), cubby::capacity_error);
+  CHECK_THROWS_AS(sum_of_ones(most, most, std::int64_t{7}), cubby::capacity_error);
+  CHECK_THROWS_AS(sum_of_ones(most_unsigned, std::uint64_t{1}), cubby::capacity_error);
 }
 
 TEST_IN_BOTH_SPACES(

@@ -163,6 +163,7 @@ TEST_IN_BOTH_SPACES("an insertion that cannot grow keeps what fits, and gives th
   index.insert_async(keys, ids, on.stream);
   const auto first = on.get(ids);
   const auto rejected = static_cast<std::size_t>(std::count(first.begin(), first.end(), -1));
+  CHECK_ERROR(index.size(on.stream), cubby::capacity_error, std::to_string(rejected) + " keys");
   CHECK(index.size(on.stream) == 1000 - rejected);
   CHECK(rejected <= 900);
   CHECK(index.insert(keys, ids, on.stream) == rejected);
@@ -174,10 +175,36 @@ TEST_IN_BOTH_SPACES("an insertion that cannot grow keeps what fits, and gives th
   CHECK(test::same(second, first));
 
   cubby::key_index<int, TestType> small(0, on.stream);
+  small.keep_what_fits(on.stream);
   small.insert_async(keys, ids, on.stream);
   REQUIRE(small.size(on.stream) < 1000);
   small.clear(on.stream);
   CHECK(small.take_rejected(on.stream) == 0);
+}
+
+TEST_IN_BOTH_SPACES("an index's next plain call throws for rows that found no room, once") {
+  using Index = cubby::key_index<int, TestType>;
+  const test::context<TestType> on;
+  const auto keys = on.put(test::sequence<int>(1000));
+  auto ids = on.filled(1000, 0);
+  const std::function<void(Index&)> plain_calls[] = {
+      [&](Index& index) { static_cast<void>(index.keys(on.stream)); },
+      [&](Index& index) { index.lookup(keys, ids, on.stream); },
+      [&](Index& index) { index.insert(keys, ids, on.stream); },
+      [&](Index& index) { index.reserve(5000, on.stream); },
+      [&](Index& index) { index.clear(on.stream); }};
+  for (const auto& plain_call : plain_calls) {
+    CAPTURE(&plain_call - plain_calls);
+    Index index(100, on.stream);
+    index.insert_async(keys, ids, on.stream);
+    index.clear_async(on.stream);
+    CHECK_THROWS_AS(plain_call(index), cubby::capacity_error);
+    CHECK(index.size(on.stream) == 0);
+
+    index.insert_async(keys, ids, on.stream);
+    CHECK(index.take_rejected(on.stream) != 0);
+    CHECK_NOTHROW(plain_call(index));
+  }
 }
 
 TEST_IN_BOTH_SPACES("keys with one hash are still told apart, though the estimate is far too low") {

@@ -33,19 +33,19 @@ TEST_IN_BOTH_SPACES("rows that an algorithm cannot keep are counted or refused")
   const auto rows = make(on, 100, roomy(200));
   container<TestType> out({60, cubby::length<hits>(1000), cubby::length<tags>(1000)}, on.stream);
   cubby::sort_by_async<id>(rows, out, on.stream);
-  CHECK(ids_of(on, out) == test::sequence<int>(60));
   CHECK(out.dropped(on.stream) == 40);
+  CHECK(ids_of(on, out) == test::sequence<int>(60));
   CHECK(cubby::filter(out, energetic{}, on.stream).dropped(on.stream) == 40);
 
   container<TestType> narrow({200, cubby::length<hits>(200), cubby::length<tags>(1000)}, on.stream);
   cubby::sort_by_async<id>(rows, narrow.view(), on.stream);
-  CHECK(ids_of(on, narrow) == test::sequence<int>(49));
   CHECK(narrow.dropped(on.stream) == 51);
+  CHECK(ids_of(on, narrow) == test::sequence<int>(49));
 
   const auto indices = on.put({5, -1, 60, 2});
   cubby::gather_async(out, indices, narrow, on.stream);
-  CHECK(ids_of(on, narrow) == std::vector{5, 2});
   CHECK(narrow.dropped(on.stream) == 42);
+  CHECK(ids_of(on, narrow) == std::vector{5, 2});
   CHECK_ERROR(cubby::gather(out, indices, on.stream), cubby::invalid_argument,
               "2 of the indices are outside the 60");
   CHECK_ERROR(cubby::filter_async(out, energetic{}, out, on.stream), cubby::invalid_argument,

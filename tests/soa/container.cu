@@ -48,8 +48,8 @@ TEST_IN_BOTH_SPACES("appended rows are all there, and whole") {
 TEST_IN_BOTH_SPACES("overflow keeps whole rows and counts the rest") {
   const test::context<TestType> on;
   auto rows = make(on, 1065, {1024, cubby::length<hits>(20'000), cubby::length<tags>(20'000)});
-  CHECK(rows.size(on.stream) == 1024);
   CHECK(rows.dropped(on.stream) == 41);
+  CHECK(rows.size(on.stream) == 1024);
   CHECK(cubby::to_host(rows, on.stream).dropped() == 41);
   rows.clear(on.stream);
   CHECK(rows.size(on.stream) == 0);
@@ -59,6 +59,7 @@ TEST_IN_BOTH_SPACES("overflow keeps whole rows and counts the rest") {
                            capacity(30'000, cubby::length<hits>(5000), cubby::length<tags>(60'000)),
                            capacity(30'000, cubby::length<hits>(100), cubby::length<tags>(77))}) {
     rows = make(on, 30'000, room);
+    rows.keep_what_fits(on.stream);
     const auto ids = ids_of(on, rows);
     const std::set<int> distinct(ids.begin(), ids.end());
     CHECK(distinct.size() == ids.size());
@@ -106,8 +107,8 @@ TEST_IN_BOTH_SPACES("a view sets the row count, and counts what does not fit") {
   CHECK(rows.size(on.stream) == 7);
   CHECK(rows.dropped(on.stream) == 0);
   on.for_each_index(1, set_rows<decltype(rows.view())>{rows.view(), 13});
-  CHECK(rows.size(on.stream) == 10);
   CHECK(rows.dropped(on.stream) == 3);
+  CHECK(rows.size(on.stream) == 10);
 }
 
 #ifdef __CUDACC__

@@ -71,8 +71,8 @@ HEAVY_TEST_IN_BOTH_SPACES("a long container is cut at the first row that does no
   cubby::sort_by_async<id>(rows, out, on.stream);
   int fitting = 0;
   for (std::size_t used = 0; (used += hit_count(fitting)) <= hit_room;) ++fitting;
-  CHECK(test::same(ids_of(on, out), test::sequence<int>(fitting)));
   CHECK(out.dropped(on.stream) == static_cast<std::size_t>(count - fitting));
+  CHECK(test::same(ids_of(on, out), test::sequence<int>(fitting)));
 }
 
 }  // namespace ordering

@@ -153,3 +153,14 @@ def test_columns_pass_through_dlpack(on_gpu):
     assert library.live_bytes() > before
     del positions, signs
     assert library.live_bytes() == before
+
+
+def test_a_const_container_gives_a_read_only_tensor():
+    assert (library.flags_of_export(True), library.flags_of_export(False)) == (1, 0)
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_a_container_that_overflowed_is_not_exported(on_gpu):
+    if on_gpu:
+        need_gpu()
+    assert library.refusals_after_overflow(on_gpu) == 2

@@ -8,6 +8,7 @@ TEST_IN_BOTH_SPACES("empty and full events alternate, and each completes") {
   const test::context<TestType> on;
   const std::size_t room = GENERATE(0, 3000);
   container<TestType> rows(roomy(room), on.stream);
+  rows.keep_what_fits(on.stream);
   std::vector<std::vector<int>> seen(4);
   for (std::size_t i = 0; i < seen.size(); ++i) {
     rows.clear_async(on.stream);

@@ -59,9 +59,10 @@ class buffer {
     return (end - reinterpret_cast<const std::byte*>(data_)) / sizeof(T);
   }
 
-  /// The elements as a span, to pass to a kernel or to take a part of.
-  [[nodiscard]] span<T, Space> view() { return {data_, size_}; }
-  [[nodiscard]] span<const T, Space> view() const { return {data_, size_}; }
+  /// The elements as a span, to pass to a kernel or to take a part of. A temporary has no view.
+  [[nodiscard]] span<T, Space> view() & { return {data_, size_}; }
+  [[nodiscard]] span<const T, Space> view() const& { return {data_, size_}; }
+  void view() const&& = delete;
 
   /// As for `span`: on the host, reading device elements throws.
   [[nodiscard]] auto begin() { return view().begin(); }

@@ -62,8 +62,8 @@ template <class Source>
 template <class Source>
 [[nodiscard]] auto to_host_async(Source&& source, cuda::stream_ref stream = cudaStream_t{}) {
   detail::refuse_dangling<Source>();
-  detail::copier<detail::space_of<Source>, host_space> queue("cubby::to_host_async", source,
-                                                             nullptr, stream);
+  detail::copier<detail::space_of<Source>, host_space> queue(
+      {"cubby::to_host_async", stream, detail::async}, source, nullptr);
   return queue.finish_later(
       detail::copy_traits<detail::remove_cvref_t<Source>>::copy(source, queue));
 }

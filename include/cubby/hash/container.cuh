@@ -77,7 +77,7 @@ class hash_container {
   /// Keeps scratch for inserting or erasing `keys` keys at a time, so that a captured call can be
   /// as fast as any other. Zero frees it. Invalidates captured graphs.
   void reserve_scratch(std::size_t keys, cuda::stream_ref stream = cudaStream_t{}) {
-    memory_.reserve_scratch(memory_.begin({"cubby::reserve_scratch", stream}), keys);
+    memory_.reserve_scratch(keys, stream);
   }
 
   /// The bytes that `reserve_scratch` has kept.
@@ -98,10 +98,15 @@ class hash_container {
   }
 
   /// The number of keys that `_async` and in-kernel insertions have left out since the last call,
-  /// or since `clear`: for want of room, or because the table's types cannot hold the pair.
+  /// or since `clear`: for want of room, or because the table's types cannot hold the pair. Plain
+  /// calls then do not throw for them. `clear_async` forgets only keys that have been reported.
   std::size_t take_rejected(cuda::stream_ref stream = cudaStream_t{}) {
     return memory_.take_rejected(stream);
   }
+
+  /// Accepts from now on that insertions leave keys out, so that plain calls do not throw for them.
+  /// `take_rejected` still counts them. Copies keep this setting.
+  void keep_what_fits(cuda::stream_ref stream = cudaStream_t{}) { memory_.keep_what_fits(stream); }
 
   /// Sets `found[i]` to whether `keys[i]` is present.
   ///

@@ -32,9 +32,10 @@ struct hash_entries {
 /// key that `K` cannot hold exactly is missing.
 ///
 /// Plain insertions grow the table, which invalidates views and captured graphs. `_async` ones
-/// cannot: they keep what fits, and count the rest for `take_rejected`, along with pairs that the
-/// map's types cannot hold. When a batch repeats a key, any one of its values may be the first or
-/// the last to arrive.
+/// cannot: they leave out the keys that find no room, and pairs that the map's types cannot hold.
+/// The next plain call then throws `capacity_error`, once, unless the insertion was given
+/// `outcomes`, or `take_rejected` or `keep_what_fits` came first. When a batch repeats a key, any
+/// one of its values may be the first or the last to arrive.
 ///
 /// Const calls may run together from any threads and streams. Any other call needs the map to
 /// itself. The constructors, and the calls that `hash_set` shares, are declared in `container.cuh`.
@@ -56,10 +57,12 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   using const_view_type = const_hash_map_view<K, V, Space, Hash, Equal>;
   using base::base;
 
-  /// For single-key calls in a user's kernel. Growth invalidates a view.
-  [[nodiscard]] view_type view() { return view_type(memory_.expose()); }
-  [[nodiscard]] const_view_type view() const { return const_view(); }
-  [[nodiscard]] const_view_type const_view() const { return const_view_type(memory_.get()); }
+  /// For single-key calls in a user's kernel. Growth invalidates a view, and a temporary has none.
+  [[nodiscard]] view_type view() & { return view_type(memory_.expose()); }
+  [[nodiscard]] const_view_type view() const& { return const_view(); }
+  [[nodiscard]] const_view_type const_view() const& { return const_view_type(memory_.get()); }
+  void view() const&& = delete;
+  void const_view() const&& = delete;
 
   /// Adds the keys that are new. An existing key keeps its value.
   ///
@@ -261,6 +264,17 @@ const auto& table_of(const named_call& call, const hash_map<K, V, Space, Hash, E
 template <class Table, writers Writers>
 const Table& table_of(const named_call&, const reading_view<Table, Writers>& view) {
   return access::memory(view);
+}
+
+/// For a plain call that reads a map or a view.
+template <class K, class V, class Space, class Hash, class Equal>
+void check_overflow(const call<Space>& call, const hash_map<K, V, Space, Hash, Equal>& map) {
+  if (map.memory_bytes() != 0) access::memory(map).check_overflow(call);
+}
+
+template <class Space, class Table, writers Writers>
+void check_overflow(const call<Space>& call, const reading_view<Table, Writers>& view) {
+  throw_if_rejected(call, access::memory(view));
 }
 
 template <class K, class V, class Space, class Hash, class Equal>

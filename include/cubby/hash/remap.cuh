@@ -27,6 +27,7 @@ class remap_table {
   explicit remap_table(const hash_map<K, V, Space, Hash, Equal>& map,
                        cuda::stream_ref stream = cudaStream_t{}) {
     const detail::call<Space> call("cubby::remap_table", map.device(), stream);
+    detail::check_overflow(call, map);
     if constexpr (detail::can_be_dense<detail::table<K, V, Space, Hash, Equal>>) {
       if (auto dense = detail::try_dense(call, detail::table_of(call, map), map.resource())) {
         memory_.dense = std::move(*dense);
@@ -69,6 +70,10 @@ class remap_table {
 };
 
 namespace detail {
+
+/// The map was checked when the snapshot was taken.
+template <class K, class V, class Space, class Hash, class Equal>
+void check_overflow(const call<Space>&, const remap_table<K, V, Space, Hash, Equal>&) {}
 
 /// Calls `use` with the fastest lookup for `labels` labels; 0 asks for one that needs no waiting.
 template <class Space, class Map, class Use>
@@ -184,6 +189,7 @@ void remap(const Map& map, const Labels& labels, Out&& out, const Policy& policy
   const call<Space> call("cubby::remap", device_of(map), stream);
   check_label_arrays(call, labels, out);
   const auto rule = write_rule<Result>(policy);
+  check_overflow(call, map);
 
   staged_arrays<Space, Label, Result> arrays(call, address_of(labels), address_of(out),
                                              std::size(labels), resource_of<Space>(map));

@@ -20,10 +20,12 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   using const_view_type = const_hash_set_view<K, Space, Hash, Equal>;
   using base::base;
 
-  /// For single-key calls in a user's kernel. Growth invalidates a view.
-  [[nodiscard]] view_type view() { return view_type(memory_.expose()); }
-  [[nodiscard]] const_view_type view() const { return const_view(); }
-  [[nodiscard]] const_view_type const_view() const { return const_view_type(memory_.get()); }
+  /// For single-key calls in a user's kernel. Growth invalidates a view, and a temporary has none.
+  [[nodiscard]] view_type view() & { return view_type(memory_.expose()); }
+  [[nodiscard]] const_view_type view() const& { return const_view(); }
+  [[nodiscard]] const_view_type const_view() const& { return const_view_type(memory_.get()); }
+  void view() const&& = delete;
+  void const_view() const&& = delete;
 
   /// Adds the keys that are new, and grows as needed.
   ///
@@ -36,8 +38,8 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
     return memory_.insert({"cubby::insert", stream}, keys, nullptr, detail::keep_existing{});
   }
 
-  /// `insert` without waiting or growing. It keeps what fits, and counts the rest for
-  /// `take_rejected`. Can be captured.
+  /// `insert` without waiting or growing. Keys that find no room are reported as a map's
+  /// are. Can be captured.
   template <class Keys>
   void insert_async(Keys&& keys, cuda::stream_ref stream = cudaStream_t{}) {
     memory_.template insert_async<Keys, none, none>("cubby::insert_async", keys, nullptr,

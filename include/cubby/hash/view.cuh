@@ -98,7 +98,7 @@ class writing_view : public reading_view<Table, writers::any> {
     const named_call call("cubby::wrap", cudaStream_t{});
     const layout parts(call, entries, settings.max_load);
     check_arena(call, memory, parts.bytes());
-    return View(parts.over(memory.data(), settings.hash, settings.equal));
+    return View(parts.over(memory.data(), settings.hash, settings.equal).without_overflow_state());
   }
 
   /// From the host: removes every entry.
@@ -120,7 +120,7 @@ class writing_view : public reading_view<Table, writers::any> {
     const Table& table =
         access::memory(static_cast<const reading_view<Table, writers::any>&>(*this));
     call.check_memory("the table", table.counters(), 1);
-    layout::clear(call, table);
+    layout::clear_entries(call, table);
   }
 #endif
 };
@@ -138,7 +138,7 @@ class const_hash_map_view
 };
 
 /// Mutable access to a map. It cannot grow the table: an insertion that finds no room says so, and
-/// is counted for `take_rejected`.
+/// the map's next plain call throws, as after an `_async` insertion.
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
 class hash_map_view : public detail::writing_view<hash_map_view<K, V, Space, Hash, Equal>,

@@ -206,12 +206,11 @@ class model_batch {
   ///
   /// @param out Room for `patterns().jacobian().nnz()` values a member, in that matrix's order.
   /// @throws invalid_argument If the batch has no sparsity, or a member has an entry outside the
-  ///     pattern. After an `_async` call, a later call for values throws the second.
+  ///     pattern. After an `_async` call, the batch's next plain call throws the second.
   template <class Time, class States, class Out>
   void jacobian_values(const Time& t, const States& u, Out&& out,
                        cuda::stream_ref stream = cudaStream_t{}) {
     run<true>("cubby::jacobian_values", values_of<true>(), t, u, "", none, out, stream);
-    check_patterns();
   }
 
   /// The same without waiting. Can be captured.
@@ -230,7 +229,6 @@ class model_batch {
   template <class Time, class Out>
   void mass_values(const Time& t, Out&& out, cuda::stream_ref stream = cudaStream_t{}) {
     run<true>("cubby::mass_values", values_of<false>(), t, none, "", none, out, stream);
-    check_patterns();
   }
 
   /// The same without waiting. Can be captured.
@@ -254,6 +252,7 @@ class model_batch {
     const call call = begin("cubby::iteration_values", true, stream);
     iteration_values_async(gamma, mass, jacobian, out, stream);
     call.wait();
+    check_patterns();
   }
 
   /// The same without waiting. Can be captured.
@@ -355,12 +354,12 @@ class model_batch {
 
   template <bool Jacobian>
   [[nodiscard]] detail::matrix_values<Jacobian> values_of() {
-    check_patterns();
+    static_cast<void>(patterns());
     return {entries_[Jacobian ? 1 : 0], &short_rows_[Jacobian ? 1 : 0]};
   }
 
   void check_patterns() {
-    static_cast<void>(patterns());
+    if (!matrices_) return;
     detail::check_pattern("cubby::model_batch", "M", short_rows_[0]);
     detail::check_pattern("cubby::model_batch", "J", short_rows_[1]);
   }
@@ -402,6 +401,7 @@ class model_batch {
     } else {
       run_on_threads(*workers_, job);
     }
+    if (Plain) check_patterns();
   }
 
   Model model_;

@@ -10,8 +10,8 @@
 
 namespace cubby {
 
-/// The sum: a 64-bit integer for integers, which wraps. Floats are added up in `double`, and give a
-/// `double` if they are one and a `float` otherwise.
+/// The sum: for integers a 64-bit integer, or `capacity_error` if that cannot hold it. Floats are
+/// added up in `double`, and give a `double` if they are one and a `float` otherwise.
 template <class Column>
 struct sum_of {
   /// The numbers.

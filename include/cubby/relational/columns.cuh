@@ -20,7 +20,7 @@ struct strings {
 
   /// Refers to two contiguous ranges, or takes over temporaries. A plain call that reads them
   /// throws `invalid_argument` for offsets that descend or leave the bytes, or for a string of 4
-  /// GiB or more. An `_async` call treats such a string as null.
+  /// GiB or more. After an `_async` call, the container's next plain call throws it.
   strings(Offsets&& its_offsets, Bytes&& its_bytes)
       : offsets(std::forward<Offsets>(its_offsets)), bytes(std::forward<Bytes>(its_bytes)) {}
 

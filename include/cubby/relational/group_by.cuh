@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/relational/detail/group/ordered.cuh>
+#include <cubby/relational/detail/group/sum_overflow.cuh>
 #include <cubby/relational/detail/keys/gathered_keys.cuh>
 
 namespace cubby {
@@ -20,10 +21,14 @@ template <class Keys, class Results>
 class groups : public Keys {
  public:
   /// Returns aggregate `I`, counted from 0, as a span with a value for each group. That of
-  /// `group_of_row` has one for each row.
+  /// `group_of_row` has one for each row. A temporary gives up a `buffer` instead.
   template <std::size_t I>
-  [[nodiscard]] auto get() const {
+  [[nodiscard]] auto get() const& {
     return std::get<I>(results_).view();
+  }
+  template <std::size_t I>
+  [[nodiscard]] auto get() && {
+    return std::move(std::get<I>(results_));
   }
 
   /// Frees on `stream` instead of on the stream of the `group_by`.
@@ -31,7 +36,8 @@ class groups : public Keys {
     Keys::set_stream(stream);
     std::apply(
         [&](auto&... each) {
-          (detail::set_streams<typename std::decay_t<decltype(each)>::space_type>(stream, each),
+          (detail::set_streams<typename detail::remove_cvref_t<decltype(each)>::space_type>(stream,
+                                                                                            each),
            ...);
         },
         results_);
@@ -56,9 +62,10 @@ auto group_rows(const Keys& keys, const Aggregates& wanted, cuda::stream_ref str
   });
   const call<Space> call("cubby::group_by", device, stream);
   check_row_count<Row>(call, std::size(keys), "rows");
-  const column_checker<Space> check{call, std::size(keys), true, resource};
-  const auto aggregation = read_aggregates<Row>(check, wanted);
+  const column_checker<Space> check{call, std::size(keys), nullptr, resource};
+  auto aggregation = read_aggregates<Row>(check, wanted);
   const auto batch = read_keys<null_rows::kept>(check, keys);
+  sum_overflow_check<Row, Space> sums(call, aggregation, batch.size(), resource);
 
   auto out = [&] {
     if constexpr (InOrder) {
@@ -69,7 +76,7 @@ auto group_rows(const Keys& keys, const Aggregates& wanted, cuda::stream_ref str
   }();
   using Columns = typename gathered_as<remove_cvref_t<decltype(batch)>, Space>::type;
   Columns columns(call, out.keys.data(), out.keys.size(), resource);
-  call.wait();
+  sums.finish(batch, aggregation);
   return access::make<groups<Columns, decltype(out.results)>>(std::move(columns),
                                                               std::move(out.results));
 }
@@ -85,7 +92,7 @@ auto group_rows(const Keys& keys, const Aggregates& wanted, cuda::stream_ref str
 /// @param wanted The `aggregates`. Each of their columns is a contiguous range or an
 ///     `iterator_range`, with a value for each row.
 /// @return `groups` in `Space`.
-/// @throws capacity_error If `Row` cannot count the rows.
+/// @throws capacity_error If `Row` cannot count the rows, or a sum of integers passes 64 bits.
 /// @throws invalid_argument For bad string offsets, or a mask that is too short.
 template <class Space = device_space, class Row = std::int32_t, class Keys, class... Each>
 [[nodiscard]] auto group_by(const Keys& keys, const aggregates<Each...>& wanted,

@@ -14,10 +14,12 @@ class row_pairs {
   /// No pairs.
   row_pairs() = default;
 
-  /// The number of pairs, and the two rows of each.
+  /// The number of pairs, and the two rows of each. A temporary gives up its `buffer`.
   [[nodiscard]] std::size_t size() const { return probe_.size(); }
-  [[nodiscard]] span<const Row, Space> probe_rows() const { return probe_.view(); }
-  [[nodiscard]] span<const Row, Space> build_rows() const { return build_.view(); }
+  [[nodiscard]] span<const Row, Space> probe_rows() const& { return probe_.view(); }
+  [[nodiscard]] span<const Row, Space> build_rows() const& { return build_.view(); }
+  [[nodiscard]] buffer<Row, Space> probe_rows() && { return std::move(probe_); }
+  [[nodiscard]] buffer<Row, Space> build_rows() && { return std::move(build_); }
 
   /// Frees on `stream` instead of on the join's stream.
   void set_stream(cuda::stream_ref stream) noexcept {
@@ -126,14 +128,14 @@ class join_table {
   template <class Keys>
   [[nodiscard]] buffer<Row, Space> semi_join(const Keys& probe_keys,
                                              cuda::stream_ref stream = cudaStream_t{}) const {
-    return std::move(join({"cubby::semi_join", stream}, kind::semi, probe_keys).probe_);
+    return join({"cubby::semi_join", stream}, kind::semi, probe_keys).probe_rows();
   }
 
   /// Returns the probe rows that have no match, in ascending order.
   template <class Keys>
   [[nodiscard]] buffer<Row, Space> anti_join(const Keys& probe_keys,
                                              cuda::stream_ref stream = cudaStream_t{}) const {
-    return std::move(join({"cubby::anti_join", stream}, kind::anti, probe_keys).probe_);
+    return join({"cubby::anti_join", stream}, kind::anti, probe_keys).probe_rows();
   }
 
   /// Returns the number of pairs in the inner join, even if `Row` cannot count them.
@@ -192,10 +194,11 @@ class join_table {
         "cubby::count_async", kind::inner, probe_keys, no_room, nullptr, count, stream);
   }
 
-  /// For single-key calls in a user's kernel.
-  [[nodiscard]] view_type view() const {
+  /// For single-key calls in a user's kernel. A temporary has no view.
+  [[nodiscard]] view_type view() const& {
     return detail::access::make<view_type>(memory_.owner().get(), memory_.rows());
   }
+  void view() const&& = delete;
 
   /// The number of build rows.
   [[nodiscard]] std::size_t size() const { return memory_.size(); }
@@ -214,10 +217,9 @@ class join_table {
   static detail::join_build<K, Row, Space> build(const Keys& keys,
                                                  const resource_ptr<Space>& resource,
                                                  cuda::stream_ref stream) {
-    const detail::call_site site{"cubby::join_table", stream};
-    const call_type call(site.name, detail::any_device, stream);
+    const call_type call("cubby::join_table", detail::any_device, stream);
     detail::check_row_count<Row>(call, std::size(keys), "build rows");
-    return {call, detail::read_keys_as<K>(site, call, keys, resource), resource};
+    return {call, detail::read_keys_as<K>(call, keys, resource), resource};
   }
 
   [[nodiscard]] call_type begin(const detail::call_site& site) const {
@@ -231,7 +233,12 @@ class join_table {
                                                      const call_type& call, kind which,
                                                      const Keys& keys) const {
     detail::check_row_count<Row>(call, std::size(keys), "probe rows");
-    return {call, memory_, detail::read_keys_as<K>(site, call, keys, resource()), which};
+    detail::atomic_minimum* bad_string = memory_.bad_string();
+    if (!site.is_async && bad_string != nullptr)
+      detail::throw_if_bad_string(call, call.read(bad_string), bad_string);
+    return {call, memory_,
+            detail::read_keys_as<K>(call, keys, resource(), site.is_async ? bad_string : nullptr),
+            which};
   }
 
   template <class Keys>

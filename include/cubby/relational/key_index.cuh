@@ -52,13 +52,13 @@ class key_index_view {
     return table_.template find<detail::writers::any>(key);
   }
 
-  /// The key's id, which is new if the key is. Gives -1 if there is no room, and counts that for
-  /// `take_rejected`.
+  /// The key's id, which is new if the key is. Gives -1 if there is no room, which the index
+  /// reports as it does after `insert_async`.
   CUBBY_HD Id insert(const K& key) const {
     static_assert(!detail::key_parts<K>::has_strings,
                   "cubby: only a plain insert can make room for strings");
     detail::check_reachable<Space>();
-    return table_.template insert<detail::writers::any>(key, table_.counters->rejected);
+    return table_.template insert<detail::writers::any>(key, detail::when_full::reject);
   }
 
  private:
@@ -123,16 +123,16 @@ class key_index {
   }
 
   /// `insert` without waiting or growing, for keys without strings. A row that finds no room gets
-  /// -1, and is counted for `take_rejected`. Can be captured.
+  /// -1, and the next plain call then throws `capacity_error`, once, unless `take_rejected` or
+  /// `keep_what_fits` came first. Can be captured.
   template <class Keys, class Ids>
   void insert_async(Keys&& keys, Ids&& ids, cuda::stream_ref stream = cudaStream_t{}) {
     static_assert(!detail::key_parts<K>::has_strings,
                   "cubby: only a plain insert can make room for strings");
     detail::refuse_dangling<Keys>();
-    const detail::call_site site{"cubby::insert_async", stream, detail::async};
-    const auto call = begin(site);
+    const auto call = begin({"cubby::insert_async", stream, detail::async});
     Id* out = ids_of(call, keys, ids);
-    memory_.insert_in_place(call, detail::read_keys_as<K>(site, call, keys, resource()), out);
+    memory_.insert_in_place(call, detail::read_keys_as<K>(call, keys, resource()), out);
     detail::keep_temporaries<Space, Keys, Ids>(device(), stream, keys, ids);
   }
 
@@ -153,12 +153,12 @@ class key_index {
 
   /// Waits for the stream, and returns the keys in the order of their ids.
   ///
-  /// @return A span of `K`, which growth invalidates. For strings and several columns it is a copy
-  ///     instead, with the `keys<I>()` of a `group_by` result.
-  [[nodiscard]] auto keys(cuda::stream_ref stream = cudaStream_t{}) const {
+  /// @return A span of `K`, which growth invalidates, or from a temporary a `buffer`. For strings
+  ///     and several columns it is a copy instead, with the `keys<I>()` of a `group_by` result.
+  [[nodiscard]] auto keys(cuda::stream_ref stream = cudaStream_t{}) const& {
     const auto call = begin({"cubby::keys", stream});
-    const span<const K, Space> by_id(memory_.view().keys, memory_.counters(call).size);
-    if constexpr (detail::key_parts<K>::count == 1 && !detail::key_parts<K>::has_strings) {
+    const span<const K, Space> by_id(memory_.view().keys, checked_size(call));
+    if constexpr (has_plain_keys) {
       return by_id;
     } else {
       typename detail::gathered_as<K, Space>::type columns(call, by_id.data(), by_id.size(),
@@ -167,10 +167,19 @@ class key_index {
       return columns;
     }
   }
+  [[nodiscard]] auto keys(cuda::stream_ref stream = cudaStream_t{}) && {
+    if constexpr (has_plain_keys) {
+      const auto by_id = keys(stream);
+      key_index taken = std::move(*this);
+      return detail::keep(taken.memory_.take_keys(), by_id);
+    } else {
+      return keys(stream);
+    }
+  }
 
   /// Waits for the stream, and returns the number of keys.
   [[nodiscard]] std::size_t size(cuda::stream_ref stream = cudaStream_t{}) const {
-    return memory_.counters(begin({"cubby::size", stream})).size;
+    return checked_size(begin({"cubby::size", stream}));
   }
 
   /// Writes the number of keys to a range of one `std::size_t`. Can be captured.
@@ -183,13 +192,23 @@ class key_index {
   }
 
   /// The number of rows that `_async` and in-kernel insertions have found no room for since the
-  /// last call.
+  /// last call, or since `clear`. Plain calls then do not throw for them. `clear_async` forgets
+  /// only rows that have been reported.
   std::size_t take_rejected(cuda::stream_ref stream = cudaStream_t{}) {
     const auto call = begin({"cubby::take_rejected", stream});
-    const std::size_t rejected = memory_.counters(call).rejected;
-    call.fill_bytes(&memory_.view().counters->rejected, 0, sizeof rejected);
-    call.wait();
-    return rejected;
+    const detail::id_counters now = memory_.counters(call);
+    const std::size_t rows = detail::greater(now.rejected, now.overflow.unreported);
+    if (rows == 0) return 0;
+    call.fill_bytes(&counters()->rejected, 0, sizeof now.rejected);
+    detail::take_record(call, &counters()->overflow.unreported);
+    return rows;
+  }
+
+  /// Accepts from now on that insertions leave rows out, so that plain calls do not throw for them.
+  /// `take_rejected` still counts them.
+  void keep_what_fits(cuda::stream_ref stream = cudaStream_t{}) {
+    const auto call = begin({"cubby::keep_what_fits", stream});
+    detail::waive_overflow(call, &counters()->overflow);
   }
 
   /// Grows, if need be, to a capacity of `keys`. Growth invalidates views.
@@ -197,13 +216,14 @@ class key_index {
   /// @throws capacity_error If that is more keys than `Id` allows.
   void reserve(std::size_t keys, cuda::stream_ref stream = cudaStream_t{}) {
     const auto call = begin({"cubby::reserve", stream});
-    const std::size_t size = memory_.counters(call).size;
+    const std::size_t size = checked_size(call);
     memory_.reserve(call, size, keys <= capacity() ? keys : detail::greater(keys, size));
   }
 
-  /// Removes every key, forgets the rejected rows, and keeps the table's memory.
+  /// Removes every key, and keeps the table's memory.
   void clear(cuda::stream_ref stream = cudaStream_t{}) {
     const auto call = begin({"cubby::clear", stream});
+    checked_size(call);
     memory_.clear(call);
     call.wait();
     long_strings_.clear();
@@ -214,12 +234,14 @@ class key_index {
     memory_.clear(begin({"cubby::clear_async", stream, detail::async}));
   }
 
-  /// For single-key calls in a user's kernel. Growth invalidates a view.
-  [[nodiscard]] view_type view() { return detail::access::make<view_type>(memory_.view()); }
-  [[nodiscard]] const_view_type view() const { return const_view(); }
-  [[nodiscard]] const_view_type const_view() const {
+  /// For single-key calls in a user's kernel. Growth invalidates a view, and a temporary has none.
+  [[nodiscard]] view_type view() & { return detail::access::make<view_type>(memory_.view()); }
+  [[nodiscard]] const_view_type view() const& { return const_view(); }
+  [[nodiscard]] const_view_type const_view() const& {
     return detail::access::make<const_view_type>(memory_.view());
   }
+  void view() const&& = delete;
+  void const_view() const&& = delete;
 
   /// The number of keys that are sure to fit without growth.
   [[nodiscard]] std::size_t capacity() const { return memory_.owner().capacity(); }
@@ -235,6 +257,8 @@ class key_index {
 
  private:
   friend struct detail::access;
+  static constexpr bool has_plain_keys =
+      detail::key_parts<K>::count == 1 && !detail::key_parts<K>::has_strings;
 
   key_index(const call_type& call, std::size_t expected_keys, const resource_ptr<Space>& resource)
       : memory_(call, expected_keys, resource) {
@@ -245,6 +269,16 @@ class key_index {
     if (memory_.owner().bytes().empty())
       throw invalid_argument(detail::message(site.name, ": the index was moved from"));
     return {site.name, device(), site.stream, site.rule()};
+  }
+
+  [[nodiscard]] detail::id_counters* counters() const { return memory_.view().counters; }
+
+  /// Waits, and throws what `_async` calls and kernels could not.
+  std::size_t checked_size(const call_type& call) const {  // NOLINT(modernize-use-nodiscard)
+    const detail::id_counters now = memory_.counters(call);
+    detail::throw_if_rejected(call, now.overflow, &counters()->overflow);
+    detail::throw_if_bad_string(call, now.bad_string, &counters()->bad_string);
+    return now.size;
   }
 
   template <class Keys, class Ids>
@@ -262,18 +296,18 @@ class key_index {
   void look_up(const detail::call_site& site, const Keys& keys, Ids& ids) const {
     const auto call = begin(site);
     Id* out = ids_of(call, keys, ids);
+    auto* bad_string = site.is_async ? &counters()->bad_string : nullptr;
     detail::look_up_ids(call, memory_.owner(),
-                        detail::read_keys_as<K>(site, call, keys, resource()), out);
-    if (!site.is_async) call.wait();
+                        detail::read_keys_as<K>(call, keys, resource(), bad_string), out);
+    if (!site.is_async) checked_size(call);
   }
 
   template <bool InOrder, class Keys, class Ids>
   std::size_t grow_and_insert(const Keys& keys, Ids& ids, cuda::stream_ref stream) {
-    const detail::call_site site{"cubby::insert", stream};
-    const auto call = begin(site);
+    const auto call = begin({"cubby::insert", stream});
     Id* out = ids_of(call, keys, ids);
-    const auto batch = detail::read_keys_as<K>(site, call, keys, resource());
-    const std::size_t before = memory_.counters(call).size;
+    const auto batch = detail::read_keys_as<K>(call, keys, resource());
+    const std::size_t before = checked_size(call);
     try {
       std::size_t after = 0;
       if constexpr (InOrder) {

@@ -3,8 +3,9 @@
 /// The source is a container or a view. A plain call returns a new container. An `_async` call
 /// replaces the rows of `destination`, a container or a whole view with the same layout, never
 /// learns a count on the host, and can be captured; rows that do not fit are dropped from the end
-/// and counted. Results inherit the source's scalars and its dropped count, and have no gaps among
-/// their jagged elements. The time follows the live rows rather than the capacity.
+/// and reported as `soa` describes. Results inherit the source's scalars and its dropped rows, and
+/// have no gaps among their jagged elements. The time follows the live rows rather than the
+/// capacity.
 #pragma once
 
 #include <cubby/core/detail/runtime/temporaries.cuh>
@@ -93,8 +94,8 @@ struct row_operation {
     auto result = access::make<soa<Layout, Space>>(
         allocate<std::byte>(call, soa_view<Layout, Space>::bytes_for(capacity), resource),
         capacity);
-    mover.move_into(storage_of(call, "the result", result), false);
-    call.wait();
+    mover.move_into_new(storage_of(call, "the result", result));
+    checked_counters(call, source.counters);
     return result;
   }
 

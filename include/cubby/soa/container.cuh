@@ -7,6 +7,10 @@ namespace cubby {
 /// A structure of arrays with a fixed capacity, in one allocation, with columns aligned to 128
 /// bytes. The row count lives with the data, so kernels can add rows without the host knowing how
 /// many.
+///
+/// Kernels and `_async` calls drop the rows that do not fit. The next plain call on the container,
+/// on a view of it, or on a container that was filled from it then throws `capacity_error`, once,
+/// unless `dropped` or `keep_what_fits` came first.
 template <class Layout, class Space = device_space>
 class soa {
   using call = detail::call<Space>;
@@ -50,49 +54,76 @@ class soa {
   }
   ~soa() = default;
 
-  /// For kernels. A view stays valid for as long as the memory does.
-  [[nodiscard]] view_type view() { return view_type(place_.storage); }
-  [[nodiscard]] const_view_type view() const { return const_view(); }
-  [[nodiscard]] const_view_type const_view() const { return const_view_type(place_.storage); }
+  /// For kernels. A view stays valid for as long as the memory does, so a temporary has none.
+  [[nodiscard]] view_type view() & { return view_type(place_.storage); }
+  [[nodiscard]] const_view_type view() const& { return const_view(); }
+  [[nodiscard]] const_view_type const_view() const& { return const_view_type(place_.storage); }
+  void view() const&& = delete;
+  void const_view() const&& = delete;
 
   /// The number of live rows. A device container waits for `stream`.
   [[nodiscard]] std::size_t size(cuda::stream_ref stream = cudaStream_t{}) const {
-    return place_.storage.size_given(counters("cubby::soa::size", stream).appended);
+    if (memory_.empty()) return 0;
+    if (!detail::is_device<Space>) return view().size();
+    const call call("cubby::soa::size", device(), stream);
+    return place_.storage.size_given(detail::checked_counters(call, counters()).appended);
   }
 
-  /// The rows that there was no room for, since the last `clear`. Copies keep the count.
+  /// The rows that there was no room for, since the last `clear`. Plain calls then do not throw
+  /// for them. Copies keep the count.
   [[nodiscard]] std::size_t dropped(cuda::stream_ref stream = cudaStream_t{}) const {
-    return counters("cubby::soa::dropped", stream).dropped;
+    if (memory_.empty()) return 0;
+    return detail::take_dropped(call("cubby::soa::dropped", device(), stream), counters());
+  }
+
+  /// Accepts from now on that rows are dropped, so that plain calls do not throw for them.
+  /// `dropped` still counts them. New containers that are made from this one keep the setting.
+  void keep_what_fits(cuda::stream_ref stream = cudaStream_t{}) {
+    const call call("cubby::soa::keep_what_fits", device(), stream);
+    if (memory_.empty()) call.fail("the container has no memory, or was moved from");
+    detail::waive_overflow(call, counters());
   }
 
   /// The most rows that there can be.
   [[nodiscard]] std::size_t capacity() const { return place_.storage.rows; }
 
-  /// Shorthands for the view's calls of the same names.
-  auto operator[](std::size_t index) { return view()[index]; }
-  auto operator[](std::size_t index) const { return view()[index]; }
+  /// Does what the view's `operator[]` does. A temporary has no rows to refer to.
+  auto operator[](std::size_t index) & { return view()[index]; }
+  auto operator[](std::size_t index) const& { return view()[index]; }
+  void operator[](std::size_t) const&& = delete;
 
-  /// Does what the view's `get` does. On the host, a device container needs the stream.
+  /// Does what the view's `get` does. On the host, a device container needs the stream. A temporary
+  /// gives up a column as a `buffer`, and a scalar by value.
   template <class Field, class... Stream>
-  [[nodiscard]] decltype(auto) get(Stream... stream) {
+  [[nodiscard]] decltype(auto) get(Stream... stream) & {
     return view().template get<Field>(stream...);
   }
   template <class Field, class... Stream>
-  [[nodiscard]] decltype(auto) get(Stream... stream) const {
+  [[nodiscard]] decltype(auto) get(Stream... stream) const& {
     return view().template get<Field>(stream...);
   }
+  template <class Field, class... Stream>
+  [[nodiscard]] auto get(Stream... stream) && {
+    const auto live = get<Field>(stream...);
+    if constexpr (detail::is_scalar_field<Field>) {
+      return live;
+    } else {
+      place_ = {};
+      return detail::keep(std::move(memory_), live);
+    }
+  }
 
-  /// Removes every row, and forgets the dropped ones. Container scalars keep their values.
+  /// Removes every row, and resets `dropped`. Container scalars keep their values.
   void clear(cuda::stream_ref stream = cudaStream_t{}) {
     const call call("cubby::soa::clear", device(), stream);
-    call.fill_bytes(memory_.data(), 0, place_.counter_bytes);
+    if (!memory_.empty()) detail::checked_counters(call, counters(), /*discards=*/true);
+    queue_clear(call);
     call.wait();
   }
 
   /// The same without waiting. Can be captured.
   void clear_async(cuda::stream_ref stream = cudaStream_t{}) {
-    call("cubby::soa::clear_async", device(), stream, detail::capture::allowed)
-        .fill_bytes(memory_.data(), 0, place_.counter_bytes);
+    queue_clear({"cubby::soa::clear_async", device(), stream, detail::capture::allowed});
   }
 
   /// Sets the row count, for rows that are written by index or through Thrust. New rows are
@@ -105,7 +136,9 @@ class soa {
     if (rows > capacity()) {
       call.template fail<capacity_error>(rows, " rows do not fit a capacity of ", capacity());
     }
-    if (!memory_.empty()) call.copy_bytes(&place_.storage.counters->appended, &rows, sizeof rows);
+    if (memory_.empty()) return;
+    detail::checked_counters(call, counters());
+    call.copy_bytes(&counters()->appended, &rows, sizeof rows);
     call.wait();
   }
 
@@ -129,13 +162,12 @@ class soa {
   soa(buffer<std::byte, Space>&& memory, const soa_capacity<Layout>& capacity)
       : memory_(std::move(memory)), place_(storage_type::place(memory_.data(), capacity)) {}
 
-  [[nodiscard]] detail::row_counters counters(const char* name, cuda::stream_ref stream) const {
-    if (memory_.empty()) return {};
-    if constexpr (detail::is_device<Space>) {
-      return call(name, device(), stream).read(place_.storage.counters);
-    } else {
-      return *place_.storage.counters;
-    }
+  [[nodiscard]] detail::row_counters* counters() const { return place_.storage.counters; }
+
+  void queue_clear(const call& call) {
+    if (memory_.empty()) return;
+    auto* first = reinterpret_cast<std::byte*>(&counters()->unreported.since_clear);
+    call.fill_bytes(first, 0, memory_.data() + place_.counter_bytes - first);
   }
 
   buffer<std::byte, Space> memory_;

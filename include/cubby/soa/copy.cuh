@@ -2,7 +2,8 @@
 ///
 /// Only live rows and live jagged elements move, and the result has the source's capacity. From the
 /// device it takes one launch, and the host does not learn the count first. A view of a row range
-/// takes all of its jagged columns' live elements along.
+/// takes all of its jagged columns' live elements along. A plain copy throws for dropped rows, and
+/// after `to_host_async` the copy's next plain call does, in place of the source's.
 #pragma once
 
 #include <tuple>
@@ -30,7 +31,7 @@ auto copy_soas(Copier& copier, const soa_storage<Layouts>&... sources) {
   std::tuple<soa<Layouts, To>...> results{room_for_copy(sources, copier)...};
   const auto fill = [&](soa<Layouts, To>&... each) {
     const auto segments =
-        joined(segments_of(sources, storage_of(copier.call(), "a copy", each))...);
+        joined(segments_of(sources, storage_of(copier.call(), "a copy", each), /*is_new=*/true)...);
     if constexpr (is_device<From>) {
       if ((copier.reaches(access::memory(each)) && ...)) {
         return copy_live(copier.call(), segments, !is_device<To>);
@@ -39,6 +40,15 @@ auto copy_soas(Copier& copier, const soa_storage<Layouts>&... sources) {
     copy_by_segment<From>(copier.call(), segments);
   };
   std::apply(fill, results);
+  if (copier.waits()) {
+    if (!is_device<To>) copier.call().wait();
+    const call<To> reader(copier.call().name(), any_device, copier.call().stream());
+    std::apply(
+        [&](auto&... each) {
+          (checked_counters(reader, storage_of(reader, "a copy", each).counters), ...);
+        },
+        results);
+  }
   return results;
 }
 
@@ -63,11 +73,11 @@ auto segments_into(const call<Space>& call, const Source& source,
                                        rows ? " rows" : " jagged elements", ", but the source for ",
                                        rows ? from.rows : from.room_of(field));
   });
-  return segments_of(from, to);
+  return segments_of(from, to, /*is_new=*/false);
 }
 
-template <class Space, std::size_t Count>
-void copy_to_host(const call<Space>& call, const segment_list<Count>& segments) {
+template <class Space, class Segments>
+void copy_to_host(const call<Space>& call, const Segments& segments) {
   if constexpr (is_device<Space>) {
     copy_live(call, segments, true);
   } else {
@@ -131,7 +141,8 @@ template <class Field, class... Fields, class Layout, class Space,
           class = std::enable_if_t<Layout::template has<Field>>>
 [[nodiscard]] auto to_host_async(const soa<Layout, Space>& source,
                                  cuda::stream_ref stream = cudaStream_t{}) {
-  detail::copier<Space, host_space> queue("cubby::to_host_async", source, nullptr, stream);
+  detail::copier<Space, host_space> queue({"cubby::to_host_async", stream, detail::async}, source,
+                                          nullptr);
   queue.hold(detail::access::memory(source));
   const auto all = detail::storage_of(queue.call(), "the source", source);
   return queue.finish_later(detail::copy_soa(all.template select<Field, Fields...>(), queue));

@@ -15,6 +15,8 @@ namespace detail {
 template <class Space>
 inline constexpr int device_type_of = is_device<Space> ? 2 : 1;
 
+inline constexpr u64 dlpack_read_only = 1;
+
 template <class Array>
 using sync_event_member = decltype(Array::sync_event);
 
@@ -108,12 +110,16 @@ void export_arrow(const soa<Layout, Space>& source, const std::vector<std::strin
 /// Exports the live rows of one column of numbers, or of arrays of them, with no copy. Waits for
 /// `stream`, so that the tensor is ready on every stream.
 ///
-/// @tparam Tensor `DLManagedTensorVersioned` or `DLManagedTensor`.
+/// @tparam Tensor `DLManagedTensorVersioned`, which is marked read-only if `source` is const, or
+///     `DLManagedTensor`, which has no such mark and so takes no const container.
 /// @return A tensor of one axis, or two for an `array_column`. Its consumer calls its `deleter`.
-template <class Field, class Tensor, class Layout, class Space>
-[[nodiscard]] Tensor* export_dlpack(const soa<Layout, Space>& source,
-                                    cuda::stream_ref stream = cudaStream_t{}) {
+template <class Field, class Tensor, class Container>
+[[nodiscard]] Tensor* export_dlpack(Container&& source, cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
+  using Space = typename remove_cvref_t<Container>::space_type;
+  constexpr bool is_read_only = std::is_const_v<std::remove_reference_t<Container>>;
+  static_assert(!is_read_only || detected<version_member, Tensor>,
+                "cubby: a const container needs DLManagedTensorVersioned, which can be read-only");
   using element = tensor_element<typename Field::value_type>;
   constexpr number_kind kind = kind_of_number<typename element::type>();
   static_assert(Field::kind == field_kind::column && kind != number_kind::none,
@@ -132,7 +138,10 @@ template <class Field, class Tensor, class Layout, class Space>
       new owner{{}, {rows, element::width}, {element::width, 1}, share(access::memory(source))};
   made->managed.manager_ctx = made;
   made->managed.deleter = [](Tensor* self) { delete static_cast<owner*>(self->manager_ctx); };
-  if constexpr (detected<version_member, Tensor>) made->managed.version = {1, 0};
+  if constexpr (detected<version_member, Tensor>) {
+    made->managed.version = {1, 0};
+    made->managed.flags = is_read_only ? dlpack_read_only : 0;
+  }
   auto& tensor = made->managed.dl_tensor;
   tensor.data = storage.template of<Field>().data;
   tensor.device = {static_cast<decltype(tensor.device.device_type)>(device_type_of<Space>),

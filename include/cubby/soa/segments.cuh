@@ -79,7 +79,7 @@ template <class... Keys, class Source>
   auto offsets =
       detail::allocate<std::int64_t>(work.call, work.starts.size(work.call) + 1, work.resource);
   work.write(offsets.data(), offsets.size(), nullptr);
-  work.call.wait();
+  detail::checked_counters(work.call, work.source.counters);
   return offsets;
 }
 

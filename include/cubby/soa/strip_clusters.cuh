@@ -33,11 +33,9 @@ template <class Space>
                                    std::uint32_t detector, std::uint16_t first,
                                    std::uint16_t strips) {
   const auto row = clusters.append(strips);
-  if (row) {
-    row.template get<detector_id>() = detector;
-    row.template get<first_strip>() = first;
-    row.template get<size>() = strips;
-  }
+  row.template get<detector_id>() = detector;
+  row.template get<first_strip>() = first;
+  row.template get<size>() = strips;
   return row;
 }
 

@@ -60,7 +60,10 @@ struct read_struct {
   std::size_t count;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    if (i == count) *target.counters = {count, 0};
+    if (i == count) {
+      target.counters->inherit({}, 0, /*is_new=*/false);
+      target.counters->appended = count;
+    }
     target.for_each_field([&](auto field, [[maybe_unused]] const auto& part) {
       using Field = decltype(field);
       if constexpr (is_jagged<Field>) {
@@ -132,8 +135,10 @@ void queue_to_structs(const call<Space>& call, const soa_storage<Layout>& source
 template <class Structs, class Map, class Destination>
 void from_structs(const Structs& structs, const Map& map, Destination&& destination,
                   cuda::stream_ref stream = cudaStream_t{}) {
-  const detail::call<typename std::decay_t<Destination>::space_type> call(
+  const detail::call<typename detail::remove_cvref_t<Destination>::space_type> call(
       "cubby::from_structs", detail::device_of(destination), stream);
+  detail::checked_counters(call, detail::storage_of(call, "the destination", destination).counters,
+                           /*discards=*/true);
   detail::queue_from_structs(call, structs, map, destination);
   call.wait();
 }
@@ -165,7 +170,8 @@ std::size_t to_structs(const Source& source, const Map& map, Structs&& structs,
   const detail::call<typename Source::space_type> call("cubby::to_structs",
                                                        detail::device_of(source), stream);
   const auto storage = detail::storage_of(call, "the source", source);
-  const std::size_t rows = storage.size_given(call.read(&storage.counters->appended));
+  const std::size_t rows =
+      storage.size_given(detail::checked_counters(call, storage.counters).appended);
   detail::queue_to_structs(call, storage, rows, map, structs);
   call.wait();
   return rows;

@@ -19,6 +19,23 @@ using field_element =
                        typename Field::value_type>;
 }  // namespace detail
 
+/// The elements of a mutable row's jagged column. A dropped row has none, and whichever index is
+/// written, a spare element takes it.
+template <class T, class Space>
+class jagged_span : public span<T, Space> {
+ public:
+  CUBBY_HD jagged_span(T* data, std::size_t size, bool is_dropped)
+      : span<T, Space>(data, size), is_dropped_(is_dropped) {}
+
+  /// As for `span`.
+  CUBBY_HD T& operator[](std::size_t index) const {
+    return is_dropped_ ? *this->data() : span<T, Space>::operator[](index);
+  }
+
+ private:
+  bool is_dropped_;
+};
+
 /// One row. It holds its own pointers, so it may outlive the view that it came from.
 template <class Layout, class Space, soa_access Access>
 class soa_row {
@@ -26,21 +43,24 @@ class soa_row {
   CUBBY_HD soa_row(const detail::soa_storage<Layout>& storage, std::size_t index)
       : memory_(storage), index_(index) {}
 
-  /// False for a row that `append` dropped, which must not be used.
-  CUBBY_HD explicit operator bool() const { return index_ != detail::largest<std::size_t>; }
+  /// False for a row that `append` dropped. Writing to such a row changes no other.
+  CUBBY_HD explicit operator bool() const { return index_ < memory_.rows; }
 
-  /// The row's place in its view.
+  /// The row's place in its view, or the capacity for a dropped row.
   [[nodiscard]] CUBBY_HD std::size_t index() const { return index_; }
 
   /// A reference to this row's value, or a span of its elements if the column is jagged.
   template <class Field>
   [[nodiscard]] CUBBY_HD decltype(auto) get() const {
     using T = detail::field_element<Field, Access>;
-    if constexpr (detail::range_checks) detail::check_index(index_, memory_.rows);
     const auto& part = memory_.template of<Field>();
-    if constexpr (detail::is_jagged<Field>) {
+    if constexpr (detail::is_jagged<Field> && Access == soa_access::read) {
       const detail::extent mine = part.extents[index_];
       return span<T, Space>(part.data + mine.begin, mine.size);
+    } else if constexpr (detail::is_jagged<Field>) {
+      const detail::extent spare{static_cast<detail::u32>(part.room), 0};
+      const detail::extent mine = *this ? part.extents[index_] : spare;
+      return jagged_span<T, Space>(part.data + mine.begin, mine.size, !*this);
     } else {
       return static_cast<T&>(part.data[detail::is_scalar_field<Field> ? 0 : index_]);
     }
@@ -77,11 +97,20 @@ class basic_soa_view {
   CUBBY_HD basic_soa_view(const basic_soa_view<Layout, Space, Other>& other)
       : memory_(detail::access::memory(other)) {}
 
-  /// The number of live rows.
-  [[nodiscard]] CUBBY_HD std::size_t size() const { return reachable().size(); }
+  /// The number of live rows. On the host it is a plain call, which throws for dropped rows.
+  [[nodiscard]] CUBBY_HD std::size_t size() const {
+#ifndef __CUDA_ARCH__
+    if (has_unreported_rows()) return size(cudaStream_t{});
+#endif
+    return reachable().size();
+  }
 
-  /// The rows that there was no room for, since the container was last cleared.
+  /// The rows that there was no room for, since the container was last cleared. Once the host has
+  /// read this, plain calls do not throw for them.
   [[nodiscard]] CUBBY_HD std::size_t dropped() const {
+#ifndef __CUDA_ARCH__
+    if (has_unreported_rows()) return dropped(cudaStream_t{});
+#endif
     return memory_.counters == nullptr ? 0 : reachable().counters->dropped;
   }
 
@@ -138,7 +167,8 @@ class basic_soa_view {
   ///
   /// @param lengths A `length<Field>(elements)` for each jagged column, in any order, or a plain
   ///     integer if there is only one.
-  /// @return The row. Without room for all of it, it is dropped and counted, and tests false.
+  /// @return The row. Without room for all of it, it is dropped and counted, and tests false; the
+  ///     next plain call then throws, as `soa` describes.
   template <class... Lengths>
   [[nodiscard]] CUBBY_HD row_type append(const Lengths&... lengths) const {
     static_assert(Access == soa_access::append, "cubby: only a whole, mutable view can append");
@@ -151,7 +181,7 @@ class basic_soa_view {
     static_assert(Access == soa_access::append, "cubby: only a whole, mutable view can resize");
     static_assert(Layout::jagged_columns == 0, "cubby: rows with jagged columns must be appended");
     reachable().counters->appended = rows;
-    memory_.counters->dropped += rows - detail::lesser(rows, capacity());
+    memory_.counters->drop(rows - detail::lesser(rows, capacity()));
   }
 
   /// Itself, so that generic code can treat owners and views alike.
@@ -177,12 +207,16 @@ class basic_soa_view {
 
   /// `size` from the host, after waiting for `stream`.
   [[nodiscard]] std::size_t size(cuda::stream_ref stream) const {
-    return memory_.size_given(counters("cubby::soa::size", stream).appended);
+    if (memory_.counters == nullptr) return 0;
+    const detail::call<Space> call("cubby::soa::size", detail::any_device, stream);
+    return memory_.size_given(detail::checked_counters(call, memory_.counters).appended);
   }
 
   /// `dropped` from the host, after waiting for `stream`.
   [[nodiscard]] std::size_t dropped(cuda::stream_ref stream) const {
-    return counters("cubby::soa::dropped", stream).dropped;
+    if (memory_.counters == nullptr) return 0;
+    const detail::call<Space> call("cubby::soa::dropped", detail::any_device, stream);
+    return detail::take_dropped(call, memory_.counters);
   }
 
   /// A span of a column's live rows, for Thrust or CUB on the host, after waiting for `stream`.
@@ -209,10 +243,8 @@ class basic_soa_view {
   }
 
 #ifndef __CUDACC_RTC__
-  [[nodiscard]] detail::row_counters counters(const char* name, cuda::stream_ref stream) const {
-    if (memory_.counters == nullptr) return {};
-    const detail::call<Space> call(name, detail::any_device, stream);
-    return call.read(memory_.counters);
+  [[nodiscard]] bool has_unreported_rows() const {
+    return memory_.counters != nullptr && reachable().counters->unreported.count() != 0;
   }
 #endif
 

@@ -41,9 +41,13 @@ class table_layout {
 
   template <class Space>
   static void clear(const stream_call<Space>& call, const Table& table) {
-    const table_layout parts(table.shape());
-    call.fill_bytes(table.counters(), 0, parts.cells_);
-    call.fill_bytes(table.slots_.cells, 0xff, parts.entries_ - parts.cells_);
+    clear_from(call, table, 0);
+  }
+
+  /// `clear` for a table in use, whose overflow state stays.
+  template <class Space>
+  static void clear_entries(const stream_call<Space>& call, const Table& table) {
+    clear_from(call, table, table.overflow() == nullptr ? 0 : offsetof(table_counters, stripes));
   }
 
   /// For a caller that will write every region whole.
@@ -67,6 +71,14 @@ class table_layout {
   }
 
  private:
+  template <class Space>
+  static void clear_from(const stream_call<Space>& call, const Table& table, std::size_t offset) {
+    const table_layout parts(table.shape());
+    call.fill_bytes(reinterpret_cast<std::byte*>(table.counters()) + offset, 0,
+                    parts.cells_ - offset);
+    call.fill_bytes(table.slots_.cells, 0xff, parts.entries_ - parts.cells_);
+  }
+
   static table_shape shape_for(const named_call& call, std::size_t entries, double max_load) {
     if (!(max_load >= 0.05 && max_load <= 0.95)) {
       call.fail("the maximum load must be from 0.05 to 0.95, not ", max_load);

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include <cubby/core/detail/runtime/deferred_error.cuh>
 #include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/hash/detail/bulk/erase.cuh>
 #include <cubby/hash/detail/bulk/lookup.cuh>
@@ -12,6 +13,12 @@
 #include <cubby/hash/detail/growth.cuh>
 
 namespace cubby::detail {
+
+/// Waits, and throws if `table` has rejected keys that the host has not been told of.
+template <class Space, class Table>
+void throw_if_rejected(const call<Space>& call, const Table& table) {
+  if (overflow_state* state = table.overflow()) throw_if_rejected(call, call.read(state), state);
+}
 
 /// A template argument for a range is its forwarding reference's deduced type, or `none`.
 template <class K, class V, class Space, class Hash, class Equal>
@@ -47,9 +54,17 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     return get();
   }
 
-  /// Waits for the stream.
+  /// Waits for the stream, and throws for rejected keys that the host has not been told of.
   [[nodiscard]] std::size_t size(const call<Space>& call) const {
-    return this->counters(call).size();
+    const table_counters now = this->counters(call);
+    throw_if_rejected(call, now.overflow, get().overflow());
+    return now.size();
+  }
+
+  /// Throws as `size` does, but waits only if something may have inserted unseen.
+  template <class CallSpace>
+  void check_overflow(const call<CallSpace>& call) const {
+    if (!known_size_) throw_if_rejected(call, get());
   }
 
   template <class Size>
@@ -64,7 +79,13 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   void reserve(std::size_t entries, cuda::stream_ref stream) {
     if (entries > this->capacity())
       return rehash("cubby::reserve", entries, this->max_load(), stream);
-    begin({"cubby::reserve", stream}).wait();
+    wait(begin({"cubby::reserve", stream}));
+  }
+
+  void reserve_scratch(std::size_t keys, cuda::stream_ref stream) {
+    const auto call = begin({"cubby::reserve_scratch", stream});
+    check_overflow(call);
+    owner::reserve_scratch(call, keys);
   }
 
   void rehash(const char* name, std::size_t entries, double max_load, cuda::stream_ref stream) {
@@ -79,10 +100,15 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     const auto call = begin({"cubby::take_rejected", stream});
     const table_counters now = this->counters(call);
     const u64 rejected = now.total().rejected;
-    if (rejected == now.rejections_reported) return 0;
-    call.copy_bytes(&get().counters()->rejections_reported, &rejected, sizeof rejected);
-    call.wait();
-    return rejected - now.rejections_reported;
+    const u64 count = greater(rejected - now.rejections_taken, now.overflow.unreported);
+    if (count == 0) return 0;
+    call.copy_bytes(&get().counters()->rejections_taken, &rejected, sizeof rejected);
+    take_record(call, &get().overflow()->unreported);
+    return count;
+  }
+
+  void keep_what_fits(cuda::stream_ref stream) {
+    waive_overflow(begin({"cubby::keep_what_fits", stream}), get().overflow());
   }
 
   /// Returns the number of keys added.
@@ -116,11 +142,12 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     auto* fates = optional_output<insert_outcome>(call, "outcomes", outcomes, std::size(keys));
     const auto batch = batch_of(call, keys, values);
     forget_size(call);
-    reject_unfit(call, batch, get().counters(), fates);
+    const table_type table = fates == nullptr ? get() : get().without_overflow_state();
+    reject_unfit(call, batch, table, fates);
     if (fates == nullptr) {
-      insert_batch(call, get(), batch, op, this->means());
+      insert_batch(call, table, batch, op, this->means());
     } else {
-      insert_direct(call, get(), batch, op, fates);
+      insert_direct(call, table, batch, op, fates);
     }
     finish<Keys, Values, Outcomes>(site, call, keys, values, outcomes);
   }
@@ -135,9 +162,14 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     to.values = optional_output<V>(call, "out", out, std::size(keys));
     if (missing != nullptr) std::memcpy(to.missing.bytes, missing, sizeof(V));
     auto queries = batch_of(call, keys, nullptr);
+    // The check shares the call's one wait, unless the keys would be lost by then.
+    if constexpr (is_contiguous<input<Keys>> && is_contiguous<argument<Out>>) {
+      if (!site.is_async && overlap(keys, out)) check_overflow(call);
+    }
     lookup_batch(call, lookup_one<table_type, decltype(queries)>{get(), queries, to},
                  this->shared_means());
-    finish<Keys, Out, Found>(site, call, keys, out, found);
+    if (!site.is_async) return wait(call);
+    keep_temporaries<Space, Keys, Out, Found>(call.device(), site.stream, keys, out, found);
   }
 
   /// A plain call returns the number of entries removed.
@@ -163,14 +195,16 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
 
   void clear(const call_site& site) {
     const auto call = begin(site);
+    if (!site.is_async) check_overflow(call);
     forget_size(call);
-    owner::clear(call);
+    owner::layout::clear_entries(call, get());
     finish(site, call);
     if (!site.is_async) remember_size(0);
   }
 
   void compact(const call_site& site) {
     const auto call = begin(site);
+    if (!site.is_async) check_overflow(call);
     compact_table(call, get());
     finish(site, call);
   }
@@ -178,6 +212,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   template <bool Mutable, class Function>
   void for_each(const call_site& site, const Function& function) const {
     const auto call = begin(site);
+    if (!site.is_async) check_overflow(call);
     for_each_index(call, get().slot_count(),
                    visit_slot<table_type, Function, Mutable>{get(), function});
     finish(site, call);
@@ -223,6 +258,8 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   }
 
   [[nodiscard]] resource_ptr<Space> resource() const { return this->bytes().resource(); }
+
+  void wait(const call<Space>& call) const { known_size_ ? call.wait() : check_overflow(call); }
 
   template <class... Given>
   static void finish(const call_site& site, const call<Space>& call, input<Given>... arguments) {
@@ -311,6 +348,7 @@ template <class Result, class Container, class Copier>
 Result copy_table(const Container& source, Copier& copier) {
   const auto& owner = access::memory(source);
   if (owner.bytes().empty()) copier.call().fail("the table was moved from");
+  if (copier.waits()) owner.check_overflow(copier.call());
   using result_owner =
       typename remove_cvref_t<decltype(access::memory(std::declval<Result&>()))>::owner;
   return access::make<Result>(result_owner(owner, copier(owner.bytes())));

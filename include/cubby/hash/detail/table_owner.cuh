@@ -124,7 +124,7 @@ class table_owner {
     const table_counters held = counters(call);
     table_owner next = successor(call, held, entries, max_load);
     move_entries(call, table_, next.table_, held.size());
-    if (held.total().rejected != 0)
+    if (held.total().rejected != 0 || held.overflow.keeps_what_fits != 0)
       for_each_index(call, 1, carry_rejections{table_.counters(), next.table_.counters()});
     return next;
   }

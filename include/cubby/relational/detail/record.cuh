@@ -40,6 +40,11 @@ CUBBY_HD decltype(auto) field_at(const record_field<I, T, IsEmpty>& from) {
   return from.get();
 }
 
+template <std::size_t I, class T>
+CUBBY_HD T& field_at(record_field<I, T, false>& from) {
+  return from.value;
+}
+
 template <std::size_t I, class T, bool IsEmpty>
 CUBBY_HD void set_field(record_field<I, T, IsEmpty>& into, const non_deduced<T>& value) {
   into.set(value);

@@ -25,15 +25,24 @@ struct segment {
   }
 };
 
-template <std::size_t Count>
+/// A copy takes over the duty to report its source's dropped rows.
+struct drop_transfer {
+  row_counters* from;
+  row_counters* to;
+  bool is_new;
+};
+
+template <std::size_t Count, std::size_t Containers = 1>
 struct segment_list {
   segment segments[Count];
+  drop_transfer drops[Containers];
 };
 
 template <class... Fields>
 auto segments_of(const soa_storage<layout<Fields...>>& from,
-                 const soa_storage<layout<Fields...>>& to) {
-  segment_list<2 + sizeof...(Fields) + layout<Fields...>::jagged_columns> list{};
+                 const soa_storage<layout<Fields...>>& to, bool is_new) {
+  segment_list<1 + sizeof...(Fields) + layout<Fields...>::jagged_columns> list{};
+  list.drops[0] = {from.counters, to.counters, is_new};
   segment* next = list.segments;
   const auto add = [&](const auto* source, auto* target, std::size_t room,
                        const u64* counter = nullptr, std::size_t first = 0,
@@ -48,7 +57,6 @@ auto segments_of(const soa_storage<layout<Fields...>>& from,
   };
   const u64* rows = &from.counters->appended;
   *next++ = {nullptr, nullptr, 0, from.rows, rows, from.first, &to.counters->appended};
-  add(&from.counters->dropped, &to.counters->dropped, 1);
   from.for_each_field([&](auto field, const auto& source) {
     using Field = decltype(field);
     const auto& target = to.template of<Field>();
@@ -65,16 +73,25 @@ auto segments_of(const soa_storage<layout<Fields...>>& from,
 }
 
 template <std::size_t... Counts>
-segment_list<(Counts + ...)> joined(const segment_list<Counts>&... lists) {
-  segment_list<(Counts + ...)> all{};
+auto joined(const segment_list<Counts>&... lists) {
+  segment_list<(Counts + ...), sizeof...(Counts)> all{{}, {lists.drops[0]...}};
   segment* next = all.segments;
   ((next = std::copy_n(lists.segments, Counts, next)), ...);
   return all;
 }
 
 /// Learns each count on the host first, so it suits any memory. Waits.
-template <class From, class Space, std::size_t Count>
-void copy_by_segment(const call<Space>& call, const segment_list<Count>& list) {
+template <class From, class Space, std::size_t Count, std::size_t Containers>
+void copy_by_segment(const call<Space>& call, const segment_list<Count, Containers>& list) {
+  row_counters copied[Containers]{};
+  for (std::size_t i = 0; i < Containers; ++i) {
+    const auto [from, to, is_new] = list.drops[i];
+    row_counters source = is_device<From> ? call.read(from) : *from;
+    if (source.unreported.count() != 0) source.unreported = take_record(call, &from->unreported);
+    if (!is_new) copied[i] = *to;  // Only a host container can be filled again.
+    copied[i].inherit(source, 0, is_new);
+    call.copy_bytes(to, &copied[i], offsetof(row_counters, appended));
+  }
   u64 live[Count];
   for (std::size_t i = 0; i < Count; ++i) {
     const segment& part = list.segments[i];
@@ -101,10 +118,22 @@ __device__ inline void copy_chunk(std::byte* to, const std::byte* from, std::siz
   }
 }
 
-template <std::size_t Count>
+__device__ inline void pass_on(const drop_transfer& drops) {
+  row_counters source = *drops.from;
+  if (source.unreported.count() != 0) {
+    unreported_rows& theirs = drops.from->unreported;
+    source.unreported = {atomic_take(&theirs.ever), atomic_take(&theirs.since_clear)};
+  }
+  drops.to->inherit(source, 0, drops.is_new);
+}
+
+template <std::size_t Count, std::size_t Containers>
 __global__ void __launch_bounds__(default_block)
-    copy_live_kernel(const __grid_constant__ segment_list<Count> list) {
+    copy_live_kernel(const __grid_constant__ segment_list<Count, Containers> list) {
   __shared__ u64 bytes[Count];
+  // The last threads do this, because the first ones read the counts.
+  for (u64 i = grid_size() - 1 - grid_rank(); i < Containers; i += grid_size())
+    pass_on(list.drops[i]);
   for (u32 i = threadIdx.x; i < Count; i += default_block) {
     const segment& part = list.segments[i];
     const u64 live = part.counter == nullptr ? part.room : part.live_given(*part.counter);
@@ -126,13 +155,14 @@ __global__ void __launch_bounds__(default_block)
   }
 }
 
-template <std::size_t Count>
-void copy_live(const call<device_space>& call, const segment_list<Count>& list, bool to_host) {
+template <std::size_t Count, std::size_t Containers>
+void copy_live(const call<device_space>& call, const segment_list<Count, Containers>& list,
+               bool to_host) {
   std::size_t most_chunks = 0;
   for (const segment& part : list.segments)
     most_chunks += part.room * part.element_bytes / 16 + warp_size;
   const std::size_t limit = live_copy_blocks(call.context(), to_host);
-  launch(call, copy_live_kernel<Count>, {lesser(blocks_for(most_chunks), limit)}, list);
+  launch(call, copy_live_kernel<Count, Containers>, {lesser(blocks_for(most_chunks), limit)}, list);
 }
 
 #else

@@ -1,8 +1,8 @@
 // Where a container's fields lie, as plain pointers.
 #pragma once
 
-#include <cubby/core/detail/device/tickets.cuh>
 #include <cubby/core/span.cuh>
+#include <cubby/soa/detail/row_counters.cuh>
 #include <cubby/soa/layout.cuh>
 
 #ifndef __CUDACC_RTC__
@@ -15,12 +15,6 @@ namespace cubby::detail {
 struct alignas(8) extent {
   u32 begin;
   u32 size;
-};
-
-/// Counters run past their capacity on overflow, so readers clamp them.
-struct row_counters {
-  u64 appended;
-  u64 dropped;
 };
 
 template <class Field, field_kind Kind = Field::kind>
@@ -93,7 +87,8 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
   }
 
   /// Lays the fields out from `base`, which may be null to measure them. Counters come first and
-  /// scalars next, so that each group can be zeroed in one step.
+  /// scalars next, so that each group can be zeroed in one step. Each column ends with a spare
+  /// element, which takes what is written to dropped rows.
   struct placement {
     soa_storage storage;
     std::size_t counter_bytes;
@@ -105,9 +100,9 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
     placement result{};
     soa_storage& storage = result.storage;
     arena_layout arena;
-    const auto next = [&](auto*& array, std::size_t count) {
+    const auto next = [&](auto*& array, std::size_t count, std::size_t spare = 0) {
       using T = std::remove_reference_t<decltype(*array)>;
-      const std::size_t offset = arena.add<T>(count);
+      const std::size_t offset = arena.add<T>(greater(count, count + spare));  // The sum may wrap.
       array = base == nullptr ? nullptr : at_offset<T>(base, offset);
     };
     const auto each = [&](auto&& visit) {
@@ -129,7 +124,7 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
     result.zeroed_bytes = arena.bytes();
     each([&](auto field, auto& part) {
       if constexpr (is_jagged<decltype(field)>) next(part.extents, storage.rows);
-      if (!is_scalar_field<decltype(field)>) next(part.data, storage.room_of(field));
+      if (!is_scalar_field<decltype(field)>) next(part.data, storage.room_of(field), 1);
     });
     result.bytes = arena.bytes();
     return result;
@@ -158,9 +153,8 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
 template <class... Fields>
 class row_claim {
  public:
-  static constexpr std::size_t no_row = largest<std::size_t>;
-
-  /// Elements are claimed first and the row last, so the live rows never have a gap.
+  /// Returns the spare row if there is no room. Elements are claimed first and the row last, so the
+  /// live rows never have a gap.
   template <class... Lengths>
   static CUBBY_HD std::size_t take(const soa_storage<layout<Fields...>>& storage,
                                    const Lengths&... lengths) {
@@ -171,13 +165,13 @@ class row_claim {
     (claim.reserve(storage.template of<Fields>(), field++,
                    length_for<layout<Fields...>, Fields>(lengths...)),
      ...);
-    const u64 row = claim.fits_ ? take_ticket(&storage.counters->appended) : no_row;
+    const u64 row = claim.fits_ ? take_ticket(&storage.counters->appended) : storage.rows;
     claim.fits_ = row < storage.rows;
     field = 0;
     (claim.settle(storage.template of<Fields>(), field++, row), ...);
     if (claim.fits_) return row;
-    count_one(storage.counters->dropped);
-    return no_row;
+    storage.counters->drop_one();
+    return storage.rows;
   }
 
  private:

@@ -45,6 +45,16 @@ CUBBY_HD Word atomic_cas(Word* word, non_deduced<Word> expected, non_deduced<Wor
 #endif
 }
 
+/// Returns a count and zeroes it. Writes only if there is something to take.
+CUBBY_HD inline u64 atomic_take(u64* count) {
+  if (atomic_load(count) == 0) return 0;
+#ifdef __CUDA_ARCH__
+  return atomicExch(count, 0);
+#else
+  return __atomic_exchange_n(count, 0, __ATOMIC_ACQ_REL);
+#endif
+}
+
 template <class Word>
 CUBBY_HD Word atomic_add(Word* word, non_deduced<Word> value) {
 #ifdef __CUDA_ARCH__

@@ -16,8 +16,10 @@ class copier {
                                         host_space, device_space>;
 
   template <class Source>
-  copier(const char* name, const Source& source, resource_ptr<To> resource, cuda::stream_ref stream)
-      : call_(name, device_of(source), stream), resource_(std::move(resource)) {
+  copier(const call_site& site, const Source& source, resource_ptr<To> resource)
+      : call_(site.name, device_of(source), site.stream),
+        resource_(std::move(resource)),
+        waits_(!site.is_async) {
     if (!resource_) resource_ = resource_of<To>(source);
     if constexpr (is_device<call_space> && !is_device<To>) {
       if (!resource_) resource_ = call_.context().pinned;
@@ -34,6 +36,8 @@ class copier {
   }
 
   [[nodiscard]] const detail::call<call_space>& call() const { return call_; }
+  /// Whether this is a plain call, which throws what its source could not report.
+  [[nodiscard]] bool waits() const { return waits_; }
 
   template <class T>
   buffer<T, To> allocate(std::size_t size) {
@@ -101,6 +105,7 @@ class copier {
  private:
   detail::call<call_space> call_;
   resource_ptr<To> resource_;
+  bool waits_;
   held_memory held_;
 };
 
@@ -116,7 +121,7 @@ struct copy_traits {
 template <class To, class Source>
 auto copy_now(const char* name, const Source& source, resource_ptr<To> resource,
               cuda::stream_ref stream) {
-  copier<space_of<Source>, To> queue(name, source, std::move(resource), stream);
+  copier<space_of<Source>, To> queue({name, stream}, source, std::move(resource));
   auto result = copy_traits<Source>::copy(source, queue);
   queue.wait();
   return result;

@@ -197,7 +197,7 @@ class block_table {
     const auto outcome = static_cast<insert_outcome>(before % taken);
     if ((before & taken) == 0) return outcome;
     if (outcome != insert_outcome::no_room) return insert_outcome::existed;
-    count_one(table_.counters()->mine().rejected);
+    table_.count_rejected();
     return outcome;
   }
 

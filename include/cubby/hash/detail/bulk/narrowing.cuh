@@ -31,26 +31,25 @@ void refuse_unfit([[maybe_unused]] const call<Space>& call, [[maybe_unused]] con
   }
 }
 
-template <class Batch>
+template <class Batch, class Table>
 struct reject_one {
   Batch batch;
-  table_counters* counters;
+  Table table;
   insert_outcome* outcomes;
 
   CUBBY_HD void operator()(std::size_t i) const {
     if (batch.has(i)) return;
-    count_one(counters->mine().rejected);
+    table.count_rejected();
     if (outcomes != nullptr) outcomes[i] = insert_outcome::no_room;
   }
 };
 
 /// For an `_async` insertion, which cannot throw.
-template <class Space, class Batch>
+template <class Space, class Batch, class Table>
 void reject_unfit([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const Batch& batch,
-                  [[maybe_unused]] table_counters* counters,
-                  [[maybe_unused]] insert_outcome* outcomes) {
+                  [[maybe_unused]] const Table& table, [[maybe_unused]] insert_outcome* outcomes) {
   if constexpr (Batch::narrows) {
-    for_each_index(call, batch.size(), reject_one<Batch>{batch, counters, outcomes});
+    for_each_index(call, batch.size(), reject_one<Batch, Table>{batch, table, outcomes});
   }
 }
 

@@ -108,6 +108,10 @@ __device__ void combine_as_peers(Stored& stored, const V& incoming, const Op& op
   }
 }
 
+/// A `float` atomic in global memory flushes subnormals to zero. An addend of this size rounds a
+/// subnormal away in any case, and cannot cancel to one.
+inline constexpr float least_unflushed = 0x1p-101F;
+
 /// Shared memory has no 64-bit addition, and the compiler's loop for one is slow when contended.
 __device__ inline void add_in_halves(u64* word, u64 amount) {
   auto* halves = reinterpret_cast<u32*>(word);
@@ -147,7 +151,11 @@ CUBBY_HD void combine_into(Stored& stored, const V& incoming, const Op& op) {
   } else if constexpr (adds_integers<Op, V> && sizeof(V) == 8 && Sharing == sharing::block) {
     add_in_halves(&stored.word, copy_bits<u64>(incoming));
   } else if constexpr (adds_floats<Op, V>) {
-    atomicAdd(reinterpret_cast<V*>(&stored.word), incoming);
+    if (sizeof(V) == 8 || Sharing == sharing::block || !(fabsf(incoming) < least_unflushed)) {
+      atomicAdd(reinterpret_cast<V*>(&stored.word), incoming);
+    } else if (!try_combine<Sharing, Space>(stored, incoming, op)) {
+      combine_contended<Sharing, Space>(stored, incoming, op);
+    }
 #endif
   } else if constexpr (adds_integers<Op, V>) {
     // A carry lands in bytes that nobody reads.

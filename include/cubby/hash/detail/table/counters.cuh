@@ -1,7 +1,7 @@
 // The counts that a table keeps in its own memory.
 #pragma once
 
-#include <cubby/core/detail/device/tickets.cuh>
+#include <cubby/core/detail/device/overflow.cuh>
 
 namespace cubby::detail {
 
@@ -14,9 +14,10 @@ struct table_counters {
   };
   static constexpr u32 stripe_count = 64;
 
+  overflow_state overflow;
   stripe stripes[stripe_count];
   u64 erased_at_compaction;
-  u64 rejections_reported;
+  u64 rejections_taken;
   u32 compacting;
   /// The most steps that any key took, if that is `local_steps` or more.
   u32 longest_walk;
@@ -44,14 +45,15 @@ struct table_counters {
   }
 };
 
-/// Keeps the count of rejected keys when a table's entries move to a new one.
+/// Keeps the counts of rejected keys when a table's entries move to a new one.
 struct carry_rejections {
   const table_counters* from;
   table_counters* to;
 
   CUBBY_HD void operator()(std::size_t) const {
     to->stripes[0].rejected = from->total().rejected;
-    to->rejections_reported = from->rejections_reported;
+    to->rejections_taken = from->rejections_taken;
+    to->overflow = from->overflow;
   }
 };
 

@@ -80,9 +80,18 @@ class table {
 
   [[nodiscard]] CUBBY_HD const table_shape& shape() const { return shape_; }
   [[nodiscard]] CUBBY_HD table_counters* counters() const { return counters_; }
+  /// Null if no container has to report this table's rejected keys.
+  [[nodiscard]] CUBBY_HD overflow_state* overflow() const { return overflow_; }
   [[nodiscard]] CUBBY_HD const Hash& hash_function() const { return hash_; }
   [[nodiscard]] CUBBY_HD const Equal& key_eq() const { return equal_; }
   [[nodiscard]] CUBBY_HD u64 slot_count() const { return (u64{shape_.groups} + 1) * group_slots; }
+
+  /// For a caller that learns the outcome of each insertion.
+  [[nodiscard]] CUBBY_HD table without_overflow_state() const {
+    table same = *this;
+    same.overflow_ = nullptr;
+    return same;
+  }
 
   [[nodiscard]] CUBBY_HD probe home(const K& key) const {
     const auto hashed = invoke_in(Space{}, hash_, key);
@@ -145,9 +154,14 @@ class table {
       if (result.outcome == insert_outcome::inserted) count_one(counters_->mine().inserted);
       if (result.outcome != insert_outcome::no_room) return result;
       if (!goes_far) continue;
-      count_one(counters_->mine().rejected);
+      count_rejected();
       return result;
     }
+  }
+
+  CUBBY_HD void count_rejected() const {
+    count_one(counters_->mine().rejected);
+    if (overflow_ != nullptr) overflow_->record_one();
   }
 
   /// The same within the key's home region. The caller does the counting.
@@ -250,6 +264,7 @@ class table {
       : slots_(slots),
         marks_(marks),
         counters_(counters),
+        overflow_(&counters->overflow),
         shape_(shape),
         hash_(hash),
         equal_(equal) {}
@@ -421,6 +436,7 @@ class table {
   slots_type slots_;
   u32* marks_;  // A byte for each group.
   table_counters* counters_;
+  overflow_state* overflow_;
   table_shape shape_;
   Hash hash_;
   Equal equal_;

@@ -17,6 +17,7 @@ struct stateless {
   using state = no_value;
   static constexpr bool needs_count = false;
   static constexpr bool is_per_row = false;
+  static constexpr bool may_overflow = false;
 
   static CUBBY_HD no_value read(std::size_t) { return {}; }
   static CUBBY_HD no_value lift(no_value) { return {}; }
@@ -98,6 +99,25 @@ struct sum_accumulator : number_accumulator<Reader> {
     }
   }
 };
+
+/// A sum of integers that `sum_overflow_check` watches.
+template <class Reader>
+struct checked_sum_accumulator : sum_accumulator<Reader> {
+  static constexpr bool may_overflow = true;
+  u64 safe_magnitude = 0;
+  u64* found_larger = nullptr;
+
+  [[nodiscard]] CUBBY_HD u64 lift(typename Reader::value_type value) const {
+    const auto bits = static_cast<u64>(value);
+    if ((is_negative(value) ? -bits : bits) > safe_magnitude) atomic_max(found_larger, 1);
+    return bits;
+  }
+};
+
+template <class Reader, class Row, class T = typename Reader::value_type>
+using total_accumulator =
+    std::conditional_t<std::is_integral_v<T> && sizeof(T) + sizeof(Row) >= 12,
+                       checked_sum_accumulator<Reader>, sum_accumulator<Reader>>;
 
 /// The sum of 32-bit integers cannot wrap while the rows have 32-bit numbers.
 template <class Reader, class Row>
@@ -232,8 +252,8 @@ struct accumulator_maker {
   using reader = decltype(std::declval<const column_checker<Space>&>()("", std::declval<Column>()));
 
   template <class Column>
-  sum_accumulator<reader<Column>> operator()(const sum_of<Column>& given) const {
-    return {read("the column of sum_of", given)};
+  total_accumulator<reader<Column>, Row> operator()(const sum_of<Column>& given) const {
+    return {sum_accumulator<reader<Column>>{read("the column of sum_of", given)}};
   }
 
   template <class Column>

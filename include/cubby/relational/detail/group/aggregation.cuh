@@ -41,8 +41,8 @@ struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...
     return inputs::of(field_at<I>(each).read(row)...);
   }
 
-  static CUBBY_HD states lift([[maybe_unused]] const inputs& row) {
-    return states::of(Accumulators::lift(field_at<I>(row))..., Counter::lift({}));
+  [[nodiscard]] CUBBY_HD states lift([[maybe_unused]] const inputs& row) const {
+    return states::of(field_at<I>(each).lift(field_at<I>(row))..., Counter::lift({}));
   }
 
   [[nodiscard]] CUBBY_HD states merged(const states& a, const states& b) const {
@@ -90,6 +90,16 @@ struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...
       if constexpr (decltype(is_per_row)::value) fill(result.data());
     };
     (visit(std::bool_constant<Accumulators::is_per_row>{}, std::get<I>(results)), ...);
+  }
+
+  /// Calls `visit(index, accumulator)` for each sum that may overflow.
+  template <class Visit>
+  void for_each_checked_sum(const Visit& visit) {
+    [[maybe_unused]] const auto consider = [&]([[maybe_unused]] std::size_t index,
+                                               [[maybe_unused]] auto&& accumulator) {
+      if constexpr (remove_cvref_t<decltype(accumulator)>::may_overflow) visit(index, accumulator);
+    };
+    (consider(I, field_at<I>(each)), ...);
   }
 
  private:

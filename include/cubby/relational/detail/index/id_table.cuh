@@ -13,7 +13,13 @@ struct id_counters {
   /// The rows that found no room, in calls that cannot grow the table and in those that can.
   u64 rejected;
   u64 to_retry;
+  /// `clear_async` leaves these two alone.
+  overflow_state overflow;
+  atomic_minimum bad_string;
 };
+
+/// What follows when a key finds no room.
+enum class when_full : u8 { reject, grow_and_retry };
 
 template <class K, class Id, class Space>
 struct id_table {
@@ -33,8 +39,8 @@ struct id_table {
 
   /// The thread that adds a key takes the next id. Others with that key wait until it has.
   template <writers Writers>
-  CUBBY_HD Id insert(const K& key, u64& failures) const {
-    const insertion claimed = claim<Writers>(key, failures);
+  CUBBY_HD Id insert(const K& key, when_full full) const {
+    const insertion claimed = claim<Writers>(key, full);
     // Publishing comes first, since a waiter may be in the same warp.
     Id id = no_id<Id>;
     if (claimed.outcome == insert_outcome::inserted)
@@ -45,9 +51,11 @@ struct id_table {
   // The steps of `insert`, for callers that take many ids at a time.
 
   template <writers Writers>
-  CUBBY_HD insertion claim(const K& key, u64& failures) const {
+  CUBBY_HD insertion claim(const K& key, when_full full) const {
     const insertion claimed = table.template insert<Writers>(key, Id{no_id<Id>});
-    if (claimed.outcome == insert_outcome::no_room) count_one(failures);
+    if (claimed.outcome != insert_outcome::no_room) return claimed;
+    count_one(full == when_full::reject ? counters->rejected : counters->to_retry);
+    if (full == when_full::reject) counters->overflow.record_one();
     return claimed;
   }
 

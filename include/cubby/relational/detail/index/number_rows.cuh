@@ -17,12 +17,11 @@ struct unnumbered_rows : Batch {
   }
 };
 
-/// Rows that find no room are counted in `*failures`.
 template <class Table, class Rows>
 void number_rows(const call<host_space>& call, const Table& table, const Rows& rows,
-                 u64* failures) {
+                 when_full full) {
   for_each_index(call, rows.size(), [&](std::size_t i) {
-    if (rows.has(i)) rows.ids[i] = table.template insert<writers::inserts>(rows.key(i), *failures);
+    if (rows.has(i)) rows.ids[i] = table.template insert<writers::inserts>(rows.key(i), full);
   });
 }
 
@@ -32,7 +31,7 @@ void number_rows(const call<host_space>& call, const Table& table, const Rows& r
 /// atomics on the one counter queue up.
 template <class Table, class Rows>
 __global__ void __launch_bounds__(numbering_threads)
-    number_rows_kernel(Table table, Rows rows, u32 items, u64* failures) {
+    number_rows_kernel(Table table, Rows rows, u32 items, when_full full) {
   __shared__ u16 missed[max_numbering_items * numbering_threads];
   __shared__ u64 first_id;
   const std::size_t first = std::size_t{blockIdx.x} * items * numbering_threads;
@@ -53,7 +52,7 @@ __global__ void __launch_bounds__(numbering_threads)
     const std::size_t row = first + missed[has_row ? k : 0];
     const auto key = rows.key(row);
     typename Table::insertion claimed{0, insert_outcome::no_room};
-    if (has_row) claimed = table.template claim<writers::inserts>(key, *failures);
+    if (has_row) claimed = table.template claim<writers::inserts>(key, full);
     const bool is_new = claimed.outcome == insert_outcome::inserted;
     const block_sums added = scan_block<numbering_threads>(is_new ? 1 : 0);
     if (threadIdx.x == 0 && added.total != 0)
@@ -67,12 +66,12 @@ __global__ void __launch_bounds__(numbering_threads)
 
 template <class Table, class Rows>
 void number_rows(const call<device_space>& call, const Table& table, const Rows& rows,
-                 u64* failures) {
+                 when_full full) {
   const auto items = static_cast<u32>(
       lesser(rows.size() / (2 * call.context().resident_threads()) + 1, max_numbering_items));
   launch(call, number_rows_kernel<Table, Rows>,
          {blocks_for(rows.size(), std::size_t{items} * numbering_threads), numbering_threads},
-         table, rows, items, failures);
+         table, rows, items, full);
 }
 
 #else

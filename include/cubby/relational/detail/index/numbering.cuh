@@ -44,9 +44,11 @@ class numbering {
 
   [[nodiscard]] const owner_type& owner() const { return owner_; }
   [[nodiscard]] owner_type take_owner() { return std::move(owner_); }
+  [[nodiscard]] buffer<K, Space> take_keys() { return std::move(keys_); }
   [[nodiscard]] resource_ptr<Space> resource() const { return owner_.bytes().resource(); }
   [[nodiscard]] view_type view() const {
-    return {owner_.get(), const_cast<K*>(keys_.data()), const_cast<id_counters*>(counters_.data())};
+    return {owner_.get().without_overflow_state(), const_cast<K*>(keys_.data()),
+            const_cast<id_counters*>(counters_.data())};
   }
 
   /// Waits.
@@ -74,7 +76,7 @@ class numbering {
   template <class Batch>
   void insert_in_place(const call<Space>& call, const Batch& batch, Id* ids) {
     for_each_chunk(call, batch, ids, 0, [&](const auto& rows) {
-      number_rows(call, view(), rows, &counters_.data()->rejected);
+      number_rows(call, view(), rows, when_full::reject);
       return rows.size();
     });
   }
@@ -101,7 +103,7 @@ class numbering {
       // The table can run a little over its capacity. A poor hash makes the estimate far too low.
       for (; added.most != 0; added.fewest = added.most = count_retries(call, size)) {
         if (size + added.fewest > owner_.capacity()) grow(call, size, size + added.most);
-        number_rows(call, view(), rows, &counters_.data()->to_retry);
+        number_rows(call, view(), rows, when_full::grow_and_retry);
       }
       if (size > owner_.capacity()) grow(call, size, size);
       if (size != before) on_added(rows, before, size);
@@ -121,7 +123,7 @@ class numbering {
 
   void clear(const call<Space>& call) {
     owner_.clear(call);
-    call.fill_bytes(counters_.data(), 0, sizeof(id_counters));
+    call.fill_bytes(counters_.data(), 0, offsetof(id_counters, overflow));
   }
 
   struct dense_ids {
@@ -132,7 +134,10 @@ class numbering {
     id_counters* counters;
     u64 size;
 
-    CUBBY_HD void operator()(std::size_t) const { *counters = {size, counters->rejected, 0}; }
+    CUBBY_HD void operator()(std::size_t) const {
+      counters->size = size;
+      counters->to_retry = 0;
+    }
   };
 
  private:

@@ -65,6 +65,8 @@ class join_build {
   template <class Batch>
   join_build(const call<Space>& call, const Batch& batch, const resource_ptr<Space>& resource)
       : owner_(build(call, batch, resource)), size_(batch.size()) {
+    if constexpr (key_parts<K>::has_strings)
+      bad_string_ = allocate_zeroed<atomic_minimum>(call, resource);
     call.wait();
   }
 
@@ -72,9 +74,14 @@ class join_build {
   [[nodiscard]] build_rows<Row> rows() const { return {lists_.view()}; }
   [[nodiscard]] std::size_t size() const { return size_; }
 
+  /// Where `_async` probes record a string with bad offsets. Null if the keys have no strings.
+  [[nodiscard]] atomic_minimum* bad_string() const {
+    return const_cast<atomic_minimum*>(bad_string_.data());
+  }
+
   void set_stream(cuda::stream_ref stream) noexcept {
     owner_.set_stream(stream);
-    set_streams<Space>(stream, lists_.starts, lists_.rows, long_strings_);
+    set_streams<Space>(stream, lists_.starts, lists_.rows, long_strings_, bad_string_);
   }
 
  private:
@@ -129,6 +136,7 @@ class join_build {
   buffer<u8, Space> long_strings_;
   owner_type owner_;
   std::size_t size_;
+  buffer<atomic_minimum, Space> bad_string_;
 };
 
 }  // namespace cubby::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/runtime/deferred_error.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/relational/columns.cuh>
 #include <cubby/relational/detail/keys/key_parts.cuh>
@@ -20,7 +21,7 @@ struct value_reader {
   [[nodiscard]] CUBBY_HD T operator[](std::size_t i) const { return read_as<T>(first, i); }
 };
 
-/// An `_async` call cannot throw, so there a string with bad offsets counts as null.
+/// A string with bad offsets is skipped like a null, so that an `_async` call stays in bounds.
 template <class Offset, class Byte>
 struct string_reader {
   using value_type = string_key;
@@ -66,13 +67,23 @@ struct find_bad_string {
   }
 };
 
+/// Throws if an `_async` call has left a bad string's row in `*record`, of which `seen` is a copy.
+template <class Space>
+void throw_if_bad_string(const call<Space>& call, atomic_minimum seen, atomic_minimum* record) {
+  if (!seen.has_value()) return;
+  if (const atomic_minimum first = take_record(call, record); first.has_value()) {
+    call.fail("an earlier _async call matched nothing for string ", first.value(),
+              ", whose offsets descend, leave the bytes or are 4 GiB apart");
+  }
+}
+
 /// Reads the columns of one call, which all have `rows` rows.
 template <class Space>
 struct column_checker {
   const detail::call<Space>& call;
   std::size_t rows;
-  /// Whether it may wait for the stream, to look at strings' offsets.
-  bool waits;
+  /// Where an `_async` call records a string with bad offsets. A plain call has null, and throws.
+  atomic_minimum* bad_string;
   resource_ptr<Space> resource;
 
   template <class Range>
@@ -100,7 +111,7 @@ struct column_checker {
         checked_span(call, "offsets", column.offsets).data(),
         reinterpret_cast<const u8*>(checked_span(call, "bytes", column.bytes).data()),
         std::size(column.bytes)};
-    if (waits && rows != 0) check_offsets(reader);
+    if (rows != 0) check_offsets(reader);
     return reader;
   }
 
@@ -125,6 +136,8 @@ struct column_checker {
  private:
   template <class Reader>
   void check_offsets(const Reader& reader) const {
+    if (bad_string != nullptr)
+      return for_each_index(call, rows, find_bad_string<Reader>{reader, bad_string});
     auto bad = allocate_zeroed<atomic_minimum>(call, resource);
     for_each_index(call, rows, find_bad_string<Reader>{reader, bad.data()});
     const atomic_minimum first = call.read(bad.data());

@@ -34,6 +34,7 @@ struct value_column {
   }
 
   [[nodiscard]] span<const T, Space> view() const { return values.view(); }
+  [[nodiscard]] buffer<T, Space> release() { return std::move(values); }
   void set_stream(cuda::stream_ref stream) noexcept { set_streams<Space>(stream, values); }
 
   buffer<T, Space> values;
@@ -77,6 +78,7 @@ struct string_column {
   }
 
   [[nodiscard]] auto view() const { return strings(offsets.view(), bytes.view()); }
+  [[nodiscard]] auto release() { return strings(std::move(offsets), std::move(bytes)); }
   void set_stream(cuda::stream_ref stream) noexcept { set_streams<Space>(stream, offsets, bytes); }
 
   buffer<Offset, Space> offsets;
@@ -126,16 +128,25 @@ class gathered_keys {
   /// The number of keys.
   [[nodiscard]] std::size_t size() const { return size_; }
 
-  /// Column `I` of the keys: a span, or `strings` of two spans.
+  /// Column `I` of the keys: a span, or `strings` of two spans. A temporary gives up buffers
+  /// instead.
   template <std::size_t I = 0>
-  [[nodiscard]] auto keys() const {
+  [[nodiscard]] auto keys() const& {
     return std::get<I>(columns_).view();
+  }
+  template <std::size_t I = 0>
+  [[nodiscard]] auto keys() && {
+    return std::get<I>(columns_).release();
   }
 
   /// The Arrow validity mask of column `I`. It is empty unless some key column was `nullable`.
   template <std::size_t I = 0>
-  [[nodiscard]] span<const std::uint8_t, Space> validity() const {
+  [[nodiscard]] span<const std::uint8_t, Space> validity() const& {
     return std::get<I>(masks_).view();
+  }
+  template <std::size_t I = 0>
+  [[nodiscard]] buffer<std::uint8_t, Space> validity() && {
+    return std::move(std::get<I>(masks_));
   }
 
   /// Frees on `stream` instead of on the construction stream.

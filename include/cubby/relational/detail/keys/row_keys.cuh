@@ -72,10 +72,10 @@ auto read_keys(const column_checker<Space>& check, const key_columns<Columns...>
 
 /// The keys of a call on an owner whose key type is `K`.
 template <class K, class Space, class Keys>
-auto read_keys_as(const call_site& site, const call<Space>& call, const Keys& keys,
-                  const resource_ptr<Space>& resource) {
+auto read_keys_as(const call<Space>& call, const Keys& keys, const resource_ptr<Space>& resource,
+                  atomic_minimum* bad_string = nullptr) {
   auto batch = read_keys<null_rows::left_out>(
-      column_checker<Space>{call, std::size(keys), !site.is_async, resource}, keys);
+      column_checker<Space>{call, std::size(keys), bad_string, resource}, keys);
   static_assert(std::is_same_v<typename decltype(batch)::key_type, K>,
                 "cubby: the keys do not have this key type; strings have string_key, and "
                 "key_columns have a composite_key of their types");

@@ -50,7 +50,11 @@ class row_mover {
   }
 
   void move_into(const soa_storage<Layout>& target, bool unchosen_are_dropped) const {
-    copy_rows(call_, row_copy<Layout>{plan_, target, unchosen_are_dropped});
+    copy_rows(call_, row_copy<Layout>{plan_, target, unchosen_are_dropped, false});
+  }
+
+  void move_into_new(const soa_storage<Layout>& target) const {
+    copy_rows(call_, row_copy<Layout>{plan_, target, false, true});
   }
 
  private:

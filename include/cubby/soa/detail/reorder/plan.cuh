@@ -68,6 +68,8 @@ struct row_copy : row_plan<Layout> {
 
   soa_storage<Layout> target;
   bool unchosen_are_dropped;
+  /// A plain call's result, whose source reports for itself.
+  bool is_new;
 
   [[nodiscard]] CUBBY_HD bool fits(const sizes& taken) const {
     const u64* next = taken.of;
@@ -114,7 +116,14 @@ struct row_copy : row_plan<Layout> {
 
   CUBBY_HD void finish(const sizes& kept, u64 wanted) const {
     const u64* next = kept.of;
-    *target.counters = {*next, this->source.counters->dropped + wanted - *next};
+    row_counters source = *this->source.counters;
+    if (is_new) {
+      source.unreported = {};
+    } else {
+      source.unreported.ever = atomic_take(&this->source.counters->unreported.ever);
+    }
+    target.counters->inherit(source, wanted - *next, is_new);
+    target.counters->appended = *next;
     target.for_each_field([&](auto field, [[maybe_unused]] const auto& part) {
       using Field = decltype(field);
       if constexpr (is_jagged<Field>) *part.used = *++next;

@@ -1,0 +1,106 @@
+// A container's counts of live and dropped rows, and how the host comes to hear of the dropped
+// ones.
+#pragma once
+
+#include <cubby/core/detail/device/tickets.cuh>
+
+#ifndef __CUDACC_RTC__
+#include <cubby/core/detail/runtime/deferred_error.cuh>
+#endif
+
+namespace cubby::detail {
+
+/// Dropped rows that the host has not been told of.
+struct unreported_rows {
+  /// Outlasts `clear_async`, and moves to the first container that is filled from this one.
+  u64 ever;
+  /// Those that the present contents lack.
+  u64 since_clear;
+
+  [[nodiscard]] CUBBY_HD u64 count() const { return greater(ever, since_clear); }
+};
+
+/// Clearing zeroes everything from `unreported.since_clear` on.
+struct row_counters {
+  u64 keeps_what_fits;
+  unreported_rows unreported;
+  u64 dropped;
+  /// Runs past the capacity on overflow, so readers clamp it.
+  u64 appended;
+
+  /// Any threads may call it at once.
+  CUBBY_HD void drop_one() {
+    count_one(dropped);
+    if (keeps_what_fits != 0) return;
+    count_one(unreported.ever);
+    count_one(unreported.since_clear);
+  }
+
+  /// From one thread.
+  CUBBY_HD void drop(u64 rows) {
+    dropped += rows;
+    report(rows, {});
+  }
+
+  /// For contents that come from `source`, and lack `lost` of its rows. A new container's counters
+  /// are uninitialised.
+  CUBBY_HD void inherit(const row_counters& source, u64 lost, bool is_new) {
+    if (is_new) {
+      keeps_what_fits = source.keeps_what_fits;
+      unreported.ever = 0;
+    }
+    unreported.since_clear = 0;
+    dropped = source.dropped + lost;
+    report(lost, source.unreported);
+  }
+
+ private:
+  /// Reads nothing unless it must, since the counters may be across the host link.
+  CUBBY_HD void report(u64 rows, const unreported_rows& inherited) {
+    if (rows + inherited.count() == 0 || keeps_what_fits != 0) return;
+    unreported.ever += rows + inherited.ever;
+    unreported.since_clear += rows + inherited.since_clear;
+  }
+};
+
+#ifndef __CUDACC_RTC__
+
+/// Waits, and throws if rows were dropped that the host has not been told of.
+///
+/// @param discards The call replaces the contents, so it does not mind what they lack.
+template <class Space>
+row_counters checked_counters(const call<Space>& call, row_counters* counters,
+                              bool discards = false) {
+  const row_counters seen = call.read(counters);
+  if ((discards ? seen.unreported.ever : seen.unreported.count()) == 0) return seen;
+  const u64 rows = take_record(call, &counters->unreported).count();
+  if (rows == 0) return seen;
+  call.template fail<capacity_error>(
+      "earlier kernels or _async calls dropped ", rows,
+      " rows that did not fit; make more room, or call dropped or keep_what_fits");
+}
+
+/// Waits, and returns the number of rows that the contents lack, which then counts as reported.
+template <class Space>
+u64 take_dropped(const call<Space>& call, row_counters* counters) {
+  const row_counters seen = call.read(counters);
+  const auto [ever, since_clear] = seen.unreported;
+  if (since_clear != 0) {
+    const unreported_rows earlier{ever - lesser(ever, since_clear), 0};
+    call.copy_bytes(&counters->unreported, &earlier, sizeof earlier);
+    call.wait();
+  }
+  return seen.dropped;
+}
+
+/// Waits.
+template <class Space>
+void waive_overflow(const call<Space>& call, row_counters* counters) {
+  const row_counters waived{/*keeps_what_fits=*/1, {}, 0, 0};
+  call.copy_bytes(counters, &waived, offsetof(row_counters, dropped));
+  call.wait();
+}
+
+#endif
+
+}  // namespace cubby::detail
