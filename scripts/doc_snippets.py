@@ -2,7 +2,7 @@
 
 A snippet with a `main` begins a program. The page's later snippets continue it: their includes,
 types and kernels go above `main`, and their statements go at its end. A `text` block after a
-snippet is what that snippet prints.
+snippet is what that snippet prints. tests/release has the snippets of the last release's pages.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+RELEASED = ROOT / "tests/release"
 SKIPPED = 4  # As in tests/programs.cmake.
 NO_GPU = "cubby: no usable GPU or driver"
 LANGUAGES = ("cpp", "c", "python", "text", "sh", "cmake")
@@ -122,7 +123,8 @@ def programs_of(page: Path, language: str) -> list[Program]:
         if block.language != language:
             continue
         if re.search(r"^int main\(", block.text, re.MULTILINE):
-            programs.append(Program(page, f"{page.stem}_md_{len(programs) + 1}"))
+            prefix = "released_" if page.resolve().parent == RELEASED else ""
+            programs.append(Program(page, f"{prefix}{page.stem}_md_{len(programs) + 1}"))
             block.text = block.text.removesuffix("}\n")
         elif not programs:
             sys.exit(f"{page}:{block.line}: a page's first snippet must be a whole program")
@@ -157,14 +159,32 @@ def joined(programs: list[Program]) -> str:
     )
 
 
+def manual() -> list[Path]:
+    return [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
 def write(folder: Path) -> int:
-    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    pages = [*manual(), *sorted(RELEASED.glob("*.md"))]
     cpp = [program for page in pages for program in programs_of(page, "cpp")]
-    (c,) = (program for page in pages for program in programs_of(page, "c"))
-    for path, text in (folder / "snippets.cu", joined(cpp)), (folder / "snippets.c", c.source()):
+    c = [program for page in pages for program in programs_of(page, "c")]
+    sources = {"snippets.cu": joined(cpp)} | {f"{each.name}.c": each.source() for each in c}
+    for name, text in sources.items():
+        path = folder / name
         if not path.exists() or path.read_text() != text:
             path.write_text(text)
     print(";".join(dict.fromkeys(str(program.page) for program in cpp)), end="")
+    return 0
+
+
+def freeze() -> int:
+    """Replaces the last release's snippets by the manual's."""
+    for page in RELEASED.glob("*.md"):
+        page.unlink()
+    for page in manual():
+        blocks = [each for each in blocks_of(page) if each.language not in ("sh", "cmake")]
+        if any(each.language != "text" for each in blocks):
+            fenced = (f"```{each.language}\n{each.text}```\n" for each in blocks)
+            (RELEASED / page.name).write_text("\n".join(fenced))
     return 0
 
 
@@ -213,19 +233,20 @@ def follow_tutorial() -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     actions = parser.add_subparsers(dest="action", required=True)
-    writing = actions.add_parser("write", help="write snippets.cu and .c, and list the C++ pages")
+    writing = actions.add_parser("write", help="write the sources, and list the C++ pages")
     writing.add_argument("folder", type=Path)
     running = actions.add_parser("run", help="run a page's programs, and compare their output")
     running.add_argument("--file", nargs=2, action="append", default=[], metavar=("NAME", "PATH"))
     running.add_argument("page", type=Path)
     running.add_argument("command", nargs=argparse.REMAINDER)
     actions.add_parser("tutorial", help="follow the tutorial in an empty folder")
+    actions.add_parser("freeze", help="keep the manual's snippets as those of the last release")
     given = parser.parse_args()
     if given.action == "write":
         return write(given.folder)
     if given.action == "run":
         return run(given.page, given.command, given.file)
-    return follow_tutorial()
+    return freeze() if given.action == "freeze" else follow_tutorial()
 
 
 if __name__ == "__main__":

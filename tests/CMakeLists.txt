@@ -55,7 +55,7 @@ foreach(part IN LISTS parts)
     cubby_add_part_tests(${part})
   endif()
 endforeach()
-cubby_add_tests(temporary_tests core SOURCES mixed/temporaries.cu)
+cubby_add_tests(temporary_tests core SOURCES mixed/temporaries.cu mixed/accessors.cu)
 cubby_add_tests(soak_tests core SERIAL SOURCES mixed/soak.cu)
 
 if(TARGET CUDA::nvrtc)
@@ -92,7 +92,6 @@ set_tests_properties("core: no_device" PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVIC
 
 include(build_checks.cmake)
 include(doc_snippets.cmake)
-add_subdirectory(release)
 
 if(CUBBY_BUILD_EXAMPLES)
   add_subdirectory(examples)

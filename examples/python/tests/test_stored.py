@@ -1,0 +1,55 @@
+"""What release 0.2.0 stored opens whole, and trains on as it did there."""
+
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import stored
+from conftest import need
+
+FOLDER = Path(__file__).parent / "format_1"
+
+
+def unpickled(name):
+    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("name", stored.MAPS)
+def test_a_released_map_opens_whole(name):
+    keys, values = stored.MAPS[name]
+    opened = unpickled("maps")[name]
+    found_keys, found_values = opened.arrays()
+    assert (found_keys.dtype, found_values.dtype) == (keys.dtype, values.dtype)
+    assert sorted(found_keys) == sorted(keys)
+    assert opened.lookup(keys, missing=0).tobytes() == values.tobytes()
+
+
+@pytest.mark.parametrize("dtype", stored.INDEXES)
+def test_a_released_index_keeps_its_ids(dtype):
+    need("pyarrow")
+    keys = stored.INDEXES[dtype]
+    opened = unpickled("indexes")[dtype]
+    assert len(opened) == len(keys)
+    assert opened.insert(keys[::-1]).tolist() == list(range(len(keys)))[::-1]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("form", ["pickle", "state dict", "checkpoint"])
+@pytest.mark.parametrize("optimizer", stored.MODULES)
+def test_a_released_table_opens_whole_and_trains_on_alike(optimizer, form, device, tmp_path):
+    torch = need("torch", gpu=device == "cuda")
+    module = stored.new_module(optimizer, seed=0, device=device)
+    if form == "pickle":
+        module = unpickled("modules")[optimizer].to(device)
+    elif form == "state dict":
+        state = torch.load(FOLDER / "state_dicts.pt")[optimizer]
+        torch.nn.ModuleDict({"table": module}).load_state_dict(state, strict=True)
+    else:
+        module.load(shutil.copytree(FOLDER / f"{optimizer}_checkpoint", tmp_path / "copy"))
+
+    expected = np.load(FOLDER / "rows.npz")
+    np.testing.assert_array_equal(stored.rows_of(module), expected[f"{optimizer}_saved"])
+    stored.train(module, phase=1)
+    np.testing.assert_array_equal(stored.rows_of(module), expected[f"{optimizer}_trained"])
