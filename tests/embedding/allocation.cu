@@ -1,4 +1,4 @@
-#include "embedding/helpers.cuh"
+#include "embedding/reference.cuh"
 #include "support/allocation.cuh"
 
 using namespace test;
@@ -16,12 +16,10 @@ struct store_state {
     store.apply_gradients(few, rows_for(few, 4), 1, stream);
   }
 
-  static typename store_type::options settings() {
+  typename store_type::options settings() {
     auto options = store_options<store_type>(4, 64, 100);
-    options.backing = [](auto, cubby::host_span<float> rows, cubby::host_span<bool> found) {
-      std::fill(rows.begin(), rows.end(), 5.0F);
-      found[0] = true;
-    };
+    tier.back(options, 0);
+    options.skip_unknown_keys = true;
     options.optimizer = cubby::embedding_optimizer::adagrad();
     return options;
   }
@@ -36,6 +34,7 @@ struct store_state {
   std::vector<i64> many = sequence<i64>(600);
   cubby::buffer<float, Space> rows = on.put(rows_for(many, 4, 1));
   std::vector<float> out = std::vector<float>(400);
+  plain_tier tier{{{99, std::vector(8, 4.0F)}, {100, std::vector(8, 5.0F)}}};
   store_type store{settings(), stream};
 };
 
@@ -49,6 +48,7 @@ HEAVY_TEST_IN_BOTH_SPACES("a store survives each failed allocation") {
   check("update", [](auto& s) { s.store.update(s.many, s.rows, s.stream); });
   check("accumulate", [](auto& s) { s.store.accumulate(s.many, s.rows, s.stream); });
   check("erase", [](auto& s) { s.store.erase(s.many, s.stream); });
+  check("clear", [](auto& s) { s.store.clear(s.stream); });
   check("prefetch", [](auto& s) { s.store.prefetch(s.few, s.stream); });
   check("retrieve_all", [](auto& s) { s.out[0] = s.store.retrieve_all().rows.size(); });
   check("lookup", [](auto& s) { s.store.lookup(s.few, s.out, s.stream); });
@@ -67,7 +67,9 @@ HEAVY_TEST_IN_BOTH_SPACES("a store survives each failed allocation") {
   });
   check("mark", [](auto& s) { static_cast<void>(s.store.mark(s.stream)); });
   check("export_entries", [](auto& s) {
-    s.store.export_entries([&](const auto& chunk) { s.out[0] = chunk.keys.size(); }, s.stream);
+    std::size_t count = 0;
+    s.store.export_entries([&](const auto& chunk) { count += chunk.keys.size(); }, s.stream);
+    s.out[0] = count;
   });
   check("lookup_pooled",
         [](auto& s) { s.store.lookup_pooled(s.many, cubby::bags::fixed(6), s.out, s.stream); });

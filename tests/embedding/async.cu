@@ -95,6 +95,25 @@ TEST_CASE("a captured lookup follows new keys, writes and growth") {
   }
 }
 
+TEST_CASE("bad offsets in a replayed graph are thrown by the next plain call") {
+  fixture f(miss_route::automatic);
+  auto offsets = f.on.put({0, 1000, 3000});
+  auto sums = f.on.filled(2 * narrow, 0.0F);
+  const graph pooling(f.on.stream, [&] {
+    f.store.lookup_pooled_async(f.queries, cubby::bags::ragged(offsets), sums, f.on.stream);
+  });
+  for (int round = 0; round < 2; ++round) {
+    cubby::copy(std::vector{0, 1000, 3000}, offsets, f.on.stream);
+    pooling.replay();
+    f.store.lookup(f.queries, f.out, f.on.stream);
+    cubby::copy(std::vector{0, 1000, 999}, offsets, f.on.stream);
+    pooling.replay();
+    pooling.replay();
+    CHECK_ERROR(f.store.lookup(f.queries, f.out, f.on.stream), cubby::invalid_argument,
+                "offsets of 2 bags");
+  }
+}
+
 TEST_CASE("_async lookups take pinned memory, and refuse pageable memory") {
   const fixture f(miss_route::automatic);
   const auto keys = cubby::to_host(f.queries, f.on.stream);

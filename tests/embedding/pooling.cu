@@ -66,4 +66,78 @@ TEST_IN_BOTH_SPACES("offsets of any kind keep a sliced _async lookup in bounds")
   CHECK(pooled({350, 700, 5000, 6000}) == std::vector<float>{350, 300, 0});
   CHECK(pooled({0, 10, 20}) == std::vector<float>{10, 10});
   CHECK(pooled({0, 10, 900, 5, -1, 400, 2})[0] == 10);
+  CHECK_ERROR(store.flush(on.stream), cubby::invalid_argument, "offsets of 8 bags");
+}
+
+TEST_IN_BOTH_SPACES("bad offsets of an _async lookup are thrown by the next plain call, once") {
+  const context<TestType> on;
+  float_store<TestType> store(store_options<float_store<TestType>>(1, 64), on.stream);
+  const std::vector<i64> keys{1, 2};
+  std::vector rows{1.0F, 2.0F};
+  const std::vector<std::function<void()>> plain_calls{
+      [&] { store.lookup(keys, rows, cubby::create_missing, on.stream); },
+      [&] { store.lookup(keys, rows, on.stream); },
+      [&] { store.lookup_pooled(keys, cubby::bags::fixed(1), rows, on.stream); },
+      [&] { store.apply_gradients(keys, rows, 1, on.stream); },
+      [&] { store.erase(keys, on.stream); },
+      [&] { store.import_entries({1, {keys.data(), 2}, {rows.data(), 2}}, on.stream); },
+      [&] { store.prefetch(keys, on.stream); },
+      [&] { store.export_entries([](const auto&) {}, on.stream); },
+      [&] {
+        on.wait();
+        static_cast<void>(store.retrieve_all());
+      },
+      [&] { store.clear(on.stream); },
+      [&] { store.insert(keys, rows, on.stream); }};
+  auto out = on.filled(3, 0.0F);
+  const auto queue = [&](const std::vector<int>& offsets) {
+    store.lookup_pooled_async(on.put(keys), cubby::bags::ragged(on.put(offsets)), out, on.stream);
+  };
+  for (std::size_t i = 0; i < plain_calls.size(); ++i) {
+    CAPTURE(i);
+    const auto before = std::pair(store.size(), store.steps());
+    queue({0, 2, 1, 2});
+    CHECK_ERROR(plain_calls[i](), cubby::invalid_argument, "offsets of 1 bags");
+    CHECK(std::pair(store.size(), store.steps()) == before);
+    queue({0, 0, 2, 2});
+    plain_calls[i]();
+  }
+  CHECK_ERROR(store.lookup_pooled_async(on.put(keys), cubby::bags::ragged(on.put({0})),
+                                        on.filled(0, 0.0F), on.stream),
+              cubby::invalid_argument, "no bag for the 2 keys");
+}
+
+TEST_IN_BOTH_SPACES("a padding key that is too wide does not stand for another") {
+  using store_type = cubby::embedding_store<int, float, TestType>;
+  const context<TestType> on;
+  store_type store(store_options<store_type>(1, 64), on.stream);
+  const std::vector keys{-1, 5};
+  store.insert(keys, std::vector{1.0F, 2.0F}, on.stream);
+  const auto sum_without = [&](i64 padding) {
+    std::vector<float> sum(1);
+    store.lookup_pooled(keys, cubby::bags::fixed(2).padding(padding), sum, on.stream);
+    return sum[0];
+  };
+  CHECK(sum_without(-1) == 2);
+  CHECK_ERROR(sum_without((i64{1} << 32) + 5), cubby::invalid_argument, "padding key 4294967301");
+}
+
+TEST_IN_BOTH_SPACES(
+    "bags keep a member of a temporary result, and may end before an _async call has run") {
+  const context<TestType> on;
+  float_store<TestType> store(store_options<float_store<TestType>>(1, 64), on.stream);
+  store.insert(std::vector<i64>{1}, std::vector{3.0F}, on.stream);
+  const auto& keys = store.retrieve_all().keys;
+  const auto squared = cubby::bags::fixed(1).weighted(store.retrieve_all().rows);
+  std::optional doubled = cubby::bags::ragged(on.put({0, 1})).weighted(on.put({2.0F}));
+  store.insert(std::vector<i64>{2}, std::vector{4.0F}, on.stream);
+  const auto reuser = store.retrieve_all();
+
+  auto out = on.filled(1, 0.0F);
+  store.lookup_pooled(keys, squared, out, on.stream);
+  CHECK(on.get(out)[0] == 9);
+  store.lookup_pooled_async(on.filled(1, i64{2}), *doubled, out, on.stream);
+  doubled.reset();
+  const auto other_reuser = on.filled(2, -1);
+  CHECK(on.get(out)[0] == 8);
 }

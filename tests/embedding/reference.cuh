@@ -169,6 +169,7 @@ struct plain_tier {
   using chunk = cubby::embedding_chunk<i64, float>;
   /// A row, and then its state.
   std::map<i64, std::vector<float>> entries;
+  std::size_t evictions = 0;
 
   void take(const chunk& given) {
     for (const i64 key : given.erased) entries.erase(key);
@@ -191,7 +192,18 @@ struct plain_tier {
   template <class Options>
   void back(Options& options, std::size_t max_rows) {
     options.max_rows = max_rows;
-    options.evict = [this](const chunk& given) { take(given); };
+    options.evict = [this](const chunk& given) {
+      take(given);
+      evictions += given.keys.size();
+    };
+    options.erase = [this](auto keys) {
+      for (const i64 key : keys) entries.erase(key);
+    };
+    options.list = [this] {
+      std::vector<i64> keys;
+      for (const auto& entry : entries) keys.insert(keys.end(), 2, entry.first);  // As it may.
+      return keys;
+    };
     options.restore = [this, width = options.width](auto keys, auto rows, auto states, auto found) {
       for (std::size_t i = 0; i < keys.size(); ++i) {
         const auto entry = entries.find(keys[i]);

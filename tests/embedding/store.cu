@@ -133,7 +133,7 @@ TEST_IN_BOTH_SPACES("pooled lookups sum, average and weigh across both tiers") {
   const rows means{5, 6, 7, 8, 9, 0, 0, 0, 0, 0, 100, 100, 100, 100, 100};
   CHECK(pooled(cubby::bags::ragged(offsets).mean(), 3) == means);
 
-  const auto narrow = on.template put<int>({0, 3, 3, 400});
+  const auto narrow = on.template put<int>({0, 3, 3, 4});
   const auto placed_keys = on.put(keys);
   auto out = on.filled(15, -1.0F);
   auto found = on.template filled<u8>(4);
@@ -168,8 +168,8 @@ TEST_IN_BOTH_SPACES("the backing tier is asked once for each unknown key, in pla
   store.lookup_pooled(keys, cubby::bags::fixed(5), sum, on.stream);
   CHECK(on.get(sum) == std::vector<float>{15, 15});
   const auto placed_keys = on.put(keys);
-  store.lookup_pooled_async(placed_keys, cubby::bags::fixed(5), sum, on.stream);
-  CHECK(on.get(sum) == std::vector<float>{-1, -1});
+  CHECK_ERROR(store.lookup_pooled_async(placed_keys, cubby::bags::fixed(5), sum, on.stream),
+              cubby::invalid_argument, "cannot ask backing");
   CHECK_THROWS_AS(store.lookup(std::vector<i64>{13}, sum, on.stream), std::range_error);
   CHECK(store.size() == 1);
 }

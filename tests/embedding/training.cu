@@ -65,8 +65,7 @@ TEST_IN_BOTH_SPACES(
     }
     CHECK(cache_hits > 0);
     CHECK((is_brief() || !further.entries.empty()));
-    store.export_entries([&](const auto& chunk) { further.take(chunk); }, on.stream);
-    CHECK(further.entries == plain_tier::of(uncached, nullptr).entries);
+    CHECK(plain_tier::of(store, on.stream).entries == plain_tier::of(uncached, nullptr).entries);
   }
 }
 
@@ -74,6 +73,7 @@ TEST_IN_BOTH_SPACES("other writes see a trained row in the cache, and keep its s
   const context<TestType> on;
   auto options = store_options<float_store<TestType>>(1, 64);
   options.optimizer = embedding_optimizer::adagrad(0);
+  options.skip_unknown_keys = true;
   float_store<TestType> store(options, on.stream);
   const std::vector<i64> keys{1, 2, 3, 4};
   const auto one = [](i64 key) { return std::vector{key}; };
@@ -93,6 +93,20 @@ TEST_IN_BOTH_SPACES("other writes see a trained row in the cache, and keep its s
   store.clear(on.stream);
   CHECK(look_up(on, store, keys).hits.missing == 4);
   CHECK(store.steps() == 2);
+}
+
+TEST_IN_BOTH_SPACES("a step on a key that has no row throws, and changes nothing") {
+  const context<TestType> on;
+  float_store<TestType> store(store_options<float_store<TestType>>(1, 64), on.stream);
+  const std::vector<i64> keys{1, 2, 9, 9};
+  const std::vector ones(4, 1.0F);
+  store.insert(std::vector<i64>{1, 2}, std::vector{5.0F, 6.0F}, on.stream);
+  store.prefetch(std::vector<i64>{1}, on.stream);
+  CHECK_ERROR(store.apply_gradients(keys, ones, 1, on.stream), cubby::invalid_argument,
+              "no row for 1 of the keys");
+  CHECK(store.steps() == 0);
+  store.apply_gradients(keys, cubby::bags::fixed(1).padding(9), ones, 1, on.stream);
+  CHECK(look_up(on, store, keys).rows == std::vector<float>{4, 5, 0, 0});
 }
 
 HEAVY_TEST_IN_BOTH_SPACES("a cache full of trained rows follows a shift in popularity") {

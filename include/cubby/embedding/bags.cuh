@@ -79,7 +79,7 @@ class bags {
   /// Returns a copy that leaves `key` out of every bag, and out of its size. Such a key gets no
   /// gradient, and is not created.
   ///
-  /// @param key Any integer, which is converted to the store's key type.
+  /// @param key Any integer that a key's bits can hold, as a signed or an unsigned number.
   template <class Key>
   [[nodiscard]] bags padding(Key key) const {
     static_assert(std::is_integral_v<Key>, "cubby: the padding key must be an integer");

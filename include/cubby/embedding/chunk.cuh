@@ -18,14 +18,14 @@ struct embedding_chunk {
   host_span<const Key> keys = {};
   host_span<const T> rows = {};
   host_span<const float> states = {};
-  /// Keys that have left the store since a mark.
+  /// Keys that have been erased since a mark, or evicted with no `restore` to bring them back.
   host_span<const Key> erased = {};
   /// The optimiser's steps so far, which Adam depends on.
   std::optional<std::uint64_t> steps = {};
 };
 
 /// A moment in a store's history, from which changes can be exported. While it or a copy lives, the
-/// store remembers each key that is erased.
+/// store remembers each key that is erased or evicted.
 class embedding_mark {
  public:
   /// The beginning, since which everything has changed.
@@ -45,6 +45,8 @@ struct embedding_export_options {
   embedding_mark since = {};
   /// The most bytes of keys, rows and states in a chunk, unless one entry has more.
   std::size_t chunk_bytes = std::size_t{64} << 20;
+  /// Leaves out the entries that only `restore` has. The changes since a mark are always complete.
+  bool held_only = false;
 };
 
 }  // namespace cubby

@@ -7,10 +7,10 @@ namespace cubby {
 
 /// Where a key's row came from.
 enum class embedding_tier : std::uint8_t {
-  missing,  ///< Nowhere: it is the default row.
+  missing,  ///< No tier that was asked: it is the default row, or the initializer's.
   cache,
   host,
-  backing,  ///< The user's function behind the host table.
+  backing,  ///< The further tier: `backing` or `restore`.
 };
 
 /// The keys of one batch, by tier. A repeated key counts each time.

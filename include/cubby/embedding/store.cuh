@@ -17,7 +17,11 @@ struct embedding_entries {
 /// Any calls may run together, from any threads and streams. A lookup sees every write that
 /// returned before the lookup began to run. Of a write that it overlaps, it sees each row whole,
 /// from before or from after. Lookups never wait for a write to end. Writes, training steps and
-/// exports take turns, and throw `invalid_argument` from inside a sink, `evict` or `restore`.
+/// exports take turns, and throw `invalid_argument` from inside a sink or a further tier's
+/// function other than `backing`.
+///
+/// A key that only `restore` has is known to plain lookups, writes, steps and exports. A call that
+/// needs a further tier and cannot reach it throws `invalid_argument`, and changes nothing.
 ///
 /// `keys` is a contiguous range of `Key`; 2^32 - 1 of them or more throw `capacity_error`. `rows`,
 /// `out` and `gradients` are contiguous ranges of `T`, with `width()` elements a row, or are
@@ -41,14 +45,14 @@ class embedding_store {
   using value_type = T;
   using space_type = Space;
 
-  /// A tier behind the host table. It gets distinct keys, fills the rows that it has, and sets
-  /// their flags. cubby does not keep the rows, but the function may `insert` them.
+  /// A tier behind the host table, for lookups. It gets distinct keys, fills the rows that it has,
+  /// and sets their flags. cubby does not keep the rows, but the function may `insert` them.
   using backing_function =
       std::function<void(host_span<const Key> keys, host_span<T> rows, host_span<bool> found)>;
 
-  /// A tier that rows are evicted to and trained from. It is like `backing_function`, but also
-  /// fills in each row's `state_width()` floats of state, which start as the optimiser's first.
-  /// Rows that it gives must stay in it.
+  /// A tier that rows are evicted to, for lookups and writes. It is like `backing_function`, but
+  /// also fills in each row's `state_width()` floats of state, which start as the optimiser's
+  /// first. Rows that it gives must stay in it until they are erased.
   using restore_function = std::function<void(host_span<const Key> keys, host_span<T> rows,
                                               host_span<float> states, host_span<bool> found)>;
 
@@ -85,9 +89,17 @@ class embedding_store {
     std::size_t max_rows = 0;
     /// Gets the entries that are about to be evicted. If it throws they stay, and the write fails.
     chunk_function evict = {};
-    /// Plain lookups and training steps call it for unknown keys, maybe from several threads at
-    /// once. It takes the place of `backing`, and may not write to the store.
+    /// Calls ask it for the keys that the store does not hold, maybe from several threads at once.
+    /// It takes the place of `backing`, and may not write to the store.
     restore_function restore = {};
+    /// Removes keys, which it may not have, from the tier of `restore` or `backing`. `erase` and
+    /// `clear` need it.
+    std::function<void(host_span<const Key> keys)> erase = {};
+    /// Returns every key of that tier, in any order and maybe repeated. `clear` needs it, and so
+    /// does an export of all that `restore` has.
+    std::function<std::vector<Key>()> list = {};
+    /// Has a step skip a key that has no row and no initializer, rather than throw.
+    bool skip_unknown_keys = false;
   };
 
   /// Returns what a store made with `settings` holds, until it has had more than the expected
@@ -100,7 +112,8 @@ class embedding_store {
   ///
   /// @throws invalid_argument If an option is out of range, if `device_bytes` is too small for the
   ///     cache, or if `expected_rows` is over `max_rows`. Also if both `default_row` and
-  ///     `initializer` are set, or both `backing` and `restore`.
+  ///     `initializer` are set, or both `backing` and `restore`; if `max_rows` has `restore`
+  ///     without `evict`, or `evict` with `backing`; or if `erase` or `list` has no tier.
   /// @throws capacity_error If `expected_rows` or `cache_rows` is more than a store can hold.
   explicit embedding_store(const options& settings, cuda::stream_ref stream = cudaStream_t{})
       : embedding_store(settings, nullptr, stream) {}
@@ -125,7 +138,7 @@ class embedding_store {
   /// The calls of `apply_gradients` so far, or what an import has set.
   [[nodiscard]] std::uint64_t steps() const { return state().steps(); }
 
-  /// The number of stored keys.
+  /// The number of keys that the store holds, without those that only a further tier has.
   [[nodiscard]] std::size_t size() const { return state().stored.size(); }
 
   /// What the store holds now.
@@ -157,13 +170,14 @@ class embedding_store {
   /// Does what `insert` does, but skips unknown keys.
   ///
   /// @return How many of `keys` were known.
+  /// @throws invalid_argument With `backing`, if the store lacks a key or has `max_rows`.
   template <class Keys, class Rows>
   std::size_t update(const Keys& keys, const Rows& rows, cuda::stream_ref stream = cudaStream_t{}) {
     return state().write({"cubby::update", stream}, write_kind::update, keys, rows).matched;
   }
 
   /// Adds each row to its key's, in order and in float, and rounds once. Skips unknown keys. The
-  /// arguments are as for `insert`.
+  /// arguments and errors are as for `update`.
   ///
   /// @return How many of `keys` were known.
   template <class Keys, class Rows>
@@ -172,25 +186,30 @@ class embedding_store {
     return state().write({"cubby::accumulate", stream}, write_kind::accumulate, keys, rows).matched;
   }
 
-  /// Removes these keys, and keeps their memory for others.
+  /// Removes these keys, from a further tier too, and keeps their memory for others.
   ///
-  /// @return The number of keys removed.
+  /// @return The number of keys removed, apart from any that only `backing` had.
+  /// @throws invalid_argument If there is a further tier, and no `options::erase`.
   template <class Keys>
   std::size_t erase(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
-    return state().write({"cubby::erase", stream}, write_kind::erase, keys, nullptr).present;
+    return state().erase(keys, stream);
   }
 
-  /// Brings the known ones of `keys` into the cache, however rare they are. A key can push out
+  /// Brings the held ones of `keys` into the cache, however rare they are. A key can push out
   /// another of the same call, which is likely only when they fill much of the cache.
   template <class Keys>
   void prefetch(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
-    state().write({"cubby::prefetch", stream}, write_kind::prefetch, keys, nullptr);
+    state().prefetch(keys, stream);
   }
 
-  /// Removes every key, and keeps the memory.
+  /// Removes every key, from a further tier too, and keeps the memory.
+  ///
+  /// @throws invalid_argument If there is such a tier, and no `options::erase` or `options::list`.
   void clear(cuda::stream_ref stream = cudaStream_t{}) { state().clear(stream); }
 
   /// Copies every key and row into new host buffers, as they stand between two writes.
+  ///
+  /// @throws invalid_argument If there is a `restore`, and no `options::list`.
   [[nodiscard]] embedding_entries<Key, T> retrieve_all() const {
     embedding_entries<Key, T> entries;
     state().retrieve_all(entries.keys, entries.rows);
@@ -202,15 +221,17 @@ class embedding_store {
   ///
   /// @param sink Gets at least one chunk. A chunk's memory lasts only until it returns.
   /// @return A mark of that moment, from which a later export can start.
-  /// @throws invalid_argument If `sink` is empty.
+  /// @throws invalid_argument If `sink` is empty, or there is a `restore` and no `options::list`.
   embedding_mark export_entries(const chunk_function& sink,
                                 cuda::stream_ref stream = cudaStream_t{}) const {
     return export_entries(sink, embedding_export_options{}, stream);
   }
 
-  /// The same for only the changes since a mark, or in chunks of another size.
+  /// The same for only the changes since a mark or the rows that the store holds, neither of which
+  /// needs `options::list`, or in chunks of another size.
   ///
-  /// @throws invalid_argument Also if the mark belongs to another store.
+  /// @throws invalid_argument Also if the mark belongs to another store, or to one with both
+  ///     `backing` and `max_rows`.
   embedding_mark export_entries(const chunk_function& sink,
                                 const embedding_export_options& settings,
                                 cuda::stream_ref stream = cudaStream_t{}) const {
@@ -228,18 +249,19 @@ class embedding_store {
   ///
   /// @return The number of keys added.
   /// @throws invalid_argument If the chunk has another width, or another optimiser's amount of
-  ///     state.
+  ///     state, or as for `erase`.
   /// @throws capacity_error As for `insert`.
   std::size_t import_entries(const chunk_type& chunk, cuda::stream_ref stream = cudaStream_t{}) {
     return state().import_entries(chunk, stream);
   }
 
-  /// Takes one optimiser step. A repeated key's gradients are summed first. An unknown key is
-  /// skipped, unless `restore` has it, or there is an initializer and no `backing`.
+  /// Takes one optimiser step. A repeated key's gradients are summed first. An unknown key
+  /// starts from the initializer's row.
   ///
   /// @param gradients A row for each key: the gradient of that row of `lookup(keys, out)`.
   /// @return The number of keys added.
-  /// @throws invalid_argument If `learning_rate` is negative or not finite.
+  /// @throws invalid_argument If `learning_rate` is negative or not finite; if a key is unknown,
+  ///     with no initializer and no `skip_unknown_keys`; or as for `update`.
   /// @throws capacity_error As for `insert`, if the step adds keys.
   template <class Keys, class Gradients>
   std::size_t apply_gradients(const Keys& keys, const Gradients& gradients, double learning_rate,
@@ -294,15 +316,18 @@ class embedding_store {
                                                              /*creates=*/false, keys, out, mask);
   }
 
-  /// `lookup` without waiting, which asks neither `backing` nor `restore`. Can be captured, and the
-  /// graph stays valid through writes and growth.
+  /// `lookup` without waiting. Can be captured, and the graph stays valid through writes and
+  /// growth.
+  ///
+  /// @throws invalid_argument If there is a further tier, which it cannot ask.
   template <class Keys, class Out>
   void lookup_async(Keys&& keys, Out&& out, cuda::stream_ref stream = cudaStream_t{}) const {
     state().template lookup<Keys, Out>({"cubby::lookup_async", stream, detail::async},
                                        /*creates=*/false, keys, out);
   }
 
-  /// The same with one report.
+  /// The same with one report. It does not throw for a further tier, but reports the keys that
+  /// the store does not hold as missing.
   ///
   /// @param report A mask as for `lookup`, or a range of one `embedding_hits`.
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
@@ -352,8 +377,8 @@ class embedding_store {
                                                              /*creates=*/true, keys, grouping, out);
   }
 
-  /// `lookup_pooled` under the rules of `lookup_async`. It does not check the offsets, but cuts a
-  /// bag to the keys that there are.
+  /// `lookup_pooled` under the rules of `lookup_async`. If the offsets are bad, it stays in
+  /// bounds, and once it has run the store's next plain call throws `invalid_argument`, once.
   template <class Keys, class Out>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out,
                            cuda::stream_ref stream = cudaStream_t{}) const {

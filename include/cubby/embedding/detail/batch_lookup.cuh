@@ -89,6 +89,7 @@ class batch_lookup {
     mask_.take_out(call_);
     if (!is_plain_) return {};
     embedding_hits hits = call_.read(counts_.data());
+    engine_.bad_bags.report(call_);
     hits.missing -= hits.backing = found_;
     return hits;
   }

@@ -4,6 +4,7 @@
 
 #include <cubby/embedding/detail/lookup/backing.cuh>
 #include <cubby/embedding/detail/lookup/reader.cuh>
+#include <cubby/embedding/detail/pool/bad_bags.cuh>
 
 namespace cubby::detail {
 
@@ -15,7 +16,8 @@ struct store_engine {
       : workers(threads),
         stored(call, sizing, default_row, resource, host_resource, workers),
         writes(stored, workers),
-        lookups(call, stored, workers) {}
+        lookups(call, stored, workers),
+        bad_bags(on_host(call), stored.host_resource()) {}
   store_engine(const store_engine&) = delete;
   store_engine& operator=(const store_engine&) = delete;
 
@@ -29,10 +31,17 @@ struct store_engine {
       if (is_capturing(stream)) {
         stored.free_after(stream);
         lookups.free_after(stream);
+        bad_bags.free_after(stream);
       } else {
         handled(cudaStreamSynchronize(stream));
       }
     }
+  }
+
+  /// Waits for the stream, and throws what earlier `_async` calls could not.
+  void catch_up(const call<Space>& call) {
+    call.wait();
+    bad_bags.report(call);
   }
 
   /// Takes the turn, and writes every dirty row back.
@@ -44,13 +53,13 @@ struct store_engine {
 
   /// What finds the rows of a plain lookup's unknown keys, if anything does.
   [[nodiscard]] row_finder<Key> finder(const call<Space>& call, bool creates) {
-    if (!creates && !backing && !writes.lifecycle.restore) return nullptr;
+    if (!creates && !writes.lifecycle.has_tier()) return nullptr;
     return [this, &call, creates](host_span<const Key> keys, fetched_rows& fetched) {
-      if (backing) {
-        backing(keys.data(), keys.size(), fetched.rows.data(), fetched.found.get());
+      bad_bags.report(call);  // Before anything changes.
+      if (writes.lifecycle.backing) {
+        writes.lifecycle.backing(keys, fetched);
       } else if (!creates) {
-        writes.lifecycle.restore(keys.data(), keys.size(), fetched.rows.data(),
-                                 fetched.states.data(), fetched.found.get());
+        writes.lifecycle.restore(keys, fetched);
       }
       if (!creates) return;
       const auto turn = stored.begin_write(call);
@@ -62,8 +71,7 @@ struct store_engine {
   tiers<Key, Space> stored;
   writer<Key, Space> writes;
   reader<Key, Space> lookups;
-  /// Takes keys and their number, room for their rows, and their flags.
-  std::function<void(const Key*, std::size_t, std::byte*, bool*)> backing;
+  bad_bag_count bad_bags;
 };
 
 }  // namespace cubby::detail

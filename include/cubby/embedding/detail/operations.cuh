@@ -6,6 +6,7 @@
 #include <cubby/embedding/detail/given_rows.cuh>
 #include <cubby/embedding/detail/settings.cuh>
 #include <cubby/embedding/detail/train/step.cuh>
+#include <cubby/embedding/detail/write/export.cuh>
 
 namespace cubby::detail {
 
@@ -19,6 +20,8 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   using argument = std::remove_reference_t<Given>&;
 
  public:
+  using engine::bad_bags;
+  using engine::catch_up;
   using engine::lookups;
   using engine::stored;
   using engine::workers;
@@ -28,7 +31,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   static embedding_memory memory_for(const Options& settings) {
     const named_call call("cubby::memory_for", cudaStream_t{});
     auto needed = tiers<key_bits, Space>::memory_for(call, checked_sizing<Key, T>(call, settings));
-    needed.host_bytes += miss_sample::size;
+    needed.host_bytes += miss_sample::size + bad_bag_count::bytes;
     return needed;
   }
 
@@ -41,57 +44,67 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
         width_(settings.width),
         optimizer_(settings.optimizer),
         initializer_(settings.initializer) {
-    adopt_functions<Key, T>(*this, settings);
+    writes.lifecycle = lifecycle_of<Key, T>(settings);
   }
 
   [[nodiscard]] embedding_memory memory() const {
     embedding_memory held = stored.memory();
-    held.host_bytes += miss_sample::size;
+    held.host_bytes += miss_sample::size + bad_bag_count::bytes;
     held.staging_bytes = lookups.staging_bytes();
     return held;
   }
 
   [[nodiscard]] u64 steps() const { return steps_; }
 
-  /// `rows` may be `none`.
   template <class Keys, class Rows>
-  write_counts write(const call_site& site, write_kind kind, const Keys& keys,
-                     [[maybe_unused]] const Rows& rows) {
+  write_counts write(const call_site& site, write_kind kind, const Keys& keys, const Rows& rows) {
     const auto call = begin(site);
-    byte_rows given;
-    if constexpr (!std::is_null_pointer_v<Rows>)
-      given = rows_of<const T>(call, "rows", rows, std::size(keys), width_);
-    const host_staged host_keys(call, "keys", keys_of(call, keys));
+    const byte_rows given = rows_of<const T>(call, "rows", rows, std::size(keys), width_);
+    const byte_rows given_keys = keys_of(call, keys);
     const host_staged host_rows(call, "rows", given);
-    call.wait();
-    const chained_groups same_key(on_host(call), workers, host_keys.row<key_bits>(),
-                                  std::size(keys));
-    const given_rows<T> source{host_rows, same_key, shape_of(given)};
-    const auto turn = stored.begin_write(call);
-    return writes.write(call, kind, {host_keys.row<key_bits>(), std::size(keys)}, same_key,
-                        [&](u32 first, const std::byte* old, std::byte* next) {
-                          if (kind != write_kind::accumulate) return source.take_last(first, next);
-                          source.add_all(first, reinterpret_cast<const T*>(old),
-                                         reinterpret_cast<T*>(next));
-                        });
+    const auto apply = [&](host_span<const key_bits> host_keys, const chained_groups& same_key) {
+      const given_rows<T> source{host_rows, same_key, shape_of(given)};
+      return writes.write(
+          call, kind, host_keys, same_key, [&](u32 first, const std::byte* old, std::byte* next) {
+            if (kind != write_kind::accumulate) return source.take_last(first, next);
+            source.add_all(first, reinterpret_cast<const T*>(old), reinterpret_cast<T*>(next));
+          });
+    };
+    return in_turn(call, given_keys, apply);
+  }
+
+  template <class Keys>
+  std::size_t erase(const Keys& keys, cuda::stream_ref stream) {
+    const auto call = begin({"cubby::erase", stream});
+    return in_turn(call, keys_of(call, keys),
+                   [&](const auto&... grouped) { return writes.erase(call, grouped...); });
+  }
+
+  template <class Keys>
+  void prefetch(const Keys& keys, cuda::stream_ref stream) {
+    const auto call = begin({"cubby::prefetch", stream});
+    in_turn(call, keys_of(call, keys),
+            [&](const auto&... grouped) { writes.prefetch(call, grouped...); });
   }
 
   void clear(cuda::stream_ref stream) {
     const auto call = begin({"cubby::clear", stream});
-    call.wait();
+    catch_up(call);
     const auto turn = stored.turn().take(call);
-    stored.clear(call);
-    writes.dirty.expect(false);
+    writes.clear(call);
   }
 
   void flush(cuda::stream_ref stream) {
     const auto call = begin({"cubby::flush", stream});
+    catch_up(call);
     const auto turn = this->begin_reading_table(call);
   }
 
   /// It has no stream, so any dirty rows go back on one of its own.
   void retrieve_all(host_buffer<Key>& keys, host_buffer<T>& rows) {
-    const auto turn = stored.turn().take(named_call("cubby::retrieve_all", cudaStream_t{}));
+    const named_call call("cubby::retrieve_all", cudaStream_t{});
+    bad_bags.report(call);
+    const auto turn = stored.turn().take(call);
     if (writes.dirty.may_exist()) {
       if constexpr (is_device<Space>) {
         const device_guard guard(stored.arena().device());
@@ -101,10 +114,22 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
         write_back_all({"cubby::retrieve_all", cudaStream_t{}});
       }
     }
-    keys = host_buffer<Key>(stored.table().size());
+    const exporter<key_bits, Space> entries(stored, writes.lifecycle, workers);
+    std::vector<key_bits> evicted = entries.evicted_keys(call);
+    std::size_t count = stored.table().size();
+    keys = host_buffer<Key>(count + evicted.size());
     rows = host_buffer<T>(keys.size() * width_);
-    copy_entries(stored.table(), stored.format(), workers, reinterpret_cast<key_bits*>(keys.data()),
-                 reinterpret_cast<std::byte*>(rows.data()));
+    entries.copy_held(reinterpret_cast<key_bits*>(keys.data()),
+                      reinterpret_cast<std::byte*>(rows.data()));
+    std::ignore = entries.send_restored(
+        std::move(evicted), write_back_bytes, [&](const entry_chunk<key_bits>& bits) {
+          const embedding_chunk<Key, T> chunk = typed(bits);
+          std::copy(chunk.keys.begin(), chunk.keys.end(), keys.data() + count);
+          std::copy(chunk.rows.begin(), chunk.rows.end(), rows.data() + count * width_);
+          count += chunk.keys.size();
+        });
+    keys.truncate(count);
+    rows.truncate(count * width_);
   }
 
   /// With an empty `sink`, it only makes the mark.
@@ -112,19 +137,19 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
                                 const std::function<void(const embedding_chunk<Key, T>&)>& sink,
                                 const embedding_export_options& settings) {
     const auto call = begin(site);
-    call.wait();
+    catch_up(call);
     const auto turn = this->begin_reading_table(call);
     const auto& since = access::memory(settings.since);
     if (since && !stored.log().made(since)) call.fail("the mark belongs to another store");
     auto mark = stored.log().make_mark(stored.table().capacity());
     if (sink) {
-      export_changes<key_bits>(
-          stored, workers, since, settings.chunk_bytes, [&](const entry_chunk<key_bits>& entries) {
-            embedding_chunk<Key, T> chunk =
-                typed_chunks<Key, T>{width_, stored.format().state_floats}(entries);
-            chunk.steps = steps_;
-            sink(chunk);
-          });
+      exporter<key_bits, Space>(stored, writes.lifecycle, workers)
+          .send_changes(call, since, settings.held_only, settings.chunk_bytes,
+                        [&](const entry_chunk<key_bits>& entries) {
+                          embedding_chunk<Key, T> chunk = typed(entries);
+                          chunk.steps = steps_;
+                          sink(chunk);
+                        });
     }
     return access::make<embedding_mark>(std::move(mark));
   }
@@ -143,15 +168,14 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
     const host_staged erased(call, "erased", keys_of(call, chunk.erased));
     const host_staged rows(call, "rows", given);
     const host_staged states(call, "states", bytes_of<Space>(chunk.states));
-    call.wait();
+    catch_up(call);
     const chained_groups same_key(on_host(call), workers, keys.row<key_bits>(), chunk.keys.size());
     const chained_groups same_erased(on_host(call), workers, erased.row<key_bits>(),
                                      chunk.erased.size());
     const given_rows<T> source{rows, same_key, shape_of(given)};
 
     const auto turn = stored.begin_write(call);
-    writes.write(call, write_kind::erase, {erased.row<key_bits>(), chunk.erased.size()},
-                 same_erased, [](u32, const std::byte*, std::byte*) {});
+    writes.erase(call, {erased.row<key_bits>(), chunk.erased.size()}, same_erased);
     const write_counts counts = writes.write(
         call, write_kind::insert, {keys.row<key_bits>(), chunk.keys.size()}, same_key,
         [&](u32 first, const std::byte*, std::byte* next) {
@@ -169,6 +193,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
                         argument<Reports>... reports) {
     refuse_dangling<Keys>();
     const auto call = begin(site);
+    check_reaches_tier<Reports...>(call, site);
     const std::size_t count = std::size(keys);
     const device_staged<Space> rows(call, "out", rows_of<T>(call, "out", out, count, width_),
                                     !site.is_async, resource());
@@ -188,16 +213,17 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
                                argument<Reports>... reports) {
     refuse_dangling<Keys>();
     const auto call = begin(site);
+    check_reaches_tier<Reports...>(call, site);
     const std::size_t count = std::size(keys);
     const byte_rows given_keys = keys_of(call, keys);
-    const checked_bags<Space> checked(call, grouping, count, !site.is_async, resource());
+    const checked_bags<key_bits, Space> checked(call, grouping, count, !site.is_async, resource());
     const device_staged<Space> pooled(call, "out",
                                       rows_of<T>(call, "out", out, checked.size(), width_),
                                       !site.is_async, resource());
     batch work(call, *this, initializer_, form_of(site, creates), given_keys,
                reports_of(call, count, reports...), checked.padding());
-    pool_in_slices<T>(call, checked.view(work.keys()), width_, slice_keys(call, count),
-                      pooled.get(), resource(), in_slices(work));
+    pool_in_slices<T>(call, checked.view(work.keys(), site.is_async ? bad_bags.counter() : nullptr),
+                      width_, slice_keys(call, count), pooled.get(), resource(), in_slices(work));
     pooled.take_out(call);
     const embedding_hits hits = work.finish();
     if (site.is_async)
@@ -215,7 +241,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
       call.fail("the learning rate must be finite and not negative, not ", learning_rate);
     const std::size_t count = std::size(keys);
     const byte_rows given_keys = keys_of(call, keys);
-    std::optional<checked_bags<Space>> checked;
+    std::optional<checked_bags<key_bits, Space>> checked;
     if (grouping != nullptr) checked.emplace(call, *grouping, count, /*plain=*/true, resource());
     const device_staged<Space> given(
         call, "gradients",
@@ -242,7 +268,8 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
     const auto turn = stored.begin_write(call);
     if (lookups.expects_many_misses(call, count)) workers.rouse();
     training_step<key_bits, Space> step(call, stored, writes, workers, summed, floats, padding);
-    const std::size_t added = step.apply(rule_for(steps_ + 1), initializer_ && !this->backing);
+    bad_bags.report(call);  // The stream has been waited for, and no row has changed yet.
+    const std::size_t added = step.apply(rule_for(steps_ + 1), initializer_.has_value());
     ++steps_;
     step.free_slots();
     return added;
@@ -256,6 +283,29 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
 
   [[nodiscard]] call<Space> begin(const call_site& site) const {
     return {site.name, stored.arena().device(), site.stream, site.rule()};
+  }
+
+  /// Returns `apply(keys, same_key)`, with the keys on the host.
+  template <class Apply>
+  auto in_turn(const call<Space>& call, const byte_rows& given, const Apply& apply) {
+    const host_staged staged(call, "keys", given);
+    catch_up(call);
+    const host_span<const key_bits> keys(staged.row<key_bits>(), given.bytes / sizeof(Key));
+    const chained_groups same_key(on_host(call), workers, keys.data(), keys.size());
+    const auto turn = stored.begin_write(call);
+    return apply(keys, same_key);
+  }
+
+  template <class... Reports>
+  void check_reaches_tier(const named_call& call, const call_site& site) const {
+    if (!site.is_async || sizeof...(Reports) != 0 || !writes.lifecycle.has_tier()) return;
+    call.fail("cannot ask ", writes.lifecycle.tier_name(),
+              " for the keys that the store lacks; use the plain call, or pass a mask or hits to "
+              "learn which are missing");
+  }
+
+  [[nodiscard]] embedding_chunk<Key, T> typed(const entry_chunk<key_bits>& chunk) const {
+    return typed_chunks<Key, T>{width_, stored.format().state_floats}(chunk);
   }
 
   static lookup_form form_of(const call_site& site, bool creates) {

@@ -58,13 +58,10 @@ class change_log {
     return !since || versions_[row] > *since;
   }
 
-  /// Distinct keys, some of which may be back by now.
+  /// Keys may repeat, and may be back by now.
   [[nodiscard]] std::vector<Key> erased_since(const mark& since) const {
     std::vector<Key> keys;
-    for (auto each = since ? first_after(*since) : erased_.end(); each != erased_.end(); ++each)
-      keys.push_back(each->key);
-    std::sort(keys.begin(), keys.end());
-    keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+    for (auto each = first_after(*since); each != erased_.end(); ++each) keys.push_back(each->key);
     return keys;
   }
 

@@ -17,6 +17,10 @@ struct bag_bounds {
     return offset_bytes == 4 ? static_cast<const u32*>(offsets)[bag]
                              : static_cast<const std::uint64_t*>(offsets)[bag];
   }
+
+  [[nodiscard]] CUBBY_HD bool lies_within(std::size_t bag, std::size_t keys) const {
+    return start_of(bag) <= start_of(bag + 1) && start_of(bag + 1) <= keys;
+  }
 };
 
 template <class Key>
@@ -28,8 +32,15 @@ struct bag_view {
   const float* weights;
   pooling_mode mode;
   padding_key padding;
+  /// Counts the bags with bad offsets. Null if the offsets have been checked.
+  u64* bad_bags;
 
-  // An _async call cannot report bad offsets, so they must at least stay in bounds.
+  [[nodiscard]] CUBBY_HD bool is_bad(std::size_t bag) const {
+    return !bounds.lies_within(bag, key_count) || (bag == 0 && bounds.start_of(0) != 0) ||
+           (bag + 1 == count && bounds.start_of(count) != key_count);
+  }
+
+  // Bad offsets are reported only later, so they must stay in bounds.
   [[nodiscard]] CUBBY_HD u64 end(std::size_t bag) const {
     return lesser(bounds.start_of(bag + 1), key_count);
   }
@@ -52,7 +63,7 @@ struct bag_view {
 };
 
 /// A `bags`, checked against a batch of keys and within a kernel's reach.
-template <class Space>
+template <class Key, class Space>
 class checked_bags {
  public:
   checked_bags(const call<Space>& call, const bags& grouping, std::size_t keys, bool plain,
@@ -73,7 +84,13 @@ class checked_bags {
       call.fail("offsets is empty, but needs one more element than there are bags");
     } else if (plain) {
       check_offsets(call);
+    } else if (size() == 0 && keys != 0) {
+      call.fail("offsets has no bag for the ", keys, " keys");
     }
+    const auto padding = static_cast<i64>(given().padding.bits);
+    if (sizeof(Key) < sizeof padding && !fits<Key>(padding) &&
+        !fits<std::make_signed_t<Key>>(padding))
+      call.fail("the padding key ", padding, " does not fit in the store's 32-bit keys");
     offsets_.bring_in(call);
     weights_.bring_in(call);
   }
@@ -84,15 +101,15 @@ class checked_bags {
 
   [[nodiscard]] padding_key padding() const { return given().padding; }
 
-  template <class Key>
-  [[nodiscard]] bag_view<Key> view(const Key* keys) const {
+  [[nodiscard]] bag_view<Key> view(const Key* keys, u64* bad_bags = nullptr) const {
     return {{offsets_.get().data, given().offsets.element_bytes, given().fixed_size},
             size(),
             keys,
             keys_,
             weights_.template as<float>(),
             given().mode,
-            given().padding};
+            given().padding,
+            given().offsets.size != 0 ? bad_bags : nullptr};
   }
 
  private:
@@ -111,7 +128,7 @@ class checked_bags {
     call.wait();
     const bag_bounds bounds{offsets.row<std::byte>(), given().offsets.element_bytes, 0};
     for (std::size_t bag = 0; bag < size(); ++bag) {
-      if (bounds.start_of(bag + 1) < bounds.start_of(bag) || bounds.start_of(bag + 1) > keys_) {
+      if (!bounds.lies_within(bag, keys_)) {
         call.fail("the offsets of bag ", bag, " go backwards or pass the ", keys_, " keys");
       }
     }

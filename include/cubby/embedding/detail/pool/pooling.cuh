@@ -1,6 +1,7 @@
 // Combines the rows of each bag, in float and in the order of the keys, a slice of keys at a time.
 #pragma once
 
+#include <cubby/core/detail/device/tickets.cuh>
 #include <cubby/embedding/detail/pool/long_bags.cuh>
 
 namespace cubby::detail {
@@ -33,6 +34,15 @@ struct pool_columns {
     for (u64 bag = slice.first_bag() + i / threads_per_bag; bag < slice.end_of_bags();
          bag += bags_at_once)
       pool(bag, first);
+    if (slice.bags.bad_bags != nullptr && slice.first == 0)
+      count_bad_bags(i, bags_at_once * threads_per_bag);
+  }
+
+  /// The first slice does this for the whole batch, since slices are found by trusting the offsets.
+  CUBBY_HD void count_bad_bags(u64 thread, u64 threads) const {
+    for (u64 bag = thread; bag < slice.bags.count; bag += threads) {
+      if (slice.bags.is_bad(bag)) count_one(*slice.bags.bad_bags);
+    }
   }
 
   CUBBY_HD void pool(u64 bag, u32 first) const {

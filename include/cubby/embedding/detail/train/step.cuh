@@ -152,8 +152,8 @@ class training_step {
         pack_gradient{summed.sums.data(), places.data(), gradient_floats, gradients_.data()});
   }
 
-  /// An unknown key is skipped, unless it can be restored or the step `creates` rows. Returns the
-  /// number of keys added.
+  /// If the step `creates` rows, a key that cannot be restored gets a new one. Returns how many
+  /// did.
   template <class T>
   std::size_t apply(const update_rule<T>& rule, bool creates) {
     const host_span<const Key> keys(listed_keys_.data(), counts_.misses);
@@ -162,15 +162,17 @@ class training_step {
         std::partition(targets.begin(), targets.end(),
                        [](const write_target& each) { return each.row != no_row_id; });
     const auto present = static_cast<std::size_t>(absent - targets.begin());
-    const bool restores = writes_.lifecycle.restore && present != keys.size();
-    fetched_rows fetched(stored_.format(), restores ? keys.size() : 0,
-                         writes_.lifecycle.initial_state);
-    writes_.restore(keys, targets.view().subspan(present, keys.size() - present), fetched);
-    const auto is_restored = [&](const write_target& each) {
-      return restores && fetched.found[each.position];
-    };
-    if (!creates)
-      targets.truncate(std::partition(absent, targets.end(), is_restored) - targets.begin());
+    writes_.lifecycle.check_can_change(call_, keys.size() - present);
+    const fetched_rows restored = writes_.restore(keys, targets.view());
+    const auto unknown = static_cast<std::size_t>(
+        targets.end() - std::partition(absent, targets.end(), [&](const write_target& each) {
+          return restored.has(each.position);
+        }));
+    if (!creates && unknown != 0 && !writes_.lifecycle.skip_unknown_keys) {
+      call_.fail("the store has no row for ", unknown,
+                 " of the keys; insert them, or set an initializer or skip_unknown_keys");
+    }
+    if (!creates) targets.truncate(targets.size() - unknown);
     const std::size_t added = targets.size() - present;
     if (writes_.is_short_of(added)) make_room(added);
     stored_.reserve(call_, write_kind::insert, targets.size(), added);
@@ -179,18 +181,17 @@ class training_step {
     for_each_key(call_, workers_, nullptr, slots_.size(),
                  update_cached_row<Key, T>{stored_.cache(), slots_.data(), slots_.size(),
                                            summed_.sums.data(), rule});
-    stored_.commit(
-        call_, write_kind::insert, keys.data(), targets.view(), added,
-        [&](const write_target& each, std::byte* next) {
-          if (each.row == no_row_id)
-            writes_.start_row(keys[each.position], is_restored(each) ? &fetched : nullptr,
-                              each.position, next);
-          rule.apply(each.row == no_row_id ? next : stored_.table().row(each.row),
-                     gradients_.data() + std::size_t{each.position} * rule.gradient_floats(), next,
-                     0, 1);
-        });
+    stored_.commit(call_, write_kind::insert, keys.data(), targets.view(), added,
+                   [&](const write_target& each, std::byte* next) {
+                     if (each.row == no_row_id)
+                       writes_.start_row(keys[each.position], restored, each.position, next);
+                     rule.apply(
+                         each.row == no_row_id ? next : stored_.table().row(each.row),
+                         gradients_.data() + std::size_t{each.position} * rule.gradient_floats(),
+                         next, 0, 1);
+                   });
     call_.wait();
-    return added;
+    return creates ? unknown : 0;
   }
 
   /// Lets lookups replace the dirty rows that have gone out of use. The step is complete without

@@ -80,43 +80,4 @@ class chunk_builder {
   std::vector<row_id> ids_;
 };
 
-/// Copies every key and its weights, in any order.
-template <class Key>
-void copy_entries(const host_table<Key>& table, const row_format& format, thread_pool& workers,
-                  Key* keys, std::byte* rows) {
-  std::atomic<std::size_t> written{0};
-  workers.for_each_piece(
-      table.index().slot_count(), 4096, [&](std::size_t first, std::size_t last) {
-        std::size_t count = 0;
-        table.for_each_entry(first, last, [&](Key, row_id) { ++count; });
-        std::size_t i = written.fetch_add(count);
-        table.for_each_entry(first, last, [&](Key key, row_id row) {
-          keys[i] = key;
-          std::memcpy(rows + i++ * format.weight_bytes, table.row(row), format.weight_bytes);
-        });
-      });
-}
-
-/// Exports the entries that have changed since a mark, after the keys that have gone. There is at
-/// least one chunk.
-template <class Key, class Space>
-void export_changes(tiers<Key, Space>& stored, thread_pool& workers,
-                    const typename change_log<Key>::mark& since, std::size_t chunk_bytes,
-                    const chunk_sink<Key>& sink) {
-  const host_table<Key>& table = stored.table();
-  std::vector<Key> erased = stored.log().erased_since(since);
-  erased.erase(std::remove_if(erased.begin(), erased.end(),
-                              [&](Key key) { return table.find(key) != no_row_id; }),
-               erased.end());
-  const std::size_t step = greater(chunk_bytes / sizeof(Key), 1);
-  for (std::size_t first = 0; first < erased.size(); first += step)
-    sink({{}, nullptr, nullptr, {erased.data() + first, lesser(step, erased.size() - first)}});
-
-  chunk_builder<Key> chunks(table, stored.format(), workers, chunk_bytes, table.size(), sink);
-  table.for_each_entry(0, table.index().slot_count(), [&](Key key, row_id row) {
-    if (stored.log().changed_since(since, row)) chunks.add(key, row);
-  });
-  chunks.send();
-}
-
 }  // namespace cubby::detail

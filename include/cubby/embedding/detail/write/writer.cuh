@@ -5,36 +5,14 @@
 #include <cubby/core/detail/parallel/chained_groups.cuh>
 #include <cubby/embedding/detail/write/coldest.cuh>
 #include <cubby/embedding/detail/write/dirty_rows.cuh>
-#include <cubby/embedding/detail/write/entry_chunks.cuh>
+#include <cubby/embedding/detail/write/lifecycle.cuh>
 
 namespace cubby::detail {
 
+/// A key that only `restore` has is known.
 struct write_counts {
   std::size_t added = 0;    // Distinct keys.
-  std::size_t present = 0;  // Distinct keys.
   std::size_t matched = 0;  // Positions in the batch.
-};
-
-/// What the user has said about rows that come and go. Any function may be empty.
-template <class Key>
-struct row_lifecycle {
-  std::size_t max_rows = 0;
-  float initial_state = 0;
-  std::function<void(Key, std::byte*)> initialize;
-  /// Takes keys and their number, room for their rows and states, and their flags.
-  std::function<void(const Key*, std::size_t, std::byte*, float*, bool*)> restore;
-  chunk_sink<Key> evict;
-};
-
-/// Rows that a further tier has given for some keys. Where a key was not found, they hold nothing.
-struct fetched_rows : entry_buffers {
-  fetched_rows(const row_format& format, std::size_t count, float initial_state,
-               const resource_ptr<host_space>& resource = nullptr)
-      : entry_buffers(format, count, resource), found(std::make_unique<bool[]>(count)) {
-    std::fill(states.begin(), states.end(), initial_state);
-  }
-
-  std::unique_ptr<bool[]> found;
 };
 
 /// Every member needs the turn.
@@ -44,34 +22,78 @@ class writer {
   writer(tiers<Key, Space>& stored, thread_pool& workers)
       : dirty(stored, workers), stored_(stored), workers_(workers) {}
 
-  /// Applies a batch of `keys` in host memory. Where a write has rows, `make_row(position, old_row,
+  /// Inserts, updates or accumulates a batch of `keys` in host memory. `make_row(position, old_row,
   /// new_row)` fills in the weights of each distinct key's next row, whose state is already there.
   template <class MakeRow>
   write_counts write(const call<Space>& call, write_kind kind, host_span<const Key> keys,
                      const chained_groups& groups, const MakeRow& make_row) {
-    auto targets = allocate<write_target>(on_host(call), groups.size(), nullptr);
-    for (std::size_t i = 0; i < groups.size(); ++i) targets[i].position = groups.first(i);
-    if (kind != write_kind::prefetch)
-      dirty.write_back(call, groups.size(), [&](std::size_t i) { return keys[groups.first(i)]; });
-    stored_.find_rows(keys.data(), targets.view());
+    dirty.write_back(call, groups.size(), [&](std::size_t i) { return keys[groups.first(i)]; });
+    host_buffer<write_target> targets = targets_for(call, keys, groups);
+    if (kind != write_kind::insert) lifecycle.check_can_change(call, count_absent(targets.view()));
+    const fetched_rows restored = restore(keys, targets.view());
+    const auto is_known = [&](const write_target& each) {
+      return each.row != no_row_id || restored.has(each.position);
+    };
+    if (kind != write_kind::insert) keep_if(targets, is_known);
 
     write_counts counts;
     for (const write_target each : targets) {
-      if (each.row == no_row_id && kind != write_kind::insert) continue;
-      targets[counts.added + counts.present] = each;
-      ++(each.row == no_row_id ? counts.added : counts.present);
-      if (kind == write_kind::update || kind == write_kind::accumulate)
-        counts.matched += groups.count_from(each.position);
+      if (!is_known(each)) ++counts.added;
+      if (kind != write_kind::insert) counts.matched += groups.count_from(each.position);
     }
-    targets.truncate(counts.added + counts.present);
-    make_room(call, counts.added, keys);
-    stored_.commit(call, kind, keys.data(), targets.view(), counts.added,
+    const std::size_t absent = count_absent(targets.view());
+    make_room(call, absent, keys);
+    stored_.commit(call, kind, keys.data(), targets.view(), absent,
                    [&](const write_target& each, std::byte* next) {
+                     if (restored.has(each.position)) {
+                       start_row(keys[each.position], restored, each.position, next);
+                       return make_row(each.position, next, next);
+                     }
                      const std::byte* old = stored_.table().row(each.row);
                      set_state(next, old == nullptr ? nullptr : stored_.format().state_of(old));
                      make_row(each.position, old, next);
                    });
     return counts;
+  }
+
+  void prefetch(const call<Space>& call, host_span<const Key> keys, const chained_groups& groups) {
+    host_buffer<write_target> targets = targets_for(call, keys, groups);
+    keep_if(targets, is_held);
+    commit_keys(call, write_kind::prefetch, keys, targets.view());
+  }
+
+  /// Returns the number of known keys.
+  std::size_t erase(const call<Space>& call, host_span<const Key> keys,
+                    const chained_groups& groups) {
+    if (keys.empty()) return 0;
+    if (lifecycle.has_tier() && !lifecycle.erase)
+      call.fail("rows would come back from ", lifecycle.tier_name(), "; set options.erase");
+    dirty.write_back(call, groups.size(), [&](std::size_t i) { return keys[groups.first(i)]; });
+    host_buffer<write_target> targets = targets_for(call, keys, groups);
+    const fetched_rows restored = restore(keys, targets.view());
+    keep_if(targets, is_held);
+    if (lifecycle.erase) {
+      host_buffer<Key> distinct(groups.size());
+      for (std::size_t i = 0; i < groups.size(); ++i) distinct[i] = keys[groups.first(i)];
+      stored_.reserve(call, write_kind::erase, targets.size(), 0);
+      erase_from_tier(distinct.view(), targets.size());
+    }
+    commit_keys(call, write_kind::erase, keys, targets.view());
+    return targets.size() +
+           std::count(restored.found.get(), restored.found.get() + restored.count, true);
+  }
+
+  void clear(const call<Space>& call) {
+    if (lifecycle.has_tier()) {
+      if (!lifecycle.erase || !lifecycle.list) {
+        call.fail("rows would come back from ", lifecycle.tier_name(),
+                  "; set options.erase and options.list");
+      }
+      const std::vector<Key> listed = lifecycle.list();
+      erase_from_tier({listed.data(), listed.size()}, stored_.table().size());
+    }
+    stored_.clear(call);
+    dirty.expect(false);
   }
 
   /// Stores a row for each of some distinct keys that has none: the one in `given`, or else a
@@ -90,12 +112,11 @@ class writer {
                   stored_.table().row(each.row), format.weight_bytes);
       given.found[each.position] = true;
     }
-    restore(keys, {absent.data(), absent.size()}, given);
+    restore(keys, targets.view(), given);
     make_room(call, absent.size(), keys);
     stored_.commit(call, write_kind::insert, keys.data(), {absent.data(), absent.size()},
                    absent.size(), [&](const write_target& each, std::byte* next) {
-                     start_row(keys[each.position], given.found[each.position] ? &given : nullptr,
-                               each.position, next);
+                     start_row(keys[each.position], given, each.position, next);
                    });
   }
 
@@ -108,34 +129,24 @@ class writer {
     return targets;
   }
 
-  /// Asks the user for the rows of `absent` keys, which go to their positions in `into`.
-  void restore(host_span<const Key> keys, host_span<const write_target> absent,
-               fetched_rows& into) const {
-    if (!lifecycle.restore || absent.empty()) return;
-    const row_format& format = stored_.format();
-    host_buffer<Key> wanted(absent.size());
-    for (std::size_t i = 0; i < absent.size(); ++i) wanted[i] = keys[absent[i].position];
-    fetched_rows fetched(format, absent.size(), lifecycle.initial_state);
-    lifecycle.restore(wanted.data(), wanted.size(), fetched.rows.data(), fetched.states.data(),
-                      fetched.found.get());
-    for (std::size_t i = 0; i < absent.size(); ++i) {
-      const std::size_t place = absent[i].position;
-      if (!fetched.found[i]) continue;
-      into.found[place] = true;
-      std::copy_n(fetched.rows.data() + i * format.weight_bytes, format.weight_bytes,
-                  into.rows.data() + place * format.weight_bytes);
-      std::copy_n(fetched.states.data() + i * format.state_floats, format.state_floats,
-                  into.states.data() + place * format.state_floats);
-    }
+  /// What `restore` has for the targets that have no row, by their positions.
+  [[nodiscard]] fetched_rows restore(host_span<const Key> keys,
+                                     host_span<const write_target> targets) const {
+    const bool asks = lifecycle.restore && count_absent(targets) != 0;
+    fetched_rows restored(stored_.format(), asks ? keys.size() : 0, lifecycle.initial_state);
+    restore(keys, targets, restored);
+    return restored;
   }
 
-  /// Makes a key's first row: the one at `place` of `fetched`, or a new one if that is null.
-  void start_row(Key key, const fetched_rows* fetched, std::size_t place, std::byte* row) const {
+  /// Makes a key's first row: the one at `place` of `fetched`, or else a new one.
+  void start_row(Key key, const fetched_rows& fetched, std::size_t place, std::byte* row) const {
     const row_format& format = stored_.format();
-    set_state(row,
-              fetched == nullptr ? nullptr : fetched->states.data() + place * format.state_floats);
-    if (fetched == nullptr) return lifecycle.initialize(key, row);
-    copy_row(format.weights(), fetched->rows.data() + place * format.weight_bytes, row);
+    if (!fetched.has(place)) {
+      set_state(row, nullptr);
+      return lifecycle.initialize(key, row);
+    }
+    set_state(row, fetched.states.data() + place * format.state_floats);
+    copy_row(format.weights(), fetched.rows.data() + place * format.weight_bytes, row);
   }
 
   /// A null `state` is the optimiser's first.
@@ -158,14 +169,13 @@ class writer {
       call.template fail<capacity_error>(
           "the batch has more distinct keys than max_rows, which is ", lifecycle.max_rows);
     dirty.write_back(call, victims.size(), [&](std::size_t i) { return victims[i]; });
-    const auto erase = [&](host_span<const Key> keys) {
-      stored_.commit(call, write_kind::erase, keys.data(), targets_for(call, keys).view(), 0,
-                     [](const write_target&, std::byte*) {});
+    const auto drop = [&](host_span<const Key> keys) {
+      commit_keys(call, write_kind::erase, keys, targets_for(call, keys).view());
     };
-    if (!lifecycle.evict) return erase({victims.data(), victims.size()});
+    if (!lifecycle.evict) return drop({victims.data(), victims.size()});
     const chunk_sink<Key> hand_over = [&](const entry_chunk<Key>& chunk) {
       lifecycle.evict(chunk);
-      erase(chunk.keys);
+      drop(chunk.keys);
     };
     chunk_builder<Key> chunks(stored_.table(), stored_.format(), workers_, write_back_bytes,
                               victims.size(), hand_over);
@@ -181,6 +191,61 @@ class writer {
   dirty_rows<Key, Space> dirty;
 
  private:
+  static bool is_held(const write_target& each) { return each.row != no_row_id; }
+
+  static std::size_t count_absent(host_span<const write_target> targets) {
+    return targets.size() - std::count_if(targets.begin(), targets.end(), is_held);
+  }
+
+  template <class Keep>
+  static void keep_if(host_buffer<write_target>& targets, const Keep& keep) {
+    targets.truncate(std::remove_if(targets.begin(), targets.end(), std::not_fn(keep)) -
+                     targets.begin());
+  }
+
+  [[nodiscard]] host_buffer<write_target> targets_for(const call<Space>& call,
+                                                      host_span<const Key> keys,
+                                                      const chained_groups& groups) const {
+    auto targets = allocate<write_target>(on_host(call), groups.size(), nullptr);
+    for (std::size_t i = 0; i < groups.size(); ++i) targets[i].position = groups.first(i);
+    stored_.find_rows(keys.data(), targets.view());
+    return targets;
+  }
+
+  /// For a write that makes no rows.
+  void commit_keys(const call<Space>& call, write_kind kind, host_span<const Key> keys,
+                   host_span<const write_target> targets) {
+    stored_.commit(call, kind, keys.data(), targets, 0, [](const write_target&, std::byte*) {});
+  }
+
+  void restore(host_span<const Key> keys, host_span<const write_target> targets,
+               fetched_rows& into) const {
+    if (!lifecycle.restore) return;
+    std::vector<Key> wanted;
+    std::vector<u32> places;
+    for (const write_target each : targets) {
+      if (is_held(each)) continue;
+      wanted.push_back(keys[each.position]);
+      places.push_back(each.position);
+    }
+    if (wanted.empty()) return;
+    fetched_rows fetched(stored_.format(), wanted.size(), lifecycle.initial_state);
+    lifecycle.restore({wanted.data(), wanted.size()}, fetched);
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      if (fetched.has(i)) into.copy(stored_.format(), places[i], fetched, i);
+    }
+  }
+
+  /// Comes before `held` keys leave the host table, or a lookup could find their older copies.
+  void erase_from_tier(host_span<const Key> keys, std::size_t held) {
+    // The function may throw halfway, so the keys are logged first. An export asks `restore` which
+    // of them have gone.
+    const host_span<const Key> logged = lifecycle.restore ? keys : host_span<const Key>{};
+    stored_.log().reserve(stored_.table().capacity(), logged.size() + held);
+    for (const Key key : logged) stored_.log().record(key, no_row_id);
+    if (!keys.empty()) lifecycle.erase(keys);
+  }
+
   tiers<Key, Space>& stored_;
   thread_pool& workers_;
 };
