@@ -47,10 +47,13 @@ typename Store::options backed_options(redis::table& server) {
       found[i] = true;
     });
   };
+  options.erase = [&server](auto keys) { server.erase(keys.data(), keys.size()); };
+  options.list = [&server] { return server.list(); };
   return options;
 }
 
-/// Trains two stores alike. If Redis fails, the call has changed no row, so the two still agree.
+/// Trains two stores alike. If Redis fails, a step has changed no row, so the two still agree. An
+/// erasure may be half done, and must be repeated.
 template <class Space>
 class twins {
   using store = cubby::embedding_store<std::int64_t, float, Space>;
@@ -73,8 +76,27 @@ class twins {
               << " of " << whole_.size() << " rows.\n";
   }
 
-  void check(const store& keys_from) const {
-    const auto keys = keys_from.retrieve_all().keys;
+  void erase_odd_keys() {
+    std::vector<std::int64_t> keys;
+    for (std::size_t id = 1; id < id_count; id += 2) keys.push_back(static_cast<std::int64_t>(id));
+    const std::size_t erased = backed_.erase(keys);
+    std::cout << "Erased " << erased << " of " << whole_.erase(keys) << " odd rows.\n";
+  }
+
+  void clear() {
+    backed_.clear();
+    whole_.clear();
+    std::cout << "Erased every row.\n";
+  }
+
+  void check(bool held_only) const {
+    std::vector<std::int64_t> keys;
+    cubby::embedding_export_options settings;
+    settings.held_only = held_only;
+    backed_.export_entries(
+        [&](const auto& chunk) { keys.insert(keys.end(), chunk.keys.begin(), chunk.keys.end()); },
+        settings);
+    example::expect(held_only || keys.size() == whole_.size(), "the number of rows");
     std::vector<float> rows(keys.size() * width);
     std::vector<float> expected(rows.size());
     const cubby::embedding_hits hits = backed_.lookup(keys, rows);
@@ -86,8 +108,10 @@ class twins {
 
   void obey(const std::string& command) {
     if (command == "train") return train();
-    if (command == "check") return check(whole_);
-    if (command == "check-held") return check(backed_);
+    if (command == "erase") return erase_odd_keys();
+    if (command == "clear") return clear();
+    if (command == "check") return check(/*held_only=*/false);
+    if (command == "check-held") return check(/*held_only=*/true);
     throw std::runtime_error("there is no command '" + command + "'; see --help");
   }
 

@@ -11,6 +11,8 @@ redis::settings read_options(int argc, char** argv) {
       "Trains more embeddings than its store may hold, and keeps the coldest in Redis.\n"
       "It reads these commands from standard input:\n"
       "  train      Takes 20 steps\n"
+      "  erase      Erases the rows of the odd keys\n"
+      "  clear      Erases every row\n"
       "  check      Compares every row with that of a store which has no limit\n"
       "  check-held The same for the rows that the store holds, without asking Redis",
       "embedding_redis");

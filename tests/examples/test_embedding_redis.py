@@ -133,6 +133,57 @@ def test_a_full_server_loses_no_row(server):
     assert program.finish() == 0
 
 
+def test_erased_rows_stay_erased_and_other_keys_stay(server):
+    assert server.ask("MSET mine:1:7 x m*e:1:5:1:7 x") == "+OK"
+    program = Program(server, "--prefix", "m*e")
+    program.ask("train")
+    erased, expected = map(int, re.findall(r"\d+", program.ask("erase")))
+    assert erased == expected > 5000
+    assert rows_from_redis(program.ask("check")) > 0
+    program.ask("train")
+    assert rows_from_redis(program.ask("check")) > 0
+    program.ask("clear")
+    assert program.ask("check").startswith("All 0 rows")
+    assert server.ask("DBSIZE") == ":3"  # With the count of writes.
+    assert program.finish() == 0
+
+
+@pytest.mark.parametrize("steps_before", [0, 1])
+def test_a_server_that_may_evict_is_refused(server, steps_before):
+    program = Program(server)
+    for _ in range(steps_before):
+        program.ask("train")
+    keys = server.ask("DBSIZE")
+    assert server.ask("CONFIG SET maxmemory-policy allkeys-lru") == "+OK"
+    assert "maxmemory-policy of 'allkeys-lru'" in program.ask("train")
+    assert server.ask("DBSIZE") == keys
+
+    assert server.ask("CONFIG SET maxmemory-policy volatile-lru") == "+OK"
+    assert program.ask("train").startswith("After")
+    assert program.finish() == 0
+
+
+@pytest.mark.parametrize("loss", ["emptied", "restarted empty", "restarted from a backup"])
+def test_a_server_that_has_lost_rows_is_noticed(server, loss, tmp_path):
+    program = Program(server)
+    program.ask("train")
+    shutil.copytree(server.folder, tmp_path / "backup", ignore=shutil.ignore_patterns("*.sock"))
+    program.ask("train")
+    if loss == "emptied":
+        assert server.ask("FLUSHALL") == "+OK"
+    else:
+        server.kill()
+        shutil.rmtree(server.folder)
+        server.folder.mkdir()
+        if loss == "restarted from a backup":
+            shutil.copytree(tmp_path / "backup", server.folder, dirs_exist_ok=True)
+        server.start()
+        assert program.ask("train").startswith("error: ")  # The old connection has closed.
+    for command in "train", "check", "erase", "train":
+        assert "it has lost rows" in program.ask(command)
+    assert program.finish() == 1
+
+
 def test_a_value_of_another_size_is_named(server):
     assert server.ask("SET mine:1:0 short") == "+OK"
     program = Program(server, "--prefix", "mine")
