@@ -26,7 +26,7 @@ void hash(cubby::gpu_hash_map<int, float>& map, buffer<int>& keys, buffer<float>
   map.erase_if(any_entry{});
   map.for_each(any_entry{});
   map.compact();
-  map.size_async(span<std::size_t>());
+  map.size_async(cubby::span<std::size_t>());
   cubby::remap(map, keys, values, cubby::throw_on_missing);
   cubby::renumber(keys, keys, cubby::zero_label::keep);
 }
