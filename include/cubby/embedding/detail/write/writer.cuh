@@ -170,7 +170,8 @@ class writer {
           "the batch has more distinct keys than max_rows, which is ", lifecycle.max_rows);
     dirty.write_back(call, victims.size(), [&](std::size_t i) { return victims[i]; });
     const auto drop = [&](host_span<const Key> keys) {
-      commit_keys(call, write_kind::erase, keys, targets_for(call, keys).view());
+      const host_buffer<write_target> targets = targets_for(call, keys);
+      commit_keys(call, write_kind::erase, keys, targets.view());
     };
     if (!lifecycle.evict) return drop({victims.data(), victims.size()});
     const chunk_sink<Key> hand_over = [&](const entry_chunk<Key>& chunk) {
