@@ -31,6 +31,17 @@ fs::path follow_links(const fs::path& path) {
   return follow_links(folder / fs::read_symlink(path));
 }
 
+/// Whether the file is on the disk, as far as its file system can sync at all.
+bool sync_to_disk(const open_file& file) {
+  return fsync(fileno(file.get())) == 0 || errno == EINVAL;
+}
+
+/// Makes a rename last. A folder that may be written but not read cannot be synced.
+void sync_folder(const fs::path& path) {
+  const open_file folder(std::fopen(path.c_str(), "r"), std::fclose);
+  if (folder ? !sync_to_disk(folder) : errno != EACCES) fail("sync", path);
+}
+
 }  // namespace
 
 input_file::input_file(const std::string& path)
@@ -85,11 +96,15 @@ void output_file::write(const void* bytes, std::size_t count) {
 }
 
 void output_file::commit() {
-  if (std::fclose(file_.release()) != 0) fail("write", name_);
-  if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) {
+  const bool replaces = !temporary_.empty();
+  if (std::fflush(file_.get()) != 0 || (replaces && !sync_to_disk(file_)) ||
+      std::fclose(file_.release()) != 0) {
     fail("write", name_);
   }
+  if (!replaces) return;
+  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) fail("write", name_);
   temporary_.clear();
+  sync_folder(fs::path(target_).parent_path());
 }
 
 }  // namespace example

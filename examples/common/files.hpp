@@ -24,7 +24,8 @@ class input_file {
   open_file file_;
 };
 
-/// A regular file appears, or replaces an earlier one, only on `commit`.
+/// A regular file appears, or replaces an earlier one, only on `commit`, which syncs it to the
+/// disk.
 class output_file {
  public:
   explicit output_file(const std::string& path);

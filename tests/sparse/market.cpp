@@ -7,12 +7,27 @@
 #include <cuda_fp16.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cubby/sparse/matrix_market.cuh>
 
 #include "sparse/reference.cuh"
 #include "support/allocation.cuh"
+
+namespace {
+
+/// While it is set, it sees each file that is synced, and returns an error number or 0.
+int (*on_sync)(const std::filesystem::path&) = nullptr;
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's name is reserved
+extern "C" int fsync(int descriptor) {
+  if (on_sync == nullptr) return static_cast<int>(syscall(SYS_fsync, descriptor));
+  errno = on_sync(std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor)));
+  return errno == 0 ? 0 : -1;
+}
 
 namespace {
 
@@ -184,6 +199,64 @@ TEST_CASE("a malformed or ambiguous file gives the line and the cause") {
   CHECK_ERROR(cubby::read_matrix_market<double>("absent.mtx"), cubby::io_error,
               "'absent.mtx': No such file");
   CHECK_ERROR(cubby::read_matrix_market<double>("."), cubby::io_error, "Is a directory");
+}
+
+TEST_CASE("duplicates whose sum the value type cannot hold are refused") {
+  const auto twice = [](const std::string& value) {
+    return general("2 2 3\n2 1 " + value + "\n2 1 " + value + "\n1 1 1\n");
+  };
+  const char* cause = "line 4: the sum of the entries at (2, 1) is too large";
+  using cubby::parse_error;
+  CHECK_ERROR(parse_matrix_market<int>(twice("2000000000")), parse_error, cause);
+  CHECK_ERROR(parse_matrix_market<int>(twice("-2000000000")), parse_error, cause);
+  CHECK_ERROR(parse_matrix_market<u32>(twice("3000000000")), parse_error, cause);
+  CHECK_ERROR(parse_matrix_market<std::int8_t>(twice("64")), parse_error, cause);
+  CHECK_ERROR(parse_matrix_market<long>(twice("5e18")), parse_error, cause);
+  CHECK_ERROR(parse_matrix_market<__half>(twice("40000")), parse_error, cause);
+  CHECK_ERROR(parse_matrix_market<float>(twice("-3e38")), parse_error, cause);
+  CHECK_ERROR(parse_matrix_market<complex>(
+                  file_of("coordinate complex general", "2 2 2\n2 1 inf 1e308\n2 1 1 1e308")),
+              parse_error, cause);
+  // The sum is the least integer, so only its mirror image overflows.
+  CHECK_ERROR(parse_matrix_market<int>(file_of("coordinate integer skew-symmetric",
+                                               "2 2 2\n2 1 -1073741824\n2 1 -1073741824\n")),
+              parse_error, "line 4: the sum of the entries at (1, 2)");
+
+  CHECK(parse_matrix_market<long>(twice("2000000000")).values()[1] == 4'000'000'000);
+  CHECK(parse_matrix_market<std::int8_t>(twice("-64")).values()[1] == -128);
+  CHECK(parse_matrix_market<float>(twice("inf")).values()[1] == INFINITY);
+  CHECK(parse_matrix_market<int>(general("1 1 3\n1 1 2e9\n1 1 2e9\n1 1 -2e9")).values()[0] ==
+        2'000'000'000);
+}
+
+TEST_CASE("an integer that is its own wrapped negative is not skew-symmetric") {
+  const scratch_folder folder;
+  const auto m = parse_matrix_market<int>(general("2 2 2\n1 2 -2147483648\n2 1 -2147483648"));
+  CHECK_ERROR(
+      cubby::write_matrix_market(folder / "m.mtx", m,
+                                 {market_format::coordinate, market_symmetry::skew_symmetric}),
+      cubby::invalid_argument, "not skew-symmetric at (0, 1)");
+}
+
+TEST_CASE("a written file is synced before it takes its name, and then its folder is") {
+  const scratch_folder folder;
+  const std::string text = general("1 1 1\n1 1 5\n");
+  static std::vector<std::string> synced;
+  synced.clear();
+  on_sync = [](const fs::path& path) {
+    synced.push_back(fs::is_directory(path) ? "m.mtx: " + text_of(path / "m.mtx")
+                                            : path.filename().string() + ": " + text_of(path));
+    return 0;
+  };
+  CHECK_NOTHROW(cubby::write_matrix_market(folder / "m.mtx", parse_matrix_market<double>(text)));
+  CHECK(synced == std::vector{"m.mtx.part0: " + text, "m.mtx: " + text});
+
+  on_sync = [](const fs::path&) { return EIO; };
+  CHECK_ERROR(cubby::write_matrix_market(folder / "m.mtx", cubby::host_csr_matrix<double>(2, 2)),
+              cubby::io_error, "Input/output error");
+  on_sync = nullptr;
+  CHECK(text_of(folder / "m.mtx") == text);
+  CHECK(std::distance(fs::directory_iterator(folder / "."), {}) == 1);
 }
 
 TEST_CASE("absurd sizes are refused against an adjustable limit") {

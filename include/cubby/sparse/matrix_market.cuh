@@ -33,8 +33,8 @@ inline market_header parse_market_header(std::string_view name, std::string_view
 /// summed, a pattern's entries are 1, an array's zeros are left out, and a vector is one column.
 ///
 /// @throws io_error If it cannot be opened or read.
-/// @throws parse_error If it is malformed or compressed, or has a value that `T` cannot hold. The
-///     error has the line and the cause.
+/// @throws parse_error If it is malformed or compressed, or has a value or a sum of duplicates that
+///     `T` cannot hold. The error has the line and the cause.
 /// @throws capacity_error If the matrix passes a limit in `options`, or does not fit `Index` or
 ///     `Offset`.
 template <class T, class Index = std::int32_t, class Offset = Index>
@@ -65,7 +65,8 @@ template <class T, class Index = std::int32_t, class Offset = Index>
 }
 
 /// Writes a matrix so that it reads back exactly. An existing file is replaced only once the new
-/// one is complete; a pipe, a device or a descriptor such as /dev/stdout is written directly.
+/// one is complete, and is on the disk when the call returns. A pipe, a device or a descriptor such
+/// as /dev/stdout is written directly.
 ///
 /// @param matrix A `csr_matrix` or a `csr_view` in the host space.
 /// @throws io_error If the file cannot be written, or has the name of a compressed one, such as

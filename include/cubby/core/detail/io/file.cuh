@@ -105,8 +105,17 @@ inline directory_entry follow_links(const std::string& path) {
   throw_io_error("write", path, ELOOP);
 }
 
-/// Writes a regular file beside its target, and renames it over the target on `commit`. Pipes,
-/// devices and open descriptors are written directly.
+/// Whether the file is on the disk, as far as its file system can sync at all.
+inline bool sync_to_disk(int descriptor) { return fsync(descriptor) == 0 || errno == EINVAL; }
+
+/// Makes a rename last. A folder that may be written but not read cannot be synced.
+inline void sync_folder(const std::string& path) {
+  const open_file folder(std::fopen(path.c_str(), "re"));
+  if (folder ? !sync_to_disk(fileno(folder.get())) : errno != EACCES) throw_io_error("sync", path);
+}
+
+/// Writes a regular file beside its target. `commit` syncs it, and renames it over the target.
+/// Pipes, devices and open descriptors are written directly.
 class file_writer {
  public:
   explicit file_writer(const std::string& path) : path_(path) {
@@ -125,10 +134,10 @@ class file_writer {
                              "': the name is that of a compressed file; write a plain file, or "
                              "write to a pipe that compresses it"));
     } else if (!exists || ::access(path.c_str(), W_OK) == 0) {
-      target_ = entry.path();
+      target_ = entry;
       for (int attempt = 0; !file_ && attempt < 1000 && (attempt == 0 || errno == EEXIST);
            ++attempt) {
-        temporary_ = message(target_, ".part", attempt);
+        temporary_ = message(target_.path(), ".part", attempt);
         file_.reset(std::fopen(temporary_.c_str(), "wbxe"));
       }
       if (file_ && exists) fchmod(fileno(file_.get()), status.st_mode & 0777);
@@ -147,16 +156,20 @@ class file_writer {
   }
 
   void commit() {
-    if (std::fclose(file_.release()) != 0) throw_io_error("write", path_);
-    if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) {
+    const bool replaces = !temporary_.empty();
+    if (std::fflush(file_.get()) != 0 || (replaces && !sync_to_disk(fileno(file_.get()))) ||
+        std::fclose(file_.release()) != 0)
       throw_io_error("write", path_);
-    }
+    if (!replaces) return;
+    if (std::rename(temporary_.c_str(), target_.path().c_str()) != 0)
+      throw_io_error("write", path_);
     temporary_.clear();
+    sync_folder(target_.folder);
   }
 
  private:
   std::string path_;
-  std::string target_;
+  directory_entry target_;
   std::string temporary_;
   open_file file_;
 };

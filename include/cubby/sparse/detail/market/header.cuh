@@ -100,4 +100,14 @@ T mirrored(const T& value, market_symmetry symmetry) {
                                                      : value;
 }
 
+/// Whether a skew-symmetric matrix can have `value`, as it cannot the least integer.
+template <class T>
+bool has_negative([[maybe_unused]] const T& value) {
+  if constexpr (std::is_integral_v<T>) {
+    return value == 0 || is_negative(value) != is_negative(negated(value));
+  } else {
+    return true;
+  }
+}
+
 }  // namespace cubby::detail::market

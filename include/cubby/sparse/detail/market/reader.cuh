@@ -43,8 +43,9 @@ class reader {
     // An entry takes two bytes or more, so no header makes this allocate beyond the file's own
     // size.
     const std::size_t most_listed = lesser(header_.entries, body_.bytes_left() / 2);
-    row_bands<T, Index, Offset> bands(call_, header_.rows, chunks_,
-                                      most_listed * (mirrors() ? 2 : 1));
+    row_bands<T, Index, Offset> bands(
+        call_, header_.rows, chunks_, most_listed * (mirrors() ? 2 : 1),
+        [this](Index row, Index column) { fail_at_overflow(row, column); });
     const std::vector<std::size_t> first_entries =
         is_array() ? count_lines() : std::vector<std::size_t>(chunks_);
     std::vector<std::vector<item>> scratch(workers_.threads());
@@ -172,9 +173,7 @@ class reader {
     if (is_zero(to_number(value))) return;
     if (on_diagonal) in.fail("a skew-symmetric matrix cannot have a non-zero diagonal entry");
     if constexpr (std::is_integral_v<T>) {
-      if (is_negative(value) == is_negative(negated(value))) {
-        in.fail("the value type cannot hold the negative of ", value);
-      }
+      if (!has_negative(value)) in.fail("the value type cannot hold the negative of ", +value);
     }
   }
 
@@ -182,6 +181,18 @@ class reader {
     scanner in = body_;
     for (std::size_t i = 0; in.next_data_line() && i < header_.entries; ++i) skip_line(in);
     in.fail("there are more entries than the ", header_.entries, " that the size line declares");
+  }
+
+  /// Names the last line that adds to the position.
+  [[noreturn]] void fail_at_overflow(Index row, Index column) const {
+    scanner last = body_;
+    parse(body_, 0, [&](const item& each, const scanner& in) {
+      if ((each.row == row && each.column == column) ||
+          (mirrors() && each.row == column && each.column == row))
+        last = in;
+    });
+    last.fail("the sum of the entries at (", row + 1, ", ", column + 1,
+              ") is too large for the value type");
   }
 
   /// Mirroring both (i, j) and (j, i) would double them, which the writer may not have meant.

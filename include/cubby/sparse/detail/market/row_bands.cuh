@@ -5,11 +5,13 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include <cubby/core/detail/parallel/host_partition.cuh>
 #include <cubby/core/detail/parallel/thread_pool.cuh>
 #include <cubby/sparse/detail/arrays.cuh>
+#include <cubby/sparse/detail/market/checked_sum.cuh>
 
 namespace cubby::detail::market {
 
@@ -26,10 +28,14 @@ class row_bands {
   using arrays = csr_arrays<T, Index, host_space, Offset>;
 
  public:
+  /// Throws, for a row and a column whose entries have a sum that `T` cannot hold.
+  using overflow_handler = std::function<void(Index, Index)>;
+
   /// `most_entries` bounds what all the chunks together will hold. Untouched pages cost nothing.
   row_bands(const call<host_space>& call, std::size_t rows, std::size_t chunks,
-            std::size_t most_entries)
+            std::size_t most_entries, overflow_handler on_overflow)
       : call_(call),
+        on_overflow_(std::move(on_overflow)),
         rows_(rows),
         shift_(greater(bit_width(rows) - lesser(bit_width(most_entries >> 14), 10), 0)),
         bands_((rows >> shift_) + 1),
@@ -107,15 +113,15 @@ class row_bands {
     std::size_t written = start;
     for (std::size_t row = first_row(band); row < first_row(band + 1); ++row) {
       const auto end = static_cast<std::size_t>(ends[row]);
-      written = tidy_row(out, std::exchange(start, end), end, written, scratch);
+      written = tidy_row(out, row, std::exchange(start, end), end, written, scratch);
       ends[row] = static_cast<Offset>(written);
     }
     return written;
   }
 
   /// Sorts the row at [begin, end), sums its duplicates, moves it to `to`, and returns its new end.
-  static std::size_t tidy_row(arrays& out, std::size_t begin, std::size_t end, std::size_t to,
-                              std::vector<item>& scratch) {
+  std::size_t tidy_row(arrays& out, std::size_t row, std::size_t begin, std::size_t end,
+                       std::size_t to, std::vector<item>& scratch) const {
     Index* columns = out.column_indices.data();
     T* values = out.values.data();
     const auto out_of_order = [](Index a, Index b) { return a >= b; };
@@ -128,11 +134,14 @@ class row_bands {
     sort_by_column(scratch);
     for (std::size_t i = 0; i < scratch.size(); ++to) {
       columns[to] = scratch[i].column;
-      auto total = to_number(scratch[i].value);
-      for (++i; i < scratch.size() && scratch[i].column == columns[to]; ++i) {
-        total = plus(total, to_number(scratch[i].value));
+      checked_sum<T> total(scratch[i].value);
+      for (++i; i < scratch.size() && scratch[i].column == columns[to]; ++i)
+        total.add(scratch[i].value);
+      if (const std::optional<T> value = total.value()) {
+        values[to] = *value;
+      } else {
+        on_overflow_(static_cast<Index>(row), columns[to]);
       }
-      values[to] = from_number<T>(total);
     }
     return to;
   }
@@ -167,6 +176,7 @@ class row_bands {
   }
 
   const call<host_space>& call_;
+  overflow_handler on_overflow_;
   std::size_t rows_;
   int shift_;  // A band is 2^shift_ rows.
   std::size_t bands_;

@@ -74,11 +74,13 @@ class writer {
     const char* name = symmetry_names[static_cast<int>(options_.symmetry)];
     if (static_cast<std::size_t>(matrix_.rows) != cols_)
       call_.fail("a ", name, " matrix must be square");
+    const bool is_skew = options_.symmetry == market_symmetry::skew_symmetric;
     for_each_entry(call_, matrix_, [&](i64 row, i64 entry) {
       const T* twin = find(column(entry), row);
       const T value = options_.pattern_only ? one<T>() : values_[entry];
-      const bool matches = twin != nullptr && same(options_.pattern_only ? value : *twin,
-                                                   mirrored(value, options_.symmetry));
+      const bool matches =
+          twin != nullptr && (!is_skew || has_negative(value)) &&
+          same(options_.pattern_only ? value : *twin, mirrored(value, options_.symmetry));
       if (!matches) call_.fail("the matrix is not ", name, " at (", row, ", ", column(entry), ")");
     });
   }
