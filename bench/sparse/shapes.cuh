@@ -30,7 +30,7 @@ matrix<T> generate_matrix(int size, const Rows& rows) {
   exclusive_sum(call, offsets.data(), offsets.size(), nullptr);
   const int nnz = call.read(offsets.data() + size);
   buffer<int> columns(nnz, stream());
-  for_each_entry(call, pattern<int, int>{offsets.data(), nullptr, size, nnz, 0},
+  for_each_entry(call, pattern<int, int>{offsets.data(), nullptr, size, 0, 0, nnz},
                  [=, o = offsets.data(), c = columns.data()] __device__(i64 row, i64 entry) {
                    c[entry] = rows.column(static_cast<int>(row), static_cast<int>(entry) - o[row]);
                  });

@@ -12,22 +12,23 @@ struct cubby_matrix {
 namespace {
 
 template <class T, class Space>
-cubby::csr_view<const T, int32_t, Space> view_of(const cubby_csr& given, void* stream) {
+cubby::csr_view<const T, int32_t, Space> view_of(const cubby_csr& given) {
   if (given.index_base != 0 && given.index_base != 1) {
     refuse("index_base must be 0 or 1, not " + std::to_string(given.index_base));
   }
-  return cubby::validate(
-      cubby::csr_view<const T, int32_t, Space>(
-          given.rows, given.cols, given.nnz, given.row_offsets, given.column_indices,
+  return {given.rows,
+          given.cols,
+          given.nnz,
+          given.row_offsets,
+          given.column_indices,
           array_of<const T>(given.values, given.nnz, "values").data(),
-          static_cast<cubby::index_base>(given.index_base)),
-      stream_of(stream));
+          static_cast<cubby::index_base>(given.index_base)};
 }
 
 template <class T, class Space>
 cubby_matrix* add(double alpha, const cubby_csr& a, double beta, const cubby_csr& b, void* stream) {
-  const auto sum = std::make_shared<cubby::csr_matrix<T, int32_t, Space>>(cubby::geam(
-      alpha, view_of<T, Space>(a, stream), beta, view_of<T, Space>(b, stream), stream_of(stream)));
+  const auto sum = std::make_shared<cubby::csr_matrix<T, int32_t, Space>>(
+      cubby::geam(alpha, view_of<T, Space>(a), beta, view_of<T, Space>(b), stream_of(stream)));
   sum->set_stream(cudaStream_t{});  // The caller's stream need not outlive the matrix.
   return new cubby_matrix{
       {a.space, a.type, 0, sum->rows(), sum->cols(), sum->nnz(), sum->row_offsets().data(),

@@ -32,6 +32,39 @@ TEST_IN_BOTH_SPACES("geam_async fills its room, or keeps what fits and reports t
   }
 }
 
+TEST_IN_BOTH_SPACES("a sum that failed and was overwritten is reported by the next wait, once") {
+  const test::context<TestType> on;
+  const auto small = upload(on, plain{3, {{{0, 1}}}});
+  const auto large = upload(on, plain{3, {{{0, 1}, {1, 1}, {2, 1}}}});
+  const cubby::csr_matrix<double, int, TestType> unsorted(
+      1, 3, std::vector{0, 2}, std::vector{1, 0}, std::vector{1.0, 2.0}, on.stream);
+  pending<TestType> c(1, 3, 2, on.stream);
+  const auto add = [&](const auto& a) { cubby::geam_async(1, a, 1, a, c, on.stream); };
+
+  add(large);
+  add(small);
+  add(small);
+  CHECK_ERROR(c.wait(on.stream), cubby::capacity_error, "an earlier sum had 3 entries");
+  CHECK(c.wait(on.stream).nnz() == 1);
+
+  add(unsorted);
+  add(small);
+  CHECK_ERROR(c.wait(on.stream), cubby::invalid_matrix, "an earlier sum");
+  CHECK(c.wait(on.stream).nnz() == 1);
+
+  // There is never a view of a sum that failed, but what was thrown is not thrown for the next.
+  add(large);
+  CHECK_ERROR(c.wait(on.stream), cubby::capacity_error, "the sum has 3 entries");
+  CHECK_ERROR(c.wait(on.stream), cubby::capacity_error, "the sum has 3 entries");
+  add(small);
+  CHECK(c.wait(on.stream).nnz() == 1);
+
+  add(large);
+  CHECK(on.get(c.required_nnz())[0] == 3);
+  add(small);
+  CHECK(c.wait(on.stream).nnz() == 1);
+}
+
 TEST_IN_BOTH_SPACES("an async call takes a bit-field or a temporary buffer as a scalar") {
   const test::context<TestType> on;
   struct {
@@ -69,7 +102,7 @@ TEST_IN_BOTH_SPACES("geam_async overwrites the caller's arrays, whatever they he
   const cubby::csr_matrix<double, int, TestType> unsorted(
       2, 2, std::vector{0, 2, 2}, std::vector{1, 0}, std::vector{1.0, 2.0}, on.stream);
   cubby::geam_async(1, unsorted, 1, unsorted, c, on.stream);
-  CHECK_ERROR(c.wait(on.stream), cubby::invalid_argument, "not canonical");
+  CHECK_ERROR(c.wait(on.stream), cubby::invalid_matrix, "not canonical");
 }
 
 TEST_IN_BOTH_SPACES("a plan gives exactly what geam gives, for new values and scalars") {

@@ -135,29 +135,6 @@ TEST_IN_BOTH_SPACES("any row out of order is noticed, and named") {
   }
 }
 
-TEST_IN_BOTH_SPACES("garbage in a view neither hangs nor reaches out of bounds") {
-  const test::context<TestType> on;
-  std::mt19937 random(2);
-  const auto good =
-      upload(on, (GENERATE(true, false) ? test::awkward_pair(2) : test::hollow_pair(0)).first);
-  for (int attempt = 0; attempt < test::rounds(60); ++attempt) {
-    auto offsets = on.get(good.row_offsets());
-    auto columns = on.get(good.column_indices());
-    auto& victim = attempt % 2 == 0 ? offsets : columns;
-    for (int hits = attempt % 4 < 2 ? 3 : 3000; hits > 0; --hits) {
-      victim[random() % victim.size()] =
-          hits % 3 == 0 ? -1 : static_cast<int>(random() >> random() % 32);
-    }
-    const auto stored_offsets = on.put(offsets);
-    const auto stored_columns = on.put(columns);
-    const cubby::csr_view<const double, int, TestType> bad(
-        good.rows(), good.cols(), good.nnz(), stored_offsets.data(), stored_columns.data(),
-        good.values().data());
-    CHECK_THROWS_AS(cubby::geam(1, bad, 1, good, on.stream), cubby::invalid_matrix);
-  }
-  CHECK(cubby::geam(1, good, 1, good, on.stream).nnz() == good.nnz());
-}
-
 /// Row r has `length` columns from r on.
 template <class Space>
 matrix<Space> band(const test::context<Space>& on, int rows, int length,

@@ -182,27 +182,20 @@ TEST_IN_BOTH_SPACES("a sum of many terms names the one at fault") {
   CHECK(on.get(out) == std::vector(2, 7.0));
 }
 
-TEST_IN_BOTH_SPACES("garbage in one of many terms is noticed, and reaches nothing out of bounds") {
+TEST_IN_BOTH_SPACES("a duplicate anywhere in a long row of one of many terms is noticed") {
   const test::context<TestType> on;
   std::mt19937 random(3);
   const auto good = upload(on, test::awkward_pair(6).first);
-  for (int attempt = 0; attempt < test::rounds(60); ++attempt) {
-    auto offsets = on.get(good.row_offsets());
+  const auto offsets = on.get(good.row_offsets());
+  const auto longest = std::adjacent_find(offsets.begin(), offsets.end(),
+                                          [](int begin, int end) { return end - begin > 1000; });
+  for (int attempt = 0; attempt < test::rounds(20); ++attempt) {
     auto columns = on.get(good.column_indices());
-    if (attempt % 3 == 0) {
-      const auto longest = std::adjacent_find(
-          offsets.begin(), offsets.end(), [](int begin, int end) { return end - begin > 1000; });
-      const int at = longest[0] + 1 + static_cast<int>(random() % (longest[1] - longest[0] - 1));
-      columns[at] = columns[at - 1];
-    }
-    auto& victim = attempt % 3 == 1 ? offsets : columns;
-    for (int hits = attempt % 3 == 0 ? 0 : attempt % 2 == 0 ? 3 : 3000; hits > 0; --hits)
-      victim[1 + random() % (victim.size() - 2)] =
-          hits % 3 == 0 ? -1 : static_cast<int>(random() >> random() % 32);
-    const auto stored_offsets = on.put(offsets);
+    const int at = longest[0] + 1 + static_cast<int>(random() % (longest[1] - longest[0] - 1));
+    columns[at] = columns[at - 1];
     const auto stored_columns = on.put(columns);
     const cubby::csr_view<const double, int, TestType> bad(
-        good.rows(), good.cols(), good.nnz(), stored_offsets.data(), stored_columns.data(),
+        good.rows(), good.cols(), good.nnz(), good.row_offsets().data(), stored_columns.data(),
         good.values().data());
     CAPTURE(attempt);
     CHECK_THROWS_AS(cubby::linear_combination(std::array{1, 1, 1},

@@ -1,15 +1,21 @@
 /// Reads a matrix's diagonal, and multiplies a matrix by a diagonal one in place.
 ///
 /// Each call takes a matrix or a view, whose rows need not be canonical. The `_async` forms do not
-/// wait, and can be captured.
+/// wait, and can be captured. They cannot report a malformed view, but stay within its arrays.
 #pragma once
 
 #include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/sparse/detail/spmv/row_sums.cuh>
 #include <cubby/sparse/detail/spmv/terms.cuh>
+#include <cubby/sparse/validate.cuh>
 
 namespace cubby {
 namespace detail {
+
+template <class Space>
+fault_report<Space> report_for(const call_site& site, const call<Space>& call) {
+  return site.is_async ? fault_report<Space>(fault_flag{}) : fault_report<Space>(call);
+}
 
 template <class Matrix, class Out>
 void read_diagonal(const call_site& site, Matrix&& matrix, Out&& diagonal) {
@@ -21,27 +27,25 @@ void read_diagonal(const call_site& site, Matrix&& matrix, Out&& diagonal) {
   const std::size_t length = lesser(a.rows(), a.cols());
   T* out = output_of<T>(call, "diagonal", diagonal, length);
   if (overlap(diagonal, a.values())) call.fail("diagonal shares memory with the matrix");
+  auto faults = report_for(site, call);
   sum_rows(call, a,
-           diagonal_terms<T, typename plain::index_type>{
-               a.column_indices().data(), a.values().data(), static_cast<u32>(a.base()), out,
-               static_cast<i64>(length)},
-           resource_of<Space>(matrix));
-  if (!site.is_async) return call.wait();
+           diagonal_terms<T, typename plain::index_type>{a.values().data(), out,
+                                                         static_cast<i64>(length)},
+           faults.flag(), resource_of<Space>(matrix));
+  if (!site.is_async)
+    return throw_if_malformed(call, "the matrix", a, faults, resource_of<Space>(matrix));
   keep_temporaries<Space, Matrix, Out>(call.device(), site.stream, matrix, diagonal);
 }
 
-template <class T, class Pattern>
+template <class T>
 struct scale_entry {
-  Pattern matrix;
   T* values;
   const T* factors;
-  u64 factor_count;
   bool by_row;
 
-  CUBBY_HD void operator()(i64 row, i64 entry) const {
-    const u64 index = by_row ? static_cast<u64>(row) : matrix.column(entry);
-    if (index < factor_count)
-      values[entry] = from_number<T>(scaled(to_number(factors[index]), to_number(values[entry])));
+  CUBBY_HD void operator()(i64 row, i64 entry, u64 column) const {
+    const T factor = factors[by_row ? static_cast<u64>(row) : column];
+    values[entry] = from_number<T>(scaled(to_number(factor), to_number(values[entry])));
   }
 };
 
@@ -56,10 +60,11 @@ void scale_entries(const call_site& site, Matrix&& matrix, Factors&& factors, bo
   const std::size_t count = by_row ? a.rows() : a.cols();
   const T* in = input_of<T>(call, "factors", factors, count);
   if (overlap(factors, a.values())) call.fail("factors shares memory with the matrix");
-  for_each_entry(call, pattern_of(a),
-                 scale_entry<T, decltype(pattern_of(a))>{pattern_of(a), matrix.values().data(), in,
-                                                         count, by_row});
-  if (!site.is_async) return call.wait();
+  auto faults = report_for(site, call);
+  for_each_checked_entry(call, pattern_of(a), faults.flag(),
+                         scale_entry<T>{matrix.values().data(), in, by_row});
+  if (!site.is_async)
+    return throw_if_malformed(call, "the matrix", a, faults, resource_of<Space>(matrix));
   keep_temporaries<Space, Matrix, Factors>(call.device(), site.stream, matrix, factors);
 }
 
@@ -69,7 +74,8 @@ void scale_entries(const call_site& site, Matrix&& matrix, Factors&& factors, bo
 ///
 /// @param matrix A `csr_matrix` or a `csr_view`, whose rows need not be canonical.
 /// @param diagonal A range of `min(rows, cols)` elements of the matrix's value type.
-/// @throws invalid_argument If it overlaps the matrix's values.
+/// @throws invalid_matrix For bad offsets, or a column out of range.
+/// @throws invalid_argument If `diagonal` overlaps the matrix's values.
 template <class Matrix, class Out>
 void extract_diagonal(const Matrix& matrix, Out&& diagonal,
                       cuda::stream_ref stream = cudaStream_t{}) {
@@ -89,7 +95,8 @@ void extract_diagonal_async(Matrix&& matrix, Out&& diagonal,
 /// @param matrix A `csr_matrix` or a `csr_view` whose values are not const. Its rows need not be
 ///     canonical.
 /// @param factors A contiguous range of the matrix's value type, with an element for each row.
-/// @throws invalid_argument If it overlaps the matrix's values.
+/// @throws invalid_matrix For bad offsets, or a column out of range. The values are then changed.
+/// @throws invalid_argument If `factors` overlaps the matrix's values.
 template <class Matrix, class Factors>
 void scale_rows(Matrix&& matrix, const Factors& factors, cuda::stream_ref stream = cudaStream_t{}) {
   detail::scale_entries({"cubby::scale_rows", stream}, matrix, factors, /*by_row=*/true);

@@ -19,13 +19,14 @@ matrix_like<A> combine_entries(const char* name, const A& a, const B& b, const O
   const call<Space> call(name, greater(device_of(a), device_of(b)), stream);
   sum_operands<A, B> operands(call, a, b, "combine");
   const auto resource = resource_of<Space>(a);
-  const auto left = operands.a.prepare(call, resource, transposing::may_wait);
-  const auto right = operands.b.prepare(call, resource, transposing::may_wait);
+  fault_report<Space> faults(call);
+  const auto left = operands.a.prepare(call, resource, transposing::may_wait, faults);
+  const auto right = operands.b.prepare(call, resource, transposing::may_wait, faults);
   auto result = merge_pair(
       call, pattern_of(left), pattern_of(right),
       combined_values<T, Space, Op, Intersect>{op, left.values().data(), right.values().data()},
       resource);
-  if (!result) operands.throw_bad_row(call, resource);
+  if (!result || faults.has_fault()) operands.throw_bad_row(call, resource);
   return adopt(std::move(*result), left.rows(), left.cols());
 }
 
@@ -35,7 +36,7 @@ matrix_like<A> combine_entries(const char* name, const A& a, const B& b, const O
 ///
 /// @param a,b Canonical operands of one shape, as for `geam`.
 /// @return A new zero-based `csr_matrix`, whose pattern is the intersection of theirs.
-/// @throws invalid_matrix For a row that is not canonical.
+/// @throws invalid_matrix If an operand is malformed or not canonical.
 template <class A, class B>
 [[nodiscard]] detail::matrix_like<A> hadamard(const A& a, const B& b,
                                               cuda::stream_ref stream = cudaStream_t{}) {

@@ -47,7 +47,7 @@ struct mirrored_sum {
 ///     `conjugate_transposed`. They have the same shape, types and space, and **their rows must be
 ///     canonical**: columns strictly ascending.
 /// @return A new zero-based `csr_matrix` of those types, from the resource of `a`.
-/// @throws invalid_matrix For a row that is not canonical. Only `validate` finds every fault.
+/// @throws invalid_matrix If an operand is malformed or not canonical.
 /// @throws invalid_argument If the shapes differ, or an integer matrix's scalar is not whole.
 /// @throws capacity_error If the number of entries overflows the offset type.
 template <class Alpha, class A, class Beta, class B>
@@ -75,18 +75,19 @@ template <class Alpha, class A, class Beta, class B>
                                     {y.given.values().data(), y.conjugated},
                                     x.is_transposed,
                                     y.is_transposed};
-      if (auto sum = try_mirror(call, pattern_of(x.given), x.given.cols(), entries, resource))
+      if (auto sum = try_mirror(call, pattern_of(x.given), entries, resource))
         return adopt(std::move(*sum), x.rows(), x.cols());
       how = transposing::by_sort;
     }
   }
-  const auto left = operands.a.prepare(call, resource, how);
-  const auto right = operands.b.prepare(call, resource, how);
+  fault_report<Space> faults(call);
+  const auto left = operands.a.prepare(call, resource, how, faults);
+  const auto right = operands.b.prepare(call, resource, how, faults);
   auto sum = merge_pair(
       call, pattern_of(left), pattern_of(right),
       scaled_values<T>{left_factor, right_factor, left.values().data(), right.values().data()},
       resource);
-  if (!sum) operands.throw_bad_row(call, resource);
+  if (!sum || faults.has_fault()) operands.throw_bad_row(call, resource);
   return adopt(std::move(*sum), x.rows(), x.cols());
 }
 
@@ -97,8 +98,8 @@ void geam(const Alpha& alpha, const A& a, const Beta& beta, const B& b, detail::
   c = geam(alpha, a, beta, b, stream);
 }
 
-/// Queues `geam` into `c`. Too little room and rows that are not canonical are reported by
-/// `c.wait`. Can be captured.
+/// Queues `geam` into `c`. Too little room, and an operand that is malformed or not canonical, are
+/// reported by the next `c.wait`. Can be captured.
 ///
 /// @throws invalid_argument If `c` has another shape, or shares memory with an operand.
 template <class A, class B, class T, class Index, class Space, class Offset>
@@ -127,18 +128,20 @@ void geam_async(detail::non_deduced<detail::scalar_argument<T, Space>> alpha, A&
   if (merge_tiles::bytes_for(length) > result.scratch.size()) {
     larger = allocate<std::byte>(call, merge_tiles::bytes_for(length), c.resource());
   }
-  const auto left = operands.a.prepare(call, c.resource(), transposing::by_sort);
-  const auto right = operands.b.prepare(call, c.resource(), transposing::by_sort);
+  pending_status* status = result.status.data();
+  fault_report<Space> faults(fault_flag{&status->transpose_failed});
+  const auto left = operands.a.prepare(call, c.resource(), transposing::by_sort, faults);
+  const auto right = operands.b.prepare(call, c.resource(), transposing::by_sort, faults);
 
   const pattern_pair<Index, Offset> pair{pattern_of(left), pattern_of(right)};
   const auto tiles =
       merge_tiles::in(larger.empty() ? result.scratch.data() : larger.data(), length);
-  call.fill_bytes(result.status.data(), 0, sizeof(merge_status));
-  cut_tiles(call, pair, tiles, /*intersect=*/false, nullptr, result.status.data());
+  cut_tiles(call, pair, tiles, /*intersect=*/false, nullptr, &status->latest,
+            begin_sum{status, c.capacity()});
   merge_tiles_into(
       call, pair, tiles,
       scaled_values<T>{left_factor, right_factor, left.values().data(), right.values().data()},
-      result.out, result.status.data());
+      result.out, &status->latest);
   keep_temporaries<Space, A, B>(c.device(), stream, a, b);
   alpha.keep(c.device(), stream);
   beta.keep(c.device(), stream);

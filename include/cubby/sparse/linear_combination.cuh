@@ -10,13 +10,13 @@
 namespace cubby {
 namespace detail {
 
-/// Waits. Returns nothing if a row is not canonical.
+/// Waits. Returns nothing if a term is malformed or not canonical.
 template <class Space, class T, class Index, class Offset>
 auto sum_terms(const call<Space>& call, const term_list<T, Index, Offset>& list,
                const resource_ptr<Space>& resource) {
   if (auto sum = try_same_pattern(call, list, resource)) return sum;
   if constexpr (sizeof(Index) * 8 > merged_column_bits) {
-    if (list.cols >> merged_column_bits != 0) {
+    if (list.cols() >> merged_column_bits != 0) {
       const auto& a = list.terms[0];
       const auto& b = list.terms[1];
       return merge_pair(call, a.matrix, b.matrix,
@@ -36,7 +36,7 @@ auto sum_terms(const call<Space>& call, const term_list<T, Index, Offset>& list,
 /// @param terms A list on the host of canonical matrices, views or `csr_term`s, of one shape.
 /// @return A new zero-based `csr_matrix`, from the first term's resource.
 /// @throws invalid_argument If there are no terms, or if one has another shape, which it names.
-/// @throws invalid_matrix For a row that is not canonical.
+/// @throws invalid_matrix If a term is malformed or not canonical.
 /// @throws capacity_error If the number of entries overflows the offset type.
 template <class Scalars, class Terms>
 [[nodiscard]] detail::matrix_like<detail::item_of<Terms>> linear_combination(
@@ -55,18 +55,18 @@ template <class Scalars, class Terms>
   matrix_like<Term> sum;
   if (in_pairs && count == 1) sum = {operands.rows(), operands.cols(), operands.resource, stream};
   for (std::size_t next = 0; next < count;) {
-    term_list<T, typename Term::index_type, typename Term::offset_type> list{
-        {}, 0, operands.cols()};
+    term_list<T, typename Term::index_type, typename Term::offset_type> list{};
     const auto add = [&](const auto& view, const scalar<T>& factor) {
       list.terms[list.count++] = {pattern_of(view), view.values().data(), factor};
     };
     if (!sum.row_offsets().empty()) add(sum.view(), {to_number(one<T>()), nullptr, 0});
     const std::size_t first = next;
     for (; next < count && list.count < (in_pairs ? 2 : max_terms); ++next)
-      add(operands.each[next].prepare(call, operands.resource, transposing::may_wait),
+      add(operands.each[next].prepare(call, operands.resource, transposing::may_wait,
+                                      operands.faults),
           factors[next]);
     auto arrays = sum_terms(call, list, operands.resource);
-    if (!arrays) operands.throw_bad_row(call);
+    if (!arrays || operands.faults.has_fault()) operands.throw_bad_row(call);
     sum = adopt(std::move(*arrays), operands.rows(), operands.cols());
     for (std::size_t t = first; t < next; ++t) operands.each[t].free_scratch();
   }

@@ -30,9 +30,10 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
     term_operands<item_of<Terms>> operands(call, terms);
     std::vector<pattern> patterns(terms_.size());
     for (std::size_t t = 0; t < terms_.size(); ++t)
-      patterns[t] = operands.each[t].analyse(call, operands.resource, terms_[t]);
+      patterns[t] = operands.each[t].analyse(call, operands.resource, operands.faults, terms_[t]);
+    if (operands.faults.has_fault()) operands.throw_bad_row(call);
     union_arrays sum = union_of(call, operands, patterns.data(), patterns.size());
-    const pattern all = pattern_in(sum);
+    const pattern all = pattern_in(sum, operands.cols());
     this->take_pattern(sum, operands.cols());
 
     words_ = allocate<term_word<Offset>>(
@@ -88,10 +89,10 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
   static constexpr bool outlasts_call =
       std::is_lvalue_reference_v<List> || std::is_trivially_destructible_v<detail::item_of<List>>;
 
-  static pattern pattern_in(const union_arrays& arrays) {
-    return {arrays.row_offsets.data(), arrays.column_indices.data(),
-            static_cast<detail::i64>(arrays.row_offsets.size() - 1),
-            static_cast<detail::i64>(arrays.column_indices.size()), 0};
+  static pattern pattern_in(const union_arrays& arrays, std::size_t cols) {
+    return detail::pattern_of(csr_view<const detail::u8, Index, Space, Offset>(
+        arrays.row_offsets.size() - 1, cols, arrays.column_indices.size(),
+        arrays.row_offsets.data(), arrays.column_indices.data(), nullptr));
   }
 
   /// Merges by halves. A lone pattern is merged with itself, which checks it.
@@ -106,7 +107,7 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
       if (bounds[side + 1] - bounds[side] < 2) continue;
       halves[side] =
           union_of(call, operands, patterns + bounds[side], bounds[side + 1] - bounds[side]);
-      sides[side] = pattern_in(halves[side]);
+      sides[side] = pattern_in(halves[side], operands.cols());
     }
     auto merged =
         detail::merge_pair(call, sides[0], sides[1], detail::source_flags{}, operands.resource);

@@ -10,22 +10,21 @@ class csr_term;
 
 namespace detail {
 
-template <class Matrix>
+/// `Held` is a reference to a matrix or a view, or else a temporary one that was moved in.
+template <class Held>
 struct transposed_operand {
+  using Matrix = remove_cvref_t<Held>;
   using value_type = typename Matrix::value_type;
   using index_type = typename Matrix::index_type;
   using offset_type = typename Matrix::offset_type;
   using space_type = typename Matrix::space_type;
 
-  const Matrix& matrix;
+  Held matrix;
   bool conjugated;
-  bool is_temporary;
 
   template <class Visit>
   void for_each_buffer([[maybe_unused]] const Visit& visit) const {
-    if constexpr (is_temporary_owner<Matrix>) {
-      if (is_temporary) access::for_each_buffer(matrix, visit);
-    }
+    if constexpr (is_temporary_owner<Held>) access::for_each_buffer(matrix, visit);
   }
 
   [[nodiscard]] resource_ptr<space_type> resource() const {
@@ -33,6 +32,11 @@ struct transposed_operand {
   }
   [[nodiscard]] int device() const { return device_of(matrix); }
 };
+
+template <class Given>
+using transposed_of =
+    transposed_operand<std::conditional_t<std::is_lvalue_reference_v<Given>,
+                                          const remove_cvref_t<Given>&, remove_cvref_t<Given>>>;
 
 template <class Matrix, bool = require_matrix<Matrix>::value>
 using matrix_like = csr_matrix<typename Matrix::value_type, typename Matrix::index_type,
@@ -71,8 +75,8 @@ stored_form<Matrix> form_of(const Matrix& matrix) {
   return {matrix, false, false};
 }
 
-template <class Matrix>
-stored_form<Matrix> form_of(const transposed_operand<Matrix>& operand) {
+template <class Held>
+stored_form<remove_cvref_t<Held>> form_of(const transposed_operand<Held>& operand) {
   return {operand.matrix, true, operand.conjugated};
 }
 
@@ -116,14 +120,17 @@ class matrix_operand {
   [[nodiscard]] std::size_t rows() const { return is_transposed ? given.cols() : given.rows(); }
   [[nodiscard]] std::size_t cols() const { return is_transposed ? given.rows() : given.cols(); }
 
-  /// The matrix that the operand stands for.
+  /// The matrix that the operand stands for. A transpose is always well-formed, so only `faults`
+  /// tells whether its source was.
   const_view_of<Operand> prepare([[maybe_unused]] const call<Space>& call,
                                  [[maybe_unused]] const resource_ptr<Space>& resource,
-                                 [[maybe_unused]] transposing how) {
+                                 [[maybe_unused]] transposing how,
+                                 [[maybe_unused]] fault_report<Space>& faults) {
     if constexpr (may_be_transposed<Operand>) {
       if (is_transposed) {
-        transpose_ = transposed_arrays(
-            call, given, stored_values<T>{given.values().data(), conjugated}, how, resource);
+        transpose_ =
+            transposed_arrays(call, given, stored_values<T>{given.values().data(), conjugated}, how,
+                              faults, resource);
         return transposed_view();
       }
     }
@@ -133,12 +140,13 @@ class matrix_operand {
   /// The pattern that the operand stands for. Fills `planned` in.
   pattern<Index, Offset> analyse([[maybe_unused]] const call<Space>& call,
                                  [[maybe_unused]] const resource_ptr<Space>& resource,
+                                 [[maybe_unused]] fault_report<Space>& faults,
                                  planned_operand<Offset, Space>& planned) {
     planned = {given.nnz(), {}, conjugated};
     if constexpr (may_be_transposed<Operand>) {
       if (is_transposed) {
         auto arrays = transposed_arrays(call, given, entry_numbers<Offset>{}, transposing::may_wait,
-                                        resource);
+                                        faults, resource);
         planned.sources = std::move(arrays.values);
         transpose_ = {std::move(arrays.row_offsets), std::move(arrays.column_indices), {}};
         return pattern_of(transposed_view());
@@ -180,7 +188,7 @@ struct sum_operands {
     }
   }
 
-  /// After a merge has noticed a bad row, finds and names it.
+  /// After a pass has noticed a bad row, finds and names it.
   [[noreturn]] void throw_bad_row(const call<Space>& call,
                                   const resource_ptr<Space>& resource) const {
     check_contents(call, "A", a.given, column_order::ascending, resource);
@@ -196,28 +204,17 @@ struct sum_operands {
 
 /// Makes an operand that stands for the transpose of `matrix`, for a sum, a plan or `spmv`.
 ///
-/// @param matrix A `csr_matrix` or a `csr_view`. The operand refers to it, and copies nothing.
+/// @param matrix A `csr_matrix` or a `csr_view`. The operand refers to it, or owns it if it is a
+///     temporary. No array is copied.
 template <class Matrix>
-detail::transposed_operand<Matrix> transposed(const Matrix& matrix) {
-  return {matrix, false, false};
-}
-
-/// The same for a temporary, which must be used within the same expression.
-template <class Matrix>
-detail::transposed_operand<Matrix> transposed(const Matrix&& matrix) {
-  return {matrix, false, true};
+detail::transposed_of<Matrix> transposed(Matrix&& matrix) {
+  return {std::forward<Matrix>(matrix), false};
 }
 
 /// `transposed` with every value conjugated.
 template <class Matrix>
-detail::transposed_operand<Matrix> conjugate_transposed(const Matrix& matrix) {
-  return {matrix, true, false};
-}
-
-/// The same for a temporary, which must be used within the same expression.
-template <class Matrix>
-detail::transposed_operand<Matrix> conjugate_transposed(const Matrix&& matrix) {
-  return {matrix, true, true};
+detail::transposed_of<Matrix> conjugate_transposed(Matrix&& matrix) {
+  return {std::forward<Matrix>(matrix), true};
 }
 
 /// A matrix or a view, optionally inside `transposed` or `conjugate_transposed`, as one type. That
@@ -241,6 +238,7 @@ class csr_term {
 
   /// A temporary matrix would be gone before the term is used.
   csr_term(const csr_matrix<T, Index, Space, Offset>&&) = delete;
+  csr_term(const detail::transposed_operand<csr_matrix<T, Index, Space, Offset>>&&) = delete;
 
   /// The matrix's resource and device, or null and -1 for a view.
   [[nodiscard]] resource_ptr<Space> resource() const { return memory_.resource; }

@@ -12,6 +12,36 @@ struct empty_rows {
   CUBBY_HD void operator()(std::size_t row) const { out.offsets[row] = out.offset_for(0); }
 };
 
+/// The faults that `wait` has yet to report.
+struct unreported_faults {
+  /// Of the sums that were overwritten: the most entries that did not fit, and any bad operand.
+  merge_status overwritten;
+  u32 includes_latest;
+};
+
+struct pending_status {
+  merge_status latest;
+  unreported_faults unreported;
+  /// Raised before its sum begins.
+  u32 transpose_failed;
+};
+
+/// Sets the latest sum's faults aside, and starts the status of the next.
+struct begin_sum {
+  pending_status* status;
+  std::size_t capacity;
+
+  CUBBY_HD void operator()() const {
+    pending_status now = *status;
+    merge_status& overwritten = now.unreported.overwritten;
+    if (now.unreported.includes_latest != 0) {
+      overwritten.not_canonical |= now.latest.not_canonical;
+      if (now.latest.nnz > capacity) overwritten.nnz = greater(overwritten.nnz, now.latest.nnz);
+    }
+    *status = {{0, now.transpose_failed}, {overwritten, 1}, 0};
+  }
+};
+
 }  // namespace detail
 
 /// Room for the result of `geam_async`. It is not a matrix yet: its entry count is on the device,
@@ -71,42 +101,49 @@ class pending_csr {
 
   /// For kernels that follow on the stream. If there was too little room, the arrays hold the first
   /// `capacity()` entries as a valid matrix.
-  [[nodiscard]] span<const Offset, Space> row_offsets() const {
+  [[nodiscard]] span<const Offset, Space> row_offsets() const& {
     return {memory_.out.offsets, rows() + 1};
   }
-  [[nodiscard]] span<const Index, Space> column_indices() const {
+  [[nodiscard]] span<const Index, Space> column_indices() const& {
     return {memory_.out.columns, capacity()};
   }
-  [[nodiscard]] span<T, Space> values() const { return {memory_.out.values, capacity()}; }
+  [[nodiscard]] span<T, Space> values() const& { return {memory_.out.values, capacity()}; }
 
-  /// One element: the entries that the sum has, which may exceed `capacity()`.
-  [[nodiscard]] span<const std::size_t, Space> required_nnz() const {
+  /// One element: the entries that the sum has, which may exceed `capacity()`. A program that asks
+  /// for it takes the counts on itself, so `wait` no longer reports that an earlier sum did not
+  /// fit.
+  [[nodiscard]] span<const std::size_t, Space> required_nnz() const& {
+    detail::atomic_store(&memory_.count_is_taken, 1);
     return {reinterpret_cast<const std::size_t*>(memory_.status.data()), memory_.status.size()};
   }
 
   /// Waits for `stream`, and returns a view of the finished matrix.
   ///
+  /// It also reports, once, a sum that failed and was overwritten since the last `wait`.
+  ///
   /// @throws capacity_error If there was too little room. The message has the number needed.
-  /// @throws invalid_argument If an operand was not canonical.
+  /// @throws invalid_matrix If an operand was malformed or not canonical.
   [[nodiscard]] csr_view<T, Index, Space, Offset> wait(
-      cuda::stream_ref stream = cudaStream_t{}) const {
+      cuda::stream_ref stream = cudaStream_t{}) const& {
     const call call("cubby::pending_csr::wait", device(), stream);
     if (memory_.status.empty()) call.fail("the result was moved from");
-    const detail::merge_status status = call.read(memory_.status.data());
-    if (status.not_canonical != 0) call.fail("an operand is not canonical; validate names the row");
-    if (status.nnz > capacity()) {
-      call.template fail<capacity_error>("the sum has ", status.nnz,
-                                         " entries, but there is room for ", capacity());
-    }
+    const std::size_t nnz = checked_nnz(call);
     const auto& out = memory_.out;
     return {rows(),
             cols(),
-            status.nnz,
+            nnz,
             out.offsets,
             out.columns,
             out.values,
             static_cast<index_base>(out.base)};
   }
+
+  /// These would outlive a temporary's memory; `take` its matrix instead.
+  void row_offsets() const&& = delete;
+  void column_indices() const&& = delete;
+  void values() const&& = delete;
+  void required_nnz() const&& = delete;
+  void wait(cuda::stream_ref = cudaStream_t{}) const&& = delete;
 
   /// Does what `wait` does, and then hands the arrays over as a matrix.
   ///
@@ -119,8 +156,8 @@ class pending_csr {
     }
     memory_.owned.column_indices.truncate(nnz);
     memory_.owned.values.truncate(nnz);
-    memory_.status = {};
-    return detail::adopt(std::move(memory_.owned), rows(), cols());
+    state taken = std::exchange(memory_, {});
+    return detail::adopt(std::move(taken.owned), taken.rows, taken.cols);
   }
 
   /// The resource that the memory came from, and its device; -1 in the host space.
@@ -143,13 +180,39 @@ class pending_csr {
     memory_.rows = rows;
     memory_.cols = cols;
     memory_.out = out;
-    memory_.status = detail::allocate<detail::merge_status>(call, 1, resource);
+    memory_.status = detail::allocate<detail::pending_status>(call, 1, resource);
     // A sum that fits has operands of at most `capacity` entries each.
     memory_.scratch = detail::allocate<std::byte>(
         call, detail::merge_tiles::bytes_for(rows + 2 * out.capacity), resource);
-    call.fill_bytes(memory_.status.data(), 0, sizeof(detail::merge_status));
+    call.fill_bytes(memory_.status.data(), 0, sizeof(detail::pending_status));
     detail::for_each_index(call, rows + 1, detail::empty_rows<output>{out});
     call.wait();
+  }
+
+  /// Waits, and throws for any fault of the latest sum or any that is not yet reported.
+  [[nodiscard]] std::size_t checked_nnz(const call& call) const {
+    const detail::pending_status status = call.read(memory_.status.data());
+    const detail::merge_status& latest = status.latest;
+    const detail::merge_status& earlier = status.unreported.overwritten;
+    const bool is_invalid = latest.not_canonical != 0 || earlier.not_canonical != 0;
+    const bool lost_earlier = earlier.nnz != 0 && detail::atomic_load(&memory_.count_is_taken) == 0;
+    if (!is_invalid && !lost_earlier && latest.nnz <= capacity()) return latest.nnz;
+
+    call.fill_bytes(&memory_.status.data()->unreported, 0, sizeof(detail::unreported_faults));
+    call.wait();
+    if (is_invalid) {
+      throw invalid_matrix(
+          detail::message(call.name(), ": an operand",
+                          latest.not_canonical != 0 ? " is" : " of an earlier sum was",
+                          " malformed or not canonical; validate names the row"),
+          0, csr_defect::unknown);
+    }
+    if (lost_earlier && earlier.nnz > latest.nnz) {
+      call.template fail<capacity_error>("an earlier sum had ", earlier.nnz,
+                                         " entries, but there is room for ", capacity());
+    }
+    call.template fail<capacity_error>("the sum has ", latest.nnz,
+                                       " entries, but there is room for ", capacity());
   }
 
   struct state {
@@ -157,7 +220,8 @@ class pending_csr {
     std::size_t cols = 0;
     output out{};
     arrays_type owned;
-    buffer<detail::merge_status, Space> status;
+    mutable buffer<detail::pending_status, Space> status;
+    mutable detail::u32 count_is_taken = 0;
     buffer<std::byte, Space> scratch;
   } memory_;
 };

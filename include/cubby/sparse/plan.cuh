@@ -28,10 +28,11 @@ class geam_plan : public detail::planned_pattern<Index, Space, Offset> {
     const call call("cubby::geam_plan", greater(device_of(a), device_of(b)), stream);
     sum_operands<A, B> operands(call, a, b);
     const auto resource = resource_of<Space>(a);
-    const auto left = operands.a.analyse(call, resource, a_);
-    const auto right = operands.b.analyse(call, resource, b_);
+    fault_report<Space> faults(call);
+    const auto left = operands.a.analyse(call, resource, faults, a_);
+    const auto right = operands.b.analyse(call, resource, faults, b_);
     auto merged = merge_pair(call, left, right, source_flags{}, resource);
-    if (!merged) operands.throw_bad_row(call, resource);
+    if (!merged || faults.has_fault()) operands.throw_bad_row(call, resource);
     words_ = pack_plan<Offset>(call, merged->values, resource);
     this->take_pattern(*merged, operands.a.cols());
   }

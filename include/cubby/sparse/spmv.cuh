@@ -15,8 +15,8 @@ namespace cubby {
 namespace detail {
 
 template <class Space, class Alpha, class Matrix, class X, class Beta, class Y>
-void queue_spmv(const call<Space>& call, const Alpha& alpha, const Matrix& matrix, const X& x,
-                const Beta& beta, Y& y, transposing how) {
+void run_spmv(const call<Space>& call, const Alpha& alpha, const Matrix& matrix, const X& x,
+              const Beta& beta, Y& y, transposing how, fault_report<Space>&& faults) {
   using T = typename Matrix::value_type;
   matrix_operand<Matrix> operand(call, "A", matrix);
   const T* in = input_of<T>(call, "x", x, operand.cols());
@@ -27,12 +27,12 @@ void queue_spmv(const call<Space>& call, const Alpha& alpha, const Matrix& matri
     call.fail("y shares memory with x or with A");
 
   const auto resource = resource_of<Space>(matrix);
-  const auto a = operand.prepare(call, resource, how);
+  const auto a = operand.prepare(call, resource, how, faults);
   sum_rows(call, a,
-           product_terms<T, typename Matrix::index_type>{
-               a.column_indices().data(), a.values().data(), in, static_cast<u32>(a.base()), out,
-               product_factor, y_factor},
-           resource);
+           product_terms<T, typename Matrix::index_type>{a.values().data(), in, out, product_factor,
+                                                         y_factor},
+           faults.flag(), resource);
+  throw_if_malformed(call, "A", operand.given, faults, resource);
 }
 
 }  // namespace detail
@@ -44,17 +44,20 @@ void queue_spmv(const call<Space>& call, const Alpha& alpha, const Matrix& matri
 ///     `transposed` or `conjugate_transposed`, which builds the transpose in scratch.
 /// @param x,y Contiguous ranges of the matrix's value type. `x` has an element for each column of
 ///     the operand, and `y` one for each row.
+/// @throws invalid_matrix For bad offsets, or a column out of range. `y` is then overwritten.
 /// @throws invalid_argument If `y` overlaps `x` or the matrix's values.
 template <class Alpha, class Matrix, class X, class Beta, class Y>
 void spmv(const Alpha& alpha, const Matrix& a, const X& x, const Beta& beta, Y&& y,
           cuda::stream_ref stream = cudaStream_t{}) {
   static_assert(detail::require_matrix<Matrix>());
-  const detail::call<typename Matrix::space_type> call("cubby::spmv", detail::device_of(a), stream);
-  detail::queue_spmv(call, alpha, a, x, beta, y, detail::transposing::may_wait);
-  call.wait();
+  using Space = typename Matrix::space_type;
+  const detail::call<Space> call("cubby::spmv", detail::device_of(a), stream);
+  detail::run_spmv(call, alpha, a, x, beta, y, detail::transposing::may_wait,
+                   detail::fault_report<Space>(call));
 }
 
-/// The same without waiting. Can be captured.
+/// The same without waiting. Can be captured. It cannot report a malformed view, but stays within
+/// its arrays.
 template <class Matrix, class X, class Y>
 void spmv_async(detail::scalar_for<Matrix> alpha, Matrix&& a, X&& x,
                 detail::scalar_for<Matrix> beta, Y&& y, cuda::stream_ref stream = cudaStream_t{}) {
@@ -62,7 +65,7 @@ void spmv_async(detail::scalar_for<Matrix> alpha, Matrix&& a, X&& x,
   using Space = typename remove_cvref_t<Matrix>::space_type;
   refuse_dangling<X>();
   const call<Space> call("cubby::spmv_async", device_of(a), stream, capture::allowed);
-  queue_spmv(call, alpha, a, x, beta, y, transposing::by_sort);
+  run_spmv(call, alpha, a, x, beta, y, transposing::by_sort, fault_report<Space>(fault_flag{}));
   keep_temporaries<Space, Matrix, X, Y>(device_of(a), stream, a, x, y);
   alpha.keep(device_of(a), stream);
   beta.keep(device_of(a), stream);

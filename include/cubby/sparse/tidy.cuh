@@ -11,7 +11,9 @@ namespace detail {
 template <class Index>
 struct write_row {
   Index* rows;
-  CUBBY_HD void operator()(i64 row, i64 entry) const { rows[entry] = static_cast<Index>(row); }
+  CUBBY_HD void operator()(i64 row, i64 entry, u64 /*column*/) const {
+    rows[entry] = static_cast<Index>(row);
+  }
 };
 
 template <class T>
@@ -43,11 +45,15 @@ struct keep_flagged {
   Offset* offsets;
   Index* columns;
   T* values;
+  fault_flag fault;
 
   CUBBY_HD void operator()(std::size_t index) const {
     const auto i = static_cast<i64>(index);
     if (i <= matrix.rows) offsets[i] = static_cast<Offset>(kept.before(matrix.start(i)));
-    if (i >= matrix.nnz || !kept.is_kept(i)) return;
+    if (i < matrix.rows) fault.raise_unless(matrix.has_sound_offsets(i));
+    if (i >= matrix.nnz) return;
+    fault.raise_unless(matrix.column(i) < matrix.cols);
+    if (!kept.is_kept(i)) return;
     columns[kept.before(i)] = static_cast<Index>(matrix.column(i));
     values[kept.before(i)] = from[i];
   }
@@ -68,10 +74,11 @@ template <class Matrix>
   const call<Space> call("cubby::canonicalize", device_of(matrix), stream);
   const auto in = operand_of(call, "the matrix", matrix);
   const auto resource = resource_of<Space>(matrix);
-  check_contents(call, "the matrix", in, column_order::any, resource);
 
   auto rows = allocate<Index>(call, in.nnz(), resource);
-  for_each_entry(call, pattern_of(in), write_row<Index>{rows.data()});
+  fault_report<Space> faults(call);
+  for_each_checked_entry(call, pattern_of(in), faults.flag(), write_row<Index>{rows.data()});
+  throw_if_malformed(call, "the matrix", in, faults, resource);
   const triplet_positions<Index> positions{
       rows.data(), in.column_indices().data(),  in.nnz(), in.rows(),
       in.cols(),   static_cast<u32>(in.base()), false};
@@ -84,6 +91,7 @@ template <class Matrix>
 ///
 /// @param matrix A `csr_matrix` or a `csr_view`.
 /// @return A zero-based `csr_matrix` of the same types and space.
+/// @throws invalid_matrix For bad offsets, or a column out of range.
 /// @throws invalid_argument If `tolerance` is negative or NaN.
 template <class Matrix>
 [[nodiscard]] auto prune(const Matrix& matrix, double tolerance,
@@ -100,11 +108,12 @@ template <class Matrix>
   const running_totals<> kept{scratch.data(), in.nnz()};
   compute_totals(call, kept, flag_large_values<T>{in.values().data(), tolerance}, resource);
   auto out = allocate_arrays<arrays_of<Matrix>>(call, in.rows(), kept.total(call), resource);
+  fault_report<Space> faults(call);
   for_each_index(call, greater(in.rows() + 1, in.nnz()),
                  keep_flagged<T, typename Matrix::index_type, typename Matrix::offset_type>{
                      pattern_of(in), in.values().data(), kept, out.row_offsets.data(),
-                     out.column_indices.data(), out.values.data()});
-  call.wait();
+                     out.column_indices.data(), out.values.data(), faults.flag()});
+  throw_if_malformed(call, "the matrix", in, faults, resource);
   return adopt(std::move(out), in.rows(), in.cols());
 }
 

@@ -13,10 +13,11 @@ auto transpose_now(const char* name, const Matrix& matrix, bool conjugated,
   using Space = typename Matrix::space_type;
   const call<Space> call(name, device_of(matrix), stream);
   const auto in = operand_of(call, "the matrix", matrix);
+  fault_report<Space> faults(call);
   auto arrays = transposed_arrays(
       call, in, stored_values<typename Matrix::value_type>{in.values().data(), conjugated},
-      transposing::may_wait, resource_of<Space>(matrix));
-  call.wait();
+      transposing::may_wait, faults, resource_of<Space>(matrix));
+  throw_if_malformed(call, "the matrix", in, faults, resource_of<Space>(matrix));
   return adopt(std::move(arrays), in.cols(), in.rows());
 }
 
@@ -26,6 +27,7 @@ auto transpose_now(const char* name, const Matrix& matrix, bool conjugated,
 ///
 /// @param matrix A `csr_matrix` or a `csr_view`.
 /// @return A zero-based `csr_matrix` of the same types and space.
+/// @throws invalid_matrix For bad offsets, or a column out of range.
 template <class Matrix>
 [[nodiscard]] auto transpose(const Matrix& matrix, cuda::stream_ref stream = cudaStream_t{}) {
   return detail::transpose_now("cubby::transpose", matrix, false, stream);

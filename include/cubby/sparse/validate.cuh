@@ -10,6 +10,7 @@ enum class csr_defect : std::uint8_t {
   column_out_of_range,
   duplicate_column,  ///< `canonicalize` mends this,
   unsorted_columns,  ///< and this.
+  unknown,  ///< From a `pending_csr`, which cannot look at the operands. The row is then 0.
 };
 
 /// A matrix is malformed, or not canonical where it must be.
@@ -44,28 +45,20 @@ struct check_offsets {
   first_defect* found;
 
   CUBBY_HD void operator()(std::size_t index) const {
-    const auto row = static_cast<i64>(index);
-    const u64 begin = static_cast<u64>(matrix.offsets[row]) - matrix.base;
-    const u64 end = static_cast<u64>(matrix.offsets[row + 1]) - matrix.base;
-    const auto nnz = static_cast<u64>(matrix.nnz);
-    if ((row == 0 && begin != 0) || end < begin || end > nnz ||
-        (row + 1 == matrix.rows && end != nnz)) {
-      found->offset_row.update(index);
-    }
+    if (!matrix.has_sound_offsets(static_cast<i64>(index))) found->offset_row.update(index);
   }
 };
 
 template <class Pattern>
 struct check_columns {
   Pattern matrix;
-  u64 cols;
   column_order order;
   first_defect* found;
 
   CUBBY_HD void operator()(i64 row, i64 entry) const {
     const auto column = matrix.column(entry);
     auto defect = csr_defect::column_out_of_range;
-    if (column < cols) {
+    if (column < matrix.cols) {
       if (order == column_order::any || entry == matrix.start(row)) return;
       const auto previous = matrix.column(entry - 1);
       if (previous < column) return;
@@ -84,9 +77,12 @@ template <class Space, class View>
   const auto base = static_cast<u64>(view.base());
   if (!found.column_row.has_value()) {
     const auto* offsets = view.row_offsets().data() + row;
+    const auto begin = call.read(offsets);
     throw invalid_matrix(
-        message(where, " has offsets ", call.read(offsets), " to ", call.read(offsets + 1),
-                ", but offsets must rise from ", base, " to ", view.nnz() + base),
+        message(where, " has offsets ", begin, " to ", call.read(offsets + 1),
+                ", but offsets must rise from ", base, " to ", view.nnz() + base,
+                row == 0 && base == 0 && begin == 1 ? "; view one-based arrays with index_base::one"
+                                                    : ""),
         row, csr_defect::bad_offset);
   }
   const auto defect = static_cast<csr_defect>(found.entry_and_defect.value() & 3);
@@ -112,11 +108,21 @@ void check_contents(const call<Space>& call, const char* name, const View& view,
     matrix.rows = static_cast<i64>(bad_row.value());
     matrix.nnz = matrix.rows == 0 ? 0 : i64{call.read(matrix.offsets + matrix.rows)} - matrix.base;
   }
-  for_each_entry(call, matrix,
-                 check_columns<decltype(matrix)>{matrix, view.cols(), order, scratch.data()});
+  for_each_entry(call, matrix, check_columns<decltype(matrix)>{matrix, order, scratch.data()});
   const first_defect found = call.read(scratch.data());
   if (found.offset_row.has_value() || found.column_row.has_value())
     throw_defect(call, name, view, found);
+}
+
+/// Ends a plain call whose passes took their flags from `faults`, and so waits for them. Only after
+/// a fault does it read the matrix again, to name the row.
+template <class Space, class View>
+void throw_if_malformed(const call<Space>& call, const char* name, const View& view,
+                        fault_report<Space>& faults,
+                        const non_deduced<resource_ptr<Space>>& resource) {
+  if (!faults.has_fault()) return;
+  check_contents(call, name, view, column_order::any, resource);
+  call.fail(name, " changed during the call");
 }
 
 }  // namespace detail
@@ -125,7 +131,8 @@ void check_contents(const call<Space>& call, const char* name, const View& view,
 /// each row strictly ascending columns within range.
 ///
 /// @param matrix A `csr_matrix` or a `csr_view`.
-/// @return Its view, so `validate(csr_view(...))` is the checked way to make one.
+/// @return Its view, so `validate(csr_view(...))` is the checked way to make one. A temporary
+///     `csr_matrix` is returned itself.
 /// @throws invalid_matrix For the first bad row, which it names with the cause.
 template <class Matrix>
 auto validate(Matrix&& matrix, cuda::stream_ref stream = cudaStream_t{}) {
@@ -133,7 +140,7 @@ auto validate(Matrix&& matrix, cuda::stream_ref stream = cudaStream_t{}) {
   const detail::call<Space> call("cubby::validate", detail::device_of(matrix), stream);
   detail::check_contents(call, "the matrix", detail::operand_of(call, "the matrix", matrix),
                          detail::column_order::ascending, detail::resource_of<Space>(matrix));
-  return matrix.view();
+  return std::forward<Matrix>(matrix).view();
 }
 
 }  // namespace cubby

@@ -27,7 +27,7 @@ struct require_matrix : std::true_type {
 }  // namespace detail
 
 /// A CSR matrix in memory that someone else owns. The values can be changed through it unless `T`
-/// is const. Making one checks nothing about the arrays; `validate` does.
+/// is const. Making one does not read the arrays; the plain calls that read them check them.
 template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>
 class csr_view {
   static_assert(detail::is_matrix_value<std::remove_const_t<T>>,

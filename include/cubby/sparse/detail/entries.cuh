@@ -1,6 +1,7 @@
 // A load-balanced loop over a pattern's entries.
 #pragma once
 
+#include <cubby/sparse/detail/faults.cuh>
 #include <cubby/sparse/detail/pattern.cuh>
 
 namespace cubby::detail {
@@ -17,7 +18,29 @@ void for_each_entry(const call<host_space>&, const Pattern& matrix, const Functi
   });
 }
 
+/// Runs `function(row, entry, column)` for every entry, with a row and a column that are in range
+/// whatever the arrays hold, and raises `fault` if the matrix is malformed.
+template <class Pattern, class Function>
+void for_each_checked_entry(const call<host_space>& call, const Pattern& matrix, fault_flag fault,
+                            const Function& function) {
+  for_each_index(call, matrix.rows, [&](std::size_t row) {
+    fault.raise_unless(matrix.has_sound_offsets(static_cast<i64>(row)));
+  });
+  for_each_entry(call, matrix, [&](i64 row, i64 entry) {
+    bool is_sound = true;
+    function(row, entry, matrix.checked_column(matrix.columns[entry], is_sound));
+    fault.raise_unless(is_sound);
+  });
+}
+
 #ifdef __CUDACC__
+
+/// Checks the first and the last offset in the grid's last thread, whose warp has no search to do.
+/// Every other thread gets true.
+template <class Pattern>
+__device__ bool check_ends_once(const Pattern& matrix) {
+  return blockIdx.x + 1 != gridDim.x || threadIdx.x + 1 != blockDim.x || matrix.has_sound_ends();
+}
 
 struct block_span {
   row_cut first;
@@ -41,7 +64,9 @@ template <class Pattern>
 class entry_tile {
  public:
   __device__ explicit entry_tile(const Pattern& matrix)
-      : matrix_(matrix), span_(find_block_span([&](i64 tile) {
+      : matrix_(matrix),
+        has_sound_ends_(check_ends_once(matrix)),
+        span_(find_block_span([&](i64 tile) {
           const i64 position = lesser(tile * entry_tile_length, matrix.length());
           const i64 row = matrix.template rows_before<true>(position);
           return row_cut{row, position - row};
@@ -63,13 +88,19 @@ class entry_tile {
     prefetch_block<entry_threads>(array + span_.first.entry, count * sizeof(T));
   }
 
+  /// The offsets are sound if this returns true in every thread of the grid.
   template <class Function>
-  __device__ void for_each(const Function& function) const {
+  __device__ bool for_each(const Function& function) const {
+    using word = typename Pattern::offset_word;
     __shared__ int ends[entry_tile_length];
     prefetch(matrix_.columns);
     const int rows = ended_rows();
+    bool is_sound = has_sound_ends_ && span_.last.row - span_.first.row == rows;
+    const auto* offsets = matrix_.offsets + first_row();
+    const word origin = static_cast<word>(span_.first.entry) + matrix_.base;
     for (int row = threadIdx.x; row < rows; row += entry_threads) {
-      ends[row] = static_cast<int>(matrix_.start(first_row() + row + 1) - span_.first.entry);
+      is_sound &= offsets[row] <= offsets[row + 1];
+      ends[row] = static_cast<int>(static_cast<word>(offsets[row + 1]) - origin);
     }
     __syncthreads();
     int row = 0;
@@ -79,10 +110,12 @@ class entry_tile {
       row = partition_point(row, rows, [&](int other) { return ends[other] <= local; });
       function(lesser(first_row() + row, matrix_.rows - 1), entry);
     }
+    return is_sound;
   }
 
  private:
   const Pattern& matrix_;
+  bool has_sound_ends_;
   block_span span_;
 };
 
@@ -100,8 +133,26 @@ void for_each_entry(const call<device_space>& call, const Pattern& matrix,
          matrix, function);
 }
 
+template <class Pattern, class Function>
+__global__ void __launch_bounds__(entry_threads)
+    for_each_checked_entry_kernel(Pattern matrix, fault_flag fault, Function function) {
+  bool has_sound_columns = true;
+  const bool has_sound_offsets = entry_tile<Pattern>(matrix).for_each([&](i64 row, i64 entry) {
+    function(row, entry, matrix.checked_column(matrix.columns[entry], has_sound_columns));
+  });
+  fault.raise_unless(has_sound_offsets && has_sound_columns);
+}
+
+template <class Pattern, class Function>
+void for_each_checked_entry(const call<device_space>& call, const Pattern& matrix, fault_flag fault,
+                            const Function& function) {
+  launch(call, for_each_checked_entry_kernel<Pattern, Function>,
+         entry_tile<Pattern>::shape_for(matrix), matrix, fault, function);
+}
+
 #else
 CUBBY_DETAIL_NEEDS_NVCC(for_each_entry)
+CUBBY_DETAIL_NEEDS_NVCC(for_each_checked_entry)
 #endif
 
 }  // namespace cubby::detail

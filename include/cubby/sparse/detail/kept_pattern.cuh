@@ -26,7 +26,6 @@ template <class Index, class Offset, class Shortcut>
 struct pattern_keeping {
   using T = typename Shortcut::value_type;
   pattern<Index, Offset> matrix;
-  u64 cols;
   Shortcut shortcut;
   Offset* offsets;
   Index* columns;
@@ -36,7 +35,7 @@ struct pattern_keeping {
   [[nodiscard]] CUBBY_HD bool write_entry(i64 row, i64 entry) const {
     const auto column = matrix.column(entry);
     const i64 rank = entry - matrix.start(row);
-    if (column >= cols || rank < 0 || (rank > 0 && matrix.column(entry - 1) >= column))
+    if (column >= matrix.cols || rank < 0 || (rank > 0 && matrix.column(entry - 1) >= column))
       return false;
     if (!shortcut.value({row, entry, rank, static_cast<i64>(column)}, values[entry])) return false;
     columns[entry] = static_cast<Index>(column);
@@ -44,9 +43,8 @@ struct pattern_keeping {
   }
 
   [[nodiscard]] CUBBY_HD bool write_row(i64 row) const {
-    const i64 begin = matrix.start(row);
-    const i64 end = matrix.start(row + 1);
-    const bool holds = begin <= end && shortcut.holds_for_row(row, end);
+    const u64 end = matrix.offset(row + 1);
+    const bool holds = shortcut.holds_for_row(row, end);
     if (row == 0) offsets[0] = 0;
     offsets[row + 1] = static_cast<Offset>(end);
     return holds;
@@ -59,8 +57,9 @@ bool keep_pattern(const call<host_space>& call, const Work& work, const resource
   for_each_entry(call, work.matrix, [&](i64 row, i64 entry) {
     if (atomic_load(&failed) == 0 && !work.write_entry(row, entry)) atomic_store(&failed, 1);
   });
-  for_each_index(call, failed != 0 ? 0 : work.matrix.rows, [&](std::size_t row) {
-    if (!work.write_row(static_cast<i64>(row))) atomic_store(&failed, 1);
+  for_each_index(call, failed != 0 ? 0 : work.matrix.rows, [&](std::size_t index) {
+    const auto row = static_cast<i64>(index);
+    if (!work.matrix.has_sound_offsets(row) || !work.write_row(row)) atomic_store(&failed, 1);
   });
   return failed == 0;
 }
@@ -91,7 +90,8 @@ __global__ void __launch_bounds__(entry_threads, resident_blocks(entry_threads, 
   const entry_tile tile(work.matrix);
   if (work.shortcut.streamed() != nullptr) tile.prefetch(work.shortcut.streamed());
   bool holds = true;
-  tile.for_each([&](i64 row, i64 entry) { holds = holds && work.write_entry(row, entry); });
+  if (!tile.for_each([&](i64 row, i64 entry) { holds = holds && work.write_entry(row, entry); }))
+    holds = false;
   for (int row = threadIdx.x; row < tile.ended_rows(); row += entry_threads)
     holds = holds && work.write_row(tile.first_row() + row);
   if (__syncthreads_and(holds) != 0 || threadIdx.x != 0) return;
@@ -118,21 +118,16 @@ bool keep_pattern(const call<device_space>&,
                   const Args&...);  // Never linked: the other way refuses to compile.
 #endif
 
-/// Waits. Returns nothing unless the pattern is canonical and the shortcut holds.
+/// Waits. Returns nothing unless the pattern is sound and canonical, and the shortcut holds.
 template <class Space, class Index, class Offset, class Shortcut>
 auto try_keeping_pattern(const call<Space>& call, const pattern<Index, Offset>& matrix,
-                         std::size_t cols, const Shortcut& shortcut,
-                         const resource_ptr<Space>& resource) {
+                         const Shortcut& shortcut, const resource_ptr<Space>& resource) {
   using arrays = csr_arrays<typename Shortcut::value_type, Index, Space, Offset>;
   std::optional<arrays> out;
   if (matrix.nnz == 0) return out;
   out = allocate_arrays<arrays>(call, matrix.rows, matrix.nnz, resource);
-  const pattern_keeping<Index, Offset, Shortcut> work{matrix,
-                                                      cols,
-                                                      shortcut,
-                                                      out->row_offsets.data(),
-                                                      out->column_indices.data(),
-                                                      out->values.data()};
+  const pattern_keeping<Index, Offset, Shortcut> work{
+      matrix, shortcut, out->row_offsets.data(), out->column_indices.data(), out->values.data()};
   if (!keep_pattern(call, work, resource)) out.reset();
   return out;
 }

@@ -15,7 +15,7 @@ inline constexpr u32 merge_tile = merge_threads * merge_items;
 /// Each thread keeps its values and columns in registers, so wider ones leave room for fewer
 /// blocks.
 constexpr u32 merge_blocks_per_sm(std::size_t entry_bytes) {
-  return entry_bytes > 16 ? 3 : entry_bytes > 12 ? 5 : 7;
+  return entry_bytes > 16 ? 3 : entry_bytes > 12 ? 5 : entry_bytes > 8 ? 7 : 8;
 }
 
 /// A tile with no more entries than this for each thread is mostly empty rows, and is merged by
@@ -55,6 +55,10 @@ inline constexpr u32 spmv_items = NumberBytes > 8   ? 4
                                   : NumberBytes > 4 ? 12
                                                     : 20;
 inline constexpr u32 spmv_threads_per_sm = 1280;
+
+/// A bound on the blocks of the whole-row kernel lets it hold a chunk's wide loads in registers.
+/// With none, 0, it is fastest for narrow ones.
+constexpr u32 whole_row_blocks(std::size_t number_bytes) { return number_bytes > 4 ? 4 : 0; }
 
 /// For more entries and rows than this, a launch that finds the cuts costs less than each block's
 /// own search.

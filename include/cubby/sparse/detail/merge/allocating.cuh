@@ -28,7 +28,7 @@ bool trim(const call<Space>& call, buffer<Element, Space>& array, std::size_t nn
   return true;
 }
 
-/// Waits. Returns nothing if a row is not canonical.
+/// Waits. Returns nothing if a matrix is malformed or not canonical.
 template <class T, class Index, class Offset, class Space, class Merge>
 std::optional<csr_arrays<T, Index, Space, Offset>> merge_into_new(
     const call<Space>& call, const Merge& merge, const resource_ptr<Space>& resource) {

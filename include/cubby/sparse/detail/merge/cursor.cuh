@@ -43,6 +43,10 @@ struct pattern_pair {
 
   [[nodiscard]] CUBBY_HD i64 rows() const { return a.rows; }
   [[nodiscard]] CUBBY_HD i64 length() const { return a.rows + a.nnz + b.nnz; }
+  [[nodiscard]] CUBBY_HD bool has_sound_ends() const {
+    const bool of_b = b.has_sound_ends();  // Its loads need not wait for A's.
+    return a.has_sound_ends() && of_b;
+  }
   [[nodiscard]] CUBBY_HD row_starts<i64> starts(i64 row) const {
     return {a.start(row), b.start(row)};
   }
@@ -69,7 +73,7 @@ struct merge_item {
   }
 };
 
-/// Walks the sequence from a given position. On the way it notices rows that are not canonical, at
+/// Walks the sequence from a given position. On the way it notices columns out of order, at
 /// no extra memory traffic, and it stays within bounds whatever the input holds.
 template <class Pair>
 class merge_cursor {

@@ -12,10 +12,20 @@
 
 namespace cubby::detail {
 
-template <class Pair>
+/// Marks a cut that met a fault, for the tile that begins or ends there to report.
+inline constexpr i64 bad_cut_row = -1;
+
+/// Only the grid's last thread touches `status`, so `begin` may reset it.
+template <class Pair, class Begin>
 __global__ void __launch_bounds__(cut_threads)
-    cut_tiles_kernel(Pair pair, merge_tiles tiles, u32* parted_pairs, merge_status* status) {
+    cut_tiles_kernel(Pair pair, merge_tiles tiles, u32* parted_pairs, merge_status* status,
+                     Begin begin) {
   const std::size_t tile = grid_rank();
+  if (tile + 1 == grid_size()) {
+    const bool has_sound_ends = pair.has_sound_ends();
+    begin();
+    if (!has_sound_ends) status->not_canonical = 1;
+  }
   bool parted = false;
   if (tile <= tiles.count) {
     const i64 position = lesser(static_cast<i64>(tile * merge_stride), pair.length());
@@ -25,7 +35,7 @@ __global__ void __launch_bounds__(cut_threads)
     parted = cursor.parted_pair();
     // A tile cannot see the columns before it, so the order across the cut is checked here.
     if (cursor.place().position() < pair.length()) cursor.next();
-    if (!cursor.canonical()) status->not_canonical = 1;
+    if (!cursor.canonical()) tiles.starts[tile].row = bad_cut_row;
   }
   const int count = __syncthreads_count(parted);
   if (parted_pairs != nullptr && threadIdx.x == 0) parted_pairs[blockIdx.x] = count;
@@ -60,6 +70,7 @@ struct staged_pair {
 template <class Index, class Offset, class Values, class T>
 class tile_merger {
   using Column = typename pattern<Index, Offset>::column_type;
+  using offset_word = typename pattern<Index, Offset>::offset_word;
   using block_scan = cub::BlockScan<u32, merge_threads, cub::BLOCK_SCAN_WARP_SCANS>;
 
   // A source names an entry's places in the tile's A and B, 16 bits each.
@@ -84,7 +95,8 @@ class tile_merger {
       : pair_(pair), tiles_(tiles), shared_(shared), first_(tiles.starts[blockIdx.x]) {
     const merge_place<i64> last = tiles.starts[blockIdx.x + 1];
     const merge_place<i64> size{last.row - first_.row, last.a - first_.a, last.b - first_.b};
-    canonical_ = size.row >= 0 && size.a >= 0 && size.b >= 0 && size.position() <= merge_tile;
+    canonical_ = first_.row != bad_cut_row && size.row >= 0 && size.a >= 0 && size.b >= 0 &&
+                 size.position() <= merge_tile;
     tile_ = {shared.words, 0, 0, 0};
     if (!canonical_) return;
     tile_ = {shared.words, static_cast<int>(size.a), static_cast<int>(size.a + size.b),
@@ -177,15 +189,16 @@ class tile_merger {
       prefetch(a_offsets, tile_.row_count);
       prefetch(b_offsets, tile_.row_count);
     }
-    const u32 a_origin = static_cast<u32>(first_.a) + pair_.a.base;
-    const u32 b_origin = static_cast<u32>(first_.b) + pair_.b.base;
+    const offset_word a_origin = static_cast<offset_word>(first_.a) + pair_.a.base;
+    const offset_word b_origin = static_cast<offset_word>(first_.b) + pair_.b.base;
 #pragma unroll 4
     for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
-      const u32 a_end = static_cast<u32>(a_offsets[row]) - a_origin;
-      const u32 b_end = static_cast<u32>(b_offsets[row]) - b_origin;
+      const offset_word a_end = static_cast<offset_word>(a_offsets[row]) - a_origin;
+      const offset_word b_end = static_cast<offset_word>(b_offsets[row]) - b_origin;
       canonical_ &= a_end <= static_cast<u32>(tile_.a_count) && b_end <= b_count;
       shared_.words[tile_.entry_count + 1 + row] =
-          lesser(a_end, tile_.a_count) | (lesser(b_end, b_count) + tile_.a_count) << 16;
+          lesser(static_cast<u32>(a_end), tile_.a_count) |
+          (lesser(static_cast<u32>(b_end), b_count) + tile_.a_count) << 16;
     }
     if (threadIdx.x == 0) {
       shared_.words[tile_.entry_count] = tile_.a_count << 16;
@@ -196,10 +209,19 @@ class tile_merger {
     CUBBY_DETAIL_UNROLL
     for (int i = 0, k = threadIdx.x; i < static_cast<int>(merge_items); ++i, k += merge_threads) {
       if (k < tile_.entry_count) {
-        shared_.words[k] = lesser(columns[i] - (k < tile_.a_count ? pair_.a.base : pair_.b.base),
-                                  last_column<Column>);
+        const Column column = columns[i] - (k < tile_.a_count ? pair_.a.base : pair_.b.base);
+        shared_.words[k] = lesser(column, pair_.a.cols);
+        canonical_ &= column < pair_.a.cols;
       }
     }
+  }
+
+  /// Publishes the tile's entry count. Later tiles wait for that, so this check comes after it.
+  __device__ void publish_and_check_offsets() {
+    publish_count(tiles_.states, own_count_);
+    CUBBY_DETAIL_NO_UNROLL
+    for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads)
+      canonical_ &= tile_.ascends_at(row);
   }
 
   /// Fills `sources`, publishes the tile's entry count, and returns it.
@@ -227,7 +249,7 @@ class tile_merger {
 
     u32 next = 0;
     block_scan(shared_.scan).ExclusiveSum(count, next, own_count_);
-    publish_count(tiles_.states, own_count_);
+    publish_and_check_offsets();
     // With rows out of order, a walk need not end where the next thread's search began.
     canonical_ &=
         cursor.canonical() && shared_.thread_starts[threadIdx.x + 1] ==
@@ -281,10 +303,7 @@ class tile_merger {
     }
     if (threadIdx.x == 0) shared_.shared_before[few_entries] = static_cast<u16>(all_shared);
     own_count_ = Values::intersect ? all_shared : tile_.entry_count - all_shared;
-    publish_count(tiles_.states, own_count_);
-    for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
-      canonical_ &= tile_.ascends_at(row);
-    }
+    publish_and_check_offsets();
     if (__syncthreads_and(canonical_) == 0) return own_count_;
 
     // The entries of the result that come before these places in A and in B.
@@ -330,12 +349,14 @@ __global__ void __launch_bounds__(merge_threads,
   merger(pair, tiles, shared).run(values, out, status);
 }
 
-/// `parted_pairs`, unless null, receives a count for each `cut_threads` tiles.
-template <class Pair>
+/// `parted_pairs`, unless null, receives a count for each `cut_threads` tiles. `begin()` runs once,
+/// before anything is written to `status`.
+template <class Pair, class Begin>
 void cut_tiles(const call<device_space>& call, const Pair& pair, const merge_tiles& tiles,
-               bool /*intersect*/, u32* parted_pairs, merge_status* status) {
-  launch(call, cut_tiles_kernel<Pair>, {blocks_for(tiles.count + 1, cut_threads), cut_threads},
-         pair, tiles, parted_pairs, status);
+               bool /*intersect*/, u32* parted_pairs, merge_status* status, const Begin& begin) {
+  launch(call, cut_tiles_kernel<Pair, Begin>,
+         {blocks_for(tiles.count + 1, cut_threads), cut_threads}, pair, tiles, parted_pairs, status,
+         begin);
 }
 
 /// Needs `cut_tiles` before every run.

@@ -27,6 +27,7 @@ struct merge_output {
 
 struct merge_status {
   std::size_t nnz;
+  /// Also set for a matrix that is malformed.
   u32 not_canonical;
 };
 

@@ -11,19 +11,28 @@
 namespace cubby::detail {
 
 /// The host counts each tile's entries while it cuts, and so knows the exact size before it writes.
-template <class Pair>
+template <class Pair, class Begin>
 void cut_tiles(const call<host_space>&, const Pair& pair, const merge_tiles& tiles, bool intersect,
-               u32*, merge_status* status) {
+               u32*, merge_status* status, const Begin& begin) {
+  begin();
   for_each_task(tiles.count, [&](std::size_t tile) {
     const i64 end = lesser(static_cast<i64>((tile + 1) * merge_stride), pair.length());
     merge_cursor<Pair> cursor(pair, static_cast<i64>(tile * merge_stride));
     u64 count = 0;
-    while (cursor.place().position() < end) count += cursor.next().is_kept(intersect) ? 1 : 0;
+    bool is_sound = true;
+    while (is_sound && cursor.canonical() && cursor.place().position() < end) {
+      const i64 row = cursor.place().row;
+      const auto item = cursor.next();
+      is_sound = item.is_entry() ? item.column < pair.a.cols
+                                 : pair.a.has_sound_offsets(row) && pair.b.has_sound_offsets(row);
+      count += item.is_kept(intersect) ? 1 : 0;
+    }
     tiles.states[tile] = count;
 
     const merge_place<i64> next = merge_cursor<Pair>(pair, end).place();
     const merge_place<i64> mine = cursor.place();
-    if (!cursor.canonical() || mine.a != next.a || mine.b != next.b || mine.row != next.row) {
+    if (!is_sound || !cursor.canonical() || mine.a != next.a || mine.b != next.b ||
+        mine.row != next.row) {
       atomic_store(&status->not_canonical, 1);
     }
   });
@@ -57,6 +66,10 @@ CUBBY_DETAIL_NEEDS_NVCC(cut_tiles)
 CUBBY_DETAIL_NEEDS_NVCC(merge_tiles_into)
 #endif
 
+struct keep_status {
+  CUBBY_HD void operator()() const {}
+};
+
 /// For `merge_into_new`.
 template <class Space, class Index, class Offset, class Values>
 class pair_merge {
@@ -77,7 +90,7 @@ class pair_merge {
   [[nodiscard]] std::size_t samples() const { return ceil_div(tiles_.count + 1, cut_threads); }
 
   void cut(u32* parted_pairs, merge_status* status) const {
-    cut_tiles(call_, pair_, tiles_, Values::intersect, parted_pairs, status);
+    cut_tiles(call_, pair_, tiles_, Values::intersect, parted_pairs, status, keep_status{});
   }
 
   /// The share of cuts that fall between equal columns is the share of entries that both sides
@@ -102,7 +115,7 @@ class pair_merge {
   merge_tiles tiles_;
 };
 
-/// Waits. Returns nothing if a row is not canonical.
+/// Waits. Returns nothing if a matrix is malformed or not canonical.
 template <class Space, class Index, class Offset, class Values>
 auto merge_pair(const call<Space>& call, const pattern<Index, Offset>& a,
                 const pattern<Index, Offset>& b, const Values& values,

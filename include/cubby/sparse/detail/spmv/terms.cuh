@@ -1,36 +1,22 @@
 // The terms that make a sum over each row a product with a vector, or the diagonal.
 #pragma once
 
-#include <cubby/sparse/detail/pattern.cuh>
 #include <cubby/sparse/detail/scalar.cuh>
+#include <cubby/sparse/detail/spmv/row_sums.cuh>
 
 namespace cubby::detail {
-
-/// For the arrays of a matrix, which pass through once.
-template <class T>
-CUBBY_HD T read_once(const T* address) {
-#ifdef __CUDA_ARCH__
-  return load_streaming(address);
-#else
-  return *address;
-#endif
-}
 
 template <class T, class Index>
 struct product_terms {
   using number = number_of<T>;
 
-  const Index* columns;
   const T* values;
-
   const T* x;
-  u32 base;
   T* y;
   scalar<T> alpha;
   scalar<T> beta;
 
-  [[nodiscard]] CUBBY_HD number stage(i64 entry) const {
-    const auto column = static_cast<uint_of<sizeof(Index)>>(read_once(columns + entry)) - base;
+  [[nodiscard]] CUBBY_HD number stage(i64 entry, uint_of<sizeof(Index)> column) const {
     return times(to_number(read_once(values + entry)), to_number(x[column]));
   }
 
@@ -48,16 +34,16 @@ template <class T, class Index>
 struct diagonal_terms {
   using number = number_of<T>;
 
-  const Index* columns;
   const T* values;
-  u32 base;
   T* diagonal;
   i64 length;
 
-  [[nodiscard]] CUBBY_HD Index stage(i64 entry) const { return read_once(columns + entry); }
+  static CUBBY_HD Index stage(i64, uint_of<sizeof(Index)> column) {
+    return static_cast<Index>(column);
+  }
 
   [[nodiscard]] CUBBY_HD number term(i64 row, i64 entry, Index column) const {
-    return column == row + base ? to_number(values[entry]) : number{};
+    return column == row ? to_number(values[entry]) : number{};
   }
 
   CUBBY_HD void finish(i64 row, const number& sum) const {

@@ -4,6 +4,7 @@
 // lies before a row and a column, so equal entries stay together.
 #pragma once
 
+#include <cubby/sparse/detail/faults.cuh>
 #include <cubby/sparse/detail/merge/output.cuh>
 #include <cubby/sparse/detail/scalar.cuh>
 
@@ -20,9 +21,9 @@ template <class T, class Index, class Offset>
 struct term_list {
   scaled_term<T, Index, Offset> terms[max_terms];
   u32 count;
-  u64 cols;
 
   [[nodiscard]] CUBBY_HD i64 rows() const { return terms[0].matrix.rows; }
+  [[nodiscard]] CUBBY_HD u64 cols() const { return terms[0].matrix.cols; }
 
   /// Where `row` begins in the sequence. A row's end counts for more if it has many offsets to
   /// read.
@@ -58,8 +59,12 @@ template <class List>
 struct cut_terms {
   List list;
   term_tiles tiles;
+  fault_flag fault;
 
   CUBBY_HD void operator()(std::size_t cut) const {
+    // The tiles check the offsets in between.
+    for (u32 t = 0; cut == 0 && t < list.count; ++t)
+      fault.raise_unless(list.terms[t].matrix.has_sound_ends());
     const i64 target = lesser(static_cast<i64>(cut) * term_stride, list.length());
     const i64 row = partition_point(i64{0}, list.rows(),
                                     [&](i64 r) { return list.position_of(r + 1) <= target; });
@@ -83,7 +88,7 @@ struct cut_terms {
       high[t] = greater(matrix.start(row + 1), low[t]);
       if (high[t] == low[t]) continue;
       least = lesser(least, matrix.column(low[t]));
-      beyond = greater(beyond, lesser(u64{matrix.column(high[t] - 1)}, list.cols) + 1);
+      beyond = greater(beyond, lesser(u64{matrix.column(high[t] - 1)}, list.cols()) + 1);
     }
     while (within >= cut_slack && least < beyond && beyond - least > 1) {
       const u64 column = least + (beyond - least) / 2;

@@ -58,7 +58,7 @@ class term_merger {
     rows_ = static_cast<int>(rows);
     entries_ = shared.starts[terms_];
     label_places();
-    make_keys(list.cols);
+    make_keys(list.cols());
   }
 
   /// Returns the number of entries in the result.

@@ -27,13 +27,14 @@ class term_cursor {
         end_[t] =
             row == last_row ? tiles_.entry(tile_ + 1, t) : list_.terms[t].matrix.start(row + 1);
         if (end_[t] < next_[t]) return false;
+        if (row < last_row && !list_.terms[t].matrix.has_sound_offsets(row)) return false;
         read_column(t);
       }
       for (u64 least = 0;;) {
         u64 column = exhausted;
         for (u32 t = 0; t < list_.count; ++t) column = lesser(column, columns_[t]);
         if (column == exhausted) break;
-        if (column < least || column >= list_.cols) return false;
+        if (column < least || column >= list_.cols()) return false;
         least = column + 1;
         entry(column, take<Sums>(column));
       }
@@ -47,7 +48,7 @@ class term_cursor {
 
   void read_column(u32 t) {
     columns_[t] = next_[t] < end_[t]
-                      ? lesser(u64{list_.terms[t].matrix.column(next_[t])}, list_.cols)
+                      ? lesser(u64{list_.terms[t].matrix.column(next_[t])}, list_.cols())
                       : exhausted;
   }
 
@@ -134,7 +135,8 @@ class term_merge {
   [[nodiscard]] std::size_t samples() const { return lesser(tiles_.count, sampled_tiles); }
 
   void cut(u32* counts, merge_status* status) const {
-    for_each_index(call_, tiles_.count + 1, cut_terms<List>{list_, tiles_});
+    for_each_index(call_, tiles_.count + 1,
+                   cut_terms<List>{list_, tiles_, {&status->not_canonical}});
     count_term_tiles(call_, list_, tiles_, counts, status);
   }
 

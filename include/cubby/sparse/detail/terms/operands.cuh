@@ -40,7 +40,7 @@ struct term_operands {
   using Space = typename Term::space_type;
 
   template <class Terms>
-  term_operands(const call<Space>& call, const Terms& terms) {
+  term_operands(const call<Space>& call, const Terms& terms) : faults(call) {
     if (std::size(terms) == 0) call.fail("there are no terms, so the sum has no shape");
     resource = resource_of<Space>(*std::begin(terms));
     each.reserve(std::size(terms));
@@ -56,7 +56,7 @@ struct term_operands {
   [[nodiscard]] std::size_t rows() const { return each[0].rows(); }
   [[nodiscard]] std::size_t cols() const { return each[0].cols(); }
 
-  /// After a merge has noticed a bad row, finds and names it.
+  /// After a pass has noticed a bad row, finds and names it.
   [[noreturn]] void throw_bad_row(const call<Space>& call) const {
     for (std::size_t t = 0; t < each.size(); ++t)
       check_contents(call, name_of("term", t).c_str(), each[t].given, column_order::ascending,
@@ -66,6 +66,8 @@ struct term_operands {
 
   std::vector<matrix_operand<Term>> each;
   resource_ptr<Space> resource;
+  /// For transpositions, whose results do not show a fault to the merge.
+  fault_report<Space> faults;
 };
 
 }  // namespace cubby::detail

@@ -33,7 +33,6 @@ struct mark_term_entry {
     const auto column = term.column(entry);
     const i64 place = partition_point(sum.start(row), sum.start(row + 1),
                                       [&](i64 i) { return sum.column(i) < column; });
-    if (place == sum.nnz) return;  // Only bad offsets lead here.
     term_word<Offset>& word = words[place / 32 * terms];
     atomic_or(&word.present, 1U << place % 32);
     atomic_max(&word.end, entry + 1);

@@ -14,9 +14,12 @@ struct same_pattern_sum {
   [[nodiscard]] CUBBY_HD const T* streamed() const { return list.terms[0].values; }
   static CUBBY_HD bool is_slow(i64, i64) { return false; }
 
-  [[nodiscard]] CUBBY_HD bool holds_for_row(i64 row, i64 end) const {
+  [[nodiscard]] CUBBY_HD bool holds_for_row(i64 row, u64 end) const {
     bool agrees = true;
-    for (u32 t = 1; t < list.count; ++t) agrees &= list.terms[t].matrix.start(row + 1) == end;
+    for (u32 t = 1; t < list.count; ++t) {
+      const auto& matrix = list.terms[t].matrix;
+      agrees &= matrix.offset(row + 1) == end && (row != 0 || matrix.offset(0) == 0);
+    }
     return agrees;
   }
 
@@ -42,8 +45,8 @@ std::optional<csr_arrays<T, Index, Space, Offset>> try_same_pattern(
   for (u32 t = 1; t < list.count; ++t) {
     if (list.terms[t].matrix.nnz != list.terms[0].matrix.nnz) return {};
   }
-  return try_keeping_pattern(call, list.terms[0].matrix, list.cols,
-                             same_pattern_sum<T, Index, Offset>{list}, resource);
+  return try_keeping_pattern(call, list.terms[0].matrix, same_pattern_sum<T, Index, Offset>{list},
+                             resource);
 }
 
 }  // namespace cubby::detail

@@ -19,7 +19,7 @@ struct mirroring {
   [[nodiscard]] CUBBY_HD bool is_slow(i64 row, i64 column) const {
     return column > row + near_rows || column < row - near_rows;
   }
-  static CUBBY_HD bool holds_for_row(i64, i64) { return true; }
+  static CUBBY_HD bool holds_for_row(i64, u64) { return true; }
 
   CUBBY_HD bool value(const located_entry& at, value_type& out) const {
     const auto wanted = static_cast<typename Pattern::column_type>(at.row);
@@ -42,14 +42,14 @@ struct mirroring {
 /// Waits. Returns nothing if the pattern is not canonical and symmetric, or is too scattered for
 /// this to pay.
 template <class Space, class Pattern, class Combine>
-auto try_mirror(const call<Space>& call, const Pattern& matrix, std::size_t cols,
-                const Combine& combine, const resource_ptr<Space>& resource) {
+auto try_mirror(const call<Space>& call, const Pattern& matrix, const Combine& combine,
+                const resource_ptr<Space>& resource) {
   constexpr i64 near_entries =
       near_image_bytes / (sizeof *matrix.columns + sizeof(typename Combine::value_type));
   const mirroring<Pattern, Combine> shortcut{
       matrix, combine, near_entries / (matrix.nnz / greater(matrix.rows, 1) + 1)};
-  const auto attempt = [&] { return try_keeping_pattern(call, matrix, cols, shortcut, resource); };
-  return static_cast<std::size_t>(matrix.rows) == cols ? attempt() : std::nullopt;
+  const auto attempt = [&] { return try_keeping_pattern(call, matrix, shortcut, resource); };
+  return matrix.rows == static_cast<i64>(matrix.cols) ? attempt() : std::nullopt;
 }
 
 }  // namespace cubby::detail

@@ -38,13 +38,11 @@ struct payload_format {
 template <class Format>
 struct pack_entries {
   Format format;
-  typename Format::key last_column;
   typename Format::key* keys;
   u64* payloads;
 
-  CUBBY_HD void operator()(i64 row, i64 i) const {
-    // A stray column must not lead out of bounds.
-    keys[i] = lesser(format.matrix.column(i), last_column);
+  CUBBY_HD void operator()(i64 row, i64 i, typename Format::key column) const {
+    keys[i] = column;
     payloads[i] = format.pack(row, i);
   }
 };
@@ -63,22 +61,22 @@ struct unpack_entries {
   }
 };
 
-/// Queues the work.
+/// Queues the work. The result is well-formed even if it raises `fault`.
 template <class Space, class Index, class Offset, class Source>
 auto transpose_by_sort(const call<Space>& call, const pattern<Index, Offset>& matrix,
-                       std::size_t cols, const Source& source,
+                       const Source& source, fault_flag fault,
                        const resource_ptr<Space>& resource) {
   using Format = payload_format<pattern<Index, Offset>, Source>;
   using T = typename Format::T;
   using Key = typename Format::key;
   const auto nnz = static_cast<std::size_t>(matrix.nnz);
-  const auto last_column = static_cast<Key>(greater(cols, 1) - 1);
+  const std::size_t cols = matrix.cols;
   auto keys = allocate<Key>(call, nnz, resource);
   auto payloads = allocate<u64>(call, nnz, resource);
   const Format format{matrix, source, fits<u32>(matrix.rows) && (sizeof(T) <= 4 || fits<u32>(nnz))};
-  for_each_entry(call, matrix,
-                 pack_entries<Format>{format, last_column, keys.data(), payloads.data()});
-  sort_pairs(call, keys, payloads, bit_width(last_column));
+  for_each_checked_entry(call, matrix, fault,
+                         pack_entries<Format>{format, keys.data(), payloads.data()});
+  sort_pairs(call, keys, payloads, bit_width(greater(cols, 1) - 1));
 
   auto out = allocate_arrays<csr_arrays<T, Index, Space, Offset>>(call, cols, nnz, resource);
   find_row_starts(call, keys.data(), nnz, out.row_offsets.data(), cols,

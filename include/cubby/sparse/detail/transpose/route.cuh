@@ -22,13 +22,13 @@ struct image_value {
 /// Queues the transposition of `view`'s pattern, with `source[entry]` as each entry's value.
 template <class Space, class View, class Source>
 auto transposed_arrays(const call<Space>& call, const View& view, const Source& source,
-                       transposing how, const resource_ptr<Space>& resource) {
+                       transposing how, fault_report<Space>& faults,
+                       const resource_ptr<Space>& resource) {
   if (how == transposing::may_wait) {
-    auto mirrored =
-        try_mirror(call, pattern_of(view), view.cols(), image_value<Source>{source}, resource);
+    auto mirrored = try_mirror(call, pattern_of(view), image_value<Source>{source}, resource);
     if (mirrored) return std::move(*mirrored);
   }
-  return transpose_by_sort(call, pattern_of(view), view.cols(), source, resource);
+  return transpose_by_sort(call, pattern_of(view), source, faults.flag(), resource);
 }
 
 }  // namespace cubby::detail
