@@ -28,7 +28,8 @@ TEST_CASE("a model binds from the program, from a library and from a table") {
         .evaluate(0, std::vector{1.0, 2.0, 4.0}, f);
     CHECK(f == std::vector{15.0, -27.0, -6.0});
   }
-  CHECK(load<double>("heat").symbols().size() == 25);
+  const auto heat = load<double>("heat");
+  CHECK(heat.symbols().size() == 25);
 }
 
 TEST_CASE("a library's constants are set once, and it stays loaded while it is used") {

@@ -96,15 +96,18 @@ class model_batch {
 
   /// The number of members, and the dimensions of each.
   [[nodiscard]] std::size_t size() const { return members_; }
-  [[nodiscard]] const model_dimensions& dimensions() const { return size_; }
+  [[nodiscard]] model_dimensions dimensions() const { return size_; }
 
   /// The patterns that the members' values of J and M follow, and in `plan()` that of M - gamma J.
   ///
   /// @throws invalid_argument If the batch was made without `options::sparsity`.
-  [[nodiscard]] const matrices_type& patterns() const {
+  [[nodiscard]] const matrices_type& patterns() const& {
     if (!matrices_) throw invalid_argument("cubby::model_batch: this call needs options.sparsity");
     return *matrices_;
   }
+
+  /// They would be gone with a temporary batch.
+  void patterns() const&& = delete;
 
   /// Replaces every member's p by `dimensions().inputs` values of `inputs`.
   template <class Inputs>

@@ -41,7 +41,7 @@ class compiled_solver {
   ~compiled_solver() = default;
 
   /// What the model declares, and the method that it was compiled for.
-  [[nodiscard]] const model_dimensions& dimensions() const { return description_.size; }
+  [[nodiscard]] model_dimensions dimensions() const { return description_.size; }
   [[nodiscard]] solve_method method() const { return description_.method; }
 
   /// Does what `cubby::solve` does, with its arguments and errors, but by `method()` whatever

@@ -58,10 +58,14 @@ class external_model {
   ~external_model() = default;
 
   /// What the module declares, its functions by type and by name, and whether it has one.
-  [[nodiscard]] const model_dimensions& dimensions() const { return memory_->size; }
-  [[nodiscard]] const model_functions<T>& functions() const { return memory_->functions; }
-  [[nodiscard]] const symbol_table& symbols() const { return memory_->symbols; }
+  [[nodiscard]] model_dimensions dimensions() const { return memory_->size; }
+  [[nodiscard]] const model_functions<T>& functions() const& { return memory_->functions; }
+  [[nodiscard]] const symbol_table& symbols() const& { return memory_->symbols; }
   [[nodiscard]] bool has(std::string_view symbol) const { return symbols().count(symbol) != 0; }
+
+  /// A temporary might unload the library that these point into.
+  void functions() const&& = delete;
+  void symbols() const&& = delete;
 
   /// The form of the interface, by its full number of symbols: 25, 30 (DiffSL 0.10) or 34 (0.11
   /// on).

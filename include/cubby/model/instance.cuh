@@ -57,8 +57,9 @@ class model_instance {
   }
 
   /// The model, and what it declares.
-  [[nodiscard]] const Model& model() const { return model_; }
-  [[nodiscard]] const model_dimensions& dimensions() const { return size_; }
+  [[nodiscard]] const Model& model() const& { return model_; }
+  [[nodiscard]] Model model() const&& { return model_; }
+  [[nodiscard]] model_dimensions dimensions() const { return size_; }
 
   /// Replaces p by the `dimensions().inputs` values of `inputs`.
   template <class Inputs>

@@ -63,22 +63,32 @@ class model_matrices {
   }
 
   /// J and M as of the last `update`.
-  [[nodiscard]] const matrix_type& jacobian() const { return jacobian_; }
-  [[nodiscard]] const matrix_type& mass() const { return mass_; }
+  [[nodiscard]] const matrix_type& jacobian() const& { return jacobian_; }
+  [[nodiscard]] const matrix_type& mass() const& { return mass_; }
 
   /// The plan for sums of M and J, in that order.
-  [[nodiscard]] const plan_type& plan() const { return plan_; }
+  [[nodiscard]] const plan_type& plan() const& { return plan_; }
+
+  /// A temporary gives them up instead, so that the result can outlive it.
+  [[nodiscard]] matrix_type jacobian() && { return std::move(jacobian_); }
+  [[nodiscard]] matrix_type mass() && { return std::move(mass_); }
+  [[nodiscard]] plan_type plan() && { return std::move(plan_); }
+
+  /// A const temporary cannot.
+  void jacobian() const&& = delete;
+  void mass() const&& = delete;
+  void plan() const&& = delete;
 
   /// Forms M - gamma J with one kernel, from the values of the last `update`.
   ///
   /// @return A matrix of this object's, which the next call overwrites.
-  const matrix_type& iteration_matrix(T gamma, cuda::stream_ref stream = cudaStream_t{}) {
+  const matrix_type& iteration_matrix(T gamma, cuda::stream_ref stream = cudaStream_t{}) & {
     plan_.run(T{1}, mass_.values(), -gamma, jacobian_.values(), iteration_.values(), stream);
     return iteration_;
   }
 
   /// The same without waiting. Can be captured.
-  const matrix_type& iteration_matrix_async(T gamma, cuda::stream_ref stream = cudaStream_t{}) {
+  const matrix_type& iteration_matrix_async(T gamma, cuda::stream_ref stream = cudaStream_t{}) & {
     plan_.run_async(T{1}, mass_.values(), -gamma, jacobian_.values(), iteration_.values(), stream);
     return iteration_;
   }

@@ -6,7 +6,7 @@
 
 #include <cusparse.h>
 
-#include <cubby/sparse/view.cuh>
+#include <cubby/sparse/matrix.cuh>
 
 namespace cubby {
 namespace detail {
@@ -73,5 +73,9 @@ template <class Matrix>
   }
   return cusparse_descriptor(descriptor);
 }
+
+/// A temporary matrix would be gone before the descriptor is used.
+template <class T, class Index, class Space, class Offset>
+void make_cusparse_descriptor(const csr_matrix<T, Index, Space, Offset>&&) = delete;
 
 }  // namespace cubby

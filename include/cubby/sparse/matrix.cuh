@@ -153,20 +153,36 @@ class csr_matrix {
   [[nodiscard]] std::size_t nnz() const { return memory_.column_indices.size(); }
 
   /// The three arrays.
-  [[nodiscard]] span<const Offset, Space> row_offsets() const { return memory_.row_offsets.view(); }
-  [[nodiscard]] span<const Index, Space> column_indices() const {
+  [[nodiscard]] span<const Offset, Space> row_offsets() const& {
+    return memory_.row_offsets.view();
+  }
+  [[nodiscard]] span<const Index, Space> column_indices() const& {
     return memory_.column_indices.view();
   }
-  [[nodiscard]] span<T, Space> values() { return memory_.values.view(); }
-  [[nodiscard]] span<const T, Space> values() const { return memory_.values.view(); }
+  [[nodiscard]] span<T, Space> values() & { return memory_.values.view(); }
+  [[nodiscard]] span<const T, Space> values() const& { return memory_.values.view(); }
 
   /// For kernels, and for calls that take a view.
-  [[nodiscard]] view_type view() {
+  [[nodiscard]] view_type view() & {
     return {rows_, cols_, nnz(), row_offsets().data(), column_indices().data(), values().data()};
   }
-  [[nodiscard]] const_view_type view() const {
+  [[nodiscard]] const_view_type view() const& {
     return {rows_, cols_, nnz(), row_offsets().data(), column_indices().data(), values().data()};
   }
+
+  /// A temporary gives up its memory instead, so that the result can outlive it.
+  [[nodiscard]] buffer<Offset, Space> row_offsets() && { return std::move(memory_.row_offsets); }
+  [[nodiscard]] buffer<Index, Space> column_indices() && {
+    return std::move(memory_.column_indices);
+  }
+  [[nodiscard]] buffer<T, Space> values() && { return std::move(memory_.values); }
+  [[nodiscard]] csr_matrix view() && { return std::move(*this); }
+
+  /// A const temporary cannot.
+  void row_offsets() const&& = delete;
+  void column_indices() const&& = delete;
+  void values() const&& = delete;
+  void view() const&& = delete;
 
   /// Hands the arrays to the caller, and leaves a 0 x 0 matrix.
   [[nodiscard]] arrays_type release() {

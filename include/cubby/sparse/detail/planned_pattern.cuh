@@ -5,6 +5,11 @@
 
 namespace cubby::detail {
 
+template <class Range>
+inline constexpr bool is_temporary_container =
+    !std::is_lvalue_reference_v<Range> &&
+    (!std::is_trivially_destructible_v<Range> || std::is_aggregate_v<Range>);
+
 template <class Index, class Space, class Offset>
 class planned_pattern {
  public:
@@ -17,15 +22,27 @@ class planned_pattern {
   [[nodiscard]] std::size_t rows() const { return greater(row_offsets_.size(), 1) - 1; }
   [[nodiscard]] std::size_t cols() const { return cols_; }
   [[nodiscard]] std::size_t nnz() const { return column_indices_.size(); }
-  [[nodiscard]] span<const Offset, Space> row_offsets() const { return row_offsets_.view(); }
-  [[nodiscard]] span<const Index, Space> column_indices() const { return column_indices_.view(); }
+  [[nodiscard]] span<const Offset, Space> row_offsets() const& { return row_offsets_.view(); }
+  [[nodiscard]] span<const Index, Space> column_indices() const& { return column_indices_.view(); }
+
+  /// A temporary plan gives up its memory instead, so that the result can outlive it.
+  [[nodiscard]] buffer<Offset, Space> row_offsets() && { return std::move(row_offsets_); }
+  [[nodiscard]] buffer<Index, Space> column_indices() && { return std::move(column_indices_); }
+  void row_offsets() const&& = delete;
+  void column_indices() const&& = delete;
 
   /// The matrix that has this pattern and these `nnz()` values.
-  template <class Values>
-  [[nodiscard]] csr_view<element_of<Values>, Index, Space, Offset> view(Values&& values) const {
+  template <class Values, only_if<!is_temporary_container<Values>> = 0>
+  [[nodiscard]] csr_view<element_of<Values>, Index, Space, Offset> view(Values&& values) const& {
     named_call(view_name_, cudaStream_t{}).check_length("values", std::size(values), nnz());
     return {rows(), cols(), nnz(), row_offsets_.data(), column_indices_.data(), address_of(values)};
   }
+
+  /// A view would outlive a temporary plan, or a temporary container of values.
+  template <class Values>
+  void view(Values&&) const&& = delete;
+  template <class Values, only_if<is_temporary_container<Values>> = 0>
+  void view(Values&&) const& = delete;
 
   /// The resource that the memory came from, and its device; -1 in the host space.
   [[nodiscard]] resource_ptr<Space> resource() const { return row_offsets_.resource(); }
