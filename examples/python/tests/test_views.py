@@ -100,3 +100,21 @@ def test_a_view_follows_its_map_as_it_grows(add_prices):
     totals.insert(keys + 5000, keys + 5000)
     add_prices(*views, keys)
     assert totals.to_dict() == {key: key * (2 if key < 5000 else 1) for key in range(10_000)}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [len, cubby.HashMap.to_dict, cubby.HashMap.copy, lambda m: 1 in m, lambda m: m.insert(1, 1)],
+)
+def test_keys_that_found_no_room_are_an_error_once_unless_they_were_counted(add_prices, call):
+    prices, keys = add_prices.new_map(), np.arange(5000)
+    prices.insert(keys, 1)
+    counted, uncounted = add_prices.new_map(10), add_prices.new_map(10)
+    for totals in counted, uncounted:
+        add_prices(prices.view(), totals.view(writable=True), keys)
+
+    assert counted.take_rejected() + len(counted) == 5000
+    with pytest.raises(OverflowError) as caught:
+        call(uncounted)
+    assert str(5000 - len(uncounted)) in str(caught.value)
+    call(uncounted)

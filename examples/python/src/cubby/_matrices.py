@@ -58,15 +58,11 @@ def _checked_coo(torch: Any, matrix: Any, name: str) -> Any:
     """Without its flag. PyTorch's conversion would trust that, and the indices too."""
     # PyTorch's manual gives these two as the way to read a tensor that is not coalesced.
     indices, values = matrix._indices(), matrix._values()
-    if indices.numel():
-        least, greatest = torch.stack(indices.aminmax(dim=1)).tolist()
-        for axis, low, high, size in zip(
-            ("row", "column"), least, greatest, matrix.shape, strict=False
-        ):
-            if low < 0 or high >= size:
-                raise ValueError(
-                    f"{name} has {axis} {low if low < 0 else high}, but {size} {axis}s"
-                )
+    extremes = torch.stack(indices.aminmax(dim=1), 1).tolist() if indices.numel() else []
+    for axis, size, pair in zip(("row", "column"), matrix.shape, extremes, strict=False):
+        for index in pair:
+            if not 0 <= index < size:
+                raise ValueError(f"{name} has an entry in {axis} {index}, but has {size} {axis}s")
     return torch.sparse_coo_tensor(indices, values, matrix.shape, check_invariants=False)
 
 
