@@ -41,6 +41,20 @@ def test_two_arrays_are_never_taken_for_two_pairs():
             misreading(table)
 
 
+def test_series_are_paired_only_if_their_indexes_are_equal():
+    keys, store = pd.Series([0, 1]), cubby.EmbeddingStore(1, 1 << 20)
+    for call in (
+        lambda other: cubby.HashMap().insert(keys, other),
+        lambda other: cubby.remap(np.array([0]), (keys, other)),
+        lambda other: cubby.AssemblyPlan((2, 2), keys, other),
+        lambda other: store.insert(keys, other.to_frame()),
+        lambda other: store.lookup_pooled(keys, weights=other),
+    ):
+        call(keys.copy())
+        with pytest.raises(ValueError, match="different indexes"):
+            call(keys[::-1])
+
+
 def test_a_key_of_a_wider_type_is_in_the_map(xp):
     table = cubby.HashMap("int32", device=xp.device)
     table[3] = 1

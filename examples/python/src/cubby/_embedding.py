@@ -9,6 +9,7 @@ import numpy as np
 
 from . import _arrays as arrays
 from . import _core
+from ._containers import check_aligned
 from ._core import Array, Place, Write
 from ._interrupts import interruptible
 from ._numbers import KEY_TYPES, count, dtype_name
@@ -157,6 +158,7 @@ class EmbeddingStore:
         `mean` divides by the bag's size, or by the sum of its weights.
         Bag i is `keys[offsets[i]:offsets[i + 1]]`. Without `offsets`, the last axis makes the bags.
         """
+        check_aligned({"keys": keys, "weights": weights})
         given, at = self._begin(keys, offsets, weights, out)
         bounds = None if offsets is None else arrays.packed(arrays.view(offsets, at, "offsets"), at)
         if bounds is not None:
@@ -200,6 +202,7 @@ class EmbeddingStore:
         return rows
 
     def _write(self, kind: Write, keys: Any, rows: Any) -> int:
+        check_aligned({"keys": keys, "rows": rows})
         given, at = self._begin(keys, rows)
         new = self._rows(rows, given.shape, at, "rows")
         return sum(self._store.write(kind, k, r, at) for k, r in _write_pieces(given, new))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from . import _arrays as arrays
 from . import _core, _stored
 from ._autograd import detached
+from ._containers import check_aligned
 from ._core import Array, OnExisting, Place
 from ._numbers import bits_of, count, dtype_name, is_scalar, key_dtype_name
 
@@ -218,6 +219,7 @@ class HashMap:
         return values, found
 
     def _insert(self, keys: Any, values: Any, rule: OnExisting, backwards: bool = False) -> int:
+        check_aligned({"keys": keys, "values": values})
         given, at = self._begin(keys, values)
         new = arrays.moved(arrays.typed(values, self._values, at, "values"), self._device, at)
         if not new.shape:

@@ -7,6 +7,7 @@ from typing import Any
 from . import _arrays as arrays
 from . import _core
 from . import _matrices as matrices
+from ._containers import check_aligned
 from ._core import Array
 from ._interrupts import interruptible
 from ._matrices import INEXACT, Maker, Operands
@@ -88,6 +89,7 @@ class AssemblyPlan(_Plan):
         if len(shape) != 2:
             raise ValueError(f"shape must have two sizes, not {shape}")
         shape = count(shape[0], "shape[0]"), count(shape[1], "shape[1]")
+        check_aligned({"rows": rows, "columns": columns})
         named = {
             "rows": matrices.vector(rows, "rows"),
             "columns": matrices.vector(columns, "columns"),

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import place_of, to_numpy, view
+from ._containers import check_aligned
 from ._numbers import as_numbers, try_cast
 
 _DECIMAL = re.compile("[+-]?[0-9]+")
@@ -73,6 +74,7 @@ def read_table(table: Any, label_dtype: str) -> Table:
         table = list(table.keys()), list(table.values())
     if not isinstance(table, tuple) or len(table) != 2:
         raise TypeError("the table must be a dict, or a tuple of keys and values")
+    check_aligned({"the table's keys": table[0], "its values": table[1]})
     keys, usable = _keys(table[0], label_dtype)
     values = _column(table[1], "the table's values")
     if len(keys) != len(values):
