@@ -134,9 +134,6 @@ using csr_arrays = std::tuple<array, array, array>;
 struct matrix {
   std::size_t columns;
   csr_arrays arrays;
-  /// Whether to check offsets and column ranges too. The sums themselves check only the order in
-  /// rows.
-  bool validate;
 };
 
 /// The calls for one kind of value. Scalars are of the matrices' type, and in host memory.

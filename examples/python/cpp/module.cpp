@@ -184,14 +184,14 @@ plain_matrices(const nb::list& capsules, std::size_t rows, std::size_t columns, 
         !is(values, dtype, nnz))
       return {};
     entries += nnz;
-    made.push_back({columns, std::move(arrays), /*validate=*/false});
+    made.push_back({columns, std::move(arrays)});
   }
   if (made.empty()) return {};
   return std::tuple{std::move(made), entries, index_dtype, dtype};
 }
 
 void bind_sparse(nb::module_& module) {
-  nb::class_<matrix>(module, "Matrix").def(nb::init<std::size_t, csr_arrays, bool>());
+  nb::class_<matrix>(module, "Matrix").def(nb::init<std::size_t, csr_arrays>());
   module.def("plain_matrices", plain_matrices);
   nb::class_<sparse_calls>(module, "SparseCalls")
       .def_static(

@@ -66,10 +66,8 @@ std::unique_ptr<sparse_plan> sparse_plan::for_sum(const std::vector<matrix>& ter
       using Space = decltype(space);
       // A plan reads no values, so any type will do for them.
       std::vector<cubby::csr_view<const float, Index, Space>> views;
-      for (const matrix& each : terms) {
-        views.push_back(view_of<float, Index, Space>(each));
-        if (each.validate) cubby::validate(views.back(), stream_of(at));
-      }
+      views.reserve(terms.size());
+      for (const matrix& each : terms) views.push_back(view_of<float, Index, Space>(each));
       return boxed(cubby::linear_combination_plan<Index, Space>(views, stream_of(at)));
     });
   });

@@ -55,9 +55,6 @@ auto with_canonical(const std::vector<matrix>& given, cudaStream_t stream, const
   views.reserve(given.size());
   for (const matrix& each : given) views.push_back(view_of<T, Index, Space>(each));
   try {
-    for (std::size_t i = 0; i < given.size(); ++i) {
-      if (given[i].validate) cubby::validate(views[i], stream);
-    }
     return use(views);
   } catch (const cubby::invalid_matrix& fault) {
     const cubby::csr_defect defect = fault.defect();
@@ -123,6 +120,8 @@ class typed_calls final : public sparse_calls {
     } else {
       with_views({a}, at, [&](auto value, const auto& views) {
         using T = decltype(value);
+        // The product finds a fault only as it writes `y`. A GPU would have to wait for this.
+        if (at.device == host) cubby::validate(views[0]);
         cubby::spmv(flat<T>(scalars)[0], views[0], flat<const T>(x), flat<T>(scalars)[1],
                     flat<T>(y), stream_of(at));
       });

@@ -123,7 +123,7 @@ def test_errors_name_their_cause(rng):
         (ValueError, "alpha has 0.5, which int64", 0.5, a.astype(int), a.astype(int)),
         (ValueError, "alpha has 1j", 1j, a, a),
         (ValueError, r"alpha has 1e\+300", 1e300, a.astype("float32"), a.astype("float32")),
-        (ValueError, "row 2 of the matrix has offsets", 1, a, backwards),
+        (ValueError, "row 2 of B has offsets", 1, a, backwards),
         (ValueError, "has column 20", 1, a, outside),
         (ValueError, "has column 20", 1, a, outside.T),
     ]:

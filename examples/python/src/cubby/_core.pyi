@@ -140,7 +140,7 @@ class RemapTable:
 _CSR = tuple[Array, Array, Array]
 
 class Matrix:
-    def __init__(self, columns: int, arrays: _CSR, validate: bool, /) -> None: ...
+    def __init__(self, columns: int, arrays: _CSR, /) -> None: ...
 
 def plain_matrices(
     capsules: list[object], rows: int, columns: int, at: Place, /

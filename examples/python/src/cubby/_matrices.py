@@ -234,7 +234,6 @@ class Operands:
         self.model: Any = None
         self.dtype = promoted([parts[0][2].dtype], allowed)
         self.index_dtype = parts[0][0].dtype
-        self._validates = self.at.device == arrays.HOST
         return parts
 
     def _take_as_they_are(self, given: list[_Given], allowed: Sequence[str]) -> bool:
@@ -265,7 +264,6 @@ class Operands:
             device, entries, GPU_BEATS_CORES, arrays.place_of(*values, *others)
         )
         self.model = values[0]
-        self._validates = any(arrays.device_of(each) == arrays.HOST for each in values)
         return [
             (
                 cast(each.parts[0], self.index_dtype, self.at, "a matrix"),
@@ -279,12 +277,8 @@ class Operands:
         lines, length = self.shape[::-1] if by_column else self.shape
         if csr[0].shape != [lines + 1] or csr[2].shape != csr[1].shape:
             raise ValueError(f"the arrays of {name} do not match each other and its shape")
-        matrix = _core.Matrix(length, csr, self._validates)
-        return (
-            _core.Matrix(lines, self.calls.transpose(matrix, self.at), False)
-            if by_column
-            else matrix
-        )
+        matrix = _core.Matrix(length, csr)
+        return _core.Matrix(lines, self.calls.transpose(matrix, self.at)) if by_column else matrix
 
 
 @dataclass

@@ -74,7 +74,8 @@ def spmv(
 ) -> Any:
     """Returns alpha A x + beta y, in `y` or in a new vector beside `x`.
 
-    The result has the same bits in every run. With a zero beta, `y` is not read.
+    The result has the same bits in every run. With a zero beta, `y` is not read. A GPU finds a
+    malformed matrix as it multiplies, so a `y` there is overwritten before the ValueError.
     """
     x = matrices.vector(x, "x")
     if y is not None and not hasattr(y, "__dlpack__"):
