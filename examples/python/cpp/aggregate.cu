@@ -43,23 +43,19 @@ void aggregate(aggregate_pair wanted, const array& ids, const array& values, con
       aggregate_into<decltype(space)>(ids, pair, first, second, at);
     };
     const auto reals = flat<const double>(values);
-    const auto integers = flat<const std::int64_t>(values);
     const char kind = values.dtype[0];
     if (wanted == aggregate_pair::size_and_first_row)
       return run(cubby::aggregates(cubby::row_count{}, cubby::first_row{}));
     if (wanted == aggregate_pair::mean_and_variance)
       return run(cubby::aggregates(cubby::mean_of(reals), cubby::variance_of(reals)));
-    if (wanted == aggregate_pair::sum_and_count) {
-      // Unsigned sums have the same bits as signed ones.
-      if (kind != 'f') return run(cubby::aggregates(cubby::sum_of(integers), cubby::row_count{}));
-      return run(cubby::aggregates(cubby::sum_of(reals), cubby::row_count{}));
-    }
-    const auto extremes = [&](const auto& column) {
+    const auto run_on = [&](const auto& column) {
+      if (wanted == aggregate_pair::sum_and_count)
+        return run(cubby::aggregates(cubby::sum_of(column), cubby::row_count{}));
       run(cubby::aggregates(cubby::min_of(column), cubby::max_of(column)));
     };
-    if (kind == 'f') return extremes(reals);
-    if (kind == 'i') return extremes(integers);
-    extremes(flat<const std::uint64_t>(values));
+    if (kind == 'f') return run_on(reals);
+    if (kind == 'i') return run_on(flat<const std::int64_t>(values));
+    run_on(flat<const std::uint64_t>(values));
   });
 }
 

@@ -1,5 +1,6 @@
 """The aggregates of one column of values, over rows whose groups are numbered."""
 
+import contextlib
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -155,7 +156,8 @@ class Aggregator:
 
     def _sum(self) -> Array:
         column, at = self._column, self._at
-        if self._magnitude * self._values.size < 2**63:
+        # The slow way names the group, and leaves out the rows that are in none.
+        with contextlib.suppress(OverflowError):
             sums = self._sums_and_counts[0]
             return arrays.converted(sums, "float32", at) if column.dtype == "float32" else sums
         high, low = self._wide_sums

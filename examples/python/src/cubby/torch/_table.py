@@ -100,7 +100,7 @@ class Table:
         return Place(self.device_number, arrays.torch_stream(torch, self.device_number), None)
 
     def look_up(self, batch: Batch, waits: bool) -> Tensor:
-        """Only a call that waits, as each on the CPU does, can refuse bad offsets."""
+        """Without `waits`, bad offsets are raised by the next call that does wait."""
         count = len(batch.ids) if batch.offsets is None else len(batch.offsets) - 1
         out = torch.empty(
             (count, self.settings.embedding_dim), dtype=self.dtype, device=self.device
