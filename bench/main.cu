@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <random>
 
-#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 
 #include "harness.cuh"
 
@@ -71,7 +71,7 @@ void describe_machine() {
   benchmark::AddCustomContext("gpu", device.name);
   benchmark::AddCustomContext("cuda",
                               message(CUDART_VERSION / 1000, ".", CUDART_VERSION % 1000 / 10));
-  benchmark::AddCustomContext("cores", message(cubby::detail::usable_cores()));
+  benchmark::AddCustomContext("cores", message(cubby::detail::available_threads()));
 }
 
 }  // namespace

@@ -29,17 +29,6 @@ if(CUBBY_WARNINGS_AS_ERRORS)
   add_compile_options("$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=-Werror>")
 endif()
 
-find_package(OpenMP COMPONENTS CXX)
-
-# Spreads a target's host-space calls over the cores, if the compiler has OpenMP.
-function(cubby_use_openmp target)
-  if(OpenMP_CXX_FOUND)
-    target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX)
-    target_compile_options(${target} PRIVATE
-                           "$<$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>:-Xcompiler=${OpenMP_CXX_FLAGS}>")
-  endif()
-endfunction()
-
 # Replaces the .cu files in the list named `variable` by `file`, which includes them all.
 function(cubby_join_sources file variable)
   set(kept ${${variable}})

@@ -4,7 +4,6 @@ function(cubby_add_example name)
   add_executable(${name} ${name}/main.cu ${ARGN})
   target_include_directories(${name} PRIVATE common)
   target_link_libraries(${name} PRIVATE cubby::cubby)
-  cubby_use_openmp(${name})
 endfunction()
 
 foreach(example quickstart touching_labels voxel_downsample heat_equation strip_clusters embedding_lookup

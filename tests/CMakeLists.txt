@@ -36,7 +36,6 @@ if(NOT device_tests)
   file(CONFIGURE OUTPUT test_headers.cpp CONTENT "")
   add_library(test_headers OBJECT "${CMAKE_CURRENT_BINARY_DIR}/test_headers.cpp")
   target_link_libraries(test_headers PRIVATE test_support Catch2::Catch2)
-  cubby_use_openmp(test_headers)
   target_precompile_headers(test_headers PRIVATE
     <catch2/catch_template_test_macros.hpp> <catch2/generators/catch_generators.hpp>
     <catch2/matchers/catch_matchers_exception.hpp> <catch2/matchers/catch_matchers_string.hpp>

@@ -53,18 +53,13 @@ target_sources(headers_alone_cu PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/alone/every
 # The C++ compiler has checked the host side, so nvcc need only do the device side.
 set_target_properties(headers_alone_cu PROPERTIES CUDA_PTX_COMPILATION ON CUDA_ARCHITECTURES 75-virtual)
 
-# Files built by nvcc and by the C++ compiler, with and without OpenMP, share containers.
+# Files built by nvcc and by the C++ compiler share containers.
 foreach(language cpp cu)
-  foreach(threads serial openmp)
-    set(stage stage_${language}_${threads})
-    add_library(${stage} OBJECT mixed/stage.${language})
-    target_compile_definitions(${stage} PRIVATE STAGE=${stage})
-    target_link_libraries(${stage} PRIVATE cubby::cubby)
-    if(threads STREQUAL openmp)
-      cubby_use_openmp(${stage})
-    endif()
-    list(APPEND stages $<TARGET_OBJECTS:${stage}>)
-  endforeach()
+  set(stage stage_${language})
+  add_library(${stage} OBJECT mixed/stage.${language})
+  target_compile_definitions(${stage} PRIVATE STAGE=${stage})
+  target_link_libraries(${stage} PRIVATE cubby::cubby)
+  list(APPEND stages $<TARGET_OBJECTS:${stage}>)
 endforeach()
 cubby_add_tests(mixed_tests core PLAIN SOURCES mixed/together.cu ${stages})
 

@@ -76,7 +76,7 @@ results grouping_case(std::size_t count, u64 distinct) {
   const host_call host("bench", any_device, stream());
   const auto keys = drawn(count, distinct);
   const auto on_host = cubby::to_host(keys, stream());
-  thread_pool workers(0);
+  executor workers(0);
   std::size_t found[3] = {};
   const auto sorted_in = [&](const auto& where, const u64* numbers) {
     return sorted_groups(where, whole_keys{numbers}, count, {64, 0}, {}).size(where);
@@ -127,9 +127,12 @@ results staging_case(std::size_t bytes) {
 /// A job of empty tasks, on running threads and on new ones.
 results pool_case() {
   const auto nothing = [](std::size_t, std::size_t) {};
-  thread_pool workers(0);
+  executor workers(0);
   return {{"cubby", wall_ms([&] { workers.for_each_task(64, nothing); })},
-          {"cold", wall_ms([&] { thread_pool(0).for_each_task(64, nothing); })}};
+          {"cold", wall_ms([&] {
+             cubby::detail::thread_pool fresh;
+             executor(0, fresh).for_each_task(64, nothing);
+           })}};
 }
 
 }  // namespace bench::primitives

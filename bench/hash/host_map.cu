@@ -1,4 +1,4 @@
-// The host space beside Abseil's map. Without OpenMP it uses one thread.
+// The host space beside Abseil's map. Set CUBBY_NUM_THREADS=1 to compare one thread with one.
 #include <numeric>
 #include <random>
 

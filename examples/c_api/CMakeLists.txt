@@ -5,7 +5,6 @@ target_include_directories(cubby_c INTERFACE .)
 target_link_libraries(cubby_c PRIVATE cubby::cubby)
 target_link_options(cubby_c PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(cubby_c PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-cubby_use_openmp(cubby_c)
 
 add_executable(embedding_lookup_c embedding_lookup.c)
 target_link_libraries(embedding_lookup_c PRIVATE cubby_c)

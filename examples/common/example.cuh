@@ -1,4 +1,4 @@
-// What the examples share: choosing a space, timing, and running one body as a kernel or a loop.
+// What the examples share: choosing a space, checking and timing.
 #pragma once
 
 #include <chrono>
@@ -51,23 +51,5 @@ class stopwatch {
   using clock = std::chrono::steady_clock;
   clock::time_point start_ = clock::now();
 };
-
-template <class Body>
-__global__ void each_index(std::size_t count, Body body) {
-  const std::size_t i = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  if (i < count) body(i);
-}
-
-/// Runs `body(i)` for each i below `count`.
-template <class Space, class Body>
-void for_each_index(std::size_t count, const Body& body,
-                    [[maybe_unused]] cudaStream_t stream = nullptr) {
-  if constexpr (on_gpu<Space>) {
-    each_index<<<count / 128 + 1, 128, 0, stream>>>(count, body);
-    check(cudaGetLastError());
-  } else {
-    for (std::size_t i = 0; i < count; ++i) body(i);
-  }
-}
 
 }  // namespace example

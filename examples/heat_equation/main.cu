@@ -108,7 +108,7 @@ void run(Space) {
   vector triplets(mesh.triplet_count());
   vector mass(mesh.nnz());
   vector stiffness(mesh.nnz());
-  example::for_each_index<Space>(triplets.size(), element_mass{triplets.data()});
+  cubby::for_each_index_async<Space>(triplets.size(), element_mass{triplets.data()});
   mesh.run(triplets, mass);
 
   const cubby::linear_combination_plan sum(std::array{mesh.view(mass), mesh.view(stiffness)});
@@ -126,8 +126,8 @@ void run(Space) {
 
   // (M + dt/2 K) u' = (M - dt/2 K) u
   const auto step = [&](cudaStream_t stream) {
-    example::for_each_index<Space>(triplets.size(), element_stiffness{time.data(), triplets.data()},
-                                   stream);
+    cubby::for_each_index_async<Space>(triplets.size(),
+                                       element_stiffness{time.data(), triplets.data()}, stream);
     mesh.run_async(triplets, stiffness, stream);
     sum.run_async(std::array{1.0, -dt / 2}, terms, before, stream);
     sum.run_async(std::array{1.0, dt / 2}, terms, after, stream);
@@ -135,10 +135,10 @@ void run(Space) {
     cubby::extract_diagonal_async(sum.view(after), diagonal, stream);
     for (int i = 0; i < iterations; ++i) {
       cubby::spmv_async(1, sum.view(after), u, 0, product, stream);
-      example::for_each_index<Space>(
+      cubby::for_each_index_async<Space>(
           unknowns, relax{right_side.data(), product.data(), diagonal.data(), u.data()}, stream);
     }
-    example::for_each_index<Space>(1, advance{time.data()}, stream);
+    cubby::for_each_index_async<Space>(1, advance{time.data()}, stream);
   };
   const example::stopwatch watch;
   if constexpr (example::on_gpu<Space>) {

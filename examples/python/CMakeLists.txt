@@ -15,7 +15,6 @@ set(sources cpp/store.cu cpp/sparse_complex.cu cpp/sparse_real.cu cpp/hash_map.c
             cpp/elementwise.cu cpp/memory.cu)
 find_package(CUDAToolkit REQUIRED)
 if(CUBBY_HOST_ONLY)
-  find_package(OpenMP COMPONENTS CXX)
   set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
 else()
   include("${library}/cmake/programs.cmake")
@@ -25,9 +24,7 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS cpp/module.cpp cpp/allocators.cpp ${sources})
 set_target_properties(nanobind-static PROPERTIES COMPILE_WARNING_AS_ERROR OFF)
-target_link_libraries(_core PRIVATE cubby::cubby $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
-target_compile_options(_core PRIVATE
-                       "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${OpenMP_CXX_FOUND}>>:-Xcompiler=${OpenMP_CXX_FLAGS}>")
+target_link_libraries(_core PRIVATE cubby::cubby)
 install(TARGETS _core LIBRARY DESTINATION cubby)
 
 # `solve` compiles models as it runs, with the toolkit that built the package.

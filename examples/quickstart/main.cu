@@ -101,7 +101,7 @@ struct find_clusters {
 template <class Space>
 void bring_clusters_home() {
   cubby::strip_clusters<Space> clusters({/*rows=*/200'000, /*ADC values=*/1'000'000});
-  example::for_each_index<Space>(200'000, find_clusters<Space>{clusters.view()});
+  cubby::for_each_index_async<Space>(200'000, find_clusters<Space>{clusters.view()});
 
   cubby::strip_clusters<cubby::host_space> on_host;
   const double moving =

@@ -48,8 +48,8 @@ template <class Space>
 struct stretch {
   stretch(const sequence& source, std::size_t first, std::size_t last)
       : kmers(last - first), counts(last - first) {
-    example::for_each_index<Space>(last - first,
-                                   read_kmer{source, first, kmers.data(), counts.data()});
+    cubby::for_each_index_async<Space>(last - first,
+                                       read_kmer{source, first, kmers.data(), counts.data()});
   }
 
   cubby::buffer<kmer, Space> kmers;

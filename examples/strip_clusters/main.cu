@@ -145,7 +145,7 @@ class framework {
       for (int i = 0; i < events; ++i) {
         const event<Space>& next = events_[(thread + 3 * i) % different_events];
         unordered.clear_async(stream);
-        example::for_each_index<Space>(
+        cubby::for_each_index_async<Space>(
             noise_.size(),
             three_thresholds<Space>{next.adcs.data(), noise_.data(), unordered.view()}, stream);
         cubby::sort_by_async<strip::detector_id, strip::first_strip>(unordered, ordered, stream);

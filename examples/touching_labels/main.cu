@@ -86,8 +86,8 @@ void run(Space) {
   // again.
   cubby::hash_map<label_pair, std::uint32_t, Space> areas(1000);
   for (;;) {
-    example::for_each_index<Space>(labels.size(),
-                                   measure_contacts<Space>{labels.data(), areas.view()});
+    cubby::for_each_index_async<Space>(labels.size(),
+                                       measure_contacts<Space>{labels.data(), areas.view()});
     const std::size_t rejected = areas.take_rejected();
     if (rejected == 0) break;
     std::printf("Room for %zu pairs was too little: %zu faces were left out.\n", areas.capacity(),

@@ -32,7 +32,7 @@ template <class Space, class Function>
 auto computed(std::size_t rows, const Function& value_of) {
   using T = typename Function::result;
   buffer<T, Space> column(rows);
-  example::for_each_index<Space>(rows, store_value<T, Function>{column.data(), value_of});
+  cubby::for_each_index_async<Space>(rows, store_value<T, Function>{column.data(), value_of});
   return column;
 }
 

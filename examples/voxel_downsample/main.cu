@@ -74,8 +74,8 @@ void run(Space) {
   const auto y = cubby::copy_to<Space>(points[1]);
   const auto z = cubby::copy_to<Space>(points[2]);
   cubby::buffer<voxel, Space> voxels(point_count);
-  example::for_each_index<Space>(point_count,
-                                 find_voxel{x.data(), y.data(), z.data(), voxels.data()});
+  cubby::for_each_index_async<Space>(point_count,
+                                     find_voxel{x.data(), y.data(), z.data(), voxels.data()});
 
   const auto centroids =
       cubby::group_by<Space>(voxels, cubby::aggregates(cubby::mean_of(x), cubby::mean_of(y),
@@ -87,8 +87,8 @@ void run(Space) {
   cubby::buffer<int, Space> ids(centroids.size());
   index.insert(centroids.keys(), ids, cubby::first_appearance);
   cubby::buffer<int, Space> neighbours(centroids.size());
-  example::for_each_index<Space>(centroids.size(),
-                                 count_neighbours<Space>{index.const_view(), neighbours.data()});
+  cubby::for_each_index_async<Space>(
+      centroids.size(), count_neighbours<Space>{index.const_view(), neighbours.data()});
 
   std::map<voxel, std::pair<double, std::int64_t>> expected;
   const auto host_voxels = cubby::to_host(voxels);

@@ -5,6 +5,7 @@
 #include <cubby/core/copy.cuh>
 #include <cubby/core/error.cuh>
 #include <cubby/core/iterator_range.cuh>
+#include <cubby/core/loop.cuh>
 #include <cubby/core/resource.cuh>
 #include <cubby/core/space.cuh>
 #include <cubby/core/span.cuh>

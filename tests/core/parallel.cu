@@ -182,7 +182,7 @@ TEST_IN_BOTH_SPACES("sorted groups are a stable sort, cut where the key changes"
 
 TEST_CASE("chained groups come in order of first appearance, each in order") {
   const call<host_space> call("test", -1, cudaStream_t{});
-  thread_pool workers(3);
+  executor workers(3);
   for (const u32 count : awkward_sizes) {
     for (const u64 distinct : {1, 500, 1 << 30}) {
       CAPTURE(count, distinct);
@@ -278,7 +278,7 @@ HEAVY_TEST_IN_BOTH_SPACES("staging carries pageable arrays there and back, whole
 }
 
 TEST_CASE("a pool runs each task once, and rethrows the lowest task's exception") {
-  thread_pool workers(4);
+  executor workers(4);
   std::vector<int> runs(1000);
   std::atomic<bool> busy[4] = {};
   std::atomic<int> clashes{0};
@@ -294,6 +294,33 @@ TEST_CASE("a pool runs each task once, and rethrows the lowest task's exception"
     if (i >= 40) throw std::runtime_error("task " + std::to_string(i) + ".");
   };
   CHECK_ERROR(workers.for_each_task(1000, fail_from_40), std::runtime_error, "task 40.");
+}
+
+TEST_CASE("a job keeps to its number of threads, however many the pool has") {
+  REQUIRE(executor(8).start() == 8);
+  std::atomic<int> running{0};
+  std::atomic<bool> too_many{false};
+  executor(3).for_each_piece(200, 1, [&](std::size_t, std::size_t) {
+    if (++running > 3) too_many = true;
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+    --running;
+  });
+  CHECK_FALSE(too_many);
+}
+
+TEST_CASE("a loop may run within a loop, and an interrupt ends the outer one") {
+  std::atomic<std::size_t> calls{0};
+  for_each_task(20, [&](std::size_t) {
+    cubby::for_each_index<host_space>(3 * host_piece, [&](std::size_t) { ++calls; });
+  });
+  CHECK(calls == 60 * host_piece);
+
+  const cubby::interrupt_scope interrupted([] { throw std::runtime_error("interrupted"); });
+  CHECK_ERROR(cubby::for_each_index<host_space>(1, [&](std::size_t) { calls = 0; }),
+              std::runtime_error, "interrupted");
+  const cubby::interrupt_scope suspended(nullptr);
+  cubby::for_each_index<host_space>(1, [&](std::size_t) { ++calls; });
+  CHECK(calls == 60 * host_piece + 1);
 }
 
 TEST_CASE("a pool's worker stays with an urgent job when a newer one comes") {
@@ -314,7 +341,8 @@ TEST_CASE("a pool's worker stays with an urgent job when a newer one comes") {
   };
   tasks urgent(true, noting('u'));
   tasks newer(false, noting('n'));
-  thread_pool workers(2);
+  thread_pool pool;
+  const executor workers(2, pool);
   REQUIRE(workers.start() == 2);
   workers.post(urgent, 3);
   workers.post(newer, 2);

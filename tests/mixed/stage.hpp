@@ -10,6 +10,7 @@ struct shared_work {
   int device_total = 0;
 };
 
-// One body, compiled four ways. Each call counts every key once and adds the identity to the sum.
+// One body, compiled by both compilers. Each call counts every key once and adds the identity to
+// the sum.
 using stage = void(shared_work& work, const std::vector<int>& keys);
-stage stage_cpp_serial, stage_cpp_openmp, stage_cu_serial, stage_cu_openmp;
+stage stage_cpp, stage_cu;

@@ -9,7 +9,7 @@ endif()
 
 # Open MPI's consent to more ranks than cores, and to root in a container. Other MPIs ignore it.
 set(mpi_settings OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
-                 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMP_NUM_THREADS=1)
+                 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 CUBBY_NUM_THREADS=1)
 list(APPEND mpi_settings ASAN_OPTIONS=detect_leaks=0)  # Open MPI leaks.
 
 function(cubby_add_mpi_test name ranks program)

@@ -55,30 +55,10 @@ auto with_bits(const std::string& dtype, const Use& use) {
   return with_width<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(dtype, use);
 }
 
-/// Calls `body(i)` for each i below `count`, and waits.
-template <class Body>
-void for_each_index(cubby::host_space, std::size_t count, const Body& body, cudaStream_t) {
-#ifdef _OPENMP
-#pragma omp parallel for if (count > 1 << 16)
-#endif
-  for (std::int64_t i = 0; i < static_cast<std::int64_t>(count); ++i) body(i);
+template <class Space, class Body>
+void for_each_index(Space, std::size_t count, const Body& body, cudaStream_t stream) {
+  cubby::for_each_index<Space>(count, body, stream);
 }
-
-#ifdef __CUDACC__
-template <class Body>
-__global__ void each_index_kernel(const __grid_constant__ Body body, std::int64_t count) {
-  const std::int64_t i = std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-  if (i < count) body(i);
-}
-
-template <class Body>
-void for_each_index(cubby::device_space, std::size_t count, const Body& body, cudaStream_t stream) {
-  each_index_kernel<<<static_cast<unsigned>(count / 256 + 1), 256, 0, stream>>>(
-      body, static_cast<std::int64_t>(count));
-  check(cudaGetLastError());
-  check(cudaStreamSynchronize(stream));
-}
-#endif
 
 /// Names no space, so cubby asks the driver where the memory is.
 template <class T>

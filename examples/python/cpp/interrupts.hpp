@@ -2,12 +2,11 @@
 #pragma once
 
 #include <chrono>
-#include <utility>
 
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
-#include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/core/loop.cuh>
 
 namespace binding {
 
@@ -15,9 +14,6 @@ namespace binding {
 class signal_checks {
  public:
   signal_checks() { next_check = clock::now() + interval; }
-  signal_checks(const signal_checks&) = delete;
-  signal_checks& operator=(const signal_checks&) = delete;
-  ~signal_checks() { cubby::detail::interruption_point = outer_; }
 
  private:
   using clock = std::chrono::steady_clock;
@@ -30,15 +26,14 @@ class signal_checks {
     if (gettid() == getpid()) {
       const nanobind::gil_scoped_acquire gil;
       // A handler may make calls of its own, and those must run to their end.
-      cubby::detail::interruption_point = nullptr;
+      const cubby::interrupt_scope suspended(nullptr);
       if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
-      cubby::detail::interruption_point = check;
     }
     next_check = clock::now() + interval;
   }
 
   static inline thread_local clock::time_point next_check;
-  void (*outer_)() = std::exchange(cubby::detail::interruption_point, check);
+  cubby::interrupt_scope scope_{check};
 };
 
 }  // namespace binding

@@ -64,10 +64,14 @@ class shared_resource final : public cubby::memory_resource<cubby::device_space>
 }  // namespace
 
 void share_memory(int device) {
-  static auto* const shared = new std::once_flag[cubby::detail::device_count()];
+  static auto* const shared = [] {
+    int devices = 0;
+    check(cudaGetDeviceCount(&devices));
+    return new std::once_flag[devices];
+  }();
   std::call_once(shared[device], [device] {
-    auto& resource = cubby::detail::device_context::of(device).pool;
-    resource = std::make_shared<shared_resource>(device, resource);
+    const auto pool = cubby::default_resource<cubby::device_space>();
+    cubby::set_default_resource(std::make_shared<shared_resource>(device, pool));
   });
 }
 

@@ -9,10 +9,6 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
-#include <pthread.h>
-#ifdef _OPENMP
-#include <omp.h>
-#endif
 
 #include <cubby/core/error.cuh>
 
@@ -26,19 +22,7 @@ using namespace binding;
 
 namespace {
 
-/// GNU OpenMP hangs in a forked child if it tries to use the parent's threads.
-struct one_thread_after_fork {
-#ifdef _OPENMP
-  /// Set by a handler, since asking for the process's id would be a system call in every call.
-  static inline bool forked = false;
-  static inline const int registered = pthread_atfork(nullptr, nullptr, [] { forked = true; });
-  one_thread_after_fork() {
-    if (forked) omp_set_num_threads(1);
-  }
-#endif
-};
-
-using no_gil = nb::call_guard<one_thread_after_fork, released_gil>;
+using no_gil = nb::call_guard<released_gil>;
 
 std::string name_of(nb::dlpack::dtype type) {
   for (const auto& [name, info] : dtypes()) {

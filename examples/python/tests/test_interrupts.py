@@ -1,6 +1,7 @@
 """Ctrl-C ends long calls on the CPU, between their pieces or between their tasks."""
 
 import ctypes
+import os
 import signal
 import threading
 import time
@@ -34,13 +35,10 @@ def test_ctrl_c_ends_a_long_insertion_and_leaves_a_sound_map(ctrl_c):
 @pytest.fixture
 def one_thread():
     """Only the caller looks for signals, and other threads could take all of a small call."""
-    openmp = ctypes.CDLL(cubby._core.__file__)
-    if not hasattr(openmp, "omp_set_num_threads"):
-        pytest.skip("the package was built without OpenMP")
-    before = openmp.omp_get_max_threads()
-    openmp.omp_set_num_threads(1)
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
     yield
-    openmp.omp_set_num_threads(before)
+    os.sched_setaffinity(0, cores)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ namespace cubby {
 /// GPU memory and kernels.
 struct device_space {};
 
-/// CPU memory and loops. Makes no CUDA call, ignores streams, and uses OpenMP if it is enabled.
+/// CPU memory and loops. Makes no CUDA call, ignores streams, and uses a thread for each core.
 struct host_space {};
 
 #ifndef __CUDACC_RTC__

@@ -79,7 +79,7 @@ class model_batch {
         size_(detail::dimensions_of(detail::calls_of(model))),
         members_(members),
         sparsity_(settings.sparsity),
-        workers_(std::make_unique<detail::thread_pool>(detail::lesser(settings.threads, 1024))) {
+        workers_(std::make_unique<detail::executor>(settings.threads)) {
     const call call("cubby::model_batch", detail::any_device, stream);
     if (size_.states == 0) call.fail("the model has no states");
     if (members > detail::largest<detail::u32>) {
@@ -412,7 +412,7 @@ class model_batch {
   std::size_t members_;
   std::optional<model_sparsity> sparsity_;
   std::optional<matrices_type> matrices_;
-  std::unique_ptr<detail::thread_pool> workers_;
+  std::unique_ptr<detail::executor> workers_;
   buffer<T, Space> factors_;
   buffer<T, work_space> data_;
   buffer<T, work_space> scratch_;

@@ -1,4 +1,4 @@
-/// Matrix Market files. These calls use threads of their own, with or without OpenMP.
+/// Matrix Market files.
 #pragma once
 
 #include <cubby/sparse/detail/market/reader.cuh>

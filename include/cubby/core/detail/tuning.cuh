@@ -15,6 +15,9 @@ inline constexpr u32 compaction_items = 8;
 /// A partition gathers its tile through L1, which more resident tiles would overflow.
 inline constexpr u32 partition_threads_per_sm = 1280;
 
+/// The CPU threads that an option `threads` gives by default, and at most.
+inline constexpr std::size_t max_default_threads = 16;
+inline constexpr std::size_t max_threads = 1024;
 /// The items that are worth waking a CPU thread for.
 inline constexpr std::size_t host_piece = 8192;
 /// A radix sort's cursors for this many bits fit the CPU's L1 cache.

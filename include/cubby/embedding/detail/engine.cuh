@@ -67,7 +67,7 @@ struct store_engine {
     };
   }
 
-  thread_pool workers;
+  executor workers;
   tiers<Key, Space> stored;
   writer<Key, Space> writes;
   reader<Key, Space> lookups;

@@ -266,7 +266,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
         floats, resource());
 
     const auto turn = stored.begin_write(call);
-    if (lookups.expects_many_misses(call, count)) workers.rouse();
+    if (lookups.expects_many_misses(call, count)) workers.wake();
     training_step<key_bits, Space> step(call, stored, writes, workers, summed, floats, padding);
     bad_bags.report(call);  // The stream has been waited for, and no row has changed yet.
     const std::size_t added = step.apply(rule_for(steps_ + 1), initializer_.has_value());

@@ -3,7 +3,7 @@
 
 #include <cubby/core/buffer.cuh>
 #include <cubby/core/detail/parallel/staging.cuh>
-#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/model/detail/recipes.cuh>
 #include <cubby/model/detail/tuning.cuh>
@@ -49,7 +49,7 @@ struct batch_job {
 };
 
 template <class T, class Model, class Recipe>
-void run_on_threads(thread_pool& workers, const batch_job<T, Model, Recipe>& job) {
+void run_on_threads(const executor& workers, const batch_job<T, Model, Recipe>& job) {
   const model_dimensions size = dimensions_of(job.model);
   const std::size_t scratch_length = large_workspace<T>::scratch_length(size);
   const std::size_t piece = ceil_div(host_piece_elements, scratch_length);
@@ -144,7 +144,7 @@ CUBBY_DETAIL_NEEDS_NVCC(run_in_kernel)
 
 /// Runs a job whose arrays are on the device with a model that is not, and waits.
 template <class T, class Model, class Recipe>
-void run_through_host(const call<device_space>& call, thread_pool& workers,
+void run_through_host(const call<device_space>& call, const executor& workers,
                       batch_job<T, Model, Recipe> job) {
   const recipe_lengths lengths = job.recipe.lengths(dimensions_of(job.model));
   const auto fetch = [&](const T*& array, std::size_t count) {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/model/detail/symbols.cuh>
 #include <cubby/model/dimensions.cuh>
 
@@ -48,7 +48,7 @@ class bound_module {
         functions(typed<T>(symbols)),
         threaded_(functions.barrier_init != nullptr && !serial_build),
         globals_(module_globals::of(symbols, std::move(library), model_index)),
-        workers_(threads) {
+        workers_(threads, own_threads_) {
     if (threads == 0 || threads > 1024) fail("threads must be from 1 to 1024, not ", threads);
     if (threads > 1 && !threaded_) fail("only a threaded build can share a call among threads");
     size = read_dimensions();
@@ -143,7 +143,9 @@ class bound_module {
 
   bool threaded_;
   std::shared_ptr<module_globals> globals_;
-  mutable thread_pool workers_;
+  /// A call needs all its threads at once, which the shared pool cannot promise.
+  mutable thread_pool own_threads_;
+  executor workers_;
 };
 
 /// Gives a module the members of a model that is written in C++, so that one set of recipes serves

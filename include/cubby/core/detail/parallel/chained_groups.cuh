@@ -5,7 +5,7 @@
 
 #include <cubby/core/buffer.cuh>
 #include <cubby/core/detail/parallel/host_partition.cuh>
-#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/core/detail/tuning.cuh>
 
 namespace cubby::detail {
@@ -16,18 +16,15 @@ class chained_groups {
   static constexpr u32 end = largest<u32>;
 
   template <class Key>
-  chained_groups(const call<host_space>& call, thread_pool& workers, const Key* keys,
+  chained_groups(const call<host_space>& call, const executor& workers, const Key* keys,
                  std::size_t count)
       : next_(allocate<u32>(call, count, nullptr)), firsts_(allocate<u32>(call, count, nullptr)) {
     const auto bins = static_cast<u32>(lesser(count / chained_bin_keys + 1, 1024));
     auto items = allocate<item<Key>>(call, count, nullptr);
     auto tables = allocate<u32>(call, 2 * count, nullptr);
-    const auto on_pool = [&](std::size_t tasks, const auto& task) {
-      workers.for_each_piece(tasks, 1, [&](std::size_t i, std::size_t) { task(i); });
-    };
     host_partition partition(count, bins);
     partition.run(
-        on_pool,
+        workers,
         [&](std::size_t i) { return scale_to(static_cast<u32>(mix(u64{keys[i]}) >> 32), bins); },
         [&](std::size_t from, std::size_t to) {
           items[to] = {keys[from], static_cast<u32>(from)};
@@ -38,7 +35,7 @@ class chained_groups {
         firsts_[i] = static_cast<u32>(i);
       }
     });
-    on_pool(bins, [&](std::size_t bin) {
+    workers.for_each_task(bins, [&](std::size_t bin, std::size_t) {
       const std::size_t first = partition.begin(bin);
       link(items.data() + first, partition.end(bin) - first, tables.data() + 2 * first);
     });

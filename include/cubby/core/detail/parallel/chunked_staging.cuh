@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
-#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/core/detail/tuning.cuh>
 
 namespace cubby::detail {
@@ -46,8 +46,9 @@ class staged_arrays<device_space, In, Out> {
     const bool pageable = in_.pageable || out_.pageable;
     const staging_shape shape = pageable ? pageable_staging : pinned_staging;
     chunk_ = lesser(count, greater(shape.chunk_bytes / greater(sizeof(In), sizeof(Out)), 1));
-    slots_.resize(lesser(ceil_div(count, chunk_),
-                         pageable ? lesser(usable_cores() + 1, shape.threads) : shape.threads));
+    slots_.resize(
+        lesser(ceil_div(count, chunk_),
+               pageable ? lesser(available_threads() + 1, shape.threads) : shape.threads));
     for (slot& each : slots_) {
       if (in_.on_host) each.device_in = allocate<In>(call, chunk_, resource);
       if (out_.on_host && pageable) each.device_out = allocate<Out>(call, chunk_, resource);
@@ -64,7 +65,7 @@ class staged_arrays<device_space, In, Out> {
     call_.wait();
     if (!staged) return;
     const auto caller = std::this_thread::get_id();
-    thread_pool(slots_.size())
+    executor(slots_.size())
         .for_each_task(ceil_div(count_, chunk_), [&](std::size_t chunk, std::size_t worker) {
           if (std::this_thread::get_id() != caller) bind_thread(call_.context().device);
           slot& mine = slots_[worker];

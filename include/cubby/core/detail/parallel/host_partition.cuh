@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include <cubby/core/detail/device/math.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 
 namespace cubby::detail {
 
@@ -28,12 +28,11 @@ class host_partition {
         tiles_(greater(ceil_div(count, tile_), 1)),
         cursors_(tiles_ * bins) {}
 
-  /// Calls `place(from, to)` for each item. `run_tasks(count, task)` spreads the tiles over
-  /// threads.
-  template <class RunTasks, class BinOf, class Place>
-  void run(const RunTasks& run_tasks, const BinOf& bin_of, const Place& place) {
+  /// Calls `place(from, to)` for each item.
+  template <class BinOf, class Place>
+  void run(const executor& workers, const BinOf& bin_of, const Place& place) {
     const auto visit = [&](const auto& use) {
-      run_tasks(tiles_, [&](std::size_t tile) {
+      workers.for_each_task(tiles_, [&](std::size_t tile, std::size_t) {
         std::size_t* cursors = &cursors_[tile * bins_];
         for (std::size_t i = tile * tile_, end = lesser(count_, i + tile_); i < end; ++i) {
           use(i, cursors[bin_of(i)]++);

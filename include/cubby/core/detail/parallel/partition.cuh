@@ -32,7 +32,7 @@ template <class Job>
 void partition_by_bin(const call<host_space>&, const Job& work) {
   host_partition partition(work.count, work.bins);
   partition.run(
-      on_openmp, [&](std::size_t i) { return work.bin_of(work.keys[i]); },
+      executor(available_threads()), [&](std::size_t i) { return work.bin_of(work.keys[i]); },
       [&](std::size_t from, std::size_t to) {
         work.sorted_keys[to] = work.keys[from];
         if (work.values != nullptr) work.sorted_values[to] = work.values[from];

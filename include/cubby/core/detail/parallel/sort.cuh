@@ -44,7 +44,7 @@ void sort_pairs(const call<host_space>& call, host_buffer<Key>& keys, host_buffe
   for (int shift = 0; shift < bits; shift += host_digit_bits) {
     const std::size_t mask = (std::size_t{1} << lesser(bits - shift, host_digit_bits)) - 1;
     partition.run(
-        on_openmp, [&](std::size_t i) { return (keys[i] >> shift) & mask; },
+        executor(available_threads()), [&](std::size_t i) { return (keys[i] >> shift) & mask; },
         [&](std::size_t from, std::size_t to) {
           other_keys[to] = keys[from];
           other_values[to] = values[from];

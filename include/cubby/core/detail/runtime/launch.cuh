@@ -1,75 +1,12 @@
-// Runs work in a space: a checked kernel launch, or a loop that OpenMP may spread over threads.
+// Runs work in a space: a checked kernel launch, or a loop on the CPU threads.
 #pragma once
-
-#include <atomic>
-#include <exception>
-
-#ifdef _OPENMP
-#include <omp.h>
-#endif
 
 #include <cubby/core/detail/device/atomic.cuh>
 #include <cubby/core/detail/device/warp.cuh>
 #include <cubby/core/detail/runtime/call.cuh>
-#include <cubby/core/detail/tuning.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 
 namespace cubby::detail {
-
-/// While it is set, this thread calls it before each of its tasks, and it may throw to end the
-/// call. The Python package looks for Ctrl-C in this way.
-inline thread_local void (*interruption_point)() = nullptr;
-
-/// Runs `task(i)` for each i in [0, count), in any order and maybe on several threads.
-///
-/// Nothing else depends on whether OpenMP is on, and callers are correct either way. That is what
-/// lets files compiled with and without it share one program.
-template <class Task>
-void for_each_task(std::size_t count, const Task& task) {
-  const auto run = [&](std::size_t i) {
-    if (interruption_point != nullptr) interruption_point();
-    task(i);
-  };
-#ifdef _OPENMP
-  std::exception_ptr failure;
-  std::atomic<bool> has_failed{false};
-#pragma omp parallel for schedule(dynamic) if (count > 1)
-  for (std::size_t i = 0; i < count; ++i) {
-    try {
-      if (!has_failed) run(i);
-    } catch (...) {
-      if (!has_failed.exchange(true)) failure = std::current_exception();
-    }
-  }
-  if (failure) std::rethrow_exception(failure);
-#else
-  for (std::size_t i = 0; i < count; ++i) run(i);
-#endif
-}
-
-/// `for_each_task`, as an argument.
-inline constexpr auto on_openmp = [](std::size_t count, const auto& task) {
-  for_each_task(count, task);
-};
-
-/// Runs `task(first, last)` over pieces of [0, count) that are large enough to be worth a thread.
-template <class Task>
-void for_each_piece(std::size_t count, const Task& task) {
-  for_each_task(ceil_div(count, host_piece),
-                [&](std::size_t i) { task(i * host_piece, lesser(count, (i + 1) * host_piece)); });
-}
-
-/// The threads that `for_each_task` might use.
-inline std::size_t task_threads() {
-#ifdef _OPENMP
-  return static_cast<std::size_t>(omp_get_max_threads());
-#else
-  return 1;
-#endif
-}
-
-/// Whether `for_each_piece` might use several threads. If not, a caller may do without atomics, but
-/// then must loop by itself: the linker may take the two functions from different files.
-inline bool is_worth_threads(std::size_t count) { return count > host_piece && task_threads() > 1; }
 
 /// Runs `function(i)` for each i in [0, count).
 template <class Function>

@@ -3,7 +3,7 @@
 
 #include <tuple>
 
-#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/embedding/detail/cache/warp_group.cuh>
 #include <cubby/embedding/detail/tuning.cuh>
 #include <cubby/embedding/reports.cuh>
@@ -47,7 +47,7 @@ struct hit_counts {
 /// unless that is null. Only the device may know that size, which is at most `most`.
 /// `Job::threads_per_sm` bounds its share of the grid.
 template <class... Jobs>
-void for_each_key(const call<host_space>&, thread_pool& workers, embedding_hits* hits,
+void for_each_key(const call<host_space>&, const executor& workers, embedding_hits* hits,
                   std::size_t /*most*/, const Jobs&... jobs) {
   const auto run = [&](const auto& job) {
     workers.for_each_piece(job.size(), 2048, [&](std::size_t first, std::size_t last) {
@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(group_block, resident_blocks(group_block, grou
 
 /// The jobs run side by side, and the first gets its blocks first.
 template <class... Jobs>
-void for_each_key(const call<device_space>& call, thread_pool&, embedding_hits* hits,
+void for_each_key(const call<device_space>& call, const executor&, embedding_hits* hits,
                   std::size_t most, const Jobs&... jobs) {
   u32 blocks = 0;
   const auto place = [&](const auto& job) {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <optional>
 
-#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/embedding/detail/host/directory.cuh>
 #include <cubby/hash/detail/exported.cuh>
 
@@ -37,7 +37,7 @@ class host_table {
   }
 
   host_table(const call<host_space>& call, std::size_t row_bytes, std::size_t expected_rows,
-             const resource_ptr<host_space>& resource, thread_pool& workers)
+             const resource_ptr<host_space>& resource, const executor& workers)
       : workers_(workers),
         row_bytes_(row_bytes),
         first_capacity_(first_index_capacity(expected_rows)),
@@ -255,7 +255,7 @@ class host_table {
     }
   }
 
-  thread_pool& workers_;
+  const executor& workers_;
   std::size_t row_bytes_;
   std::size_t first_capacity_;
   host_buffer<directory<Key>> shared_;

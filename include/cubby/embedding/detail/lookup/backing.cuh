@@ -41,10 +41,10 @@ struct serve_backed {
 
 /// Replaces default rows in `out`, whose mask shows them, and waits. Returns how many.
 template <class Key, class Space>
-std::size_t ask_backing(const call<Space>& call, thread_pool& workers, const row_finder<Key>& fetch,
-                        const Key* keys, std::size_t count, padding_key padding,
-                        const lookup_target& out, const row_format& format, float initial_state,
-                        const resource_ptr<host_space>& reachable) {
+std::size_t ask_backing(const call<Space>& call, const executor& workers,
+                        const row_finder<Key>& fetch, const Key* keys, std::size_t count,
+                        padding_key padding, const lookup_target& out, const row_format& format,
+                        float initial_state, const resource_ptr<host_space>& reachable) {
   const auto host = on_host(call);
   const host_staged all_keys(call, "keys", byte_rows::flat(keys, count * sizeof(Key)));
   const host_staged mask(call, "mask", byte_rows::flat(out.mask, count));

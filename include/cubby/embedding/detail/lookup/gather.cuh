@@ -40,7 +40,7 @@ class gather_job final : public thread_pool::job {
  public:
   gather_job(const call<host_space>& call, std::size_t room, const row_format& format,
              const directory<Key>& table, const resource_ptr<host_space>& resource,
-             thread_pool& workers)
+             const executor& workers)
       : job(/*is_urgent=*/true),
         table_(table),
         workers_(workers),
@@ -158,7 +158,7 @@ class gather_job final : public thread_pool::job {
   }
 
   const directory<Key>& table_;
-  thread_pool& workers_;
+  const executor& workers_;
   row_shape shape_;
   std::size_t row_bytes_;
   std::size_t room_;

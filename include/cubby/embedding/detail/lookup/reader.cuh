@@ -12,7 +12,7 @@ namespace cubby::detail {
 template <class Key, class Space>
 class reader {
  public:
-  reader(const call<Space>& call, const tiers<Key, Space>& stored, thread_pool& workers)
+  reader(const call<Space>& call, const tiers<Key, Space>& stored, const executor& workers)
       : tiers_(stored),
         workers_(workers),
         sample_(allocate<u8>(on_host(call), miss_sample::size, stored.host_resource())),
@@ -92,7 +92,7 @@ class reader {
     gathers_.lend(call, room, make_job, [&](gather_job<Key>& job) {
       queue_lists(call, batch, lesser(room, batch.count), &job, hits);
     });
-    if (is_device<Space> && !call.capturing()) workers_.rouse();
+    if (is_device<Space> && !call.capturing()) workers_.wake();
   }
 
   /// The device copies the hits while the misses are on their way. `helper` may be null.
@@ -170,7 +170,7 @@ class reader {
   }
 
   const tiers<Key, Space>& tiers_;
-  thread_pool& workers_;
+  const executor& workers_;
   host_buffer<u8> sample_;
   std::atomic<u32> batches_{0};
   gather_pool<Key, Space> gathers_;

@@ -122,7 +122,7 @@ class training_step {
  public:
   /// Holds the cached rows, and queues the copying of the other keys' gradients to the host.
   training_step(const call<Space>& call, tiers<Key, Space>& stored, writer<Key, Space>& writes,
-                thread_pool& workers, const summed_gradients<Key, Space>& summed,
+                const executor& workers, const summed_gradients<Key, Space>& summed,
                 u32 gradient_floats, padding_key padding)
       : call_(call),
         stored_(stored),
@@ -218,7 +218,7 @@ class training_step {
   const call<Space>& call_;
   tiers<Key, Space>& stored_;
   writer<Key, Space>& writes_;
-  thread_pool& workers_;
+  const executor& workers_;
   const summed_gradients<Key, Space>& summed_;
   buffer<u32, Space> slots_;
   host_buffer<Key> listed_keys_;

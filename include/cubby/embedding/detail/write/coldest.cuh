@@ -11,8 +11,8 @@ namespace cubby::detail {
 /// needs the turn.
 template <class Key, class Space>
 std::vector<Key> coldest_keys(const call<Space>& call, const tiers<Key, Space>& stored,
-                              thread_pool& workers, host_span<const Key> spared, std::size_t fewest,
-                              std::size_t most) {
+                              const executor& workers, host_span<const Key> spared,
+                              std::size_t fewest, std::size_t most) {
   usage_table usage = stored.usage();
   host_buffer<u16> stamps(usage.count);
   if constexpr (is_device<Space>) {

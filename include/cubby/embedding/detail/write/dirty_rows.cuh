@@ -8,7 +8,7 @@ namespace cubby::detail {
 template <class Key, class Space>
 class dirty_rows {
  public:
-  dirty_rows(tiers<Key, Space>& stored, thread_pool& workers)
+  dirty_rows(tiers<Key, Space>& stored, const executor& workers)
       : stored_(stored), workers_(workers) {}
 
   [[nodiscard]] bool may_exist() const { return may_exist_; }
@@ -63,7 +63,7 @@ class dirty_rows {
   }
 
   tiers<Key, Space>& stored_;
-  thread_pool& workers_;
+  const executor& workers_;
   std::atomic<bool> may_exist_{false};
 };
 

@@ -36,7 +36,7 @@ template <class Key>
 class chunk_builder {
  public:
   /// There will be `most` entries at most.
-  chunk_builder(const host_table<Key>& table, const row_format& format, thread_pool& workers,
+  chunk_builder(const host_table<Key>& table, const row_format& format, const executor& workers,
                 std::size_t chunk_bytes, std::size_t most, const chunk_sink<Key>& sink)
       : table_(table),
         format_(format),
@@ -72,7 +72,7 @@ class chunk_builder {
  private:
   const host_table<Key>& table_;
   const row_format& format_;
-  thread_pool& workers_;
+  const executor& workers_;
   const chunk_sink<Key>& sink_;
   std::size_t room_;
   entry_buffers buffers_;

@@ -11,7 +11,7 @@ template <class Key, class Space>
 class exporter {
  public:
   /// No row may be dirty.
-  exporter(tiers<Key, Space>& stored, const row_lifecycle<Key>& lifecycle, thread_pool& workers)
+  exporter(tiers<Key, Space>& stored, const row_lifecycle<Key>& lifecycle, const executor& workers)
       : stored_(stored), lifecycle_(lifecycle), workers_(workers) {}
 
   /// The distinct keys that only `restore` has.
@@ -107,7 +107,7 @@ class exporter {
 
   tiers<Key, Space>& stored_;
   const row_lifecycle<Key>& lifecycle_;
-  thread_pool& workers_;
+  const executor& workers_;
 };
 
 }  // namespace cubby::detail

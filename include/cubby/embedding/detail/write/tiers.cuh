@@ -34,7 +34,7 @@ class tiers {
 
   tiers(const call<Space>& call, const store_sizing<Key>& sizing, const void* default_row,
         const resource_ptr<Space>& resource, const resource_ptr<host_space>& host_resource,
-        thread_pool& workers)
+        const executor& workers)
       : workers_(workers),
         arena_(allocate<std::byte>(call, sizing.cache.bytes, resource)),
         mirror_(allocate<std::byte>(call, sizing.index_bytes, resource)),
@@ -317,7 +317,7 @@ class tiers {
     call.wait();
   }
 
-  thread_pool& workers_;
+  const executor& workers_;
   buffer<std::byte, Space> arena_;
   buffer<std::byte, Space> mirror_;
   host_buffer<row_change<Key>> changes_;

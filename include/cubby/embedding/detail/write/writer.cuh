@@ -19,7 +19,7 @@ struct write_counts {
 template <class Key, class Space>
 class writer {
  public:
-  writer(tiers<Key, Space>& stored, thread_pool& workers)
+  writer(tiers<Key, Space>& stored, const executor& workers)
       : dirty(stored, workers), stored_(stored), workers_(workers) {}
 
   /// Inserts, updates or accumulates a batch of `keys` in host memory. `make_row(position, old_row,
@@ -248,7 +248,7 @@ class writer {
   }
 
   tiers<Key, Space>& stored_;
-  thread_pool& workers_;
+  const executor& workers_;
 };
 
 }  // namespace cubby::detail

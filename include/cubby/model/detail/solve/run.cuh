@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include <cubby/core/copy.cuh>
-#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/model/detail/solve/members.cuh>
 #include <cubby/model/solution.cuh>
@@ -86,7 +86,7 @@ std::vector<double> checked_times(const named_call& call, const Times& given, do
 template <class T, class Solve>
 void run_members(const call<host_space>&, const solve_job<T>& job, const model_dimensions&,
                  const solve_options& options, const Solve& solve_some) {
-  thread_pool workers(lesser(options.threads, 1024));
+  const executor workers(options.threads);
   const std::size_t piece = clamped(job.last / (workers.threads() * 64), 1, solver_host_piece);
   const auto caller = std::this_thread::get_id();
   std::atomic<std::size_t> done{0};

@@ -46,7 +46,7 @@ struct share_of_groups : Codes {
 template <class Table, class Codes>
 void aggregate_rows(const call<host_space>&, const Table& table, const Codes& codes, std::size_t,
                     const resource_ptr<host_space>&) {
-  const auto shares = static_cast<u32>(is_worth_threads(codes.size()) ? task_threads() : 1);
+  const auto shares = static_cast<u32>(is_worth_threads(codes.size()) ? available_threads() : 1);
   for_each_task(shares, [&](std::size_t share) {
     bool has_room = true;
     const auto add = [&](std::size_t row, typename Table::code code, const probe&) {

@@ -21,7 +21,7 @@ class reader {
       : call_(call),
         body_(name, text),
         header_(read_header(body_)),
-        workers_(options.threads == 0 ? usable_cores() : lesser(options.threads, 1024)),
+        workers_(options.threads == 0 ? available_threads() : options.threads),
         chunks_(ceil_div(body_.bytes_left(), chunk_bytes)) {
     if (header_.field == market_field::complex && !is_complex<T>) {
       body_.fail("the file holds complex values; read it into a complex type");
@@ -211,7 +211,7 @@ class reader {
   const call<host_space>& call_;
   scanner body_;
   file_header header_;
-  mutable thread_pool workers_;
+  executor workers_;
   std::size_t chunks_;
 };
 

@@ -9,7 +9,7 @@
 #include <numeric>
 
 #include <cubby/core/detail/parallel/host_partition.cuh>
-#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/sparse/detail/arrays.cuh>
 #include <cubby/sparse/detail/market/checked_sum.cuh>
 
@@ -60,7 +60,7 @@ class row_bands {
   /// The entries added, duplicates included.
   [[nodiscard]] std::size_t size() const { return used_; }
 
-  arrays build(thread_pool& workers) {
+  arrays build(const executor& workers) {
     std::vector<std::size_t> band_starts(bands_ + 1);
     for (std::size_t at = 0; at < starts_.size(); at += bands_ + 1) {
       for (std::size_t band = 0; band < bands_; ++band) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/core/detail/io/file.cuh>
-#include <cubby/core/detail/parallel/thread_pool.cuh>
+#include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/sparse/detail/market/header.cuh>
 #include <cubby/sparse/validate.cuh>
 
@@ -31,7 +31,7 @@ class writer {
     const std::size_t items = is_array()
                                   ? checked_bytes(static_cast<std::size_t>(matrix_.rows), cols_)
                                   : static_cast<std::size_t>(matrix_.nnz);
-    thread_pool workers(options_.threads == 0 ? usable_cores() : lesser(options_.threads, 1024));
+    executor workers(options_.threads == 0 ? available_threads() : options_.threads);
     file_writer file(path);
     file.write(header_text());
     std::vector<std::string> texts(4 * workers.threads());
