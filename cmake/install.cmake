@@ -11,7 +11,7 @@ install(EXPORT cubby-targets NAMESPACE cubby:: DESTINATION "${cubby_config_dir}"
 install(FILES cmake/cubby-config.cmake cmake/cubby-sharded.cmake
               "${PROJECT_BINARY_DIR}/cubby-config-version.cmake"
         DESTINATION "${cubby_config_dir}")
-install(FILES README.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+install(FILES README.md CHANGELOG.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 install(DIRECTORY docs DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -1,4 +1,4 @@
-# Settings for cubby's own tests, examples and benchmarks. None of this reaches a consumer.
+# Settings for cubby's own tests, examples, benchmarks and bindings. None of this reaches a consumer.
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(cubby_choose_architecture ON)

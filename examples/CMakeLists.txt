@@ -47,6 +47,9 @@ if(MPI_CXX_FOUND)
   target_link_libraries(sharded_count PRIVATE cubby::sharded)
 endif()
 
-add_subdirectory(c_api)
+enable_language(C)
+add_executable(embedding_lookup_c embedding_lookup_c/main.c)
+target_link_libraries(embedding_lookup_c PRIVATE cubby::c)
+set_target_properties(embedding_lookup_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
 add_custom_target(run_quickstart COMMAND quickstart USES_TERMINAL)

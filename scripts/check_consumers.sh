@@ -28,6 +28,14 @@ consume git -DCUBBY_LOCATION="file://$work/repository"
 # These are the files that FetchContent just compiled, so a compiler cache has them if the flags agree.
 consume subdirectory -DCUBBY_LOCATION="$work/git/_deps/cubby-src"
 
+cmake -S . -B "$work/c_library" -DCUBBY_BUILD_C=ON >/dev/null
+cmake --build "$work/c_library" >/dev/null
+cmake --install "$work/c_library" --prefix "$work/c_prefix" >/dev/null
+cmake -S tests/consumer/c -B "$work/c" -DCMAKE_PREFIX_PATH="$work/c_prefix" >/dev/null
+cmake --build "$work/c" >/dev/null
+"$work/c/c_consumer"
+echo "consumer of the C library: ok"
+
 nvcc -std=c++17 -Iinclude tests/consumer/main.cu -o "$work/bare"
 "$work/bare"
 echo "consumer through bare nvcc: ok"

@@ -7,7 +7,7 @@ files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 files '*.cu' '*.cuh' '*.cpp' '*.hpp' '*.c' '*.h' '*.inc' | xargs clang-format-22 --dry-run --Werror
 ruff format --check .
 ruff check .
-mypy bench/*.py docs/*.py scripts/*.py examples/python/*.py examples/python/src/cubby
+mypy bench/*.py docs/*.py scripts/*.py examples/*.py bindings/python/src/cubby
 python3 scripts/check_doc_comments.py
 doxygen docs/Doxyfile
 python3 scripts/check_layers.py
@@ -16,7 +16,7 @@ toolkit=$(dirname "$(dirname "$(readlink -f "$(command -v nvcc)")")")
 catch2=$(sed -n 's|^Catch2_DIR:PATH=\(.*\)/lib.*/cmake/Catch2$|\1|p' build/test/CMakeCache.txt)
 common=(-std=c++17 -Wall -Wextra -Wno-deprecated-declarations -Itests -Ibuild/test/tests -Ibench -Iexamples/common
         -isystem "$toolkit/include" -isystem "$toolkit/include/cccl" -isystem "$catch2/include"
-        -Iexamples/c_api -Iexamples/python/cpp -isystem "$(python3 -m nanobind --include_dir)"
+        -Ibindings/c -Ibindings/python/cpp -isystem "$(python3 -m nanobind --include_dir)"
         -isystem "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')"
         -isystem "$(python3 -c 'import pyarrow; print(pyarrow.get_include())')"
         -isystem "$(mpicxx --showme:incdirs | cut -d' ' -f1)" -DWITH_MPI -DWITH_NCCL '-DMODEL_FOLDER=""'
@@ -50,7 +50,7 @@ name_sources() {
 mapfile -t sources < <(files 'bench/*.cu' ':!bench/*/cuco_peer.cu')
 paste_as bench.cu "${sources[@]}"
 mapfile -t parts < <(find include/cubby -mindepth 1 -maxdepth 1 -type d -printf 'tests/%f\n')
-for folder in examples/{c_api,python/cpp} "${parts[@]}"; do
+for folder in bindings/{c,python/cpp} "${parts[@]}"; do
   mapfile -t sources < <(files "$folder/*.cu" | xargs -r grep -L '^int main(')
   paste_as "${folder//\//_}.cu" "${sources[@]}"
 done
@@ -59,7 +59,7 @@ files 'include/*.cuh' | sed 's|^include/\(.*\)|#include <\1>|' >build/lint/libra
 # The library is checked, whole, through three files: two that between them instantiate every kernel and
 # both spaces, and one in plain C++. To the rest it is a system header, which clang-tidy passes over.
 # cuCollections' headers accept only nvcc, so the one file that includes them is not checked.
-through_library=(tests/mixed/kernels.cu build/lint/examples_python_cpp.cu tests/consumer/host_only.cpp)
+through_library=(tests/mixed/kernels.cu build/lint/bindings_python_cpp.cu tests/consumer/host_only.cpp)
 {
   ls -S build/lint/*.cu
   files '*.cu' '*.cpp' ':!bench/*/cuco_peer.cu' "${pasted[@]}"

@@ -3,6 +3,6 @@
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 git init -q -b main "$1"
-cp -r "$root"/{CMakeLists.txt,cmake,examples,include,tests} "$1"
+cp -r "$root"/{CMakeLists.txt,pyproject.toml,bindings,cmake,examples,include,tests} "$1"
 git -C "$1" add .
 git -C "$1" -c user.name=cubby -c user.email=cubby@localhost commit -qm Snapshot

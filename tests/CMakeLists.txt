@@ -89,6 +89,7 @@ foreach(scenario kernel_fault exit_while_pending exit_during_lookups device_rese
 endforeach()
 set_tests_properties("core: no_device" PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
 
+add_subdirectory(c)
 include(build_checks.cmake)
 include(doc_snippets.cmake)
 

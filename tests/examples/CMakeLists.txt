@@ -9,9 +9,6 @@ foreach(pair core:quickstart hash:touching_labels soa:strip_clusters embedding:e
   cubby_add_to_part(${label} ${example})
 endforeach()
 
-cubby_add_tests(c_api_tests c_api PLAIN SOURCES c_api.cu)
-target_link_libraries(c_api_tests PRIVATE cubby_c)
-
 # These are compared with SciPy, scikit-image and pandas.
 cubby_add_pytest("sparse: example matrix_add" sparse test_matrix_add.py matrix_add)
 cubby_add_pytest("hash: example remap_labels" hash test_remap_labels.py remap_labels)

@@ -51,7 +51,7 @@ __all__ = [
     "spmv",
     "transpose",
 ]
-__version__ = _version("cubby")
+__version__ = _version("cubby-cuda")
 
 
 def __getattr__(name: str) -> _Any:

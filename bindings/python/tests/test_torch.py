@@ -289,6 +289,6 @@ def test_errors_name_their_argument(device):
 
 
 def test_the_recommender(tmp_path, capsys):
-    main = runpy.run_path(str(Path(__file__).parents[1] / "recommender.py"))["main"]
+    main = runpy.run_path(str(Path(__file__).parents[3] / "examples/recommender.py"))["main"]
     main(["--steps", "30", "--batch", "256", "--users", "50", "--items", "50"])
     assert "the same losses" in capsys.readouterr().out

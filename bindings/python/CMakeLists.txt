@@ -3,11 +3,7 @@ project(cubby_python LANGUAGES CXX)
 
 option(CUBBY_HOST_ONLY "Leave the GPU out, which builds much faster" OFF)
 
-# An sdist carries its own copy of the library.
-set(library "${PROJECT_SOURCE_DIR}/../..")
-if(EXISTS "${PROJECT_SOURCE_DIR}/PKG-INFO")
-  set(library "${PROJECT_SOURCE_DIR}/library")
-endif()
+cmake_path(SET library NORMALIZE "${PROJECT_SOURCE_DIR}/../..")
 add_subdirectory("${library}" cubby)
 set(CMAKE_CXX_STANDARD 17)
 set(sources cpp/store.cu cpp/sparse_complex.cu cpp/sparse_real.cu cpp/hash_map.cu cpp/aggregate.cu cpp/keys.cu
