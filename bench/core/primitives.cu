@@ -40,9 +40,9 @@ results compaction_case(std::size_t count, u64 distinct) {
   const device_call call("bench", any_device, stream());
   const auto numbers = drawn(count, distinct);
   buffer<u64> out(count, stream()), total(1, stream());
-  buffer<u64> sums(running_totals<>::length_for(count), stream());
+  buffer<u64> sums(prefix_sums<>::length_for(count), stream());
   const even_numbers items{numbers.data(), count, out.data()};
-  const running_totals<> kept{sums.data(), count};
+  const prefix_sums<> kept{sums.data(), count};
 
   const double peer = event_ms([&] {
     run_cub(call, nullptr, [&](void* scratch, std::size_t& bytes) {
@@ -54,7 +54,7 @@ results compaction_case(std::size_t count, u64 distinct) {
   const double unordered = event_ms([&] { compact_unordered(call, items, total.data()); },
                                     [&] { call.fill_bytes(total.data(), 0, sizeof(u64)); });
   const double ordered = event_ms([&] {
-    compute_totals(call, kept, items, nullptr);
+    compute_prefix_sums(call, kept, items, nullptr);
     for_each_index(call, count, [=] __device__(std::size_t i) {
       if (kept.is_kept(i)) items.write(i, kept.before(i));
     });
@@ -116,7 +116,7 @@ results staging_case(std::size_t bytes) {
   const action stage = [&] {
     device_staged<cubby::device_space>(call, "bytes", bytes_of<cubby::device_space>(pageable), true,
                                        nullptr)
-        .bring_in(call);
+        .copy_in(call);
     call.wait();
   };
   return {{"cubby", wall_ms(

@@ -13,7 +13,7 @@ double random_read_ms(std::size_t count, std::size_t bytes) {
   buffer<u32> out(count, stream());
   const auto gather = [t = table.data(), q = queries.data(), size = static_cast<u32>(table.size())]
       __device__(std::size_t i) {
-        const u64 word = t[cubby::detail::scale_to(q[i], size)];
+        const u64 word = t[cubby::detail::fast_range(q[i], size)];
         return static_cast<u32>(word ^ word >> 32);
       };
   return event_ms([&] { generate(out, gather); });

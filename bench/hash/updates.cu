@@ -7,7 +7,8 @@ namespace bench {
 __global__ void read_rows_kernel(const uint4* keys, const uint4* values, std::size_t quads,
                                  u32* sink) {
   u32 bits = 0;
-  for (std::size_t i = cubby::detail::grid_rank(); i < quads; i += cubby::detail::grid_size()) {
+  for (std::size_t i = cubby::detail::grid_thread_rank(); i < quads;
+       i += cubby::detail::grid_size()) {
     const uint4 key = keys[i];
     const uint4 value = values[i];
     bits += (key.x ^ key.y ^ key.z ^ key.w) + (value.x ^ value.y ^ value.z ^ value.w);

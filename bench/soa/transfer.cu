@@ -100,7 +100,7 @@ struct radius : cubby::column<float> {};
 using points = cubby::layout<x, y, z, radius>;
 
 __global__ void radii_through_view(cubby::soa_view<points> view) {
-  const std::size_t i = cubby::detail::grid_rank();
+  const std::size_t i = cubby::detail::grid_thread_rank();
   if (i >= view.size()) return;
   const auto row = view[i];
   row.get<radius>() = norm3df(row.get<x>(), row.get<y>(), row.get<z>());
@@ -109,7 +109,7 @@ __global__ void radii_through_view(cubby::soa_view<points> view) {
 __global__ void radii_through_pointers(const std::size_t* __restrict__ count,
                                        const float* __restrict__ xs, const float* __restrict__ ys,
                                        const float* __restrict__ zs, float* __restrict__ radii) {
-  const std::size_t i = cubby::detail::grid_rank();
+  const std::size_t i = cubby::detail::grid_thread_rank();
   if (i < *count) radii[i] = norm3df(xs[i], ys[i], zs[i]);
 }
 

@@ -123,12 +123,12 @@ TEST_IN_BOTH_SPACES("running totals are each measure's exclusive sums") {
   for (const u32 count : awkward_sizes) {
     const auto numbers = drawn(count, 1000);
     const auto given = on.put(numbers);
-    auto sums = on.filled(running_totals<2>::length_for(count), u64{9});
-    const running_totals<2> totals{sums.data(), count};
-    compute_totals(call, totals, odd_numbers{given.data(), count, nullptr}, nullptr);
+    auto sums = on.filled(prefix_sums<2>::length_for(count), u64{9});
+    const prefix_sums<2> totals{sums.data(), count};
+    compute_prefix_sums(call, totals, odd_numbers{given.data(), count, nullptr}, nullptr);
 
     auto fetched = on.get(sums);
-    const running_totals<2> on_host{fetched.data(), count};
+    const prefix_sums<2> on_host{fetched.data(), count};
     for (const std::size_t measure : {0, 1}) {
       CAPTURE(count, measure);
       std::vector<u64> expected{0};
@@ -267,9 +267,9 @@ HEAVY_TEST_IN_BOTH_SPACES("staging carries pageable arrays there and back, whole
 
     const device_staged<TestType> from(call, "in", bytes_of<TestType>(in), true, nullptr);
     const device_staged<TestType> to(call, "out", bytes_of<TestType>(whole), true, nullptr);
-    from.bring_in(call);
+    from.copy_in(call);
     for_each_index(call, count, add_position{from.template as<u32>(), to.template as<u32>(), 0});
-    to.take_out(call);
+    to.copy_out(call);
     const host_staged back(call, "out", to.get());
     call.wait();
     CHECK(same(whole, doubled));
@@ -300,7 +300,7 @@ TEST_CASE("a job keeps to its number of threads, however many the pool has") {
   REQUIRE(executor(8).start() == 8);
   std::atomic<int> running{0};
   std::atomic<bool> too_many{false};
-  executor(3).for_each_piece(200, 1, [&](std::size_t, std::size_t) {
+  executor(3).parallel_for(200, 1, [&](std::size_t, std::size_t) {
     if (++running > 3) too_many = true;
     std::this_thread::sleep_for(std::chrono::microseconds(50));
     --running;
@@ -311,16 +311,16 @@ TEST_CASE("a job keeps to its number of threads, however many the pool has") {
 TEST_CASE("a loop may run within a loop, and an interrupt ends the outer one") {
   std::atomic<std::size_t> calls{0};
   for_each_task(20, [&](std::size_t) {
-    cubby::for_each_index<host_space>(3 * host_piece, [&](std::size_t) { ++calls; });
+    cubby::for_each_index<host_space>(3 * host_grain, [&](std::size_t) { ++calls; });
   });
-  CHECK(calls == 60 * host_piece);
+  CHECK(calls == 60 * host_grain);
 
   const cubby::interrupt_scope interrupted([] { throw std::runtime_error("interrupted"); });
   CHECK_ERROR(cubby::for_each_index<host_space>(1, [&](std::size_t) { calls = 0; }),
               std::runtime_error, "interrupted");
   const cubby::interrupt_scope suspended(nullptr);
   cubby::for_each_index<host_space>(1, [&](std::size_t) { ++calls; });
-  CHECK(calls == 60 * host_piece + 1);
+  CHECK(calls == 60 * host_grain + 1);
 }
 
 TEST_CASE("a pool's worker stays with an urgent job when a newer one comes") {

@@ -1,7 +1,7 @@
 // Makes and checks arrays that are too large to copy to the host.
 #pragma once
 
-#include <cubby/core/detail/device/tickets.cuh>
+#include <cubby/core/detail/device/warp_aggregated.cuh>
 
 #include "support/test.cuh"
 
@@ -29,7 +29,7 @@ struct count_failure {
   Predicate holds;
   u64* failures;
   __device__ void operator()(std::size_t i) const {
-    if (!holds(i)) cubby::detail::count_one(*failures);
+    if (!holds(i)) cubby::detail::increment(*failures);
   }
 };
 

@@ -31,8 +31,8 @@ class shared_resource final : public cubby::memory_resource<cubby::device_space>
     const auto borrowed = take(memory);
     if (borrowed.empty()) return pool_->deallocate(memory, bytes, stream);
     // The library will hand the block out again in the order of its own stream alone.
-    if (stream.get() != stream_of(borrowed.mapped().at))
-      cubby::detail::handled(cudaStreamSynchronize(stream.get()));
+    if (stream.get() == stream_of(borrowed.mapped().at)) return;
+    if (cudaStreamSynchronize(stream.get()) != cudaSuccess) static_cast<void>(cudaGetLastError());
   }
 
   void release_unused() override { pool_->release_unused(); }

@@ -73,7 +73,7 @@ class buffer {
   const T& operator[](std::size_t index) const { return view()[index]; }
 
   /// Drops the elements from `size` on. The memory stays.
-  void truncate(std::size_t size) { size_ = detail::lesser(size_, size); }
+  void truncate(std::size_t size) { size_ = detail::min(size_, size); }
 
   /// The resource that the memory came from; null if there has never been any.
   [[nodiscard]] resource_ptr<Space> resource() const {

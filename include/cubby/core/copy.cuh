@@ -83,14 +83,15 @@ void copy_range(const char* name, const Source& source, Destination& destination
   static_assert(std::is_same_v<value_of<const Source>, T>,
                 "cubby: the destination is const, or its element type differs from the source's");
   const call<copy_space<Source, Destination>> call(
-      name, greater(device_of(source), device_of(destination)), stream,
+      name, max(device_of(source), device_of(destination)), stream,
       wait ? capture::refused : capture::allowed);
 
   const std::size_t count = std::size(source);
   call.check_length("destination", std::size(destination), count);
-  if (!wait || is_device<space_of<Source>>) call.reach("source", address_of(source), count);
+  if (!wait || is_device<space_of<Source>>)
+    call.device_address("source", address_of(source), count);
   if (!wait || is_device<space_of<Destination>>) {
-    call.reach("destination", address_of(destination), count);
+    call.device_address("destination", address_of(destination), count);
   }
   if (overlap(source, destination)) {
     call.fail("source and destination overlap");
@@ -118,7 +119,7 @@ void copy_async(Source&& source, Destination&& destination,
   detail::refuse_dangling<Source>();
   detail::copy_range("cubby::copy_async", source, destination, false, stream);
   detail::keep_temporaries<detail::copy_space<Source, Destination>, Source, Destination>(
-      detail::greater(detail::device_of(source), detail::device_of(destination)), stream, source,
+      detail::max(detail::device_of(source), detail::device_of(destination)), stream, source,
       destination);
 }
 

@@ -98,7 +98,7 @@ std::string message(const Parts&... parts) {
 }
 
 /// Clears a failure that cubby has dealt with, so that the user's next check does not see it.
-inline cudaError_t handled(cudaError_t status) noexcept {
+inline cudaError_t clear_error(cudaError_t status) noexcept {
   if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
   return status;
 }
@@ -119,7 +119,7 @@ inline cudaError_t handled(cudaError_t status) noexcept {
 }
 
 inline void check(cudaError_t status, const char* what) {
-  if (handled(status) != cudaSuccess) throw_cuda_error(status, what);
+  if (clear_error(status) != cudaSuccess) throw_cuda_error(status, what);
 }
 
 /// `count * size`, for the size of an allocation.

@@ -19,7 +19,7 @@ struct host_space {};
 /// Whether this process can use a GPU.
 inline bool device_available() noexcept {
   int count = 0;
-  return detail::handled(cudaGetDeviceCount(&count)) == cudaSuccess && count > 0;
+  return detail::clear_error(cudaGetDeviceCount(&count)) == cudaSuccess && count > 0;
 }
 #endif
 
@@ -60,7 +60,7 @@ CUBBY_HD decltype(auto) invoke_in(device_space, F&& function, Args&&... args) {
 
 /// Turns a host access to device memory into an error instead of a crash.
 template <class Space>
-CUBBY_HD void check_reachable() {
+CUBBY_HD void check_accessible() {
 #ifndef __CUDA_ARCH__
   if constexpr (is_device<Space>) {
     throw invalid_argument("cubby: device memory cannot be used on the host; call to_host first");

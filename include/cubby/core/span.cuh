@@ -33,7 +33,7 @@ class span {
 
   /// Returns an element, and checks `index` only if `CUBBY_RANGE_CHECKS` is defined.
   CUBBY_HD T& operator[](std::size_t index) const {
-    detail::check_reachable<Space>();
+    detail::check_accessible<Space>();
     if constexpr (detail::range_checks) detail::check_index(index, size_);
     return data_[index];
   }

@@ -27,7 +27,7 @@ struct embedding_hits {
   [[nodiscard]] CUBBY_HD double share(embedding_tier tier) const {
     const std::uint64_t counts[] = {missing, cache, host, backing};
     return static_cast<double>(counts[static_cast<int>(tier)]) /
-           static_cast<double>(detail::greater(keys(), 1));
+           static_cast<double>(detail::max(keys(), 1));
   }
 };
 

@@ -20,7 +20,7 @@ inline constexpr bool has_key_bits = is_float<K> || std::has_unique_object_repre
 /// A key of up to 8 bytes as an integer. Both zeros give +0, and every NaN gives the same NaN.
 template <class K>
 CUBBY_HD auto key_bits(const K& key) {
-  using bits = uint_of<greater(sizeof(K), 4)>;
+  using bits = uint_of<max(sizeof(K), 4)>;
   if constexpr (is_float<K>) {
     return bits{canonical_bits(key)};
   } else {

@@ -50,7 +50,7 @@ class reading_view {
 
  protected:
   [[nodiscard]] CUBBY_HD const Table& table() const {
-    check_reachable<space_type>();
+    check_accessible<space_type>();
     return memory_;
   }
 

@@ -82,7 +82,7 @@ class model_batch {
         workers_(std::make_unique<detail::executor>(settings.threads)) {
     const call call("cubby::model_batch", detail::any_device, stream);
     if (size_.states == 0) call.fail("the model has no states");
-    if (members > detail::largest<detail::u32>) {
+    if (members > detail::max_value<detail::u32>) {
       call.template fail<capacity_error>("a batch has fewer than 2^32 members, not ", members);
     }
     factors_ = detail::allocate<T>(call, sparsity_ ? members : 0, resource);

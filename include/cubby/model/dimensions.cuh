@@ -54,7 +54,7 @@ CUBBY_HD inline u32 length_of(model_function function, const model_dimensions& s
 }
 
 CUBBY_HD inline u32 longest_vector(const model_dimensions& size) {
-  return greater(greater(size.states, size.inputs), greater(size.outputs, size.stops));
+  return max(max(size.states, size.inputs), max(size.outputs, size.stops));
 }
 
 }  // namespace detail

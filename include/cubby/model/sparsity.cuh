@@ -83,7 +83,7 @@ class model_sparsity {
   }
 
   static detail::row_lists lists_of(const char* what, std::size_t states, entries sorted) {
-    if (states == 0 || states > detail::largest<std::int32_t>) {
+    if (states == 0 || states > detail::max_value<std::int32_t>) {
       fail("the states must number from 1 to 2^31 - 1, not ", states);
     }
     for (const auto& [row, column] : sorted) {

@@ -25,7 +25,7 @@ struct strings {
       : offsets(std::forward<Offsets>(its_offsets)), bytes(std::forward<Bytes>(its_bytes)) {}
 
   /// The number of strings.
-  [[nodiscard]] std::size_t size() const { return detail::greater(std::size(offsets), 1) - 1; }
+  [[nodiscard]] std::size_t size() const { return detail::max(std::size(offsets), 1) - 1; }
 };
 
 template <class Offsets, class Bytes>

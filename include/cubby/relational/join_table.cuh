@@ -57,7 +57,7 @@ class join_table_view {
       : table_(table), rows_(rows) {}
 
   [[nodiscard]] CUBBY_HD detail::row_run<Row> run_of(const K& key) const {
-    detail::check_reachable<Space>();
+    detail::check_accessible<Space>();
     const auto where = table_.template find<detail::writers::none>(key);
     return rows_.run_of(where.found() ? table_.value_at(where) : detail::no_id<Row>);
   }

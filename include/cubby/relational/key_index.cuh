@@ -24,13 +24,13 @@ class const_key_index_view {
  public:
   /// The key's id, or -1.
   [[nodiscard]] CUBBY_HD Id find(const K& key) const {
-    detail::check_reachable<Space>();
+    detail::check_accessible<Space>();
     return table_.template find<detail::writers::none>(key);
   }
 
   /// The key that has this id, which is not checked.
   [[nodiscard]] CUBBY_HD const K& key(Id id) const {
-    detail::check_reachable<Space>();
+    detail::check_accessible<Space>();
     return table_.keys[id];
   }
 
@@ -48,7 +48,7 @@ class key_index_view {
  public:
   /// The key's id, or -1.
   [[nodiscard]] CUBBY_HD Id find(const K& key) const {
-    detail::check_reachable<Space>();
+    detail::check_accessible<Space>();
     return table_.template find<detail::writers::any>(key);
   }
 
@@ -57,7 +57,7 @@ class key_index_view {
   CUBBY_HD Id insert(const K& key) const {
     static_assert(!detail::key_parts<K>::has_strings,
                   "cubby: only a plain insert can make room for strings");
-    detail::check_reachable<Space>();
+    detail::check_accessible<Space>();
     return table_.template insert<detail::writers::any>(key, detail::when_full::reject);
   }
 
@@ -197,7 +197,7 @@ class key_index {
   std::size_t take_rejected(cuda::stream_ref stream = cudaStream_t{}) {
     const auto call = begin({"cubby::take_rejected", stream});
     const detail::id_counters now = memory_.counters(call);
-    const std::size_t rows = detail::greater(now.rejected, now.overflow.unreported);
+    const std::size_t rows = detail::max(now.rejected, now.overflow.unreported);
     if (rows == 0) return 0;
     call.fill_bytes(&counters()->rejected, 0, sizeof now.rejected);
     detail::take_record(call, &counters()->overflow.unreported);
@@ -217,7 +217,7 @@ class key_index {
   void reserve(std::size_t keys, cuda::stream_ref stream = cudaStream_t{}) {
     const auto call = begin({"cubby::reserve", stream});
     const std::size_t size = checked_size(call);
-    memory_.reserve(call, size, keys <= capacity() ? keys : detail::greater(keys, size));
+    memory_.reserve(call, size, keys <= capacity() ? keys : detail::max(keys, size));
   }
 
   /// Removes every key, and keeps the table's memory.

@@ -72,7 +72,7 @@ class sharded_hash_map {
                    cuda::stream_ref stream = cudaStream_t{})
       : group_(make_group(transport)),
         owner_of_{settings.hash, static_cast<detail::u32>(transport->ranks())},
-        slice_(detail::greater(settings.round_bytes / (sizeof(K) + sizeof(V)), 1)) {
+        slice_(detail::max(settings.round_bytes / (sizeof(K) + sizeof(V)), 1)) {
     detail::consensus& group = begin("cubby::sharded_hash_map");
     group.attempt([&] {
       const call call("cubby::sharded_hash_map", is_device ? transport->device() : -1, stream);
@@ -85,8 +85,8 @@ class sharded_hash_map {
       // Shards are uneven by about the square root of their size.
       const std::size_t share = expected_entries / group.ranks();
       const auto margin = static_cast<std::size_t>(4 * std::sqrt(static_cast<double>(share)));
-      shard_ = std::make_unique<shard_type>(detail::greater(share + margin, share), settings,
-                                            resource, stream);
+      shard_ = std::make_unique<shard_type>(detail::max(share + margin, share), settings, resource,
+                                            stream);
     });
     identity_ = group.meet(detail::fresh_identity())[0].result;
   }
@@ -276,7 +276,7 @@ class sharded_hash_map {
     // NOLINTBEGIN(bugprone-unchecked-optional-access): after a failure, nothing runs or `meet`
     // throws
     for (std::size_t first = 0;;) {
-      const std::size_t count = detail::lesser(std::size(keys) - first, slice_);
+      const std::size_t count = detail::min(std::size(keys) - first, slice_);
       slice_type slice;
       group.attempt(
           [&] { slice = sort_slice(*begun, batch, operation, first, count, counts.data()); });
@@ -317,7 +317,7 @@ class sharded_hash_map {
     buffer<K, Space> arrived;
     group.attempt([&] {
       route = std::make_unique<detail::rounds<Space>>(
-          call, group, slice_, detail::greater(sizeof(K), sizeof(V)), counts, notes);
+          call, group, slice_, detail::max(sizeof(K), sizeof(V)), counts, notes);
       arrived = detail::allocate<K>(call, route->received(0), shard_->resource());
       operation.allocate(call, slice, arrived.size());
     });

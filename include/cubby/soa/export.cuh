@@ -145,7 +145,7 @@ template <class Field, class Tensor, class Container>
   auto& tensor = made->managed.dl_tensor;
   tensor.data = storage.template of<Field>().data;
   tensor.device = {static_cast<decltype(tensor.device.device_type)>(device_type_of<Space>),
-                   greater(source.device(), 0)};
+                   max(source.device(), 0)};
   tensor.ndim = element::axes;
   tensor.dtype = {static_cast<u8>(kind), 8 * sizeof(typename element::type), 1};
   tensor.shape = made->shape;

@@ -58,7 +58,7 @@ struct segment_finder : row_operation<Source> {
   template <class Offset>
   void write(Offset* offsets, std::size_t length, std::size_t* count) {
     for_each_index(
-        this->call, greater(length, this->candidates.rows),
+        this->call, max(length, this->candidates.rows),
         write_offsets<Layout, Offset>{this->candidates, starts.view(), offsets, length, count});
   }
 
@@ -98,7 +98,7 @@ void segment_offsets_async(Source&& source, Offsets&& offsets, Count&& count,
   segment_finder<remove_cvref_t<Source>, Keys...> work("cubby::segment_offsets_async", source,
                                                        stream, capture::allowed);
   if (std::size(offsets) == 0) work.call.fail("offsets is empty");
-  if (work.source.rows > static_cast<u64>(largest<Offset>)) {
+  if (work.source.rows > static_cast<u64>(max_value<Offset>)) {
     work.call.template fail<capacity_error>("the offsets' type cannot count ", work.source.rows,
                                             " rows");
   }

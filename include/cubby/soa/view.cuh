@@ -181,7 +181,7 @@ class basic_soa_view {
     static_assert(Access == soa_access::append, "cubby: only a whole, mutable view can resize");
     static_assert(Layout::jagged_columns == 0, "cubby: rows with jagged columns must be appended");
     reachable().counters->appended = rows;
-    memory_.counters->drop(rows - detail::lesser(rows, capacity()));
+    memory_.counters->drop(rows - detail::min(rows, capacity()));
   }
 
   /// Itself, so that generic code can treat owners and views alike.
@@ -238,7 +238,7 @@ class basic_soa_view {
   }
 
   [[nodiscard]] CUBBY_HD const storage_type& reachable() const {
-    detail::check_reachable<Space>();
+    detail::check_accessible<Space>();
     return memory_;
   }
 

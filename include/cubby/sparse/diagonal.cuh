@@ -24,7 +24,7 @@ void read_diagonal(const call_site& site, Matrix&& matrix, Out&& diagonal) {
   using Space = typename plain::space_type;
   const call<Space> call(site.name, device_of(matrix), site.stream, site.rule());
   const auto a = operand_of(call, "the matrix", matrix);
-  const std::size_t length = lesser(a.rows(), a.cols());
+  const std::size_t length = min(a.rows(), a.cols());
   T* out = output_of<T>(call, "diagonal", diagonal, length);
   if (overlap(diagonal, a.values())) call.fail("diagonal shares memory with the matrix");
   auto faults = report_for(site, call);

@@ -16,7 +16,7 @@ matrix_like<A> combine_entries(const char* name, const A& a, const B& b, const O
                                cuda::stream_ref stream) {
   using T = typename A::value_type;
   using Space = typename A::space_type;
-  const call<Space> call(name, greater(device_of(a), device_of(b)), stream);
+  const call<Space> call(name, max(device_of(a), device_of(b)), stream);
   sum_operands<A, B> operands(call, a, b, "combine");
   const auto resource = resource_of<Space>(a);
   fault_report<Space> faults(call);

@@ -56,7 +56,7 @@ template <class Alpha, class A, class Beta, class B>
   using namespace detail;
   using T = typename A::value_type;
   using Space = typename A::space_type;
-  const call<Space> call("cubby::geam", greater(device_of(a), device_of(b)), stream);
+  const call<Space> call("cubby::geam", max(device_of(a), device_of(b)), stream);
   sum_operands<A, B> operands(call, a, b);
   const auto left_factor = make_scalar<T>(call, "alpha", alpha);
   const auto right_factor = make_scalar<T>(call, "beta", beta);

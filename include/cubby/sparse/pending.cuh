@@ -36,7 +36,7 @@ struct begin_sum {
     merge_status& overwritten = now.unreported.overwritten;
     if (now.unreported.includes_latest != 0) {
       overwritten.not_canonical |= now.latest.not_canonical;
-      if (now.latest.nnz > capacity) overwritten.nnz = greater(overwritten.nnz, now.latest.nnz);
+      if (now.latest.nnz > capacity) overwritten.nnz = max(overwritten.nnz, now.latest.nnz);
     }
     *status = {{0, now.transpose_failed}, {overwritten, 1}, 0};
   }

@@ -25,7 +25,7 @@ class geam_plan : public detail::planned_pattern<Index, Space, Offset> {
   geam_plan(const A& a, const B& b, cuda::stream_ref stream = cudaStream_t{})
       : base("cubby::geam_plan::view") {
     using namespace detail;
-    const call call("cubby::geam_plan", greater(device_of(a), device_of(b)), stream);
+    const call call("cubby::geam_plan", max(device_of(a), device_of(b)), stream);
     sum_operands<A, B> operands(call, a, b);
     const auto resource = resource_of<Space>(a);
     fault_report<Space> faults(call);

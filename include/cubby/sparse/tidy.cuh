@@ -41,7 +41,7 @@ template <class T, class Index, class Offset>
 struct keep_flagged {
   pattern<Index, Offset> matrix;
   const T* from;
-  running_totals<> kept;
+  prefix_sums<> kept;
   Offset* offsets;
   Index* columns;
   T* values;
@@ -104,12 +104,12 @@ template <class Matrix>
   const auto resource = resource_of<Space>(matrix);
   if (!(tolerance >= 0)) call.fail("the tolerance must be zero or more, not ", tolerance);
 
-  auto scratch = allocate<u64>(call, running_totals<>::length_for(in.nnz()), resource);
-  const running_totals<> kept{scratch.data(), in.nnz()};
-  compute_totals(call, kept, flag_large_values<T>{in.values().data(), tolerance}, resource);
+  auto scratch = allocate<u64>(call, prefix_sums<>::length_for(in.nnz()), resource);
+  const prefix_sums<> kept{scratch.data(), in.nnz()};
+  compute_prefix_sums(call, kept, flag_large_values<T>{in.values().data(), tolerance}, resource);
   auto out = allocate_arrays<arrays_of<Matrix>>(call, in.rows(), kept.total(call), resource);
   fault_report<Space> faults(call);
-  for_each_index(call, greater(in.rows() + 1, in.nnz()),
+  for_each_index(call, max(in.rows() + 1, in.nnz()),
                  keep_flagged<T, typename Matrix::index_type, typename Matrix::offset_type>{
                      pattern_of(in), in.values().data(), kept, out.row_offsets.data(),
                      out.column_indices.data(), out.values.data(), faults.flag()});

@@ -19,7 +19,7 @@ inline constexpr u32 partition_threads_per_sm = 1280;
 inline constexpr std::size_t max_default_threads = 16;
 inline constexpr std::size_t max_threads = 1024;
 /// The items that are worth waking a CPU thread for.
-inline constexpr std::size_t host_piece = 8192;
+inline constexpr std::size_t host_grain = 8192;
 /// A radix sort's cursors for this many bits fit the CPU's L1 cache.
 inline constexpr int host_digit_bits = 11;
 /// A bin of this many keys, and its table, fit the CPU's L2 cache.

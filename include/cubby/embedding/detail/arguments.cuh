@@ -24,9 +24,9 @@ byte_rows rows_of(const call<Space>& call, const char* what, Rows& rows, std::si
     }
     if (rows.rows != count)
       call.fail(what, " has ", rows.rows, " rows, but ", count, " are needed");
-    if (rows.stride < width || rows.stride > largest<u32>) {
+    if (rows.stride < width || rows.stride > max_value<u32>) {
       call.fail(what, " has a stride of ", rows.stride, ", which must be from its width of ", width,
-                " to ", largest<u32>);
+                " to ", max_value<u32>);
     }
     return {byte_rows::flat(rows.data, 0).data, count, bytes, rows.stride * sizeof(T)};
   } else {

@@ -55,7 +55,7 @@ class batch_lookup {
         counts_(allocate<embedding_hits>(call, is_plain_ || reports.hits != nullptr ? 1 : 0,
                                          resource())) {
     engine.stored.ensure_in_sync(call, is_plain_);
-    keys_.bring_in(call);
+    keys_.copy_in(call);
     call.fill_bytes(counts_.data(), 0, counts_.size() * sizeof(embedding_hits));
   }
 
@@ -86,7 +86,7 @@ class batch_lookup {
   embedding_hits finish() {
     if (reports_.hits != nullptr)
       for_each_index(call_, 1, report_hits{counts_.data(), reports_.hits});
-    mask_.take_out(call_);
+    mask_.copy_out(call_);
     if (!is_plain_) return {};
     embedding_hits hits = call_.read(counts_.data());
     engine_.bad_bags.report(call_);

@@ -33,7 +33,7 @@ struct store_engine {
         lookups.free_after(stream);
         bad_bags.free_after(stream);
       } else {
-        handled(cudaStreamSynchronize(stream));
+        clear_error(cudaStreamSynchronize(stream));
       }
     }
   }

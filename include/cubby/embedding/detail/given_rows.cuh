@@ -21,7 +21,7 @@ struct given_rows {
     constexpr std::size_t piece = 256;
     const std::size_t width = shape.bytes() / sizeof(T);
     for (std::size_t done = 0; done < width; done += piece) {
-      const std::size_t count = lesser(width - done, piece);
+      const std::size_t count = min(width - done, piece);
       float sums[piece];
       for (std::size_t j = 0; j < count; ++j) sums[j] = static_cast<float>(old[done + j]);
       for (u32 at = first; at != chained_groups::end; at = same_key.next(at)) {

@@ -200,7 +200,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
     batch work(call, *this, initializer_, form_of(site, creates), keys_of(call, keys),
                reports_of(call, count, reports...));
     work.queue(0, rows.get());
-    rows.take_out(call);
+    rows.copy_out(call);
     const embedding_hits hits = work.finish();
     keep_temporaries<Space, Keys, Out, Reports...>(call.device(), site.stream, keys, out,
                                                    reports...);
@@ -224,7 +224,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
                reports_of(call, count, reports...), checked.padding());
     pool_in_slices<T>(call, checked.view(work.keys(), site.is_async ? bad_bags.counter() : nullptr),
                       width_, slice_keys(call, count), pooled.get(), resource(), in_slices(work));
-    pooled.take_out(call);
+    pooled.copy_out(call);
     const embedding_hits hits = work.finish();
     if (site.is_async)
       keep_temporaries<Space, Keys, bags, Out, Reports...>(call.device(), site.stream, keys,
@@ -249,7 +249,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
         /*plain=*/true, resource());
     const padding_key padding = checked ? checked->padding() : padding_key{};
     batch rows(call, *this, initializer_, lookup_form::plain, given_keys, {}, padding);
-    given.bring_in(call);
+    given.copy_in(call);
     std::optional<bag_gradients<T, Space>> of_bags;
     if (checked)
       of_bags.emplace(call, checked->view(rows.keys()), given.get(), width_,
@@ -332,7 +332,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   [[nodiscard]] std::size_t slice_keys(const call<Space>& call, std::size_t count) const {
     const std::size_t usual =
         lookups.expects_many_misses(call, count) ? pooled_miss_bytes : pooled_hit_bytes;
-    return greater((pooled_bytes != 0 ? pooled_bytes : usual) / stored.format().weight_bytes, 1);
+    return max((pooled_bytes != 0 ? pooled_bytes : usual) / stored.format().weight_bytes, 1);
   }
 
   [[nodiscard]] auto in_slices(batch& work) const {

@@ -31,7 +31,7 @@ bool absent_keys_fit(const call<Space>& call, const Owner& owner, const Batch& b
 template <class Space, class Owner>
 Owner grown_for(const call<Space>& call, const Owner& owner, std::size_t entries) {
   try {
-    return owner.resized(call, greater(entries, 2 * owner.capacity()), owner.max_load());
+    return owner.resized(call, max(entries, 2 * owner.capacity()), owner.max_load());
   } catch (const out_of_memory&) {
     if (entries >= 2 * owner.capacity()) throw;
     return owner.resized(call, entries, owner.max_load());
@@ -72,7 +72,7 @@ std::size_t insert_growing(const call<Space>& call, Owner& owner, std::size_t si
     call.copy_bytes(owner.get().counters(), &before, sizeof before);
   }
 
-  for (std::size_t entries = greater(size + keys.most, owner.capacity() + 1);;) {
+  for (std::size_t entries = max(size + keys.most, owner.capacity() + 1);;) {
     Owner next = grown_for(call, owner, entries);
     if (size + absent.items <= next.capacity()) {
       owner.adopt(call, std::move(next));
@@ -82,7 +82,7 @@ std::size_t insert_growing(const call<Space>& call, Owner& owner, std::size_t si
       owner.adopt(call, std::move(next));
       return *held;
     }
-    entries = lesser(2 * next.capacity(), size + absent.items);
+    entries = min(2 * next.capacity(), size + absent.items);
   }
 }
 

@@ -66,7 +66,7 @@ class table_layout {
     auto* words = reinterpret_cast<u64*>(table.counters());
     const auto* cells = reinterpret_cast<const u64*>(table.slots_.cells);
     for (u64* word = words + first; word != words + last; ++word) {
-      atomic_store(word, word < cells ? 0 : largest<u64>);
+      atomic_store(word, word < cells ? 0 : max_value<u64>);
     }
   }
 
@@ -84,12 +84,12 @@ class table_layout {
       call.fail("the maximum load must be from 0.05 to 0.95, not ", max_load);
     }
     const double per_group = Table::group_slots * max_load;
-    const double groups = greater(__builtin_ceil(static_cast<double>(entries) / per_group), 1);
+    const double groups = max(__builtin_ceil(static_cast<double>(entries) / per_group), 1);
     if (groups > max_groups) {
       call.fail<out_of_memory>(entries, " entries would pass a table's limit of 256 GiB of slots");
     }
     const auto count = static_cast<u32>(groups);
-    return {count, far_stride_for(count), greater(static_cast<u64>(groups * per_group), entries),
+    return {count, far_stride_for(count), max(static_cast<u64>(groups * per_group), entries),
             mix(count)};
   }
 

@@ -91,7 +91,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   void rehash(const char* name, std::size_t entries, double max_load, cuda::stream_ref stream) {
     const auto call = begin({name, stream});
     const std::size_t held = current_size(call);
-    this->adopt(call, this->resized(call, greater(entries, held), max_load));
+    this->adopt(call, this->resized(call, max(entries, held), max_load));
     exposed_ = false;
     remember_size(held);
   }
@@ -100,7 +100,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     const auto call = begin({"cubby::take_rejected", stream});
     const table_counters now = this->counters(call);
     const u64 rejected = now.total().rejected;
-    const u64 count = greater(rejected - now.rejections_taken, now.overflow.unreported);
+    const u64 count = max(rejected - now.rejections_taken, now.overflow.unreported);
     if (count == 0) return 0;
     call.copy_bytes(&get().counters()->rejections_taken, &rejected, sizeof rejected);
     take_record(call, &get().overflow()->unreported);
@@ -297,7 +297,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   /// The positions are found in a scratch table, which is gone before this one grows.
   template <class Choose, class Batch>
   auto choose_items(const call<Space>& call, const Batch& batch) const {
-    auto positions_by_key = this->template sibling<u64>(call, lesser(batch.size(), 1024), 0.5);
+    auto positions_by_key = this->template sibling<u64>(call, min(batch.size(), 1024), 0.5);
     const std::size_t count =
         insert_growing(call, positions_by_key, 0,
                        make_batch<K, u64>(batch.keys, positions{}, batch.size()), Choose{});

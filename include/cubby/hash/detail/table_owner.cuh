@@ -87,7 +87,7 @@ class table_owner {
 
   /// Waits for the stream. Only a packed table on the device has a use for scratch.
   void reserve_scratch(const call<Space>& call, std::size_t keys) {
-    keys = is_device<Space> && table_type::packed ? lesser(keys, max_piece) : 0;
+    keys = is_device<Space> && table_type::packed ? min(keys, max_piece) : 0;
     auto scratch = allocate<std::byte>(
         call, scratch_bytes_for(keys, sizeof(typename table_type::cell)), bytes_.resource());
     call.wait();

@@ -18,11 +18,11 @@ inline constexpr std::size_t max_combined_entry_bytes = 4096;
 
 /// The items that a thread takes at a time, for entries of this size.
 template <std::size_t Bytes>
-inline constexpr u32 combine_items = lesser(greater(32 / Bytes, 1), 4);
+inline constexpr u32 combine_items = min(max(32 / Bytes, 1), 4);
 
 /// Any more would leave L1 too small for the loads in flight.
 inline std::size_t block_table_bytes(const device_properties& gpu) {
-  return lesser(gpu.shared_bytes_per_block, 192 << 10);
+  return min(gpu.shared_bytes_per_block, 192 << 10);
 }
 
 /// Without an atomic for the operation, blocks flush a popular key one after another. Fewer blocks
@@ -37,8 +37,8 @@ inline constexpr u32 max_fan_out = 1024;
 
 /// Whole waves of blocks, and enough that the keys of a bin fit a block table.
 inline u32 combined_bins(u64 groups, const device_properties& gpu) {
-  const u64 waves = greater(ceil_div(groups, u64{3000} * gpu.multiprocessors), 2);
-  return static_cast<u32>(lesser(waves * gpu.multiprocessors, max_fan_out - 1));
+  const u64 waves = max(ceil_div(groups, u64{3000} * gpu.multiprocessors), 2);
+  return static_cast<u32>(min(waves * gpu.multiprocessors, max_fan_out - 1));
 }
 
 inline constexpr u32 sample_threads = 1024;
@@ -59,14 +59,12 @@ inline constexpr u32 direct_threads = 128;
 
 /// More items for each thread let a block see more repeats, but a small batch needs every block it
 /// can get.
-inline u32 direct_rounds(std::size_t waves) {
-  return static_cast<u32>(lesser(greater(waves / 8, 1), 16));
-}
+inline u32 direct_rounds(std::size_t waves) { return static_cast<u32>(min(max(waves / 8, 1), 16)); }
 
 /// A warp is as slow as all its keys' walks together, so a batch too small to fill the GPU leaves
 /// lanes idle.
 inline u32 direct_lane_shift(std::size_t items, std::size_t wave) {
-  return lesser(bit_width(static_cast<u32>(wave / 4 / greater(items, 1)) | 1) - 1, 5);
+  return min(bit_width(static_cast<u32>(wave / 4 / max(items, 1)) | 1) - 1, 5);
 }
 
 /// The grid of a kernel that may turn out to have nothing to do.
@@ -82,7 +80,7 @@ inline constexpr u32 region_threads = 512;
 
 /// A 48 KB tile gives long runs in each bin, and still fits the shared memory of sm_75.
 template <class Cell>
-inline constexpr u32 scatter_items = 96 / greater(sizeof(Cell), 8);
+inline constexpr u32 scatter_items = 96 / max(sizeof(Cell), 8);
 
 /// Direct work is fast in a table that L2 holds beside the batch: 32 MiB on an H100.
 inline u64 cached_table_bytes(const device_properties& gpu) { return gpu.l2_bytes * 16 / 25; }
@@ -104,7 +102,7 @@ inline constexpr u32 cached_lookup_repeats = 50;
 
 /// The part of a table that is answered at a time: 14 MiB on an H100.
 inline u64 section_bytes(const device_properties& gpu) {
-  return greater(gpu.l2_bytes * 28 / 100, 1 << 16);
+  return max(gpu.l2_bytes * 28 / 100, 1 << 16);
 }
 
 // churn/

@@ -59,7 +59,7 @@ void run_on_threads(const executor& workers, const batch_job<T, Model, Recipe>& 
     const bool small = small_workspace<T>::holds(known);
     small_workspace<T> work{};
     std::vector<T> scratch(small ? 0 : scratch_length);
-    for (std::size_t i = task * piece; i < lesser(job.members, (task + 1) * piece); ++i) {
+    for (std::size_t i = task * piece; i < min(job.members, (task + 1) * piece); ++i) {
       small ? job.run_small(i, known, work, job.out + i * job.recipe.lengths(known).out)
             : job.run_large(i, known, scratch.data(), 0, 1);
     }
@@ -77,12 +77,12 @@ struct large_launch {
                          std::size_t members) {
     const std::size_t sms = call.context().multiprocessors;
     if constexpr (is_threaded<Model>) {
-      const unsigned threads = round_up(lesser(size.states, max_system_threads), 32);
+      const unsigned threads = round_up(min(size.states, max_system_threads), 32);
       const std::size_t blocks =
-          lesser(members, sms * lesser(call.context().threads_per_multiprocessor / threads, 32));
+          min(members, sms * min(call.context().threads_per_multiprocessor / threads, 32));
       return {blocks, threads, blocks};
     } else {
-      const std::size_t workers = lesser(members, sms * unshared_systems_per_sm);
+      const std::size_t workers = min(members, sms * unshared_systems_per_sm);
       return {ceil_div(workers, unshared_block), unshared_block, workers};
     }
   }
@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(small_systems_block(0))
   const u32 length = job.recipe.lengths(size).out;
   T* results = reinterpret_cast<T*>(shared_results);
   const std::size_t first = std::size_t{blockIdx.x} * blockDim.x;
-  const auto count = static_cast<u32>(lesser(job.members - first, blockDim.x));
+  const auto count = static_cast<u32>(min(job.members - first, blockDim.x));
   small_workspace<T> work;
   if (threadIdx.x < count)
     job.run_small(first + threadIdx.x, size, work, results + threadIdx.x * length);
@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(max_system_threads)
   const model_dimensions size = dimensions_of(job.model);
   if (small_workspace<T>::holds(size)) return;
   constexpr bool shared = is_threaded<Model>;
-  const std::size_t worker = shared ? blockIdx.x : grid_rank();
+  const std::size_t worker = shared ? blockIdx.x : grid_thread_rank();
   T* mine = scratch + worker * large_workspace<T>::scratch_length(size);
   for (std::size_t i = worker; i < job.members; i += shared ? gridDim.x : grid_size()) {
     job.run_large(i, size, mine, shared ? threadIdx.x : 0, shared ? blockDim.x : 1);

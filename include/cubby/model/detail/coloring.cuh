@@ -20,7 +20,7 @@ struct row_lists {
   [[nodiscard]] std::size_t rows() const { return offsets.size() - 1; }
 
   void end_row() {
-    if (columns.size() > largest<std::int32_t>) {
+    if (columns.size() > max_value<std::int32_t>) {
       throw capacity_error("cubby: a model's matrix has more than 2^31 - 1 entries");
     }
     offsets.push_back(static_cast<std::int32_t>(columns.size()));
@@ -58,7 +58,7 @@ struct grouped_entries {
 inline std::vector<u32> color_columns(const row_lists& pattern, std::size_t columns) {
   const grouped_entries by_column(pattern, columns, [](std::int32_t column) { return column; });
   std::vector<u32> colors(columns);
-  std::vector<u32> barred_for(columns + 1, largest<u32>);
+  std::vector<u32> barred_for(columns + 1, max_value<u32>);
   for (u32 column = 0; column < columns; ++column) {
     for (u32 i = by_column.starts[column]; i < by_column.starts[column + 1]; ++i) {
       const auto [row, position] = by_column.entries[i];
@@ -108,7 +108,7 @@ row_lists detect_pattern(std::size_t size, const Multiply& multiply) {
   }
   std::vector<T> v(size);
   std::vector<T> product(size);
-  for (int shift = greater(bit_width(size - 1), 1); shift > 0; --shift) {
+  for (int shift = max(bit_width(size - 1), 1); shift > 0; --shift) {
     const colored_pattern coarse(std::move(blocks), ((size - 1) >> shift) + 1);
     std::vector<u8> halves(coarse.lists.columns.size());
     for (u32 probe = 0; probe < 2 * coarse.colors; ++probe) {

@@ -69,7 +69,7 @@ class bound_module {
     if (workers_.start() != workers_.threads())
       fail("could not start ", workers_.threads(), " threads");
     functions.barrier_init();
-    workers_.for_each_piece(workers_.threads(), 1, [&](std::size_t thread, std::size_t) {
+    workers_.parallel_for(workers_.threads(), 1, [&](std::size_t thread, std::size_t) {
       std::tuple<Parameters...> mine(arguments...);
       std::get<sizeof...(Parameters) - 2>(mine) = static_cast<u32>(thread);
       std::get<sizeof...(Parameters) - 1>(mine) = static_cast<u32>(workers_.threads());

@@ -47,11 +47,11 @@ inline constexpr int popular_lanes = 3;
 
 /// The rows that a thread reads at a time.
 template <std::size_t RowBytes>
-inline constexpr u32 group_items = lesser(greater(64 / RowBytes, 1), 4);
+inline constexpr u32 group_items = min(max(64 / RowBytes, 1), 4);
 
 /// Any more would leave L1 too small for the loads in flight.
 inline std::size_t block_groups_bytes(const device_properties& gpu) {
-  return lesser(gpu.shared_bytes_per_block, 192 << 10);
+  return min(gpu.shared_bytes_per_block, 192 << 10);
 }
 
 /// The rows that an ordered reduction takes one after another, and the partial results likewise.

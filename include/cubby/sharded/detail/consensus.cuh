@@ -76,7 +76,7 @@ class consensus {
   const std::vector<note>& meet(u64 result = 0, const u32* counts = nullptr) {
     u64 most = 0;
     for (std::size_t rank = 0; counts != nullptr && rank < ranks(); ++rank) {
-      most = greater(most, counts[rank]);
+      most = max(most, counts[rank]);
     }
     for (std::size_t rank = 0; rank < ranks(); ++rank) {
       sent_[rank] = {signature_, failed() ? 1U : 0U, counts != nullptr ? counts[rank] : 0, most,

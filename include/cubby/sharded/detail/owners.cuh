@@ -17,7 +17,7 @@ struct owner_rule {
   template <class K>
   CUBBY_HD u32 operator()(const K& key) const {
     const auto hashed = static_cast<u64>(invoke_in(Space{}, hash, key));
-    return scale_to(static_cast<u32>(mix(hashed ^ 0xa0761d6478bd642fULL) >> 32), ranks);
+    return fast_range(static_cast<u32>(mix(hashed ^ 0xa0761d6478bd642fULL) >> 32), ranks);
   }
 };
 

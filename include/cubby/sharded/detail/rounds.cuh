@@ -29,7 +29,7 @@ class rounds {
     std::size_t sent = 0;
     for (std::size_t rank = 0; rank < group.ranks(); ++rank) {
       incoming_.push_back(notes[rank].count);
-      count_ = greater(count_, ceil_div(static_cast<std::size_t>(notes[rank].most), per_pair_));
+      count_ = max(count_, ceil_div(static_cast<std::size_t>(notes[rank].most), per_pair_));
       sent += counts[rank];
     }
     if (!is_device<Space> || group.transport().device() != any_device) return;
@@ -63,14 +63,14 @@ class rounds {
 
  private:
   [[nodiscard]] std::size_t share_of(std::size_t count, std::size_t round) const {
-    return lesser(count - lesser(round * per_pair_, count), per_pair_);
+    return min(count - min(round * per_pair_, count), per_pair_);
   }
 
   void lay_out(std::size_t round, std::size_t item_bytes) {
     std::size_t part = 0;
     std::size_t arrived = 0;
     for (std::size_t rank = 0; rank < outgoing_.size(); ++rank) {
-      const std::size_t done = lesser(round * per_pair_, outgoing_[rank]);
+      const std::size_t done = min(round * per_pair_, outgoing_[rank]);
       own_[rank] = {(part + done) * item_bytes, share_of(outgoing_[rank], round) * item_bytes};
       others_[rank] = {arrived * item_bytes, share_of(incoming_[rank], round) * item_bytes};
       part += outgoing_[rank];

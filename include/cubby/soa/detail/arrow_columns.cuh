@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <cubby/core/detail/parallel/running_totals.cuh>
+#include <cubby/core/detail/parallel/prefix_sums.cuh>
 #include <cubby/soa/container.cuh>
 #include <cubby/soa/detail/number_kinds.cuh>
 
@@ -36,7 +36,7 @@ struct pack_bits {
 
   CUBBY_HD void operator()(std::size_t byte) const {
     u32 bits = 0;
-    for (std::size_t i = 8 * byte; i < lesser(8 * byte + 8, count); ++i) {
+    for (std::size_t i = 8 * byte; i < min(8 * byte + 8, count); ++i) {
       bits |= static_cast<u32>(flags[i]) << i % 8;
     }
     bytes[byte] = static_cast<u8>(bits);
@@ -59,14 +59,14 @@ struct measure_extents {
 
 struct write_list_offsets {
   const extent* extents;
-  running_totals<> totals;
+  prefix_sums<> totals;
   std::int64_t* offsets;
   u64* misplaced;
 
   CUBBY_HD void operator()(std::size_t row) const {
     offsets[row] = static_cast<std::int64_t>(totals.before(row));
     if (row == totals.count || extents[row].size == 0) return;
-    if (extents[row].begin != totals.before(row)) count_one(*misplaced);
+    if (extents[row].begin != totals.before(row)) increment(*misplaced);
   }
 };
 
@@ -143,11 +143,11 @@ class arrow_columns {
   template <class Field>
   arrow_column list(const field_storage<Field>& part, const std::string& name) {
     using T = typename Field::value_type;
-    auto sums = allocate<u64>(call_, running_totals<>::length_for(rows_), resource_);
+    auto sums = allocate<u64>(call_, prefix_sums<>::length_for(rows_), resource_);
     auto misplaced = allocate_zeroed<u64>(call_, resource_);
     auto* offsets = make<std::int64_t>(rows_ + 1);
-    const running_totals<> totals{sums.data(), rows_};
-    compute_totals(call_, totals, measure_extents{part.extents}, resource_);
+    const prefix_sums<> totals{sums.data(), rows_};
+    compute_prefix_sums(call_, totals, measure_extents{part.extents}, resource_);
     for_each_index(call_, rows_ + 1,
                    write_list_offsets{part.extents, totals, offsets, misplaced.data()});
 

@@ -21,7 +21,7 @@ struct segment {
   u64* live_count_to;  // Optional.
 
   [[nodiscard]] CUBBY_HD u64 live_given(u64 count) const {
-    return lesser(count - lesser(count, first), room);
+    return min(count - min(count, first), room);
   }
 };
 
@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(default_block)
     copy_live_kernel(const __grid_constant__ segment_list<Count, Containers> list) {
   __shared__ u64 bytes[Count];
   // The last threads do this, because the first ones read the counts.
-  for (u64 i = grid_size() - 1 - grid_rank(); i < Containers; i += grid_size())
+  for (u64 i = grid_size() - 1 - grid_thread_rank(); i < Containers; i += grid_size())
     pass_on(list.drops[i]);
   for (u32 i = threadIdx.x; i < Count; i += default_block) {
     const segment& part = list.segments[i];
@@ -143,7 +143,7 @@ __global__ void __launch_bounds__(default_block)
   __syncthreads();
 
   // Each segment starts at the warp after the previous one's last, so short ones go side by side.
-  u64 chunk = grid_rank();
+  u64 chunk = grid_thread_rank();
   for (u32 i = 0; i < Count; ++i) {
     const segment& part = list.segments[i];
     const u64 chunks = round_up(ceil_div(bytes[i], 16), warp_size);
@@ -162,7 +162,7 @@ void copy_live(const call<device_space>& call, const segment_list<Count, Contain
   for (const segment& part : list.segments)
     most_chunks += part.room * part.element_bytes / 16 + warp_size;
   const std::size_t limit = live_copy_blocks(call.context(), to_host);
-  launch(call, copy_live_kernel<Count, Containers>, {lesser(blocks_for(most_chunks), limit)}, list);
+  launch(call, copy_live_kernel<Count, Containers>, {min(blocks_for(most_chunks), limit)}, list);
 }
 
 #else

@@ -2,7 +2,7 @@
 // ones.
 #pragma once
 
-#include <cubby/core/detail/device/tickets.cuh>
+#include <cubby/core/detail/device/warp_aggregated.cuh>
 
 #ifndef __CUDACC_RTC__
 #include <cubby/core/detail/runtime/deferred_error.cuh>
@@ -17,7 +17,7 @@ struct unreported_rows {
   /// Those that the present contents lack.
   u64 since_clear;
 
-  [[nodiscard]] CUBBY_HD u64 count() const { return greater(ever, since_clear); }
+  [[nodiscard]] CUBBY_HD u64 count() const { return max(ever, since_clear); }
 };
 
 /// Clearing zeroes everything from `unreported.since_clear` on.
@@ -30,10 +30,10 @@ struct row_counters {
 
   /// Any threads may call it at once.
   CUBBY_HD void drop_one() {
-    count_one(dropped);
+    increment(dropped);
     if (keeps_what_fits != 0) return;
-    count_one(unreported.ever);
-    count_one(unreported.since_clear);
+    increment(unreported.ever);
+    increment(unreported.since_clear);
   }
 
   /// From one thread.
@@ -86,7 +86,7 @@ u64 take_dropped(const call<Space>& call, row_counters* counters) {
   const row_counters seen = call.read(counters);
   const auto [ever, since_clear] = seen.unreported;
   if (since_clear != 0) {
-    const unreported_rows earlier{ever - lesser(ever, since_clear), 0};
+    const unreported_rows earlier{ever - min(ever, since_clear), 0};
     call.copy_bytes(&counters->unreported, &earlier, sizeof earlier);
     call.wait();
   }

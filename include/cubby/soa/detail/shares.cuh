@@ -8,11 +8,11 @@ namespace cubby::detail {
 /// The shares at the end may be empty, and their blocks then leave at once.
 struct shares {
   CUBBY_HD shares(std::size_t items, std::size_t most, std::size_t tile)
-      : count(items), length(round_up(greater(ceil_div(items, most), 1), tile)) {}
+      : count(items), length(round_up(max(ceil_div(items, most), 1), tile)) {}
 
   [[nodiscard]] CUBBY_HD std::size_t used() const { return ceil_div(count, length); }
   [[nodiscard]] CUBBY_HD std::size_t begin(std::size_t share) const {
-    return lesser(share * length, count);
+    return min(share * length, count);
   }
   [[nodiscard]] CUBBY_HD std::size_t end(std::size_t share) const { return begin(share + 1); }
 

@@ -55,7 +55,7 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
   }
 
   [[nodiscard]] CUBBY_HD std::size_t size_given(u64 appended) const {
-    return lesser(appended - lesser(appended, first), rows);
+    return min(appended - min(appended, first), rows);
   }
   [[nodiscard]] CUBBY_HD std::size_t size() const {
     return rows == 0 ? 0 : size_given(counters->appended);
@@ -76,8 +76,8 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
   }
 
   [[nodiscard]] CUBBY_HD soa_storage slice(std::size_t from, std::size_t count) const {
-    from = lesser(from, rows);
-    return {shifted(of<Fields>(), from)..., counters, first + from, lesser(count, rows - from)};
+    from = min(from, rows);
+    return {shifted(of<Fields>(), from)..., counters, first + from, min(count, rows - from)};
   }
 
 #ifndef __CUDACC_RTC__
@@ -102,7 +102,7 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
     arena_layout arena;
     const auto next = [&](auto*& array, std::size_t count, std::size_t spare = 0) {
       using T = std::remove_reference_t<decltype(*array)>;
-      const std::size_t offset = arena.add<T>(greater(count, count + spare));  // The sum may wrap.
+      const std::size_t offset = arena.add<T>(max(count, count + spare));  // The sum may wrap.
       array = base == nullptr ? nullptr : at_offset<T>(base, offset);
     };
     const auto each = [&](auto&& visit) {
@@ -131,9 +131,9 @@ struct soa_storage<layout<Fields...>> : field_storage<Fields>... {
   }
 
   static std::size_t checked_room(std::size_t elements) {
-    if (elements <= largest<u32>) return elements;
+    if (elements <= max_value<u32>) return elements;
     throw capacity_error(message("cubby: a jagged column cannot hold ", elements,
-                                 " elements; the limit is ", largest<u32>));
+                                 " elements; the limit is ", max_value<u32>));
   }
 #endif
 
@@ -165,7 +165,7 @@ class row_claim {
     (claim.reserve(storage.template of<Fields>(), field++,
                    length_for<layout<Fields...>, Fields>(lengths...)),
      ...);
-    const u64 row = claim.fits_ ? take_ticket(&storage.counters->appended) : storage.rows;
+    const u64 row = claim.fits_ ? fetch_increment(&storage.counters->appended) : storage.rows;
     claim.fits_ = row < storage.rows;
     field = 0;
     (claim.settle(storage.template of<Fields>(), field++, row), ...);
@@ -181,8 +181,8 @@ class row_claim {
     if constexpr (is_jagged<Field>) {
       fits_ = fits_ && count <= part.room;
       if (!fits_ || count == 0) return;
-      const u64 begin = take_tickets(part.used, static_cast<u32>(count));
-      const u64 end = lesser(begin + count, part.room);
+      const u64 begin = fetch_add_aggregated(part.used, static_cast<u32>(count));
+      const u64 end = min(begin + count, part.room);
       fits_ = begin + count == end;
       if (begin < end) extents_[field] = {static_cast<u32>(begin), static_cast<u32>(end - begin)};
     }

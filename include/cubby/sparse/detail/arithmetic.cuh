@@ -32,7 +32,7 @@ using real_of =
 /// The type that arithmetic on `T` is done in. Integers are unsigned, so that overflow wraps.
 template <class T>
 using number_of =
-    std::conditional_t<std::is_integral_v<T>, uint_of<greater(sizeof(T), 4)>,
+    std::conditional_t<std::is_integral_v<T>, uint_of<max(sizeof(T), 4)>,
                        std::conditional_t<is_complex<T>, complex_number<real_of<T>>, real_of<T>>>;
 
 template <class T>

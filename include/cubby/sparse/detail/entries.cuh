@@ -9,7 +9,7 @@ namespace cubby::detail {
 /// Runs `function(row, entry)` for every entry. Bad offsets give wrong rows, but none out of range.
 template <class Pattern, class Function>
 void for_each_entry(const call<host_space>&, const Pattern& matrix, const Function& function) {
-  for_each_piece(static_cast<std::size_t>(matrix.nnz), [&](std::size_t first, std::size_t last) {
+  parallel_for(static_cast<std::size_t>(matrix.nnz), [&](std::size_t first, std::size_t last) {
     i64 row = matrix.row_of(static_cast<i64>(first), 0, matrix.rows - 1);
     for (auto entry = static_cast<i64>(first); entry < static_cast<i64>(last); ++entry) {
       while (matrix.start(row + 1) <= entry) ++row;
@@ -67,7 +67,7 @@ class entry_tile {
       : matrix_(matrix),
         has_sound_ends_(check_ends_once(matrix)),
         span_(find_block_span([&](i64 tile) {
-          const i64 position = lesser(tile * entry_tile_length, matrix.length());
+          const i64 position = min(tile * entry_tile_length, matrix.length());
           const i64 row = matrix.template rows_before<true>(position);
           return row_cut{row, position - row};
         })) {}
@@ -78,13 +78,13 @@ class entry_tile {
 
   [[nodiscard]] __device__ i64 first_row() const { return span_.first.row; }
   [[nodiscard]] __device__ int ended_rows() const {
-    return static_cast<int>(clamped(span_.last.row - span_.first.row, 0, entry_tile_length));
+    return static_cast<int>(clamp(span_.last.row - span_.first.row, 0, entry_tile_length));
   }
 
   /// Asks L2 for the tile's part of an array that has an element for each entry.
   template <class T>
   __device__ void prefetch(const T* array) const {
-    const i64 count = clamped(span_.last.entry - span_.first.entry, 0, entry_tile_length);
+    const i64 count = clamp(span_.last.entry - span_.first.entry, 0, entry_tile_length);
     prefetch_block<entry_threads>(array + span_.first.entry, count * sizeof(T));
   }
 
@@ -108,7 +108,7 @@ class entry_tile {
          entry += entry_threads) {
       const auto local = static_cast<int>(entry - span_.first.entry);
       row = partition_point(row, rows, [&](int other) { return ends[other] <= local; });
-      function(lesser(first_row() + row, matrix_.rows - 1), entry);
+      function(min(first_row() + row, matrix_.rows - 1), entry);
     }
     return is_sound;
   }

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include <cubby/core/detail/device/atomic.cuh>
-#include <cubby/core/detail/runtime/report.cuh>
+#include <cubby/core/detail/runtime/mapped_result.cuh>
 
 namespace cubby::detail {
 
@@ -31,7 +31,7 @@ class fault_report {
   [[nodiscard]] fault_flag flag() {
     if (call_ == nullptr) return flag_;
     if (!report_) report_.emplace(*call_, sizeof(u32));
-    return fault_flag{report_->template lend<u32>()};
+    return fault_flag{report_->template device_pointer<u32>()};
   }
 
   /// Waits for the passes of a plain call, if there were any.
@@ -40,7 +40,7 @@ class fault_report {
  private:
   const call<Space>* call_ = nullptr;
   fault_flag flag_{};
-  std::optional<kernel_report<Space>> report_;
+  std::optional<mapped_result<Space>> report_;
 };
 
 }  // namespace cubby::detail

@@ -9,7 +9,7 @@
 
 #include <optional>
 
-#include <cubby/core/detail/runtime/report.cuh>
+#include <cubby/core/detail/runtime/mapped_result.cuh>
 #include <cubby/sparse/detail/entries.cuh>
 
 namespace cubby::detail {
@@ -70,8 +70,7 @@ template <class Work>
 __global__ void __launch_bounds__(shortcut_samples)
     sample_shortcut_kernel(const __grid_constant__ Work work, u32* failed, u32* stop) {
   const i64 share = work.matrix.nnz / shortcut_samples;
-  const i64 entry =
-      threadIdx.x * share + static_cast<i64>(mix(u64{threadIdx.x}) % greater(share, 1));
+  const i64 entry = threadIdx.x * share + static_cast<i64>(mix(u64{threadIdx.x}) % max(share, 1));
   const i64 row = partition_point<8>(i64{0}, work.matrix.rows - 1, [&](i64 other) {
     return work.matrix.start(other + 1) <= entry;
   });
@@ -104,11 +103,11 @@ bool keep_pattern(const call<device_space>& call, const Work& work,
   const launch_shape shape = entry_tile<decltype(work.matrix)>::shape_for(work.matrix);
   const bool is_large = shape.blocks * shape.threads > 2 * call.context().resident_threads();
   auto stop = allocate<u32>(call, is_large ? 1 : 0, resource);
-  kernel_report report(call, sizeof(u32));
+  mapped_result report(call, sizeof(u32));
   if (is_large)
-    launch(call, sample_shortcut_kernel<Work>, {1, shortcut_samples}, work, report.lend<u32>(),
-           stop.data());
-  launch(call, keep_pattern_kernel<Work>, shape, work, report.lend<u32>(), stop.data());
+    launch(call, sample_shortcut_kernel<Work>, {1, shortcut_samples}, work,
+           report.device_pointer<u32>(), stop.data());
+  launch(call, keep_pattern_kernel<Work>, shape, work, report.device_pointer<u32>(), stop.data());
   return *report.read<u32>() == 0;
 }
 

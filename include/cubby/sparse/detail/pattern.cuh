@@ -28,7 +28,7 @@ struct pattern {
   [[nodiscard]] CUBBY_HD i64 start(i64 row) const {
     if (row >= rows) return nnz;
     return static_cast<i64>(
-        lesser(static_cast<offset_word>(offset(row)), static_cast<offset_word>(nnz)));
+        min(static_cast<offset_word>(offset(row)), static_cast<offset_word>(nnz)));
   }
 
   [[nodiscard]] CUBBY_HD column_type column(i64 entry) const {
@@ -39,7 +39,7 @@ struct pattern {
   [[nodiscard]] CUBBY_HD column_type checked_column(Index stored, bool& is_sound) const {
     const column_type column = static_cast<column_type>(stored) - base;
     is_sound &= column < cols;
-    return lesser(column, cols - 1);
+    return min(column, cols - 1);
   }
 
   [[nodiscard]] CUBBY_HD bool has_sound_ends() const {
@@ -73,7 +73,7 @@ struct pattern {
     if (position == 0) return 0;
     if (position == length()) return rows;
     const auto has_ended = [&](i64 row) { return start(row + 1) + row < position; };
-    const auto possible = [&](i64 found) { return clamped(found, position - nnz, position); };
+    const auto possible = [&](i64 found) { return clamp(found, position - nnz, position); };
 #ifdef __CUDA_ARCH__
     if constexpr (ByWarp) return possible(warp_partition_point(0, rows, has_ended));
 #endif

@@ -19,7 +19,7 @@ class planned_pattern {
   using space_type = Space;
 
   /// The result's shape and pattern, which is canonical and zero-based.
-  [[nodiscard]] std::size_t rows() const { return greater(row_offsets_.size(), 1) - 1; }
+  [[nodiscard]] std::size_t rows() const { return max(row_offsets_.size(), 1) - 1; }
   [[nodiscard]] std::size_t cols() const { return cols_; }
   [[nodiscard]] std::size_t nnz() const { return column_indices_.size(); }
   [[nodiscard]] span<const Offset, Space> row_offsets() const& { return row_offsets_.view(); }

@@ -44,12 +44,12 @@ __device__ Number range_sums(const Number& start, I begin, I end, const Term& te
   const I own_end = is_long ? begin : end;
 #pragma unroll 4
   for (I i = begin; i < own_end; ++i) total = plus(total, term(i, lane_id()));
-  for (u32 lanes = __ballot_sync(all_lanes, is_long); lanes != 0; lanes &= lanes - 1) {
-    const u32 owner = lowest_bit(lanes);
-    const I last = shuffle(all_lanes, end, owner);
+  for (u32 lanes = __ballot_sync(full_mask, is_long); lanes != 0; lanes &= lanes - 1) {
+    const u32 owner = countr_zero(lanes);
+    const I last = shuffle(full_mask, end, owner);
     Number part = start;
 #pragma unroll 4
-    for (I i = shuffle(all_lanes, begin, owner) + lane_id(); i < last; i += warp_size)
+    for (I i = shuffle(full_mask, begin, owner) + lane_id(); i < last; i += warp_size)
       part = plus(part, term(i, owner));
     part = warp_reduce(part, [](const Number& a, const Number& b) { return plus(a, b); });
     if (lane_id() == owner) total = part;
@@ -94,8 +94,8 @@ void finish_crossing_ranges(const call<host_space>& call, const Work& work, std:
 template <class Work>
 __global__ void __launch_bounds__(default_block)
     finish_crossing_kernel(Work work, std::size_t tiles) {
-  const auto tile = static_cast<i64>(grid_rank());
-  const tile_range others = grid_rank() < tiles ? work.crossing(tile) : tile_range{};
+  const auto tile = static_cast<i64>(grid_thread_rank());
+  const tile_range others = grid_thread_rank() < tiles ? work.crossing(tile) : tile_range{};
   const auto sum = range_sums(empty_sum<typename Work::number>(), others.first, others.last,
                               [&](i64 i, u32) { return work.partial(i); });
   if (others.first < others.last) work.finish_crossing(tile, sum);

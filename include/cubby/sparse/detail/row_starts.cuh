@@ -47,7 +47,7 @@ struct search_row_starts {
 template <class Space, class Offset, class Row, class Also = no_other_work>
 void find_row_starts(const call<Space>& call, const Row* sorted_rows, std::size_t nnz,
                      Offset* offsets, std::size_t rows, const Also& also = {}) {
-  const bool marks = rows > greater(nnz / searched_row_length, searched_rows);
+  const bool marks = rows > max(nnz / searched_row_length, searched_rows);
   if (marks) call.fill_bytes(offsets, 0xff, (rows + 1) * sizeof(Offset));
   for_each_index(call, nnz,
                  mark_row_starts<Offset, Row, Also>{marks ? offsets : nullptr, sorted_rows, also});

@@ -25,7 +25,7 @@ inline constexpr u32 few_merge_items = 4;
 /// The spare room that each of a result's arrays may keep. Learning a small result's size first, or
 /// copying it, would take as long as the merge.
 constexpr std::size_t spare_entries(std::size_t nnz, std::size_t element_bytes) {
-  return greater(nnz / 8, (4 << 20) / element_bytes);
+  return max(nnz / 8, (4 << 20) / element_bytes);
 }
 
 /// Entries for each thread of a `geam_plan`.

@@ -125,7 +125,7 @@ CUBBY_HD inline u32 atomic_add_ordered(u32* word, u32 value) {
 }
 
 /// Atomics on one cache line queue up, so blocks and CPU threads each count on one of several.
-CUBBY_HD inline u32 own_stripe(u32 stripes) {
+CUBBY_HD inline u32 stripe_index(u32 stripes) {
 #ifdef __CUDA_ARCH__
   return blockIdx.x % stripes;
 #else
@@ -154,7 +154,7 @@ class backoff {
 #else
     if (nanoseconds_ > 256) sched_yield();
 #endif
-    nanoseconds_ = lesser(2 * nanoseconds_, longest_);
+    nanoseconds_ = min(2 * nanoseconds_, longest_);
   }
 
  private:
@@ -180,7 +180,7 @@ class random_backoff {
 #else
     if (window_ > 1024) sched_yield();
 #endif
-    window_ = lesser(2 * window_, widest_);
+    window_ = min(2 * window_, widest_);
   }
 
  private:

@@ -19,7 +19,7 @@ struct uninitialized {
 template <class To, class From>
 CUBBY_HD To copy_bits(From from) {
   uninitialized<To> to{};
-  memcpy(to.bytes, static_cast<const void*>(&from), lesser(sizeof(To), sizeof(From)));
+  memcpy(to.bytes, static_cast<const void*>(&from), min(sizeof(To), sizeof(From)));
   return to.get();
 }
 

@@ -11,7 +11,7 @@ namespace cubby::detail {
 __device__ inline u32 inclusive_warp_sum(u32 value) {
   CUBBY_DETAIL_UNROLL
   for (u32 distance = 1; distance < warp_size; distance *= 2) {
-    const u32 below = __shfl_up_sync(all_lanes, value, distance);
+    const u32 below = __shfl_up_sync(full_mask, value, distance);
     if (threadIdx.x % warp_size >= distance) value += below;
   }
   return value;
@@ -35,8 +35,8 @@ __device__ block_sums scan_block(u32 value) {
   __syncthreads();
   const u32 warp_total = lane < warps ? warp_totals[lane] : 0;
   const u32 in_block = inclusive_warp_sum(warp_total);
-  return {shuffle(all_lanes, in_block - warp_total, warp) + in_warp - value,
-          shuffle(all_lanes, in_block, warps - 1)};
+  return {shuffle(full_mask, in_block - warp_total, warp) + in_warp - value,
+          shuffle(full_mask, in_block, warps - 1)};
 }
 
 }  // namespace cubby::detail

@@ -42,9 +42,9 @@ CUBBY_HD constexpr bool fits([[maybe_unused]] const From& value) {
   } else if constexpr (std::is_integral_v<From>) {
     // Rounding may reach the power of two just past From's range, which cannot be converted back.
     const auto converted = static_cast<To>(value);
-    return converted < static_cast<To>(largest<From>) && static_cast<From>(converted) == value;
+    return converted < static_cast<To>(max_value<From>) && static_cast<From>(converted) == value;
   } else if constexpr (std::is_integral_v<To>) {
-    constexpr From past = 2 * static_cast<From>((largest<To> >> 1) + 1);
+    constexpr From past = 2 * static_cast<From>((max_value<To> >> 1) + 1);
     return value < past && value >= (std::is_signed_v<To> ? -past : 0) &&
            static_cast<From>(static_cast<To>(value)) == value;
   } else {

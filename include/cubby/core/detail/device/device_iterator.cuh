@@ -25,7 +25,7 @@ class device_iterator {
   CUBBY_HD explicit device_iterator(T* address) : address_(address) {}
 
   CUBBY_HD T& operator[](difference_type n) const {
-    check_reachable<device_space>();
+    check_accessible<device_space>();
     return address_[n];
   }
   CUBBY_HD T& operator*() const { return (*this)[0]; }

@@ -6,24 +6,24 @@
 namespace cubby::detail {
 
 template <class T>
-inline constexpr T largest =
+inline constexpr T max_value =
     static_cast<T>(std::is_signed_v<T> ? ~u64{0} >> (65 - 8 * sizeof(T)) : ~u64{0});
 
-// std::min and std::max need a compiler flag in device code. CCCL's headers for these few lines
-// would triple the time that a file takes to compile.
+// std::min and std::max need a compiler flag in device code, and CCCL has no public header for them
+// before 3.1. Its headers for the rest would add over half to the time of including core.cuh.
 template <class T>
-CUBBY_HD constexpr T lesser(T a, non_deduced<T> b) {
+CUBBY_HD constexpr T min(T a, non_deduced<T> b) {
   return b < a ? b : a;
 }
 
 template <class T>
-CUBBY_HD constexpr T greater(T a, non_deduced<T> b) {
+CUBBY_HD constexpr T max(T a, non_deduced<T> b) {
   return a < b ? b : a;
 }
 
 template <class T>
-CUBBY_HD constexpr T clamped(T value, non_deduced<T> least, non_deduced<T> most) {
-  return greater(lesser(value, most), least);
+CUBBY_HD constexpr T clamp(T value, non_deduced<T> least, non_deduced<T> most) {
+  return max(min(value, most), least);
 }
 
 template <class T>
@@ -51,7 +51,7 @@ CUBBY_HD inline int popcount(u32 x) {
 }
 
 /// The position of the lowest set bit, of which there must be one.
-CUBBY_HD inline u32 lowest_bit(u32 x) {
+CUBBY_HD inline u32 countr_zero(u32 x) {
 #ifdef __CUDA_ARCH__
   return __ffs(static_cast<int>(x)) - 1;
 #else
@@ -60,7 +60,7 @@ CUBBY_HD inline u32 lowest_bit(u32 x) {
 }
 
 /// Maps a uniform 32-bit `x` onto [0, n).
-CUBBY_HD constexpr u32 scale_to(u32 x, u32 n) { return static_cast<u32>((u64{x} * n) >> 32); }
+CUBBY_HD constexpr u32 fast_range(u32 x, u32 n) { return static_cast<u32>((u64{x} * n) >> 32); }
 
 // MurmurHash3's finalisers: bijections in which every input bit reaches every output bit.
 CUBBY_HD constexpr u32 mix(u32 x) {

@@ -1,7 +1,7 @@
 // What a container has dropped for lack of room, and must still report to the host.
 #pragma once
 
-#include <cubby/core/detail/device/tickets.cuh>
+#include <cubby/core/detail/device/warp_aggregated.cuh>
 
 namespace cubby::detail {
 
@@ -12,7 +12,7 @@ struct overflow_state {
   u64 unreported;
 
   CUBBY_HD void record_one() {
-    if (keeps_what_fits == 0) count_one(unreported);
+    if (keeps_what_fits == 0) increment(unreported);
   }
 };
 

@@ -6,7 +6,7 @@
 namespace cubby::detail {
 
 inline constexpr unsigned warp_size = 32;
-inline constexpr unsigned all_lanes = 0xffffffffU;
+inline constexpr unsigned full_mask = 0xffffffffU;
 
 #ifdef __CUDACC__
 
@@ -22,7 +22,7 @@ CUBBY_HD constexpr unsigned resident_blocks(unsigned block_threads, unsigned thr
 #else
   constexpr unsigned room = 1024;  // Every architecture has this much, unknown ones too.
 #endif
-  return lesser(threads_per_sm, room) / block_threads;
+  return min(threads_per_sm, room) / block_threads;
 }
 
 __device__ inline unsigned lane_id() {
@@ -31,9 +31,9 @@ __device__ inline unsigned lane_id() {
   return lane;
 }
 
-__device__ inline unsigned lanes_below() { return (1U << lane_id()) - 1; }
+__device__ inline unsigned lanemask_lt() { return (1U << lane_id()) - 1; }
 
-__device__ inline std::size_t grid_rank() {
+__device__ inline std::size_t grid_thread_rank() {
   return std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
 }
 
@@ -58,14 +58,14 @@ template <class T, class Op>
 __device__ T warp_reduce(T value, const Op& op) {
   CUBBY_DETAIL_UNROLL
   for (unsigned distance = warp_size / 2; distance != 0; distance /= 2) {
-    value = op(value, shuffle(all_lanes, value, lane_id() ^ distance));
+    value = op(value, shuffle(full_mask, value, lane_id() ^ distance));
   }
   return value;
 }
 
 __device__ inline u32 warp_sum(u32 value) {
 #if __CUDA_ARCH__ >= 800
-  return __reduce_add_sync(all_lanes, value);
+  return __reduce_add_sync(full_mask, value);
 #else
   return warp_reduce(value, [](u32 a, u32 b) { return a + b; });
 #endif
@@ -75,10 +75,10 @@ __device__ inline u32 warp_sum(u32 value) {
 template <class T, class Op>
 __device__ T reduce_peers(unsigned lanes, unsigned peers, const T& value, const Op& op) {
   auto total = copy_bits<uninitialized<T>>(value);
-  unsigned rank = __popc(peers & lanes_below());
-  for (unsigned above = peers & (~lanes_below() << 1); __any_sync(lanes, above != 0) != 0;
+  unsigned rank = __popc(peers & lanemask_lt());
+  for (unsigned above = peers & (~lanemask_lt() << 1); __any_sync(lanes, above != 0) != 0;
        rank /= 2) {
-    const auto next = shuffle(lanes, total, above != 0 ? lowest_bit(above) : lane_id());
+    const auto next = shuffle(lanes, total, above != 0 ? countr_zero(above) : lane_id());
     if (rank % 2 != 0) above = 0;  // This lane's total has been taken.
     if (above != 0) total = copy_bits<uninitialized<T>>(op(total.get(), next.get()));
     above &= __ballot_sync(lanes, rank % 2 == 0);
@@ -92,8 +92,8 @@ __device__ i64 warp_partition_point(i64 first, i64 last, const Predicate& holds)
   while (first < last) {
     const i64 step = (last - first + warp_size - 1) >> 5;
     const i64 probe = first + (lane_id() + 1) * step - 1;
-    first += __popc(__ballot_sync(all_lanes, probe < last && holds(probe))) * step;
-    last = lesser(last, first + step - 1);
+    first += __popc(__ballot_sync(full_mask, probe < last && holds(probe))) * step;
+    last = min(last, first + step - 1);
   }
   return first;
 }
@@ -107,7 +107,7 @@ __device__ T load_streaming(const T* address) {
 }
 
 template <class T>
-__device__ T load_unchanging(const T* address) {
+__device__ T load_read_only(const T* address) {
   return *address;
 }
 
@@ -115,7 +115,7 @@ __device__ T load_unchanging(const T* address) {
 
 template <bool Streaming, class T>
 __device__ T load_in_words(const T* address) {
-  using word = uint_of<lesser(alignof(T), 8)>;
+  using word = uint_of<min(alignof(T), 8)>;
   struct {
     word words[sizeof(T) / sizeof(word)];
   } parts;
@@ -135,7 +135,7 @@ __device__ T load_streaming(const T* address) {
 
 /// A load of what this kernel does not write, which need not wait for the stores before it.
 template <class T>
-__device__ T load_unchanging(const T* address) {
+__device__ T load_read_only(const T* address) {
   return load_in_words<false>(address);
 }
 

@@ -13,23 +13,23 @@ namespace cubby::detail {
 /// The positions of each distinct key of a batch, in the batch's order.
 class chained_groups {
  public:
-  static constexpr u32 end = largest<u32>;
+  static constexpr u32 end = max_value<u32>;
 
   template <class Key>
   chained_groups(const call<host_space>& call, const executor& workers, const Key* keys,
                  std::size_t count)
       : next_(allocate<u32>(call, count, nullptr)), firsts_(allocate<u32>(call, count, nullptr)) {
-    const auto bins = static_cast<u32>(lesser(count / chained_bin_keys + 1, 1024));
+    const auto bins = static_cast<u32>(min(count / chained_bin_keys + 1, 1024));
     auto items = allocate<item<Key>>(call, count, nullptr);
     auto tables = allocate<u32>(call, 2 * count, nullptr);
     host_partition partition(count, bins);
     partition.run(
         workers,
-        [&](std::size_t i) { return scale_to(static_cast<u32>(mix(u64{keys[i]}) >> 32), bins); },
+        [&](std::size_t i) { return fast_range(static_cast<u32>(mix(u64{keys[i]}) >> 32), bins); },
         [&](std::size_t from, std::size_t to) {
           items[to] = {keys[from], static_cast<u32>(from)};
         });
-    workers.for_each_piece(count, 8 * host_piece, [&](std::size_t first, std::size_t last) {
+    workers.parallel_for(count, 8 * host_grain, [&](std::size_t first, std::size_t last) {
       for (std::size_t i = first; i < last; ++i) {
         next_[i] = end;
         firsts_[i] = static_cast<u32>(i);
@@ -74,10 +74,10 @@ class chained_groups {
   /// Chains one bin's repeats through an open-addressing table of each key's latest item.
   template <class Key>
   void link(const item<Key>* items, std::size_t count, u32* table) {
-    const auto slots = static_cast<u32>(lesser(2 * count, end));
+    const auto slots = static_cast<u32>(min(2 * count, end));
     for (u32 slot = 0; slot < slots; ++slot) table[slot] = end;
     for (u32 i = 0; i < count; ++i) {
-      u32 slot = scale_to(static_cast<u32>(mix(u64{items[i].key})), slots);
+      u32 slot = fast_range(static_cast<u32>(mix(u64{items[i].key})), slots);
       while (table[slot] != end && items[table[slot]].key != items[i].key)
         slot = slot + 1 == slots ? 0 : slot + 1;
       if (table[slot] != end) {

@@ -45,10 +45,9 @@ class staged_arrays<device_space, In, Out> {
 
     const bool pageable = in_.pageable || out_.pageable;
     const staging_shape shape = pageable ? pageable_staging : pinned_staging;
-    chunk_ = lesser(count, greater(shape.chunk_bytes / greater(sizeof(In), sizeof(Out)), 1));
-    slots_.resize(
-        lesser(ceil_div(count, chunk_),
-               pageable ? lesser(available_threads() + 1, shape.threads) : shape.threads));
+    chunk_ = min(count, max(shape.chunk_bytes / max(sizeof(In), sizeof(Out)), 1));
+    slots_.resize(min(ceil_div(count, chunk_),
+                      pageable ? min(available_threads() + 1, shape.threads) : shape.threads));
     for (slot& each : slots_) {
       if (in_.on_host) each.device_in = allocate<In>(call, chunk_, resource);
       if (out_.on_host && pageable) each.device_out = allocate<Out>(call, chunk_, resource);
@@ -74,7 +73,8 @@ class staged_arrays<device_space, In, Out> {
           try {
             run_chunk(call, mine, chunk * chunk_, writes, work);
           } catch (...) {
-            handled(cudaStreamSynchronize(call.stream()));  // The slot's buffers are about to go.
+            clear_error(
+                cudaStreamSynchronize(call.stream()));  // The slot's buffers are about to go.
             throw;
           }
         });
@@ -111,7 +111,7 @@ class staged_arrays<device_space, In, Out> {
   template <class Work>
   void run_chunk(const call<device_space>& call, slot& mine, std::size_t first, bool writes,
                  const Work& work) const {
-    const std::size_t count = lesser(chunk_, count_ - first);
+    const std::size_t count = min(chunk_, count_ - first);
     const In* in = in_.data + first;
     Out* out = out_.data + first;
     if (in_.pageable) in = static_cast<In*>(std::memcpy(mine.in.data(), in, count * sizeof(In)));

@@ -1,4 +1,4 @@
-// Packs the chosen items of a sequence in one pass, in any order. running_totals.cuh keeps the
+// Packs the chosen items of a sequence in one pass, in any order. prefix_sums.cuh keeps the
 // order.
 #pragma once
 
@@ -6,12 +6,11 @@
 
 namespace cubby::detail {
 
-/// Calls `items.write(i, place)` for each i below `items.size()` that `items.has`. Places go on
-/// from
-/// `*total`, which advances past them.
+/// Calls `items.write(i, position)` for each i below `items.size()` that `items.has`. Positions
+/// start at `*total`, which advances past them.
 template <class Items>
 void compact_unordered(const call<host_space>&, const Items& items, u64* total) {
-  for_each_piece(items.size(), [&](std::size_t first, std::size_t last) {
+  parallel_for(items.size(), [&](std::size_t first, std::size_t last) {
     u64 count = 0;
     for (std::size_t item = first; item < last; ++item) count += items.has(item) ? 1 : 0;
     u64 index = atomic_add(total, count);
@@ -37,10 +36,10 @@ __global__ void __launch_bounds__(default_block) compact_kernel(Items items, u64
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < compaction_items; ++i) {
     const std::size_t item = first + i * default_block;
-    kept[i] = __ballot_sync(all_lanes, item < items.size() && items.has(item));
+    kept[i] = __ballot_sync(full_mask, item < items.size() && items.has(item));
     warp_count += __popc(kept[i]);
   }
-  u32 start = shuffle(all_lanes, lane_id() == 0 ? atomicAdd(&block_count, warp_count) : 0, 0);
+  u32 start = shuffle(full_mask, lane_id() == 0 ? atomicAdd(&block_count, warp_count) : 0, 0);
   __syncthreads();
   if (threadIdx.x == 0) block_start = atomic_add(total, block_count);
   __syncthreads();
@@ -48,7 +47,7 @@ __global__ void __launch_bounds__(default_block) compact_kernel(Items items, u64
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < compaction_items; start += __popc(kept[i++])) {
     if ((kept[i] >> lane_id() & 1) == 0) continue;
-    items.write(first + i * default_block, block_start + start + __popc(kept[i] & lanes_below()));
+    items.write(first + i * default_block, block_start + start + __popc(kept[i] & lanemask_lt()));
   }
 }
 

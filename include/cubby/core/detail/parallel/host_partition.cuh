@@ -24,8 +24,8 @@ class host_partition {
   host_partition(std::size_t count, std::size_t bins)
       : count_(count),
         bins_(bins),
-        tile_(greater(ceil_div(count, 64), greater(32 * bins, 4096))),
-        tiles_(greater(ceil_div(count, tile_), 1)),
+        tile_(max(ceil_div(count, 64), max(32 * bins, 4096))),
+        tiles_(max(ceil_div(count, tile_), 1)),
         cursors_(tiles_ * bins) {}
 
   /// Calls `place(from, to)` for each item.
@@ -34,7 +34,7 @@ class host_partition {
     const auto visit = [&](const auto& use) {
       workers.for_each_task(tiles_, [&](std::size_t tile, std::size_t) {
         std::size_t* cursors = &cursors_[tile * bins_];
-        for (std::size_t i = tile * tile_, end = lesser(count_, i + tile_); i < end; ++i) {
+        for (std::size_t i = tile * tile_, end = min(count_, i + tile_); i < end; ++i) {
           use(i, cursors[bin_of(i)]++);
         }
       });

@@ -10,7 +10,7 @@ namespace cubby::detail {
 template <int Ways = 2, class I, class AFirst>
 CUBBY_HD I merge_path(I position, non_deduced<I> a_length, non_deduced<I> b_length,
                       const AFirst& a_first) {
-  return partition_point<Ways>(position - lesser(position, b_length), lesser(position, a_length),
+  return partition_point<Ways>(position - min(position, b_length), min(position, a_length),
                                [&](I i) { return a_first(i, position - 1 - i); });
 }
 

@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(default_block) count_bins_kernel(Job work) {
     u32 bins_of[partition_items];
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0, k = first + threadIdx.x; i < partition_items; ++i, k += default_block) {
-      bins_of[i] = work.bin_of(work.keys[lesser(k, work.count - 1)]);  // Clamped, so loads overlap.
+      bins_of[i] = work.bin_of(work.keys[min(k, work.count - 1)]);  // Clamped, so loads overlap.
     }
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0, k = first + threadIdx.x; i < partition_items; ++i, k += default_block) {
@@ -108,12 +108,12 @@ __global__ void __launch_bounds__(default_block,
   const u32 bins = work.bins;
   u32* tile_to_batch = per_bin + bins;
   const u32 first = blockIdx.x * partition_tile;
-  const u32 count = lesser(work.count - first, partition_tile);
+  const u32 count = min(work.count - first, partition_tile);
 
   u32 bins_of[partition_items];
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0, k = threadIdx.x; i < partition_items; ++i, k += default_block) {
-    bins_of[i] = work.bin_of(work.keys[first + lesser(k, count - 1)]);
+    bins_of[i] = work.bin_of(work.keys[first + min(k, count - 1)]);
   }
   if (threadIdx.x == 0) filled = 0;
   tile_partition<default_block, partition_items> tile(per_bin, bins);
@@ -134,11 +134,11 @@ __global__ void __launch_bounds__(default_block,
   u32 to[partition_items];
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < partition_items; ++i) {
-    const u32 k = lesser(i * default_block + threadIdx.x, count - 1);
+    const u32 k = min(i * default_block + threadIdx.x, count - 1);
     from[i] = first + (sorted[k] & 0xffff);
     to[i] = tile_to_batch[sorted[k] >> 16] + k;
   }
-  const u32 mine = ceil_div(count - lesser(threadIdx.x, count), default_block);
+  const u32 mine = ceil_div(count - min(threadIdx.x, count), default_block);
   move_items(work.keys, from, work.sorted_keys, to, mine);
   if (work.values != nullptr) move_items(work.values, from, work.sorted_values, to, mine);
   CUBBY_DETAIL_UNROLL
@@ -154,7 +154,7 @@ void partition_by_bin(const call<device_space>& call, const Job& work) {
   const std::size_t tiles = blocks_for(work.count, partition_tile);
   const std::size_t bytes = work.bins * sizeof(u32);
   call.fill_bytes(work.counters, 0, bytes);
-  launch(call, count_bins_kernel<Job>, {lesser(tiles, resident), default_block, bytes}, work);
+  launch(call, count_bins_kernel<Job>, {min(tiles, resident), default_block, bytes}, work);
   for_each_index(call, 1, start_cursors<Job>{work});
   launch(call, move_to_bins_kernel<Job>, {tiles, default_block, 2 * bytes}, work);
 }

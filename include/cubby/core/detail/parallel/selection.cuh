@@ -1,14 +1,14 @@
 // Ordered compaction with a bit for each item, for items that are either kept or not.
 #pragma once
 
-#include <cubby/core/detail/parallel/running_totals.cuh>
+#include <cubby/core/detail/parallel/prefix_sums.cuh>
 
 namespace cubby::detail {
 
 /// For kernels.
 struct selection_view {
   u32* masks;
-  running_totals<> words;
+  prefix_sums<> words;
 
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
     return (masks[i / 32] >> i % 32 & 1) != 0;
@@ -33,9 +33,9 @@ struct fill_masks {
   CUBBY_HD void operator()(std::size_t worker) const {
     u32 mask = 0;
 #ifdef __CUDA_ARCH__
-    mask = __ballot_sync(all_lanes, worker < count && chooses(worker));
+    mask = __ballot_sync(full_mask, worker < count && chooses(worker));
 #else
-    for (std::size_t i = 32 * worker; i < lesser(32 * worker + 32, count); ++i)
+    for (std::size_t i = 32 * worker; i < min(32 * worker + 32, count); ++i)
       mask |= static_cast<u32>(chooses(i)) << i % 32;
 #endif
     if (worker % workers_per_word == 0) masks[worker / workers_per_word] = mask;
@@ -71,7 +71,7 @@ class selection {
     using fill = fill_masks<Space, Chooses>;
     for_each_index(call, masks_.size() * fill::workers_per_word,
                    fill{chooses, count, masks_.data()});
-    compute_totals(call, view().words, count_mask{masks_.data()}, resource);
+    compute_prefix_sums(call, view().words, count_mask{masks_.data()}, resource);
   }
 
   /// The items `item_at(k)`, for k below `chosen`.
@@ -81,7 +81,7 @@ class selection {
       : selection(call, count, resource) {
     call.fill_bytes(masks_.data(), 0, masks_.size() * sizeof(u32));
     for_each_index(call, chosen, mark_item<ItemAt>{item_at, masks_.data()});
-    compute_totals(call, view().words, count_mask{masks_.data()}, resource);
+    compute_prefix_sums(call, view().words, count_mask{masks_.data()}, resource);
   }
 
   [[nodiscard]] selection_view view() { return {masks_.data(), {sums_.data(), masks_.size()}}; }
@@ -92,7 +92,7 @@ class selection {
  private:
   selection(const call<Space>& call, std::size_t count, const resource_ptr<Space>& resource)
       : masks_(allocate<u32>(call, ceil_div(count, 32), resource)),
-        sums_(allocate<u64>(call, running_totals<>::length_for(masks_.size()), resource)) {}
+        sums_(allocate<u64>(call, prefix_sums<>::length_for(masks_.size()), resource)) {}
 
   buffer<u32, Space> masks_;
   buffer<u64, Space> sums_;

@@ -31,7 +31,7 @@ CUBBY_HD auto sort_key(T value) {
 
 /// Few key types keep the number of sort kernels, and so the compile time, down.
 template <class T>
-using sort_word = uint_of<greater(sizeof(T), 4)>;
+using sort_word = uint_of<max(sizeof(T), 4)>;
 
 /// Sorts `keys` by their low `bits` bits, stably, and `values` with them. May swap the buffers for
 /// new ones from the same resource.
@@ -42,7 +42,7 @@ void sort_pairs(const call<host_space>& call, host_buffer<Key>& keys, host_buffe
   auto other_values = allocate<Value>(call, keys.size(), keys.resource());
   host_partition partition(keys.size(), std::size_t{1} << host_digit_bits);
   for (int shift = 0; shift < bits; shift += host_digit_bits) {
-    const std::size_t mask = (std::size_t{1} << lesser(bits - shift, host_digit_bits)) - 1;
+    const std::size_t mask = (std::size_t{1} << min(bits - shift, host_digit_bits)) - 1;
     partition.run(
         executor(available_threads()), [&](std::size_t i) { return (keys[i] >> shift) & mask; },
         [&](std::size_t from, std::size_t to) {

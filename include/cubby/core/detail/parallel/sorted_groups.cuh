@@ -2,7 +2,7 @@
 // sort.
 #pragma once
 
-#include <cubby/core/detail/parallel/running_totals.cuh>
+#include <cubby/core/detail/parallel/prefix_sums.cuh>
 #include <cubby/core/detail/parallel/sort.cuh>
 
 namespace cubby::detail {
@@ -19,7 +19,7 @@ struct key_widths {
 struct group_view {
   /// The item at each place. A group's items keep their order.
   const u64* order;
-  running_totals<> heads;
+  prefix_sums<> heads;
 
   [[nodiscard]] CUBBY_HD bool begins_group(std::size_t place) const { return heads.is_kept(place); }
   [[nodiscard]] CUBBY_HD bool continues_group(std::size_t place) const {
@@ -79,9 +79,9 @@ class sorted_groups {
     const bool whole = widths.fit_one_word();
     sort(true, widths.low + (whole ? widths.high : 0));
     if (!whole) sort(false, widths.high);
-    heads_ = allocate<u64>(call, running_totals<>::length_for(count), resource);
-    compute_totals(call, view().heads, flag_heads<Keys>{keys, words.data(), order_.data(), whole},
-                   resource);
+    heads_ = allocate<u64>(call, prefix_sums<>::length_for(count), resource);
+    compute_prefix_sums(call, view().heads,
+                        flag_heads<Keys>{keys, words.data(), order_.data(), whole}, resource);
   }
 
   [[nodiscard]] group_view view() { return {order_.data(), {heads_.data(), order_.size()}}; }

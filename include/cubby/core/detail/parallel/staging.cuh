@@ -6,7 +6,7 @@
 
 namespace cubby::detail {
 
-/// Equal runs of bytes at equal distances. A flat array is a single run.
+/// Pitched memory, as for `cudaMemcpy2D`. A flat array is a single row.
 struct byte_rows {
   std::byte* data = nullptr;
   std::size_t count = 0;
@@ -66,8 +66,8 @@ class host_staged {
   host_buffer<std::byte> copy_;
 };
 
-/// An argument where a kernel can reach it. Only a plain call may stand scratch in for pageable
-/// memory, because copying that waits.
+/// An argument where a kernel can reach it. Only a plain call may copy pageable memory to scratch,
+/// because that copy waits.
 template <class Space>
 class device_staged {
  public:
@@ -82,7 +82,7 @@ class device_staged {
         return;
       }
     }
-    rows_.data = call.reach(what, given.data, given.count);
+    rows_.data = call.device_address(what, given.data, given.count);
   }
 
   [[nodiscard]] const byte_rows& get() const { return rows_; }
@@ -92,8 +92,8 @@ class device_staged {
     return reinterpret_cast<T*>(rows_.data);
   }
 
-  void bring_in(const call<Space>& call) const { copy(call, rows_, given_); }
-  void take_out(const call<Space>& call) const { copy(call, given_, rows_); }
+  void copy_in(const call<Space>& call) const { copy(call, rows_, given_); }
+  void copy_out(const call<Space>& call) const { copy(call, given_, rows_); }
 
  private:
   void copy([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const byte_rows& to,

@@ -52,7 +52,8 @@ struct allocation<host_space> {
     owned.reset();
   }
 
-  /// Has the free go through the retire stream of `gpu`, however soon the owner ends.
+  /// Orders the free on the retire stream of `gpu`, after whatever that stream has been told to
+  /// await.
   void free_through(device_context& gpu) noexcept {
     gpu_ = &gpu;
     retire_ = &retire;
@@ -124,7 +125,7 @@ struct allocation<device_space> {
     }
   }
 
-  /// Has the free go through the retire stream, however soon the owner ends.
+  /// Orders the free on the retire stream, after whatever that stream has been told to await.
   void free_through(device_context& /*its_own*/) noexcept { retires_ = true; }
 
   resource_ptr<device_space> resource;

@@ -61,7 +61,7 @@ class block_cache {
     const device_guard guard(gpu_.device);
     const relaxed_capture relaxed;
     for (const block& each : take_all()) {
-      if (each.released) handled(cudaEventSynchronize(each.released.get()));
+      if (each.released) clear_error(cudaEventSynchronize(each.released.get()));
       const std::lock_guard lock(mutex_);
       merge(each.memory, each.size);
     }
@@ -121,7 +121,7 @@ class block_cache {
     if (slab == nullptr) return nullptr;
     try {
       const std::lock_guard lock(mutex_);
-      heap_for(size).make_room();
+      heap_for(size).reserve_bookkeeping();
       heap_for(size).add_slab({slab, slab_size}, size);
     } catch (const std::bad_alloc&) {
       to_driver(slab);
@@ -163,13 +163,13 @@ class block_cache {
     const cudaError_t status =
         on_device_ ? cudaMalloc(&memory, size)
                    : cudaHostAlloc(&memory, size, cudaHostAllocPortable | cudaHostAllocMapped);
-    if (handled(status) == cudaErrorMemoryAllocation) return nullptr;
+    if (clear_error(status) == cudaErrorMemoryAllocation) return nullptr;
     check(status, on_device_ ? "cudaMalloc" : "cudaHostAlloc");
     return memory;
   }
 
   void to_driver(void* memory) const noexcept {
-    handled(on_device_ ? cudaFree(memory) : cudaFreeHost(memory));
+    clear_error(on_device_ ? cudaFree(memory) : cudaFreeHost(memory));
   }
 
   device_state& gpu_;
@@ -203,7 +203,7 @@ class cached_resource final : public memory_resource<Space> {
   /// Four sizes to each doubling: at most a quarter of a block is wasted.
   [[nodiscard]] std::size_t block_size(std::size_t bytes) const {
     if (sizes_ == block_sizes::exact) return round_up(bytes, memory_resource<Space>::alignment);
-    const std::size_t size = greater(bytes, 4096);
+    const std::size_t size = max(bytes, 4096);
     return round_up(size, std::size_t{1} << (bit_width(size) - 3));
   }
 

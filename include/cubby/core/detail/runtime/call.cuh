@@ -111,7 +111,8 @@ span<element_of<Range>, Space> checked_span(const call<Space>& call, const char*
   static_assert(is_device<Space> || !is_device<space_of<Range>>,
                 "cubby: a host-space call cannot take device memory; call to_host first");
   auto* data = address_of(range);
-  return {call.owns(range) ? data : call.reach(what, data, std::size(range)), std::size(range)};
+  return {call.owns(range) ? data : call.device_address(what, data, std::size(range)),
+          std::size(range)};
 }
 
 /// The start of an input of `length` elements of `T`: a pointer, or the user's iterator.

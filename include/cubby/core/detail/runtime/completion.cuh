@@ -58,7 +58,7 @@ class stream_completion final : public completion {
       const device_guard guard(gpu_.device);
       const relaxed_capture relaxed;
       const cudaError_t status = cudaEventQuery(event_.get());
-      if (status != cudaErrorNotReady) status_ = handled(status);
+      if (status != cudaErrorNotReady) status_ = clear_error(status);
     }
     return status_ != cudaErrorNotReady;
   }

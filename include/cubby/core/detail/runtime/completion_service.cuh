@@ -95,7 +95,7 @@ class completion_service {
   void serve() {
     int idle_rounds = 0;
     while (collect_jobs()) {
-      idle_rounds = run_ready_jobs() ? 0 : lesser(idle_rounds + 1, spin_rounds);
+      idle_rounds = run_ready_jobs() ? 0 : min(idle_rounds + 1, spin_rounds);
       if (idle_rounds == spin_rounds) {
         std::this_thread::sleep_for(std::chrono::microseconds(50));
       } else if (idle_rounds != 0) {

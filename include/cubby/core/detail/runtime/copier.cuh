@@ -31,7 +31,7 @@ class copier {
   ~copier() {
     if constexpr (is_device<call_space>) {
       // After an exception, copies may still be running into memory that is about to be freed.
-      if (!held_.empty()) handled(cudaStreamSynchronize(call_.stream()));
+      if (!held_.empty()) clear_error(cudaStreamSynchronize(call_.stream()));
     }
   }
 
@@ -76,7 +76,8 @@ class copier {
   template <class Range>
   buffer<value_of<const Range>, To> operator()(const Range& range) {
     using T = value_of<const Range>;
-    if constexpr (is_device<From>) call_.reach("source", address_of(range), std::size(range));
+    if constexpr (is_device<From>)
+      call_.device_address("source", address_of(range), std::size(range));
     if (address_of(range) == nullptr && std::size(range) != 0) call_.fail("source is null");
     hold(range);
     buffer<T, To> result = allocate<T>(std::size(range));

@@ -47,7 +47,8 @@ class device_context : public device_state {
     pool = has_memory_pools ? share<device_space>(*cuda_pool_) : share(without_pools_);
   }
 
-  /// A context never ends, so its resources can borrow the count of one that does not either.
+  /// An aliasing pointer, which allocates no control block. Neither it nor the heap is ever
+  /// destroyed.
   template <class Space>
   static resource_ptr<Space> share(memory_resource<Space>& resource) {
     return {shared_heap(), &resource};
@@ -69,8 +70,8 @@ class device_context : public device_state {
     for (int other = 0; other < device_count(); ++other) {
       const device_context* peer = all()[other];
       if (other == device || peer == nullptr) continue;
-      if (made->cuda_pool_ != nullptr) made->cuda_pool_->open_to(other);
-      if (peer->cuda_pool_ != nullptr) peer->cuda_pool_->open_to(device);
+      if (made->cuda_pool_ != nullptr) made->cuda_pool_->grant_access(other);
+      if (peer->cuda_pool_ != nullptr) peer->cuda_pool_->grant_access(device);
     }
     return *(all()[device] = made);
   }

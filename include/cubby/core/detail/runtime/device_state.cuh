@@ -8,9 +8,9 @@ namespace cubby::detail {
 
 /// Tells whether the context that was current at its construction still exists. `cudaDeviceReset`
 /// and the runtime's exit destroy it without notice, and every stream, event and pinned block too.
-class context_watch {
+class context_identity {
  public:
-  context_watch() : id_of_(driver_function<int(void*, u64*)>("cuCtxGetId")) {
+  context_identity() : id_of_(driver_function<int(void*, u64*)>("cuCtxGetId")) {
     check(cudaFree(nullptr), "starting CUDA");
     driver_function<int(void**)>("cuCtxGetCurrent")(&context_);
     id_of_(context_, &id_);
@@ -37,7 +37,7 @@ class context_watch {
 };
 
 /// What the pools need of their device, which must be current at construction.
-struct device_state : context_watch, device_properties {
+struct device_state : context_identity, device_properties {
   explicit device_state(int id) : device_properties(device_properties::of(id)), device(id) {}
 
   void check_alive() const {

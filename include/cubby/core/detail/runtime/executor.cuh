@@ -20,7 +20,7 @@ inline std::size_t available_threads() {
   if (chosen != 0) return chosen;
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return greater(std::thread::hardware_concurrency(), 1U);
+  return max(std::thread::hardware_concurrency(), 1U);
 }
 
 /// What `interrupt_scope` has set for this thread.
@@ -30,8 +30,8 @@ class executor {
  public:
   /// `threads` counts the waiting thread. Zero means the default of an option `threads`.
   explicit executor(std::size_t threads, thread_pool& pool = thread_pool::shared())
-      : threads_(threads == 0 ? lesser(available_threads(), max_default_threads)
-                              : lesser(threads, max_threads)),
+      : threads_(threads == 0 ? min(available_threads(), max_default_threads)
+                              : min(threads, max_threads)),
         pool_(&pool) {}
 
   [[nodiscard]] std::size_t threads() const { return threads_; }
@@ -51,11 +51,11 @@ class executor {
 
   /// Runs `task(first, last)`, which must not throw, over pieces of [0, count).
   template <class Task>
-  void for_each_piece(std::size_t count, std::size_t piece, const Task& task) const {
+  void parallel_for(std::size_t count, std::size_t piece, const Task& task) const {
     struct pieces final : thread_pool::job {
       pieces(std::size_t count, std::size_t piece, const Task& task)
           : count(count), piece(piece), task(task) {}
-      void run(std::size_t i) noexcept override { task(i * piece, lesser(count, (i + 1) * piece)); }
+      void run(std::size_t i) noexcept override { task(i * piece, min(count, (i + 1) * piece)); }
       std::size_t count;
       std::size_t piece;
       const Task& task;
@@ -74,7 +74,7 @@ class executor {
     std::mutex failing;
     std::size_t failed_task = count;
     std::exception_ptr failure;
-    for_each_piece(lesser(threads_, count), 1, [&](std::size_t worker, std::size_t) {
+    parallel_for(min(threads_, count), 1, [&](std::size_t worker, std::size_t) {
       for (std::size_t i = next++; i < count; i = next++) {
         try {
           if (interrupt_check != nullptr) interrupt_check();
@@ -83,7 +83,7 @@ class executor {
           next = count;
           const std::lock_guard lock(failing);
           if (i < failed_task) failure = std::current_exception();
-          failed_task = lesser(failed_task, i);
+          failed_task = min(failed_task, i);
         }
       }
     });
@@ -104,15 +104,15 @@ void for_each_task(std::size_t count, const Task& task) {
 
 /// Runs `task(first, last)` over pieces of [0, count) that are large enough to be worth a thread.
 template <class Task>
-void for_each_piece(std::size_t count, const Task& task) {
-  for_each_task(ceil_div(count, host_piece),
-                [&](std::size_t i) { task(i * host_piece, lesser(count, (i + 1) * host_piece)); });
+void parallel_for(std::size_t count, const Task& task) {
+  for_each_task(ceil_div(count, host_grain),
+                [&](std::size_t i) { task(i * host_grain, min(count, (i + 1) * host_grain)); });
 }
 
-/// Whether `for_each_piece` would use several threads. If not, a caller may loop by itself, without
+/// Whether `parallel_for` would use several threads. If not, a caller may loop by itself, without
 /// atomics.
-inline bool is_worth_threads(std::size_t count) {
-  return count > host_piece && available_threads() > 1;
+inline bool runs_in_parallel(std::size_t count) {
+  return count > host_grain && available_threads() > 1;
 }
 
 }  // namespace cubby::detail

@@ -10,7 +10,7 @@
 namespace cubby::detail {
 
 struct stream_deleter {
-  void operator()(cudaStream_t stream) const noexcept { handled(cudaStreamDestroy(stream)); }
+  void operator()(cudaStream_t stream) const noexcept { clear_error(cudaStreamDestroy(stream)); }
 };
 using owned_stream = std::unique_ptr<CUstream_st, stream_deleter>;
 

@@ -11,7 +11,7 @@ namespace cubby::detail {
 /// Runs `function(i)` for each i in [0, count).
 template <class Function>
 void for_each_index(const call<host_space>&, std::size_t count, const Function& function) {
-  for_each_piece(count, [&](std::size_t first, std::size_t last) {
+  parallel_for(count, [&](std::size_t first, std::size_t last) {
     for (std::size_t i = first; i < last; ++i) function(i);
   });
 }
@@ -29,7 +29,7 @@ struct launch_shape {
 
 /// Enough blocks for a thread per item, as far as a grid allows. Kernels stride over the rest.
 inline std::size_t blocks_for(std::size_t items, std::size_t per_block = default_block) {
-  return lesser(ceil_div(items, per_block), largest<std::int32_t>);
+  return min(ceil_div(items, per_block), max_value<std::int32_t>);
 }
 
 template <class... Parameters>
@@ -51,7 +51,7 @@ void launch(const named_call& call, void (*kernel)(Parameters...), launch_shape 
 template <class Function>
 __global__ void __launch_bounds__(default_block)
     for_each_index_kernel(std::size_t count, Function function) {
-  for (std::size_t i = grid_rank(); i < count; i += grid_size()) function(i);
+  for (std::size_t i = grid_thread_rank(); i < count; i += grid_size()) function(i);
 }
 
 template <class Function>

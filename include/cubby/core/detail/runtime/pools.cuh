@@ -22,14 +22,14 @@ class device_pool final : public memory_resource<device_space> {
     if (bytes > device_bytes_) return nullptr;
     void* memory = nullptr;
     const cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, pool_, stream.get());
-    if (handled(status) == cudaErrorMemoryAllocation) return nullptr;
+    if (clear_error(status) == cudaErrorMemoryAllocation) return nullptr;
     check(status, "cudaMallocFromPoolAsync");
     return memory;
   }
 
   void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
-    handled(cudaFreeAsync(memory, stream.get()));
-    if (bytes >= watched_bytes) watch_free(stream.get());
+    clear_error(cudaFreeAsync(memory, stream.get()));
+    if (bytes >= tracked_free_bytes) record_free(stream.get());
   }
 
   /// A trim leaves alone any block whose free the host has not seen complete.
@@ -37,7 +37,7 @@ class device_pool final : public memory_resource<device_space> {
     if (!gpu_.alive()) return;
     const device_guard guard(gpu_.device);
     const relaxed_capture relaxed;
-    for (const auto& freed : take_frees()) handled(cudaEventSynchronize(freed.get()));
+    for (const auto& freed : take_frees()) clear_error(cudaEventSynchronize(freed.get()));
     check(cudaMemPoolTrimTo(pool_, 0), "cudaMemPoolTrimTo");
   }
 
@@ -51,19 +51,19 @@ class device_pool final : public memory_resource<device_space> {
 
   /// Enabling peer access does not cover a pool. Where this fails, calls say what they cannot
   /// reach.
-  void open_to(int peer) const {
+  void grant_access(int peer) const {
     int possible = 0;
-    handled(cudaDeviceCanAccessPeer(&possible, peer, gpu_.device));
+    clear_error(cudaDeviceCanAccessPeer(&possible, peer, gpu_.device));
     cudaMemAccessDesc access{};
     access.location.type = cudaMemLocationTypeDevice;
     access.location.id = peer;
     access.flags = cudaMemAccessFlagsProtReadWrite;
-    if (possible != 0) handled(cudaMemPoolSetAccess(pool_, &access, 1));
+    if (possible != 0) clear_error(cudaMemPoolSetAccess(pool_, &access, 1));
   }
 
  private:
   /// An event would double the cost of a free, which only work on a block this large hides.
-  static constexpr std::size_t watched_bytes = std::size_t{8} << 20;
+  static constexpr std::size_t tracked_free_bytes = std::size_t{8} << 20;
 
   static cudaMemPool_t create(int device) {
     cudaMemPoolProps properties{};
@@ -73,7 +73,7 @@ class device_pool final : public memory_resource<device_space> {
     cudaMemPool_t pool{};
     check(cudaMemPoolCreate(&pool, &properties), "cudaMemPoolCreate");
 
-    std::uint64_t keep = largest<std::uint64_t>;
+    std::uint64_t keep = max_value<std::uint64_t>;
     check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep),
           "cudaMemPoolSetAttribute");
     // The driver would otherwise make one stream wait for another in order to reuse a block.
@@ -83,7 +83,7 @@ class device_pool final : public memory_resource<device_space> {
     return pool;
   }
 
-  void watch_free(cudaStream_t stream) noexcept {
+  void record_free(cudaStream_t stream) noexcept {
     try {
       if (is_capturing(stream)) return;
       const std::lock_guard lock(mutex_);
@@ -119,7 +119,7 @@ class graph_resource final : public memory_resource<device_space> {
   }
 
   void deallocate(void* memory, std::size_t, cuda::stream_ref stream) noexcept override {
-    handled(cudaFreeAsync(memory, stream.get()));
+    clear_error(cudaFreeAsync(memory, stream.get()));
   }
 };
 

@@ -1,5 +1,5 @@
-// Splits slabs of memory into blocks, and merges the blocks that come back. It only keeps the
-// books.
+// A best-fit free list over slabs of memory, which coalesces freed blocks. It never touches the
+// memory itself.
 #pragma once
 
 #include <vector>
@@ -17,9 +17,9 @@ struct memory_range {
 
 class slab_heap {
  public:
-  /// The smallest hole that fits, or null. Only this and `make_room` allocate.
+  /// The smallest hole that fits, or null. Only this and `reserve_bookkeeping` allocate.
   std::byte* take(std::size_t size) {
-    make_room();
+    reserve_bookkeeping();
     hole* best = nullptr;
     for (hole& each : holes_) {
       if (each.size >= size && (best == nullptr || each.size < best->size)) best = &each;
@@ -43,7 +43,7 @@ class slab_heap {
   }
 
   /// Lets `add_slab`, and the return of every block, do without memory.
-  void make_room() {
+  void reserve_bookkeeping() {
     if (slabs_.size() == slabs_.capacity()) slabs_.reserve(2 * slabs_.size() + 4);
     const std::size_t most_holes = blocks_ + slabs_.size() + 2;
     if (holes_.capacity() < most_holes) holes_.reserve(2 * most_holes);
@@ -75,7 +75,7 @@ class slab_heap {
   /// more slab behind.
   [[nodiscard]] std::size_t slab_size_for(std::size_t size) const {
     for (const hole& each : holes_) {
-      if (each.size >= size / 4 && size <= largest<std::size_t> / 2)
+      if (each.size >= size / 4 && size <= max_value<std::size_t> / 2)
         return std::size_t{1} << bit_width(size - 1);
     }
     return size;
@@ -97,7 +97,7 @@ class slab_heap {
       const hole other = holes_[i];
       if (other.slab != added.slab || (other.end() != added.first && added.end() != other.first))
         continue;
-      added.first = lesser(added.first, other.first);
+      added.first = min(added.first, other.first);
       added.size += other.size;
       holes_.erase(holes_.begin() + static_cast<std::ptrdiff_t>(i));
     }

@@ -87,7 +87,7 @@ class stream_call<host_space> : public named_call {
   }
 
   template <class T>
-  T* reach(const char* what, T* data, std::size_t count) const {
+  T* device_address(const char* what, T* data, std::size_t count) const {
     check_memory(what, data, count);
     return data;
   }
@@ -131,7 +131,7 @@ class stream_call<device_space> : public named_call {
 
   /// The address under which kernels reach `data`.
   template <class T>
-  T* reach(const char* what, T* data, std::size_t count) const {
+  T* device_address(const char* what, T* data, std::size_t count) const {
     if (count == 0) return data;
     if (data == nullptr) fail(what, " is null");
     const cudaPointerAttributes memory = attributes_of(data);
@@ -149,7 +149,7 @@ class stream_call<device_space> : public named_call {
 
   /// For memory that a view or a container goes on pointing to.
   void check_memory(const char* what, const void* data, std::size_t count) const {
-    if (reach(what, data, count) == data) return;
+    if (device_address(what, data, count) == data) return;
     fail(what,
          " is registered host memory that this device reaches under another address; pass "
          "the one that cudaHostGetDevicePointer gives");
@@ -170,7 +170,7 @@ class stream_call<device_space> : public named_call {
     return attributes;
   }
 
-  /// Asks the kernel to read a byte, which fails cleanly where a load would fault.
+  /// Asks the operating system to read a byte, which fails cleanly where a load would fault.
   static bool host_can_read(const void* data) {
     int ends[2];
     if (pipe(ends) != 0) return true;

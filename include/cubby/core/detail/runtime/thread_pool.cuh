@@ -85,7 +85,7 @@ class thread_pool {
         workers_.emplace_back([this] { serve(); });
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the count tells
     }
-    return lesser(worker_count_.load(), count);
+    return min(worker_count_.load(), count);
   }
 
   /// For when a job is about to come. Up to `count` workers spin for it, for a short while.
@@ -114,7 +114,7 @@ class thread_pool {
       work.next_job_ = std::exchange(*link, &work);
       ++generation_;
     }
-    notify(lesser(tasks, max_workers));
+    notify(min(tasks, max_workers));
     return true;
   }
 

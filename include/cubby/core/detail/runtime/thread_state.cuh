@@ -25,15 +25,15 @@ class device_guard {
  public:
   explicit device_guard(int device) noexcept {
     int current = device;
-    if (handled(cudaGetDevice(&current)) == cudaSuccess && current != device &&
-        handled(cudaSetDevice(device)) == cudaSuccess) {
+    if (clear_error(cudaGetDevice(&current)) == cudaSuccess && current != device &&
+        clear_error(cudaSetDevice(device)) == cudaSuccess) {
       previous_ = current;
     }
   }
   device_guard(const device_guard&) = delete;
   device_guard& operator=(const device_guard&) = delete;
   ~device_guard() {
-    if (previous_ != any_device) handled(cudaSetDevice(previous_));
+    if (previous_ != any_device) clear_error(cudaSetDevice(previous_));
   }
 
  private:
@@ -44,20 +44,20 @@ class device_guard {
 /// to GPU 0 makes a context there, in every process of a multi-GPU job.
 inline void bind_thread(int device) noexcept {
   int current = any_device;
-  if (handled(cudaGetDevice(&current)) != cudaSuccess || current != device) {
-    handled(cudaSetDevice(device));
+  if (clear_error(cudaGetDevice(&current)) != cudaSuccess || current != device) {
+    clear_error(cudaSetDevice(device));
   }
   cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  handled(cudaThreadExchangeStreamCaptureMode(&mode));
+  clear_error(cudaThreadExchangeStreamCaptureMode(&mode));
 }
 
 /// Lets this thread query, wait and allocate without invalidating a capture on another stream.
 class relaxed_capture {
  public:
-  relaxed_capture() noexcept { handled(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  relaxed_capture() noexcept { clear_error(cudaThreadExchangeStreamCaptureMode(&mode_)); }
   relaxed_capture(const relaxed_capture&) = delete;
   relaxed_capture& operator=(const relaxed_capture&) = delete;
-  ~relaxed_capture() { handled(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  ~relaxed_capture() { clear_error(cudaThreadExchangeStreamCaptureMode(&mode_)); }
 
  private:
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
@@ -66,7 +66,7 @@ class relaxed_capture {
 /// Whether work queued on `stream` would join a capture, or break one.
 inline bool is_capturing(cudaStream_t stream) noexcept {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  return handled(cudaStreamIsCapturing(stream, &status)) == cudaErrorStreamCaptureImplicit ||
+  return clear_error(cudaStreamIsCapturing(stream, &status)) == cudaErrorStreamCaptureImplicit ||
          status != cudaStreamCaptureStatusNone;
 }
 

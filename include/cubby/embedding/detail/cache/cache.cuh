@@ -17,7 +17,7 @@
 namespace cubby::detail {
 
 inline constexpr u32 cache_ways = 8;
-inline constexpr u32 no_slot = largest<u32>;
+inline constexpr u32 no_slot = max_value<u32>;
 inline constexpr std::size_t max_cache_rows = std::size_t{1} << 31;
 
 /// One memory sector, and all that a miss reads.
@@ -68,7 +68,7 @@ struct row_cache {
 
   [[nodiscard]] CUBBY_HD home home_of(Key key) const {
     const u64 hashed = mix(u64{key} + 0x9e3779b97f4a7c15ULL);
-    return {key, scale_to(static_cast<u32>(hashed >> 32), set_count), static_cast<u32>(hashed)};
+    return {key, fast_range(static_cast<u32>(hashed >> 32), set_count), static_cast<u32>(hashed)};
   }
 
   [[nodiscard]] CUBBY_HD std::byte* row_of(u32 slot) const {
@@ -240,12 +240,12 @@ struct row_cache {
   [[nodiscard]] CUBBY_HD victim coldest(const home& at, u32 spared_ways) const {
     const u64 frequencies = atomic_load(frequencies_of(at.set));
     const u32 order = at.bits % cache_ways;
-    u32 least = largest<u32>;
+    u32 least = max_value<u32>;
     CUBBY_DETAIL_UNROLL
     for (u32 way = 0; way < cache_ways; ++way) {
       const u32 frequency =
           (spared_ways >> way & 1) != 0 ? 0xff : static_cast<u8>(frequencies >> (8 * way));
-      least = lesser(least, frequency * cache_ways + (way ^ order));
+      least = min(least, frequency * cache_ways + (way ^ order));
     }
     return {at.set * cache_ways + (least % cache_ways ^ order), least / cache_ways};
   }
@@ -278,7 +278,7 @@ struct row_cache {
 
   /// Returns that frequency, this time included.
   [[nodiscard]] CUBBY_HD u32 count_ghost(const home& at) const {
-    const u32 frequency = lesser(ghost_frequency(at) + 1, max_frequency);
+    const u32 frequency = min(ghost_frequency(at) + 1, max_frequency);
     atomic_store(ghost_of(at), static_cast<u16>((at.tag() & ~max_frequency) | frequency));
     return frequency;
   }

@@ -36,7 +36,7 @@ struct hit_counts {
  private:
   static CUBBY_HD void add(std::uint64_t& total, u32 amount) {
 #ifdef __CUDA_ARCH__
-    for (int step = 1; step < 32; step *= 2) amount += __shfl_xor_sync(all_lanes, amount, step);
+    for (int step = 1; step < 32; step *= 2) amount += __shfl_xor_sync(full_mask, amount, step);
     if (lane_id() != 0) return;
 #endif
     if (amount != 0) atomic_add(reinterpret_cast<u64*>(&total), amount);
@@ -50,7 +50,7 @@ template <class... Jobs>
 void for_each_key(const call<host_space>&, const executor& workers, embedding_hits* hits,
                   std::size_t /*most*/, const Jobs&... jobs) {
   const auto run = [&](const auto& job) {
-    workers.for_each_piece(job.size(), 2048, [&](std::size_t first, std::size_t last) {
+    workers.parallel_for(job.size(), 2048, [&](std::size_t first, std::size_t last) {
       hit_counts counted;
       for (std::size_t i = first; i < last; ++i) counted.count(job(warp_group{}, i, true));
       counted.add_to(hits);
@@ -110,13 +110,13 @@ void for_each_key(const call<device_space>& call, const executor&, embedding_hit
   u32 blocks = 0;
   const auto place = [&](const auto& job) {
     using job_type = remove_cvref_t<decltype(job)>;
-    constexpr unsigned resident = lesser(job_type::threads_per_sm, group_threads_per_sm);
+    constexpr unsigned resident = min(job_type::threads_per_sm, group_threads_per_sm);
     const std::size_t sms = call.context().multiprocessors;
     // A small batch is spread over many warps, so that all its trips to the host overlap.
     const std::size_t members =
-        clamped(ceil_div(most, sms * resident / warp_size), 1, most_members<job_type>());
+        clamp(ceil_div(most, sms * resident / warp_size), 1, most_members<job_type>());
     const std::size_t warps =
-        lesser(ceil_div(most, members), sms * job_type::threads_per_sm / warp_size);
+        min(ceil_div(most, members), sms * job_type::threads_per_sm / warp_size);
     const auto own = static_cast<u32>(ceil_div(warps, group_block / warp_size));
     return placed_job<job_type>{
         job, {static_cast<u32>(members)}, std::exchange(blocks, blocks + own), own};

@@ -16,7 +16,7 @@ struct usage_table {
   u32* clock;
 
   [[nodiscard]] CUBBY_HD u32 place_of(u64 key, int which) const {
-    return scale_to(static_cast<u32>(mix(key ^ 0x5851f42d4c957f2dULL) >> (32 * which)), count);
+    return fast_range(static_cast<u32>(mix(key ^ 0x5851f42d4c957f2dULL) >> (32 * which)), count);
   }
 
   CUBBY_HD void touch(u64 key) const {
@@ -31,7 +31,7 @@ struct usage_table {
   }
 
   [[nodiscard]] u16 age_of(u64 key, u16 now) const {
-    return greater<u16>(now - stamps[place_of(key, 0)], now - stamps[place_of(key, 1)]);
+    return max<u16>(now - stamps[place_of(key, 0)], now - stamps[place_of(key, 1)]);
   }
 };
 

@@ -14,7 +14,7 @@ struct warp_group {
 
   static CUBBY_HD bool any(bool holds) {
 #ifdef __CUDA_ARCH__
-    return __any_sync(all_lanes, holds ? 1 : 0) != 0;
+    return __any_sync(full_mask, holds ? 1 : 0) != 0;
 #else
     return holds;
 #endif
@@ -58,7 +58,7 @@ struct warp_group {
                                     to - lane_id() * stride, stride);
     });
 #else
-    if (number != largest<u32>) copy_row(shape, rows + u64{number} * row_bytes, to);
+    if (number != max_value<u32>) copy_row(shape, rows + u64{number} * row_bytes, to);
 #endif
   }
 
@@ -67,8 +67,8 @@ struct warp_group {
   template <class Item, class Work>
   static CUBBY_HD void share_columns(bool has_item, const Item& item, const Work& work) {
 #ifdef __CUDA_ARCH__
-    for (u32 lanes = __ballot_sync(all_lanes, has_item); lanes != 0; lanes &= lanes - 1)
-      work(shuffle(all_lanes, item, lowest_bit(lanes)), lane_id(), warp_size);
+    for (u32 lanes = __ballot_sync(full_mask, has_item); lanes != 0; lanes &= lanes - 1)
+      work(shuffle(full_mask, item, countr_zero(lanes)), lane_id(), warp_size);
 #else
     if (has_item) work(item, 0U, 1U);
 #endif
@@ -88,12 +88,12 @@ struct warp_group {
   template <class Word>
   __device__ void copy_numbered(const row_shape& shape, const std::byte* rows, u32 row_words,
                                 u32 number, std::byte* to, std::size_t stride) const {
-    const u32 shift = lesser(32 - __clz(static_cast<int>(shape.words - 1)), 5);
+    const u32 shift = min(32 - __clz(static_cast<int>(shape.words - 1)), 5);
     const u32 rows_at_once = warp_size >> shift;
 #pragma unroll 1
     for (u32 done = 0; done < shape.words; done += warp_size) {
       const u32 column = done + (lane_id() & ((1U << shift) - 1));
-      const Word* from = reinterpret_cast<const Word*>(rows) + lesser(column, shape.words - 1);
+      const Word* from = reinterpret_cast<const Word*>(rows) + min(column, shape.words - 1);
       std::byte* target = to + (lane_id() >> shift) * stride + column * sizeof(Word);
       const u32 end = column < shape.words ? members : 0;
 #pragma unroll 1
@@ -103,8 +103,8 @@ struct warp_group {
         CUBBY_DETAIL_UNROLL
         for (u32 i = 0, row = first + (lane_id() >> shift); i < in_flight;
              ++i, row += rows_at_once) {
-          const u32 its = __shfl_sync(all_lanes, number, static_cast<int>(row));
-          has[i] = its != largest<u32> && row < end;
+          const u32 its = __shfl_sync(full_mask, number, static_cast<int>(row));
+          has[i] = its != max_value<u32> && row < end;
           // Idle lanes read row 0, because nvcc makes conditional loads wait for each other.
           held[i] = opaque(from)[u64{has[i] ? its : 0} * row_words];
         }
@@ -142,8 +142,8 @@ struct warp_group {
         const u32 word = first + i * warp_size + lane_id();
         const auto row = static_cast<u32>(word * shape.reciprocal >> 44);
         const u32 column = word - row * shape.words;
-        const auto* source = shuffle(all_lanes, reinterpret_cast<const Word*>(from), row);
-        auto* destination = shuffle(all_lanes, reinterpret_cast<Word*>(to), row);
+        const auto* source = shuffle(full_mask, reinterpret_cast<const Word*>(from), row);
+        auto* destination = shuffle(full_mask, reinterpret_cast<Word*>(to), row);
         target[i] = word < total && source != nullptr ? destination + column : nullptr;
         if (target[i] != nullptr) held[i] = load_fresh(source + column);
       }

@@ -13,7 +13,7 @@ namespace cubby::detail {
 using row_id = u32;
 
 /// The index value of an erased key. Keys leave an index only when it is rebuilt.
-inline constexpr row_id no_row_id = largest<row_id>;
+inline constexpr row_id no_row_id = max_value<row_id>;
 
 /// Rows lie in segments that never move: sixteen to each doubling of the table.
 struct row_segments {
@@ -71,7 +71,7 @@ struct directory {
     for (;;) {
       const u32 seen = enter();
       if (index_of(seen) == mirror) return seen;
-      atomic_add_ordered(&pins[own_stripe(pin_stripes)].of_index[index_of(seen)], 1);
+      atomic_add_ordered(&pins[stripe_index(pin_stripes)].of_index[index_of(seen)], 1);
       if (enter() == seen) return seen;
       unpin(seen);
     }
@@ -79,7 +79,8 @@ struct directory {
 
   CUBBY_HD void unpin(u32 seen_state) const {
     if (index_of(seen_state) == mirror) return;
-    atomic_add_ordered(&pins[own_stripe(pin_stripes)].of_index[index_of(seen_state)], largest<u32>);
+    atomic_add_ordered(&pins[stripe_index(pin_stripes)].of_index[index_of(seen_state)],
+                       max_value<u32>);
   }
 
   /// For an index that the state no longer names.

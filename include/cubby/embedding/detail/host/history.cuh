@@ -91,7 +91,7 @@ class write_times {
   explicit write_times(std::size_t max_rows) : max_rows_(max_rows) {}
 
   [[nodiscard]] u16 now() const {
-    return static_cast<u16>(2 * (1 + added_ / greater(max_rows_ / 32, 1)) + 1);
+    return static_cast<u16>(2 * (1 + added_ / max(max_rows_ / 32, 1)) + 1);
   }
   [[nodiscard]] u16 age_of(row_id row) const { return static_cast<u16>(now() - stamps_[row]); }
 

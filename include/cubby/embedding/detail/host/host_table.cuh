@@ -21,9 +21,7 @@ class host_table {
   using index_type = typename directory<Key>::index_type;
 
   /// The most rows that a write changes at a time, each of which needs a spare row.
-  static std::size_t spare_rows(std::size_t rows) {
-    return lesser(greater(rows / 32, 256), 1 << 16);
-  }
+  static std::size_t spare_rows(std::size_t rows) { return min(max(rows / 32, 256), 1 << 16); }
 
   static std::size_t first_index_bytes(const named_call& call, std::size_t expected_rows) {
     return table_layout<index_type>(call, first_index_capacity(expected_rows), index_load).bytes();
@@ -129,9 +127,9 @@ class host_table {
   }
 
   void take_rows(std::size_t count) {
-    const std::size_t reused = lesser(count, free_count_);
+    const std::size_t reused = min(count, free_count_);
     // Retired rows fill the gap.
-    const std::size_t moved = lesser(reused, unused_.size() - free_count_);
+    const std::size_t moved = min(reused, unused_.size() - free_count_);
     free_count_ -= reused;
     std::copy_n(unused_.data() + unused_.size() - moved, moved, unused_.data() + free_count_);
     unused_.resize(unused_.size() - reused);
@@ -165,9 +163,7 @@ class host_table {
 
  private:
   /// The headroom is for erased keys, which stay until the next rebuild.
-  static std::size_t first_index_capacity(std::size_t rows) {
-    return greater(rows + rows / 4, 256);
-  }
+  static std::size_t first_index_capacity(std::size_t rows) { return max(rows + rows / 4, 256); }
 
   [[nodiscard]] u32 index_number() const { return directory<Key>::index_of(shared().state); }
   [[nodiscard]] u32 other_number() const { return 3 - index_number(); }
@@ -192,7 +188,7 @@ class host_table {
     std::size_t capacity = first_capacity_;
     while (capacity - capacity / 12 < rows) capacity += capacity / 2;
     index_owner next = make_index(call, capacity);
-    workers_.for_each_piece(index().slot_count(), 1 << 14, [&](auto first, auto last) {
+    workers_.parallel_for(index().slot_count(), 1 << 14, [&](auto first, auto last) {
       for_each_entry(first, last, [&](Key key, row_id id) {
         next.get().template insert<writers::any>(key, id);
       });
@@ -214,10 +210,9 @@ class host_table {
 
   /// Word by word, since readers may be in it.
   void wipe_index() {
-    workers_.for_each_piece(index_.bytes().size() / sizeof(u64), 1 << 16,
-                            [&](auto first, auto last) {
-                              table_layout<index_type>::clear_words(index(), first, last);
-                            });
+    workers_.parallel_for(index_.bytes().size() / sizeof(u64), 1 << 16, [&](auto first, auto last) {
+      table_layout<index_type>::clear_words(index(), first, last);
+    });
   }
 
   void switch_to(index_owner&& next) {

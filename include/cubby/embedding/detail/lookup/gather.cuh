@@ -17,7 +17,7 @@ struct alignas(16) row_request {
   u32 epoch;
 };
 
-inline constexpr u32 no_epoch = largest<u32>;
+inline constexpr u32 no_epoch = max_value<u32>;
 
 /// What the CPU has made of a request so far.
 enum row_status : u8 { row_pending, row_unknown, row_staged };
@@ -102,7 +102,7 @@ class gather_job final : public thread_pool::job {
   void run(std::size_t chunk) noexcept override {
     const auto first =
         static_cast<u32>((ceil_div(count_, gather_chunk) - 1 - chunk) * gather_chunk);
-    const u32 count = lesser(count_ - first, gather_chunk);
+    const u32 count = min(count_ - first, gather_chunk);
     if (first + count <= atomic_load(area_.progress)) return;
     const std::byte* sources[gather_chunk];
     for (bool intact = false; !intact;) {
@@ -145,8 +145,8 @@ class gather_job final : public thread_pool::job {
   /// Memory latency sets the pace, so about 32 cache lines are always on their way.
   void copy(const std::byte* const* sources, u32 first, u32 count) const {
     const std::size_t bytes = shape_.bytes();
-    const std::size_t fetched = lesser(bytes, 1024);
-    const auto ahead = static_cast<u32>(lesser(2048 / fetched, 32));
+    const std::size_t fetched = min(bytes, 1024);
+    const auto ahead = static_cast<u32>(min(2048 / fetched, 32));
     for (u32 i = 0; i < count + ahead; ++i) {
       for (std::size_t at = 0; i < count && sources[i] != nullptr && at < fetched; at += 64) {
         __builtin_prefetch(sources[i] + at);

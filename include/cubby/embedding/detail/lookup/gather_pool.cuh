@@ -36,7 +36,7 @@ class gather_pool final : exit_guard::client {
       const device_guard guard(gpu_->device);
       const relaxed_capture relaxed;
       for (const entry& each : gathers_) {
-        if (each.done) handled(cudaEventSynchronize(each.done.get()));
+        if (each.done) clear_error(cudaEventSynchronize(each.done.get()));
       }
     }
   }
@@ -50,8 +50,8 @@ class gather_pool final : exit_guard::client {
 
   /// Calls `queue(job)` with a job of at least `room` rows. `make_job()` supplies a new one.
   template <class MakeJob, class Queue>
-  void lend(const call<Space>& call, std::size_t room, const MakeJob& make_job,
-            const Queue& queue) {
+  void device_pointer(const call<Space>& call, std::size_t room, const MakeJob& make_job,
+                      const Queue& queue) {
     const u64 stream_id = id_of(call);
     entry* mine = take(room, stream_id);
     if (mine == nullptr) {
@@ -69,7 +69,7 @@ class gather_pool final : exit_guard::client {
   }
 
  private:
-  static constexpr u64 no_stream = largest<u64>;
+  static constexpr u64 no_stream = max_value<u64>;
 
   bool is_idle() noexcept override {
     const std::lock_guard lock(mutex_);

@@ -18,7 +18,7 @@ struct lookup_target {
   [[nodiscard]] CUBBY_HD std::byte* row(std::size_t i) const { return rows + i * stride; }
 
   CUBBY_HD void mark(std::size_t i, embedding_tier tier) const {
-    if (mask != nullptr) mask[i] = lesser(static_cast<u8>(tier), mask_has_tiers ? 0xff : 1);
+    if (mask != nullptr) mask[i] = min(static_cast<u8>(tier), mask_has_tiers ? 0xff : 1);
   }
 
   [[nodiscard]] lookup_target from(std::size_t first) const {

@@ -6,7 +6,7 @@
 // and the GPU never depends on the CPU.
 #pragma once
 
-#include <cubby/core/detail/device/tickets.cuh>
+#include <cubby/core/detail/device/warp_aggregated.cuh>
 #include <cubby/embedding/detail/lookup/gather.cuh>
 #include <cubby/embedding/detail/lookup/jobs.cuh>
 
@@ -36,11 +36,11 @@ struct miss_list {
   u32 bin_count;
   u32 bin_shift;
 
-  [[nodiscard]] CUBBY_HD u32 size() const { return static_cast<u32>(lesser(*tickets, room)); }
+  [[nodiscard]] CUBBY_HD u32 size() const { return static_cast<u32>(min(*tickets, room)); }
 
   [[nodiscard]] CUBBY_HD u32& bin_of(const listed_miss& miss) const {
     return bins[miss.row == no_row_id ? miss.position % bin_count
-                                      : lesser(miss.row >> bin_shift, bin_count - 1)];
+                                      : min(miss.row >> bin_shift, bin_count - 1)];
   }
 
   [[nodiscard]] CUBBY_HD bool claim(std::size_t place) const {
@@ -66,7 +66,7 @@ struct list_miss {
       set = batch.cache.state_of(home.set);
       missed = batch.cache.find_dirty(home, set).slot == no_slot;
     }
-    const u64 ticket = missed ? take_ticket(list.tickets) : list.room;
+    const u64 ticket = missed ? fetch_increment(list.tickets) : list.room;
     list.listed[i] = ticket < list.room;
     if (ticket >= list.room) return;
 

@@ -81,7 +81,7 @@ class reader {
     if (taken == miss_route::in_place)
       return for_each_key(call, workers_, hits, batch.count, serve_in_place<Key>{batch, nullptr});
     if (taken == miss_route::binned || (is_device<Space> && exit_guard::instance().closed()))
-      return queue_lists(call, batch, lesser(batch.count, max_listed_misses), nullptr, hits);
+      return queue_lists(call, batch, min(batch.count, max_listed_misses), nullptr, hits);
     const std::size_t room = room_for(batch.count, batch.shape.bytes());
     const auto make_job = [&] {
       return std::make_unique<gather_job<Key>>(on_host(call), room, tiers_.format(),
@@ -89,8 +89,8 @@ class reader {
                                                workers_);
     };
     workers_.start();
-    gathers_.lend(call, room, make_job, [&](gather_job<Key>& job) {
-      queue_lists(call, batch, lesser(room, batch.count), &job, hits);
+    gathers_.device_pointer(call, room, make_job, [&](gather_job<Key>& job) {
+      queue_lists(call, batch, min(room, batch.count), &job, hits);
     });
     if (is_device<Space> && !call.capturing()) workers_.wake();
   }
@@ -98,8 +98,8 @@ class reader {
   /// The device copies the hits while the misses are on their way. `helper` may be null.
   void queue_lists(const call<Space>& call, const row_lookup<Key>& whole, std::size_t room,
                    gather_job<Key>* helper, embedding_hits* hits) {
-    const std::size_t slice = lesser(whole.count, keys_per_listed_miss * room);
-    const std::size_t bins = clamped(room / 4, 1, max_address_bins);
+    const std::size_t slice = min(whole.count, keys_per_listed_miss * room);
+    const std::size_t bins = clamp(room / 4, 1, max_address_bins);
     arena_layout arena;
     arena.add<u64>(1);
     const std::size_t counts = arena.add<u32>(bins);
@@ -110,22 +110,21 @@ class reader {
     const std::size_t listed = arena.add<bool>(slice);
     auto scratch = allocate<std::byte>(call, arena.bytes(), tiers_.arena().resource());
     std::byte* base = scratch.data();
-    const miss_list<Key> list{
-        at_offset<u64>(base, 0),
-        at_offset<u32>(base, counts),
-        helper != nullptr ? at_offset<u32>(base, claims) : nullptr,
-        at_offset<listed_miss>(base, unordered),
-        at_offset<u32>(base, ranks),
-        at_offset<listed_miss>(base, misses),
-        at_offset<bool>(base, listed),
-        static_cast<u32>(room),
-        static_cast<u32>(bins),
-        static_cast<u32>(lesser(bit_width((tiers_.row_ids() - 1) / bins), 31))};
+    const miss_list<Key> list{at_offset<u64>(base, 0),
+                              at_offset<u32>(base, counts),
+                              helper != nullptr ? at_offset<u32>(base, claims) : nullptr,
+                              at_offset<listed_miss>(base, unordered),
+                              at_offset<u32>(base, ranks),
+                              at_offset<listed_miss>(base, misses),
+                              at_offset<bool>(base, listed),
+                              static_cast<u32>(room),
+                              static_cast<u32>(bins),
+                              static_cast<u32>(min(bit_width((tiers_.row_ids() - 1) / bins), 31))};
 
     row_lookup<Key> batch = whole;
     for (std::size_t first = 0; first < whole.count; first += slice) {
       batch.keys = whole.keys + first;
-      batch.count = lesser(slice, whole.count - first);
+      batch.count = min(slice, whole.count - first);
       batch.out = whole.out.from(first);
       batch.sample = sample_for(batch.count);
       call.fill_bytes(base, 0, claims);
@@ -165,8 +164,8 @@ class reader {
 
   /// A power of two, so that batches of about one size share a gather job.
   [[nodiscard]] std::size_t room_for(std::size_t count, std::size_t row_bytes) const {
-    const std::size_t most = staging_limit / greater(row_bytes, 64);
-    return lesser(std::size_t{1} << bit_width(count - 1), greater(most, 1));
+    const std::size_t most = staging_limit / max(row_bytes, 64);
+    return min(std::size_t{1} << bit_width(count - 1), max(most, 1));
   }
 
   const tiers<Key, Space>& tiers_;

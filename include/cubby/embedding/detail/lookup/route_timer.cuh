@@ -41,7 +41,7 @@ class route_costs {
     }
     // A retry costs what the rival loses, so it waits until that is a small share of the time.
     for (std::size_t route = 1; route < routes; ++route) {
-      const double loss = greater(costs_[route] / costs_[best] - 1, 0.1);
+      const double loss = max(costs_[route] / costs_[best] - 1, 0.1);
       if (route != best && static_cast<double>(batches_ - last_tried_[route]) * retry_share >= loss)
         return static_cast<miss_route>(route);
     }
@@ -55,10 +55,9 @@ class route_costs {
     // One slow batch may be bad luck, but a route that has not been tried lately has nothing else
     // to go by.
     const bool is_current = tries_[route] >= 2 && batches_ - last_tried_[route] < 8;
-    costs_[route] =
-        is_current ? 0.75 * costs_[route] + 0.25 * lesser(cost, 2 * costs_[route]) : cost;
+    costs_[route] = is_current ? 0.75 * costs_[route] + 0.25 * min(cost, 2 * costs_[route]) : cost;
     last_tried_[route] = batches_;
-    tries_[route] = lesser(tries_[route] + 1, 2);
+    tries_[route] = min(tries_[route] + 1, 2);
   }
 
  private:
@@ -78,7 +77,7 @@ class route_timer {
   void run(const call<device_space>& call, double misses, bool may_gather, const Queue& queue) {
     std::unique_lock lock(mutex_);
     collect();
-    route_costs& costs = by_size_[lesser(bit_width(static_cast<u64>(misses)), 32) / 2];
+    route_costs& costs = by_size_[min(bit_width(static_cast<u64>(misses)), 32) / 2];
     costs.count_batch();
     // A write takes the CPU and the link, and would make every route look slow.
     if (pending_ != nullptr || !may_gather) {
@@ -104,7 +103,7 @@ class route_timer {
 
  private:
   struct event_deleter {
-    void operator()(cudaEvent_t event) const noexcept { handled(cudaEventDestroy(event)); }
+    void operator()(cudaEvent_t event) const noexcept { clear_error(cudaEventDestroy(event)); }
   };
   using timing_event = std::unique_ptr<CUevent_st, event_deleter>;
 
@@ -117,7 +116,7 @@ class route_timer {
   void collect() {
     float milliseconds = 0;
     if (pending_ == nullptr || cudaEventQuery(stop_.get()) == cudaErrorNotReady) return;
-    if (handled(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get())) == cudaSuccess)
+    if (clear_error(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get())) == cudaSuccess)
       pending_->record(route_, milliseconds / misses_);
     pending_ = nullptr;
   }

@@ -42,10 +42,10 @@ struct bag_view {
 
   // Bad offsets are reported only later, so they must stay in bounds.
   [[nodiscard]] CUBBY_HD u64 end(std::size_t bag) const {
-    return lesser(bounds.start_of(bag + 1), key_count);
+    return min(bounds.start_of(bag + 1), key_count);
   }
   [[nodiscard]] CUBBY_HD u64 start(std::size_t bag) const {
-    return lesser(bounds.start_of(bag), end(bag));
+    return min(bounds.start_of(bag), end(bag));
   }
 
   /// The first bag that ends after `key`.
@@ -91,8 +91,8 @@ class checked_bags {
     if (sizeof(Key) < sizeof padding && !fits<Key>(padding) &&
         !fits<std::make_signed_t<Key>>(padding))
       call.fail("the padding key ", padding, " does not fit in the store's 32-bit keys");
-    offsets_.bring_in(call);
-    weights_.bring_in(call);
+    offsets_.copy_in(call);
+    weights_.copy_in(call);
   }
 
   [[nodiscard]] std::size_t size() const {

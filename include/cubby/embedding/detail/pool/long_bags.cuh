@@ -23,8 +23,8 @@ __device__ u32 fetch_terms(const pooled_slice<Key, T>& slice, u64 first, u64 end
   constexpr u32 items = long_bag_tile / keys_at_once;
   const u32 own = threadIdx.x % long_bag_columns;
   const u32 own_first = (threadIdx.x - warp_size) / long_bag_columns;
-  const auto last = static_cast<u32>(lesser(end - first, long_bag_tile) - 1);
-  const auto key = [&](u32 i) { return first + lesser(own_first + i * keys_at_once, last); };
+  const auto last = static_cast<u32>(min(end - first, long_bag_tile) - 1);
+  const auto key = [&](u32 i) { return first + min(own_first + i * keys_at_once, last); };
   float values[items];
   float weights[items];
   bool counts[items];
@@ -56,7 +56,7 @@ __device__ float fold_terms(float total, const float* terms, const Op& op) {
 #pragma unroll 32
   for (u32 i = 0; i < long_bag_tile / 4; ++i) {
     const float4 four = next[i % ahead];
-    next[i % ahead] = fours[lesser(i + ahead, long_bag_tile / 4 - 1)];
+    next[i % ahead] = fours[min(i + ahead, long_bag_tile / 4 - 1)];
     total = op(op(op(op(total, four.x), four.y), four.z), four.w);
   }
   return total;
@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(warp_size + long_bag_fetchers)
 
   const u32 own = threadIdx.x % long_bag_columns;
   const u32 column = blockIdx.x % column_groups * long_bag_columns + own;
-  const u32 read_column = lesser(column, slice.width - 1);
+  const u32 read_column = min(column, slice.width - 1);
   const pooled_column resumed = slice.resume(bag, read_column);
   float total = threadIdx.x == long_bag_columns ? resumed.weight : resumed.value;
   u32 own_keys = 0;
@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(warp_size + long_bag_fetchers)
   }
   if (own == 0) atomicAdd(&counted, own_keys);
   __syncthreads();
-  const float weight = shuffle(all_lanes, total, long_bag_columns);
+  const float weight = shuffle(full_mask, total, long_bag_columns);
   if (threadIdx.x < long_bag_columns && column < slice.width)
     slice.suspend_or_finish(bag, column, {total, weight, counted});
 }

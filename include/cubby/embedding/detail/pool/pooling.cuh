@@ -1,7 +1,7 @@
 // Combines the rows of each bag, in float and in the order of the keys, a slice of keys at a time.
 #pragma once
 
-#include <cubby/core/detail/device/tickets.cuh>
+#include <cubby/core/detail/device/warp_aggregated.cuh>
 #include <cubby/embedding/detail/pool/long_bags.cuh>
 
 namespace cubby::detail {
@@ -14,8 +14,7 @@ struct find_first_bag {
 
   CUBBY_HD void operator()(std::size_t slice) const {
     first_bags[slice] =
-        slice == 0 ? 0
-                   : lesser(bags.bag_of(lesser(slice * slice_keys, bags.key_count)), bags.count);
+        slice == 0 ? 0 : min(bags.bag_of(min(slice * slice_keys, bags.key_count)), bags.count);
   }
 };
 
@@ -41,12 +40,12 @@ struct pool_columns {
   /// The first slice does this for the whole batch, since slices are found by trusting the offsets.
   CUBBY_HD void count_bad_bags(u64 thread, u64 threads) const {
     for (u64 bag = thread; bag < slice.bags.count; bag += threads) {
-      if (slice.bags.is_bad(bag)) count_one(*slice.bags.bad_bags);
+      if (slice.bags.is_bad(bag)) increment(*slice.bags.bad_bags);
     }
   }
 
   CUBBY_HD void pool(u64 bag, u32 first) const {
-    const auto column = [&](u32 j) { return lesser(first + j, slice.width - 1); };
+    const auto column = [&](u32 j) { return min(first + j, slice.width - 1); };
     const u64 begin = slice.begin_in(bag);
     const u64 end = slice.end_in(bag) - begin > longest ? begin : slice.end_in(bag);
     pooled_column sizes = slice.resume(bag, first);
@@ -78,17 +77,17 @@ void pool_slice(const call<Space>& call, const pooled_slice<Key, T>& slice) {
   const u64 keys = slice.last - slice.first;
   const bool may_be_long =
       is_device<Space> &&
-      (bounds.offsets == nullptr ? lesser(keys, bounds.fixed_size) : keys) > longest_short_bag;
+      (bounds.offsets == nullptr ? min(keys, bounds.fixed_size) : keys) > longest_short_bag;
   // Each thread takes several bags if this slice has more than its share.
   const u64 share =
       slice.first_bags == nullptr
           ? slice.bags.count
-          : lesser(slice.bags.count, slice.bags.count / (slice.bags.key_count / keys) + 2);
+          : min(slice.bags.count, slice.bags.count / (slice.bags.key_count / keys) + 2);
   const u64 at_once =
-      slice.first_bags == nullptr ? share : lesser(slice.bags.count, greater(share, keys / 8));
+      slice.first_bags == nullptr ? share : min(slice.bags.count, max(share, keys / 8));
   for_each_index(
       call, at_once * ceil_div(slice.width, pool_columns<Key, T>::columns),
-      pool_columns<Key, T>{slice, at_once, may_be_long ? longest_short_bag : largest<u64>});
+      pool_columns<Key, T>{slice, at_once, may_be_long ? longest_short_bag : max_value<u64>});
   if (may_be_long) pool_long_bags(call, slice);
 }
 
@@ -98,14 +97,14 @@ template <class T, class Space, class Key, class LookUp>
 void pool_in_slices(const call<Space>& call, const bag_view<Key>& bags, std::size_t width,
                     std::size_t slice_keys, const byte_rows& out,
                     const resource_ptr<Space>& resource, const LookUp& look_up) {
-  const std::size_t slices = greater(ceil_div(bags.key_count, slice_keys), 1);
-  auto rows = allocate<T>(call, clamped(bags.key_count, 1, slice_keys) * width, resource);
+  const std::size_t slices = max(ceil_div(bags.key_count, slice_keys), 1);
+  auto rows = allocate<T>(call, clamp(bags.key_count, 1, slice_keys) * width, resource);
   auto first_bags = allocate<u64>(call, slices == 1 ? 0 : slices + 1, resource);
   auto carried = allocate<pooled_column>(call, slices == 1 ? 0 : 2 * width, resource);
   for_each_index(call, first_bags.size(), find_first_bag<Key>{bags, slice_keys, first_bags.data()});
   for (std::size_t i = 0; i < slices; ++i) {
     const std::size_t first = i * slice_keys;
-    const std::size_t last = lesser(first + slice_keys, bags.key_count);
+    const std::size_t last = min(first + slice_keys, bags.key_count);
     look_up(first, last - first, rows.data());
     pooled_slice<Key, T> slice{bags,    rows.data(), first,   last, static_cast<u32>(width),
                                nullptr, nullptr,     nullptr, out};

@@ -33,13 +33,11 @@ struct pooled_slice {
 
   [[nodiscard]] CUBBY_HD u64 first_bag() const { return first_bags == nullptr ? 0 : first_bags[0]; }
   [[nodiscard]] CUBBY_HD u64 end_of_bags() const {
-    return first_bags == nullptr ? bags.count : lesser(first_bags[1] + 1, bags.count);
+    return first_bags == nullptr ? bags.count : min(first_bags[1] + 1, bags.count);
   }
-  [[nodiscard]] CUBBY_HD u64 begin_in(u64 bag) const {
-    return clamped(bags.start(bag), first, last);
-  }
+  [[nodiscard]] CUBBY_HD u64 begin_in(u64 bag) const { return clamp(bags.start(bag), first, last); }
   [[nodiscard]] CUBBY_HD u64 end_in(u64 bag) const {
-    return clamped(bags.end(bag), begin_in(bag), last);
+    return clamp(bags.end(bag), begin_in(bag), last);
   }
 
   [[nodiscard]] CUBBY_HD float nothing() const {

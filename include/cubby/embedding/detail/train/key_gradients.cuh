@@ -85,7 +85,7 @@ class bag_gradients {
             allocate<u64>(call, bags.mode == pooling_mode::max ? bags.count * width : 0, resource)),
         view_{given, static_cast<u32>(width), bags_.data(), factors_.data(), winners_.data()} {
     if (!fits<u32>(bags.count))
-      call.template fail<capacity_error>("a step takes at most ", largest<u32>, " bags, not ",
+      call.template fail<capacity_error>("a step takes at most ", max_value<u32>, " bags, not ",
                                          bags.count);
     auto divisors =
         allocate<float>(call, bags.mode == pooling_mode::mean ? bags.count : 0, resource);
@@ -105,9 +105,9 @@ class bag_gradients {
     if (winners_.empty()) return;
 
     call.fill_bytes(winners_.data(), 0, winners_.size() * sizeof(u64));
-    auto rows = allocate<T>(call, lesser(bags.key_count, slice_keys) * width, resource);
+    auto rows = allocate<T>(call, min(bags.key_count, slice_keys) * width, resource);
     for (std::size_t first = 0; first < bags.key_count; first += slice_keys) {
-      const std::size_t count = lesser(slice_keys, bags.key_count - first);
+      const std::size_t count = min(slice_keys, bags.key_count - first);
       look_up(first, count, rows.data());
       for_each_index(call, count * width, find_winner<Key, T>{bags, view_, rows.data(), first});
     }

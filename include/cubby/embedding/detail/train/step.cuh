@@ -5,7 +5,7 @@
 // whatever can fail does so before any row has changed.
 #pragma once
 
-#include <cubby/core/detail/device/tickets.cuh>
+#include <cubby/core/detail/device/warp_aggregated.cuh>
 #include <cubby/embedding/detail/train/summed_gradients.cuh>
 #include <cubby/embedding/detail/train/update_rule.cuh>
 #include <cubby/embedding/detail/write/writer.cuh>
@@ -59,11 +59,11 @@ struct hold_cached_row {
     if (has_key) lists.slots[i] = slot;
     if (!counts || slot != no_slot) return no_tier;
 
-    const u64 ticket = take_ticket(&lists.counts->misses);
+    const u64 ticket = fetch_increment(&lists.counts->misses);
     lists.places[ticket] = static_cast<u32>(i);
     lists.missed_keys[ticket] = home.key;
     if (const u32 other = cache.slot_in_the_way(home); other != no_slot)
-      lists.keys_in_the_way[take_ticket(&lists.counts->in_the_way)] =
+      lists.keys_in_the_way[fetch_increment(&lists.counts->in_the_way)] =
           static_cast<Key>(atomic_load(&cache.slots[other].value));
     return no_tier;
   }

@@ -61,7 +61,7 @@ struct sum_chunk_column : Sums {
     constexpr u32 at_once = 8;
     const auto column = static_cast<u32>(i % this->gradients.width);
     const std::size_t first = i / this->gradients.width * gradient_chunk;
-    const std::size_t last = lesser(first + gradient_chunk, this->count);
+    const std::size_t last = min(first + gradient_chunk, this->count);
     u64 next_key = this->heads.place(first);
     float* target = this->continued + i;
     float sum = 0;
@@ -69,7 +69,7 @@ struct sum_chunk_column : Sums {
       float terms[at_once];
       CUBBY_DETAIL_UNROLL
       for (u32 k = 0; k < at_once; ++k)
-        terms[k] = this->gradients.of(this->order[lesser(batch + k, last - 1)])[column];
+        terms[k] = this->gradients.of(this->order[min(batch + k, last - 1)])[column];
       CUBBY_DETAIL_UNROLL
       for (u32 k = 0; k < at_once; ++k) {
         if (batch + k >= last) break;

@@ -26,12 +26,12 @@ std::vector<Key> coldest_keys(const call<Space>& call, const tiers<Key, Space>& 
   // By row id, and zero for a key that must stay.
   const host_table<Key>& table = stored.table();
   std::vector<u8> ages(table.capacity());
-  workers.for_each_piece(
+  workers.parallel_for(
       table.index().slot_count(), 1 << 14, [&](std::size_t first, std::size_t last) {
         table.for_each_entry(first, last, [&](Key key, row_id row) {
-          ages[row] = static_cast<u8>(1 + lesser(lesser(stored.times().age_of(row),
-                                                        usage.age_of(key, stored.times().now())),
-                                                 254));
+          ages[row] = static_cast<u8>(
+              1 +
+              min(min(stored.times().age_of(row), usage.age_of(key, stored.times().now())), 254));
         });
       });
   for (const Key key : spared) {
@@ -43,7 +43,7 @@ std::vector<Key> coldest_keys(const call<Space>& call, const tiers<Key, Space>& 
   quotas[0] = 0;
   std::size_t total = 0;
   for (std::size_t age = quotas.size(); age-- > 0;)
-    total += quotas[age] = lesser(quotas[age], most - total);
+    total += quotas[age] = min(quotas[age], most - total);
   std::vector<Key> chosen;
   if (total < fewest) return chosen;
   chosen.reserve(total);

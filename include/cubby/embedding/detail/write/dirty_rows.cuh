@@ -36,13 +36,13 @@ class dirty_rows {
     if (!may_exist_ || count == 0) return;
     const row_format& format = stored_.format();
     const std::size_t round =
-        lesser(clamped(write_back_bytes / format.bytes, 1, max_write_round), count);
+        min(clamp(write_back_bytes / format.bytes, 1, max_write_round), count);
     host_buffer<row_change<Key>> found(round, stored_.host_resource(), call.stream());
     host_buffer<std::byte> rows(round * format.bytes, stored_.host_resource(), call.stream());
     host_buffer<Key> keys(round);
     host_buffer<write_target> targets(round);
     for (std::size_t first = 0; first < count; first += round) {
-      const std::size_t size = lesser(round, count - first);
+      const std::size_t size = min(round, count - first);
       const u32 first_slot = choose(first, found.view().subspan(0, size));
       for_each_key(call, workers_, nullptr, size,
                    fetch_dirty<Key>{stored_.cache(), first_slot, found.data(), size, format.whole(),

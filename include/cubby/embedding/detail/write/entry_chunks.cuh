@@ -42,7 +42,7 @@ class chunk_builder {
         format_(format),
         workers_(workers),
         sink_(sink),
-        room_(clamped(chunk_bytes / (sizeof(Key) + format.bytes), 1, most)),
+        room_(clamp(chunk_bytes / (sizeof(Key) + format.bytes), 1, most)),
         buffers_(format, room_) {
     keys_.reserve(room_);
     ids_.reserve(room_);
@@ -56,7 +56,7 @@ class chunk_builder {
 
   /// Sends what has been added since the last chunk, even if that is nothing.
   void send() {
-    workers_.for_each_piece(keys_.size(), 1024, [&](std::size_t first, std::size_t last) {
+    workers_.parallel_for(keys_.size(), 1024, [&](std::size_t first, std::size_t last) {
       for (std::size_t i = first; i < last; ++i) {
         const std::byte* row = table_.row(ids_[i]);
         std::memcpy(buffers_.rows.data() + i * format_.weight_bytes, row, format_.weight_bytes);

@@ -31,12 +31,11 @@ class exporter {
     if (!lifecycle_.restore) return keys;
     const row_format& format = stored_.format();
     // A store with the same limit must be able to import each chunk.
-    const std::size_t room =
-        clamped(chunk_bytes / (sizeof(Key) + format.bytes), 1,
-                lifecycle_.max_rows != 0 ? lifecycle_.max_rows : max_table_rows);
+    const std::size_t room = clamp(chunk_bytes / (sizeof(Key) + format.bytes), 1,
+                                   lifecycle_.max_rows != 0 ? lifecycle_.max_rows : max_table_rows);
     std::vector<Key> others;
     for (std::size_t first = 0; first < keys.size(); first += room) {
-      const host_span<Key> asked(keys.data() + first, lesser(room, keys.size() - first));
+      const host_span<Key> asked(keys.data() + first, min(room, keys.size() - first));
       fetched_rows fetched(format, asked.size(), lifecycle_.initial_state);
       lifecycle_.restore(asked, fetched);
       std::size_t found = 0;
@@ -63,9 +62,9 @@ class exporter {
       // The log has each key that has left the table, and the tier tells evicted from erased.
       const std::vector<Key> erased =
           send_restored(absent_among(stored_.log().erased_since(since)), chunk_bytes, sink);
-      const std::size_t step = greater(chunk_bytes / sizeof(Key), 1);
+      const std::size_t step = max(chunk_bytes / sizeof(Key), 1);
       for (std::size_t first = 0; first < erased.size(); first += step)
-        sink({{}, nullptr, nullptr, {erased.data() + first, lesser(step, erased.size() - first)}});
+        sink({{}, nullptr, nullptr, {erased.data() + first, min(step, erased.size() - first)}});
     } else if (!held_only) {
       std::ignore = send_restored(evicted_keys(call), chunk_bytes, sink);
     }
@@ -83,16 +82,16 @@ class exporter {
     const host_table<Key>& table = stored_.table();
     const std::size_t bytes = stored_.format().weight_bytes;
     std::atomic<std::size_t> written{0};
-    workers_.for_each_piece(table.index().slot_count(), 4096,
-                            [&](std::size_t first, std::size_t last) {
-                              std::size_t count = 0;
-                              table.for_each_entry(first, last, [&](Key, row_id) { ++count; });
-                              std::size_t i = written.fetch_add(count);
-                              table.for_each_entry(first, last, [&](Key key, row_id row) {
-                                keys[i] = key;
-                                std::memcpy(rows + i++ * bytes, table.row(row), bytes);
-                              });
+    workers_.parallel_for(table.index().slot_count(), 4096,
+                          [&](std::size_t first, std::size_t last) {
+                            std::size_t count = 0;
+                            table.for_each_entry(first, last, [&](Key, row_id) { ++count; });
+                            std::size_t i = written.fetch_add(count);
+                            table.for_each_entry(first, last, [&](Key key, row_id row) {
+                              keys[i] = key;
+                              std::memcpy(rows + i++ * bytes, table.row(row), bytes);
                             });
+                          });
   }
 
  private:

@@ -58,8 +58,8 @@ struct store_sizing {
     if (max_rows != 0 && expected_rows > max_rows)
       call.fail("expected_rows is ", expected_rows, ", but max_rows is only ", max_rows);
     const std::size_t stamps =
-        lesser(lesser(lesser(max_rows, max_table_rows) * stamps_per_row, budget / 8 / sizeof(u16)),
-               largest<u32>);
+        min(min(min(max_rows, max_table_rows) * stamps_per_row, budget / 8 / sizeof(u16)),
+            max_value<u32>);
     if (expected_rows > max_table_rows) {
       call.fail<capacity_error>("a store holds at most ", max_table_rows, " rows, not ",
                                 expected_rows);
@@ -68,13 +68,13 @@ struct store_sizing {
       call.fail<capacity_error>("a cache holds at most ", max_cache_rows, " rows, not ",
                                 cache_rows.value_or(0));
     }
-    cache = {greater(ceil_div(cache_rows.value_or(0), cache_ways), 1), format.bytes, stamps};
+    cache = {max(ceil_div(cache_rows.value_or(0), cache_ways), 1), format.bytes, stamps};
     if (cache.bytes > budget) {
       call.fail("a cache of ", cache.set_count * cache_ways, " rows needs ", cache.bytes,
                 " bytes, but device_bytes is ", budget);
     }
     // Unless the user has sized the cache, rows are the better use of most of the budget.
-    const std::size_t spare = lesser(budget - cache.bytes, cache_rows ? budget : budget / 4);
+    const std::size_t spare = min(budget - cache.bytes, cache_rows ? budget : budget / 4);
     const std::size_t index = host_table<Key>::first_index_bytes(call, expected_rows);
     if (expected_rows != 0 && index <= spare) index_bytes = index;
     if (!cache_rows) cache = cache_layout<Key>::within(budget - index_bytes, format.bytes, stamps);

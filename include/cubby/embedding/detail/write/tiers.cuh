@@ -120,7 +120,7 @@ class tiers {
 
   /// Sets each target's row from its key.
   void find_rows(const Key* keys, host_span<write_target> targets) const {
-    workers_.for_each_piece(targets.size(), 512, [&](std::size_t first, std::size_t last) {
+    workers_.parallel_for(targets.size(), 512, [&](std::size_t first, std::size_t last) {
       for (std::size_t i = first; i < last + prefetched_keys; ++i) {
         if (i < last) table_.index().prefetch(table_.index().home(keys[targets[i].position]));
         if (i >= first + prefetched_keys)
@@ -191,10 +191,10 @@ class tiers {
                        host_span<const write_target> targets, std::size_t added, const Fill& fill) {
     const bool makes_rows = kind != write_kind::erase && kind != write_kind::prefetch;
     const std::size_t round =
-        makes_rows ? lesser(table_type::spare_rows(table_.size() + added), max_write_round)
+        makes_rows ? min(table_type::spare_rows(table_.size() + added), max_write_round)
                    : max_write_round;
     for (std::size_t done = 0; done < targets.size(); done += round) {
-      const auto now = targets.subspan(done, lesser(round, targets.size() - done));
+      const auto now = targets.subspan(done, min(round, targets.size() - done));
       if (makes_rows && table_.free_rows() < now.size()) {
         table_.recycle();
         send_state(call);
@@ -206,8 +206,8 @@ class tiers {
           changes_[i] = {keys[now[i].position], kind == write_kind::erase ? no_row_id : now[i].row};
       }
       if (kind == write_kind::erase) {
-        workers_.for_each_piece(now.size(), 256,
-                                [&](std::size_t first, std::size_t last) { publish(first, last); });
+        workers_.parallel_for(now.size(), 256,
+                              [&](std::size_t first, std::size_t last) { publish(first, last); });
         for (std::size_t i = 0; i < now.size(); ++i) log_.record(changes_[i].key, no_row_id);
       }
       if (kind != write_kind::prefetch) {
@@ -222,7 +222,7 @@ class tiers {
   template <class Fill>
   void make_rows(write_kind kind, const Key* keys, host_span<const write_target> targets,
                  const Fill& fill) {
-    workers_.for_each_piece(targets.size(), 256, [&](std::size_t first, std::size_t last) {
+    workers_.parallel_for(targets.size(), 256, [&](std::size_t first, std::size_t last) {
       for (std::size_t i = first; i < last; ++i)
         changes_[i] = {keys[targets[i].position], table_.free_row(i)};
       for (std::size_t i = first; i < last; ++i) {
@@ -244,7 +244,7 @@ class tiers {
 
   void prefetch_rows(const write_target& old, const row_change<Key>& next) const {
     table_.index().prefetch(table_.index().home(next.key));
-    for (u32 at = 0; at < lesser(format_.bytes, 512); at += 64) {
+    for (u32 at = 0; at < min(format_.bytes, 512); at += 64) {
       if (old.row != no_row_id) __builtin_prefetch(table_.row(old.row) + at);
       __builtin_prefetch(table_.row(next.row) + at, 1);
     }

@@ -164,7 +164,7 @@ class writer {
     const std::size_t excess = stored_.table().size() + added - lifecycle.max_rows;
     const std::vector<Key> victims =
         coldest_keys(call, stored_, workers_, batch, excess,
-                     greater(excess, lifecycle.max_rows / evictions_per_turnover));
+                     max(excess, lifecycle.max_rows / evictions_per_turnover));
     if (victims.empty())
       call.template fail<capacity_error>(
           "the batch has more distinct keys than max_rows, which is ", lifecycle.max_rows);

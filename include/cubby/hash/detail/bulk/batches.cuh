@@ -56,7 +56,7 @@ struct batch_slice {
 
   /// At most `length` items, from `offset` on.
   [[nodiscard]] CUBBY_HD batch_slice slice(std::size_t offset, std::size_t length) const {
-    return {whole, first + offset, lesser(length, count - lesser(offset, count))};
+    return {whole, first + offset, min(length, count - min(offset, count))};
   }
 };
 

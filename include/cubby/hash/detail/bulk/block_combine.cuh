@@ -84,7 +84,7 @@ class block_combiner {
       crowded = __syncthreads_or(shared_.is_crowded()) != 0;
       combine_values(now, slots, first);
     }
-    return lesser(first, count);
+    return min(first, count);
   }
 
   /// An item that makes an entry is done with, and is no longer present.
@@ -114,14 +114,14 @@ class block_combiner {
       entries[i] = is_present(own, i) ? shared_.entry_at(slots[i], own.item[i].key.get())
                                       : shared_table::no_entry;
       if (entries[i] == shared_table::no_entry && is_present(own, i)) {
-        first_left_out_ = lesser(first_left_out_, first + i * combine_threads + threadIdx.x);
+        first_left_out_ = min(first_left_out_, first + i * combine_threads + threadIdx.x);
       }
     }
     if constexpr (updates<Op>) {
       CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < items; ++i) {
         if (entries[i] == shared_table::no_entry) continue;
-        const u32 next = lesser(i + 1, items - 1);
+        const u32 next = min(i + 1, items - 1);
         // Where an update may have to try again, a thread first combines what it can by itself.
         if (!adds_integers<Op, V> && next != i && entries[next] == entries[i]) {
           own.item[next].value.set(
@@ -205,7 +205,7 @@ void combine_batch(const call<device_space>& call, const Table& table,
   const std::size_t share =
       round_up(ceil_div(batch.size(), call.context().multiprocessors), warp_size);
   const std::size_t fewest = fewest_combined_items(has_atomic<Op, typename Table::mapped_type>);
-  const std::size_t part_size = lesser(greater(share, fewest), 1 << 30);
+  const std::size_t part_size = min(max(share, fewest), 1 << 30);
   combine_parts(call, table, even_parts<Batch>{batch, outcomes, part_size, wanted}, op,
                 ceil_div(batch.size(), part_size), part_size);
 }

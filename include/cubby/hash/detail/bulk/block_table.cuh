@@ -42,9 +42,9 @@ class block_table {
   static constexpr bool sums = adds_integers<Op, V> || adds_floats<Op, V>;
 
  public:
-  static constexpr u32 no_entry = largest<u16>;
+  static constexpr u32 no_entry = max_value<u16>;
   /// What `find_or_add` gives for a key whose entry it made.
-  static constexpr u32 added = largest<u32>;
+  static constexpr u32 added = max_value<u32>;
 
   /// The largest table in `budget` bytes that a block with `items` items has use for.
   static block_table_layout layout_for(std::size_t items, std::size_t budget) {
@@ -54,14 +54,13 @@ class block_table {
     // Each thread can claim one slot before it learns that the entries have run out.
     constexpr u32 spare_slots = combine_threads + 2;
     const std::size_t spread =
-        updates<Op> ? lesser(lesser(items / 512, 128), budget / 6 / spread_bytes) : 0;
+        updates<Op> ? min(min(items / 512, 128), budget / 6 / spread_bytes) : 0;
     const std::size_t room =
         budget - spread * spread_bytes - spare_slots * slot_bytes - 8 * arena_layout::alignment;
 
     block_table_layout layout{};
-    layout.entries = static_cast<u32>(lesser(items, room / entry_bytes));
-    layout.crowded =
-        layout.entries - (items == layout.entries ? 0 : lesser(layout.entries / 2, 2048));
+    layout.entries = static_cast<u32>(min(items, room / entry_bytes));
+    layout.crowded = layout.entries - (items == layout.entries ? 0 : min(layout.entries / 2, 2048));
     layout.spread = static_cast<u32>(spread);
     layout.buckets = layout.entries + spare_slots / 2;
     arena_layout arena;
@@ -91,7 +90,7 @@ class block_table {
       }
     }
     if (threadIdx.x < layout_.spread)
-      array<lane_mask>(layout_.lane_masks)[threadIdx.x] = {0, sums ? all_lanes : 0};
+      array<lane_mask>(layout_.lane_masks)[threadIdx.x] = {0, sums ? full_mask : 0};
     if (threadIdx.x == 0) {
       *array<u32>(layout_.count) = 0;
       array<u16>(layout_.numbers)[nowhere()] = no_entry;
@@ -114,7 +113,7 @@ class block_table {
 
   /// The tag's slot if it is in its home bucket, as nearly all are. Takes no branch.
   [[nodiscard]] __device__ u32 glance(u32 tag) const {
-    const u32 bucket = scale_to(tag, layout_.buckets);
+    const u32 bucket = fast_range(tag, layout_.buckets);
     const u64 both = atomic_load(array<u64>(0) + bucket);
     const bool is_second = static_cast<u32>(both >> 32) == tag;
     const bool found = tag != 0 && (is_second || static_cast<u32>(both) == tag);
@@ -177,7 +176,7 @@ class block_table {
   /// Gives every entry to the real table, and returns whether any found no room. The whole block
   /// calls this, after a barrier.
   __device__ bool flush() const {
-    const u32 count = lesser(*array<u32>(layout_.count), layout_.entries);
+    const u32 count = min(*array<u32>(layout_.count), layout_.entries);
     bool rejected = false;
     for (u32 entry = threadIdx.x; entry < count; entry += combine_threads) {
       const insert_outcome outcome =
@@ -213,7 +212,7 @@ class block_table {
   template <class AtFreeSlot>
   [[nodiscard]] __device__ u32 search(u32 tag, const AtFreeSlot& at_free_slot) const {
     if (tag == 0) return nowhere();
-    for (u32 slot = 2 * scale_to(tag, layout_.buckets);;
+    for (u32 slot = 2 * fast_range(tag, layout_.buckets);;
          slot = slot + 1 == nowhere() ? 0 : slot + 1) {
       const u32 seen = atomic_load(array<u32>(0) + slot);
       if (seen == tag) return slot;

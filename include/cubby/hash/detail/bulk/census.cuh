@@ -22,7 +22,7 @@ struct key_census {
         static_cast<u64>(invoke_in(typename Table::space{}, table.hash_function(), key));
     const u64 mixed = mix(hashed + 0x9e3779b97f4a7c15ULL);
     atomic_max(&ranks[mixed >> (64 - index_bits)],
-               lowest_bit(static_cast<u32>(mixed) | 1U << 31) + 1);
+               countr_zero(static_cast<u32>(mixed) | 1U << 31) + 1);
   }
 
   /// Bounds on the number of different keys, six standard errors apart from the estimate. A hash
@@ -42,15 +42,15 @@ struct key_census {
     double estimate = 0.7211 * registers * registers / sum;
     if (estimate <= 2.5 * registers && unused != 0)
       estimate = registers * __builtin_log(registers / unused);
-    return {lesser(static_cast<std::size_t>(0.9 * estimate), items),
-            lesser(static_cast<std::size_t>(1.1 * estimate) + 1, items)};
+    return {min(static_cast<std::size_t>(0.9 * estimate), items),
+            min(static_cast<std::size_t>(1.1 * estimate) + 1, items)};
   }
 };
 
 template <class Table, class Batch>
 void count_absent(const call<host_space>&, const Table& table, bool table_is_empty,
                   const Batch& batch, key_census* total) {
-  for_each_piece(batch.size(), [&](std::size_t first, std::size_t last) {
+  parallel_for(batch.size(), [&](std::size_t first, std::size_t last) {
     local_count items(total->items);
     const auto add = [&](std::size_t, const auto& key, const probe& walk) {
       if (!table_is_empty && find_on_host(table, key, walk).found()) return;
@@ -73,7 +73,8 @@ __global__ void __launch_bounds__(census_threads)
   __syncthreads();
 
   u32 items = 0;
-  for (std::size_t first = grid_rank(); first < batch.size(); first += in_flight * grid_size()) {
+  for (std::size_t first = grid_thread_rank(); first < batch.size();
+       first += in_flight * grid_size()) {
     in_words<K> keys[in_flight]{};
     bool present[in_flight];
     CUBBY_DETAIL_UNROLL
@@ -102,8 +103,8 @@ __global__ void __launch_bounds__(census_threads)
 template <class Table, class Batch>
 void count_absent(const call<device_space>& call, const Table& table, bool table_is_empty,
                   const Batch& batch, key_census* total) {
-  const std::size_t blocks = lesser(blocks_for(batch.size(), 4 * census_threads),
-                                    call.context().resident_threads() / census_threads);
+  const std::size_t blocks = min(blocks_for(batch.size(), 4 * census_threads),
+                                 call.context().resident_threads() / census_threads);
   launch(call, census_kernel<Table, Batch>, {blocks, census_threads}, table, table_is_empty, batch,
          total);
 }

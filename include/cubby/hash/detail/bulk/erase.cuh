@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
   const auto* tags = work.fine.bin(blockIdx.x);
   const u32 count = work.fine.size(blockIdx.x);
   if (count == 0) return;
-  prefetch_block<region_threads>(tags, lesser(count, 1 << 13) * sizeof *tags);
+  prefetch_block<region_threads>(tags, min(count, 1 << 13) * sizeof *tags);
   const shared_region<Table> region(table);
   region.load();
   const Table copy = region.table();
@@ -62,7 +62,7 @@ struct listed_keys : cell_batch<Table, Cell> {
   explicit listed_keys(const cell_list<Cell>& list)
       : cell_batch<Table, Cell>{list.cells, list.capacity}, length(list.counts) {}
 
-  [[nodiscard]] __device__ std::size_t size() const { return lesser(this->count, *length); }
+  [[nodiscard]] __device__ std::size_t size() const { return min(this->count, *length); }
 
   const u32* length;
 };
@@ -91,7 +91,7 @@ bool try_erase_partitioned(const call<device_space>& call, const Table& table, c
                         piece.size(), gate{list.counts});
     };
     partition_coarsely(call, table, piece, work,
-                       {heeds_sample ? direct_erase_distinct : 0, largest<u32>, 0});
+                       {heeds_sample ? direct_erase_distinct : 0, max_value<u32>, 0});
     erase_listed(work.overflow);
     partition_finely(call, table, work);
     launch(call, erase_regions_kernel<Table>, shared_region<Table>::shape_for(table), table, work);

@@ -28,18 +28,18 @@ class home_group {
 
   /// If so, no key has left the group.
   [[nodiscard]] bool has_room() const {
-    return greater(cells_[half - 1].tag, cells_[slots - 1].tag) == empty_tag<word>;
+    return max(cells_[half - 1].tag, cells_[slots - 1].tag) == empty_tag<word>;
   }
 
   [[nodiscard]] typename Table::position first_of(u32 matches) const {
-    return {first_ + lowest_bit(matches), cells_[lowest_bit(matches)]};
+    return {first_ + countr_zero(matches), cells_[countr_zero(matches)]};
   }
 
   /// Takes the first empty slot on the walk. The group must have room.
   u64 add(const probe& walk, const typename Table::cell& entry) const {
     const u32 empty = slots_with(empty_tag<word>);
     const u32 start = walk.half() * half;
-    const u32 index = (start + lowest_bit((empty | empty << slots) >> start)) % slots;
+    const u32 index = (start + countr_zero((empty | empty << slots) >> start)) % slots;
     cells_[index] = entry;
     return first_ + index;
   }

@@ -39,9 +39,9 @@ void for_each_prefetched(const Table& shared_table, const Batch& batch, std::siz
 /// do without atomics.
 template <class Task>
 void for_each_piece_or_all(std::size_t count, const Task& task) {
-  if (!is_worth_threads(count)) return task(std::true_type{}, 0, count);
-  for_each_piece(
-      count, [&](std::size_t first, std::size_t last) { task(std::false_type{}, first, last); });
+  if (!runs_in_parallel(count)) return task(std::true_type{}, 0, count);
+  parallel_for(count,
+               [&](std::size_t first, std::size_t last) { task(std::false_type{}, first, last); });
 }
 
 /// A thread's share of a count. It reaches the total even if a user's function throws.
@@ -72,7 +72,7 @@ class update_cache {
   }
 
   void combine(u64 slot, const V& value) {
-    line& cached = lines_[scale_to(static_cast<u32>(slot) * 0x9e3779b1U, size)];
+    line& cached = lines_[fast_range(static_cast<u32>(slot) * 0x9e3779b1U, size)];
     if (cached.slot == slot)
       return cached.value.set(combined<host_space>(op_, cached.value.get(), value));
     write_back(cached);
@@ -89,7 +89,7 @@ class update_cache {
     u64 slot;
     in_words<V> value;
   };
-  static constexpr u32 size = greater(update_cache_bytes / sizeof(line), 1);
+  static constexpr u32 size = max(update_cache_bytes / sizeof(line), 1);
 
   void write_back(const line& cached) const {
     if (cached.slot != Table::absent) table_.combine(cached.slot, cached.value.get(), op_);

@@ -32,10 +32,10 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
     return;
 
   const cell* cells = work.fine.bin(blockIdx.x);
-  prefetch_block<region_threads>(cells, lesser(count, 1 << 13) * sizeof(cell));
+  prefetch_block<region_threads>(cells, min(count, 1 << 13) * sizeof(cell));
   shared_region<Table> region(table);
   fresh ? region.start_empty() : region.load();
-  const u32 dropped = lesser(count, shared_region<Table>::max_deferred);
+  const u32 dropped = min(count, shared_region<Table>::max_deferred);
   region.drop_into_buckets(cells, dropped, [](const cell&, const probe&) { return true; });
   region.merge_duplicates(op);
   region.probe_for_rest(cells, dropped, count, op,
@@ -87,17 +87,17 @@ struct partition_parts {
 
   static __device__ part share_of(const cell_list<cell>& list, u32 block) {
     const u32 share = round_up(ceil_div(list.size(0), gridDim.x), combine_threads);
-    const u32 first = lesser(block * share, list.size(0));
-    return {{list.cells + first, lesser(share, list.size(0) - first)}, nullptr, false};
+    const u32 first = min(block * share, list.size(0));
+    return {{list.cells + first, min(share, list.size(0) - first)}, nullptr, false};
   }
 };
 
 template <class Table, class Op>
 sample_limits insertion_limits(const device_properties& gpu, const route_choice& route,
                                bulk_route forced) {
-  if (forced == bulk_route::regions_only) return {0, 0, largest<u32>};
+  if (forced == bulk_route::regions_only) return {0, 0, max_value<u32>};
   if (forced == bulk_route::bins_only || forced == bulk_route::bins_first) return {0, 0, 0};
-  if (!updates<Op>) return {direct_insert_distinct, largest<u32>, combined_bin_repeats};
+  if (!updates<Op>) return {direct_insert_distinct, max_value<u32>, combined_bin_repeats};
   return {block_table_for<Table, Op>(gpu, max_piece).entries / 2, direct_update_singletons,
           route.builds_regions ? combined_bin_repeats : 0};
 }

@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(direct_threads, resident_blocks(direct_threads
       atomic_add(&Steps::count_in(table.counters()->mine()), changes);
     if (__syncthreads_or(all_must_follow) == 0) continue;
     for (; followers != 0; followers &= followers - 1) {
-      steps.follow(table, batch, first + lowest_bit(followers) * direct_threads);
+      steps.follow(table, batch, first + countr_zero(followers) * direct_threads);
     }
   }
 }
@@ -146,7 +146,7 @@ void run_leaders_first(const call<device_space>& call, const Table& table, const
   const u32 rounds = direct_rounds(expected / wave);
   const u32 lane_shift = direct_lane_shift(expected, wave);
   std::size_t blocks = blocks_for(expected, (rounds * direct_threads) >> lane_shift);
-  if (wanted.flag != nullptr) blocks = lesser(blocks, gated_waves * wave / direct_threads);
+  if (wanted.flag != nullptr) blocks = min(blocks, gated_waves * wave / direct_threads);
   launch(call, leaders_first_kernel<Table, Batch, Steps>, {blocks, direct_threads}, table, batch,
          steps, rounds, lane_shift, wanted);
 }

@@ -47,7 +47,7 @@ struct lookup_one {
 
 template <class Table, class Batch>
 void lookup_direct(const call<host_space>&, const lookup_one<Table, Batch>& whole) {
-  for_each_piece(whole.queries.size(), [&](std::size_t first, std::size_t last) {
+  parallel_for(whole.queries.size(), [&](std::size_t first, std::size_t last) {
     const lookup_one<Table, Batch> work = whole;
     for_each_prefetched(
         work.table, work.queries, first, last,
@@ -106,13 +106,13 @@ __global__ void __launch_bounds__(query_threads, 2)
     word keys[query_items];
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i) {
-      keys[i] = key_bits(queries.key(lesser(first + i * query_threads, last)));
+      keys[i] = key_bits(queries.key(min(first + i * query_threads, last)));
     }
 
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < query_items; ++i) {
       const u32 group = table.home(copy_bits<typename Table::key_type>(keys[i])).group();
-      sections.count(i, scale_to(group, work.section_scale));
+      sections.count(i, fast_range(group, work.section_scale));
     }
     bin_run own[1];
     sections.lay_out(own, [](u32, u32) {});
@@ -141,11 +141,11 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
                           sorted_queries<typename Table::word> work) {
   using word = typename Table::word;
   if (*work.skewed != 0) {
-    for (std::size_t i = grid_rank(); i < direct.queries.size(); i += grid_size()) direct(i);
+    for (std::size_t i = grid_thread_rank(); i < direct.queries.size(); i += grid_size()) direct(i);
     return;
   }
 
-  const auto run = static_cast<u32>(grid_rank() >> work.lane_shift);
+  const auto run = static_cast<u32>(grid_thread_rank() >> work.lane_shift);
   const bool has_run = run < work.sections * work.tiles;
   const u32 begin = has_run ? work.starts[run] : 0;
   const u32 end = has_run ? work.starts[run + work.tiles] : 0;
@@ -154,7 +154,7 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
   const std::size_t first = std::size_t{run % work.tiles} * query_tile;
   word* words = work.words + first;
   u32 i = begin + threadIdx.x % lanes;
-  for (word next = i < end ? words[i] : 0; __any_sync(all_lanes, i < end) != 0; i += lanes) {
+  for (word next = i < end ? words[i] : 0; __any_sync(full_mask, i < end) != 0; i += lanes) {
     const word key = next;
     if (i + lanes < end) next = words[i + lanes];
     typename Table::position where{};
@@ -211,9 +211,9 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Tabl
   const std::size_t count = whole.queries.size();
   const u64 sections = ceil_div(groups * group_bytes, section_bytes(call.context()));
   sorted_queries<word> work{};
-  work.sections = static_cast<u32>(lesser(greater(sections, 4), max_sections));
+  work.sections = static_cast<u32>(min(max(sections, 4), max_sections));
   work.section_scale = static_cast<u32>((u64{work.sections} << 32) / groups);
-  work.lane_shift = lesser(bit_width(query_tile / work.sections) - 1, 5);
+  work.lane_shift = min(bit_width(query_tile / work.sections) - 1, 5);
   const std::size_t padded = round_up(piece, query_tile);
 
   const bool needs_hits = whole.out.found != nullptr || !whole.out.fills_misses;
@@ -234,14 +234,14 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Tabl
   for (std::size_t first = 0; first < count; first += piece) {
     using slice = batch_slice<Batch>;
     lookup_one<Table, slice> part{
-        whole.table, {whole.queries, first, lesser(piece, count - first)}, whole.out};
+        whole.table, {whole.queries, first, min(piece, count - first)}, whole.out};
     if (part.out.values != nullptr) part.out.values += first;
     if (part.out.found != nullptr) part.out.found += first;
     work.tiles = static_cast<u32>(ceil_div(part.queries.size(), query_tile));
 
     // Blocks stride over the tiles, so that few are launched for nothing if the batch is skewed.
-    const launch_shape by_tile{lesser(work.tiles, 48 * call.context().multiprocessors),
-                               query_threads, query_tile * sizeof(word)};
+    const launch_shape by_tile{min(work.tiles, 48 * call.context().multiprocessors), query_threads,
+                               query_tile * sizeof(word)};
 
     launch(call, sample_queries_kernel<slice>, {1, sample_threads}, part.queries, work.skewed);
     launch(call, sort_queries_kernel<Table, slice>, by_tile, part.table, part.queries, work);

@@ -23,7 +23,7 @@ struct bin_array {
   u32 capacity;
 
   [[nodiscard]] __device__ Cell* bin(u32 index) const { return cells + u64{index} * capacity; }
-  [[nodiscard]] __device__ u32 size(u32 index) const { return lesser(counts[index], capacity); }
+  [[nodiscard]] __device__ u32 size(u32 index) const { return min(counts[index], capacity); }
   [[nodiscard]] __device__ bool overflowed(u32 index) const { return counts[index] > capacity; }
   [[nodiscard]] __device__ bin_array from(u32 index) const {
     return {bin(index), counts + index, capacity};
@@ -122,7 +122,7 @@ __device__ void scatter_tile(const Cell (&cells)[scatter_items<Cell>], u32 prese
   for (u32 k = 0; k < bins_per_thread; ++k) {
     const u32 bin = threadIdx.x + k * scatter_threads;
     tile_to_bin[bin] = reserved[k] - runs[k].start;
-    const u32 fitting = bins.capacity - lesser(reserved[k], bins.capacity);
+    const u32 fitting = bins.capacity - min(reserved[k], bins.capacity);
     if (runs[k].count <= fitting) continue;
     tile_to_rest[bin] = atomicAdd(rest.counts, runs[k].count - fitting) - (runs[k].start + fitting);
   }
@@ -149,7 +149,7 @@ __global__ void __launch_bounds__(scatter_threads, 2)
   const auto bin_of = [&](const Cell& cell) {
     return is_state(cell.tag)
                ? work.coarse_bins
-               : scale_to(table.home(Table::key_in(cell)).group(), work.coarse_scale);
+               : fast_range(table.home(Table::key_in(cell)).group(), work.coarse_scale);
   };
   const auto count = static_cast<u32>(batch.size());
   const std::size_t first = blockIdx.x * scatter_tile_size<Cell> + threadIdx.x;

@@ -18,26 +18,25 @@ class partition_plan {
     const auto count = static_cast<double>(route.piece);
     if (route.builds_regions) {
       // Both passes have about the same fan-out, but the first has enough bins to occupy the GPU.
-      work_.fine_shift = lesser((bit_width(regions - 1) + 1) / 2, bit_width((regions - 1) / 256));
+      work_.fine_shift = min((bit_width(regions - 1) + 1) / 2, bit_width((regions - 1) / 256));
       work_.coarse_bins = ceil_div(regions, 1U << work_.fine_shift);
       work_.coarse_scale = 1U << (32 - region_shift - work_.fine_shift);
       const double per_group = count / shape.groups;
-      const double repeats = greater(count / static_cast<double>(shape.capacity), 1);
+      const double repeats = max(count / static_cast<double>(shape.capacity), 1);
       work_.coarse.capacity =
-          with_slack(1.03 * per_group * lesser(shape.groups, region_groups << work_.fine_shift), 1);
-      work_.fine.capacity = with_slack(per_group * lesser(shape.groups, region_groups), repeats);
+          with_slack(1.03 * per_group * min(shape.groups, region_groups << work_.fine_shift), 1);
+      work_.fine.capacity = with_slack(per_group * min(shape.groups, region_groups), repeats);
     } else {
       work_.coarse_bins = combined_bins(shape.capacity, gpu);
       work_.coarse_scale =
-          static_cast<u32>(lesser((u64{work_.coarse_bins} << 32) / shape.groups, largest<u32>));
+          static_cast<u32>(min((u64{work_.coarse_bins} << 32) / shape.groups, max_value<u32>));
       // With few keys in a bin, its size varies widely.
       work_.coarse.capacity = with_slack(1.3 * count / work_.coarse_bins, 1);
     }
     const u64 coarse_cells = u64{work_.coarse_bins} * work_.coarse.capacity;
     const u64 fine_cells = u64{regions} * work_.fine.capacity;
     const auto budget = static_cast<u64>((scratch_cells_per_key - 0.01) * count);
-    const u64 later_cells =
-        greater(greater(budget - lesser(coarse_cells, budget), fine_cells), route.piece);
+    const u64 later_cells = max(max(budget - min(coarse_cells, budget), fine_cells), route.piece);
     work_.overflow.capacity = work_.strays.capacity = static_cast<u32>(route.piece);
     work_.spills.capacity = static_cast<u32>(later_cells - fine_cells);
     work_.count_words = lists + work_.coarse_bins + regions;
@@ -71,8 +70,8 @@ class partition_plan {
   /// Four standard deviations above the mean, as far as the scratch allows, in whole sectors. Each
   /// key comes about `repeats` times.
   static u32 with_slack(double mean, double repeats) {
-    return round_up(
-        static_cast<u32>(mean + lesser(4 * __builtin_sqrt(mean * repeats), mean / 5)) + 1, 8);
+    return round_up(static_cast<u32>(mean + min(4 * __builtin_sqrt(mean * repeats), mean / 5)) + 1,
+                    8);
   }
 
   partition<Cell> work_{};

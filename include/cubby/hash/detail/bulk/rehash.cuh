@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
   const u64 new_groups = to.shape().groups;
   const u32 index = blockIdx.x;
   const u64 first_group = u64{index} * region_groups;
-  const u64 last_group = lesser(first_group + region_groups, new_groups);
+  const u64 last_group = min(first_group + region_groups, new_groups);
   const auto first =
       from.region(static_cast<u32>(first_group * old_groups / new_groups) / region_groups);
   const auto last =

@@ -44,7 +44,7 @@ struct compaction_pass {
 template <class Space, class Table>
 void compact_table(const call<Space>& call, const Table& table) {
   const std::size_t workers =
-      is_device<Space> ? lesser(table.slot_count(), compaction_threads) : table.slot_count();
+      is_device<Space> ? min(table.slot_count(), compaction_threads) : table.slot_count();
   for_each_index(call, 1, begin_compaction<Table>{table});
   if constexpr (!is_device<Space>) {
     if (table.counters()->compacting == 0) return;

@@ -63,25 +63,25 @@ inline route_choice choose_route(const bulk_request& request, const device_prope
   const u64 bytes = groups * group_bytes;
   const auto even_piece = [&](u64 most) {
     return ceil_div(request.count,
-                    ceil_div(request.count, lesser(lesser(most, scratch_keys), max_piece)));
+                    ceil_div(request.count, min(min(most, scratch_keys), max_piece)));
   };
 
   if (request.operation == bulk_operation::lookup) {
-    const std::size_t piece = even_piece(greater(4 * groups, 4 * fewest_sorted_queries));
+    const std::size_t piece = even_piece(max(4 * groups, 4 * fewest_sorted_queries));
     const bool possible =
         groups > 4 && query_tile * (request.word_bytes + 1) <= gpu.shared_bytes_per_block;
     // Each group must be asked for a few times over, or bringing it into L2 saves nothing.
     const bool pays = bytes > 4 * cached_table_bytes(gpu) &&
                       bytes <= section_bytes(gpu) * 3 * max_sections &&
-                      piece >= greater(2 * groups, fewest_sorted_queries);
+                      piece >= max(2 * groups, fewest_sorted_queries);
     return {possible && (pays || is_forced), false, piece};
   }
 
-  const std::size_t piece = even_piece(greater(request.slots, usual_piece));
+  const std::size_t piece = even_piece(max(request.slots, usual_piece));
   const bool is_cached = bytes <= cached_table_bytes(gpu);
   // In a table that L2 holds, only the atomics of many updates for each key are worth saving.
   const bool combining_pays = is_cached && request.shape.capacity > few_groups &&
-                              piece >= greater(4 * request.shape.capacity, fewest_binned_updates);
+                              piece >= max(4 * request.shape.capacity, fewest_binned_updates);
   if (request.operation == bulk_operation::update &&
       (is_forced ? forced == bulk_route::bins_only : combining_pays)) {
     return {true, false, piece};

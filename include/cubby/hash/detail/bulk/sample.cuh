@@ -30,7 +30,8 @@ __device__ batch_sample take_sample(const Batch& batch) {
   for (u32 i = 0; i < per_thread; ++i) {
     // A fixed stride could fall into step with a pattern in the keys.
     const u32 sample = i * sample_threads + threadIdx.x;
-    const std::size_t index = sample * stride + scale_to(mix(sample), static_cast<u32>(stride - 1));
+    const std::size_t index =
+        sample * stride + fast_range(mix(sample), static_cast<u32>(stride - 1));
     hashes[i] = 0;
     if (!batch.has(index)) continue;
     const u64 bits = key_bits(batch.key(index));
@@ -45,8 +46,8 @@ __device__ batch_sample take_sample(const Batch& batch) {
   CUBBY_DETAIL_UNROLL
   for (const u64 hash : hashes) {
     const u32 fingerprint = static_cast<u32>(hash) & ~1U;
-    const u32 step = 1 + scale_to(fingerprint, slots - 1);
-    for (u32 slot = scale_to(static_cast<u32>(hash >> 32), slots); hash != 0;
+    const u32 step = 1 + fast_range(fingerprint, slots - 1);
+    for (u32 slot = fast_range(static_cast<u32>(hash >> 32), slots); hash != 0;
          slot += slot + step < slots ? step : step - slots) {
       u32 seen = atomic_load(&fingerprints[slot]);
       if (seen == 0) seen = atomicCAS(&fingerprints[slot], 0, fingerprint);

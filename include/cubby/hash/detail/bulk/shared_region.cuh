@@ -72,7 +72,7 @@ class shared_region {
   /// past `max_deferred` are lost.
   template <class Belongs>
   __device__ void drop_into_buckets(const cell* cells, u32 count, const Belongs& belongs) {
-    constexpr u32 in_flight = 32 / greater(sizeof(cell), 8);
+    constexpr u32 in_flight = 32 / max(sizeof(cell), 8);
     for (u32 first = threadIdx.x; first < count; first += in_flight * region_threads) {
       cell loaded[in_flight];
       CUBBY_DETAIL_UNROLL
@@ -98,7 +98,7 @@ class shared_region {
       for (u32 next = atomicAdd(&shared().deferred_count, __popc(overflowed));
            overflowed != 0 && next < max_deferred; overflowed &= overflowed - 1) {
         shared().deferred[next++] =
-            static_cast<u16>(first + lowest_bit(overflowed) * region_threads);
+            static_cast<u16>(first + countr_zero(overflowed) * region_threads);
       }
     }
     __syncthreads();
@@ -127,7 +127,7 @@ class shared_region {
   __device__ void probe_for_rest(const cell* cells, u32 first, u32 last, const Op& op,
                                  const Stray& stray) {
     const Table copy = table();
-    const u32 deferred = lesser(shared().deferred_count, max_deferred);
+    const u32 deferred = min(shared().deferred_count, max_deferred);
     for (u32 i = threadIdx.x; i < deferred + (last - first); i += region_threads) {
       const cell entry = cells[i < deferred ? shared().deferred[i] : first + (i - deferred)];
       const auto key = Table::key_in(entry);

@@ -25,8 +25,8 @@ struct hashed_lookup {
 /// An integer key as an unsigned number, in the same order.
 template <class K>
 CUBBY_HD auto rank_of(K key) {
-  using word = uint_of<greater(sizeof(K), 4)>;
-  constexpr word bias = std::is_signed_v<K> ? largest<word> / 2 + 1 : 0;
+  using word = uint_of<max(sizeof(K), 4)>;
+  constexpr word bias = std::is_signed_v<K> ? max_value<word> / 2 + 1 : 0;
   return static_cast<word>(static_cast<word>(key) + bias);
 }
 
@@ -37,7 +37,7 @@ template <class K, class V>
 struct dense_lookup {
   using key_type = K;
   using mapped_type = V;
-  using rank = uint_of<greater(sizeof(K), 4)>;
+  using rank = uint_of<max(sizeof(K), 4)>;
   using word = uint_of<sizeof(V)>;
   static constexpr u8 filler = 0xa5;
 
@@ -47,7 +47,7 @@ struct dense_lookup {
   rank last_index;
 
   CUBBY_HD bool find(K key, V& value) const {
-    constexpr auto hole = static_cast<word>(largest<word> / 0xff * filler);
+    constexpr auto hole = static_cast<word>(max_value<word> / 0xff * filler);
     const rank index = rank_of(key) - lowest;
     if (index > last_index) return false;
     const word stored = values[index];
@@ -74,18 +74,18 @@ struct measure_keys {
 
   CUBBY_HD void operator()(std::size_t worker) const {
     if (worker == 0) extent->entries = entries.table.counters()->size();
-    u64 lowest = largest<u64>;
+    u64 lowest = max_value<u64>;
     u64 highest = 0;
     for (std::size_t slot = worker; slot < entries.size(); slot += workers) {
       if (!entries.has(slot)) continue;
       const u64 rank = rank_of(entries.key(slot));
-      lowest = lesser(lowest, rank);
-      highest = greater(highest, rank);
+      lowest = min(lowest, rank);
+      highest = max(highest, rank);
     }
     bool reports = true;
 #ifdef __CUDA_ARCH__
-    lowest = warp_reduce(lowest, [](u64 a, u64 b) { return lesser(a, b); });
-    highest = warp_reduce(highest, [](u64 a, u64 b) { return greater(a, b); });
+    lowest = warp_reduce(lowest, [](u64 a, u64 b) { return min(a, b); });
+    highest = warp_reduce(highest, [](u64 a, u64 b) { return max(a, b); });
     reports = lane_id() == 0;
 #endif
     if (!reports) return;
@@ -116,7 +116,7 @@ struct dense_table {
 };
 
 /// Keys may span this many numbers, so that an array of them is about as large as their table.
-inline u64 dense_span_limit(u64 entries) { return greater(8 * entries, 1 << 16); }
+inline u64 dense_span_limit(u64 entries) { return max(8 * entries, 1 << 16); }
 
 /// Whether the first few slots already hold keys too far apart. Much cheaper than measuring them
 /// all.
@@ -127,13 +127,13 @@ bool sample_is_scattered(const call<Space>& call, const Table& table) {
   };
   if (u64{table.shape().groups} * group_bytes < sizeof(sample)) return false;
   const sample seen = call.read(reinterpret_cast<const sample*>(table.region(0).cells));
-  u64 lowest = largest<u64>;
+  u64 lowest = max_value<u64>;
   u64 highest = 0;
   for (const auto& cell : seen.cells) {
     if (is_state(cell.tag)) continue;
     const u64 rank = rank_of(Table::key_in(cell));
-    lowest = lesser(lowest, rank);
-    highest = greater(highest, rank);
+    lowest = min(lowest, rank);
+    highest = max(highest, rank);
   }
   return lowest < highest && highest - lowest >= dense_span_limit(table.slot_count());
 }

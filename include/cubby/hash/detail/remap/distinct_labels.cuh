@@ -48,7 +48,7 @@ struct insert_run_heads {
       own = (1U << labels_per_worker) - 1;
     }
     for (; own != 0 && !is_full; own &= own - 1) {
-      const std::size_t i = first + std::size_t{lowest_bit(own)} * stride;
+      const std::size_t i = first + std::size_t{countr_zero(own)} * stride;
       if (i < heads.size() && heads.has(i))
         table.template insert<writers::inserts>(heads.key(i), {});
     }
@@ -63,8 +63,8 @@ class distinct_labels {
 
  public:
   distinct_labels(const call<Space>& call, std::size_t labels, const resource_ptr<Space>& resource)
-      : set_(call, lesser(labels, sizeof(Label) <= 2 ? 1 << 16 : usual_distinct_labels), 0.5, {},
-             {}, resource) {}
+      : set_(call, min(labels, sizeof(Label) <= 2 ? 1 << 16 : usual_distinct_labels), 0.5, {}, {},
+             resource) {}
 
   [[nodiscard]] const typename owner::table_type& table() const { return set_.get(); }
   [[nodiscard]] std::size_t size() const { return size_; }

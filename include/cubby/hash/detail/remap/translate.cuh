@@ -50,7 +50,7 @@ struct find_refused {
 
   CUBBY_HD void operator()(std::size_t worker) const {
     const std::size_t first = worker * stride;
-    for (std::size_t i = first; i < lesser(count, first + stride); ++i) {
+    for (std::size_t i = first; i < min(count, first + stride); ++i) {
       if (i != first && same_bits(labels[i], labels[i - 1])) continue;
       uninitialized<typename Lookup::mapped_type> value;
       if (Missing::template accepts<Out>(labels[i]) || find_label(lookup, labels[i], value.get())) {
@@ -65,7 +65,7 @@ struct find_refused {
 template <class Translator, class Label, class Out>
 void translate(const call<host_space>&, const Translator& map, const Label* labels, Out* out,
                std::size_t count) {
-  for_each_piece(count, [&](std::size_t first, std::size_t last) {
+  parallel_for(count, [&](std::size_t first, std::size_t last) {
     Label label = labels[first];
     Out result = map(label);
     for (std::size_t i = first; i < last; ++i) {
@@ -79,7 +79,7 @@ void translate(const call<host_space>&, const Translator& map, const Label* labe
 
 /// Neighbouring elements, moved by loads and stores of up to 16 bytes.
 template <class T, u32 Count>
-struct alignas(lesser(sizeof(T) * Count, 16)) element_pack {
+struct alignas(min(sizeof(T) * Count, 16)) element_pack {
   T item[Count];
 };
 
@@ -110,19 +110,19 @@ __global__ void __launch_bounds__(default_block,
     translate_packs_kernel(Translator map, const element_pack<Label, Count>* labels,
                            element_pack<Out, Count>* out) {
   element_pack<Label, Count> loaded;
-  stream_pack<true>(loaded, labels[grid_rank()]);
+  stream_pack<true>(loaded, labels[grid_thread_rank()]);
   const Label(&label)[Count] = loaded.item;
   element_pack<Out, Count> result;
   result.item[0] = map(label[0]);
-  const Label next_label = shuffle(all_lanes, label[0], lane_id() + 1);
-  const Out next_result = shuffle(all_lanes, result.item[0], lane_id() + 1);
+  const Label next_label = shuffle(full_mask, label[0], lane_id() + 1);
+  const Out next_result = shuffle(full_mask, result.item[0], lane_id() + 1);
   CUBBY_DETAIL_UNROLL
   for (u32 i = 1; i < Count; ++i) {
     const bool repeats = same_bits(label[i], label[i - 1]);
     result.item[i] = repeats ? result.item[i - 1] : next_result;
     if (!repeats && !same_bits(label[i], next_label)) result.item[i] = map(label[i]);
   }
-  stream_pack<false>(out[grid_rank()], result);
+  stream_pack<false>(out[grid_thread_rank()], result);
 }
 
 template <class Translator, class Label, class Out>
@@ -143,7 +143,7 @@ void translate(const call<device_space>& call, const Translator& map, const Labe
   };
   std::size_t done = 0;
   if constexpr (std::is_scalar_v<Label> && std::is_scalar_v<Out>) {
-    constexpr u32 per_pack = greater(sizeof(Label), sizeof(Out)) <= 2 ? 8 : 4;
+    constexpr u32 per_pack = max(sizeof(Label), sizeof(Out)) <= 2 ? 8 : 4;
     constexpr std::size_t tile = std::size_t{per_pack} * default_block;
     using label_pack = element_pack<Label, per_pack>;
     using out_pack = element_pack<Out, per_pack>;

@@ -9,13 +9,13 @@ namespace cubby::detail {
 
 /// Never used, so no key has passed its bucket. Empty cells always end a bucket.
 template <class Word>
-inline constexpr Word empty_tag = largest<Word>;
+inline constexpr Word empty_tag = max_value<Word>;
 /// Free again, but keys may have passed it.
 template <class Word>
-inline constexpr Word erased_tag = largest<Word> - 1;
+inline constexpr Word erased_tag = max_value<Word> - 1;
 /// Claimed by a thread that is about to publish an entry.
 template <class Word>
-inline constexpr Word busy_tag = largest<Word> - 2;
+inline constexpr Word busy_tag = max_value<Word> - 2;
 
 template <class Word>
 CUBBY_HD bool is_free(Word tag) {
@@ -43,7 +43,7 @@ struct alignas(2 * sizeof(Word)) pair_cell {
 template <class Cell>
 CUBBY_HD Cell empty_cell() {
   struct ones {
-    u64 low = largest<u64>, high = largest<u64>;
+    u64 low = max_value<u64>, high = max_value<u64>;
   };
   return copy_bits<Cell>(ones{});
 }

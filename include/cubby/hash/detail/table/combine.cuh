@@ -102,7 +102,7 @@ __device__ void combine_as_peers(Stored& stored, const V& incoming, const Op& op
   const V total = reduce_peers(lanes, peers, incoming, [&](const V& a, const V& b) {
     return combined<device_space>(op, a, b);
   });
-  bool leads = lowest_bit(peers) == lane_id();
+  bool leads = countr_zero(peers) == lane_id();
   while (__any_sync(lanes, leads) != 0) {
     if (leads) leads = !try_combine<sharing::block, device_space>(stored, total, op);
   }

@@ -22,7 +22,7 @@ struct table_counters {
   /// The most steps that any key took, if that is `local_steps` or more.
   u32 longest_walk;
 
-  CUBBY_HD stripe& mine() { return stripes[own_stripe(stripe_count)]; }
+  CUBBY_HD stripe& mine() { return stripes[stripe_index(stripe_count)]; }
 
   /// For when nothing writes.
   [[nodiscard]] CUBBY_HD stripe total() const {

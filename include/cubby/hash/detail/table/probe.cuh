@@ -15,7 +15,7 @@ inline constexpr u32 region_groups = 1U << region_shift;
 
 /// A key tries this many groups in its home region before it tries the whole table.
 inline constexpr u32 local_steps = 16;
-inline constexpr u32 max_groups = largest<u32> - 4 * region_groups;
+inline constexpr u32 max_groups = max_value<u32> - 4 * region_groups;
 
 struct table_shape {
   /// Ordinary groups. One more follows them, for the keys that look like free slots.
@@ -37,14 +37,15 @@ class probe {
 
   CUBBY_HD probe(u32 hash, const table_shape& shape) {
     const u32 mixed = mix(hash ^ shape.seed);
-    group_ = scale_to(mixed, shape.groups);
+    group_ = fast_range(mixed, shape.groups);
     salt_ = mixed * 0x9e3779b1U;
   }
 
   CUBBY_HD probe(u64 hash, const table_shape& shape) {
     const u64 mixed = mix(hash ^ shape.seed);
     salt_ = static_cast<u32>(mixed);
-    group_ = static_cast<u32>(((mixed >> 32) * shape.groups + scale_to(salt_, shape.groups)) >> 32);
+    group_ =
+        static_cast<u32>(((mixed >> 32) * shape.groups + fast_range(salt_, shape.groups)) >> 32);
   }
 
   CUBBY_HD void move_to(u32 group) { group_ = group; }
@@ -68,10 +69,10 @@ class probe {
   CUBBY_HD bool next_group(const table_shape& shape) {
     if (++steps_ < local_steps) {
       const u32 first = group_ & ~(region_groups - 1);
-      const u32 size = lesser(shape.groups - first, region_groups);
-      group_ = first + add_modulo(group_ - first, scale_to(salt_ << 4, size) | 1, size);
+      const u32 size = min(shape.groups - first, region_groups);
+      group_ = first + add_modulo(group_ - first, fast_range(salt_ << 4, size) | 1, size);
     } else if (steps_ == local_steps) {
-      group_ = scale_to(mix(salt_ + group_), shape.groups);
+      group_ = fast_range(mix(salt_ + group_), shape.groups);
     } else {
       group_ = add_modulo(group_, shape.far_stride, shape.groups);
     }

@@ -15,7 +15,7 @@ struct packed_slots {
   static constexpr bool has_values = !std::is_same_v<V, no_value>;
   static constexpr std::size_t entry_bytes = 0;
 
-  using word = uint_of<greater(greater(sizeof(K), sizeof(V)), 4)>;
+  using word = uint_of<max(max(sizeof(K), sizeof(V)), 4)>;
   using cell = std::conditional_t<has_values, pair_cell<word>, tag_cell<word>>;
 
   cell* cells;
@@ -99,7 +99,7 @@ struct wide_slots {
   }
 
   static CUBBY_HD word tag_of(const K&, const probe& walk, const table_shape&) {
-    return lesser(walk.salt(), busy_tag<word> - 1);
+    return min(walk.salt(), busy_tag<word> - 1);
   }
 
   [[nodiscard]] CUBBY_HD const K& key_at(u64 slot, const cell&, bool) const {

@@ -25,7 +25,7 @@ struct open_update {
 };
 
 /// A value of up to 8 bytes, in the low bytes of a word.
-template <class V, class Word = uint_of<greater(sizeof(V), 4)>>
+template <class V, class Word = uint_of<max(sizeof(V), 4)>>
 struct word_value {
   using update = open_update<V, Word>;
 
@@ -60,7 +60,7 @@ template <class V>
 struct locked_value {
   using update = open_update<V, u32>;
 
-  struct alignas(lesser(alignof(V), 16) < 4 ? 4 : lesser(alignof(V), 16)) words {
+  struct alignas(min(alignof(V), 16) < 4 ? 4 : min(alignof(V), 16)) words {
     u32 word[ceil_div(sizeof(V), 4)];
   } bits;
   u32 version;

@@ -61,7 +61,7 @@ class table {
   static constexpr bool has_values = slots_type::has_values;
   static constexpr u32 bucket_slots = bucket<cell>::size;
   static constexpr u32 group_slots = 2 * bucket_slots;
-  static constexpr u64 absent = largest<u64>;
+  static constexpr u64 absent = max_value<u64>;
   static constexpr u64 out_of_scope = absent - 1;
 
   struct position {
@@ -96,7 +96,7 @@ class table {
   [[nodiscard]] CUBBY_HD probe home(const K& key) const {
     const auto hashed = invoke_in(Space{}, hash_, key);
     static_assert(std::is_integral_v<decltype(hashed)>, "cubby: a hash must return an integer");
-    return {static_cast<uint_of<greater(sizeof hashed, 4)>>(hashed), shape_};
+    return {static_cast<uint_of<max(sizeof hashed, 4)>>(hashed), shape_};
   }
 
   /// Whatever is in `slot`; `found` only if that is an entry.
@@ -151,7 +151,7 @@ class table {
     for (bool goes_far = false;; goes_far = true) {
       const insertion result =
           walk_and_insert<Writers, probe_scope::table>(key, value, home(key), goes_far);
-      if (result.outcome == insert_outcome::inserted) count_one(counters_->mine().inserted);
+      if (result.outcome == insert_outcome::inserted) increment(counters_->mine().inserted);
       if (result.outcome != insert_outcome::no_room) return result;
       if (!goes_far) continue;
       count_rejected();
@@ -160,7 +160,7 @@ class table {
   }
 
   CUBBY_HD void count_rejected() const {
-    count_one(counters_->mine().rejected);
+    increment(counters_->mine().rejected);
     if (overflow_ != nullptr) overflow_->record_one();
   }
 
@@ -191,7 +191,7 @@ class table {
   /// Returns false if there is no entry, or another thread erased it first.
   CUBBY_HD bool erase(const position& where) const {
     if (!vacate<writers::any>(where)) return false;
-    count_one(counters_->mine().erased);
+    increment(counters_->mine().erased);
     return true;
   }
 
@@ -242,7 +242,7 @@ class table {
   [[nodiscard]] CUBBY_HD region_memory<cell> region(u32 index) const {
     const u32 first = index * region_groups;
     return {slots_.cells + u64{first} * group_slots, marks_ + first / 4,
-            lesser(shape_.groups - first, region_groups)};
+            min(shape_.groups - first, region_groups)};
   }
 
   /// This table with a copy of one region in its place, for `probe_scope::region`.
@@ -321,7 +321,7 @@ class table {
     for (u32 i = 0; i < bucket_slots; ++i)
       matches |= static_cast<u32>(holds(seen.cell[i].tag)) << i;
     if (matches == 0) return {-1, {}};
-    return {static_cast<int>(lowest_bit(matches)), seen.cell[lowest_bit(matches)]};
+    return {static_cast<int>(countr_zero(matches)), seen.cell[countr_zero(matches)]};
 #endif
   }
 

@@ -19,7 +19,7 @@ CUBBY_DETAIL_INLINE CUBBY_HD void isolate_constraints(dense_matrix<T> mass,
   };
   Team::each(0, n, [&](u32 i) {
     T largest = 0;
-    Team::loop(0, n, [&](u32 j) { largest = greater(largest, fabs(mass(i, j))); });
+    Team::loop(0, n, [&](u32 j) { largest = max(largest, fabs(mass(i, j))); });
     const T scale = largest == 0 ? 1 : 1 / largest;
     Team::loop(0, n, [&](u32 j) {
       mass(i, j) *= scale;

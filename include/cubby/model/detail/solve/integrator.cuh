@@ -49,7 +49,7 @@ class integrator {
     step.interpolated = system_.size().stops != 0 || job().times[written_] < step.end;
     const auto error = static_cast<float>(Method::attempt(system_, step));
     const double length = step.end - step.start;
-    h_ = lesser(length * control_.factor(error, length), job().max_step);
+    h_ = min(length * control_.factor(error, length), job().max_step);
 
     if (error <= 1) {
       ++steps_;
@@ -83,7 +83,7 @@ class integrator {
 
   /// One that still moves the time, and whose inverse is far from overflowing.
   [[nodiscard]] CUBBY_HD double shortest_step() const {
-    return greater(4 * epsilon<double> * fabs(t_), 1e-30);
+    return max(4 * epsilon<double> * fabs(t_), 1e-30);
   }
 
   CUBBY_HD bool end(solve_status status) {
@@ -113,7 +113,7 @@ class integrator {
       write_outputs(t_, outputs_at(written_));
     }
     if (written_ == job().time_count) return end(solve_status::finished);
-    h_ = lesser(greater(first_step(speed), 100 * shortest_step()), job().max_step);
+    h_ = min(max(first_step(speed), 100 * shortest_step()), job().max_step);
     control_ = {};
     if (system_.size().stops != 0) stops_.restart(t_, h_, last_stop_);
     return true;
@@ -125,7 +125,7 @@ class integrator {
     const T size = system_.mean_square(system_.u, [&](u32 i) { return system_.u[i]; });
     const double span = final_time() - t_;
     if (!(size > 1 && speed > 0)) return 1e-6 * span;
-    return lesser(1e-3 * span, 0.01 * sqrt(size / speed));
+    return min(1e-3 * span, 0.01 * sqrt(size / speed));
   }
 
   /// Moves to the end of the step, or to a stop inside it.

@@ -75,14 +75,14 @@ struct refilling_lanes {
     bool running = false;
     bool all_taken = false;
     for (;;) {
-      const unsigned idle = __ballot_sync(all_lanes, !running);
-      if (all_taken && idle == all_lanes) return;
+      const unsigned idle = __ballot_sync(full_mask, !running);
+      if (all_taken && idle == full_mask) return;
       if (!all_taken && __popc(idle) >= lanes_to_refill) {
         const u64 wanted = __popc(idle);
         u64 first = lane_id() == 0 ? atomicAdd(job.taken, wanted) : 0;
-        first = job.first + __shfl_sync(all_lanes, first, 0);
+        first = job.first + __shfl_sync(full_mask, first, 0);
         all_taken = first + wanted >= job.last;
-        const u64 mine = first + __popc(idle & lanes_below());
+        const u64 mine = first + __popc(idle & lanemask_lt());
         if (!running && mine < job.last) {
           member.start(mine);
           running = true;
@@ -117,7 +117,7 @@ __device__ CUBBY_DETAIL_INLINE void solve_by_warps(const Model& model, const sol
   integrator<Method, system_type> member(system);
   for (;;) {
     const u64 taken = threadIdx.x == 0 ? atomicAdd(job.taken, u64{1}) : 0;
-    const u64 mine = job.first + __shfl_sync(all_lanes, taken, 0);
+    const u64 mine = job.first + __shfl_sync(full_mask, taken, 0);
     if (mine >= job.last) return;
     member.solve(mine);
   }

@@ -35,7 +35,7 @@ struct rodas5p {
     });
     const T error = system.mean_square(system.next, [&](u32 i) { return correction[i]; });
     if (!(error <= 1) || !step.interpolated) return error;
-    return greater(interpolate(system, lu, t, h, inverse_h), error);
+    return max(interpolate(system, lu, t, h, inverse_h), error);
   }
 
   template <class System>

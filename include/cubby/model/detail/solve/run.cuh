@@ -68,7 +68,7 @@ std::vector<double> checked_times(const named_call& call, const Times& given, do
   if (!std::isfinite(start_time)) call.fail("start_time must be finite, not ", start_time);
   const std::size_t count = std::size(given);
   if (count == 0) call.fail("times is empty");
-  if (count > largest<u32>) call.fail<capacity_error>("there must be fewer than 2^32 times");
+  if (count > max_value<u32>) call.fail<capacity_error>("there must be fewer than 2^32 times");
   stream_call<host_space>(call.name(), any_device, cudaStream_t{})
       .check_memory("times", address_of(given), count);
   std::vector<double> times(address_of(given), address_of(given) + count);
@@ -87,13 +87,13 @@ template <class T, class Solve>
 void run_members(const call<host_space>&, const solve_job<T>& job, const model_dimensions&,
                  const solve_options& options, const Solve& solve_some) {
   const executor workers(options.threads);
-  const std::size_t piece = clamped(job.last / (workers.threads() * 64), 1, solver_host_piece);
+  const std::size_t piece = clamp(job.last / (workers.threads() * 64), 1, solver_host_piece);
   const auto caller = std::this_thread::get_id();
   std::atomic<std::size_t> done{0};
   workers.for_each_task(ceil_div(job.last, piece), [&](std::size_t task, std::size_t) {
     solve_job<T> some = job;
     some.first = task * piece;
-    some.last = lesser(job.last, some.first + piece);
+    some.last = min(job.last, some.first + piece);
     solve_some(some);
     const std::size_t ended = done += some.last - some.first;
     if (options.progress && ended != job.last && std::this_thread::get_id() == caller) {
@@ -111,13 +111,13 @@ void run_members(const call<device_space>& call, solve_job<T> job, const model_d
   const std::size_t members = job.last;
   const device_properties& gpu = call.context();
   // Blocks take members until none is left, so only those that can run at once are of use.
-  launch_shape shape{lesser(ceil_div(members, solver_block), gpu.resident_threads() / solver_block),
+  launch_shape shape{min(ceil_div(members, solver_block), gpu.resident_threads() / solver_block),
                      solver_block};
   if (!thread_room::holds(size)) {
     const std::size_t bytes =
         shared_length(size, options.method == solve_method::rodas5p) * sizeof(T);
-    const std::size_t per_sm = lesser(ceil_div(gpu.shared_bytes_per_block, bytes), 32);
-    shape = {lesser(members, gpu.multiprocessors * per_sm), warp_size, bytes};
+    const std::size_t per_sm = min(ceil_div(gpu.shared_bytes_per_block, bytes), 32);
+    shape = {min(members, gpu.multiprocessors * per_sm), warp_size, bytes};
   }
   const bool needs_spares = shape.shared_bytes != 0 && size.has_mass;
   auto spares =
@@ -127,9 +127,9 @@ void run_members(const call<device_space>& call, solve_job<T> job, const model_d
   job.taken = taken.data();
 
   const std::size_t at_once = shape.blocks * (shape.shared_bytes == 0 ? solver_block : 1);
-  const std::size_t piece = options.progress ? greater(members / 100, at_once) : members;
+  const std::size_t piece = options.progress ? max(members / 100, at_once) : members;
   for (; job.first < members; job.first = job.last) {
-    job.last = lesser(members, job.first + piece);
+    job.last = min(members, job.first + piece);
     call.fill_bytes(job.taken, 0, sizeof(u64));
     launch_some(shape, job);
     call.wait();

@@ -12,16 +12,16 @@ class step_control {
   /// The factor for a step of `length`, whose error over its tolerance has this mean square.
   CUBBY_HD float factor(float mean_square, double length) {
     if (!(mean_square <= 1e30F)) return rejected(least_factor);
-    const float error = log2f(greater(mean_square, 1e-30F)) / 10;
+    const float error = log2f(max(mean_square, 1e-30F)) / 10;
     float factor = safety * exp2f(-error);
-    if (mean_square > 1) return rejected(greater(factor, least_factor));
+    if (mean_square > 1) return rejected(max(factor, least_factor));
     if (last_length_ != 0) {
       // An error that is rising will go on rising.
-      factor *= lesser(static_cast<float>(length) / last_length_ * exp2f(last_error_ - error), 1);
+      factor *= min(static_cast<float>(length) / last_length_ * exp2f(last_error_ - error), 1);
     }
     last_length_ = static_cast<float>(length);
-    last_error_ = greater(error, least_trusted_error);
-    factor = clamped(factor, least_factor, most_factor_);
+    last_error_ = max(error, least_trusted_error);
+    factor = clamp(factor, least_factor, most_factor_);
     most_factor_ = growth;
     return factor;
   }

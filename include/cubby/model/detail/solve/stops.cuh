@@ -37,7 +37,7 @@ class stop_finder {
   CUBBY_DETAIL_INLINE CUBBY_HD void restart(double t, double step, std::int32_t fired) {
     system_.template evaluate<model_function::stop>(t, system_.stops_before);
     fired_ = fired;
-    settled_ = t + 100 * epsilon<T> * greater(fabs(t), step);
+    settled_ = t + 100 * epsilon<T> * max(fabs(t), step);
     forget_fired();
   }
 
@@ -109,13 +109,13 @@ class stop_finder {
       team::loop(0, count(), [&](u32 i) {
         if (!crossed(i, system_.stops_after)) return;
         const T before = bias * system_.stops_before[i];
-        share = lesser(share, before / (before - system_.stops_after[i]));
+        share = min(share, before / (before - system_.stops_after[i]));
       });
       if (guess % 4 == 0) {
         if (2 * (high - low) > checked_width) share = static_cast<T>(0.5);
         checked_width = high - low;
       }
-      const double t = clamped(low + share * (high - low), low + tolerance, high - tolerance);
+      const double t = clamp(low + share * (high - low), low + tolerance, high - tolerance);
       if (!(t > low && t < high)) break;
       if (!sample(step, t, system_.stops_inside)) return {low, no_stop, false};
       const bool raises_low = first_crossed(system_.stops_inside) == no_stop;

@@ -19,7 +19,7 @@ CUBBY_HD T nan_unless_finite(T x) {
 template <class T>
 struct time_shift {
   CUBBY_HD time_shift(T t, T step)
-      : later(t + sqrt(epsilon<T> * step * greater(fabs(t), step))),
+      : later(t + sqrt(epsilon<T> * step * max(fabs(t), step))),
         inverse(later > t ? 1 / (later - t) : 0) {}
 
   T later;
@@ -56,7 +56,7 @@ struct ode_system : solver_arrays<typename Model::value_type> {
   template <class Term>
   CUBBY_DETAIL_INLINE CUBBY_HD T mean_square(const T* other, const Term& term) const {
     const T total = Team::template sum<T>(states(), [&](u32 i) {
-      const T tolerance = job.atol[i] + job.rtol * greater(fabs(this->u[i]), fabs(other[i]));
+      const T tolerance = job.atol[i] + job.rtol * max(fabs(this->u[i]), fabs(other[i]));
       const T share = term(i) / tolerance;
       return share * share + nan_unless_finite(other[i]);
     });

@@ -148,7 +148,7 @@ struct extreme_accumulator : number_accumulator<Reader> {
 
   static CUBBY_HD state lift(T value) {
     if constexpr (is_float<T>) {
-      return is_nan(value) ? largest<bits> : directed(ordered_bits<T>(copy_bits<bits>(value)));
+      return is_nan(value) ? max_value<bits> : directed(ordered_bits<T>(copy_bits<bits>(value)));
     } else {
       return directed(sort_key(value));
     }

@@ -39,7 +39,7 @@ class block_groups {
   using states = typename Table::states;
   using row = group_row<Table>;
   static constexpr u32 items = group_items<sizeof(row)>;
-  static constexpr u32 nowhere = largest<u32>;
+  static constexpr u32 nowhere = max_value<u32>;
   /// A tag is a code with these bits flipped, so that no common code has the free tag, 0.
   static constexpr auto flipped = static_cast<code>(0x6a09e667f3bcc908ULL);
 
@@ -58,10 +58,10 @@ class block_groups {
     __syncthreads();
     const u32 lane = threadIdx.x % warp_size;
 
-    for (u32 first = threadIdx.x; first - lane < count && __all_sync(all_lanes, has_room_) != 0;
+    for (u32 first = threadIdx.x; first - lane < count && __all_sync(full_mask, has_room_) != 0;
          first += items * group_threads) {
       const u32 left_out = absorb(rows, first, count, round, rounds);
-      if (__any_sync(all_lanes, left_out != 0) != 0) send_to_global(rows, first, left_out);
+      if (__any_sync(full_mask, left_out != 0) != 0) send_to_global(rows, first, left_out);
     }
     flush();
   }
@@ -85,8 +85,7 @@ class block_groups {
   __device__ u32 absorb(const Rows& rows, u32 first, u32 count, u32 round, u32 rounds) {
     in_words<row> loaded[items];
     CUBBY_DETAIL_UNROLL
-    for (u32 i = 0; i < items; ++i)
-      loaded[i].set(rows[lesser(first + i * group_threads, count - 1)]);
+    for (u32 i = 0; i < items; ++i) loaded[i].set(rows[min(first + i * group_threads, count - 1)]);
     u32 left_out = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < items; ++i) {
@@ -121,11 +120,11 @@ class block_groups {
   /// If several lanes have the code that was last popular, or else the first lane's,
   /// gives their merged state to the first. Returns whether this lane still has one.
   __device__ bool merge_popular(code own, bool has_state, bool may_pick, states& state) {
-    u32 peers = __ballot_sync(all_lanes, has_state && own == popular_);
+    u32 peers = __ballot_sync(full_mask, has_state && own == popular_);
     if (__popc(peers) < popular_lanes) {
       if (!may_pick) return has_state;
-      const code picked = shuffle(all_lanes, own, 0);
-      peers = __ballot_sync(all_lanes, has_state && own == picked);
+      const code picked = shuffle(full_mask, own, 0);
+      peers = __ballot_sync(full_mask, has_state && own == picked);
       if (__popc(peers) < popular_lanes) return has_state;
       popular_ = picked;
     }
@@ -134,7 +133,7 @@ class block_groups {
         shares ? state : states{},
         [&](const states& a, const states& b) { return table_.aggregation.merged(a, b); });
     if (shares) state = total;
-    return shares ? lane_id() == lowest_bit(peers) : has_state;
+    return shares ? lane_id() == countr_zero(peers) : has_state;
   }
 
   /// Independent of the hash that the rows were partitioned by.
@@ -144,7 +143,7 @@ class block_groups {
     if (shape_.buckets == 0) return nowhere;
     const bool is_special = group == flipped;
     const code tag = is_special ? 1 : group ^ flipped;
-    u32 bucket = is_special ? shape_.buckets : scale_to(hashed, shape_.buckets);
+    u32 bucket = is_special ? shape_.buckets : fast_range(hashed, shape_.buckets);
     CUBBY_DETAIL_NO_UNROLL
     for (u32 step = 0; step < block_probe_limit;
          ++step, bucket = bucket + 1 == shape_.buckets ? 0 : bucket + 1) {

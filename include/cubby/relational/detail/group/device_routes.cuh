@@ -24,7 +24,7 @@ template <class Table, class Codes>
 __global__ void __launch_bounds__(group_threads, 1)
     aggregate_input_kernel(Table table, Codes codes, u32 rows_per_block, block_groups_shape shape) {
   const std::size_t first = std::size_t{blockIdx.x} * rows_per_block;
-  const auto count = static_cast<u32>(lesser(codes.size() - first, rows_per_block));
+  const auto count = static_cast<u32>(min(codes.size() - first, rows_per_block));
   block_groups<Table>(table, shape)
       .aggregate(input_rows<Table, Codes>{table.aggregation, codes, first}, count, 0, 1);
 }
@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(scatter_threads, 2)
   u32 present = 0;
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < scatter_items<row>; ++i) {
-    cells[i] = rows[lesser(first + i * scatter_threads, count - 1)];
+    cells[i] = rows[min(first + i * scatter_threads, count - 1)];
     if (first + i * scatter_threads < count) present |= 1U << i;
   }
   // A bin's groups lie together in the global table.
@@ -76,8 +76,8 @@ __global__ void __launch_bounds__(group_threads, 1)
   const u32 first = splits_groups ? 0 : rank * share;
   if (first >= source.size(0)) return;
   block_groups<Table>(table, shape)
-      .aggregate(source.cells + first, lesser(share, source.size(0) - first),
-                 splits_groups ? rank : 0, splits_groups ? rounds : 1);
+      .aggregate(source.cells + first, min(share, source.size(0) - first), splits_groups ? rank : 0,
+                 splits_groups ? rounds : 1);
 }
 
 template <class Table>
@@ -90,14 +90,14 @@ class block_groups_plan {
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
   /// The groups that one block should be given.
-  [[nodiscard]] std::size_t capacity() const { return greater(slots_ / 2, 1); }
+  [[nodiscard]] std::size_t capacity() const { return max(slots_ / 2, 1); }
 
   /// As many copies as stay a third full, with no more slots than the block's rows can use.
   [[nodiscard]] block_groups_shape shape_for(std::size_t groups, std::size_t rows) const {
-    const auto slots = static_cast<u32>(lesser(4 * rows + 8, slots_));
+    const auto slots = static_cast<u32>(min(4 * rows + 8, slots_));
     u32 shift = 0;
     while (shift < 8 && (3 * groups + 4) << (shift + 1) <= slots) ++shift;
-    return {greater((slots >> shift) / 2, 1) - 1, shift};
+    return {max((slots >> shift) / 2, 1) - 1, shift};
   }
 
  private:
@@ -114,8 +114,8 @@ bool try_aggregate_in_bins(const call<device_space>& call, const Table& table, c
   const block_groups_plan<Table> plan(call.context());
   const std::size_t piece = ceil_div(codes.size(), ceil_div(codes.size(), partitioned_piece_rows));
   const auto bins = static_cast<u32>(
-      lesser(greater(ceil_div(groups, plan.capacity() * multiprocessors), 2) * multiprocessors,
-             max_fan_out - 1));
+      min(max(ceil_div(groups, plan.capacity() * multiprocessors), 2) * multiprocessors,
+          max_fan_out - 1));
   const auto capacity = static_cast<u32>(round_up(piece / bins * 13 / 10 + 1, 8));
   // Fuller tables are cheaper than reading a bin once more.
   const std::size_t rounds = ceil_div(groups, plan.capacity() * bins * 8 / 5);
@@ -140,7 +140,7 @@ bool try_aggregate_in_bins(const call<device_space>& call, const Table& table, c
       bins};
 
   for (std::size_t first = 0; first < codes.size(); first += piece) {
-    const auto count = static_cast<u32>(lesser(piece, codes.size() - first));
+    const auto count = static_cast<u32>(min(piece, codes.size() - first));
     call.fill_bytes(counts, 0, binned);
     launch(call, scatter_rows_kernel<Table, Codes>,
            scatter_shape<row>(ceil_div(count, scatter_tile_size<row>)), table,
@@ -165,10 +165,10 @@ void aggregate_rows(const call<device_space>& call, const Table& table, const Co
   }
   const std::size_t share =
       round_up(ceil_div(codes.size(), call.context().multiprocessors), group_threads);
-  const auto rows = static_cast<u32>(lesser(greater(share, fewest_rows_per_block), 1 << 30));
+  const auto rows = static_cast<u32>(min(max(share, fewest_rows_per_block), 1 << 30));
   launch(call, aggregate_input_kernel<Table, Codes>,
          {ceil_div(codes.size(), rows), group_threads, plan.bytes()}, table, codes, rows,
-         plan.shape_for(groups, lesser(codes.size(), rows)));
+         plan.shape_for(groups, min(codes.size(), rows)));
 }
 
 #else

@@ -38,7 +38,7 @@ struct share_of_groups : Codes {
   u32 shares;
 
   [[nodiscard]] bool has(std::size_t i) const {
-    return shares == 1 || scale_to(static_cast<u32>(mix(this->key(i))), shares) == share;
+    return shares == 1 || fast_range(static_cast<u32>(mix(this->key(i))), shares) == share;
   }
 };
 
@@ -46,7 +46,7 @@ struct share_of_groups : Codes {
 template <class Table, class Codes>
 void aggregate_rows(const call<host_space>&, const Table& table, const Codes& codes, std::size_t,
                     const resource_ptr<host_space>&) {
-  const auto shares = static_cast<u32>(is_worth_threads(codes.size()) ? available_threads() : 1);
+  const auto shares = static_cast<u32>(runs_in_parallel(codes.size()) ? available_threads() : 1);
   for_each_task(shares, [&](std::size_t share) {
     bool has_room = true;
     const auto add = [&](std::size_t row, typename Table::code code, const probe&) {

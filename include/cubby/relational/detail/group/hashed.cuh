@@ -46,7 +46,7 @@ struct sampled_codes : Codes {
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return Codes::size() / stride; }
   [[nodiscard]] CUBBY_HD auto key(std::size_t i) const {
-    return Codes::key(i * stride + scale_to(mix(static_cast<u32>(i)), stride));
+    return Codes::key(i * stride + fast_range(mix(static_cast<u32>(i)), stride));
   }
 };
 
@@ -116,8 +116,8 @@ aggregated<typename Codes::K, Aggregation> aggregate_codes(const call<Space>& ca
   using Code = decltype(codes.key(0));
   using Table = group_table<Code, Aggregation>;
   using Set = typename code_set<Code, Space>::table_type;
-  for (std::size_t room = greater(groups, lesser(codes.size(), spare_groups));;
-       room = greater(groups, 2 * room)) {
+  for (std::size_t room = max(groups, min(codes.size(), spare_groups));;
+       room = max(groups, 2 * room)) {
     const code_set<Code, Space> set(call, room, 0.6, {}, {}, resource);
     const std::size_t slots = set.get().slot_count();
     auto totals =
@@ -156,7 +156,7 @@ auto aggregate_hashed(const call<Space>& call, const Batch& batch, const Aggrega
     return aggregate_codes(call, codes, aggregation, estimate_groups(call, codes, false, resource),
                            resource);
   } else {
-    numbering<K, Row, Space> index(call, lesser(batch.size(), spare_groups), resource,
+    numbering<K, Row, Space> index(call, min(batch.size(), spare_groups), resource,
                                    scratch_index_growth);
     auto ids = allocate<Row>(call, batch.size(), resource);
     const std::size_t groups = index.insert(call, 0, batch, ids.data());

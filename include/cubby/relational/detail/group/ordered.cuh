@@ -48,7 +48,7 @@ struct fold_rows : Pieces {
     const auto own = this->at(place);
     typename Pieces::states total{};
     for (std::size_t i = own.index * fold_length;
-         i < lesser((own.index + 1) * fold_length, own.row_count); ++i) {
+         i < min((own.index + 1) * fold_length, own.row_count); ++i) {
       total = this->aggregation.merged(total,
                                        this->aggregation.lift(this->aggregation.read(own.rows[i])));
     }
@@ -87,7 +87,7 @@ auto aggregate_in_order(const call<Space>& call, const Batch& batch, const Aggre
                         const resource_ptr<Space>& resource) {
   using K = typename Batch::key_type;
   using Pieces = group_pieces<Aggregation, Row>;
-  numbering<K, Row, Space> index(call, lesser(batch.size(), spare_groups), resource);
+  numbering<K, Row, Space> index(call, min(batch.size(), spare_groups), resource);
   auto ids = allocate<Row>(call, batch.size(), resource);
   const std::size_t groups = insert_in_order(call, index, 0, batch, ids.data());
   grouped_rows<Row, Space> lists;

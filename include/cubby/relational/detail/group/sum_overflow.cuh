@@ -17,7 +17,7 @@ struct find_wrapped_sum {
   CUBBY_HD void operator()(std::size_t group) const {
     // A sum that has wrapped is off by a multiple of 2^64.
     const double error = approximate[group] - static_cast<double>(exact[group]);
-    if (error > 0x1p63 || error < -0x1p63) count_one(*count);
+    if (error > 0x1p63 || error < -0x1p63) increment(*count);
   }
 };
 
@@ -31,7 +31,7 @@ class sum_overflow_check {
       : call_(call) {
     aggregation.for_each_checked_sum([&](std::size_t, auto& sum) {
       if (found_.empty()) found_ = allocate_zeroed<u64>(call, resource);
-      sum.safe_magnitude = largest<i64> / greater(rows, 1);
+      sum.safe_magnitude = max_value<i64> / max(rows, 1);
       sum.found_larger = found_.data();
     });
   }

@@ -44,7 +44,7 @@ struct id_table {
     // Publishing comes first, since a waiter may be in the same warp.
     Id id = no_id<Id>;
     if (claimed.outcome == insert_outcome::inserted)
-      id = publish(claimed, key, take_ticket(&counters->size));
+      id = publish(claimed, key, fetch_increment(&counters->size));
     return id != no_id<Id> ? id : await_id(claimed);
   }
 
@@ -54,7 +54,7 @@ struct id_table {
   CUBBY_HD insertion claim(const K& key, when_full full) const {
     const insertion claimed = table.template insert<Writers>(key, Id{no_id<Id>});
     if (claimed.outcome != insert_outcome::no_room) return claimed;
-    count_one(full == when_full::reject ? counters->rejected : counters->to_retry);
+    increment(full == when_full::reject ? counters->rejected : counters->to_retry);
     if (full == when_full::reject) counters->overflow.record_one();
     return claimed;
   }

@@ -1,7 +1,7 @@
 // Copies the long strings that an insertion has added, so that the index has its own.
 #pragma once
 
-#include <cubby/core/detail/parallel/running_totals.cuh>
+#include <cubby/core/detail/parallel/prefix_sums.cuh>
 #include <cubby/relational/detail/index/numbering.cuh>
 
 namespace cubby::detail {
@@ -27,7 +27,7 @@ struct measure_new_key : new_keys<Table> {
 
 template <class Table>
 struct move_new_key : new_keys<Table> {
-  running_totals<> starts;
+  prefix_sums<> starts;
   u8* bytes;
 
   CUBBY_HD void operator()(std::size_t i) const {
@@ -44,10 +44,10 @@ buffer<u8, Space> copy_long_strings(const call<Space>& call, const numbering<K, 
                                     std::size_t first, std::size_t last) {
   using Table = id_table<K, Id, Space>;
   auto slots = allocate<u64>(call, last - first, index.resource());
-  auto sums = allocate<u64>(call, running_totals<>::length_for(last - first), index.resource());
+  auto sums = allocate<u64>(call, prefix_sums<>::length_for(last - first), index.resource());
   const new_keys<Table> added{index.view(), first, slots.data()};
-  const running_totals<> starts{sums.data(), last - first};
-  compute_totals(call, starts, measure_new_key<Table>{added}, index.resource());
+  const prefix_sums<> starts{sums.data(), last - first};
+  compute_prefix_sums(call, starts, measure_new_key<Table>{added}, index.resource());
   auto bytes = allocate<u8>(call, starts.total(call), index.resource());
   for_each_index(call, last - first, move_new_key<Table>{added, starts, bytes.data()});
   return bytes;

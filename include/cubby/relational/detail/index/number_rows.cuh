@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(numbering_threads)
   }
   const block_sums misses = scan_block<numbering_threads>(popcount(own_rows));
   for (u32 place = misses.before; own_rows != 0; own_rows &= own_rows - 1)
-    missed[place++] = static_cast<u16>(lowest_bit(own_rows) * numbering_threads + threadIdx.x);
+    missed[place++] = static_cast<u16>(countr_zero(own_rows) * numbering_threads + threadIdx.x);
   __syncthreads();
 
   for (u32 k = threadIdx.x; k - threadIdx.x < misses.total; k += numbering_threads) {
@@ -68,7 +68,7 @@ template <class Table, class Rows>
 void number_rows(const call<device_space>& call, const Table& table, const Rows& rows,
                  when_full full) {
   const auto items = static_cast<u32>(
-      lesser(rows.size() / (2 * call.context().resident_threads()) + 1, max_numbering_items));
+      min(rows.size() / (2 * call.context().resident_threads()) + 1, max_numbering_items));
   launch(call, number_rows_kernel<Table, Rows>,
          {blocks_for(rows.size(), std::size_t{items} * numbering_threads), numbering_threads},
          table, rows, items, full);

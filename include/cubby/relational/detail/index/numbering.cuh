@@ -97,7 +97,7 @@ class numbering {
       if (!has_room_for_rest && size + added.most > owner_.capacity()) added = count_keys(rows);
       // Keys keep coming, so one count of them all costs less than growing for each chunk.
       if (size + added.fewest > owner_.capacity() && rows.first != 0 && rest.size() > rows.size()) {
-        grow(call, size, lesser(size + count_keys(rest).most, max_keys));
+        grow(call, size, min(size + count_keys(rest).most, max_keys));
         has_room_for_rest = true;
       }
       // The table can run a little over its capacity. A poor hash makes the estimate far too low.
@@ -142,7 +142,7 @@ class numbering {
 
  private:
   /// Every slot may come to need an id, and there are two for each key.
-  static constexpr std::size_t max_keys = largest<Id> / 2 - 64;
+  static constexpr std::size_t max_keys = max_value<Id> / 2 - 64;
 
   static std::size_t checked(const named_call& call, std::size_t entries) {
     check_row_count<Id>(call, 0, "keys");
@@ -152,7 +152,7 @@ class numbering {
   }
 
   void grow(const call<Space>& call, std::size_t size, std::size_t needed) {
-    reserve(call, size, greater(needed, lesser(growth_ * owner_.capacity(), max_keys)));
+    reserve(call, size, max(needed, min(growth_ * owner_.capacity(), max_keys)));
   }
 
   /// `insert` returns how many keys it may have added. The more keys there are already, and the
@@ -160,12 +160,12 @@ class numbering {
   template <class Batch, class Insert>
   void for_each_chunk(const call<Space>& call, const Batch& batch, Id* ids, std::size_t size,
                       const Insert& insert) {
-    std::size_t length = greater(4 * size, first_chunk_rows);
+    std::size_t length = max(4 * size, first_chunk_rows);
     for (std::size_t first = 0; first < batch.size();) {
       const std::size_t rest = batch.size() - first;
       // A large chunk is looked up faster, so a short rest joins it.
       const batch_chunk<Batch> chunk{
-          {batch, first, lesser(rest / 2 <= length ? rest : length, max_chunk_rows)}};
+          {batch, first, min(rest / 2 <= length ? rest : length, max_chunk_rows)}};
       look_up_ids(call, owner_, chunk, ids + first);
       const std::size_t added = insert(unnumbered_rows<batch_chunk<Batch>, Id>{chunk, ids + first});
       first += chunk.size();
@@ -179,7 +179,7 @@ class numbering {
     size = now.size;
     if (now.to_retry == 0) return 0;
     for_each_index(call, 1, restart_ids{counters_.data(), size});
-    return lesser(now.to_retry, size);
+    return min(now.to_retry, size);
   }
 
   owner_type owner_;

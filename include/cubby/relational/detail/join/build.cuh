@@ -101,7 +101,7 @@ class join_build {
           words.data(), lists_.starts.data(), lists_.starts.size() - 1};
       return filled(call, groups, groups.size(), resource);
     } else {
-      numbering<K, Row, Space> index(call, lesser(batch.size(), first_chunk_rows), resource);
+      numbering<K, Row, Space> index(call, min(batch.size(), first_chunk_rows), resource);
       auto ids = allocate<Row>(call, batch.size(), resource);
       const std::size_t groups = index.insert(call, 0, batch, ids.data());
       if constexpr (key_parts<K>::has_strings)
@@ -111,7 +111,7 @@ class join_build {
     }
   }
 
-  static constexpr std::size_t repeated = largest<std::size_t>;
+  static constexpr std::size_t repeated = max_value<std::size_t>;
 
   /// The number of rows with a key, or `repeated` if their keys are surely not unique.
   template <class Batch>

@@ -57,19 +57,19 @@ struct count_pairs {
   CUBBY_HD void operator()(std::size_t i, u64* pairs) const {
     const row_run<Row> run = rows.run_of(found[i]);
     found[i] = run.first;
-    *pairs = greater(run.count, kind == join_kind::left ? 1 : 0);
+    *pairs = max(run.count, kind == join_kind::left ? 1 : 0);
   }
 };
 
 /// The probe row in [first, last] that a pair belongs to, or `last` if there is no such pair.
 template <class Row>
-CUBBY_HD Row probe_row_of(const running_totals<>& pairs, u64 pair, Row first, Row last) {
+CUBBY_HD Row probe_row_of(const prefix_sums<>& pairs, u64 pair, Row first, Row last) {
   return partition_point(first, last, [&](Row row) { return pairs.before(row + 1) <= pair; });
 }
 
 template <class Row>
 struct find_bracket {
-  running_totals<> pairs;
+  prefix_sums<> pairs;
   Row* brackets;
 
   CUBBY_HD void operator()(std::size_t i) const {
@@ -79,7 +79,7 @@ struct find_bracket {
 
 template <class Row>
 struct write_pair {
-  running_totals<> pairs;
+  prefix_sums<> pairs;
   const Row* brackets;
   const Row* first_places;
   build_rows<Row> rows;
@@ -110,8 +110,8 @@ class join_probe {
     if (rows_.are_unique() || kind == join_kind::semi || kind == join_kind::anti) {
       chosen_.emplace(call, batch.size(), gives_a_row<Row>{found_.data(), kind}, resource_);
     } else {
-      sums_ = allocate<u64>(call, running_totals<>::length_for(batch.size()), resource_);
-      compute_totals(call, pairs(), count_pairs<Row>{rows_, found_.data(), kind}, resource_);
+      sums_ = allocate<u64>(call, prefix_sums<>::length_for(batch.size()), resource_);
+      compute_prefix_sums(call, pairs(), count_pairs<Row>{rows_, found_.data(), kind}, resource_);
     }
   }
 
@@ -132,7 +132,7 @@ class join_probe {
   }
 
  private:
-  [[nodiscard]] running_totals<> pairs() { return {sums_.data(), found_.size()}; }
+  [[nodiscard]] prefix_sums<> pairs() { return {sums_.data(), found_.size()}; }
 
   const call<Space>& call_;
   resource_ptr<Space> resource_;

@@ -35,7 +35,7 @@ struct string_reader {
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
     const auto begin = static_cast<u64>(offsets[i]);
     const auto end = static_cast<u64>(offsets[i + 1]);
-    return begin <= end && end <= byte_count && end - begin <= largest<u32>;
+    return begin <= end && end <= byte_count && end - begin <= max_value<u32>;
   }
 
   [[nodiscard]] CUBBY_HD string_key operator[](std::size_t i) const {

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include <cubby/core/detail/parallel/running_totals.cuh>
+#include <cubby/core/detail/parallel/prefix_sums.cuh>
 #include <cubby/relational/detail/keys/row_keys.cuh>
 
 namespace cubby::detail {
@@ -50,7 +50,7 @@ struct measure_string {
 template <class Offset, class Reader>
 struct copy_string {
   Reader parts;
-  running_totals<> starts;
+  prefix_sums<> starts;
   Offset* offsets;
   u8* bytes;
 
@@ -68,9 +68,9 @@ struct string_column {
   string_column(const call<Space>& call, const Reader& parts, std::size_t count,
                 const resource_ptr<Space>& resource)
       : offsets(allocate<Offset>(call, count + 1, resource)) {
-    auto sums = allocate<u64>(call, running_totals<>::length_for(count), resource);
-    const running_totals<> starts{sums.data(), count};
-    compute_totals(call, starts, measure_string<Reader>{parts}, resource);
+    auto sums = allocate<u64>(call, prefix_sums<>::length_for(count), resource);
+    const prefix_sums<> starts{sums.data(), count};
+    compute_prefix_sums(call, starts, measure_string<Reader>{parts}, resource);
     bytes = allocate<Byte>(call, starts.total(call), resource);
     for_each_index(call, count + 1,
                    copy_string<Offset, Reader>{parts, starts, offsets.data(),
@@ -94,7 +94,7 @@ struct mask_bytes {
 
   CUBBY_HD u8 operator[](std::size_t byte) const {
     u32 valid = 0;
-    for (std::size_t i = 8 * byte; i < lesser(8 * byte + 8, count); ++i)
+    for (std::size_t i = 8 * byte; i < min(8 * byte + 8, count); ++i)
       valid |= (~u32{null_bits[i]} >> column & 1) << i % 8;
     return static_cast<u8>(valid);
   }

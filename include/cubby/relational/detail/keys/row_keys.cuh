@@ -91,7 +91,7 @@ void check_row_count(const named_call& call, u64 count, const char* what) {
   static_assert(is_row_type<Row>,
                 "cubby: ids and row numbers are signed integers of 32 or 64 bits");
   if (fits<Row>(count)) return;
-  call.fail<capacity_error>(count, " ", what, " are more than the ", largest<Row>,
+  call.fail<capacity_error>(count, " ", what, " are more than the ", max_value<Row>,
                             " that the row type can count; use std::int64_t");
 }
 

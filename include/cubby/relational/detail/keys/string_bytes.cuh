@@ -26,7 +26,7 @@ struct byte_range {
       return count < 8 ? word & ((u64{1} << (8 * count)) - 1) : word;
     }
     CUBBY_DETAIL_NO_UNROLL
-    for (u32 i = 0; i < lesser(count, 8); ++i) word |= u64{from[i]} << (8 * i);
+    for (u32 i = 0; i < min(count, 8); ++i) word |= u64{from[i]} << (8 * i);
     return word;
   }
 

@@ -51,8 +51,8 @@ template <class Keys, class Row>
 __global__ void __launch_bounds__(default_block)
     read_keys_kernel(Keys source, digit_pass<typename Keys::word, Row> pass) {
   const std::size_t count = source.source.size();
-  if (grid_rank() == 0) *pass.table = count;
-  for (std::size_t i = grid_rank(); i < count; i += grid_size()) {
+  if (grid_thread_rank() == 0) *pass.table = count;
+  for (std::size_t i = grid_thread_rank(); i < count; i += grid_size()) {
     const u64 row = source.row_at(i);
     pass.keys[i] = source.of(row);
     if (pass.rows != nullptr) pass.rows[i] = static_cast<Row>(row);
@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(digit_block) count_digits_kernel(digit_pass<Wo
   for (std::size_t i = dealt.begin(blockIdx.x) + threadIdx.x; i < end; i += digit_tile) {
     Word keys[digit_items];
     CUBBY_DETAIL_UNROLL
-    for (u32 k = 0; k < digit_items; ++k) keys[k] = pass.keys[lesser(i + k * digit_block, end - 1)];
+    for (u32 k = 0; k < digit_items; ++k) keys[k] = pass.keys[min(i + k * digit_block, end - 1)];
     CUBBY_DETAIL_UNROLL
     for (u32 k = 0; k < digit_items; ++k) {
       if (i + k * digit_block < end) atomicAdd(&counts[pass.Digit(keys[k])], 1);
@@ -127,12 +127,12 @@ __global__ void __launch_bounds__(digit_block, resident_blocks(digit_block, 1024
   // The ranking keeps the order of a warp's keys if its lanes take turns.
   const u32 own_first = threadIdx.x / warp_size * warp_size * digit_items + lane_id();
   for (std::size_t first = dealt.begin(blockIdx.x); first < end; first += digit_tile) {
-    const auto length = static_cast<u32>(lesser(end - first, digit_tile));
+    const auto length = static_cast<u32>(min(end - first, digit_tile));
     Word keys[digit_items];
     Row rows[digit_items];
     CUBBY_DETAIL_UNROLL
     for (u32 k = 0, i = own_first; k < digit_items; ++k, i += warp_size) {
-      keys[k] = i < length ? pass.keys[first + i] : largest<Word>;
+      keys[k] = i < length ? pass.keys[first + i] : max_value<Word>;
       rows[k] =
           i < length && pass.rows != nullptr ? pass.rows[first + i] : static_cast<Row>(first + i);
     }
@@ -178,7 +178,7 @@ void order_by_digits(const call<device_space>& call, const Keys& keys, Row, u64*
   auto* rows = reinterpret_cast<Row*>(words + 2 * room);
   const std::size_t resident = call.context().resident_threads();
   const auto share_count = static_cast<u32>(
-      lesser(ceil_div(room, digit_tile), lesser(resident / digit_block, most_digit_shares)));
+      min(ceil_div(room, digit_tile), min(resident / digit_block, most_digit_shares)));
 
   for (u32 byte = 0; byte < Keys::bytes; ++byte) {
     const std::size_t from = byte % 2 * room;

@@ -32,7 +32,7 @@ static_assert(2 * wanted_runs <= most_runs);
 /// A power of two.
 __device__ inline u32 run_length(u32 count) {
   const auto wanted = static_cast<int>(count / wanted_runs);
-  return clamped(1U << (31 - __clz(wanted | 1)), shortest_run, longest_run);
+  return clamp(1U << (31 - __clz(wanted | 1)), shortest_run, longest_run);
 }
 
 /// Counts the keys of a run that come before `key`. Ties do if the run is the earlier.
@@ -40,7 +40,7 @@ template <class Word>
 struct run_search {
   run_search() = default;
   __device__ run_search(u32 run, u32 length, Word key, bool is_earlier)
-      : probe(run + greater(length / 2, 1) - 1), bound(is_earlier ? key : key - 1) {}
+      : probe(run + max(length / 2, 1) - 1), bound(is_earlier ? key : key - 1) {}
 
   [[nodiscard]] __device__ u32 found(u32 run, Word key, bool is_earlier) const {
     return is_earlier || key != 0 ? probe - run : 0;
@@ -56,8 +56,8 @@ template <class Word, u32 Count>
 __device__ void search_runs(run_search<Word> (&searches)[Count], const Word* keys, u32 length) {
   CUBBY_DETAIL_NO_UNROLL
   for (u32 left = length; left != 0; left /= 2) {
-    const u32 forward = greater(left / 4, 1);
-    const u32 back = forward - greater(left / 2, 1);
+    const u32 forward = max(left / 4, 1);
+    const u32 back = forward - max(left / 2, 1);
     Word probed[Count];
     CUBBY_DETAIL_UNROLL
     for (u32 k = 0; k < Count; ++k) probed[k] = keys[searches[k].probe];
@@ -109,10 +109,10 @@ __global__ void __launch_bounds__(run_block, 1)
   const u32 first = blockIdx.x * length;
   if (first >= count) return;
   for (u32 i = threadIdx.x; i < length; i += run_block) {
-    keys[i] = first + i < count ? source.of(source.row_at(first + i)) : largest<Word>;
+    keys[i] = first + i < count ? source.of(source.row_at(first + i)) : max_value<Word>;
     origins[i] = static_cast<u16>(i);
     if (i % default_block == 0 && first + i < count)
-      plan.totals[(first + i) / default_block] = {{lesser(count - first - i, default_block)}};
+      plan.totals[(first + i) / default_block] = {{min(count - first - i, default_block)}};
   }
   __syncthreads();
   if (length <= run_block) merge_run<1>(keys, origins, length);
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
     rank_in_runs_kernel(sorted_runs<Word> runs, row_plan<Layout> plan) {
   static_assert(most_rows_in_runs <= most_row_shares * default_block);
   const auto count = static_cast<u32>(plan.source.size());
-  const auto i = static_cast<u32>(grid_rank());
+  const auto i = static_cast<u32>(grid_thread_rank());
   if (i >= count) return;
   const u32 length = run_length(count);
   const u32 own_run = i & ~(length - 1);
@@ -144,7 +144,7 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
     run_search<Word> searches[runs_searched_at_once];
     CUBBY_DETAIL_UNROLL
     for (u32 k = 0; k < runs_searched_at_once; ++k) {
-      const u32 run = lesser(first + k * length, last_run);
+      const u32 run = min(first + k * length, last_run);
       searches[k] = {run, length, key, run < own_run};
     }
     search_runs(searches, runs.keys, length);
@@ -163,7 +163,7 @@ void order_by_runs(const call<device_space>& call, const Keys& keys, const row_p
   using Word = typename Keys::word;
   const sorted_runs<Word> runs(scratch, plan.room);
   launch(call, sort_runs_kernel<Keys, Layout>,
-         {lesser(ceil_div(plan.room, shortest_run), most_runs), run_block}, keys, runs, plan);
+         {min(ceil_div(plan.room, shortest_run), most_runs), run_block}, keys, runs, plan);
   launch(call, rank_in_runs_kernel<Word, Layout>, {blocks_for(plan.room)}, runs, plan);
 }
 

@@ -19,7 +19,7 @@ inline bool has_narrow_rows(std::size_t room) { return fits<std::int32_t>(room);
 /// The scratch that `plan_order` needs.
 template <class Space, class... Keys>
 std::size_t order_scratch_words(std::size_t room) {
-  using word = uint_of<greater(key_bytes<Keys...>, 4)>;
+  using word = uint_of<max(key_bytes<Keys...>, 4)>;
   if (!is_device<Space>) return 0;
   if (sorts_by_runs<Space>(room)) return sorted_runs<word>::scratch_words(room);
   return has_narrow_rows(room) ? digit_pass<word, u32>::scratch_words(room)

@@ -32,7 +32,7 @@ struct sort_keys {
   static_assert(((sort_field<Keys>::type::kind == field_kind::column) && ...),
                 "cubby: rows can be sorted only by a plain column");
   static constexpr u32 bytes = key_bytes<Keys...>;
-  using word = uint_of<greater(bytes, 4)>;
+  using word = uint_of<max(bytes, 4)>;
 
   soa_storage<Layout> source;
   /// The order that the round before has left, or null in the first round.

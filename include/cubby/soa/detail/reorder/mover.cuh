@@ -13,14 +13,14 @@ namespace cubby::detail {
 template <class Layout, class Space>
 class row_mover {
   using sizes = typename row_plan<Layout>::sizes;
-  static constexpr std::size_t tile = is_device<Space> ? default_block : host_piece;
+  static constexpr std::size_t tile = is_device<Space> ? default_block : host_grain;
 
  public:
   row_mover(const call<Space>& call, const soa_storage<Layout>& source, std::size_t room,
             bool follows_source, const resource_ptr<Space>& resource, std::size_t spare_words = 0)
       : call_(call),
         plan_{source,         room,
-              follows_source, static_cast<u32>(clamped(ceil_div(room, tile), 1, most_row_shares)),
+              follows_source, static_cast<u32>(clamp(ceil_div(room, tile), 1, most_row_shares)),
               nullptr,        nullptr},
         scratch_(allocate<u64>(
             call, room + spare_words + plan_.share_count * sizeof(sizes) / sizeof(u64), resource)) {

@@ -72,21 +72,21 @@ __device__ block_amounts<Sizes> scan_amounts(const Sizes& own) {
 struct copy_warp_elements {
   template <class T>
   __device__ void operator()(const T* from, extent old, T* to, u32 begin) const {
-    constexpr u32 at_once = clamped<u32>(32 / sizeof(T), 1, 8);
+    constexpr u32 at_once = clamp<u32>(32 / sizeof(T), 1, 8);
     const u32 end = inclusive_warp_sum(old.size);
-    const u32 count = shuffle(all_lanes, end, warp_size - 1);
+    const u32 count = shuffle(full_mask, end, warp_size - 1);
     const u32 shift = old.begin - (end - old.size);
-    to += shuffle(all_lanes, begin, 0);
+    to += shuffle(full_mask, begin, 0);
     for (u64 first = 0; first < count; first += at_once * warp_size) {
       uninitialized<T> held[at_once];
       CUBBY_DETAIL_UNROLL
       for (u32 k = 0; k < at_once; ++k) {
-        const auto i = static_cast<u32>(lesser(first + k * warp_size + lane_id(), count - 1));
+        const auto i = static_cast<u32>(min(first + k * warp_size + lane_id(), count - 1));
         u32 owner = 0;
         CUBBY_DETAIL_UNROLL
         for (u32 by = warp_size / 2; by != 0; by /= 2)
-          owner += shuffle(all_lanes, end, owner + by - 1) <= i ? by : 0;
-        held[k].get() = from[shuffle(all_lanes, shift, owner) + i];
+          owner += shuffle(full_mask, end, owner + by - 1) <= i ? by : 0;
+        held[k].get() = from[shuffle(full_mask, shift, owner) + i];
       }
       CUBBY_DETAIL_UNROLL
       for (u32 k = 0; k < at_once; ++k) {
@@ -132,7 +132,7 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
     before = scan_amounts(before).total;
     all = scan_amounts(all).total;
   }
-  if (grid_rank() == 0 && copy.fits(all)) copy.finish(all, copy.wanted(all));
+  if (grid_thread_rank() == 0 && copy.fits(all)) copy.finish(all, copy.wanted(all));
   for (std::size_t first = dealt.begin(blockIdx.x); first < end; first += default_block) {
     const u64 row = next_row;
     next_row = row_at(first + default_block + threadIdx.x);

@@ -9,7 +9,7 @@
 
 namespace cubby::detail {
 
-inline constexpr u64 no_row = largest<u64>;
+inline constexpr u64 no_row = max_value<u64>;
 
 /// The choice of the rows that are in the plan already.
 struct already_chosen {};
@@ -106,7 +106,7 @@ struct row_copy : row_plan<Layout> {
       using Field = decltype(field);
       if constexpr (Field::kind == field_kind::column) {
 #ifdef __CUDA_ARCH__
-        target.template of<Field>().data[place] = load_unchanging(from.data + row);
+        target.template of<Field>().data[place] = load_read_only(from.data + row);
 #else
         target.template of<Field>().data[place] = from.data[row];
 #endif

@@ -1,7 +1,7 @@
 // Builds canonical CSR arrays from entries in any order, or from a diagonal.
 #pragma once
 
-#include <cubby/core/detail/device/tickets.cuh>
+#include <cubby/core/detail/device/warp_aggregated.cuh>
 #include <cubby/sparse/detail/assembly/triplets.cuh>
 
 namespace cubby::detail {
@@ -46,7 +46,7 @@ struct sum_short_run {
     const std::size_t beyond = place + longest_run_alone + 1;
     if (beyond <= work.runs.heads.count &&
         work.runs.group_at(beyond) == work.runs.group_at(place) + 1) {
-      long_runs[1 + take_ticket(long_runs)] = place;
+      long_runs[1 + fetch_increment(long_runs)] = place;
     } else {
       work.sum_run(place);
     }
@@ -76,7 +76,7 @@ __global__ void __launch_bounds__(warp_size)
         const i64 place = first + i * warp_size + threadIdx.x;
         staged[i * warp_size + threadIdx.x] = place < end ? values[i] : empty_sum<number>();
         values[i] = to_number(work.in[sources[i]]);
-        sources[i] = work.runs.order[lesser(place + 2 * batch, end - 1)];
+        sources[i] = work.runs.order[min(place + 2 * batch, end - 1)];
       }
       __syncwarp();
       if (first >= begin) {
@@ -96,8 +96,8 @@ void sum_in_order(const call<device_space>& call, const ordered_sums<T>& work,
   auto long_runs = allocate<u64>(call, 1 + most, resource);
   call.fill_bytes(long_runs.data(), 0, sizeof(u64));
   for_each_index(call, work.runs.heads.count, sum_short_run<T>{work, long_runs.data()});
-  launch(call, sum_long_runs_kernel<T>,
-         {lesser(most, 32 * call.context().multiprocessors), warp_size}, work, long_runs.data());
+  launch(call, sum_long_runs_kernel<T>, {min(most, 32 * call.context().multiprocessors), warp_size},
+         work, long_runs.data());
 }
 
 #else

@@ -63,8 +63,7 @@ struct cut_runs {
   u32* has_long_run;
 
   CUBBY_HD void operator()(std::size_t tile) const {
-    const u64 entry =
-        runs.group_at(lesser(static_cast<i64>(tile) * assembly_stride, layout.places));
+    const u64 entry = runs.group_at(min(static_cast<i64>(tile) * assembly_stride, layout.places));
     const i64 place = start_of_run(runs, entry);
     const bool follows_long_run =
         entry != 0 && place - start_of_run(runs, entry - 1) > longest_whole_run;

@@ -45,8 +45,8 @@ class tile_runs {
     runs_ = static_cast<int>(next.entry - first.entry);
     ends_split_ = next.follows_long_run;
     last_end_ = static_cast<int>(ends_split_ ? assembly_stride : next.place - origin());
-    continued_ = static_cast<int>(
-        first.follows_long_run ? lesser(first.place - origin(), assembly_stride) : 0);
+    continued_ =
+        static_cast<int>(first.follows_long_run ? min(first.place - origin(), assembly_stride) : 0);
   }
 
   [[nodiscard]] CUBBY_HD i64 origin() const { return tile_ * assembly_stride; }
@@ -98,11 +98,11 @@ __global__ void __launch_bounds__(assembly_threads) assembly_kernel(run_sums<T> 
   using number = number_of<T>;
   __shared__ staged_terms<number, assembly_tile> staged;
   const tile_runs<T> runs(work, blockIdx.x);
-  const auto last = static_cast<u32>(lesser(work.layout.places - runs.origin(), assembly_tile) - 1);
+  const auto last = static_cast<u32>(min(work.layout.places - runs.origin(), assembly_tile) - 1);
   number terms[assembly_items];
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < assembly_items; ++i)
-    terms[i] = work.term(runs.origin() + lesser(i * assembly_threads + threadIdx.x, last));
+    terms[i] = work.term(runs.origin() + min(i * assembly_threads + threadIdx.x, last));
   prefetch_block<assembly_threads>(runs.starts(), runs.size() * sizeof(u16));
   int run = static_cast<int>(threadIdx.x);
   int begin = runs.begin(run);

@@ -104,8 +104,8 @@ class triplet_runs {
                const resource_ptr<Space>& resource)
       : in_(in),
         runs_(call, in, in.count,
-              {bit_width(in.skips ? in.row_count : greater(in.row_count, 1) - 1),
-               bit_width(greater(in.column_count, 1) - 1)},
+              {bit_width(in.skips ? in.row_count : max(in.row_count, 1) - 1),
+               bit_width(max(in.column_count, 1) - 1)},
               resource),
         nnz_(runs_.size(call) - (in.skips ? 1 : 0)) {}
 

@@ -45,7 +45,7 @@ inline void read_banner(scanner& in, file_header& header) {
   if (!in.next_line()) in.fail_at_end("the file is empty");
   std::string_view first = in.token();
   if (is_compressed(first)) in.fail("the file is compressed; unpack it first");
-  const std::size_t percents = lesser(first.find_first_not_of('%'), first.size());
+  const std::size_t percents = min(first.find_first_not_of('%'), first.size());
   const std::string_view name = percents == first.size() ? in.token() : first.substr(percents);
   if (percents == 0 || lower_case(name) != "matrixmarket") {
     in.fail("expected a banner such as '%%MatrixMarket matrix coordinate real general', found ",
@@ -65,7 +65,7 @@ inline void read_banner(scanner& in, file_header& header) {
 /// The entries that an array file lists: whole columns, or a lower triangle. Saturates.
 inline std::size_t array_entries(const market_header& header) {
   const auto product = [](u64 a, u64 b) {
-    return b != 0 && a > largest<u64> / b ? largest<u64> : a * b;
+    return b != 0 && a > max_value<u64> / b ? max_value<u64> : a * b;
   };
   if (header.symmetry == market_symmetry::general) return product(header.rows, header.cols);
   const bool skips_diagonal =

@@ -42,7 +42,7 @@ class reader {
   arrays read() {
     // An entry takes two bytes or more, so no header makes this allocate beyond the file's own
     // size.
-    const std::size_t most_listed = lesser(header_.entries, body_.bytes_left() / 2);
+    const std::size_t most_listed = min(header_.entries, body_.bytes_left() / 2);
     row_bands<T, Index, Offset> bands(
         call_, header_.rows, chunks_, most_listed * (mirrors() ? 2 : 1),
         [this](Index row, Index column) { fail_at_overflow(row, column); });

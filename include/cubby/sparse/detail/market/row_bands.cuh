@@ -37,7 +37,7 @@ class row_bands {
       : call_(call),
         on_overflow_(std::move(on_overflow)),
         rows_(rows),
-        shift_(greater(bit_width(rows) - lesser(bit_width(most_entries >> 14), 10), 0)),
+        shift_(max(bit_width(rows) - min(bit_width(most_entries >> 14), 10), 0)),
         bands_((rows >> shift_) + 1),
         items_(allocate<item>(call, most_entries, nullptr)),
         starts_(chunks * (bands_ + 1)) {}
@@ -84,9 +84,7 @@ class row_bands {
   [[nodiscard]] std::size_t band_of(const item& each) const {
     return static_cast<std::size_t>(each.row) >> shift_;
   }
-  [[nodiscard]] std::size_t first_row(std::size_t band) const {
-    return lesser(band << shift_, rows_);
-  }
+  [[nodiscard]] std::size_t first_row(std::size_t band) const { return min(band << shift_, rows_); }
 
   template <class Visit>
   void for_each_in(std::size_t band, const Visit& visit) const {

@@ -36,10 +36,10 @@ class writer {
     file.write(header_text());
     std::vector<std::string> texts(4 * workers.threads());
     for (std::size_t done = 0; done < items; done += texts.size() * piece_lines) {
-      const std::size_t pieces = lesser(ceil_div(items - done, piece_lines), texts.size());
+      const std::size_t pieces = min(ceil_div(items - done, piece_lines), texts.size());
       workers.for_each_task(pieces, [&](std::size_t piece, std::size_t) {
         const std::size_t first = done + piece * piece_lines;
-        const auto last = static_cast<i64>(lesser(first + piece_lines, items));
+        const auto last = static_cast<i64>(min(first + piece_lines, items));
         texts[piece] = is_array() ? array_text(static_cast<i64>(first), last)
                                   : coordinate_text(static_cast<i64>(first), last);
       });

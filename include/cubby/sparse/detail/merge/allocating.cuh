@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include <cubby/core/detail/runtime/report.cuh>
+#include <cubby/core/detail/runtime/mapped_result.cuh>
 #include <cubby/sparse/detail/merge/output.cuh>
 
 namespace cubby::detail {
@@ -37,17 +37,17 @@ std::optional<csr_arrays<T, Index, Space, Offset>> merge_into_new(
   const size_bounds size = merge.bounds();
   const bool samples =
       is_device<Space> &&
-      size.most - size.fewest > spare_entries(size.fewest, greater(sizeof(T), sizeof(Index)));
-  kernel_report<Space> report(call, samples_at + (samples ? merge.samples() : 0) * sizeof(u32));
-  const auto lent_status = [&] { return report.template lend<merge_status>(); };
+      size.most - size.fewest > spare_entries(size.fewest, max(sizeof(T), sizeof(Index)));
+  mapped_result<Space> report(call, samples_at + (samples ? merge.samples() : 0) * sizeof(u32));
+  const auto lent_status = [&] { return report.template device_pointer<merge_status>(); };
   const auto status = [&] { return *report.template read<merge_status>(); };
 
-  merge.cut(samples ? report.template lend<u32>(samples_at) : nullptr, lent_status());
+  merge.cut(samples ? report.template device_pointer<u32>(samples_at) : nullptr, lent_status());
   std::size_t guess = is_device<Space> ? size.most : status().nnz;
   if (samples) {
     const double estimate = merge.estimate(report.template read<u32>(samples_at));
-    guess = clamped(static_cast<std::size_t>(greater(estimate, 0) * (1 + 1.0 / 64)), size.fewest,
-                    size.most);
+    guess =
+        clamp(static_cast<std::size_t>(max(estimate, 0) * (1 + 1.0 / 64)), size.fewest, size.most);
   }
   if ((samples || !is_device<Space>) && status().not_canonical != 0) return {};
 

@@ -24,7 +24,7 @@ struct merge_place {
 
 /// Columns are clamped to this, so that not even a bad one looks like the end of a row.
 template <class Column>
-inline constexpr Column last_column = largest<Column> - 1;
+inline constexpr Column last_column = max_value<Column> - 1;
 
 template <class I>
 struct row_starts {
@@ -51,10 +51,10 @@ struct pattern_pair {
     return {a.start(row), b.start(row)};
   }
   [[nodiscard]] CUBBY_HD column_type a_column(i64 i) const {
-    return lesser(a.column(i), last_column<column_type>);
+    return min(a.column(i), last_column<column_type>);
   }
   [[nodiscard]] CUBBY_HD column_type b_column(i64 i) const {
-    return lesser(b.column(i), last_column<column_type>);
+    return min(b.column(i), last_column<column_type>);
   }
 };
 
@@ -79,7 +79,7 @@ template <class Pair>
 class merge_cursor {
   using I = typename Pair::index;
   using Column = typename Pair::column_type;
-  static constexpr Column exhausted = largest<Column>;
+  static constexpr Column exhausted = max_value<Column>;
 
  public:
   /// Starts at `position`, or one later if that would part two equal columns.
@@ -109,7 +109,7 @@ class merge_cursor {
       const Column previous = pair.a_column(place_.a - 1);
       parted_pair_ = previous == next_b();
       canonical_ = !parted_pair_ || previous >= least_;
-      least_ = greater(least_, previous + 1);
+      least_ = max(least_, previous + 1);
       place_.b += parted_pair_ ? 1 : 0;
     }
   }
@@ -126,8 +126,8 @@ class merge_cursor {
   CUBBY_HD merge_item<I, Column> next() {
     const Column a = next_a();
     const Column b = next_b();
-    const Column column = lesser(a, b);
-    const Column wanted = lesser(column, last_column<Column>);
+    const Column column = min(a, b);
+    const Column wanted = min(column, last_column<Column>);
     const merge_item<I, Column> item{place_.a, place_.b, column, a == wanted, b == wanted};
     canonical_ &= column >= least_;
     least_ = column + 1;  // Wraps to 0 at a row's end.

@@ -20,7 +20,7 @@ template <class Pair, class Begin>
 __global__ void __launch_bounds__(cut_threads)
     cut_tiles_kernel(Pair pair, merge_tiles tiles, u32* parted_pairs, merge_status* status,
                      Begin begin) {
-  const std::size_t tile = grid_rank();
+  const std::size_t tile = grid_thread_rank();
   if (tile + 1 == grid_size()) {
     const bool has_sound_ends = pair.has_sound_ends();
     begin();
@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(cut_threads)
   }
   bool parted = false;
   if (tile <= tiles.count) {
-    const i64 position = lesser(static_cast<i64>(tile * merge_stride), pair.length());
+    const i64 position = min(static_cast<i64>(tile * merge_stride), pair.length());
     merge_cursor<Pair> cursor(pair, position);
     tiles.starts[tile] = cursor.place();
     tiles.states[tile] = 0;
@@ -128,8 +128,8 @@ class tile_merger {
     const Offset first_offset = out.offset_for(shared_.entries_before);
     Offset* offsets = opaque(out.offsets + first_.row + 1);
     for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads)
-      offsets[row] = first_offset + lesser(shared_.sources[merge_tile - 1 - row], room);
-    if (grid_rank() == 0) out.offsets[0] = out.offset_for(0);
+      offsets[row] = first_offset + min(shared_.sources[merge_tile - 1 - row], room);
+    if (grid_thread_rank() == 0) out.offsets[0] = out.offset_for(0);
   }
 
  private:
@@ -146,7 +146,7 @@ class tile_merger {
       const u32 a = source & nowhere;
       const u32 b = source >> 16;
       results[i] = values(a != nowhere, a, b != nowhere, b);
-      found_columns[i] = k < count ? shared_.words[lesser(a, b)] + out.base : 0;
+      found_columns[i] = k < count ? shared_.words[min(a, b)] + out.base : 0;
     }
     if (threadIdx.x < warp_size) {
       const u64 found = look_back(tiles_.states, own_count_, status);
@@ -197,8 +197,8 @@ class tile_merger {
       const offset_word b_end = static_cast<offset_word>(b_offsets[row]) - b_origin;
       canonical_ &= a_end <= static_cast<u32>(tile_.a_count) && b_end <= b_count;
       shared_.words[tile_.entry_count + 1 + row] =
-          lesser(static_cast<u32>(a_end), tile_.a_count) |
-          (lesser(static_cast<u32>(b_end), b_count) + tile_.a_count) << 16;
+          min(static_cast<u32>(a_end), tile_.a_count) |
+          (min(static_cast<u32>(b_end), b_count) + tile_.a_count) << 16;
     }
     if (threadIdx.x == 0) {
       shared_.words[tile_.entry_count] = tile_.a_count << 16;
@@ -210,7 +210,7 @@ class tile_merger {
     for (int i = 0, k = threadIdx.x; i < static_cast<int>(merge_items); ++i, k += merge_threads) {
       if (k < tile_.entry_count) {
         const Column column = columns[i] - (k < tile_.a_count ? pair_.a.base : pair_.b.base);
-        shared_.words[k] = lesser(column, pair_.a.cols);
+        shared_.words[k] = min(column, pair_.a.cols);
         canonical_ &= column < pair_.a.cols;
       }
     }
@@ -226,8 +226,8 @@ class tile_merger {
 
   /// Fills `sources`, publishes the tile's entry count, and returns it.
   __device__ u32 merge() {
-    const int begin = lesser(static_cast<int>(threadIdx.x * merge_items), tile_.length());
-    const int end = lesser(begin + static_cast<int>(merge_items), tile_.length()) + tile_.a_count;
+    const int begin = min(static_cast<int>(threadIdx.x * merge_items), tile_.length());
+    const int end = min(begin + static_cast<int>(merge_items), tile_.length()) + tile_.a_count;
     merge_cursor<staged_pair<Column>> cursor(tile_, begin + tile_.a_count);
     const int first_row = cursor.place().row;
     shared_.thread_starts[threadIdx.x] = cursor.place().a | cursor.place().b << 16;

@@ -16,12 +16,12 @@ struct merge_output {
   u32 base;
 
   [[nodiscard]] CUBBY_HD Offset offset_for(u64 entries) const {
-    return static_cast<Offset>(lesser(entries, capacity) + base);
+    return static_cast<Offset>(min(entries, capacity) + base);
   }
 
   /// How many of `count` entries fit after the first `before`.
   [[nodiscard]] CUBBY_HD u32 room(u64 before, u32 count) const {
-    return static_cast<u32>(lesser(capacity - lesser(before, capacity), count));
+    return static_cast<u32>(min(capacity - min(before, capacity), count));
   }
 };
 
@@ -58,9 +58,9 @@ __device__ inline u64 look_back(u64* states, u32 count, merge_status* status) {
     u32 needed = 0;
     do {
       state = mine >= 0 ? atomic_load(states + mine) : has_running_count;
-      running = __ballot_sync(all_lanes, state >= has_running_count);
+      running = __ballot_sync(full_mask, state >= has_running_count);
       needed = running ^ (running - 1);  // Up to the nearest running count, or every lane.
-    } while ((__ballot_sync(all_lanes, state == 0) & needed) != 0);
+    } while ((__ballot_sync(full_mask, state == 0) & needed) != 0);
 
     const u64 part = (needed >> lane_id() & 1) != 0 ? state % has_own_count : 0;
     before += warp_reduce(part, [](u64 a, u64 b) { return a + b; });

@@ -1,7 +1,7 @@
 // A plan keeps two bits for each entry of the sum: whether it is in A, and whether it is in B.
 #pragma once
 
-#include <cubby/core/detail/parallel/running_totals.cuh>
+#include <cubby/core/detail/parallel/prefix_sums.cuh>
 #include <cubby/sparse/detail/merge/values.cuh>
 #include <cubby/sparse/detail/transpose/sources.cuh>
 #include <cubby/sparse/detail/tuning.cuh>
@@ -37,7 +37,7 @@ struct pack_plan_word {
 template <class Offset>
 struct place_plan_word {
   plan_word<Offset>* words;
-  running_totals<2> entries;
+  prefix_sums<2> entries;
 
   CUBBY_HD void operator()(std::size_t w) const {
     words[w].a_before = static_cast<Offset>(entries.before(w, 0));
@@ -51,10 +51,10 @@ buffer<plan_word<Offset>, Space> pack_plan(const call<Space>& call, const buffer
                                            const resource_ptr<Space>& resource) {
   const std::size_t count = ceil_div(flags.size(), 32);
   auto words = allocate<plan_word<Offset>>(call, count, resource);
-  auto scratch = allocate<u64>(call, running_totals<2>::length_for(count), resource);
-  const running_totals<2> entries{scratch.data(), count};
-  compute_totals(call, entries, pack_plan_word<Offset>{flags.data(), flags.size(), words.data()},
-                 resource);
+  auto scratch = allocate<u64>(call, prefix_sums<2>::length_for(count), resource);
+  const prefix_sums<2> entries{scratch.data(), count};
+  compute_prefix_sums(call, entries,
+                      pack_plan_word<Offset>{flags.data(), flags.size(), words.data()}, resource);
   for_each_index(call, count, place_plan_word<Offset>{words.data(), entries});
   call.wait();
   return words;
@@ -102,10 +102,10 @@ struct planned_sum {
 
 template <class T, class Offset>
 void run_plan(const call<host_space>&, const planned_sum<T, Offset>& sum) {
-  for_each_piece(sum.members * sum.nnz, [&](std::size_t first, std::size_t last) {
+  parallel_for(sum.members * sum.nnz, [&](std::size_t first, std::size_t last) {
     for (std::size_t member = first / sum.nnz; first < last; ++member) {
       const scaled_values<T> values = sum.of_member(member);
-      for (const std::size_t origin = member * sum.nnz; first < lesser(last, origin + sum.nnz);
+      for (const std::size_t origin = member * sum.nnz; first < min(last, origin + sum.nnz);
            ++first) {
         sum.out[first] = from_number<T>(sum.template entry<true>(values, first - origin));
       }
@@ -120,7 +120,7 @@ template <class T, class Offset, bool Batched, bool Reorders = false>
 __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offset> sum) {
   constexpr u32 tile = plan_items * default_block;
   const std::size_t first = std::size_t{blockIdx.x} * tile;
-  const auto count = static_cast<u32>(lesser(sum.members * sum.nnz - first, tile));
+  const auto count = static_cast<u32>(min(sum.members * sum.nnz - first, tile));
   const std::size_t first_member = Batched ? first / sum.nnz : 0;
   const std::size_t first_entry = first - first_member * sum.nnz;
   const scaled_values<T> only_member = sum.of_member(0);
@@ -129,7 +129,7 @@ __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offs
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < plan_items; ++i) {
     // Clamping, where skipping would branch, lets all the loads overlap.
-    const std::size_t entry = first_entry + lesser(i * default_block + threadIdx.x, count - 1);
+    const std::size_t entry = first_entry + min(i * default_block + threadIdx.x, count - 1);
     if constexpr (Batched) {
       const u32 passed = sum.nnz < tile ? static_cast<u32>(entry) / static_cast<u32>(sum.nnz)
                                         : static_cast<u32>(entry >= sum.nnz);

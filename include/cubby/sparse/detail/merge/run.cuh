@@ -16,7 +16,7 @@ void cut_tiles(const call<host_space>&, const Pair& pair, const merge_tiles& til
                u32*, merge_status* status, const Begin& begin) {
   begin();
   for_each_task(tiles.count, [&](std::size_t tile) {
-    const i64 end = lesser(static_cast<i64>((tile + 1) * merge_stride), pair.length());
+    const i64 end = min(static_cast<i64>((tile + 1) * merge_stride), pair.length());
     merge_cursor<Pair> cursor(pair, static_cast<i64>(tile * merge_stride));
     u64 count = 0;
     bool is_sound = true;
@@ -47,7 +47,7 @@ void merge_tiles_into(const call<host_space>&, const Pair& pair, const merge_til
   const Values values = all_values.from(0, 0);
   out.offsets[0] = out.offset_for(0);
   for_each_task(tiles.count, [&](std::size_t tile) {
-    const i64 end = lesser(static_cast<i64>((tile + 1) * merge_stride), pair.length());
+    const i64 end = min(static_cast<i64>((tile + 1) * merge_stride), pair.length());
     merge_cursor<Pair> cursor(pair, static_cast<i64>(tile * merge_stride));
     for (u64 entry = tiles.states[tile]; cursor.place().position() < end;) {
       const auto item = cursor.next();
@@ -85,7 +85,7 @@ class pair_merge {
   [[nodiscard]] std::size_t rows() const { return pair_.rows(); }
   [[nodiscard]] size_bounds bounds() const {
     const auto [a, b] = std::pair<std::size_t, std::size_t>(pair_.a.nnz, pair_.b.nnz);
-    return Values::intersect ? size_bounds{0, lesser(a, b)} : size_bounds{greater(a, b), a + b};
+    return Values::intersect ? size_bounds{0, min(a, b)} : size_bounds{max(a, b), a + b};
   }
   [[nodiscard]] std::size_t samples() const { return ceil_div(tiles_.count + 1, cut_threads); }
 

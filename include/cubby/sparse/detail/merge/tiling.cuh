@@ -23,7 +23,7 @@ struct merge_tiles {
   u64* states;
 
   static std::size_t count_for(std::size_t length) {
-    return greater(ceil_div(length, merge_stride), 1);
+    return max(ceil_div(length, merge_stride), 1);
   }
 
   static std::size_t bytes_for(std::size_t length) {

@@ -50,7 +50,7 @@ struct row_sums {
 
   template <bool ByWarp = false>
   [[nodiscard]] CUBBY_HD row_cut cut(i64 index) const {
-    const i64 position = lesser(index * span, matrix.length());
+    const i64 position = min(index * span, matrix.length());
     const i64 row = matrix.template rows_before<ByWarp>(position);
     const i64 start = matrix.start(row);
     return {row, Splits && matrix.start(row + 1) - start > terms_in_order ? position - row : start};
@@ -103,7 +103,7 @@ void sum_spans(const call<host_space>&, const Work& work, std::size_t spans) {
     i64 entry = is_sound ? first.entry : last.entry;
     const auto sum_of = [&](i64 row) {
       typename Work::number sum{};
-      for (const i64 end = lesser(work.matrix.start(row + 1), last.entry); entry < end; ++entry) {
+      for (const i64 end = min(work.matrix.start(row + 1), last.entry); entry < end; ++entry) {
         const auto staged = work.terms.stage(entry, work.column(entry, is_sound));
         sum = plus(sum, work.terms.term(row, entry, staged));
       }
@@ -152,9 +152,9 @@ __device__ void sum_chunk(const Work& work, const block_span& own, i64 first,
   using word = typename decltype(work.matrix)::offset_word;
   constexpr int warps = Work::threads / warp_size;
   __shared__ staged_terms<staged_type, Work::chunk> staged;
-  const auto rows = static_cast<int>(clamped(own.last.row - own.first.row, 0, Work::span));
-  const auto count = static_cast<int>(clamped(own.last.entry - first, 0, Work::chunk));
-  const int per_warp = lesser(rows / warps + 1, warp_size);
+  const auto rows = static_cast<int>(clamp(own.last.row - own.first.row, 0, Work::span));
+  const auto count = static_cast<int>(clamp(own.last.entry - first, 0, Work::chunk));
+  const int per_warp = min(rows / warps + 1, warp_size);
   const auto lane = static_cast<int>(threadIdx.x % warp_size);
   is_sound &= own.last.row - own.first.row == rows;
 
@@ -163,19 +163,19 @@ __device__ void sum_chunk(const Work& work, const block_span& own, i64 first,
   const word origin = static_cast<word>(first) + work.matrix.base;
   const auto entries_of = [&](int row) {
     const bool is_taken = lane < per_warp;
-    const word begin = is_taken && row <= rows ? static_cast<word>(offsets[row]) : largest<word>;
-    const word end = is_taken && row < rows ? static_cast<word>(offsets[row + 1]) : largest<word>;
+    const word begin = is_taken && row <= rows ? static_cast<word>(offsets[row]) : max_value<word>;
+    const word end = is_taken && row < rows ? static_cast<word>(offsets[row + 1]) : max_value<word>;
     return stored_row<word>{begin, end};
   };
   const auto local = [&](word offset) {
-    return static_cast<int>(lesser(greater(offset, origin) - origin, count + 1));
+    return static_cast<int>(min(max(offset, origin) - origin, count + 1));
   };
   int row = carried.row + static_cast<int>(threadIdx.x / warp_size) * per_warp + lane;
   stored_row<word> stored = entries_of(row);
   if (rows > 2 * warps * per_warp) prefetch_block<Work::threads>(offsets, rows * sizeof *offsets);
   if (count > 0) {
     const auto entry = [&](u32 i) {
-      return first + lesser(i * Work::threads + threadIdx.x, count - 1);
+      return first + min(i * Work::threads + threadIdx.x, count - 1);
     };
     typename decltype(work.matrix)::column_type columns[Work::items];
     CUBBY_DETAIL_UNROLL
@@ -192,12 +192,12 @@ __device__ void sum_chunk(const Work& work, const block_span& own, i64 first,
   __syncthreads();
 
   CUBBY_DETAIL_NO_UNROLL
-  for (; __any_sync(all_lanes, row <= rows) != 0; row += warps * per_warp) {
+  for (; __any_sync(full_mask, row <= rows) != 0; row += warps * per_warp) {
     is_sound &= stored.begin <= stored.end;
     const int begin = local(stored.begin);
     const int end = local(stored.end);
     stored = entries_of(row + warps * per_warp);
-    number sum = range_sums(number{}, begin, lesser(end, count), [&](int i, u32 owner) {
+    number sum = range_sums(number{}, begin, min(end, count), [&](int i, u32 owner) {
       return work.terms.term(own.first.row + (row - lane) + owner, first + i, staged[i]);
     });
     if (first != own.first.entry && row == carried.row) sum = plus(carried.sum, sum);
@@ -268,7 +268,7 @@ void sum_rows(const call<Space>& call, const View& matrix, const Terms& terms, f
   using Partial = span_sums<typename Terms::number>;
   const std::size_t length = matrix.rows() + matrix.nnz();
   const bool is_large = length > longest_searched_in_blocks;
-  const bool splits = is_large || lesser(matrix.cols(), matrix.nnz()) > longest_whole_row;
+  const bool splits = is_large || min(matrix.cols(), matrix.nnz()) > longest_whole_row;
   const std::size_t spans = ceil_div(length, splits ? Split::span : Whole::span);
   if (!splits)
     return sum_spans(call, Whole{pattern_of(matrix), terms, fault, nullptr, nullptr}, spans);

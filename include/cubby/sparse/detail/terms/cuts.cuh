@@ -65,7 +65,7 @@ struct cut_terms {
     // The tiles check the offsets in between.
     for (u32 t = 0; cut == 0 && t < list.count; ++t)
       fault.raise_unless(list.terms[t].matrix.has_sound_ends());
-    const i64 target = lesser(static_cast<i64>(cut) * term_stride, list.length());
+    const i64 target = min(static_cast<i64>(cut) * term_stride, list.length());
     const i64 row = partition_point(i64{0}, list.rows(),
                                     [&](i64 r) { return list.position_of(r + 1) <= target; });
     i64 low[max_terms];
@@ -81,14 +81,14 @@ struct cut_terms {
   CUBBY_HD void advance(i64* low, i64 row, i64 within) const {
     i64 high[max_terms];
     i64 middle[max_terms];
-    u64 least = largest<u64>;
+    u64 least = max_value<u64>;
     u64 beyond = 0;
     for (u32 t = 0; t < list.count; ++t) {
       const auto& matrix = list.terms[t].matrix;
-      high[t] = greater(matrix.start(row + 1), low[t]);
+      high[t] = max(matrix.start(row + 1), low[t]);
       if (high[t] == low[t]) continue;
-      least = lesser(least, matrix.column(low[t]));
-      beyond = greater(beyond, lesser(u64{matrix.column(high[t] - 1)}, list.cols()) + 1);
+      least = min(least, matrix.column(low[t]));
+      beyond = max(beyond, min(u64{matrix.column(high[t] - 1)}, list.cols()) + 1);
     }
     while (within >= cut_slack && least < beyond && beyond - least > 1) {
       const u64 column = least + (beyond - least) / 2;

@@ -106,7 +106,7 @@ class term_merger {
       });
       out.offsets[first_row_ + row + 1] = out.offset_for(before + end);
     }
-    if (grid_rank() == 0) out.offsets[0] = out.offset_for(0);
+    if (grid_thread_rank() == 0) out.offsets[0] = out.offset_for(0);
   }
 
  private:
@@ -117,10 +117,10 @@ class term_merger {
   /// A lane takes each term.
   __device__ void stage_terms(const term_list<T, Index, Offset>& list, const term_tiles& tiles,
                               std::size_t tile) {
-    const u32 t = lesser(threadIdx.x, terms_ - 1);
+    const u32 t = min(threadIdx.x, terms_ - 1);
     const i64 first = tiles.entry(tile, t);
     const i64 count = threadIdx.x < terms_ ? tiles.entry(tile + 1, t) - first : 0;
-    const u32 end = inclusive_warp_sum(static_cast<u32>(clamped(count, 0, term_tile + 1)));
+    const u32 end = inclusive_warp_sum(static_cast<u32>(clamp(count, 0, term_tile + 1)));
     canonical_ &= count >= 0 && end <= term_tile;
     if (threadIdx.x == 0) shared_.starts[0] = 0;
     if (threadIdx.x >= terms_) return;
@@ -139,7 +139,7 @@ class term_merger {
   __device__ void label_places() {
     constexpr u32 warps = term_threads / warp_size;
     // With few terms, several warps share each.
-    const u32 sharers = greater(warps / terms_, 1);
+    const u32 sharers = max(warps / terms_, 1);
     const u32 warp = threadIdx.x / warp_size;
     for (u32 t = warp / sharers; t < terms_; t += warps) {
       const staged_term& term = shared_.terms[t];
@@ -168,18 +168,17 @@ class term_merger {
     u32 latest = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < term_items; ++i)
-      labels[i] = latest = greater(latest, shared_.labels[threadIdx.x * term_items + i]);
-    const u32 marked = __ballot_sync(all_lanes, latest != 0);
-    const u32 below = marked & lanes_below();
-    u32 earlier = shuffle(all_lanes, latest, 31 - __clz(static_cast<int>(below | 1)));
+      labels[i] = latest = max(latest, shared_.labels[threadIdx.x * term_items + i]);
+    const u32 marked = __ballot_sync(full_mask, latest != 0);
+    const u32 below = marked & lanemask_lt();
+    u32 earlier = shuffle(full_mask, latest, 31 - __clz(static_cast<int>(below | 1)));
     if (below == 0) earlier = 0;
-    if (lane_id() == warp_size - 1) shared_.warp_labels[warp] = greater(earlier, latest);
+    if (lane_id() == warp_size - 1) shared_.warp_labels[warp] = max(earlier, latest);
     __syncthreads();
-    for (u32 other = 0; other < warp; ++other)
-      earlier = greater(earlier, shared_.warp_labels[other]);
+    for (u32 other = 0; other < warp; ++other) earlier = max(earlier, shared_.warp_labels[other]);
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < term_items; ++i)
-      shared_.labels[threadIdx.x * term_items + i] = static_cast<u16>(greater(earlier, labels[i]));
+      shared_.labels[threadIdx.x * term_items + i] = static_cast<u16>(max(earlier, labels[i]));
     __syncthreads();
   }
 
@@ -188,7 +187,7 @@ class term_merger {
     uint_of<sizeof(Index)> columns[term_items];
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < term_items; ++i) {
-      const u32 k = lesser(i * term_threads + threadIdx.x, entries_ - 1);
+      const u32 k = min(i * term_threads + threadIdx.x, entries_ - 1);
       const staged_term& term = shared_.terms[term_at(k)];
       columns[i] = static_cast<uint_of<sizeof(Index)>>(term.columns[k]) - term.base;
     }
@@ -204,12 +203,12 @@ class term_merger {
   /// Merges each `width` terms, which are already merged, with the next `width`.
   __device__ void merge_round(u32 width) {
     const u64* keys = shared_.keys;
-    const int first = lesser(static_cast<int>(threadIdx.x * term_items), entries_);
-    const int count = lesser(entries_ - first, term_items);
+    const int first = min(static_cast<int>(threadIdx.x * term_items), entries_);
+    const int count = min(entries_ - first, term_items);
     u32 pair = count == 0 ? 0 : term_at(first) & ~(2 * width - 1);
     int a = shared_.starts[pair];
-    int a_end = shared_.starts[lesser(pair + width, terms_)];
-    int b_end = shared_.starts[lesser(pair + 2 * width, terms_)];
+    int a_end = shared_.starts[min(pair + width, terms_)];
+    int b_end = shared_.starts[min(pair + 2 * width, terms_)];
     const int from_a =
         count == 0 ? 0 : merge_path(first - a, a_end - a, b_end - a_end, [&](int i, int j) {
           return keys[a + i] < keys[a_end + j];
@@ -217,7 +216,7 @@ class term_merger {
     int b = count == 0 ? a_end : a_end + first - a - from_a;
     a += from_a;
 
-    const auto key_at = [&](int k, int end) { return k < end ? keys[k] : largest<u64>; };
+    const auto key_at = [&](int k, int end) { return k < end ? keys[k] : max_value<u64>; };
     u64 next_a = key_at(a, a_end);
     u64 next_b = key_at(b, b_end);
     u64 merged[term_items];
@@ -225,8 +224,8 @@ class term_merger {
     for (int i = 0; i < static_cast<int>(term_items); ++i) {
       if (first + i == b_end && i < count) {
         pair = term_at(a = b_end) & ~(2 * width - 1);
-        b = a_end = shared_.starts[lesser(pair + width, terms_)];
-        b_end = shared_.starts[lesser(pair + 2 * width, terms_)];
+        b = a_end = shared_.starts[min(pair + width, terms_)];
+        b_end = shared_.starts[min(pair + 2 * width, terms_)];
         next_a = key_at(a, a_end);
         next_b = key_at(b, b_end);
       }
@@ -249,7 +248,7 @@ class term_merger {
 
   __device__ u32 find_heads() {
     const u32 first = threadIdx.x * term_items;
-    u64 previous = first == 0 ? largest<u64> : shared_.keys[first - 1] >> place_bits;
+    u64 previous = first == 0 ? max_value<u64> : shared_.keys[first - 1] >> place_bits;
     u32 heads = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < term_items; ++i) {
@@ -259,7 +258,7 @@ class term_merger {
     }
     const block_sums sums = scan_block<term_threads>(popcount(heads));
     for (u32 entry = sums.before; heads != 0; heads &= heads - 1)
-      shared_.heads[entry++] = static_cast<u16>(first + lowest_bit(heads));
+      shared_.heads[entry++] = static_cast<u16>(first + countr_zero(heads));
     if (threadIdx.x == 0) shared_.heads[sums.total] = static_cast<u16>(entries_);
     return sums.total;
   }
@@ -276,7 +275,7 @@ class term_merger {
 /// One tile at random from each of `samples` equal shares, so that no period in the pattern
 /// misleads.
 __device__ inline std::size_t sampled_tile(u32 sample, u32 samples, std::size_t tiles) {
-  return (sample * tiles + scale_to(mix(sample), static_cast<u32>(tiles))) / samples;
+  return (sample * tiles + fast_range(mix(sample), static_cast<u32>(tiles))) / samples;
 }
 
 /// With `samples`, each block only counts the result of one tile out of its share of them.
@@ -300,7 +299,7 @@ void count_term_tiles(const call<device_space>& call, const term_list<T, Index, 
                       const term_tiles& tiles, u32* samples, merge_status* status) {
   if (samples == nullptr) return;
   launch(call, merge_terms_kernel<T, Index, Offset>,
-         {lesser(tiles.count, sampled_tiles), term_threads}, list, tiles, {}, samples, status);
+         {min(tiles.count, sampled_tiles), term_threads}, list, tiles, {}, samples, status);
 }
 
 template <class T, class Index, class Offset>

@@ -32,7 +32,7 @@ class term_cursor {
       }
       for (u64 least = 0;;) {
         u64 column = exhausted;
-        for (u32 t = 0; t < list_.count; ++t) column = lesser(column, columns_[t]);
+        for (u32 t = 0; t < list_.count; ++t) column = min(column, columns_[t]);
         if (column == exhausted) break;
         if (column < least || column >= list_.cols()) return false;
         least = column + 1;
@@ -44,11 +44,11 @@ class term_cursor {
   }
 
  private:
-  static constexpr u64 exhausted = largest<u64>;
+  static constexpr u64 exhausted = max_value<u64>;
 
   void read_column(u32 t) {
     columns_[t] = next_[t] < end_[t]
-                      ? lesser(u64{list_.terms[t].matrix.column(next_[t])}, list_.cols())
+                      ? min(u64{list_.terms[t].matrix.column(next_[t])}, list_.cols())
                       : exhausted;
   }
 
@@ -116,8 +116,8 @@ class term_merge {
   term_merge(const call<Space>& call, const List& list, const resource_ptr<Space>& resource)
       : call_(call),
         list_(list),
-        tiles_{static_cast<std::size_t>(greater(ceil_div(list.length(), term_stride), 1)),
-               list.count, nullptr, nullptr},
+        tiles_{static_cast<std::size_t>(max(ceil_div(list.length(), term_stride), 1)), list.count,
+               nullptr, nullptr},
         scratch_(allocate<u64>(call, (tiles_.count + 1) * (list.count + 2), resource)) {
     tiles_.states = scratch_.data();
     tiles_.cuts = reinterpret_cast<i64*>(scratch_.data() + tiles_.count + 1);
@@ -127,12 +127,11 @@ class term_merge {
   [[nodiscard]] size_bounds bounds() const {
     size_bounds size{};
     for (u32 t = 0; t < list_.count; ++t) {
-      size = {greater(size.fewest, list_.terms[t].matrix.nnz),
-              size.most + list_.terms[t].matrix.nnz};
+      size = {max(size.fewest, list_.terms[t].matrix.nnz), size.most + list_.terms[t].matrix.nnz};
     }
     return size;
   }
-  [[nodiscard]] std::size_t samples() const { return lesser(tiles_.count, sampled_tiles); }
+  [[nodiscard]] std::size_t samples() const { return min(tiles_.count, sampled_tiles); }
 
   void cut(u32* counts, merge_status* status) const {
     for_each_index(call_, tiles_.count + 1,
@@ -149,7 +148,7 @@ class term_merge {
       squares += static_cast<double>(counts[i]) * counts[i];
     }
     const auto count = static_cast<double>(samples());
-    const double error = std::sqrt(greater(squares - sum * sum / count, 0));
+    const double error = std::sqrt(max(squares - sum * sum / count, 0));
     return (sum + 3 * error) / count * static_cast<double>(tiles_.count);
   }
 

@@ -18,7 +18,7 @@ inline std::string name_of(const char* what, std::size_t index) {
 template <class Terms>
 int device_of_terms(const Terms& terms) {
   int device = any_device;
-  for (const auto& term : terms) device = greater(device, device_of(term));
+  for (const auto& term : terms) device = max(device, device_of(term));
   return device;
 }
 

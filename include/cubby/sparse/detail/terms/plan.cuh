@@ -107,21 +107,21 @@ __global__ void __launch_bounds__(default_block)
   for (u32 t = 0; t < pass.count; ++t) {
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < plan_items; ++i)
-      pending[i] |= (shuffle(all_lanes, words[i].present, t) >> lane & 1) << t;
+      pending[i] |= (shuffle(full_mask, words[i].present, t) >> lane & 1) << t;
   }
-  for (u32 left = 1; __any_sync(all_lanes, left != 0) != 0;) {
+  for (u32 left = 1; __any_sync(full_mask, left != 0) != 0;) {
     number_of<T> values[plan_items]{};
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < plan_items; ++i) {
-      const u32 t = pending[i] == 0 ? 0 : lowest_bit(pending[i]);
-      const i64 entry = shuffle(all_lanes, words[i], t).entry_at(lane);
+      const u32 t = pending[i] == 0 ? 0 : countr_zero(pending[i]);
+      const i64 entry = shuffle(full_mask, words[i], t).entry_at(lane);
       if (pending[i] != 0) values[i] = to_number(terms[t].order.read(terms[t].values, entry));
     }
     left = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < plan_items; ++i) {
       if (pending[i] == 0) continue;
-      const u32 t = lowest_bit(pending[i]);
+      const u32 t = countr_zero(pending[i]);
       sums[i] =
           add_term(sums[i], pass.place_of(t), terms[t].factor.value, from_number<T>(values[i]));
       left |= pending[i] &= pending[i] - 1;

@@ -28,7 +28,7 @@ struct mirroring {
     if (begin >= end) return false;
     // In a band or a regular mesh, the image is as far from its row's end as the entry is from its
     // row's start.
-    i64 image = greater(end - 1 - at.rank, begin);
+    i64 image = max(end - 1 - at.rank, begin);
     if (const auto seen = matrix.column(image); seen != wanted) {
       image = partition_point(seen < wanted ? image + 1 : begin, seen < wanted ? end : image,
                               [&](i64 i) { return matrix.column(i) < wanted; });
@@ -46,8 +46,8 @@ auto try_mirror(const call<Space>& call, const Pattern& matrix, const Combine& c
                 const resource_ptr<Space>& resource) {
   constexpr i64 near_entries =
       near_image_bytes / (sizeof *matrix.columns + sizeof(typename Combine::value_type));
-  const mirroring<Pattern, Combine> shortcut{
-      matrix, combine, near_entries / (matrix.nnz / greater(matrix.rows, 1) + 1)};
+  const mirroring<Pattern, Combine> shortcut{matrix, combine,
+                                             near_entries / (matrix.nnz / max(matrix.rows, 1) + 1)};
   const auto attempt = [&] { return try_keeping_pattern(call, matrix, shortcut, resource); };
   return matrix.rows == static_cast<i64>(matrix.cols) ? attempt() : std::nullopt;
 }

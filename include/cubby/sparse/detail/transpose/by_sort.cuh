@@ -76,7 +76,7 @@ auto transpose_by_sort(const call<Space>& call, const pattern<Index, Offset>& ma
   const Format format{matrix, source, fits<u32>(matrix.rows) && (sizeof(T) <= 4 || fits<u32>(nnz))};
   for_each_checked_entry(call, matrix, fault,
                          pack_entries<Format>{format, keys.data(), payloads.data()});
-  sort_pairs(call, keys, payloads, bit_width(greater(cols, 1) - 1));
+  sort_pairs(call, keys, payloads, bit_width(max(cols, 1) - 1));
 
   auto out = allocate_arrays<csr_arrays<T, Index, Space, Offset>>(call, cols, nnz, resource);
   find_row_starts(call, keys.data(), nnz, out.row_offsets.data(), cols,

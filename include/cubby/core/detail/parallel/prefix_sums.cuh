@@ -1,4 +1,4 @@
-// Ordered compaction: gives each item the place that the items before it leave.
+// Exclusive prefix sums of the sizes of items, which give the offsets for an ordered compaction.
 #pragma once
 
 #include <cubby/core/detail/parallel/scan.cuh>
@@ -7,7 +7,7 @@ namespace cubby::detail {
 
 /// For each of `Measures` amounts, and each i up to `count`: the sum over the items before i.
 template <std::size_t Measures = 1>
-struct running_totals {
+struct prefix_sums {
   /// The elements that `sums` needs.
   static std::size_t length_for(std::size_t count) { return Measures * (count + 1); }
 
@@ -34,7 +34,7 @@ struct running_totals {
 
 template <std::size_t Measures, class Measure>
 struct store_amounts {
-  running_totals<Measures> totals;
+  prefix_sums<Measures> totals;
   Measure measure;
 
   CUBBY_HD void operator()(std::size_t i) const {
@@ -46,8 +46,8 @@ struct store_amounts {
 
 /// `measure(i, amounts)` sets item i's amounts, which start as zeros. An amount of 1 keeps an item.
 template <class Space, std::size_t Measures, class Measure>
-void compute_totals(const call<Space>& call, const running_totals<Measures>& totals,
-                    const Measure& measure, const non_deduced<resource_ptr<Space>>& resource) {
+void compute_prefix_sums(const call<Space>& call, const prefix_sums<Measures>& totals,
+                         const Measure& measure, const non_deduced<resource_ptr<Space>>& resource) {
   for_each_index(call, totals.count + 1, store_amounts<Measures, Measure>{totals, measure});
   exclusive_sum(call, totals.sums, totals.length_for(totals.count), resource);
 }

@@ -6,43 +6,43 @@
 namespace cubby::detail {
 
 template <class Space>
-class kernel_report {
+class mapped_result {
  public:
   /// The bytes start as zeros.
-  kernel_report(const call<Space>& owner, std::size_t bytes)
+  mapped_result(const call<Space>& owner, std::size_t bytes)
       : call_(owner),
         memory_(allocate<std::byte>(call<host_space>(owner.name(), any_device, owner.stream()),
                                     bytes, staging_resource(owner))) {
     std::memset(memory_.data(), 0, bytes);
   }
-  kernel_report(const kernel_report&) = delete;
-  kernel_report& operator=(const kernel_report&) = delete;
+  mapped_result(const mapped_result&) = delete;
+  mapped_result& operator=(const mapped_result&) = delete;
 
-  ~kernel_report() {
+  ~mapped_result() {
     if constexpr (is_device<Space>) {
-      if (is_lent_) handled(cudaStreamSynchronize(call_.stream()));
+      if (is_in_use_) clear_error(cudaStreamSynchronize(call_.stream()));
     }
   }
 
-  /// For work that is about to be queued.
+  /// The address for a kernel that is about to be launched.
   template <class T>
-  [[nodiscard]] T* lend(std::size_t offset = 0) {
-    is_lent_ = true;
+  [[nodiscard]] T* device_pointer(std::size_t offset = 0) {
+    is_in_use_ = true;
     return at_offset<T>(memory_.data(), offset);
   }
 
   /// Waits, if work may still write.
   template <class T>
   [[nodiscard]] const T* read(std::size_t offset = 0) {
-    if (is_lent_) call_.wait();
-    is_lent_ = false;
+    if (is_in_use_) call_.wait();
+    is_in_use_ = false;
     return at_offset<T>(memory_.data(), offset);
   }
 
  private:
   const call<Space>& call_;
   host_buffer<std::byte> memory_;
-  bool is_lent_ = false;
+  bool is_in_use_ = false;
 };
 
 }  // namespace cubby::detail
