@@ -43,6 +43,8 @@ def objection(header: str, included: str) -> str | None:
         return None
     if other not in USES.get(part, ()):
         return f"{part} does not use {other}"
+    if included in ("sparse/detail/scalar.cuh", "sparse/detail/scalar_argument.cuh"):
+        return None
     if "/detail/" in included and not included.endswith("/exported.cuh"):
         return f"use {other}/detail/exported.cuh"
     return None

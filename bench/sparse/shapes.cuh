@@ -23,6 +23,7 @@ buffer<T> random_values(std::size_t count) {
 template <class T, class Rows>
 matrix<T> generate_matrix(int size, const Rows& rows) {
   using namespace cubby::detail;
+  using namespace cubby::detail::sparse;
   const call<cubby::device_space> call("bench", any_device, stream());
   auto offsets = generated<int>(size + 1, [=] __device__(std::size_t row) {
     return static_cast<int>(row) < size ? rows.length(static_cast<int>(row)) : 0;

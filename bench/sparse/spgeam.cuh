@@ -21,7 +21,7 @@ double spgeam_ms(const matrix<T>& a, const matrix<T>& b, cubby::csr_arrays<T>& o
   const auto find = [](const char* suffix) {
     return dlsym(RTLD_DEFAULT, message("cusparseSpGEAM", suffix).c_str());
   };
-  constexpr cudaDataType type = cubby::detail::cuda_data_type<T>();
+  constexpr cudaDataType type = cubby::detail::sparse::cuda_data_type<T>();
   const T alpha = 1;
   const T beta = -0.5;
   const auto left = cubby::make_cusparse_descriptor(a);

@@ -7,7 +7,7 @@ namespace bench {
 /// preprocessed beforehand.
 template <class T>
 double cusparse_spmv_ms(const matrix<T>& a, buffer<T>& x, buffer<T>& y) {
-  constexpr cudaDataType type = cubby::detail::cuda_data_type<T>();
+  constexpr cudaDataType type = cubby::detail::sparse::cuda_data_type<T>();
   constexpr cusparseOperation_t plain = CUSPARSE_OPERATION_NON_TRANSPOSE;
   const T alpha = 1;
   const T beta = 0;

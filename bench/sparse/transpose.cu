@@ -11,7 +11,7 @@ results transpose_case(const matrix<T>& a) {
     check(function(cusparse(), static_cast<int>(a.rows()), static_cast<int>(a.cols()),
                    static_cast<int>(a.nnz()), a.values().data(), a.row_offsets().data(),
                    a.column_indices().data(), theirs.values.data(), theirs.row_offsets.data(),
-                   theirs.column_indices.data(), cubby::detail::cuda_data_type<T>(),
+                   theirs.column_indices.data(), cubby::detail::sparse::cuda_data_type<T>(),
                    CUSPARSE_ACTION_NUMERIC, CUSPARSE_INDEX_BASE_ZERO, CUSPARSE_CSR2CSC_ALG1, last));
   };
   std::size_t bytes = 0;

@@ -36,7 +36,7 @@ TEST_IN_BOTH_SPACES("real and integer values add up with every index width") {
 template <class T, class Space>
 void check_complex_type(const test::context<Space>& on) {
   using exact = std::complex<double>;
-  using real = cubby::detail::real_of<T>;
+  using real = cubby::detail::sparse::real_of<T>;
   const auto convert = [](exact value) {
     return T{static_cast<real>(value.real()), static_cast<real>(value.imag())};
   };

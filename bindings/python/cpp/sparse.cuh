@@ -17,6 +17,7 @@ template <class T, class Index, class Space>
 csr_arrays geam_into(csr_arrays room, T alpha, cubby::csr_view<const T, Index, Space> a, T beta,
                      cubby::csr_view<const T, Index, Space> b, cudaStream_t stream) {
   using namespace cubby::detail;
+  using namespace cubby::detail::sparse;
   auto& [offsets, indices, values] = room;
   const call<Space> call("cubby::geam", any_device, stream);
   const sum_operands operands(call, a, b);

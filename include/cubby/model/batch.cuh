@@ -4,7 +4,7 @@
 
 #include <cubby/model/detail/batch_run.cuh>
 #include <cubby/model/matrices.cuh>
-#include <cubby/sparse/detail/exported.cuh>
+#include <cubby/sparse/detail/scalar_argument.cuh>
 
 namespace cubby {
 
@@ -27,7 +27,7 @@ template <class Model, class Space = device_space>
 class model_batch {
   using T = typename Model::value_type;
   using call = detail::call<Space>;
-  using scalar_argument = detail::scalar_argument<T, Space>;
+  using scalar_argument = detail::sparse::scalar_argument<T, Space>;
   static constexpr bool in_kernels = detail::is_device<Space> && !detail::is_external<Model>;
   /// Where the model runs.
   using work_space = std::conditional_t<in_kernels, device_space, host_space>;
@@ -270,7 +270,7 @@ class model_batch {
       keep<Out>(stream, out);
       gamma.keep(device(), stream);
     };
-    const auto given = detail::make_scalar<T>(call, "gamma", gamma, members_);
+    const auto given = detail::sparse::make_scalar<T>(call, "gamma", gamma, members_);
     if (given.address == nullptr) return run_with(-given.value);
     detail::for_each_index(call, members_, detail::negate_scalar<T>{given, factors_.data()});
     run_with(factors_);
@@ -387,7 +387,7 @@ class model_batch {
         recipe,
         members_,
         data_.data(),
-        make_scalar<T>(call, "t", t, members_),
+        sparse::make_scalar<T>(call, "t", t, members_),
         input_of<T>(call, "u", u, members_ * lengths.state),
         input_of<T>(call, in_name, in, members_ * lengths.in),
         data_.data()};

@@ -13,8 +13,8 @@ namespace cubby {
 /// A run gives the same bits every time, and in both spaces. Up to 64 triplets at one position are
 /// summed in input order, as `from_triplets` does, and more by a fixed tree.
 template <class Index = std::int32_t, class Space = device_space, class Offset = Index>
-class assembly_plan : public detail::planned_pattern<Index, Space, Offset> {
-  using base = detail::planned_pattern<Index, Space, Offset>;
+class assembly_plan : public detail::sparse::planned_pattern<Index, Space, Offset> {
+  using base = detail::sparse::planned_pattern<Index, Space, Offset>;
   using call = detail::call<Space>;
 
  public:
@@ -29,6 +29,7 @@ class assembly_plan : public detail::planned_pattern<Index, Space, Offset> {
                 const Columns& column_indices, cuda::stream_ref stream = cudaStream_t{})
       : base("cubby::assembly_plan::view"), triplets_(std::size(row_indices)) {
     using namespace detail;
+    using namespace detail::sparse;
     const call call("cubby::assembly_plan", any_device, stream);
     check_dimensions<Index>(call, rows, cols);
     const auto resource = resource_of<Space>(row_indices);
@@ -87,10 +88,10 @@ class assembly_plan : public detail::planned_pattern<Index, Space, Offset> {
     T* out = detail::output_of<T>(call, "values", values, this->nnz());
     if (detail::overlap(values, triplet_values))
       call.fail("values shares memory with triplet_values");
-    detail::sum_runs(call, runs_, in, out);
+    detail::sparse::sum_runs(call, runs_, in, out);
   }
 
-  detail::planned_runs<Space> runs_;
+  detail::sparse::planned_runs<Space> runs_;
   std::size_t triplets_;
 };
 

@@ -9,7 +9,7 @@
 #include <cubby/sparse/matrix.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::sparse {
 
 template <class T>
 constexpr cudaDataType cuda_data_type() {
@@ -32,10 +32,10 @@ struct descriptor_deleter {
   }
 };
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Owns a descriptor, and not the matrix. `get()` is what cuSPARSE's generic API takes.
-using cusparse_descriptor = std::unique_ptr<cusparseSpMatDescr, detail::descriptor_deleter>;
+using cusparse_descriptor = std::unique_ptr<cusparseSpMatDescr, detail::sparse::descriptor_deleter>;
 
 /// Describes a matrix to cuSPARSE, with no copy.
 ///
@@ -62,7 +62,7 @@ template <class Matrix>
       const_cast<Index*>(view.column_indices().data()), const_cast<T*>(view.values().data()),
       width(sizeof(Offset)), width(sizeof(Index)),
       view.base() == index_base::zero ? CUSPARSE_INDEX_BASE_ZERO : CUSPARSE_INDEX_BASE_ONE,
-      detail::cuda_data_type<T>());
+      detail::sparse::cuda_data_type<T>());
   if (status != CUSPARSE_STATUS_SUCCESS) {
     throw invalid_argument(detail::message(
         "cubby::make_cusparse_descriptor: cuSPARSE refused the matrix: ",

@@ -10,7 +10,7 @@
 #include <cubby/sparse/validate.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::sparse {
 
 template <class Space>
 fault_report<Space> report_for(const call_site& site, const call<Space>& call) {
@@ -68,7 +68,7 @@ void scale_entries(const call_site& site, Matrix&& matrix, Factors&& factors, bo
   keep_temporaries<Space, Matrix, Factors>(call.device(), site.stream, matrix, factors);
 }
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Copies out a matrix's diagonal. An absent entry is zero, and duplicates are summed.
 ///
@@ -79,15 +79,15 @@ void scale_entries(const call_site& site, Matrix&& matrix, Factors&& factors, bo
 template <class Matrix, class Out>
 void extract_diagonal(const Matrix& matrix, Out&& diagonal,
                       cuda::stream_ref stream = cudaStream_t{}) {
-  detail::read_diagonal({"cubby::extract_diagonal", stream}, matrix, diagonal);
+  detail::sparse::read_diagonal({"cubby::extract_diagonal", stream}, matrix, diagonal);
 }
 
 /// `extract_diagonal` without waiting. Can be captured.
 template <class Matrix, class Out>
 void extract_diagonal_async(Matrix&& matrix, Out&& diagonal,
                             cuda::stream_ref stream = cudaStream_t{}) {
-  detail::read_diagonal({"cubby::extract_diagonal_async", stream, detail::async},
-                        std::forward<Matrix>(matrix), std::forward<Out>(diagonal));
+  detail::sparse::read_diagonal({"cubby::extract_diagonal_async", stream, detail::async},
+                                std::forward<Matrix>(matrix), std::forward<Out>(diagonal));
 }
 
 /// Multiplies row i of `matrix` by `factors[i]`, in place.
@@ -99,7 +99,7 @@ void extract_diagonal_async(Matrix&& matrix, Out&& diagonal,
 /// @throws invalid_argument If `factors` overlaps the matrix's values.
 template <class Matrix, class Factors>
 void scale_rows(Matrix&& matrix, const Factors& factors, cuda::stream_ref stream = cudaStream_t{}) {
-  detail::scale_entries({"cubby::scale_rows", stream}, matrix, factors, /*by_row=*/true);
+  detail::sparse::scale_entries({"cubby::scale_rows", stream}, matrix, factors, /*by_row=*/true);
 }
 
 /// `scale_rows` without waiting. Can be captured.
@@ -107,9 +107,9 @@ template <class Matrix, class Factors>
 void scale_rows_async(Matrix&& matrix, Factors&& factors,
                       cuda::stream_ref stream = cudaStream_t{}) {
   detail::refuse_dangling<Factors>();
-  detail::scale_entries({"cubby::scale_rows_async", stream, detail::async},
-                        std::forward<Matrix>(matrix), std::forward<Factors>(factors),
-                        /*by_row=*/true);
+  detail::sparse::scale_entries({"cubby::scale_rows_async", stream, detail::async},
+                                std::forward<Matrix>(matrix), std::forward<Factors>(factors),
+                                /*by_row=*/true);
 }
 
 /// Multiplies column i of `matrix` by `factors[i]`, in place. It is like `scale_rows`, with a
@@ -117,7 +117,8 @@ void scale_rows_async(Matrix&& matrix, Factors&& factors,
 template <class Matrix, class Factors>
 void scale_columns(Matrix&& matrix, const Factors& factors,
                    cuda::stream_ref stream = cudaStream_t{}) {
-  detail::scale_entries({"cubby::scale_columns", stream}, matrix, factors, /*by_row=*/false);
+  detail::sparse::scale_entries({"cubby::scale_columns", stream}, matrix, factors,
+                                /*by_row=*/false);
 }
 
 /// `scale_columns` without waiting. Can be captured.
@@ -125,9 +126,9 @@ template <class Matrix, class Factors>
 void scale_columns_async(Matrix&& matrix, Factors&& factors,
                          cuda::stream_ref stream = cudaStream_t{}) {
   detail::refuse_dangling<Factors>();
-  detail::scale_entries({"cubby::scale_columns_async", stream, detail::async},
-                        std::forward<Matrix>(matrix), std::forward<Factors>(factors),
-                        /*by_row=*/false);
+  detail::sparse::scale_entries({"cubby::scale_columns_async", stream, detail::async},
+                                std::forward<Matrix>(matrix), std::forward<Factors>(factors),
+                                /*by_row=*/false);
 }
 
 }  // namespace cubby

@@ -9,7 +9,7 @@
 #include <cubby/sparse/operand.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::sparse {
 
 template <bool Intersect, class A, class B, class Op>
 matrix_like<A> combine_entries(const char* name, const A& a, const B& b, const Op& op,
@@ -30,7 +30,7 @@ matrix_like<A> combine_entries(const char* name, const A& a, const B& b, const O
   return adopt(std::move(*result), left.rows(), left.cols());
 }
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Multiplies each pair of entries that both matrices have.
 ///
@@ -38,9 +38,10 @@ matrix_like<A> combine_entries(const char* name, const A& a, const B& b, const O
 /// @return A new zero-based `csr_matrix`, whose pattern is the intersection of theirs.
 /// @throws invalid_matrix If an operand is malformed or not canonical.
 template <class A, class B>
-[[nodiscard]] detail::matrix_like<A> hadamard(const A& a, const B& b,
-                                              cuda::stream_ref stream = cudaStream_t{}) {
-  return detail::combine_entries<true>("cubby::hadamard", a, b, detail::multiply{}, stream);
+[[nodiscard]] detail::sparse::matrix_like<A> hadamard(const A& a, const B& b,
+                                                      cuda::stream_ref stream = cudaStream_t{}) {
+  return detail::sparse::combine_entries<true>("cubby::hadamard", a, b, detail::sparse::multiply{},
+                                               stream);
 }
 
 /// Does what `hadamard` does, with `op(x, y)` in place of the product.
@@ -48,9 +49,9 @@ template <class A, class B>
 /// @param op A function object from a value of `a` and one of `b` to the result's, which runs in
 ///     their space. It may be called more than once for a pair.
 template <class A, class B, class Op>
-[[nodiscard]] detail::matrix_like<A> elementwise_intersection(
+[[nodiscard]] detail::sparse::matrix_like<A> elementwise_intersection(
     const A& a, const B& b, Op op, cuda::stream_ref stream = cudaStream_t{}) {
-  return detail::combine_entries<true>("cubby::elementwise_intersection", a, b, op, stream);
+  return detail::sparse::combine_entries<true>("cubby::elementwise_intersection", a, b, op, stream);
 }
 
 /// Does what `elementwise_intersection` does wherever either matrix has an entry. The other then
@@ -58,9 +59,9 @@ template <class A, class B, class Op>
 ///
 /// @throws capacity_error If the number of entries overflows the offset type.
 template <class A, class B, class Op>
-[[nodiscard]] detail::matrix_like<A> elementwise_union(const A& a, const B& b, Op op,
-                                                       cuda::stream_ref stream = cudaStream_t{}) {
-  return detail::combine_entries<false>("cubby::elementwise_union", a, b, op, stream);
+[[nodiscard]] detail::sparse::matrix_like<A> elementwise_union(
+    const A& a, const B& b, Op op, cuda::stream_ref stream = cudaStream_t{}) {
+  return detail::sparse::combine_entries<false>("cubby::elementwise_union", a, b, op, stream);
 }
 
 }  // namespace cubby

@@ -15,7 +15,7 @@
 #include <cubby/sparse/pending.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::sparse {
 
 /// The entries of a sum whose operands have one symmetric pattern.
 template <class T>
@@ -36,7 +36,7 @@ struct mirrored_sum {
   }
 };
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Computes alpha A + beta B. The result's pattern is the sorted union of the operands' whatever
 /// the scalars are, and stored zeros stay.
@@ -51,9 +51,11 @@ struct mirrored_sum {
 /// @throws invalid_argument If the shapes differ, or an integer matrix's scalar is not whole.
 /// @throws capacity_error If the number of entries overflows the offset type.
 template <class Alpha, class A, class Beta, class B>
-[[nodiscard]] detail::matrix_like<A> geam(const Alpha& alpha, const A& a, const Beta& beta,
-                                          const B& b, cuda::stream_ref stream = cudaStream_t{}) {
+[[nodiscard]] detail::sparse::matrix_like<A> geam(const Alpha& alpha, const A& a, const Beta& beta,
+                                                  const B& b,
+                                                  cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
+  using namespace detail::sparse;
   using T = typename A::value_type;
   using Space = typename A::space_type;
   const call<Space> call("cubby::geam", max(device_of(a), device_of(b)), stream);
@@ -93,8 +95,8 @@ template <class Alpha, class A, class Beta, class B>
 
 /// The same into the `csr_matrix` `c`, which may be an operand. It is unchanged if the call throws.
 template <class Alpha, class A, class Beta, class B>
-void geam(const Alpha& alpha, const A& a, const Beta& beta, const B& b, detail::matrix_like<A>& c,
-          cuda::stream_ref stream = cudaStream_t{}) {
+void geam(const Alpha& alpha, const A& a, const Beta& beta, const B& b,
+          detail::sparse::matrix_like<A>& c, cuda::stream_ref stream = cudaStream_t{}) {
   c = geam(alpha, a, beta, b, stream);
 }
 
@@ -103,10 +105,11 @@ void geam(const Alpha& alpha, const A& a, const Beta& beta, const B& b, detail::
 ///
 /// @throws invalid_argument If `c` has another shape, or shares memory with an operand.
 template <class A, class B, class T, class Index, class Space, class Offset>
-void geam_async(detail::non_deduced<detail::scalar_argument<T, Space>> alpha, A&& a,
-                detail::non_deduced<detail::scalar_argument<T, Space>> beta, B&& b,
+void geam_async(detail::non_deduced<detail::sparse::scalar_argument<T, Space>> alpha, A&& a,
+                detail::non_deduced<detail::sparse::scalar_argument<T, Space>> beta, B&& b,
                 pending_csr<T, Index, Space, Offset>& c, cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
+  using namespace detail::sparse;
   static_assert(std::is_same_v<matrix_like<remove_cvref_t<A>>, csr_matrix<T, Index, Space, Offset>>,
                 "cubby: the result must have the operands' types and space");
   const call<Space> call("cubby::geam_async", c.device(), stream, capture::allowed);

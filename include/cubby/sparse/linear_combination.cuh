@@ -8,7 +8,7 @@
 #include <cubby/sparse/detail/terms/same_pattern.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::sparse {
 
 /// Waits. Returns nothing if a term is malformed or not canonical.
 template <class Space, class T, class Index, class Offset>
@@ -27,7 +27,7 @@ auto sum_terms(const call<Space>& call, const term_list<T, Index, Offset>& list,
       call, term_merge<Space, term_list<T, Index, Offset>>(call, list, resource), resource);
 }
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Sums any number of scaled matrices, exactly as `geam` would if it added them from left to right.
 ///
@@ -39,9 +39,10 @@ auto sum_terms(const call<Space>& call, const term_list<T, Index, Offset>& list,
 /// @throws invalid_matrix If a term is malformed or not canonical.
 /// @throws capacity_error If the number of entries overflows the offset type.
 template <class Scalars, class Terms>
-[[nodiscard]] detail::matrix_like<detail::item_of<Terms>> linear_combination(
+[[nodiscard]] detail::sparse::matrix_like<detail::sparse::item_of<Terms>> linear_combination(
     const Scalars& scalars, const Terms& terms, cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
+  using namespace detail::sparse;
   using Term = item_of<Terms>;
   using T = typename Term::value_type;
   using Space = typename Term::space_type;

@@ -13,19 +13,20 @@ namespace cubby {
 /// + b C. Each run is one kernel for every 16 terms, and gives exactly what `linear_combination`
 /// would. It does not refer to the terms, and serves any value type.
 template <class Index = std::int32_t, class Space = device_space, class Offset = Index>
-class linear_combination_plan : public detail::planned_pattern<Index, Space, Offset> {
-  using base = detail::planned_pattern<Index, Space, Offset>;
+class linear_combination_plan : public detail::sparse::planned_pattern<Index, Space, Offset> {
+  using base = detail::sparse::planned_pattern<Index, Space, Offset>;
   using call = detail::call<Space>;
-  using pattern = detail::pattern<Index, Offset>;
+  using pattern = detail::sparse::pattern<Index, Offset>;
   using union_arrays = csr_arrays<detail::u8, Index, Space, Offset>;
 
  public:
   /// Analyses the terms' patterns, and waits. `terms` and the errors are as for
   /// `linear_combination`.
-  template <class Terms, class = typename detail::item_of<Terms>::index_type>
+  template <class Terms, class = typename detail::sparse::item_of<Terms>::index_type>
   explicit linear_combination_plan(const Terms& terms, cuda::stream_ref stream = cudaStream_t{})
       : base("cubby::linear_combination_plan::view"), terms_(std::size(terms)) {
     using namespace detail;
+    using namespace detail::sparse;
     const call call("cubby::linear_combination_plan", device_of_terms(terms), stream);
     term_operands<item_of<Terms>> operands(call, terms);
     std::vector<pattern> patterns(terms_.size());
@@ -87,10 +88,11 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
  private:
   template <class List>
   static constexpr bool outlasts_call =
-      std::is_lvalue_reference_v<List> || std::is_trivially_destructible_v<detail::item_of<List>>;
+      std::is_lvalue_reference_v<List> ||
+      std::is_trivially_destructible_v<detail::sparse::item_of<List>>;
 
   static pattern pattern_in(const union_arrays& arrays, std::size_t cols) {
-    return detail::pattern_of(csr_view<const detail::u8, Index, Space, Offset>(
+    return detail::sparse::pattern_of(csr_view<const detail::u8, Index, Space, Offset>(
         arrays.row_offsets.size() - 1, cols, arrays.column_indices.size(),
         arrays.row_offsets.data(), arrays.column_indices.data(), nullptr));
   }
@@ -109,8 +111,8 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
           union_of(call, operands, patterns + bounds[side], bounds[side + 1] - bounds[side]);
       sides[side] = pattern_in(halves[side], operands.cols());
     }
-    auto merged =
-        detail::merge_pair(call, sides[0], sides[1], detail::source_flags{}, operands.resource);
+    auto merged = detail::sparse::merge_pair(call, sides[0], sides[1],
+                                             detail::sparse::source_flags{}, operands.resource);
     if (!merged) operands.throw_bad_row(call);
     return std::move(*merged);
   }
@@ -119,6 +121,7 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
   void queue(const call& call, const Scalars& scalars, const Ranges& term_values,
              Out& values) const {
     using namespace detail;
+    using namespace detail::sparse;
     using T = value_of<Out>;
     this->check_usable(call);
     const auto factors = make_scalars<T>(call, scalars, terms_.size());
@@ -138,11 +141,11 @@ class linear_combination_plan : public detail::planned_pattern<Index, Space, Off
     for (const auto& pass : passes) sum_planned_terms(call, pass);
   }
 
-  std::vector<detail::planned_operand<Offset, Space>> terms_;
-  buffer<detail::term_word<Offset>, Space> words_;
+  std::vector<detail::sparse::planned_operand<Offset, Space>> terms_;
+  buffer<detail::sparse::term_word<Offset>, Space> words_;
 };
 
-template <class Terms, class Term = detail::item_of<Terms>>
+template <class Terms, class Term = detail::sparse::item_of<Terms>>
 linear_combination_plan(const Terms&, cuda::stream_ref = cudaStream_t{})
     -> linear_combination_plan<typename Term::index_type, typename Term::space_type,
                                typename Term::offset_type>;

@@ -47,7 +47,7 @@ class csr_matrix {
              cuda::stream_ref stream = cudaStream_t{})
       : rows_(rows), cols_(cols) {
     const call call = begin("cubby::csr_matrix", rows, cols, stream);
-    memory_ = detail::allocate_arrays<arrays_type>(call, rows, 0, resource);
+    memory_ = detail::sparse::allocate_arrays<arrays_type>(call, rows, 0, resource);
     call.fill_bytes(memory_.row_offsets.data(), 0, (rows + 1) * sizeof(Offset));
     call.wait();
   }
@@ -87,8 +87,9 @@ class csr_matrix {
     call.check_length("values", arrays.values.size(), nnz);
     const const_view_type given(rows, cols, nnz, arrays.row_offsets.data(),
                                 arrays.column_indices.data(), arrays.values.data());
-    detail::check_contents(call, "the matrix", detail::operand_of(call, "the matrix", given),
-                           detail::column_order::any, arrays.row_offsets.resource());
+    detail::sparse::check_contents(
+        call, "the matrix", detail::sparse::operand_of(call, "the matrix", given),
+        detail::sparse::column_order::any, arrays.row_offsets.resource());
     memory_ = std::move(arrays);
   }
 
@@ -104,7 +105,7 @@ class csr_matrix {
                                   const Columns& column_indices, const Values& values,
                                   cuda::stream_ref stream = cudaStream_t{}) {
     return assembled(rows, cols, row_indices, column_indices, values,
-                     detail::negative_indices::refused, stream);
+                     detail::sparse::negative_indices::refused, stream);
   }
 
   /// The same, but leaves out the triplets that have a negative index.
@@ -113,7 +114,7 @@ class csr_matrix {
                                   const Columns& column_indices, const Values& values,
                                   skip_negative_t, cuda::stream_ref stream = cudaStream_t{}) {
     return assembled(rows, cols, row_indices, column_indices, values,
-                     detail::negative_indices::skipped, stream);
+                     detail::sparse::negative_indices::skipped, stream);
   }
 
   /// Makes the `size` x `size` identity.
@@ -214,30 +215,31 @@ class csr_matrix {
       : rows_(rows), cols_(cols), memory_(std::move(arrays)) {}
 
   static call begin(const char* name, std::size_t rows, std::size_t cols, cuda::stream_ref stream) {
-    detail::check_dimensions<Index>(detail::named_call(name, stream), rows, cols);
+    detail::sparse::check_dimensions<Index>(detail::named_call(name, stream), rows, cols);
     return {name, detail::any_device, stream};
   }
 
   template <class Rows, class Columns, class Values>
   static csr_matrix assembled(std::size_t rows, std::size_t cols, const Rows& row_indices,
                               const Columns& column_indices, const Values& values,
-                              detail::negative_indices rule, cuda::stream_ref stream) {
+                              detail::sparse::negative_indices rule, cuda::stream_ref stream) {
     const call call = begin("cubby::from_triplets", rows, cols, stream);
     call.check_length("column_indices", std::size(column_indices), std::size(row_indices));
     const T* in = detail::input_of<T>(call, "values", values, std::size(row_indices));
-    const auto positions =
-        detail::checked_positions<Index>(call, rows, cols, row_indices, column_indices, rule);
-    return {detail::assemble<Offset>(call, positions, in, detail::resource_of<Space>(row_indices)),
+    const auto positions = detail::sparse::checked_positions<Index>(call, rows, cols, row_indices,
+                                                                    column_indices, rule);
+    return {detail::sparse::assemble<Offset>(call, positions, in,
+                                             detail::resource_of<Space>(row_indices)),
             rows, cols};
   }
 
   static csr_matrix make_diagonal(const call& call, const T* values, std::size_t size,
                                   const resource_ptr<Space>& resource) {
-    auto out = detail::allocate_arrays<arrays_type>(call, size, size, resource);
+    auto out = detail::sparse::allocate_arrays<arrays_type>(call, size, size, resource);
     detail::for_each_index(
         call, size + 1,
-        detail::write_diagonal<T, Index, Offset>{values, size, out.row_offsets.data(),
-                                                 out.column_indices.data(), out.values.data()});
+        detail::sparse::write_diagonal<T, Index, Offset>{
+            values, size, out.row_offsets.data(), out.column_indices.data(), out.values.data()});
     call.wait();
     return {std::move(out), size, size};
   }
@@ -253,7 +255,7 @@ class csr_matrix {
 template <class T, class Index = std::int32_t, class Offset = Index>
 using host_csr_matrix = csr_matrix<T, Index, host_space, Offset>;
 
-namespace detail {
+namespace detail::sparse {
 
 template <class T, class Index, class Space, class Offset>
 csr_matrix<T, Index, Space, Offset> adopt(csr_arrays<T, Index, Space, Offset>&& arrays,
@@ -261,12 +263,16 @@ csr_matrix<T, Index, Space, Offset> adopt(csr_arrays<T, Index, Space, Offset>&& 
   return access::make<csr_matrix<T, Index, Space, Offset>>(std::move(arrays), rows, cols);
 }
 
+}  // namespace detail::sparse
+
+namespace detail {
+
 template <class T, class Index, class Space, class Offset>
 struct copy_traits<csr_matrix<T, Index, Space, Offset>> {
   template <class Copier>
   static auto copy(const csr_matrix<T, Index, Space, Offset>& source, Copier& copier) {
     const auto& arrays = access::memory(source);
-    return adopt<T, Index, typename Copier::to_space, Offset>(
+    return sparse::adopt<T, Index, typename Copier::to_space, Offset>(
         {copier(arrays.row_offsets), copier(arrays.column_indices), copier(arrays.values)},
         source.rows(), source.cols());
   }
@@ -282,7 +288,7 @@ struct copy_traits<csr_view<T, Index, Space, Offset>> {
     }
     if (source.rows() != 0 && source.row_offsets().empty())
       copier.call().fail("row_offsets is null");
-    return adopt<std::remove_const_t<T>, Index, typename Copier::to_space, Offset>(
+    return sparse::adopt<std::remove_const_t<T>, Index, typename Copier::to_space, Offset>(
         {copier(source.row_offsets()), copier(source.column_indices()), copier(source.values())},
         source.rows(), source.cols());
   }

@@ -6,7 +6,7 @@
 #include <cubby/sparse/matrix.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::sparse {
 
 template <class T, class Index, class Offset>
 host_csr_matrix<T, Index, Offset> parse_market(std::string_view name, std::string_view bytes,
@@ -27,7 +27,7 @@ inline market_header parse_market_header(std::string_view name, std::string_view
   return market::read_header(in);
 }
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Reads a file or a pipe into a canonical host matrix. Symmetry is expanded, duplicates are
 /// summed, a pattern's entries are 1, an array's zeros are left out, and a vector is one column.
@@ -40,14 +40,15 @@ inline market_header parse_market_header(std::string_view name, std::string_view
 template <class T, class Index = std::int32_t, class Offset = Index>
 [[nodiscard]] host_csr_matrix<T, Index, Offset> read_matrix_market(
     const std::string& path, const market_read_options& options = {}) {
-  return detail::parse_market<T, Index, Offset>(path, detail::file_contents(path).bytes(), options);
+  return detail::sparse::parse_market<T, Index, Offset>(path, detail::file_contents(path).bytes(),
+                                                        options);
 }
 
 /// `read_matrix_market` for a file's contents that are already in memory.
 template <class T, class Index = std::int32_t, class Offset = Index>
 [[nodiscard]] host_csr_matrix<T, Index, Offset> parse_matrix_market(
     std::string_view text, const market_read_options& options = {}) {
-  return detail::parse_market<T, Index, Offset>("the text", text, options);
+  return detail::sparse::parse_market<T, Index, Offset>("the text", text, options);
 }
 
 /// Reads only what a file declares, for instance to choose a value type. This uses up a pipe, so
@@ -56,12 +57,12 @@ template <class T, class Index = std::int32_t, class Offset = Index>
 /// @throws io_error If it cannot be opened or read.
 /// @throws parse_error If its banner or its size line is malformed.
 [[nodiscard]] inline market_header read_matrix_market_header(const std::string& path) {
-  return detail::parse_market_header(path, detail::file_contents(path).bytes());
+  return detail::sparse::parse_market_header(path, detail::file_contents(path).bytes());
 }
 
 /// `read_matrix_market_header` for a file's contents that are already in memory.
 [[nodiscard]] inline market_header parse_matrix_market_header(std::string_view text) {
-  return detail::parse_market_header("the text", text);
+  return detail::sparse::parse_market_header("the text", text);
 }
 
 /// Writes a matrix so that it reads back exactly. An existing file is replaced only once the new
@@ -82,7 +83,9 @@ void write_matrix_market(const std::string& path, const Matrix& matrix,
                 "cubby: write_matrix_market takes a host matrix; call to_host first");
   const detail::call<host_space> call("cubby::write_matrix_market", detail::any_device,
                                       cudaStream_t{});
-  detail::market::writer(call, detail::operand_of(call, "the matrix", matrix), options).write(path);
+  detail::sparse::market::writer(call, detail::sparse::operand_of(call, "the matrix", matrix),
+                                 options)
+      .write(path);
 }
 
 }  // namespace cubby

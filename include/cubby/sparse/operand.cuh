@@ -8,7 +8,7 @@ namespace cubby {
 template <class T, class Index, class Space, class Offset>
 class csr_term;
 
-namespace detail {
+namespace detail::sparse {
 
 /// `Held` is a reference to a matrix or a view, or else a temporary one that was moved in.
 template <class Held>
@@ -200,20 +200,20 @@ struct sum_operands {
   matrix_operand<B> b;
 };
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Makes an operand that stands for the transpose of `matrix`, for a sum, a plan or `spmv`.
 ///
 /// @param matrix A `csr_matrix` or a `csr_view`. The operand refers to it, or owns it if it is a
 ///     temporary. No array is copied.
 template <class Matrix>
-detail::transposed_of<Matrix> transposed(Matrix&& matrix) {
+detail::sparse::transposed_of<Matrix> transposed(Matrix&& matrix) {
   return {std::forward<Matrix>(matrix), false};
 }
 
 /// `transposed` with every value conjugated.
 template <class Matrix>
-detail::transposed_of<Matrix> conjugate_transposed(Matrix&& matrix) {
+detail::sparse::transposed_of<Matrix> conjugate_transposed(Matrix&& matrix) {
   return {std::forward<Matrix>(matrix), true};
 }
 
@@ -229,16 +229,18 @@ class csr_term {
   using space_type = Space;
 
   /// Refers to `operand`, which is as for `geam` and has this term's types and space.
-  template <class Operand, detail::only_if<std::is_same_v<detail::matrix_like<Operand>,
+  template <class Operand, detail::only_if<std::is_same_v<detail::sparse::matrix_like<Operand>,
                                                           csr_matrix<T, Index, Space, Offset>>> = 0>
   csr_term(const Operand& operand)
-      : memory_{detail::form_of(operand).matrix.view(), detail::form_of(operand).is_transposed,
-                detail::form_of(operand).conjugated, detail::resource_of<Space>(operand),
+      : memory_{detail::sparse::form_of(operand).matrix.view(),
+                detail::sparse::form_of(operand).is_transposed,
+                detail::sparse::form_of(operand).conjugated, detail::resource_of<Space>(operand),
                 detail::device_of(operand)} {}
 
   /// A temporary matrix would be gone before the term is used.
   csr_term(const csr_matrix<T, Index, Space, Offset>&&) = delete;
-  csr_term(const detail::transposed_operand<csr_matrix<T, Index, Space, Offset>>&&) = delete;
+  csr_term(const detail::sparse::transposed_operand<csr_matrix<T, Index, Space, Offset>>&&) =
+      delete;
 
   /// The matrix's resource and device, or null and -1 for a view.
   [[nodiscard]] resource_ptr<Space> resource() const { return memory_.resource; }

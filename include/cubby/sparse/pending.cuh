@@ -4,7 +4,7 @@
 #include <cubby/sparse/matrix.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::sparse {
 
 template <class Output>
 struct empty_rows {
@@ -42,7 +42,7 @@ struct begin_sum {
   }
 };
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Room for the result of `geam_async`. It is not a matrix yet: its entry count is on the device,
 /// and every way to learn it on the host takes a stream and waits.
@@ -68,9 +68,9 @@ class pending_csr {
   pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity,
               const resource_ptr<Space>& resource, cuda::stream_ref stream = cudaStream_t{}) {
     const call call("cubby::pending_csr", detail::any_device, stream);
-    detail::check_dimensions<Index>(call, rows, cols);
+    detail::sparse::check_dimensions<Index>(call, rows, cols);
     auto& owned = memory_.owned =
-        detail::allocate_arrays<arrays_type>(call, rows, capacity, resource);
+        detail::sparse::allocate_arrays<arrays_type>(call, rows, capacity, resource);
     start(
         call, rows, cols, resource,
         {owned.row_offsets.data(), owned.column_indices.data(), owned.values.data(), capacity, 0});
@@ -86,8 +86,8 @@ class pending_csr {
               cuda::stream_ref stream = cudaStream_t{}) {
     const call call("cubby::pending_csr", detail::any_device, stream);
     const auto first = static_cast<detail::u32>(base);
-    detail::check_dimensions<Index>(call, rows, cols);
-    detail::check_entry_count<Offset>(call, capacity + first);
+    detail::sparse::check_dimensions<Index>(call, rows, cols);
+    detail::sparse::check_entry_count<Offset>(call, capacity + first);
     call.check_memory("row_offsets", row_offsets, rows + 1);
     call.check_memory("column_indices", column_indices, capacity);
     call.check_memory("values", values, capacity);
@@ -157,7 +157,7 @@ class pending_csr {
     memory_.owned.column_indices.truncate(nnz);
     memory_.owned.values.truncate(nnz);
     state taken = std::exchange(memory_, {});
-    return detail::adopt(std::move(taken.owned), taken.rows, taken.cols);
+    return detail::sparse::adopt(std::move(taken.owned), taken.rows, taken.cols);
   }
 
   /// The resource that the memory came from, and its device; -1 in the host space.
@@ -173,32 +173,33 @@ class pending_csr {
  private:
   friend struct detail::access;
   using arrays_type = csr_arrays<T, Index, Space, Offset>;
-  using output = detail::merge_output<T, Index, Offset>;
+  using output = detail::sparse::merge_output<T, Index, Offset>;
 
   void start(const call& call, std::size_t rows, std::size_t cols,
              const resource_ptr<Space>& resource, const output& out) {
     memory_.rows = rows;
     memory_.cols = cols;
     memory_.out = out;
-    memory_.status = detail::allocate<detail::pending_status>(call, 1, resource);
+    memory_.status = detail::allocate<detail::sparse::pending_status>(call, 1, resource);
     // A sum that fits has operands of at most `capacity` entries each.
     memory_.scratch = detail::allocate<std::byte>(
-        call, detail::merge_tiles::bytes_for(rows + 2 * out.capacity), resource);
-    call.fill_bytes(memory_.status.data(), 0, sizeof(detail::pending_status));
-    detail::for_each_index(call, rows + 1, detail::empty_rows<output>{out});
+        call, detail::sparse::merge_tiles::bytes_for(rows + 2 * out.capacity), resource);
+    call.fill_bytes(memory_.status.data(), 0, sizeof(detail::sparse::pending_status));
+    detail::for_each_index(call, rows + 1, detail::sparse::empty_rows<output>{out});
     call.wait();
   }
 
   /// Waits, and throws for any fault of the latest sum or any that is not yet reported.
   [[nodiscard]] std::size_t checked_nnz(const call& call) const {
-    const detail::pending_status status = call.read(memory_.status.data());
-    const detail::merge_status& latest = status.latest;
-    const detail::merge_status& earlier = status.unreported.overwritten;
+    const detail::sparse::pending_status status = call.read(memory_.status.data());
+    const detail::sparse::merge_status& latest = status.latest;
+    const detail::sparse::merge_status& earlier = status.unreported.overwritten;
     const bool is_invalid = latest.not_canonical != 0 || earlier.not_canonical != 0;
     const bool lost_earlier = earlier.nnz != 0 && detail::atomic_load(&memory_.count_is_taken) == 0;
     if (!is_invalid && !lost_earlier && latest.nnz <= capacity()) return latest.nnz;
 
-    call.fill_bytes(&memory_.status.data()->unreported, 0, sizeof(detail::unreported_faults));
+    call.fill_bytes(&memory_.status.data()->unreported, 0,
+                    sizeof(detail::sparse::unreported_faults));
     call.wait();
     if (is_invalid) {
       throw invalid_matrix(
@@ -220,7 +221,7 @@ class pending_csr {
     std::size_t cols = 0;
     output out{};
     arrays_type owned;
-    mutable buffer<detail::pending_status, Space> status;
+    mutable buffer<detail::sparse::pending_status, Space> status;
     mutable detail::u32 count_is_taken = 0;
     buffer<std::byte, Space> scratch;
   } memory_;

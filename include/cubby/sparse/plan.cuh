@@ -12,11 +12,11 @@ namespace cubby {
 /// once and keeps the sum's; each run is then one kernel that moves little but the values, and
 /// gives exactly what `geam` would. It does not refer to the operands, and serves any value type.
 template <class Index = std::int32_t, class Space = device_space, class Offset = Index>
-class geam_plan : public detail::planned_pattern<Index, Space, Offset> {
-  using base = detail::planned_pattern<Index, Space, Offset>;
+class geam_plan : public detail::sparse::planned_pattern<Index, Space, Offset> {
+  using base = detail::sparse::planned_pattern<Index, Space, Offset>;
   using call = detail::call<Space>;
   template <class C>
-  using scalar_for = detail::scalar_argument<detail::value_of<C>, Space>;
+  using scalar_for = detail::sparse::scalar_argument<detail::value_of<C>, Space>;
   using capture = detail::capture;
 
  public:
@@ -25,6 +25,7 @@ class geam_plan : public detail::planned_pattern<Index, Space, Offset> {
   geam_plan(const A& a, const B& b, cuda::stream_ref stream = cudaStream_t{})
       : base("cubby::geam_plan::view") {
     using namespace detail;
+    using namespace detail::sparse;
     const call call("cubby::geam_plan", max(device_of(a), device_of(b)), stream);
     sum_operands<A, B> operands(call, a, b);
     const auto resource = resource_of<Space>(a);
@@ -90,12 +91,13 @@ class geam_plan : public detail::planned_pattern<Index, Space, Offset> {
   }
 
  private:
-  using word = detail::plan_word<Offset>;
+  using word = detail::sparse::plan_word<Offset>;
 
   template <class Alpha, class A, class Beta, class B, class C>
   void queue(const call& call, std::size_t members, const Alpha& alpha, const A& a,
              const Beta& beta, const B& b, C& c) const {
     using namespace detail;
+    using namespace detail::sparse;
     using T = value_of<C>;
     this->check_usable(call);
     if (overlap(c, a) || overlap(c, b)) call.fail("c shares memory with an operand");
@@ -111,8 +113,8 @@ class geam_plan : public detail::planned_pattern<Index, Space, Offset> {
   }
 
   buffer<word, Space> words_;
-  detail::planned_operand<Offset, Space> a_;
-  detail::planned_operand<Offset, Space> b_;
+  detail::sparse::planned_operand<Offset, Space> a_;
+  detail::sparse::planned_operand<Offset, Space> b_;
 };
 
 template <class A, class B>

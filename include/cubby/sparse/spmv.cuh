@@ -12,7 +12,7 @@
 #include <cubby/sparse/operand.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::sparse {
 
 template <class Space, class Alpha, class Matrix, class X, class Beta, class Y>
 void run_spmv(const call<Space>& call, const Alpha& alpha, const Matrix& matrix, const X& x,
@@ -35,7 +35,7 @@ void run_spmv(const call<Space>& call, const Alpha& alpha, const Matrix& matrix,
   throw_if_malformed(call, "A", operand.given, faults, resource);
 }
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Computes y = alpha A x + beta y, with the same result in every run.
 ///
@@ -49,19 +49,21 @@ void run_spmv(const call<Space>& call, const Alpha& alpha, const Matrix& matrix,
 template <class Alpha, class Matrix, class X, class Beta, class Y>
 void spmv(const Alpha& alpha, const Matrix& a, const X& x, const Beta& beta, Y&& y,
           cuda::stream_ref stream = cudaStream_t{}) {
-  static_assert(detail::require_matrix<Matrix>());
+  static_assert(detail::sparse::require_matrix<Matrix>());
   using Space = typename Matrix::space_type;
   const detail::call<Space> call("cubby::spmv", detail::device_of(a), stream);
-  detail::run_spmv(call, alpha, a, x, beta, y, detail::transposing::may_wait,
-                   detail::fault_report<Space>(call));
+  detail::sparse::run_spmv(call, alpha, a, x, beta, y, detail::sparse::transposing::may_wait,
+                           detail::sparse::fault_report<Space>(call));
 }
 
 /// The same without waiting. Can be captured. It cannot report a malformed view, but stays within
 /// its arrays.
 template <class Matrix, class X, class Y>
-void spmv_async(detail::scalar_for<Matrix> alpha, Matrix&& a, X&& x,
-                detail::scalar_for<Matrix> beta, Y&& y, cuda::stream_ref stream = cudaStream_t{}) {
+void spmv_async(detail::sparse::scalar_for<Matrix> alpha, Matrix&& a, X&& x,
+                detail::sparse::scalar_for<Matrix> beta, Y&& y,
+                cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
+  using namespace detail::sparse;
   using Space = typename remove_cvref_t<Matrix>::space_type;
   refuse_dangling<X>();
   const call<Space> call("cubby::spmv_async", device_of(a), stream, capture::allowed);

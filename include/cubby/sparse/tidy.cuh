@@ -6,7 +6,7 @@
 #include <cubby/sparse/matrix.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::sparse {
 
 template <class Index>
 struct write_row {
@@ -59,7 +59,7 @@ struct keep_flagged {
   }
 };
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Makes a copy with each row sorted and its duplicates summed, in their stored order.
 ///
@@ -69,6 +69,7 @@ struct keep_flagged {
 template <class Matrix>
 [[nodiscard]] auto canonicalize(const Matrix& matrix, cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
+  using namespace detail::sparse;
   using Space = typename Matrix::space_type;
   using Index = typename Matrix::index_type;
   const call<Space> call("cubby::canonicalize", device_of(matrix), stream);
@@ -97,6 +98,7 @@ template <class Matrix>
 [[nodiscard]] auto prune(const Matrix& matrix, double tolerance,
                          cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
+  using namespace detail::sparse;
   using Space = typename Matrix::space_type;
   using T = typename Matrix::value_type;
   const call<Space> call("cubby::prune", device_of(matrix), stream);

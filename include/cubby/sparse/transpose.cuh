@@ -4,7 +4,7 @@
 #include <cubby/sparse/matrix.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::sparse {
 
 template <class Matrix>
 auto transpose_now(const char* name, const Matrix& matrix, bool conjugated,
@@ -21,7 +21,7 @@ auto transpose_now(const char* name, const Matrix& matrix, bool conjugated,
   return adopt(std::move(arrays), in.cols(), in.rows());
 }
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Builds the transpose of a matrix. Its rows are sorted even if the input's are not.
 ///
@@ -30,14 +30,14 @@ auto transpose_now(const char* name, const Matrix& matrix, bool conjugated,
 /// @throws invalid_matrix For bad offsets, or a column out of range.
 template <class Matrix>
 [[nodiscard]] auto transpose(const Matrix& matrix, cuda::stream_ref stream = cudaStream_t{}) {
-  return detail::transpose_now("cubby::transpose", matrix, false, stream);
+  return detail::sparse::transpose_now("cubby::transpose", matrix, false, stream);
 }
 
 /// `transpose` with every value conjugated.
 template <class Matrix>
 [[nodiscard]] auto conjugate_transpose(const Matrix& matrix,
                                        cuda::stream_ref stream = cudaStream_t{}) {
-  return detail::transpose_now("cubby::conjugate_transpose", matrix, true, stream);
+  return detail::sparse::transpose_now("cubby::conjugate_transpose", matrix, true, stream);
 }
 
 }  // namespace cubby

@@ -29,7 +29,7 @@ class invalid_matrix : public invalid_argument {
   csr_defect defect_;
 };
 
-namespace detail {
+namespace detail::sparse {
 
 enum class column_order : u8 { any, ascending };
 
@@ -125,7 +125,7 @@ void throw_if_malformed(const call<Space>& call, const char* name, const View& v
   call.fail(name, " changed during the call");
 }
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// Checks that a matrix is canonical: offsets that rise from the base to the entry count, and in
 /// each row strictly ascending columns within range.
@@ -138,8 +138,9 @@ template <class Matrix>
 auto validate(Matrix&& matrix, cuda::stream_ref stream = cudaStream_t{}) {
   using Space = typename detail::remove_cvref_t<Matrix>::space_type;
   const detail::call<Space> call("cubby::validate", detail::device_of(matrix), stream);
-  detail::check_contents(call, "the matrix", detail::operand_of(call, "the matrix", matrix),
-                         detail::column_order::ascending, detail::resource_of<Space>(matrix));
+  detail::sparse::check_contents(
+      call, "the matrix", detail::sparse::operand_of(call, "the matrix", matrix),
+      detail::sparse::column_order::ascending, detail::resource_of<Space>(matrix));
   return std::forward<Matrix>(matrix).view();
 }
 

@@ -13,7 +13,7 @@ namespace cubby {
 /// The number of the first row offset and the first column.
 enum class index_base : std::uint8_t { zero = 0, one = 1 };
 
-namespace detail {
+namespace detail::sparse {
 
 template <class Matrix>
 using declared_offset = typename Matrix::offset_type;
@@ -24,13 +24,13 @@ struct require_matrix : std::true_type {
                 "cubby: expected a csr_matrix or a csr_view, which may be inside transposed()");
 };
 
-}  // namespace detail
+}  // namespace detail::sparse
 
 /// A CSR matrix in memory that someone else owns. The values can be changed through it unless `T`
 /// is const. Making one does not read the arrays; the plain calls that read them check them.
 template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>
 class csr_view {
-  static_assert(detail::is_matrix_value<std::remove_const_t<T>>,
+  static_assert(detail::sparse::is_matrix_value<std::remove_const_t<T>>,
                 "cubby: matrix values must be float, double, complex, half, bfloat16 or integers");
   static_assert(std::is_signed_v<Index> && std::is_signed_v<Offset> && std::is_integral_v<Index> &&
                     std::is_integral_v<Offset> && sizeof(Index) >= 4 && sizeof(Offset) >= 4,

@@ -7,7 +7,7 @@
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/model/detail/recipes.cuh>
 #include <cubby/model/detail/tuning.cuh>
-#include <cubby/sparse/detail/exported.cuh>
+#include <cubby/sparse/detail/scalar.cuh>
 
 namespace cubby::detail {
 
@@ -18,7 +18,7 @@ struct batch_job {
   Recipe recipe;
   std::size_t members;
   T* data;
-  scalar<T> time;
+  sparse::scalar<T> time;
   const T* u;
   const T* in;
   T* out;
@@ -167,7 +167,7 @@ void run_through_host(const call<device_space>& call, const executor& workers,
 
 template <class T>
 struct negate_scalar {
-  scalar<T> given;
+  sparse::scalar<T> given;
   T* negated;
 
   CUBBY_HD void operator()(std::size_t member) const { negated[member] = -given.get(member); }

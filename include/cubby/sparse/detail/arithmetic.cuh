@@ -4,7 +4,7 @@
 
 #include <cubby/core/detail/device/floats.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class Real>
 struct complex_number {
@@ -155,4 +155,4 @@ CUBBY_HD N scaled_sum(N alpha, bool has_a, N a, N beta, bool has_b, N b) {
   return has_a && has_b ? plus(left, right) : has_a ? left : right;
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

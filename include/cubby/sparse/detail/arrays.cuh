@@ -4,7 +4,7 @@
 #include <cubby/core/detail/device/convert.cuh>
 #include <cubby/sparse/view.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class Matrix>
 using const_view_of = csr_view<const typename Matrix::value_type, typename Matrix::index_type,
@@ -64,4 +64,4 @@ Arrays allocate_arrays(const call<Space>& call, std::size_t rows, std::size_t nn
           allocate<typename decltype(Arrays::values)::value_type>(call, nnz, resource)};
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

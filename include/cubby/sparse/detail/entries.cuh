@@ -4,7 +4,7 @@
 #include <cubby/sparse/detail/faults.cuh>
 #include <cubby/sparse/detail/pattern.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// Runs `function(row, entry)` for every entry. Bad offsets give wrong rows, but none out of range.
 template <class Pattern, class Function>
@@ -155,4 +155,4 @@ CUBBY_DETAIL_NEEDS_NVCC(for_each_entry)
 CUBBY_DETAIL_NEEDS_NVCC(for_each_checked_entry)
 #endif
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

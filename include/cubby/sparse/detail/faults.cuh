@@ -6,7 +6,7 @@
 #include <cubby/core/detail/device/atomic.cuh>
 #include <cubby/core/detail/runtime/mapped_result.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// The pass's side. A null `word` tells nobody.
 struct fault_flag {
@@ -43,4 +43,4 @@ class fault_report {
   std::optional<mapped_result<Space>> report_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

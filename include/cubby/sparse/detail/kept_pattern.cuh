@@ -12,7 +12,7 @@
 #include <cubby/core/detail/runtime/mapped_result.cuh>
 #include <cubby/sparse/detail/entries.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 struct located_entry {
   i64 row;
@@ -131,4 +131,4 @@ auto try_keeping_pattern(const call<Space>& call, const pattern<Index, Offset>& 
   return out;
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

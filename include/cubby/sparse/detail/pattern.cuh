@@ -5,7 +5,7 @@
 #include <cubby/sparse/detail/arrays.cuh>
 #include <cubby/sparse/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// Zero-based whatever the source is. Offsets are clamped, so bad ones cannot lead out of bounds.
 /// They are sound if the first and the last are, and none descends.
@@ -99,4 +99,4 @@ pattern<Index, Offset> pattern_of(const csr_view<T, Index, Space, Offset>& view)
           static_cast<u32>(view.base()), static_cast<i64>(view.nnz())};
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

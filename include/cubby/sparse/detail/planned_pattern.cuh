@@ -3,7 +3,7 @@
 
 #include <cubby/sparse/detail/arrays.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class Range>
 inline constexpr bool is_temporary_container =
@@ -74,4 +74,4 @@ class planned_pattern {
   const char* view_name_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

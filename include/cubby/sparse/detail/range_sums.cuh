@@ -8,7 +8,7 @@
 #include <cubby/sparse/detail/arithmetic.cuh>
 #include <cubby/sparse/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// What a tile has summed of the ranges that cross its ends.
 template <class Number>
@@ -110,4 +110,4 @@ void finish_crossing_ranges(const call<device_space>& call, const Work& work, st
 CUBBY_DETAIL_NEEDS_NVCC(finish_crossing_ranges)
 #endif
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -4,7 +4,7 @@
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/sparse/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 struct no_other_work {
   CUBBY_HD void operator()(std::size_t) const {}
@@ -54,4 +54,4 @@ void find_row_starts(const call<Space>& call, const Row* sorted_rows, std::size_
   for_each_index(call, rows + 1, search_row_starts<Offset, Row>{offsets, sorted_rows, nnz, marks});
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

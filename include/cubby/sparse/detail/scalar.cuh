@@ -5,7 +5,7 @@
 #include <cubby/core/detail/runtime/call.cuh>
 #include <cubby/sparse/detail/arithmetic.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// A factor that was given by value, or that is read when the work runs.
 template <class T>
@@ -55,4 +55,4 @@ scalar<T> make_scalar(const call<Space>& call, const char* what, const Given& gi
   }
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -4,7 +4,7 @@
 #include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/sparse/detail/scalar.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// Tells a temporary buffer apart as a forwarding reference would, but also binds a bit-field. It
 /// refers to the argument, and so lasts only as long as the call.
@@ -55,4 +55,4 @@ template <class Matrix>
 using scalar_for = scalar_argument<typename remove_cvref_t<Matrix>::value_type,
                                    typename remove_cvref_t<Matrix>::space_type>;
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

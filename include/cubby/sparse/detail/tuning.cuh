@@ -3,7 +3,7 @@
 
 #include <cubby/core/detail/device/math.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 // geam/
 
@@ -100,4 +100,4 @@ inline constexpr u32 longest_marked_gap = 128;
 inline constexpr std::size_t searched_rows = 1 << 16;
 inline constexpr std::size_t searched_row_length = 128;
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

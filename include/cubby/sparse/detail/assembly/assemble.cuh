@@ -4,7 +4,7 @@
 #include <cubby/core/detail/device/warp_aggregated.cuh>
 #include <cubby/sparse/detail/assembly/triplets.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class T>
 struct ordered_sums {
@@ -135,4 +135,4 @@ struct write_diagonal {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

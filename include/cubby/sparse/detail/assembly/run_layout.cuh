@@ -5,7 +5,7 @@
 #include <cubby/core/detail/runtime/arena.cuh>
 #include <cubby/sparse/detail/assembly/triplets.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// A tile stages more than its own places, so that it has the whole of a short run that starts in
 /// it.
@@ -113,4 +113,4 @@ class planned_runs {
   bool has_long_run_ = false;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

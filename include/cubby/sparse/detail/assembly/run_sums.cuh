@@ -7,7 +7,7 @@
 #include <cubby/sparse/detail/assembly/run_layout.cuh>
 #include <cubby/sparse/detail/range_sums.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class T>
 struct run_sums {
@@ -144,4 +144,4 @@ void sum_runs(const call<Space>& call, const planned_runs<Space>& runs, const T*
   finish_crossing_ranges(call, work, work.layout.tiles());
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -5,7 +5,7 @@
 #include <cubby/sparse/detail/arrays.cuh>
 #include <cubby/sparse/detail/row_starts.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 enum class negative_indices : u8 { refused, skipped };
 
@@ -127,4 +127,4 @@ class triplet_runs {
   std::size_t nnz_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -8,7 +8,7 @@
 #include <cubby/core/detail/device/convert.cuh>
 #include <cubby/sparse/detail/arithmetic.cuh>
 
-namespace cubby::detail::market {
+namespace cubby::detail::sparse::market {
 
 template <class T>
 class checked_sum {
@@ -49,4 +49,4 @@ class checked_sum {
   i64 overflows_ = 0;
 };
 
-}  // namespace cubby::detail::market
+}  // namespace cubby::detail::sparse::market

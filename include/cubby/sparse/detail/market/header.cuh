@@ -4,7 +4,7 @@
 #include <cubby/sparse/detail/market/scanner.cuh>
 #include <cubby/sparse/matrix_market_format.cuh>
 
-namespace cubby::detail::market {
+namespace cubby::detail::sparse::market {
 
 // In the order of the enumerators.
 inline constexpr const char* format_names[] = {"coordinate", "array"};
@@ -110,4 +110,4 @@ bool has_negative([[maybe_unused]] const T& value) {
   }
 }
 
-}  // namespace cubby::detail::market
+}  // namespace cubby::detail::sparse::market

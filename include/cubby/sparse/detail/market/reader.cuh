@@ -6,7 +6,7 @@
 #include <cubby/sparse/detail/market/header.cuh>
 #include <cubby/sparse/detail/market/row_bands.cuh>
 
-namespace cubby::detail::market {
+namespace cubby::detail::sparse::market {
 
 template <class T, class Index, class Offset>
 class reader {
@@ -215,4 +215,4 @@ class reader {
   std::size_t chunks_;
 };
 
-}  // namespace cubby::detail::market
+}  // namespace cubby::detail::sparse::market

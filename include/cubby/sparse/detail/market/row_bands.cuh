@@ -13,7 +13,7 @@
 #include <cubby/sparse/detail/arrays.cuh>
 #include <cubby/sparse/detail/market/checked_sum.cuh>
 
-namespace cubby::detail::market {
+namespace cubby::detail::sparse::market {
 
 template <class T, class Index>
 struct entry {
@@ -184,4 +184,4 @@ class row_bands {
   std::vector<std::size_t> starts_;
 };
 
-}  // namespace cubby::detail::market
+}  // namespace cubby::detail::sparse::market

@@ -6,7 +6,7 @@
 #include <cubby/core/detail/io/text.cuh>
 #include <cubby/sparse/detail/arithmetic.cuh>
 
-namespace cubby::detail::market {
+namespace cubby::detail::sparse::market {
 
 /// Reads fields, line by line, from a part of a file. Errors name the file and the line.
 class scanner {
@@ -130,4 +130,4 @@ class scanner {
   const char* end_;
 };
 
-}  // namespace cubby::detail::market
+}  // namespace cubby::detail::sparse::market

@@ -6,7 +6,7 @@
 #include <cubby/sparse/detail/market/header.cuh>
 #include <cubby/sparse/validate.cuh>
 
-namespace cubby::detail::market {
+namespace cubby::detail::sparse::market {
 
 template <class T, class Index, class Offset>
 class writer {
@@ -157,4 +157,4 @@ class writer {
   market_write_options options_;
 };
 
-}  // namespace cubby::detail::market
+}  // namespace cubby::detail::sparse::market

@@ -9,7 +9,7 @@
 #include <cubby/core/detail/runtime/mapped_result.cuh>
 #include <cubby/sparse/detail/merge/output.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 struct size_bounds {
   std::size_t fewest;
@@ -80,4 +80,4 @@ std::optional<csr_arrays<T, Index, Space, Offset>> merge_into_new(
   return out;
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -10,7 +10,7 @@
 #include <cubby/core/detail/parallel/merge_path.cuh>
 #include <cubby/sparse/detail/merge/output.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// A place in the sequence: the row ends, and the entries of A and of B, that come before it.
 template <class I>
@@ -153,4 +153,4 @@ class merge_cursor {
   bool parted_pair_ = false;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

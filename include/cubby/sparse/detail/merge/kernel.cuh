@@ -10,7 +10,7 @@
 #include <cubby/sparse/detail/merge/cursor.cuh>
 #include <cubby/sparse/detail/merge/tiling.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// Marks a cut that met a fault, for the tile that begins or ends there to report.
 inline constexpr i64 bad_cut_row = -1;
@@ -368,6 +368,6 @@ void merge_tiles_into(const call<device_space>& call, const pattern_pair<Index, 
          values, out, status);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse
 
 #endif

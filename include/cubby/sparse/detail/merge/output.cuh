@@ -4,7 +4,7 @@
 
 #include <cubby/sparse/detail/pattern.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// Entries past `capacity` are counted and left out, and offsets stop there.
 template <class T, class Index, class Offset>
@@ -74,4 +74,4 @@ __device__ inline u64 look_back(u64* states, u32 count, merge_status* status) {
 
 #endif
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -6,7 +6,7 @@
 #include <cubby/sparse/detail/transpose/sources.cuh>
 #include <cubby/sparse/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// 32 entries of the sum.
 template <class Offset>
@@ -158,4 +158,4 @@ void run_plan(const call<device_space>& call, const planned_sum<T, Offset>& sum)
 CUBBY_DETAIL_NEEDS_NVCC(run_plan)
 #endif
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -8,7 +8,7 @@
 #include <cubby/sparse/detail/merge/kernel.cuh>
 #include <cubby/sparse/detail/merge/tiling.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// The host counts each tile's entries while it cuts, and so knows the exact size before it writes.
 template <class Pair, class Begin>
@@ -124,4 +124,4 @@ auto merge_pair(const call<Space>& call, const pattern<Index, Offset>& a,
       call, pair_merge<Space, Index, Offset, Values>(call, {a, b}, values, resource), resource);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

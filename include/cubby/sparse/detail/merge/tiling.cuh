@@ -3,7 +3,7 @@
 
 #include <cubby/sparse/detail/merge/cursor.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 constexpr u32 prime_below(u32 limit) {
   for (u32 candidate = limit - 1;; --candidate) {
@@ -37,4 +37,4 @@ struct merge_tiles {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

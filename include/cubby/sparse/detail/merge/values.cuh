@@ -4,7 +4,7 @@
 
 #include <cubby/sparse/detail/scalar.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class T>
 struct scaled_values {
@@ -85,4 +85,4 @@ struct source_flags {
   static CUBBY_HD u8 finish(u8 flags) { return flags; }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

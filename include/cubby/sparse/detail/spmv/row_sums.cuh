@@ -12,7 +12,7 @@
 #include <cubby/sparse/detail/entries.cuh>
 #include <cubby/sparse/detail/range_sums.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// For the arrays of a matrix, which pass through once.
 template <class T>
@@ -284,4 +284,4 @@ void sum_rows(const call<Space>& call, const View& matrix, const Terms& terms, f
   finish_crossing_ranges(call, work, spans);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -4,7 +4,7 @@
 #include <cubby/sparse/detail/scalar.cuh>
 #include <cubby/sparse/detail/spmv/row_sums.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class T, class Index>
 struct product_terms {
@@ -51,4 +51,4 @@ struct diagonal_terms {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

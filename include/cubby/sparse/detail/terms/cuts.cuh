@@ -8,7 +8,7 @@
 #include <cubby/sparse/detail/merge/output.cuh>
 #include <cubby/sparse/detail/scalar.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class T, class Index, class Offset>
 struct scaled_term {
@@ -106,4 +106,4 @@ struct cut_terms {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -11,7 +11,7 @@
 
 #ifdef __CUDACC__
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class T, class Index, class Offset>
 class term_merger {
@@ -310,6 +310,6 @@ void merge_term_tiles(const call<device_space>& call, const term_list<T, Index, 
          nullptr, status);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse
 
 #endif

@@ -7,7 +7,7 @@
 #include <cubby/sparse/detail/terms/cuts.cuh>
 #include <cubby/sparse/detail/terms/kernel.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// Walks one tile on the host.
 template <class T, class Index, class Offset>
@@ -164,4 +164,4 @@ class term_merge {
   buffer<u64, Space> scratch_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -6,7 +6,7 @@
 #include <cubby/sparse/detail/scalar.cuh>
 #include <cubby/sparse/operand.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class List>
 using item_of = remove_cvref_t<decltype(*std::begin(std::declval<const List&>()))>;
@@ -70,4 +70,4 @@ struct term_operands {
   fault_report<Space> faults;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

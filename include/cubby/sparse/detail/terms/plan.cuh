@@ -6,7 +6,7 @@
 #include <cubby/sparse/detail/scalar.cuh>
 #include <cubby/sparse/detail/transpose/sources.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// 32 entries of the sum, for one term.
 template <class Offset>
@@ -144,4 +144,4 @@ void sum_planned_terms(const call<device_space>& call, const planned_terms<T, Of
 CUBBY_DETAIL_NEEDS_NVCC(sum_planned_terms)
 #endif
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

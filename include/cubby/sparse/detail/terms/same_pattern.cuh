@@ -4,7 +4,7 @@
 #include <cubby/sparse/detail/kept_pattern.cuh>
 #include <cubby/sparse/detail/terms/cuts.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class T, class Index, class Offset>
 struct same_pattern_sum {
@@ -49,4 +49,4 @@ std::optional<csr_arrays<T, Index, Space, Offset>> try_same_pattern(
                              resource);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -5,7 +5,7 @@
 
 #include <cubby/sparse/detail/kept_pattern.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// `combine(entry, image)` gives an entry's new value.
 template <class Pattern, class Combine>
@@ -52,4 +52,4 @@ auto try_mirror(const call<Space>& call, const Pattern& matrix, const Combine& c
   return matrix.rows == static_cast<i64>(matrix.cols) ? attempt() : std::nullopt;
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

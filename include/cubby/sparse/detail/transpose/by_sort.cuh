@@ -5,7 +5,7 @@
 #include <cubby/sparse/detail/entries.cuh>
 #include <cubby/sparse/detail/row_starts.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// What travels through the sort with each column: 64 bits, whatever the types are. A wider payload
 /// would slow every pass down by more than the final gather that it saves.
@@ -85,4 +85,4 @@ auto transpose_by_sort(const call<Space>& call, const pattern<Index, Offset>& ma
   return out;
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

@@ -5,7 +5,7 @@
 #include <cubby/sparse/detail/transpose/by_sort.cuh>
 #include <cubby/sparse/detail/transpose/sources.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 /// To learn whether a pattern is symmetric, a call must wait for its stream.
 enum class transposing : u8 { may_wait, by_sort };
@@ -31,4 +31,4 @@ auto transposed_arrays(const call<Space>& call, const View& view, const Source& 
   return transpose_by_sort(call, pattern_of(view), source, faults.flag(), resource);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse

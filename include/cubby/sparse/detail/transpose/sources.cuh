@@ -3,7 +3,7 @@
 
 #include <cubby/sparse/detail/arithmetic.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sparse {
 
 template <class T>
 struct stored_values {
@@ -37,4 +37,4 @@ struct value_order {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sparse
