@@ -13,7 +13,7 @@ USES = {"relational": {"hash"}, "embedding": {"hash"}, "sharded": {"hash"}, "mod
 # The folders of a part's detail, from the bottom up. A folder may include those before it.
 LAYERS = {
     "core": ["device", "runtime", "parallel", "io"],
-    "hash": ["table", "bulk", "remap"],
+    "hash": ["table", "bulk", "container", "remap"],
     "relational": ["keys", "index", "group", "join"],
     "sparse": ["transpose", "merge", "terms", "spmv", "assembly", "market"],
     "soa": ["reorder", "order"],
@@ -22,13 +22,18 @@ LAYERS = {
 }
 
 # The folders that NVRTC reads, and all that they may include.
-DEVICE_FOLDERS = ("core/detail/device/", "hash/detail/table/")
+DEVICE_FOLDERS = ("core/detail/device/", "hash/detail/table/", "hash/detail/table_ref.cuh", "hash/detail/combine.cuh")
 DEVICE_HEADERS = (*DEVICE_FOLDERS, "core/space.cuh", "hash/functional.cuh")
 
 
 def layer_of(header: str) -> int | None:
     steps = header.split("/")
     return LAYERS[steps[0]].index(steps[2]) if len(steps) == 4 else None
+
+
+def is_interface(header: str) -> bool:
+    opening = (ROOT / header).read_text()
+    return header.endswith("/exported.cuh") or opening.startswith("// Interface:")
 
 
 def objection(header: str, included: str) -> str | None:
@@ -45,8 +50,8 @@ def objection(header: str, included: str) -> str | None:
         return f"{part} does not use {other}"
     if included in ("sparse/detail/scalar.cuh", "sparse/detail/scalar_argument.cuh"):
         return None
-    if "/detail/" in included and not included.endswith("/exported.cuh"):
-        return f"use {other}/detail/exported.cuh"
+    if "/detail/" in included and not is_interface(included):
+        return f"that is not one of {other}'s interfaces"
     return None
 
 

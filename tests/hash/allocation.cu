@@ -55,15 +55,15 @@ HEAVY_TEST_IN_BOTH_SPACES("maps and sets survive each failed allocation") {
     check("erase", [](auto& s) { s.map.erase(s.few, s.on.stream); });
     check("reserve_scratch", [](auto& s) { s.map.reserve_scratch(1000, s.on.stream); });
     check("partitioned erase", [](auto& s) {
-      test::force_route(s.map, cubby::detail::bulk_route::partitioned);
+      test::force_route(s.map, cubby::detail::hashing::bulk_route::partitioned);
       s.map.erase(s.few, s.on.stream);
     });
     check("partitioned insert", [](auto& s) {
-      test::force_route(s.map, cubby::detail::bulk_route::partitioned);
+      test::force_route(s.map, cubby::detail::hashing::bulk_route::partitioned);
       s.map.insert_or_apply(s.few, s.few, cubby::sum{}, s.on.stream);
     });
     check("lookup by section", [](auto& s) {
-      test::force_route(s.map, cubby::detail::bulk_route::partitioned);
+      test::force_route(s.map, cubby::detail::hashing::bulk_route::partitioned);
       s.map.lookup(s.few, s.out, 0, s.on.stream);
     });
   }

@@ -7,7 +7,7 @@
 #include "hash/helpers.cuh"
 
 using cubby::insert_outcome;
-using cubby::detail::bulk_route;
+using cubby::detail::hashing::bulk_route;
 using test::looked_up;
 
 TEST_IN_BOTH_SPACES("an overfull async insertion keeps what fits and tells which keys did not") {

@@ -34,8 +34,8 @@ void check_every_order(const test::context<Space>& on, Op op, const std::vector<
     ++orders;
   } while (std::next_permutation(order.begin(), order.end()));
 
-  for (const auto route :
-       {cubby::detail::bulk_route::direct, cubby::detail::bulk_route::partitioned}) {
+  for (const auto route : {cubby::detail::hashing::bulk_route::direct,
+                           cubby::detail::hashing::bulk_route::partitioned}) {
     cubby::hash_map<int, V, Space> map(10'000, on.stream);
     test::force_route(map, route);
     map.insert_or_apply(on.put(keys), on.put(converted<V>(arranged)), op, on.stream);
@@ -80,8 +80,8 @@ static_assert(std::is_same_v<cubby::minimum, cuda::minimum<>> &&
 TEST_IN_BOTH_SPACES("a minimum or maximum of floats is the same in every order") {
   const test::context<TestType> on;
   check_extremes<float>(on, cubby::minimum{}, cubby::maximum{});
-  check_extremes<double>(on, cubby::detail::minimum_of<double>{},
-                         cubby::detail::maximum_of<double>{});
+  check_extremes<double>(on, cubby::detail::hashing::minimum_of<double>{},
+                         cubby::detail::hashing::maximum_of<double>{});
   check_extremes<__half>(on, cubby::minimum{}, cubby::maximum{});
 #ifndef __CUDACC__
   check_extremes<long double>(on, cubby::minimum{}, cubby::maximum{});

@@ -38,7 +38,7 @@ auto looked_up(const context<Space>& on, const Map& map,
   return on.get(out);
 }
 
-using cubby::detail::bulk_route;
+using cubby::detail::hashing::bulk_route;
 
 inline constexpr std::array forced_routes{bulk_route::direct, bulk_route::partitioned,
                                           bulk_route::bins_only, bulk_route::bins_first,

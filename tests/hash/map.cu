@@ -193,8 +193,8 @@ TEST_IN_BOTH_SPACES("a map is copied between spaces whole, and the copy is indep
 TEST_IN_BOTH_SPACES("a set shares the map's behaviour") {
   const test::context<TestType> on;
   cubby::hash_set<int, TestType> set(0, on.stream);
-  test::force_route(
-      set, GENERATE(cubby::detail::bulk_route::direct, cubby::detail::bulk_route::partitioned));
+  test::force_route(set, GENERATE(cubby::detail::hashing::bulk_route::direct,
+                                  cubby::detail::hashing::bulk_route::partitioned));
   CHECK(set.insert(on.put(test::sequence<int>(100'000, -5)), on.stream) == 100'000);
   CHECK(set.insert(on.put({-1, -6, -6}), on.stream) == 1);
   CHECK(set.erase_if(small_key{}, on.stream) == 16);

@@ -4,14 +4,14 @@
 
 namespace {
 
-using cubby::detail::bulk_operation;
-using cubby::detail::bulk_route;
+using cubby::detail::hashing::bulk_operation;
+using cubby::detail::hashing::bulk_route;
 
 bool partitions(bulk_operation operation, std::size_t l2_mib, u64 table_mib, std::size_t count,
                 bool capturing = false, bulk_route forced = bulk_route::automatic) {
   const cubby::detail::device_properties gpu{132, 2048, 227 << 10, l2_mib << 20, true, true};
-  const auto groups = static_cast<u32>((table_mib << 20) / cubby::detail::group_bytes);
-  return cubby::detail::choose_route(
+  const auto groups = static_cast<u32>((table_mib << 20) / cubby::detail::hashing::group_bytes);
+  return cubby::detail::hashing::choose_route(
              {operation, {groups, 1, u64{groups} * 4, 0}, u64{groups} * 8, 4, count}, gpu,
              capturing ? 0 : count, forced)
       .partitioned;

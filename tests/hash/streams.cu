@@ -101,8 +101,8 @@ int as_fed(item i) { return i.held ? i.key : hash_rounds::absent; }
 
 TEST_CASE("changes to a map keep the stream discipline", "[heavy]") {
   hash_rounds f;
-  test::force_route(
-      f.map, GENERATE(cubby::detail::bulk_route::direct, cubby::detail::bulk_route::partitioned));
+  test::force_route(f.map, GENERATE(cubby::detail::hashing::bulk_route::direct,
+                                    cubby::detail::hashing::bulk_route::partitioned));
   f.map.reserve_scratch(GENERATE(0, 1000), f.on.stream);
   const cudaStream_t s = f.on.stream;
   const auto inserted = [](item i) { return i.held ? i.key : i.value; };
@@ -152,8 +152,8 @@ TEST_CASE("a plain call counts what a graph has inserted meanwhile") {
 
 TEST_CASE("reads of a map keep the stream discipline", "[heavy]") {
   hash_rounds f;
-  test::force_route(
-      f.map, GENERATE(cubby::detail::bulk_route::direct, cubby::detail::bulk_route::partitioned));
+  test::force_route(f.map, GENERATE(cubby::detail::hashing::bulk_route::direct,
+                                    cubby::detail::hashing::bulk_route::partitioned));
   const auto& map = f.map;
   const cudaStream_t s = f.on.stream;
   const auto untouched_if_absent = [](item i) { return i.held ? i.key : i.key % 1000 - 1000; };

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cubby/core/copy.cuh>
-#include <cubby/hash/detail/operations.cuh>
+#include <cubby/hash/detail/container/operations.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::hashing {
 
 template <class K, class V, class Space, class Hash, class Equal>
 class hash_container {
@@ -203,7 +203,7 @@ class hash_container {
   }
 
  protected:
-  friend struct access;
+  friend struct detail::access;
   using owner_type = table_owner<K, V, Space, Hash, Equal>;
 
   explicit hash_container(owner_type&& copy) : memory_(std::move(copy)) {}
@@ -217,5 +217,5 @@ class hash_container {
   table_operations<K, V, Space, Hash, Equal> memory_;
 };
 
-}  // namespace detail
+}  // namespace detail::hashing
 }  // namespace cubby

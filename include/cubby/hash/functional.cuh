@@ -9,7 +9,7 @@
 #include <cubby/hash/detail/table/operators.cuh>
 
 namespace cubby {
-namespace detail {
+namespace detail::hashing {
 
 template <class K>
 using equality_result = decltype(std::declval<const K&>() == std::declval<const K&>());
@@ -34,7 +34,7 @@ struct key_words {
   u64 word[ceil_div(sizeof(K), 8)];
 };
 
-CUBBY_HD inline u64 add_to_hash(u64 state, u64 word) { return mix(state + 0x9e3779b9U) ^ word; }
+CUBBY_HD inline u64 hash_combine(u64 state, u64 word) { return mix(state + 0x9e3779b9U) ^ word; }
 
 /// A base of cubby's own equalities, which tells the table how they compare.
 enum class compares : u8 { bits, by_operator, parts };
@@ -47,23 +47,23 @@ using default_equality = equality<has_key_bits<K> && (std::is_scalar_v<K> || is_
                                       ? compares::bits
                                       : compares::by_operator>;
 
-}  // namespace detail
+}  // namespace detail::hashing
 
 /// The default hash: of a key's bytes. A hash need only tell keys apart, since the table mixes it.
 template <class K>
 struct hash {
   static_assert(detail::require_copyable<K>());
-  static_assert(detail::has_key_bits<K> || !std::is_trivially_copyable_v<K>,
+  static_assert(detail::hashing::has_key_bits<K> || !std::is_trivially_copyable_v<K>,
                 "cubby: a key with padding or floating-point members needs its own hash");
 
   /// Returns an integer of 32 or 64 bits.
   CUBBY_HD auto operator()(const K& key) const {
     if constexpr (sizeof(K) <= 8) {
-      return detail::key_bits(key);
+      return detail::hashing::key_bits(key);
     } else {
       detail::u64 state = 0;
-      const auto words = detail::copy_bits<detail::key_words<K>>(key);
-      for (const detail::u64 word : words.word) state = detail::add_to_hash(state, word);
+      const auto words = detail::copy_bits<detail::hashing::key_words<K>>(key);
+      for (const detail::u64 word : words.word) state = detail::hashing::hash_combine(state, word);
       return state;
     }
   }
@@ -72,19 +72,20 @@ struct hash {
 /// The default equality: `==` if the key has one, otherwise its bytes. Among float keys, -0 equals
 /// +0 and every NaN equals every other.
 template <class K>
-struct equal_to : detail::default_equality<K> {
-  static_assert(detail::has_key_bits<K> || detail::detected<detail::equality_result, K>,
+struct equal_to : detail::hashing::default_equality<K> {
+  static_assert(detail::hashing::has_key_bits<K> ||
+                    detail::detected<detail::hashing::equality_result, K>,
                 "cubby: a key with padding or floating-point members needs its own equality");
 
   /// Whether `a` and `b` are one key.
   CUBBY_HD bool operator()(const K& a, const K& b) const {
     if constexpr (detail::is_float<K>) {
-      return detail::key_bits(a) == detail::key_bits(b);
-    } else if constexpr (detail::detected<detail::equality_result, K>) {
+      return detail::hashing::key_bits(a) == detail::hashing::key_bits(b);
+    } else if constexpr (detail::detected<detail::hashing::equality_result, K>) {
       return a == b;
     } else {
-      const auto left = detail::copy_bits<detail::key_words<K>>(a);
-      const auto right = detail::copy_bits<detail::key_words<K>>(b);
+      const auto left = detail::copy_bits<detail::hashing::key_words<K>>(a);
+      const auto right = detail::copy_bits<detail::hashing::key_words<K>>(b);
       detail::u64 difference = 0;
       for (std::size_t i = 0; i < sizeof left / 8; ++i) difference |= left.word[i] ^ right.word[i];
       return difference == 0;
@@ -92,31 +93,33 @@ struct equal_to : detail::default_equality<K> {
   }
 };
 
-namespace detail {
+namespace detail::hashing {
 
 /// Whether two keys are equal exactly when their `key_bits` are.
 template <class K, class Equal = equal_to<K>>
-inline constexpr bool compares_bits =
+inline constexpr bool is_bitwise_comparable =
     std::is_same_v<Equal, equal_to<K>> && std::is_base_of_v<equality<compares::bits>, Equal>;
 
 template <class K, class... Parts>
-using equality_of_parts =
-    equality<has_key_bits<K> && (compares_bits<Parts> && ...) ? compares::bits : compares::parts>;
+using memberwise_equality =
+    equality<has_key_bits<K> && (is_bitwise_comparable<Parts> && ...) ? compares::bits
+                                                                      : compares::parts>;
 
-}  // namespace detail
+}  // namespace detail::hashing
 
 /// Pairs and arrays of keys are hashed and compared part by part.
 template <class A, class B>
 struct hash<cuda::std::pair<A, B>> {
   /// Returns an integer of 64 bits.
   CUBBY_HD auto operator()(const cuda::std::pair<A, B>& key) const {
-    return detail::add_to_hash(hash<A>{}(key.first), hash<B>{}(key.second));
+    return detail::hashing::hash_combine(hash<A>{}(key.first), hash<B>{}(key.second));
   }
 };
 
 /// See `hash`.
 template <class A, class B>
-struct equal_to<cuda::std::pair<A, B>> : detail::equality_of_parts<cuda::std::pair<A, B>, A, B> {
+struct equal_to<cuda::std::pair<A, B>>
+    : detail::hashing::memberwise_equality<cuda::std::pair<A, B>, A, B> {
   /// Whether `a` and `b` are one key.
   CUBBY_HD bool operator()(const cuda::std::pair<A, B>& a, const cuda::std::pair<A, B>& b) const {
     return equal_to<A>{}(a.first, b.first) && equal_to<B>{}(a.second, b.second);
@@ -129,14 +132,15 @@ struct hash<cuda::std::array<T, N>> {
   /// Returns an integer of 64 bits.
   CUBBY_HD auto operator()(const cuda::std::array<T, N>& key) const {
     detail::u64 state = 0;
-    for (const T& part : key) state = detail::add_to_hash(state, hash<T>{}(part));
+    for (const T& part : key) state = detail::hashing::hash_combine(state, hash<T>{}(part));
     return state;
   }
 };
 
 /// See `hash`.
 template <class T, std::size_t N>
-struct equal_to<cuda::std::array<T, N>> : detail::equality_of_parts<cuda::std::array<T, N>, T> {
+struct equal_to<cuda::std::array<T, N>>
+    : detail::hashing::memberwise_equality<cuda::std::array<T, N>, T> {
   /// Whether `a` and `b` are one key.
   CUBBY_HD bool operator()(const cuda::std::array<T, N>& a, const cuda::std::array<T, N>& b) const {
     for (std::size_t i = 0; i < N; ++i) {
@@ -159,8 +163,8 @@ struct hash_options {
 /// Short names for CCCL's operations, for `insert_or_apply`. There, `minimum` and `maximum` of
 /// floats give NaN if any value is one, and take -0 to be below +0.
 using sum = cuda::std::plus<>;
-using minimum = detail::minimum_of<void>;
-using maximum = detail::maximum_of<void>;
+using minimum = detail::hashing::minimum_of<void>;
+using maximum = detail::hashing::maximum_of<void>;
 
 /// What became of one key given to an insertion.
 enum class insert_outcome : std::uint8_t {

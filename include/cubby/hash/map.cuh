@@ -45,8 +45,8 @@ struct hash_entries {
 ///     not mix its bits.
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
-class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
-  using base = detail::hash_container<K, V, Space, Hash, Equal>;
+class hash_map : public detail::hashing::hash_container<K, V, Space, Hash, Equal> {
+  using base = detail::hashing::hash_container<K, V, Space, Hash, Equal>;
   using base::memory_;
   using none = detail::none;
 
@@ -73,7 +73,8 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   template <class Keys, class Values>
   std::size_t insert(const Keys& keys, const Values& values,
                      cuda::stream_ref stream = cudaStream_t{}) {
-    return memory_.insert({"cubby::insert", stream}, keys, values, detail::keep_existing{});
+    return memory_.insert({"cubby::insert", stream}, keys, values,
+                          detail::hashing::keep_existing{});
   }
 
   /// The same with the result of inserting the pairs one by one, in order. Uses a scratch map of
@@ -82,14 +83,14 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   std::size_t insert(const Keys& keys, const Values& values, first_wins_t,
                      cuda::stream_ref stream = cudaStream_t{}) {
     return memory_.template insert_chosen<minimum>({"cubby::insert", stream}, keys, values,
-                                                   detail::keep_existing{});
+                                                   detail::hashing::keep_existing{});
   }
 
   /// `insert` without waiting or growing. Can be captured.
   template <class Keys, class Values>
   void insert_async(Keys&& keys, Values&& values, cuda::stream_ref stream = cudaStream_t{}) {
-    memory_.template insert_async<Keys, Values, none>("cubby::insert_async", keys, values,
-                                                      detail::keep_existing{}, nullptr, stream);
+    memory_.template insert_async<Keys, Values, none>(
+        "cubby::insert_async", keys, values, detail::hashing::keep_existing{}, nullptr, stream);
   }
 
   /// The same, and tells what became of each key.
@@ -99,7 +100,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   void insert_async(Keys&& keys, Values&& values, Outcomes&& outcomes,
                     cuda::stream_ref stream = cudaStream_t{}) {
     memory_.template insert_async<Keys, Values, Outcomes>(
-        "cubby::insert_async", keys, values, detail::keep_existing{}, outcomes, stream);
+        "cubby::insert_async", keys, values, detail::hashing::keep_existing{}, outcomes, stream);
   }
 
   /// Adds the keys that are new, and gives an existing key the new value. The arguments and errors
@@ -109,7 +110,8 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   template <class Keys, class Values>
   std::size_t insert_or_assign(const Keys& keys, const Values& values,
                                cuda::stream_ref stream = cudaStream_t{}) {
-    return memory_.insert({"cubby::insert_or_assign", stream}, keys, values, detail::replace{});
+    return memory_.insert({"cubby::insert_or_assign", stream}, keys, values,
+                          detail::hashing::overwrite{});
   }
 
   /// The same with the result of assigning the pairs one by one, in order. Uses a scratch map of
@@ -118,7 +120,7 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   std::size_t insert_or_assign(const Keys& keys, const Values& values, last_wins_t,
                                cuda::stream_ref stream = cudaStream_t{}) {
     return memory_.template insert_chosen<maximum>({"cubby::insert_or_assign", stream}, keys,
-                                                   values, detail::replace{});
+                                                   values, detail::hashing::overwrite{});
   }
 
   /// `insert_or_assign` without waiting or growing. Can be captured.
@@ -126,15 +128,17 @@ class hash_map : public detail::hash_container<K, V, Space, Hash, Equal> {
   void insert_or_assign_async(Keys&& keys, Values&& values,
                               cuda::stream_ref stream = cudaStream_t{}) {
     memory_.template insert_async<Keys, Values, none>("cubby::insert_or_assign_async", keys, values,
-                                                      detail::replace{}, nullptr, stream);
+                                                      detail::hashing::overwrite{}, nullptr,
+                                                      stream);
   }
 
   /// The same, and writes an `insert_outcome` for each key to the range `outcomes`.
   template <class Keys, class Values, class Outcomes, detail::if_range<Outcomes> = 0>
   void insert_or_assign_async(Keys&& keys, Values&& values, Outcomes&& outcomes,
                               cuda::stream_ref stream = cudaStream_t{}) {
-    memory_.template insert_async<Keys, Values, Outcomes>(
-        "cubby::insert_or_assign_async", keys, values, detail::replace{}, outcomes, stream);
+    memory_.template insert_async<Keys, Values, Outcomes>("cubby::insert_or_assign_async", keys,
+                                                          values, detail::hashing::overwrite{},
+                                                          outcomes, stream);
   }
 
   /// Adds the keys that are new, and makes an existing key's value `op(existing, value)`. The other
@@ -253,7 +257,7 @@ using gpu_hash_map = hash_map<K, V, device_space, Hash, Equal>;
 template <class K, class V, class Hash = hash<K>, class Equal = equal_to<K>>
 using host_hash_map = hash_map<K, V, host_space, Hash, Equal>;
 
-namespace detail {
+namespace detail::hashing {
 
 template <class K, class V, class Space, class Hash, class Equal>
 const auto& table_of(const named_call& call, const hash_map<K, V, Space, Hash, Equal>& map) {
@@ -274,16 +278,18 @@ void check_overflow(const call<Space>& call, const hash_map<K, V, Space, Hash, E
 
 template <class Space, class Table, writers Writers>
 void check_overflow(const call<Space>& call, const reading_view<Table, Writers>& view) {
-  throw_if_rejected(call, access::memory(view));
+  check_table_overflow(call, access::memory(view));
 }
 
+}  // namespace detail::hashing
+
 template <class K, class V, class Space, class Hash, class Equal>
-struct copy_traits<hash_map<K, V, Space, Hash, Equal>> {
+struct detail::copy_traits<hash_map<K, V, Space, Hash, Equal>> {
   template <class Copier>
   static auto copy(const hash_map<K, V, Space, Hash, Equal>& source, Copier& copier) {
-    return copy_table<hash_map<K, V, typename Copier::to_space, Hash, Equal>>(source, copier);
+    return hashing::copy_table<hash_map<K, V, typename Copier::to_space, Hash, Equal>>(source,
+                                                                                       copier);
   }
 };
 
-}  // namespace detail
 }  // namespace cubby

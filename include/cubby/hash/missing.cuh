@@ -34,7 +34,7 @@ struct fill_missing {
   T value;
 };
 
-namespace detail {
+namespace detail::hashing {
 
 // The policies as kernels see them.
 
@@ -106,5 +106,5 @@ fill_rule<Out> write_rule(const fill_missing<T>& policy) {
   return {copy_bits<uninitialized<Out>>(static_cast<Out>(policy.value))};
 }
 
-}  // namespace detail
+}  // namespace detail::hashing
 }  // namespace cubby

@@ -27,9 +27,11 @@ class remap_table {
   explicit remap_table(const hash_map<K, V, Space, Hash, Equal>& map,
                        cuda::stream_ref stream = cudaStream_t{}) {
     const detail::call<Space> call("cubby::remap_table", map.device(), stream);
-    detail::check_overflow(call, map);
-    if constexpr (detail::can_be_dense<detail::table<K, V, Space, Hash, Equal>>) {
-      if (auto dense = detail::try_dense(call, detail::table_of(call, map), map.resource())) {
+    detail::hashing::check_overflow(call, map);
+    if constexpr (detail::hashing::can_be_dense<
+                      detail::hashing::table_ref<K, V, Space, Hash, Equal>>) {
+      if (auto dense = detail::hashing::try_dense(call, detail::hashing::table_of(call, map),
+                                                  map.resource())) {
         memory_.dense = std::move(*dense);
       }
     }
@@ -64,12 +66,12 @@ class remap_table {
   }
 
   struct state {
-    detail::dense_table<K, V, Space> dense{};
+    detail::hashing::dense_table<K, V, Space> dense{};
     std::unique_ptr<map_type> hashed;
   } memory_;
 };
 
-namespace detail {
+namespace detail::hashing {
 
 /// The map was checked when the snapshot was taken.
 template <class K, class V, class Space, class Hash, class Equal>
@@ -93,7 +95,7 @@ void with_lookup(const call<Space>& call, const Map& map, [[maybe_unused]] std::
 template <class K, class V, class Space, class Hash, class Equal, class Use>
 void with_lookup(const call<Space>& call, const remap_table<K, V, Space, Hash, Equal>& prepared,
                  std::size_t, const Use& use) {
-  using table_type = table<K, V, Space, Hash, Equal>;
+  using table_type = table_ref<K, V, Space, Hash, Equal>;
   const auto& [dense, hashed] = access::memory(prepared);
   if constexpr (can_be_dense<table_type>) {
     if (prepared.is_dense()) return use(dense.lookup);
@@ -161,7 +163,7 @@ void translate_staged(staged_arrays<Space, Label, Out>& arrays, const Lookup& lo
       });
 }
 
-}  // namespace detail
+}  // namespace detail::hashing
 
 /// Sets `out[i]` to the value of `labels[i]` in `map`. The errors below leave `out` unchanged.
 ///
@@ -182,6 +184,7 @@ template <class Map, class Labels, class Out, class Policy>
 void remap(const Map& map, const Labels& labels, Out&& out, const Policy& policy,
            cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
+  using namespace detail::hashing;
   using Space = typename Map::space_type;
   using Label = value_of<const Labels>;
   using Result = value_of<Out>;
@@ -211,6 +214,7 @@ template <class Map, class Labels, class Out, class Policy>
 void remap_async(Map&& map, Labels&& labels, Out&& out, const Policy& policy,
                  cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
+  using namespace detail::hashing;
   using Result = value_of<Out>;
   using Space = typename remove_cvref_t<Map>::space_type;
   check_remap_types<remove_cvref_t<Map>, value_of<Labels>, Result>();

@@ -22,7 +22,7 @@ struct renumbering {
   hash_map<Label, Number, Space> numbers;
 };
 
-namespace detail {
+namespace detail::hashing {
 
 template <class Label>
 struct prepare_label_sort {
@@ -64,7 +64,7 @@ auto sorted_keys(const call<Space>& call, const Table& table, std::size_t size,
   return labels;
 }
 
-}  // namespace detail
+}  // namespace detail::hashing
 
 /// Replaces the n distinct labels by 1 to n, in ascending order. In the device space either array
 /// may be in host memory, as for `remap`.
@@ -78,6 +78,7 @@ template <class Space = device_space, class Labels, class Out>
 auto renumber(const Labels& labels, Out&& out, zero_label zero,
               cuda::stream_ref stream = cudaStream_t{}) {
   using namespace detail;
+  using namespace detail::hashing;
   using Label = value_of<const Labels>;
   using Number = value_of<Out>;
   static_assert(std::is_integral_v<Label> && std::is_integral_v<Number>,
@@ -103,9 +104,9 @@ auto renumber(const Labels& labels, Out&& out, zero_label zero,
   auto sorted = sorted_keys(call, seen.table(), size, resource);
   table_owner<Label, Number, Space, hash<Label>, equal_to<Label>> numbers(call, size, 0.5, {}, {},
                                                                           resource);
-  insert_batch(call, numbers.get(),
-               make_batch<Label, Number>(sorted.data(), counting_from_one<Number>{}, size),
-               keep_existing{}, numbers.means());
+  bulk_insert(call, numbers.get(),
+              make_batch<Label, Number>(sorted.data(), counting_from_one<Number>{}, size),
+              keep_existing{}, numbers.workspace());
   renumbering<Label, Number, Space> result{
       std::move(sorted), access::make<hash_map<Label, Number, Space>>(std::move(numbers))};
   with_lookup(call, result.numbers, std::size(labels),

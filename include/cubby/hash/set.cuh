@@ -9,8 +9,9 @@ namespace cubby {
 /// A `hash_map` without values, under the same rules for keys, growth and threads. The
 /// constructors, and the calls that the map shares, are declared in `container.cuh`.
 template <class K, class Space = device_space, class Hash = hash<K>, class Equal = equal_to<K>>
-class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash, Equal> {
-  using base = detail::hash_container<K, detail::no_value, Space, Hash, Equal>;
+class hash_set
+    : public detail::hashing::hash_container<K, detail::hashing::no_value, Space, Hash, Equal> {
+  using base = detail::hashing::hash_container<K, detail::hashing::no_value, Space, Hash, Equal>;
   using base::memory_;
   using none = detail::none;
 
@@ -35,22 +36,23 @@ class hash_set : public detail::hash_container<K, detail::no_value, Space, Hash,
   ///     inserted then.
   template <class Keys>
   std::size_t insert(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
-    return memory_.insert({"cubby::insert", stream}, keys, nullptr, detail::keep_existing{});
+    return memory_.insert({"cubby::insert", stream}, keys, nullptr,
+                          detail::hashing::keep_existing{});
   }
 
   /// `insert` without waiting or growing. Keys that find no room are reported as a map's
   /// are. Can be captured.
   template <class Keys>
   void insert_async(Keys&& keys, cuda::stream_ref stream = cudaStream_t{}) {
-    memory_.template insert_async<Keys, none, none>("cubby::insert_async", keys, nullptr,
-                                                    detail::keep_existing{}, nullptr, stream);
+    memory_.template insert_async<Keys, none, none>(
+        "cubby::insert_async", keys, nullptr, detail::hashing::keep_existing{}, nullptr, stream);
   }
 
   /// The same, and writes an `insert_outcome` for each key to the range `outcomes`.
   template <class Keys, class Outcomes, detail::if_range<Outcomes> = 0>
   void insert_async(Keys&& keys, Outcomes&& outcomes, cuda::stream_ref stream = cudaStream_t{}) {
-    memory_.template insert_async<Keys, none, Outcomes>("cubby::insert_async", keys, nullptr,
-                                                        detail::keep_existing{}, outcomes, stream);
+    memory_.template insert_async<Keys, none, Outcomes>(
+        "cubby::insert_async", keys, nullptr, detail::hashing::keep_existing{}, outcomes, stream);
   }
 
   /// Copies every key into a new buffer, in no particular order.
@@ -88,7 +90,7 @@ template <class K, class Space, class Hash, class Equal>
 struct detail::copy_traits<hash_set<K, Space, Hash, Equal>> {
   template <class Copier>
   static auto copy(const hash_set<K, Space, Hash, Equal>& source, Copier& copier) {
-    return copy_table<hash_set<K, typename Copier::to_space, Hash, Equal>>(source, copier);
+    return hashing::copy_table<hash_set<K, typename Copier::to_space, Hash, Equal>>(source, copier);
   }
 };
 

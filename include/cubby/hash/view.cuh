@@ -8,14 +8,14 @@
 
 #include <cuda/std/optional>
 
-#include <cubby/hash/detail/table/table.cuh>
+#include <cubby/hash/detail/table_ref.cuh>
 
 #ifndef __CUDACC_RTC__
-#include <cubby/hash/detail/layout.cuh>
+#include <cubby/hash/detail/table_layout.cuh>
 #endif
 
 namespace cubby {
-namespace detail {
+namespace detail::hashing {
 
 template <class Table, writers Writers>
 class reading_view {
@@ -59,7 +59,7 @@ class reading_view {
   }
 
  private:
-  friend struct access;
+  friend struct detail::access;
   Table memory_;
 };
 
@@ -125,14 +125,15 @@ class writing_view : public reading_view<Table, writers::any> {
 #endif
 };
 
-}  // namespace detail
+}  // namespace detail::hashing
 
 /// Read-only access to a map: `find`, `contains` and `size`. Faster than the mutable view because
 /// it reads through the L1 cache, so nothing may change the map while it is in use.
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
 class const_hash_map_view
-    : public detail::reading_view<detail::table<K, V, Space, Hash, Equal>, detail::writers::none> {
+    : public detail::hashing::reading_view<detail::hashing::table_ref<K, V, Space, Hash, Equal>,
+                                           detail::hashing::writers::none> {
  public:
   using const_hash_map_view::reading_view::reading_view;
 };
@@ -141,19 +142,20 @@ class const_hash_map_view
 /// the map's next plain call throws, as after an `_async` insertion.
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
-class hash_map_view : public detail::writing_view<hash_map_view<K, V, Space, Hash, Equal>,
-                                                  detail::table<K, V, Space, Hash, Equal>> {
+class hash_map_view
+    : public detail::hashing::writing_view<hash_map_view<K, V, Space, Hash, Equal>,
+                                           detail::hashing::table_ref<K, V, Space, Hash, Equal>> {
  public:
   using hash_map_view::writing_view::writing_view;
 
   /// Adds the key if it is new. An existing key keeps its value.
   CUBBY_HD insert_outcome insert(const K& key, const V& value) const {
-    return insert_or_apply(key, value, detail::keep_existing{});
+    return insert_or_apply(key, value, detail::hashing::keep_existing{});
   }
 
   /// Adds the key if it is new. An existing key takes the new value.
   CUBBY_HD insert_outcome insert_or_assign(const K& key, const V& value) const {
-    return insert_or_apply(key, value, detail::replace{});
+    return insert_or_apply(key, value, detail::hashing::overwrite{});
   }
 
   /// Adds the key if it is new. An existing key's value becomes `op(existing, value)`, atomically.
@@ -161,15 +163,16 @@ class hash_map_view : public detail::writing_view<hash_map_view<K, V, Space, Has
   /// @param op A function object from two `V` to a `V`. It may be called more than once.
   template <class Op>
   CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value, const Op& op) const {
-    return this->table().template insert_or_apply<detail::writers::any>(key, value, op);
+    return this->table().template insert_or_apply<detail::hashing::writers::any>(key, value, op);
   }
 };
 
 /// Read-only access to a set: `contains` and `size`.
 template <class K, class Space = device_space, class Hash = hash<K>, class Equal = equal_to<K>>
 class const_hash_set_view
-    : public detail::reading_view<detail::table<K, detail::no_value, Space, Hash, Equal>,
-                                  detail::writers::none> {
+    : public detail::hashing::reading_view<
+          detail::hashing::table_ref<K, detail::hashing::no_value, Space, Hash, Equal>,
+          detail::hashing::writers::none> {
  public:
   using const_hash_set_view::reading_view::reading_view;
 };
@@ -177,14 +180,15 @@ class const_hash_set_view
 /// Mutable access to a set, with the rules of `hash_map_view`.
 template <class K, class Space = device_space, class Hash = hash<K>, class Equal = equal_to<K>>
 class hash_set_view
-    : public detail::writing_view<hash_set_view<K, Space, Hash, Equal>,
-                                  detail::table<K, detail::no_value, Space, Hash, Equal>> {
+    : public detail::hashing::writing_view<
+          hash_set_view<K, Space, Hash, Equal>,
+          detail::hashing::table_ref<K, detail::hashing::no_value, Space, Hash, Equal>> {
  public:
   using hash_set_view::writing_view::writing_view;
 
   /// Adds the key unless it is there.
   CUBBY_HD insert_outcome insert(const K& key) const {
-    return this->table().template insert<detail::writers::any>(key, {}).outcome;
+    return this->table().template insert<detail::hashing::writers::any>(key, {}).outcome;
   }
 };
 

@@ -38,7 +38,7 @@ class row_pairs {
 /// to rows.
 template <class K, class Space = device_space, class Row = std::int32_t>
 class join_table_view {
-  using table_type = detail::table<K, Row, Space, hash<K>, equal_to<K>>;
+  using table_type = detail::hashing::table_ref<K, Row, Space, hash<K>, equal_to<K>>;
 
  public:
   /// The number of build rows that have this key.
@@ -58,7 +58,7 @@ class join_table_view {
 
   [[nodiscard]] CUBBY_HD detail::row_run<Row> run_of(const K& key) const {
     detail::check_accessible<Space>();
-    const auto where = table_.template find<detail::writers::none>(key);
+    const auto where = table_.template find<detail::hashing::writers::none>(key);
     return rows_.run_of(where.found() ? table_.value_at(where) : detail::no_id<Row>);
   }
 

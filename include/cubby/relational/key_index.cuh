@@ -25,7 +25,7 @@ class const_key_index_view {
   /// The key's id, or -1.
   [[nodiscard]] CUBBY_HD Id find(const K& key) const {
     detail::check_accessible<Space>();
-    return table_.template find<detail::writers::none>(key);
+    return table_.template find<detail::hashing::writers::none>(key);
   }
 
   /// The key that has this id, which is not checked.
@@ -49,7 +49,7 @@ class key_index_view {
   /// The key's id, or -1.
   [[nodiscard]] CUBBY_HD Id find(const K& key) const {
     detail::check_accessible<Space>();
-    return table_.template find<detail::writers::any>(key);
+    return table_.template find<detail::hashing::writers::any>(key);
   }
 
   /// The key's id, which is new if the key is. Gives -1 if there is no room, which the index
@@ -58,7 +58,7 @@ class key_index_view {
     static_assert(!detail::key_parts<K>::has_strings,
                   "cubby: only a plain insert can make room for strings");
     detail::check_accessible<Space>();
-    return table_.template insert<detail::writers::any>(key, detail::when_full::reject);
+    return table_.template insert<detail::hashing::writers::any>(key, detail::when_full::reject);
   }
 
  private:

@@ -65,10 +65,10 @@ template <>
 struct hash<string_key> {
   /// Returns an integer of 64 bits.
   CUBBY_HD auto operator()(const string_key& key) const {
-    detail::u64 state = detail::add_to_hash(key.head_, key.middle_);
-    if (!key.is_long()) return detail::add_to_hash(state, key.tail_);
+    detail::u64 state = detail::hashing::hash_combine(key.head_, key.middle_);
+    if (!key.is_long()) return detail::hashing::hash_combine(state, key.tail_);
     for (std::size_t i = string_key::leading_bytes; i < key.size(); i += 8)
-      state = detail::add_to_hash(state, key.long_bytes().word_at(i));
+      state = detail::hashing::hash_combine(state, key.long_bytes().word_at(i));
     return state;
   }
 };
@@ -129,8 +129,8 @@ template <class... Parts>
 struct hash<composite_key<Parts...>> {
   /// Returns an integer of 32 or 64 bits.
   CUBBY_HD auto operator()(const composite_key<Parts...>& key) const {
-    if constexpr (sizeof key <= 8 && (detail::compares_bits<Parts> && ...)) {
-      return detail::key_bits(key);
+    if constexpr (sizeof key <= 8 && (detail::hashing::is_bitwise_comparable<Parts> && ...)) {
+      return detail::hashing::key_bits(key);
     } else {
       return of_parts(key, std::index_sequence_for<Parts...>{});
     }
@@ -141,7 +141,7 @@ struct hash<composite_key<Parts...>> {
   static CUBBY_HD detail::u64 of_parts(const composite_key<Parts...>& key,
                                        std::index_sequence<I...>) {
     detail::u64 state = 0;
-    ((state = detail::add_to_hash(state, hash<Parts>{}(key.template get<I>()))), ...);
+    ((state = detail::hashing::hash_combine(state, hash<Parts>{}(key.template get<I>()))), ...);
     return state;
   }
 };
@@ -149,7 +149,7 @@ struct hash<composite_key<Parts...>> {
 /// As for a pair.
 template <class... Parts>
 struct equal_to<composite_key<Parts...>>
-    : detail::equality_of_parts<composite_key<Parts...>, Parts...> {
+    : detail::hashing::memberwise_equality<composite_key<Parts...>, Parts...> {
   /// Whether `a` and `b` are one key.
   CUBBY_HD bool operator()(const composite_key<Parts...>& a,
                            const composite_key<Parts...>& b) const {

@@ -1,10 +1,10 @@
-// A table's memory and scratch, and its move to a table of another size.
+// Interface: `table_owner` holds a table's memory and scratch, and rehashes it to another size.
 #pragma once
 
 #include <cubby/hash/detail/bulk/rehash.cuh>
 #include <cubby/hash/detail/bulk/route.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// Each table gets its own hash order. A program that makes its tables in the same order gets the
 /// same ones.
@@ -16,7 +16,7 @@ inline u32 fresh_seed(const table_shape& shape) {
 template <class K, class V, class Space, class Hash, class Equal>
 class table_owner {
  public:
-  using table_type = table<K, V, Space, Hash, Equal>;
+  using table_type = table_ref<K, V, Space, Hash, Equal>;
   using layout = table_layout<table_type>;
 
   /// Queues the making of an empty table for `entries` entries.
@@ -66,12 +66,14 @@ class table_owner {
   }
 
   /// For calls that have the table to themselves.
-  [[nodiscard]] bulk_means<Space> means() {
+  [[nodiscard]] bulk_workspace<Space> workspace() {
     return {bytes_.resource(), route, scratch_.view(), scratch_keys_};
   }
 
   /// For const calls, which may run together and so cannot share the scratch.
-  [[nodiscard]] bulk_means<Space> shared_means() const { return {bytes_.resource(), route, {}, 0}; }
+  [[nodiscard]] bulk_workspace<Space> const_workspace() const {
+    return {bytes_.resource(), route, {}, 0};
+  }
 
   /// This table as it would be if its bytes started at `base`.
   [[nodiscard]] table_type table_over(std::byte* base) const {
@@ -106,8 +108,8 @@ class table_owner {
   }
 
   /// A table to move the entries to, given the counters. Its memory is not cleared.
-  [[nodiscard]] table_owner successor(const call<Space>& call, const table_counters& held,
-                                      std::size_t entries, double max_load) const {
+  [[nodiscard]] table_owner allocate_for_rehash(const call<Space>& call, const table_counters& held,
+                                                std::size_t entries, double max_load) const {
     // The same order makes the move fast. A smaller table would crowd keys that lie together,
     // though, and long walks show that the order has already crowded some.
     table_shape shape = reseeded(layout(call, entries, max_load).shape());
@@ -119,10 +121,10 @@ class table_owner {
   }
 
   /// A new table with these entries and this count of rejected keys.
-  [[nodiscard]] table_owner resized(const call<Space>& call, std::size_t entries,
-                                    double max_load) const {
+  [[nodiscard]] table_owner rehashed(const call<Space>& call, std::size_t entries,
+                                     double max_load) const {
     const table_counters held = counters(call);
-    table_owner next = successor(call, held, entries, max_load);
+    table_owner next = allocate_for_rehash(call, held, entries, max_load);
     move_entries(call, table_, next.table_, held.size());
     if (held.total().rejected != 0 || held.overflow.keeps_what_fits != 0)
       for_each_index(call, 1, carry_rejections{table_.counters(), next.table_.counters()});
@@ -160,4 +162,4 @@ class table_owner {
   std::size_t scratch_keys_ = 0;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -3,7 +3,7 @@
 
 #include <cubby/core/detail/runtime/device_properties.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 // host_map/
 
@@ -119,4 +119,4 @@ constexpr u64 labels_worth_dense_table(u64 slots, bool on_device) {
   return 4 * slots + (on_device ? 1 << 23 : 1 << 16);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -12,7 +12,7 @@
 #include <cubby/core/buffer.cuh>
 #include <cubby/core/detail/device/warp.cuh>
 #include <cubby/embedding/detail/tuning.cuh>
-#include <cubby/hash/detail/exported.cuh>
+#include <cubby/hash/detail/table_ref.cuh>
 
 namespace cubby::detail {
 
@@ -42,7 +42,7 @@ struct set_status {
 template <class Key>
 struct row_cache {
   /// The tag is the version, and the value is the key.
-  using slot_cell = pair_cell<uint_of<sizeof(Key)>>;
+  using slot_cell = hashing::pair_cell<uint_of<sizeof(Key)>>;
 
   cache_set* sets;
   slot_cell* slots;
@@ -80,13 +80,14 @@ struct row_cache {
   }
 
   [[nodiscard]] CUBBY_HD entry find(const home& at) const {
-    return find_among(at, load_cell(tags_of(at.set)), 0);
+    return find_among(at, hashing::load_cell(tags_of(at.set)), 0);
   }
 
   /// Also finds a hidden slot, whose version is even.
   [[nodiscard]] CUBBY_HD entry find_dirty(const home& at, const set_status& seen) const {
-    return seen.dirty == 0 ? entry{}
-                           : find_among<true>(at, load_cell(tags_of(at.set)), 0, seen.dirty);
+    return seen.dirty == 0
+               ? entry{}
+               : find_among<true>(at, hashing::load_cell(tags_of(at.set)), 0, seen.dirty);
   }
 
   [[nodiscard]] CUBBY_HD set_status state_of(u32 set) const {
@@ -120,7 +121,7 @@ struct row_cache {
 #ifdef __CUDA_ARCH__
     return find_among(at, *tags_of(at.set), *frequencies_of(at.set));
 #else
-    return find_among(at, load_cell(tags_of(at.set)), atomic_load(frequencies_of(at.set)));
+    return find_among(at, hashing::load_cell(tags_of(at.set)), atomic_load(frequencies_of(at.set)));
 #endif
   }
 
@@ -205,13 +206,13 @@ struct row_cache {
     u32 frequency;
   };
 
-  [[nodiscard]] CUBBY_HD const pair_cell<u64>* tags_of(u32 set) const {
-    return reinterpret_cast<const pair_cell<u64>*>(sets[set].tags);
+  [[nodiscard]] CUBBY_HD const hashing::pair_cell<u64>* tags_of(u32 set) const {
+    return reinterpret_cast<const hashing::pair_cell<u64>*>(sets[set].tags);
   }
 
   template <bool FindsHidden = false>
-  [[nodiscard]] CUBBY_HD entry find_among(const home& at, pair_cell<u64> tags, u64 frequencies,
-                                          u32 ways = 0xff) const {
+  [[nodiscard]] CUBBY_HD entry find_among(const home& at, hashing::pair_cell<u64> tags,
+                                          u64 frequencies, u32 ways = 0xff) const {
     u32 candidates = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 way = 0; way < cache_ways; ++way) {
@@ -220,7 +221,7 @@ struct row_cache {
     }
     for (candidates &= ways; candidates != 0; candidates &= candidates - 1) {
       const u32 way = popcount(~candidates & (candidates - 1));
-      const slot_cell seen = load_cell(slots + at.set * cache_ways + way);
+      const slot_cell seen = hashing::load_cell(slots + at.set * cache_ways + way);
       if ((!FindsHidden && seen.tag % 2 == 0) || seen.value != at.key) continue;
       return {at.set * cache_ways + way, static_cast<u32>(seen.tag),
               static_cast<u8>(frequencies >> (8 * way))};

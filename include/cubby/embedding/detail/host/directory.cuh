@@ -6,7 +6,7 @@
 // can be freed. Readers never wait, and a writer waits only for those probes.
 #pragma once
 
-#include <cubby/hash/detail/exported.cuh>
+#include <cubby/hash/detail/table_ref.cuh>
 
 namespace cubby::detail {
 
@@ -38,7 +38,7 @@ struct row_segments {
 /// The CPU has one, and the device a copy that follows it.
 template <class Key>
 struct directory {
-  using index_type = table<Key, row_id, host_space, hash<Key>, equal_to<Key>>;
+  using index_type = hashing::table_ref<Key, row_id, host_space, hash<Key>, equal_to<Key>>;
   /// The mirror, and two on the host that take turns.
   static constexpr u32 max_indexes = 4;
   /// The number of the index that lies in device memory.
@@ -92,7 +92,7 @@ struct directory {
 
   [[nodiscard]] CUBBY_HD row_id find(u32 seen_state, Key key) const {
     const index_type& index = indexes[index_of(seen_state)];
-    const auto where = index.template find<writers::any>(key);
+    const auto where = index.template find<hashing::writers::any>(key);
     return where.found() ? index.value_at(where) : no_row_id;
   }
 

@@ -6,7 +6,7 @@
 
 #include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/embedding/detail/host/directory.cuh>
-#include <cubby/hash/detail/exported.cuh>
+#include <cubby/hash/detail/table_owner.cuh>
 
 namespace cubby::detail {
 
@@ -14,7 +14,7 @@ inline constexpr std::size_t max_table_rows = 4'000'000'000;
 
 template <class Key>
 class host_table {
-  using index_owner = table_owner<Key, row_id, host_space, hash<Key>, equal_to<Key>>;
+  using index_owner = hashing::table_owner<Key, row_id, host_space, hash<Key>, equal_to<Key>>;
   static constexpr double index_load = 0.8;
 
  public:
@@ -24,7 +24,8 @@ class host_table {
   static std::size_t spare_rows(std::size_t rows) { return min(max(rows / 32, 256), 1 << 16); }
 
   static std::size_t first_index_bytes(const named_call& call, std::size_t expected_rows) {
-    return table_layout<index_type>(call, first_index_capacity(expected_rows), index_load).bytes();
+    return hashing::table_layout<index_type>(call, first_index_capacity(expected_rows), index_load)
+        .bytes();
   }
 
   /// What `bytes()` is after construction.
@@ -175,9 +176,10 @@ class host_table {
 
   /// An empty index of the first size must have the first hash order too, since the mirror has.
   [[nodiscard]] index_owner make_index(const call<host_space>& call, std::size_t capacity) const {
-    index_owner made = capacity == first_capacity_
-                           ? index_owner(call, first_shape_, index_load, {}, {}, shared_.resource())
-                           : index_.successor(call, index_.counters(call), capacity, index_load);
+    index_owner made =
+        capacity == first_capacity_
+            ? index_owner(call, first_shape_, index_load, {}, {}, shared_.resource())
+            : index_.allocate_for_rehash(call, index_.counters(call), capacity, index_load);
     made.clear(call);
     return made;
   }
@@ -190,7 +192,7 @@ class host_table {
     index_owner next = make_index(call, capacity);
     workers_.parallel_for(index().slot_count(), 1 << 14, [&](auto first, auto last) {
       for_each_entry(first, last, [&](Key key, row_id id) {
-        next.get().template insert<writers::any>(key, id);
+        next.get().template insert<hashing::writers::any>(key, id);
       });
     });
     return next;
@@ -211,7 +213,7 @@ class host_table {
   /// Word by word, since readers may be in it.
   void wipe_index() {
     workers_.parallel_for(index_.bytes().size() / sizeof(u64), 1 << 16, [&](auto first, auto last) {
-      table_layout<index_type>::clear_words(index(), first, last);
+      hashing::table_layout<index_type>::clear_words(index(), first, last);
     });
   }
 
@@ -255,7 +257,7 @@ class host_table {
   std::size_t first_capacity_;
   host_buffer<directory<Key>> shared_;
   index_owner index_;
-  table_shape first_shape_;
+  hashing::table_shape first_shape_;
   std::optional<index_owner> old_index_;
   std::vector<host_buffer<std::byte>> segments_;
   /// Free rows, and then retired ones, which a reader may still be copying.

@@ -47,7 +47,8 @@ struct change_index {
 
   CUBBY_HD void operator()(std::size_t i) const {
     const row_change<Key> change = changes[i];
-    index.template insert_or_apply<writers::any>(change.key, change.row, replace{});
+    index.template insert_or_apply<hashing::writers::any>(change.key, change.row,
+                                                          hashing::overwrite{});
   }
 };
 

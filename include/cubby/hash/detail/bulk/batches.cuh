@@ -3,9 +3,9 @@
 #pragma once
 
 #include <cubby/core/detail/runtime/ranges.cuh>
-#include <cubby/hash/detail/table/table.cuh>
+#include <cubby/hash/detail/table_ref.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// An input that gives the same value everywhere.
 template <class V>
@@ -24,7 +24,7 @@ template <class K, class V, class Keys, class Values>
 struct pair_batch {
   static constexpr bool checks_values =
       may_narrow<V, Values> && std::is_integral_v<V> && !std::is_same_v<V, bool>;
-  static constexpr bool narrows = may_narrow<K, Keys> || checks_values;
+  static constexpr bool may_skip = may_narrow<K, Keys> || checks_values;
 
   Keys keys;
   Values values;
@@ -85,8 +85,12 @@ struct table_batch {
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return table.slot_count(); }
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const { return table.is_occupied(i); }
-  [[nodiscard]] CUBBY_HD auto key(std::size_t i) const { return table.key_at(table.peek(i)); }
-  [[nodiscard]] CUBBY_HD auto value(std::size_t i) const { return table.value_at(table.peek(i)); }
+  [[nodiscard]] CUBBY_HD auto key(std::size_t i) const {
+    return table.key_at(table.at_readonly(i));
+  }
+  [[nodiscard]] CUBBY_HD auto value(std::size_t i) const {
+    return table.value_at(table.at_readonly(i));
+  }
 };
 
 /// The keys of a batch that a table lacks.
@@ -119,4 +123,4 @@ struct batch_item {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -7,7 +7,7 @@
 #include <cubby/hash/detail/bulk/block_table.cuh>
 #include <cubby/hash/detail/bulk/leaders_first.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// What one block inserts.
 template <class Batch>
@@ -125,7 +125,7 @@ class block_combiner {
         // Where an update may have to try again, a thread first combines what it can by itself.
         if (!adds_integers<Op, V> && next != i && entries[next] == entries[i]) {
           own.item[next].value.set(
-              combined<device_space>(op_, own.item[i].value.get(), own.item[next].value.get()));
+              apply_op<device_space>(op_, own.item[i].value.get(), own.item[next].value.get()));
         } else {
           shared_.combine(entries[i], own.item[i].value.get());
         }
@@ -210,6 +210,6 @@ void combine_batch(const call<device_space>& call, const Table& table,
                 ceil_div(batch.size(), part_size), part_size);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing
 
 #endif

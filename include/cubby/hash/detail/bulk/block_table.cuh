@@ -8,10 +8,10 @@
 #ifdef __CUDACC__
 
 #include <cubby/core/detail/runtime/arena.cuh>
-#include <cubby/hash/detail/table/table.cuh>
+#include <cubby/hash/detail/table_ref.cuh>
 #include <cubby/hash/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// The sizes of a block table's arrays, and their offsets in shared memory.
 struct block_table_layout {
@@ -30,7 +30,7 @@ template <class Table, class Op>
 class block_table {
   using K = typename Table::key_type;
   using V = typename Table::mapped_type;
-  using stored = stored_value<V>;
+  using stored = atomic_value<V>;
 
   /// The lanes that have begun their own value of an entry, and those that have finished.
   struct lane_mask {
@@ -170,7 +170,7 @@ class block_table {
         return;
       }
     }
-    combine_into<sharing::block, device_space>(array<stored>(layout_.values)[target], value, op_);
+    atomic_combine<sharing::block, device_space>(array<stored>(layout_.values)[target], value, op_);
   }
 
   /// Gives every entry to the real table, and returns whether any found no room. The whole block
@@ -180,8 +180,8 @@ class block_table {
     bool rejected = false;
     for (u32 entry = threadIdx.x; entry < count; entry += combine_threads) {
       const insert_outcome outcome =
-          table_.template insert_or_apply<writers::inserts, sharing::blocks>(key_of(entry),
-                                                                             total_of(entry), op_);
+          table_.template insert_or_apply<writers::inserts, sharing::one_per_block>(
+              key_of(entry), total_of(entry), op_);
       array<insert_outcome>(layout_.outcomes)[entry] = outcome;
       rejected |= outcome == insert_outcome::no_room;
     }
@@ -239,7 +239,7 @@ class block_table {
       for (u32 lane = entry % warp_size; lanes != 0;
            lanes &= ~(1U << lane), lane = (lane + 1) % warp_size) {
         if ((lanes >> lane & 1) == 0) continue;
-        total.set(combined<device_space>(op_, total.get(),
+        total.set(apply_op<device_space>(op_, total.get(),
                                          values[lane_value(entry, lane)].template get<false>()));
       }
     }
@@ -252,6 +252,6 @@ class block_table {
   u32 latest_entry_ = 0;  // That this thread made.
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing
 
 #endif

@@ -4,7 +4,7 @@
 #include <cubby/hash/detail/bulk/block_combine.cuh>
 #include <cubby/hash/detail/bulk/host_loop.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 #ifdef __CUDACC__
 
@@ -39,4 +39,4 @@ CUBBY_DETAIL_NEEDS_NVCC(insert_direct)
 CUBBY_DETAIL_NEEDS_NVCC(erase_direct)
 #endif
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -2,13 +2,13 @@
 // erased region by region.
 #pragma once
 
+#include <cubby/hash/detail/bulk/compaction_steps.cuh>
 #include <cubby/hash/detail/bulk/direct.cuh>
 #include <cubby/hash/detail/bulk/partition_plan.cuh>
 #include <cubby/hash/detail/bulk/route.cuh>
 #include <cubby/hash/detail/bulk/shared_region.cuh>
-#include <cubby/hash/detail/table/repair.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 #ifdef __CUDACC__
 
@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
 /// The keys on a list. A list that has overflowed gives those that it has.
 template <class Table, class Cell>
 struct listed_keys : cell_batch<Table, Cell> {
-  explicit listed_keys(const cell_list<Cell>& list)
+  explicit listed_keys(const append_list<Cell>& list)
       : cell_batch<Table, Cell>{list.cells, list.capacity}, length(list.counts) {}
 
   [[nodiscard]] __device__ std::size_t size() const { return min(this->count, *length); }
@@ -80,13 +80,14 @@ struct go_direct_if_abandoned {
 /// it.
 template <class Table, class Batch>
 bool try_erase_partitioned(const call<device_space>& call, const Table& table, const Batch& batch,
-                           const bulk_means<device_space>& means) {
+                           const bulk_workspace<device_space>& workspace) {
   using cell = tag_cell<typename Table::word>;
-  const route_choice route = choose_route(call, bulk_operation::erase, table, batch.size(), means);
+  const route_choice route =
+      choose_route(call, bulk_operation::erase, table, batch.size(), workspace);
   const bool heeds_sample =
-      means.route == bulk_route::automatic || means.route == bulk_route::partitioned;
+      workspace.route == bulk_route::automatic || workspace.route == bulk_route::partitioned;
   const auto erase = [&](const batch_slice<Batch>& piece, const partition<cell>& work) {
-    const auto erase_listed = [&](const cell_list<cell>& list) {
+    const auto erase_listed = [&](const append_list<cell>& list) {
       run_leaders_first(call, table, listed_keys<Table, cell>(list), erasure_steps<Table>{},
                         piece.size(), gate{list.counts});
     };
@@ -103,7 +104,7 @@ bool try_erase_partitioned(const call<device_space>& call, const Table& table, c
                       gate{&work.status->goes_direct});
   };
   return route.partitioned &&
-         for_each_partition<cell>(call, table.shape(), batch, route, means, erase);
+         for_each_partition<cell>(call, table.shape(), batch, route, workspace, erase);
 }
 
 #else
@@ -111,15 +112,4 @@ template <class... Args>
 bool try_erase_partitioned(const Args&...);  // Never linked: erase_direct refuses to compile.
 #endif
 
-/// Never fails for want of scratch.
-template <class Space, class Table, class Batch>
-void erase_batch(const call<Space>& call, const Table& table, const Batch& batch,
-                 [[maybe_unused]] const bulk_means<Space>& means) {
-  if (batch.size() == 0) return;
-  if constexpr (is_device<Space> && Table::packed) {
-    if (try_erase_partitioned(call, table, batch, means)) return;
-  }
-  erase_direct(call, table, batch);
-}
-
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

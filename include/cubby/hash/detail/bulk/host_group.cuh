@@ -4,9 +4,9 @@
 // it without a branch costs less than the mispredictions of a walk.
 #pragma once
 
-#include <cubby/hash/detail/table/table.cuh>
+#include <cubby/hash/detail/table_ref.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 template <class Table>
 class home_group {
@@ -15,7 +15,7 @@ class home_group {
   static constexpr u32 half = Table::bucket_slots;
 
  public:
-  home_group(const Table& table, const probe& walk)
+  home_group(const Table& table, const probe_sequence& walk)
       : first_(u64{walk.group()} * slots), cells_(table.region(0).cells + first_) {}
 
   /// A bit for each slot.
@@ -36,7 +36,7 @@ class home_group {
   }
 
   /// Takes the first empty slot on the walk. The group must have room.
-  u64 add(const probe& walk, const typename Table::cell& entry) const {
+  u64 add(const probe_sequence& walk, const typename Table::cell& entry) const {
     const u32 empty = slots_with(empty_tag<word>);
     const u32 start = walk.half() * half;
     const u32 index = (start + countr_zero((empty | empty << slots) >> start)) % slots;
@@ -57,7 +57,7 @@ template <class Table>
 /// `find<writers::none>`.
 template <class Table>
 [[gnu::always_inline]] inline typename Table::position find_on_host(
-    const Table& table, const typename Table::key_type& key, const probe& walk) {
+    const Table& table, const typename Table::key_type& key, const probe_sequence& walk) {
   if constexpr (Table::packed) {
     if (const typename Table::word tag = key_bits(key); !is_state(tag)) {
       const home_group<Table> group(table, walk);
@@ -72,15 +72,16 @@ template <class Table>
 
 template <writers Writers, class Table>
 [[gnu::noinline]] auto insert_by_walking(const Table& table, const typename Table::key_type& key,
-                                         const typename Table::mapped_type& value, probe walk) {
+                                         const typename Table::mapped_type& value,
+                                         probe_sequence walk) {
   return table.template insert_nearby<Writers>(key, value, walk);
 }
 
 /// `insert_nearby`.
 template <writers Writers, class Table>
-[[gnu::always_inline]] inline typename Table::insertion insert_on_host(
+[[gnu::always_inline]] inline typename Table::insert_result insert_on_host(
     const Table& table, const typename Table::key_type& key,
-    const typename Table::mapped_type& value, const probe& walk) {
+    const typename Table::mapped_type& value, const probe_sequence& walk) {
   if constexpr (Table::packed && Writers == writers::none) {
     if (const typename Table::word tag = key_bits(key); !is_state(tag)) {
       const home_group<Table> group(table, walk);
@@ -93,4 +94,4 @@ template <writers Writers, class Table>
   return insert_by_walking<Writers>(table, key, value, walk);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -6,7 +6,7 @@
 #include <cubby/hash/detail/bulk/host_group.cuh>
 #include <cubby/hash/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// Calls `visit(i, key, walk)` for each item in [first, last) that the batch has, and `skip(i)` for
 /// the others.
@@ -15,7 +15,7 @@ void for_each_prefetched(const Table& shared_table, const Batch& batch, std::siz
                          std::size_t last, const Visit& visit, const Skip& skip) {
   struct pending {
     uninitialized<typename Table::key_type> key;
-    probe walk;
+    probe_sequence walk;
     bool present;
   } ring[prefetch_distance]{};
   const Table table =
@@ -74,7 +74,7 @@ class update_cache {
   void combine(u64 slot, const V& value) {
     line& cached = lines_[fast_range(static_cast<u32>(slot) * 0x9e3779b1U, size)];
     if (cached.slot == slot)
-      return cached.value.set(combined<host_space>(op_, cached.value.get(), value));
+      return cached.value.set(apply_op<host_space>(op_, cached.value.get(), value));
     write_back(cached);
     cached.slot = slot;
     cached.value.set(value);
@@ -105,7 +105,7 @@ template <writers Writers, class Table, class Batch, class Existed>
 void insert_piece(const Table& table, const Batch& batch, std::size_t first, std::size_t last,
                   insert_outcome* outcomes, const Existed& existed) {
   local_count added(table.counters()->mine().inserted);
-  const auto insert = [&](std::size_t i, const auto& key, const probe& walk) {
+  const auto insert = [&](std::size_t i, const auto& key, const probe_sequence& walk) {
     const typename Table::mapped_type value = batch.value(i);
     auto result = insert_on_host<Writers>(table, key, value, walk);
     added.add(result.outcome == insert_outcome::inserted);
@@ -142,7 +142,7 @@ void erase_direct(const call<host_space>&, const Table& table, const Batch& batc
   for_each_piece_or_all(batch.size(), [&](auto alone, std::size_t first, std::size_t last) {
     constexpr writers others = decltype(alone)::value ? writers::none : writers::any;
     local_count removed(table.counters()->mine().erased);
-    const auto erase = [&](std::size_t, const auto& key, const probe& walk) {
+    const auto erase = [&](std::size_t, const auto& key, const probe_sequence& walk) {
       const auto where = others == writers::none ? find_on_host(table, key, walk)
                                                  : table.template find<writers::none>(key, walk);
       removed.add(table.template vacate<others>(where));
@@ -151,4 +151,4 @@ void erase_direct(const call<host_space>&, const Table& table, const Batch& batc
   });
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -10,7 +10,7 @@
 #include <cubby/hash/detail/bulk/route.cuh>
 #include <cubby/hash/detail/bulk/shared_region.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 #ifdef __CUDACC__
 
@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
   shared_region<Table> region(table);
   fresh ? region.start_empty() : region.load();
   const u32 dropped = min(count, shared_region<Table>::max_deferred);
-  region.drop_into_buckets(cells, dropped, [](const cell&, const probe&) { return true; });
+  region.drop_into_buckets(cells, dropped, [](const cell&, const probe_sequence&) { return true; });
   region.merge_duplicates(op);
   region.probe_for_rest(cells, dropped, count, op,
                         [&](const cell& entry) { work.strays.append(entry); });
@@ -85,7 +85,7 @@ struct partition_parts {
     return !after_regions ? 1 : work.abandoned() ? 0 : 2;
   }
 
-  static __device__ part share_of(const cell_list<cell>& list, u32 block) {
+  static __device__ part share_of(const append_list<cell>& list, u32 block) {
     const u32 share = round_up(ceil_div(list.size(0), gridDim.x), combine_threads);
     const u32 first = min(block * share, list.size(0));
     return {{list.cells + first, min(share, list.size(0) - first)}, nullptr, false};
@@ -106,15 +106,15 @@ sample_limits insertion_limits(const device_properties& gpu, const route_choice&
 /// it.
 template <class Table, class Batch, class Op>
 bool try_insert_partitioned(const call<device_space>& call, const Table& table, const Batch& batch,
-                            const Op& op, const bulk_means<device_space>& means) {
+                            const Op& op, const bulk_workspace<device_space>& workspace) {
   using cell = typename Table::cell;
   const route_choice route =
       choose_route(call, updates<Op> ? bulk_operation::update : bulk_operation::insert, table,
-                   batch.size(), means);
+                   batch.size(), workspace);
   const auto insert = [&](const batch_slice<Batch>& piece, const partition<cell>& work) {
     const std::size_t blocks = call.context().multiprocessors;
     partition_coarsely(call, table, piece, work,
-                       insertion_limits<Table, Op>(call.context(), route, means.route));
+                       insertion_limits<Table, Op>(call.context(), route, workspace.route));
     insert_slice(call, table, piece, op, nullptr, gate{&work.status->goes_direct});
     combine_parts(call, table, partition_parts<Table>{work, false}, op, blocks, piece.size());
     if (!route.builds_regions) return;
@@ -124,7 +124,7 @@ bool try_insert_partitioned(const call<device_space>& call, const Table& table, 
     combine_parts(call, table, partition_parts<Table>{work, true}, op, blocks, piece.size());
   };
   return route.partitioned &&
-         for_each_partition<cell>(call, table.shape(), batch, route, means, insert);
+         for_each_partition<cell>(call, table.shape(), batch, route, workspace, insert);
 }
 
 #else
@@ -132,15 +132,4 @@ template <class... Args>
 bool try_insert_partitioned(const Args&...);  // Never linked: insert_direct refuses to compile.
 #endif
 
-/// Queues the insertion of a batch, without growing the table. Never fails for want of scratch.
-template <class Space, class Table, class Batch, class Op>
-void insert_batch(const call<Space>& call, const Table& table, const Batch& batch, const Op& op,
-                  [[maybe_unused]] const bulk_means<Space>& means) {
-  if (batch.size() == 0) return;
-  if constexpr (is_device<Space> && Table::packed) {
-    if (try_insert_partitioned(call, table, batch, op, means)) return;
-  }
-  insert_direct(call, table, batch, op);
-}
-
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

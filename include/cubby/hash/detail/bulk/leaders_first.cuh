@@ -10,7 +10,7 @@
 #include <cubby/hash/detail/bulk/batches.cuh>
 #include <cubby/hash/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 enum class first_try : u8 { changed_size, finished, unfinished };
 
@@ -25,7 +25,7 @@ struct insertion_steps {
   static __device__ u64& count_in(table_counters::stripe& counts) { return counts.inserted; }
 
   __device__ first_try lead(const Table& table, std::size_t i, const batch_item<Table>& item,
-                            const probe& walk) const {
+                            const probe_sequence& walk) const {
     const auto result =
         table.template insert_nearby<writers::inserts>(item.key.get(), item.value.get(), walk);
     if (result.outcome == insert_outcome::no_room) return first_try::unfinished;
@@ -50,7 +50,7 @@ struct erasure_steps {
   static __device__ u64& count_in(table_counters::stripe& counts) { return counts.erased; }
 
   static __device__ first_try lead(const Table& table, std::size_t, const batch_item<Table>& item,
-                                   const probe& walk) {
+                                   const probe_sequence& walk) {
     const auto where = table.template find<writers::none>(item.key.get(), walk);
     return table.template vacate<writers::any>(where) ? first_try::changed_size
                                                       : first_try::finished;
@@ -73,7 +73,8 @@ class recent_keys {
     __syncthreads();
   }
 
-  __device__ bool repeats([[maybe_unused]] const typename Table::key_type& key, const probe& walk) {
+  __device__ bool repeats([[maybe_unused]] const typename Table::key_type& key,
+                          const probe_sequence& walk) {
     word name = walk.salt();
     // The name 0 never counts as a repeat, so it goes to a key that nobody favours.
     if constexpr (Table::packed) name = key_bits(key) ^ static_cast<word>(0x6a09e667f3bcc908ULL);
@@ -114,7 +115,7 @@ __global__ void __launch_bounds__(direct_threads, resident_blocks(direct_threads
       const std::size_t i = first + round * direct_threads;
       batch_item<Table> item{};
       if (item.read(batch, i, i < count)) {
-        const probe walk = table.home(item.key.get());
+        const probe_sequence walk = table.home(item.key.get());
         if (recent.repeats(item.key.get(), walk)) {
           followers |= 1U << round;
         } else if (const first_try result = steps.lead(table, i, item, walk);
@@ -151,6 +152,6 @@ void run_leaders_first(const call<device_space>& call, const Table& table, const
          steps, rounds, lane_shift, wanted);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing
 
 #endif

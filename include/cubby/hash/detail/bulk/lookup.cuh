@@ -11,7 +11,7 @@
 #include <cubby/hash/detail/bulk/route.cuh>
 #include <cubby/hash/detail/bulk/sample.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// Any of `values`, `found` and `missing` may be left out.
 template <class V>
@@ -28,7 +28,7 @@ struct lookup_output {
 };
 
 template <class Table, class Batch>
-struct lookup_one {
+struct lookup_op {
   Table table;
   Batch queries;
   lookup_output<typename Table::mapped_type> out;
@@ -46,12 +46,12 @@ struct lookup_one {
 };
 
 template <class Table, class Batch>
-void lookup_direct(const call<host_space>&, const lookup_one<Table, Batch>& whole) {
+void lookup_direct(const call<host_space>&, const lookup_op<Table, Batch>& whole) {
   parallel_for(whole.queries.size(), [&](std::size_t first, std::size_t last) {
-    const lookup_one<Table, Batch> work = whole;
+    const lookup_op<Table, Batch> work = whole;
     for_each_prefetched(
         work.table, work.queries, first, last,
-        [&](std::size_t i, const auto& key, const probe& walk) {
+        [&](std::size_t i, const auto& key, const probe_sequence& walk) {
           work.answer(i, find_on_host(work.table, key, walk));
         },
         [&](std::size_t i) { work.miss(i); });
@@ -59,7 +59,7 @@ void lookup_direct(const call<host_space>&, const lookup_one<Table, Batch>& whol
 }
 
 template <class Table, class Batch>
-void lookup_direct(const call<device_space>& call, const lookup_one<Table, Batch>& work) {
+void lookup_direct(const call<device_space>& call, const lookup_op<Table, Batch>& work) {
   for_each_index(call, work.queries.size(), work);
 }
 
@@ -137,7 +137,7 @@ __global__ void __launch_bounds__(query_threads, 2)
 /// Blocks start in order, so those that run together are at work on the same section.
 template <class Table, class Batch>
 __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 2048))
-    answer_queries_kernel(lookup_one<Table, Batch> direct,
+    answer_queries_kernel(lookup_op<Table, Batch> direct,
                           sorted_queries<typename Table::word> work) {
   using word = typename Table::word;
   if (*work.skewed != 0) {
@@ -204,7 +204,7 @@ __global__ void __launch_bounds__(query_threads)
 
 /// Returns false, having done nothing, if there is no scratch for it.
 template <class Table, class Batch>
-bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Table, Batch>& whole,
+bool try_lookup_by_section(const call<device_space>& call, const lookup_op<Table, Batch>& whole,
                            const resource_ptr<device_space>& resource, std::size_t piece) {
   using word = typename Table::word;
   const u64 groups = whole.table.shape().groups;
@@ -223,7 +223,7 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Tabl
   const std::size_t hits = arena.add<u8>(needs_hits ? padded : 0);
   const std::size_t places = arena.add<u16>(padded);
   const std::size_t starts = arena.add<u16>(padded / query_tile * (work.sections + 1));
-  const auto scratch = optional_scratch(call, arena.bytes(), resource);
+  const auto scratch = try_allocate_scratch(call, arena.bytes(), resource);
   if (scratch.empty()) return false;
   work.skewed = at_offset<u32>(scratch.data(), 0);
   work.words = at_offset<word>(scratch.data(), words);
@@ -233,7 +233,7 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_one<Tabl
 
   for (std::size_t first = 0; first < count; first += piece) {
     using slice = batch_slice<Batch>;
-    lookup_one<Table, slice> part{
+    lookup_op<Table, slice> part{
         whole.table, {whole.queries, first, min(piece, count - first)}, whole.out};
     if (part.out.values != nullptr) part.out.values += first;
     if (part.out.found != nullptr) part.out.found += first;
@@ -258,17 +258,4 @@ template <class... Args>
 bool try_lookup_by_section(const Args&...);  // Never linked: for_each_index refuses to compile.
 #endif
 
-/// Never fails for want of scratch.
-template <class Space, class Table, class Batch>
-void lookup_batch(const call<Space>& call, const lookup_one<Table, Batch>& work,
-                  [[maybe_unused]] const bulk_means<Space>& means) {
-  if (work.queries.size() == 0) return;
-  if constexpr (is_device<Space> && Table::packed && !Batch::narrows) {
-    const route_choice route =
-        choose_route(call, bulk_operation::lookup, work.table, work.queries.size(), means);
-    if (route.partitioned && try_lookup_by_section(call, work, means.resource, route.piece)) return;
-  }
-  lookup_direct(call, work);
-}
-
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -5,7 +5,7 @@
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/hash/detail/bulk/batches.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 template <class Batch>
 struct find_unfit {
@@ -21,7 +21,7 @@ struct find_unfit {
 template <class Space, class Batch>
 void refuse_unfit([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const Batch& batch,
                   [[maybe_unused]] const resource_ptr<Space>& resource) {
-  if constexpr (Batch::narrows) {
+  if constexpr (Batch::may_skip) {
     auto found = allocate_zeroed<atomic_minimum>(call, resource);
     for_each_index(call, batch.size(), find_unfit<Batch>{batch, found.data()});
     const atomic_minimum first = call.read(found.data());
@@ -48,9 +48,9 @@ struct reject_one {
 template <class Space, class Batch, class Table>
 void reject_unfit([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const Batch& batch,
                   [[maybe_unused]] const Table& table, [[maybe_unused]] insert_outcome* outcomes) {
-  if constexpr (Batch::narrows) {
+  if constexpr (Batch::may_skip) {
     for_each_index(call, batch.size(), reject_one<Batch, Table>{batch, table, outcomes});
   }
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -7,7 +7,7 @@
 #include <cubby/hash/detail/bulk/partition.cuh>
 #include <cubby/hash/detail/bulk/route.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 template <class Cell>
 class partition_plan {
@@ -84,12 +84,12 @@ class partition_plan {
 template <class Cell, class Batch, class Run>
 bool for_each_partition(const call<device_space>& call, const table_shape& shape,
                         const Batch& batch, const route_choice& route,
-                        const bulk_means<device_space>& means, const Run& run) {
+                        const bulk_workspace<device_space>& workspace, const Run& run) {
   const partition_plan<Cell> plan(shape, route, call.context());
   buffer<std::byte> allocated;
-  std::byte* scratch = means.reserved.data();
-  if (plan.bytes() > means.reserved.size()) {
-    if (!call.capturing()) allocated = optional_scratch(call, plan.bytes(), means.resource);
+  std::byte* scratch = workspace.reserved.data();
+  if (plan.bytes() > workspace.reserved.size()) {
+    if (!call.capturing()) allocated = try_allocate_scratch(call, plan.bytes(), workspace.resource);
     if (allocated.empty()) return false;
     scratch = allocated.data();
   }
@@ -97,11 +97,6 @@ bool for_each_partition(const call<device_space>& call, const table_shape& shape
   for (std::size_t first = 0; first < batch.size(); first += route.piece)
     run(whole.slice(first, route.piece), plan.in(scratch));
   return true;
-}
-
-template <class Cell>
-launch_shape scatter_shape(std::size_t tiles) {
-  return {tiles, scatter_threads, scatter_tile_size<Cell> * sizeof(Cell)};
 }
 
 template <class Table, class Batch, class Cell>
@@ -122,6 +117,6 @@ void partition_finely(const call<device_space>& call, const Table& table,
          tiles_per_bin);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing
 
 #endif

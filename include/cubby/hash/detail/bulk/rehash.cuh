@@ -6,9 +6,9 @@
 
 #include <cubby/hash/detail/bulk/direct.cuh>
 #include <cubby/hash/detail/bulk/shared_region.cuh>
-#include <cubby/hash/detail/layout.cuh>
+#include <cubby/hash/detail/table_layout.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 #ifdef __CUDACC__
 
@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
 
   shared_region<Table> region(to);
   region.start_empty();
-  region.drop_into_buckets(first.cells, count, [&](const cell& entry, const probe& walk) {
+  region.drop_into_buckets(first.cells, count, [&](const cell& entry, const probe_sequence& walk) {
     return !is_state(entry.tag) && walk.group() / region_groups == index;
   });
   region.probe_for_rest(first.cells, 0, 0, keep_existing{}, [](const cell&) {});
@@ -70,4 +70,4 @@ void move_entries(const call<Space>& call, const Table& from, const Table& to, s
   if (size != 0) insert_direct(call, to, table_batch<Table>{from}, keep_existing{});
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

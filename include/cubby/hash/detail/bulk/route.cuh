@@ -5,7 +5,7 @@
 #include <cubby/hash/detail/table/probe.cuh>
 #include <cubby/hash/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// Tests can force a route.
 enum class bulk_route : u8 {
@@ -19,7 +19,7 @@ enum class bulk_route : u8 {
 
 /// What a container lends to its bulk calls.
 template <class Space>
-struct bulk_means {
+struct bulk_workspace {
   resource_ptr<Space> resource;
   bulk_route route;
   span<std::byte, Space> reserved;
@@ -96,9 +96,9 @@ inline route_choice choose_route(const bulk_request& request, const device_prope
 template <class Table>
 route_choice choose_route(const call<device_space>& call, bulk_operation operation,
                           const Table& table, std::size_t count,
-                          const bulk_means<device_space>& means) {
+                          const bulk_workspace<device_space>& workspace) {
   return choose_route(bulk_request::of(operation, table, count), call.context(),
-                      call.capturing() ? means.reserved_keys : max_piece, means.route);
+                      call.capturing() ? workspace.reserved_keys : max_piece, workspace.route);
 }
 
 /// Enough to partition `keys` items, for any table that this pays for.
@@ -109,8 +109,8 @@ inline std::size_t scratch_bytes_for(std::size_t keys, std::size_t cell_bytes) {
 
 /// Empty if the memory cannot be had, and the caller then does without.
 template <class Space>
-buffer<std::byte, Space> optional_scratch(const call<Space>& call, std::size_t bytes,
-                                          const resource_ptr<Space>& resource) {
+buffer<std::byte, Space> try_allocate_scratch(const call<Space>& call, std::size_t bytes,
+                                              const resource_ptr<Space>& resource) {
   try {
     return allocate<std::byte>(call, bytes, resource);
   } catch (const out_of_memory&) {
@@ -118,4 +118,4 @@ buffer<std::byte, Space> optional_scratch(const call<Space>& call, std::size_t b
   }
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

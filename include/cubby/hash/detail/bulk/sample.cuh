@@ -6,7 +6,7 @@
 #include <cubby/hash/detail/bulk/batches.cuh>
 #include <cubby/hash/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 struct batch_sample {
   /// The different keys among `sample_size` items. An item that equals its neighbour adds none.
@@ -62,6 +62,6 @@ __device__ batch_sample take_sample(const Batch& batch) {
   return total;
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing
 
 #endif

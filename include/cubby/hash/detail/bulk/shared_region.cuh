@@ -9,10 +9,10 @@
 
 #include <cubby/core/detail/device/block_scan.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
-#include <cubby/hash/detail/table/table.cuh>
+#include <cubby/hash/detail/table_ref.cuh>
 #include <cubby/hash/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// The whole block calls every member.
 template <class Table>
@@ -83,7 +83,7 @@ class shared_region {
       CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < in_flight; ++i) {
         if (first + i * region_threads >= count) break;
-        const probe walk = table_.home(Table::key_in(loaded[i]));
+        const probe_sequence walk = table_.home(Table::key_in(loaded[i]));
         if (!belongs(loaded[i], walk)) continue;
         const u32 home = 2 * (walk.group() % region_groups) + walk.half();
         const u32 position = atomicAdd(&shared().fill[home], 1);
@@ -194,7 +194,7 @@ class shared_region {
       if constexpr (updates<Op>) {
         cells[twin] = Table::pack(
             Table::key_in(entry),
-            combined<device_space>(op, Table::value_in(cells[twin]), Table::value_in(entry)));
+            apply_op<device_space>(op, Table::value_in(cells[twin]), Table::value_in(entry)));
       }
     }
   }
@@ -210,6 +210,6 @@ __device__ inline void add_block_sum(u64& total, u32 own) {
   if (threadIdx.x == 0 && sum != 0) atomic_add(&total, sum);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing
 
 #endif

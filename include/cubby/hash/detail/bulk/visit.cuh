@@ -4,7 +4,7 @@
 #include <cubby/core/detail/parallel/compaction.cuh>
 #include <cubby/hash/detail/bulk/batches.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// Calls a user's function with an entry: its key, and its value unless the table is a set.
 template <class Table, class Function, class Value>
@@ -42,7 +42,7 @@ struct visit_slot {
     if (!where.found()) return;
     std::conditional_t<Mutable, V, const V> value = table.value_at(where);
     visit_entry(table, where, function, value);
-    if constexpr (Mutable && Table::has_values) table.combine(slot, value, replace{});
+    if constexpr (Mutable && Table::has_values) table.combine(slot, value, overwrite{});
   }
 };
 
@@ -84,4 +84,4 @@ struct gather_by_position : table_batch<Table> {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

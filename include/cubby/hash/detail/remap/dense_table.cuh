@@ -7,7 +7,7 @@
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/hash/detail/bulk/batches.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 template <class Table>
 struct hashed_lookup {
@@ -170,4 +170,4 @@ auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<S
   return {{std::move(bytes), lookup}};
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -1,9 +1,9 @@
 // Collects the distinct labels of an array in a set, looking at each run of equal labels once.
 #pragma once
 
-#include <cubby/hash/detail/growth.cuh>
+#include <cubby/hash/detail/container/growth.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// The first label of each run.
 template <class Label>
@@ -78,7 +78,7 @@ class distinct_labels {
       size_ = held.size();
       has_filled_ = held.total().rejected != 0;
       if (!has_filled_) return;
-      set_.adopt(call, set_.resized(call, size_, 0.5));
+      set_.adopt(call, set_.rehashed(call, size_, 0.5));
     }
     size_ = insert_growing(call, set_, size_, heads, keep_existing{});
   }
@@ -89,4 +89,4 @@ class distinct_labels {
   bool has_filled_ = false;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

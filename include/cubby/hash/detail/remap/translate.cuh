@@ -5,7 +5,7 @@
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/hash/functional.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// A label that no key can equal is missing, whatever its low bits are.
 template <class Lookup, class Label>
@@ -169,4 +169,4 @@ void translate(const call<device_space>& call, const Translator& map, const Labe
 CUBBY_DETAIL_NEEDS_NVCC(translate)
 #endif
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

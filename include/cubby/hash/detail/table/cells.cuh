@@ -2,10 +2,10 @@
 // one of three states. A small value sits beside its key.
 #pragma once
 
-#include <cubby/hash/detail/table/combine.cuh>
+#include <cubby/hash/detail/table/atomic_value.cuh>
 #include <cubby/hash/detail/table/probe.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// Never used, so no key has passed its bucket. Empty cells always end a bucket.
 template <class Word>
@@ -130,4 +130,4 @@ CUBBY_HD claim_result<typename Cell::word> claim_cell(Cell* cell, const Cell& se
   }
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -3,7 +3,7 @@
 
 #include <cubby/core/detail/device/overflow.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// A table's bookkeeping, kept beside its cells. All zero for a fresh table.
 struct table_counters {
@@ -57,4 +57,4 @@ struct carry_rejections {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

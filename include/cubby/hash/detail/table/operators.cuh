@@ -19,7 +19,7 @@
 #define CUBBY_DETAIL_OWN_MINIMUM
 #endif
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 #ifdef CUBBY_DETAIL_OWN_MINIMUM
 
@@ -46,4 +46,4 @@ using maximum_of = cuda::maximum<T>;
 
 #endif
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

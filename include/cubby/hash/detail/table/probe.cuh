@@ -6,7 +6,7 @@
 
 #include <cubby/hash/functional.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 inline constexpr u32 bucket_bytes = 32;
 inline constexpr u32 group_bytes = 2 * bucket_bytes;
@@ -31,17 +31,17 @@ struct table_shape {
 };
 
 /// A key's walk over buckets: both halves of one group, then the next group.
-class probe {
+class probe_sequence {
  public:
-  probe() = default;
+  probe_sequence() = default;
 
-  CUBBY_HD probe(u32 hash, const table_shape& shape) {
+  CUBBY_HD probe_sequence(u32 hash, const table_shape& shape) {
     const u32 mixed = mix(hash ^ shape.seed);
     group_ = fast_range(mixed, shape.groups);
     salt_ = mixed * 0x9e3779b1U;
   }
 
-  CUBBY_HD probe(u64 hash, const table_shape& shape) {
+  CUBBY_HD probe_sequence(u64 hash, const table_shape& shape) {
     const u64 mixed = mix(hash ^ shape.seed);
     salt_ = static_cast<u32>(mixed);
     group_ =
@@ -88,4 +88,4 @@ class probe {
   u32 second_half_ = 0;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

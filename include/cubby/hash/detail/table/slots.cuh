@@ -3,7 +3,7 @@
 
 #include <cubby/hash/detail/table/cells.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// Keys and values of up to 8 bytes each, in the cells themselves.
 ///
@@ -41,7 +41,7 @@ struct packed_slots {
   }
 
   /// The tag under which `key` is stored. May redirect `walk`.
-  static CUBBY_HD word tag_of(const K& key, probe& walk, const table_shape& shape) {
+  static CUBBY_HD word tag_of(const K& key, probe_sequence& walk, const table_shape& shape) {
     const word bits = key_bits(key);
     if (!is_state(bits)) return bits;
     walk.move_to(shape.groups);
@@ -71,7 +71,7 @@ struct packed_slots {
 template <class K, class V>
 struct wide_entry {
   uninitialized<K> key;
-  stored_value<V> value;
+  atomic_value<V> value;
 };
 
 template <class K>
@@ -98,7 +98,7 @@ struct wide_slots {
     return {static_cast<cell*>(cells), static_cast<entry*>(entries)};
   }
 
-  static CUBBY_HD word tag_of(const K&, const probe& walk, const table_shape&) {
+  static CUBBY_HD word tag_of(const K&, const probe_sequence& walk, const table_shape&) {
     return min(walk.salt(), busy_tag<word> - 1);
   }
 
@@ -132,7 +132,8 @@ struct wide_slots {
 };
 
 template <class K, class V, class Equal>
-using slots_for = std::conditional_t<compares_bits<K, Equal> && sizeof(K) <= 8 && sizeof(V) <= 8,
-                                     packed_slots<K, V>, wide_slots<K, V>>;
+using slots_for =
+    std::conditional_t<is_bitwise_comparable<K, Equal> && sizeof(K) <= 8 && sizeof(V) <= 8,
+                       packed_slots<K, V>, wide_slots<K, V>>;
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -6,21 +6,21 @@
 #pragma once
 
 #include <cubby/core/detail/parallel/sort.cuh>
-#include <cubby/hash/detail/exported.cuh>
+#include <cubby/hash/detail/combine.cuh>
 #include <cubby/relational/aggregates.cuh>
 #include <cubby/relational/detail/keys/column_readers.cuh>
 
 namespace cubby::detail {
 
 struct stateless {
-  using input = no_value;
-  using state = no_value;
+  using input = hashing::no_value;
+  using state = hashing::no_value;
   static constexpr bool needs_count = false;
   static constexpr bool is_per_row = false;
   static constexpr bool may_overflow = false;
 
-  static CUBBY_HD no_value read(std::size_t) { return {}; }
-  static CUBBY_HD no_value lift(no_value) { return {}; }
+  static CUBBY_HD hashing::no_value read(std::size_t) { return {}; }
+  static CUBBY_HD hashing::no_value lift(hashing::no_value) { return {}; }
 };
 
 /// Counts the rows for all the aggregates that need that.
@@ -29,13 +29,13 @@ struct row_counter : stateless {
   using state = uint_of<sizeof(Row)>;
 
   static CUBBY_HD sum op() { return {}; }
-  static CUBBY_HD state lift(no_value) { return 1; }
+  static CUBBY_HD state lift(hashing::no_value) { return 1; }
 };
 
 struct count_accumulator : stateless {
   static constexpr bool needs_count = true;
 
-  static CUBBY_HD std::int64_t finish(no_value, u64 rows) {
+  static CUBBY_HD std::int64_t finish(hashing::no_value, u64 rows) {
     return static_cast<std::int64_t>(rows);
   }
 };
@@ -44,7 +44,7 @@ template <class Row>
 struct row_group_accumulator : stateless {
   static constexpr bool is_per_row = true;
 
-  static CUBBY_HD Row finish(no_value, u64) { return {}; }
+  static CUBBY_HD Row finish(hashing::no_value, u64) { return {}; }
 };
 
 template <class Reader>
@@ -227,7 +227,7 @@ struct merge_maybe {
 
   CUBBY_HD maybe<T> operator()(maybe<T> a, const maybe<T>& b) const {
     if (a.is_set == 0 || b.is_set == 0) return a.is_set == 0 ? b : a;
-    a.value.set(combined<Space>(op, a.value.get(), b.value.get()));
+    a.value.set(hashing::apply_op<Space>(op, a.value.get(), b.value.get()));
     return a;
   }
 };

@@ -15,7 +15,7 @@ struct state_arrays {
 
 template <class State>
 inline constexpr std::size_t stored_bytes =
-    std::is_empty_v<State> ? 0 : sizeof(stored_value<State>);
+    std::is_empty_v<State> ? 0 : sizeof(hashing::atomic_value<State>);
 
 template <class Space, class Counter, class Indices, class... Accumulators>
 struct aggregation_of;
@@ -49,7 +49,7 @@ struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...
     return states::of(merged_one<I>(a, b)..., merged_one<counter>(a, b));
   }
 
-  template <sharing Sharing, class Index>
+  template <hashing::sharing Sharing, class Index>
   CUBBY_HD void merge_into(const state_arrays<Index>& arrays, Index index,
                            const states& rows) const {
     (merge_one_into<I, Sharing>(arrays, index, rows), ...,
@@ -110,8 +110,8 @@ struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...
   static CUBBY_HD auto& stored(const state_arrays<Index>& arrays, Index index) {
     constexpr auto bytes_before =
         static_cast<u32>(sum_of_first<stored_bytes<typename Accumulators::state>..., 0>(Which));
-    return at_offset<stored_value<state_at<Which>>>(arrays.base,
-                                                    arrays.length * bytes_before)[index];
+    return at_offset<hashing::atomic_value<state_at<Which>>>(arrays.base,
+                                                             arrays.length * bytes_before)[index];
   }
 
   template <std::size_t Which>
@@ -124,13 +124,13 @@ struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...
     }
   }
 
-  template <std::size_t Which, sharing Sharing, class Index>
+  template <std::size_t Which, hashing::sharing Sharing, class Index>
   CUBBY_HD void merge_one_into([[maybe_unused]] const state_arrays<Index>& arrays,
                                [[maybe_unused]] Index index,
                                [[maybe_unused]] const states& rows) const {
     if constexpr (!std::is_empty_v<state_at<Which>>) {
-      combine_into<Sharing, Space>(stored<Which>(arrays, index), field_at<Which>(rows),
-                                   field_at<Which>(each).op());
+      hashing::atomic_combine<Sharing, Space>(stored<Which>(arrays, index), field_at<Which>(rows),
+                                              field_at<Which>(each).op());
     }
   }
 

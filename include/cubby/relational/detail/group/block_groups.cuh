@@ -7,6 +7,7 @@
 
 #ifdef __CUDACC__
 
+#include <cubby/hash/detail/table_ref.cuh>
 #include <cubby/relational/detail/group/group_table.cuh>
 
 namespace cubby::detail {
@@ -99,7 +100,7 @@ class block_groups {
       states state = table_.aggregation.lift(own);
       if (copies() >= warp_size ? slot != nowhere
                                 : merge_popular(own.code, slot != nowhere, i == 0, state)) {
-        table_.aggregation.template merge_into<sharing::block>(totals(), slot, state);
+        table_.aggregation.template merge_into<hashing::sharing::block>(totals(), slot, state);
       }
     }
     return left_out;
@@ -113,7 +114,7 @@ class block_groups {
       const row own = rows[is_left_out ? first + i * group_threads : 0];
       states state = table_.aggregation.lift(own);
       if (merge_popular(own.code, is_left_out, true, state))
-        has_room_ &= table_.template add<sharing::any>(own.code, state);
+        has_room_ &= table_.template add<hashing::sharing::any>(own.code, state);
     }
   }
 
@@ -148,7 +149,7 @@ class block_groups {
     for (u32 step = 0; step < block_probe_limit;
          ++step, bucket = bucket + 1 == shape_.buckets ? 0 : bucket + 1) {
       const u32 slot = first_slot(bucket, copy);
-      const pair_cell<code> seen = load_tags(slot);
+      const hashing::pair_cell<code> seen = load_tags(slot);
       if (seen.tag == tag || seen.value == tag) return seen.tag == tag ? slot : slot + 1;
       if (seen.tag == 0 && claims(slot, tag)) return slot;
       if (seen.value == 0 && claims(slot + 1, tag)) return slot + 1;
@@ -156,9 +157,9 @@ class block_groups {
     return nowhere;
   }
 
-  static __device__ pair_cell<code> load_tags(u32 slot) {
+  static __device__ hashing::pair_cell<code> load_tags(u32 slot) {
     if constexpr (sizeof(code) == 4) {
-      return load_cell(reinterpret_cast<const pair_cell<code>*>(tags() + slot));
+      return hashing::load_cell(reinterpret_cast<const hashing::pair_cell<code>*>(tags() + slot));
     } else {
       return {atomic_load(tags() + slot), atomic_load(tags() + slot + 1)};
     }
@@ -180,9 +181,9 @@ class block_groups {
         const states state = table_.aggregation.load(totals(), slot);
         if (const u32 target = is_last != 0 ? nowhere : find_or_add(group, hash_of(group), 0);
             target != nowhere) {
-          table_.aggregation.template merge_into<sharing::block>(totals(), target, state);
+          table_.aggregation.template merge_into<hashing::sharing::block>(totals(), target, state);
         } else {
-          has_room_ = has_room_ && table_.template add<sharing::any>(group, state);
+          has_room_ = has_room_ && table_.template add<hashing::sharing::any>(group, state);
         }
       }
     }

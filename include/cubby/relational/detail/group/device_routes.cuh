@@ -2,6 +2,7 @@
 // otherwise after one partition into bins that have few enough.
 #pragma once
 
+#include <cubby/hash/detail/scatter.cuh>
 #include <cubby/relational/detail/group/block_groups.cuh>
 #include <cubby/relational/detail/group/group_table.cuh>
 
@@ -33,29 +34,30 @@ __global__ void __launch_bounds__(group_threads, 1)
 /// everything.
 template <class Table>
 struct binned_rows {
-  bin_array<group_row<Table>> bins;
-  cell_list<group_row<Table>> overflow;
+  hashing::bin_array<group_row<Table>> bins;
+  hashing::append_list<group_row<Table>> overflow;
   u32 bin_count;
 };
 
 template <class Table, class Codes>
-__global__ void __launch_bounds__(scatter_threads, 2)
+__global__ void __launch_bounds__(hashing::scatter_threads, 2)
     scatter_rows_kernel(Table table, input_rows<Table, Codes> rows, u32 count,
                         binned_rows<Table> out) {
   using row = group_row<Table>;
-  const u32 first = blockIdx.x * scatter_tile_size<row> + threadIdx.x;
-  row cells[scatter_items<row>];
+  const u32 first = blockIdx.x * hashing::scatter_tile_size<row> + threadIdx.x;
+  row cells[hashing::scatter_items<row>];
   u32 present = 0;
   CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < scatter_items<row>; ++i) {
-    cells[i] = rows[min(first + i * scatter_threads, count - 1)];
-    if (first + i * scatter_threads < count) present |= 1U << i;
+  for (u32 i = 0; i < hashing::scatter_items<row>; ++i) {
+    cells[i] = rows[min(first + i * hashing::scatter_threads, count - 1)];
+    if (first + i * hashing::scatter_threads < count) present |= 1U << i;
   }
   // A bin's groups lie together in the global table.
-  table_shape by_bin = table.codes.shape();
+  hashing::table_shape by_bin = table.codes.shape();
   by_bin.groups = out.bin_count;
-  scatter_tile(
-      cells, present, [&](const row& cell) { return probe(cell.code, by_bin).group(); },
+  hashing::scatter_tile(
+      cells, present,
+      [&](const row& cell) { return hashing::probe_sequence(cell.code, by_bin).group(); },
       out.bin_count, out.bins, out.overflow);
 }
 
@@ -66,7 +68,7 @@ __global__ void __launch_bounds__(group_threads, 1)
                           block_groups_shape shape) {
   const u32 bin_blocks = rows.bin_count * blocks_per_bin;
   const bool has_bin = blockIdx.x < bin_blocks;
-  const bin_array<group_row<Table>> source =
+  const hashing::bin_array<group_row<Table>> source =
       has_bin ? rows.bins.from(blockIdx.x / blocks_per_bin) : rows.overflow;
   // The blocks of a bin split its groups if there are rounds, and otherwise its rows.
   const bool splits_groups = has_bin && rounds > 1;
@@ -115,7 +117,7 @@ bool try_aggregate_in_bins(const call<device_space>& call, const Table& table, c
   const std::size_t piece = ceil_div(codes.size(), ceil_div(codes.size(), partitioned_piece_rows));
   const auto bins = static_cast<u32>(
       min(max(ceil_div(groups, plan.capacity() * multiprocessors), 2) * multiprocessors,
-          max_fan_out - 1));
+          hashing::max_fan_out - 1));
   const auto capacity = static_cast<u32>(round_up(piece / bins * 13 / 10 + 1, 8));
   // Fuller tables are cheaper than reading a bin once more.
   const std::size_t rounds = ceil_div(groups, plan.capacity() * bins * 8 / 5);
@@ -131,7 +133,7 @@ bool try_aggregate_in_bins(const call<device_space>& call, const Table& table, c
   arena.add<u32>(bins + 1);
   const std::size_t binned = arena.add<row>(std::size_t{bins} * capacity);
   const std::size_t overflow = arena.add<row>(piece);
-  auto scratch = optional_scratch(call, arena.bytes(), resource);
+  auto scratch = hashing::try_allocate_scratch(call, arena.bytes(), resource);
   if (scratch.empty()) return false;
   auto* counts = at_offset<u32>(scratch.data(), 0);
   const binned_rows<Table> out{
@@ -143,7 +145,7 @@ bool try_aggregate_in_bins(const call<device_space>& call, const Table& table, c
     const auto count = static_cast<u32>(min(piece, codes.size() - first));
     call.fill_bytes(counts, 0, binned);
     launch(call, scatter_rows_kernel<Table, Codes>,
-           scatter_shape<row>(ceil_div(count, scatter_tile_size<row>)), table,
+           hashing::scatter_shape<row>(ceil_div(count, hashing::scatter_tile_size<row>)), table,
            {table.aggregation, codes, first}, count, out);
     launch(call, aggregate_bins_kernel<Table>,
            {std::size_t{bins} * blocks_per_bin + multiprocessors, group_threads, plan.bytes()},

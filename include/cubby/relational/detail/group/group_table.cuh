@@ -1,7 +1,8 @@
 // The groups of a whole input: a set of their keys, and the states of each slot.
 #pragma once
 
-#include <cubby/hash/detail/bulk/exported.cuh>
+#include <cubby/hash/detail/bulk_calls.cuh>
+#include <cubby/hash/detail/table_owner.cuh>
 #include <cubby/relational/detail/group/aggregation.cuh>
 #include <cubby/relational/detail/tuning.cuh>
 
@@ -9,7 +10,7 @@ namespace cubby::detail {
 
 /// A code is an integer that stands for a key: its bits, or else its id.
 template <class Code, class Space>
-using code_set = table_owner<Code, no_value, Space, hash<Code>, equal_to<Code>>;
+using code_set = hashing::table_owner<Code, hashing::no_value, Space, hash<Code>, equal_to<Code>>;
 
 template <class Code, class Aggregation>
 struct group_table {
@@ -22,9 +23,9 @@ struct group_table {
   Aggregation aggregation;
 
   /// Returns false if there is no room for the group.
-  template <sharing Sharing>
+  template <hashing::sharing Sharing>
   CUBBY_HD bool add(Code group, const states& rows) const {
-    const auto result = codes.template insert<writers::inserts>(group, {});
+    const auto result = codes.template insert<hashing::writers::inserts>(group, {});
     if (result.outcome == insert_outcome::no_room) return false;
     aggregation.template merge_into<Sharing>(totals, result.slot, rows);
     return true;
@@ -49,12 +50,14 @@ void aggregate_rows(const call<host_space>&, const Table& table, const Codes& co
   const auto shares = static_cast<u32>(runs_in_parallel(codes.size()) ? available_threads() : 1);
   for_each_task(shares, [&](std::size_t share) {
     bool has_room = true;
-    const auto add = [&](std::size_t row, typename Table::code code, const probe&) {
-      has_room = has_room && table.template add<sharing::none>(
+    const auto add = [&](std::size_t row, typename Table::code code,
+                         const hashing::probe_sequence&) {
+      has_room = has_room && table.template add<hashing::sharing::none>(
                                  code, table.aggregation.lift(table.aggregation.read(row)));
     };
-    for_each_prefetched(table.codes, share_of_groups<Codes>{codes, static_cast<u32>(share), shares},
-                        0, codes.size(), add, [](std::size_t) {});
+    hashing::for_each_prefetched(table.codes,
+                                 share_of_groups<Codes>{codes, static_cast<u32>(share), shares}, 0,
+                                 codes.size(), add, [](std::size_t) {});
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/core/detail/parallel/selection.cuh>
+#include <cubby/hash/detail/cardinality.cuh>
 #include <cubby/relational/detail/group/device_routes.cuh>
 #include <cubby/relational/detail/index/numbering.cuh>
 
@@ -22,7 +23,7 @@ struct bits_as_codes {
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return batch.size(); }
   [[nodiscard]] static CUBBY_HD bool has(std::size_t) { return true; }
-  [[nodiscard]] CUBBY_HD auto key(std::size_t i) const { return key_bits(batch.key(i)); }
+  [[nodiscard]] CUBBY_HD auto key(std::size_t i) const { return hashing::key_bits(batch.key(i)); }
   static CUBBY_HD K decode(sort_word<K> code) { return copy_bits<K>(code); }
 };
 
@@ -56,10 +57,11 @@ std::size_t estimate_groups(const call<Space>& call, const Codes& codes, bool is
                             const resource_ptr<Space>& resource) {
   using table_type = typename code_set<decltype(codes.key(0)), Space>::table_type;
   const auto count = [&](std::size_t stride) {
-    return take_census(call, table_type{}, true,
-                       sampled_codes<Codes>{codes, static_cast<u32>(stride)}, resource)
+    return hashing::sketch_cardinality(call, table_type{}, true,
+                                       sampled_codes<Codes>{codes, static_cast<u32>(stride)},
+                                       resource)
         .distinct()
-        .most;
+        .upper;
   };
   if (codes.size() <= spare_groups) return codes.size();
   if (!is_careful && codes.size() >= 2 * sampled_rows) {
@@ -87,7 +89,7 @@ struct finish_group {
   CUBBY_HD void operator()(std::size_t slot) const {
     if (!groups.has(slot)) return;
     const u64 group = groups.place(slot);
-    keys[group] = codes.decode(table.codes.key_at(table.codes.peek(slot)));
+    keys[group] = codes.decode(table.codes.key_at(table.codes.at_readonly(slot)));
     table.aggregation.finish(results, group, table.aggregation.load(table.totals, u64{slot}));
   }
 };
@@ -100,8 +102,8 @@ struct find_row_group {
   Row* out;
 
   CUBBY_HD void operator()(std::size_t row) const {
-    out[row] =
-        static_cast<Row>(groups.place(set.template find<writers::none>(codes.key(row)).slot));
+    out[row] = static_cast<Row>(
+        groups.place(set.template find<hashing::writers::none>(codes.key(row)).slot));
   }
 };
 
@@ -126,7 +128,7 @@ aggregated<typename Codes::K, Aggregation> aggregate_codes(const call<Space>& ca
     const Table table{set.get(), {totals.data(), slots}, aggregation};
     aggregate_rows(call, table, codes, groups, resource);
     selection<Space> occupied(call, slots, holds_group<Set>{set.get()}, resource);
-    const table_counters::stripe counts = set.counters(call).total();
+    const hashing::table_counters::stripe counts = set.counters(call).total();
     if (counts.rejected != 0) {
       groups = estimate_groups(call, codes, true, resource);
       continue;
@@ -151,7 +153,7 @@ template <class Row, class Space, class Batch, class Aggregation>
 auto aggregate_hashed(const call<Space>& call, const Batch& batch, const Aggregation& aggregation,
                       const resource_ptr<Space>& resource) {
   using K = typename Batch::key_type;
-  if constexpr (compares_bits<K> && sizeof(K) <= 8) {
+  if constexpr (hashing::is_bitwise_comparable<K> && sizeof(K) <= 8) {
     const bits_as_codes<Batch> codes{batch};
     return aggregate_codes(call, codes, aggregation, estimate_groups(call, codes, false, resource),
                            resource);

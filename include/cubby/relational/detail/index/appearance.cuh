@@ -59,9 +59,9 @@ struct reassign_id {
     const u64 row = first_row(added);
     const Id id = final_ids[added] = first + static_cast<Id>(firsts.place(row));
     // Equal keys may differ, and the first row's is the one to keep.
-    const auto where = ids.table.template find<writers::any>(batch.key(row));
+    const auto where = ids.table.template find<hashing::writers::any>(batch.key(row));
     ids.keys[id] = Table::table_type::packed ? ids.table.key_at(where) : batch.key(row);
-    ids.table.combine(where.slot, id, replace{});
+    ids.table.combine(where.slot, id, hashing::overwrite{});
   }
 };
 

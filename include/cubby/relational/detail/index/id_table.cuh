@@ -1,7 +1,7 @@
 // Gives one key at a time its dense id.
 #pragma once
 
-#include <cubby/hash/detail/exported.cuh>
+#include <cubby/hash/detail/table_ref.cuh>
 
 namespace cubby::detail {
 
@@ -23,24 +23,24 @@ enum class when_full : u8 { reject, grow_and_retry };
 
 template <class K, class Id, class Space>
 struct id_table {
-  using table_type = detail::table<K, Id, Space, hash<K>, equal_to<K>>;
-  using insertion = typename table_type::insertion;
+  using table_type = detail::hashing::table_ref<K, Id, Space, hash<K>, equal_to<K>>;
+  using insert_result = typename table_type::insert_result;
 
   table_type table;
   /// By id. There is room for one in each slot.
   K* keys;
   id_counters* counters;
 
-  template <writers Writers>
+  template <hashing::writers Writers>
   [[nodiscard]] CUBBY_HD Id find(const K& key) const {
     const auto where = table.template find<Writers>(key);
     return where.found() ? table.template value_at<Writers>(where) : no_id<Id>;
   }
 
   /// The thread that adds a key takes the next id. Others with that key wait until it has.
-  template <writers Writers>
+  template <hashing::writers Writers>
   CUBBY_HD Id insert(const K& key, when_full full) const {
-    const insertion claimed = claim<Writers>(key, full);
+    const insert_result claimed = claim<Writers>(key, full);
     // Publishing comes first, since a waiter may be in the same warp.
     Id id = no_id<Id>;
     if (claimed.outcome == insert_outcome::inserted)
@@ -50,25 +50,25 @@ struct id_table {
 
   // The steps of `insert`, for callers that take many ids at a time.
 
-  template <writers Writers>
-  CUBBY_HD insertion claim(const K& key, when_full full) const {
-    const insertion claimed = table.template insert<Writers>(key, Id{no_id<Id>});
+  template <hashing::writers Writers>
+  CUBBY_HD insert_result claim(const K& key, when_full full) const {
+    const insert_result claimed = table.template insert<Writers>(key, Id{no_id<Id>});
     if (claimed.outcome != insert_outcome::no_room) return claimed;
     increment(full == when_full::reject ? counters->rejected : counters->to_retry);
     if (full == when_full::reject) counters->overflow.record_one();
     return claimed;
   }
 
-  [[nodiscard]] CUBBY_HD Id publish(const insertion& claimed, const K& key, u64 id) const {
+  [[nodiscard]] CUBBY_HD Id publish(const insert_result& claimed, const K& key, u64 id) const {
     keys[id] = key;
-    table.combine(claimed.slot, static_cast<Id>(id), replace{});
+    table.combine(claimed.slot, static_cast<Id>(id), hashing::overwrite{});
     return static_cast<Id>(id);
   }
 
-  [[nodiscard]] CUBBY_HD Id await_id(const insertion& claimed) const {
+  [[nodiscard]] CUBBY_HD Id await_id(const insert_result& claimed) const {
     if (claimed.outcome == insert_outcome::no_room) return no_id<Id>;
     for (backoff wait(16, 1024);; wait.pause()) {
-      const Id id = table.template value_at<writers::any>(table.at(claimed.slot));
+      const Id id = table.template value_at<hashing::writers::any>(table.at(claimed.slot));
       if (id != no_id<Id>) return id;
     }
   }

@@ -21,7 +21,8 @@ struct measure_new_key : new_keys<Table> {
   CUBBY_HD void operator()(std::size_t i, u64* bytes) const {
     const auto key = this->key(i);
     *bytes = key_parts<std::remove_const_t<decltype(key)>>::outside_bytes(key);
-    if (*bytes != 0) this->slots[i] = this->ids.table.template find<writers::none>(key).slot;
+    if (*bytes != 0)
+      this->slots[i] = this->ids.table.template find<hashing::writers::none>(key).slot;
   }
 };
 

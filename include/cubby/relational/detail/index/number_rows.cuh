@@ -21,7 +21,8 @@ template <class Table, class Rows>
 void number_rows(const call<host_space>& call, const Table& table, const Rows& rows,
                  when_full full) {
   for_each_index(call, rows.size(), [&](std::size_t i) {
-    if (rows.has(i)) rows.ids[i] = table.template insert<writers::inserts>(rows.key(i), full);
+    if (rows.has(i))
+      rows.ids[i] = table.template insert<hashing::writers::inserts>(rows.key(i), full);
   });
 }
 
@@ -51,8 +52,8 @@ __global__ void __launch_bounds__(numbering_threads)
     const bool has_row = k < misses.total;
     const std::size_t row = first + missed[has_row ? k : 0];
     const auto key = rows.key(row);
-    typename Table::insertion claimed{0, insert_outcome::no_room};
-    if (has_row) claimed = table.template claim<writers::inserts>(key, full);
+    typename Table::insert_result claimed{0, insert_outcome::no_room};
+    if (has_row) claimed = table.template claim<hashing::writers::inserts>(key, full);
     const bool is_new = claimed.outcome == insert_outcome::inserted;
     const block_sums added = scan_block<numbering_threads>(is_new ? 1 : 0);
     if (threadIdx.x == 0 && added.total != 0)

@@ -4,6 +4,8 @@
 // missed are then inserted.
 #pragma once
 
+#include <cubby/hash/detail/cardinality.cuh>
+#include <cubby/hash/detail/table_owner.cuh>
 #include <cubby/relational/detail/index/number_rows.cuh>
 #include <cubby/relational/detail/keys/row_keys.cuh>
 #include <cubby/relational/detail/tuning.cuh>
@@ -13,14 +15,15 @@ namespace cubby::detail {
 /// Sets `ids[i]` to the table's value for row i, or to -1.
 template <class Space, class Owner, class Batch, class Id>
 void look_up_ids(const call<Space>& call, const Owner& owner, const Batch& batch, Id* ids) {
-  const lookup_output<Id> out{ids, nullptr, true, copy_bits<uninitialized<Id>>(no_id<Id>)};
-  lookup_batch(call, lookup_one<typename Owner::table_type, Batch>{owner.get(), batch, out},
-               owner.shared_means());
+  const hashing::lookup_output<Id> out{ids, nullptr, true, copy_bits<uninitialized<Id>>(no_id<Id>)};
+  hashing::bulk_lookup(
+      call, hashing::lookup_op<typename Owner::table_type, Batch>{owner.get(), batch, out},
+      owner.const_workspace());
 }
 
 template <class Batch>
-struct batch_chunk : batch_slice<Batch> {
-  static constexpr bool narrows = Batch::narrows;
+struct batch_chunk : hashing::batch_slice<Batch> {
+  static constexpr bool may_skip = Batch::may_skip;
 };
 
 struct ignore_added {
@@ -31,7 +34,7 @@ struct ignore_added {
 template <class K, class Id, class Space>
 class numbering {
  public:
-  using owner_type = table_owner<K, Id, Space, hash<K>, equal_to<K>>;
+  using owner_type = hashing::table_owner<K, Id, Space, hash<K>, equal_to<K>>;
   using view_type = id_table<K, Id, Space>;
 
   /// Queues the work.
@@ -64,7 +67,7 @@ class numbering {
   /// Waits. There are `size` keys.
   void reserve(const call<Space>& call, std::size_t size, std::size_t entries) {
     if (entries <= owner_.capacity()) return call.wait();
-    owner_type next = owner_.resized(call, checked(call, entries), 0.5);
+    owner_type next = owner_.rehashed(call, checked(call, entries), 0.5);
     auto keys = allocate<K>(call, next.get().slot_count(), resource());
     call.copy_bytes(keys.data(), keys_.data(), size * sizeof(K));
     owner_.adopt(call, std::move(next));
@@ -87,22 +90,22 @@ class numbering {
   std::size_t insert(const call<Space>& call, std::size_t size, const Batch& batch, Id* ids,
                      const OnAdded& on_added = {}) {
     const auto count_keys = [&](const auto& rows) {
-      return take_census(call, owner_.get(), true, rows, resource()).distinct();
+      return hashing::sketch_cardinality(call, owner_.get(), true, rows, resource()).distinct();
     };
     bool has_room_for_rest = false;
     for_each_chunk(call, batch, ids, size, [&](const auto& rows) {
       const std::size_t before = size;
       const batch_chunk<Batch> rest{{batch, rows.first, batch.size() - rows.first}};
-      key_census::bounds added{0, rows.size()};
-      if (!has_room_for_rest && size + added.most > owner_.capacity()) added = count_keys(rows);
+      hashing::cardinality_sketch::bounds added{0, rows.size()};
+      if (!has_room_for_rest && size + added.upper > owner_.capacity()) added = count_keys(rows);
       // Keys keep coming, so one count of them all costs less than growing for each chunk.
-      if (size + added.fewest > owner_.capacity() && rows.first != 0 && rest.size() > rows.size()) {
-        grow(call, size, min(size + count_keys(rest).most, max_keys));
+      if (size + added.lower > owner_.capacity() && rows.first != 0 && rest.size() > rows.size()) {
+        grow(call, size, min(size + count_keys(rest).upper, max_keys));
         has_room_for_rest = true;
       }
       // The table can run a little over its capacity. A poor hash makes the estimate far too low.
-      for (; added.most != 0; added.fewest = added.most = count_retries(call, size)) {
-        if (size + added.fewest > owner_.capacity()) grow(call, size, size + added.most);
+      for (; added.upper != 0; added.lower = added.upper = count_retries(call, size)) {
+        if (size + added.lower > owner_.capacity()) grow(call, size, size + added.upper);
         number_rows(call, view(), rows, when_full::grow_and_retry);
       }
       if (size > owner_.capacity()) grow(call, size, size);
@@ -116,8 +119,9 @@ class numbering {
   /// Queues the making of the table anew from its first `size` keys. Needs no memory.
   void rebuild(const call<Space>& call, std::size_t size) {
     owner_.clear(call);
-    insert_direct(call, owner_.get(), make_batch<K, Id>(view().keys, dense_ids{}, size),
-                  keep_existing{});
+    hashing::insert_direct(call, owner_.get(),
+                           hashing::make_batch<K, Id>(view().keys, dense_ids{}, size),
+                           hashing::keep_existing{});
     for_each_index(call, 1, restart_ids{counters_.data(), size});
   }
 

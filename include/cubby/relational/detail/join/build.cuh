@@ -1,6 +1,8 @@
 // Builds a join's table: from each distinct key to its one row, or else to its list of rows.
 #pragma once
 
+#include <cubby/hash/detail/cardinality.cuh>
+#include <cubby/hash/detail/table_owner.cuh>
 #include <cubby/relational/detail/index/grouped_rows.cuh>
 #include <cubby/relational/detail/index/long_strings.cuh>
 
@@ -38,7 +40,7 @@ template <class Batch>
 struct key_word {
   Batch batch;
 
-  CUBBY_HD auto operator()(std::size_t i) const { return key_bits(batch.key(i)); }
+  CUBBY_HD auto operator()(std::size_t i) const { return hashing::key_bits(batch.key(i)); }
 };
 
 /// The key of each list, and its number.
@@ -58,7 +60,7 @@ struct listed_groups {
 
 template <class K, class Row, class Space>
 class join_build {
-  using owner_type = table_owner<K, Row, Space, hash<K>, equal_to<K>>;
+  using owner_type = hashing::table_owner<K, Row, Space, hash<K>, equal_to<K>>;
 
  public:
   /// Waits.
@@ -94,7 +96,7 @@ class join_build {
         if (unique.counters(call).size() == rows) return unique;
       }
     }
-    if constexpr (owner_type::table_type::packed && !Batch::narrows) {
+    if constexpr (owner_type::table_type::packed && !Batch::may_skip) {
       const auto words =
           lists_.sort(call, batch.size(), key_word<Batch>{batch}, 8 * sizeof(K), resource);
       const listed_groups<K, value_of<decltype(words)>, Row> groups{
@@ -117,17 +119,17 @@ class join_build {
   template <class Batch>
   static std::size_t unique_rows(const call<Space>& call, const Batch& batch,
                                  const resource_ptr<Space>& resource) {
-    if (!Batch::narrows && batch.size() < fewest_counted_rows) return batch.size();
-    const key_census census =
-        take_census(call, typename owner_type::table_type{}, true, batch, resource);
-    return census.distinct().most == census.items ? census.items : repeated;
+    if (!Batch::may_skip && batch.size() < fewest_counted_rows) return batch.size();
+    const hashing::cardinality_sketch census =
+        hashing::sketch_cardinality(call, typename owner_type::table_type{}, true, batch, resource);
+    return census.distinct().upper == census.items ? census.items : repeated;
   }
 
   template <class Batch>
   static owner_type filled(const call<Space>& call, const Batch& batch, std::size_t entries,
                            const resource_ptr<Space>& resource) {
     owner_type made(call, entries, 0.5, {}, {}, resource);
-    insert_batch(call, made.get(), batch, keep_existing{}, made.means());
+    hashing::bulk_insert(call, made.get(), batch, hashing::keep_existing{}, made.workspace());
     return made;
   }
 

@@ -1,12 +1,13 @@
-// Where a table's parts lie in one run of bytes. Both spaces use the same layout.
+// Interface: `table_layout` sizes a table, lays it out in one run of bytes, and clears it. Both
+// spaces use the same layout, so a table is copied between them as bytes.
 #pragma once
 
 #include <numeric>
 
 #include <cubby/core/detail/runtime/arena.cuh>
-#include <cubby/hash/detail/table/table.cuh>
+#include <cubby/hash/detail/table_ref.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 template <class Table>
 class table_layout {
@@ -104,4 +105,4 @@ class table_layout {
   std::size_t marks_, cells_, entries_, bytes_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -6,11 +6,11 @@
 
 #include <optional>
 
-#include <cubby/hash/detail/bulk/census.cuh>
-#include <cubby/hash/detail/bulk/insert.cuh>
+#include <cubby/hash/detail/bulk_calls.cuh>
+#include <cubby/hash/detail/cardinality.cuh>
 #include <cubby/hash/detail/table_owner.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// Whether the keys that the table lacks number at most `room`. A scratch set collects them, and
 /// starts with `expected`.
@@ -31,10 +31,10 @@ bool absent_keys_fit(const call<Space>& call, const Owner& owner, const Batch& b
 template <class Space, class Owner>
 Owner grown_for(const call<Space>& call, const Owner& owner, std::size_t entries) {
   try {
-    return owner.resized(call, max(entries, 2 * owner.capacity()), owner.max_load());
+    return owner.rehashed(call, max(entries, 2 * owner.capacity()), owner.max_load());
   } catch (const out_of_memory&) {
     if (entries >= 2 * owner.capacity()) throw;
-    return owner.resized(call, entries, owner.max_load());
+    return owner.rehashed(call, entries, owner.max_load());
   }
 }
 
@@ -44,7 +44,7 @@ std::size_t insert_growing(const call<Space>& call, Owner& owner, std::size_t si
                            const Batch& batch, const Op& op) {
   const auto fits = [&](std::size_t keys) { return size + keys <= owner.capacity(); };
   const auto insert_into = [&](const Owner& target) {
-    insert_batch(call, target.get(), batch, op, owner.means());
+    bulk_insert(call, target.get(), batch, op, owner.workspace());
     return target.counters(call);
   };
   // The new size if all went in. Otherwise the target is spoilt.
@@ -57,22 +57,22 @@ std::size_t insert_growing(const call<Space>& call, Owner& owner, std::size_t si
   };
   if (fits(batch.size())) return insert_into(owner).size();
 
-  const key_census absent =
-      take_census(call, owner.get(), size == 0, batch, owner.bytes().resource());
+  const cardinality_sketch absent =
+      sketch_cardinality(call, owner.get(), size == 0, batch, owner.bytes().resource());
   if (fits(absent.items)) return insert_into(owner).size();
-  const key_census::bounds keys = absent.distinct();
-  if (fits(keys.fewest) && size != 0 &&
-      absent_keys_fit(call, owner, batch, keys.most, owner.capacity() - size)) {
+  const cardinality_sketch::bounds keys = absent.distinct();
+  if (fits(keys.lower) && size != 0 &&
+      absent_keys_fit(call, owner, batch, keys.upper, owner.capacity() - size)) {
     return insert_into(owner).size();
   }
-  if (fits(keys.fewest) && size == 0) {
+  if (fits(keys.lower) && size == 0) {
     const table_counters before = owner.counters(call);
     if (const auto held = attempt(owner, before)) return *held;
     owner.clear(call);
     call.copy_bytes(owner.get().counters(), &before, sizeof before);
   }
 
-  for (std::size_t entries = max(size + keys.most, owner.capacity() + 1);;) {
+  for (std::size_t entries = max(size + keys.upper, owner.capacity() + 1);;) {
     Owner next = grown_for(call, owner, entries);
     if (size + absent.items <= next.capacity()) {
       owner.adopt(call, std::move(next));
@@ -86,4 +86,4 @@ std::size_t insert_growing(const call<Space>& call, Owner& owner, std::size_t si
   }
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

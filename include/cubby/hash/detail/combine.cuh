@@ -1,17 +1,18 @@
-// Applies an operation to a stored value, however many threads want to at once.
+// Interface: `atomic_combine` applies any operation to an `atomic_value` of any size, in shared or
+// global memory, and `apply_op` does so to plain values. NVRTC can compile this header.
 #pragma once
 
 #include <cubby/core/detail/device/warp.cuh>
-#include <cubby/hash/detail/table/stored_value.cuh>
+#include <cubby/hash/detail/table/atomic_value.cuh>
 #include <cubby/hash/functional.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// The operation of `insert`: nothing happens to a key that is already there.
 struct keep_existing {};
 
 /// The operation of `insert_or_assign`.
-struct replace {
+struct overwrite {
   template <class V>
   CUBBY_HD V operator()(const V&, const V& incoming) const {
     return incoming;
@@ -33,7 +34,7 @@ inline constexpr bool maximizes = std::is_same_v<Op, maximum> || std::is_same_v<
 /// CCCL's minimum and maximum keep whichever NaN or zero comes first, and threads come in any
 /// order.
 template <class Space, class V, class Op>
-CUBBY_HD V combined([[maybe_unused]] const Op& op, const V& existing, const V& incoming) {
+CUBBY_HD V apply_op([[maybe_unused]] const Op& op, const V& existing, const V& incoming) {
   if constexpr ((is_float<V> || std::is_floating_point_v<V>) &&
                 (minimizes<Op, V> || maximizes<Op, V>)) {
     return float_extreme<maximizes<Op, V>>(existing, incoming);
@@ -52,13 +53,13 @@ inline constexpr bool adds_floats = adds<Op, V> && std::is_floating_point_v<V> &
 /// Whether one instruction does it in global memory, so that an update never has to try again.
 template <class Op, class V>
 inline constexpr bool has_atomic =
-    adds_integers<Op, V> || adds_floats<Op, V> || (std::is_same_v<Op, replace> && sizeof(V) <= 8);
+    adds_integers<Op, V> || adds_floats<Op, V> || (std::is_same_v<Op, overwrite> && sizeof(V) <= 8);
 
 template <sharing Sharing, class Space, class Stored, class V, class Op>
 CUBBY_HD bool try_combine(Stored& stored, const V& incoming, const Op& op) {
   const auto open = stored.template begin_update<Sharing>();
   return open.began &&
-         stored.template end_update<Sharing>(open, combined<Space>(op, open.value.get(), incoming));
+         stored.template end_update<Sharing>(open, apply_op<Space>(op, open.value.get(), incoming));
 }
 
 #ifdef __CUDACC__
@@ -85,7 +86,7 @@ __device__ void combine_in_turn(Stored& stored, const V& incoming, const Op& op)
     CUBBY_DETAIL_NO_UNROLL
     for (u32 turn = 0; turn < most_turns; ++turn) {
       if (takes_part && turn == own_turn)
-        value = copy_bits<uninitialized<V>>(combined<Space>(op, value.get(), incoming));
+        value = copy_bits<uninitialized<V>>(apply_op<Space>(op, value.get(), incoming));
       value = shuffle(lanes, value, turn < turns ? previous : lane_id());
     }
     if (open.began) leads = !stored.template end_update<sharing::any>(open, value.get());
@@ -100,7 +101,7 @@ __device__ void combine_as_peers(Stored& stored, const V& incoming, const Op& op
   const unsigned peers =
       __match_any_sync(lanes, static_cast<u32>(__cvta_generic_to_shared(&stored)));
   const V total = reduce_peers(lanes, peers, incoming, [&](const V& a, const V& b) {
-    return combined<device_space>(op, a, b);
+    return apply_op<device_space>(op, a, b);
   });
   bool leads = countr_zero(peers) == lane_id();
   while (__any_sync(lanes, leads) != 0) {
@@ -142,10 +143,10 @@ CUBBY_HD void combine_contended(Stored& stored, const V& incoming, const Op& op)
 
 /// Replaces the stored value by `op(value, incoming)`.
 template <sharing Sharing, class Space, class Stored, class V, class Op>
-CUBBY_HD void combine_into(Stored& stored, const V& incoming, const Op& op) {
+CUBBY_HD void atomic_combine(Stored& stored, const V& incoming, const Op& op) {
   if constexpr (Sharing == sharing::none) {
-    stored.set(combined<Space>(op, stored.template get<false>(), incoming));
-  } else if constexpr (std::is_same_v<Op, replace> && sizeof(V) <= 8) {
+    stored.set(apply_op<Space>(op, stored.template get<false>(), incoming));
+  } else if constexpr (std::is_same_v<Op, overwrite> && sizeof(V) <= 8) {
     stored.set_atomically(incoming);
 #ifdef __CUDA_ARCH__
   } else if constexpr (adds_integers<Op, V> && sizeof(V) == 8 && Sharing == sharing::block) {
@@ -167,4 +168,4 @@ CUBBY_HD void combine_into(Stored& stored, const V& incoming, const Op& op) {
   }
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

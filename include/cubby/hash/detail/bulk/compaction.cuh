@@ -3,10 +3,10 @@
 #pragma once
 
 #include <cubby/core/detail/runtime/launch.cuh>
-#include <cubby/hash/detail/table/repair.cuh>
+#include <cubby/hash/detail/bulk/compaction_steps.cuh>
 #include <cubby/hash/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 template <class Table>
 CUBBY_HD bool needs_compaction(const Table& table, const table_counters& counters) {
@@ -55,4 +55,4 @@ void compact_table(const call<Space>& call, const Table& table) {
   for_each_index(call, workers, compaction_pass<Table, repair_step::restore_marks>{table, workers});
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

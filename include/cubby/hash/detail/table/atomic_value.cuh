@@ -3,7 +3,7 @@
 
 #include <cubby/core/detail/device/atomic.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// The value type of a set.
 struct no_value {};
@@ -11,8 +11,8 @@ struct no_value {};
 /// The threads that may update a value at the same time.
 enum class sharing : u8 {
   none,
-  block,   ///< Those of one block, in shared memory.
-  blocks,  ///< At most one of each block.
+  block,          ///< Those of one block, in shared memory.
+  one_per_block,  ///< At most one of each block.
   any,
 };
 
@@ -125,6 +125,6 @@ struct locked_value {
 };
 
 template <class V>
-using stored_value = std::conditional_t<sizeof(V) <= 8, word_value<V>, locked_value<V>>;
+using atomic_value = std::conditional_t<sizeof(V) <= 8, word_value<V>, locked_value<V>>;
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

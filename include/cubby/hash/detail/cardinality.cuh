@@ -1,15 +1,15 @@
-// Counts the items of a batch whose keys a table lacks, and estimates how many different keys those
-// are.
+// Interface: `sketch_cardinality` counts the items of a batch whose keys a table lacks, and
+// estimates by HyperLogLog how many distinct keys they have.
 #pragma once
 
 #include <cubby/core/buffer.cuh>
 #include <cubby/hash/detail/bulk/host_loop.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// A HyperLogLog sketch, whose estimate has a standard error of 1.6%, and an exact count of what
 /// went into it.
-struct key_census {
+struct cardinality_sketch {
   static constexpr u32 index_bits = 12;
   static constexpr u32 registers = 1U << index_bits;
 
@@ -28,7 +28,7 @@ struct key_census {
   /// Bounds on the number of different keys, six standard errors apart from the estimate. A hash
   /// that gives many keys one value makes both too low.
   struct bounds {
-    std::size_t fewest, most;
+    std::size_t lower, upper;
   };
 
   [[nodiscard]] bounds distinct() const {
@@ -49,10 +49,10 @@ struct key_census {
 
 template <class Table, class Batch>
 void count_absent(const call<host_space>&, const Table& table, bool table_is_empty,
-                  const Batch& batch, key_census* total) {
+                  const Batch& batch, cardinality_sketch* total) {
   parallel_for(batch.size(), [&](std::size_t first, std::size_t last) {
     local_count items(total->items);
-    const auto add = [&](std::size_t, const auto& key, const probe& walk) {
+    const auto add = [&](std::size_t, const auto& key, const probe_sequence& walk) {
       if (!table_is_empty && find_on_host(table, key, walk).found()) return;
       items.add(true);
       total->add(table, key);
@@ -65,11 +65,12 @@ void count_absent(const call<host_space>&, const Table& table, bool table_is_emp
 
 template <class Table, class Batch>
 __global__ void __launch_bounds__(census_threads)
-    census_kernel(Table table, bool table_is_empty, Batch batch, key_census* total) {
+    census_kernel(Table table, bool table_is_empty, Batch batch, cardinality_sketch* total) {
   using K = typename Table::key_type;
   constexpr u32 in_flight = sizeof(K) <= 8 ? 4 : 1;
-  __shared__ key_census census;
-  for (u32 i = threadIdx.x; i < key_census::registers; i += census_threads) census.ranks[i] = 0;
+  __shared__ cardinality_sketch census;
+  for (u32 i = threadIdx.x; i < cardinality_sketch::registers; i += census_threads)
+    census.ranks[i] = 0;
   __syncthreads();
 
   u32 items = 0;
@@ -95,14 +96,14 @@ __global__ void __launch_bounds__(census_threads)
   items = warp_sum(items);
   if (lane_id() == 0 && items != 0) atomic_add(&total->items, items);
   __syncthreads();
-  for (u32 i = threadIdx.x; i < key_census::registers; i += census_threads) {
+  for (u32 i = threadIdx.x; i < cardinality_sketch::registers; i += census_threads) {
     if (census.ranks[i] != 0) atomic_max(&total->ranks[i], census.ranks[i]);
   }
 }
 
 template <class Table, class Batch>
 void count_absent(const call<device_space>& call, const Table& table, bool table_is_empty,
-                  const Batch& batch, key_census* total) {
+                  const Batch& batch, cardinality_sketch* total) {
   const std::size_t blocks = min(blocks_for(batch.size(), 4 * census_threads),
                                  call.context().resident_threads() / census_threads);
   launch(call, census_kernel<Table, Batch>, {blocks, census_threads}, table, table_is_empty, batch,
@@ -115,11 +116,12 @@ CUBBY_DETAIL_NEEDS_NVCC(count_absent)
 
 /// Waits for the stream.
 template <class Space, class Table, class Batch>
-key_census take_census(const call<Space>& call, const Table& table, bool table_is_empty,
-                       const Batch& batch, const resource_ptr<Space>& resource) {
-  auto census = allocate_zeroed<key_census>(call, resource);
+cardinality_sketch sketch_cardinality(const call<Space>& call, const Table& table,
+                                      bool table_is_empty, const Batch& batch,
+                                      const resource_ptr<Space>& resource) {
+  auto census = allocate_zeroed<cardinality_sketch>(call, resource);
   count_absent(call, table, table_is_empty, batch, census.data());
   return call.read(census.data());
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -2,9 +2,9 @@
 // next. A region can be compacted by itself if no key has left its own.
 #pragma once
 
-#include <cubby/hash/detail/table/table.cuh>
+#include <cubby/hash/detail/table_ref.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 enum class repair_step : u8 { move_toward_home, clear_marks, restore_marks };
 
@@ -24,7 +24,7 @@ struct table_repair {
     if (!where.found()) return;
     if constexpr (!Table::packed) device_fence();  // It may have just moved here.
     const auto key = table.key_at(where);
-    probe walk = table.home(key);
+    probe_sequence walk = table.home(key);
     const auto tag = table.slots_.tag_of(key, walk, table.shape_);
     for (u64 first = 0;
          (first = Table::template first_slot<Scope>(walk)) != slot - slot % Table::bucket_slots;) {
@@ -60,7 +60,7 @@ struct table_repair {
     const auto where = table.at(slot);
     if (!where.found()) return;
     const auto key = table.key_at(where);
-    probe walk = table.home(key);
+    probe_sequence walk = table.home(key);
     static_cast<void>(table.slots_.tag_of(key, walk, table.shape_));
     for (u64 first = 0;
          (first = Table::template first_slot<Scope>(walk)) != slot - slot % Table::bucket_slots;) {
@@ -74,4 +74,4 @@ struct table_repair {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

@@ -1,14 +1,19 @@
-// Single-key operations on an open-addressing table, for both spaces.
+// Interface: find, insert and erase one key at a time in an open-addressing table, in either space.
+// NVRTC can compile this header.
 //
-// A key takes the first free slot on its walk. In each full group that it passed, it then sets one
-// of eight overflow marks. A search therefore ends at an empty slot or at a clear mark, which keeps
-// misses short at any load.
+// A key takes the first free slot in its probe sequence. In each full group that it passed, it then
+// sets one of eight overflow bits. A search therefore ends at an empty slot or at a clear bit,
+// which keeps misses short at any load.
+//
+// Other parts may also use `probe_sequence`, `table_shape`, `table_counters`, and `pair_cell` with
+// `load_cell`, which reads a key and its value in one access.
 #pragma once
 
+#include <cubby/hash/detail/combine.cuh>
 #include <cubby/hash/detail/table/counters.cuh>
 #include <cubby/hash/detail/table/slots.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// The writes of other threads that a read must allow for.
 enum class writers : u8 {
@@ -45,7 +50,7 @@ CUBBY_HD bool same_key(host_space, const equal_to<K>&, const K& a, const K& b) {
 
 /// A view of a table's memory. Only `table_layout` makes one.
 template <class K, class V, class Space, class Hash, class Equal>
-class table {
+class table_ref {
  public:
   using key_type = K;
   using mapped_type = V;
@@ -71,12 +76,12 @@ class table {
     [[nodiscard]] CUBBY_HD bool found() const { return slot < out_of_scope; }
   };
 
-  struct insertion {
+  struct insert_result {
     u64 slot;
     insert_outcome outcome;
   };
 
-  table() = default;
+  table_ref() = default;
 
   [[nodiscard]] CUBBY_HD const table_shape& shape() const { return shape_; }
   [[nodiscard]] CUBBY_HD table_counters* counters() const { return counters_; }
@@ -87,13 +92,13 @@ class table {
   [[nodiscard]] CUBBY_HD u64 slot_count() const { return (u64{shape_.groups} + 1) * group_slots; }
 
   /// For a caller that learns the outcome of each insertion.
-  [[nodiscard]] CUBBY_HD table without_overflow_state() const {
-    table same = *this;
+  [[nodiscard]] CUBBY_HD table_ref without_overflow_state() const {
+    table_ref same = *this;
     same.overflow_ = nullptr;
     return same;
   }
 
-  [[nodiscard]] CUBBY_HD probe home(const K& key) const {
+  [[nodiscard]] CUBBY_HD probe_sequence home(const K& key) const {
     const auto hashed = invoke_in(Space{}, hash_, key);
     static_assert(std::is_integral_v<decltype(hashed)>, "cubby: a hash must return an integer");
     return {static_cast<uint_of<max(sizeof hashed, 4)>>(hashed), shape_};
@@ -106,7 +111,7 @@ class table {
   }
 
   /// `at` while nothing writes, which lets the compiler share the load.
-  [[nodiscard]] CUBBY_HD position peek(u64 slot) const { return {slot, slots_.cells[slot]}; }
+  [[nodiscard]] CUBBY_HD position at_readonly(u64 slot) const { return {slot, slots_.cells[slot]}; }
   [[nodiscard]] CUBBY_HD bool is_occupied(u64 slot) const {
     return !is_state(slots_.cells[slot].tag);
   }
@@ -126,7 +131,7 @@ class table {
   }
 
   template <writers Writers, probe_scope Scope = probe_scope::table>
-  [[nodiscard]] CUBBY_HD position find(const K& key, probe walk) const {
+  [[nodiscard]] CUBBY_HD position find(const K& key, probe_sequence walk) const {
     const word tag = slots_.tag_of(key, walk, shape_);
     for (;;) {
       const u64 first = first_slot<Scope>(walk);
@@ -145,11 +150,11 @@ class table {
 
   /// Adds the entry unless its key is there.
   template <writers Writers>
-  CUBBY_HD insertion insert(const K& key, const V& value) const {
+  CUBBY_HD insert_result insert(const K& key, const V& value) const {
     // A warp counts its new entries before any of its threads starts a long walk, because a long
     // walk relies on the count to know when the table is full.
     for (bool goes_far = false;; goes_far = true) {
-      const insertion result =
+      const insert_result result =
           walk_and_insert<Writers, probe_scope::table>(key, value, home(key), goes_far);
       if (result.outcome == insert_outcome::inserted) increment(counters_->mine().inserted);
       if (result.outcome != insert_outcome::no_room) return result;
@@ -166,13 +171,14 @@ class table {
 
   /// The same within the key's home region. The caller does the counting.
   template <writers Writers, probe_scope Scope = probe_scope::table>
-  CUBBY_HD insertion insert_nearby(const K& key, const V& value, const probe& walk) const {
+  CUBBY_HD insert_result insert_nearby(const K& key, const V& value,
+                                       const probe_sequence& walk) const {
     return walk_and_insert<Writers, Scope>(key, value, walk, false);
   }
 
   template <writers Writers, sharing Sharing = sharing::any, class Op>
   CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value, const Op& op) const {
-    const insertion result = insert<Writers>(key, value);
+    const insert_result result = insert<Writers>(key, value);
     if (result.outcome == insert_outcome::existed) combine<Sharing>(result.slot, value, op);
     return result.outcome;
   }
@@ -180,7 +186,7 @@ class table {
   template <sharing Sharing = sharing::any, class Op>
   CUBBY_HD void combine([[maybe_unused]] u64 slot, [[maybe_unused]] const V& value,
                         [[maybe_unused]] const Op& op) const {
-    if constexpr (updates<Op>) combine_into<Sharing, Space>(slots_.stored(slot), value, op);
+    if constexpr (updates<Op>) atomic_combine<Sharing, Space>(slots_.stored(slot), value, op);
   }
 
   /// Stores an equal key in a wide entry's place, while nothing reads the table.
@@ -209,7 +215,7 @@ class table {
   }
 
   /// Asks for what a search will read first.
-  CUBBY_HD void prefetch(const probe& walk) const {
+  CUBBY_HD void prefetch(const probe_sequence& walk) const {
 #ifdef __CUDA_ARCH__
     prefetch_to_l2(slots_.cells + first_slot(walk));
 #elif !defined(__CUDACC_RTC__)
@@ -220,7 +226,7 @@ class table {
 
   /// Whether a key with this walk's mark has passed its current group.
   template <writers Writers, probe_scope Scope = probe_scope::table>
-  [[nodiscard]] CUBBY_HD bool is_marked(const probe& walk) const {
+  [[nodiscard]] CUBBY_HD bool is_marked(const probe_sequence& walk) const {
     const u32 group = group_of<Scope>(walk);
     const u32 four = Writers == writers::none ? marks_[group / 4] : atomic_load(&marks_[group / 4]);
     return ((four >> (group % 4 * 8)) & walk.mark()) != 0;
@@ -246,8 +252,8 @@ class table {
   }
 
   /// This table with a copy of one region in its place, for `probe_scope::region`.
-  [[nodiscard]] CUBBY_HD table over_region(cell* cells, u32* its_marks) const {
-    table copy = *this;
+  [[nodiscard]] CUBBY_HD table_ref over_region(cell* cells, u32* its_marks) const {
+    table_ref copy = *this;
     copy.slots_.cells = cells;
     copy.marks_ = its_marks;
     return copy;
@@ -259,8 +265,8 @@ class table {
   friend struct table_repair;
 
 #ifndef __CUDACC_RTC__
-  table(slots_type slots, u32* marks, table_counters* counters, const table_shape& shape,
-        const Hash& hash, const Equal& equal)
+  table_ref(slots_type slots, u32* marks, table_counters* counters, const table_shape& shape,
+            const Hash& hash, const Equal& equal)
       : slots_(slots),
         marks_(marks),
         counters_(counters),
@@ -278,19 +284,19 @@ class table {
   };
 
   template <probe_scope Scope = probe_scope::table>
-  static CUBBY_HD u32 group_of(const probe& walk) {
+  static CUBBY_HD u32 group_of(const probe_sequence& walk) {
     return Scope == probe_scope::table ? walk.group() : walk.group() % region_groups;
   }
 
   template <probe_scope Scope = probe_scope::table>
-  static CUBBY_HD u64 first_slot(const probe& walk) {
+  static CUBBY_HD u64 first_slot(const probe_sequence& walk) {
     return u64{group_of<Scope>(walk)} * group_slots + walk.half() * bucket_slots;
   }
 
   /// Records that the walk's key lies beyond its current group, and moves on. Returns false if
   /// every group has been seen.
   template <writers Writers, probe_scope Scope>
-  CUBBY_HD bool pass_group(probe& walk) const {
+  CUBBY_HD bool pass_group(probe_sequence& walk) const {
     const u32 group = group_of<Scope>(walk);
     const u32 bit = walk.mark() << (group % 4 * 8);
     if constexpr (Writers == writers::none) {
@@ -355,11 +361,11 @@ class table {
 
   /// Marks are set last, so that keys which find no room leave none to lengthen searches.
   template <writers Writers, probe_scope Scope>
-  CUBBY_HD insertion walk_and_insert(const K& key, const V& value, probe start,
-                                     bool goes_far) const {
+  CUBBY_HD insert_result walk_and_insert(const K& key, const V& value, probe_sequence start,
+                                         bool goes_far) const {
     const word tag = slots_.tag_of(key, start, shape_);
-    probe walk = start;
-    insertion result{};
+    probe_sequence walk = start;
+    insert_result result{};
     for (bool known_absent = false;; known_absent = true, walk = start) {
       result = find_or_claim<Writers, Scope>(key, value, tag, walk, goes_far, known_absent);
       if (result.slot != may_lie_further) break;
@@ -380,8 +386,8 @@ class table {
   /// Threads with equal keys race for the same first free slot, and the losers find the winner's
   /// key in it. That is why erasing must not run meanwhile.
   template <writers Writers, probe_scope Scope>
-  CUBBY_HD insertion find_or_claim(const K& key, const V& value, word tag, probe& walk,
-                                   bool goes_far, bool known_absent) const {
+  CUBBY_HD insert_result find_or_claim(const K& key, const V& value, word tag, probe_sequence& walk,
+                                       bool goes_far, bool known_absent) const {
     for (bool look_again = false;;) {
       const u64 first = first_slot<Scope>(walk);
       const auto seen = Writers == writers::any || look_again
@@ -423,7 +429,7 @@ class table {
   /// An insertion walks on for as long as the table is within its capacity, whatever the hash. Past
   /// that it stops where no key can be, rather than scan a full table.
   template <probe_scope Scope>
-  CUBBY_HD bool leave_group(probe& walk, bool goes_far) const {
+  CUBBY_HD bool leave_group(probe_sequence& walk, bool goes_far) const {
     const u32 next = walk.steps() + 1;
     if (next >= local_steps) {
       if (Scope == probe_scope::region || !goes_far) return false;
@@ -442,4 +448,4 @@ class table {
   Equal equal_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing

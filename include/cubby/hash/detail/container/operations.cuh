@@ -5,18 +5,16 @@
 
 #include <cubby/core/detail/runtime/deferred_error.cuh>
 #include <cubby/core/detail/runtime/temporaries.cuh>
-#include <cubby/hash/detail/bulk/erase.cuh>
-#include <cubby/hash/detail/bulk/lookup.cuh>
+#include <cubby/hash/detail/bulk/compaction.cuh>
 #include <cubby/hash/detail/bulk/narrowing.cuh>
-#include <cubby/hash/detail/bulk/repair.cuh>
 #include <cubby/hash/detail/bulk/visit.cuh>
-#include <cubby/hash/detail/growth.cuh>
+#include <cubby/hash/detail/container/growth.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::hashing {
 
 /// Waits, and throws if `table` has rejected keys that the host has not been told of.
 template <class Space, class Table>
-void throw_if_rejected(const call<Space>& call, const Table& table) {
+void check_table_overflow(const call<Space>& call, const Table& table) {
   if (overflow_state* state = table.overflow()) throw_if_rejected(call, call.read(state), state);
 }
 
@@ -64,7 +62,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   /// Throws as `size` does, but waits only if something may have inserted unseen.
   template <class CallSpace>
   void check_overflow(const call<CallSpace>& call) const {
-    if (!known_size_) throw_if_rejected(call, get());
+    if (!known_size_) check_table_overflow(call, get());
   }
 
   template <class Size>
@@ -91,7 +89,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   void rehash(const char* name, std::size_t entries, double max_load, cuda::stream_ref stream) {
     const auto call = begin({name, stream});
     const std::size_t held = current_size(call);
-    this->adopt(call, this->resized(call, max(entries, held), max_load));
+    this->adopt(call, this->rehashed(call, max(entries, held), max_load));
     exposed_ = false;
     remember_size(held);
   }
@@ -145,7 +143,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     const table_type table = fates == nullptr ? get() : get().without_overflow_state();
     reject_unfit(call, batch, table, fates);
     if (fates == nullptr) {
-      insert_batch(call, table, batch, op, this->means());
+      bulk_insert(call, table, batch, op, this->workspace());
     } else {
       insert_direct(call, table, batch, op, fates);
     }
@@ -166,8 +164,8 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     if constexpr (is_contiguous<input<Keys>> && is_contiguous<argument<Out>>) {
       if (!site.is_async && overlap(keys, out)) check_overflow(call);
     }
-    lookup_batch(call, lookup_one<table_type, decltype(queries)>{get(), queries, to},
-                 this->shared_means());
+    bulk_lookup(call, lookup_op<table_type, decltype(queries)>{get(), queries, to},
+                this->const_workspace());
     if (!site.is_async) return wait(call);
     keep_temporaries<Space, Keys, Out, Found>(call.device(), site.stream, keys, out, found);
   }
@@ -179,7 +177,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     const auto call = begin(site);
     const auto batch = batch_of(call, keys, nullptr);
     const std::size_t removed =
-        run_eraser(site, call, [&] { erase_batch(call, get(), batch, this->means()); });
+        run_eraser(site, call, [&] { bulk_erase(call, get(), batch, this->workspace()); });
     keep_temporaries<Space, Keys>(call.device(), site.stream, keys);
     return removed;
   }
@@ -354,4 +352,4 @@ Result copy_table(const Container& source, Copier& copier) {
   return access::make<Result>(result_owner(owner, copier(owner.bytes())));
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::hashing
