@@ -16,7 +16,7 @@ LAYERS = {
     "hash": ["table", "bulk", "container", "remap"],
     "relational": ["keys", "index", "group", "join"],
     "sparse": ["transpose", "merge", "terms", "spmv", "assembly", "market"],
-    "soa": ["reorder", "order"],
+    "soa": ["gather", "sort", "export"],
     "embedding": ["cache", "host", "write", "lookup", "pool", "train"],
     "model": ["solve"],
 }

@@ -37,7 +37,7 @@ struct fill_row {
 
 HEAVY_TEST_IN_BOTH_SPACES("sort_by is stable for any live count, capacity and width of keys") {
   const test::context<TestType> on;
-  const std::size_t room = cubby::detail::most_rows_in_runs + GENERATE(0, 1);
+  const std::size_t room = cubby::detail::columnar::max_merge_sort_rows + GENERATE(0, 1);
   const auto count = std::min<std::size_t>(
       room, GENERATE(0, 1, 256, 257, 1024, 1025, 8191, 8192, 20'000, 40'000, 70'001, 1 << 30));
   const row_keys keys{GENERATE(u64{0x8000'0000'0000'0081}, ~u64{0})};

@@ -8,121 +8,14 @@
 /// capacity.
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/soa/container.cuh>
-#include <cubby/soa/detail/order/row_order.cuh>
-#include <cubby/soa/detail/reorder/mover.cuh>
+#include <cubby/soa/detail/row_operation.cuh>
 
 namespace cubby {
 
 /// Makes `sort_by` put the largest values of `Field` first.
 template <class Field>
 struct descending {};
-
-namespace detail {
-
-template <class Layout, class Space, class Predicate>
-struct choose_if {
-  soa_storage<Layout> source;
-  Predicate predicate;
-
-  CUBBY_HD u64 operator()(std::size_t i, std::size_t /*size*/) const {
-    const soa_row<Layout, Space, soa_access::read> row(source, i);
-    return invoke_in(Space{}, predicate, row) ? i : no_row;
-  }
-};
-
-template <class Indices>
-struct choose_listed {
-  Indices indices;
-
-  CUBBY_HD u64 operator()(std::size_t i, std::size_t size) const {
-    if (!reads_exactly<u64>(indices, i)) return no_row;
-    const auto row = read_as<u64>(indices, i);
-    return row < size ? row : no_row;
-  }
-};
-
-/// What the three algorithms have in common.
-template <class Source>
-struct row_operation {
-  using Layout = typename Source::layout_type;
-  using Space = typename Source::space_type;
-
-  row_operation(const char* name, const Source& from, cuda::stream_ref stream, capture rule)
-      : call(name, device_of(from), stream, rule),
-        source(storage_of(call, "the source", from)),
-        candidates(is_device<Space> ? source : source.slice(0, source.size())),
-        resource(resource_of<Space>(from)) {}
-
-  template <class Predicate>
-  [[nodiscard]] row_mover<Layout, Space> filtered(const Predicate& predicate) const {
-    row_mover<Layout, Space> mover(call, source, candidates.rows, true, resource);
-    mover.choose(choose_if<Layout, Space, Predicate>{source, predicate});
-    return mover;
-  }
-
-  template <class Indices>
-  [[nodiscard]] row_mover<Layout, Space> listed(const Indices& indices) const {
-    const auto first = start_of(indices);
-    row_mover<Layout, Space> mover(call, source, std::size(indices), false, resource);
-    mover.choose(choose_listed<std::remove_const_t<decltype(first)>>{first});
-    return mover;
-  }
-
-  template <class Indices>
-  [[nodiscard]] auto start_of(const Indices& indices) const {
-    if constexpr (is_iterator_range<Indices>) {
-      return input_of<u64>(call, "indices", indices, indices.size());
-    } else {
-      using Index = value_of<const Indices>;
-      static_assert(std::is_integral_v<Index>, "cubby: row indices must be integers");
-      return static_cast<const Index*>(checked_span(call, "indices", indices).data());
-    }
-  }
-
-  template <class... Keys>
-  [[nodiscard]] row_mover<Layout, Space> sorted() const {
-    row_mover<Layout, Space> mover(call, source, candidates.rows, true, resource,
-                                   order_scratch_words<Space, Keys...>(candidates.rows));
-    plan_order<Keys...>(call, mover.plan(), mover.spare(), resource);
-    return mover;
-  }
-
-  [[nodiscard]] soa<Layout, Space> into_new(const row_mover<Layout, Space>& mover,
-                                            const soa_capacity<Layout>& capacity) const {
-    auto result = access::make<soa<Layout, Space>>(
-        allocate<std::byte>(call, soa_view<Layout, Space>::bytes_for(capacity), resource),
-        capacity);
-    mover.move_into_new(storage_of(call, "the result", result));
-    checked_counters(call, source.counters);
-    return result;
-  }
-
-  template <class Destination>
-  [[nodiscard]] soa_storage<Layout> target(Destination& destination) const {
-    static_assert(
-        std::is_same_v<decltype(destination.view()), soa_view<Layout, Space>>,
-        "cubby: the destination must be mutable and whole, with the source's layout and space");
-    const soa_storage<Layout> storage = storage_of(call, "the destination", destination);
-    if (storage.counters == source.counters)
-      call.fail("the destination is the source; use another container");
-    return storage;
-  }
-
-  template <class... Given>
-  void keep(const std::remove_reference_t<Given>&... arguments) const {
-    keep_temporaries<Space, Given...>(call.device(), call.stream(), arguments...);
-  }
-
-  detail::call<Space> call;
-  soa_storage<Layout> source;
-  /// The rows that may be live: on the host, only those that are.
-  soa_storage<Layout> candidates;
-  resource_ptr<Space> resource;
-};
-
-}  // namespace detail
 
 /// The rows for which `predicate(row)` is true, in their order.
 ///
@@ -131,7 +24,8 @@ struct row_operation {
 template <class Source, class Predicate>
 [[nodiscard]] auto filter(const Source& source, const Predicate& predicate,
                           cuda::stream_ref stream = cudaStream_t{}) {
-  const detail::row_operation work("cubby::filter", source, stream, detail::capture::refused);
+  const detail::columnar::row_operation work("cubby::filter", source, stream,
+                                             detail::capture::refused);
   return work.into_new(work.filtered(predicate), work.source.capacity());
 }
 
@@ -139,9 +33,10 @@ template <class Source, class Predicate>
 template <class Source, class Predicate, class Destination>
 void filter_async(Source&& source, const Predicate& predicate, Destination&& destination,
                   cuda::stream_ref stream = cudaStream_t{}) {
-  const detail::row_operation work("cubby::filter_async", source, stream, detail::capture::allowed);
+  const detail::columnar::row_operation work("cubby::filter_async", source, stream,
+                                             detail::capture::allowed);
   const auto target = work.target(destination);
-  work.filtered(predicate).move_into(target, false);
+  work.filtered(predicate).copy_into(target, false);
   work.template keep<Source, Destination>(source, destination);
 }
 
@@ -153,14 +48,15 @@ void filter_async(Source&& source, const Predicate& predicate, Destination&& des
 template <class Source, class Indices>
 [[nodiscard]] auto gather(const Source& source, const Indices& indices,
                           cuda::stream_ref stream = cudaStream_t{}) {
-  const detail::row_operation work("cubby::gather", source, stream, detail::capture::refused);
-  const auto mover = work.listed(indices);
-  const auto capacity = mover.needed();
+  const detail::columnar::row_operation work("cubby::gather", source, stream,
+                                             detail::capture::refused);
+  const auto gatherer = work.gathered(indices);
+  const auto capacity = gatherer.required_capacity();
   if (capacity.rows() != std::size(indices)) {
     work.call.fail(std::size(indices) - capacity.rows(), " of the indices are outside the ",
                    source.view().size(stream), " live rows");
   }
-  return work.into_new(mover, capacity);
+  return work.into_new(gatherer, capacity);
 }
 
 /// `gather` into `destination`. An index that is not a live row's is skipped, and counted as
@@ -169,9 +65,10 @@ template <class Source, class Indices, class Destination>
 void gather_async(Source&& source, Indices&& indices, Destination&& destination,
                   cuda::stream_ref stream = cudaStream_t{}) {
   detail::refuse_dangling<Indices>();
-  const detail::row_operation work("cubby::gather_async", source, stream, detail::capture::allowed);
+  const detail::columnar::row_operation work("cubby::gather_async", source, stream,
+                                             detail::capture::allowed);
   const auto target = work.target(destination);
-  work.listed(indices).move_into(target, true);
+  work.gathered(indices).copy_into(target, true);
   work.template keep<Source, Indices, Destination>(source, indices, destination);
 }
 
@@ -181,7 +78,8 @@ void gather_async(Source&& source, Indices&& indices, Destination&& destination,
 /// @return A container with the source's capacity.
 template <class... Keys, class Source>
 [[nodiscard]] auto sort_by(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
-  const detail::row_operation work("cubby::sort_by", source, stream, detail::capture::refused);
+  const detail::columnar::row_operation work("cubby::sort_by", source, stream,
+                                             detail::capture::refused);
   return work.into_new(work.template sorted<Keys...>(), work.source.capacity());
 }
 
@@ -189,10 +87,10 @@ template <class... Keys, class Source>
 template <class... Keys, class Source, class Destination>
 void sort_by_async(Source&& source, Destination&& destination,
                    cuda::stream_ref stream = cudaStream_t{}) {
-  const detail::row_operation work("cubby::sort_by_async", source, stream,
-                                   detail::capture::allowed);
+  const detail::columnar::row_operation work("cubby::sort_by_async", source, stream,
+                                             detail::capture::allowed);
   const auto target = work.target(destination);
-  work.template sorted<Keys...>().move_into(target, false);
+  work.template sorted<Keys...>().copy_into(target, false);
   work.template keep<Source, Destination>(source, destination);
 }
 

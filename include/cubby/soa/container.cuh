@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cubby/soa/detail/storage_of.cuh>
 #include <cubby/soa/view.cuh>
 
 namespace cubby {
@@ -14,7 +15,7 @@ namespace cubby {
 template <class Layout, class Space = device_space>
 class soa {
   using call = detail::call<Space>;
-  using storage_type = detail::soa_storage<Layout>;
+  using storage_type = detail::columnar::soa_storage<Layout>;
 
  public:
   /// The template arguments, and what `view` and `const_view` return.
@@ -42,22 +43,22 @@ class soa {
     const call call("cubby::soa", detail::any_device, stream);
     *this =
         soa(detail::allocate<std::byte>(call, view_type::bytes_for(capacity), resource), capacity);
-    call.fill_bytes(memory_.data(), 0, place_.zeroed_bytes);
+    call.fill_bytes(memory_.data(), 0, placement_.zeroed_bytes);
     call.wait();
   }
 
   soa(soa&& other) noexcept { *this = std::move(other); }
   soa& operator=(soa&& other) noexcept {
     memory_ = std::move(other.memory_);
-    place_ = std::exchange(other.place_, {});
+    placement_ = std::exchange(other.placement_, {});
     return *this;
   }
   ~soa() = default;
 
   /// For kernels. A view stays valid for as long as the memory does, so a temporary has none.
-  [[nodiscard]] view_type view() & { return view_type(place_.storage); }
+  [[nodiscard]] view_type view() & { return view_type(placement_.storage); }
   [[nodiscard]] const_view_type view() const& { return const_view(); }
-  [[nodiscard]] const_view_type const_view() const& { return const_view_type(place_.storage); }
+  [[nodiscard]] const_view_type const_view() const& { return const_view_type(placement_.storage); }
   void view() const&& = delete;
   void const_view() const&& = delete;
 
@@ -66,14 +67,16 @@ class soa {
     if (memory_.empty()) return 0;
     if (!detail::is_device<Space>) return view().size();
     const call call("cubby::soa::size", device(), stream);
-    return place_.storage.size_given(detail::checked_counters(call, counters()).appended);
+    return placement_.storage.clamped_size(
+        detail::columnar::checked_counters(call, counters()).appended);
   }
 
   /// The rows that there was no room for, since the last `clear`. Plain calls then do not throw
   /// for them. Copies keep the count.
   [[nodiscard]] std::size_t dropped(cuda::stream_ref stream = cudaStream_t{}) const {
     if (memory_.empty()) return 0;
-    return detail::take_dropped(call("cubby::soa::dropped", device(), stream), counters());
+    return detail::columnar::take_dropped(call("cubby::soa::dropped", device(), stream),
+                                          counters());
   }
 
   /// Accepts from now on that rows are dropped, so that plain calls do not throw for them.
@@ -81,11 +84,11 @@ class soa {
   void keep_what_fits(cuda::stream_ref stream = cudaStream_t{}) {
     const call call("cubby::soa::keep_what_fits", device(), stream);
     if (memory_.empty()) call.fail("the container has no memory, or was moved from");
-    detail::waive_overflow(call, counters());
+    detail::columnar::accept_dropped_rows(call, counters());
   }
 
   /// The most rows that there can be.
-  [[nodiscard]] std::size_t capacity() const { return place_.storage.rows; }
+  [[nodiscard]] std::size_t capacity() const { return placement_.storage.max_rows; }
 
   /// Does what the view's `operator[]` does. A temporary has no rows to refer to.
   auto operator[](std::size_t index) & { return view()[index]; }
@@ -105,10 +108,10 @@ class soa {
   template <class Field, class... Stream>
   [[nodiscard]] auto get(Stream... stream) && {
     const auto live = get<Field>(stream...);
-    if constexpr (detail::is_scalar_field<Field>) {
+    if constexpr (detail::columnar::is_scalar_field<Field>) {
       return live;
     } else {
-      place_ = {};
+      placement_ = {};
       return detail::keep(std::move(memory_), live);
     }
   }
@@ -116,7 +119,7 @@ class soa {
   /// Removes every row, and resets `dropped`. Container scalars keep their values.
   void clear(cuda::stream_ref stream = cudaStream_t{}) {
     const call call("cubby::soa::clear", device(), stream);
-    if (!memory_.empty()) detail::checked_counters(call, counters(), /*discards=*/true);
+    if (!memory_.empty()) detail::columnar::checked_counters(call, counters(), /*discards=*/true);
     queue_clear(call);
     call.wait();
   }
@@ -137,7 +140,7 @@ class soa {
       call.template fail<capacity_error>(rows, " rows do not fit a capacity of ", capacity());
     }
     if (memory_.empty()) return;
-    detail::checked_counters(call, counters());
+    detail::columnar::checked_counters(call, counters());
     call.copy_bytes(&counters()->appended, &rows, sizeof rows);
     call.wait();
   }
@@ -160,38 +163,24 @@ class soa {
 
   /// The caller sets the counters and scalars.
   soa(buffer<std::byte, Space>&& memory, const soa_capacity<Layout>& capacity)
-      : memory_(std::move(memory)), place_(storage_type::place(memory_.data(), capacity)) {}
+      : memory_(std::move(memory)), placement_(storage_type::place(memory_.data(), capacity)) {}
 
-  [[nodiscard]] detail::row_counters* counters() const { return place_.storage.counters; }
+  [[nodiscard]] detail::columnar::row_counters* counters() const {
+    return placement_.storage.counters;
+  }
 
   void queue_clear(const call& call) {
     if (memory_.empty()) return;
     auto* first = reinterpret_cast<std::byte*>(&counters()->unreported.since_clear);
-    call.fill_bytes(first, 0, memory_.data() + place_.counter_bytes - first);
+    call.fill_bytes(first, 0, memory_.data() + placement_.counter_bytes - first);
   }
 
   buffer<std::byte, Space> memory_;
-  typename storage_type::placement place_{};
+  typename storage_type::placement placement_{};
 };
 
 /// A container in host memory, as transfers give.
 template <class Layout>
 using host_soa = soa<Layout, host_space>;
-
-namespace detail {
-
-/// The storage of a container or a view, checked for a call.
-template <class Space, class Source>
-auto storage_of(const call<Space>& call, const char* what, const Source& source) {
-  const auto view = source.view();
-  if (access::memory(view).counters == nullptr)
-    call.fail(what, " has no memory, or was moved from");
-  if constexpr (std::is_trivially_copyable_v<Source> && is_device<typename Source::space_type>) {
-    call.check_memory(what, access::memory(view).counters, 1);
-  }
-  return access::memory(view);
-}
-
-}  // namespace detail
 
 }  // namespace cubby

@@ -61,33 +61,6 @@ class together {
 template <class... Sources>
 together(Sources&&...) -> together<Sources...>;
 
-namespace detail {
-
-template <class... Sources>
-struct copy_traits<together<Sources...>> {
-  template <class Copier>
-  static auto copy(const together<Sources...>& sources, Copier& copier) {
-    const auto copy_all = [&](const auto&... each) {
-      (copier.hold(access::memory(each)), ...);
-      return copy_soas(copier, storage_of(copier.call(), "a source", each)...);
-    };
-    return std::apply(copy_all, access::memory(sources));
-  }
-};
-
-template <class Sources, class Destinations, std::size_t... I>
-void copy_each_into(const Sources& sources, const Destinations& destinations,
-                    cuda::stream_ref stream, std::index_sequence<I...>) {
-  using Space = typename Sources::space_type;
-  const call<Space> call("cubby::to_host_async", sources.device(), stream, capture::allowed);
-  const auto& from = access::memory(sources);
-  const auto& to = access::memory(destinations);
-  copy_to_host(call, joined(segments_into(call, std::get<I>(from), std::get<I>(to))...));
-  if (!call.capturing()) (keep_both(call, std::get<I>(from), std::get<I>(to)), ...);
-}
-
-}  // namespace detail
-
 /// Queues a copy of each source into an existing host container, in one launch and under the rules
 /// for a single one. Can be captured.
 ///
@@ -98,7 +71,8 @@ void to_host_async(const together<Sources...>& sources,
                    cuda::stream_ref stream = cudaStream_t{}) {
   static_assert(sizeof...(Sources) == sizeof...(Destinations),
                 "cubby: give one destination for each source");
-  detail::copy_each_into(sources, destinations, stream, std::index_sequence_for<Sources...>{});
+  detail::columnar::copy_each_into(sources, destinations, stream,
+                                   std::index_sequence_for<Sources...>{});
 }
 
 }  // namespace cubby

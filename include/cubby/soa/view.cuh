@@ -1,7 +1,7 @@
 /// Structures of arrays as kernels see them. NVRTC can compile this header.
 #pragma once
 
-#include <cubby/soa/detail/storage.cuh>
+#include <cubby/soa/detail/append.cuh>
 
 #ifndef __CUDACC_RTC__
 #include <cubby/core/buffer.cuh>
@@ -12,15 +12,8 @@ namespace cubby {
 /// What a view allows. Each level includes those before it.
 enum class soa_access : std::uint8_t { read, write, append };
 
-namespace detail {
-template <class Field, soa_access Access>
-using field_element =
-    std::conditional_t<Access == soa_access::read, const typename Field::value_type,
-                       typename Field::value_type>;
-}  // namespace detail
-
-/// The elements of a mutable row's jagged column. A dropped row has none, and whichever index is
-/// written, a spare element takes it.
+/// The elements of a mutable row's jagged column. A dropped row has none, and a write to any index
+/// of it goes to a spare element.
 template <class T, class Space>
 class jagged_span : public span<T, Space> {
  public:
@@ -40,11 +33,11 @@ class jagged_span : public span<T, Space> {
 template <class Layout, class Space, soa_access Access>
 class soa_row {
  public:
-  CUBBY_HD soa_row(const detail::soa_storage<Layout>& storage, std::size_t index)
+  CUBBY_HD soa_row(const detail::columnar::soa_storage<Layout>& storage, std::size_t index)
       : memory_(storage), index_(index) {}
 
   /// False for a row that `append` dropped. Writing to such a row changes no other.
-  CUBBY_HD explicit operator bool() const { return index_ < memory_.rows; }
+  CUBBY_HD explicit operator bool() const { return index_ < memory_.max_rows; }
 
   /// The row's place in its view, or the capacity for a dropped row.
   [[nodiscard]] CUBBY_HD std::size_t index() const { return index_; }
@@ -52,22 +45,22 @@ class soa_row {
   /// A reference to this row's value, or a span of its elements if the column is jagged.
   template <class Field>
   [[nodiscard]] CUBBY_HD decltype(auto) get() const {
-    using T = detail::field_element<Field, Access>;
-    const auto& part = memory_.template of<Field>();
-    if constexpr (detail::is_jagged<Field> && Access == soa_access::read) {
-      const detail::extent mine = part.extents[index_];
-      return span<T, Space>(part.data + mine.begin, mine.size);
-    } else if constexpr (detail::is_jagged<Field>) {
-      const detail::extent spare{static_cast<detail::u32>(part.room), 0};
-      const detail::extent mine = *this ? part.extents[index_] : spare;
-      return jagged_span<T, Space>(part.data + mine.begin, mine.size, !*this);
+    using T = detail::columnar::field_element<Field, Access == soa_access::read>;
+    const auto& column = memory_.template get<Field>();
+    if constexpr (detail::columnar::is_jagged<Field> && Access == soa_access::read) {
+      const detail::columnar::extent own = column.extents[index_];
+      return span<T, Space>(column.data + own.begin, own.size);
+    } else if constexpr (detail::columnar::is_jagged<Field>) {
+      const detail::columnar::extent spare{static_cast<detail::u32>(column.capacity), 0};
+      const detail::columnar::extent own = *this ? column.extents[index_] : spare;
+      return jagged_span<T, Space>(column.data + own.begin, own.size, !*this);
     } else {
-      return static_cast<T&>(part.data[detail::is_scalar_field<Field> ? 0 : index_]);
+      return static_cast<T&>(column.data[detail::columnar::is_scalar_field<Field> ? 0 : index_]);
     }
   }
 
  private:
-  detail::soa_storage<Layout> memory_;
+  detail::columnar::soa_storage<Layout> memory_;
   std::size_t index_;
 };
 
@@ -77,17 +70,18 @@ class soa_row {
 /// throw `invalid_argument`; the forms that take a stream, and `storage`, work anywhere.
 template <class Layout, class Space, soa_access Access>
 class basic_soa_view {
-  using storage_type = detail::soa_storage<Layout>;
-  static constexpr soa_access part_access = Access == soa_access::read ? Access : soa_access::write;
+  using storage_type = detail::columnar::soa_storage<Layout>;
+  static constexpr soa_access slice_access =
+      Access == soa_access::read ? Access : soa_access::write;
 
   template <class Field>
-  using span_of = span<detail::field_element<Field, Access>, Space>;
+  using span_of = span<detail::columnar::field_element<Field, Access == soa_access::read>, Space>;
 
  public:
   /// The template arguments, and what indexing and `append` return.
   using layout_type = Layout;
   using space_type = Space;
-  using row_type = soa_row<Layout, Space, part_access>;
+  using row_type = soa_row<Layout, Space, slice_access>;
 
   basic_soa_view() = default;
   CUBBY_HD explicit basic_soa_view(const storage_type& storage) : memory_(storage) {}
@@ -102,7 +96,7 @@ class basic_soa_view {
 #ifndef __CUDA_ARCH__
     if (has_unreported_rows()) return size(cudaStream_t{});
 #endif
-    return reachable().size();
+    return checked_storage().size();
   }
 
   /// The rows that there was no room for, since the container was last cleared. Once the host has
@@ -111,16 +105,16 @@ class basic_soa_view {
 #ifndef __CUDA_ARCH__
     if (has_unreported_rows()) return dropped(cudaStream_t{});
 #endif
-    return memory_.counters == nullptr ? 0 : reachable().counters->dropped;
+    return memory_.counters == nullptr ? 0 : checked_storage().counters->dropped;
   }
 
   /// The most rows that there can be.
-  [[nodiscard]] CUBBY_HD std::size_t capacity() const { return memory_.rows; }
+  [[nodiscard]] CUBBY_HD std::size_t capacity() const { return memory_.max_rows; }
 
   /// Returns a row, and checks `index` only if `CUBBY_RANGE_CHECKS` is defined.
   CUBBY_HD row_type operator[](std::size_t index) const {
     if constexpr (detail::range_checks) detail::check_index(index, size());
-    return {reachable(), index};
+    return {checked_storage(), index};
   }
 
   /// Returns a row, and always checks `index`.
@@ -134,8 +128,9 @@ class basic_soa_view {
   /// A span of a column's live rows, or a reference to a container scalar.
   template <class Field>
   [[nodiscard]] CUBBY_HD decltype(auto) get() const {
-    static_assert(!detail::is_jagged<Field>, "cubby: reach a jagged column through its rows");
-    if constexpr (detail::is_scalar_field<Field>) {
+    static_assert(!detail::columnar::is_jagged<Field>,
+                  "cubby: reach a jagged column through its rows");
+    if constexpr (detail::columnar::is_scalar_field<Field>) {
       return storage<Field>()[0];
     } else {
       return span_of<Field>(storage<Field>().data(), size());
@@ -146,20 +141,20 @@ class basic_soa_view {
   /// or a scalar's one value. Never waits.
   template <class Field>
   [[nodiscard]] CUBBY_HD span_of<Field> storage() const {
-    return {memory_.template of<Field>().data, memory_.room_of(Field{})};
+    return {memory_.template get<Field>().data, memory_.capacity_of(Field{})};
   }
 
   /// A view of some of the fields.
   template <class... Fields>
-  [[nodiscard]] CUBBY_HD basic_soa_view<layout<Fields...>, Space, part_access> select() const {
-    return basic_soa_view<layout<Fields...>, Space, part_access>(
+  [[nodiscard]] CUBBY_HD basic_soa_view<layout<Fields...>, Space, slice_access> select() const {
+    return basic_soa_view<layout<Fields...>, Space, slice_access>(
         memory_.template select<Fields...>());
   }
 
   /// A view of whichever of the `count` rows from `first` on are live.
-  [[nodiscard]] CUBBY_HD basic_soa_view<Layout, Space, part_access> rows(std::size_t first,
-                                                                         std::size_t count) const {
-    return basic_soa_view<Layout, Space, part_access>(memory_.slice(first, count));
+  [[nodiscard]] CUBBY_HD basic_soa_view<Layout, Space, slice_access> rows(std::size_t first,
+                                                                          std::size_t count) const {
+    return basic_soa_view<Layout, Space, slice_access>(memory_.slice(first, count));
   }
 
   /// Adds an uninitialised row. Any threads may append at once, with one atomic a warp. Other
@@ -172,7 +167,7 @@ class basic_soa_view {
   template <class... Lengths>
   [[nodiscard]] CUBBY_HD row_type append(const Lengths&... lengths) const {
     static_assert(Access == soa_access::append, "cubby: only a whole, mutable view can append");
-    return {memory_, claim(reachable(), lengths...)};
+    return {memory_, detail::columnar::append_row(checked_storage(), lengths...)};
   }
 
   /// Sets the row count, from one thread, for rows that are written by index. Any beyond the
@@ -180,7 +175,7 @@ class basic_soa_view {
   CUBBY_HD void resize(std::size_t rows) const {
     static_assert(Access == soa_access::append, "cubby: only a whole, mutable view can resize");
     static_assert(Layout::jagged_columns == 0, "cubby: rows with jagged columns must be appended");
-    reachable().counters->appended = rows;
+    checked_storage().counters->appended = rows;
     memory_.counters->drop(rows - detail::min(rows, capacity()));
   }
 
@@ -200,7 +195,7 @@ class basic_soa_view {
   /// @throws invalid_argument If `memory` is shorter than `bytes_for(capacity)`, or is not aligned
   ///     to 128 bytes.
   static basic_soa_view wrap(span<std::byte, Space> memory, const soa_capacity<Layout>& capacity) {
-    detail::check_arena(detail::named_call("cubby::wrap", cudaStream_t{}), memory,
+    detail::check_arena(detail::named_call("cubby::soa_view::wrap", cudaStream_t{}), memory,
                         bytes_for(capacity));
     return basic_soa_view(storage_type::place(memory.data(), capacity).storage);
   }
@@ -209,20 +204,21 @@ class basic_soa_view {
   [[nodiscard]] std::size_t size(cuda::stream_ref stream) const {
     if (memory_.counters == nullptr) return 0;
     const detail::call<Space> call("cubby::soa::size", detail::any_device, stream);
-    return memory_.size_given(detail::checked_counters(call, memory_.counters).appended);
+    return memory_.clamped_size(
+        detail::columnar::checked_counters(call, memory_.counters).appended);
   }
 
   /// `dropped` from the host, after waiting for `stream`.
   [[nodiscard]] std::size_t dropped(cuda::stream_ref stream) const {
     if (memory_.counters == nullptr) return 0;
     const detail::call<Space> call("cubby::soa::dropped", detail::any_device, stream);
-    return detail::take_dropped(call, memory_.counters);
+    return detail::columnar::take_dropped(call, memory_.counters);
   }
 
   /// A span of a column's live rows, for Thrust or CUB on the host, after waiting for `stream`.
   template <class Field>
   [[nodiscard]] span_of<Field> get(cuda::stream_ref stream) const {
-    static_assert(Field::kind == detail::field_kind::column,
+    static_assert(Field::kind == detail::columnar::field_kind::column,
                   "cubby: only a plain column has one span of rows");
     return {storage<Field>().data(), size(stream)};
   }
@@ -231,20 +227,14 @@ class basic_soa_view {
  private:
   friend struct detail::access;
 
-  template <class... Fields, class... Lengths>
-  static CUBBY_HD std::size_t claim(const detail::soa_storage<layout<Fields...>>& storage,
-                                    const Lengths&... lengths) {
-    return detail::row_claim<Fields...>::take(storage, lengths...);
-  }
-
-  [[nodiscard]] CUBBY_HD const storage_type& reachable() const {
+  [[nodiscard]] CUBBY_HD const storage_type& checked_storage() const {
     detail::check_accessible<Space>();
     return memory_;
   }
 
 #ifndef __CUDACC_RTC__
   [[nodiscard]] bool has_unreported_rows() const {
-    return memory_.counters != nullptr && reachable().counters->unreported.count() != 0;
+    return memory_.counters != nullptr && checked_storage().counters->unreported.count() != 0;
   }
 #endif
 

@@ -1,5 +1,4 @@
-// A container's counts of live and dropped rows, and how the host comes to hear of the dropped
-// ones.
+// A container's counts of live and dropped rows, and the deferred error for dropped ones.
 #pragma once
 
 #include <cubby/core/detail/device/warp_aggregated.cuh>
@@ -8,13 +7,13 @@
 #include <cubby/core/detail/runtime/deferred_error.cuh>
 #endif
 
-namespace cubby::detail {
+namespace cubby::detail::columnar {
 
-/// Dropped rows that the host has not been told of.
+/// Dropped rows that have not been reported to the host yet.
 struct unreported_rows {
-  /// Outlasts `clear_async`, and moves to the first container that is filled from this one.
+  /// Survives `clear_async`, and moves to the first container that is filled from this one.
   u64 ever;
-  /// Those that the present contents lack.
+  /// Those that are missing from the current contents.
   u64 since_clear;
 
   [[nodiscard]] CUBBY_HD u64 count() const { return max(ever, since_clear); }
@@ -42,8 +41,8 @@ struct row_counters {
     report(rows, {});
   }
 
-  /// For contents that come from `source`, and lack `lost` of its rows. A new container's counters
-  /// are uninitialised.
+  /// Sets the counters of a container that is filled from `source`, less `lost` rows that did not
+  /// fit. If `is_new`, they are uninitialised so far.
   CUBBY_HD void inherit(const row_counters& source, u64 lost, bool is_new) {
     if (is_new) {
       keeps_what_fits = source.keeps_what_fits;
@@ -55,7 +54,7 @@ struct row_counters {
   }
 
  private:
-  /// Reads nothing unless it must, since the counters may be across the host link.
+  /// Avoids reading the counters where it can, since a kernel may be reaching them over PCIe.
   CUBBY_HD void report(u64 rows, const unreported_rows& inherited) {
     if (rows + inherited.count() == 0 || keeps_what_fits != 0) return;
     unreported.ever += rows + inherited.ever;
@@ -65,9 +64,10 @@ struct row_counters {
 
 #ifndef __CUDACC_RTC__
 
-/// Waits, and throws if rows were dropped that the host has not been told of.
+/// Waits, and throws if any dropped rows are unreported.
 ///
-/// @param discards The call replaces the contents, so it does not mind what they lack.
+/// @param discards The call replaces the contents, so rows that are only missing from them are no
+/// error.
 template <class Space>
 row_counters checked_counters(const call<Space>& call, row_counters* counters,
                               bool discards = false) {
@@ -80,7 +80,7 @@ row_counters checked_counters(const call<Space>& call, row_counters* counters,
       " rows that did not fit; make more room, or call dropped or keep_what_fits");
 }
 
-/// Waits, and returns the number of rows that the contents lack, which then counts as reported.
+/// Waits, and returns the number of rows missing from the contents, which then count as reported.
 template <class Space>
 u64 take_dropped(const call<Space>& call, row_counters* counters) {
   const row_counters seen = call.read(counters);
@@ -93,14 +93,14 @@ u64 take_dropped(const call<Space>& call, row_counters* counters) {
   return seen.dropped;
 }
 
-/// Waits.
+/// Implements `keep_what_fits`. Waits.
 template <class Space>
-void waive_overflow(const call<Space>& call, row_counters* counters) {
-  const row_counters waived{/*keeps_what_fits=*/1, {}, 0, 0};
-  call.copy_bytes(counters, &waived, offsetof(row_counters, dropped));
+void accept_dropped_rows(const call<Space>& call, row_counters* counters) {
+  const row_counters accepting{/*keeps_what_fits=*/1, {}, 0, 0};
+  call.copy_bytes(counters, &accepting, offsetof(row_counters, dropped));
   call.wait();
 }
 
 #endif
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::columnar

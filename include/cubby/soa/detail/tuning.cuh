@@ -4,28 +4,29 @@
 #include <cubby/core/detail/runtime/device_properties.cuh>
 #include <cubby/core/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::columnar {
 
-/// A few blocks fill the link to the host, and leave the GPU to other work.
-inline std::size_t live_copy_blocks(const device_properties& gpu, bool to_host) {
+/// A few blocks saturate PCIe, and leave the rest of the GPU to other work.
+inline std::size_t batched_copy_blocks(const device_properties& gpu, bool to_host) {
   return to_host ? 32 : gpu.resident_threads() / default_block;
 }
 
-/// Every block that moves rows adds up the totals of the others, so they must be few.
-inline constexpr std::size_t most_row_shares = 2048;
-/// Each thread adds up so few by itself.
-inline constexpr std::size_t few_row_shares = 8;
+/// Every block of a gather sums the totals of all the others, so the grid must be small.
+inline constexpr std::size_t max_row_shares = 2048;
+/// Up to this many totals, each thread sums them itself instead of joining a block scan.
+inline constexpr std::size_t max_serially_summed_shares = 8;
 
-/// A sort by runs aims at `wanted_runs` of them. It searches every run for every row, so beyond
-/// `most_runs` of the longest a radix sort is faster.
-inline constexpr u32 shortest_run = 256;
-inline constexpr u32 longest_run = 4096;
-inline constexpr u32 wanted_runs = 16;
-inline constexpr u32 most_runs = 56;
-inline constexpr u32 run_block = 1024;
-inline constexpr u32 runs_searched_at_once = 8;
+/// The merge sort aims at `target_runs` sorted runs. It searches every run for every row, so beyond
+/// `max_runs` runs of the greatest length the radix sort is faster.
+inline constexpr u32 min_run_length = 256;
+inline constexpr u32 max_run_length = 4096;
+inline constexpr u32 target_runs = 16;
+inline constexpr u32 max_runs = 56;
+inline constexpr u32 merge_sort_block = 1024;
+inline constexpr u32 interleaved_searches = 8;
 
-inline constexpr u32 digit_block = 512;
-inline constexpr u32 digit_items = 8;
+/// Threads a block, and keys a thread, in the radix sort.
+inline constexpr u32 radix_block = 512;
+inline constexpr u32 radix_items = 8;
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::columnar

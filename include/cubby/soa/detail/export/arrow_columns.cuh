@@ -5,12 +5,12 @@
 #include <vector>
 
 #include <cubby/core/detail/parallel/prefix_sums.cuh>
-#include <cubby/soa/container.cuh>
-#include <cubby/soa/detail/number_kinds.cuh>
+#include <cubby/soa/detail/export/number_kinds.cuh>
+#include <cubby/soa/detail/storage_of.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::columnar {
 
-/// One array with its type. No value is ever null, so every first buffer is.
+/// One array with its type. There are no nulls, so the validity buffer is always a null pointer.
 struct arrow_column {
   std::string format;
   std::string name;
@@ -51,7 +51,7 @@ struct repeat_value {
   CUBBY_HD void operator()(std::size_t i) const { copies[i] = *value; }
 };
 
-struct measure_extents {
+struct row_length {
   const extent* extents;
 
   CUBBY_HD void operator()(std::size_t row, u64* amount) const { *amount = extents[row].size; }
@@ -98,16 +98,16 @@ class arrow_columns {
   }
 
   template <class Field>
-  arrow_column of(const field_storage<Field>& part, const std::string& name) {
+  arrow_column of(const field_storage<Field>& column, const std::string& name) {
     using T = typename Field::value_type;
     if constexpr (is_jagged<Field>) {
-      return list(part, name);
+      return list(column, name);
     } else if constexpr (is_scalar_field<Field>) {
       T* copies = make<T>(rows_);
-      for_each_index(call_, rows_, repeat_value<T>{part.data, copies});
+      for_each_index(call_, rows_, repeat_value<T>{column.data, copies});
       return values(copies, rows_, name);
     } else {
-      return values(part.data, rows_, name);
+      return values(column.data, rows_, name);
     }
   }
 
@@ -139,24 +139,24 @@ class arrow_columns {
     return {"+w:" + std::to_string(N), name, length, {nullptr}, {std::move(items)}};
   }
 
-  /// Arrow wants each row's elements right after the last row's, which appending does not promise.
+  /// Arrow needs the elements packed in row order, which appending does not guarantee.
   template <class Field>
-  arrow_column list(const field_storage<Field>& part, const std::string& name) {
+  arrow_column list(const field_storage<Field>& column, const std::string& name) {
     using T = typename Field::value_type;
     auto sums = allocate<u64>(call_, prefix_sums<>::length_for(rows_), resource_);
     auto misplaced = allocate_zeroed<u64>(call_, resource_);
     auto* offsets = make<std::int64_t>(rows_ + 1);
     const prefix_sums<> totals{sums.data(), rows_};
-    compute_prefix_sums(call_, totals, measure_extents{part.extents}, resource_);
+    compute_prefix_sums(call_, totals, row_length{column.extents}, resource_);
     for_each_index(call_, rows_ + 1,
-                   write_list_offsets{part.extents, totals, offsets, misplaced.data()});
+                   write_list_offsets{column.extents, totals, offsets, misplaced.data()});
 
     const std::size_t elements = totals.total(call_);
-    T* data = part.data;
+    T* data = column.data;
     if (call_.read(misplaced.data()) != 0) {
       data = make<T>(elements);
       for_each_index(call_, elements,
-                     pack_elements<T>{part.data, part.extents, offsets, rows_, data});
+                     pack_elements<T>{column.data, column.extents, offsets, rows_, data});
     }
     return {"+L", name, rows_, {nullptr, offsets}, {values(data, elements, "item")}};
   }
@@ -167,4 +167,4 @@ class arrow_columns {
   std::vector<buffer<std::byte, Space>> memory_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::columnar

@@ -1,4 +1,4 @@
-// The keys of one round of a sort of rows.
+// Packs a row's key columns into one sortable word.
 #pragma once
 
 #include <cubby/core/detail/parallel/sort.cuh>
@@ -9,7 +9,7 @@ namespace cubby {
 template <class Field>
 struct descending;
 
-namespace detail {
+namespace detail::columnar {
 
 template <class Key>
 struct sort_field {
@@ -35,22 +35,22 @@ struct sort_keys {
   using word = uint_of<max(bytes, 4)>;
 
   soa_storage<Layout> source;
-  /// The order that the round before has left, or null in the first round.
-  const u64* earlier;
+  /// The result of the previous round, or null in the first.
+  const u64* previous_order;
 
   [[nodiscard]] CUBBY_HD u64 row_at(std::size_t i) const {
-    return earlier == nullptr ? i : earlier[i];
+    return previous_order == nullptr ? i : previous_order[i];
   }
 
-  [[nodiscard]] CUBBY_HD word of(u64 row) const {
+  [[nodiscard]] CUBBY_HD word key_of(u64 row) const {
     word packed = 0;
-    ((packed = appended<Keys>(packed, row)), ...);
+    ((packed = append_key<Keys>(packed, row)), ...);
     return packed;
   }
 
   template <class Key>
-  [[nodiscard]] CUBBY_HD word appended(word packed, u64 row) const {
-    auto key = sort_key(source.template of<typename sort_field<Key>::type>().data[row]);
+  [[nodiscard]] CUBBY_HD word append_key(word packed, u64 row) const {
+    auto key = sort_key(source.template get<typename sort_field<Key>::type>().data[row]);
     if (sort_field<Key>::reversed) key = static_cast<decltype(key)>(~key);
     if constexpr (sizeof key == sizeof(word)) {
       return key;
@@ -60,5 +60,5 @@ struct sort_keys {
   }
 };
 
-}  // namespace detail
+}  // namespace detail::columnar
 }  // namespace cubby

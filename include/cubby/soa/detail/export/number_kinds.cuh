@@ -1,9 +1,10 @@
-// Sorts a column's type into the kinds of number that other libraries know.
+// The type and device codes that Arrow and DLPack use.
 #pragma once
 
 #include <cubby/core/detail/device/floats.cuh>
+#include <cubby/core/space.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::columnar {
 
 /// The values are DLPack's type codes.
 enum class number_kind : u8 {
@@ -30,4 +31,8 @@ constexpr number_kind kind_of_number() {
   }
 }
 
-}  // namespace cubby::detail
+/// kDLCUDA or kDLCPU, which Arrow numbers alike.
+template <class Space>
+inline constexpr int device_type_of = is_device<Space> ? 2 : 1;
+
+}  // namespace cubby::detail::columnar

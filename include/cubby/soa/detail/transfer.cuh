@@ -1,0 +1,137 @@
+// Copies containers and views between spaces, and plugs them into core's transfers.
+#pragma once
+
+#include <tuple>
+
+#include <cubby/core/copy.cuh>
+#include <cubby/soa/detail/batched_copy.cuh>
+#include <cubby/soa/detail/storage_of.cuh>
+
+namespace cubby {
+template <class... Sources>
+class together;
+}  // namespace cubby
+
+namespace cubby::detail::columnar {
+
+template <class Layout, class Copier>
+auto allocate_copy(const soa_storage<Layout>& source, Copier& copier) {
+  using To = typename Copier::to_space;
+  const soa_capacity<Layout> capacity = source.capacity();
+  return access::make<soa<Layout, To>>(
+      copier.template allocate<std::byte>(soa_view<Layout, To>::bytes_for(capacity)), capacity);
+}
+
+/// Returns a tuple of the copies.
+template <class Copier, class... Layouts>
+auto copy_soas(Copier& copier, const soa_storage<Layouts>&... sources) {
+  using From = typename Copier::from_space;
+  using To = typename Copier::to_space;
+  std::tuple<soa<Layouts, To>...> results{allocate_copy(sources, copier)...};
+  const auto fill = [&](soa<Layouts, To>&... each) {
+    const auto ranges = concatenate(
+        batch_of(sources, storage_of(copier.call(), "a copy", each), /*is_new=*/true)...);
+    if constexpr (is_device<From>) {
+      if ((copier.reaches(access::memory(each)) && ...)) {
+        return batched_copy(copier.call(), ranges, !is_device<To>);
+      }
+    }
+    copy_with_host_counts<From>(copier.call(), ranges);
+  };
+  std::apply(fill, results);
+  if (copier.waits()) {
+    if (!is_device<To>) copier.call().wait();
+    const call<To> reader(copier.call().name(), any_device, copier.call().stream());
+    std::apply(
+        [&](auto&... each) {
+          (checked_counters(reader, storage_of(reader, "a copy", each).counters), ...);
+        },
+        results);
+  }
+  return results;
+}
+
+template <class Layout, class Copier>
+auto copy_soa(const soa_storage<Layout>& source, Copier& copier) {
+  return std::get<0>(copy_soas(copier, source));
+}
+
+/// Checks that an existing container can take `source`, and lists the arrays to copy.
+template <class Space, class Source, class... Fields>
+auto checked_batch(const call<Space>& call, const Source& source,
+                   soa<layout<Fields...>, host_space>& destination) {
+  const auto from = storage_of(call, "the source", source).template select<Fields...>();
+  const auto to = storage_of(call, "the destination", destination);
+  call.check_memory("the destination", to.counters, 1);
+  if (from.counters == to.counters) call.fail("the source and the destination are the same");
+  from.for_each_field([&](auto field, const auto&) {
+    if (to.max_rows >= from.max_rows && to.capacity_of(field) >= from.capacity_of(field)) return;
+    const bool rows = to.max_rows < from.max_rows;
+    call.template fail<capacity_error>("the destination has room for ",
+                                       rows ? to.max_rows : to.capacity_of(field),
+                                       rows ? " rows" : " jagged elements", ", but the source for ",
+                                       rows ? from.max_rows : from.capacity_of(field));
+  });
+  return batch_of(from, to, /*is_new=*/false);
+}
+
+template <class Space, class Segments>
+void copy_to_host(const call<Space>& call, const Segments& ranges) {
+  if constexpr (is_device<Space>) {
+    batched_copy(call, ranges, true);
+  } else {
+    copy_with_host_counts<Space>(call, ranges);
+  }
+}
+
+/// Keeps both alive until the stream is past the copy, so the caller may destroy either at once.
+template <class Space, class Source, class Destination>
+void keep_alive(const call<Space>& call, const Source& source, const Destination& destination) {
+  keep_temporaries<Space, Source, Destination>(call.device(), call.stream(), source, destination);
+}
+
+template <class Sources, class Destinations, std::size_t... I>
+void copy_each_into(const Sources& sources, const Destinations& destinations,
+                    cuda::stream_ref stream, std::index_sequence<I...>) {
+  using Space = typename Sources::space_type;
+  const call<Space> call("cubby::to_host_async", sources.device(), stream, capture::allowed);
+  const auto& from = access::memory(sources);
+  const auto& to = access::memory(destinations);
+  copy_to_host(call, concatenate(checked_batch(call, std::get<I>(from), std::get<I>(to))...));
+  if (!call.capturing()) (keep_alive(call, std::get<I>(from), std::get<I>(to)), ...);
+}
+
+}  // namespace cubby::detail::columnar
+
+namespace cubby::detail {
+
+template <class Layout, class Space>
+struct copy_traits<soa<Layout, Space>> {
+  template <class Copier>
+  static auto copy(const soa<Layout, Space>& source, Copier& copier) {
+    copier.hold(access::memory(source));
+    return columnar::copy_soa(columnar::storage_of(copier.call(), "the source", source), copier);
+  }
+};
+
+template <class Layout, class Space, soa_access Access>
+struct copy_traits<basic_soa_view<Layout, Space, Access>> {
+  template <class Copier>
+  static auto copy(const basic_soa_view<Layout, Space, Access>& source, Copier& copier) {
+    return columnar::copy_soa(columnar::storage_of(copier.call(), "the source", source), copier);
+  }
+};
+
+template <class... Sources>
+struct copy_traits<together<Sources...>> {
+  template <class Copier>
+  static auto copy(const together<Sources...>& sources, Copier& copier) {
+    const auto copy_all = [&](const auto&... each) {
+      (copier.hold(access::memory(each)), ...);
+      return columnar::copy_soas(copier, columnar::storage_of(copier.call(), "a source", each)...);
+    };
+    return std::apply(copy_all, access::memory(sources));
+  }
+};
+
+}  // namespace cubby::detail
