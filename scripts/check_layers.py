@@ -15,7 +15,7 @@ LAYERS = {
     "core": ["device", "runtime", "parallel", "io"],
     "hash": ["table", "bulk", "container", "remap"],
     "relational": ["keys", "index", "group", "join"],
-    "sparse": ["transpose", "merge", "terms", "spmv", "assembly", "market"],
+    "sparse": ["transpose", "merge", "terms", "spmv", "assembly", "market", "dispatch"],
     "soa": ["gather", "sort", "export"],
     "embedding": ["cache", "host", "write", "lookup", "pool", "train"],
     "model": ["solve"],
@@ -48,8 +48,6 @@ def objection(header: str, included: str) -> str | None:
         return None
     if other not in USES.get(part, ()):
         return f"{part} does not use {other}"
-    if included in ("sparse/detail/scalar.cuh", "sparse/detail/scalar_argument.cuh"):
-        return None
     if "/detail/" in included and not is_interface(included):
         return f"that is not one of {other}'s interfaces"
     return None

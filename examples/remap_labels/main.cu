@@ -4,6 +4,7 @@
 // width, which needs 16 versions of the kernels where the real types would need 80.
 #include <cubby/hash/remap.cuh>
 #include <cubby/hash/set.cuh>
+#include <cubby/sparse/files.cuh>
 
 #include "example.cuh"
 #include "mapping.hpp"
@@ -94,7 +95,7 @@ class slab_remapper {
 
 template <class Label, class Value, class Space>
 void remap_file(const options& chosen, npy_reader& input, const mapping& table) {
-  example::output_file output(chosen.output);
+  cubby::output_file output(chosen.output == "-" ? "/dev/stdout" : chosen.output);
   const std::string header = input.header_for(table.output_type);
   output.write(header.data(), header.size());
 

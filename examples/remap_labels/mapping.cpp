@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <cubby/sparse/files.cuh>
+
 #include "files.hpp"
 #include "mapping.hpp"
 
@@ -43,8 +45,9 @@ mapping encode_rows(std::vector<table_row> rows, const options& chosen, dtype la
 
 mapping read_mapping(const options& chosen, dtype label_type) {
   example::input_file file(chosen.table);
+  const std::string text = cubby::decode_text(file.name(), file.read_all());
   try {
-    return encode_rows(parse_table(file.read_all(), chosen.format), chosen, label_type);
+    return encode_rows(parse_table(text, chosen.format), chosen, label_type);
   } catch (const table_error& failure) {
     throw std::runtime_error(file.name() + ", " + failure.what());
   }

@@ -1,31 +1,12 @@
 #include <algorithm>
-#include <cstdint>
 #include <memory>
+#include <stdexcept>
 
 #include <csv.h>
-#include <iconv.h>
 
 #include "records.hpp"
-#include "table.hpp"
 
 namespace {
-
-std::string from_utf16(std::string bytes) {
-  std::string text(bytes.size() / 2 * 3, '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  std::size_t unread = bytes.size() / 2 * 2;
-  std::size_t room = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-    throw table_error(1, "this is UTF-16, which this system's iconv cannot read");
-  }
-  iconv(converter, &from, &unread, &to, &room);
-  iconv_close(converter);
-  text.resize(text.size() - room);
-  if (unread == 0) return text;
-  throw table_error(1 + std::count(text.begin(), text.end(), '\n'), "this is not valid UTF-16");
-}
 
 /// Takes the first line off `text`. LF, CRLF and CR each end one.
 std::string take_line(std::string_view& text) {
@@ -51,12 +32,6 @@ bool uncomment(std::string& line, char separator) {
 }
 
 }  // namespace
-
-std::string plain_text(std::string bytes) {
-  if (bytes.rfind("\xff\xfe", 0) == 0 || bytes.rfind("\xfe\xff", 0) == 0) bytes = from_utf16(bytes);
-  if (!bytes.empty() && bytes.back() == '\x1a') bytes.pop_back();
-  return bytes;
-}
 
 std::vector<record> split_records(std::string_view text, char separator) {
   struct progress {

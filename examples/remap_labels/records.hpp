@@ -20,8 +20,5 @@ struct record {
   }
 };
 
-/// Converts UTF-16, and drops a DOS end-of-file byte.
-std::string plain_text(std::string bytes);
-
 /// Leaves out records with nothing in them. A space as the separator stands for any run of blanks.
 std::vector<record> split_records(std::string_view text, char separator);

@@ -90,8 +90,7 @@ example::number number_in(const record& each, std::size_t column, char decimal_m
 
 }  // namespace
 
-std::vector<table_row> parse_table(std::string bytes, const table_format& format) {
-  const std::string text = plain_text(std::move(bytes));
+std::vector<table_row> parse_table(const std::string& text, const table_format& format) {
   if (text.substr(0, 64).find('\0') != std::string::npos) {
     throw table_error(1, "a NUL byte is not text; unpack an archive, or save a workbook as CSV");
   }

@@ -29,4 +29,4 @@ inline std::string in_quotes(const std::string& cell) {
   return "'" + cell.substr(0, 40) + (cell.size() > 40 ? "...'" : "'");
 }
 
-std::vector<table_row> parse_table(std::string bytes, const table_format& format);
+std::vector<table_row> parse_table(const std::string& text, const table_format& format);

@@ -47,6 +47,10 @@ HEAVY_TEST_IN_BOTH_SPACES("matrices survive each failed allocation") {
   check("prune", [](auto& s) { s.a = cubby::prune(s.a, 1.5, s.stream); });
   check("transpose", [](auto& s) { s.a = cubby::transpose(s.a, s.stream); });
   check("geam", [](auto& s) { cubby::geam(1, s.a, 1, transposed(s.a), s.a, s.stream); });
+  check("geam into arrays", [](auto& s) {
+    cubby::buffer<int, TestType> offsets(4, s.stream);
+    cubby::geam(1, s.a, 1, s.a, offsets, s.indices, s.y, s.stream);
+  });
   check("pending_csr", [](auto& s) { s.room = {2, 2, 4, s.stream}; });
   check("geam_async",
         [](auto& s) { cubby::geam_async(1, s.a, 1, transposed(s.a), s.room, s.stream); });

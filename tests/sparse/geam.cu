@@ -60,6 +60,36 @@ TEST_IN_BOTH_SPACES("the output may be an operand") {
   CHECK(matches(on, a, plain{2, {{{0, 1}}}}));
 }
 
+TEST_IN_BOTH_SPACES("a sum may go into the caller's arrays") {
+  const test::context<TestType> on;
+  const auto pair = test::awkward_pair(2);
+  const auto a = upload(on, pair.first);
+  const auto b = upload(on, pair.second.transposed());
+  const auto expected = cubby::geam(2, a, 3, transposed(b), on.stream);
+  auto offsets = on.filled(a.rows() + 1, -1);
+  auto columns = on.filled(a.nnz() + b.nnz(), -1);
+  auto values = on.filled(columns.size(), -1.0);
+  const auto add = [&](const auto& left, std::size_t room) {
+    return cubby::geam(2, left, 3, transposed(b), offsets, columns.view().subspan(0, room),
+                       values.view().subspan(0, room), on.stream);
+  };
+
+  CHECK_ERROR(add(a, 5), cubby::capacity_error,
+              "has " + std::to_string(expected.nnz()) + " entries");
+  CHECK(on.get(columns)[5] == -1);
+  const cubby::csr_view<const double, int, TestType> sum(
+      a.rows(), a.cols(), add(a, columns.size()), offsets.data(), columns.data(), values.data());
+  CHECK(test::same_matrix(on, sum, expected));
+  CHECK(add(a, expected.nnz()) == expected.nnz());
+  CHECK_ERROR(add(sum, columns.size()), cubby::invalid_argument, "shares memory");
+
+  auto reversed = on.get(a.column_indices());
+  std::reverse(reversed.begin(), reversed.end());
+  const matrix<TestType> unsorted(a.rows(), a.cols(), a.row_offsets(), reversed, a.values(),
+                                  on.stream);
+  CHECK_ERROR(add(unsorted, columns.size()), cubby::invalid_matrix, " of A has column");
+}
+
 TEST_IN_BOTH_SPACES("the pattern is the union whatever the values and scalars are") {
   const test::context<TestType> on;
   const auto m = upload(on, plain{2, {{{0, 0}, {1, 5}}, {{0, 7}, {1, 9}}}});

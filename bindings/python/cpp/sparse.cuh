@@ -11,29 +11,14 @@
 
 namespace binding {
 
-/// `geam` into `room` for the entries of both operands. `geam_async` could do that too, but its
-/// `pending_csr` would first write every offset and wait.
+/// `geam` into `room`, which has space for the entries of both operands.
 template <class T, class Index, class Space>
 csr_arrays geam_into(csr_arrays room, T alpha, cubby::csr_view<const T, Index, Space> a, T beta,
                      cubby::csr_view<const T, Index, Space> b, cudaStream_t stream) {
-  using namespace cubby::detail;
-  using namespace cubby::detail::sparse;
   auto& [offsets, indices, values] = room;
-  const call<Space> call("cubby::geam", any_device, stream);
-  const sum_operands operands(call, a, b);
-  const scaled_values<T> entries{make_scalar<T>(call, "alpha", alpha),
-                                 make_scalar<T>(call, "beta", beta), a.values().data(),
-                                 b.values().data()};
-  const pair_merge<Space, Index, Index, scaled_values<T>> merge(
-      call, {pattern_of(a), pattern_of(b)}, entries, nullptr);
-  kernel_report<Space> report(call, sizeof(merge_status));
-  merge.cut(nullptr, report.template lend<merge_status>());
-  merge.fill(merge_output<T, Index, Index>{flat<Index>(offsets).data(), flat<Index>(indices).data(),
-                                           flat<T>(values).data(), values.size(), 0},
-             report.template lend<merge_status>());
-  const merge_status found = *report.template read<merge_status>();
-  if (found.not_canonical != 0) operands.throw_bad_row(call, nullptr);
-  indices.shape = values.shape = {static_cast<std::int64_t>(found.nnz)};
+  const std::size_t nnz = cubby::geam(alpha, a, beta, b, flat<Index>(offsets), flat<Index>(indices),
+                                      flat<T>(values), stream);
+  indices.shape = values.shape = {static_cast<std::int64_t>(nnz)};
   return room;
 }
 

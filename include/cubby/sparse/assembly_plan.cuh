@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cubby/core/detail/runtime/temporaries.cuh>
-#include <cubby/sparse/detail/assembly/run_sums.cuh>
-#include <cubby/sparse/detail/planned_pattern.cuh>
+#include <cubby/sparse/csr_plan.cuh>
+#include <cubby/sparse/detail/dispatch/assembly_plan.cuh>
 
 namespace cubby {
 
@@ -13,8 +13,7 @@ namespace cubby {
 /// A run gives the same bits every time, and in both spaces. Up to 64 triplets at one position are
 /// summed in input order, as `from_triplets` does, and more by a fixed tree.
 template <class Index = std::int32_t, class Space = device_space, class Offset = Index>
-class assembly_plan : public detail::sparse::planned_pattern<Index, Space, Offset> {
-  using base = detail::sparse::planned_pattern<Index, Space, Offset>;
+class assembly_plan : public csr_plan<Index, Space, Offset> {
   using call = detail::call<Space>;
 
  public:
@@ -27,28 +26,13 @@ class assembly_plan : public detail::sparse::planned_pattern<Index, Space, Offse
   template <class Rows, class Columns>
   assembly_plan(std::size_t rows, std::size_t cols, const Rows& row_indices,
                 const Columns& column_indices, cuda::stream_ref stream = cudaStream_t{})
-      : base("cubby::assembly_plan::view"), triplets_(std::size(row_indices)) {
-    using namespace detail;
-    using namespace detail::sparse;
-    const call call("cubby::assembly_plan", any_device, stream);
-    check_dimensions<Index>(call, rows, cols);
-    const auto resource = resource_of<Space>(row_indices);
-    triplet_runs<Index, Space> sorted(
-        call,
-        checked_positions<Index>(call, rows, cols, row_indices, column_indices,
-                                 negative_indices::skipped),
-        resource);
-    check_entry_count<Offset>(call, sorted.nnz());
-    csr_arrays<u8, Index, Space, Offset> arrays{allocate<Offset>(call, rows + 1, resource),
-                                                allocate<Index>(call, sorted.nnz(), resource),
-                                                {}};
-    sorted.write_pattern(call, arrays.row_offsets.data(), arrays.column_indices.data(), resource);
-    runs_ = planned_runs<Space>(call, sorted.view(), sorted.nnz(), resource);
-    this->take_pattern(arrays, cols);
+      : csr_plan<Index, Space, Offset>("cubby::assembly_plan::view") {
+    const call call("cubby::assembly_plan", detail::any_device, stream);
+    this->take_pattern(impl_.analyse(call, rows, cols, row_indices, column_indices), cols);
   }
 
   /// The number of values that a run takes, those of skipped triplets included.
-  [[nodiscard]] std::size_t triplet_count() const { return triplets_; }
+  [[nodiscard]] std::size_t triplet_count() const { return impl_.triplets; }
 
   /// Sums the triplets' values into the matrix's.
   ///
@@ -59,7 +43,7 @@ class assembly_plan : public detail::sparse::planned_pattern<Index, Space, Offse
   template <class In, class Out>
   void run(const In& triplet_values, Out&& values, cuda::stream_ref stream = cudaStream_t{}) const {
     const call call("cubby::assembly_plan::run", this->device(), stream);
-    queue(call, triplet_values, values);
+    impl_.enqueue(call, this->checked_nnz(call), triplet_values, values);
     call.wait();
   }
 
@@ -68,31 +52,19 @@ class assembly_plan : public detail::sparse::planned_pattern<Index, Space, Offse
   void run_async(In&& triplet_values, Out&& values,
                  cuda::stream_ref stream = cudaStream_t{}) const {
     detail::refuse_dangling<In>();
-    queue(call("cubby::assembly_plan::run_async", this->device(), stream, detail::capture::allowed),
-          triplet_values, values);
+    const call call("cubby::assembly_plan::run_async", this->device(), stream,
+                    detail::capture::allowed);
+    impl_.enqueue(call, this->checked_nnz(call), triplet_values, values);
     detail::keep_temporaries<Space, In, Out>(this->device(), stream, triplet_values, values);
   }
 
   /// Frees on `stream` instead of on the construction stream.
   void set_stream(cuda::stream_ref stream) noexcept {
-    this->set_streams_with(stream, runs_.memory);
+    this->set_streams_with(stream, impl_.runs.memory);
   }
 
  private:
-  template <class In, class Out>
-  void queue(const call& call, const In& triplet_values, Out& values) const {
-    using T = detail::value_of<Out>;
-    static_assert(sizeof(csr_view<T, Index, Space, Offset>) != 0);  // The view checks the types.
-    this->check_usable(call);
-    const T* in = detail::input_of<T>(call, "triplet_values", triplet_values, triplets_);
-    T* out = detail::output_of<T>(call, "values", values, this->nnz());
-    if (detail::overlap(values, triplet_values))
-      call.fail("values shares memory with triplet_values");
-    detail::sparse::sum_runs(call, runs_, in, out);
-  }
-
-  detail::sparse::planned_runs<Space> runs_;
-  std::size_t triplets_;
+  detail::sparse::assembly_plan_impl<Index, Space, Offset> impl_;
 };
 
 }  // namespace cubby

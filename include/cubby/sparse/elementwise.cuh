@@ -4,33 +4,10 @@
 /// whose pattern does not depend on the values.
 #pragma once
 
-#include <cubby/sparse/detail/merge/run.cuh>
-#include <cubby/sparse/detail/merge/values.cuh>
+#include <cubby/sparse/detail/dispatch/geam.cuh>
 #include <cubby/sparse/operand.cuh>
 
 namespace cubby {
-namespace detail::sparse {
-
-template <bool Intersect, class A, class B, class Op>
-matrix_like<A> combine_entries(const char* name, const A& a, const B& b, const Op& op,
-                               cuda::stream_ref stream) {
-  using T = typename A::value_type;
-  using Space = typename A::space_type;
-  const call<Space> call(name, max(device_of(a), device_of(b)), stream);
-  sum_operands<A, B> operands(call, a, b, "combine");
-  const auto resource = resource_of<Space>(a);
-  fault_report<Space> faults(call);
-  const auto left = operands.a.prepare(call, resource, transposing::may_wait, faults);
-  const auto right = operands.b.prepare(call, resource, transposing::may_wait, faults);
-  auto result = merge_pair(
-      call, pattern_of(left), pattern_of(right),
-      combined_values<T, Space, Op, Intersect>{op, left.values().data(), right.values().data()},
-      resource);
-  if (!result || faults.has_fault()) operands.throw_bad_row(call, resource);
-  return adopt(std::move(*result), left.rows(), left.cols());
-}
-
-}  // namespace detail::sparse
 
 /// Multiplies each pair of entries that both matrices have.
 ///

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <cubby/core/copy.cuh>
-#include <cubby/sparse/detail/assembly/assemble.cuh>
+#include <cubby/sparse/detail/dispatch/construct.cuh>
+#include <cubby/sparse/detail/dispatch/copy.cuh>
 #include <cubby/sparse/validate.cuh>
 
 namespace cubby {
@@ -46,7 +46,8 @@ class csr_matrix {
   csr_matrix(std::size_t rows, std::size_t cols, const resource_ptr<Space>& resource,
              cuda::stream_ref stream = cudaStream_t{})
       : rows_(rows), cols_(cols) {
-    const call call = begin("cubby::csr_matrix", rows, cols, stream);
+    const call call =
+        detail::sparse::begin_construction<Index, Space>("cubby::csr_matrix", rows, cols, stream);
     memory_ = detail::sparse::allocate_arrays<arrays_type>(call, rows, 0, resource);
     call.fill_bytes(memory_.row_offsets.data(), 0, (rows + 1) * sizeof(Offset));
     call.wait();
@@ -104,8 +105,9 @@ class csr_matrix {
   static csr_matrix from_triplets(std::size_t rows, std::size_t cols, const Rows& row_indices,
                                   const Columns& column_indices, const Values& values,
                                   cuda::stream_ref stream = cudaStream_t{}) {
-    return assembled(rows, cols, row_indices, column_indices, values,
-                     detail::sparse::negative_indices::refused, stream);
+    return detail::sparse::from_triplets<T, Index, Space, Offset>(
+        rows, cols, row_indices, column_indices, values, detail::sparse::negative_indices::refused,
+        stream);
   }
 
   /// The same, but leaves out the triplets that have a negative index.
@@ -113,8 +115,9 @@ class csr_matrix {
   static csr_matrix from_triplets(std::size_t rows, std::size_t cols, const Rows& row_indices,
                                   const Columns& column_indices, const Values& values,
                                   skip_negative_t, cuda::stream_ref stream = cudaStream_t{}) {
-    return assembled(rows, cols, row_indices, column_indices, values,
-                     detail::sparse::negative_indices::skipped, stream);
+    return detail::sparse::from_triplets<T, Index, Space, Offset>(
+        rows, cols, row_indices, column_indices, values, detail::sparse::negative_indices::skipped,
+        stream);
   }
 
   /// Makes the `size` x `size` identity.
@@ -125,7 +128,9 @@ class csr_matrix {
   /// The same with memory from `resource`.
   static csr_matrix identity(std::size_t size, const resource_ptr<Space>& resource,
                              cuda::stream_ref stream = cudaStream_t{}) {
-    return make_diagonal(begin("cubby::identity", size, size, stream), nullptr, size, resource);
+    const call call = detail::sparse::begin_construction<Index, Space>(
+        "cubby::csr_matrix::identity", size, size, stream);
+    return detail::sparse::make_diagonal<T, Index, Offset>(call, nullptr, size, resource);
   }
 
   /// Makes a square matrix with `values` on its diagonal, zeros included.
@@ -134,9 +139,11 @@ class csr_matrix {
   template <class Values>
   static csr_matrix diagonal(const Values& values, cuda::stream_ref stream = cudaStream_t{}) {
     const std::size_t size = std::size(values);
-    const call call = begin("cubby::diagonal", size, size, stream);
-    return make_diagonal(call, detail::input_of<T>(call, "values", values, size), size,
-                         detail::resource_of<Space>(values));
+    const call call = detail::sparse::begin_construction<Index, Space>(
+        "cubby::csr_matrix::diagonal", size, size, stream);
+    return detail::sparse::make_diagonal<T, Index, Offset>(
+        call, detail::input_of<T>(call, "values", values, size), size,
+        detail::resource_of<Space>(values));
   }
 
   csr_matrix(csr_matrix&& other) noexcept { *this = std::move(other); }
@@ -214,36 +221,6 @@ class csr_matrix {
   csr_matrix(arrays_type&& arrays, std::size_t rows, std::size_t cols)
       : rows_(rows), cols_(cols), memory_(std::move(arrays)) {}
 
-  static call begin(const char* name, std::size_t rows, std::size_t cols, cuda::stream_ref stream) {
-    detail::sparse::check_dimensions<Index>(detail::named_call(name, stream), rows, cols);
-    return {name, detail::any_device, stream};
-  }
-
-  template <class Rows, class Columns, class Values>
-  static csr_matrix assembled(std::size_t rows, std::size_t cols, const Rows& row_indices,
-                              const Columns& column_indices, const Values& values,
-                              detail::sparse::negative_indices rule, cuda::stream_ref stream) {
-    const call call = begin("cubby::from_triplets", rows, cols, stream);
-    call.check_length("column_indices", std::size(column_indices), std::size(row_indices));
-    const T* in = detail::input_of<T>(call, "values", values, std::size(row_indices));
-    const auto positions = detail::sparse::checked_positions<Index>(call, rows, cols, row_indices,
-                                                                    column_indices, rule);
-    return {detail::sparse::assemble<Offset>(call, positions, in,
-                                             detail::resource_of<Space>(row_indices)),
-            rows, cols};
-  }
-
-  static csr_matrix make_diagonal(const call& call, const T* values, std::size_t size,
-                                  const resource_ptr<Space>& resource) {
-    auto out = detail::sparse::allocate_arrays<arrays_type>(call, size, size, resource);
-    detail::for_each_index(
-        call, size + 1,
-        detail::sparse::write_diagonal<T, Index, Offset>{
-            values, size, out.row_offsets.data(), out.column_indices.data(), out.values.data()});
-    call.wait();
-    return {std::move(out), size, size};
-  }
-
   static_assert(sizeof(view_type) != 0);  // The view checks the types.
 
   std::size_t rows_ = 0;
@@ -255,44 +232,4 @@ class csr_matrix {
 template <class T, class Index = std::int32_t, class Offset = Index>
 using host_csr_matrix = csr_matrix<T, Index, host_space, Offset>;
 
-namespace detail::sparse {
-
-template <class T, class Index, class Space, class Offset>
-csr_matrix<T, Index, Space, Offset> adopt(csr_arrays<T, Index, Space, Offset>&& arrays,
-                                          std::size_t rows, std::size_t cols) {
-  return access::make<csr_matrix<T, Index, Space, Offset>>(std::move(arrays), rows, cols);
-}
-
-}  // namespace detail::sparse
-
-namespace detail {
-
-template <class T, class Index, class Space, class Offset>
-struct copy_traits<csr_matrix<T, Index, Space, Offset>> {
-  template <class Copier>
-  static auto copy(const csr_matrix<T, Index, Space, Offset>& source, Copier& copier) {
-    const auto& arrays = access::memory(source);
-    return sparse::adopt<T, Index, typename Copier::to_space, Offset>(
-        {copier(arrays.row_offsets), copier(arrays.column_indices), copier(arrays.values)},
-        source.rows(), source.cols());
-  }
-};
-
-template <class T, class Index, class Space, class Offset>
-struct copy_traits<csr_view<T, Index, Space, Offset>> {
-  template <class Copier>
-  static auto copy(const csr_view<T, Index, Space, Offset>& source, Copier& copier) {
-    if (source.base() != index_base::zero) {
-      copier.call().fail(
-          "a csr_matrix is zero-based; canonicalize copies a one-based view into one");
-    }
-    if (source.rows() != 0 && source.row_offsets().empty())
-      copier.call().fail("row_offsets is null");
-    return sparse::adopt<std::remove_const_t<T>, Index, typename Copier::to_space, Offset>(
-        {copier(source.row_offsets()), copier(source.column_indices()), copier(source.values())},
-        source.rows(), source.cols());
-  }
-};
-
-}  // namespace detail
 }  // namespace cubby

@@ -1,33 +1,11 @@
 /// Matrix Market files.
 #pragma once
 
-#include <cubby/sparse/detail/market/reader.cuh>
+#include <cubby/sparse/detail/dispatch/matrix_market.cuh>
 #include <cubby/sparse/detail/market/writer.cuh>
 #include <cubby/sparse/matrix.cuh>
 
 namespace cubby {
-namespace detail::sparse {
-
-template <class T, class Index, class Offset>
-host_csr_matrix<T, Index, Offset> parse_market(std::string_view name, std::string_view bytes,
-                                               const market_read_options& options) {
-  const call<host_space> call("cubby::read_matrix_market", any_device, cudaStream_t{});
-  try {
-    std::string utf8;
-    market::reader<T, Index, Offset> reader(call, name, plain_text(name, bytes, utf8), options);
-    return adopt(reader.read(), reader.header().rows, reader.header().cols);
-  } catch (const std::bad_alloc&) {
-    call.fail<out_of_memory>("not enough memory to read ", name);
-  }
-}
-
-inline market_header parse_market_header(std::string_view name, std::string_view bytes) {
-  std::string utf8;
-  market::scanner in(name, plain_text(name, bytes, utf8));
-  return market::read_header(in);
-}
-
-}  // namespace detail::sparse
 
 /// Reads a file or a pipe into a canonical host matrix. Symmetry is expanded, duplicates are
 /// summed, a pattern's entries are 1, an array's zeros are left out, and a vector is one column.

@@ -1,48 +1,9 @@
 #pragma once
 
-#include <cubby/sparse/detail/merge/tiling.cuh>
+#include <cubby/sparse/detail/dispatch/pending.cuh>
 #include <cubby/sparse/matrix.cuh>
 
 namespace cubby {
-namespace detail::sparse {
-
-template <class Output>
-struct empty_rows {
-  Output out;
-  CUBBY_HD void operator()(std::size_t row) const { out.offsets[row] = out.offset_for(0); }
-};
-
-/// The faults that `wait` has yet to report.
-struct unreported_faults {
-  /// Of the sums that were overwritten: the most entries that did not fit, and any bad operand.
-  merge_status overwritten;
-  u32 includes_latest;
-};
-
-struct pending_status {
-  merge_status latest;
-  unreported_faults unreported;
-  /// Raised before its sum begins.
-  u32 transpose_failed;
-};
-
-/// Sets the latest sum's faults aside, and starts the status of the next.
-struct begin_sum {
-  pending_status* status;
-  std::size_t capacity;
-
-  CUBBY_HD void operator()() const {
-    pending_status now = *status;
-    merge_status& overwritten = now.unreported.overwritten;
-    if (now.unreported.includes_latest != 0) {
-      overwritten.not_canonical |= now.latest.not_canonical;
-      if (now.latest.nnz > capacity) overwritten.nnz = max(overwritten.nnz, now.latest.nnz);
-    }
-    *status = {{0, now.transpose_failed}, {overwritten, 1}, 0};
-  }
-};
-
-}  // namespace detail::sparse
 
 /// Room for the result of `geam_async`. It is not a matrix yet: its entry count is on the device,
 /// and every way to learn it on the host takes a stream and waits.
@@ -66,13 +27,15 @@ class pending_csr {
 
   /// The same with memory from `resource`.
   pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity,
-              const resource_ptr<Space>& resource, cuda::stream_ref stream = cudaStream_t{}) {
+              const resource_ptr<Space>& resource, cuda::stream_ref stream = cudaStream_t{})
+      : memory_{rows, cols} {
     const call call("cubby::pending_csr", detail::any_device, stream);
     detail::sparse::check_dimensions<Index>(call, rows, cols);
     auto& owned = memory_.owned =
-        detail::sparse::allocate_arrays<arrays_type>(call, rows, capacity, resource);
-    start(
-        call, rows, cols, resource,
+        detail::sparse::allocate_arrays<csr_arrays<T, Index, Space, Offset>>(call, rows, capacity,
+                                                                             resource);
+    memory_.init(
+        call, resource,
         {owned.row_offsets.data(), owned.column_indices.data(), owned.values.data(), capacity, 0});
   }
 
@@ -83,7 +46,8 @@ class pending_csr {
   /// @param base The number of the first offset and column that `geam_async` writes.
   pending_csr(std::size_t rows, std::size_t cols, std::size_t capacity, Offset* row_offsets,
               Index* column_indices, T* values, index_base base = index_base::zero,
-              cuda::stream_ref stream = cudaStream_t{}) {
+              cuda::stream_ref stream = cudaStream_t{})
+      : memory_{rows, cols} {
     const call call("cubby::pending_csr", detail::any_device, stream);
     const auto first = static_cast<detail::u32>(base);
     detail::sparse::check_dimensions<Index>(call, rows, cols);
@@ -91,7 +55,7 @@ class pending_csr {
     call.check_memory("row_offsets", row_offsets, rows + 1);
     call.check_memory("column_indices", column_indices, capacity);
     call.check_memory("values", values, capacity);
-    start(call, rows, cols, nullptr, {row_offsets, column_indices, values, capacity, first});
+    memory_.init(call, nullptr, {row_offsets, column_indices, values, capacity, first});
   }
 
   /// The shape of the sum, and the entries that there is room for.
@@ -125,17 +89,7 @@ class pending_csr {
   /// @throws invalid_matrix If an operand was malformed or not canonical.
   [[nodiscard]] csr_view<T, Index, Space, Offset> wait(
       cuda::stream_ref stream = cudaStream_t{}) const& {
-    const call call("cubby::pending_csr::wait", device(), stream);
-    if (memory_.status.empty()) call.fail("the result was moved from");
-    const std::size_t nnz = checked_nnz(call);
-    const auto& out = memory_.out;
-    return {rows(),
-            cols(),
-            nnz,
-            out.offsets,
-            out.columns,
-            out.values,
-            static_cast<index_base>(out.base)};
+    return memory_.wait(call("cubby::pending_csr::wait", device(), stream));
   }
 
   /// These would outlive a temporary's memory; `take` its matrix instead.
@@ -156,7 +110,7 @@ class pending_csr {
     }
     memory_.owned.column_indices.truncate(nnz);
     memory_.owned.values.truncate(nnz);
-    state taken = std::exchange(memory_, {});
+    auto taken = std::exchange(memory_, {});
     return detail::sparse::adopt(std::move(taken.owned), taken.rows, taken.cols);
   }
 
@@ -172,59 +126,8 @@ class pending_csr {
 
  private:
   friend struct detail::access;
-  using arrays_type = csr_arrays<T, Index, Space, Offset>;
-  using output = detail::sparse::merge_output<T, Index, Offset>;
 
-  void start(const call& call, std::size_t rows, std::size_t cols,
-             const resource_ptr<Space>& resource, const output& out) {
-    memory_.rows = rows;
-    memory_.cols = cols;
-    memory_.out = out;
-    memory_.status = detail::allocate<detail::sparse::pending_status>(call, 1, resource);
-    // A sum that fits has operands of at most `capacity` entries each.
-    memory_.scratch = detail::allocate<std::byte>(
-        call, detail::sparse::merge_tiles::bytes_for(rows + 2 * out.capacity), resource);
-    call.fill_bytes(memory_.status.data(), 0, sizeof(detail::sparse::pending_status));
-    detail::for_each_index(call, rows + 1, detail::sparse::empty_rows<output>{out});
-    call.wait();
-  }
-
-  /// Waits, and throws for any fault of the latest sum or any that is not yet reported.
-  [[nodiscard]] std::size_t checked_nnz(const call& call) const {
-    const detail::sparse::pending_status status = call.read(memory_.status.data());
-    const detail::sparse::merge_status& latest = status.latest;
-    const detail::sparse::merge_status& earlier = status.unreported.overwritten;
-    const bool is_invalid = latest.not_canonical != 0 || earlier.not_canonical != 0;
-    const bool lost_earlier = earlier.nnz != 0 && detail::atomic_load(&memory_.count_is_taken) == 0;
-    if (!is_invalid && !lost_earlier && latest.nnz <= capacity()) return latest.nnz;
-
-    call.fill_bytes(&memory_.status.data()->unreported, 0,
-                    sizeof(detail::sparse::unreported_faults));
-    call.wait();
-    if (is_invalid) {
-      throw invalid_matrix(
-          detail::message(call.name(), ": an operand",
-                          latest.not_canonical != 0 ? " is" : " of an earlier sum was",
-                          " malformed or not canonical; validate names the row"),
-          0, csr_defect::unknown);
-    }
-    if (lost_earlier && earlier.nnz > latest.nnz) {
-      call.template fail<capacity_error>("an earlier sum had ", earlier.nnz,
-                                         " entries, but there is room for ", capacity());
-    }
-    call.template fail<capacity_error>("the sum has ", latest.nnz,
-                                       " entries, but there is room for ", capacity());
-  }
-
-  struct state {
-    std::size_t rows = 0;
-    std::size_t cols = 0;
-    output out{};
-    arrays_type owned;
-    mutable buffer<detail::sparse::pending_status, Space> status;
-    mutable detail::u32 count_is_taken = 0;
-    buffer<std::byte, Space> scratch;
-  } memory_;
+  detail::sparse::pending_state<T, Index, Space, Offset> memory_;
 };
 
 }  // namespace cubby

@@ -1,27 +1,9 @@
 #pragma once
 
-#include <cubby/sparse/detail/transpose/route.cuh>
+#include <cubby/sparse/detail/transpose/dispatch.cuh>
 #include <cubby/sparse/matrix.cuh>
 
 namespace cubby {
-namespace detail::sparse {
-
-template <class Matrix>
-auto transpose_now(const char* name, const Matrix& matrix, bool conjugated,
-                   cuda::stream_ref stream) {
-  static_assert(require_matrix<Matrix>());
-  using Space = typename Matrix::space_type;
-  const call<Space> call(name, device_of(matrix), stream);
-  const auto in = operand_of(call, "the matrix", matrix);
-  fault_report<Space> faults(call);
-  auto arrays = transposed_arrays(
-      call, in, stored_values<typename Matrix::value_type>{in.values().data(), conjugated},
-      transposing::may_wait, faults, resource_of<Space>(matrix));
-  throw_if_malformed(call, "the matrix", in, faults, resource_of<Space>(matrix));
-  return adopt(std::move(arrays), in.cols(), in.rows());
-}
-
-}  // namespace detail::sparse
 
 /// Builds the transpose of a matrix. Its rows are sorted even if the input's are not.
 ///

@@ -13,19 +13,6 @@ namespace cubby {
 /// The number of the first row offset and the first column.
 enum class index_base : std::uint8_t { zero = 0, one = 1 };
 
-namespace detail::sparse {
-
-template <class Matrix>
-using declared_offset = typename Matrix::offset_type;
-
-template <class Matrix>
-struct require_matrix : std::true_type {
-  static_assert(detected<declared_offset, Matrix>,
-                "cubby: expected a csr_matrix or a csr_view, which may be inside transposed()");
-};
-
-}  // namespace detail::sparse
-
 /// A CSR matrix in memory that someone else owns. The values can be changed through it unless `T`
 /// is const. Making one does not read the arrays; the plain calls that read them check them.
 template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>

@@ -4,7 +4,25 @@
 #include <cubby/core/detail/device/convert.cuh>
 #include <cubby/sparse/view.cuh>
 
+namespace cubby {
+template <class T, class Index, class Space, class Offset>
+class csr_matrix;
+}
+
 namespace cubby::detail::sparse {
+
+template <class Matrix>
+using declared_offset = typename Matrix::offset_type;
+
+template <class Matrix>
+struct require_matrix : std::true_type {
+  static_assert(detected<declared_offset, Matrix>,
+                "cubby: expected a csr_matrix or a csr_view, which may be inside transposed()");
+};
+
+template <class Matrix, bool = require_matrix<Matrix>::value>
+using matrix_like = csr_matrix<typename Matrix::value_type, typename Matrix::index_type,
+                               typename Matrix::space_type, typename Matrix::offset_type>;
 
 template <class Matrix>
 using const_view_of = csr_view<const typename Matrix::value_type, typename Matrix::index_type,
@@ -21,6 +39,14 @@ void check_dimensions(const named_call& call, std::size_t rows, std::size_t cols
     call.fail<capacity_error>("a ", rows, " x ", cols, " matrix is too large for ",
                               8 * sizeof(Index), "-bit indices");
   }
+}
+
+/// Begins a call that makes a matrix. A bad shape is reported before any CUDA call.
+template <class Index, class Space>
+call<Space> begin_construction(const char* name, std::size_t rows, std::size_t cols,
+                               cuda::stream_ref stream) {
+  check_dimensions<Index>(named_call(name, stream), rows, cols);
+  return {name, any_device, stream};
 }
 
 template <class Offset>
@@ -63,5 +89,18 @@ Arrays allocate_arrays(const call<Space>& call, std::size_t rows, std::size_t nn
           allocate<typename decltype(Arrays::column_indices)::value_type>(call, nnz, resource),
           allocate<typename decltype(Arrays::values)::value_type>(call, nnz, resource)};
 }
+
+/// Wraps arrays that cubby has just built, without checking them.
+template <class T, class Index, class Space, class Offset>
+csr_matrix<T, Index, Space, Offset> adopt(csr_arrays<T, Index, Space, Offset>&& arrays,
+                                          std::size_t rows, std::size_t cols) {
+  return access::make<csr_matrix<T, Index, Space, Offset>>(std::move(arrays), rows, cols);
+}
+
+/// Unlike a temporary span, a temporary container takes its elements with it.
+template <class Range>
+inline constexpr bool is_temporary_container =
+    !std::is_lvalue_reference_v<Range> &&
+    (!std::is_trivially_destructible_v<Range> || std::is_aggregate_v<Range>);
 
 }  // namespace cubby::detail::sparse

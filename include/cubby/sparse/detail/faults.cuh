@@ -43,4 +43,10 @@ class fault_report {
   std::optional<mapped_result<Space>> report_;
 };
 
+/// The `_async` form of such a call has nowhere to report an error.
+template <class Space>
+fault_report<Space> report_for(const call_site& site, const call<Space>& call) {
+  return site.is_async ? fault_report<Space>(fault_flag{}) : fault_report<Space>(call);
+}
+
 }  // namespace cubby::detail::sparse

@@ -1,4 +1,4 @@
-// A factor of a sum or a product, by value or in memory.
+// Interface: a scalar argument, which is given by value or read from memory when the work runs.
 #pragma once
 
 #include <cubby/core/detail/device/convert.cuh>

@@ -1,4 +1,4 @@
-// A scalar of an `_async` call, of whatever type it was given in.
+// Interface: the type-erased scalar parameter of an `_async` call.
 #pragma once
 
 #include <cubby/core/detail/runtime/temporaries.cuh>

@@ -69,7 +69,7 @@ class file_contents {
 inline bool has_compressed_suffix(const std::string& path) {
   const std::string suffix = lower_case(path.substr(min(path.rfind('.'), path.size())));
   for (const char* each : {".7z", ".bgz", ".br", ".bz2", ".gz", ".gzip", ".lz", ".lz4", ".lzma",
-                           ".lzo", ".rar", ".tgz", ".xz", ".z", ".zip", ".zst", ".zstd"}) {
+                           ".lzo", ".npz", ".rar", ".tgz", ".xz", ".z", ".zip", ".zst", ".zstd"}) {
     if (suffix == each) return true;
   }
   return false;

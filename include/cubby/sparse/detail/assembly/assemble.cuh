@@ -1,4 +1,4 @@
-// Builds canonical CSR arrays from entries in any order, or from a diagonal.
+// Builds canonical CSR arrays from entries in any order.
 #pragma once
 
 #include <cubby/core/detail/device/warp_aggregated.cuh>
@@ -117,22 +117,5 @@ csr_arrays<T, Index, Space, Offset> assemble(const call<Space>& call,
   call.wait();
   return out;
 }
-
-/// A null `diagonal` stands for ones.
-template <class T, class Index, class Offset>
-struct write_diagonal {
-  const T* diagonal;
-  std::size_t size;
-  Offset* offsets;
-  Index* columns;
-  T* values;
-
-  CUBBY_HD void operator()(std::size_t i) const {
-    offsets[i] = static_cast<Offset>(i);
-    if (i == size) return;
-    columns[i] = static_cast<Index>(i);
-    values[i] = diagonal == nullptr ? one<T>() : diagonal[i];
-  }
-};
 
 }  // namespace cubby::detail::sparse

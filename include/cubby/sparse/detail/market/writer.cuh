@@ -4,7 +4,7 @@
 #include <cubby/core/detail/io/file.cuh>
 #include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/sparse/detail/market/header.cuh>
-#include <cubby/sparse/validate.cuh>
+#include <cubby/sparse/detail/validate.cuh>
 
 namespace cubby::detail::sparse::market {
 

@@ -1,17 +1,13 @@
-// The pattern that a plan owns, and gives to the matrices that it fills.
 #pragma once
 
 #include <cubby/sparse/detail/arrays.cuh>
 
-namespace cubby::detail::sparse {
+namespace cubby {
 
-template <class Range>
-inline constexpr bool is_temporary_container =
-    !std::is_lvalue_reference_v<Range> &&
-    (!std::is_trivially_destructible_v<Range> || std::is_aggregate_v<Range>);
-
+/// What `geam_plan`, `linear_combination_plan` and `assembly_plan` have in common: each owns the
+/// pattern of the matrices whose values its runs compute.
 template <class Index, class Space, class Offset>
-class planned_pattern {
+class csr_plan {
  public:
   /// The template arguments.
   using index_type = Index;
@@ -19,7 +15,7 @@ class planned_pattern {
   using space_type = Space;
 
   /// The result's shape and pattern, which is canonical and zero-based.
-  [[nodiscard]] std::size_t rows() const { return max(row_offsets_.size(), 1) - 1; }
+  [[nodiscard]] std::size_t rows() const { return detail::max(row_offsets_.size(), 1) - 1; }
   [[nodiscard]] std::size_t cols() const { return cols_; }
   [[nodiscard]] std::size_t nnz() const { return column_indices_.size(); }
   [[nodiscard]] span<const Offset, Space> row_offsets() const& { return row_offsets_.view(); }
@@ -32,16 +28,22 @@ class planned_pattern {
   void column_indices() const&& = delete;
 
   /// The matrix that has this pattern and these `nnz()` values.
-  template <class Values, only_if<!is_temporary_container<Values>> = 0>
-  [[nodiscard]] csr_view<element_of<Values>, Index, Space, Offset> view(Values&& values) const& {
-    named_call(view_name_, cudaStream_t{}).check_length("values", std::size(values), nnz());
-    return {rows(), cols(), nnz(), row_offsets_.data(), column_indices_.data(), address_of(values)};
+  template <class Values, detail::only_if<!detail::sparse::is_temporary_container<Values>> = 0>
+  [[nodiscard]] csr_view<detail::element_of<Values>, Index, Space, Offset> view(
+      Values&& values) const& {
+    detail::named_call(view_name_, cudaStream_t{}).check_length("values", std::size(values), nnz());
+    return {rows(),
+            cols(),
+            nnz(),
+            row_offsets_.data(),
+            column_indices_.data(),
+            detail::address_of(values)};
   }
 
   /// A view would outlive a temporary plan, or a temporary container of values.
   template <class Values>
   void view(Values&&) const&& = delete;
-  template <class Values, only_if<is_temporary_container<Values>> = 0>
+  template <class Values, detail::only_if<detail::sparse::is_temporary_container<Values>> = 0>
   void view(Values&&) const& = delete;
 
   /// The resource that the memory came from, and its device; -1 in the host space.
@@ -49,22 +51,24 @@ class planned_pattern {
   [[nodiscard]] int device() const { return row_offsets_.device(); }
 
  protected:
-  explicit planned_pattern(const char* view_name) : view_name_(view_name) {}
+  explicit csr_plan(const char* view_name) : view_name_(view_name) {}
 
   template <class T>
-  void take_pattern(csr_arrays<T, Index, Space, Offset>& from, std::size_t cols) {
+  void take_pattern(csr_arrays<T, Index, Space, Offset>&& from, std::size_t cols) {
     row_offsets_ = std::move(from.row_offsets);
     column_indices_ = std::move(from.column_indices);
     cols_ = cols;
   }
 
-  void check_usable(const named_call& call) const {
+  /// `nnz()`, or an error if the plan was moved from.
+  [[nodiscard]] std::size_t checked_nnz(const detail::named_call& call) const {
     if (row_offsets_.empty()) call.fail("the plan was moved from");
+    return nnz();
   }
 
   template <class... Buffers>
   void set_streams_with(cuda::stream_ref stream, Buffers&... others) noexcept {
-    set_streams<Space>(stream, row_offsets_, column_indices_, others...);
+    detail::set_streams<Space>(stream, row_offsets_, column_indices_, others...);
   }
 
  private:
@@ -74,4 +78,4 @@ class planned_pattern {
   const char* view_name_;
 };
 
-}  // namespace cubby::detail::sparse
+}  // namespace cubby

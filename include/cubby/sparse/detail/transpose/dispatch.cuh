@@ -4,6 +4,7 @@
 #include <cubby/sparse/detail/transpose/by_mirror.cuh>
 #include <cubby/sparse/detail/transpose/by_sort.cuh>
 #include <cubby/sparse/detail/transpose/sources.cuh>
+#include <cubby/sparse/detail/validate.cuh>
 
 namespace cubby::detail::sparse {
 
@@ -29,6 +30,21 @@ auto transposed_arrays(const call<Space>& call, const View& view, const Source& 
     if (mirrored) return std::move(*mirrored);
   }
   return transpose_by_sort(call, pattern_of(view), source, faults.flag(), resource);
+}
+
+template <class Matrix>
+auto transpose_now(const char* name, const Matrix& matrix, bool conjugated,
+                   cuda::stream_ref stream) {
+  static_assert(require_matrix<Matrix>());
+  using Space = typename Matrix::space_type;
+  const call<Space> call(name, device_of(matrix), stream);
+  const auto in = operand_of(call, "the matrix", matrix);
+  fault_report<Space> faults(call);
+  auto arrays = transposed_arrays(
+      call, in, stored_values<typename Matrix::value_type>{in.values().data(), conjugated},
+      transposing::may_wait, faults, resource_of<Space>(matrix));
+  throw_if_malformed(call, "the matrix", in, faults, resource_of<Space>(matrix));
+  return adopt(std::move(arrays), in.cols(), in.rows());
 }
 
 }  // namespace cubby::detail::sparse

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include <cubby/sparse/detail/dispatch/operand.cuh>
 #include <cubby/sparse/detail/scalar.cuh>
-#include <cubby/sparse/operand.cuh>
 
 namespace cubby::detail::sparse {
 

@@ -1,0 +1,89 @@
+// Builds and runs a `linear_combination_plan`.
+#pragma once
+
+#include <cubby/sparse/detail/dispatch/term_list.cuh>
+#include <cubby/sparse/detail/merge/run.cuh>
+#include <cubby/sparse/detail/merge/values.cuh>
+#include <cubby/sparse/detail/terms/plan.cuh>
+
+namespace cubby::detail::sparse {
+
+template <class Index, class Space, class Offset>
+struct linear_combination_plan_impl {
+  using pattern = sparse::pattern<Index, Offset>;
+  using union_arrays = csr_arrays<u8, Index, Space, Offset>;
+
+  std::vector<planned_operand<Offset, Space>> terms;
+  buffer<term_word<Offset>, Space> words;
+
+  /// Waits, and returns the sum's pattern.
+  template <class Operands>
+  union_arrays analyse(const call<Space>& call, Operands& operands) {
+    terms.resize(operands.each.size());
+    std::vector<pattern> patterns(terms.size());
+    for (std::size_t t = 0; t < terms.size(); ++t)
+      patterns[t] = operands.each[t].analyse(call, operands.resource, operands.faults, terms[t]);
+    if (operands.faults.has_fault()) operands.throw_bad_row(call);
+    union_arrays sum = union_of(call, operands, patterns.data(), patterns.size());
+    const pattern all = pattern_in(sum, operands.cols());
+
+    words = allocate<term_word<Offset>>(
+        call, checked_bytes(terms.size(), ceil_div(sum.column_indices.size(), 32)),
+        operands.resource);
+    call.fill_bytes(words.data(), 0, words.size() * sizeof(term_word<Offset>));
+    for (std::size_t t = 0; t < terms.size(); ++t)
+      for_each_entry(
+          call, patterns[t],
+          mark_term_entry<Index, Offset>{patterns[t], all, words.data() + t, terms.size()});
+    call.wait();
+    return sum;
+  }
+
+  static pattern pattern_in(const union_arrays& arrays, std::size_t cols) {
+    return pattern_of(csr_view<const u8, Index, Space, Offset>(
+        arrays.row_offsets.size() - 1, cols, arrays.column_indices.size(),
+        arrays.row_offsets.data(), arrays.column_indices.data(), nullptr));
+  }
+
+  /// Merges by halves. A lone pattern is merged with itself, which checks it.
+  template <class Operands>
+  // NOLINTNEXTLINE(misc-no-recursion): the depth is the logarithm of the number of terms.
+  static union_arrays union_of(const call<Space>& call, const Operands& operands,
+                               const pattern* patterns, std::size_t count) {
+    union_arrays halves[2];
+    pattern sides[2] = {patterns[0], patterns[count - 1]};
+    const std::size_t bounds[] = {0, count / 2, count};
+    for (int side = 0; side < 2; ++side) {
+      if (bounds[side + 1] - bounds[side] < 2) continue;
+      halves[side] =
+          union_of(call, operands, patterns + bounds[side], bounds[side + 1] - bounds[side]);
+      sides[side] = pattern_in(halves[side], operands.cols());
+    }
+    auto merged = merge_pair(call, sides[0], sides[1], source_flags{}, operands.resource);
+    if (!merged) operands.throw_bad_row(call);
+    return std::move(*merged);
+  }
+
+  template <class Scalars, class Ranges, class Out>
+  void enqueue(const call<Space>& call, std::size_t nnz, const Scalars& scalars,
+               const Ranges& term_values, Out& values) const {
+    using T = value_of<Out>;
+    const auto factors = make_scalars<T>(call, scalars, terms.size());
+    call.check_length("term_values", std::size(term_values), terms.size());
+    T* out = output_of<T>(call, "values", values, nnz);
+    std::vector<planned_terms<T, Offset>> passes(ceil_div(terms.size(), max_terms));
+    std::size_t t = 0;
+    for (const auto& range : term_values) {
+      const std::string name = name_of("term", t);
+      if (overlap(values, range)) call.fail("values shares memory with ", name);
+      auto& pass = passes[t / max_terms];
+      if (pass.count == 0) pass = {{}, 0, t, terms.size(), words.data(), nnz, out};
+      pass.terms[pass.count++] = {terms[t].order(),
+                                  input_of<T>(call, name.c_str(), range, terms[t].nnz), factors[t]};
+      ++t;
+    }
+    for (const auto& pass : passes) sum_planned_terms(call, pass);
+  }
+};
+
+}  // namespace cubby::detail::sparse
