@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cubby
-from cubby import _compilers
+from cubby._model import compilers
 
 Floats = NDArray[np.float64]
 Run = Callable[[], Any]
@@ -94,7 +94,7 @@ def hand_written(problem: Problem, inputs: Floats, rtol: float) -> Run:
     )
     given, atol = on_device(inputs), rtol * problem.atol_per_rtol
     at = cubby._arrays.place_of(given)
-    solver = _compilers.load_solver(code, "float64", "rodas5p", at.device)
+    solver = compilers.load_solver(code, "float64", "rodas5p", at.device)
     options = cubby._core.SolveOptions(rtol, [atol], 0, 0, np.inf, 100_000)
 
     def run() -> Any:

@@ -548,14 +548,14 @@ def test_categories_are_matched_by_value_and_unused_ones_are_left_out(device):
 @pytest.fixture
 def uploaded(monkeypatch):
     """The bytes of each column of strings that goes to the kernels."""
-    sizes, as_keys = [], cubby._columns.Column.as_keys
+    sizes, as_keys = [], cubby._relational.columns.Column.as_keys
 
     def watched(*arguments, **options):
         keys = as_keys(*arguments, **options)
         sizes.append(keys.data.size)
         return keys
 
-    monkeypatch.setattr(cubby._columns.Column, "as_keys", watched)
+    monkeypatch.setattr(cubby._relational.columns.Column, "as_keys", watched)
     return sizes
 
 

@@ -98,7 +98,7 @@ def test_values_and_jacobians_are_the_compilers(tmp_path, rng):
     ids=["dae", "tables", "events", "warp"],
 )
 def test_nvrtc_compiles_the_solver(source, method, dtype):
-    compilers = need("cubby._compilers")
+    compilers = need("cubby._model.compilers")
     _, build = compilers.nvrtc(75)
     cubin = build(compilers.solver_source(translate(source), dtype, method))
     assert cubin.startswith(b"\x7fELF") and b"cubby_solver_description" in cubin

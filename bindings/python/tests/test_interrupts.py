@@ -103,7 +103,7 @@ def in_pieces(monkeypatch):
 
     def check(function):
         whole = function()
-        monkeypatch.setattr(cubby._arrays, "PIECE", 16)
+        monkeypatch.setattr(cubby._arrays.interop, "PIECE", 16)
         np.testing.assert_equal(function(), whole)
         monkeypatch.undo()
 
@@ -153,7 +153,7 @@ def test_ctrl_c_ends_a_store_s_call_after_a_piece(monkeypatch, ctrl_c, xp, name)
         inner(*arguments)
         ctrl_c()
 
-    monkeypatch.setattr(cubby._arrays, "PIECE", 16)
+    monkeypatch.setattr(cubby._arrays.interop, "PIECE", 16)
     monkeypatch.setattr(cubby._core.EmbeddingStore, name, interrupted)
     with pytest.raises(KeyboardInterrupt):
         getattr(store, name)(xp.put(keys))

@@ -2,12 +2,16 @@
 
 import pickle
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import stored
 from conftest import need
+
+import cubby
 
 FOLDER = Path(__file__).parent / "format_1"
 
@@ -24,6 +28,19 @@ def test_a_released_map_opens_whole(name):
     assert (found_keys.dtype, found_values.dtype) == (keys.dtype, values.dtype)
     assert sorted(found_keys) == sorted(keys)
     assert opened.lookup(keys, missing=0).tobytes() == values.tobytes()
+
+
+def test_a_released_pickle_imports_the_package_itself():
+    script = "import pickle, sys; assert pickle.load(sys.stdin.buffer)['integers'][0] == 1.5"
+    with (FOLDER / "maps.pickle").open("rb") as file:
+        subprocess.run([sys.executable, "-c", script], stdin=file, check=True)
+
+
+def test_new_pickles_name_public_paths():
+    need("torch")
+    for made in cubby.HashMap(), cubby.KeyIndex(), stored.new_module("sgd", seed=0):
+        assert b"cubby._" not in pickle.dumps(made)
+        assert b"cubby.torch._" not in pickle.dumps(made)
 
 
 @pytest.mark.parametrize("dtype", stored.INDEXES)

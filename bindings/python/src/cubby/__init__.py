@@ -13,15 +13,15 @@ from typing import Any as _Any
 
 from . import _core
 from ._embedding import EmbeddingStore, Lookup, Tier
-from ._group_by import Groups, group_by
-from ._hash_map import HashMap
-from ._join import isin, join
-from ._key_index import KeyIndex, factorize
-from ._labels import RemapTable, remap, renumber
-from ._matrices import RawCSR
-from ._plans import AssemblyPlan, LinearCombinationPlan
-from ._solve import Solution, SolveStatus, solve
-from ._sparse import geam, linear_combination, spmv, transpose
+from ._hash.hash_map import HashMap
+from ._hash.labels import RemapTable, remap, renumber
+from ._model.solve import Solution, SolveStatus, solve
+from ._relational.group_by import Groups, group_by
+from ._relational.join import isin, join
+from ._relational.key_index import KeyIndex, factorize
+from ._sparse.matrices import RawCSR
+from ._sparse.operations import geam, linear_combination, spmv, transpose
+from ._sparse.plans import AssemblyPlan, LinearCombinationPlan
 
 __all__ = [
     "AssemblyPlan",
@@ -52,6 +52,13 @@ __all__ = [
     "transpose",
 ]
 __version__ = _version("cubby-cuda")
+
+# Pickles name a class by its public path. Those of release 0.2 name the modules below.
+for _name in __all__:
+    if isinstance(globals().get(_name), type):
+        globals()[_name].__module__ = __name__
+for _name in "_hash_map", "_key_index", "_group_by", "_solve":
+    _modules[f"{__name__}.{_name}"] = _modules[__name__]
 
 
 def __getattr__(name: str) -> _Any:

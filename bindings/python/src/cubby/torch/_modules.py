@@ -15,7 +15,7 @@ from torch import Tensor
 
 from .. import _arrays as arrays
 from .. import _stored
-from .._numbers import count, dtype_name
+from .._arrays.dtypes import count, dtype_name
 from . import _checkpoint
 from ._operators import Trainer, look_up
 from ._table import OPTIMIZERS, Settings, Table

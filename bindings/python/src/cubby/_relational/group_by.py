@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from . import _arrays as arrays
-from . import _core
-from ._aggregates import OF_VALUES, Aggregator, Grouping, as_values
-from ._columns import Column, place_for
-from ._core import Array, KeyColumn, Place
-from ._interrupts import interruptible
-from ._key_index import numbered, pairs_of
-from ._readers import name_columns, read_columns
+from .. import _arrays as arrays
+from .. import _core
+from .._core import Array, KeyColumn, Place
+from .._interrupts import interruptible
+from .aggregates import OF_VALUES, Aggregator, Grouping, as_values
+from .columns import Column, place_for
+from .key_index import numbered, pairs_of
+from .readers import name_columns, read_columns
 
 _OF_ROWS = ("size", "first_row")
 

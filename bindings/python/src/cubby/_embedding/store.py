@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _arrays as arrays
-from . import _core
-from ._containers import check_aligned
-from ._core import Array, Place, Write
-from ._interrupts import interruptible
-from ._numbers import KEY_TYPES, count, dtype_name
+from .. import _arrays as arrays
+from .. import _core
+from .._arrays.dtypes import KEY_TYPES, count, dtype_name
+from .._arrays.unpacking import check_aligned
+from .._core import Array, Place, Write
+from .._interrupts import interruptible
 
 
 class Tier(enum.IntEnum):

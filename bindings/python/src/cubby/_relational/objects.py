@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrow, _times
-from ._columns import Column, from_arrow_array, real_type
-from ._numbers import as_array, is_time
+from .._arrays import times
+from .._arrays.dtypes import as_array, is_time
+from . import arrow
+from .columns import Column, from_arrow_array, real_type
 
 # The kinds of objects that a column can hold. The first that fits counts.
 _KINDS: dict[str, Any] = {
@@ -109,17 +110,17 @@ def _numbers_in(items: Any, what: str) -> tuple[NDArray[Any], str]:
 
 def _times_in(items: list[Any], what: str) -> tuple[NDArray[Any], str]:
     """Times in several zones are given in UTC."""
-    values, zones = _times.from_objects(items, np.dtype("datetime64[s]"), what)
+    values, zones = times.from_objects(items, np.dtype("datetime64[s]"), what)
     if not is_time(values.dtype.name):
         raise TypeError(f"{what} needs a unit, as in {values.dtype}[ns]")
-    names = {_arrow.pyarrow().timestamp("s", zone).tz for zone in zones}
+    names = {arrow.pyarrow().timestamp("s", zone).tz for zone in zones}
     zone = "UTC" if len(names) > 1 else next(iter(names), None)
-    return values, _times.with_zone(values.dtype.name, zone)
+    return values, times.with_zone(values.dtype.name, zone)
 
 
 def _as_arrow(objects: NDArray[Any], kinds: set[str], what: str) -> Any:
     """A column of nothing but None is one of strings."""
-    pa = _arrow.pyarrow()
+    pa = arrow.pyarrow()
     if kinds == {"interval"}:
         return pa.array(sys.modules["pandas"].arrays.IntervalArray(objects))
     if "decimal" not in kinds:

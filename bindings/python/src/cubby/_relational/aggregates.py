@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays as arrays
-from . import _core
-from ._casts import cast
-from ._columns import Column, host_result, is_bytes, ready
-from ._core import Aggregates, Array, Place
-from ._numbers import is_time
-from ._times import NOT_A_TIME, split_zone
+from .. import _arrays as arrays
+from .. import _core
+from .._arrays.dtypes import is_time
+from .._arrays.times import NOT_A_TIME, split_zone
+from .._core import Aggregates, Array, Place
+from .casts import cast
+from .columns import Column, host_result, is_bytes, ready
 
 OF_VALUES = ("sum", "count", "min", "max", "mean", "var")
 _OF_TIMES = ("count", "min", "max")

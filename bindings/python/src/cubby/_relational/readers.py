@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays as arrays
-from . import _arrow, _times
-from ._columns import Column, from_arrow_array, real_type, with_nans
-from ._containers import check_aligned, is_container, is_instance, is_pandas, unpack
-from ._numbers import as_array, is_time, name_of
-from ._objects import from_objects
+from .. import _arrays as arrays
+from .._arrays import times
+from .._arrays.dtypes import as_array, is_time, name_of
+from .._arrays.unpacking import check_aligned, is_container, is_instance, is_pandas, unpack
+from . import arrow
+from .columns import Column, from_arrow_array, real_type, with_nans
+from .objects import from_objects
 
 
 def read_column(given: Any, what: str, nan_is_null: bool) -> Column:
@@ -99,10 +100,10 @@ def _from_pandas(array: Any, what: str, nan_is_null: bool) -> Column:
         return _from_categorical(array, what, nan_is_null)
     if is_instance(array.dtype, "pandas", "DatetimeTZDtype"):
         data = array.tz_convert(None).to_numpy()
-        zone = _arrow.pyarrow().array(array[:0]).type.tz
-        return Column(what, data, _times.with_zone(data.dtype.name, zone), data.shape)
+        zone = arrow.pyarrow().array(array[:0]).type.tz
+        return Column(what, data, times.with_zone(data.dtype.name, zone), data.shape)
     if hasattr(array, "__arrow_array__"):
-        return _from_arrow(_arrow.pyarrow().array(array), what)
+        return _from_arrow(arrow.pyarrow().array(array), what)
     # A sparse array of integers would become floats, if it is filled with NaN.
     data = array.to_numpy(getattr(array.dtype, "numpy_dtype", object))
     return _from_numpy(data, what, nan_is_null)
@@ -145,7 +146,7 @@ def _with_codes(
 
 
 def _from_arrow(given: Any, what: str) -> Column:
-    pa = _arrow.pyarrow()
+    pa = arrow.pyarrow()
     try:
         if hasattr(given, "__arrow_c_stream__"):
             source = given if isinstance(given, pa.ChunkedArray) else pa.chunked_array(given)
@@ -156,8 +157,8 @@ def _from_arrow(given: Any, what: str) -> Column:
     except (pa.ArrowInvalid, pa.ArrowTypeError) as failure:
         raise TypeError(f"{what} is not a column that Arrow can hold: {failure}") from None
     if not pa.types.is_dictionary(source.type):
-        return from_arrow_array(_arrow.combined(chunks, source.type), what)
-    dictionary, codes = _arrow.dictionary_and_codes(chunks, source.type)
+        return from_arrow_array(arrow.combined(chunks, source.type), what)
+    dictionary, codes = arrow.dictionary_and_codes(chunks, source.type)
     return _with_codes(
         codes,
         len(dictionary),

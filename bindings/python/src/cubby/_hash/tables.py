@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import place_of, to_numpy, view
-from ._containers import check_aligned
-from ._numbers import as_numbers, try_cast
+from .._arrays.dtypes import as_numbers, try_cast
+from .._arrays.interop import place_of, to_numpy, view
+from .._arrays.unpacking import check_aligned
 
 _DECIMAL = re.compile("[+-]?[0-9]+")
 

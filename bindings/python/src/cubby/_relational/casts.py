@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays as arrays
-from . import _arrow
-from ._columns import Column, from_arrow_array, is_bytes
-from ._numbers import INTEGER_TYPES, REAL_TYPES, is_time, try_cast, widens
-from ._times import NOT_A_TIME, cast_times, split_zone, with_zone
+from .. import _arrays as arrays
+from .._arrays.dtypes import INTEGER_TYPES, REAL_TYPES, is_time, try_cast, widens
+from .._arrays.times import NOT_A_TIME, cast_times, split_zone, with_zone
+from . import arrow
+from .columns import Column, from_arrow_array, is_bytes
 
 _INTEGER_DIGITS = 20
 _MAX_DIGITS = {"decimal128": 38, "decimal256": 76}
@@ -96,8 +96,8 @@ def cast(column: Column, dtype: str, or_null: bool = False) -> Column:
         array = column.arrow
         if array is None:
             valid = None if column.valid is None else column.valid.ravel()
-            array = _arrow.from_numpy(_host_values(column).ravel(), valid, column.dtype)
-        made = from_arrow_array(_arrow.cast(array, dtype, column.what), column.what)
+            array = arrow.from_numpy(_host_values(column).ravel(), valid, column.dtype)
+        made = from_arrow_array(arrow.cast(array, dtype, column.what), column.what)
         return replace(made, shape=column.shape, valid=column.valid, codes=column.codes)
     if or_null and is_time(dtype):
         times, fits = cast_times(column.data, split_zone(dtype)[0], column.what)
@@ -113,7 +113,7 @@ def cast(column: Column, dtype: str, or_null: bool = False) -> Column:
 
 
 def _common_decimal(*dtypes: str) -> str | None:
-    kinds = [_arrow.type_named(dtype) for dtype in dtypes if dtype not in INTEGER_TYPES]
+    kinds = [arrow.type_named(dtype) for dtype in dtypes if dtype not in INTEGER_TYPES]
     whole, scale = (_INTEGER_DIGITS, 0) if len(kinds) < len(dtypes) else (1, 0)
     for kind in kinds:
         whole, scale = max(whole, kind.precision - kind.scale), max(scale, kind.scale)

@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import _arrays as arrays
-from . import _core
-from ._casts import comparable
-from ._columns import Column, place_for
-from ._core import Array, KeyColumn, Place
-from ._interrupts import interruptible
-from ._key_index import ids_as_keys, ids_in, numbered, pairs_of
-from ._readers import is_several, name_columns, read_column, read_columns
+from .. import _arrays as arrays
+from .. import _core
+from .._core import Array, KeyColumn, Place
+from .._interrupts import interruptible
+from .casts import comparable
+from .columns import Column, place_for
+from .key_index import ids_as_keys, ids_in, numbered, pairs_of
+from .readers import is_several, name_columns, read_column, read_columns
 
 
 def _read_sides(**sides: Any) -> tuple[list[Column], list[Column]]:

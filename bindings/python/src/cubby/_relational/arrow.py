@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._times import NOT_A_TIME, split_zone
+from .._arrays.times import NOT_A_TIME, split_zone
 
 STRING = "string"
 BINARY = "binary"

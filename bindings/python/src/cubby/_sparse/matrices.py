@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _arrays as arrays
-from . import _core
-from ._autograd import detached
-from ._core import Array, Place
-from ._numbers import as_array, dtype_name, exactly, name_of, plain_number
+from .. import _arrays as arrays
+from .. import _core
+from .._arrays.autograd import detached
+from .._arrays.dtypes import as_array, dtype_name, exactly, name_of, plain_number
+from .._core import Array, Place
 
 INEXACT = ("float32", "float64", "complex64", "complex128")
 VALUES = (*INEXACT, "int32", "int64")

@@ -7,13 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays as arrays
-from . import _core
-from ._autograd import detached
-from ._core import Array, Place
-from ._hash_map import _NUMBERS, HashMap
-from ._interrupts import interruptible
-from ._numbers import (
+from .. import _arrays as arrays
+from .. import _core
+from .._arrays.autograd import detached
+from .._arrays.dtypes import (
     INTEGER_TYPES,
     KEY_TYPES,
     REAL_TYPES,
@@ -25,7 +22,10 @@ from ._numbers import (
     try_cast,
     widens,
 )
-from ._table import Table, read_table
+from .._core import Array, Place
+from .._interrupts import interruptible
+from .hash_map import _NUMBERS, HashMap
+from .tables import Table, read_table
 
 _VALUES = (*REAL_TYPES, "complex64")
 

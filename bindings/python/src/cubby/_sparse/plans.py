@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from . import _arrays as arrays
-from . import _core
-from . import _matrices as matrices
-from ._containers import check_aligned
-from ._core import Array
-from ._interrupts import interruptible
-from ._matrices import INEXACT, Maker, Operands
-from ._numbers import count, widens
-from ._sparse import named_scalars, named_terms
+from .. import _arrays as arrays
+from .. import _core
+from .._arrays.dtypes import count, widens
+from .._arrays.unpacking import check_aligned
+from .._core import Array
+from .._interrupts import interruptible
+from . import matrices
+from .matrices import INEXACT, Maker, Operands
+from .operations import named_scalars, named_terms
 
 
 class _Plan:

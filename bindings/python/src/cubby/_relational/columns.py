@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays as arrays
-from . import _arrow, _core
-from ._core import Array, KeyColumn, Place
-from ._numbers import REAL_TYPES, is_time
-from ._times import NOT_A_TIME, split_zone, with_zone
+from .. import _arrays as arrays
+from .. import _core
+from .._arrays.dtypes import REAL_TYPES, is_time
+from .._arrays.times import NOT_A_TIME, split_zone, with_zone
+from .._core import Array, KeyColumn, Place
+from . import arrow
 
 # Keys cross the link at about the rate at which this many cores number them.
 _GPU_BEATS_CORES = 16
@@ -84,7 +85,7 @@ class Column:
         places = places if self.codes is None else self.codes[places]
         valid = None if self.valid is None else self.valid[places]
         if self.arrow is not None:
-            return self.arrow.take(_arrow.from_numpy(places, valid, "int32"))
+            return self.arrow.take(arrow.from_numpy(places, valid, "int32"))
         return host_result(self.data[places], valid, self.dtype, self.gives_arrow)
 
 
@@ -96,15 +97,15 @@ def real_type(dtype: str, what: str) -> str:
 
 def from_arrow_array(array: Any, what: str) -> Column:
     """For one chunk that has no dictionary, and whose strings are large."""
-    kind, shape, types = array.type, (len(array),), _arrow.pyarrow().types
-    if (dtype := _arrow.name_if_bytes(kind)) is not None:
-        text, offsets = _arrow.to_bytes(array)
-        return Column(what, text, dtype, shape, _arrow.validity(array), offsets, array)
+    kind, shape, types = array.type, (len(array),), arrow.pyarrow().types
+    if (dtype := arrow.name_if_bytes(kind)) is not None:
+        text, offsets = arrow.to_bytes(array)
+        return Column(what, text, dtype, shape, arrow.validity(array), offsets, array)
     if not types.is_primitive(kind) or types.is_time(kind) or types.is_interval(kind):
         raise TypeError(f"{what} must be numbers, dates or strings, not {kind}")
-    data = _arrow.to_numpy(array)
+    data = arrow.to_numpy(array)
     dtype = with_zone(data.dtype.name, getattr(kind, "tz", None))
-    return Column(what, data, dtype, shape, _arrow.validity(array), None, array)
+    return Column(what, data, dtype, shape, arrow.validity(array), None, array)
 
 
 def ready(array: NDArray[Any], at: Place) -> Array:
@@ -130,19 +131,19 @@ def host_result(
 ) -> Any:
     """A NumPy array, or an Arrow array for a zone, or for a null in a type that has no NaN."""
     if values.dtype.kind in "Mm":
-        as_arrow = (as_arrow and _arrow.has_unit(values.dtype)) or split_zone(dtype)[1] is not None
+        as_arrow = (as_arrow and arrow.has_unit(values.dtype)) or split_zone(dtype)[1] is not None
     if not as_arrow and (valid is None or valid.all()):
         return values
     if not as_arrow and valid is not None and values.dtype.kind in "fMm":
         return with_nans(values, valid)
-    return _arrow.from_numpy(values, valid, dtype)
+    return arrow.from_numpy(values, valid, dtype)
 
 
 def keys_from(found: KeyColumn, dtype: str, model: Any, at: Place) -> Any:
     """Keys as an array such as `model`, or as NumPy or Arrow holds them."""
     if found.offsets is not None:
         data, offsets = (arrays.to_numpy(part, at) for part in (found.data, found.offsets))
-        return _arrow.from_bytes(data, offsets, dtype)
+        return arrow.from_bytes(data, offsets, dtype)
     if is_time(dtype):
         return host_result(
             arrays.keys_like(None, found.data, split_zone(dtype)[0], at), None, dtype

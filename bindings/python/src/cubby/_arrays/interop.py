@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _autograd, _core
-from ._core import Array, Place
-from ._numbers import as_numbers, as_ticks, exactly, is_time, name_of, widens
+from .. import _core
+from .._core import Array, Place
+from . import autograd
+from .dtypes import as_numbers, as_ticks, exactly, is_time, name_of, widens
 
 HOST = -1
 ON_HOST = Place(HOST, 0, None)
@@ -169,7 +170,7 @@ def view(given: Any, at: Place, what: str, to_write: bool = False) -> Array:
             with suppress(BufferError):  # It is not on the current device, or DLPack refuses it.
                 return Array.from_capsule(given.__dlpack__(stream=_DLPACK_NO_WAIT))
     elif library is not None and library.__name__ == "torch":
-        given = _autograd.detached(given, what)
+        given = autograd.detached(given, what)
         if given.is_neg():
             raise TypeError(
                 f"{what} is negated lazily, which DLPack would lose; call resolve_neg()"
@@ -397,7 +398,7 @@ def output_view(out: Any, at: Place, what: str) -> Array:
     """The `view` of an array that a call is to write to."""
     if not hasattr(out, "__dlpack__"):
         raise TypeError(f"{what} must be an array, not {type(out).__name__}")
-    _autograd.check_output(out, what)
+    autograd.check_output(out, what)
     target = view(out, at, what, to_write=True)
     if not (out.flags.writeable if isinstance(out, np.ndarray) else target.writable):
         raise ValueError(f"{what} is read-only")
@@ -423,7 +424,7 @@ def writing(
     if target.size and any(s == 0 and n > 1 for s, n in zip(target.strides, shape, strict=True)):
         raise ValueError(f"{what} is broadcast, so its elements share memory")
     strides = _c_strides(shape) if strides is None else strides
-    _autograd.mark_written(out)
+    autograd.mark_written(out)
     if _laid_out_as(target, strides):
         yield target
     else:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
-from . import _arrays as arrays
-from . import _matrices as matrices
-from ._interrupts import interruptible
-from ._matrices import INEXACT, VALUES, Operands
+from .. import _arrays as arrays
+from .._interrupts import interruptible
+from . import matrices
+from .matrices import INEXACT, VALUES, Operands
 
 Matrix = TypeVar("Matrix")
 

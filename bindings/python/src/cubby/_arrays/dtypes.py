@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._containers import is_list, unpack
-from ._times import cast_times, from_objects
+from .times import cast_times, from_objects
+from .unpacking import is_list, unpack
 
 KEY_TYPES = ("int32", "uint32", "int64", "uint64")
 INTEGER_TYPES = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))

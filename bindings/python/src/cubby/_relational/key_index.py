@@ -4,22 +4,23 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from . import _arrays as arrays
-from . import _arrow, _core, _stored
-from ._arrow import BINARY, STRING
-from ._casts import cast
-from ._columns import Column, is_bytes, keys_from, place_for
-from ._containers import is_instance
-from ._core import Array, KeyColumn, Place
-from ._interrupts import interruptible
-from ._numbers import REAL_TYPES, count, key_dtype_name
-from ._readers import is_several, read_column
-from ._times import split_zone
+from .. import _arrays as arrays
+from .. import _core, _stored
+from .._arrays.dtypes import REAL_TYPES, count, key_dtype_name
+from .._arrays.times import split_zone
+from .._arrays.unpacking import is_instance
+from .._core import Array, KeyColumn, Place
+from .._interrupts import interruptible
+from . import arrow
+from .arrow import BINARY, STRING
+from .casts import cast
+from .columns import Column, is_bytes, keys_from, place_for
+from .readers import is_several, read_column
 
 
 def _pieces(keys: KeyColumn, ids: Array, at: Place) -> Iterator[tuple[KeyColumn, Array]]:
     """As `arrays.pieces`."""
-    rows = arrays.PIECE
+    rows = arrays.interop.PIECE
     if at.device != arrays.HOST or ids.size <= rows:
         yield keys, ids
         return
@@ -78,13 +79,13 @@ def _key_type(dtype: Any) -> str:
         if dtype in (STRING, BINARY):
             return dtype
         if dtype.startswith(("decimal", "interval[")) or split_zone(dtype)[1] is not None:
-            dtype = _arrow.type_named(dtype)
+            dtype = arrow.type_named(dtype)
     if is_instance(dtype, "pandas", "CategoricalDtype"):
         no_keys = dtype.categories[:0]
     elif is_instance(dtype, "pandas.api.extensions", "ExtensionDtype"):
         no_keys = sys.modules["pandas"].array([], dtype)
     elif is_instance(dtype, "pyarrow", "DataType"):
-        no_keys = _arrow.pyarrow().nulls(0, dtype)
+        no_keys = arrow.pyarrow().nulls(0, dtype)
     elif is_instance(dtype, "polars", "DataType"):
         no_keys = sys.modules["polars"].Series(dtype=dtype)
     else:

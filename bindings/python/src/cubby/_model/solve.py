@@ -13,10 +13,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays as arrays
-from . import _core
-from ._core import Array, Place
-from ._numbers import as_numbers, count, dtype_name
+from .. import _arrays as arrays
+from .. import _core
+from .._arrays.dtypes import as_numbers, count, dtype_name
+from .._core import Array, Place
 
 
 class SolveStatus(enum.IntEnum):
@@ -51,7 +51,7 @@ class Solution:
 @functools.lru_cache(maxsize=64)
 def _translated(source: str) -> tuple[str, list[float], int]:
     """The header, the default inputs and the number of outputs."""
-    from .diffsl import _cpp, _model  # Lark is optional.
+    from ..diffsl import _cpp, _model  # Lark is optional.
 
     model = _model.read_model(source)
     return _cpp.header(model, "model"), model.default_inputs, len(model["out"] or model["u"])
@@ -154,7 +154,7 @@ def solve(
         max_steps,
     )
 
-    from ._compilers import load_solver  # What this needs is optional.
+    from .compilers import load_solver  # What this needs is optional.
 
     solver = load_solver(header, given.dtype, method, at.device)
     members = given.shape[0]

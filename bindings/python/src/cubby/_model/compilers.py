@@ -14,9 +14,9 @@ from pathlib import Path
 
 import platformdirs
 
-from . import _core
-from ._arrays import HOST
-from ._core import Place
+from .. import _core
+from .._arrays.interop import HOST
+from .._core import Place
 
 _HEADERS = Path(_core.__file__).parent / "include"
 _OPTIONS = ["-std=c++17", *(f"-I{folder}" for folder in (_HEADERS, *_core.toolkit_includes()))]

@@ -6,12 +6,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays as arrays
-from . import _core, _stored
-from ._autograd import detached
-from ._containers import check_aligned
-from ._core import Array, OnExisting, Place
-from ._numbers import bits_of, count, dtype_name, is_scalar, key_dtype_name
+from .. import _arrays as arrays
+from .. import _core, _stored
+from .._arrays.autograd import detached
+from .._arrays.dtypes import bits_of, count, dtype_name, is_scalar, key_dtype_name
+from .._arrays.unpacking import check_aligned
+from .._core import Array, OnExisting, Place
 
 _CPP = {
     "int32": "int",

@@ -1,0 +1,1 @@
+"""`HashMap`, `remap` and `renumber`."""

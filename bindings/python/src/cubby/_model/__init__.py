@@ -1,0 +1,1 @@
+"""`solve`, and the compilation of its models."""

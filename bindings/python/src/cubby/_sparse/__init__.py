@@ -1,0 +1,1 @@
+"""Sums, transposes and products of sparse matrices, and plans for fixed patterns."""
