@@ -44,6 +44,7 @@ TEST_CASE("structures of arrays keep the stream discipline", "[heavy]") {
       "gather", [&] { cubby::gather_async(rows, numbers, out, s); },
       [&](int round) {
         const auto all = ids_of(on, rows);
+        CHECK(out.dropped(s) == (all.empty() ? 3U : 0U));
         return test::equal(ids_of(on, out),
                            (all.empty() ? all : std::vector(&all[round], &all[round + 3])));
       });

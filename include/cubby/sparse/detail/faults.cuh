@@ -1,7 +1,7 @@
 // How a pass over a matrix tells its call that the matrix is malformed.
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include <cubby/core/detail/device/atomic.cuh>
 #include <cubby/core/detail/runtime/report.cuh>
@@ -30,7 +30,7 @@ class fault_report {
   /// For a pass that is about to be queued.
   [[nodiscard]] fault_flag flag() {
     if (call_ == nullptr) return flag_;
-    if (!report_) report_.emplace(*call_, sizeof(u32));
+    if (!report_) report_ = std::make_unique<kernel_report<Space>>(*call_, sizeof(u32));
     return fault_flag{report_->template lend<u32>()};
   }
 
@@ -40,7 +40,8 @@ class fault_report {
  private:
   const call<Space>* call_ = nullptr;
   fault_flag flag_{};
-  std::optional<kernel_report<Space>> report_;
+  /// In an optional, g++ 13 would warn that it may be uninitialised.
+  std::unique_ptr<kernel_report<Space>> report_;
 };
 
 }  // namespace cubby::detail

@@ -23,7 +23,8 @@ void cut_tiles(const call<host_space>&, const Pair& pair, const merge_tiles& til
     while (is_sound && cursor.canonical() && cursor.place().position() < end) {
       const i64 row = cursor.place().row;
       const auto item = cursor.next();
-      is_sound = item.is_entry() ? item.column < pair.a.cols
+      // nvcc would take `column <` for the template `cubby::column`.
+      is_sound = item.is_entry() ? pair.a.cols > item.column
                                  : pair.a.has_sound_offsets(row) && pair.b.has_sound_offsets(row);
       count += item.is_kept(intersect) ? 1 : 0;
     }
