@@ -22,7 +22,12 @@ LAYERS = {
 }
 
 # The folders that NVRTC reads, and all that they may include.
-DEVICE_FOLDERS = ("core/detail/device/", "hash/detail/table/", "hash/detail/table_ref.cuh", "hash/detail/combine.cuh")
+DEVICE_FOLDERS = (
+    "core/detail/device/",
+    "hash/detail/table/",
+    "hash/detail/table_ref.cuh",
+    "hash/detail/combine.cuh",
+)
 DEVICE_HEADERS = (*DEVICE_FOLDERS, "core/space.cuh", "hash/functional.cuh")
 
 
