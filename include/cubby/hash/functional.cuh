@@ -1,53 +1,14 @@
 /// The default hash and equality of keys, and ready operations for `insert_or_apply`.
 #pragma once
 
-#include <cuda/std/__fwd/array.h>
-#include <cuda/std/__fwd/pair.h>
+#include <cuda/std/array>
+#include <cuda/std/utility>
 
-#include <cubby/core/detail/device/floats.cuh>
 #include <cubby/core/space.cuh>
+#include <cubby/hash/detail/table/key_traits.cuh>
 #include <cubby/hash/detail/table/operators.cuh>
 
 namespace cubby {
-namespace detail::hashing {
-
-template <class K>
-using equality_result = decltype(std::declval<const K&>() == std::declval<const K&>());
-
-template <class K>
-inline constexpr bool has_key_bits = is_float<K> || std::has_unique_object_representations_v<K>;
-
-/// A key of up to 8 bytes as an integer. Both zeros give +0, and every NaN gives the same NaN.
-template <class K>
-CUBBY_HD auto key_bits(const K& key) {
-  using bits = uint_of<max(sizeof(K), 4)>;
-  if constexpr (is_float<K>) {
-    return bits{canonical_bits(key)};
-  } else {
-    return copy_bits<bits>(key);
-  }
-}
-
-/// An object's bytes as whole words.
-template <class K>
-struct key_words {
-  u64 word[ceil_div(sizeof(K), 8)];
-};
-
-CUBBY_HD inline u64 hash_combine(u64 state, u64 word) { return mix(state + 0x9e3779b9U) ^ word; }
-
-/// A base of cubby's own equalities, which tells the table how they compare.
-enum class compares : u8 { bits, by_operator, parts };
-template <compares>
-struct equality {};
-
-template <class K>
-using default_equality = equality<has_key_bits<K> && (std::is_scalar_v<K> || is_float<K> ||
-                                                      !detected<equality_result, K>)
-                                      ? compares::bits
-                                      : compares::by_operator>;
-
-}  // namespace detail::hashing
 
 /// The default hash: of a key's bytes. A hash need only tell keys apart, since the table mixes it.
 template <class K>
@@ -92,20 +53,6 @@ struct equal_to : detail::hashing::default_equality<K> {
     }
   }
 };
-
-namespace detail::hashing {
-
-/// Whether two keys are equal exactly when their `key_bits` are.
-template <class K, class Equal = equal_to<K>>
-inline constexpr bool is_bitwise_comparable =
-    std::is_same_v<Equal, equal_to<K>> && std::is_base_of_v<equality<compares::bits>, Equal>;
-
-template <class K, class... Parts>
-using memberwise_equality =
-    equality<has_key_bits<K> && (is_bitwise_comparable<Parts> && ...) ? compares::bits
-                                                                      : compares::parts>;
-
-}  // namespace detail::hashing
 
 /// Pairs and arrays of keys are hashed and compared part by part.
 template <class A, class B>

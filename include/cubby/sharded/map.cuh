@@ -244,7 +244,7 @@ class sharded_hash_map {
                cuda::stream_ref stream) const {
     detail::lookup_operation<shard_type> operation{shard_.get(), stream.get(), missing};
     run("cubby::lookup", 0, keys, operation, stream, [&](const call& call) {
-      detail::hashing::check_overflow(call, *shard_);
+      detail::access::memory(*shard_).check_overflow(call);
       operation.out = detail::output_of<V>(call, "out", out, std::size(keys));
       operation.found = detail::flags_of(call, found, std::size(keys));
     });

@@ -1,8 +1,8 @@
 // Turns an array of labels into an array of values, looking up each run of equal labels once.
 #pragma once
 
-#include <cubby/core/detail/device/convert.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
+#include <cubby/hash/detail/remap/missing_rules.cuh>
 #include <cubby/hash/functional.cuh>
 
 namespace cubby::detail::hashing {
@@ -38,8 +38,8 @@ struct translator {
   }
 };
 
-/// Finds the first missing label that `Missing` does not accept.
-template <class Out, class Lookup, class Missing, class Label>
+/// Finds the first missing label that `Policy` refuses.
+template <class Out, class Lookup, class Policy, class Label>
 struct find_refused {
   static constexpr std::size_t stride = 4;
   Lookup lookup;
@@ -53,7 +53,7 @@ struct find_refused {
     for (std::size_t i = first; i < min(count, first + stride); ++i) {
       if (i != first && same_bits(labels[i], labels[i - 1])) continue;
       uninitialized<typename Lookup::mapped_type> value;
-      if (Missing::template accepts<Out>(labels[i]) || find_label(lookup, labels[i], value.get())) {
+      if (may_be_missing<Policy, Out>(labels[i]) || find_label(lookup, labels[i], value.get())) {
         continue;
       }
       first_index->update(offset + i);

@@ -1,29 +1,15 @@
-// CCCL's plus, minimum and maximum, by their own headers: <cuda/functional> takes seconds to
-// compile.
+// CCCL's plus, minimum and maximum, with stand-ins for the last two before CCCL 2.8.
 #pragma once
+
+#include <cuda/functional>
+#include <cuda/std/functional>
 
 #include <cubby/core/detail/device/config.cuh>
 
-#if __has_include(<cuda/std/__functional/operations.h>)
-#include <cuda/std/__functional/operations.h>
-#else
-#include <cuda/std/functional>
-#endif
-
-#if __has_include(<cuda/__functional/minimum.h>)
-#include <cuda/__functional/maximum.h>
-#include <cuda/__functional/minimum.h>
-#elif CCCL_VERSION >= 2008000
-#include <cuda/functional>
-#else
-#define CUBBY_DETAIL_OWN_MINIMUM
-#endif
-
 namespace cubby::detail::hashing {
 
-#ifdef CUBBY_DETAIL_OWN_MINIMUM
+#if CCCL_VERSION < 2008000
 
-/// CCCL has these from 2.8 on.
 template <class, bool Maximum>
 struct extreme_of {
   template <class A, class B>

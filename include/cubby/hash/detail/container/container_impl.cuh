@@ -20,7 +20,7 @@ void check_table_overflow(const call<Space>& call, const Table& table) {
 
 /// A template argument for a range is its forwarding reference's deduced type, or `none`.
 template <class K, class V, class Space, class Hash, class Equal>
-class table_operations : public table_owner<K, V, Space, Hash, Equal> {
+class container_impl : public table_owner<K, V, Space, Hash, Equal> {
   template <class Given>
   using argument = std::remove_reference_t<Given>&;
   template <class Given>
@@ -31,13 +31,11 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   using table_type = typename owner::table_type;
   using owner::get;
 
-  table_operations(std::size_t entries, const hash_options<Hash, Equal>& settings,
-                   const resource_ptr<Space>& resource, cuda::stream_ref stream)
-      : table_operations(call<Space>(table_type::has_values ? "cubby::hash_map" : "cubby::hash_set",
-                                     any_device, stream),
-                         entries, settings, resource) {}
+  container_impl(const char* name, std::size_t entries, const hash_options<Hash, Equal>& settings,
+                 const resource_ptr<Space>& resource, cuda::stream_ref stream)
+      : container_impl(call<Space>(name, any_device, stream), entries, settings, resource) {}
 
-  explicit table_operations(owner&& copy) : owner(std::move(copy)) {}
+  explicit container_impl(owner&& copy) : owner(std::move(copy)) {}
 
   [[nodiscard]] call<Space> begin(const call_site& site) const {
     if (this->bytes().empty())
@@ -53,11 +51,13 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   }
 
   /// Waits for the stream, and throws for rejected keys that the host has not been told of.
-  [[nodiscard]] std::size_t size(const call<Space>& call) const {
+  [[nodiscard]] std::size_t read_size(const call<Space>& call) const {
     const table_counters now = this->counters(call);
     throw_if_rejected(call, now.overflow, get().overflow());
     return now.size();
   }
+
+  [[nodiscard]] std::size_t size(const call_site& site) const { return read_size(begin(site)); }
 
   /// Throws as `size` does, but waits only if something may have inserted unseen.
   template <class CallSpace>
@@ -66,36 +66,34 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   }
 
   template <class Size>
-  void size_async(argument<Size> size, cuda::stream_ref stream) const {
-    const call_site site{"cubby::size_async", stream, async};
+  void size_async(const call_site& site, argument<Size> size) const {
     const auto call = begin(site);
     for_each_index(call, 1,
                    write_size{get().counters(), output_of<std::size_t>(call, "size", size, 1)});
     finish<Size>(site, call, size);
   }
 
-  void reserve(std::size_t entries, cuda::stream_ref stream) {
-    if (entries > this->capacity())
-      return rehash("cubby::reserve", entries, this->max_load(), stream);
-    wait(begin({"cubby::reserve", stream}));
+  void reserve(const call_site& site, std::size_t entries) {
+    if (entries > this->capacity()) return rehash(site, entries, this->max_load());
+    wait(begin(site));
   }
 
-  void reserve_scratch(std::size_t keys, cuda::stream_ref stream) {
-    const auto call = begin({"cubby::reserve_scratch", stream});
+  void reserve_scratch(const call_site& site, std::size_t keys) {
+    const auto call = begin(site);
     check_overflow(call);
     owner::reserve_scratch(call, keys);
   }
 
-  void rehash(const char* name, std::size_t entries, double max_load, cuda::stream_ref stream) {
-    const auto call = begin({name, stream});
+  void rehash(const call_site& site, std::size_t entries, double max_load) {
+    const auto call = begin(site);
     const std::size_t held = current_size(call);
     this->adopt(call, this->rehashed(call, max(entries, held), max_load));
     exposed_ = false;
     remember_size(held);
   }
 
-  std::size_t take_rejected(cuda::stream_ref stream) {
-    const auto call = begin({"cubby::take_rejected", stream});
+  std::size_t take_rejected(const call_site& site) {
+    const auto call = begin(site);
     const table_counters now = this->counters(call);
     const u64 rejected = now.total().rejected;
     const u64 count = max(rejected - now.rejections_taken, now.overflow.unreported);
@@ -105,9 +103,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     return count;
   }
 
-  void keep_what_fits(cuda::stream_ref stream) {
-    waive_overflow(begin({"cubby::keep_what_fits", stream}), get().overflow());
-  }
+  void keep_what_fits(const call_site& site) { waive_overflow(begin(site), get().overflow()); }
 
   /// Returns the number of keys added.
   template <class Keys, class Values, class Op>
@@ -131,21 +127,20 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   }
 
   template <class Keys, class Values, class Outcomes, class Op>
-  void insert_async(const char* name, input<Keys> keys, input<Values> values, const Op& op,
-                    argument<Outcomes> outcomes, cuda::stream_ref stream) {
+  void insert_async(const call_site& site, input<Keys> keys, input<Values> values, const Op& op,
+                    argument<Outcomes> outcomes) {
     refuse_dangling<Keys>();
     refuse_dangling<Values>();
-    const call_site site{name, stream, async};
     const auto call = begin(site);
-    auto* fates = optional_output<insert_outcome>(call, "outcomes", outcomes, std::size(keys));
+    auto* outcome_of = optional_output<insert_outcome>(call, "outcomes", outcomes, std::size(keys));
     const auto batch = batch_of(call, keys, values);
     forget_size(call);
-    const table_type table = fates == nullptr ? get() : get().without_overflow_state();
-    reject_unfit(call, batch, table, fates);
-    if (fates == nullptr) {
+    const table_type table = outcome_of == nullptr ? get() : get().without_overflow_state();
+    reject_unfit(call, batch, table, outcome_of);
+    if (outcome_of == nullptr) {
       bulk_insert(call, table, batch, op, this->workspace());
     } else {
-      insert_direct(call, table, batch, op, fates);
+      insert_direct(call, table, batch, op, outcome_of);
     }
     finish<Keys, Values, Outcomes>(site, call, keys, values, outcomes);
   }
@@ -217,10 +212,9 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   }
 
   /// `values` is null for a set.
-  void retrieve_all(buffer<K, Space>& keys, buffer<V, Space>* values,
-                    cuda::stream_ref stream) const {
-    const auto call = begin({"cubby::retrieve_all", stream});
-    keys = allocate<K>(call, size(call), resource());
+  void retrieve_all(const call_site& site, buffer<K, Space>& keys, buffer<V, Space>* values) const {
+    const auto call = begin(site);
+    keys = allocate<K>(call, read_size(call), resource());
     if (values != nullptr) *values = allocate<V>(call, keys.size(), resource());
     auto count = allocate_zeroed<u64>(call, resource());
     compact_unordered(
@@ -232,9 +226,8 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   }
 
   template <class Keys, class Values, class Count>
-  void retrieve_all_async(argument<Keys> keys, argument<Values> values, argument<Count> count,
-                          cuda::stream_ref stream) const {
-    const call_site site{"cubby::retrieve_all_async", stream, async};
+  void retrieve_all_async(const call_site& site, argument<Keys> keys, argument<Values> values,
+                          argument<Count> count) const {
     const auto call = begin(site);
     const std::size_t room = std::size(keys);
     const retrieval<table_type> to{{get()},
@@ -247,9 +240,15 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
     finish<Keys, Values, Count>(site, call, keys, values, count);
   }
 
+  template <class Visit>
+  void for_each_buffer(const Visit& visit) const {
+    visit(this->bytes());
+    visit(this->scratch());
+  }
+
  private:
-  table_operations(const call<Space>& call, std::size_t entries,
-                   const hash_options<Hash, Equal>& settings, const resource_ptr<Space>& resource)
+  container_impl(const call<Space>& call, std::size_t entries,
+                 const hash_options<Hash, Equal>& settings, const resource_ptr<Space>& resource)
       : owner(call, entries, settings.max_load, settings.hash, settings.equal, resource),
         known_size_(0) {
     call.wait();
@@ -279,7 +278,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
   }
 
   [[nodiscard]] std::size_t current_size(const call<Space>& call) const {
-    return known_size_ ? *known_size_ : size(call);
+    return known_size_ ? *known_size_ : read_size(call);
   }
 
   std::size_t remember_size(std::size_t now) {
@@ -343,7 +342,7 @@ class table_operations : public table_owner<K, V, Space, Hash, Equal> {
 
 /// Copies a map or a set as the bytes of its table.
 template <class Result, class Container, class Copier>
-Result copy_table(const Container& source, Copier& copier) {
+Result copy_container(const Container& source, Copier& copier) {
   const auto& owner = access::memory(source);
   if (owner.bytes().empty()) copier.call().fail("the table was moved from");
   if (copier.waits()) owner.check_overflow(copier.call());
