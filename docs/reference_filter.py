@@ -8,9 +8,6 @@ HEADERS = Path(__file__).resolve().parents[1] / "include" / "cubby"
 
 # The internal classes whose members public classes inherit, and their headers.
 BASES = {
-    "hash_container": "hash/container.cuh",
-    "reading_view": "hash/view.cuh",
-    "writing_view": "hash/view.cuh",
     "planned_pattern": "sparse/detail/planned_pattern.cuh",
     "gathered_keys": "relational/detail/keys/gathered_keys.cuh",
 }
@@ -20,24 +17,21 @@ DERIVED = re.compile(
 )
 
 
-def members_of(base: str, heir: str) -> str:
-    """The public members of `base`, as if `heir` declared them."""
+def members_of(base: str) -> str:
+    """The public members of `base` that its derived classes show."""
     text = (HEADERS / BASES[base]).read_text()
-    pattern = rf"^class {base}\b(.*?)^ public:\n(.*?)^ (?:protected|private):"
-    head, members = re.findall(pattern, text, re.M | re.S)[0]
+    pattern = rf"^class {base}\b.*?^ public:\n(.*?)^ (?:protected|private):"
+    members = re.findall(pattern, text, re.M | re.S)[0]
     members = re.sub(r"^#.*\n", "", members, flags=re.M)
-    if base == "hash_container":  # Only its constructors are for users.
-        return members.replace(base, heir)
     hidden = (f"{base}(", "set_stream(")  # Each heir has its own.
     parts = [part for part in members.split("\n\n") if not any(name in part for name in hidden)]
-    parent = re.match(r" : public (\w+)<", head)
-    return (members_of(parent[1], heir) if parent else "") + "\n\n".join(parts) + "\n"
+    return "\n\n".join(parts) + "\n"
 
 
 def without_bases(text: str) -> str:
     def spliced(found: re.Match[str]) -> str:
         heir, base, opening = found.groups()
-        return f"class {heir} {{{opening}{members_of(base or 'gathered_keys', heir)}"
+        return f"class {heir} {{{opening}{members_of(base or 'gathered_keys')}"
 
     return re.sub(r"^  using [\w:]+::\w+;\n", "", DERIVED.sub(spliced, text), flags=re.M)
 

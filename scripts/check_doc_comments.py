@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 HEADERS = Path(__file__).resolve().parents[1] / "include"
 
 # Internal classes whose members public classes inherit.
-INHERITED = ("hash_container", "planned_pattern", "reading_view", "writing_view")
+INHERITED = ("planned_pattern",)
 
 SETTINGS = """
 RECURSIVE = YES

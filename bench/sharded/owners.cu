@@ -1,5 +1,5 @@
 // Partitioning pairs by owner, beside a device copy of them.
-#include <cubby/sharded/detail/owners.cuh>
+#include <cubby/sharded/detail/partitioner.cuh>
 
 #include "harness.cuh"
 
@@ -9,7 +9,7 @@ namespace {
 template <class T>
 results partition_case(u32 ranks, u32 count = 100'000'000) {
   using namespace cubby::detail;
-  using rule = owner_rule<cubby::device_space, cubby::hash<T>>;
+  using rule = sharded::rank_partitioner<cubby::device_space, cubby::hash<T>>;
   const rule owner_of{{}, ranks};
   const auto keys = generated<T>(count, [seed = fresh_seed()] __device__(std::size_t i) {
     return static_cast<T>(mix(seed + i));

@@ -159,10 +159,10 @@ TEST_IN_BOTH_SPACES("endless insertion and erasure keep memory and walks steady"
   // A miss goes on for as long as it meets set marks, so their share decides its length.
   const auto copy = cubby::to_host(map, on.stream);
   const auto& table = cubby::detail::access::memory(copy).get();
-  int marks = 0;
+  int overflow_bits = 0;
   for (u32 i = 0; i < table.shape().groups / 4; ++i)
-    marks += cubby::detail::popcount(table.region(0).marks[i]);
-  CHECK(marks < 0.7 * 8 * table.shape().groups);
+    overflow_bits += cubby::detail::popcount(table.region(0).overflow_bits[i]);
+  CHECK(overflow_bits < 0.7 * 8 * table.shape().groups);
 }
 
 TEST_IN_BOTH_SPACES("mismatched lengths and moved-from maps are errors that change nothing") {
@@ -218,3 +218,15 @@ TEST_CASE("a device map refuses pageable memory and takes pinned memory") {
   CHECK_ERROR(map.view().find(1), cubby::invalid_argument, "to_host");
 }
 #endif
+
+TEST_IN_BOTH_SPACES("an error names the container and the call") {
+  const test::context<TestType> on;
+  cubby::hash_map<int, int, TestType> map(8, on.stream);
+  cubby::hash_set<int, TestType> set(8, on.stream);
+  CHECK_ERROR(map.insert(on.put({1, 2}), on.put({1}), on.stream), cubby::invalid_argument,
+              "cubby::hash_map::insert: ");
+  CHECK_ERROR(set.set_max_load(2, on.stream), cubby::invalid_argument,
+              "cubby::hash_set::set_max_load: ");
+  using view = cubby::hash_set_view<int, TestType>;
+  CHECK_ERROR(view::wrap({}, 8), cubby::invalid_argument, "cubby::hash_set_view::wrap: ");
+}

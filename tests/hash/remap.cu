@@ -165,6 +165,22 @@ TEST_IN_BOTH_SPACES("renumber counts labels in ascending order, with or without 
             .labels.empty());
 }
 
+#ifdef __CUDACC__
+TEST_CASE("renumber runs on the GPU by default, wherever its arrays are") {
+  const test::gpu on;
+  const auto check = [&](auto&& labels) {
+    const auto mapping = cubby::renumber(labels, labels, zero_label::keep, on.stream);
+    STATIC_CHECK(std::is_same_v<decltype(mapping.labels), cubby::buffer<int, device_space>>);
+    CHECK(on.get(mapping.labels) == std::vector{7, 50});
+  };
+  check(on.put({50, 0, 7}));
+  check(std::vector{50, 0, 7});
+  check(cubby::to_host(on.put({50, 0, 7}), on.stream));
+  auto on_host = cubby::to_host(on.put({50, 0, 7}), on.stream);
+  check(on_host.view());
+}
+#endif
+
 HEAVY_TEST_IN_BOTH_SPACES("renumbering a large host array agrees with sorting it") {
   const test::context<TestType> on;
   const labelled_volume volume(3'000'000, 200'000, 1001);

@@ -1,4 +1,4 @@
-#include <cubby/sharded/detail/owners.cuh>
+#include <cubby/sharded/detail/partitioner.cuh>
 
 #include "support/test.cuh"
 
@@ -7,7 +7,7 @@ using namespace test;
 namespace {
 
 template <class Space, class K>
-using rule = cubby::detail::owner_rule<Space, cubby::hash<K>>;
+using rule = cubby::detail::sharded::rank_partitioner<Space, cubby::hash<K>>;
 
 }  // namespace
 

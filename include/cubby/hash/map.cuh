@@ -116,8 +116,8 @@ class hash_map {
   template <class Keys, class Values>
   std::size_t insert(const Keys& keys, const Values& values, first_wins_t,
                      cuda::stream_ref stream = cudaStream_t{}) {
-    return memory_.template insert_chosen<minimum>({"cubby::hash_map::insert", stream}, keys,
-                                                   values, keep_existing{});
+    return memory_.template insert_deduplicated<minimum>({"cubby::hash_map::insert", stream}, keys,
+                                                         values, keep_existing{});
   }
 
   /// `insert` without waiting or growing. Can be captured.
@@ -154,8 +154,8 @@ class hash_map {
   template <class Keys, class Values>
   std::size_t insert_or_assign(const Keys& keys, const Values& values, last_wins_t,
                                cuda::stream_ref stream = cudaStream_t{}) {
-    return memory_.template insert_chosen<maximum>({"cubby::hash_map::insert_or_assign", stream},
-                                                   keys, values, overwrite{});
+    return memory_.template insert_deduplicated<maximum>(
+        {"cubby::hash_map::insert_or_assign", stream}, keys, values, overwrite{});
   }
 
   /// `insert_or_assign` without waiting or growing. Can be captured.

@@ -1,3 +1,4 @@
+/// The interface between a sharded map and its transport.
 #pragma once
 
 #include <memory>

@@ -1,76 +1,9 @@
+/// `over_mpi`.
 #pragma once
 
-#include <mpi.h>
-
-#include <cubby/sharded/exchange.cuh>
+#include <cubby/sharded/detail/mpi_exchange.cuh>
 
 namespace cubby {
-namespace detail {
-
-/// Uses only collectives, which cannot be confused with the user's own messages.
-class mpi_exchange final : public rank_exchange {
- public:
-  explicit mpi_exchange(MPI_Comm communicator) : communicator_(communicator) {
-    int started = 0;
-    int ended = 0;
-    MPI_Initialized(&started);
-    MPI_Finalized(&ended);
-    if (started == 0 || ended != 0) throw invalid_argument("cubby::over_mpi: MPI is not running");
-    int two_groups = 0;
-    if (communicator != MPI_COMM_NULL) check_mpi(MPI_Comm_test_inter(communicator, &two_groups));
-    if (communicator == MPI_COMM_NULL || two_groups != 0) {
-      throw invalid_argument("cubby::over_mpi: the communicator is null or an intercommunicator");
-    }
-    check_mpi(MPI_Comm_rank(communicator, &rank_));
-    check_mpi(MPI_Comm_size(communicator, &ranks_));
-    numbers_.resize(4 * static_cast<std::size_t>(ranks_));
-  }
-
-  [[nodiscard]] int rank() const override { return rank_; }
-  [[nodiscard]] int ranks() const override { return ranks_; }
-  [[nodiscard]] int device() const override { return -1; }
-
-  void all_to_all(const std::byte* send, const std::vector<piece>& sent, std::byte* receive,
-                  const std::vector<piece>& received, cuda::stream_ref) override {
-    const int* out = as_ints(sent, numbers_.data());
-    const int* in = as_ints(received, numbers_.data() + 2 * ranks_);
-    // Some MPIs take two null buffers for one that is aliased.
-    std::byte unused[2];
-    check_mpi(MPI_Alltoallv(send != nullptr ? send : unused, out, out + ranks_, MPI_BYTE,
-                            receive != nullptr ? receive : unused + 1, in, in + ranks_, MPI_BYTE,
-                            communicator_));
-  }
-
-  void swap_notes(const void* send, void* receive, std::size_t bytes) override {
-    const auto count = static_cast<int>(bytes);
-    check_mpi(MPI_Alltoall(send, count, MPI_BYTE, receive, count, MPI_BYTE, communicator_));
-  }
-
- private:
-  /// Every count, then every offset.
-  int* as_ints(const std::vector<piece>& pieces, int* numbers) const {
-    for (int i = 0; i < ranks_; ++i) {
-      numbers[i] = static_cast<int>(pieces[i].bytes);
-      numbers[ranks_ + i] = static_cast<int>(pieces[i].offset);
-    }
-    return numbers;
-  }
-
-  static void check_mpi(int status) {
-    if (status == MPI_SUCCESS) return;
-    char text[MPI_MAX_ERROR_STRING] = {};
-    int length = 0;
-    MPI_Error_string(status, text, &length);
-    throw communication_error(message("cubby: MPI failed: ", text));
-  }
-
-  MPI_Comm communicator_;
-  int rank_ = 0;
-  int ranks_ = 0;
-  std::vector<int> numbers_;
-};
-
-}  // namespace detail
 
 /// Makes an exchange over MPI, for either space. Device memory goes through pinned staging, so
 /// ranks may share a GPU and MPI need not know of CUDA. MPI is called on the calling thread alone.
@@ -80,7 +13,7 @@ class mpi_exchange final : public rank_exchange {
 /// @throws invalid_argument If MPI is not running, or the communicator is null or is an
 ///     intercommunicator.
 inline exchange_ptr over_mpi(MPI_Comm communicator) {
-  return std::make_shared<detail::mpi_exchange>(communicator);
+  return std::make_shared<detail::sharded::mpi_exchange>(communicator);
 }
 
 }  // namespace cubby

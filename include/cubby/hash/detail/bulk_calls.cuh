@@ -42,7 +42,7 @@ void bulk_lookup(const call<Space>& call, const lookup_op<Table, Batch>& work,
   if constexpr (is_device<Space> && Table::packed && !Batch::may_skip) {
     const route_choice route =
         choose_route(call, bulk_operation::lookup, work.table, work.queries.size(), workspace);
-    if (route.partitioned && try_lookup_by_section(call, work, workspace.resource, route.piece))
+    if (route.partitioned && try_lookup_by_section(call, work, workspace.resource, route.chunk))
       return;
   }
   lookup_direct(call, work);

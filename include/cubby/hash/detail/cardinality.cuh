@@ -7,8 +7,8 @@
 
 namespace cubby::detail::hashing {
 
-/// A HyperLogLog sketch, whose estimate has a standard error of 1.6%, and an exact count of what
-/// went into it.
+/// A HyperLogLog sketch, whose estimate has a standard error of 1.6%, and an exact count of its
+/// items.
 struct cardinality_sketch {
   static constexpr u32 index_bits = 12;
   static constexpr u32 registers = 1U << index_bits;
@@ -25,8 +25,8 @@ struct cardinality_sketch {
                countr_zero(static_cast<u32>(mixed) | 1U << 31) + 1);
   }
 
-  /// Bounds on the number of different keys, six standard errors apart from the estimate. A hash
-  /// that gives many keys one value makes both too low.
+  /// Bounds on the number of distinct keys, six standard errors from the estimate. A hash with many
+  /// collisions makes both too low.
   struct bounds {
     std::size_t lower, upper;
   };
@@ -48,12 +48,12 @@ struct cardinality_sketch {
 };
 
 template <class Table, class Batch>
-void count_absent(const call<host_space>&, const Table& table, bool table_is_empty,
-                  const Batch& batch, cardinality_sketch* total) {
+void add_absent_keys(const call<host_space>&, const Table& table, bool table_is_empty,
+                     const Batch& batch, cardinality_sketch* total) {
   parallel_for(batch.size(), [&](std::size_t first, std::size_t last) {
     local_count items(total->items);
-    const auto add = [&](std::size_t, const auto& key, const probe_sequence& walk) {
-      if (!table_is_empty && find_on_host(table, key, walk).found()) return;
+    const auto add = [&](std::size_t, const auto& key, const probe_sequence& probe) {
+      if (!table_is_empty && find_on_host(table, key, probe).found()) return;
       items.add(true);
       total->add(table, key);
     };
@@ -64,13 +64,13 @@ void count_absent(const call<host_space>&, const Table& table, bool table_is_emp
 #ifdef __CUDACC__
 
 template <class Table, class Batch>
-__global__ void __launch_bounds__(census_threads)
-    census_kernel(Table table, bool table_is_empty, Batch batch, cardinality_sketch* total) {
+__global__ void __launch_bounds__(sketch_threads)
+    sketch_kernel(Table table, bool table_is_empty, Batch batch, cardinality_sketch* total) {
   using K = typename Table::key_type;
   constexpr u32 in_flight = sizeof(K) <= 8 ? 4 : 1;
-  __shared__ cardinality_sketch census;
-  for (u32 i = threadIdx.x; i < cardinality_sketch::registers; i += census_threads)
-    census.ranks[i] = 0;
+  __shared__ cardinality_sketch sketch;
+  for (u32 i = threadIdx.x; i < cardinality_sketch::registers; i += sketch_threads)
+    sketch.ranks[i] = 0;
   __syncthreads();
 
   u32 items = 0;
@@ -90,28 +90,28 @@ __global__ void __launch_bounds__(census_threads)
           (!table_is_empty && table.template find<writers::none>(keys[i].get()).found()))
         continue;
       ++items;
-      census.add(table, keys[i].get());
+      sketch.add(table, keys[i].get());
     }
   }
   items = warp_sum(items);
   if (lane_id() == 0 && items != 0) atomic_add(&total->items, items);
   __syncthreads();
-  for (u32 i = threadIdx.x; i < cardinality_sketch::registers; i += census_threads) {
-    if (census.ranks[i] != 0) atomic_max(&total->ranks[i], census.ranks[i]);
+  for (u32 i = threadIdx.x; i < cardinality_sketch::registers; i += sketch_threads) {
+    if (sketch.ranks[i] != 0) atomic_max(&total->ranks[i], sketch.ranks[i]);
   }
 }
 
 template <class Table, class Batch>
-void count_absent(const call<device_space>& call, const Table& table, bool table_is_empty,
-                  const Batch& batch, cardinality_sketch* total) {
-  const std::size_t blocks = min(blocks_for(batch.size(), 4 * census_threads),
-                                 call.context().resident_threads() / census_threads);
-  launch(call, census_kernel<Table, Batch>, {blocks, census_threads}, table, table_is_empty, batch,
+void add_absent_keys(const call<device_space>& call, const Table& table, bool table_is_empty,
+                     const Batch& batch, cardinality_sketch* total) {
+  const std::size_t blocks = min(blocks_for(batch.size(), 4 * sketch_threads),
+                                 call.context().resident_threads() / sketch_threads);
+  launch(call, sketch_kernel<Table, Batch>, {blocks, sketch_threads}, table, table_is_empty, batch,
          total);
 }
 
 #else
-CUBBY_DETAIL_NEEDS_NVCC(count_absent)
+CUBBY_DETAIL_NEEDS_NVCC(add_absent_keys)
 #endif
 
 /// Waits for the stream.
@@ -119,9 +119,9 @@ template <class Space, class Table, class Batch>
 cardinality_sketch sketch_cardinality(const call<Space>& call, const Table& table,
                                       bool table_is_empty, const Batch& batch,
                                       const resource_ptr<Space>& resource) {
-  auto census = allocate_zeroed<cardinality_sketch>(call, resource);
-  count_absent(call, table, table_is_empty, batch, census.data());
-  return call.read(census.data());
+  auto sketch = allocate_zeroed<cardinality_sketch>(call, resource);
+  add_absent_keys(call, table, table_is_empty, batch, sketch.data());
+  return call.read(sketch.data());
 }
 
 }  // namespace cubby::detail::hashing

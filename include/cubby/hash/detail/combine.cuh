@@ -31,8 +31,8 @@ inline constexpr bool minimizes = std::is_same_v<Op, minimum> || std::is_same_v<
 template <class Op, class V>
 inline constexpr bool maximizes = std::is_same_v<Op, maximum> || std::is_same_v<Op, maximum_of<V>>;
 
-/// CCCL's minimum and maximum keep whichever NaN or zero comes first, and threads come in any
-/// order.
+/// `op(existing, incoming)`. The minimum and maximum of floats are made independent of order, since
+/// CCCL's keep whichever NaN or zero comes first.
 template <class Space, class V, class Op>
 CUBBY_HD V apply_op([[maybe_unused]] const Op& op, const V& existing, const V& incoming) {
   if constexpr ((is_float<V> || std::is_floating_point_v<V>) &&
@@ -50,7 +50,7 @@ inline constexpr bool adds_integers =
 template <class Op, class V>
 inline constexpr bool adds_floats = adds<Op, V> && std::is_floating_point_v<V> && sizeof(V) <= 8;
 
-/// Whether one instruction does it in global memory, so that an update never has to try again.
+/// Whether global memory has a native atomic for it, so that no compare-and-swap loop is needed.
 template <class Op, class V>
 inline constexpr bool has_atomic =
     adds_integers<Op, V> || adds_floats<Op, V> || (std::is_same_v<Op, overwrite> && sizeof(V) <= 8);
@@ -64,10 +64,11 @@ CUBBY_HD bool try_combine(Stored& stored, const V& incoming, const Op& op) {
 
 #ifdef __CUDACC__
 
-/// Lanes that want the same value make one update between them. It passes round them in a ring,
-/// because a view's operation need not be associative, or the same in each lane.
+/// A warp-aggregated update: lanes with the same address make one update between them. Each applies
+/// its operation in turn and shuffles the value on, because a view's operation need not be
+/// associative, or the same in each lane.
 template <class Space, class Stored, class V, class Op>
-__device__ void combine_in_turn(Stored& stored, const V& incoming, const Op& op) {
+__device__ void combine_lanes_serially(Stored& stored, const V& incoming, const Op& op) {
   const unsigned lanes = __activemask();
   const unsigned peers = __match_any_sync(lanes, reinterpret_cast<u64>(&stored));
   const u32 earlier = peers & ((1U << lane_id()) - 1);
@@ -94,9 +95,10 @@ __device__ void combine_in_turn(Stored& stored, const V& incoming, const Op& op)
   }
 }
 
-/// The same for a bulk call's operation, whose values can be combined beforehand.
+/// The same in shared memory for a bulk call's operation, which is associative, so that the lanes
+/// can reduce their values first.
 template <class Stored, class V, class Op>
-__device__ void combine_as_peers(Stored& stored, const V& incoming, const Op& op) {
+__device__ void combine_lanes_by_reduction(Stored& stored, const V& incoming, const Op& op) {
   const unsigned lanes = __activemask();
   const unsigned peers =
       __match_any_sync(lanes, static_cast<u32>(__cvta_generic_to_shared(&stored)));
@@ -111,10 +113,10 @@ __device__ void combine_as_peers(Stored& stored, const V& incoming, const Op& op
 
 /// A `float` atomic in global memory flushes subnormals to zero. An addend of this size rounds a
 /// subnormal away in any case, and cannot cancel to one.
-inline constexpr float least_unflushed = 0x1p-101F;
+inline constexpr float min_atomic_addend = 0x1p-101F;
 
 /// Shared memory has no 64-bit addition, and the compiler's loop for one is slow when contended.
-__device__ inline void add_in_halves(u64* word, u64 amount) {
+__device__ inline void atomic_add_split(u64* word, u64 amount) {
   auto* halves = reinterpret_cast<u32*>(word);
   const auto low = static_cast<u32>(amount);
   const u32 carry = atomicAdd(halves, low) > ~low ? 1 : 0;
@@ -124,15 +126,16 @@ __device__ inline void add_in_halves(u64* word, u64 amount) {
 
 #endif
 
-/// For an update that has met another.
+/// The slow path, after a first attempt lost a race.
 template <sharing Sharing, class Space, class Stored, class V, class Op>
 CUBBY_HD void combine_contended(Stored& stored, const V& incoming, const Op& op) {
 #ifdef __CUDA_ARCH__
   if constexpr (Sharing == sharing::any) {
-    combine_in_turn<Space>(stored, incoming, op);
+    combine_lanes_serially<Space>(stored, incoming, op);
   } else if constexpr (Sharing == sharing::block) {
     // Finding the peers costs more than a second try, which is enough for two lanes.
-    if (!try_combine<Sharing, Space>(stored, incoming, op)) combine_as_peers(stored, incoming, op);
+    if (!try_combine<Sharing, Space>(stored, incoming, op))
+      combine_lanes_by_reduction(stored, incoming, op);
   } else
 #endif
   {
@@ -141,7 +144,7 @@ CUBBY_HD void combine_contended(Stored& stored, const V& incoming, const Op& op)
   }
 }
 
-/// Replaces the stored value by `op(value, incoming)`.
+/// Atomically replaces the stored value by `op(value, incoming)`.
 template <sharing Sharing, class Space, class Stored, class V, class Op>
 CUBBY_HD void atomic_combine(Stored& stored, const V& incoming, const Op& op) {
   if constexpr (Sharing == sharing::none) {
@@ -150,16 +153,16 @@ CUBBY_HD void atomic_combine(Stored& stored, const V& incoming, const Op& op) {
     stored.set_atomically(incoming);
 #ifdef __CUDA_ARCH__
   } else if constexpr (adds_integers<Op, V> && sizeof(V) == 8 && Sharing == sharing::block) {
-    add_in_halves(&stored.word, copy_bits<u64>(incoming));
+    atomic_add_split(&stored.word, copy_bits<u64>(incoming));
   } else if constexpr (adds_floats<Op, V>) {
-    if (sizeof(V) == 8 || Sharing == sharing::block || !(fabsf(incoming) < least_unflushed)) {
+    if (sizeof(V) == 8 || Sharing == sharing::block || !(fabsf(incoming) < min_atomic_addend)) {
       atomicAdd(reinterpret_cast<V*>(&stored.word), incoming);
     } else if (!try_combine<Sharing, Space>(stored, incoming, op)) {
       combine_contended<Sharing, Space>(stored, incoming, op);
     }
 #endif
   } else if constexpr (adds_integers<Op, V>) {
-    // A carry lands in bytes that nobody reads.
+    // For a 2-byte value, the carry goes into the word's padding.
     atomic_add(&stored.word, copy_bits<decltype(stored.word)>(incoming));
   } else if constexpr (maximizes<Op, V> && std::is_unsigned_v<V> && sizeof(V) == sizeof stored) {
     atomic_max(&stored.word, incoming);

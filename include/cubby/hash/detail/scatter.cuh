@@ -16,7 +16,7 @@ namespace cubby::detail::hashing {
 template <class Cell>
 inline constexpr u32 scatter_tile_size = scatter_threads * scatter_items<Cell>;
 
-/// Equal bins, side by side.
+/// Bins of one capacity, side by side.
 template <class Cell>
 struct bin_array {
   Cell* cells;
@@ -31,14 +31,14 @@ struct bin_array {
   }
 };
 
-/// A list is one bin.
+/// A single bin that threads append to.
 template <class Cell>
 struct append_list : bin_array<Cell> {
   __device__ void append(const Cell& cell) const { this->cells[atomicAdd(this->counts, 1)] = cell; }
 };
 
-/// Scatters the `present` cells of a block's tile into `bin_count` bins. What does not fit, and all
-/// of the one bin after those, goes on `rest`.
+/// Scatters a block's tile into `bin_count` bins. `present` has a bit for each of the thread's
+/// cells. Cells that do not fit their bin, or whose bin is `bin_count`, go on `rest`.
 template <class Cell, class BinOf>
 __device__ void scatter_tile(const Cell (&cells)[scatter_items<Cell>], u32 present,
                              const BinOf& bin_of, u32 bin_count, const bin_array<Cell>& bins,
@@ -67,7 +67,7 @@ __device__ void scatter_tile(const Cell (&cells)[scatter_items<Cell>], u32 prese
   for (u32 i = 0; i < scatter_items<Cell>; ++i) {
     if ((present >> i & 1) != 0) sorted[tile.place(i)] = cells[i];
   }
-  // Left until now, so that the reservations' round trips overlap the work above.
+  // Deferred until now, so that the latency of the atomics overlaps the work above.
   CUBBY_DETAIL_UNROLL
   for (u32 k = 0; k < bins_per_thread; ++k) {
     const u32 bin = threadIdx.x + k * scatter_threads;

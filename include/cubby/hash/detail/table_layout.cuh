@@ -16,7 +16,7 @@ class table_layout {
     const u64 slots = (u64{shape.groups} + 1) * Table::group_slots;
     arena_layout arena;
     arena.add<table_counters>(1);
-    marks_ = arena.add<u8>(u64{shape.groups} + 1);
+    overflow_bits_ = arena.add<u8>(u64{shape.groups} + 1);
     cells_ = arena.add<typename Table::cell>(slots);
     entries_ = arena.add<std::byte>(checked_bytes(slots, Table::slots_type::entry_bytes));
     bytes_ = arena.bytes();
@@ -33,7 +33,7 @@ class table_layout {
   template <class Hash, class Equal>
   [[nodiscard]] Table over(std::byte* base, const Hash& hash, const Equal& equal) const {
     return {Table::slots_type::over(base + cells_, base + entries_),
-            at_offset<u32>(base, marks_),
+            at_offset<u32>(base, overflow_bits_),
             at_offset<table_counters>(base, 0),
             shape_,
             hash,
@@ -45,13 +45,14 @@ class table_layout {
     clear_from(call, table, 0);
   }
 
-  /// `clear` for a table in use, whose overflow state stays.
+  /// `clear`, but keeps the record of rejections that have not been reported.
   template <class Space>
   static void clear_entries(const stream_call<Space>& call, const Table& table) {
     clear_from(call, table, table.overflow() == nullptr ? 0 : offsetof(table_counters, stripes));
   }
 
-  /// For a caller that will write every region whole.
+  /// Clears the counters, the overflow bits and the extra group, for a caller that writes every
+  /// region.
   template <class Space>
   static void clear_all_but_regions(const stream_call<Space>& call, const Table& table) {
     const table_layout parts(table.shape());
@@ -90,11 +91,11 @@ class table_layout {
       call.fail<out_of_memory>(entries, " entries would pass a table's limit of 256 GiB of slots");
     }
     const auto count = static_cast<u32>(groups);
-    return {count, far_stride_for(count), max(static_cast<u64>(groups * per_group), entries),
+    return {count, global_stride_for(count), max(static_cast<u64>(groups * per_group), entries),
             mix(count)};
   }
 
-  static u32 far_stride_for(u32 groups) {
+  static u32 global_stride_for(u32 groups) {
     // The golden section spreads best.
     for (auto stride = static_cast<u32>(groups * 0.381966) + 1;; ++stride) {
       if (std::gcd(stride, groups) == 1) return stride;
@@ -102,7 +103,7 @@ class table_layout {
   }
 
   table_shape shape_;
-  std::size_t marks_, cells_, entries_, bytes_;
+  std::size_t overflow_bits_, cells_, entries_, bytes_;
 };
 
 }  // namespace cubby::detail::hashing

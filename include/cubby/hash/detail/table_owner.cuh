@@ -8,7 +8,7 @@ namespace cubby::detail::hashing {
 
 /// Each table gets its own hash order. A program that makes its tables in the same order gets the
 /// same ones.
-inline u32 fresh_seed(const table_shape& shape) {
+inline u32 next_seed(const table_shape& shape) {
   static u32 tables = 0;
   return mix(shape.seed + atomic_add(&tables, 1) + 1);
 }
@@ -19,7 +19,7 @@ class table_owner {
   using table_type = table_ref<K, V, Space, Hash, Equal>;
   using layout = table_layout<table_type>;
 
-  /// Queues the making of an empty table for `entries` entries.
+  /// Queues the allocation and clearing of a table for `entries` entries.
   table_owner(const call<Space>& call, std::size_t entries, double max_load, Hash hash, Equal equal,
               const resource_ptr<Space>& resource)
       : table_owner(call, reseeded(layout(call, entries, max_load).shape()), max_load,
@@ -89,7 +89,7 @@ class table_owner {
 
   /// Waits for the stream. Only a packed table on the device has a use for scratch.
   void reserve_scratch(const call<Space>& call, std::size_t keys) {
-    keys = is_device<Space> && table_type::packed ? min(keys, max_piece) : 0;
+    keys = is_device<Space> && table_type::packed ? min(keys, max_chunk) : 0;
     auto scratch = allocate<std::byte>(
         call, scratch_bytes_for(keys, sizeof(typename table_type::cell)), bytes_.resource());
     call.wait();
@@ -100,20 +100,21 @@ class table_owner {
 
   /// An empty table like this one, with other values.
   template <class Other>
-  [[nodiscard]] auto sibling(const call<Space>& call, std::size_t entries, double max_load) const {
+  [[nodiscard]] auto make_empty_like(const call<Space>& call, std::size_t entries,
+                                     double max_load) const {
     table_owner<K, Other, Space, Hash, Equal> made(call, entries, max_load, table_.hash_function(),
                                                    table_.key_eq(), bytes_.resource());
     made.route = route;
     return made;
   }
 
-  /// A table to move the entries to, given the counters. Its memory is not cleared.
+  /// Allocates the target of a rehash, but does not clear it. `held` are this table's counters.
   [[nodiscard]] table_owner allocate_for_rehash(const call<Space>& call, const table_counters& held,
                                                 std::size_t entries, double max_load) const {
-    // The same order makes the move fast. A smaller table would crowd keys that lie together,
-    // though, and long walks show that the order has already crowded some.
+    // Keeping the seed lets the rehash stream. In a smaller table it would cluster the keys,
+    // though, and long probes show that this seed already does.
     table_shape shape = reseeded(layout(call, entries, max_load).shape());
-    if (shape.groups >= table_.shape().groups && held.size() != 0 && held.longest_walk == 0 &&
+    if (shape.groups >= table_.shape().groups && held.size() != 0 && held.longest_probe == 0 &&
         !shares_seed_) {
       shape.seed = table_.shape().seed;
     }
@@ -127,7 +128,7 @@ class table_owner {
     table_owner next = allocate_for_rehash(call, held, entries, max_load);
     move_entries(call, table_, next.table_, held.size());
     if (held.total().rejected != 0 || held.overflow.keeps_what_fits != 0)
-      for_each_index(call, 1, carry_rejections{table_.counters(), next.table_.counters()});
+      for_each_index(call, 1, copy_rejections{table_.counters(), next.table_.counters()});
     return next;
   }
 
@@ -142,11 +143,11 @@ class table_owner {
 
  private:
   static table_shape reseeded(table_shape shape) {
-    shape.seed = fresh_seed(shape);
+    shape.seed = next_seed(shape);
     return shape;
   }
 
-  /// Lambdas make good hashes, and cannot be assigned.
+  /// Uses placement new, because the hash may be a lambda, which cannot be assigned.
   void take_table(table_owner& other) noexcept {
     new (&table_) table_type(other.table_);
     bytes_ = std::move(other.bytes_);

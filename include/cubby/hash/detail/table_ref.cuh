@@ -18,25 +18,25 @@ namespace cubby::detail::hashing {
 /// The writes of other threads that a read must allow for.
 enum class writers : u8 {
   none,     ///< No other thread writes, or reads while this one writes.
-  inserts,  ///< A stale view is harmless, because the claim that follows it checks it.
+  inserts,  ///< Others only insert. A stale read is harmless, since the claim is a CAS.
   any,
 };
 
-/// The part of a table that a walk can reach.
+/// The part of a table that a probe can reach.
 enum class probe_scope : u8 {
   table,
-  region,  ///< A copy of the key's home region. Walks that leave it give up.
+  region,  ///< A copy of the key's home region. Probes that leave it give up.
 };
 
 template <class Cell>
 struct region_memory {
   Cell* cells;
-  u32* marks;
+  u32* overflow_bits;
   u32 groups;
 };
 
 template <class Space, class Equal, class K>
-CUBBY_HD bool same_key(Space, const Equal& equal, const K& a, const K& b) {
+CUBBY_HD bool keys_equal(Space, const Equal& equal, const K& a, const K& b) {
   return invoke_in(Space{}, equal, a, b);
 }
 
@@ -44,7 +44,7 @@ CUBBY_HD bool same_key(Space, const Equal& equal, const K& a, const K& b) {
 CUBBY_DETAIL_ALLOW_HOST_CALLEE
 template <class K, class = equality_result<K>,
           class = std::enable_if_t<std::is_base_of_v<equality<compares::by_operator>, equal_to<K>>>>
-CUBBY_HD bool same_key(host_space, const equal_to<K>&, const K& a, const K& b) {
+CUBBY_HD bool keys_equal(host_space, const equal_to<K>&, const K& a, const K& b) {
   return a == b;
 }
 
@@ -91,7 +91,8 @@ class table_ref {
   [[nodiscard]] CUBBY_HD const Equal& key_eq() const { return equal_; }
   [[nodiscard]] CUBBY_HD u64 slot_count() const { return (u64{shape_.groups} + 1) * group_slots; }
 
-  /// For a caller that learns the outcome of each insertion.
+  /// For a caller that checks each insertion's outcome, so that rejections need not be thrown
+  /// later.
   [[nodiscard]] CUBBY_HD table_ref without_overflow_state() const {
     table_ref same = *this;
     same.overflow_ = nullptr;
@@ -107,13 +108,13 @@ class table_ref {
   /// Whatever is in `slot`; `found` only if that is an entry.
   [[nodiscard]] CUBBY_HD position at(u64 slot) const {
     const cell seen = load_cell(slots_.cells + slot);
-    return {is_state(seen.tag) ? absent : slot, seen};
+    return {is_sentinel(seen.tag) ? absent : slot, seen};
   }
 
   /// `at` while nothing writes, which lets the compiler share the load.
   [[nodiscard]] CUBBY_HD position at_readonly(u64 slot) const { return {slot, slots_.cells[slot]}; }
   [[nodiscard]] CUBBY_HD bool is_occupied(u64 slot) const {
-    return !is_state(slots_.cells[slot].tag);
+    return !is_sentinel(slots_.cells[slot].tag);
   }
 
   [[nodiscard]] CUBBY_HD K key_at(const position& where) const {
@@ -131,19 +132,19 @@ class table_ref {
   }
 
   template <writers Writers, probe_scope Scope = probe_scope::table>
-  [[nodiscard]] CUBBY_HD position find(const K& key, probe_sequence walk) const {
-    const word tag = slots_.tag_of(key, walk, shape_);
+  [[nodiscard]] CUBBY_HD position find(const K& key, probe_sequence probe) const {
+    const word tag = slots_.tag_of(key, probe, shape_);
     for (;;) {
-      const u64 first = first_slot<Scope>(walk);
+      const u64 first = first_slot<Scope>(probe);
       const auto seen = load_bucket<Writers == writers::any>(slots_.cells + first);
-      const in_bucket match = search<Writers>(seen, first, tag, key);
+      const bucket_match match = search<Writers>(seen, first, tag, key);
       if (match.index >= 0) return {first + match.index, match.seen};
       if (ends_empty(seen)) break;
-      if (walk.next_half()) continue;
-      if (!is_marked<Writers, Scope>(walk) || !walk.next_group(shape_)) break;
-      if (walk.steps() < local_steps) continue;
+      if (probe.next_half()) continue;
+      if (!has_overflowed<Writers, Scope>(probe) || !probe.next_group(shape_)) break;
+      if (probe.steps() < max_local_probes) continue;
       if (Scope == probe_scope::region) return {out_of_scope, {}};
-      if (walk.steps() > atomic_load(&counters_->longest_walk)) break;
+      if (probe.steps() > atomic_load(&counters_->longest_probe)) break;
     }
     return {absent, {}};
   }
@@ -151,29 +152,29 @@ class table_ref {
   /// Adds the entry unless its key is there.
   template <writers Writers>
   CUBBY_HD insert_result insert(const K& key, const V& value) const {
-    // A warp counts its new entries before any of its threads starts a long walk, because a long
-    // walk relies on the count to know when the table is full.
-    for (bool goes_far = false;; goes_far = true) {
+    // Two rounds, so that a warp counts its new entries before any lane probes outside its region:
+    // such a probe relies on the count to know when the table is full.
+    for (bool may_leave_region = false;; may_leave_region = true) {
       const insert_result result =
-          walk_and_insert<Writers, probe_scope::table>(key, value, home(key), goes_far);
-      if (result.outcome == insert_outcome::inserted) increment(counters_->mine().inserted);
+          probe_and_insert<Writers, probe_scope::table>(key, value, home(key), may_leave_region);
+      if (result.outcome == insert_outcome::inserted) increment(counters_->local_stripe().inserted);
       if (result.outcome != insert_outcome::no_room) return result;
-      if (!goes_far) continue;
+      if (!may_leave_region) continue;
       count_rejected();
       return result;
     }
   }
 
   CUBBY_HD void count_rejected() const {
-    increment(counters_->mine().rejected);
+    increment(counters_->local_stripe().rejected);
     if (overflow_ != nullptr) overflow_->record_one();
   }
 
-  /// The same within the key's home region. The caller does the counting.
+  /// `insert` within the key's home region. It does not update the counters.
   template <writers Writers, probe_scope Scope = probe_scope::table>
-  CUBBY_HD insert_result insert_nearby(const K& key, const V& value,
-                                       const probe_sequence& walk) const {
-    return walk_and_insert<Writers, Scope>(key, value, walk, false);
+  CUBBY_HD insert_result insert_in_region(const K& key, const V& value,
+                                          const probe_sequence& probe) const {
+    return probe_and_insert<Writers, Scope>(key, value, probe, false);
   }
 
   template <writers Writers, sharing Sharing = sharing::any, class Op>
@@ -196,43 +197,44 @@ class table_ref {
 
   /// Returns false if there is no entry, or another thread erased it first.
   CUBBY_HD bool erase(const position& where) const {
-    if (!vacate<writers::any>(where)) return false;
-    increment(counters_->mine().erased);
+    if (!erase_uncounted<writers::any>(where)) return false;
+    increment(counters_->local_stripe().erased);
     return true;
   }
 
-  /// The same, but the caller does the counting.
+  /// The same, but it does not update the counters.
   template <writers Writers>
-  CUBBY_HD bool vacate(const position& where) const {
+  CUBBY_HD bool erase_uncounted(const position& where) const {
     if (!where.found()) return false;
     word& tag = slots_.cells[where.slot].tag;
     if constexpr (Writers == writers::none) {
-      tag = erased_tag<word>;
+      tag = tombstone_tag<word>;
       return true;
     } else {
-      return atomic_cas(&tag, where.seen.tag, erased_tag<word>) == where.seen.tag;
+      return atomic_cas(&tag, where.seen.tag, tombstone_tag<word>) == where.seen.tag;
     }
   }
 
-  /// Asks for what a search will read first.
-  CUBBY_HD void prefetch(const probe_sequence& walk) const {
+  /// Prefetches what a search reads first.
+  CUBBY_HD void prefetch(const probe_sequence& probe) const {
 #ifdef __CUDA_ARCH__
-    prefetch_to_l2(slots_.cells + first_slot(walk));
+    prefetch_to_l2(slots_.cells + first_slot(probe));
 #elif !defined(__CUDACC_RTC__)
-    __builtin_prefetch(slots_.cells + first_slot(walk));
-    __builtin_prefetch(marks_ + walk.group() / 4);
+    __builtin_prefetch(slots_.cells + first_slot(probe));
+    __builtin_prefetch(overflow_bits_ + probe.group() / 4);
 #endif
   }
 
-  /// Whether a key with this walk's mark has passed its current group.
+  /// Whether this key's overflow bit is set in the probe's current group.
   template <writers Writers, probe_scope Scope = probe_scope::table>
-  [[nodiscard]] CUBBY_HD bool is_marked(const probe_sequence& walk) const {
-    const u32 group = group_of<Scope>(walk);
-    const u32 four = Writers == writers::none ? marks_[group / 4] : atomic_load(&marks_[group / 4]);
-    return ((four >> (group % 4 * 8)) & walk.mark()) != 0;
+  [[nodiscard]] CUBBY_HD bool has_overflowed(const probe_sequence& probe) const {
+    const u32 group = group_of<Scope>(probe);
+    const u32 four = Writers == writers::none ? overflow_bits_[group / 4]
+                                              : atomic_load(&overflow_bits_[group / 4]);
+    return ((four >> (group % 4 * 8)) & probe.overflow_bit()) != 0;
   }
 
-  // For packed tables alone, whose bulk routes move whole cells and build regions apart.
+  // For packed tables alone, whose bulk calls move whole cells and build regions in shared memory.
 
   [[nodiscard]] static CUBBY_HD cell pack(const K& key, const V& value) {
     return slots_type::make_cell(key_bits(key), value);
@@ -247,28 +249,28 @@ class table_ref {
 
   [[nodiscard]] CUBBY_HD region_memory<cell> region(u32 index) const {
     const u32 first = index * region_groups;
-    return {slots_.cells + u64{first} * group_slots, marks_ + first / 4,
+    return {slots_.cells + u64{first} * group_slots, overflow_bits_ + first / 4,
             min(shape_.groups - first, region_groups)};
   }
 
   /// This table with a copy of one region in its place, for `probe_scope::region`.
-  [[nodiscard]] CUBBY_HD table_ref over_region(cell* cells, u32* its_marks) const {
+  [[nodiscard]] CUBBY_HD table_ref over_region(cell* cells, u32* overflow_bits) const {
     table_ref copy = *this;
     copy.slots_.cells = cells;
-    copy.marks_ = its_marks;
+    copy.overflow_bits_ = overflow_bits;
     return copy;
   }
 
  private:
   template <class>
   friend class table_layout;
-  friend struct table_repair;
+  friend struct compaction_steps;
 
 #ifndef __CUDACC_RTC__
-  table_ref(slots_type slots, u32* marks, table_counters* counters, const table_shape& shape,
-            const Hash& hash, const Equal& equal)
+  table_ref(slots_type slots, u32* overflow_bits, table_counters* counters,
+            const table_shape& shape, const Hash& hash, const Equal& equal)
       : slots_(slots),
-        marks_(marks),
+        overflow_bits_(overflow_bits),
         counters_(counters),
         overflow_(&counters->overflow),
         shape_(shape),
@@ -276,45 +278,45 @@ class table_ref {
         equal_(equal) {}
 #endif
 
-  static constexpr u64 may_lie_further = out_of_scope - 1;
+  static constexpr u64 needs_full_search = out_of_scope - 1;
 
-  struct in_bucket {
+  struct bucket_match {
     int index;  // Negative for none.
     cell seen;
   };
 
   template <probe_scope Scope = probe_scope::table>
-  static CUBBY_HD u32 group_of(const probe_sequence& walk) {
-    return Scope == probe_scope::table ? walk.group() : walk.group() % region_groups;
+  static CUBBY_HD u32 group_of(const probe_sequence& probe) {
+    return Scope == probe_scope::table ? probe.group() : probe.group() % region_groups;
   }
 
   template <probe_scope Scope = probe_scope::table>
-  static CUBBY_HD u64 first_slot(const probe_sequence& walk) {
-    return u64{group_of<Scope>(walk)} * group_slots + walk.half() * bucket_slots;
+  static CUBBY_HD u64 first_slot(const probe_sequence& probe) {
+    return u64{group_of<Scope>(probe)} * group_slots + probe.half() * bucket_slots;
   }
 
-  /// Records that the walk's key lies beyond its current group, and moves on. Returns false if
-  /// every group has been seen.
+  /// Sets the key's overflow bit in the probe's current group, and moves on. Returns false if every
+  /// group has been seen.
   template <writers Writers, probe_scope Scope>
-  CUBBY_HD bool pass_group(probe_sequence& walk) const {
-    const u32 group = group_of<Scope>(walk);
-    const u32 bit = walk.mark() << (group % 4 * 8);
+  CUBBY_HD bool overflow_from_group(probe_sequence& probe) const {
+    const u32 group = group_of<Scope>(probe);
+    const u32 bit = probe.overflow_bit() << (group % 4 * 8);
     if constexpr (Writers == writers::none) {
-      marks_[group / 4] |= bit;
-    } else if (Writers == writers::inserts || !is_marked<Writers, Scope>(walk)) {
-      atomic_or(&marks_[group / 4], bit);
+      overflow_bits_[group / 4] |= bit;
+    } else if (Writers == writers::inserts || !has_overflowed<Writers, Scope>(probe)) {
+      atomic_or(&overflow_bits_[group / 4], bit);
     }
-    const bool goes_on = walk.next_group(shape_);
-    if (Scope == probe_scope::table && walk.steps() >= local_steps) {
-      atomic_max(&counters_->longest_walk, walk.steps());
+    const bool goes_on = probe.next_group(shape_);
+    if (Scope == probe_scope::table && probe.steps() >= max_local_probes) {
+      atomic_max(&counters_->longest_probe, probe.steps());
     }
     return goes_on;
   }
 
   template <class Predicate>
-  static CUBBY_HD in_bucket first_where(const bucket<cell>& seen, const Predicate& holds) {
+  static CUBBY_HD bucket_match first_where(const bucket<cell>& seen, const Predicate& holds) {
 #ifdef __CUDA_ARCH__
-    in_bucket first{-1, {}};
+    bucket_match first{-1, {}};
     CUBBY_DETAIL_UNROLL
     for (int i = bucket_slots - 1; i >= 0; --i) {
       if (holds(seen.cell[i].tag)) first = {i, seen.cell[i]};
@@ -332,8 +334,8 @@ class table_ref {
   }
 
   /// The first slot that holds no entry.
-  static CUBBY_HD in_bucket first_vacancy(const bucket<cell>& seen) {
-    return first_where(seen, [](word tag) { return is_state(tag); });
+  static CUBBY_HD bucket_match first_unoccupied(const bucket<cell>& seen) {
+    return first_where(seen, [](word tag) { return is_sentinel(tag); });
   }
 
   static CUBBY_HD bool ends_empty(const bucket<cell>& seen) {
@@ -341,9 +343,9 @@ class table_ref {
   }
 
   template <writers Writers>
-  [[nodiscard]] CUBBY_HD in_bucket search(const bucket<cell>& seen, [[maybe_unused]] u64 first,
-                                          word tag, [[maybe_unused]] const K& key) const {
-    in_bucket match{-1, {}};
+  [[nodiscard]] CUBBY_HD bucket_match search(const bucket<cell>& seen, [[maybe_unused]] u64 first,
+                                             word tag, [[maybe_unused]] const K& key) const {
+    bucket_match match{-1, {}};
     if constexpr (packed) {
       match = first_where(seen, [tag](word other) { return other == tag; });
     } else {
@@ -351,34 +353,36 @@ class table_ref {
       for (int i = 0; i < static_cast<int>(bucket_slots); ++i) {
         if (seen.cell[i].tag != tag) continue;
         if (Writers != writers::none) device_fence();
-        if (same_key(Space{}, equal_, slots_.key_at(first + i, seen.cell[i], false), key))
+        if (keys_equal(Space{}, equal_, slots_.key_at(first + i, seen.cell[i], false), key))
           match.index = i;
       }
     }
-    match.seen.tag = tag;  // Saves selecting it.
+    match.seen.tag = tag;  // Known already, which saves a select for each slot.
     return match;
   }
 
-  /// Marks are set last, so that keys which find no room leave none to lengthen searches.
+  /// Overflow bits are set last, so that rejected keys leave none to lengthen searches.
   template <writers Writers, probe_scope Scope>
-  CUBBY_HD insert_result walk_and_insert(const K& key, const V& value, probe_sequence start,
-                                         bool goes_far) const {
+  CUBBY_HD insert_result probe_and_insert(const K& key, const V& value, probe_sequence start,
+                                          bool may_leave_region) const {
     const word tag = slots_.tag_of(key, start, shape_);
-    probe_sequence walk = start;
+    probe_sequence probe = start;
     insert_result result{};
-    for (bool known_absent = false;; known_absent = true, walk = start) {
-      result = find_or_claim<Writers, Scope>(key, value, tag, walk, goes_far, known_absent);
-      if (result.slot != may_lie_further) break;
+    for (bool known_absent = false;; known_absent = true, probe = start) {
+      result =
+          find_or_claim<Writers, Scope>(key, value, tag, probe, may_leave_region, known_absent);
+      if (result.slot != needs_full_search) break;
       // Searching from within `find_or_claim` would take the registers of both.
       const position further = find<writers::any, Scope>(key);
       if (further.found()) return {further.slot, insert_outcome::existed};
       if (further.slot == out_of_scope) return {absent, insert_outcome::no_room};
     }
-    // A caller that goes on to search must not depend on the key's inserter having got this far.
+    // Even if the key existed, its inserter may not have set the bits yet, and this caller may
+    // search for it next.
     if (result.outcome == insert_outcome::inserted ||
         (Writers == writers::any && result.outcome == insert_outcome::existed)) {
       CUBBY_DETAIL_NO_UNROLL
-      while (start.steps() < walk.steps()) pass_group<Writers, Scope>(start);
+      while (start.steps() < probe.steps()) overflow_from_group<Writers, Scope>(start);
     }
     return result;
   }
@@ -386,38 +390,39 @@ class table_ref {
   /// Threads with equal keys race for the same first free slot, and the losers find the winner's
   /// key in it. That is why erasing must not run meanwhile.
   template <writers Writers, probe_scope Scope>
-  CUBBY_HD insert_result find_or_claim(const K& key, const V& value, word tag, probe_sequence& walk,
-                                       bool goes_far, bool known_absent) const {
-    for (bool look_again = false;;) {
-      const u64 first = first_slot<Scope>(walk);
-      const auto seen = Writers == writers::any || look_again
+  CUBBY_HD insert_result find_or_claim(const K& key, const V& value, word tag,
+                                       probe_sequence& probe, bool may_leave_region,
+                                       bool known_absent) const {
+    for (bool reload = false;;) {
+      const u64 first = first_slot<Scope>(probe);
+      const auto seen = Writers == writers::any || reload
                             ? load_bucket<true>(slots_.cells + first)
                             : load_bucket<false>(slots_.cells + first);
       const int match = search<Writers>(seen, first, tag, key).index;
       if (match >= 0) return {first + match, insert_outcome::existed};
 
-      in_bucket vacancy = first_vacancy(seen);
+      bucket_match vacancy = first_unoccupied(seen);
       if (vacancy.index >= 0 && !ends_empty(seen) && is_free(vacancy.seen.tag) && !known_absent) {
-        // The key may have passed this bucket before its slots were erased.
-        return {may_lie_further, insert_outcome::no_room};
+        // A tombstone: the key may have probed past this bucket before the erasure.
+        return {needs_full_search, insert_outcome::no_room};
       }
 
       // A busy slot may be about to hold this key.
-      look_again = vacancy.index >= 0 && !is_free(vacancy.seen.tag);
+      reload = vacancy.index >= 0 && !is_free(vacancy.seen.tag);
       if constexpr (!slots_type::packed || sizeof(cell) > 8) {
-        if (look_again) backoff().pause();
+        if (reload) backoff().pause();
       }
-      for (; vacancy.index >= 0 && !look_again; vacancy.index = next_in_bucket(vacancy.index)) {
+      for (; vacancy.index >= 0 && !reload; vacancy.index = next_in_bucket(vacancy.index)) {
         const auto claim = slots_.template claim<Writers == writers::none>(
             first + vacancy.index, vacancy.seen, tag, key, value);
         if (claim.won) return {first + vacancy.index, insert_outcome::inserted};
-        if (slots_type::packed && claim.rival == tag)
+        if (slots_type::packed && claim.observed == tag)
           return {first + vacancy.index, insert_outcome::existed};
-        // After another key has taken an empty slot, the next one is worth a try unseen.
-        look_again =
-            vacancy.seen.tag != empty_tag<word> || is_state(claim.rival) || claim.rival == tag;
+        // If another key took an empty slot, try the next one without reloading the bucket.
+        reload = vacancy.seen.tag != empty_tag<word> || is_sentinel(claim.observed) ||
+                 claim.observed == tag;
       }
-      if (!look_again && !walk.next_half() && !leave_group<Scope>(walk, goes_far)) break;
+      if (!reload && !probe.next_half() && !try_next_group<Scope>(probe, may_leave_region)) break;
     }
     return {absent, insert_outcome::no_room};
   }
@@ -426,21 +431,21 @@ class table_ref {
     return index + 1 < static_cast<int>(bucket_slots) ? index + 1 : -1;
   }
 
-  /// An insertion walks on for as long as the table is within its capacity, whatever the hash. Past
-  /// that it stops where no key can be, rather than scan a full table.
+  /// An insertion probes on while the table is within its capacity, whatever the hash. Past that it
+  /// stops at the longest probe so far, beyond which no key can be, rather than scan a full table.
   template <probe_scope Scope>
-  CUBBY_HD bool leave_group(probe_sequence& walk, bool goes_far) const {
-    const u32 next = walk.steps() + 1;
-    if (next >= local_steps) {
-      if (Scope == probe_scope::region || !goes_far) return false;
-      if (next > atomic_load(&counters_->longest_walk) && counters_->size() > shape_.capacity)
+  CUBBY_HD bool try_next_group(probe_sequence& probe, bool may_leave_region) const {
+    const u32 next = probe.steps() + 1;
+    if (next >= max_local_probes) {
+      if (Scope == probe_scope::region || !may_leave_region) return false;
+      if (next > atomic_load(&counters_->longest_probe) && counters_->size() > shape_.capacity)
         return false;
     }
-    return walk.next_group(shape_);
+    return probe.next_group(shape_);
   }
 
   slots_type slots_;
-  u32* marks_;  // A byte for each group.
+  u32* overflow_bits_;  // A byte for each group.
   table_counters* counters_;
   overflow_state* overflow_;
   table_shape shape_;

@@ -7,7 +7,7 @@ namespace cubby::detail::hashing {
 
 // host_map/
 
-/// The CPU asks for a key's bucket this many items ahead.
+/// The CPU prefetches a key's bucket this many items ahead.
 inline constexpr std::size_t prefetch_distance = 32;
 inline constexpr std::size_t update_cache_bytes = 8192;
 
@@ -25,13 +25,13 @@ inline std::size_t block_table_bytes(const device_properties& gpu) {
   return min(gpu.shared_bytes_per_block, 192 << 10);
 }
 
-/// Without an atomic for the operation, blocks flush a popular key one after another. Fewer blocks
-/// then finish sooner.
-inline std::size_t fewest_combined_items(bool has_atomic) { return has_atomic ? 1024 : 4096; }
+/// Without a native atomic for the operation, blocks flush a hot key one after another. Fewer
+/// blocks then finish sooner.
+inline std::size_t min_combined_items(bool has_atomic) { return has_atomic ? 1024 : 4096; }
 
 /// A block table takes this many groups of any packed type, so a table that small needs no sample.
-inline constexpr u64 few_groups = 2000;
-inline constexpr std::size_t fewest_binned_updates = 1 << 22;
+inline constexpr u64 small_table_capacity = 2000;
+inline constexpr std::size_t min_binned_updates = 1 << 22;
 
 inline constexpr u32 max_fan_out = 1024;
 
@@ -44,7 +44,7 @@ inline u32 combined_bins(u64 groups, const device_properties& gpu) {
 inline constexpr u32 sample_threads = 1024;
 inline constexpr u32 sample_size = 8192;
 
-/// A batch goes direct if its sample has fewer distinct keys than this, or fewer that come once.
+/// A batch goes direct if its sample has fewer distinct keys than this, or fewer that occur once.
 inline constexpr u32 direct_insert_distinct = sample_size * 13 / 20;
 inline constexpr u32 direct_erase_distinct = sample_size * 2 / 5;
 inline constexpr u32 direct_update_singletons = sample_size / 5;
@@ -54,26 +54,26 @@ inline constexpr u32 combined_bin_repeats = 4;
 
 // insert/, erase/ and grow/
 
-/// Small, because a block holds its place until its unluckiest key is in.
+/// Small, because a block stays resident until its longest probe ends.
 inline constexpr u32 direct_threads = 128;
 
 /// More items for each thread let a block see more repeats, but a small batch needs every block it
 /// can get.
 inline u32 direct_rounds(std::size_t waves) { return static_cast<u32>(min(max(waves / 8, 1), 16)); }
 
-/// A warp is as slow as all its keys' walks together, so a batch too small to fill the GPU leaves
-/// lanes idle.
+/// The probes of a warp's lanes diverge, so a batch too small to fill the GPU is spread over more
+/// warps, with idle lanes.
 inline u32 direct_lane_shift(std::size_t items, std::size_t wave) {
   return min(bit_width(static_cast<u32>(wave / 4 / max(items, 1)) | 1) - 1, 5);
 }
 
 /// The grid of a kernel that may turn out to have nothing to do.
-inline constexpr std::size_t gated_waves = 8;
+inline constexpr std::size_t conditional_waves = 8;
 
-inline constexpr u32 census_threads = 512;
+inline constexpr u32 sketch_threads = 512;
 
-/// A batch is partitioned in pieces of this size, or of the table's slots if those are more.
-inline constexpr std::size_t usual_piece = 1 << 27;
+/// A batch is partitioned in chunks of this size, or of the table's slot count if that is more.
+inline constexpr std::size_t default_chunk = 1 << 27;
 inline constexpr double scratch_cells_per_key = 2.4;
 inline constexpr u32 scatter_threads = 512;
 inline constexpr u32 region_threads = 512;
@@ -94,13 +94,13 @@ inline constexpr u32 query_threads = 512;
 inline constexpr u32 query_items = 16;
 inline constexpr u32 query_tile = query_threads * query_items;
 inline constexpr u32 max_sections = query_threads - 1;
-inline constexpr std::size_t fewest_sorted_queries = 1 << 25;
+inline constexpr std::size_t min_sorted_queries = 1 << 25;
 
 /// About this many keys of a sample repeat when a batch has as many distinct keys as L2 has room
 /// for.
 inline constexpr u32 cached_lookup_repeats = 50;
 
-/// The part of a table that is answered at a time: 14 MiB on an H100.
+/// The part of a table that is searched at a time, while L2 holds it: 14 MiB on an H100.
 inline u64 section_bytes(const device_properties& gpu) {
   return max(gpu.l2_bytes * 28 / 100, 1 << 16);
 }
@@ -111,11 +111,11 @@ inline constexpr std::size_t compaction_threads = 1 << 19;
 
 // remap/
 
-inline constexpr std::size_t usual_distinct_labels = 1 << 20;
+inline constexpr std::size_t initial_distinct_labels = 1 << 20;
 
 /// A dense table takes two passes over the map to build, and on the device a round trip to the
 /// host.
-constexpr u64 labels_worth_dense_table(u64 slots, bool on_device) {
+constexpr u64 min_labels_for_dense(u64 slots, bool on_device) {
   return 4 * slots + (on_device ? 1 << 23 : 1 << 16);
 }
 

@@ -1,17 +1,17 @@
-// What each collective call does with a slice of its batch, once that is in order of owner.
+// What each collective call does with a slice of its batch, once that is partitioned by owner.
 //
-// `allocate` makes every allocation for the slice, `run` takes part in a round whose keys have
-// arrived, and `finish` ends the slice.
+// `allocate` makes every allocation for the slice, `run` handles a round whose keys have arrived,
+// and `finish` ends the slice.
 #pragma once
 
-#include <cubby/sharded/detail/owners.cuh>
+#include <cubby/sharded/detail/partitioner.cuh>
 #include <cubby/sharded/detail/rounds.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sharded {
 
 /// This rank's keys of one slice, in order of owner.
 template <class K, class V, class Space>
-struct sorted_slice {
+struct partitioned_slice {
   std::size_t first = 0;  // In the batch.
   buffer<K, Space> keys;
   buffer<V, Space> values;
@@ -21,13 +21,13 @@ struct sorted_slice {
 /// `change(keys, values)` changes the shard, and returns the number of keys added or removed. An
 /// erasure has no values.
 template <class Shard, bool HasValues, class Change>
-struct change_operation {
+struct write_operation {
   using K = typename Shard::key_type;
   using V = typename Shard::mapped_type;
   using Space = typename Shard::space_type;
-  using slice_type = sorted_slice<K, V, Space>;
+  using slice_type = partitioned_slice<K, V, Space>;
   static constexpr bool has_values = HasValues;
-  static constexpr bool has_answers = false;
+  static constexpr bool has_results = false;
 
   Change change;
   const V* values = nullptr;
@@ -38,10 +38,10 @@ struct change_operation {
     arrived = detail::allocate<V>(call, has_values ? received : 0, slice.keys.resource());
   }
 
-  void run(consensus& group, rounds<Space>& route, std::size_t round, const slice_type& slice,
-           span<const K, Space> keys) {
-    if (has_values) route.deliver(round, slice.values.data(), arrived.data());
-    group.attempt(
+  void run(rank_group& group, round_exchange<Space>& rounds, std::size_t round,
+           const slice_type& slice, span<const K, Space> keys) {
+    if (has_values) rounds.send_to_owners(round, slice.values.data(), arrived.data());
+    group.run_unless_failed(
         [&] { result += change(keys, span<const V, Space>(arrived.data(), keys.size())); });
   }
 
@@ -49,10 +49,10 @@ struct change_operation {
 };
 
 template <class V>
-struct place_answer {
+struct scatter_result {
   const u32* positions;
-  const V* answers;
-  const u8* answered;
+  const V* results;
+  const u8* result_flags;
   V* out;
   u8* found;
   bool fills;
@@ -60,9 +60,9 @@ struct place_answer {
 
   CUBBY_HD void operator()(std::size_t i) const {
     const u32 position = positions[i];
-    if (found != nullptr) found[position] = answered[i];
-    if (answered[i] != 0) {
-      out[position] = answers[i];
+    if (found != nullptr) found[position] = result_flags[i];
+    if (result_flags[i] != 0) {
+      out[position] = results[i];
     } else if (fills) {
       out[position] = missing.get();
     }
@@ -75,9 +75,9 @@ struct lookup_operation {
   using K = typename Shard::key_type;
   using V = typename Shard::mapped_type;
   using Space = typename Shard::space_type;
-  using slice_type = sorted_slice<K, V, Space>;
+  using slice_type = partitioned_slice<K, V, Space>;
   static constexpr bool has_values = false;
-  static constexpr bool has_answers = true;
+  static constexpr bool has_results = true;
   static constexpr const V* values = nullptr;
   static constexpr std::size_t result = 0;
 
@@ -86,39 +86,39 @@ struct lookup_operation {
   const V* missing;
   V* out = nullptr;
   u8* found = nullptr;
-  buffer<V, Space> replies = {}, answers = {};
-  buffer<u8, Space> replied = {}, answered = {};
+  buffer<V, Space> replies = {}, results = {};
+  buffer<u8, Space> reply_flags = {}, result_flags = {};
 
   void allocate(const call<Space>& call, const slice_type& slice, std::size_t received) {
     replies = detail::allocate<V>(call, received, slice.keys.resource());
-    replied = detail::allocate<u8>(call, received, slice.keys.resource());
-    answers = detail::allocate<V>(call, slice.keys.size(), slice.keys.resource());
-    answered = detail::allocate<u8>(call, slice.keys.size(), slice.keys.resource());
+    reply_flags = detail::allocate<u8>(call, received, slice.keys.resource());
+    results = detail::allocate<V>(call, slice.keys.size(), slice.keys.resource());
+    result_flags = detail::allocate<u8>(call, slice.keys.size(), slice.keys.resource());
   }
 
-  void run(consensus& group, rounds<Space>& route, std::size_t round, const slice_type&,
+  void run(rank_group& group, round_exchange<Space>& rounds, std::size_t round, const slice_type&,
            span<const K, Space> keys) {
     // Any value will do for a miss, so long as no uninitialised memory goes to another rank.
     const uninitialized<V> zeros{};
-    group.attempt([&] {
+    group.run_unless_failed([&] {
       shard->lookup_async(keys, replies.view().subspan(0, keys.size()),
-                          replied.view().subspan(0, keys.size()), zeros.get(), stream);
+                          reply_flags.view().subspan(0, keys.size()), zeros.get(), stream);
     });
-    route.answer(round, replies.data(), answers.data());
-    route.answer(round, replied.data(), answered.data());
+    rounds.send_back(round, replies.data(), results.data());
+    rounds.send_back(round, reply_flags.data(), result_flags.data());
   }
 
   void finish(const call<Space>& call, const slice_type& slice) {
-    place_answer<V> place{slice.positions.data(),
-                          answers.data(),
-                          answered.data(),
-                          out + slice.first,
-                          found == nullptr ? nullptr : found + slice.first,
-                          missing != nullptr,
-                          {}};
+    scatter_result<V> place{slice.positions.data(),
+                            results.data(),
+                            result_flags.data(),
+                            out + slice.first,
+                            found == nullptr ? nullptr : found + slice.first,
+                            missing != nullptr,
+                            {}};
     if (missing != nullptr) place.missing = copy_bits<uninitialized<V>>(*missing);
     for_each_index(call, slice.keys.size(), place);
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sharded

@@ -3,12 +3,12 @@
 
 #include <cubby/core/detail/device/math.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sharded {
 
-/// The most keys that one rank sends another in a round. A quarter to spare lets evenly spread keys
-/// go in one.
+/// The most keys that one rank sends another in a round. With 25% of slack, evenly spread keys need
+/// only one round.
 constexpr std::size_t keys_per_pair(std::size_t slice, std::size_t ranks) {
   return ceil_div(slice + slice / 4, ranks);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sharded

@@ -9,17 +9,17 @@ namespace cubby::detail::hashing {
 
 /// An input that gives the same value everywhere.
 template <class V>
-struct repeated {
+struct constant_input {
   V value;
   CUBBY_HD V operator[](std::ptrdiff_t) const { return value; }
 };
 
 /// An input that gives each position its own index.
-struct positions {
+struct counting_input {
   CUBBY_HD u64 operator[](std::ptrdiff_t index) const { return static_cast<u64>(index); }
 };
 
-/// Leaves out an item whose key, or integer value, would change on its way into the table.
+/// Keys and values from two inputs. Skips an item whose key, or integer value, would narrow.
 template <class K, class V, class Keys, class Values>
 struct pair_batch {
   static constexpr bool checks_values =
@@ -60,7 +60,7 @@ struct batch_slice {
   }
 };
 
-/// The cells of a packed table's kind: whole entries, or tags alone.
+/// An array of a packed table's cells: whole entries, or tags alone.
 template <class Table, class Cell>
 struct cell_batch {
   const Cell* cells;
@@ -104,7 +104,7 @@ struct absent_keys : Batch {
   [[nodiscard]] static CUBBY_HD no_value value(std::size_t) { return {}; }
 };
 
-/// One item of a batch, read ahead of its use.
+/// One item of a batch, in registers.
 template <class Table>
 struct batch_item {
   using K = typename Table::key_type;

@@ -1,11 +1,11 @@
-// Inserts a batch through block tables: each block combines its part, and flushes when it runs
-// short of room.
+// Inserts a batch with pre-aggregation: each block combines its part in a `block_table`, and
+// flushes that to the real table when it is nearly full.
 #pragma once
 
 #ifdef __CUDACC__
 
 #include <cubby/hash/detail/bulk/block_table.cuh>
-#include <cubby/hash/detail/bulk/leaders_first.cuh>
+#include <cubby/hash/detail/bulk/thread_per_key.cuh>
 
 namespace cubby::detail::hashing {
 
@@ -14,7 +14,7 @@ template <class Batch>
 struct batch_part {
   Batch batch;
   insert_outcome* outcomes;
-  /// The block leaves an optional part untouched, unless all of it fits the block table at once.
+  /// If set, the block skips the part unless all its distinct keys fit the block table at once.
   bool optional;
 };
 
@@ -36,14 +36,14 @@ class block_combiner {
     const auto count = static_cast<u32>(part.batch.size());
     for (u32 first = 0; first < count;) {
       shared_.clear();
-      first_left_out_ = count;
-      const u32 last = absorb_until_crowded(part.batch, first, count);
-      const bool incomplete = __syncthreads_or(last < count || first_left_out_ < count) != 0;
+      first_bypassed_ = count;
+      const u32 last = combine_until_full(part.batch, first, count);
+      const bool incomplete = __syncthreads_or(last < count || first_bypassed_ < count) != 0;
       if (part.optional && incomplete) return false;
       const bool reports = shared_.flush() || part.outcomes != nullptr;
-      for (u32 i = reports ? first + threadIdx.x : first_left_out_; i < last;
+      for (u32 i = reports ? first + threadIdx.x : first_bypassed_; i < last;
            i += combine_threads) {
-        if (part.batch.has(i)) settle(part, i, reports);
+        if (part.batch.has(i)) finish_item(part, i, reports);
       }
       first = last;
     }
@@ -69,25 +69,25 @@ class block_combiner {
     }
   }
 
-  /// Returns where it stopped.
+  /// Returns the index of the first item that it did not read.
   template <class Batch>
-  __device__ u32 absorb_until_crowded(const Batch& batch, u32 first, u32 count) {
+  __device__ u32 combine_until_full(const Batch& batch, u32 first, u32 count) {
     constexpr bool reads_ahead = sizeof(tile) <= 80;
     tile next{};
     if constexpr (reads_ahead) read(next, batch, first, count);
-    for (bool crowded = false; first < count && !crowded; first += tile_size) {
+    for (bool is_full = false; first < count && !is_full; first += tile_size) {
       if constexpr (!reads_ahead) read(next, batch, first, count);
       tile now = next;
       if constexpr (reads_ahead) read(next, batch, first + tile_size, count);
       u32 slots[items];
       find_slots(now, slots);
-      crowded = __syncthreads_or(shared_.is_crowded()) != 0;
+      is_full = __syncthreads_or(shared_.needs_flush()) != 0;
       combine_values(now, slots, first);
     }
     return min(first, count);
   }
 
-  /// An item that makes an entry is done with, and is no longer present.
+  /// An item that creates an entry has nothing left to combine, so its `present` bit is cleared.
   __device__ void find_slots(tile& own, u32 (&slots)[items]) {
     u32 tags[items];
     bool all_found = true;
@@ -95,13 +95,13 @@ class block_combiner {
     for (u32 i = 0; i < items; ++i) {
       // A user's hash sees only keys that the user gave.
       tags[i] = Table::packed || is_present(own, i) ? shared_.tag_of(own.item[i].key.get()) : 0;
-      slots[i] = shared_.glance(tags[i]);
-      all_found &= slots[i] != shared_.nowhere();
+      slots[i] = shared_.first_probe(tags[i]);
+      all_found &= slots[i] != shared_.invalid_slot();
     }
     if (all_found) return;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < items; ++i) {
-      if (slots[i] != shared_.nowhere() || !is_present(own, i)) continue;
+      if (slots[i] != shared_.invalid_slot() || !is_present(own, i)) continue;
       slots[i] = shared_.find_or_add(tags[i], own.item[i].key, own.item[i].value);
       if (slots[i] == shared_table::added) own.present &= ~(1U << i);
     }
@@ -114,7 +114,7 @@ class block_combiner {
       entries[i] = is_present(own, i) ? shared_.entry_at(slots[i], own.item[i].key.get())
                                       : shared_table::no_entry;
       if (entries[i] == shared_table::no_entry && is_present(own, i)) {
-        first_left_out_ = min(first_left_out_, first + i * combine_threads + threadIdx.x);
+        first_bypassed_ = min(first_bypassed_, first + i * combine_threads + threadIdx.x);
       }
     }
     if constexpr (updates<Op>) {
@@ -122,7 +122,7 @@ class block_combiner {
       for (u32 i = 0; i < items; ++i) {
         if (entries[i] == shared_table::no_entry) continue;
         const u32 next = min(i + 1, items - 1);
-        // Where an update may have to try again, a thread first combines what it can by itself.
+        // Without a native atomic, a thread first combines its own adjacent items with equal keys.
         if (!adds_integers<Op, V> && next != i && entries[next] == entries[i]) {
           own.item[next].value.set(
               apply_op<device_space>(op_, own.item[i].value.get(), own.item[next].value.get()));
@@ -135,9 +135,10 @@ class block_combiner {
 
   static __device__ bool is_present(const tile& own, u32 i) { return (own.present >> i & 1) != 0; }
 
-  /// After a flush, inserts an item that the block table left out, or reports on one that it took.
+  /// After a flush, inserts an item that missed the block table, or writes the outcome of one that
+  /// went through it.
   template <class Batch>
-  __device__ void settle(const batch_part<Batch>& part, u32 i, bool reports) const {
+  __device__ void finish_item(const batch_part<Batch>& part, u32 i, bool reports) const {
     const K key = part.batch.key(i);
     const u32 entry = shared_.entry_at(shared_.find(shared_.tag_of(key)), key);
     if (entry != shared_table::no_entry && !reports) return;
@@ -151,7 +152,7 @@ class block_combiner {
   const Table& table_;
   const Op& op_;
   shared_table shared_;
-  u32 first_left_out_ = 0;  // Among this thread's items.
+  u32 first_bypassed_ = 0;  // Among this thread's items.
 };
 
 /// `Parts` has a `count()` of them, `at(index)`, and `finish(index)` for each that has been
@@ -176,7 +177,8 @@ template <class Table, class Parts, class Op>
 void combine_parts(const call<device_space>& call, const Table& table, const Parts& parts,
                    const Op& op, std::size_t blocks, std::size_t part_size) {
   const block_table_layout layout = block_table_for<Table, Op>(call.context(), part_size);
-  // A large size is an attribute of the kernel, so every thread must ask for the same one.
+  // Opting in to large shared memory sets an attribute of the kernel, so every host thread must ask
+  // for the same size.
   const std::size_t bytes =
       layout.bytes <= plain_shared_bytes ? layout.bytes : block_table_bytes(call.context());
   launch(call, combine_parts_kernel<Table, Parts, Op>, {blocks, combine_threads, bytes}, table,
@@ -188,9 +190,9 @@ struct even_parts {
   batch_slice<Batch> batch;
   insert_outcome* outcomes;
   std::size_t part_size;
-  gate wanted;
+  launch_condition condition;
 
-  [[nodiscard]] __device__ u32 count() const { return wanted.is_shut() ? 0 : gridDim.x; }
+  [[nodiscard]] __device__ u32 count() const { return condition.is_off() ? 0 : gridDim.x; }
   [[nodiscard]] __device__ batch_part<batch_slice<Batch>> at(u32 index) const {
     const std::size_t first = index * part_size;
     return {batch.slice(first, part_size), outcomes != nullptr ? outcomes + first : nullptr, false};
@@ -201,12 +203,12 @@ struct even_parts {
 template <class Table, class Batch, class Op>
 void combine_batch(const call<device_space>& call, const Table& table,
                    const batch_slice<Batch>& batch, const Op& op, insert_outcome* outcomes,
-                   gate wanted) {
+                   launch_condition condition) {
   const std::size_t share =
       round_up(ceil_div(batch.size(), call.context().multiprocessors), warp_size);
-  const std::size_t fewest = fewest_combined_items(has_atomic<Op, typename Table::mapped_type>);
-  const std::size_t part_size = min(max(share, fewest), 1 << 30);
-  combine_parts(call, table, even_parts<Batch>{batch, outcomes, part_size, wanted}, op,
+  const std::size_t min_items = min_combined_items(has_atomic<Op, typename Table::mapped_type>);
+  const std::size_t part_size = min(max(share, min_items), 1 << 30);
+  combine_parts(call, table, even_parts<Batch>{batch, outcomes, part_size, condition}, op,
                 ceil_div(batch.size(), part_size), part_size);
 }
 

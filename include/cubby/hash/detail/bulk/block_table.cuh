@@ -1,8 +1,8 @@
 // A block's own hash table, in shared memory, which combines equal keys before they reach the real
 // one.
 //
-// Slots hold a 32-bit tag and the number of an entry. The thread that claims a slot writes the
-// entry. Others may use it only after a barrier, so nobody ever waits for anybody.
+// Slots hold a 32-bit fingerprint and the index of an entry. The thread that claims a slot writes
+// the entry. Others use it only after a barrier, so no thread spins.
 #pragma once
 
 #ifdef __CUDACC__
@@ -16,13 +16,13 @@ namespace cubby::detail::hashing {
 /// The sizes of a block table's arrays, and their offsets in shared memory.
 struct block_table_layout {
   u32 entries;
-  /// With more entries than this, a popular key might find no room in the next tile.
-  u32 crowded;
-  /// The first entries have a value for each lane, so that a warp's updates of one key do not
-  /// collide.
-  u32 spread;
+  /// With more entries than this, a hot key might find no room in the next tile.
+  u32 flush_threshold;
+  /// This many of the first entries have a value for each lane, so that a warp's updates of one hot
+  /// key do not collide.
+  u32 privatized;
   u32 buckets;  // Of two slots each.
-  u32 numbers, keys, values, lane_masks, outcomes, count;
+  u32 entry_indices, keys, values, lane_masks, outcomes, count;
   u32 bytes;
 };
 
@@ -32,13 +32,14 @@ class block_table {
   using V = typename Table::mapped_type;
   using stored = atomic_value<V>;
 
-  /// The lanes that have begun their own value of an entry, and those that have finished.
+  /// The lanes that have claimed their private value of an entry, and those that have initialised
+  /// it.
   struct lane_mask {
     u32 claimed;
     u32 ready;
   };
 
-  /// A sum's lanes all start from zero, and so need no masks.
+  /// A sum's private values all start from zero, and so need no masks.
   static constexpr bool sums = adds_integers<Op, V> || adds_floats<Op, V>;
 
  public:
@@ -48,27 +49,28 @@ class block_table {
 
   /// The largest table in `budget` bytes that a block with `items` items has use for.
   static block_table_layout layout_for(std::size_t items, std::size_t budget) {
-    constexpr std::size_t spread_bytes = warp_size * sizeof(stored) + sizeof(lane_mask);
+    constexpr std::size_t privatized_bytes = warp_size * sizeof(stored) + sizeof(lane_mask);
     constexpr std::size_t slot_bytes = sizeof(u32) + sizeof(u16);
     constexpr std::size_t entry_bytes = sizeof(in_words<K>) + sizeof(stored) + 1 + 2 * slot_bytes;
     // Each thread can claim one slot before it learns that the entries have run out.
     constexpr u32 spare_slots = combine_threads + 2;
-    const std::size_t spread =
-        updates<Op> ? min(min(items / 512, 128), budget / 6 / spread_bytes) : 0;
-    const std::size_t room =
-        budget - spread * spread_bytes - spare_slots * slot_bytes - 8 * arena_layout::alignment;
+    const std::size_t privatized =
+        updates<Op> ? min(min(items / 512, 128), budget / 6 / privatized_bytes) : 0;
+    const std::size_t room = budget - privatized * privatized_bytes - spare_slots * slot_bytes -
+                             8 * arena_layout::alignment;
 
     block_table_layout layout{};
     layout.entries = static_cast<u32>(min(items, room / entry_bytes));
-    layout.crowded = layout.entries - (items == layout.entries ? 0 : min(layout.entries / 2, 2048));
-    layout.spread = static_cast<u32>(spread);
+    layout.flush_threshold =
+        layout.entries - (items == layout.entries ? 0 : min(layout.entries / 2, 2048));
+    layout.privatized = static_cast<u32>(privatized);
     layout.buckets = layout.entries + spare_slots / 2;
     arena_layout arena;
     arena.add<u32>(2 * layout.buckets);
-    layout.numbers = static_cast<u32>(arena.add<u16>(2 * layout.buckets + 1));
+    layout.entry_indices = static_cast<u32>(arena.add<u16>(2 * layout.buckets + 1));
     layout.keys = static_cast<u32>(arena.add<in_words<K>>(layout.entries));
-    layout.values = static_cast<u32>(arena.add<stored>(layout.entries + spread * warp_size));
-    layout.lane_masks = static_cast<u32>(arena.add<lane_mask>(spread));
+    layout.values = static_cast<u32>(arena.add<stored>(layout.entries + privatized * warp_size));
+    layout.lane_masks = static_cast<u32>(arena.add<lane_mask>(privatized));
     layout.outcomes = static_cast<u32>(arena.add<u8>(layout.entries));
     layout.count = static_cast<u32>(arena.add<u32>(1));
     layout.bytes = static_cast<u32>(arena.bytes());
@@ -84,54 +86,55 @@ class block_table {
     for (u32 i = threadIdx.x; i < ceil_div(layout_.buckets, 2); i += combine_threads)
       array<uint4>(0)[i] = {};
     if constexpr (sums) {
-      for (u32 i = threadIdx.x; i < layout_.spread * warp_size; i += combine_threads) {
+      for (u32 i = threadIdx.x; i < layout_.privatized * warp_size; i += combine_threads) {
         array<stored>(layout_.values)[layout_.entries + i].set(
-            static_cast<V>(-V{}));  // Only -0 leaves every float as it is.
+            static_cast<V>(-V{}));  // -0 is the identity of float addition.
       }
     }
-    if (threadIdx.x < layout_.spread)
+    if (threadIdx.x < layout_.privatized)
       array<lane_mask>(layout_.lane_masks)[threadIdx.x] = {0, sums ? full_mask : 0};
     if (threadIdx.x == 0) {
       *array<u32>(layout_.count) = 0;
-      array<u16>(layout_.numbers)[nowhere()] = no_entry;
+      array<u16>(layout_.entry_indices)[invalid_slot()] = no_entry;
     }
     latest_entry_ = 0;
     __syncthreads();
   }
 
-  /// Zero marks a free slot, so the rare key with that tag is left out.
+  /// Zero is the empty sentinel, so the rare key with that tag bypasses this table.
   [[nodiscard]] __device__ u32 tag_of(const K& key) const {
     if constexpr (Table::packed) {
       return static_cast<u32>(mix(key_bits(key) ^ ~table_.shape().seed));
     } else {
-      return mix(table_.home(key).salt());
+      return mix(table_.home(key).secondary_hash());
     }
   }
 
-  /// A slot that has no entry.
-  [[nodiscard]] __device__ u32 nowhere() const { return 2 * layout_.buckets; }
+  /// One past the last slot. Its entry is always `no_entry`.
+  [[nodiscard]] __device__ u32 invalid_slot() const { return 2 * layout_.buckets; }
 
-  /// The tag's slot if it is in its home bucket, as nearly all are. Takes no branch.
-  [[nodiscard]] __device__ u32 glance(u32 tag) const {
+  /// The tag's slot if it is in its home bucket, as nearly all are, and else `invalid_slot()`.
+  /// Branch-free.
+  [[nodiscard]] __device__ u32 first_probe(u32 tag) const {
     const u32 bucket = fast_range(tag, layout_.buckets);
     const u64 both = atomic_load(array<u64>(0) + bucket);
     const bool is_second = static_cast<u32>(both >> 32) == tag;
     const bool found = tag != 0 && (is_second || static_cast<u32>(both) == tag);
-    return found ? 2 * bucket + (is_second ? 1 : 0) : nowhere();
+    return found ? 2 * bucket + (is_second ? 1 : 0) : invalid_slot();
   }
 
   [[nodiscard]] __device__ u32 find(u32 tag) const {
-    return search(tag, [&](u32) { return nowhere(); });
+    return search(tag, [&](u32) { return invalid_slot(); });
   }
 
   __device__ u32 find_or_add(u32 tag, const in_words<K>& key, const in_words<V>& value) {
     return search(tag, [&](u32 slot) {
-      if (latest_entry_ >= layout_.entries) return nowhere();
-      const u32 rival = atomicCAS(array<u32>(0) + slot, 0, tag);
-      if (rival != 0) return rival == tag ? slot : keep_looking;
+      if (latest_entry_ >= layout_.entries) return invalid_slot();
+      const u32 observed = atomicCAS(array<u32>(0) + slot, 0, tag);
+      if (observed != 0) return observed == tag ? slot : keep_looking;
       latest_entry_ = atomicAdd(array<u32>(layout_.count), 1);
       const bool fits = latest_entry_ < layout_.entries;
-      array<u16>(layout_.numbers)[slot] = static_cast<u16>(fits ? latest_entry_ : no_entry);
+      array<u16>(layout_.entry_indices)[slot] = static_cast<u16>(fits ? latest_entry_ : no_entry);
       if (!fits) return slot;
       array<in_words<K>>(layout_.keys)[latest_entry_] = key;
       array<stored>(layout_.values)[latest_entry_].set(value.get());
@@ -140,13 +143,15 @@ class block_table {
   }
 
   /// Whether this thread has seen that the table should be flushed.
-  [[nodiscard]] __device__ bool is_crowded() const { return latest_entry_ >= layout_.crowded; }
+  [[nodiscard]] __device__ bool needs_flush() const {
+    return latest_entry_ >= layout_.flush_threshold;
+  }
 
   /// `no_entry` if the table had no room, or the tag belongs to another key.
   [[nodiscard]] __device__ u32 entry_at(u32 slot, [[maybe_unused]] const K& key) const {
-    const u32 entry = array<u16>(layout_.numbers)[slot];
+    const u32 entry = array<u16>(layout_.entry_indices)[slot];
     if constexpr (!Table::packed) {
-      if (entry != no_entry && !same_key(device_space{}, table_.key_eq(), key_of(entry), key))
+      if (entry != no_entry && !keys_equal(device_space{}, table_.key_eq(), key_of(entry), key))
         return no_entry;
     } else if constexpr (sizeof(K) > sizeof(u32)) {
       if (entry != no_entry && key_bits(key_of(entry)) != key_bits(key)) return no_entry;
@@ -157,8 +162,8 @@ class block_table {
   __device__ void combine(u32 entry, const V& value) const {
     u32 target = entry;
     if constexpr (sums) {
-      if (entry < layout_.spread) target = lane_value(entry, threadIdx.x % warp_size);
-    } else if (entry < layout_.spread) {
+      if (entry < layout_.privatized) target = lane_value(entry, threadIdx.x % warp_size);
+    } else if (entry < layout_.privatized) {
       lane_mask& lanes = array<lane_mask>(layout_.lane_masks)[entry];
       const u32 lane = threadIdx.x % warp_size;
       if ((atomic_load(&lanes.ready) >> lane & 1) != 0) {
@@ -173,8 +178,8 @@ class block_table {
     atomic_combine<sharing::block, device_space>(array<stored>(layout_.values)[target], value, op_);
   }
 
-  /// Gives every entry to the real table, and returns whether any found no room. The whole block
-  /// calls this, after a barrier.
+  /// Inserts every entry into the real table, and returns whether any found no room. The whole
+  /// block calls this, after a barrier.
   __device__ bool flush() const {
     const u32 count = min(*array<u32>(layout_.count), layout_.entries);
     bool rejected = false;
@@ -188,7 +193,8 @@ class block_table {
     return __syncthreads_or(rejected) != 0;
   }
 
-  /// The outcome for one item of a flushed entry. The flush stood for the first item to ask.
+  /// The outcome for one item of a flushed entry. The first item to ask gets the flush's own, and
+  /// the others count as duplicates.
   [[nodiscard]] __device__ insert_outcome take_outcome(u32 entry) const {
     constexpr u32 taken = 0x80;
     const u32 shift = entry % 4 * 8;
@@ -211,9 +217,9 @@ class block_table {
 
   template <class AtFreeSlot>
   [[nodiscard]] __device__ u32 search(u32 tag, const AtFreeSlot& at_free_slot) const {
-    if (tag == 0) return nowhere();
+    if (tag == 0) return invalid_slot();
     for (u32 slot = 2 * fast_range(tag, layout_.buckets);;
-         slot = slot + 1 == nowhere() ? 0 : slot + 1) {
+         slot = slot + 1 == invalid_slot() ? 0 : slot + 1) {
       const u32 seen = atomic_load(array<u32>(0) + slot);
       if (seen == tag) return slot;
       if (seen != 0) continue;
@@ -234,7 +240,8 @@ class block_table {
     in_words<V> total{};
     total.set(values[entry].template get<false>());
     if constexpr (updates<Op>) {
-      u32 lanes = entry < layout_.spread ? array<lane_mask>(layout_.lane_masks)[entry].ready : 0;
+      u32 lanes =
+          entry < layout_.privatized ? array<lane_mask>(layout_.lane_masks)[entry].ready : 0;
       // Neighbouring threads start at different lanes, and so in different banks.
       for (u32 lane = entry % warp_size; lanes != 0;
            lanes &= ~(1U << lane), lane = (lane + 1) % warp_size) {
@@ -249,7 +256,7 @@ class block_table {
   const Table& table_;
   const Op& op_;
   const block_table_layout& layout_;
-  u32 latest_entry_ = 0;  // That this thread made.
+  u32 latest_entry_ = 0;  // The last that this thread created.
 };
 
 }  // namespace cubby::detail::hashing

@@ -1,5 +1,5 @@
-// Compacts a table in place, against what erasing leaves: keys far from home, stale marks and
-// erased slots.
+// Compacts a table in place, to remove what erasing leaves: tombstones, stale overflow bits, and
+// keys far from their home buckets.
 #pragma once
 
 #include <cubby/core/detail/runtime/launch.cuh>
@@ -13,7 +13,7 @@ CUBBY_HD bool needs_compaction(const Table& table, const table_counters& counter
   return counters.total().erased - counters.erased_at_compaction > table.slot_count() / 4;
 }
 
-/// Decides on the device whether the passes below do anything, so that nobody has to wait for it.
+/// Decides on the device whether the passes below do anything, so that the host need not wait.
 template <class Table>
 struct begin_compaction {
   Table table;
@@ -23,12 +23,12 @@ struct begin_compaction {
     counters.compacting = needs_compaction(table, counters) ? 1 : 0;
     if (counters.compacting == 0) return;
     counters.erased_at_compaction = counters.total().erased;
-    counters.longest_walk = 0;
+    counters.longest_probe = 0;
   }
 };
 
 /// A fixed number of workers share the slots, so that a pass with nothing to do costs little.
-template <class Table, repair_step Step>
+template <class Table, compaction_step Step>
 struct compaction_pass {
   Table table;
   std::size_t workers;
@@ -36,7 +36,7 @@ struct compaction_pass {
   CUBBY_HD void operator()(std::size_t worker) const {
     if (table.counters()->compacting == 0) return;
     for (u64 slot = worker; slot < table.slot_count(); slot += workers) {
-      table_repair::run<Step, probe_scope::table>(table, slot);
+      compaction_steps::run<Step, probe_scope::table>(table, slot);
     }
   }
 };
@@ -50,9 +50,11 @@ void compact_table(const call<Space>& call, const Table& table) {
     if (table.counters()->compacting == 0) return;
   }
   for_each_index(call, workers,
-                 compaction_pass<Table, repair_step::move_toward_home>{table, workers});
-  for_each_index(call, workers, compaction_pass<Table, repair_step::clear_marks>{table, workers});
-  for_each_index(call, workers, compaction_pass<Table, repair_step::restore_marks>{table, workers});
+                 compaction_pass<Table, compaction_step::move_toward_home>{table, workers});
+  for_each_index(call, workers,
+                 compaction_pass<Table, compaction_step::clear_overflow_bits>{table, workers});
+  for_each_index(call, workers,
+                 compaction_pass<Table, compaction_step::restore_overflow_bits>{table, workers});
 }
 
 }  // namespace cubby::detail::hashing

@@ -1,4 +1,4 @@
-// Inserts or erases a batch in its own order, with no scratch.
+// The direct route: inserts or erases a batch in its own order, with no scratch.
 #pragma once
 
 #include <cubby/hash/detail/bulk/block_combine.cuh>
@@ -11,14 +11,14 @@ namespace cubby::detail::hashing {
 template <class Table, class Batch, class Op>
 void insert_slice(const call<device_space>& call, const Table& table,
                   const batch_slice<Batch>& batch, const Op& op, insert_outcome* outcomes,
-                  gate wanted) {
+                  launch_condition condition) {
   constexpr std::size_t entry_bytes =
       sizeof(typename Table::key_type) + sizeof(typename Table::mapped_type);
   if constexpr (updates<Op> && entry_bytes <= max_combined_entry_bytes) {
-    combine_batch(call, table, batch, op, outcomes, wanted);
+    combine_batch(call, table, batch, op, outcomes, condition);
   } else {
-    run_leaders_first(call, table, batch, insertion_steps<Table, Op>{op, outcomes}, batch.size(),
-                      wanted);
+    launch_thread_per_key(call, table, batch, insertion_steps<Table, Op>{op, outcomes},
+                          batch.size(), condition);
   }
 }
 
@@ -30,8 +30,8 @@ void insert_direct(const call<device_space>& call, const Table& table, const Bat
 
 template <class Table, class Batch>
 void erase_direct(const call<device_space>& call, const Table& table, const Batch& batch) {
-  run_leaders_first(call, table, batch_slice<Batch>{batch, 0, batch.size()}, erasure_steps<Table>{},
-                    batch.size());
+  launch_thread_per_key(call, table, batch_slice<Batch>{batch, 0, batch.size()},
+                        erasure_steps<Table>{}, batch.size());
 }
 
 #else

@@ -1,5 +1,5 @@
-// Erases a batch, by the route that was chosen. A large one is partitioned as for insertion, and
-// erased region by region.
+// The partitioned route of erasure: the batch is partitioned as for insertion, and erased region by
+// region in shared memory.
 #pragma once
 
 #include <cubby/hash/detail/bulk/compaction_steps.cuh>
@@ -12,22 +12,22 @@ namespace cubby::detail::hashing {
 
 #ifdef __CUDACC__
 
-template <repair_step Step, class Table>
-__device__ void repair_region(const shared_region<Table>& region) {
+template <compaction_step Step, class Table>
+__device__ void compact_region(const shared_region<Table>& region) {
   const Table copy = region.table();
   for (u32 slot = threadIdx.x; slot < region.slot_count(); slot += region_threads) {
-    table_repair::run<Step, probe_scope::region>(copy, slot);
+    compaction_steps::run<Step, probe_scope::region>(copy, slot);
   }
   __syncthreads();
 }
 
-/// A region that loses much is compacted while it is at hand.
+/// A region that loses an eighth of its slots is compacted while it is in shared memory.
 template <class Table>
 __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads, 2048))
     erase_regions_kernel(Table table, partition<tag_cell<typename Table::word>> work) {
-  if (work.goes_direct() || work.abandoned()) return;
+  if (work.goes_direct() || work.aborted()) return;
   table_counters& counters = *table.counters();
-  const bool keys_are_near_home = counters.longest_walk == 0;
+  const bool keys_are_near_home = counters.longest_probe == 0;
   const auto* tags = work.fine.bin(blockIdx.x);
   const u32 count = work.fine.size(blockIdx.x);
   if (count == 0) return;
@@ -39,20 +39,21 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
   for (u32 i = threadIdx.x; i < count; i += region_threads) {
     const auto where =
         copy.template find<writers::none, probe_scope::region>(Table::key_in(tags[i]));
-    if (where.slot == Table::out_of_scope && !keys_are_near_home) work.strays.append(tags[i]);
-    own += copy.template vacate<writers::any>(where) ? 1 : 0;
+    if (where.slot == Table::out_of_scope && !keys_are_near_home)
+      work.out_of_region.append(tags[i]);
+    own += copy.template erase_uncounted<writers::any>(where) ? 1 : 0;
   }
   const u32 lost = scan_block<region_threads>(own).total;
   if (lost == 0) return;
   const bool compacts = keys_are_near_home && lost >= region.slot_count() / 8;
   if (compacts) {
-    repair_region<repair_step::move_toward_home>(region);
-    repair_region<repair_step::clear_marks>(region);
-    repair_region<repair_step::restore_marks>(region);
+    compact_region<compaction_step::move_toward_home>(region);
+    compact_region<compaction_step::clear_overflow_bits>(region);
+    compact_region<compaction_step::restore_overflow_bits>(region);
   }
   region.store();
   if (threadIdx.x != 0) return;
-  atomic_add(&counters.mine().erased, lost);
+  atomic_add(&counters.local_stripe().erased, lost);
   if (compacts) atomic_add(&counters.erased_at_compaction, lost);
 }
 
@@ -68,11 +69,11 @@ struct listed_keys : cell_batch<Table, Cell> {
 };
 
 template <class Cell>
-struct go_direct_if_abandoned {
+struct go_direct_if_aborted {
   partition<Cell> work;
 
   __device__ void operator()(std::size_t) const {
-    if (work.abandoned()) work.status->goes_direct = 1;
+    if (work.aborted()) work.status->goes_direct = 1;
   }
 };
 
@@ -84,24 +85,24 @@ bool try_erase_partitioned(const call<device_space>& call, const Table& table, c
   using cell = tag_cell<typename Table::word>;
   const route_choice route =
       choose_route(call, bulk_operation::erase, table, batch.size(), workspace);
-  const bool heeds_sample =
+  const bool uses_sample =
       workspace.route == bulk_route::automatic || workspace.route == bulk_route::partitioned;
-  const auto erase = [&](const batch_slice<Batch>& piece, const partition<cell>& work) {
+  const auto erase = [&](const batch_slice<Batch>& chunk, const partition<cell>& work) {
     const auto erase_listed = [&](const append_list<cell>& list) {
-      run_leaders_first(call, table, listed_keys<Table, cell>(list), erasure_steps<Table>{},
-                        piece.size(), gate{list.counts});
+      launch_thread_per_key(call, table, listed_keys<Table, cell>(list), erasure_steps<Table>{},
+                            chunk.size(), launch_condition{list.counts});
     };
-    partition_coarsely(call, table, piece, work,
-                       {heeds_sample ? direct_erase_distinct : 0, max_value<u32>, 0});
-    erase_listed(work.overflow);
-    partition_finely(call, table, work);
+    run_coarse_pass(call, table, chunk, work,
+                    {uses_sample ? direct_erase_distinct : 0, max_value<u32>, 0});
+    erase_listed(work.coarse_overflow);
+    run_fine_pass(call, table, work);
     launch(call, erase_regions_kernel<Table>, shared_region<Table>::shape_for(table), table, work);
-    erase_listed(work.spills);
-    erase_listed(work.strays);
-    // Erasing a key twice does no harm, so an abandoned batch simply starts again.
-    for_each_index(call, 1, go_direct_if_abandoned<cell>{work});
-    run_leaders_first(call, table, piece, erasure_steps<Table>{}, piece.size(),
-                      gate{&work.status->goes_direct});
+    erase_listed(work.fine_overflow);
+    erase_listed(work.out_of_region);
+    // Erasing a key twice does no harm, so an aborted batch simply starts again.
+    for_each_index(call, 1, go_direct_if_aborted<cell>{work});
+    launch_thread_per_key(call, table, chunk, erasure_steps<Table>{}, chunk.size(),
+                          launch_condition{&work.status->goes_direct});
   };
   return route.partitioned &&
          for_each_partition<cell>(call, table.shape(), batch, route, workspace, erase);

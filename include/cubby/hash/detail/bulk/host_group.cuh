@@ -1,7 +1,7 @@
-// Shortcuts for a CPU thread that has a packed table to itself, or only reads it.
+// Fast paths for a CPU thread that has a packed table to itself, or only reads it.
 //
-// A group is one cache line, and nearly every key is settled in its home group. Looking at all of
-// it without a branch costs less than the mispredictions of a walk.
+// A group is one cache line, and nearly every probe ends in its home group. Comparing all its slots
+// without a branch costs less than the mispredictions of the general loop.
 #pragma once
 
 #include <cubby/hash/detail/table_ref.cuh>
@@ -15,8 +15,8 @@ class home_group {
   static constexpr u32 half = Table::bucket_slots;
 
  public:
-  home_group(const Table& table, const probe_sequence& walk)
-      : first_(u64{walk.group()} * slots), cells_(table.region(0).cells + first_) {}
+  home_group(const Table& table, const probe_sequence& probe)
+      : first_(u64{probe.group()} * slots), cells_(table.region(0).cells + first_) {}
 
   /// A bit for each slot.
   [[nodiscard]] u32 slots_with(word tag) const {
@@ -26,7 +26,7 @@ class home_group {
     return matches;
   }
 
-  /// If so, no key has left the group.
+  /// If so, no key has overflowed from the group.
   [[nodiscard]] bool has_room() const {
     return max(cells_[half - 1].tag, cells_[slots - 1].tag) == empty_tag<word>;
   }
@@ -35,10 +35,10 @@ class home_group {
     return {first_ + countr_zero(matches), cells_[countr_zero(matches)]};
   }
 
-  /// Takes the first empty slot on the walk. The group must have room.
-  u64 add(const probe_sequence& walk, const typename Table::cell& entry) const {
+  /// Takes the first empty slot in probe order. The group must have room.
+  u64 add(const probe_sequence& probe, const typename Table::cell& entry) const {
     const u32 empty = slots_with(empty_tag<word>);
-    const u32 start = walk.half() * half;
+    const u32 start = probe.half() * half;
     const u32 index = (start + countr_zero((empty | empty << slots) >> start)) % slots;
     cells_[index] = entry;
     return first_ + index;
@@ -50,48 +50,48 @@ class home_group {
 };
 
 template <class Table>
-[[gnu::noinline]] auto find_by_walking(const Table& table, const typename Table::key_type& key) {
+[[gnu::noinline]] auto find_slow_path(const Table& table, const typename Table::key_type& key) {
   return table.template find<writers::none>(key);
 }
 
-/// `find<writers::none>`.
+/// `find<writers::none>`, with the fast path.
 template <class Table>
 [[gnu::always_inline]] inline typename Table::position find_on_host(
-    const Table& table, const typename Table::key_type& key, const probe_sequence& walk) {
+    const Table& table, const typename Table::key_type& key, const probe_sequence& probe) {
   if constexpr (Table::packed) {
-    if (const typename Table::word tag = key_bits(key); !is_state(tag)) {
-      const home_group<Table> group(table, walk);
+    if (const typename Table::word tag = key_bits(key); !is_sentinel(tag)) {
+      const home_group<Table> group(table, probe);
       if (const u32 matches = group.slots_with(tag)) return group.first_of(matches);
-      if (!table.template is_marked<writers::none>(walk)) return {Table::absent, {}};
+      if (!table.template has_overflowed<writers::none>(probe)) return {Table::absent, {}};
     }
-    return find_by_walking(table, key);
+    return find_slow_path(table, key);
   } else {
-    return table.template find<writers::none>(key, walk);
+    return table.template find<writers::none>(key, probe);
   }
 }
 
 template <writers Writers, class Table>
-[[gnu::noinline]] auto insert_by_walking(const Table& table, const typename Table::key_type& key,
-                                         const typename Table::mapped_type& value,
-                                         probe_sequence walk) {
-  return table.template insert_nearby<Writers>(key, value, walk);
+[[gnu::noinline]] auto insert_slow_path(const Table& table, const typename Table::key_type& key,
+                                        const typename Table::mapped_type& value,
+                                        probe_sequence probe) {
+  return table.template insert_in_region<Writers>(key, value, probe);
 }
 
-/// `insert_nearby`.
+/// `insert_in_region`, with the fast path.
 template <writers Writers, class Table>
 [[gnu::always_inline]] inline typename Table::insert_result insert_on_host(
     const Table& table, const typename Table::key_type& key,
-    const typename Table::mapped_type& value, const probe_sequence& walk) {
+    const typename Table::mapped_type& value, const probe_sequence& probe) {
   if constexpr (Table::packed && Writers == writers::none) {
-    if (const typename Table::word tag = key_bits(key); !is_state(tag)) {
-      const home_group<Table> group(table, walk);
+    if (const typename Table::word tag = key_bits(key); !is_sentinel(tag)) {
+      const home_group<Table> group(table, probe);
       if (const u32 matches = group.slots_with(tag))
         return {group.first_of(matches).slot, insert_outcome::existed};
       if (group.has_room())
-        return {group.add(walk, Table::pack(key, value)), insert_outcome::inserted};
+        return {group.add(probe, Table::pack(key, value)), insert_outcome::inserted};
     }
   }
-  return insert_by_walking<Writers>(table, key, value, walk);
+  return insert_slow_path<Writers>(table, key, value, probe);
 }
 
 }  // namespace cubby::detail::hashing

@@ -1,4 +1,4 @@
-// Bulk work on the CPU, which fetches each key's bucket well before it needs it.
+// Bulk work on the CPU, with software prefetching of each key's bucket.
 #pragma once
 
 #include <cubby/core/detail/runtime/launch.cuh>
@@ -8,37 +8,36 @@
 
 namespace cubby::detail::hashing {
 
-/// Calls `visit(i, key, walk)` for each item in [first, last) that the batch has, and `skip(i)` for
-/// the others.
+/// Calls `visit(i, key, probe)` for each item in [first, last) that the batch has, and `skip(i)`
+/// for the others.
 template <class Table, class Batch, class Visit, class Skip>
 void for_each_prefetched(const Table& shared_table, const Batch& batch, std::size_t first,
                          std::size_t last, const Visit& visit, const Skip& skip) {
   struct pending {
     uninitialized<typename Table::key_type> key;
-    probe_sequence walk;
+    probe_sequence probe;
     bool present;
   } ring[prefetch_distance]{};
-  const Table table =
-      shared_table;  // A copy is safe from the loop's stores, and stays in registers.
+  const Table table = shared_table;  // Cannot alias, so it stays in registers.
   for (std::size_t i = first; i < last + prefetch_distance; ++i) {
     pending& item = ring[i % prefetch_distance];
     if (i >= first + prefetch_distance) {
-      item.present ? visit(i - prefetch_distance, item.key.get(), item.walk)
+      item.present ? visit(i - prefetch_distance, item.key.get(), item.probe)
                    : skip(i - prefetch_distance);
     }
     if (i >= last) continue;
     item.present = batch.has(i);
     if (!item.present) continue;
     item.key = copy_bits<decltype(item.key)>(batch.key(i));
-    item.walk = table.home(item.key.get());
-    table.prefetch(item.walk);
+    item.probe = table.home(item.key.get());
+    table.prefetch(item.probe);
   }
 }
 
-/// Calls `task(alone, first, last)` over [0, count). The type of `alone` says whether the task may
-/// do without atomics.
+/// Calls `task(exclusive, first, last)` over [0, count). `exclusive` is `std::true_type` if there
+/// is only one task, which then needs no atomics.
 template <class Task>
-void for_each_piece_or_all(std::size_t count, const Task& task) {
+void for_each_host_range(std::size_t count, const Task& task) {
   if (!runs_in_parallel(count)) return task(std::true_type{}, 0, count);
   parallel_for(count,
                [&](std::size_t first, std::size_t last) { task(std::false_type{}, first, last); });
@@ -60,8 +59,8 @@ class local_count {
   u64 count_ = 0;
 };
 
-/// Combines one thread's updates to the slots that it has seen lately. Without it, threads that
-/// share a popular key would take turns at one cache line.
+/// A direct-mapped, write-back cache of one thread's updates. Without it, threads that share a hot
+/// key would contend for one cache line.
 template <class Table, class Op>
 class update_cache {
   using V = typename Table::mapped_type;
@@ -102,15 +101,15 @@ class update_cache {
 
 /// Calls `existed(slot, value)` for each item whose key is there already.
 template <writers Writers, class Table, class Batch, class Existed>
-void insert_piece(const Table& table, const Batch& batch, std::size_t first, std::size_t last,
+void insert_range(const Table& table, const Batch& batch, std::size_t first, std::size_t last,
                   insert_outcome* outcomes, const Existed& existed) {
-  local_count added(table.counters()->mine().inserted);
-  const auto insert = [&](std::size_t i, const auto& key, const probe_sequence& walk) {
+  local_count added(table.counters()->local_stripe().inserted);
+  const auto insert = [&](std::size_t i, const auto& key, const probe_sequence& probe) {
     const typename Table::mapped_type value = batch.value(i);
-    auto result = insert_on_host<Writers>(table, key, value, walk);
+    auto result = insert_on_host<Writers>(table, key, value, probe);
     added.add(result.outcome == insert_outcome::inserted);
     if (result.outcome == insert_outcome::no_room) {
-      added.publish();  // A long walk goes by the count.
+      added.publish();  // A long probe needs an up-to-date size.
       result = table.template insert<Writers>(key, value);
     }
     if (result.outcome == insert_outcome::existed) existed(result.slot, value);
@@ -122,15 +121,15 @@ void insert_piece(const Table& table, const Batch& batch, std::size_t first, std
 template <class Table, class Batch, class Op>
 void insert_direct(const call<host_space>&, const Table& table, const Batch& batch, const Op& op,
                    insert_outcome* outcomes = nullptr) {
-  for_each_piece_or_all(batch.size(), [&](auto alone, std::size_t first, std::size_t last) {
-    constexpr writers others = decltype(alone)::value ? writers::none : writers::inserts;
+  for_each_host_range(batch.size(), [&](auto exclusive, std::size_t first, std::size_t last) {
+    constexpr writers others = decltype(exclusive)::value ? writers::none : writers::inserts;
     if constexpr (others == writers::none || !updates<Op>) {
-      insert_piece<others>(table, batch, first, last, outcomes, [&](u64 slot, const auto& value) {
+      insert_range<others>(table, batch, first, last, outcomes, [&](u64 slot, const auto& value) {
         table.template combine<sharing::none>(slot, value, op);
       });
     } else {
       update_cache<Table, Op> cache(table, op);
-      insert_piece<others>(table, batch, first, last, outcomes,
+      insert_range<others>(table, batch, first, last, outcomes,
                            [&](u64 slot, const auto& value) { cache.combine(slot, value); });
       cache.flush();
     }
@@ -139,13 +138,13 @@ void insert_direct(const call<host_space>&, const Table& table, const Batch& bat
 
 template <class Table, class Batch>
 void erase_direct(const call<host_space>&, const Table& table, const Batch& batch) {
-  for_each_piece_or_all(batch.size(), [&](auto alone, std::size_t first, std::size_t last) {
-    constexpr writers others = decltype(alone)::value ? writers::none : writers::any;
-    local_count removed(table.counters()->mine().erased);
-    const auto erase = [&](std::size_t, const auto& key, const probe_sequence& walk) {
-      const auto where = others == writers::none ? find_on_host(table, key, walk)
-                                                 : table.template find<writers::none>(key, walk);
-      removed.add(table.template vacate<others>(where));
+  for_each_host_range(batch.size(), [&](auto exclusive, std::size_t first, std::size_t last) {
+    constexpr writers others = decltype(exclusive)::value ? writers::none : writers::any;
+    local_count removed(table.counters()->local_stripe().erased);
+    const auto erase = [&](std::size_t, const auto& key, const probe_sequence& probe) {
+      const auto where = others == writers::none ? find_on_host(table, key, probe)
+                                                 : table.template find<writers::none>(key, probe);
+      removed.add(table.template erase_uncounted<others>(where));
     };
     for_each_prefetched(table, batch, first, last, erase, [](std::size_t) {});
   });

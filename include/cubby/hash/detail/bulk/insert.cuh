@@ -1,4 +1,4 @@
-// Inserts a batch, by the route that was chosen.
+// The partitioned route of insertion.
 //
 // Direct insertion is bound by random atomics. Partitioning the batch turns that into streaming: a
 // coarse bin with few distinct keys goes through a block table, and the rest are built into their
@@ -20,28 +20,28 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
   using cell = typename Table::cell;
   // All are read before the first branch, so that they arrive together.
   const partition_status status = *work.status;
-  const bool abandoned = work.abandoned();
+  const bool aborted = work.aborted();
   const bool overflowed = work.coarse.overflowed(blockIdx.x >> work.fine_shift);
-  const u32 longest_walk = table.counters()->longest_walk;
+  const u32 longest_probe = table.counters()->longest_probe;
   const u32 count = work.fine.size(blockIdx.x);
-  // Since the table was empty, only overflowing keys and long walks can have reached a region that
-  // has work to do.
+  // If the table was empty, the region still is and need not be loaded, unless its bin overflowed
+  // or some key probed outside its own region.
   const bool fresh = (status.table_was_empty & static_cast<u32>(!overflowed) &
-                      static_cast<u32>(longest_walk == 0)) != 0;
-  if ((status.goes_direct | static_cast<u32>(abandoned) | static_cast<u32>(count == 0)) != 0)
-    return;
+                      static_cast<u32>(longest_probe == 0)) != 0;
+  if ((status.goes_direct | static_cast<u32>(aborted) | static_cast<u32>(count == 0)) != 0) return;
 
   const cell* cells = work.fine.bin(blockIdx.x);
   prefetch_block<region_threads>(cells, min(count, 1 << 13) * sizeof(cell));
   shared_region<Table> region(table);
   fresh ? region.start_empty() : region.load();
-  const u32 dropped = min(count, shared_region<Table>::max_deferred);
-  region.drop_into_buckets(cells, dropped, [](const cell&, const probe_sequence&) { return true; });
+  const u32 appended = min(count, shared_region<Table>::max_deferred);
+  region.append_to_buckets(cells, appended,
+                           [](const cell&, const probe_sequence&) { return true; });
   region.merge_duplicates(op);
-  region.probe_for_rest(cells, dropped, count, op,
-                        [&](const cell& entry) { work.strays.append(entry); });
+  region.probe_for_rest(cells, appended, count, op,
+                        [&](const cell& entry) { work.out_of_region.append(entry); });
   region.store(fresh);
-  add_block_sum(table.counters()->mine().inserted, region.added());
+  add_block_sum(table.counters()->local_stripe().inserted, region.added());
 }
 
 /// The cells that go through block tables, after the first pass or after the regions. The bins come
@@ -63,9 +63,9 @@ struct partition_parts {
               !after_regions && work.fine.capacity != 0};
     }
     index -= bins();
-    if (!after_regions) return share_of(work.overflow, index);
-    return index < gridDim.x ? share_of(work.spills, index)
-                             : share_of(work.strays, index - gridDim.x);
+    if (!after_regions) return share_of(work.coarse_overflow, index);
+    return index < gridDim.x ? share_of(work.fine_overflow, index)
+                             : share_of(work.out_of_region, index - gridDim.x);
   }
 
   __device__ void finish(u32 index) const {
@@ -76,13 +76,13 @@ struct partition_parts {
  private:
   [[nodiscard]] __device__ u32 bins() const {
     if (work.goes_direct()) return 0;
-    return (after_regions ? work.abandoned() : work.status->combines_bins != 0) ? work.coarse_bins
-                                                                                : 0;
+    return (after_regions ? work.aborted() : work.status->combines_bins != 0) ? work.coarse_bins
+                                                                              : 0;
   }
 
   [[nodiscard]] __device__ u32 lists() const {
     if (work.goes_direct()) return 0;
-    return !after_regions ? 1 : work.abandoned() ? 0 : 2;
+    return !after_regions ? 1 : work.aborted() ? 0 : 2;
   }
 
   static __device__ part share_of(const append_list<cell>& list, u32 block) {
@@ -98,7 +98,7 @@ sample_limits insertion_limits(const device_properties& gpu, const route_choice&
   if (forced == bulk_route::regions_only) return {0, 0, max_value<u32>};
   if (forced == bulk_route::bins_only || forced == bulk_route::bins_first) return {0, 0, 0};
   if (!updates<Op>) return {direct_insert_distinct, max_value<u32>, combined_bin_repeats};
-  return {block_table_for<Table, Op>(gpu, max_piece).entries / 2, direct_update_singletons,
+  return {block_table_for<Table, Op>(gpu, max_chunk).entries / 2, direct_update_singletons,
           route.builds_regions ? combined_bin_repeats : 0};
 }
 
@@ -111,17 +111,17 @@ bool try_insert_partitioned(const call<device_space>& call, const Table& table, 
   const route_choice route =
       choose_route(call, updates<Op> ? bulk_operation::update : bulk_operation::insert, table,
                    batch.size(), workspace);
-  const auto insert = [&](const batch_slice<Batch>& piece, const partition<cell>& work) {
+  const auto insert = [&](const batch_slice<Batch>& chunk, const partition<cell>& work) {
     const std::size_t blocks = call.context().multiprocessors;
-    partition_coarsely(call, table, piece, work,
-                       insertion_limits<Table, Op>(call.context(), route, workspace.route));
-    insert_slice(call, table, piece, op, nullptr, gate{&work.status->goes_direct});
-    combine_parts(call, table, partition_parts<Table>{work, false}, op, blocks, piece.size());
+    run_coarse_pass(call, table, chunk, work,
+                    insertion_limits<Table, Op>(call.context(), route, workspace.route));
+    insert_slice(call, table, chunk, op, nullptr, launch_condition{&work.status->goes_direct});
+    combine_parts(call, table, partition_parts<Table>{work, false}, op, blocks, chunk.size());
     if (!route.builds_regions) return;
-    partition_finely(call, table, work);
+    run_fine_pass(call, table, work);
     launch(call, build_regions_kernel<Table, Op>, shared_region<Table>::shape_for(table), table,
            work, op);
-    combine_parts(call, table, partition_parts<Table>{work, true}, op, blocks, piece.size());
+    combine_parts(call, table, partition_parts<Table>{work, true}, op, blocks, chunk.size());
   };
   return route.partitioned &&
          for_each_partition<cell>(call, table.shape(), batch, route, workspace, insert);

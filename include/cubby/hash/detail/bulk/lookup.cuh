@@ -13,7 +13,7 @@
 
 namespace cubby::detail::hashing {
 
-/// Any of `values`, `found` and `missing` may be left out.
+/// `values` and `found` may be null. A miss writes `missing` only if `fills_misses`.
 template <class V>
 struct lookup_output {
   V* values;
@@ -51,8 +51,8 @@ void lookup_direct(const call<host_space>&, const lookup_op<Table, Batch>& whole
     const lookup_op<Table, Batch> work = whole;
     for_each_prefetched(
         work.table, work.queries, first, last,
-        [&](std::size_t i, const auto& key, const probe_sequence& walk) {
-          work.answer(i, find_on_host(work.table, key, walk));
+        [&](std::size_t i, const auto& key, const probe_sequence& probe) {
+          work.answer(i, find_on_host(work.table, key, probe));
         },
         [&](std::size_t i) { work.miss(i); });
   });
@@ -76,16 +76,16 @@ struct sorted_queries {
   u32 sections;
   u32 section_scale;  // Maps a group to its section.
 
-  u32 lane_shift;  // 2^lane_shift threads share one tile's part of a section.
+  u32 lane_shift;  // 2^lane_shift threads share a run: one tile's keys in one section.
 };
 
 template <class Batch>
 __global__ void __launch_bounds__(sample_threads)
     sample_queries_kernel(Batch queries, u32* skewed) {
   const batch_sample sample = take_sample(queries);
-  const bool verdict =
+  const bool is_skewed =
       sample.repeated >= cached_lookup_repeats || sample.distinct <= sample_size / 8 * 7;
-  if (threadIdx.x == 0) *skewed = verdict ? 1 : 0;
+  if (threadIdx.x == 0) *skewed = is_skewed ? 1 : 0;
 }
 
 template <class Table, class Batch>
@@ -205,7 +205,7 @@ __global__ void __launch_bounds__(query_threads)
 /// Returns false, having done nothing, if there is no scratch for it.
 template <class Table, class Batch>
 bool try_lookup_by_section(const call<device_space>& call, const lookup_op<Table, Batch>& whole,
-                           const resource_ptr<device_space>& resource, std::size_t piece) {
+                           const resource_ptr<device_space>& resource, std::size_t chunk) {
   using word = typename Table::word;
   const u64 groups = whole.table.shape().groups;
   const std::size_t count = whole.queries.size();
@@ -214,7 +214,7 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_op<Table
   work.sections = static_cast<u32>(min(max(sections, 4), max_sections));
   work.section_scale = static_cast<u32>((u64{work.sections} << 32) / groups);
   work.lane_shift = min(bit_width(query_tile / work.sections) - 1, 5);
-  const std::size_t padded = round_up(piece, query_tile);
+  const std::size_t padded = round_up(chunk, query_tile);
 
   const bool needs_hits = whole.out.found != nullptr || !whole.out.fills_misses;
   arena_layout arena;
@@ -231,10 +231,10 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_op<Table
   work.places = at_offset<u16>(scratch.data(), places);
   work.starts = at_offset<u16>(scratch.data(), starts);
 
-  for (std::size_t first = 0; first < count; first += piece) {
+  for (std::size_t first = 0; first < count; first += chunk) {
     using slice = batch_slice<Batch>;
     lookup_op<Table, slice> part{
-        whole.table, {whole.queries, first, min(piece, count - first)}, whole.out};
+        whole.table, {whole.queries, first, min(chunk, count - first)}, whole.out};
     if (part.out.values != nullptr) part.out.values += first;
     if (part.out.found != nullptr) part.out.found += first;
     work.tiles = static_cast<u32>(ceil_div(part.queries.size(), query_tile));

@@ -8,7 +8,7 @@
 namespace cubby::detail::hashing {
 
 template <class Batch>
-struct find_unfit {
+struct find_narrowing {
   Batch batch;
   atomic_minimum* first;
 
@@ -17,13 +17,14 @@ struct find_unfit {
   }
 };
 
-/// For a plain insertion, before it changes anything.
+/// Throws for the first such item. A plain insertion calls this before it changes anything.
 template <class Space, class Batch>
-void refuse_unfit([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const Batch& batch,
-                  [[maybe_unused]] const resource_ptr<Space>& resource) {
+void throw_if_narrowing([[maybe_unused]] const call<Space>& call,
+                        [[maybe_unused]] const Batch& batch,
+                        [[maybe_unused]] const resource_ptr<Space>& resource) {
   if constexpr (Batch::may_skip) {
     auto found = allocate_zeroed<atomic_minimum>(call, resource);
-    for_each_index(call, batch.size(), find_unfit<Batch>{batch, found.data()});
+    for_each_index(call, batch.size(), find_narrowing<Batch>{batch, found.data()});
     const atomic_minimum first = call.read(found.data());
     if (!first.has_value()) return;
     call.fail(Batch::checks_values ? "the key or the value" : "the key", " at index ",
@@ -44,10 +45,11 @@ struct reject_one {
   }
 };
 
-/// For an `_async` insertion, which cannot throw.
+/// Counts such items as rejected, for an `_async` insertion, which cannot throw.
 template <class Space, class Batch, class Table>
-void reject_unfit([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const Batch& batch,
-                  [[maybe_unused]] const Table& table, [[maybe_unused]] insert_outcome* outcomes) {
+void reject_narrowing([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const Batch& batch,
+                      [[maybe_unused]] const Table& table,
+                      [[maybe_unused]] insert_outcome* outcomes) {
   if constexpr (Batch::may_skip) {
     for_each_index(call, batch.size(), reject_one<Batch, Table>{batch, table, outcomes});
   }

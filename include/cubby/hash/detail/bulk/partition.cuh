@@ -1,8 +1,9 @@
-// Sorts a batch of packed cells by table region, in two unstable passes with no histogram.
+// Radix-partitions a batch of packed cells by table region, in two unstable passes with no
+// histogram.
 //
-// Bins have a fixed capacity, a little above their expected size. What the first pass cannot place
-// goes on the overflow list, which has room for everything. The second pass has a shorter list, the
-// spills, and is abandoned if that fills.
+// Bins have a fixed capacity, a little above their expected size. What the coarse pass cannot place
+// goes on an overflow list with room for everything. The fine pass has a shorter list, and is
+// aborted if that fills.
 #pragma once
 
 #ifdef __CUDACC__
@@ -22,25 +23,25 @@ struct partition_status {
 template <class Cell>
 struct partition {
   bin_array<Cell> coarse;
-  bin_array<Cell>
-      fine;  // One for each region. They have no capacity if the second pass is left out.
-  append_list<Cell>
-      overflow;  // In the memory of the fine bins and spills, so it must be used up before them.
-  append_list<Cell> spills;
-  append_list<Cell>
-      strays;  // Cells that belong outside their home region. In the coarse bins' memory.
+  /// One for each region. They have no capacity if the fine pass is left out.
+  bin_array<Cell> fine;
+  /// Shares the memory of `fine` and `fine_overflow`, so it must be consumed before the fine pass.
+  append_list<Cell> coarse_overflow;
+  append_list<Cell> fine_overflow;
+  /// Cells whose probes leave their home region. Shares the memory of `coarse`.
+  append_list<Cell> out_of_region;
   u32 coarse_bins;
   u32 coarse_scale;  // Maps a group to its coarse bin.
   u32 fine_shift;    // A coarse bin covers 2^fine_shift regions.
-  u32 count_words;   // All the counts lie together, from `overflow.counts` on.
+  u32 count_words;   // All the counts lie together, from `coarse_overflow.counts` on.
   partition_status* status;
 
   [[nodiscard]] __device__ bool goes_direct() const { return status->goes_direct != 0; }
-  [[nodiscard]] __device__ bool abandoned() const { return spills.overflowed(0); }
+  [[nodiscard]] __device__ bool aborted() const { return fine_overflow.overflowed(0); }
 };
 
-/// The samples for which a batch is better off without a partition, and those that make it worth
-/// trying a block table on each coarse bin.
+/// Thresholds on the sample: for going direct after all, and for trying a block table on each
+/// coarse bin.
 struct sample_limits {
   u32 direct_below_distinct;
   u32 direct_below_singletons;
@@ -53,7 +54,8 @@ __global__ void __launch_bounds__(sample_threads)
   static_assert(table_counters::stripe_count <= sample_threads);
   const bool saw_entries = threadIdx.x < table_counters::stripe_count &&
                            table.counters()->stripes[threadIdx.x].inserted != 0;
-  for (u32 i = threadIdx.x; i < work.count_words; i += sample_threads) work.overflow.counts[i] = 0;
+  for (u32 i = threadIdx.x; i < work.count_words; i += sample_threads)
+    work.coarse_overflow.counts[i] = 0;
   const batch_sample sample = take_sample(batch);
   const bool was_empty = __syncthreads_or(saw_entries) == 0;
   if (threadIdx.x != 0) return;
@@ -67,9 +69,9 @@ template <class Table, class Batch, class Cell>
 __global__ void __launch_bounds__(scatter_threads, 2)
     coarse_partition_kernel(Table table, Batch batch, partition<Cell> work) {
   if (work.goes_direct()) return;
-  // Keys that look like states live outside the regions.
+  // Keys that equal a sentinel live outside the regions, so they go on the overflow list.
   const auto bin_of = [&](const Cell& cell) {
-    return is_state(cell.tag)
+    return is_sentinel(cell.tag)
                ? work.coarse_bins
                : fast_range(table.home(Table::key_in(cell)).group(), work.coarse_scale);
   };
@@ -88,7 +90,7 @@ __global__ void __launch_bounds__(scatter_threads, 2)
     }
     present |= 1U << i;
   }
-  scatter_tile(cells, present, bin_of, work.coarse_bins, work.coarse, work.overflow);
+  scatter_tile(cells, present, bin_of, work.coarse_bins, work.coarse, work.coarse_overflow);
 }
 
 /// Scatters each tile of each coarse bin into that bin's regions.
@@ -113,7 +115,8 @@ __global__ void __launch_bounds__(scatter_threads, 2)
     cells[i] = work.coarse.bin(coarse_bin)[index];
     present |= 1U << i;
   }
-  scatter_tile(cells, present, bin_of, fan_out, work.fine.from(coarse_bin * fan_out), work.spills);
+  scatter_tile(cells, present, bin_of, fan_out, work.fine.from(coarse_bin * fan_out),
+               work.fine_overflow);
 }
 
 }  // namespace cubby::detail::hashing

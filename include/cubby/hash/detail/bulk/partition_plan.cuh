@@ -15,7 +15,7 @@ class partition_plan {
   partition_plan(const table_shape& shape, const route_choice& route,
                  const device_properties& gpu) {
     const u32 regions = route.builds_regions ? shape.regions() : 0;
-    const auto count = static_cast<double>(route.piece);
+    const auto count = static_cast<double>(route.chunk);
     if (route.builds_regions) {
       // Both passes have about the same fan-out, but the first has enough bins to occupy the GPU.
       work_.fine_shift = min((bit_width(regions - 1) + 1) / 2, bit_width((regions - 1) / 256));
@@ -36,16 +36,16 @@ class partition_plan {
     const u64 coarse_cells = u64{work_.coarse_bins} * work_.coarse.capacity;
     const u64 fine_cells = u64{regions} * work_.fine.capacity;
     const auto budget = static_cast<u64>((scratch_cells_per_key - 0.01) * count);
-    const u64 later_cells = max(max(budget - min(coarse_cells, budget), fine_cells), route.piece);
-    work_.overflow.capacity = work_.strays.capacity = static_cast<u32>(route.piece);
-    work_.spills.capacity = static_cast<u32>(later_cells - fine_cells);
+    const u64 later_cells = max(max(budget - min(coarse_cells, budget), fine_cells), route.chunk);
+    work_.coarse_overflow.capacity = work_.out_of_region.capacity = static_cast<u32>(route.chunk);
+    work_.fine_overflow.capacity = static_cast<u32>(later_cells - fine_cells);
     work_.count_words = lists + work_.coarse_bins + regions;
 
     layout_.add<partition_status>(1);
     counts_ = layout_.add<u32>(work_.count_words);
     coarse_ = layout_.add<Cell>(coarse_cells);
     fine_ = layout_.add<Cell>(later_cells);
-    spills_ = fine_ + fine_cells * sizeof(Cell);
+    fine_overflow_ = fine_ + fine_cells * sizeof(Cell);
   }
 
   [[nodiscard]] std::size_t bytes() const { return layout_.bytes(); }
@@ -53,14 +53,14 @@ class partition_plan {
   [[nodiscard]] partition<Cell> in(std::byte* scratch) const {
     partition<Cell> work = work_;
     work.status = at_offset<partition_status>(scratch, 0);
-    work.overflow.counts = at_offset<u32>(scratch, counts_);
-    work.spills.counts = work.overflow.counts + 1;
-    work.strays.counts = work.overflow.counts + 2;
-    work.coarse.counts = work.overflow.counts + lists;
+    work.coarse_overflow.counts = at_offset<u32>(scratch, counts_);
+    work.fine_overflow.counts = work.coarse_overflow.counts + 1;
+    work.out_of_region.counts = work.coarse_overflow.counts + 2;
+    work.coarse.counts = work.coarse_overflow.counts + lists;
     work.fine.counts = work.coarse.counts + work.coarse_bins;
-    work.coarse.cells = work.strays.cells = at_offset<Cell>(scratch, coarse_);
-    work.fine.cells = work.overflow.cells = at_offset<Cell>(scratch, fine_);
-    work.spills.cells = at_offset<Cell>(scratch, spills_);
+    work.coarse.cells = work.out_of_region.cells = at_offset<Cell>(scratch, coarse_);
+    work.fine.cells = work.coarse_overflow.cells = at_offset<Cell>(scratch, fine_);
+    work.fine_overflow.cells = at_offset<Cell>(scratch, fine_overflow_);
     return work;
   }
 
@@ -76,10 +76,10 @@ class partition_plan {
 
   partition<Cell> work_{};
   arena_layout layout_;
-  std::size_t counts_, coarse_, fine_, spills_;
+  std::size_t counts_, coarse_, fine_, fine_overflow_;
 };
 
-/// Calls `run(piece, work)` for each piece of the batch. Returns false, having done nothing, if
+/// Calls `run(chunk, work)` for each chunk of the batch. Returns false, having done nothing, if
 /// there is no scratch for it.
 template <class Cell, class Batch, class Run>
 bool for_each_partition(const call<device_space>& call, const table_shape& shape,
@@ -94,14 +94,14 @@ bool for_each_partition(const call<device_space>& call, const table_shape& shape
     scratch = allocated.data();
   }
   const batch_slice<Batch> whole{batch, 0, batch.size()};
-  for (std::size_t first = 0; first < batch.size(); first += route.piece)
-    run(whole.slice(first, route.piece), plan.in(scratch));
+  for (std::size_t first = 0; first < batch.size(); first += route.chunk)
+    run(whole.slice(first, route.chunk), plan.in(scratch));
   return true;
 }
 
 template <class Table, class Batch, class Cell>
-void partition_coarsely(const call<device_space>& call, const Table& table, const Batch& batch,
-                        const partition<Cell>& work, const sample_limits& limits) {
+void run_coarse_pass(const call<device_space>& call, const Table& table, const Batch& batch,
+                     const partition<Cell>& work, const sample_limits& limits) {
   launch(call, begin_partition_kernel<Table, Batch, Cell>, {1, sample_threads}, table, batch, work,
          limits);
   launch(call, coarse_partition_kernel<Table, Batch, Cell>,
@@ -109,8 +109,8 @@ void partition_coarsely(const call<device_space>& call, const Table& table, cons
 }
 
 template <class Table, class Cell>
-void partition_finely(const call<device_space>& call, const Table& table,
-                      const partition<Cell>& work) {
+void run_fine_pass(const call<device_space>& call, const Table& table,
+                   const partition<Cell>& work) {
   const u32 tiles_per_bin = ceil_div(work.coarse.capacity, scatter_tile_size<Cell>);
   launch(call, fine_partition_kernel<Table, Cell>,
          scatter_shape<Cell>(std::size_t{work.coarse_bins} * tiles_per_bin), table, work,

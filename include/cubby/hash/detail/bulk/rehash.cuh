@@ -1,7 +1,7 @@
-// Moves every entry of a table to a new one.
+// Rehashes every entry of a table into a new one.
 //
-// Tables with one seed keep their keys in one order, whatever their sizes. A region of the larger
-// then comes from one or two regions of the smaller, and the whole move streams.
+// Tables with the same seed keep their keys in the same order, whatever their sizes. A region of
+// the larger then comes from one or two regions of the smaller, and the whole rehash streams.
 #pragma once
 
 #include <cubby/hash/detail/bulk/direct.cuh>
@@ -31,12 +31,12 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
 
   shared_region<Table> region(to);
   region.start_empty();
-  region.drop_into_buckets(first.cells, count, [&](const cell& entry, const probe_sequence& walk) {
-    return !is_state(entry.tag) && walk.group() / region_groups == index;
+  region.append_to_buckets(first.cells, count, [&](const cell& entry, const probe_sequence& probe) {
+    return !is_sentinel(entry.tag) && probe.group() / region_groups == index;
   });
   region.probe_for_rest(first.cells, 0, 0, keep_existing{}, [](const cell&) {});
   region.store();
-  add_block_sum(to.counters()->mine().inserted, region.added());
+  add_block_sum(to.counters()->local_stripe().inserted, region.added());
 }
 
 /// Returns whether that moved all `size` entries.

@@ -1,4 +1,4 @@
-// Chooses between work in the batch's own order and work that is ordered by table position.
+// Chooses a bulk call's route: direct, in the batch's own order, or partitioned by table position.
 #pragma once
 
 #include <cubby/core/buffer.cuh>
@@ -11,13 +11,13 @@ namespace cubby::detail::hashing {
 enum class bulk_route : u8 {
   automatic,
   direct,
-  partitioned,  ///< Whatever the sizes. The sample still has its say, unlike below.
+  partitioned,  ///< Whatever the sizes. The sample may still choose direct, unlike below.
   bins_only,    ///< One pass, and a block table for each bin.
   bins_first,   ///< The same for the bins that fit a block table, and regions for the rest.
   regions_only,
 };
 
-/// What a container lends to its bulk calls.
+/// The memory that a bulk call may use.
 template <class Space>
 struct bulk_workspace {
   resource_ptr<Space> resource;
@@ -32,11 +32,6 @@ enum class bulk_operation : u8 { insert, update, erase, lookup };
 
 /// A bulk call on a packed table in device memory.
 struct bulk_request {
-  template <class Table>
-  static bulk_request of(bulk_operation operation, const Table& table, std::size_t count) {
-    return {operation, table.shape(), table.slot_count(), sizeof(typename Table::word), count};
-  }
-
   bulk_operation operation;
   table_shape shape;
   u64 slots;
@@ -48,10 +43,10 @@ struct route_choice {
   bool partitioned;
   bool builds_regions;
   /// The most items to partition at a time, which bounds the scratch.
-  std::size_t piece;
+  std::size_t chunk;
 };
 
-inline constexpr std::size_t max_piece = 1 << 30;
+inline constexpr std::size_t max_chunk = 1 << 30;
 
 /// There is scratch for `scratch_keys` items at most. A partitioned call still goes direct if it
 /// gets no scratch, or if its sample says so.
@@ -61,35 +56,35 @@ inline route_choice choose_route(const bulk_request& request, const device_prope
   const bool is_forced = forced != bulk_route::automatic;
   const u64 groups = request.shape.groups;
   const u64 bytes = groups * group_bytes;
-  const auto even_piece = [&](u64 most) {
+  const auto even_chunk = [&](u64 most) {
     return ceil_div(request.count,
-                    ceil_div(request.count, min(min(most, scratch_keys), max_piece)));
+                    ceil_div(request.count, min(min(most, scratch_keys), max_chunk)));
   };
 
   if (request.operation == bulk_operation::lookup) {
-    const std::size_t piece = even_piece(max(4 * groups, 4 * fewest_sorted_queries));
+    const std::size_t chunk = even_chunk(max(4 * groups, 4 * min_sorted_queries));
     const bool possible =
         groups > 4 && query_tile * (request.word_bytes + 1) <= gpu.shared_bytes_per_block;
-    // Each group must be asked for a few times over, or bringing it into L2 saves nothing.
+    // Each group must be read a few times, or bringing it into L2 saves nothing.
     const bool pays = bytes > 4 * cached_table_bytes(gpu) &&
                       bytes <= section_bytes(gpu) * 3 * max_sections &&
-                      piece >= max(2 * groups, fewest_sorted_queries);
-    return {possible && (pays || is_forced), false, piece};
+                      chunk >= max(2 * groups, min_sorted_queries);
+    return {possible && (pays || is_forced), false, chunk};
   }
 
-  const std::size_t piece = even_piece(max(request.slots, usual_piece));
+  const std::size_t chunk = even_chunk(max(request.slots, default_chunk));
   const bool is_cached = bytes <= cached_table_bytes(gpu);
   // In a table that L2 holds, only the atomics of many updates for each key are worth saving.
-  const bool combining_pays = is_cached && request.shape.capacity > few_groups &&
-                              piece >= max(4 * request.shape.capacity, fewest_binned_updates);
+  const bool combining_pays = is_cached && request.shape.capacity > small_table_capacity &&
+                              chunk >= max(4 * request.shape.capacity, min_binned_updates);
   if (request.operation == bulk_operation::update &&
       (is_forced ? forced == bulk_route::bins_only : combining_pays)) {
-    return {true, false, piece};
+    return {true, false, chunk};
   }
   const bool possible = request.shape.regions() <= (max_fan_out - 1) * max_fan_out;
   // Streaming the whole table must beat a random access for each key.
-  const bool pays = !is_cached && piece > bytes / bytes_per_random_insert;
-  return {possible && (pays || is_forced), true, piece};
+  const bool pays = !is_cached && chunk > bytes / bytes_per_random_insert;
+  return {possible && (pays || is_forced), true, chunk};
 }
 
 /// A graph has no memory nodes, so a captured call has only the scratch that was reserved.
@@ -97,11 +92,13 @@ template <class Table>
 route_choice choose_route(const call<device_space>& call, bulk_operation operation,
                           const Table& table, std::size_t count,
                           const bulk_workspace<device_space>& workspace) {
-  return choose_route(bulk_request::of(operation, table, count), call.context(),
-                      call.capturing() ? workspace.reserved_keys : max_piece, workspace.route);
+  const bulk_request request{operation, table.shape(), table.slot_count(),
+                             sizeof(typename Table::word), count};
+  return choose_route(request, call.context(),
+                      call.capturing() ? workspace.reserved_keys : max_chunk, workspace.route);
 }
 
-/// Enough to partition `keys` items, for any table that this pays for.
+/// Enough to partition `keys` items, for any table that `choose_route` would partition for.
 inline std::size_t scratch_bytes_for(std::size_t keys, std::size_t cell_bytes) {
   const double cells = scratch_cells_per_key * static_cast<double>(keys);
   return keys == 0 ? 0 : static_cast<std::size_t>(cells) * cell_bytes + (64 << 10);

@@ -1,4 +1,4 @@
-// Tells from a sample of a batch how much it repeats its keys.
+// Estimates from a sample how often a batch repeats its keys.
 #pragma once
 
 #ifdef __CUDACC__
@@ -9,7 +9,7 @@
 namespace cubby::detail::hashing {
 
 struct batch_sample {
-  /// The different keys among `sample_size` items. An item that equals its neighbour adds none.
+  /// The distinct keys among `sample_size` items. An item that equals the next one is not counted.
   u32 distinct;
   /// Those that were seen more than once.
   u32 repeated;
@@ -28,7 +28,7 @@ __device__ batch_sample take_sample(const Batch& batch) {
   u64 hashes[per_thread];
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < per_thread; ++i) {
-    // A fixed stride could fall into step with a pattern in the keys.
+    // Jittered, since a fixed stride could alias with a pattern in the keys.
     const u32 sample = i * sample_threads + threadIdx.x;
     const std::size_t index =
         sample * stride + fast_range(mix(sample), static_cast<u32>(stride - 1));

@@ -1,8 +1,7 @@
 // One block's copy of a region of a packed table, in shared memory.
 //
-// Most new cells drop into their home bucket after one counter increment, with no look at what is
-// there. Duplicates are merged afterwards, and only the cells that found the bucket full are probed
-// for.
+// Most new cells are appended to their home bucket with one atomic increment, and no comparison of
+// keys. Duplicates are merged afterwards. Only the cells whose bucket was full need probing.
 #pragma once
 
 #ifdef __CUDACC__
@@ -39,7 +38,7 @@ class shared_region {
 
   /// The table with this copy in its region's place, for `probe_scope::region`.
   [[nodiscard]] __device__ Table table() const {
-    return table_.over_region(shared().buckets[0].cell, shared().marks);
+    return table_.over_region(shared().buckets[0].cell, shared().overflow_bits);
   }
 
   __device__ void start_empty() const {
@@ -48,7 +47,7 @@ class shared_region {
       shared_quads()[i + threadIdx.x] = make_uint4(~0U, ~0U, ~0U, ~0U);
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < max_buckets; i += region_threads) shared().fill[i + threadIdx.x] = 0;
-    if (holds_marks()) shared().marks[threadIdx.x] = 0;
+    if (holds_overflow_word()) shared().overflow_bits[threadIdx.x] = 0;
     __syncthreads();
   }
 
@@ -64,14 +63,15 @@ class shared_region {
       shared().buckets[i] = loaded;
       shared().fill[i] = used;
     }
-    if (holds_marks()) shared().marks[threadIdx.x] = region_.marks[threadIdx.x];
+    if (holds_overflow_word())
+      shared().overflow_bits[threadIdx.x] = region_.overflow_bits[threadIdx.x];
     __syncthreads();
   }
 
-  /// Takes those of fewer than 2^16 cells for which `belongs(cell, walk)` holds. Deferred cells
-  /// past `max_deferred` are lost.
+  /// Appends each cell for which `belongs(cell, probe)` holds to its home bucket, or defers it if
+  /// that is full. `count` must be below 2^16. Deferred cells past `max_deferred` are dropped.
   template <class Belongs>
-  __device__ void drop_into_buckets(const cell* cells, u32 count, const Belongs& belongs) {
+  __device__ void append_to_buckets(const cell* cells, u32 count, const Belongs& belongs) {
     constexpr u32 in_flight = 32 / max(sizeof(cell), 8);
     for (u32 first = threadIdx.x; first < count; first += in_flight * region_threads) {
       cell loaded[in_flight];
@@ -83,9 +83,9 @@ class shared_region {
       CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < in_flight; ++i) {
         if (first + i * region_threads >= count) break;
-        const probe_sequence walk = table_.home(Table::key_in(loaded[i]));
-        if (!belongs(loaded[i], walk)) continue;
-        const u32 home = 2 * (walk.group() % region_groups) + walk.half();
+        const probe_sequence probe = table_.home(Table::key_in(loaded[i]));
+        if (!belongs(loaded[i], probe)) continue;
+        const u32 home = 2 * (probe.group() % region_groups) + probe.half();
         const u32 position = atomicAdd(&shared().fill[home], 1);
         if (position < bucket_slots) {
           shared().buckets[home].cell[position] = loaded[i];
@@ -104,7 +104,8 @@ class shared_region {
     __syncthreads();
   }
 
-  /// A bucket that had room was never passed, so any other copy of a dropped key is in it too.
+  /// No probe has passed a bucket that had room, so all copies of an appended key are in that
+  /// bucket.
   template <class Op>
   __device__ void merge_duplicates(const Op& op) {
     for (u32 b = threadIdx.x; b < 2 * region_.groups; b += region_threads) {
@@ -114,35 +115,35 @@ class shared_region {
       for (u32 i = 1; i < bucket_slots; ++i) {
         CUBBY_DETAIL_UNROLL
         for (u32 j = 0; j < i; ++j)
-          repeats |= seen.cell[i].tag == seen.cell[j].tag && !is_state(seen.cell[i].tag);
+          repeats |= seen.cell[i].tag == seen.cell[j].tag && !is_sentinel(seen.cell[i].tag);
       }
       if (repeats) merge_bucket(shared().buckets[b].cell, op);
     }
     __syncthreads();
   }
 
-  /// Inserts the deferred cells, and those from `first` to `last`. Calls `stray(cell)` for any that
-  /// would have to leave the region.
-  template <class Op, class Stray>
+  /// Inserts the deferred cells, and those from `first` to `last`, by probing. Calls
+  /// `out_of_region(cell)` for any that would have to leave the region.
+  template <class Op, class OutOfRegion>
   __device__ void probe_for_rest(const cell* cells, u32 first, u32 last, const Op& op,
-                                 const Stray& stray) {
+                                 const OutOfRegion& out_of_region) {
     const Table copy = table();
     const u32 deferred = min(shared().deferred_count, max_deferred);
     for (u32 i = threadIdx.x; i < deferred + (last - first); i += region_threads) {
       const cell entry = cells[i < deferred ? shared().deferred[i] : first + (i - deferred)];
       const auto key = Table::key_in(entry);
-      const auto result = copy.template insert_nearby<writers::inserts, probe_scope::region>(
+      const auto result = copy.template insert_in_region<writers::inserts, probe_scope::region>(
           key, Table::value_in(entry), copy.home(key));
       if (result.outcome == insert_outcome::inserted) ++changes_;
-      if (result.outcome == insert_outcome::no_room) stray(entry);
+      if (result.outcome == insert_outcome::no_room) out_of_region(entry);
       if (result.outcome == insert_outcome::existed)
         copy.template combine<sharing::block>(result.slot, Table::value_in(entry), op);
     }
     __syncthreads();
   }
 
-  /// Leaves out empty buckets if the table has them already, and they are common enough for that to
-  /// pay.
+  /// Writes the region back. Skips empty buckets if the table was empty, and they have only two
+  /// slots and so are common.
   __device__ void store(bool table_was_empty = false) const {
     auto* to = reinterpret_cast<uint4*>(region_.cells);
     CUBBY_DETAIL_UNROLL
@@ -154,7 +155,8 @@ class shared_region {
         continue;
       to[i] = shared_quads()[i];
     }
-    if (holds_marks()) region_.marks[threadIdx.x] = shared().marks[threadIdx.x];
+    if (holds_overflow_word())
+      region_.overflow_bits[threadIdx.x] = shared().overflow_bits[threadIdx.x];
   }
 
   /// The entries that this thread has added. It may be below zero; the block's sum is right.
@@ -163,7 +165,7 @@ class shared_region {
  private:
   struct storage {
     bucket<cell> buckets[max_buckets];
-    u32 marks[region_groups / 4];
+    u32 overflow_bits[region_groups / 4];
     u32 fill[max_buckets];
     u16 deferred[max_deferred];
     u32 deferred_count;
@@ -173,7 +175,9 @@ class shared_region {
     extern __shared__ uint4 dynamic_shared[];
     return *reinterpret_cast<storage*>(dynamic_shared);
   }
-  [[nodiscard]] __device__ bool holds_marks() const { return 4 * threadIdx.x < region_.groups; }
+  [[nodiscard]] __device__ bool holds_overflow_word() const {
+    return 4 * threadIdx.x < region_.groups;
+  }
   static __device__ uint4* shared_quads() { return reinterpret_cast<uint4*>(shared().buckets); }
   [[nodiscard]] __device__ u32 quad_count() const { return region_.groups * (group_bytes / 16); }
 
@@ -184,17 +188,17 @@ class shared_region {
     for (u32 i = 0; i < bucket_slots; ++i) {
       const cell entry = cells[i];
       cells[i] = empty_cell<cell>();
-      u32 twin = is_state(entry.tag) ? kept : 0;
-      while (twin < kept && cells[twin].tag != entry.tag) ++twin;
-      if (twin == kept) {
+      u32 duplicate = is_sentinel(entry.tag) ? kept : 0;
+      while (duplicate < kept && cells[duplicate].tag != entry.tag) ++duplicate;
+      if (duplicate == kept) {
         cells[kept++] = entry;
         continue;
       }
       --changes_;
       if constexpr (updates<Op>) {
-        cells[twin] = Table::pack(
+        cells[duplicate] = Table::pack(
             Table::key_in(entry),
-            apply_op<device_space>(op, Table::value_in(cells[twin]), Table::value_in(entry)));
+            apply_op<device_space>(op, Table::value_in(cells[duplicate]), Table::value_in(entry)));
       }
     }
   }

@@ -56,9 +56,9 @@ struct write_size {
   }
 };
 
-/// Where `retrieve_all` puts entries.
+/// Copies out the entries, for `retrieve_all`.
 template <class Table>
-struct retrieval : table_batch<Table> {
+struct retrieve_entry : table_batch<Table> {
   typename Table::key_type* keys;
   typename Table::mapped_type* values;
   std::size_t room;

@@ -43,10 +43,10 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     return {site.name, this->bytes().device(), site.stream, site.rule()};
   }
 
-  /// The table, for a view or a graph that may change it without the host knowing.
+  /// The table, for a view or a graph that may change it at any time. The size is no longer cached.
   [[nodiscard]] const table_type& expose() {
     exposed_ = true;
-    known_size_.reset();
+    cached_size_.reset();
     return get();
   }
 
@@ -59,10 +59,10 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
 
   [[nodiscard]] std::size_t size(const call_site& site) const { return read_size(begin(site)); }
 
-  /// Throws as `size` does, but waits only if something may have inserted unseen.
+  /// Throws as `size` does, but waits only if the size is not cached: else nothing was rejected.
   template <class CallSpace>
   void check_overflow(const call<CallSpace>& call) const {
-    if (!known_size_) check_table_overflow(call, get());
+    if (!cached_size_) check_table_overflow(call, get());
   }
 
   template <class Size>
@@ -89,7 +89,7 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     const std::size_t held = current_size(call);
     this->adopt(call, this->rehashed(call, max(entries, held), max_load));
     exposed_ = false;
-    remember_size(held);
+    cache_size(held);
   }
 
   std::size_t take_rejected(const call_site& site) {
@@ -114,12 +114,12 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
 
   /// Inserts one item for each key: the one whose position `Choose` picks.
   template <class Choose, class Keys, class Values, class Op>
-  std::size_t insert_chosen(const call_site& site, const Keys& keys, const Values& values,
-                            const Op& op) {
+  std::size_t insert_deduplicated(const call_site& site, const Keys& keys, const Values& values,
+                                  const Op& op) {
     const auto call = begin(site);
     const auto batch = batch_of(call, keys, values);
-    refuse_unfit(call, batch, resource());
-    const auto [chosen_keys, chosen_values] = choose_items<Choose>(call, batch);
+    throw_if_narrowing(call, batch, resource());
+    const auto [chosen_keys, chosen_values] = deduplicate<Choose>(call, batch);
     return grow_and_insert(call,
                            make_batch<K, V, const K*, const V*>(
                                chosen_keys.data(), chosen_values.data(), chosen_keys.size()),
@@ -134,9 +134,9 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     const auto call = begin(site);
     auto* outcome_of = optional_output<insert_outcome>(call, "outcomes", outcomes, std::size(keys));
     const auto batch = batch_of(call, keys, values);
-    forget_size(call);
+    invalidate_size(call);
     const table_type table = outcome_of == nullptr ? get() : get().without_overflow_state();
-    reject_unfit(call, batch, table, outcome_of);
+    reject_narrowing(call, batch, table, outcome_of);
     if (outcome_of == nullptr) {
       bulk_insert(call, table, batch, op, this->workspace());
     } else {
@@ -155,7 +155,7 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     to.values = optional_output<V>(call, "out", out, std::size(keys));
     if (missing != nullptr) std::memcpy(to.missing.bytes, missing, sizeof(V));
     auto queries = batch_of(call, keys, nullptr);
-    // The check shares the call's one wait, unless the keys would be lost by then.
+    // The check normally shares the final wait, but an in-place lookup must throw before it writes.
     if constexpr (is_contiguous<input<Keys>> && is_contiguous<argument<Out>>) {
       if (!site.is_async && overlap(keys, out)) check_overflow(call);
     }
@@ -189,10 +189,10 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
   void clear(const call_site& site) {
     const auto call = begin(site);
     if (!site.is_async) check_overflow(call);
-    forget_size(call);
+    invalidate_size(call);
     owner::layout::clear_entries(call, get());
     finish(site, call);
-    if (!site.is_async) remember_size(0);
+    if (!site.is_async) cache_size(0);
   }
 
   void compact(const call_site& site) {
@@ -219,7 +219,7 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     auto count = allocate_zeroed<u64>(call, resource());
     compact_unordered(
         call,
-        retrieval<table_type>{
+        retrieve_entry<table_type>{
             {get()}, keys.data(), values != nullptr ? values->data() : nullptr, keys.size()},
         count.data());
     call.wait();
@@ -230,10 +230,10 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
                           argument<Count> count) const {
     const auto call = begin(site);
     const std::size_t room = std::size(keys);
-    const retrieval<table_type> to{{get()},
-                                   output_of<K>(call, "keys", keys, room),
-                                   optional_output<V>(call, "values", values, room),
-                                   room};
+    const retrieve_entry<table_type> to{{get()},
+                                        output_of<K>(call, "keys", keys, room),
+                                        optional_output<V>(call, "values", values, room),
+                                        room};
     auto* total = reinterpret_cast<u64*>(output_of<std::size_t>(call, "count", count, 1));
     call.fill_bytes(total, 0, sizeof *total);
     compact_unordered(call, to, total);
@@ -250,13 +250,13 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
   container_impl(const call<Space>& call, std::size_t entries,
                  const hash_options<Hash, Equal>& settings, const resource_ptr<Space>& resource)
       : owner(call, entries, settings.max_load, settings.hash, settings.equal, resource),
-        known_size_(0) {
+        cached_size_(0) {
     call.wait();
   }
 
   [[nodiscard]] resource_ptr<Space> resource() const { return this->bytes().resource(); }
 
-  void wait(const call<Space>& call) const { known_size_ ? call.wait() : check_overflow(call); }
+  void wait(const call<Space>& call) const { cached_size_ ? call.wait() : check_overflow(call); }
 
   template <class... Given>
   static void finish(const call_site& site, const call<Space>& call, input<Given>... arguments) {
@@ -271,33 +271,34 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     const std::size_t count = std::size(keys);
     auto first = input_of<K>(call, "keys", keys, count);
     if constexpr (std::is_null_pointer_v<Values>) {
-      return make_batch<K, no_value>(first, repeated<no_value>{}, count);
+      return make_batch<K, no_value>(first, constant_input<no_value>{}, count);
     } else {
       return make_batch<K, V>(first, input_of<V>(call, "values", values, count), count);
     }
   }
 
   [[nodiscard]] std::size_t current_size(const call<Space>& call) const {
-    return known_size_ ? *known_size_ : read_size(call);
+    return cached_size_ ? *cached_size_ : read_size(call);
   }
 
-  std::size_t remember_size(std::size_t now) {
-    if (!exposed_) known_size_ = now;
+  std::size_t cache_size(std::size_t now) {
+    if (!exposed_) cached_size_ = now;
     return now;
   }
 
-  void forget_size(const call<Space>& call) {
-    known_size_.reset();
+  void invalidate_size(const call<Space>& call) {
+    cached_size_.reset();
     exposed_ = exposed_ || call.capturing();
   }
 
-  /// The positions are found in a scratch table, which is gone before this one grows.
+  /// Deduplicates a batch, through a scratch map from key to position that is freed before this
+  /// table grows.
   template <class Choose, class Batch>
-  auto choose_items(const call<Space>& call, const Batch& batch) const {
-    auto positions_by_key = this->template sibling<u64>(call, min(batch.size(), 1024), 0.5);
+  auto deduplicate(const call<Space>& call, const Batch& batch) const {
+    auto positions_by_key = this->template make_empty_like<u64>(call, min(batch.size(), 1024), 0.5);
     const std::size_t count =
         insert_growing(call, positions_by_key, 0,
-                       make_batch<K, u64>(batch.keys, positions{}, batch.size()), Choose{});
+                       make_batch<K, u64>(batch.keys, counting_input{}, batch.size()), Choose{});
     std::pair chosen(allocate<K>(call, count, resource()), allocate<V>(call, count, resource()));
     auto gathered = allocate_zeroed<u64>(call, resource());
     using gather = gather_by_position<typename decltype(positions_by_key)::table_type, Batch, V>;
@@ -309,19 +310,19 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
 
   template <class Batch, class Op>
   std::size_t grow_and_insert(const call<Space>& call, const Batch& batch, const Op& op) {
-    refuse_unfit(call, batch, resource());
+    throw_if_narrowing(call, batch, resource());
     const std::size_t before = current_size(call);
     const std::size_t old_capacity = this->capacity();
-    forget_size(call);
+    invalidate_size(call);
     const std::size_t after = insert_growing<Space, owner>(call, *this, before, batch, op);
     if (this->capacity() != old_capacity) exposed_ = false;
-    return remember_size(after) - before;
+    return cache_size(after) - before;
   }
 
   template <class Eraser>
   std::size_t run_eraser(const call_site& site, const call<Space>& call, const Eraser& eraser) {
     const std::size_t before = site.is_async ? 0 : current_size(call);
-    forget_size(call);
+    invalidate_size(call);
     eraser();
     if (site.is_async) {
       compact_table(call, get());
@@ -332,11 +333,11 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
       compact_table(call, get());
       call.wait();
     }
-    return before - remember_size(after.size());
+    return before - cache_size(after.size());
   }
 
-  /// Saves a plain call one round trip, while nothing else can have changed the size.
-  std::optional<std::size_t> known_size_;
+  /// Saves a plain call one round trip. Empty if queued work or a view may have changed the size.
+  std::optional<std::size_t> cached_size_;
   bool exposed_ = false;
 };
 

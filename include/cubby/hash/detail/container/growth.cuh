@@ -1,7 +1,7 @@
-// Inserts a batch and grows the table for it: for its new keys, not for its size.
+// Inserts a batch, and grows the table for the batch's new distinct keys rather than for its size.
 //
-// An estimate decides what to try. Nothing that a table holds is touched until the batch is known
-// to fit, so a failure changes nothing.
+// A cardinality estimate picks the capacity to try. No entry changes until the batch is known to
+// fit, so a failure changes nothing.
 #pragma once
 
 #include <optional>
@@ -12,13 +12,13 @@
 
 namespace cubby::detail::hashing {
 
-/// Whether the keys that the table lacks number at most `room`. A scratch set collects them, and
-/// starts with `expected`.
+/// Whether the batch has at most `room` new distinct keys, counted exactly in a scratch set whose
+/// first capacity is `expected`.
 template <class Space, class Owner, class Batch>
 bool absent_keys_fit(const call<Space>& call, const Owner& owner, const Batch& batch,
                      std::size_t expected, std::size_t room) {
   for (;; expected *= 4) {
-    const auto seen = owner.template sibling<no_value>(call, expected, 0.5);
+    const auto seen = owner.template make_empty_like<no_value>(call, expected, 0.5);
     insert_direct(call, seen.get(),
                   absent_keys<Batch, typename Owner::table_type>{batch, owner.get()},
                   keep_existing{});
@@ -47,7 +47,7 @@ std::size_t insert_growing(const call<Space>& call, Owner& owner, std::size_t si
     bulk_insert(call, target.get(), batch, op, owner.workspace());
     return target.counters(call);
   };
-  // The new size if all went in. Otherwise the target is spoilt.
+  // Returns the new size if every key fitted. Otherwise the target must be discarded or cleared.
   const auto attempt = [&](const Owner& target,
                            const table_counters& before) -> std::optional<std::size_t> {
     const table_counters after = insert_into(target);

@@ -24,34 +24,34 @@ struct hashed_lookup {
 
 /// An integer key as an unsigned number, in the same order.
 template <class K>
-CUBBY_HD auto rank_of(K key) {
+CUBBY_HD auto ordered_bits(K key) {
   using word = uint_of<max(sizeof(K), 4)>;
   constexpr word bias = std::is_signed_v<K> ? max_value<word> / 2 + 1 : 0;
   return static_cast<word>(static_cast<word>(key) + bias);
 }
 
-/// Holes hold a filler that a real value may equal too. Only then is the bitmap read. Values are
-/// kept as plain words, because the filler is no valid `bool`, and a struct's copy may skip
-/// padding.
+/// A key without an entry holds a sentinel, which a real value may equal too. Only then is the
+/// bitmap read. Values are kept as plain words, because the sentinel is no valid `bool`, and a
+/// struct's copy may skip padding.
 template <class K, class V>
 struct dense_lookup {
   using key_type = K;
   using mapped_type = V;
-  using rank = uint_of<max(sizeof(K), 4)>;
+  using ordinal = uint_of<max(sizeof(K), 4)>;
   using word = uint_of<sizeof(V)>;
-  static constexpr u8 filler = 0xa5;
+  static constexpr u8 sentinel_byte = 0xa5;
 
   word* values;
   u32* present;
-  rank lowest;
-  rank last_index;
+  ordinal lowest;
+  ordinal last_index;
 
   CUBBY_HD bool find(K key, V& value) const {
-    constexpr auto hole = static_cast<word>(max_value<word> / 0xff * filler);
-    const rank index = rank_of(key) - lowest;
+    constexpr auto sentinel = static_cast<word>(max_value<word> / 0xff * sentinel_byte);
+    const ordinal index = ordered_bits(key) - lowest;
     if (index > last_index) return false;
     const word stored = values[index];
-    if (stored == hole && (present[index / 32] >> (index % 32) & 1) == 0) return false;
+    if (stored == sentinel && (present[index / 32] >> (index % 32) & 1) == 0) return false;
     value = copy_bits<V>(stored);
     return true;
   }
@@ -60,16 +60,16 @@ struct dense_lookup {
 template <class Table>
 inline constexpr bool can_be_dense = Table::packed && std::is_integral_v<typename Table::key_type>;
 
-struct key_extent {
+struct key_range {
   atomic_minimum lowest;
   u64 highest;
   u64 entries;
 };
 
 template <class Table>
-struct measure_keys {
+struct find_key_range {
   table_batch<Table> entries;
-  key_extent* extent;
+  key_range* extent;
   std::size_t workers;
 
   CUBBY_HD void operator()(std::size_t worker) const {
@@ -78,9 +78,9 @@ struct measure_keys {
     u64 highest = 0;
     for (std::size_t slot = worker; slot < entries.size(); slot += workers) {
       if (!entries.has(slot)) continue;
-      const u64 rank = rank_of(entries.key(slot));
-      lowest = min(lowest, rank);
-      highest = max(highest, rank);
+      const u64 ordinal = ordered_bits(entries.key(slot));
+      lowest = min(lowest, ordinal);
+      highest = max(highest, ordinal);
     }
     bool reports = true;
 #ifdef __CUDA_ARCH__
@@ -101,10 +101,10 @@ struct fill_dense {
 
   CUBBY_HD void operator()(std::size_t slot) const {
     if (!entries.has(slot)) return;
-    const auto index = rank_of(entries.key(slot)) - dense.lowest;
+    const auto index = ordered_bits(entries.key(slot)) - dense.lowest;
     const auto value = copy_bits<typename decltype(dense)::word>(entries.value(slot));
     dense.values[index] = value;
-    if (static_cast<u8>(value) == dense.filler)
+    if (static_cast<u8>(value) == dense.sentinel_byte)
       atomic_or(&dense.present[index / 32], 1U << (index % 32));
   }
 };
@@ -115,7 +115,7 @@ struct dense_table {
   dense_lookup<K, V> lookup;
 };
 
-/// Keys may span this many numbers, so that an array of them is about as large as their table.
+/// The widest range of keys for which a dense array is about as large as the hash table.
 inline u64 dense_span_limit(u64 entries) { return max(8 * entries, 1 << 16); }
 
 /// Whether the first few slots already hold keys too far apart. Much cheaper than measuring them
@@ -130,10 +130,10 @@ bool sample_is_scattered(const call<Space>& call, const Table& table) {
   u64 lowest = max_value<u64>;
   u64 highest = 0;
   for (const auto& cell : seen.cells) {
-    if (is_state(cell.tag)) continue;
-    const u64 rank = rank_of(Table::key_in(cell));
-    lowest = min(lowest, rank);
-    highest = max(highest, rank);
+    if (is_sentinel(cell.tag)) continue;
+    const u64 ordinal = ordered_bits(Table::key_in(cell));
+    lowest = min(lowest, ordinal);
+    highest = max(highest, ordinal);
   }
   return lowest < highest && highest - lowest >= dense_span_limit(table.slot_count());
 }
@@ -144,16 +144,16 @@ auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<S
     -> std::optional<dense_table<typename Table::key_type, typename Table::mapped_type, Space>> {
   using K = typename Table::key_type;
   using V = typename Table::mapped_type;
-  using rank = typename dense_lookup<K, V>::rank;
+  using ordinal = typename dense_lookup<K, V>::ordinal;
   using word = typename dense_lookup<K, V>::word;
 
   if (sample_is_scattered(call, table)) return {};
-  auto measured = allocate_zeroed<key_extent>(call, resource);
+  auto measured = allocate_zeroed<key_range>(call, resource);
   // Whole warps on the device, since they reduce together.
   const std::size_t workers =
       is_device<Space> ? round_up(ceil_div(table.slot_count(), 8), 32) : table.slot_count();
-  for_each_index(call, workers, measure_keys<Table>{{table}, measured.data(), workers});
-  const key_extent extent = call.read(measured.data());
+  for_each_index(call, workers, find_key_range<Table>{{table}, measured.data(), workers});
+  const key_range extent = call.read(measured.data());
   const u64 last_index = extent.highest - extent.lowest.value();
   if (extent.entries == 0 || last_index >= dense_span_limit(extent.entries)) return {};
 
@@ -163,8 +163,8 @@ auto try_dense(const call<Space>& call, const Table& table, const resource_ptr<S
   auto bytes = allocate<std::byte>(call, arena.bytes(), resource);
   const dense_lookup<K, V> lookup{
       at_offset<word>(bytes.data(), 0), at_offset<u32>(bytes.data(), bitmap),
-      static_cast<rank>(extent.lowest.value()), static_cast<rank>(last_index)};
-  call.fill_bytes(lookup.values, lookup.filler, bitmap);
+      static_cast<ordinal>(extent.lowest.value()), static_cast<ordinal>(last_index)};
+  call.fill_bytes(lookup.values, lookup.sentinel_byte, bitmap);
   call.fill_bytes(lookup.present, 0, arena.bytes() - bitmap);
   for_each_index(call, table.slot_count(), fill_dense<Table>{{table}, lookup});
   return {{std::move(bytes), lookup}};

@@ -22,7 +22,7 @@ struct run_heads {
   [[nodiscard]] static CUBBY_HD no_value value(std::size_t) { return {}; }
 };
 
-/// A worker finds its heads before it inserts any, so that a warp's few insertions run together. It
+/// A worker finds its run heads before it inserts any, so that a warp's few insertions converge. It
 /// gives up if the set is full.
 template <class Table>
 struct insert_run_heads {
@@ -37,7 +37,7 @@ struct insert_run_heads {
 
   CUBBY_HD void operator()(std::size_t worker) const {
     const std::size_t first = worker / stride * stride * labels_per_worker + worker % stride;
-    const bool is_full = atomic_load(&table.counters()->mine().rejected) != 0;
+    const bool is_full = atomic_load(&table.counters()->local_stripe().rejected) != 0;
     u32 own = 0;
     if (first + (labels_per_worker - 1) * stride < heads.size() && first != 0) {
       const auto* labels = heads.labels + first;
@@ -56,14 +56,14 @@ struct insert_run_heads {
 };
 
 /// Most arrays have few distinct labels, and one pass into a set of a fixed size finds them. Only
-/// if that fills up are they counted, so that it can grow.
+/// if that fills up does it take the slower path that can grow.
 template <class Label, class Space>
 class distinct_labels {
   using owner = table_owner<Label, no_value, Space, hash<Label>, equal_to<Label>>;
 
  public:
   distinct_labels(const call<Space>& call, std::size_t labels, const resource_ptr<Space>& resource)
-      : set_(call, min(labels, sizeof(Label) <= 2 ? 1 << 16 : usual_distinct_labels), 0.5, {}, {},
+      : set_(call, min(labels, sizeof(Label) <= 2 ? 1 << 16 : initial_distinct_labels), 0.5, {}, {},
              resource) {}
 
   [[nodiscard]] const typename owner::table_type& table() const { return set_.get(); }

@@ -73,7 +73,7 @@ void with_lookup(const call<Space>& call, const Source& source, [[maybe_unused]]
   const auto& table = table_of(call, source);
   using table_type = typename Source::table_type;
   if constexpr (can_be_dense<table_type>) {
-    if (labels >= labels_worth_dense_table(table.slot_count(), is_device<Space>)) {
+    if (labels >= min_labels_for_dense(table.slot_count(), is_device<Space>)) {
       if (const auto dense = try_dense(call, table, resource)) return use(dense->lookup);
     }
   }

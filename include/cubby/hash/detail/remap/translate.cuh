@@ -77,13 +77,13 @@ void translate(const call<host_space>&, const Translator& map, const Label* labe
 
 #ifdef __CUDACC__
 
-/// Neighbouring elements, moved by loads and stores of up to 16 bytes.
+/// A vector of elements, for loads and stores of up to 16 bytes.
 template <class T, u32 Count>
 struct alignas(min(sizeof(T) * Count, 16)) element_pack {
   T item[Count];
 };
 
-/// Copies a pack with the hint that it will not be needed again, which keeps the table in L2.
+/// A streaming (evict-first) load or store of a pack, which keeps the table in L2.
 template <bool Loads, class Pack>
 __device__ void stream_pack(Pack& to, const Pack& from) {
   using unit = std::conditional_t<alignof(Pack) == 16, uint4, uint_of<alignof(Pack)>>;
@@ -102,7 +102,8 @@ __device__ void stream_pack(Pack& to, const Pack& from) {
   if constexpr (Loads) to = copy_bits<Pack>(moving);
 }
 
-/// Each thread looks up its first label. Within a run, that or its neighbour's answers the rest.
+/// Each thread looks up its first label. Within a run of equal labels, that result or the next
+/// lane's serves for the others.
 template <u32 Count, class Translator, class Label, class Out>
 __global__ void __launch_bounds__(default_block,
                                   resident_blocks(default_block,

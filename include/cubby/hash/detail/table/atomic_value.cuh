@@ -18,7 +18,7 @@ enum class sharing : u8 {
 
 /// An update between `begin_update` and `end_update`.
 template <class V, class Word>
-struct open_update {
+struct pending_update {
   uninitialized<V> value;
   Word seen;
   bool began;
@@ -27,18 +27,18 @@ struct open_update {
 /// A value of up to 8 bytes, in the low bytes of a word.
 template <class V, class Word = uint_of<max(sizeof(V), 4)>>
 struct word_value {
-  using update = open_update<V, Word>;
+  using update = pending_update<V, Word>;
 
   Word word;
 
-  /// For when no other thread can see the value.
+  /// Not atomic: no other thread may see the value yet.
   CUBBY_HD void set(const V& value) { word = copy_bits<Word>(value); }
   CUBBY_HD void set_atomically(const V& value) { atomic_store(&word, copy_bits<Word>(value)); }
 
-  /// `Live` allows for threads that are updating it.
-  template <bool Live>
+  /// `Coherent` allows for concurrent updates.
+  template <bool Coherent>
   [[nodiscard]] CUBBY_HD V get() const {
-    return copy_bits<V>(Live ? atomic_load(&word) : word);
+    return copy_bits<V>(Coherent ? atomic_load(&word) : word);
   }
 
   template <sharing>
@@ -47,7 +47,7 @@ struct word_value {
     return {copy_bits<uninitialized<V>>(seen), seen, true};
   }
 
-  /// Returns false, having changed nothing, if another update came between.
+  /// A compare-and-swap: returns false, having changed nothing, if another update came between.
   template <sharing>
   CUBBY_HD bool end_update(const update& open, const V& value) {
     const auto next = copy_bits<Word>(value);
@@ -55,10 +55,10 @@ struct word_value {
   }
 };
 
-/// A wider value is guarded by a sequence lock: the version is odd while a writer holds it.
+/// A wider value is guarded by a seqlock: the version is odd while a writer holds it.
 template <class V>
-struct locked_value {
-  using update = open_update<V, u32>;
+struct seqlock_value {
+  using update = pending_update<V, u32>;
 
   struct alignas(min(alignof(V), 16) < 4 ? 4 : min(alignof(V), 16)) words {
     u32 word[ceil_div(sizeof(V), 4)];
@@ -75,9 +75,9 @@ struct locked_value {
     atomic_store(&version, 0);
   }
 
-  template <bool Live>
+  template <bool Coherent>
   [[nodiscard]] CUBBY_HD V get() const {
-    if constexpr (Live) {
+    if constexpr (Coherent) {
       for (backoff wait;; wait.pause()) {
         const u32 before = atomic_load(&version);
         device_fence();
@@ -90,7 +90,7 @@ struct locked_value {
     }
   }
 
-  /// Does not begin while another writer holds the lock.
+  /// A try-lock: fails while another writer holds the lock.
   template <sharing Sharing>
   [[nodiscard]] CUBBY_HD update begin_update() {
     const u32 before = atomic_or(&version, 1);
@@ -125,6 +125,6 @@ struct locked_value {
 };
 
 template <class V>
-using atomic_value = std::conditional_t<sizeof(V) <= 8, word_value<V>, locked_value<V>>;
+using atomic_value = std::conditional_t<sizeof(V) <= 8, word_value<V>, seqlock_value<V>>;
 
 }  // namespace cubby::detail::hashing

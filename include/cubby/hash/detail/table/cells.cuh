@@ -1,5 +1,5 @@
-// The words that a probe reads. A cell's tag is a small key itself, a wide key's fingerprint, or
-// one of three states. A small value sits beside its key.
+// The cell is what a probe reads of a slot. Its tag is a small key itself, a wide key's
+// fingerprint, or one of three sentinels. A small value sits beside its key.
 #pragma once
 
 #include <cubby/hash/detail/table/atomic_value.cuh>
@@ -7,23 +7,24 @@
 
 namespace cubby::detail::hashing {
 
-/// Never used, so no key has passed its bucket. Empty cells always end a bucket.
+/// The empty sentinel: the slot was never used, so no probe has passed its bucket. A bucket's empty
+/// cells come last.
 template <class Word>
 inline constexpr Word empty_tag = max_value<Word>;
-/// Free again, but keys may have passed it.
+/// The tombstone: the slot is free again, but probes may have passed it.
 template <class Word>
-inline constexpr Word erased_tag = max_value<Word> - 1;
+inline constexpr Word tombstone_tag = max_value<Word> - 1;
 /// Claimed by a thread that is about to publish an entry.
 template <class Word>
 inline constexpr Word busy_tag = max_value<Word> - 2;
 
 template <class Word>
 CUBBY_HD bool is_free(Word tag) {
-  return tag >= erased_tag<Word>;
+  return tag >= tombstone_tag<Word>;
 }
 
 template <class Word>
-CUBBY_HD bool is_state(Word tag) {
+CUBBY_HD bool is_sentinel(Word tag) {
   return tag >= busy_tag<Word>;
 }
 
@@ -73,14 +74,14 @@ CUBBY_HD Cell load_cell(const Cell* cell) {
   }
 }
 
-/// Reads a bucket. Unless `Live`, the device may answer from a stale cache line.
-template <bool Live, class Cell>
+/// Unless `Coherent`, the device may answer from a stale line of L1.
+template <bool Coherent, class Cell>
 CUBBY_HD bucket<Cell> load_bucket(const Cell* first) {
   bucket<Cell> loaded;
 #ifdef __CUDA_ARCH__
   using quad = pair_cell<u64>;
   const auto* quads = reinterpret_cast<const quad*>(first);
-  if constexpr (Live) {
+  if constexpr (Coherent) {
     loaded = copy_bits<bucket<Cell>>(bucket<quad>{{load_cell(quads), load_cell(quads + 1)}});
   } else {
     loaded = *reinterpret_cast<const bucket<Cell>*>(first);
@@ -94,15 +95,15 @@ CUBBY_HD bucket<Cell> load_bucket(const Cell* first) {
 template <class Word>
 struct claim_result {
   bool won;
-  Word rival;  // The tag that was there instead.
+  Word observed;  // The tag that was there instead.
 };
 
-/// Replaces the free cell `seen` by `entry`, key and value in one visible step. `Alone` means that
-/// no other thread uses the table.
-template <bool Alone, class Cell>
+/// Replaces the free cell `seen` by `entry`, publishing key and value atomically. `Exclusive` means
+/// that no other thread uses the table.
+template <bool Exclusive, class Cell>
 CUBBY_HD claim_result<typename Cell::word> claim_cell(Cell* cell, const Cell& seen,
                                                       const Cell& entry) {
-  if constexpr (Alone) {
+  if constexpr (Exclusive) {
     *cell = entry;
     return {true, seen.tag};
   } else if constexpr (sizeof(Cell) <= 8) {

@@ -5,7 +5,8 @@
 
 namespace cubby::detail::hashing {
 
-/// A table's bookkeeping, kept beside its cells. All zero for a fresh table.
+/// A table's bookkeeping, kept beside its cells. All zero for a fresh table. The counts are striped
+/// over cache lines, so that atomics on them do not contend.
 struct table_counters {
   struct alignas(128) stripe {
     u64 inserted;
@@ -19,12 +20,12 @@ struct table_counters {
   u64 erased_at_compaction;
   u64 rejections_taken;
   u32 compacting;
-  /// The most steps that any key took, if that is `local_steps` or more.
-  u32 longest_walk;
+  /// The longest probe of any key, in groups, if that is `max_local_probes` or more. Otherwise 0.
+  u32 longest_probe;
 
-  CUBBY_HD stripe& mine() { return stripes[stripe_index(stripe_count)]; }
+  CUBBY_HD stripe& local_stripe() { return stripes[stripe_index(stripe_count)]; }
 
-  /// For when nothing writes.
+  /// Not atomic: nothing may write meanwhile.
   [[nodiscard]] CUBBY_HD stripe total() const {
     stripe sum{};
     for (const stripe& part : stripes) {
@@ -45,8 +46,8 @@ struct table_counters {
   }
 };
 
-/// Keeps the counts of rejected keys when a table's entries move to a new one.
-struct carry_rejections {
+/// Copies the counts of rejected keys to the new table of a rehash.
+struct copy_rejections {
   const table_counters* from;
   table_counters* to;
 

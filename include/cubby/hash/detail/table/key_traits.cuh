@@ -35,7 +35,7 @@ struct key_words {
 
 CUBBY_HD inline u64 hash_combine(u64 state, u64 word) { return mix(state + 0x9e3779b9U) ^ word; }
 
-/// A base of cubby's own equalities, which tells the table how they compare.
+/// A tag base of cubby's own equalities, which tells the table how they compare.
 enum class compares : u8 { bits, by_operator, parts };
 template <compares>
 struct equality {};

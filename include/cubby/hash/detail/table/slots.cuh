@@ -1,4 +1,4 @@
-// The two ways to keep entries, behind one interface for the table's probing.
+// The two layouts of entries, packed and wide, behind one interface for the table's probing.
 #pragma once
 
 #include <cubby/hash/detail/table/cells.cuh>
@@ -7,7 +7,7 @@ namespace cubby::detail::hashing {
 
 /// Keys and values of up to 8 bytes each, in the cells themselves.
 ///
-/// The three keys whose bits spell a state are stored complemented, in a group of their own past
+/// The three keys whose bits equal a sentinel are stored complemented, in a group of their own past
 /// the end of the table. So no key is reserved.
 template <class K, class V>
 struct packed_slots {
@@ -40,11 +40,12 @@ struct packed_slots {
     }
   }
 
-  /// The tag under which `key` is stored. May redirect `walk`.
-  static CUBBY_HD word tag_of(const K& key, probe_sequence& walk, const table_shape& shape) {
+  /// The tag under which `key` is stored. Moves `probe` to the extra group if the key is a
+  /// sentinel.
+  static CUBBY_HD word tag_of(const K& key, probe_sequence& probe, const table_shape& shape) {
     const word bits = key_bits(key);
-    if (!is_state(bits)) return bits;
-    walk.move_to(shape.groups);
+    if (!is_sentinel(bits)) return bits;
+    probe.move_to(shape.groups);
     return ~bits;
   }
 
@@ -52,15 +53,15 @@ struct packed_slots {
     return copy_bits<K>(past_the_end ? static_cast<word>(~seen.tag) : seen.tag);
   }
 
-  template <bool Live>
+  template <bool Coherent>
   [[nodiscard]] CUBBY_HD V value_at(u64, const cell& seen) const {
     return value_in(seen);
   }
 
-  template <bool Alone>
+  template <bool Exclusive>
   [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag, const K&,
                                                   const V& value) const {
-    return claim_cell<Alone>(cells + slot, seen, make_cell(tag, value));
+    return claim_cell<Exclusive>(cells + slot, seen, make_cell(tag, value));
   }
 
   [[nodiscard]] CUBBY_HD auto& stored(u64 slot) const {
@@ -98,28 +99,28 @@ struct wide_slots {
     return {static_cast<cell*>(cells), static_cast<entry*>(entries)};
   }
 
-  static CUBBY_HD word tag_of(const K&, const probe_sequence& walk, const table_shape&) {
-    return min(walk.salt(), busy_tag<word> - 1);
+  static CUBBY_HD word tag_of(const K&, const probe_sequence& probe, const table_shape&) {
+    return min(probe.secondary_hash(), busy_tag<word> - 1);
   }
 
   [[nodiscard]] CUBBY_HD const K& key_at(u64 slot, const cell&, bool) const {
     return entries[slot].key.get();
   }
 
-  template <bool Live>
+  template <bool Coherent>
   [[nodiscard]] CUBBY_HD V value_at([[maybe_unused]] u64 slot, const cell&) const {
     if constexpr (has_values) {
-      return entries[slot].value.template get<Live>();
+      return entries[slot].value.template get<Coherent>();
     } else {
       return {};
     }
   }
 
-  template <bool Alone>
+  template <bool Exclusive>
   [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag,
                                                   const K& key,
                                                   [[maybe_unused]] const V& value) const {
-    const auto result = claim_cell<Alone>(cells + slot, seen, cell{busy_tag<word>});
+    const auto result = claim_cell<Exclusive>(cells + slot, seen, cell{busy_tag<word>});
     if (!result.won) return result;
     entries[slot].key = copy_bits<uninitialized<K>>(key);
     if constexpr (has_values) entries[slot].value.set(value);

@@ -1,5 +1,5 @@
-// Keeps the ranks of a collective call in step. A rank that fails goes on to the next meeting,
-// where every rank throws.
+// Keeps the ranks of a collective call in step. Ranks exchange small headers between its stages. A
+// rank that fails sends that in its next header, and every rank then throws the same error.
 #pragma once
 
 #include <atomic>
@@ -9,39 +9,39 @@
 #include <cubby/hash/functional.cuh>
 #include <cubby/sharded/exchange.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sharded {
 
-/// What can be said of a type in the same way by any compiler, in any program.
+/// Describes a type in a way that does not depend on the compiler or the program.
 template <class T>
-inline constexpr u64 kind_of =
+inline constexpr u64 type_code =
     std::is_same_v<T, sum>       ? 1
     : std::is_same_v<T, minimum> ? 2
     : std::is_same_v<T, maximum>
         ? 3
         : sizeof(T) << 2 | (std::is_floating_point_v<T> ? 2 : 0) | (std::is_signed_v<T> ? 1 : 0);
 
-/// Tells a map from the others that this process makes.
-inline u64 fresh_identity() {
-  static std::atomic<u64> made{0};
-  return mix(u64{reinterpret_cast<std::uintptr_t>(&made)}) + ++made;
+/// Differs for each map that this process makes.
+inline u64 new_map_id() {
+  static std::atomic<u64> count{0};
+  return mix(u64{reinterpret_cast<std::uintptr_t>(&count)}) + ++count;
 }
 
-class consensus {
+class rank_group {
  public:
-  /// What one rank tells another at a meeting.
-  struct note {
+  /// What each rank sends each other rank between stages.
+  struct header {
     /// Must be the same on every rank.
     u64 signature;
     u64 failed;
     /// The keys that the sender has for the receiver, and the most that it has for any rank.
     u64 count;
-    u64 most;
+    u64 max_count;
     /// The sender's share of the call's result.
     u64 result;
   };
 
-  /// The only allocations, so that a meeting cannot fail on one rank.
-  explicit consensus(exchange_ptr transport)
+  /// Allocates everything now, so that exchanging headers cannot fail on one rank alone.
+  explicit rank_group(exchange_ptr transport)
       : transport_(std::move(transport)),
         sent_(transport_->ranks()),
         received_(sent_.size()),
@@ -57,9 +57,9 @@ class consensus {
     failure_ = nullptr;
   }
 
-  /// Runs `step`, even after a failure, and keeps the first failure for the next meeting.
+  /// Runs `step`, even after a failure, and keeps the first failure for the next header.
   template <class Step>
-  void always(const Step& step) noexcept {
+  void run_always(const Step& step) noexcept {
     try {
       step();
     } catch (...) {
@@ -68,21 +68,22 @@ class consensus {
   }
 
   template <class Step>
-  void attempt(const Step& step) noexcept {
-    if (!failed()) always(step);
+  void run_unless_failed(const Step& step) noexcept {
+    if (!failed()) run_always(step);
   }
 
-  /// `counts` is null, or has the keys for each rank. Returns what each rank said to this one.
-  const std::vector<note>& meet(u64 result = 0, const u32* counts = nullptr) {
-    u64 most = 0;
+  /// An all-to-all of headers. `counts` is null, or has the number of keys for each rank. Returns
+  /// the header from each rank, or throws on every rank if any failed or their signatures differ.
+  const std::vector<header>& exchange_headers(u64 result = 0, const u32* counts = nullptr) {
+    u64 max_count = 0;
     for (std::size_t rank = 0; counts != nullptr && rank < ranks(); ++rank) {
-      most = max(most, counts[rank]);
+      max_count = max(max_count, counts[rank]);
     }
     for (std::size_t rank = 0; rank < ranks(); ++rank) {
-      sent_[rank] = {signature_, failed() ? 1U : 0U, counts != nullptr ? counts[rank] : 0, most,
-                     result};
+      sent_[rank] = {signature_, failed() ? 1U : 0U, counts != nullptr ? counts[rank] : 0,
+                     max_count, result};
     }
-    transport_->swap_notes(sent_.data(), received_.data(), sizeof(note));
+    transport_->swap_notes(sent_.data(), received_.data(), sizeof(header));
     for (std::size_t rank = 0; rank < ranks(); ++rank) {
       if (received_[rank].failed != 0) throw_failure_of(rank);
     }
@@ -104,23 +105,23 @@ class consensus {
   };
 
   static error_report describe(const std::exception_ptr& failure) noexcept {
-    error_report made{cudaSuccess, kind::other, "an unknown exception"};
+    error_report report{cudaSuccess, kind::other, "an unknown exception"};
     try {
       std::rethrow_exception(failure);
     } catch (const std::exception& thrown) {
-      std::snprintf(made.text, sizeof made.text, "%s", thrown.what());
+      std::snprintf(report.text, sizeof report.text, "%s", thrown.what());
       const auto* from_cuda = dynamic_cast<const cuda_error*>(&thrown);
-      if (from_cuda != nullptr) made.code = from_cuda->code();
-      made.type = is<invalid_argument>(thrown)                              ? kind::argument
-                  : is<out_of_memory>(thrown) || is<std::bad_alloc>(thrown) ? kind::memory
-                  : is<capacity_error>(thrown)                              ? kind::capacity
-                  : is<capture_error>(thrown)                               ? kind::capture
-                  : is<no_device>(thrown)                                   ? kind::no_gpu
-                  : from_cuda != nullptr                                    ? kind::cuda
-                                                                            : kind::other;
-    } catch (...) {  // NOLINT(bugprone-empty-catch): `made` says so already
+      if (from_cuda != nullptr) report.code = from_cuda->code();
+      report.type = is<invalid_argument>(thrown)                              ? kind::argument
+                    : is<out_of_memory>(thrown) || is<std::bad_alloc>(thrown) ? kind::memory
+                    : is<capacity_error>(thrown)                              ? kind::capacity
+                    : is<capture_error>(thrown)                               ? kind::capture
+                    : is<no_device>(thrown)                                   ? kind::no_gpu
+                    : from_cuda != nullptr                                    ? kind::cuda
+                                                                              : kind::other;
+    } catch (...) {  // NOLINT(bugprone-empty-catch): `report` says so already
     }
-    return made;
+    return report;
   }
 
   template <class Error>
@@ -130,8 +131,8 @@ class consensus {
 
   /// Every rank throws the same error.
   [[noreturn]] void throw_failure_of(std::size_t rank) {
-    const error_report mine = failed() ? describe(failure_) : error_report{};
-    for (std::size_t i = 0; i < ranks(); ++i) reports_[i] = mine;
+    const error_report local = failed() ? describe(failure_) : error_report{};
+    for (std::size_t i = 0; i < ranks(); ++i) reports_[i] = local;
     transport_->swap_notes(reports_.data(), reports_.data() + ranks(), sizeof(error_report));
     const error_report& first = reports_[ranks() + rank];
     const std::string text = message(first.text, " (on rank ", rank, ")");
@@ -154,12 +155,12 @@ class consensus {
   }
 
   exchange_ptr transport_;
-  std::vector<note> sent_;
-  std::vector<note> received_;
+  std::vector<header> sent_;
+  std::vector<header> received_;
   std::vector<error_report> reports_;
   const char* name_ = "";
   u64 signature_ = 0;
   std::exception_ptr failure_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sharded

@@ -4,13 +4,13 @@
 #include <cubby/core/detail/parallel/partition.cuh>
 #include <cubby/hash/functional.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::sharded {
 
 inline constexpr u32 max_ranks = max_partition_bins;
 
-/// Mixes the hash otherwise than a table does. A shard's keys would else crowd one part of it.
+/// Mixes the hash differently from a table, or a shard's keys would cluster in one part of it.
 template <class Space, class Hash>
-struct owner_rule {
+struct rank_partitioner {
   Hash hash;
   u32 ranks;
 
@@ -21,4 +21,4 @@ struct owner_rule {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::sharded
