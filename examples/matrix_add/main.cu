@@ -35,14 +35,14 @@ void save(const std::string& path, const sum<T>& result) {
 }
 
 /// The sum in 64-bit integers, or nothing if they cannot hold it. An overflow changes a value by a
-/// multiple of 2^64, which shows beside the `rounded` sum.
+/// multiple of 2^64, so comparing with `rounded`, the sum in doubles, detects it.
 template <class Space>
 std::optional<sum<std::int64_t>> add_exactly(const options& chosen, const market_file& a,
                                              const market_file& b, const sum<double>& rounded) try {
   if (!chosen.alpha.fits(64, true) || !chosen.beta.fits(64, true)) return {};
   const auto alpha = static_cast<std::int64_t>(chosen.alpha.value);
   const auto beta = static_cast<std::int64_t>(chosen.beta.value);
-  // Where terms above 2^110 cancel, `rounded` is too rough to show it. That takes a huge factor.
+  // If terms above 2^110 cancel, `rounded` is too imprecise for that. Only a huge alpha allows it.
   if (const double factor = std::abs(chosen.alpha.nearest_double()); factor > 0x1p47) {
     const auto terms = a.matrix<double>();
     const auto is_huge = [&](double value) { return factor * std::abs(value) > 0x1p110; };
@@ -57,7 +57,7 @@ std::optional<sum<std::int64_t>> add_exactly(const options& chosen, const market
   if (!std::equal(values.begin(), values.end(), rounded.c.values().begin(), agree)) return {};
   return exact;
 } catch (const bad_file&) {
-  return {};  // It was good as doubles, so one of its values is not a 64-bit integer.
+  return {};  // It parsed as doubles, so one of its values is not a 64-bit integer.
 }
 
 template <class Space>

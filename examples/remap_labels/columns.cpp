@@ -21,14 +21,14 @@ std::string listed(const cells& names) {
   return list;
 }
 
-/// The labels or the values, and what the user has chosen as their column.
-struct role {
+/// One of the two columns to find: its default name, and the user's choice if there is one.
+struct column_spec {
   std::string word;
   std::string chosen;
 
-  [[nodiscard]] bool is_called(const std::string& name) const {
+  [[nodiscard]] bool matches_name(const std::string& name) const {
     const auto is = [&](const std::string& other) {
-      return strcasecmp(bare(name).c_str(), bare(other).c_str()) == 0;
+      return strcasecmp(trim_cell(name).c_str(), trim_cell(other).c_str()) == 0;
     };
     return chosen.empty() ? is(word) || is(word + "s") : is(chosen);
   }
@@ -36,7 +36,7 @@ struct role {
   [[nodiscard]] std::size_t find(const cells& names, std::size_t line) const {
     std::size_t found = none;
     for (std::size_t i = 0; i < names.size(); ++i) {
-      if (!is_called(names[i])) continue;
+      if (!matches_name(names[i])) continue;
       if (found != none)
         throw table_error(line, "two columns are called " + in_quotes(names[i]) + advice);
       found = i;
@@ -52,12 +52,12 @@ struct role {
 
 /// Data begins with the first number, except in a header such as "label,2023,2024", or the ",0,1"
 /// that pandas writes for columns without names.
-bool is_data(const record& each, const record& last, const role& label) {
+bool is_data(const record& each, const record& last, const column_spec& label) {
   const cells& row = each.cells;
   bool is_numbering = row.size() > 1 && row[0].empty() && !last.cells[0].empty();
   for (std::size_t i = 1; i < row.size(); ++i) is_numbering &= row[i] == std::to_string(i - 1);
   const std::string& name = row[row[0].empty() ? 1 : 0];
-  const bool names_labels = label.is_called(name) && !looks_numeric(name);
+  const bool names_labels = label.matches_name(name) && !looks_numeric(name);
   return !each.is_comment && !is_numbering && !names_labels &&
          std::any_of(row.begin(), row.end(), looks_numeric);
 }
@@ -75,15 +75,15 @@ cells names_in(const record& above, const record& first, char separator) {
 }
 
 /// pandas numbers its rows from 0, and R from "1". Any other index may well hold the labels.
-bool counts_rows(const std::vector<record>& data) {
+bool is_row_index(const std::vector<record>& data) {
   std::size_t next = data[0].starts_quoted && data[0].cells[0] == "1" ? 1 : 0;
   return std::all_of(data.begin(), data.end(),
                      [&](const record& each) { return each.cells[0] == std::to_string(next++); });
 }
 
-/// Names and flags decide first. Position decides the rest, if it leaves no choice.
-layout choose_columns(const cells& names, const std::vector<record>& data, const role& labels,
-                      const role& values) {
+/// Chooses columns by name or by flag, and the rest by position if that is unambiguous.
+layout choose_columns(const cells& names, const std::vector<record>& data,
+                      const column_spec& labels, const column_spec& values) {
   const std::size_t line = data[0].line;
   std::size_t label = labels.find(names, line);
   std::size_t value = values.find(names, line);
@@ -103,7 +103,7 @@ layout choose_columns(const cells& names, const std::vector<record>& data, const
       others.push_back(i);
   }
   const bool has_index = others.size() > needed && others[0] == 0 && names[0].empty() &&
-                         !names[others[1]].empty() && (label != none || counts_rows(data));
+                         !names[others[1]].empty() && (label != none || is_row_index(data));
   if (has_index) others.erase(others.begin());
   if (others.size() != needed) {
     throw table_error(line, "expected a label and a value, but found " +
@@ -123,8 +123,8 @@ layout choose_columns(const cells& names, const std::vector<record>& data, const
 }  // namespace
 
 layout find_layout(std::vector<record>& records, char separator, const table_format& format) {
-  const role labels{"label", format.label_column};
-  const role values{"value", format.value_column};
+  const column_spec labels{"label", format.label_column};
+  const column_spec values{"value", format.value_column};
   const auto first = std::find_if(records.begin(), records.end(), [&](const record& each) {
     return is_data(each, records.back(), labels);
   });
@@ -133,15 +133,15 @@ layout find_layout(std::vector<record>& records, char separator, const table_for
   const std::vector<record> preamble(records.begin(), first);
 
   // The header is the last row above the data, unless an earlier one has more of the names sought.
-  const auto count_sought = [&](const cells& row) {
+  const auto count_matches = [&](const cells& row) {
     return std::count_if(row.begin(), row.end(), [&](const std::string& name) {
-      return labels.is_called(name) || values.is_called(name);
+      return labels.matches_name(name) || values.matches_name(name);
     });
   };
   cells names(first->cells.size());
   for (const record& above : preamble) {
     const cells found = names_in(above, *first, separator);
-    if (!found.empty() && count_sought(found) >= count_sought(names)) names = found;
+    if (!found.empty() && count_matches(found) >= count_matches(names)) names = found;
   }
 
   // Files that were joined repeat their header.

@@ -1,7 +1,7 @@
 // Remaps a .npy label array of any size through a table, a slab at a time.
 //
-// To a lookup, labels and values are only bits. So each is handled as the unsigned integer of its
-// width, which needs 16 versions of the kernels where the real types would need 80.
+// A lookup treats labels and values as plain bits. So each is handled as the unsigned integer of
+// its width, which needs 16 instantiations of the kernels where the real types would need 80.
 #include <cubby/hash/remap.cuh>
 #include <cubby/hash/set.cuh>
 #include <cubby/sparse/files.cuh>
@@ -37,7 +37,7 @@ class slab_remapper {
     add(labels, values);
   }
 
-  /// `offset` is the slab's place in the whole array.
+  /// `offset` is the slab's index in the whole array, for error messages.
   template <class Label>
   void remap(const cubby::host_buffer<Label>& labels, cubby::host_buffer<Value>& out,
              std::size_t offset) {
@@ -64,8 +64,8 @@ class slab_remapper {
     table_ = cubby::remap_table(map_);
   }
 
-  /// `cubby::keep_missing` would copy bits, but these stand for other types. So each missing label
-  /// joins the table, converted as a number.
+  /// `cubby::keep_missing` would copy a label's bits, which is wrong if the output has another
+  /// type. So each missing label is added to the table, converted by value.
   template <class Label>
   void add_missing(const cubby::host_buffer<Label>& labels) {
     cubby::host_hash_set<Label> distinct(0);

@@ -4,7 +4,7 @@
 
 #include "notation.hpp"
 
-std::string bare(std::string cell) {
+std::string trim_cell(std::string cell) {
   constexpr std::pair<const char*, const char*> pasted[] = {
       {"\u00a0", " "}, {"\u202f", " "}, {"\u200b", ""}, {"\xa0", " "}, {"\u2212", "-"}};
   for (const auto& [odd, plain] : pasted) {
@@ -32,14 +32,14 @@ char thousands_separator(const std::string& number) {
 }  // namespace
 
 bool looks_numeric(const std::string& cell) {
-  const std::string number = bare(cell);
+  const std::string number = trim_cell(cell);
   const std::size_t first = number.find_first_not_of("+-.");
   return first != std::string::npos && number.find_first_of("0123456789") == first &&
          number.find_first_not_of("0123456789+-.,eE' ") == std::string::npos;
 }
 
-char proven_mark(const std::string& cell, bool is_label) {
-  const std::string number = bare(cell);
+char implied_mark(const std::string& cell, bool is_label) {
+  const std::string number = trim_cell(cell);
   const std::size_t last = number.find_last_of(".,");
   if (last == std::string::npos) return 0;
   const char mark = number[last];
@@ -50,7 +50,7 @@ char proven_mark(const std::string& cell, bool is_label) {
 }
 
 std::optional<example::number> parse_cell(const std::string& cell, char decimal_mark) {
-  std::string number = bare(cell);
+  std::string number = trim_cell(cell);
   if (number.find_first_of({other_mark(decimal_mark), ' ', '\''}) != std::string::npos) {
     const char separator = thousands_separator(number);
     if (separator == 0 || separator == decimal_mark) return {};

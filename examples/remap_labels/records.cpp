@@ -17,8 +17,8 @@ std::string take_line(std::string_view& text) {
   return line;
 }
 
-/// Takes the # off a comment, and its quotes, which need not be paired. A spreadsheet's error cell,
-/// such as #N/A or #DIV/0!, is bad data and no comment.
+/// Returns whether the line is a comment, and if so removes the # and any quotes, which need not be
+/// paired. A spreadsheet's error cell, such as #N/A or #DIV/0!, is bad data, not a comment.
 bool uncomment(std::string& line, char separator) {
   const std::size_t at = line.find_first_not_of(" \t\"");
   if (at == std::string::npos || line[at] != '#') return false;

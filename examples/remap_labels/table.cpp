@@ -28,12 +28,13 @@ int score(std::string_view text, char separator, char decimal_mark, int most_wit
   return total;
 }
 
-/// A comma loses a tie, as it may be a decimal mark. Only a space may be inside a number as well.
+/// Picks the separator with the best score. A comma loses ties, since it may be a decimal mark. A
+/// tie of comma and space is ambiguous, since both can occur inside numbers.
 char find_separator(std::string_view text, char decimal_mark) {
   char best = ',';
   int most = 0;
   for (const char separator : {'\t', ';', '|', ',', ' '}) {
-    // Spaces find numbers in titles and notes too, which proves little.
+    // Splitting at spaces also finds numbers in titles and notes, so rows with words count less.
     const int most_with_words = separator != ' ' ? 2 : best == ',' ? 1 : 0;
     const int points = score(text, separator, decimal_mark, most_with_words);
     const bool ties_with_comma = separator == ' ' && best == ',' && points == most && most != 0;
@@ -50,11 +51,12 @@ char find_separator(std::string_view text, char decimal_mark) {
   return best;
 }
 
-/// Where no number proves the mark, only 1.250 in a file without semicolons is taken as it looks.
+/// If no number shows which the decimal mark is, a cell such as 1,250 is an error. 1.250 is read as
+/// a decimal, unless the separator is a semicolon.
 char find_decimal_mark(const std::vector<record>& data, const layout& columns, char separator) {
   for (const record& each : data) {
-    if (const char mark = proven_mark(each.cells[columns.label], true)) return mark;
-    if (const char mark = proven_mark(each.cells[columns.value], false)) return mark;
+    if (const char mark = implied_mark(each.cells[columns.label], true)) return mark;
+    if (const char mark = implied_mark(each.cells[columns.value], false)) return mark;
   }
   for (const record& each : data) {
     for (const std::string& cell : {each.cells[columns.label], each.cells[columns.value]}) {

@@ -184,7 +184,8 @@ matrix<Space> band(const test::context<Space>& on, int rows, int length,
 
 HEAVY_TEST_IN_BOTH_SPACES("a large sum holds little spare room, and needs little scratch") {
   const test::context<TestType> on;
-  // With a row of exactly one stride, every cut falls alike and the guess of the size is far off.
+  // With a row of exactly one stride, all tile boundaries fall alike, so the size estimate is far
+  // off.
   constexpr int stride = cubby::detail::sparse::merge_stride;
   const int length = GENERATE(5, stride / 2, stride - 1);
   const bool guessable = length == 5;

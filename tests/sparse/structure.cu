@@ -73,7 +73,7 @@ TEST_IN_BOTH_SPACES("validate names the first bad row and why") {
   CHECK(defect_of({0, 1, 2, 3}, {0, 1, 2, 3}) == std::pair(2, csr_defect::bad_offset));
 }
 
-TEST_IN_BOTH_SPACES("canonicalize mends what validate names") {
+TEST_IN_BOTH_SPACES("canonicalize repairs what validate names") {
   const test::context<TestType> on;
   const matrix<TestType> m(2, 3, std::vector{0, 2, 4}, std::vector{1, 1, 2, 0},
                            std::vector{4.0, 3.0, 1.0, 2.0}, on.stream);

@@ -65,7 +65,7 @@ HEAVY_TEST_IN_BOTH_SPACES("a large band transposes right, whichever entry breaks
   constexpr int size = 3'000'000;
   const int moved = GENERATE(-2, -1, size - 1);
   auto columns = test::sequence<int>(size);
-  // An image at the other end of the matrix is too far away to look up.
+  // A mirror entry at the other end of the matrix is too far away to look up.
   const bool is_far = moved == -2;
   for (int& column : columns)
     column = is_far ? (column + size / 2) % size : column ^ (column == moved ? 0 : 1);

@@ -30,7 +30,7 @@ class output_file {
 /// @throws parse_error For invalid UTF-16. The message calls the file `name`.
 [[nodiscard]] inline std::string decode_text(std::string_view name, std::string_view bytes) {
   std::string storage;
-  return std::string(detail::plain_text(name, bytes, storage));
+  return std::string(detail::to_utf8(name, bytes, storage));
 }
 
 }  // namespace cubby

@@ -49,7 +49,7 @@ class linear_combination_plan : public csr_plan<Index, Space, Offset> {
   template <class Scalars, class Ranges, class Out>
   void run_async(Scalars&& scalars, Ranges&& term_values, Out&& values,
                  cuda::stream_ref stream = cudaStream_t{}) const {
-    static_assert(outlasts_call<Scalars> && outlasts_call<Ranges>,
+    static_assert(outlives_call<Scalars> && outlives_call<Ranges>,
                   "cubby: a temporary list of containers would be freed before this _async call "
                   "has run; list spans");
     const call call("cubby::linear_combination_plan::run_async", this->device(), stream,
@@ -66,7 +66,7 @@ class linear_combination_plan : public csr_plan<Index, Space, Offset> {
 
  private:
   template <class List>
-  static constexpr bool outlasts_call =
+  static constexpr bool outlives_call =
       std::is_lvalue_reference_v<List> ||
       std::is_trivially_destructible_v<detail::sparse::item_of<List>>;
 

@@ -89,7 +89,7 @@ class csr_matrix {
     const const_view_type given(rows, cols, nnz, arrays.row_offsets.data(),
                                 arrays.column_indices.data(), arrays.values.data());
     detail::sparse::check_contents(
-        call, "the matrix", detail::sparse::operand_of(call, "the matrix", given),
+        call, "the matrix", detail::sparse::checked_view(call, "the matrix", given),
         detail::sparse::column_order::any, arrays.row_offsets.resource());
     memory_ = std::move(arrays);
   }

@@ -61,7 +61,7 @@ void write_matrix_market(const std::string& path, const Matrix& matrix,
                 "cubby: write_matrix_market takes a host matrix; call to_host first");
   const detail::call<host_space> call("cubby::write_matrix_market", detail::any_device,
                                       cudaStream_t{});
-  detail::sparse::market::writer(call, detail::sparse::operand_of(call, "the matrix", matrix),
+  detail::sparse::market::writer(call, detail::sparse::checked_view(call, "the matrix", matrix),
                                  options)
       .write(path);
 }

@@ -73,11 +73,11 @@ class pending_csr {
   }
   [[nodiscard]] span<T, Space> values() const& { return {memory_.out.values, capacity()}; }
 
-  /// One element: the entries that the sum has, which may exceed `capacity()`. A program that asks
-  /// for it takes the counts on itself, so `wait` no longer reports that an earlier sum did not
-  /// fit.
+  /// One element: the number of entries in the sum, which may exceed `capacity()`. Calling this
+  /// makes the caller responsible for checking it: `wait` then no longer reports that an earlier
+  /// sum did not fit.
   [[nodiscard]] span<const std::size_t, Space> required_nnz() const& {
-    detail::atomic_store(&memory_.count_is_taken, 1);
+    detail::atomic_store(&memory_.user_checks_count, 1);
     return {reinterpret_cast<const std::size_t*>(memory_.status.data()), memory_.status.size()};
   }
 

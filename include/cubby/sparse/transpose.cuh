@@ -12,14 +12,14 @@ namespace cubby {
 /// @throws invalid_matrix For bad offsets, or a column out of range.
 template <class Matrix>
 [[nodiscard]] auto transpose(const Matrix& matrix, cuda::stream_ref stream = cudaStream_t{}) {
-  return detail::sparse::transpose_now("cubby::transpose", matrix, false, stream);
+  return detail::sparse::transpose_matrix("cubby::transpose", matrix, false, stream);
 }
 
 /// `transpose` with every value conjugated.
 template <class Matrix>
 [[nodiscard]] auto conjugate_transpose(const Matrix& matrix,
                                        cuda::stream_ref stream = cudaStream_t{}) {
-  return detail::sparse::transpose_now("cubby::conjugate_transpose", matrix, true, stream);
+  return detail::sparse::transpose_matrix("cubby::conjugate_transpose", matrix, true, stream);
 }
 
 }  // namespace cubby

@@ -16,7 +16,7 @@ auto validate(Matrix&& matrix, cuda::stream_ref stream = cudaStream_t{}) {
   using Space = typename detail::remove_cvref_t<Matrix>::space_type;
   const detail::call<Space> call("cubby::validate", detail::device_of(matrix), stream);
   detail::sparse::check_contents(
-      call, "the matrix", detail::sparse::operand_of(call, "the matrix", matrix),
+      call, "the matrix", detail::sparse::checked_view(call, "the matrix", matrix),
       detail::sparse::column_order::ascending, detail::resource_of<Space>(matrix));
   return std::forward<Matrix>(matrix).view();
 }

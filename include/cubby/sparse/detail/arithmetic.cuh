@@ -29,23 +29,24 @@ template <class T>
 using real_of =
     std::conditional_t<is_half<T> || sizeof(T) == (is_complex<T> ? 8 : 4), float, double>;
 
-/// The type that arithmetic on `T` is done in. Integers are unsigned, so that overflow wraps.
+/// The type that arithmetic on `T` is done in: `float` for half types, and unsigned for integers,
+/// so that overflow wraps.
 template <class T>
-using number_of =
+using compute_type =
     std::conditional_t<std::is_integral_v<T>, uint_of<max(sizeof(T), 4)>,
                        std::conditional_t<is_complex<T>, complex_number<real_of<T>>, real_of<T>>>;
 
 template <class T>
-CUBBY_HD number_of<T> to_number(const T& value) {
+CUBBY_HD compute_type<T> to_compute(const T& value) {
   if constexpr (is_complex<T>) {
-    return copy_bits<number_of<T>>(value);
+    return copy_bits<compute_type<T>>(value);
   } else {
-    return static_cast<number_of<T>>(value);
+    return static_cast<compute_type<T>>(value);
   }
 }
 
 template <class T>
-CUBBY_HD T from_number(const number_of<T>& number) {
+CUBBY_HD T from_compute(const compute_type<T>& number) {
   if constexpr (is_complex<T>) {
     return copy_bits<T>(number);
   } else {
@@ -77,9 +78,9 @@ CUBBY_HD complex_number<R> plus(complex_number<R> a, complex_number<R> b) {
   return {a.re + b.re, a.im + b.im};
 }
 
-/// Adding this changes no number, whereas a plain zero would change -0.
+/// Negative zero. Adding it changes no number, whereas adding +0 would turn -0 into +0.
 template <class N>
-CUBBY_HD N empty_sum() {
+CUBBY_HD N additive_identity() {
   if constexpr (std::is_arithmetic_v<N>) {
     return -N{};
   } else {
@@ -92,7 +93,8 @@ CUBBY_HD N scaled(N factor, N value) {
   return times(factor, value);
 }
 
-/// A real factor scales each part alone. Its zero times an infinite part would spoil the other.
+/// A real factor scales each part separately: in a full product, its zero imaginary part times an
+/// infinity would give NaN.
 template <class R>
 CUBBY_HD complex_number<R> scaled(complex_number<R> factor, complex_number<R> value) {
   if (factor.im != 0) return times(factor, value);
@@ -112,7 +114,7 @@ CUBBY_HD bool is_zero(complex_number<R> a) {
 template <class T>
 CUBBY_HD T conjugate(const T& value) {
   if constexpr (is_complex<T>) {
-    return from_number<T>({to_number(value).re, -to_number(value).im});
+    return from_compute<T>({to_compute(value).re, -to_compute(value).im});
   } else {
     return value;
   }
@@ -121,33 +123,34 @@ CUBBY_HD T conjugate(const T& value) {
 template <class T>
 CUBBY_HD T negated(const T& value) {
   if constexpr (is_complex<T>) {
-    return from_number<T>({-to_number(value).re, -to_number(value).im});
+    return from_compute<T>({-to_compute(value).re, -to_compute(value).im});
   } else if constexpr (std::is_integral_v<T>) {
-    return from_number<T>(0 - to_number(value));
+    return from_compute<T>(0 - to_compute(value));
   } else {
-    return from_number<T>(-to_number(value));
+    return from_compute<T>(-to_compute(value));
   }
 }
 
 template <class T>
 CUBBY_HD T one() {
   if constexpr (is_complex<T>) {
-    return from_number<T>({1, 0});
+    return from_compute<T>({1, 0});
   } else {
-    return from_number<T>(1);
+    return from_compute<T>(1);
   }
 }
 
-/// Adds term number `term` to one entry of a sum, as a chain of `geam` calls would: the second and
-/// each later call starts from a stored `T`.
+/// Adds term number `term` to one entry of a sum. Half types are rounded between terms, as they
+/// would be in a chain of `geam` calls.
 template <class T>
-CUBBY_HD number_of<T> add_term(number_of<T> sum, u32 term, number_of<T> factor, const T& value) {
-  return plus(is_half<T> && term > 1 ? to_number(from_number<T>(sum)) : sum,
-              scaled(factor, to_number(value)));
+CUBBY_HD compute_type<T> add_term(compute_type<T> sum, u32 term, compute_type<T> factor,
+                                  const T& value) {
+  return plus(is_half<T> && term > 1 ? to_compute(from_compute<T>(sum)) : sum,
+              scaled(factor, to_compute(value)));
 }
 
-/// One entry of alpha A + beta B. An absent side adds nothing, not even a zero, so an infinite
-/// scalar touches only its own operand's entries.
+/// One entry of alpha A + beta B. An absent side is skipped, not treated as zero, so an infinite
+/// scalar affects only its own operand's entries.
 template <class N>
 CUBBY_HD N scaled_sum(N alpha, bool has_a, N a, N beta, bool has_b, N b) {
   const N left = scaled(alpha, a);

@@ -57,9 +57,10 @@ void check_entry_count(const named_call& call, std::size_t nnz) {
   }
 }
 
-/// A matrix or a view as an operand, after the checks that need no look at its contents.
+/// Returns a view of `matrix`, after checking its shape and its pointers. Does not read the arrays.
 template <class Space, class Matrix>
-const_view_of<Matrix> operand_of(const call<Space>& call, const char* name, const Matrix& matrix) {
+const_view_of<Matrix> checked_view(const call<Space>& call, const char* name,
+                                   const Matrix& matrix) {
   static_assert(std::is_same_v<Space, typename Matrix::space_type>,
                 "cubby: the operands must be in the same space");
   const const_view_of<Matrix> view = matrix.view();
@@ -73,8 +74,8 @@ const_view_of<Matrix> operand_of(const call<Space>& call, const char* name, cons
     call.check_memory("row_offsets", view.row_offsets().data(), view.rows());
     call.check_memory("column_indices", view.column_indices().data(), view.nnz());
     call.check_memory("values", view.values().data(), view.nnz());
-  } catch (const invalid_argument& fault) {
-    throw invalid_argument(message(fault.what(), " (in ", name, ")"));
+  } catch (const invalid_argument& error) {
+    throw invalid_argument(message(error.what(), " (in ", name, ")"));
   }
   return view;
 }

@@ -1,7 +1,7 @@
 // A load-balanced loop over a pattern's entries.
 #pragma once
 
-#include <cubby/sparse/detail/faults.cuh>
+#include <cubby/sparse/detail/error_flag.cuh>
 #include <cubby/sparse/detail/pattern.cuh>
 
 namespace cubby::detail::sparse {
@@ -18,18 +18,18 @@ void for_each_entry(const call<host_space>&, const Pattern& matrix, const Functi
   });
 }
 
-/// Runs `function(row, entry, column)` for every entry, with a row and a column that are in range
-/// whatever the arrays hold, and raises `fault` if the matrix is malformed.
+/// Runs `function(row, entry, column)` for every entry, and sets `error` if the matrix is
+/// malformed. The row and the column are always in range.
 template <class Pattern, class Function>
-void for_each_checked_entry(const call<host_space>& call, const Pattern& matrix, fault_flag fault,
+void for_each_checked_entry(const call<host_space>& call, const Pattern& matrix, error_flag error,
                             const Function& function) {
   for_each_index(call, matrix.rows, [&](std::size_t row) {
-    fault.raise_unless(matrix.has_sound_offsets(static_cast<i64>(row)));
+    error.set_unless(matrix.has_valid_offsets(static_cast<i64>(row)));
   });
   for_each_entry(call, matrix, [&](i64 row, i64 entry) {
-    bool is_sound = true;
-    function(row, entry, matrix.checked_column(matrix.columns[entry], is_sound));
-    fault.raise_unless(is_sound);
+    bool is_valid = true;
+    function(row, entry, matrix.checked_column(matrix.columns[entry], is_valid));
+    error.set_unless(is_valid);
   });
 }
 
@@ -39,84 +39,85 @@ void for_each_checked_entry(const call<host_space>& call, const Pattern& matrix,
 /// Every other thread gets true.
 template <class Pattern>
 __device__ bool check_ends_once(const Pattern& matrix) {
-  return blockIdx.x + 1 != gridDim.x || threadIdx.x + 1 != blockDim.x || matrix.has_sound_ends();
+  return blockIdx.x + 1 != gridDim.x || threadIdx.x + 1 != blockDim.x || matrix.has_valid_ends();
 }
 
-struct block_span {
-  row_cut first;
-  row_cut last;
+struct tile_bounds {
+  path_coord first;
+  path_coord last;
 };
 
-/// The block's part of a sequence whose cut number i is `cut_at(i)`. Two warps search at once.
-template <class CutAt>
-__device__ block_span find_block_span(const CutAt& cut_at) {
-  __shared__ row_cut cuts[2];
+/// The block's piece of a merge path on which tile i starts at `tile_start(i)`. Two warps search
+/// for the two ends at once.
+template <class TileStart>
+__device__ tile_bounds find_tile_bounds(const TileStart& tile_start) {
+  __shared__ path_coord ends[2];
   if (const u32 warp = threadIdx.x / warp_size; warp < 2) {
-    const row_cut cut = cut_at(i64{blockIdx.x} + warp);
-    if (lane_id() == 0) cuts[warp] = cut;
+    const path_coord start = tile_start(i64{blockIdx.x} + warp);
+    if (lane_id() == 0) ends[warp] = start;
   }
   __syncthreads();
-  return {cuts[0], cuts[1]};
+  return {ends[0], ends[1]};
 }
 
-/// A block's share of `for_each_entry`.
+/// The tile of `for_each_entry` that one block processes.
 template <class Pattern>
 class entry_tile {
  public:
   __device__ explicit entry_tile(const Pattern& matrix)
       : matrix_(matrix),
-        has_sound_ends_(check_ends_once(matrix)),
-        span_(find_block_span([&](i64 tile) {
+        has_valid_ends_(check_ends_once(matrix)),
+        bounds_(find_tile_bounds([&](i64 tile) {
           const i64 position = min(tile * entry_tile_length, matrix.length());
           const i64 row = matrix.template rows_before<true>(position);
-          return row_cut{row, position - row};
+          return path_coord{row, position - row};
         })) {}
 
   static launch_shape shape_for(const Pattern& matrix) {
     return {blocks_for(matrix.length(), entry_tile_length), entry_threads};
   }
 
-  [[nodiscard]] __device__ i64 first_row() const { return span_.first.row; }
+  [[nodiscard]] __device__ i64 first_row() const { return bounds_.first.row; }
   [[nodiscard]] __device__ int ended_rows() const {
-    return static_cast<int>(clamp(span_.last.row - span_.first.row, 0, entry_tile_length));
+    return static_cast<int>(clamp(bounds_.last.row - bounds_.first.row, 0, entry_tile_length));
   }
 
-  /// Asks L2 for the tile's part of an array that has an element for each entry.
+  /// Prefetches into L2 the tile's part of an array that has an element for each entry.
   template <class T>
   __device__ void prefetch(const T* array) const {
-    const i64 count = clamp(span_.last.entry - span_.first.entry, 0, entry_tile_length);
-    prefetch_block<entry_threads>(array + span_.first.entry, count * sizeof(T));
+    const i64 count = clamp(bounds_.last.entry - bounds_.first.entry, 0, entry_tile_length);
+    prefetch_block<entry_threads>(array + bounds_.first.entry, count * sizeof(T));
   }
 
-  /// The offsets are sound if this returns true in every thread of the grid.
+  /// The offsets are valid if this returns true in every thread of the grid.
   template <class Function>
   __device__ bool for_each(const Function& function) const {
     using word = typename Pattern::offset_word;
     __shared__ int ends[entry_tile_length];
     prefetch(matrix_.columns);
     const int rows = ended_rows();
-    bool is_sound = has_sound_ends_ && span_.last.row - span_.first.row == rows;
+    bool is_valid = has_valid_ends_ && bounds_.last.row - bounds_.first.row == rows;
     const auto* offsets = matrix_.offsets + first_row();
-    const word origin = static_cast<word>(span_.first.entry) + matrix_.base;
+    const word origin = static_cast<word>(bounds_.first.entry) + matrix_.base;
     for (int row = threadIdx.x; row < rows; row += entry_threads) {
-      is_sound &= offsets[row] <= offsets[row + 1];
+      is_valid &= offsets[row] <= offsets[row + 1];
       ends[row] = static_cast<int>(static_cast<word>(offsets[row + 1]) - origin);
     }
     __syncthreads();
     int row = 0;
-    for (i64 entry = span_.first.entry + threadIdx.x; entry < span_.last.entry;
+    for (i64 entry = bounds_.first.entry + threadIdx.x; entry < bounds_.last.entry;
          entry += entry_threads) {
-      const auto local = static_cast<int>(entry - span_.first.entry);
+      const auto local = static_cast<int>(entry - bounds_.first.entry);
       row = partition_point(row, rows, [&](int other) { return ends[other] <= local; });
       function(min(first_row() + row, matrix_.rows - 1), entry);
     }
-    return is_sound;
+    return is_valid;
   }
 
  private:
   const Pattern& matrix_;
-  bool has_sound_ends_;
-  block_span span_;
+  bool has_valid_ends_;
+  tile_bounds bounds_;
 };
 
 template <class Pattern, class Function>
@@ -135,19 +136,19 @@ void for_each_entry(const call<device_space>& call, const Pattern& matrix,
 
 template <class Pattern, class Function>
 __global__ void __launch_bounds__(entry_threads)
-    for_each_checked_entry_kernel(Pattern matrix, fault_flag fault, Function function) {
-  bool has_sound_columns = true;
-  const bool has_sound_offsets = entry_tile<Pattern>(matrix).for_each([&](i64 row, i64 entry) {
-    function(row, entry, matrix.checked_column(matrix.columns[entry], has_sound_columns));
+    for_each_checked_entry_kernel(Pattern matrix, error_flag error, Function function) {
+  bool has_valid_columns = true;
+  const bool has_valid_offsets = entry_tile<Pattern>(matrix).for_each([&](i64 row, i64 entry) {
+    function(row, entry, matrix.checked_column(matrix.columns[entry], has_valid_columns));
   });
-  fault.raise_unless(has_sound_offsets && has_sound_columns);
+  error.set_unless(has_valid_offsets && has_valid_columns);
 }
 
 template <class Pattern, class Function>
-void for_each_checked_entry(const call<device_space>& call, const Pattern& matrix, fault_flag fault,
+void for_each_checked_entry(const call<device_space>& call, const Pattern& matrix, error_flag error,
                             const Function& function) {
   launch(call, for_each_checked_entry_kernel<Pattern, Function>,
-         entry_tile<Pattern>::shape_for(matrix), matrix, fault, function);
+         entry_tile<Pattern>::shape_for(matrix), matrix, error, function);
 }
 
 #else

@@ -7,8 +7,9 @@
 
 namespace cubby::detail::sparse {
 
-/// Zero-based whatever the source is. Offsets are clamped, so bad ones cannot lead out of bounds.
-/// They are sound if the first and the last are, and none descends.
+/// The accessors are zero-based whatever `base` is, and clamp offsets, so that a malformed matrix
+/// cannot cause an access out of bounds. Offsets are valid if the first and the last are, and none
+/// decreases.
 template <class Index, class Offset>
 struct pattern {
   using column_type = uint_of<sizeof(Index)>;
@@ -21,10 +22,10 @@ struct pattern {
   u32 base;
   i64 nnz;
 
-  /// Not clamped, so a negative one is huge.
+  /// Not clamped. A negative offset wraps to a huge value.
   [[nodiscard]] CUBBY_HD u64 offset(i64 row) const { return static_cast<u64>(offsets[row]) - base; }
 
-  /// Valid for any `row` >= 0.
+  /// The index of the row's first entry, clamped to `nnz`. Any `row` >= 0 is allowed.
   [[nodiscard]] CUBBY_HD i64 start(i64 row) const {
     if (row >= rows) return nnz;
     return static_cast<i64>(
@@ -35,21 +36,21 @@ struct pattern {
     return static_cast<column_type>(columns[entry]) - base;
   }
 
-  /// The last column stands in for one that is out of range, which clears `is_sound`.
-  [[nodiscard]] CUBBY_HD column_type checked_column(Index stored, bool& is_sound) const {
+  /// Clamps a column that is out of range, and then clears `is_valid`.
+  [[nodiscard]] CUBBY_HD column_type checked_column(Index stored, bool& is_valid) const {
     const column_type column = static_cast<column_type>(stored) - base;
-    is_sound &= column < cols;
+    is_valid &= column < cols;
     return min(column, cols - 1);
   }
 
-  [[nodiscard]] CUBBY_HD bool has_sound_ends() const {
+  [[nodiscard]] CUBBY_HD bool has_valid_ends() const {
     if (rows == 0) return true;
     const u64 first = offset(0);
     const u64 last = offset(rows);
     return first == 0 && last == static_cast<u64>(nnz);
   }
 
-  [[nodiscard]] CUBBY_HD bool has_sound_offsets(i64 row) const {
+  [[nodiscard]] CUBBY_HD bool has_valid_offsets(i64 row) const {
     const u64 begin = offset(row);
     const u64 end = offset(row + 1);
     const auto all = static_cast<u64>(nnz);
@@ -61,23 +62,25 @@ struct pattern {
     return partition_point(first, last, [&](i64 row) { return start(row + 1) <= entry; });
   }
 
-  /// Work is cut evenly along the sequence "a row's entries, then its end".
+  /// The length of the merge path of row ends and entries, on which each row's entries are followed
+  /// by its end. Tiles are equal pieces of it.
   [[nodiscard]] CUBBY_HD i64 length() const { return rows + nnz; }
 
-  /// The rows that end before `position` in that sequence. `ByWarp` has a whole warp search.
+  /// Merge-path search: the number of rows that end before `position`. With `ByWarp`, a whole warp
+  /// searches together.
   ///
-  /// Every position searches all the rows, so that a later one never gives fewer, even with bad
-  /// offsets. That bounds the entries between two cuts.
+  /// Every search covers all the rows, so that the result is monotonic in `position` even with bad
+  /// offsets. That bounds the number of entries in a tile.
   template <bool ByWarp = false>
   [[nodiscard]] CUBBY_HD i64 rows_before(i64 position) const {
     if (position == 0) return 0;
     if (position == length()) return rows;
     const auto has_ended = [&](i64 row) { return start(row + 1) + row < position; };
-    const auto possible = [&](i64 found) { return clamp(found, position - nnz, position); };
+    const auto on_path = [&](i64 found) { return clamp(found, position - nnz, position); };
 #ifdef __CUDA_ARCH__
-    if constexpr (ByWarp) return possible(warp_partition_point(0, rows, has_ended));
+    if constexpr (ByWarp) return on_path(warp_partition_point(0, rows, has_ended));
 #endif
-    return possible(partition_point<4>(i64{0}, rows, has_ended));
+    return on_path(partition_point<4>(i64{0}, rows, has_ended));
   }
 
   [[nodiscard]] bool is_same_as(const pattern& other) const {
@@ -86,8 +89,8 @@ struct pattern {
   }
 };
 
-/// A place in that sequence: the row ends and the entries that come before it.
-struct row_cut {
+/// A point on the merge path: the numbers of row ends and of entries before it.
+struct path_coord {
   i64 row;
   i64 entry;
 };

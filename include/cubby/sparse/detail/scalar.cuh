@@ -7,33 +7,33 @@
 
 namespace cubby::detail::sparse {
 
-/// A factor that was given by value, or that is read when the work runs.
+/// If `address` is not null, the value is read from there.
 template <class T>
 struct scalar {
-  number_of<T> value;
+  compute_type<T> value;
   const T* address;
   std::size_t stride;  // 1 if each member of a batch has its own.
 
-  [[nodiscard]] CUBBY_HD number_of<T> get(std::size_t member = 0) const {
-    return address == nullptr ? value : to_number(address[member * stride]);
+  [[nodiscard]] CUBBY_HD compute_type<T> get(std::size_t member = 0) const {
+    return address == nullptr ? value : to_compute(address[member * stride]);
   }
 };
 
 template <class T, class Given>
-number_of<T> convert_scalar(const named_call& call, const char* what, const Given& given) {
+compute_type<T> convert_scalar(const named_call& call, const char* what, const Given& given) {
   if constexpr (is_complex<Given>) {
     static_assert(is_complex<T>, "cubby: a real matrix cannot take a complex scalar");
-    return {static_cast<real_of<T>>(to_number(given).re),
-            static_cast<real_of<T>>(to_number(given).im)};
+    return {static_cast<real_of<T>>(to_compute(given).re),
+            static_cast<real_of<T>>(to_compute(given).im)};
   } else if constexpr (is_half<Given>) {
-    return convert_scalar<T>(call, what, to_number(given));
+    return convert_scalar<T>(call, what, to_compute(given));
   } else if constexpr (std::is_integral_v<T>) {
     // A negative factor is meaningful for unsigned values too: the result wraps.
     if (!fits<i64>(given) && !fits<u64>(given)) {
       call.fail(what, " is ", given, ", but an integer matrix needs a whole number");
     }
-    return static_cast<number_of<T>>(fits<i64>(given) ? static_cast<u64>(static_cast<i64>(given))
-                                                      : static_cast<u64>(given));
+    return static_cast<compute_type<T>>(fits<i64>(given) ? static_cast<u64>(static_cast<i64>(given))
+                                                         : static_cast<u64>(given));
   } else if constexpr (is_complex<T>) {
     return {static_cast<real_of<T>>(given), 0};
   } else {

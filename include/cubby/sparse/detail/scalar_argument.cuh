@@ -6,8 +6,8 @@
 
 namespace cubby::detail::sparse {
 
-/// Tells a temporary buffer apart as a forwarding reference would, but also binds a bit-field. It
-/// refers to the argument, and so lasts only as long as the call.
+/// Detects a temporary buffer, as a forwarding reference would, but can also bind to a bit-field.
+/// It refers to the argument, so it must not outlive the call.
 template <class T, class Space>
 class scalar_argument {
  public:

@@ -20,7 +20,7 @@ struct check_offsets {
   first_defect* found;
 
   CUBBY_HD void operator()(std::size_t index) const {
-    if (!matrix.has_sound_offsets(static_cast<i64>(index))) found->offset_row.update(index);
+    if (!matrix.has_valid_offsets(static_cast<i64>(index))) found->offset_row.update(index);
   }
 };
 
@@ -89,13 +89,13 @@ void check_contents(const call<Space>& call, const char* name, const View& view,
     throw_defect(call, name, view, found);
 }
 
-/// Ends a plain call whose passes took their flags from `faults`, and so waits for them. Only after
-/// a fault does it read the matrix again, to name the row.
+/// Waits for the kernels that took the flag of `errors`. If one set it, reads the matrix again to
+/// name the bad row.
 template <class Space, class View>
 void throw_if_malformed(const call<Space>& call, const char* name, const View& view,
-                        fault_report<Space>& faults,
+                        error_report<Space>& errors,
                         const non_deduced<resource_ptr<Space>>& resource) {
-  if (!faults.has_fault()) return;
+  if (!errors.has_error()) return;
   check_contents(call, name, view, column_order::any, resource);
   call.fail(name, " changed during the call");
 }

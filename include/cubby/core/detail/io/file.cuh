@@ -1,4 +1,4 @@
-// Whole-file reading, and writing that cannot damage an existing file.
+// Reads a whole file, and replaces a file atomically.
 #pragma once
 
 #include <cerrno>
@@ -65,7 +65,7 @@ class file_contents {
   std::string read_;
 };
 
-/// Whether a file's name promises that it is compressed.
+/// Whether the extension is that of a compressed file.
 inline bool has_compressed_suffix(const std::string& path) {
   const std::string suffix = lower_case(path.substr(min(path.rfind('.'), path.size())));
   for (const char* each : {".7z", ".bgz", ".br", ".bz2", ".gz", ".gzip", ".lz", ".lz4", ".lzma",
@@ -105,17 +105,17 @@ inline directory_entry follow_links(const std::string& path) {
   throw_io_error("write", path, ELOOP);
 }
 
-/// Whether the file is on the disk, as far as its file system can sync at all.
+/// `fsync`, which also succeeds on a file system that does not support it.
 inline bool sync_to_disk(int descriptor) { return fsync(descriptor) == 0 || errno == EINVAL; }
 
-/// Makes a rename last. A folder that may be written but not read cannot be synced.
+/// Makes a rename durable. A folder without read permission cannot be synced, and is skipped.
 inline void sync_folder(const std::string& path) {
   const open_file folder(std::fopen(path.c_str(), "re"));
   if (folder ? !sync_to_disk(fileno(folder.get())) : errno != EACCES) throw_io_error("sync", path);
 }
 
-/// Writes a regular file beside its target. `commit` syncs it, and renames it over the target.
-/// Pipes, devices and open descriptors are written directly.
+/// Writes a regular file to a temporary in the same folder, which `commit` syncs and renames over
+/// the target. Pipes, devices and open descriptors are written directly.
 class file_writer {
  public:
   explicit file_writer(const std::string& path) : path_(path) {
@@ -123,7 +123,7 @@ class file_writer {
     struct stat status{};
     const bool exists = stat(path.c_str(), &status) == 0;
     if (exists && !S_ISDIR(status.st_mode) && entry.folder == real_path("/proc/self/fd")) {
-      // Opening it again would lose the position that it shares with the shell.
+      // Reopening it would lose the file offset that it shares with the shell.
       const int copy = fcntl(std::stoi(entry.name), F_DUPFD_CLOEXEC, 0);
       file_.reset(fdopen(copy, "wb"));
       if (!file_ && copy >= 0) close(copy);

@@ -1,4 +1,4 @@
-// Text as editors and other programs really save it, read the same under any locale.
+// Decodes text files, and parses numbers independently of the locale.
 #pragma once
 
 #include <algorithm>
@@ -52,7 +52,7 @@ inline std::string utf16_to_utf8(std::string_view name, std::string_view bytes) 
   std::string text(bytes.size() / 2 * 3, '\0');
   char* from = const_cast<char*>(bytes.data());
   char* to = text.data();
-  std::size_t unread = bytes.size() / 2 * 2;  // A tool that knows only bytes may have added one.
+  std::size_t unread = bytes.size() / 2 * 2;  // Ignores an odd last byte, such as a newline.
   std::size_t room = text.size();
   const iconv_t converter = iconv_open("UTF-8", "UTF-16");
   if (reinterpret_cast<std::intptr_t>(converter) == -1) {
@@ -67,8 +67,8 @@ inline std::string utf16_to_utf8(std::string_view name, std::string_view bytes) 
 }
 
 /// Drops a byte order mark and a DOS end-of-file byte, and converts UTF-16 into `storage`.
-inline std::string_view plain_text(std::string_view name, std::string_view bytes,
-                                   std::string& storage) {
+inline std::string_view to_utf8(std::string_view name, std::string_view bytes,
+                                std::string& storage) {
   if (bytes.substr(0, 2) == "\xff\xfe" || bytes.substr(0, 2) == "\xfe\xff") {
     storage = utf16_to_utf8(name, bytes);
     bytes = storage;
@@ -90,7 +90,7 @@ inline std::string standard_spelling(std::string_view token) {
   return bare_exponent ? text.insert(at, "e") : text;
 }
 
-/// A whole token as a float, correctly rounded. Too small becomes zero; too large is no number.
+/// A whole token as a float, correctly rounded. Underflow gives zero, and overflow nothing.
 template <class Real>
 std::optional<Real> parse_real(std::string_view token) {
   if (token.empty()) return {};

@@ -13,52 +13,53 @@ struct ordered_sums {
   const T* in;
   T* out;
 
-  [[nodiscard]] CUBBY_HD bool begins_entry(std::size_t place) const {
-    return runs.begins_group(place) && runs.group_at(place) != nnz;
+  [[nodiscard]] CUBBY_HD bool begins_entry(std::size_t slot) const {
+    return runs.begins_group(slot) && runs.group_at(slot) != nnz;
   }
 
-  CUBBY_HD void sum_run(std::size_t place) const {
-    auto total = to_number(in[runs.order[place]]);
-    for (std::size_t next = place + 1; runs.continues_group(next); ++next)
-      total = plus(total, to_number(in[runs.order[next]]));
-    out[runs.group_at(place)] = from_number<T>(total);
+  CUBBY_HD void sum_run(std::size_t slot) const {
+    auto total = to_compute(in[runs.order[slot]]);
+    for (std::size_t next = slot + 1; runs.continues_group(next); ++next)
+      total = plus(total, to_compute(in[runs.order[next]]));
+    out[runs.group_at(slot)] = from_compute<T>(total);
   }
 };
 
 template <class T>
 void sum_in_order(const call<host_space>& call, const ordered_sums<T>& work,
                   const resource_ptr<host_space>&) {
-  for_each_index(call, work.runs.heads.count, [&](std::size_t place) {
-    if (work.begins_entry(place)) work.sum_run(place);
+  for_each_index(call, work.runs.heads.count, [&](std::size_t slot) {
+    if (work.begins_entry(slot)) work.sum_run(slot);
   });
 }
 
 #ifdef __CUDACC__
 
-/// `long_runs` is a count, and then where each begins.
+/// Sums a short run, or appends a long one to `long_runs`, which holds a count and then their
+/// starts.
 template <class T>
 struct sum_short_run {
   ordered_sums<T> work;
   u64* long_runs;
 
-  __device__ void operator()(std::size_t place) const {
-    if (!work.begins_entry(place)) return;
-    const std::size_t beyond = place + longest_run_alone + 1;
+  __device__ void operator()(std::size_t slot) const {
+    if (!work.begins_entry(slot)) return;
+    const std::size_t beyond = slot + max_serial_run + 1;
     if (beyond <= work.runs.heads.count &&
-        work.runs.group_at(beyond) == work.runs.group_at(place) + 1) {
-      long_runs[1 + fetch_increment(long_runs)] = place;
+        work.runs.group_at(beyond) == work.runs.group_at(slot) + 1) {
+      long_runs[1 + fetch_increment(long_runs)] = slot;
     } else {
-      work.sum_run(place);
+      work.sum_run(slot);
     }
   }
 };
 
-/// The additions are one chain, so a warp fetches ahead of them: values by one batch, and their
-/// places by two.
+/// The additions must be sequential, so the loads are software-pipelined: a warp loads values one
+/// batch ahead, and their indices two.
 template <class T>
 __global__ void __launch_bounds__(warp_size)
     sum_long_runs_kernel(ordered_sums<T> work, const u64* long_runs) {
-  using number = number_of<T>;
+  using number = compute_type<T>;
   constexpr i64 batch = run_items * warp_size;
   __shared__ number staged[batch];
   for (u64 run = blockIdx.x; run < long_runs[0]; run += gridDim.x) {
@@ -66,17 +67,17 @@ __global__ void __launch_bounds__(warp_size)
     const u64 entry = work.runs.group_at(begin);
     const i64 end =
         warp_partition_point(begin, static_cast<i64>(work.runs.heads.count),
-                             [&](i64 place) { return work.runs.group_at(place + 1) == entry + 1; });
+                             [&](i64 slot) { return work.runs.group_at(slot + 1) == entry + 1; });
     u64 sources[run_items]{};
     number values[run_items]{};
-    auto total = empty_sum<number>();
+    auto total = additive_identity<number>();
     for (i64 first = begin - 2 * batch; first < end; first += batch) {
       CUBBY_DETAIL_UNROLL
       for (u32 i = 0; i < run_items; ++i) {
-        const i64 place = first + i * warp_size + threadIdx.x;
-        staged[i * warp_size + threadIdx.x] = place < end ? values[i] : empty_sum<number>();
-        values[i] = to_number(work.in[sources[i]]);
-        sources[i] = work.runs.order[min(place + 2 * batch, end - 1)];
+        const i64 slot = first + i * warp_size + threadIdx.x;
+        staged[i * warp_size + threadIdx.x] = slot < end ? values[i] : additive_identity<number>();
+        values[i] = to_compute(work.in[sources[i]]);
+        sources[i] = work.runs.order[min(slot + 2 * batch, end - 1)];
       }
       __syncwarp();
       if (first >= begin) {
@@ -85,14 +86,14 @@ __global__ void __launch_bounds__(warp_size)
       }
       __syncwarp();
     }
-    if (threadIdx.x == 0) work.out[entry] = from_number<T>(total);
+    if (threadIdx.x == 0) work.out[entry] = from_compute<T>(total);
   }
 }
 
 template <class T>
 void sum_in_order(const call<device_space>& call, const ordered_sums<T>& work,
                   const resource_ptr<device_space>& resource) {
-  const std::size_t most = work.runs.heads.count / (longest_run_alone + 1);
+  const std::size_t most = work.runs.heads.count / (max_serial_run + 1);
   auto long_runs = allocate<u64>(call, 1 + most, resource);
   call.fill_bytes(long_runs.data(), 0, sizeof(u64));
   for_each_index(call, work.runs.heads.count, sum_short_run<T>{work, long_runs.data()});

@@ -1,4 +1,4 @@
-// Checks triplets, and sorts them into a run for each entry of the matrix.
+// Checks COO triplets, and sorts them so that the duplicates of each entry form a run.
 #pragma once
 
 #include <cubby/core/detail/parallel/sorted_groups.cuh>
@@ -21,6 +21,7 @@ struct triplet_positions {
   bool skips;
 
   [[nodiscard]] CUBBY_HD bool is_negative(u64 i) const { return rows[i] < 0 || columns[i] < 0; }
+  /// The two parts of the sort key.
   [[nodiscard]] CUBBY_HD u64 high(u64 i) const {
     return skips && is_negative(i) ? row_count : static_cast<u64>(rows[i]);
   }
@@ -29,23 +30,23 @@ struct triplet_positions {
   }
 };
 
-struct odd_triplets {
-  atomic_minimum stray;
+struct triplet_check {
+  atomic_minimum first_invalid;
   u32 has_negative;
 };
 
 template <class Index>
-struct find_odd_triplets {
+struct check_triplet {
   triplet_positions<Index> in;
   negative_indices rule;
-  odd_triplets* found;
+  triplet_check* found;
 
   CUBBY_HD void operator()(std::size_t i) const {
     const bool is_negative = in.is_negative(i);
     if (in.rows[i] >= static_cast<i64>(in.row_count) ||
         in.columns[i] >= static_cast<i64>(in.column_count) ||
         (is_negative && rule == negative_indices::refused)) {
-      found->stray.update(i);
+      found->first_invalid.update(i);
     } else if (is_negative) {
       atomic_max(&found->has_negative, 1);
     }
@@ -65,11 +66,11 @@ triplet_positions<Index> checked_positions(const call<Space>& call, std::size_t 
                               cols,
                               0,
                               false};
-  auto scratch = allocate_zeroed<odd_triplets>(call, resource_of<Space>(row_indices));
-  for_each_index(call, count, find_odd_triplets<Index>{in, rule, scratch.data()});
-  const odd_triplets found = call.read(scratch.data());
-  if (found.stray.has_value()) {
-    const u64 index = found.stray.value();
+  auto scratch = allocate_zeroed<triplet_check>(call, resource_of<Space>(row_indices));
+  for_each_index(call, count, check_triplet<Index>{in, rule, scratch.data()});
+  const triplet_check found = call.read(scratch.data());
+  if (found.first_invalid.has_value()) {
+    const u64 index = found.first_invalid.value();
     call.fail("triplet ", index, " is at (", call.read(in.rows + index), ", ",
               call.read(in.columns + index), "), outside a ", rows, " x ", cols, " matrix");
   }
@@ -85,17 +86,17 @@ struct write_position {
   Index* rows;
   Index* columns;
 
-  CUBBY_HD void operator()(std::size_t place) const {
-    if (!runs.begins_group(place) || runs.group_at(place) == nnz) return;
-    const u64 triplet = runs.order[place];
-    const u64 entry = runs.group_at(place);
+  CUBBY_HD void operator()(std::size_t slot) const {
+    if (!runs.begins_group(slot) || runs.group_at(slot) == nnz) return;
+    const u64 triplet = runs.order[slot];
+    const u64 entry = runs.group_at(slot);
     const Index row = in.rows[triplet];
     columns[entry] = static_cast<Index>(in.columns[triplet] - in.column_base);
     rows[entry] = row;
   }
 };
 
-/// A run keeps its triplets in their order. One more run, after the matrix's, has the skipped ones.
+/// The triplets in stably sorted order. The skipped ones form an extra run at the end.
 template <class Index, class Space>
 class triplet_runs {
  public:

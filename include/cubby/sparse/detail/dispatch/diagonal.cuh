@@ -13,17 +13,17 @@ void read_diagonal(const call_site& site, Matrix&& matrix, Out&& diagonal) {
   using T = typename plain::value_type;
   using Space = typename plain::space_type;
   const call<Space> call(site.name, device_of(matrix), site.stream, site.rule());
-  const auto a = operand_of(call, "the matrix", matrix);
+  const auto a = checked_view(call, "the matrix", matrix);
   const std::size_t length = min(a.rows(), a.cols());
   T* out = output_of<T>(call, "diagonal", diagonal, length);
   if (overlap(diagonal, a.values())) call.fail("diagonal shares memory with the matrix");
-  auto faults = report_for(site, call);
+  auto errors = make_error_report(site, call);
   sum_rows(call, a,
            diagonal_terms<T, typename plain::index_type>{a.values().data(), out,
                                                          static_cast<i64>(length)},
-           faults.flag(), resource_of<Space>(matrix));
+           errors.flag(), resource_of<Space>(matrix));
   if (!site.is_async)
-    return throw_if_malformed(call, "the matrix", a, faults, resource_of<Space>(matrix));
+    return throw_if_malformed(call, "the matrix", a, errors, resource_of<Space>(matrix));
   keep_temporaries<Space, Matrix, Out>(call.device(), site.stream, matrix, diagonal);
 }
 
@@ -35,7 +35,7 @@ struct scale_entry {
 
   CUBBY_HD void operator()(i64 row, i64 entry, u64 column) const {
     const T factor = factors[by_row ? static_cast<u64>(row) : column];
-    values[entry] = from_number<T>(scaled(to_number(factor), to_number(values[entry])));
+    values[entry] = from_compute<T>(scaled(to_compute(factor), to_compute(values[entry])));
   }
 };
 
@@ -46,15 +46,15 @@ void scale_entries(const call_site& site, Matrix&& matrix, Factors&& factors, bo
   static_assert(std::is_same_v<decltype(matrix.values().data()), T*>,
                 "cubby: scaling changes the matrix, so its values must not be const");
   const call<Space> call(site.name, device_of(matrix), site.stream, site.rule());
-  const auto a = operand_of(call, "the matrix", matrix);
+  const auto a = checked_view(call, "the matrix", matrix);
   const std::size_t count = by_row ? a.rows() : a.cols();
   const T* in = input_of<T>(call, "factors", factors, count);
   if (overlap(factors, a.values())) call.fail("factors shares memory with the matrix");
-  auto faults = report_for(site, call);
-  for_each_checked_entry(call, pattern_of(a), faults.flag(),
+  auto errors = make_error_report(site, call);
+  for_each_checked_entry(call, pattern_of(a), errors.flag(),
                          scale_entry<T>{matrix.values().data(), in, by_row});
   if (!site.is_async)
-    return throw_if_malformed(call, "the matrix", a, faults, resource_of<Space>(matrix));
+    return throw_if_malformed(call, "the matrix", a, errors, resource_of<Space>(matrix));
   keep_temporaries<Space, Matrix, Factors>(call.device(), site.stream, matrix, factors);
 }
 

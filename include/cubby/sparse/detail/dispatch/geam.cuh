@@ -3,18 +3,18 @@
 
 #include <cubby/sparse/detail/dispatch/operand.cuh>
 #include <cubby/sparse/detail/dispatch/pending.cuh>
-#include <cubby/sparse/detail/merge/run.cuh>
+#include <cubby/sparse/detail/merge/pair_merge.cuh>
 #include <cubby/sparse/detail/merge/values.cuh>
 
 namespace cubby::detail::sparse {
 
 template <class Space, class A, class B, class Values>
 matrix_like<A> merge_operands(const call<Space>& call, sum_operands<A, B>& operands, Values values,
-                              transposing how, const resource_ptr<Space>& resource) {
-  fault_report<Space> faults(call);
-  const auto pair = operands.prepare(call, resource, how, faults, values);
+                              transpose_method method, const resource_ptr<Space>& resource) {
+  error_report<Space> errors(call);
+  const auto pair = operands.prepare(call, resource, method, errors, values);
   auto result = merge_pair(call, pair.a, pair.b, values, resource);
-  if (!result || faults.has_fault()) operands.throw_bad_row(call, resource);
+  if (!result || errors.has_error()) operands.throw_bad_row(call, resource);
   return adopt(std::move(*result), operands.a.rows(), operands.a.cols());
 }
 
@@ -25,7 +25,7 @@ matrix_like<A> combine_entries(const char* name, const A& a, const B& b, const O
   using Values = combined_values<typename A::value_type, Space, Op, Intersect>;
   const call<Space> call(name, max(device_of(a), device_of(b)), stream);
   sum_operands<A, B> operands(call, a, b, "combine");
-  return merge_operands(call, operands, Values{op, nullptr, nullptr}, transposing::may_wait,
+  return merge_operands(call, operands, Values{op, nullptr, nullptr}, transpose_method::automatic,
                         resource_of<Space>(a));
 }
 
@@ -38,7 +38,7 @@ scaled_values<T> scaled_by(const call<Space>& call, const Alpha& alpha, const Be
 
 /// The entries of a sum whose operands have one symmetric pattern.
 template <class T>
-struct mirrored_sum {
+struct symmetric_sum {
   using value_type = T;
   scalar<T> alpha;
   scalar<T> beta;
@@ -47,11 +47,11 @@ struct mirrored_sum {
   bool a_is_transposed;
   bool b_is_transposed;
 
-  [[nodiscard]] CUBBY_HD const T* streamed() const { return a.values; }
-  CUBBY_HD T operator()(i64 entry, i64 image) const {
-    return from_number<T>(scaled_sum(alpha.get(), true,
-                                     to_number(a[a_is_transposed ? image : entry]), beta.get(),
-                                     true, to_number(b[b_is_transposed ? image : entry])));
+  [[nodiscard]] CUBBY_HD const T* prefetch_array() const { return a.values; }
+  CUBBY_HD T operator()(i64 entry, i64 mirror) const {
+    return from_compute<T>(scaled_sum(alpha.get(), true,
+                                      to_compute(a[a_is_transposed ? mirror : entry]), beta.get(),
+                                      true, to_compute(b[b_is_transposed ? mirror : entry])));
   }
 };
 
@@ -65,24 +65,24 @@ matrix_like<A> geam_into_new(const Alpha& alpha, const A& a, const Beta& beta, c
   const auto values = scaled_by<T>(call, alpha, beta);
   const auto resource = resource_of<Space>(a);
 
-  auto how = transposing::may_wait;
+  auto method = transpose_method::automatic;
   if constexpr (may_be_transposed<A> || may_be_transposed<B>) {
     // A + A' needs no merge if the pattern is symmetric.
     const auto& [x, y] = operands;
     if ((x.is_transposed || y.is_transposed) &&
         pattern_of(x.given).is_same_as(pattern_of(y.given))) {
-      const mirrored_sum<T> entries{values.alpha,
-                                    values.beta,
-                                    {x.given.values().data(), x.conjugated},
-                                    {y.given.values().data(), y.conjugated},
-                                    x.is_transposed,
-                                    y.is_transposed};
-      if (auto sum = try_mirror(call, pattern_of(x.given), entries, resource))
+      const symmetric_sum<T> entries{values.alpha,
+                                     values.beta,
+                                     {x.given.values().data(), x.conjugated},
+                                     {y.given.values().data(), y.conjugated},
+                                     x.is_transposed,
+                                     y.is_transposed};
+      if (auto sum = try_symmetric_transpose(call, pattern_of(x.given), entries, resource))
         return adopt(std::move(*sum), x.rows(), x.cols());
-      how = transposing::by_sort;
+      method = transpose_method::by_sort;
     }
   }
-  return merge_operands(call, operands, values, how, resource);
+  return merge_operands(call, operands, values, method, resource);
 }
 
 template <class Alpha, class A, class Beta, class B, class Offsets, class Columns, class Values>
@@ -106,14 +106,14 @@ std::size_t geam_into_arrays(const Alpha& alpha, const A& a, const Beta& beta, c
     call.fail("the result shares memory with an operand");
 
   const auto resource = resource_of<Space>(a);
-  fault_report<Space> faults(call);
-  const auto pair = operands.prepare(call, resource, transposing::may_wait, faults, scaled);
+  error_report<Space> errors(call);
+  const auto pair = operands.prepare(call, resource, transpose_method::automatic, errors, scaled);
   const pair_merge<Space, Index, Offset, scaled_values<T>> merge(call, pair, scaled, resource);
   mapped_result<Space> status(call, sizeof(merge_status));
-  merge.cut(nullptr, status.template device_pointer<merge_status>());
+  merge.partition(nullptr, status.template device_pointer<merge_status>());
   merge.fill(out, status.template device_pointer<merge_status>());
   const merge_status found = *status.template read<merge_status>();
-  if (found.not_canonical != 0 || faults.has_fault()) operands.throw_bad_row(call, resource);
+  if (found.not_canonical != 0 || errors.has_error()) operands.throw_bad_row(call, resource);
   check_entry_count<Offset>(call, found.nnz);
   if (found.nnz > capacity)
     call.template fail<capacity_error>("the sum has ", found.nnz,
@@ -143,12 +143,12 @@ void geam_into_pending(const Scalar& alpha, const A& a, const Scalar& beta, cons
     larger = allocate<std::byte>(call, merge_tiles::bytes_for(length), c.resource());
   }
   pending_status* status = result.status.data();
-  fault_report<Space> faults(fault_flag{&status->transpose_failed});
-  const auto pair = operands.prepare(call, c.resource(), transposing::by_sort, faults, values);
+  error_report<Space> errors(error_flag{&status->transpose_failed});
+  const auto pair = operands.prepare(call, c.resource(), transpose_method::by_sort, errors, values);
   const auto tiles =
       merge_tiles::in(larger.empty() ? result.scratch.data() : larger.data(), length);
-  cut_tiles(call, pair, tiles, /*intersect=*/false, nullptr, &status->latest,
-            begin_sum{status, c.capacity()});
+  partition_tiles(call, pair, tiles, /*intersect=*/false, nullptr, &status->latest,
+                  begin_sum{status, c.capacity()});
   merge_tiles_into(call, pair, tiles, values, result.out, &status->latest);
 }
 

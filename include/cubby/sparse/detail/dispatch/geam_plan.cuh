@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cubby/sparse/detail/dispatch/operand.cuh>
+#include <cubby/sparse/detail/merge/pair_merge.cuh>
 #include <cubby/sparse/detail/merge/plan.cuh>
-#include <cubby/sparse/detail/merge/run.cuh>
 
 namespace cubby::detail::sparse {
 
@@ -16,11 +16,11 @@ struct geam_plan_impl {
   /// Waits, and returns the sum's pattern.
   template <class Operands>
   auto analyse(const call<Space>& call, Operands& operands, const resource_ptr<Space>& resource) {
-    fault_report<Space> faults(call);
-    const auto left = operands.a.analyse(call, resource, faults, a_info);
-    const auto right = operands.b.analyse(call, resource, faults, b_info);
+    error_report<Space> errors(call);
+    const auto left = operands.a.analyse(call, resource, errors, a_info);
+    const auto right = operands.b.analyse(call, resource, errors, b_info);
     auto merged = merge_pair(call, left, right, source_flags{}, resource);
-    if (!merged || faults.has_fault()) operands.throw_bad_row(call, resource);
+    if (!merged || errors.has_error()) operands.throw_bad_row(call, resource);
     words = pack_plan<Offset>(call, merged->values, resource);
     return std::move(*merged);
   }

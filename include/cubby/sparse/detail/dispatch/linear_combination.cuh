@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/sparse/detail/dispatch/term_list.cuh>
-#include <cubby/sparse/detail/merge/run.cuh>
+#include <cubby/sparse/detail/merge/pair_merge.cuh>
 #include <cubby/sparse/detail/merge/values.cuh>
 #include <cubby/sparse/detail/terms/merge.cuh>
 #include <cubby/sparse/detail/terms/same_pattern.cuh>
@@ -36,7 +36,7 @@ auto combine_terms(const Scalars& scalars, const Terms& terms, cuda::stream_ref 
   const std::size_t count = operands.each.size();
   const auto factors = make_scalars<T>(call, scalars, count);
 
-  // Columns too wide for the merge of several go through the merge of two.
+  // Columns too wide for the multiway merge's keys are merged two terms at a time.
   const bool in_pairs = operands.cols() >> merged_column_bits != 0;
   matrix_like<Term> sum;
   if (in_pairs && count == 1) sum = {operands.rows(), operands.cols(), operands.resource, stream};
@@ -45,14 +45,14 @@ auto combine_terms(const Scalars& scalars, const Terms& terms, cuda::stream_ref 
     const auto add = [&](const auto& view, const scalar<T>& factor) {
       list.terms[list.count++] = {pattern_of(view), view.values().data(), factor};
     };
-    if (!sum.row_offsets().empty()) add(sum.view(), {to_number(one<T>()), nullptr, 0});
+    if (!sum.row_offsets().empty()) add(sum.view(), {to_compute(one<T>()), nullptr, 0});
     const std::size_t first = next;
     for (; next < count && list.count < (in_pairs ? 2 : max_terms); ++next)
-      add(operands.each[next].prepare(call, operands.resource, transposing::may_wait,
-                                      operands.faults),
+      add(operands.each[next].prepare(call, operands.resource, transpose_method::automatic,
+                                      operands.errors),
           factors[next]);
     auto arrays = sum_terms(call, list, operands.resource);
-    if (!arrays || operands.faults.has_fault()) operands.throw_bad_row(call);
+    if (!arrays || operands.errors.has_error()) operands.throw_bad_row(call);
     sum = adopt(std::move(*arrays), operands.rows(), operands.cols());
     for (std::size_t t = first; t < next; ++t) operands.each[t].free_scratch();
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/sparse/detail/dispatch/term_list.cuh>
-#include <cubby/sparse/detail/merge/run.cuh>
+#include <cubby/sparse/detail/merge/pair_merge.cuh>
 #include <cubby/sparse/detail/merge/values.cuh>
 #include <cubby/sparse/detail/terms/plan.cuh>
 
@@ -22,8 +22,8 @@ struct linear_combination_plan_impl {
     terms.resize(operands.each.size());
     std::vector<pattern> patterns(terms.size());
     for (std::size_t t = 0; t < terms.size(); ++t)
-      patterns[t] = operands.each[t].analyse(call, operands.resource, operands.faults, terms[t]);
-    if (operands.faults.has_fault()) operands.throw_bad_row(call);
+      patterns[t] = operands.each[t].analyse(call, operands.resource, operands.errors, terms[t]);
+    if (operands.errors.has_error()) operands.throw_bad_row(call);
     union_arrays sum = union_of(call, operands, patterns.data(), patterns.size());
     const pattern all = pattern_in(sum, operands.cols());
 
@@ -45,7 +45,8 @@ struct linear_combination_plan_impl {
         arrays.row_offsets.data(), arrays.column_indices.data(), nullptr));
   }
 
-  /// Merges by halves. A lone pattern is merged with itself, which checks it.
+  /// Merges the patterns as a binary tree. A lone pattern is merged with itself, which validates
+  /// it.
   template <class Operands>
   // NOLINTNEXTLINE(misc-no-recursion): the depth is the logarithm of the number of terms.
   static union_arrays union_of(const call<Space>& call, const Operands& operands,

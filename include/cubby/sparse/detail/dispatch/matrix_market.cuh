@@ -11,7 +11,7 @@ csr_matrix<T, Index, host_space, Offset> parse_market(std::string_view name, std
   const call<host_space> call("cubby::read_matrix_market", any_device, cudaStream_t{});
   try {
     std::string utf8;
-    market::reader<T, Index, Offset> reader(call, name, plain_text(name, bytes, utf8), options);
+    market::reader<T, Index, Offset> reader(call, name, to_utf8(name, bytes, utf8), options);
     return adopt(reader.read(), reader.header().rows, reader.header().cols);
   } catch (const std::bad_alloc&) {
     call.fail<out_of_memory>("not enough memory to read ", name);
@@ -20,7 +20,7 @@ csr_matrix<T, Index, host_space, Offset> parse_market(std::string_view name, std
 
 inline market_header parse_market_header(std::string_view name, std::string_view bytes) {
   std::string utf8;
-  market::scanner in(name, plain_text(name, bytes, utf8));
+  market::scanner in(name, to_utf8(name, bytes, utf8));
   return market::read_header(in);
 }
 

@@ -85,7 +85,7 @@ stored_form<csr_view<const T, Index, Space, Offset>> form_of(
   return {kept.view, kept.is_transposed, kept.conjugated};
 }
 
-/// Keeps the code that transposes out of programs that never do.
+/// False for a plain matrix, which saves compiling the transposition kernels.
 template <class Operand>
 inline constexpr bool may_be_transposed =
     !std::is_same_v<decltype(form_of(std::declval<const Operand&>())), stored_form<Operand>>;
@@ -94,11 +94,11 @@ inline constexpr bool may_be_transposed =
 template <class Offset, class Space>
 struct planned_operand {
   std::size_t nnz = 0;
-  /// The stored place of each entry, if the operand is transposed.
+  /// For a transposed operand, each entry's index in the stored matrix.
   buffer<Offset, Space> sources;
   bool conjugated = false;
 
-  [[nodiscard]] value_order<Offset> order() const { return {sources.data(), conjugated}; }
+  [[nodiscard]] value_permutation<Offset> order() const { return {sources.data(), conjugated}; }
 };
 
 /// One operand: checked at once, and transposed into scratch when it is needed.
@@ -111,40 +111,40 @@ class matrix_operand {
 
  public:
   matrix_operand(const call<Space>& call, const char* name, const Operand& operand)
-      : given(operand_of(call, name, form_of(operand).matrix)),
+      : given(checked_view(call, name, form_of(operand).matrix)),
         is_transposed(form_of(operand).is_transposed),
         conjugated(form_of(operand).conjugated) {}
 
   [[nodiscard]] std::size_t rows() const { return is_transposed ? given.cols() : given.rows(); }
   [[nodiscard]] std::size_t cols() const { return is_transposed ? given.rows() : given.cols(); }
 
-  /// The matrix that the operand stands for. A transpose is always well-formed, so only `faults`
-  /// tells whether its source was.
+  /// Returns the operand as a plain matrix, transposing it if necessary. A transpose is always
+  /// well-formed, so only `errors` tells whether its source was.
   const_view_of<Operand> prepare([[maybe_unused]] const call<Space>& call,
                                  [[maybe_unused]] const resource_ptr<Space>& resource,
-                                 [[maybe_unused]] transposing how,
-                                 [[maybe_unused]] fault_report<Space>& faults) {
+                                 [[maybe_unused]] transpose_method method,
+                                 [[maybe_unused]] error_report<Space>& errors) {
     if constexpr (may_be_transposed<Operand>) {
       if (is_transposed) {
         transpose_ =
-            transposed_arrays(call, given, stored_values<T>{given.values().data(), conjugated}, how,
-                              faults, resource);
+            transposed_arrays(call, given, stored_values<T>{given.values().data(), conjugated},
+                              method, errors, resource);
         return transposed_view();
       }
     }
     return given;
   }
 
-  /// The pattern that the operand stands for. Fills `planned` in.
+  /// `prepare` for a plan: returns only the pattern, and fills in `planned`.
   pattern<Index, Offset> analyse([[maybe_unused]] const call<Space>& call,
                                  [[maybe_unused]] const resource_ptr<Space>& resource,
-                                 [[maybe_unused]] fault_report<Space>& faults,
+                                 [[maybe_unused]] error_report<Space>& errors,
                                  planned_operand<Offset, Space>& planned) {
     planned = {given.nnz(), {}, conjugated};
     if constexpr (may_be_transposed<Operand>) {
       if (is_transposed) {
-        auto arrays = transposed_arrays(call, given, entry_numbers<Offset>{}, transposing::may_wait,
-                                        faults, resource);
+        auto arrays = transposed_arrays(call, given, entry_indices<Offset>{},
+                                        transpose_method::automatic, errors, resource);
         planned.sources = std::move(arrays.values);
         transpose_ = {std::move(arrays.row_offsets), std::move(arrays.column_indices), {}};
         return pattern_of(transposed_view());
@@ -188,10 +188,10 @@ struct sum_operands {
 
   /// Prepares both operands, points `values` at theirs, and returns their patterns.
   template <class Values>
-  auto prepare(const call<Space>& call, const resource_ptr<Space>& resource, transposing how,
-               fault_report<Space>& faults, Values& values) {
-    const auto left = a.prepare(call, resource, how, faults);
-    const auto right = b.prepare(call, resource, how, faults);
+  auto prepare(const call<Space>& call, const resource_ptr<Space>& resource,
+               transpose_method method, error_report<Space>& errors, Values& values) {
+    const auto left = a.prepare(call, resource, method, errors);
+    const auto right = b.prepare(call, resource, method, errors);
     values.a = left.values().data();
     values.b = right.values().data();
     return pattern_pair<typename A::index_type, typename A::offset_type>{pattern_of(left),
@@ -204,7 +204,7 @@ struct sum_operands {
     return shares_memory(matrix, a.given) || shares_memory(matrix, b.given);
   }
 
-  /// After a pass has noticed a bad row, finds and names it.
+  /// After a kernel has detected a bad row, finds it and throws.
   [[noreturn]] void throw_bad_row(const call<Space>& call,
                                   const resource_ptr<Space>& resource) const {
     check_contents(call, "A", a.given, column_order::ascending, resource);

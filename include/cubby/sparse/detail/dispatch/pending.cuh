@@ -12,21 +12,22 @@ struct empty_rows {
   CUBBY_HD void operator()(std::size_t row) const { out.offsets[row] = out.offset_for(0); }
 };
 
-/// The faults that `wait` has yet to report.
-struct unreported_faults {
-  /// Of the sums that were overwritten: the most entries that did not fit, and any bad operand.
+/// The errors that `wait` has yet to report.
+struct unreported_errors {
+  /// Merged over the overwritten sums: the largest size that did not fit, and whether an operand
+  /// was bad.
   merge_status overwritten;
   u32 includes_latest;
 };
 
 struct pending_status {
   merge_status latest;
-  unreported_faults unreported;
-  /// Raised before its sum begins.
+  unreported_errors unreported;
+  /// Set by the transposition of an operand, which runs before `begin_sum`.
   u32 transpose_failed;
 };
 
-/// Sets the latest sum's faults aside, and starts the status of the next.
+/// Moves the latest sum's errors to `unreported`, and resets the status for the next sum.
 struct begin_sum {
   pending_status* status;
   std::size_t capacity;
@@ -52,7 +53,8 @@ struct pending_state {
   /// Empty if `out` points to the caller's arrays.
   csr_arrays<T, Index, Space, Offset> owned{};
   mutable buffer<pending_status, Space> status{};
-  mutable u32 count_is_taken = 0;
+  /// Set once the user has asked for `required_nnz()`.
+  mutable u32 user_checks_count = 0;
   buffer<std::byte, Space> scratch{};
 
   /// Makes `arrays` an empty matrix, and waits.
@@ -73,13 +75,13 @@ struct pending_state {
     const merge_status& latest = now.latest;
     const merge_status& earlier = now.unreported.overwritten;
     const bool is_invalid = latest.not_canonical != 0 || earlier.not_canonical != 0;
-    const bool lost_earlier = earlier.nnz != 0 && atomic_load(&count_is_taken) == 0;
+    const bool lost_earlier = earlier.nnz != 0 && atomic_load(&user_checks_count) == 0;
     if (!is_invalid && !lost_earlier && latest.nnz <= out.capacity) {
       const auto base = static_cast<index_base>(out.base);
       return {rows, cols, latest.nnz, out.offsets, out.columns, out.values, base};
     }
 
-    call.fill_bytes(&status.data()->unreported, 0, sizeof(unreported_faults));
+    call.fill_bytes(&status.data()->unreported, 0, sizeof(unreported_errors));
     call.wait();
     if (is_invalid) {
       throw invalid_matrix(message(call.name(), ": an operand",

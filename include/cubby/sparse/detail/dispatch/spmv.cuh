@@ -14,7 +14,7 @@ void run_spmv(const call_site& site, const Alpha& alpha, const Matrix& matrix, c
   using T = typename Matrix::value_type;
   using Space = typename Matrix::space_type;
   const call<Space> call(site.name, device_of(matrix), site.stream, site.rule());
-  auto faults = report_for(site, call);
+  auto errors = make_error_report(site, call);
   matrix_operand<Matrix> operand(call, "A", matrix);
   const T* in = input_of<T>(call, "x", x, operand.cols());
   T* out = output_of<T>(call, "y", y, operand.rows());
@@ -25,12 +25,13 @@ void run_spmv(const call_site& site, const Alpha& alpha, const Matrix& matrix, c
 
   const auto resource = resource_of<Space>(matrix);
   const auto a = operand.prepare(
-      call, resource, site.is_async ? transposing::by_sort : transposing::may_wait, faults);
+      call, resource, site.is_async ? transpose_method::by_sort : transpose_method::automatic,
+      errors);
   sum_rows(call, a,
            product_terms<T, typename Matrix::index_type>{a.values().data(), in, out, product_factor,
                                                          y_factor},
-           faults.flag(), resource);
-  throw_if_malformed(call, "A", operand.given, faults, resource);
+           errors.flag(), resource);
+  throw_if_malformed(call, "A", operand.given, errors, resource);
 }
 
 }  // namespace cubby::detail::sparse

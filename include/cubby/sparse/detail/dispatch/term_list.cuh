@@ -28,11 +28,11 @@ std::vector<scalar<T>> make_scalars(const call<Space>& call, const Scalars& scal
   static_assert(!is_device<space_of<Scalars>>,
                 "cubby: the list of scalars is on the host; its items may point to device memory");
   call.check_length("scalars", std::size(scalars), terms);
-  std::vector<scalar<T>> made;
-  made.reserve(terms);
+  std::vector<scalar<T>> factors;
+  factors.reserve(terms);
   for (const auto& given : scalars)
-    made.push_back(make_scalar<T>(call, name_of("scalar", made.size()).c_str(), given));
-  return made;
+    factors.push_back(make_scalar<T>(call, name_of("scalar", factors.size()).c_str(), given));
+  return factors;
 }
 
 template <class Term>
@@ -40,7 +40,7 @@ struct term_operands {
   using Space = typename Term::space_type;
 
   template <class Terms>
-  term_operands(const call<Space>& call, const Terms& terms) : faults(call) {
+  term_operands(const call<Space>& call, const Terms& terms) : errors(call) {
     if (std::size(terms) == 0) call.fail("there are no terms, so the sum has no shape");
     resource = resource_of<Space>(*std::begin(terms));
     each.reserve(std::size(terms));
@@ -56,7 +56,7 @@ struct term_operands {
   [[nodiscard]] std::size_t rows() const { return each[0].rows(); }
   [[nodiscard]] std::size_t cols() const { return each[0].cols(); }
 
-  /// After a pass has noticed a bad row, finds and names it.
+  /// After a kernel has detected a bad row, finds it and throws.
   [[noreturn]] void throw_bad_row(const call<Space>& call) const {
     for (std::size_t t = 0; t < each.size(); ++t)
       check_contents(call, name_of("term", t).c_str(), each[t].given, column_order::ascending,
@@ -66,8 +66,8 @@ struct term_operands {
 
   std::vector<matrix_operand<Term>> each;
   resource_ptr<Space> resource;
-  /// For transpositions, whose results do not show a fault to the merge.
-  fault_report<Space> faults;
+  /// Set by transpositions, whose well-formed results would hide a bad input from the merge.
+  error_report<Space> errors;
 };
 
 }  // namespace cubby::detail::sparse

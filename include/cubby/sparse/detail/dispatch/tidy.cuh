@@ -21,13 +21,13 @@ auto canonical_copy(const Matrix& matrix, cuda::stream_ref stream) {
   using Space = typename Matrix::space_type;
   using Index = typename Matrix::index_type;
   const call<Space> call("cubby::canonicalize", device_of(matrix), stream);
-  const auto in = operand_of(call, "the matrix", matrix);
+  const auto in = checked_view(call, "the matrix", matrix);
   const auto resource = resource_of<Space>(matrix);
 
   auto rows = allocate<Index>(call, in.nnz(), resource);
-  fault_report<Space> faults(call);
-  for_each_checked_entry(call, pattern_of(in), faults.flag(), write_row<Index>{rows.data()});
-  throw_if_malformed(call, "the matrix", in, faults, resource);
+  error_report<Space> errors(call);
+  for_each_checked_entry(call, pattern_of(in), errors.flag(), write_row<Index>{rows.data()});
+  throw_if_malformed(call, "the matrix", in, errors, resource);
   const triplet_positions<Index> positions{
       rows.data(), in.column_indices().data(),  in.nnz(), in.rows(),
       in.cols(),   static_cast<u32>(in.base()), false};
@@ -39,9 +39,9 @@ auto canonical_copy(const Matrix& matrix, cuda::stream_ref stream) {
 template <class T>
 CUBBY_HD double magnitude(const T& value) {
   if constexpr (is_complex<T>) {
-    return ::hypot(double{to_number(value).re}, double{to_number(value).im});
+    return ::hypot(double{to_compute(value).re}, double{to_compute(value).im});
   } else if constexpr (is_half<T>) {
-    return ::fabs(double{to_number(value)});
+    return ::fabs(double{to_compute(value)});
   } else {
     return ::fabs(static_cast<double>(value));
   }
@@ -65,14 +65,14 @@ struct keep_flagged {
   Offset* offsets;
   Index* columns;
   T* values;
-  fault_flag fault;
+  error_flag error;
 
   CUBBY_HD void operator()(std::size_t index) const {
     const auto i = static_cast<i64>(index);
     if (i <= matrix.rows) offsets[i] = static_cast<Offset>(kept.before(matrix.start(i)));
-    if (i < matrix.rows) fault.raise_unless(matrix.has_sound_offsets(i));
+    if (i < matrix.rows) error.set_unless(matrix.has_valid_offsets(i));
     if (i >= matrix.nnz) return;
-    fault.raise_unless(matrix.column(i) < matrix.cols);
+    error.set_unless(matrix.column(i) < matrix.cols);
     if (!kept.is_kept(i)) return;
     columns[kept.before(i)] = static_cast<Index>(matrix.column(i));
     values[kept.before(i)] = from[i];
@@ -84,7 +84,7 @@ auto pruned_copy(const Matrix& matrix, double tolerance, cuda::stream_ref stream
   using Space = typename Matrix::space_type;
   using T = typename Matrix::value_type;
   const call<Space> call("cubby::prune", device_of(matrix), stream);
-  const auto in = operand_of(call, "the matrix", matrix);
+  const auto in = checked_view(call, "the matrix", matrix);
   const auto resource = resource_of<Space>(matrix);
   if (!(tolerance >= 0)) call.fail("the tolerance must be zero or more, not ", tolerance);
 
@@ -92,12 +92,12 @@ auto pruned_copy(const Matrix& matrix, double tolerance, cuda::stream_ref stream
   const prefix_sums<> kept{scratch.data(), in.nnz()};
   compute_prefix_sums(call, kept, flag_large_values<T>{in.values().data(), tolerance}, resource);
   auto out = allocate_arrays<arrays_of<Matrix>>(call, in.rows(), kept.total(call), resource);
-  fault_report<Space> faults(call);
+  error_report<Space> errors(call);
   for_each_index(call, max(in.rows() + 1, in.nnz()),
                  keep_flagged<T, typename Matrix::index_type, typename Matrix::offset_type>{
                      pattern_of(in), in.values().data(), kept, out.row_offsets.data(),
-                     out.column_indices.data(), out.values.data(), faults.flag()});
-  throw_if_malformed(call, "the matrix", in, faults, resource);
+                     out.column_indices.data(), out.values.data(), errors.flag()});
+  throw_if_malformed(call, "the matrix", in, errors, resource);
   return adopt(std::move(out), in.rows(), in.cols());
 }
 

@@ -79,10 +79,10 @@ inline file_header read_header(scanner& in) {
   file_header header;
   read_banner(in, header);
   if (!in.next_data_line()) in.fail_at_end("the file ends before its size line");
-  header.rows = in.whole_number("the size line's row count");
-  header.cols = header.is_vector ? 1 : in.whole_number("the size line's column count");
+  header.rows = in.read_unsigned("the size line's row count");
+  header.cols = header.is_vector ? 1 : in.read_unsigned("the size line's column count");
   header.entries = header.format == market_format::coordinate
-                       ? in.whole_number("the size line's entry count")
+                       ? in.read_unsigned("the size line's entry count")
                        : array_entries(header);
   in.end_line("the sizes");
   if (header.symmetry != market_symmetry::general && header.rows != header.cols) {
@@ -100,9 +100,9 @@ T mirrored(const T& value, market_symmetry symmetry) {
                                                      : value;
 }
 
-/// Whether a skew-symmetric matrix can have `value`, as it cannot the least integer.
+/// Whether `T` can hold the negative of `value`, as a skew-symmetric matrix needs.
 template <class T>
-bool has_negative([[maybe_unused]] const T& value) {
+bool can_negate([[maybe_unused]] const T& value) {
   if constexpr (std::is_integral_v<T>) {
     return value == 0 || is_negative(value) != is_negative(negated(value));
   } else {

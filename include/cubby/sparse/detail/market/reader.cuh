@@ -3,8 +3,8 @@
 
 #include <set>
 
+#include <cubby/sparse/detail/market/csr_builder.cuh>
 #include <cubby/sparse/detail/market/header.cuh>
-#include <cubby/sparse/detail/market/row_bands.cuh>
 
 namespace cubby::detail::sparse::market {
 
@@ -13,7 +13,7 @@ class reader {
   using item = entry<T, Index>;
   using arrays = csr_arrays<T, Index, host_space, Offset>;
   static constexpr std::size_t chunk_bytes = 1 << 20;
-  static constexpr std::size_t cheap_rows = 1 << 20;
+  static constexpr std::size_t max_unterminated_rows = 1 << 20;
 
  public:
   reader(const call<host_space>& call, std::string_view name, std::string_view text,
@@ -30,8 +30,9 @@ class reader {
     check_limit(name, "columns", header_.cols, options.max_dimension, "max_dimension");
     check_limit(name, "entries", header_.entries, options.max_entries, "max_entries");
     check_dimensions<Index>(call, header_.rows, header_.cols);
-    // No entry would be missed in such a file, and its empty rows could take gigabytes.
-    if (header_.entries == 0 && body_.bytes_left() == 0 && header_.rows > cheap_rows) {
+    // Such a file may be truncated, which no count of entries would reveal, and its empty rows
+    // could take gigabytes.
+    if (header_.entries == 0 && body_.bytes_left() == 0 && header_.rows > max_unterminated_rows) {
       body_.fail("the file ends within its size line, which declares ", header_.rows,
                  " empty rows; add a line end if that is intended");
     }
@@ -40,47 +41,47 @@ class reader {
   [[nodiscard]] const market_header& header() const { return header_; }
 
   arrays read() {
-    // An entry takes two bytes or more, so no header makes this allocate beyond the file's own
-    // size.
+    // An entry takes two bytes or more, so the file's size bounds the allocation whatever the
+    // header claims.
     const std::size_t most_listed = min(header_.entries, body_.bytes_left() / 2);
-    row_bands<T, Index, Offset> bands(
-        call_, header_.rows, chunks_, most_listed * (mirrors() ? 2 : 1),
+    csr_builder<T, Index, Offset> builder(
+        call_, header_.rows, chunks_, most_listed * (has_symmetry() ? 2 : 1),
         [this](Index row, Index column) { fail_at_overflow(row, column); });
     const std::vector<std::size_t> first_entries =
         is_array() ? count_lines() : std::vector<std::size_t>(chunks_);
     std::vector<std::vector<item>> scratch(workers_.threads());
     std::atomic<std::size_t> listed{0};
-    std::atomic<u32> triangles{0};
+    std::atomic<u32> triangles{0};  // Bit 0: entries below the diagonal. Bit 1: above it.
 
     workers_.for_each_task(chunks_, [&](std::size_t chunk, std::size_t worker) {
-      // A local vector, since neighbours in `scratch` share a cache line.
+      // A local vector avoids false sharing between neighbours in `scratch`.
       std::vector<item> entries = std::move(scratch[worker]);
       entries.clear();
       u32 seen = 0;
       listed += parse(lines_of(chunk), first_entries[chunk], [&](const item& each, const scanner&) {
         entries.push_back(each);
-        if (!mirrors() || each.row == each.column) return;
+        if (!has_symmetry() || each.row == each.column) return;
         entries.push_back({each.column, each.row, mirrored(each.value, header_.symmetry)});
         seen |= each.row > each.column ? 1 : 2;
       });
       triangles |= seen;
-      if (!bands.add_chunk(chunk, entries)) fail_at_surplus();
+      if (!builder.add_chunk(chunk, entries)) fail_on_extra_entries();
       scratch[worker] = std::move(entries);
     });
-    if (listed > header_.entries) fail_at_surplus();
+    if (listed > header_.entries) fail_on_extra_entries();
     if (listed < header_.entries) {
       body_.fail_at_end("the file ends after ", listed.load(), " of the ", header_.entries,
                         " entries that its size line declares");
     }
 
-    arrays out = bands.build(workers_);
-    if (triangles == 3 && out.values.size() != bands.size()) refuse_entries_given_twice();
+    arrays out = builder.build(workers_);
+    if (triangles == 3 && out.values.size() != builder.size()) refuse_entries_given_twice();
     return out;
   }
 
  private:
   [[nodiscard]] bool is_array() const { return header_.format == market_format::array; }
-  [[nodiscard]] bool mirrors() const { return header_.symmetry != market_symmetry::general; }
+  [[nodiscard]] bool has_symmetry() const { return header_.symmetry != market_symmetry::general; }
   [[nodiscard]] scanner lines_of(std::size_t chunk) const {
     return body_.lines_in(chunk * chunk_bytes, (chunk + 1) * chunk_bytes);
   }
@@ -98,7 +99,7 @@ class reader {
     }
   }
 
-  /// The number of each chunk's first entry. An array's entries have no indices of their own.
+  /// The index of each chunk's first entry, from which an array file's positions follow.
   [[nodiscard]] std::vector<std::size_t> count_lines() const {
     std::vector<std::size_t> counts(chunks_ + 1);
     workers_.for_each_task(chunks_, [&](std::size_t chunk, std::size_t) {
@@ -107,13 +108,14 @@ class reader {
       counts[chunk + 1] = count;
     });
     std::partial_sum(counts.begin(), counts.end(), counts.begin());
-    if (counts.back() > header_.entries) fail_at_surplus();
+    if (counts.back() > header_.entries) fail_on_extra_entries();
     return counts;
   }
 
   /// The first row that column `column` of an array lists.
-  [[nodiscard]] u64 top_of(u64 column) const {
-    return !mirrors() ? 0 : column + (header_.symmetry == market_symmetry::skew_symmetric ? 1 : 0);
+  [[nodiscard]] u64 first_row_of(u64 column) const {
+    return !has_symmetry() ? 0
+                           : column + (header_.symmetry == market_symmetry::skew_symmetric ? 1 : 0);
   }
 
   /// Calls `use(entry, scanner)` for each line, and returns their number.
@@ -124,8 +126,8 @@ class reader {
     std::size_t count = 0;
     for (; in.next_data_line(); ++count, ++row) {
       if (is_array()) {
-        if (count == 0) row += top_of(0);
-        for (; row >= header_.rows; ++column) row = row - header_.rows + top_of(column + 1);
+        if (count == 0) row += first_row_of(0);
+        for (; row >= header_.rows; ++column) row = row - header_.rows + first_row_of(column + 1);
       } else {
         row = read_index(in, "the row", header_.rows);
         column = header_.is_vector ? 0 : read_index(in, "the column", header_.cols);
@@ -140,7 +142,7 @@ class reader {
   }
 
   static u64 read_index(scanner& in, const char* what, u64 size) {
-    const u64 index = in.whole_number(what);
+    const u64 index = in.read_unsigned(what);
     if (index - 1 >= size) in.fail(what, " is ", index, ", outside 1 to ", size);
     return index - 1;
   }
@@ -152,11 +154,11 @@ class reader {
     } else if constexpr (is_complex<T>) {
       const auto re = in.number<real_of<T>>("the value");
       const bool has_im = header_.field == market_field::complex;
-      return from_number<T>({re, has_im ? in.number<real_of<T>>("the imaginary part") : 0});
+      return from_compute<T>({re, has_im ? in.number<real_of<T>>("the imaginary part") : 0});
     } else {
       const auto wide = in.number<real_of<T>>("the value");
-      const T value = from_number<T>(wide);
-      if (is_half<T> && std::isinf(to_number(value)) && !std::isinf(wide)) {
+      const T value = from_compute<T>(wide);
+      if (is_half<T> && std::isinf(to_compute(value)) && !std::isinf(wide)) {
         in.fail("the value ", wide, " is too large for the value type");
       }
       return value;
@@ -170,14 +172,14 @@ class reader {
   }
 
   static void check_skew(const scanner& in, bool on_diagonal, const T& value) {
-    if (is_zero(to_number(value))) return;
+    if (is_zero(to_compute(value))) return;
     if (on_diagonal) in.fail("a skew-symmetric matrix cannot have a non-zero diagonal entry");
     if constexpr (std::is_integral_v<T>) {
-      if (!has_negative(value)) in.fail("the value type cannot hold the negative of ", +value);
+      if (!can_negate(value)) in.fail("the value type cannot hold the negative of ", +value);
     }
   }
 
-  [[noreturn]] void fail_at_surplus() const {
+  [[noreturn]] void fail_on_extra_entries() const {
     scanner in = body_;
     for (std::size_t i = 0; in.next_data_line() && i < header_.entries; ++i) skip_line(in);
     in.fail("there are more entries than the ", header_.entries, " that the size line declares");
@@ -188,7 +190,7 @@ class reader {
     scanner last = body_;
     parse(body_, 0, [&](const item& each, const scanner& in) {
       if ((each.row == row && each.column == column) ||
-          (mirrors() && each.row == column && each.column == row))
+          (has_symmetry() && each.row == column && each.column == row))
         last = in;
     });
     last.fail("the sum of the entries at (", row + 1, ", ", column + 1,

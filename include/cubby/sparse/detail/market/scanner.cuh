@@ -64,14 +64,14 @@ class scanner {
     fail("unexpected ", quoted(token()), " after ", hint);
   }
 
-  u64 whole_number(const char* what) {
+  u64 read_unsigned(const char* what) {
     skip_blanks();
     // Plain digits, too few to overflow, are nearly every number in a file.
     const char* next = at_;
     u64 value = 0;
     for (; next != end_ && is_digit(*next); ++next)
       value = value * 10 + static_cast<u64>(*next - '0');
-    if (next == at_ || next - at_ > 18 || !ends_token(next)) return unusual<u64>(what);
+    if (next == at_ || next - at_ > 18 || !ends_token(next)) return parse_slowly<u64>(what);
     at_ = next;
     return value;
   }
@@ -82,7 +82,7 @@ class scanner {
     skip_blanks();
     Number value{};
     const auto [next, status] = std::from_chars(at_, end_, value);
-    if (status != std::errc{} || !ends_token(next)) return unusual<Number>(what);
+    if (status != std::errc{} || !ends_token(next)) return parse_slowly<Number>(what);
     at_ = next;
     return value;
   }
@@ -105,8 +105,9 @@ class scanner {
     return offset >= bytes_left() ? end_ : std::find_if(at_ + offset, end_, is_line_end);
   }
 
+  /// The slow path, for other spellings of a number and for errors.
   template <class Number>
-  Number unusual(const char* what) {
+  Number parse_slowly(const char* what) {
     const std::string_view text = token();
     if (text.empty()) fail(what, " is missing");
     std::optional<Number> value;

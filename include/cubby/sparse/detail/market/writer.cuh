@@ -21,10 +21,10 @@ class writer {
         cols_(matrix.cols()),
         options_(options) {
     if (options.pattern_only && is_array()) call.fail("an array cannot be a pattern");
-    const bool searches = is_array() || mirrors();
+    const bool searches = is_array() || has_symmetry();
     check_contents(call, "the matrix", matrix,
                    searches ? column_order::ascending : column_order::any, nullptr);
-    if (mirrors()) check_symmetry();
+    if (has_symmetry()) check_symmetry();
   }
 
   void write(const std::string& path) const {
@@ -50,9 +50,9 @@ class writer {
 
  private:
   [[nodiscard]] bool is_array() const { return options_.format == market_format::array; }
-  [[nodiscard]] bool mirrors() const { return options_.symmetry != market_symmetry::general; }
+  [[nodiscard]] bool has_symmetry() const { return options_.symmetry != market_symmetry::general; }
   [[nodiscard]] i64 column(i64 entry) const { return static_cast<i64>(matrix_.column(entry)); }
-  [[nodiscard]] bool is_listed(i64 row, i64 col) const { return !mirrors() || row >= col; }
+  [[nodiscard]] bool is_listed(i64 row, i64 col) const { return !has_symmetry() || row >= col; }
 
   [[nodiscard]] const T* find(i64 row, i64 col) const {
     const Index* end = matrix_.columns + matrix_.start(row + 1);
@@ -64,9 +64,9 @@ class writer {
   static bool same(const T& a, const T& b) {
     const auto equal = [](auto x, auto y) { return x == y || (x != x && y != y); };
     if constexpr (is_complex<T>) {
-      return equal(to_number(a).re, to_number(b).re) && equal(to_number(a).im, to_number(b).im);
+      return equal(to_compute(a).re, to_compute(b).re) && equal(to_compute(a).im, to_compute(b).im);
     } else {
-      return equal(to_number(a), to_number(b));
+      return equal(to_compute(a), to_compute(b));
     }
   }
 
@@ -76,11 +76,11 @@ class writer {
       call_.fail("a ", name, " matrix must be square");
     const bool is_skew = options_.symmetry == market_symmetry::skew_symmetric;
     for_each_entry(call_, matrix_, [&](i64 row, i64 entry) {
-      const T* twin = find(column(entry), row);
+      const T* mirror = find(column(entry), row);
       const T value = options_.pattern_only ? one<T>() : values_[entry];
       const bool matches =
-          twin != nullptr && (!is_skew || has_negative(value)) &&
-          same(options_.pattern_only ? value : *twin, mirrored(value, options_.symmetry));
+          mirror != nullptr && (!is_skew || can_negate(value)) &&
+          same(options_.pattern_only ? value : *mirror, mirrored(value, options_.symmetry));
       if (!matches) call_.fail("the matrix is not ", name, " at (", row, ", ", column(entry), ")");
     });
   }
@@ -95,8 +95,8 @@ class writer {
         field_names[static_cast<int>(field)], " ",
         symmetry_names[static_cast<int>(options_.symmetry)], "\n", matrix_.rows, " ", cols_);
     if (is_array()) return text + "\n";
-    i64 listed = mirrors() ? 0 : matrix_.nnz;
-    for (i64 row = 0; mirrors() && row < matrix_.rows; ++row) {
+    i64 listed = has_symmetry() ? 0 : matrix_.nnz;
+    for (i64 row = 0; has_symmetry() && row < matrix_.rows; ++row) {
       for (i64 i = matrix_.start(row); i < matrix_.start(row + 1); ++i)
         listed += is_listed(row, column(i)) ? 1 : 0;
     }
@@ -111,10 +111,10 @@ class writer {
 
   void put_value(std::string& text, const T& value) const {
     if constexpr (is_complex<T>) {
-      put(text, to_number(value).re);
-      put(text, to_number(value).im);
+      put(text, to_compute(value).re);
+      put(text, to_compute(value).im);
     } else if constexpr (is_half<T>) {
-      put(text, to_number(value));
+      put(text, to_compute(value));
     } else {
       put(text, value);
     }
@@ -144,7 +144,7 @@ class writer {
           (row == col && options_.symmetry == market_symmetry::skew_symmetric))
         continue;
       const T* value = find(row, col);
-      put_value(text, value != nullptr ? *value : from_number<T>({}));
+      put_value(text, value != nullptr ? *value : from_compute<T>({}));
       text.back() = '\n';
     }
     return text;

@@ -1,8 +1,8 @@
 // The merge of two patterns, for both spaces.
 //
 // Rows are not units of work. Each row's entries from A and from B, in column order, and then a
-// mark for the row's end, make one long sequence that is cut into equal pieces wherever they fall.
-// So a huge row and a million empty ones are shared out alike.
+// mark for the row's end, make one long merge path that is cut into equal tiles wherever they fall.
+// So a huge row and a million empty ones are balanced alike.
 //
 // The code here reads a `Pair`: two patterns' row starts and columns, whole or one tile's worth.
 #pragma once
@@ -12,9 +12,10 @@
 
 namespace cubby::detail::sparse {
 
-/// A place in the sequence: the row ends, and the entries of A and of B, that come before it.
+/// A point on the merge path: the numbers of row ends, of entries of A and of entries of B before
+/// it.
 template <class I>
-struct merge_place {
+struct merge_coord {
   I row;
   I a;
   I b;
@@ -43,9 +44,9 @@ struct pattern_pair {
 
   [[nodiscard]] CUBBY_HD i64 rows() const { return a.rows; }
   [[nodiscard]] CUBBY_HD i64 length() const { return a.rows + a.nnz + b.nnz; }
-  [[nodiscard]] CUBBY_HD bool has_sound_ends() const {
-    const bool of_b = b.has_sound_ends();  // Its loads need not wait for A's.
-    return a.has_sound_ends() && of_b;
+  [[nodiscard]] CUBBY_HD bool has_valid_ends() const {
+    const bool of_b = b.has_valid_ends();  // Its loads need not wait for A's.
+    return a.has_valid_ends() && of_b;
   }
   [[nodiscard]] CUBBY_HD row_starts<i64> starts(i64 row) const {
     return {a.start(row), b.start(row)};
@@ -73,8 +74,8 @@ struct merge_item {
   }
 };
 
-/// Walks the sequence from a given position. On the way it notices columns out of order, at
-/// no extra memory traffic, and it stays within bounds whatever the input holds.
+/// Walks the merge path from a given position. It detects unsorted columns with no extra memory
+/// traffic, and stays within bounds whatever the input holds.
 template <class Pair>
 class merge_cursor {
   using I = typename Pair::index;
@@ -82,7 +83,7 @@ class merge_cursor {
   static constexpr Column exhausted = max_value<Column>;
 
  public:
-  /// Starts at `position`, or one later if that would part two equal columns.
+  /// Starts at `position`, or one later if that would split a match: two equal columns.
   CUBBY_HD merge_cursor(const Pair& pair, I position) : pair_(pair) {
     // Row ends are merged with entries, of which no more than `position` matter.
     const I row = merge_path<Pair::search_ways>(position, pair.rows(), position, [&](I r, I entry) {
@@ -91,9 +92,9 @@ class merge_cursor {
     });
     const row_starts<I> begin = pair.starts(row);
     end_ = pair.starts(row + 1);
-    place_ = {row, begin.a, begin.b};
+    coord_ = {row, begin.a, begin.b};
 
-    const I within = position - place_.position();
+    const I within = position - coord_.position();
     const I a_length = end_.a - begin.a;
     const I b_length = end_.b - begin.b;
     canonical_ = within >= 0 && a_length >= 0 && b_length >= 0 && within <= a_length + b_length;
@@ -102,55 +103,55 @@ class merge_cursor {
     const I from_a = merge_path<Pair::search_ways>(within, a_length, b_length, [&](I i, I j) {
       return pair.a_column(begin.a + i) <= pair.b_column(begin.b + j);
     });
-    place_.a += from_a;
-    place_.b += within - from_a;
-    if (from_a != within) least_ = pair.b_column(place_.b - 1) + 1;
+    coord_.a += from_a;
+    coord_.b += within - from_a;
+    if (from_a != within) min_column_ = pair.b_column(coord_.b - 1) + 1;
     if (from_a != 0) {
-      const Column previous = pair.a_column(place_.a - 1);
-      parted_pair_ = previous == next_b();
-      canonical_ = !parted_pair_ || previous >= least_;
-      least_ = max(least_, previous + 1);
-      place_.b += parted_pair_ ? 1 : 0;
+      const Column previous = pair.a_column(coord_.a - 1);
+      splits_match_ = previous == next_b();
+      canonical_ = !splits_match_ || previous >= min_column_;
+      min_column_ = max(min_column_, previous + 1);
+      coord_.b += splits_match_ ? 1 : 0;
     }
   }
 
-  [[nodiscard]] CUBBY_HD const merge_place<I>& place() const { return place_; }
+  [[nodiscard]] CUBBY_HD const merge_coord<I>& coord() const { return coord_; }
 
   /// Whether the starting position fell between two equal columns.
-  [[nodiscard]] CUBBY_HD bool parted_pair() const { return parted_pair_; }
+  [[nodiscard]] CUBBY_HD bool splits_match() const { return splits_match_; }
 
   /// Whether everything seen so far was in order.
   [[nodiscard]] CUBBY_HD bool canonical() const { return canonical_; }
 
-  /// Only before the end of the sequence.
+  /// Must not be called at the end of the path.
   CUBBY_HD merge_item<I, Column> next() {
     const Column a = next_a();
     const Column b = next_b();
     const Column column = min(a, b);
     const Column wanted = min(column, last_column<Column>);
-    const merge_item<I, Column> item{place_.a, place_.b, column, a == wanted, b == wanted};
-    canonical_ &= column >= least_;
-    least_ = column + 1;  // Wraps to 0 at a row's end.
-    if (item.from_a) ++place_.a;
-    if (item.from_b) ++place_.b;
-    if (column == exhausted) end_ = pair_.starts(++place_.row + 1);
+    const merge_item<I, Column> item{coord_.a, coord_.b, column, a == wanted, b == wanted};
+    canonical_ &= column >= min_column_;
+    min_column_ = column + 1;  // Wraps to 0 at a row's end.
+    if (item.from_a) ++coord_.a;
+    if (item.from_b) ++coord_.b;
+    if (column == exhausted) end_ = pair_.starts(++coord_.row + 1);
     return item;
   }
 
  private:
   [[nodiscard]] CUBBY_HD Column next_a() const {
-    return place_.a < end_.a ? pair_.a_column(place_.a) : exhausted;
+    return coord_.a < end_.a ? pair_.a_column(coord_.a) : exhausted;
   }
   [[nodiscard]] CUBBY_HD Column next_b() const {
-    return place_.b < end_.b ? pair_.b_column(place_.b) : exhausted;
+    return coord_.b < end_.b ? pair_.b_column(coord_.b) : exhausted;
   }
 
   const Pair& pair_;
-  merge_place<I> place_{};
+  merge_coord<I> coord_{};
   row_starts<I> end_{};
-  Column least_ = 0;  // The smallest column that may come next.
+  Column min_column_ = 0;  // The smallest column that may come next.
   bool canonical_ = true;
-  bool parted_pair_ = false;
+  bool splits_match_ = false;
 };
 
 }  // namespace cubby::detail::sparse

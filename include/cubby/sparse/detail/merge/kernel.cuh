@@ -1,6 +1,6 @@
-// The device merge: one small kernel cuts the sequence into tiles, and one pass does the rest. A
-// block stages its tile's pattern, merges it, learns its place in the output by decoupled
-// look-back, and writes. Every array is read once.
+// The device merge: one small kernel partitions the merge path into tiles, and one pass does the
+// rest. A block loads its tile's pattern into shared memory, merges it, gets its output offset by
+// decoupled look-back, and writes. Every array is read once.
 #pragma once
 
 #ifdef __CUDACC__
@@ -12,33 +12,33 @@
 
 namespace cubby::detail::sparse {
 
-/// Marks a cut that met a fault, for the tile that begins or ends there to report.
-inline constexpr i64 bad_cut_row = -1;
+/// Marks a boundary at which the input was bad. The tile that begins or ends there reports it.
+inline constexpr i64 invalid_row = -1;
 
 /// Only the grid's last thread touches `status`, so `begin` may reset it.
 template <class Pair, class Begin>
-__global__ void __launch_bounds__(cut_threads)
-    cut_tiles_kernel(Pair pair, merge_tiles tiles, u32* parted_pairs, merge_status* status,
-                     Begin begin) {
+__global__ void __launch_bounds__(partition_threads)
+    partition_tiles_kernel(Pair pair, merge_tiles tiles, u32* split_matches, merge_status* status,
+                           Begin begin) {
   const std::size_t tile = grid_thread_rank();
   if (tile + 1 == grid_size()) {
-    const bool has_sound_ends = pair.has_sound_ends();
+    const bool has_valid_ends = pair.has_valid_ends();
     begin();
-    if (!has_sound_ends) status->not_canonical = 1;
+    if (!has_valid_ends) status->not_canonical = 1;
   }
-  bool parted = false;
+  bool splits_match = false;
   if (tile <= tiles.count) {
     const i64 position = min(static_cast<i64>(tile * merge_stride), pair.length());
     merge_cursor<Pair> cursor(pair, position);
-    tiles.starts[tile] = cursor.place();
+    tiles.starts[tile] = cursor.coord();
     tiles.states[tile] = 0;
-    parted = cursor.parted_pair();
-    // A tile cannot see the columns before it, so the order across the cut is checked here.
-    if (cursor.place().position() < pair.length()) cursor.next();
-    if (!cursor.canonical()) tiles.starts[tile].row = bad_cut_row;
+    splits_match = cursor.splits_match();
+    // A tile cannot see the columns before it, so the order across a boundary is checked here.
+    if (cursor.coord().position() < pair.length()) cursor.next();
+    if (!cursor.canonical()) tiles.starts[tile].row = invalid_row;
   }
-  const int count = __syncthreads_count(parted);
-  if (parted_pairs != nullptr && threadIdx.x == 0) parted_pairs[blockIdx.x] = count;
+  const int count = __syncthreads_count(splits_match);
+  if (split_matches != nullptr && threadIdx.x == 0) split_matches[blockIdx.x] = count;
 }
 
 /// A tile in shared memory: A's columns, B's columns, then both row starts packed into one word.
@@ -73,18 +73,18 @@ class tile_merger {
   using offset_word = typename pattern<Index, Offset>::offset_word;
   using block_scan = cub::BlockScan<u32, merge_threads, cub::BLOCK_SCAN_WARP_SCANS>;
 
-  // A source names an entry's places in the tile's A and B, 16 bits each.
-  static constexpr u32 nowhere = 0xffff;
+  // A source packs an entry's indices in the tile's A and B, 16 bits each.
+  static constexpr u32 absent = 0xffff;
   static constexpr u32 row_end = 0xffffffff;
-  static constexpr int few_entries = few_merge_items * merge_threads;
+  static constexpr int max_search_entries = search_merge_items * merge_threads;
 
  public:
   struct storage {
     Column words[merge_tile + 2];
-    u32 sources[merge_tile];  // From the front. Row ends, as entry counts, fill it from the back.
+    u32 sources[merge_tile];  // Entries fill it from the front, and row offsets from the back.
     union {
       u32 thread_starts[merge_threads + 1];
-      u16 shared_before[few_entries + 1];  // Of B's entries, those that A has too.
+      u16 matches_before[max_search_entries + 1];  // Exclusive scan of B's entries that A has too.
     };
     typename block_scan::TempStorage scan;
     u64 entries_before;
@@ -93,9 +93,9 @@ class tile_merger {
   __device__ tile_merger(const pattern_pair<Index, Offset>& pair, const merge_tiles& tiles,
                          storage& shared)
       : pair_(pair), tiles_(tiles), shared_(shared), first_(tiles.starts[blockIdx.x]) {
-    const merge_place<i64> last = tiles.starts[blockIdx.x + 1];
-    const merge_place<i64> size{last.row - first_.row, last.a - first_.a, last.b - first_.b};
-    canonical_ = first_.row != bad_cut_row && size.row >= 0 && size.a >= 0 && size.b >= 0 &&
+    const merge_coord<i64> last = tiles.starts[blockIdx.x + 1];
+    const merge_coord<i64> size{last.row - first_.row, last.a - first_.a, last.b - first_.b};
+    canonical_ = first_.row != invalid_row && size.row >= 0 && size.a >= 0 && size.b >= 0 &&
                  size.position() <= merge_tile;
     tile_ = {shared.words, 0, 0, 0};
     if (!canonical_) return;
@@ -111,16 +111,16 @@ class tile_merger {
       prefetch(all_values.b + first_.b, tile_.entry_count - tile_.a_count);
     }
     __syncthreads();
-    const bool has_few = tile_.entry_count <= few_entries;
-    u32 count = has_few ? merge_few() : merge();
+    const bool is_mostly_empty = tile_.entry_count <= max_search_entries;
+    u32 count = is_mostly_empty ? merge_by_search() : merge();
     if (__syncthreads_or(!canonical_) != 0) {
       status->not_canonical = 1;
       tile_.row_count = 0;
       count = 0;
     }
 
-    if (has_few) {
-      write<few_merge_items>(all_values, out, count, status);
+    if (is_mostly_empty) {
+      write<search_merge_items>(all_values, out, count, status);
     } else {
       write<merge_items>(all_values, out, count, status);
     }
@@ -143,13 +143,13 @@ class tile_merger {
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0, k = threadIdx.x; i < Items; ++i, k += merge_threads) {
       const u32 source = k < count ? shared_.sources[k] : row_end;
-      const u32 a = source & nowhere;
+      const u32 a = source & absent;
       const u32 b = source >> 16;
-      results[i] = values(a != nowhere, a, b != nowhere, b);
+      results[i] = values(a != absent, a, b != absent, b);
       found_columns[i] = k < count ? shared_.words[min(a, b)] + out.base : 0;
     }
     if (threadIdx.x < warp_size) {
-      const u64 found = look_back(tiles_.states, own_count_, status);
+      const u64 found = look_back(tiles_.states, tile_count_, status);
       if (threadIdx.x == 0) shared_.entries_before = found;
     }
     __syncthreads();
@@ -216,9 +216,9 @@ class tile_merger {
     }
   }
 
-  /// Publishes the tile's entry count. Later tiles wait for that, so this check comes after it.
+  /// Later tiles wait for the count, so it is published before the offsets are checked.
   __device__ void publish_and_check_offsets() {
-    publish_count(tiles_.states, own_count_);
+    publish_count(tiles_.states, tile_count_);
     CUBBY_DETAIL_NO_UNROLL
     for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads)
       canonical_ &= tile_.ascends_at(row);
@@ -229,53 +229,53 @@ class tile_merger {
     const int begin = min(static_cast<int>(threadIdx.x * merge_items), tile_.length());
     const int end = min(begin + static_cast<int>(merge_items), tile_.length()) + tile_.a_count;
     merge_cursor<staged_pair<Column>> cursor(tile_, begin + tile_.a_count);
-    const int first_row = cursor.place().row;
-    shared_.thread_starts[threadIdx.x] = cursor.place().a | cursor.place().b << 16;
+    const int first_row = cursor.coord().row;
+    shared_.thread_starts[threadIdx.x] = cursor.coord().a | cursor.coord().b << 16;
 
     u32 sources[merge_items]{};
     u32 steps = 0;
-    u32 shared_steps = 0;
+    u32 matched_steps = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < merge_items; ++i) {
-      if (cursor.place().position() >= end) break;
+      if (cursor.coord().position() >= end) break;
       const auto item = cursor.next();
       sources[i] =
-          __byte_perm(item.from_a ? item.a : nowhere, item.from_b ? item.b : nowhere, 0x5410);
+          __byte_perm(item.from_a ? item.a : absent, item.from_b ? item.b : absent, 0x5410);
       steps = i + 1;
-      if (Values::intersect && item.is_kept(true)) shared_steps |= 1U << i;
+      if (Values::intersect && item.is_kept(true)) matched_steps |= 1U << i;
     }
     const u32 count =
-        Values::intersect ? popcount(shared_steps) : steps - (cursor.place().row - first_row);
+        Values::intersect ? popcount(matched_steps) : steps - (cursor.coord().row - first_row);
 
     u32 next = 0;
-    block_scan(shared_.scan).ExclusiveSum(count, next, own_count_);
+    block_scan(shared_.scan).ExclusiveSum(count, next, tile_count_);
     publish_and_check_offsets();
     // With rows out of order, a walk need not end where the next thread's search began.
     canonical_ &=
         cursor.canonical() && shared_.thread_starts[threadIdx.x + 1] ==
-                                  static_cast<u32>(cursor.place().a | cursor.place().b << 16);
-    if (!canonical_) return own_count_;
+                                  static_cast<u32>(cursor.coord().a | cursor.coord().b << 16);
+    if (!canonical_) return tile_count_;
 
     u32 back = merge_tile - 1 - first_row;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < merge_items; ++i) {
       const bool ends = sources[i] == row_end;
-      if (Values::intersect && !ends && (shared_steps >> i & 1) == 0) continue;
+      if (Values::intersect && !ends && (matched_steps >> i & 1) == 0) continue;
       if (i < steps) shared_.sources[ends ? back : next] = ends ? next : sources[i];
       ends ? --back : ++next;
     }
-    return own_count_;
+    return tile_count_;
   }
 
   /// `merge` for a tile that is mostly empty rows, which a cursor would have to step through. Each
   /// entry searches for its row, and then for its column on the other side.
-  __device__ u32 merge_few() {
-    int others[few_merge_items]{};
+  __device__ u32 merge_by_search() {
+    int others[search_merge_items]{};
     u32 matches = 0;
-    u32 own_shared = 0;
+    u32 thread_matches = 0;
     CUBBY_DETAIL_UNROLL
-    for (u32 i = 0; i < few_merge_items; ++i) {
-      const auto k = static_cast<int>(threadIdx.x * few_merge_items + i);
+    for (u32 i = 0; i < search_merge_items; ++i) {
+      const auto k = static_cast<int>(threadIdx.x * search_merge_items + i);
       if (k >= tile_.entry_count) break;
       const bool in_a = k < tile_.a_count;
       const auto own_side = [&](const row_starts<int>& at) { return in_a ? at.a : at.b; };
@@ -290,51 +290,52 @@ class tile_merger {
           partition_point(other_side(begin), end, [&](int j) { return shared_.words[j] < column; });
       if (others[i] >= end || shared_.words[others[i]] != column) continue;
       matches |= 1U << i;
-      own_shared += in_a ? 0 : 1;
+      thread_matches += in_a ? 0 : 1;
     }
 
-    u32 shared = 0;
-    u32 all_shared = 0;
-    block_scan(shared_.scan).ExclusiveSum(own_shared, shared, all_shared);
+    u32 prefix = 0;
+    u32 total_matches = 0;
+    block_scan(shared_.scan).ExclusiveSum(thread_matches, prefix, total_matches);
     CUBBY_DETAIL_UNROLL
-    for (u32 i = 0, k = threadIdx.x * few_merge_items; i < few_merge_items; ++i, ++k) {
-      shared_.shared_before[k] = static_cast<u16>(shared);
-      if (static_cast<int>(k) >= tile_.a_count) shared += matches >> i & 1;
+    for (u32 i = 0, k = threadIdx.x * search_merge_items; i < search_merge_items; ++i, ++k) {
+      shared_.matches_before[k] = static_cast<u16>(prefix);
+      if (static_cast<int>(k) >= tile_.a_count) prefix += matches >> i & 1;
     }
-    if (threadIdx.x == 0) shared_.shared_before[few_entries] = static_cast<u16>(all_shared);
-    own_count_ = Values::intersect ? all_shared : tile_.entry_count - all_shared;
+    if (threadIdx.x == 0)
+      shared_.matches_before[max_search_entries] = static_cast<u16>(total_matches);
+    tile_count_ = Values::intersect ? total_matches : tile_.entry_count - total_matches;
     publish_and_check_offsets();
-    if (__syncthreads_and(canonical_) == 0) return own_count_;
+    if (__syncthreads_and(canonical_) == 0) return tile_count_;
 
-    // The entries of the result that come before these places in A and in B.
-    const auto place = [&](int a, int b) -> u32 {
-      return Values::intersect ? shared_.shared_before[b]
-                               : a + b - tile_.a_count - shared_.shared_before[b];
+    // The output index for these indices in A and in B.
+    const auto out_index = [&](int a, int b) -> u32 {
+      return Values::intersect ? shared_.matches_before[b]
+                               : a + b - tile_.a_count - shared_.matches_before[b];
     };
     CUBBY_DETAIL_UNROLL
-    for (u32 i = 0; i < few_merge_items; ++i) {
-      const auto k = static_cast<int>(threadIdx.x * few_merge_items + i);
-      const bool is_shared = (matches >> i & 1) != 0;
-      if (k >= tile_.entry_count || (Values::intersect && !is_shared)) continue;
+    for (u32 i = 0; i < search_merge_items; ++i) {
+      const auto k = static_cast<int>(threadIdx.x * search_merge_items + i);
+      const bool is_match = (matches >> i & 1) != 0;
+      if (k >= tile_.entry_count || (Values::intersect && !is_match)) continue;
       if (k < tile_.a_count) {
-        shared_.sources[place(k, others[i])] = k | (is_shared ? others[i] : nowhere) << 16;
-      } else if (!is_shared) {
-        shared_.sources[place(others[i], k)] = nowhere | k << 16;
+        shared_.sources[out_index(k, others[i])] = k | (is_match ? others[i] : absent) << 16;
+      } else if (!is_match) {
+        shared_.sources[out_index(others[i], k)] = absent | k << 16;
       }
     }
     for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads) {
       const row_starts<int> end = tile_.starts(row + 1);
-      shared_.sources[merge_tile - 1 - row] = place(end.a, end.b);
+      shared_.sources[merge_tile - 1 - row] = out_index(end.a, end.b);
     }
-    return own_count_;
+    return tile_count_;
   }
 
   const pattern_pair<Index, Offset>& pair_;
   const merge_tiles& tiles_;
   storage& shared_;
-  merge_place<i64> first_;
+  merge_coord<i64> first_;
   staged_pair<Column> tile_;
-  u32 own_count_ = 0;
+  u32 tile_count_ = 0;
   bool canonical_;
 };
 
@@ -349,17 +350,18 @@ __global__ void __launch_bounds__(merge_threads,
   merger(pair, tiles, shared).run(values, out, status);
 }
 
-/// `parted_pairs`, unless null, receives a count for each `cut_threads` tiles. `begin()` runs once,
-/// before anything is written to `status`.
+/// `split_matches`, unless null, receives a count for each `partition_threads` tiles. `begin()`
+/// runs once, before anything is written to `status`.
 template <class Pair, class Begin>
-void cut_tiles(const call<device_space>& call, const Pair& pair, const merge_tiles& tiles,
-               bool /*intersect*/, u32* parted_pairs, merge_status* status, const Begin& begin) {
-  launch(call, cut_tiles_kernel<Pair, Begin>,
-         {blocks_for(tiles.count + 1, cut_threads), cut_threads}, pair, tiles, parted_pairs, status,
-         begin);
+void partition_tiles(const call<device_space>& call, const Pair& pair, const merge_tiles& tiles,
+                     bool /*intersect*/, u32* split_matches, merge_status* status,
+                     const Begin& begin) {
+  launch(call, partition_tiles_kernel<Pair, Begin>,
+         {blocks_for(tiles.count + 1, partition_threads), partition_threads}, pair, tiles,
+         split_matches, status, begin);
 }
 
-/// Needs `cut_tiles` before every run.
+/// Needs `partition_tiles` before every run.
 template <class Index, class Offset, class Values, class T>
 void merge_tiles_into(const call<device_space>& call, const pattern_pair<Index, Offset>& pair,
                       const merge_tiles& tiles, const Values& values,

@@ -1,12 +1,12 @@
-// Where a merge writes, and how a tile learns its place there in the same pass: by decoupled
-// look-back.
+// A merge's output arrays, and the decoupled look-back that gives each tile its output offset in
+// the same pass.
 #pragma once
 
 #include <cubby/sparse/detail/pattern.cuh>
 
 namespace cubby::detail::sparse {
 
-/// Entries past `capacity` are counted and left out, and offsets stop there.
+/// Entries past `capacity` are counted but not written, and row offsets are clamped to it.
 template <class T, class Index, class Offset>
 struct merge_output {
   Offset* offsets;
@@ -31,8 +31,8 @@ struct merge_status {
   u32 not_canonical;
 };
 
-/// The host counts each tile first. This turns the counts into places.
-inline void place_tiles(u64* counts, std::size_t tiles, merge_status* status) {
+/// The host's counterpart of the look-back: an exclusive scan of the tiles' counts.
+inline void scan_tile_counts(u64* counts, std::size_t tiles, merge_status* status) {
   status->nnz = 0;
   for (std::size_t tile = 0; tile < tiles; ++tile)
     status->nnz += std::exchange(counts[tile], status->nnz);
@@ -40,33 +40,35 @@ inline void place_tiles(u64* counts, std::size_t tiles, merge_status* status) {
 
 #ifdef __CUDACC__
 
-/// A tile's state starts as zero, and is then two flag bits above a count of entries.
-inline constexpr u64 has_own_count = u64{1} << 62;
-inline constexpr u64 has_running_count = u64{2} << 62;
+/// A tile's state is zero until it is published, and then two flag bits above a count of entries:
+/// the tile's own (aggregate), or that of all tiles up to it (inclusive prefix).
+inline constexpr u64 has_aggregate = u64{1} << 62;
+inline constexpr u64 has_prefix = u64{2} << 62;
 
 __device__ inline void publish_count(u64* states, u32 count) {
-  if (threadIdx.x == 0) atomic_store(states + blockIdx.x, has_own_count | count);
+  if (threadIdx.x == 0) atomic_store(states + blockIdx.x, has_aggregate | count);
 }
 
-/// The entries in all tiles before the block's, which has published `count`. The first warp calls
-/// it.
+/// Returns the exclusive prefix of the block's tile, whose `count` must be published already. Only
+/// the first warp calls it.
 __device__ inline u64 look_back(u64* states, u32 count, merge_status* status) {
   u64 before = 0;
-  u32 running = 0;
-  for (i64 mine = i64{blockIdx.x} - 1 - lane_id(); running == 0; mine -= warp_size) {
+  u32 prefix_lanes = 0;
+  for (i64 tile = i64{blockIdx.x} - 1 - lane_id(); prefix_lanes == 0; tile -= warp_size) {
     u64 state = 0;
     u32 needed = 0;
     do {
-      state = mine >= 0 ? atomic_load(states + mine) : has_running_count;
-      running = __ballot_sync(full_mask, state >= has_running_count);
-      needed = running ^ (running - 1);  // Up to the nearest running count, or every lane.
+      state = tile >= 0 ? atomic_load(states + tile) : has_prefix;
+      prefix_lanes = __ballot_sync(full_mask, state >= has_prefix);
+      needed =
+          prefix_lanes ^ (prefix_lanes - 1);  // The lanes up to the nearest prefix, or all of them.
     } while ((__ballot_sync(full_mask, state == 0) & needed) != 0);
 
-    const u64 part = (needed >> lane_id() & 1) != 0 ? state % has_own_count : 0;
+    const u64 part = (needed >> lane_id() & 1) != 0 ? state % has_aggregate : 0;
     before += warp_reduce(part, [](u64 a, u64 b) { return a + b; });
   }
   if (threadIdx.x == 0) {
-    atomic_store(states + blockIdx.x, has_running_count | (before + count));
+    atomic_store(states + blockIdx.x, has_prefix | (before + count));
     if (blockIdx.x + 1 == gridDim.x) status->nnz = before + count;
   }
   return before;

@@ -1,4 +1,5 @@
-// A plan keeps two bits for each entry of the sum: whether it is in A, and whether it is in B.
+// The kernel of `geam_plan`. A plan keeps two bits for each entry of the sum: whether A has it, and
+// whether B has it.
 #pragma once
 
 #include <cubby/core/detail/parallel/prefix_sums.cuh>
@@ -8,7 +9,8 @@
 
 namespace cubby::detail::sparse {
 
-/// 32 entries of the sum.
+/// The bits of 32 entries of the sum, and each operand's entries before them. A popcount gives an
+/// entry's index in an operand.
 template <class Offset>
 struct alignas(sizeof(Offset) == 4 ? 16 : 8) plan_word {
   u32 in_a;
@@ -35,7 +37,7 @@ struct pack_plan_word {
 };
 
 template <class Offset>
-struct place_plan_word {
+struct write_plan_prefixes {
   plan_word<Offset>* words;
   prefix_sums<2> entries;
 
@@ -55,7 +57,7 @@ buffer<plan_word<Offset>, Space> pack_plan(const call<Space>& call, const buffer
   const prefix_sums<2> entries{scratch.data(), count};
   compute_prefix_sums(call, entries,
                       pack_plan_word<Offset>{flags.data(), flags.size(), words.data()}, resource);
-  for_each_index(call, count, place_plan_word<Offset>{words.data(), entries});
+  for_each_index(call, count, write_plan_prefixes<Offset>{words.data(), entries});
   call.wait();
   return words;
 }
@@ -69,8 +71,8 @@ struct planned_sum {
   std::size_t a_stride;  // 0 if all members share the array.
   std::size_t b_stride;
   T* out;
-  value_order<Offset> a_order;
-  value_order<Offset> b_order;
+  value_permutation<Offset> a_order;
+  value_permutation<Offset> b_order;
 
   [[nodiscard]] bool reorders() const {
     return a_order.sources != nullptr || b_order.sources != nullptr;
@@ -82,7 +84,8 @@ struct planned_sum {
   }
 
   template <bool Reorders>
-  [[nodiscard]] CUBBY_HD number_of<T> entry(const scaled_values<T>& member, std::size_t i) const {
+  [[nodiscard]] CUBBY_HD compute_type<T> entry(const scaled_values<T>& member,
+                                               std::size_t i) const {
     const plan_word<Offset> word = words[i / 32];
     const u32 bit = 1U << (i % 32);
     const bool from_a = (word.in_a & bit) != 0;
@@ -91,9 +94,9 @@ struct planned_sum {
     const Offset b = word.b_before + popcount(word.in_b & (bit - 1));
     if constexpr (Reorders) {
       return scaled_sum(member.alpha.value, from_a,
-                        from_a ? to_number(a_order.read(member.a, a)) : number_of<T>{},
+                        from_a ? to_compute(a_order.read(member.a, a)) : compute_type<T>{},
                         member.beta.value, from_b,
-                        from_b ? to_number(b_order.read(member.b, b)) : number_of<T>{});
+                        from_b ? to_compute(b_order.read(member.b, b)) : compute_type<T>{});
     } else {
       return member(from_a, a, from_b, b);
     }
@@ -107,7 +110,7 @@ void run_plan(const call<host_space>&, const planned_sum<T, Offset>& sum) {
       const scaled_values<T> values = sum.of_member(member);
       for (const std::size_t origin = member * sum.nnz; first < min(last, origin + sum.nnz);
            ++first) {
-        sum.out[first] = from_number<T>(sum.template entry<true>(values, first - origin));
+        sum.out[first] = from_compute<T>(sum.template entry<true>(values, first - origin));
       }
     }
   });
@@ -125,23 +128,23 @@ __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offs
   const std::size_t first_entry = first - first_member * sum.nnz;
   const scaled_values<T> only_member = sum.of_member(0);
 
-  number_of<T> results[plan_items];
+  compute_type<T> results[plan_items];
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < plan_items; ++i) {
     // Clamping, where skipping would branch, lets all the loads overlap.
     const std::size_t entry = first_entry + min(i * default_block + threadIdx.x, count - 1);
     if constexpr (Batched) {
-      const u32 passed = sum.nnz < tile ? static_cast<u32>(entry) / static_cast<u32>(sum.nnz)
+      const u32 member = sum.nnz < tile ? static_cast<u32>(entry) / static_cast<u32>(sum.nnz)
                                         : static_cast<u32>(entry >= sum.nnz);
-      results[i] = sum.template entry<Reorders>(sum.of_member(first_member + passed),
-                                                entry - passed * sum.nnz);
+      results[i] = sum.template entry<Reorders>(sum.of_member(first_member + member),
+                                                entry - member * sum.nnz);
     } else {
       results[i] = sum.template entry<Reorders>(only_member, entry);
     }
   }
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0, k = threadIdx.x; i < plan_items; ++i, k += default_block) {
-    if (k < count) sum.out[first + k] = from_number<T>(results[i]);
+    if (k < count) sum.out[first + k] = from_compute<T>(results[i]);
   }
 }
 

@@ -1,14 +1,15 @@
-// What a merge computes for each entry of its result. A merge whose values `intersect` leaves out
-// the entries that only one side has.
+// The policies that compute the value of each merged entry. One with `intersect` set drops the
+// entries that only one operand has.
 #pragma once
 
 #include <cubby/sparse/detail/scalar.cuh>
 
 namespace cubby::detail::sparse {
 
+/// alpha a + beta b.
 template <class T>
 struct scaled_values {
-  using result = number_of<T>;
+  using result = compute_type<T>;
   static constexpr bool intersect = false;
 
   scalar<T> alpha;
@@ -16,7 +17,7 @@ struct scaled_values {
   const T* a;
   const T* b;
 
-  /// Reads the scalars, and makes `a_first` and `b_first` entry 0.
+  /// A copy with the scalars loaded, and the arrays advanced to `a_first` and `b_first`.
   [[nodiscard]] CUBBY_HD scaled_values from(i64 a_first, i64 b_first,
                                             std::size_t member = 0) const {
     return {{alpha.get(member), nullptr, 0},
@@ -27,17 +28,17 @@ struct scaled_values {
 
   template <class I>
   CUBBY_HD result operator()(bool from_a, I a_entry, bool from_b, I b_entry) const {
-    return scaled_sum(alpha.value, from_a, from_a ? to_number(a[a_entry]) : result{}, beta.value,
-                      from_b, from_b ? to_number(b[b_entry]) : result{});
+    return scaled_sum(alpha.value, from_a, from_a ? to_compute(a[a_entry]) : result{}, beta.value,
+                      from_b, from_b ? to_compute(b[b_entry]) : result{});
   }
 
-  static CUBBY_HD T finish(const result& number) { return from_number<T>(number); }
+  static CUBBY_HD T finish(const result& number) { return from_compute<T>(number); }
 };
 
-/// An absent side is a zero.
+/// Applies `op`, with a zero for an absent operand.
 template <class T, class Space, class Op, bool Intersect>
 struct combined_values {
-  using result = number_of<T>;
+  using result = compute_type<T>;
   static constexpr bool intersect = Intersect;
 
   Op op;
@@ -51,18 +52,18 @@ struct combined_values {
   template <class I>
   CUBBY_HD result operator()(bool from_a, I a_entry, bool from_b, I b_entry) const {
     if (!from_a && !from_b) return {};
-    const T left = finish(from_a ? to_number(a[a_entry]) : result{});
-    const T right = finish(from_b ? to_number(b[b_entry]) : result{});
-    return to_number(static_cast<T>(invoke_in(Space{}, op, left, right)));
+    const T left = finish(from_a ? to_compute(a[a_entry]) : result{});
+    const T right = finish(from_b ? to_compute(b[b_entry]) : result{});
+    return to_compute(static_cast<T>(invoke_in(Space{}, op, left, right)));
   }
 
-  static CUBBY_HD T finish(const result& number) { return from_number<T>(number); }
+  static CUBBY_HD T finish(const result& number) { return from_compute<T>(number); }
 };
 
 struct multiply {
   template <class T>
   CUBBY_HD T operator()(const T& a, const T& b) const {
-    return from_number<T>(times(to_number(a), to_number(b)));
+    return from_compute<T>(times(to_compute(a), to_compute(b)));
   }
 };
 

@@ -1,4 +1,4 @@
-// The terms that make a sum over each row a product with a vector, or the diagonal.
+// The `Terms` that turn `sum_rows` into SpMV, or into extracting the diagonal.
 #pragma once
 
 #include <cubby/sparse/detail/scalar.cuh>
@@ -8,7 +8,7 @@ namespace cubby::detail::sparse {
 
 template <class T, class Index>
 struct product_terms {
-  using number = number_of<T>;
+  using number = compute_type<T>;
 
   const T* values;
   const T* x;
@@ -17,7 +17,7 @@ struct product_terms {
   scalar<T> beta;
 
   [[nodiscard]] CUBBY_HD number stage(i64 entry, uint_of<sizeof(Index)> column) const {
-    return times(to_number(read_once(values + entry)), to_number(x[column]));
+    return times(to_compute(read_once(values + entry)), to_compute(x[column]));
   }
 
   static CUBBY_HD number term(i64, i64, const number& staged) { return staged; }
@@ -26,13 +26,14 @@ struct product_terms {
   CUBBY_HD void finish(i64 row, const number& sum) const {
     const number left = scaled(alpha.get(), sum);
     const number factor = beta.get();
-    y[row] = from_number<T>(is_zero(factor) ? left : plus(left, scaled(factor, to_number(y[row]))));
+    y[row] =
+        from_compute<T>(is_zero(factor) ? left : plus(left, scaled(factor, to_compute(y[row]))));
   }
 };
 
 template <class T, class Index>
 struct diagonal_terms {
-  using number = number_of<T>;
+  using number = compute_type<T>;
 
   const T* values;
   T* diagonal;
@@ -43,11 +44,11 @@ struct diagonal_terms {
   }
 
   [[nodiscard]] CUBBY_HD number term(i64 row, i64 entry, Index column) const {
-    return column == row ? to_number(values[entry]) : number{};
+    return column == row ? to_compute(values[entry]) : number{};
   }
 
   CUBBY_HD void finish(i64 row, const number& sum) const {
-    if (row < length) diagonal[row] = from_number<T>(sum);
+    if (row < length) diagonal[row] = from_compute<T>(sum);
   }
 };
 

@@ -1,13 +1,13 @@
-// The device merge of several terms, in one pass.
+// The multiway merge on the device, in one pass.
 //
-// A block lays its terms' entries end to end, gives each a key of its row, its column and its
-// place, and merges neighbouring terms in rounds. Equal entries then lie together, in the order of
-// the terms.
+// A block concatenates its terms' entries into the slots of a tile, and gives each the key (row,
+// column, slot). Rounds of pairwise merges, as in a merge sort, then bring the entries at one
+// position together, in the order of the terms.
 #pragma once
 
 #include <cubby/core/detail/device/block_scan.cuh>
 #include <cubby/core/detail/parallel/merge_path.cuh>
-#include <cubby/sparse/detail/terms/cuts.cuh>
+#include <cubby/sparse/detail/terms/partition.cuh>
 
 #ifdef __CUDACC__
 
@@ -15,14 +15,14 @@ namespace cubby::detail::sparse {
 
 template <class T, class Index, class Offset>
 class term_merger {
-  using number = number_of<T>;
-  static constexpr u32 place_bits = 12;
-  static constexpr u32 place_mask = (1U << place_bits) - 1;
-  static_assert(term_tile < place_mask && max_terms << place_bits <= 1U << 16);
-  static_assert(merged_column_bits + 2 * place_bits == 64);
+  using number = compute_type<T>;
+  static constexpr u32 slot_bits = 12;
+  static constexpr u32 slot_mask = (1U << slot_bits) - 1;
+  static_assert(term_tile < slot_mask && max_terms << slot_bits <= 1U << 16);
+  static_assert(merged_column_bits + 2 * slot_bits == 64);
 
  public:
-  /// A term's arrays are indexed by places in the tile.
+  /// A term's pointers, offset so that a slot indexes them.
   struct staged_term {
     const Offset* offsets;
     const Index* columns;
@@ -34,7 +34,7 @@ class term_merger {
 
   struct storage {
     u64 keys[term_tile + 1];
-    /// Each place's term, above its row.
+    /// Each slot's term in the high bits, and its row in the low ones.
     u16 labels[term_tile];
     /// Where each entry of the result begins among the sorted keys.
     u16 heads[term_tile + 1];
@@ -57,7 +57,7 @@ class term_merger {
     }
     rows_ = static_cast<int>(rows);
     entries_ = shared.starts[terms_];
-    label_places();
+    label_slots();
     make_keys(list.cols());
   }
 
@@ -65,8 +65,8 @@ class term_merger {
   __device__ u32 merge() {
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0, k = threadIdx.x + 1; i < term_items; ++i, k += term_threads) {
-      // A later place alone does not make a key greater.
-      if (static_cast<int>(k) < entries_ && (shared_.keys[k - 1] | place_mask) >= shared_.keys[k])
+      // Within a term, (row, column) must strictly ascend. The slot bits do not count.
+      if (static_cast<int>(k) < entries_ && (shared_.keys[k - 1] | slot_mask) >= shared_.keys[k])
         canonical_ &= term_at(k - 1) != term_at(k);
     }
     canonical_ = __syncthreads_and(canonical_) != 0;
@@ -89,20 +89,20 @@ class term_merger {
     const u32 room = out.room(before, count);
     for (u32 entry = threadIdx.x; entry < room; entry += term_threads) {
       const u32 end = shared_.heads[entry + 1];
-      auto sum = empty_sum<number>();
+      auto sum = additive_identity<number>();
 
       for (u32 k = shared_.heads[entry]; k < end; ++k) {
-        const u32 place = shared_.keys[k] & place_mask;
-        const staged_term& term = shared_.terms[term_at(place)];
-        sum = add_term(sum, term_at(place), term.factor, term.values[place]);
+        const u32 slot = shared_.keys[k] & slot_mask;
+        const staged_term& term = shared_.terms[term_at(slot)];
+        sum = add_term(sum, term_at(slot), term.factor, term.values[slot]);
       }
       out.columns[before + entry] =
-          static_cast<Index>(shared_.keys[shared_.heads[entry]] << place_bits >> 2 * place_bits);
-      out.values[before + entry] = from_number<T>(sum);
+          static_cast<Index>(shared_.keys[shared_.heads[entry]] << slot_bits >> 2 * slot_bits);
+      out.values[before + entry] = from_compute<T>(sum);
     }
     for (u32 row = threadIdx.x; row < static_cast<u32>(rows_); row += term_threads) {
       const u32 end = partition_point(0U, count, [&](u32 entry) {
-        return shared_.keys[shared_.heads[entry]] >> (64 - place_bits) <= row;
+        return shared_.keys[shared_.heads[entry]] >> (64 - slot_bits) <= row;
       });
       out.offsets[first_row_ + row + 1] = out.offset_for(before + end);
     }
@@ -110,11 +110,9 @@ class term_merger {
   }
 
  private:
-  [[nodiscard]] __device__ u32 term_at(u32 place) const {
-    return shared_.labels[place] >> place_bits;
-  }
+  [[nodiscard]] __device__ u32 term_at(u32 slot) const { return shared_.labels[slot] >> slot_bits; }
 
-  /// A lane takes each term.
+  /// Each lane of the first warp loads one term.
   __device__ void stage_terms(const term_list<T, Index, Offset>& list, const term_tiles& tiles,
                               std::size_t tile) {
     const u32 t = min(threadIdx.x, terms_ - 1);
@@ -135,18 +133,18 @@ class term_merger {
                         term.matrix.base};
   }
 
-  /// Marks where each term and each of its rows begins, and then spreads the marks forward.
-  __device__ void label_places() {
+  /// Labels the first slot of each row of each term, and then fills in the rest by a max-scan.
+  __device__ void label_slots() {
     constexpr u32 warps = term_threads / warp_size;
-    // With few terms, several warps share each.
-    const u32 sharers = max(warps / terms_, 1);
+    // With few terms, several warps work on each.
+    const u32 warps_per_term = max(warps / terms_, 1);
     const u32 warp = threadIdx.x / warp_size;
-    for (u32 t = warp / sharers; t < terms_; t += warps) {
+    for (u32 t = warp / warps_per_term; t < terms_; t += warps) {
       const staged_term& term = shared_.terms[t];
       const int begin = shared_.starts[t];
       const int end = shared_.starts[t + 1];
-      const auto rank = static_cast<int>(warp % sharers * warp_size + lane_id());
-      const auto step = static_cast<int>(sharers * warp_size);
+      const auto rank = static_cast<int>(warp % warps_per_term * warp_size + lane_id());
+      const auto step = static_cast<int>(warps_per_term * warp_size);
       for (int k = begin + rank * 8; k < end; k += step * 8) {
         prefetch_to_l2(term.columns + k);
         prefetch_to_l2(term.values + k);
@@ -154,9 +152,9 @@ class term_merger {
       for (int row = rank; row <= rows_; row += step) {
         const i64 from = row == 0 ? begin : term.offsets[row - 1] - term.origin;
         const i64 to = row == rows_ ? end : term.offsets[row] - term.origin;
-        const bool is_sound = begin <= from && from <= to && to <= end;
-        canonical_ &= is_sound;
-        if (is_sound && from < to) shared_.labels[from] = static_cast<u16>(t << place_bits | row);
+        const bool is_valid = begin <= from && from <= to && to <= end;
+        canonical_ &= is_valid;
+        if (is_valid && from < to) shared_.labels[from] = static_cast<u16>(t << slot_bits | row);
       }
     }
     if (__syncthreads_and(canonical_) == 0) {
@@ -195,7 +193,7 @@ class term_merger {
     for (u32 i = 0, k = threadIdx.x; i < term_items; ++i, k += term_threads) {
       canonical_ &= columns[i] < cols;
       shared_.keys[k] =
-          u64{shared_.labels[k]} << (64 - place_bits) | u64{columns[i]} << place_bits | k;
+          u64{shared_.labels[k]} << (64 - slot_bits) | u64{columns[i]} << slot_bits | k;
     }
     __syncthreads();
   }
@@ -248,11 +246,11 @@ class term_merger {
 
   __device__ u32 find_heads() {
     const u32 first = threadIdx.x * term_items;
-    u64 previous = first == 0 ? max_value<u64> : shared_.keys[first - 1] >> place_bits;
+    u64 previous = first == 0 ? max_value<u64> : shared_.keys[first - 1] >> slot_bits;
     u32 heads = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < term_items; ++i) {
-      const u64 position = shared_.keys[first + i] >> place_bits;
+      const u64 position = shared_.keys[first + i] >> slot_bits;
       if (static_cast<int>(first + i) < entries_ && position != previous) heads |= 1U << i;
       previous = position;
     }
@@ -272,13 +270,13 @@ class term_merger {
   bool canonical_;
 };
 
-/// One tile at random from each of `samples` equal shares, so that no period in the pattern
-/// misleads.
+/// Stratified sampling: one random tile from each of `samples` equal ranges, so that a periodic
+/// pattern does not bias the estimate.
 __device__ inline std::size_t sampled_tile(u32 sample, u32 samples, std::size_t tiles) {
   return (sample * tiles + fast_range(mix(sample), static_cast<u32>(tiles))) / samples;
 }
 
-/// With `samples`, each block only counts the result of one tile out of its share of them.
+/// If `samples` is not null, each block only counts the result of one sampled tile.
 template <class T, class Index, class Offset>
 __global__ void __launch_bounds__(term_threads, resident_blocks(term_threads, term_threads_per_sm))
     merge_terms_kernel(const __grid_constant__ term_list<T, Index, Offset> list, term_tiles tiles,

@@ -1,11 +1,11 @@
-// Merges several terms in either space.
+// The multiway merge on the host, and its dispatch for both spaces.
 #pragma once
 
 #include <cmath>
 
-#include <cubby/sparse/detail/merge/allocating.cuh>
-#include <cubby/sparse/detail/terms/cuts.cuh>
+#include <cubby/sparse/detail/merge/merge_into_new.cuh>
 #include <cubby/sparse/detail/terms/kernel.cuh>
+#include <cubby/sparse/detail/terms/partition.cuh>
 
 namespace cubby::detail::sparse {
 
@@ -27,7 +27,7 @@ class term_cursor {
         end_[t] =
             row == last_row ? tiles_.entry(tile_ + 1, t) : list_.terms[t].matrix.start(row + 1);
         if (end_[t] < next_[t]) return false;
-        if (row < last_row && !list_.terms[t].matrix.has_sound_offsets(row)) return false;
+        if (row < last_row && !list_.terms[t].matrix.has_valid_offsets(row)) return false;
         read_column(t);
       }
       for (u64 least = 0;;) {
@@ -53,8 +53,8 @@ class term_cursor {
   }
 
   template <bool Sums>
-  number_of<T> take(u64 column) {
-    auto sum = empty_sum<number_of<T>>();
+  compute_type<T> take(u64 column) {
+    auto sum = additive_identity<compute_type<T>>();
     for (u32 t = 0; t < list_.count; ++t) {
       if (columns_[t] != column) continue;
       if (Sums)
@@ -83,7 +83,7 @@ void count_term_tiles(const call<host_space>&, const List& list, const term_tile
       atomic_store(&status->not_canonical, 1);
     tiles.states[tile] = count;
   });
-  place_tiles(tiles.states, tiles.count, status);
+  scan_tile_counts(tiles.states, tiles.count, status);
 }
 
 template <class T, class Index, class Offset>
@@ -93,10 +93,10 @@ void merge_term_tiles(const call<host_space>&, const term_list<T, Index, Offset>
   out.offsets[0] = out.offset_for(0);
   for_each_task(tiles.count, [&](std::size_t tile) {
     u64 entry = tiles.states[tile];
-    const auto write = [&](u64 column, const number_of<T>& sum) {
+    const auto write = [&](u64 column, const compute_type<T>& sum) {
       if (entry++ >= out.capacity) return;
       out.columns[entry - 1] = static_cast<Index>(column);
-      out.values[entry - 1] = from_number<T>(sum);
+      out.values[entry - 1] = from_compute<T>(sum);
     };
     term_cursor(list, tiles, tile).template walk<true>(write, [&](i64 row) {
       out.offsets[row + 1] = out.offset_for(entry);
@@ -109,7 +109,7 @@ CUBBY_DETAIL_NEEDS_NVCC(count_term_tiles)
 CUBBY_DETAIL_NEEDS_NVCC(merge_term_tiles)
 #endif
 
-/// For `merge_into_new`.
+/// The multiway merge, as a `Merge` for `merge_into_new`.
 template <class Space, class List>
 class term_merge {
  public:
@@ -120,26 +120,27 @@ class term_merge {
                nullptr, nullptr},
         scratch_(allocate<u64>(call, (tiles_.count + 1) * (list.count + 2), resource)) {
     tiles_.states = scratch_.data();
-    tiles_.cuts = reinterpret_cast<i64*>(scratch_.data() + tiles_.count + 1);
+    tiles_.starts = reinterpret_cast<i64*>(scratch_.data() + tiles_.count + 1);
   }
 
   [[nodiscard]] std::size_t rows() const { return list_.rows(); }
   [[nodiscard]] size_bounds bounds() const {
     size_bounds size{};
     for (u32 t = 0; t < list_.count; ++t) {
-      size = {max(size.fewest, list_.terms[t].matrix.nnz), size.most + list_.terms[t].matrix.nnz};
+      size = {max(size.min_nnz, list_.terms[t].matrix.nnz),
+              size.max_nnz + list_.terms[t].matrix.nnz};
     }
     return size;
   }
   [[nodiscard]] std::size_t samples() const { return min(tiles_.count, sampled_tiles); }
 
-  void cut(u32* counts, merge_status* status) const {
+  void partition(u32* counts, merge_status* status) const {
     for_each_index(call_, tiles_.count + 1,
-                   cut_terms<List>{list_, tiles_, {&status->not_canonical}});
+                   partition_terms<List>{list_, tiles_, {&status->not_canonical}});
     count_term_tiles(call_, list_, tiles_, counts, status);
   }
 
-  /// Three standard errors above the sampled tiles' mean, for each tile.
+  /// The number of tiles times their sampled mean plus three standard errors.
   [[nodiscard]] double estimate(const u32* counts) const {
     double sum = 0;
     double squares = 0;
@@ -148,8 +149,8 @@ class term_merge {
       squares += static_cast<double>(counts[i]) * counts[i];
     }
     const auto count = static_cast<double>(samples());
-    const double error = std::sqrt(max(squares - sum * sum / count, 0));
-    return (sum + 3 * error) / count * static_cast<double>(tiles_.count);
+    const double deviation = std::sqrt(max(squares - sum * sum / count, 0));
+    return (sum + 3 * deviation) / count * static_cast<double>(tiles_.count);
   }
 
   template <class Output>

@@ -1,5 +1,5 @@
-// A plan of several terms keeps a bit for each term and each entry of the sum: whether the term has
-// it.
+// The kernel of `linear_combination_plan`. A plan keeps a bit for each term and each entry of the
+// sum: whether the term has that entry.
 #pragma once
 
 #include <cubby/sparse/detail/entries.cuh>
@@ -8,14 +8,14 @@
 
 namespace cubby::detail::sparse {
 
-/// 32 entries of the sum, for one term.
+/// One term's bits for 32 entries of the sum.
 template <class Offset>
 struct alignas(2 * sizeof(Offset)) term_word {
   u32 present;
-  /// The term's entries up to the last of these, if it has any of them.
+  /// One past the term's index of the last of these entries. Unset if it has none of them.
   uint_of<sizeof(Offset)> end;
 
-  /// The term's entry for one that is present.
+  /// The term's index of an entry that is present.
   [[nodiscard]] CUBBY_HD i64 entry_at(u32 bit) const {
     return static_cast<i64>(end) - popcount(present >> bit);
   }
@@ -25,23 +25,23 @@ template <class Index, class Offset>
 struct mark_term_entry {
   pattern<Index, Offset> term;
   pattern<Index, Offset> sum;
-  /// This term's first. Those of all the terms alternate.
+  /// This term's first word. The terms' words are interleaved.
   term_word<Offset>* words;
   std::size_t terms;
 
   CUBBY_HD void operator()(i64 row, i64 entry) const {
     const auto column = term.column(entry);
-    const i64 place = partition_point(sum.start(row), sum.start(row + 1),
+    const i64 index = partition_point(sum.start(row), sum.start(row + 1),
                                       [&](i64 i) { return sum.column(i) < column; });
-    term_word<Offset>& word = words[place / 32 * terms];
-    atomic_or(&word.present, 1U << place % 32);
+    term_word<Offset>& word = words[index / 32 * terms];
+    atomic_or(&word.present, 1U << index % 32);
     atomic_max(&word.end, entry + 1);
   }
 };
 
 template <class T, class Offset>
 struct planned_term {
-  value_order<Offset> order;
+  value_permutation<Offset> order;
   const T* values;
   scalar<T> factor;
 };
@@ -60,10 +60,11 @@ struct planned_terms {
   [[nodiscard]] CUBBY_HD term_word<Offset> word(std::size_t entry, u32 term) const {
     return words[entry / 32 * all_terms + earlier + term];
   }
-  [[nodiscard]] CUBBY_HD number_of<T> start(std::size_t entry) const {
-    return earlier == 0 ? empty_sum<number_of<T>>() : to_number(out[entry]);
+  [[nodiscard]] CUBBY_HD compute_type<T> start(std::size_t entry) const {
+    return earlier == 0 ? additive_identity<compute_type<T>>() : to_compute(out[entry]);
   }
-  [[nodiscard]] CUBBY_HD u32 place_of(u32 term) const { return earlier == 0 ? term : max_terms; }
+  /// For `add_term`. In a later pass, no term counts as one of the first two.
+  [[nodiscard]] CUBBY_HD u32 term_number(u32 term) const { return earlier == 0 ? term : max_terms; }
 };
 
 template <class T, class Offset>
@@ -74,10 +75,10 @@ void sum_planned_terms(const call<host_space>& call, const planned_terms<T, Offs
       const term_word<Offset> word = pass.word(entry, t);
       if ((word.present >> entry % 32 & 1) == 0) continue;
       const auto& term = pass.terms[t];
-      sum = add_term(sum, pass.place_of(t), term.factor.get(),
+      sum = add_term(sum, pass.term_number(t), term.factor.get(),
                      term.order.read(term.values, word.entry_at(entry % 32)));
     }
-    pass.out[entry] = from_number<T>(sum);
+    pass.out[entry] = from_compute<T>(sum);
   });
 }
 
@@ -91,7 +92,7 @@ __global__ void __launch_bounds__(default_block)
   const u32 lane = threadIdx.x % warp_size;
   const std::size_t first = std::size_t{blockIdx.x} * plan_items * default_block + threadIdx.x;
   term_word<Offset> words[plan_items]{};
-  number_of<T> sums[plan_items]{};
+  compute_type<T> sums[plan_items]{};
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < plan_items; ++i) {
     const std::size_t entry = first + i * default_block;
@@ -109,28 +110,28 @@ __global__ void __launch_bounds__(default_block)
     for (u32 i = 0; i < plan_items; ++i)
       pending[i] |= (shuffle(full_mask, words[i].present, t) >> lane & 1) << t;
   }
-  for (u32 left = 1; __any_sync(full_mask, left != 0) != 0;) {
-    number_of<T> values[plan_items]{};
+  for (u32 remaining = 1; __any_sync(full_mask, remaining != 0) != 0;) {
+    compute_type<T> values[plan_items]{};
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < plan_items; ++i) {
       const u32 t = pending[i] == 0 ? 0 : countr_zero(pending[i]);
       const i64 entry = shuffle(full_mask, words[i], t).entry_at(lane);
-      if (pending[i] != 0) values[i] = to_number(terms[t].order.read(terms[t].values, entry));
+      if (pending[i] != 0) values[i] = to_compute(terms[t].order.read(terms[t].values, entry));
     }
-    left = 0;
+    remaining = 0;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < plan_items; ++i) {
       if (pending[i] == 0) continue;
       const u32 t = countr_zero(pending[i]);
       sums[i] =
-          add_term(sums[i], pass.place_of(t), terms[t].factor.value, from_number<T>(values[i]));
-      left |= pending[i] &= pending[i] - 1;
+          add_term(sums[i], pass.term_number(t), terms[t].factor.value, from_compute<T>(values[i]));
+      remaining |= pending[i] &= pending[i] - 1;
     }
   }
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < plan_items; ++i) {
     if (first + i * default_block < pass.nnz)
-      pass.out[first + i * default_block] = from_number<T>(sums[i]);
+      pass.out[first + i * default_block] = from_compute<T>(sums[i]);
   }
 }
 

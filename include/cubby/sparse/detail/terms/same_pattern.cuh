@@ -1,8 +1,8 @@
 // Sums terms that all have the first one's pattern, as matrices from one mesh do.
 #pragma once
 
-#include <cubby/sparse/detail/kept_pattern.cuh>
-#include <cubby/sparse/detail/terms/cuts.cuh>
+#include <cubby/sparse/detail/fast_path.cuh>
+#include <cubby/sparse/detail/terms/partition.cuh>
 
 namespace cubby::detail::sparse {
 
@@ -11,29 +11,29 @@ struct same_pattern_sum {
   using value_type = T;
   term_list<T, Index, Offset> list;
 
-  [[nodiscard]] CUBBY_HD const T* streamed() const { return list.terms[0].values; }
+  [[nodiscard]] CUBBY_HD const T* prefetch_array() const { return list.terms[0].values; }
   static CUBBY_HD bool is_slow(i64, i64) { return false; }
 
   [[nodiscard]] CUBBY_HD bool holds_for_row(i64 row, u64 end) const {
-    bool agrees = true;
+    bool matches = true;
     for (u32 t = 1; t < list.count; ++t) {
       const auto& matrix = list.terms[t].matrix;
-      agrees &= matrix.offset(row + 1) == end && (row != 0 || matrix.offset(0) == 0);
+      matches &= matrix.offset(row + 1) == end && (row != 0 || matrix.offset(0) == 0);
     }
-    return agrees;
+    return matches;
   }
 
   CUBBY_HD bool value(const located_entry& at, T& out) const {
-    bool agrees = true;
-    auto sum = empty_sum<number_of<T>>();
+    bool matches = true;
+    auto sum = additive_identity<compute_type<T>>();
     CUBBY_DETAIL_UNROLL_4
     for (u32 t = 0; t < list.count; ++t) {
       const auto& term = list.terms[t];
-      agrees &= static_cast<i64>(term.matrix.column(at.entry)) == at.column;
+      matches &= static_cast<i64>(term.matrix.column(at.entry)) == at.column;
       sum = add_term(sum, t, term.factor.get(), term.values[at.entry]);
     }
-    out = from_number<T>(sum);
-    return agrees;
+    out = from_compute<T>(sum);
+    return matches;
   }
 };
 
@@ -45,8 +45,8 @@ std::optional<csr_arrays<T, Index, Space, Offset>> try_same_pattern(
   for (u32 t = 1; t < list.count; ++t) {
     if (list.terms[t].matrix.nnz != list.terms[0].matrix.nnz) return {};
   }
-  return try_keeping_pattern(call, list.terms[0].matrix, same_pattern_sum<T, Index, Offset>{list},
-                             resource);
+  return try_fast_path(call, list.terms[0].matrix, same_pattern_sum<T, Index, Offset>{list},
+                       resource);
 }
 
 }  // namespace cubby::detail::sparse

@@ -7,8 +7,8 @@
 
 namespace cubby::detail::sparse {
 
-/// What travels through the sort with each column: 64 bits, whatever the types are. A wider payload
-/// would slow every pass down by more than the final gather that it saves.
+/// The payload that is sorted with each column: 64 bits, whatever the types are. A wider one would
+/// slow the sort's passes by more than the final gather that it saves.
 template <class Pattern, class Source>
 struct payload_format {
   using T = typename Source::value_type;
@@ -16,7 +16,7 @@ struct payload_format {
 
   Pattern matrix;
   Source source;
-  bool has_row;  // Whether the row and the entry's number fit side by side.
+  bool has_row;  // Whether the row fits beside the value or the entry's index.
 
   [[nodiscard]] CUBBY_HD u64 pack(i64 row, i64 entry) const {
     if (!has_row) return static_cast<u64>(entry);
@@ -61,10 +61,10 @@ struct unpack_entries {
   }
 };
 
-/// Queues the work. The result is well-formed even if it raises `fault`.
+/// Queues the work. The result is well-formed even if `error` is set.
 template <class Space, class Index, class Offset, class Source>
 auto transpose_by_sort(const call<Space>& call, const pattern<Index, Offset>& matrix,
-                       const Source& source, fault_flag fault,
+                       const Source& source, error_flag error,
                        const resource_ptr<Space>& resource) {
   using Format = payload_format<pattern<Index, Offset>, Source>;
   using T = typename Format::T;
@@ -74,7 +74,7 @@ auto transpose_by_sort(const call<Space>& call, const pattern<Index, Offset>& ma
   auto keys = allocate<Key>(call, nnz, resource);
   auto payloads = allocate<u64>(call, nnz, resource);
   const Format format{matrix, source, fits<u32>(matrix.rows) && (sizeof(T) <= 4 || fits<u32>(nnz))};
-  for_each_checked_entry(call, matrix, fault,
+  for_each_checked_entry(call, matrix, error,
                          pack_entries<Format>{format, keys.data(), payloads.data()});
   sort_pairs(call, keys, payloads, bit_width(max(cols, 1) - 1));
 

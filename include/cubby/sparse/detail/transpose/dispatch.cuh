@@ -1,49 +1,50 @@
 // Chooses how to transpose.
 #pragma once
 
-#include <cubby/sparse/detail/transpose/by_mirror.cuh>
 #include <cubby/sparse/detail/transpose/by_sort.cuh>
 #include <cubby/sparse/detail/transpose/sources.cuh>
+#include <cubby/sparse/detail/transpose/symmetric.cuh>
 #include <cubby/sparse/detail/validate.cuh>
 
 namespace cubby::detail::sparse {
 
-/// To learn whether a pattern is symmetric, a call must wait for its stream.
-enum class transposing : u8 { may_wait, by_sort };
+/// `automatic` first tries the symmetric fast path, which has to wait for the stream.
+enum class transpose_method : u8 { automatic, by_sort };
 
 template <class Source>
-struct image_value {
+struct mirror_value {
   using value_type = typename Source::value_type;
   Source source;
 
-  [[nodiscard]] CUBBY_HD const value_type* streamed() const { return source.values; }
-  CUBBY_HD value_type operator()(i64, i64 image) const { return source[image]; }
+  [[nodiscard]] CUBBY_HD const value_type* prefetch_array() const { return source.values; }
+  CUBBY_HD value_type operator()(i64, i64 mirror) const { return source[mirror]; }
 };
 
 /// Queues the transposition of `view`'s pattern, with `source[entry]` as each entry's value.
 template <class Space, class View, class Source>
 auto transposed_arrays(const call<Space>& call, const View& view, const Source& source,
-                       transposing how, fault_report<Space>& faults,
+                       transpose_method method, error_report<Space>& errors,
                        const resource_ptr<Space>& resource) {
-  if (how == transposing::may_wait) {
-    auto mirrored = try_mirror(call, pattern_of(view), image_value<Source>{source}, resource);
+  if (method == transpose_method::automatic) {
+    auto mirrored =
+        try_symmetric_transpose(call, pattern_of(view), mirror_value<Source>{source}, resource);
     if (mirrored) return std::move(*mirrored);
   }
-  return transpose_by_sort(call, pattern_of(view), source, faults.flag(), resource);
+  return transpose_by_sort(call, pattern_of(view), source, errors.flag(), resource);
 }
 
 template <class Matrix>
-auto transpose_now(const char* name, const Matrix& matrix, bool conjugated,
-                   cuda::stream_ref stream) {
+auto transpose_matrix(const char* name, const Matrix& matrix, bool conjugated,
+                      cuda::stream_ref stream) {
   static_assert(require_matrix<Matrix>());
   using Space = typename Matrix::space_type;
   const call<Space> call(name, device_of(matrix), stream);
-  const auto in = operand_of(call, "the matrix", matrix);
-  fault_report<Space> faults(call);
+  const auto in = checked_view(call, "the matrix", matrix);
+  error_report<Space> errors(call);
   auto arrays = transposed_arrays(
       call, in, stored_values<typename Matrix::value_type>{in.values().data(), conjugated},
-      transposing::may_wait, faults, resource_of<Space>(matrix));
-  throw_if_malformed(call, "the matrix", in, faults, resource_of<Space>(matrix));
+      transpose_method::automatic, errors, resource_of<Space>(matrix));
+  throw_if_malformed(call, "the matrix", in, errors, resource_of<Space>(matrix));
   return adopt(std::move(arrays), in.cols(), in.rows());
 }
 

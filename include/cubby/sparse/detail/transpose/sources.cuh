@@ -1,4 +1,4 @@
-// What a transposition moves: each entry's value, or for a plan its number.
+// The values that a transposition moves: the matrix's own, or for a plan each entry's index.
 #pragma once
 
 #include <cubby/sparse/detail/arithmetic.cuh>
@@ -17,17 +17,16 @@ struct stored_values {
 };
 
 template <class Offset>
-struct entry_numbers {
+struct entry_indices {
   using value_type = Offset;
   static constexpr const Offset* values = nullptr;
 
   CUBBY_HD Offset operator[](i64 entry) const { return static_cast<Offset>(entry); }
 };
 
-/// Reads a stored matrix's values in the order that a plan has for them. A null `sources` is the
-/// stored order.
+/// Gathers a matrix's values through a plan's permutation. A null `sources` is the identity.
 template <class Offset>
-struct value_order {
+struct value_permutation {
   const Offset* sources;
   bool conjugated;
 

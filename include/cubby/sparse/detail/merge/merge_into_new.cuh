@@ -1,7 +1,11 @@
 // Runs a merge into new arrays.
 //
-// The device makes one pass, so it must allocate before it knows the size. It guesses from samples
-// that the merge takes while it cuts, and repeats the pass or trims the arrays if it guessed badly.
+// The device makes one pass, so it must allocate before it knows the size. It estimates that from
+// samples taken while partitioning. If the estimate was low it repeats the pass, and if it was far
+// too high it shrinks the arrays.
+//
+// A `Merge` has `partition(samples, status)`, `fill(output, status)`, `bounds()` on the size, and
+// an `estimate` of it from `samples()` counts.
 #pragma once
 
 #include <optional>
@@ -12,13 +16,13 @@
 namespace cubby::detail::sparse {
 
 struct size_bounds {
-  std::size_t fewest;
-  std::size_t most;
+  std::size_t min_nnz;
+  std::size_t max_nnz;
 };
 
-/// Returns whether it queued a copy.
+/// Truncates `array`, and reallocates it if too much is unused. Returns whether it queued a copy.
 template <class Space, class Element>
-bool trim(const call<Space>& call, buffer<Element, Space>& array, std::size_t nnz) {
+bool shrink(const call<Space>& call, buffer<Element, Space>& array, std::size_t nnz) {
   const std::size_t spare = array.size() - nnz;
   array.truncate(nnz);
   if (spare <= spare_entries(nnz, sizeof(Element))) return false;
@@ -37,17 +41,18 @@ std::optional<csr_arrays<T, Index, Space, Offset>> merge_into_new(
   const size_bounds size = merge.bounds();
   const bool samples =
       is_device<Space> &&
-      size.most - size.fewest > spare_entries(size.fewest, max(sizeof(T), sizeof(Index)));
+      size.max_nnz - size.min_nnz > spare_entries(size.min_nnz, max(sizeof(T), sizeof(Index)));
   mapped_result<Space> report(call, samples_at + (samples ? merge.samples() : 0) * sizeof(u32));
-  const auto lent_status = [&] { return report.template device_pointer<merge_status>(); };
+  const auto device_status = [&] { return report.template device_pointer<merge_status>(); };
   const auto status = [&] { return *report.template read<merge_status>(); };
 
-  merge.cut(samples ? report.template device_pointer<u32>(samples_at) : nullptr, lent_status());
-  std::size_t guess = is_device<Space> ? size.most : status().nnz;
+  merge.partition(samples ? report.template device_pointer<u32>(samples_at) : nullptr,
+                  device_status());
+  std::size_t guess = is_device<Space> ? size.max_nnz : status().nnz;
   if (samples) {
     const double estimate = merge.estimate(report.template read<u32>(samples_at));
-    guess =
-        clamp(static_cast<std::size_t>(max(estimate, 0) * (1 + 1.0 / 64)), size.fewest, size.most);
+    guess = clamp(static_cast<std::size_t>(max(estimate, 0) * (1 + 1.0 / 64)), size.min_nnz,
+                  size.max_nnz);
   }
   if ((samples || !is_device<Space>) && status().not_canonical != 0) return {};
 
@@ -59,7 +64,7 @@ std::optional<csr_arrays<T, Index, Space, Offset>> merge_into_new(
   const auto fill = [&] {
     merge.fill(merge_output<T, Index, Offset>{out.row_offsets.data(), out.column_indices.data(),
                                               out.values.data(), out.values.size(), 0},
-               lent_status());
+               device_status());
     return status();
   };
   try {
@@ -72,11 +77,11 @@ std::optional<csr_arrays<T, Index, Space, Offset>> merge_into_new(
   if (found.not_canonical != 0) return {};
   if (found.nnz > guess) {
     allocate_for(found.nnz);
-    merge.cut(nullptr, lent_status());
+    merge.partition(nullptr, device_status());
     fill();
   }
-  const bool copies_columns = trim(call, out.column_indices, found.nnz);
-  if (trim(call, out.values, found.nnz) || copies_columns) call.wait();
+  const bool copies_columns = shrink(call, out.column_indices, found.nnz);
+  if (shrink(call, out.values, found.nnz) || copies_columns) call.wait();
   return out;
 }
 

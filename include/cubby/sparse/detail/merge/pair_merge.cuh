@@ -4,40 +4,41 @@
 #include <cmath>
 #include <numeric>
 
-#include <cubby/sparse/detail/merge/allocating.cuh>
 #include <cubby/sparse/detail/merge/kernel.cuh>
+#include <cubby/sparse/detail/merge/merge_into_new.cuh>
 #include <cubby/sparse/detail/merge/tiling.cuh>
 
 namespace cubby::detail::sparse {
 
-/// The host counts each tile's entries while it cuts, and so knows the exact size before it writes.
+/// The host counts each tile's entries while it partitions, and so knows the exact size before it
+/// writes.
 template <class Pair, class Begin>
-void cut_tiles(const call<host_space>&, const Pair& pair, const merge_tiles& tiles, bool intersect,
-               u32*, merge_status* status, const Begin& begin) {
+void partition_tiles(const call<host_space>&, const Pair& pair, const merge_tiles& tiles,
+                     bool intersect, u32*, merge_status* status, const Begin& begin) {
   begin();
   for_each_task(tiles.count, [&](std::size_t tile) {
     const i64 end = min(static_cast<i64>((tile + 1) * merge_stride), pair.length());
     merge_cursor<Pair> cursor(pair, static_cast<i64>(tile * merge_stride));
     u64 count = 0;
-    bool is_sound = true;
-    while (is_sound && cursor.canonical() && cursor.place().position() < end) {
-      const i64 row = cursor.place().row;
+    bool is_valid = true;
+    while (is_valid && cursor.canonical() && cursor.coord().position() < end) {
+      const i64 row = cursor.coord().row;
       const auto item = cursor.next();
       // nvcc would take `column <` for the template `cubby::column`.
-      is_sound = item.is_entry() ? pair.a.cols > item.column
-                                 : pair.a.has_sound_offsets(row) && pair.b.has_sound_offsets(row);
+      is_valid = item.is_entry() ? pair.a.cols > item.column
+                                 : pair.a.has_valid_offsets(row) && pair.b.has_valid_offsets(row);
       count += item.is_kept(intersect) ? 1 : 0;
     }
     tiles.states[tile] = count;
 
-    const merge_place<i64> next = merge_cursor<Pair>(pair, end).place();
-    const merge_place<i64> mine = cursor.place();
-    if (!is_sound || !cursor.canonical() || mine.a != next.a || mine.b != next.b ||
-        mine.row != next.row) {
+    const merge_coord<i64> next = merge_cursor<Pair>(pair, end).coord();
+    const merge_coord<i64> reached = cursor.coord();
+    if (!is_valid || !cursor.canonical() || reached.a != next.a || reached.b != next.b ||
+        reached.row != next.row) {
       atomic_store(&status->not_canonical, 1);
     }
   });
-  place_tiles(tiles.states, tiles.count, status);
+  scan_tile_counts(tiles.states, tiles.count, status);
 }
 
 template <class Pair, class Values, class T, class Index, class Offset>
@@ -50,10 +51,10 @@ void merge_tiles_into(const call<host_space>&, const Pair& pair, const merge_til
   for_each_task(tiles.count, [&](std::size_t tile) {
     const i64 end = min(static_cast<i64>((tile + 1) * merge_stride), pair.length());
     merge_cursor<Pair> cursor(pair, static_cast<i64>(tile * merge_stride));
-    for (u64 entry = tiles.states[tile]; cursor.place().position() < end;) {
+    for (u64 entry = tiles.states[tile]; cursor.coord().position() < end;) {
       const auto item = cursor.next();
       if (!item.is_entry()) {
-        out.offsets[cursor.place().row] = out.offset_for(entry);
+        out.offsets[cursor.coord().row] = out.offset_for(entry);
       } else if (item.is_kept(Values::intersect) && entry++ < out.capacity) {
         out.columns[entry - 1] = static_cast<Index>(item.column + out.base);
         out.values[entry - 1] = Values::finish(values(item.from_a, item.a, item.from_b, item.b));
@@ -63,15 +64,15 @@ void merge_tiles_into(const call<host_space>&, const Pair& pair, const merge_til
 }
 
 #ifndef __CUDACC__
-CUBBY_DETAIL_NEEDS_NVCC(cut_tiles)
+CUBBY_DETAIL_NEEDS_NVCC(partition_tiles)
 CUBBY_DETAIL_NEEDS_NVCC(merge_tiles_into)
 #endif
 
-struct keep_status {
+struct no_status_reset {
   CUBBY_HD void operator()() const {}
 };
 
-/// For `merge_into_new`.
+/// The merge of two patterns, as a `Merge` for `merge_into_new`.
 template <class Space, class Index, class Offset, class Values>
 class pair_merge {
  public:
@@ -88,19 +89,22 @@ class pair_merge {
     const auto [a, b] = std::pair<std::size_t, std::size_t>(pair_.a.nnz, pair_.b.nnz);
     return Values::intersect ? size_bounds{0, min(a, b)} : size_bounds{max(a, b), a + b};
   }
-  [[nodiscard]] std::size_t samples() const { return ceil_div(tiles_.count + 1, cut_threads); }
-
-  void cut(u32* parted_pairs, merge_status* status) const {
-    cut_tiles(call_, pair_, tiles_, Values::intersect, parted_pairs, status, keep_status{});
+  [[nodiscard]] std::size_t samples() const {
+    return ceil_div(tiles_.count + 1, partition_threads);
   }
 
-  /// The share of cuts that fall between equal columns is the share of entries that both sides
-  /// have.
-  [[nodiscard]] double estimate(const u32* parted_pairs) const {
-    const double parted = std::accumulate(parted_pairs, parted_pairs + samples(), 0.0);
-    const double error = 3 * std::sqrt(parted + 1);
-    if (Values::intersect) return (parted + error) * merge_stride;
-    return static_cast<double>(bounds().most) - (parted - error) * merge_stride;
+  void partition(u32* split_matches, merge_status* status) const {
+    partition_tiles(call_, pair_, tiles_, Values::intersect, split_matches, status,
+                    no_status_reset{});
+  }
+
+  /// A high estimate of the result's size. The fraction of tile boundaries that split a match
+  /// estimates the fraction of entries that both operands have.
+  [[nodiscard]] double estimate(const u32* split_matches) const {
+    const double matches = std::accumulate(split_matches, split_matches + samples(), 0.0);
+    const double margin = 3 * std::sqrt(matches + 1);
+    if (Values::intersect) return (matches + margin) * merge_stride;
+    return static_cast<double>(bounds().max_nnz) - (matches - margin) * merge_stride;
   }
 
   template <class Output>

@@ -1,7 +1,8 @@
 // Builds a CSR matrix from chunks of entries in any order, on many threads and mostly in cache.
 //
-// Each chunk is sorted into bands of rows as soon as it is parsed. Each band then gathers its part
-// of every chunk, in file order, and sorts that into rows.
+// It is a two-level counting sort. Each chunk is partitioned into buckets of consecutive rows as
+// soon as it is parsed. Each bucket then gathers its part of every chunk, in file order, and sorts
+// that by row.
 #pragma once
 
 #include <algorithm>
@@ -23,35 +24,35 @@ struct entry {
 };
 
 template <class T, class Index, class Offset>
-class row_bands {
+class csr_builder {
   using item = entry<T, Index>;
   using arrays = csr_arrays<T, Index, host_space, Offset>;
 
  public:
-  /// Throws, for a row and a column whose entries have a sum that `T` cannot hold.
+  /// Called with the position of duplicates whose sum overflows `T`. It must throw.
   using overflow_handler = std::function<void(Index, Index)>;
 
   /// `most_entries` bounds what all the chunks together will hold. Untouched pages cost nothing.
-  row_bands(const call<host_space>& call, std::size_t rows, std::size_t chunks,
-            std::size_t most_entries, overflow_handler on_overflow)
+  csr_builder(const call<host_space>& call, std::size_t rows, std::size_t chunks,
+              std::size_t most_entries, overflow_handler on_overflow)
       : call_(call),
         on_overflow_(std::move(on_overflow)),
         rows_(rows),
         shift_(max(bit_width(rows) - min(bit_width(most_entries >> 14), 10), 0)),
-        bands_((rows >> shift_) + 1),
+        buckets_((rows >> shift_) + 1),
         items_(allocate<item>(call, most_entries, nullptr)),
-        starts_(chunks * (bands_ + 1)) {}
+        starts_(chunks * (buckets_ + 1)) {}
 
   /// Threads may add different chunks at once. Returns false if there are too many entries.
   bool add_chunk(std::size_t chunk, const std::vector<item>& entries) {
     const std::size_t first = used_.fetch_add(entries.size());
     if (first + entries.size() > items_.size()) return false;
-    std::size_t* starts = &starts_[chunk * (bands_ + 1)];
+    std::size_t* starts = &starts_[chunk * (buckets_ + 1)];
     starts[0] = first;
     partition_serially(
-        starts + 1, bands_, first,
+        starts + 1, buckets_, first,
         [&](const auto& visit) {
-          for (const item& each : entries) visit(band_of(each), each);
+          for (const item& each : entries) visit(bucket_of(each), each);
         },
         [&](const item& each, std::size_t to) { items_[to] = each; });
     return true;
@@ -61,47 +62,49 @@ class row_bands {
   [[nodiscard]] std::size_t size() const { return used_; }
 
   arrays build(const executor& workers) {
-    std::vector<std::size_t> band_starts(bands_ + 1);
-    for (std::size_t at = 0; at < starts_.size(); at += bands_ + 1) {
-      for (std::size_t band = 0; band < bands_; ++band) {
-        band_starts[band + 1] += starts_[at + band + 1] - starts_[at + band];
+    std::vector<std::size_t> bucket_starts(buckets_ + 1);
+    for (std::size_t at = 0; at < starts_.size(); at += buckets_ + 1) {
+      for (std::size_t bucket = 0; bucket < buckets_; ++bucket) {
+        bucket_starts[bucket + 1] += starts_[at + bucket + 1] - starts_[at + bucket];
       }
     }
-    std::partial_sum(band_starts.begin(), band_starts.end(), band_starts.begin());
+    std::partial_sum(bucket_starts.begin(), bucket_starts.end(), bucket_starts.begin());
 
     auto out = allocate_arrays<arrays>(call_, rows_, size(), nullptr);
-    std::vector<std::size_t> band_ends(bands_);
+    std::vector<std::size_t> bucket_ends(buckets_);
     std::vector<std::vector<item>> scratch(workers.threads());
     out.row_offsets[0] = 0;
-    workers.for_each_task(bands_, [&](std::size_t band, std::size_t worker) {
-      band_ends[band] = build_band(band, band_starts[band], out, scratch[worker]);
+    workers.for_each_task(buckets_, [&](std::size_t bucket, std::size_t worker) {
+      bucket_ends[bucket] = build_bucket(bucket, bucket_starts[bucket], out, scratch[worker]);
     });
-    close_gaps(band_starts, band_ends, out);
+    compact(bucket_starts, bucket_ends, out);
     return out;
   }
 
  private:
-  [[nodiscard]] std::size_t band_of(const item& each) const {
+  [[nodiscard]] std::size_t bucket_of(const item& each) const {
     return static_cast<std::size_t>(each.row) >> shift_;
   }
-  [[nodiscard]] std::size_t first_row(std::size_t band) const { return min(band << shift_, rows_); }
+  [[nodiscard]] std::size_t first_row(std::size_t bucket) const {
+    return min(bucket << shift_, rows_);
+  }
 
   template <class Visit>
-  void for_each_in(std::size_t band, const Visit& visit) const {
-    for (std::size_t at = band; at < starts_.size(); at += bands_ + 1) {
+  void for_each_in(std::size_t bucket, const Visit& visit) const {
+    for (std::size_t at = bucket; at < starts_.size(); at += buckets_ + 1) {
       for (std::size_t i = starts_[at]; i < starts_[at + 1]; ++i) visit(items_[i]);
     }
   }
 
-  /// Returns where the band ends, which is early if it had duplicates.
-  std::size_t build_band(std::size_t band, std::size_t start, arrays& out,
-                         std::vector<item>& scratch) const {
+  /// Returns where the bucket ends, which is earlier if it had duplicates.
+  std::size_t build_bucket(std::size_t bucket, std::size_t start, arrays& out,
+                           std::vector<item>& scratch) const {
     Offset* ends = out.row_offsets.data() + 1;
-    const std::size_t first = first_row(band);
+    const std::size_t first = first_row(bucket);
     partition_serially(
-        ends + first, first_row(band + 1) - first, static_cast<Offset>(start),
+        ends + first, first_row(bucket + 1) - first, static_cast<Offset>(start),
         [&](const auto& visit) {
-          for_each_in(band, [&](const item& each) { visit(each.row - first, each); });
+          for_each_in(bucket, [&](const item& each) { visit(each.row - first, each); });
         },
         [&](const item& each, Offset to) {
           out.column_indices.data()[to] = each.column;
@@ -109,17 +112,17 @@ class row_bands {
         });
 
     std::size_t written = start;
-    for (std::size_t row = first_row(band); row < first_row(band + 1); ++row) {
+    for (std::size_t row = first_row(bucket); row < first_row(bucket + 1); ++row) {
       const auto end = static_cast<std::size_t>(ends[row]);
-      written = tidy_row(out, row, std::exchange(start, end), end, written, scratch);
+      written = canonicalize_row(out, row, std::exchange(start, end), end, written, scratch);
       ends[row] = static_cast<Offset>(written);
     }
     return written;
   }
 
   /// Sorts the row at [begin, end), sums its duplicates, moves it to `to`, and returns its new end.
-  std::size_t tidy_row(arrays& out, std::size_t row, std::size_t begin, std::size_t end,
-                       std::size_t to, std::vector<item>& scratch) const {
+  std::size_t canonicalize_row(arrays& out, std::size_t row, std::size_t begin, std::size_t end,
+                               std::size_t to, std::vector<item>& scratch) const {
     Index* columns = out.column_indices.data();
     T* values = out.values.data();
     const auto out_of_order = [](Index a, Index b) { return a >= b; };
@@ -156,17 +159,18 @@ class row_bands {
     }
   }
 
-  void close_gaps(const std::vector<std::size_t>& starts, const std::vector<std::size_t>& ends,
-                  arrays& out) const {
+  void compact(const std::vector<std::size_t>& starts, const std::vector<std::size_t>& ends,
+               arrays& out) const {
     std::size_t nnz = 0;
-    for (std::size_t band = 0; band < bands_; nnz += ends[band] - starts[band], ++band) {
-      if (starts[band] == nnz) continue;
-      std::copy(out.column_indices.data() + starts[band], out.column_indices.data() + ends[band],
-                out.column_indices.data() + nnz);
-      std::copy(out.values.data() + starts[band], out.values.data() + ends[band],
+    for (std::size_t bucket = 0; bucket < buckets_;
+         nnz += ends[bucket] - starts[bucket], ++bucket) {
+      if (starts[bucket] == nnz) continue;
+      std::copy(out.column_indices.data() + starts[bucket],
+                out.column_indices.data() + ends[bucket], out.column_indices.data() + nnz);
+      std::copy(out.values.data() + starts[bucket], out.values.data() + ends[bucket],
                 out.values.data() + nnz);
-      for (std::size_t row = first_row(band); row < first_row(band + 1); ++row) {
-        out.row_offsets[row + 1] -= static_cast<Offset>(starts[band] - nnz);
+      for (std::size_t row = first_row(bucket); row < first_row(bucket + 1); ++row) {
+        out.row_offsets[row + 1] -= static_cast<Offset>(starts[bucket] - nnz);
       }
     }
     out.column_indices.truncate(nnz);
@@ -176,11 +180,11 @@ class row_bands {
   const call<host_space>& call_;
   overflow_handler on_overflow_;
   std::size_t rows_;
-  int shift_;  // A band is 2^shift_ rows.
-  std::size_t bands_;
+  int shift_;  // A bucket is 2^shift_ rows.
+  std::size_t buckets_;
   host_buffer<item> items_;
   std::atomic<std::size_t> used_{0};
-  /// For each chunk: where each band starts in `items_`, and the end.
+  /// For each chunk: where each bucket starts in `items_`, and the end.
   std::vector<std::size_t> starts_;
 };
 

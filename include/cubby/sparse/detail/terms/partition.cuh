@@ -1,10 +1,10 @@
-// Cuts the merge of several patterns into tiles, for both spaces.
+// Partitions the multiway merge into tiles, for both spaces.
 //
-// The sequence is each row's entries from all terms, in column order, and then the row's end. A cut
-// lies before a row and a column, so equal entries stay together.
+// The merge path is each row's entries from all terms, in column order, and then the row's end. A
+// tile starts at a row and a column, so entries at the same position stay in one tile.
 #pragma once
 
-#include <cubby/sparse/detail/faults.cuh>
+#include <cubby/sparse/detail/error_flag.cuh>
 #include <cubby/sparse/detail/merge/output.cuh>
 #include <cubby/sparse/detail/scalar.cuh>
 
@@ -25,8 +25,8 @@ struct term_list {
   [[nodiscard]] CUBBY_HD i64 rows() const { return terms[0].matrix.rows; }
   [[nodiscard]] CUBBY_HD u64 cols() const { return terms[0].matrix.cols; }
 
-  /// Where `row` begins in the sequence. A row's end counts for more if it has many offsets to
-  /// read.
+  /// Where `row` begins on the merge path. A row's end weighs more with more terms, since each has
+  /// an offset to read.
   [[nodiscard]] CUBBY_HD i64 position_of(i64 row) const {
     i64 position = row * ceil_div(count, 4);
     for (u32 t = 0; t < count; ++t) position += terms[t].matrix.start(row);
@@ -40,58 +40,59 @@ struct term_list {
 /// The device merge keeps a column in this many bits of a key.
 inline constexpr u32 merged_column_bits = 40;
 
-inline constexpr i64 term_stride = term_tile - cut_slack;
+inline constexpr i64 term_stride = term_tile - partition_slack;
 
 struct term_tiles {
   std::size_t count;
   u32 terms;
-  /// For each cut, its row and then each term's entries before it.
-  i64* cuts;
+  /// For each tile and for the end: the row, and then each term's entry, at which it starts.
+  i64* starts;
   u64* states;
 
-  [[nodiscard]] CUBBY_HD i64& row(std::size_t cut) const { return cuts[cut * (terms + 1)]; }
-  [[nodiscard]] CUBBY_HD i64& entry(std::size_t cut, u32 term) const {
-    return (&row(cut))[1 + term];
+  [[nodiscard]] CUBBY_HD i64& row(std::size_t tile) const { return starts[tile * (terms + 1)]; }
+  [[nodiscard]] CUBBY_HD i64& entry(std::size_t tile, u32 term) const {
+    return (&row(tile))[1 + term];
   }
 };
 
 template <class List>
-struct cut_terms {
+struct partition_terms {
   List list;
   term_tiles tiles;
-  fault_flag fault;
+  error_flag error;
 
-  CUBBY_HD void operator()(std::size_t cut) const {
+  CUBBY_HD void operator()(std::size_t tile) const {
     // The tiles check the offsets in between.
-    for (u32 t = 0; cut == 0 && t < list.count; ++t)
-      fault.raise_unless(list.terms[t].matrix.has_sound_ends());
-    const i64 target = min(static_cast<i64>(cut) * term_stride, list.length());
+    for (u32 t = 0; tile == 0 && t < list.count; ++t)
+      error.set_unless(list.terms[t].matrix.has_valid_ends());
+    const i64 target = min(static_cast<i64>(tile) * term_stride, list.length());
     const i64 row = partition_point(i64{0}, list.rows(),
                                     [&](i64 r) { return list.position_of(r + 1) <= target; });
     i64 low[max_terms];
     for (u32 t = 0; t < list.count; ++t) low[t] = list.terms[t].matrix.start(row);
-    if (const i64 within = target - list.position_of(row); within >= cut_slack)
+    if (const i64 within = target - list.position_of(row); within >= partition_slack)
       advance(low, row, within);
-    tiles.row(cut) = row;
-    for (u32 t = 0; t < list.count; ++t) tiles.entry(cut, t) = low[t];
-    tiles.states[cut] = 0;
+    tiles.row(tile) = row;
+    for (u32 t = 0; t < list.count; ++t) tiles.entry(tile, t) = low[t];
+    tiles.states[tile] = 0;
   }
 
-  /// Moves on by nearly `within` entries of the row, by bisecting its columns.
+  /// Advances `low` by up to `within` entries of the row in total, by a binary search on the
+  /// column.
   CUBBY_HD void advance(i64* low, i64 row, i64 within) const {
     i64 high[max_terms];
     i64 middle[max_terms];
-    u64 least = max_value<u64>;
-    u64 beyond = 0;
+    u64 lower = max_value<u64>;
+    u64 upper = 0;
     for (u32 t = 0; t < list.count; ++t) {
       const auto& matrix = list.terms[t].matrix;
       high[t] = max(matrix.start(row + 1), low[t]);
       if (high[t] == low[t]) continue;
-      least = min(least, matrix.column(low[t]));
-      beyond = max(beyond, min(u64{matrix.column(high[t] - 1)}, list.cols()) + 1);
+      lower = min(lower, matrix.column(low[t]));
+      upper = max(upper, min(u64{matrix.column(high[t] - 1)}, list.cols()) + 1);
     }
-    while (within >= cut_slack && least < beyond && beyond - least > 1) {
-      const u64 column = least + (beyond - least) / 2;
+    while (within >= partition_slack && lower < upper && upper - lower > 1) {
+      const u64 column = lower + (upper - lower) / 2;
       i64 passed = 0;
       for (u32 t = 0; t < list.count; ++t) {
         middle[t] = partition_point(low[t], high[t],
@@ -99,7 +100,7 @@ struct cut_terms {
         passed += middle[t] - low[t];
       }
       const bool fits_in = passed <= within;
-      (fits_in ? least : beyond) = column;
+      (fits_in ? lower : upper) = column;
       if (fits_in) within -= passed;
       for (u32 t = 0; t < list.count; ++t) (fits_in ? low : high)[t] = middle[t];
     }
