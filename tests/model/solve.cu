@@ -32,6 +32,11 @@ struct whole_robertson : robertson {
   }
 };
 
+struct without_inputs : equations<double, 1, 0> {
+  static CUBBY_HD void set_u0(double* u, double*, u32, u32) { u[0] = 1; }
+  static CUBBY_HD void rhs(double, const double* u, double*, double* f, u32, u32) { f[0] = u[0]; }
+};
+
 std::vector<double> evenly_to(double end, std::size_t count) {
   std::vector<double> times(count);
   for (std::size_t i = 0; i < count; ++i) times[i] = end * static_cast<double>(i + 1) / count;
@@ -39,7 +44,7 @@ std::vector<double> evenly_to(double end, std::size_t count) {
 }
 
 /// Shares out each loop backwards, which changes the result if the visits depend on one another.
-struct backwards_team : cubby::detail::lone_thread<false> {
+struct backwards_team : cubby::detail::model::thread_team<false> {
   template <class Visit>
   static CUBBY_HD void each(u32 first, u32 last, const Visit& visit) {
     for (u32 i = last; i > first; --i) visit(i - 1);
@@ -255,6 +260,7 @@ TEST_IN_BOTH_SPACES("a threaded struct is solved as its module is") {
 
 TEST_CASE("a warp may make the visits of a loop in any order") {
   using namespace cubby::detail;
+  using namespace cubby::detail::model;
   const call<host_space> call("test", any_device, cudaStream_t{});
   const auto check = [&](const auto& model, const std::vector<double>& inputs) {
     const std::vector<double> times{0.3, 1.7};
@@ -269,6 +275,44 @@ TEST_CASE("a warp may make the visits of a loop in any order") {
   check(tangled_in_time<double>{}, {0.5, 1});
   check(ball<double>{}, {0.5});
 }
+
+TEST_CASE("a vector of inputs means the host space, and memory that may be pinned does not") {
+  using cubby::device_space;
+  const auto space_for = [](const auto& inputs) {
+    using result = decltype(cubby::solve(spinner<double>{}, 1, inputs, {1.0}).outputs);
+    return std::is_same_v<typename result::space_type, device_space> ? "device" : "host";
+  };
+  const std::vector<double> rates{1};
+  const double maybe_managed[] = {1};
+  CHECK(space_for(rates) == std::string("host"));
+  CHECK(space_for(cubby::buffer<double>{}) == std::string("device"));
+  CHECK(space_for(cubby::span<const double>{}) == std::string("device"));
+  CHECK(space_for(cubby::host_buffer<double>{}) == std::string("device"));
+  CHECK(space_for(cubby::host_span<const double>{}) == std::string("device"));
+  CHECK(space_for(maybe_managed) == std::string("device"));
+  static_assert(
+      std::is_same_v<decltype(cubby::solve<device_space>(spinner<double>{}, 1, rates, {1.0})),
+                     cubby::solution<double, device_space>>);
+
+  const context<host_space> on;
+  CHECK(same(on.get(cubby::solve(spinner<double>{}, 1, rates, {1.0}).outputs),
+             solve_on(on, spinner<double>{}, 1, rates, {1.0}).outputs));
+  const std::vector<double> none;
+  CHECK_ERROR(cubby::solve(without_inputs{}, 1, none, {1.0}, by(dopri)), cubby::invalid_argument,
+              "solve<device_space>");
+  CHECK(near(solve_on(on, without_inputs{}, 1, none, {1.0}, by(dopri)).outputs, std::vector{M_E},
+             1e-7));
+}
+
+#ifdef __CUDACC__
+TEST_CASE("solve runs on the device for pinned inputs") {
+  const context<cubby::device_space> on;
+  cubby::host_buffer<double> rates(1, cubby::pinned_resource());
+  rates[0] = 1;
+  const cubby::solution<double> run = cubby::solve(spinner<double>{}, 1, rates, {1.0});
+  CHECK(same(on.get(run.outputs), solve_on(on, spinner<double>{}, 1, {1}, {1.0}).outputs));
+}
+#endif
 
 TEST_IN_BOTH_SPACES("progress comes on the calling thread, and may give up") {
   const context<TestType> on;

@@ -40,22 +40,4 @@ CUBBY_HD inline void model_barrier([[maybe_unused]] std::uint32_t thread_dim) {
 #endif
 }
 
-namespace detail {
-
-CUBBY_HD constexpr model_dimensions make_dimensions(u32 states, u32 inputs, u32 outputs, u32 data,
-                                                    u32 stops, u32 has_mass, u32 has_reset) {
-  return {states,        inputs,        outputs != 0 ? outputs : states, stops, data, outputs != 0,
-          has_mass != 0, has_reset != 0};
-}
-
-CUBBY_HD inline u32 length_of(model_function function, const model_dimensions& size) {
-  if (function == model_function::outputs) return size.outputs;
-  return function == model_function::stop ? size.stops : size.states;
-}
-
-CUBBY_HD inline u32 longest_vector(const model_dimensions& size) {
-  return max(max(size.states, size.inputs), max(size.outputs, size.stops));
-}
-
-}  // namespace detail
 }  // namespace cubby

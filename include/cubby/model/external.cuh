@@ -1,7 +1,6 @@
 /// Loads models compiled by DiffSL. This header needs neither nvcc nor a CUDA library.
 #pragma once
 
-#include <cubby/core/buffer.cuh>
 #include <cubby/model/detail/module.cuh>
 
 namespace cubby {
@@ -21,11 +20,11 @@ class external_model {
   /// The precision.
   using value_type = T;
 
-  /// None need be set.
+  /// Every option has a default.
   struct options {
     /// The threads that share each call of a threaded build.
     std::size_t threads = 1;
-    /// A module with `barrier_init` is taken for a threaded build, whose calls must take turns. Set
+    /// A module with `barrier_init` is taken for a threaded build, whose calls are serialised. Set
     /// this if that function is only a stub, so that instances and batches can run in parallel.
     bool serial_build = false;
     /// DiffSL's `N`, in the later forms. A module has one value at a time.
@@ -34,7 +33,7 @@ class external_model {
 
   /// Binds the model that is linked into this program.
   static external_model linked(const options& settings = {}) {
-    return {detail::linked_symbols<T>(), nullptr, settings};
+    return {detail::model::linked_symbols<T>(), nullptr, settings};
   }
 
   /// Loads a shared library, and binds its model.
@@ -42,8 +41,9 @@ class external_model {
   /// @throws io_error If the library cannot be loaded.
   static external_model from_library(const std::filesystem::path& path,
                                      const options& settings = {}) {
-    const detail::shared_library library = detail::open_library("cubby::external_model", path);
-    return {detail::symbols_in(library), library, settings};
+    const detail::model::shared_library library =
+        detail::model::open_library("cubby::external_model", path);
+    return {detail::model::symbols_in(library), library, settings};
   }
 
   /// Binds functions by name and address. Ignores null addresses, and names that are not part of
@@ -52,7 +52,7 @@ class external_model {
     return {symbols, nullptr, settings};
   }
 
-  /// Declaring these leaves no move, and so no empty state.
+  /// A move copies, so a moved-from object stays usable.
   external_model(const external_model&) = default;
   external_model& operator=(const external_model&) = default;
   ~external_model() = default;
@@ -74,30 +74,12 @@ class external_model {
  private:
   friend struct detail::access;
 
-  external_model(const symbol_table& symbols, const detail::shared_library& library,
+  external_model(const symbol_table& symbols, const detail::model::shared_library& library,
                  const options& settings)
-      : memory_(std::make_shared<detail::bound_module<T>>(
+      : memory_(std::make_shared<detail::model::bound_module<T>>(
             symbols, library, settings.threads, settings.serial_build, settings.model_index)) {}
 
-  std::shared_ptr<const detail::bound_module<T>> memory_;
+  std::shared_ptr<const detail::model::bound_module<T>> memory_;
 };
 
-namespace detail {
-
-template <class Model>
-inline constexpr bool is_external = false;
-template <class T>
-inline constexpr bool is_external<external_model<T>> = true;
-
-/// What recipes call: a C++ model itself, or a module's stand-in.
-template <class Model>
-auto calls_of(const Model& model) {
-  if constexpr (is_external<Model>) {
-    return module_calls<typename Model::value_type>{access::memory(model).get()};
-  } else {
-    return model;
-  }
-}
-
-}  // namespace detail
 }  // namespace cubby

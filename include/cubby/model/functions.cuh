@@ -26,7 +26,7 @@ struct model_functions {
                               count, count);
   using initial_function = void(const T* u, T* du, const T* data, T* ddata, count, count);
 
-  /// Setting up, and asking.
+  /// Initialisation and queries.
   void (*barrier_init)();
   void (*set_constants)(count, count);
   void (*get_inputs)(T* inputs, const T* data);

@@ -27,8 +27,8 @@ class model_matrices {
   model_matrices(const model_sparsity& sparsity, const resource_ptr<Space>& resource,
                  cuda::stream_ref stream = cudaStream_t{})
       : sparsity_(sparsity),
-        jacobian_(zeros(patterns().jacobian.lists, resource, stream)),
-        mass_(zeros(patterns().mass.lists, resource, stream)),
+        jacobian_(zeros(patterns().jacobian.csr, resource, stream)),
+        mass_(zeros(patterns().mass.csr, resource, stream)),
         plan_(mass_, jacobian_, stream),
         iteration_(plan_.rows(), plan_.cols(), plan_.row_offsets(), plan_.column_indices(),
                    std::vector<T>(plan_.nnz()), resource, stream) {}
@@ -41,7 +41,7 @@ class model_matrices {
   template <class Model, class State>
   void update(model_instance<Model>& instance, T t, const State& u,
               cuda::stream_ref stream = cudaStream_t{}) {
-    const call call("cubby::update", device(), stream);
+    const call call("cubby::model_matrices::update", device(), stream);
     if (jacobian_.rows() != instance.dimensions().states) {
       call.fail("the matrices have ", jacobian_.rows(), " rows, but the model has ",
                 instance.dimensions().states, " states");
@@ -50,13 +50,14 @@ class model_matrices {
     const auto of_jacobian = values.view().subspan(0, jacobian_.nnz());
     const auto of_mass = values.view().subspan(jacobian_.nnz(), mass_.nnz());
     call.wait();
-    detail::u32 short_row = 0;
-    instance.run(call.name(), detail::matrix_values<true>{patterns().jacobian.view(), &short_row},
-                 t, u, "", instance.none, of_jacobian);
-    detail::check_pattern(call.name(), "J", short_row);
-    instance.run(call.name(), detail::matrix_values<false>{patterns().mass.view(), &short_row}, t,
-                 instance.none, "", instance.none, of_mass);
-    detail::check_pattern(call.name(), "M", short_row);
+    detail::u32 bad_row = 0;
+    instance.run(call.name(),
+                 detail::model::matrix_values<true>{patterns().jacobian.view(), &bad_row}, t, u, "",
+                 instance.none, of_jacobian);
+    detail::model::check_pattern(call.name(), "J", bad_row);
+    instance.run(call.name(), detail::model::matrix_values<false>{patterns().mass.view(), &bad_row},
+                 t, instance.none, "", instance.none, of_mass);
+    detail::model::check_pattern(call.name(), "M", bad_row);
     call.copy_bytes(jacobian_.values().data(), of_jacobian.data(), of_jacobian.size() * sizeof(T));
     call.copy_bytes(mass_.values().data(), of_mass.data(), of_mass.size() * sizeof(T));
     call.wait();
@@ -69,12 +70,12 @@ class model_matrices {
   /// The plan for sums of M and J, in that order.
   [[nodiscard]] const plan_type& plan() const& { return plan_; }
 
-  /// A temporary gives them up instead, so that the result can outlive it.
+  /// On a temporary these move the result out, so that it cannot dangle.
   [[nodiscard]] matrix_type jacobian() && { return std::move(jacobian_); }
   [[nodiscard]] matrix_type mass() && { return std::move(mass_); }
   [[nodiscard]] plan_type plan() && { return std::move(plan_); }
 
-  /// A const temporary cannot.
+  /// A const temporary cannot be moved from.
   void jacobian() const&& = delete;
   void mass() const&& = delete;
   void plan() const&& = delete;
@@ -105,15 +106,10 @@ class model_matrices {
  private:
   [[nodiscard]] const auto& patterns() const { return *detail::access::memory(sparsity_); }
 
-  static matrix_type zeros(const detail::row_lists& lists, const resource_ptr<Space>& resource,
-                           cuda::stream_ref stream) {
-    return {lists.rows(),
-            lists.rows(),
-            lists.offsets,
-            lists.columns,
-            std::vector<T>(lists.columns.size()),
-            resource,
-            stream};
+  static matrix_type zeros(const detail::model::csr_pattern& csr,
+                           const resource_ptr<Space>& resource, cuda::stream_ref stream) {
+    return {csr.rows(), csr.rows(), csr.offsets, csr.columns, std::vector<T>(csr.columns.size()),
+            resource,   stream};
   }
 
   model_sparsity sparsity_;

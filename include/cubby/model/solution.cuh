@@ -10,7 +10,7 @@
 
 namespace cubby {
 
-/// None need be set.
+/// Every option has a default.
 struct solve_options {
   /// A step's error in a state u is kept below about atol + rtol |u|.
   double rtol = 1e-6;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/model/detail/solve/dispatch.cuh>
+#include <cubby/model/external.cuh>
 
 namespace cubby {
 
@@ -13,25 +14,18 @@ namespace cubby {
 /// dual numbers, for which `rhs`, or the struct if it has no data, must be a template on the
 /// scalar. A struct whose M depends on time declares `static constexpr bool varying_mass = true`.
 ///
+/// @tparam Space If it is left out, a `std::vector` of inputs means the host space. Any other range
+///     means the device space, even a `host_buffer`, since that may be pinned.
 /// @param inputs Every member's p, one after another, in `Space`. The result takes its resource.
 /// @param times Ascending numbers in host memory, none of them before `options.start_time`.
 /// @throws invalid_argument For a wrong length, time or option, or a model that lacks a function.
+///     Also if the space is left to the empty vector of a model that has no inputs.
 /// @throws capacity_error For a model that is too large, such as over 64 states on the device.
-template <class Space = device_space, class Model, class Inputs, class Times = std::vector<double>>
-[[nodiscard]] solution<typename Model::value_type, Space> solve(
+template <class Space = void, class Model, class Inputs, class Times = std::vector<double>>
+[[nodiscard]] solution<typename Model::value_type, detail::model::solve_space<Space, Inputs>> solve(
     const Model& model, std::size_t members, const Inputs& inputs, const Times& times,
     const solve_options& options = {}, cuda::stream_ref stream = cudaStream_t{}) {
-  using T = typename Model::value_type;
-  static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
-                "cubby: a model computes in float or double");
-  const detail::call<Space> call("cubby::solve", detail::device_of(inputs), stream);
-  if constexpr (detail::is_device<Space> && detail::is_external<Model>) {
-    return detail::solve_through_host<T>(call, inputs, [&](const auto& fetched) {
-      return solve<host_space>(model, members, fetched, times, options);
-    });
-  } else {
-    return detail::solve_model(call, detail::calls_of(model), members, inputs, times, options);
-  }
+  return detail::model::dispatch_solve<Space>(model, members, inputs, times, options, stream);
 }
 
 }  // namespace cubby

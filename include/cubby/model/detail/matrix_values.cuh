@@ -1,11 +1,12 @@
-// The recipe for the values of J or M, which also notices a pattern that lacks an entry.
+// The call sequence that evaluates J or M from coloured products, and detects an entry outside the
+// pattern.
 #pragma once
 
 #include <cubby/core/detail/device/atomic.cuh>
 #include <cubby/core/error.cuh>
-#include <cubby/model/detail/recipes.cuh>
+#include <cubby/model/detail/call_sequences.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
 /// A sparse matrix's entries, grouped by the colour of their columns, and by row within that.
 struct colored_entries {
@@ -27,10 +28,10 @@ struct colored_entries {
 template <bool Jacobian>
 struct matrix_values {
   colored_entries matrix;
-  /// Optional: receives one more than a row that has an entry outside the pattern.
-  u32* short_row;
+  /// Optional: set to 1 + the index of a row that has an entry outside the pattern.
+  u32* bad_row;
 
-  [[nodiscard]] CUBBY_HD recipe_lengths lengths(const model_dimensions& size) const {
+  [[nodiscard]] CUBBY_HD sequence_lengths lengths(const model_dimensions& size) const {
     return {Jacobian ? size.states : 0, 0, matrix.nnz};
   }
 
@@ -38,15 +39,15 @@ struct matrix_values {
   CUBBY_HD void operator()(const Evaluation& e) const {
     if constexpr (Jacobian) e.template evaluate<model_function::rhs>();
     // With a colour for each column, an entry outside the pattern shows in the products below.
-    bool may_be_short = matrix.colors < e.size.states;
+    bool may_lack_entry = matrix.colors < e.size.states;
     for (u32 color = 0; color < matrix.colors; ++color) {
       multiply(e, [&](u32 i) { return matrix.column_colors[i] == color ? 1.0F : 0.0F; });
       const u32 first = matrix.color_starts[color];
-      may_be_short |= scatter(e.work, e.size, matrix.entries + first,
-                              matrix.color_starts[color + 1] - first, e.out);
+      may_lack_entry |= scatter(e.work, e.size, matrix.entries + first,
+                                matrix.color_starts[color + 1] - first, e.out);
     }
     const bool dense = matrix.nnz == u64{e.size.states} * e.size.states;
-    if (short_row != nullptr && may_be_short && !dense && (Jacobian || e.size.has_mass)) check(e);
+    if (bad_row != nullptr && may_lack_entry && !dense && (Jacobian || e.size.has_mass)) check(e);
   }
 
  private:
@@ -60,20 +61,21 @@ struct matrix_values {
     }
   }
 
-  /// From 1 to 2, and different in each column, so that a colour's columns cannot hide each other.
+  /// A pseudo-random weight in [1, 2), so that the columns of one colour cannot mask each other.
   static CUBBY_HD float weight(u32 column) {
     return copy_bits<float>(0x3f800000U | (column * 0x9e3779b9U) >> 9);
   }
 
-  /// Compares one more product with what the values predict. Cancellation can fail that too, so a
-  /// suspect row is then given only the columns that it should not depend on.
+  /// Compares a product with a random vector against what the values predict. Cancellation can also
+  /// cause a mismatch, so each suspect row is confirmed by a product with only the columns outside
+  /// its pattern.
   template <class Evaluation>
   CUBBY_HD void check(const Evaluation& e) const {
-    constexpr int most_suspects = 4;
+    constexpr int max_suspects = 4;
     u32 rows = e.size.states;
     // Unrolled, this would set the kernel's register count.
     CUBBY_DETAIL_NO_UNROLL
-    for (int tried = 0; tried < most_suspects; ++tried) {
+    for (int tried = 0; tried < max_suspects; ++tried) {
       multiply(e, [](u32 i) { return weight(i); });
       const u32 found = e.work.find_last(
           e.size.states, [&](u32 i) { return i < rows && differs(i, e.out, e.work.dresult[i]); });
@@ -81,7 +83,7 @@ struct matrix_values {
       const u32 row = rows = found - 1;
       multiply(e, [&](u32 i) { return has_entry(row, i) ? 0.0F : weight(i); });
       const auto is_reached = [&](u32 i) { return i == row && magnitude(e.work.dresult[i]) > 0; };
-      if (e.work.find_last(e.size.states, is_reached) != 0) return atomic_store(short_row, found);
+      if (e.work.find_last(e.size.states, is_reached) != 0) return atomic_store(bad_row, found);
     }
   }
 
@@ -90,7 +92,7 @@ struct matrix_values {
     return value < 0 ? -value : value;
   }
 
-  /// False where anything is not finite.
+  /// Whether `product` differs from this row's prediction. False if anything is not finite.
   template <class T>
   CUBBY_HD bool differs(u32 row, const T* values, T product) const {
     constexpr auto tolerance = static_cast<T>(sizeof(T) == 4 ? 1e-4 : 1e-10);
@@ -112,7 +114,8 @@ struct matrix_values {
     return k != end && matrix.columns[k] == wanted;
   }
 
-  /// Returns whether a row without an entry may have got a value.
+  /// Stores one colour's entries. Returns whether a row with no entry of that colour may be
+  /// nonzero.
   template <class T>
   static CUBBY_HD bool scatter(const large_workspace<T>& work, const model_dimensions&,
                                const colored_entries::entry* entries, u32 count, T* out) {
@@ -120,31 +123,31 @@ struct matrix_values {
     return true;
   }
 
-  /// Goes by row, because a register cannot be chosen by a number.
+  /// Loops over the rows, because registers cannot be indexed at run time.
   template <class T>
   static CUBBY_HD bool scatter(const small_workspace<T>& work, const model_dimensions& size,
                                const colored_entries::entry* entries, u32 count, T* out) {
     u32 next = 0;
-    bool stray = false;
+    bool has_extra = false;
     work.each(size.states, [&](u32 row) {
       if (next < count && entries[next].row == row) {
         out[entries[next++].position] = work.dresult[row];
       } else {
-        stray |= work.dresult[row] != 0;
+        has_extra |= work.dresult[row] != 0;
       }
     });
-    return stray;
+    return has_extra;
   }
 };
 
-/// Throws if a `matrix_values` has set `short_row`, and clears that.
-inline void check_pattern(const char* call, const char* matrix, u32& short_row) {
-  const u32 found = atomic_load(&short_row);
+/// Throws if a `matrix_values` has set `bad_row`, and clears it.
+inline void check_pattern(const char* call, const char* matrix, u32& bad_row) {
+  const u32 found = atomic_load(&bad_row);
   if (found == 0) return;
-  atomic_store(&short_row, 0);
+  atomic_store(&bad_row, 0);
   throw invalid_argument(message(call, ": row ", found - 1, " of ", matrix,
                                  " has an entry outside its pattern; list every entry that can be "
                                  "nonzero, including those in branches that detect did not take"));
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

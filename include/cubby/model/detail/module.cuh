@@ -1,20 +1,26 @@
-// A loaded module, and the rules for calling into it.
+// A loaded DiffSL module, and the rules for calling into it.
 #pragma once
 
 #include <algorithm>
 #include <tuple>
 
+#include <cubby/core/buffer.cuh>
 #include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/model/detail/symbols.cuh>
-#include <cubby/model/dimensions.cuh>
+#include <cubby/model/detail/traits.cuh>
 
-namespace cubby::detail {
+namespace cubby {
+template <class T>
+class external_model;
+}
 
-/// Stands for a module's globals, which every binding of it shares.
+namespace cubby::detail::model {
+
+/// Guards a module's global variables, which every binding of it shares.
 struct module_globals {
   shared_library library;
-  /// A threaded build has one barrier, so its calls take turns.
-  std::mutex turn;
+  /// A threaded build has one global barrier, so its calls are serialised.
+  std::mutex call_mutex;
   std::once_flag constants;
   u32 model_index = 0;
 
@@ -45,7 +51,7 @@ class bound_module {
   bound_module(const symbol_table& given, shared_library library, std::size_t threads,
                bool serial_build, u32 model_index)
       : symbols(checked_symbols(given)),
-        functions(typed<T>(symbols)),
+        functions(typed_functions<T>(symbols)),
         threaded_(functions.barrier_init != nullptr && !serial_build),
         globals_(module_globals::of(symbols, std::move(library), model_index)),
         workers_(threads, own_threads_) {
@@ -64,16 +70,16 @@ class bound_module {
             non_deduced<Parameters>... arguments) const {
     if (function == nullptr) fail("the model has no ", name, ", which this call needs");
     if (!threaded_) return function(arguments...);
-    const std::lock_guard lock(globals_->turn);
+    const std::lock_guard lock(globals_->call_mutex);
     // The threads meet at barriers, so with one fewer the call would never end.
     if (workers_.start() != workers_.threads())
       fail("could not start ", workers_.threads(), " threads");
     functions.barrier_init();
     workers_.parallel_for(workers_.threads(), 1, [&](std::size_t thread, std::size_t) {
-      std::tuple<Parameters...> mine(arguments...);
-      std::get<sizeof...(Parameters) - 2>(mine) = static_cast<u32>(thread);
-      std::get<sizeof...(Parameters) - 1>(mine) = static_cast<u32>(workers_.threads());
-      std::apply(function, mine);
+      std::tuple<Parameters...> per_thread(arguments...);
+      std::get<sizeof...(Parameters) - 2>(per_thread) = static_cast<u32>(thread);
+      std::get<sizeof...(Parameters) - 1>(per_thread) = static_cast<u32>(workers_.threads());
+      std::apply(function, per_thread);
     });
   }
 
@@ -83,7 +89,7 @@ class bound_module {
         : functions.set_inputs_indexed(inputs, data, globals_->model_index);
   }
 
-  /// Without a function for input derivatives, the forward one does that work, with the state held.
+  /// Calls `direct`. If the module lacks it, the forward derivative does the same work with du = 0.
   void input_derivative(const char* name, typename model_functions<T>::input_function* direct,
                         typename model_functions<T>::forward_function* forward, T t, const T* u,
                         const T* data, T* ddata, const T* result, T* dresult, u32 /*thread_id*/,
@@ -116,13 +122,13 @@ class bound_module {
     return make_dimensions(n[0], n[1], n[2], n[3], n[4], n[5], n[6]);
   }
 
-  /// A module does not say whether it is for float or double, and the wrong one would overrun every
-  /// array. The number of bytes that it writes to a roomy array tells.
+  /// A module does not declare its precision, and the wrong one would overrun every array. So have
+  /// it write to an array of doubles, and see how many bytes it changes.
   void check_precision() const {
-    constexpr u32 unwritten = 0xa5c3e187;
+    constexpr u32 canary = 0xa5c3e187;
     const std::size_t count = size.inputs != 0 ? size.inputs : size.states;
     std::vector<double> data(std::size_t{size.data} + 1);
-    std::vector<double> result(count, copy_bits<double>(u64{unwritten} << 32 | unwritten));
+    std::vector<double> result(count, copy_bits<double>(u64{canary} << 32 | canary));
     T* written = reinterpret_cast<T*>(result.data());
     if (size.inputs != 0) {
       functions.get_inputs(written, reinterpret_cast<const T*>(data.data()));
@@ -133,7 +139,7 @@ class bound_module {
     std::memcpy(words.data(), result.data(), count * sizeof(double));
     const auto untouched = [&](std::size_t first) {
       const u32* half = words.data() + first;
-      return static_cast<std::size_t>(std::count(half, half + count, unwritten));
+      return static_cast<std::size_t>(std::count(half, half + count, canary));
     };
     const bool doubles = untouched(count) != count;
     const bool floats = !doubles && untouched(0) == 0;
@@ -148,10 +154,10 @@ class bound_module {
   executor workers_;
 };
 
-/// Gives a module the members of a model that is written in C++, so that one set of recipes serves
-/// both. They are only ever called on the host.
+/// Gives a module the member functions of a C++ model, so that the same call sequences serve both.
+/// They are only ever called on the host.
 template <class T>
-struct module_calls {
+struct module_adapter {
   using value_type = T;
 
   const bound_module<T>* bound;
@@ -209,8 +215,23 @@ struct module_calls {
 };
 
 template <class T>
-CUBBY_HD model_dimensions dimensions_of(const module_calls<T>& calls) {
+CUBBY_HD model_dimensions dimensions_of(const module_adapter<T>& calls) {
   return calls.bound->size;
 }
 
-}  // namespace cubby::detail
+template <class Model>
+inline constexpr bool is_external = false;
+template <class T>
+inline constexpr bool is_external<external_model<T>> = true;
+
+/// The object whose members are called: a C++ model itself, or an adapter for an external one.
+template <class Model>
+auto adapt(const Model& model) {
+  if constexpr (is_external<Model>) {
+    return module_adapter<typename Model::value_type>{access::memory(model).get()};
+  } else {
+    return model;
+  }
+}
+
+}  // namespace cubby::detail::model

@@ -32,7 +32,7 @@
 
 // clang-format on
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
 inline constexpr const char* all_symbols[] = {
     CUBBY_DETAIL_OTHER_SYMBOLS(CUBBY_DETAIL_NAME) "get_dims"};
@@ -40,7 +40,7 @@ inline constexpr const char* required_symbols[] = {
     CUBBY_DETAIL_REQUIRED_SYMBOLS(CUBBY_DETAIL_NAME) "get_dims"};
 inline constexpr const char* later_symbols[] = {CUBBY_DETAIL_LATER_SYMBOLS(CUBBY_DETAIL_NAME)};
 
-/// Reached by assembler name, so that these short names stay free in the user's program.
+/// Declared by assembler name, so that these short names stay free in the user's program.
 namespace linked {
 /// The one strong reference makes the linker take the model out of a static library.
 void get_dims() __asm__("get_dims");
@@ -49,7 +49,7 @@ CUBBY_DETAIL_OTHER_SYMBOLS(CUBBY_DETAIL_DECLARE)
 #undef CUBBY_DETAIL_DECLARE
 }  // namespace linked
 
-/// A template, so that only a program that calls it needs a model.
+/// A template, so that only a program that calls it has to link a model.
 template <class>
 symbol_table linked_symbols() {
 #define CUBBY_DETAIL_ENTRY(name) {#name, reinterpret_cast<void*>(&linked::name)},
@@ -60,7 +60,7 @@ symbol_table linked_symbols() {
 using shared_library = std::shared_ptr<void>;
 
 inline shared_library open_library(const char* caller, const std::filesystem::path& path) {
-  // A name without a slash would otherwise be looked for everywhere but here.
+  // dlopen does not look in the working directory for a name without a slash.
   std::error_code unknown;
   const auto file = std::filesystem::exists(path, unknown) ? "." / path : path;
   void* handle = path.empty() ? nullptr : dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -98,7 +98,7 @@ inline symbol_table checked_symbols(const symbol_table& given) {
 }
 
 template <class T>
-model_functions<T> typed(const symbol_table& symbols) {
+model_functions<T> typed_functions(const symbol_table& symbols) {
   model_functions<T> functions{};
   const auto bind = [&](const char* name, auto*& function) {
     const auto entry = symbols.find(name);
@@ -122,7 +122,7 @@ model_functions<T> typed(const symbol_table& symbols) {
   return functions;
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model
 
 #undef CUBBY_DETAIL_REQUIRED_SYMBOLS
 #undef CUBBY_DETAIL_OPTIONAL_SYMBOLS

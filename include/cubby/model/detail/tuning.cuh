@@ -3,33 +3,34 @@
 
 #include <cubby/core/detail/device/config.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
-/// A block's results pass through shared memory, so larger ones mean smaller blocks.
-CUBBY_HD constexpr unsigned small_systems_block(std::size_t result_bytes) {
+/// A block stages its results in shared memory, so larger results mean smaller blocks.
+CUBBY_HD constexpr unsigned small_systems_block_size(std::size_t result_bytes) {
   return result_bytes <= 128 ? 128 : result_bytes <= 512 ? 64 : 32;
 }
 
 /// The most threads that share one large system.
 inline constexpr unsigned max_system_threads = 256;
 
-/// For large systems that get one thread each, and so need scratch for each thread.
-inline constexpr unsigned unshared_block = 64;
-inline constexpr std::size_t unshared_systems_per_sm = 512;
+/// For large systems of a model that is not threaded: each gets one thread, with its own scratch.
+inline constexpr unsigned unthreaded_block_size = 64;
+inline constexpr std::size_t unthreaded_systems_per_sm = 512;
 
 /// The elements of workspace that are worth waking a CPU thread for.
-inline constexpr std::size_t host_piece_elements = 1 << 14;
+inline constexpr std::size_t host_elements_per_task = 1 << 14;
 
-/// The solver's threads use many registers, and small blocks leave the fewest over.
-inline constexpr unsigned solver_block = 64;
+/// The solver's threads use many registers, and small blocks waste the fewest.
+inline constexpr unsigned solver_block_size = 64;
 
-/// This allows a thread all 255 registers. Left to itself, ptxas gives 32 to one that must spill.
+/// This launch bound allows a thread all 255 registers. Without it, ptxas gives only 32 to a kernel
+/// that has to spill.
 inline constexpr unsigned solver_blocks_per_sm = 4;
 
 /// Starting a member stalls the rest of its warp, so idle lanes wait until they are this many.
-inline constexpr int lanes_to_refill = 8;
+inline constexpr int min_idle_lanes = 8;
 
 /// The most members that a CPU thread takes at once.
-inline constexpr std::size_t solver_host_piece = 64;
+inline constexpr std::size_t host_members_per_task = 64;
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

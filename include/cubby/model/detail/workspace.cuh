@@ -1,34 +1,12 @@
-// The arrays that one evaluation of one system works in, and the threads that share them.
+// The work arrays for one evaluation of one system, and the loops over them.
 #pragma once
 
-#include <cubby/model/dimensions.cuh>
+#include <cubby/model/detail/traits.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
-template <class Model>
-CUBBY_HD model_dimensions dimensions_of(const Model& model) {
-  u32 n[6] = {};
-  model.get_dims(n, n + 1, n + 2, n + 3, n + 4, n + 5);
-  return make_dimensions(n[0], n[1], n[2], n[3], n[4], n[5], 0);
-}
-
-template <class Model>
-using threaded_flag = std::enable_if_t<Model::threaded>;
-
-/// A model that ignores `thread_id` would race with itself in a block, so it has to say that it
-/// does not.
-template <class Model>
-inline constexpr bool is_threaded = detected<threaded_flag, Model>;
-
-template <class Model>
-struct set_model_constants {
-  Model model;
-
-  CUBBY_HD void operator()(std::size_t) const { model.set_constants(0, 1); }
-};
-
-/// One thread's own arrays. In kernels every loop over them unrolls, so when a model's
-/// dimensions are constants the elements that it uses become registers, and the rest vanish.
+/// Thread-local arrays. In kernels every loop over them unrolls, so with constant dimensions the
+/// used elements become registers, and the rest vanish.
 template <class T>
 struct small_workspace {
   static constexpr u32 max_vector = 16;
@@ -36,7 +14,7 @@ struct small_workspace {
   static constexpr u32 thread_id = 0;
   static constexpr u32 thread_dim = 1;
 
-  static CUBBY_HD bool holds(const model_dimensions& size) {
+  static CUBBY_HD bool fits(const model_dimensions& size) {
     return longest_vector(size) <= max_vector && size.data <= max_data;
   }
 
@@ -46,15 +24,15 @@ struct small_workspace {
   }
 
   template <class Visit>
-  static CUBBY_HD void each_datum(u32 count, const Visit& visit) {
+  static CUBBY_HD void each_data(u32 count, const Visit& visit) {
     up_to<max_data>(count, visit);
   }
 
-  /// One more than the last index at which `holds` is true, or 0.
+  /// One more than the last index at which `test` is true, or 0.
   template <class Predicate>
-  static CUBBY_HD u32 find_last(u32 count, const Predicate& holds) {
+  static CUBBY_HD u32 find_last(u32 count, const Predicate& test) {
     u32 found = 0;
-    each(count, [&](u32 i) { found = holds(i) ? i + 1 : found; });
+    each(count, [&](u32 i) { found = test(i) ? i + 1 : found; });
     return found;
   }
 
@@ -104,15 +82,15 @@ struct large_workspace {
   }
 
   template <class Visit>
-  CUBBY_HD void each_datum(u32 count, const Visit& visit) const {
+  CUBBY_HD void each_data(u32 count, const Visit& visit) const {
     each(count, visit);
   }
 
-  /// Every thread gets the answer.
+  /// As for `small_workspace`. Every thread of the block gets the result.
   template <class Predicate>
-  [[nodiscard]] CUBBY_HD u32 find_last(u32 count, const Predicate& holds) const {
+  [[nodiscard]] CUBBY_HD u32 find_last(u32 count, const Predicate& test) const {
     u32 found = 0;
-    each(count, [&](u32 i) { found = holds(i) ? i + 1 : found; });
+    each(count, [&](u32 i) { found = test(i) ? i + 1 : found; });
 #ifdef __CUDA_ARCH__
     __shared__ u32 in_block;
     if (thread_dim == 1) return found;
@@ -137,4 +115,4 @@ struct large_workspace {
   u32 thread_dim;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

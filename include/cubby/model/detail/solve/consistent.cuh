@@ -1,15 +1,16 @@
-// Moves a DAE's state onto its algebraic equations, by a damped Newton method that keeps M u.
+// Consistent initialisation of a DAE: a damped Newton method that solves the algebraic equations
+// and keeps M u fixed.
 #pragma once
 
 #include <cubby/model/detail/solve/system.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
-/// Takes M's rows in turn, and removes from the later ones what they share with it, doing the same
-/// to J and F. A row of M that vanishes is an algebraic equation, and Newton's row from J takes its
-/// place. The other rows say that M u must not change, so their F becomes 0.
+/// Builds the Newton system in `mass` and `f`. Orthogonalises the rows of M by Gram-Schmidt, with
+/// the same row operations on J and F. A row of M that vanishes is an algebraic equation, and is
+/// replaced by that row of -J. The other rows say that M u must not change, so their F becomes 0.
 template <class Team, class T>
-CUBBY_DETAIL_INLINE CUBBY_HD void isolate_constraints(dense_matrix<T> mass,
+CUBBY_DETAIL_INLINE CUBBY_HD void build_newton_system(dense_matrix<T> mass,
                                                       dense_matrix<T> jacobian, T* f) {
   const u32 n = mass.n;
   const auto dot = [&](u32 a, u32 b) {
@@ -53,33 +54,33 @@ CUBBY_DETAIL_INLINE CUBBY_HD bool make_consistent(const System& system, double t
   using team = typename System::team;
   constexpr int max_iterations = 100;
   const dense_matrix<T> newton{system.matrix, system.states()};
-  const dense_matrix<T> jacobian{system.spare_matrix, system.states()};
+  const dense_matrix<T> jacobian{system.scratch_matrix, system.states()};
   T* const update = system.stage(0);
   T* const previous = system.stage(1);
-  T least_residual = 0;
+  T best_residual = 0;
 
   CUBBY_DETAIL_NO_UNROLL
   for (int iteration = 0; iteration < max_iterations; ++iteration) {
     system.copy_states(system.argument, system.u);
     system.evaluate(t, system.result);
     system.copy_states(update, system.result);
-    system.for_jacobian(t, [&](u32 i, u32 j, T entry) { jacobian(i, j) = entry; });
-    system.for_mass(t, [&](u32 i, u32 j, T entry) { newton(i, j) = entry; });
-    isolate_constraints<team>(newton, jacobian, update);
+    system.for_each_jacobian_entry(t, [&](u32 i, u32 j, T entry) { jacobian(i, j) = entry; });
+    system.for_each_mass_entry(t, [&](u32 i, u32 j, T entry) { newton(i, j) = entry; });
+    build_newton_system<team>(newton, jacobian, update);
     const T residual =
         team::template sum<T>(system.states(), [&](u32 i) { return fabs(update[i]); });
     if (residual == 0) return true;
 
     dense_lu<T, team>(newton, system.pivots).solve(update);
-    const T distance = system.mean_square(system.u, [&](u32 i) { return update[i]; });
-    const bool improved = iteration == 0 || residual < least_residual;
-    // Within the tolerance, a residual that no longer falls is rounding.
-    const bool arrived = distance <= (improved ? static_cast<T>(1e-4) : 1);
-    if (improved || arrived) {
-      least_residual = residual;
+    const T distance = system.squared_norm(system.u, [&](u32 i) { return update[i]; });
+    const bool improved = iteration == 0 || residual < best_residual;
+    // Within the tolerance, a residual that has stopped falling is only rounding error.
+    const bool converged = distance <= (improved ? static_cast<T>(1e-4) : 1);
+    if (improved || converged) {
+      best_residual = residual;
       system.copy_states(previous, system.u);
       system.each_state([&](u32 i) { system.u[i] += update[i]; });
-      if (arrived) return true;
+      if (converged) return true;
     } else {
       system.each_state([&](u32 i) { system.u[i] = (system.u[i] + previous[i]) / 2; });
     }
@@ -88,7 +89,7 @@ CUBBY_DETAIL_INLINE CUBBY_HD bool make_consistent(const System& system, double t
   return false;
 }
 
-/// Whether M is the same at both times, as one product shows.
+/// Whether M is the same at both times, judged by its product with one test vector.
 template <class System>
 CUBBY_DETAIL_INLINE CUBBY_HD bool has_constant_mass(const System& system, double t, double later) {
   using T = typename System::T;
@@ -102,4 +103,4 @@ CUBBY_DETAIL_INLINE CUBBY_HD bool has_constant_mass(const System& system, double
          });
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

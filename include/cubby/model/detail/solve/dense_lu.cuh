@@ -1,4 +1,4 @@
-// The LU factors of one small dense matrix, by a team.
+// LU factorisation with threshold pivoting of one small dense matrix, by a team.
 #pragma once
 
 #ifndef __CUDACC_RTC__
@@ -7,9 +7,10 @@
 
 #include <cubby/model/detail/solve/team.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
-/// Columns lie an odd distance apart, so that a warp can walk a row without bank conflicts.
+/// Matrices are column-major with an odd leading dimension, so that a warp can read a row without
+/// bank conflicts.
 CUBBY_HD constexpr u32 matrix_length(u32 n) { return n * (n | 1); }
 
 template <class T>
@@ -29,18 +30,18 @@ class dense_lu {
       : a_(matrix), pivots_(pivots) {
     const u32 n = a_.n;
     Team::loop(0, n, [&](u32 k) {
-      const u32 pivot = pivot_of(k);
+      const u32 pivot = find_pivot(k);
       Team::each(0, 1, [&](u32) { pivots_[k] = pivot; });
       if (pivot != k) {
-        exchanged_ = true;
-        Team::each(0, n, [&](u32 j) { exchange(a_.column(j), k, pivot); });
+        pivoted_ = true;
+        Team::each(0, n, [&](u32 j) { swap_rows(a_.column(j), k, pivot); });
       }
       // The diagonal keeps its inverse, so that solving needs no division.
       const T inverse = 1 / a_(k, k);
       Team::each(k, n, [&](u32 i) { a_(i, k) = i == k ? inverse : a_(i, k) * inverse; });
       Team::each(k + 1, n, [&](u32 j) {
         const T factor = a_(k, j);
-        if (!Team::unrolls && factor == 0) return;  // Most of a band.
+        if (!Team::unrolls && factor == 0) return;  // Common in a banded matrix.
         Team::loop(k + 1, n, [&](u32 i) { a_(i, j) -= a_(i, k) * factor; });
       });
     });
@@ -49,8 +50,8 @@ class dense_lu {
   /// Replaces b by the x of A x = b.
   CUBBY_DETAIL_INLINE CUBBY_HD void solve(T* b) const {
     const u32 n = a_.n;
-    if (exchanged_) {
-      Team::each(0, 1, [&](u32) { Team::loop(0, n, [&](u32 k) { exchange(b, k, pivots_[k]); }); });
+    if (pivoted_) {
+      Team::each(0, 1, [&](u32) { Team::loop(0, n, [&](u32 k) { swap_rows(b, k, pivots_[k]); }); });
     }
     Team::loop(0, n, [&](u32 k) {
       const T x = b[k];
@@ -67,8 +68,9 @@ class dense_lu {
   }
 
  private:
-  /// Exchanges are dear in registers, so the diagonal stays unless it is ten times too small.
-  [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD u32 pivot_of(u32 k) const {
+  /// Row swaps are costly in registers, so the diagonal stays unless another entry is ten times
+  /// larger.
+  [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD u32 find_pivot(u32 k) const {
     u32 pivot = k;
     T largest = 10 * fabs(a_(k, k));
     Team::loop(k + 1, a_.n, [&](u32 i) {
@@ -79,8 +81,8 @@ class dense_lu {
     return pivot;
   }
 
-  CUBBY_DETAIL_INLINE CUBBY_HD void exchange(T* x, u32 k, u32 pivot) const {
-    // Registers cannot be indexed by `pivot`, so there every later row is asked.
+  CUBBY_DETAIL_INLINE CUBBY_HD void swap_rows(T* x, u32 k, u32 pivot) const {
+    // Registers cannot be indexed by `pivot`, so an unrolled loop tests every later row.
     Team::loop(Team::unrolls ? k + 1 : pivot, Team::unrolls ? a_.n : pivot + 1, [&](u32 i) {
       const T upper = x[k];
       const T lower = x[i];
@@ -91,7 +93,7 @@ class dense_lu {
 
   dense_matrix<T> a_;
   u32* pivots_;
-  bool exchanged_ = false;
+  bool pivoted_ = false;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

@@ -1,10 +1,10 @@
-// Checks that a model has what a solve needs, and picks the method and the kernel for it.
+// Checks that a model has what a solve needs, and picks the space, the method and the kernel.
 #pragma once
 
-#include <cubby/model/detail/solve/run.cuh>
-#include <cubby/model/external.cuh>
+#include <cubby/model/detail/module.cuh>
+#include <cubby/model/detail/solve/driver.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
 template <class Model>
 void check_functions(const named_call& call, const model_dimensions& size, solve_method method) {
@@ -30,12 +30,12 @@ void run_method(const call<host_space>&, const Model& model, const solve_job<T>&
 template <class Method, class Model, class T>
 void run_method(const call<device_space>& call, const Model& model, launch_shape shape,
                 const solve_job<T>& job) {
-  if (thread_room::holds(solver_dimensions(model))) {
-    if constexpr (may_run_by<Model>(true)) {
-      launch(call, solve_by_threads_kernel<Method, Model, T>, shape, model, job);
+  if (thread_capacity::fits(solver_dimensions(model))) {
+    if constexpr (may_use_kernel<Model>(true)) {
+      launch(call, thread_per_member_kernel<Method, Model, T>, shape, model, job);
     }
-  } else if constexpr (may_run_by<Model>(false)) {
-    launch(call, solve_by_warps_kernel<Method, Model, T>, shape, model, job);
+  } else if constexpr (may_use_kernel<Model>(false)) {
+    launch(call, warp_per_member_kernel<Method, Model, T>, shape, model, job);
   }
 }
 
@@ -48,8 +48,7 @@ auto solve_model(const call<Space>& call, const Model& model, std::size_t member
   static_assert(has_rhs<Model>, "cubby: a model needs rhs(t, u, data, f, thread_id, thread_dim)");
   const model_dimensions size = solver_dimensions(model);
   check_functions<Model>(call, size, options.method);
-  if constexpr (has_set_constants<Model>)
-    for_each_index(call, 1, set_model_constants<Model>{model});
+  if constexpr (has_set_constants<Model>) for_each_index(call, 1, set_constants_op<Model>{model});
   return solve_members<typename Model::value_type>(call, size, members, inputs, times, options,
                                                    [&](const auto&... work) {
                                                      if (options.method == solve_method::dopri5) {
@@ -60,4 +59,39 @@ auto solve_model(const call<Space>& call, const Model& model, std::size_t member
                                                    });
 }
 
-}  // namespace cubby::detail
+/// Whether a range's type says that its memory is pageable. A `host_buffer` or a `host_span` may be
+/// pinned, and an array `__managed__`, so a device call can take those.
+template <class Range>
+inline constexpr bool is_pageable =
+    detected<declared_allocator, Range> && std::is_same_v<space_of<Range>, host_space>;
+
+/// `Named` is void if the caller named no space.
+template <class Named, class Inputs>
+using solve_space =
+    std::conditional_t<std::is_void_v<Named>,
+                       std::conditional_t<is_pageable<Inputs>, host_space, device_space>, Named>;
+
+template <class Named, class Model, class Inputs, class Times>
+auto dispatch_solve(const Model& model, std::size_t members, const Inputs& inputs,
+                    const Times& times, const solve_options& options, cuda::stream_ref stream) {
+  using T = typename Model::value_type;
+  using Space = solve_space<Named, Inputs>;
+  static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
+                "cubby: a model computes in float or double");
+  const call<Space> call("cubby::solve", device_of(inputs), stream);
+  if constexpr (is_device<Space> && is_external<Model>) {
+    return solve_through_host<T>(call, inputs, [&](const auto& fetched) {
+      return dispatch_solve<host_space>(model, members, fetched, times, options, cudaStream_t{});
+    });
+  } else {
+    // An empty vector is valid in both spaces.
+    if (std::is_void_v<Named> && !is_device<Space> && dimensions_of(adapt(model)).inputs == 0) {
+      call.fail(
+          "the model has no inputs to tell the space by; write solve<device_space> or "
+          "solve<host_space>");
+    }
+    return solve_model(call, adapt(model), members, inputs, times, options);
+  }
+}
+
+}  // namespace cubby::detail::model

@@ -3,34 +3,34 @@
 
 #include <cubby/model/detail/solve/stages.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
 struct dopri5 {
   static constexpr bool implicit = false;
 
-  /// Given F in stage 0, writes `next`, and returns the mean square of the error over its
-  /// tolerance.
+  /// Expects F in stage 0. Writes `next`, and returns the squared error norm, which is at most 1
+  /// for an acceptable step.
   template <class System, class T = typename System::T>
   static CUBBY_DETAIL_INLINE CUBBY_HD T attempt(const System& system, const step_request& step) {
     const auto h = static_cast<T>(step.end - step.start);
-    find_stages(system, step, h);
+    compute_stages(system, step, h);
     system.copy_states(system.next, system.argument);
-    const T error =
-        system.mean_square(system.next, [&](u32 i) { return h * weighted<extras, 0>(system, i); });
+    const T error = system.squared_norm(system.next,
+                                        [&](u32 i) { return h * stage_sum<extras, 0>(system, i); });
     if (error <= 1 && step.interpolated) {
       system.each_state([&](u32 i) {
         // Hermite's cubic, and a quartic that keeps its values and slopes at both ends.
         const T change = system.next[i] - system.u[i];
         const T at_start = h * system.stage(0)[i] - change;
         const T at_end = change - h * system.stage(last)[i];
-        const T quartic = h * weighted<extras, 1>(system, i);
-        step_polynomial<System>{system}.set(i, at_start, at_end - at_start + quartic, -quartic);
+        const T quartic = h * stage_sum<extras, 1>(system, i);
+        dense_output<System>{system}.set(i, at_start, at_end - at_start + quartic, -quartic);
       });
     }
     return error;
   }
 
-  /// A step's last stage is the next one's first.
+  /// First same as last (FSAL): this step's last stage is the next step's first.
   template <class System>
   static CUBBY_DETAIL_INLINE CUBBY_HD void accept(const System& system) {
     system.copy_states(system.stage(0), system.stage(last));
@@ -38,6 +38,7 @@ struct dopri5 {
 
  private:
   static constexpr u32 last = 6;
+  /// The Butcher tableau.
   static constexpr double nodes[] = {0, 1.0 / 5, 3.0 / 10, 4.0 / 5, 8.0 / 9, 1, 1};
   struct a {
     static constexpr double rows[][max_stages] = {
@@ -57,17 +58,17 @@ struct dopri5 {
          701980252875.0 / 199316789632, -1453857185.0 / 822651844, 69997945.0 / 29380423}};
   };
 
-  /// This stage, and all that follow.
+  /// Computes stage `Stage` and, by recursion, the later ones.
   template <u32 Stage = 1, class System, class T>
-  static CUBBY_DETAIL_INLINE CUBBY_HD void find_stages(const System& system,
-                                                       const step_request& step, T h) {
+  static CUBBY_DETAIL_INLINE CUBBY_HD void compute_stages(const System& system,
+                                                          const step_request& step, T h) {
     constexpr double node = nodes[Stage];
     system.each_state(
-        [&](u32 i) { system.argument[i] = system.u[i] + h * weighted<a, Stage>(system, i); });
+        [&](u32 i) { system.argument[i] = system.u[i] + h * stage_sum<a, Stage>(system, i); });
     system.evaluate(node == 1 ? step.end : step.start + node * h, system.result);
     system.copy_states(system.stage(Stage), system.result);
-    if constexpr (Stage != last) find_stages<Stage + 1>(system, step, h);
+    if constexpr (Stage != last) compute_stages<Stage + 1>(system, step, h);
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

@@ -1,4 +1,4 @@
-// Takes one member from its start to its end, a step at a time, and writes its results.
+// The adaptive time-stepping loop: integrates one member, and writes its results.
 #pragma once
 
 #include <cubby/core/detail/device/floats.cuh>
@@ -8,7 +8,7 @@
 #include <cubby/model/detail/solve/step_control.cuh>
 #include <cubby/model/detail/solve/stops.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
 template <solve_method Method>
 using method_of = std::conditional_t<Method == solve_method::rodas5p, rodas5p, dopri5>;
@@ -37,13 +37,13 @@ class integrator {
     restarting_ = true;
   }
 
-  /// Attempts one step, and returns whether the member goes on. Each call counts against
+  /// Attempts one step, and returns false once the member has ended. Each call counts against
   /// `max_steps`, so that every member ends.
   CUBBY_DETAIL_INLINE CUBBY_HD bool advance() {
     if (restarting_ && !restart()) return false;
     if (steps_ + rejected_ >= job().max_steps) return end(solve_status::too_many_steps);
 
-    // A step stretches a little rather than leave a sliver.
+    // Stretch the step slightly rather than leave a tiny last one.
     const bool is_last = t_ + 1.0001 * h_ >= final_time();
     step_request step{t_, is_last ? final_time() : t_ + h_, false};
     step.interpolated = system_.size().stops != 0 || job().times[written_] < step.end;
@@ -57,10 +57,11 @@ class integrator {
     } else {
       ++rejected_;
     }
-    if (restarting_ || h_ >= shortest_step()) return true;
+    if (restarting_ || h_ >= min_step()) return true;
     return end(is_nan(error) ? solve_status::not_finite : solve_status::step_too_small);
   }
 
+  /// Writes NaN for the output times that were not reached, and the member's final results.
   CUBBY_DETAIL_INLINE CUBBY_HD void finish() const {
     const u32 outputs = system_.size().outputs;
     CUBBY_DETAIL_NO_UNROLL
@@ -81,8 +82,8 @@ class integrator {
   [[nodiscard]] CUBBY_HD const solve_job<T>& job() const { return system_.job; }
   [[nodiscard]] CUBBY_HD double final_time() const { return job().times[job().time_count - 1]; }
 
-  /// One that still moves the time, and whose inverse is far from overflowing.
-  [[nodiscard]] CUBBY_HD double shortest_step() const {
+  /// The smallest step that still changes t, and whose inverse is far from overflowing.
+  [[nodiscard]] CUBBY_HD double min_step() const {
     return max(4 * epsilon<double> * fabs(t_), 1e-30);
   }
 
@@ -91,21 +92,21 @@ class integrator {
     return false;
   }
 
-  /// At the start and after a reset, when nothing is known of the state but its value.
+  /// Initialises the method from `u` alone: at the start, and after each reset.
   CUBBY_DETAIL_INLINE CUBBY_HD bool restart() {
     restarting_ = false;
     bool consistent = true;
     if constexpr (Method::implicit) {
       if (system_.size().has_mass) consistent = make_consistent(system_, t_);
       // The first stage corrects this guess, and the error estimate covers what is left.
-      if constexpr (System::varying_mass) system_.each_state([&](u32 i) { system_.rate[i] = 0; });
+      if constexpr (System::varying_mass) system_.each_state([&](u32 i) { system_.dudt[i] = 0; });
     }
     system_.copy_states(system_.argument, system_.u);
     system_.evaluate(t_, system_.result);
     system_.copy_states(system_.stage(0), system_.result);
-    const T speed = system_.mean_square(
+    const T rhs_norm = system_.squared_norm(
         system_.u, [&](u32 i) { return system_.result[i] + nan_unless_finite(system_.result[i]); });
-    if (is_nan(speed)) return end(solve_status::not_finite);
+    if (is_nan(rhs_norm)) return end(solve_status::not_finite);
     if (!consistent) return end(solve_status::inconsistent);
 
     CUBBY_DETAIL_NO_UNROLL
@@ -113,19 +114,20 @@ class integrator {
       write_outputs(t_, outputs_at(written_));
     }
     if (written_ == job().time_count) return end(solve_status::finished);
-    h_ = min(max(first_step(speed), 100 * shortest_step()), job().max_step);
+    h_ = min(max(first_step(rhs_norm), 100 * min_step()), job().max_step);
     control_ = {};
     if (system_.size().stops != 0) stops_.restart(t_, h_, last_stop_);
     return true;
   }
 
-  /// One in which the state changes by a hundredth. A state that is at rest may not stay so.
-  [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD double first_step(T speed) const {
+  /// A step in which the state changes by about 1%. It is capped, since a state at rest may soon
+  /// move.
+  [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD double first_step(T rhs_norm) const {
     if (job().first_step > 0) return job().first_step;
-    const T size = system_.mean_square(system_.u, [&](u32 i) { return system_.u[i]; });
+    const T size = system_.squared_norm(system_.u, [&](u32 i) { return system_.u[i]; });
     const double span = final_time() - t_;
-    if (!(size > 1 && speed > 0)) return 1e-6 * span;
-    return min(1e-3 * span, 0.01 * sqrt(size / speed));
+    if (!(size > 1 && rhs_norm > 0)) return 1e-6 * span;
+    return min(1e-3 * span, 0.01 * sqrt(size / rhs_norm));
   }
 
   /// Moves to the end of the step, or to a stop inside it.
@@ -136,12 +138,12 @@ class integrator {
       }
     }
     typename stop_finder<System>::event event{step.end, no_stop, true};
-    if (system_.size().stops != 0) event = stops_.first_in(step);
+    if (system_.size().stops != 0) event = stops_.first_event_in(step);
 
     CUBBY_DETAIL_NO_UNROLL
     for (; written_ < job().time_count; ++written_) {
       const double t = job().times[written_];
-      // A time that the model cannot tell from a stop's comes before the stop.
+      // An output time that equals the stop's in the model's precision counts as before the stop.
       const bool is_at_stop =
           event.stop != no_stop && static_cast<T>(t) == static_cast<T>(event.time);
       if (t > event.time && !is_at_stop) break;
@@ -174,22 +176,22 @@ class integrator {
     return job().outputs + (member_ * job().time_count + time) * system_.size().outputs;
   }
 
-  /// Those of the state in `argument`.
+  /// Writes the model's outputs for the state in `argument`.
   CUBBY_DETAIL_INLINE CUBBY_HD void write_outputs(double t, T* to) const {
     if (!system_.size().has_outputs) return system_.copy_states(to, system_.argument);
     system_.template evaluate<model_function::outputs>(t, system_.outputs);
     team::each(0, system_.size().outputs, [&](u32 i) { to[i] = system_.outputs[i]; });
   }
 
-  /// A copy: behind a reference, nvcc leaves some of its arrays in memory.
+  /// Held by value: through a reference, nvcc keeps some of the arrays in local memory.
   const System system_;
   stop_finder<System> stops_;
-  step_control control_;
+  step_controller control_;
   std::size_t member_ = 0;
   double t_ = 0;
-  /// The length to try next.
+  /// The step size to try next.
   double h_ = 0;
-  /// The times whose outputs are written.
+  /// The number of output times written so far.
   u32 written_ = 0;
   u32 steps_ = 0;
   u32 rejected_ = 0;
@@ -198,4 +200,4 @@ class integrator {
   bool restarting_ = false;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

@@ -1,10 +1,10 @@
-// What a run of the solver is given, and what it writes to.
+// The solver kernel's arguments. Compiled solvers depend on the layout of both structs.
 #pragma once
 
 #include <cubby/model/dimensions.cuh>
 #include <cubby/model/solve_status.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
 /// Times are `double` in both precisions, so that a short step can follow a late event.
 template <class T>
@@ -32,12 +32,13 @@ struct solve_job {
   u32* rejected_steps;
   std::int32_t* last_stops;
 
-  /// For kernels: the members taken so far, and a matrix for each warp that solves a DAE.
-  u64* taken;
-  T* spare_matrices;
+  /// For kernels: the atomic counter that hands out members, and a scratch matrix for each warp
+  /// that solves a DAE.
+  u64* next_member;
+  T* scratch_matrices;
 };
 
-/// What the host needs to know of a solver, which may have been compiled apart.
+/// What the host needs to know about a separately compiled solver.
 struct solver_description {
   u32 version;
   u32 scalar_bytes;
@@ -45,4 +46,4 @@ struct solver_description {
   model_dimensions size;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

@@ -1,19 +1,19 @@
 // One step of Rodas5P (G. Steinebach, BIT 63, 27, 2023). With W = M / (h gamma) - J, stage s solves
-//   W k_s = F(t + node_s h, u + sum_j a_sj k_j) + h drift_s dF/dt + M sum_j c_sj k_j / h.
+//   W k_s = F(t + node_s h, u + sum_j a_sj k_j) + h d_s dF/dt + M sum_j c_sj k_j / h.
 //
-// A mass matrix that varies is met by solving du/dt = v and 0 = F - M v instead. Eliminating the
-// stages l_s of v leaves the same W, and takes this from F:
+// For a time-dependent M, it solves du/dt = v and 0 = F - M v instead. Eliminating the stages l_s
+// of v leaves the same W, and subtracts this from F:
 //   (M(t + node_s h) - M(t)) (v + sum_j a_sj l_j).
 #pragma once
 
 #include <cubby/model/detail/solve/stages.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
 struct rodas5p {
   static constexpr bool implicit = true;
 
-  /// Writes `next`, and returns the mean square of the error over its tolerance.
+  /// Writes `next`, and returns the squared error norm, which is at most 1 for an acceptable step.
   template <class System, class T = typename System::T>
   static CUBBY_DETAIL_INLINE CUBBY_HD T attempt(const System& system, const step_request& step) {
     const double t = step.start;
@@ -21,19 +21,19 @@ struct rodas5p {
     const T inverse_h = 1 / h;
     const auto lu = linearize(system, t, h, inverse_h);
     if (mass_varies(system)) {
-      const time_shift<T> shift(static_cast<T>(t), h);
-      system.copy_states(system.argument, system.rate);
-      subtract_mass_change(system, t, shift.later, shift.inverse, system.drift);
+      const time_increment<T> shift(static_cast<T>(t), h);
+      system.copy_states(system.argument, system.dudt);
+      subtract_mass_change(system, t, shift.later, shift.inverse, system.dfdt);
     }
 
-    find_stages(system, lu, step, h, inverse_h);
+    compute_stages(system, lu, step, h, inverse_h);
 
     // The last stage's argument is the solution of order 4.
     const T* const correction = system.stage(last);
     system.each_state([&](u32 i) {
-      system.next[i] = system.u[i] + weighted<a, last>(system, i) + correction[i];
+      system.next[i] = system.u[i] + stage_sum<a, last>(system, i) + correction[i];
     });
-    const T error = system.mean_square(system.next, [&](u32 i) { return correction[i]; });
+    const T error = system.squared_norm(system.next, [&](u32 i) { return correction[i]; });
     if (!(error <= 1) || !step.interpolated) return error;
     return max(interpolate(system, lu, t, h, inverse_h), error);
   }
@@ -42,7 +42,7 @@ struct rodas5p {
   static CUBBY_DETAIL_INLINE CUBBY_HD void accept(const System& system) {
     if (!mass_varies(system)) return;
     system.each_state([&](u32 i) {
-      system.rate[i] = rate_at<last>(system, i) + system.rate_stages[last * system.states() + i];
+      system.dudt[i] = dudt_at<last>(system, i) + system.dudt_stages[last * system.states() + i];
     });
   }
 
@@ -53,8 +53,8 @@ struct rodas5p {
   static constexpr auto inverse_gamma = static_cast<T>(1 / gamma);
   static constexpr double nodes[] = {
       0, 0.6358126895828704, 0.4095798393397535, 0.9769306725060716, 0.4288403609558664, 1, 1, 1};
-  static constexpr double drifts[max_stages] = {gamma, -0.42387512638858027, -0.3384627126235924,
-                                                1.8046452872882734, 2.325825639765069};
+  static constexpr double time_weights[max_stages] = {
+      gamma, -0.42387512638858027, -0.3384627126235924, 1.8046452872882734, 2.325825639765069};
   struct a {
     static constexpr double rows[][max_stages] = {
         {},
@@ -99,11 +99,11 @@ struct rodas5p {
   }
 
   template <u32 Stage, class System>
-  static CUBBY_DETAIL_INLINE CUBBY_HD auto rate_at(const System& system, u32 i) {
-    return system.rate[i] + weighted_sum<a, Stage>(system.rate_stages + i, system.states());
+  static CUBBY_DETAIL_INLINE CUBBY_HD auto dudt_at(const System& system, u32 i) {
+    return system.dudt[i] + weighted_sum<a, Stage>(system.dudt_stages + i, system.states());
   }
 
-  /// Takes factor (M(later) - M(t)) `argument` from `sum`, and leaves that as it is if M is
+  /// Subtracts factor (M(later) - M(t)) `argument` from `sum`, which is exactly unchanged if M is
   /// constant.
   template <class System, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD void subtract_mass_change(const System& system, double t,
@@ -114,7 +114,7 @@ struct rodas5p {
     system.each_state([&](u32 i) { sum[i] -= factor * (system.result[i] - system.next[i]); });
   }
 
-  /// Leaves F in stage 0 and dF/dt in `drift`, and factors W.
+  /// Leaves F in stage 0 and dF/dt in `dfdt`, and factors W.
   template <class System, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD auto linearize(const System& system, double t, T h,
                                                      T inverse_h) {
@@ -122,73 +122,75 @@ struct rodas5p {
     system.copy_states(system.argument, system.u);
     system.evaluate(t, system.result);
     system.copy_states(system.stage(0), system.result);
-    system.for_jacobian(t, [&](u32 i, u32 j, T entry) { w(i, j) = -entry; });
-    system.find_drift(t, h, system.stage(0));
-    system.for_mass(
+    system.for_each_jacobian_entry(t, [&](u32 i, u32 j, T entry) { w(i, j) = -entry; });
+    system.compute_dfdt(t, h, system.stage(0));
+    system.for_each_mass_entry(
         t, [&](u32 i, u32 j, T entry) { w(i, j) += entry * (inverse_h * inverse_gamma<T>); });
     return dense_lu<T, typename System::team>(w, system.pivots);
   }
 
-  /// This stage, and all that follow.
+  /// Computes stage `Stage` and, by recursion, the later ones.
   template <u32 Stage = 0, class System, class Factors, class T>
-  static CUBBY_DETAIL_INLINE CUBBY_HD void find_stages(const System& system, const Factors& lu,
-                                                       const step_request& step, T h, T inverse_h) {
-    constexpr auto drift = static_cast<T>(drifts[Stage]);
+  static CUBBY_DETAIL_INLINE CUBBY_HD void compute_stages(const System& system, const Factors& lu,
+                                                          const step_request& step, T h,
+                                                          T inverse_h) {
+    constexpr auto d = static_cast<T>(time_weights[Stage]);
     T* const k = system.stage(Stage);
     if constexpr (Stage != 0) {
       constexpr double node = nodes[Stage];
       const double t = step.start;
       const double time = node == 1 ? step.end : t + node * h;
-      system.each_state([&](u32 i) { system.argument[i] = weighted<c, Stage>(system, i); });
+      system.each_state([&](u32 i) { system.argument[i] = stage_sum<c, Stage>(system, i); });
       system.apply_mass(t);
       system.each_state([&](u32 i) {
         k[i] = system.result[i];
-        system.argument[i] = system.u[i] + weighted<a, Stage>(system, i);
+        system.argument[i] = system.u[i] + stage_sum<a, Stage>(system, i);
       });
       system.evaluate(time, system.result);
       system.each_state([&](u32 i) { k[i] = k[i] * inverse_h + system.result[i]; });
       if (mass_varies(system)) {
-        system.each_state([&](u32 i) { system.argument[i] = rate_at<Stage>(system, i); });
+        system.each_state([&](u32 i) { system.argument[i] = dudt_at<Stage>(system, i); });
         subtract_mass_change(system, t, time, T{1}, k);
       }
     }
-    if constexpr (drift != 0) {
-      system.each_state([&](u32 i) { k[i] += drift * h * system.drift[i]; });
+    if constexpr (d != 0) {
+      system.each_state([&](u32 i) { k[i] += d * h * system.dfdt[i]; });
     }
     lu.solve(k);
     if (mass_varies(system)) {
       system.each_state([&](u32 i) {
-        system.rate_stages[Stage * system.states() + i] =
-            (k[i] * inverse_gamma<T> - weighted<c, Stage>(system, i)) * inverse_h -
-            rate_at<Stage>(system, i);
+        system.dudt_stages[Stage * system.states() + i] =
+            (k[i] * inverse_gamma<T> - stage_sum<c, Stage>(system, i)) * inverse_h -
+            dudt_at<Stage>(system, i);
       });
     }
-    if constexpr (Stage != last) find_stages<Stage + 1>(system, lu, step, h, inverse_h);
+    if constexpr (Stage != last) compute_stages<Stage + 1>(system, lu, step, h, inverse_h);
   }
 
-  /// Sets the step's polynomial, and returns its error. A stiff or algebraic state is right at the
-  /// end of however long a step, so the error there says nothing of the way between.
+  /// Sets up the dense output, and returns its squared error norm, from the defect at one inner
+  /// point. A stiff or algebraic state is accurate at the end of any step, however long, so the
+  /// step's own error says nothing about the interpolant.
   template <class System, class Factors, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD T interpolate(const System& system, const Factors& lu,
                                                     double t, T h, T inverse_h) {
-    const step_polynomial<System> path{system};
-    constexpr auto x = static_cast<T>(0.375);  // At the middle, an odd error would hide.
+    const dense_output<System> interpolant{system};
+    constexpr auto x = static_cast<T>(0.375);  // An antisymmetric error vanishes at 0.5.
     T* const defect = system.stage(0);
     system.each_state([&](u32 i) {
-      path.set(i, weighted<dense, 0>(system, i), weighted<dense, 1>(system, i),
-               weighted<dense, 2>(system, i));
-      system.argument[i] = path.slope(i, x) * inverse_h;
+      interpolant.set(i, stage_sum<dense, 0>(system, i), stage_sum<dense, 1>(system, i),
+                      stage_sum<dense, 2>(system, i));
+      system.argument[i] = interpolant.slope(i, x) * inverse_h;
     });
     system.apply_mass(t + x * h);
     system.each_state([&](u32 i) {
       defect[i] = system.result[i];
-      system.argument[i] = path.value(i, x);
+      system.argument[i] = interpolant.value(i, x);
     });
     system.evaluate(t + x * h, system.result);
     system.each_state([&](u32 i) { defect[i] -= system.result[i]; });
     lu.solve(defect);
-    return system.mean_square(system.next, [&](u32 i) { return defect[i]; });
+    return system.squared_norm(system.next, [&](u32 i) { return defect[i]; });
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

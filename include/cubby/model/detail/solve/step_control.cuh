@@ -1,46 +1,47 @@
-// Chooses the length of the next step, from the errors of the last two.
+// The step-size controller: chooses the next step from the errors of the last two.
 #pragma once
 
 #include <cubby/model/detail/solve/dense_lu.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
 /// Gustafsson's predictive controller for an error of order 5. It works in `float` and on
 /// logarithms, since a step needs few digits and a power of a `double` is slow.
-class step_control {
+class step_controller {
  public:
-  /// The factor for a step of `length`, whose error over its tolerance has this mean square.
-  CUBBY_HD float factor(float mean_square, double length) {
-    if (!(mean_square <= 1e30F)) return rejected(least_factor);
-    const float error = log2f(max(mean_square, 1e-30F)) / 10;
+  /// Returns what to multiply the step size by, after a step of `length` with this squared error
+  /// norm.
+  CUBBY_HD float factor(float squared_norm, double length) {
+    if (!(squared_norm <= 1e30F)) return rejected(min_factor);
+    const float error = log2f(max(squared_norm, 1e-30F)) / 10;
     float factor = safety * exp2f(-error);
-    if (mean_square > 1) return rejected(max(factor, least_factor));
+    if (squared_norm > 1) return rejected(max(factor, min_factor));
     if (last_length_ != 0) {
-      // An error that is rising will go on rising.
+      // The predictive term: expect a rising error to go on rising.
       factor *= min(static_cast<float>(length) / last_length_ * exp2f(last_error_ - error), 1);
     }
     last_length_ = static_cast<float>(length);
-    last_error_ = max(error, least_trusted_error);
-    factor = clamp(factor, least_factor, most_factor_);
-    most_factor_ = growth;
+    last_error_ = max(error, min_log_error);
+    factor = clamp(factor, min_factor, max_factor_);
+    max_factor_ = max_growth;
     return factor;
   }
 
  private:
   static constexpr float safety = 0.9F;
-  static constexpr float least_factor = 0.2F;
-  static constexpr float growth = 6;
-  /// That of a hundredth of the tolerance.
-  static constexpr float least_trusted_error = -1.33F;
+  static constexpr float min_factor = 0.2F;
+  static constexpr float max_growth = 6;
+  /// log2(0.01) / 5: an error below 1% of the tolerance predicts nothing.
+  static constexpr float min_log_error = -1.33F;
 
   CUBBY_HD float rejected(float factor) {
-    most_factor_ = 1;
+    max_factor_ = 1;
     return factor;
   }
 
   float last_length_ = 0;
   float last_error_ = 0;
-  float most_factor_ = growth;
+  float max_factor_ = max_growth;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

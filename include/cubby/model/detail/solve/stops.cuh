@@ -1,9 +1,9 @@
-// Finds where in a step a stop function first crosses zero.
+// Event detection: finds where in a step a stop function first crosses zero.
 #pragma once
 
 #include <cubby/model/detail/solve/stages.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
 /// Puts the state at time `t` of an accepted step into `argument`.
 template <class System>
@@ -11,8 +11,7 @@ CUBBY_DETAIL_INLINE CUBBY_HD void load_state(const System& system, const step_re
                                              double t) {
   if (t >= step.end) return system.copy_states(system.argument, system.next);
   const auto x = static_cast<typename System::T>((t - step.start) / (step.end - step.start));
-  system.each_state(
-      [&](u32 i) { system.argument[i] = step_polynomial<System>{system}.value(i, x); });
+  system.each_state([&](u32 i) { system.argument[i] = dense_output<System>{system}.value(i, x); });
 }
 
 inline constexpr std::int32_t no_stop = -1;
@@ -32,32 +31,33 @@ class stop_finder {
 
   CUBBY_HD explicit stop_finder(const System& system) : system_(system) {}
 
-  /// Starts from the state in `argument`. Rounding leaves a function that has just `fired` on
-  /// either side of zero, so its sign, like that of one which starts at 0, is read a little later.
+  /// Starts from the state in `argument`. Rounding leaves the function that has just `fired` on
+  /// either side of zero, so it is ignored for 100 ulps of t. Like one that starts at 0, it gets
+  /// its sign from a later sample.
   CUBBY_DETAIL_INLINE CUBBY_HD void restart(double t, double step, std::int32_t fired) {
     system_.template evaluate<model_function::stop>(t, system_.stops_before);
     fired_ = fired;
-    settled_ = t + 100 * epsilon<T> * max(fabs(t), step);
-    forget_fired();
+    ignore_until_ = t + 100 * epsilon<T> * max(fabs(t), step);
+    ignore_fired();
   }
 
-  CUBBY_DETAIL_INLINE CUBBY_HD event first_in(const step_request& step) {
-    // A function that crosses twice in one part of the step is missed.
+  CUBBY_DETAIL_INLINE CUBBY_HD event first_event_in(const step_request& step) {
+    // The step is sampled in this many parts. Two crossings within one part are missed.
     constexpr int parts = 4;
     const double part = (step.end - step.start) / parts;
     double low = step.start;
     CUBBY_DETAIL_NO_UNROLL
     for (int done = 0; done < parts;) {
       double high = done + 1 == parts ? step.end : step.start + (done + 1) * part;
-      if (low < settled_ && settled_ < high) {
-        high = settled_;
+      if (low < ignore_until_ && ignore_until_ < high) {
+        high = ignore_until_;
       } else {
         ++done;
       }
       if (!sample(step, high, system_.stops_after)) return {low, no_stop, false};
-      if (first_crossed(system_.stops_after) != no_stop) return narrow(step, low, high);
+      if (first_crossed(system_.stops_after) != no_stop) return find_root(step, low, high);
       copy(system_.stops_before, system_.stops_after);
-      if (high < settled_) forget_fired();
+      if (high < ignore_until_) ignore_fired();
       low = high;
     }
     return {step.end, no_stop, true};
@@ -70,13 +70,14 @@ class stop_finder {
     team::each(0, count(), [&](u32 i) { to[i] = from[i]; });
   }
 
-  CUBBY_DETAIL_INLINE CUBBY_HD void forget_fired() const {
+  /// A zero never counts as the start of a crossing.
+  CUBBY_DETAIL_INLINE CUBBY_HD void ignore_fired() const {
     T* const values = system_.stops_before;
     team::each(0, count(),
                [&](u32 i) { values[i] = static_cast<std::int32_t>(i) == fired_ ? 0 : values[i]; });
   }
 
-  /// Returns whether no value is NaN.
+  /// Evaluates the stop functions at `t`. Returns false if any is NaN.
   CUBBY_DETAIL_INLINE CUBBY_HD bool sample(const step_request& step, double t, T* values) const {
     load_state(system_, step, t);
     system_.template evaluate<model_function::stop>(t, values);
@@ -96,26 +97,27 @@ class stop_finder {
     return first;
   }
 
-  /// The Illinois method, with a bisection whenever three of its guesses have not halved the range.
-  CUBBY_DETAIL_INLINE CUBBY_HD event narrow(const step_request& step, double low,
-                                            double high) const {
+  /// Finds the root by the Illinois method, and bisects whenever three guesses have not halved the
+  /// bracket.
+  CUBBY_DETAIL_INLINE CUBBY_HD event find_root(const step_request& step, double low,
+                                               double high) const {
     const double tolerance = 2 * epsilon<T> * (fabs(high) + (step.end - step.start));
     T bias = 1;  // The weight of the values at `low`.
     bool raised_low = false;
     double checked_width = high - low;
     CUBBY_DETAIL_NO_UNROLL
     for (u32 guess = 1; high - low > 2 * tolerance; ++guess) {
-      T share = 1;
+      T fraction = 1;
       team::loop(0, count(), [&](u32 i) {
         if (!crossed(i, system_.stops_after)) return;
         const T before = bias * system_.stops_before[i];
-        share = min(share, before / (before - system_.stops_after[i]));
+        fraction = min(fraction, before / (before - system_.stops_after[i]));
       });
       if (guess % 4 == 0) {
-        if (2 * (high - low) > checked_width) share = static_cast<T>(0.5);
+        if (2 * (high - low) > checked_width) fraction = static_cast<T>(0.5);
         checked_width = high - low;
       }
-      const double t = clamp(low + share * (high - low), low + tolerance, high - tolerance);
+      const double t = clamp(low + fraction * (high - low), low + tolerance, high - tolerance);
       if (!(t > low && t < high)) break;
       if (!sample(step, t, system_.stops_inside)) return {low, no_stop, false};
       const bool raises_low = first_crossed(system_.stops_inside) == no_stop;
@@ -134,7 +136,7 @@ class stop_finder {
 
   const System system_;
   std::int32_t fired_ = no_stop;
-  double settled_ = 0;
+  double ignore_until_ = 0;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

@@ -1,10 +1,10 @@
-// One member's equations as a method sees them: functions, matrices and the error norm.
+// One member's equations as a method sees them: F, M, the derivatives and the error norm.
 #pragma once
 
 #include <cubby/model/detail/solve/job.cuh>
-#include <cubby/model/detail/solve/model_traits.cuh>
+#include <cubby/model/detail/solve/solver_traits.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
 template <class T>
 inline constexpr T epsilon = static_cast<T>(sizeof(T) == 4 ? 0x1p-23 : 0x1p-52);
@@ -15,10 +15,10 @@ CUBBY_HD T nan_unless_finite(T x) {
   return x * 0;
 }
 
-/// For a difference quotient in time, which balances rounding against curvature over a step.
+/// The increment of a finite difference in time, which balances rounding against truncation error.
 template <class T>
-struct time_shift {
-  CUBBY_HD time_shift(T t, T step)
+struct time_increment {
+  CUBBY_HD time_increment(T t, T step)
       : later(t + sqrt(epsilon<T> * step * max(fabs(t), step))),
         inverse(later > t ? 1 / (later - t) : 0) {}
 
@@ -26,7 +26,7 @@ struct time_shift {
   T inverse;
 };
 
-template <class Model, class Team, class Room>
+template <class Model, class Team, class Capacity>
 struct ode_system : solver_arrays<typename Model::value_type> {
   using T = typename Model::value_type;
   using team = Team;
@@ -36,7 +36,7 @@ struct ode_system : solver_arrays<typename Model::value_type> {
   const Model& model;
   const solve_job<T>& job;
 
-  /// Asked anew each time, so that the compiler sees constants.
+  /// Not cached, so that the compiler sees constants.
   [[nodiscard]] CUBBY_HD model_dimensions size() const { return solver_dimensions(model); }
   [[nodiscard]] CUBBY_HD u32 states() const { return size().states; }
 
@@ -51,14 +51,14 @@ struct ode_system : solver_arrays<typename Model::value_type> {
     each_state([&](u32 i) { to[i] = from[i]; });
   }
 
-  /// The mean square of `term(i)` over its tolerance, for the larger of `u` and `other`. It is NaN
-  /// if `other` is not finite.
+  /// The squared weighted RMS norm of `term(i)`, with tolerances for the larger of `u` and `other`.
+  /// It is NaN if `other` is not finite.
   template <class Term>
-  CUBBY_DETAIL_INLINE CUBBY_HD T mean_square(const T* other, const Term& term) const {
+  CUBBY_DETAIL_INLINE CUBBY_HD T squared_norm(const T* other, const Term& term) const {
     const T total = Team::template sum<T>(states(), [&](u32 i) {
       const T tolerance = job.atol[i] + job.rtol * max(fabs(this->u[i]), fabs(other[i]));
-      const T share = term(i) / tolerance;
-      return share * share + nan_unless_finite(other[i]);
+      const T fraction = term(i) / tolerance;
+      return fraction * fraction + nan_unless_finite(other[i]);
     });
     return total * (1 / static_cast<T>(states()));
   }
@@ -71,7 +71,7 @@ struct ode_system : solver_arrays<typename Model::value_type> {
     copy_states(this->u, this->result);
   }
 
-  /// From `argument` into `out`.
+  /// Evaluates a model function at `argument`, into `out`.
   template <model_function Function = model_function::rhs>
   CUBBY_DETAIL_INLINE CUBBY_HD void evaluate(double time, T* out) const {
     call([&]([[maybe_unused]] u32 id, [[maybe_unused]] u32 threads) {
@@ -109,55 +109,56 @@ struct ode_system : solver_arrays<typename Model::value_type> {
 
   /// Calls `take(i, j, M_ij)` for every entry that may be nonzero.
   template <class Take>
-  CUBBY_DETAIL_INLINE CUBBY_HD void for_mass([[maybe_unused]] double t, const Take& take) const {
+  CUBBY_DETAIL_INLINE CUBBY_HD void for_each_mass_entry([[maybe_unused]] double t,
+                                                        const Take& take) const {
     if (!size().has_mass) return each_state([&](u32 j) { take(j, j, T{1}); });
     if constexpr (has_mass<Model>) {
       each_state([&](u32 j) {
-        column_arrays<T> own(size());
-        prepare(own, [&](u32 i) { return static_cast<T>(i == j); });
-        model.mass(static_cast<T>(t), own.in.items, own.data.items, own.out.items, 0U, 1U);
-        thread_for<Model>::loop(0, states(), [&](u32 i) { take(i, j, own.out.items[i]); });
+        column_arrays<T> local(size());
+        prepare(local, [&](u32 i) { return static_cast<T>(i == j); });
+        model.mass(static_cast<T>(t), local.in.items, local.data.items, local.out.items, 0U, 1U);
+        thread_team_for<Model>::loop(0, states(), [&](u32 i) { take(i, j, local.out.items[i]); });
       });
     }
   }
 
   /// Calls `take(i, j, J_ij)` for every entry at `argument`, where F has just been evaluated.
   template <class Take>
-  CUBBY_DETAIL_INLINE CUBBY_HD void for_jacobian(double time, const Take& take) const {
+  CUBBY_DETAIL_INLINE CUBBY_HD void for_each_jacobian_entry(double time, const Take& take) const {
     const auto t = static_cast<T>(time);
     each_state([&](u32 j) {
       if constexpr (has_rhs_grad<Model>) {
         column_arrays<T> values(size()), tangents(size());
         prepare(values, [&](u32 i) { return this->argument[i]; });
-        thread_for<Model>::loop(0, size().data, [&](u32 i) { tangents.data.items[i] = 0; });
-        thread_for<Model>::loop(0, states(), [&](u32 i) {
+        thread_team_for<Model>::loop(0, size().data, [&](u32 i) { tangents.data.items[i] = 0; });
+        thread_team_for<Model>::loop(0, states(), [&](u32 i) {
           values.out.items[i] = this->result[i];
           tangents.in.items[i] = static_cast<T>(i == j);
           tangents.out.items[i] = 0;
         });
         model.rhs_grad(t, values.in.items, tangents.in.items, values.data.items,
                        tangents.data.items, values.out.items, tangents.out.items, 0U, 1U);
-        thread_for<Model>::loop(0, states(), [&](u32 i) { take(i, j, tangents.out.items[i]); });
+        thread_team_for<Model>::loop(0, states(),
+                                     [&](u32 i) { take(i, j, tangents.out.items[i]); });
       } else {
         differentiate(t, j, [&](u32 i, T slope) { take(i, j, slope); });
       }
     });
   }
 
-  /// dF/dt at `argument` into `drift`, given F there in `f`.
-  CUBBY_DETAIL_INLINE CUBBY_HD void find_drift(double time, [[maybe_unused]] T step,
-                                               [[maybe_unused]] const T* f) const {
-    T* const drift = this->drift;
+  /// dF/dt at `argument` into `dfdt`, given F there in `f`.
+  CUBBY_DETAIL_INLINE CUBBY_HD void compute_dfdt(double time, [[maybe_unused]] T step,
+                                                 [[maybe_unused]] const T* f) const {
+    T* const dfdt = this->dfdt;
     const auto t = static_cast<T>(time);
     if constexpr (has_rhs_grad<Model>) {
       // `rhs_grad` has no direction in time.
-      const time_shift<T> shift(t, step);
+      const time_increment<T> shift(t, step);
       evaluate(shift.later, this->result);
-      each_state([&](u32 i) { drift[i] = (this->result[i] - f[i]) * shift.inverse; });
+      each_state([&](u32 i) { dfdt[i] = (this->result[i] - f[i]) * shift.inverse; });
     } else {
-      Team::each(0, 1, [&](u32) {
-        differentiate(t, states(), [&](u32 i, T slope) { drift[i] = slope; });
-      });
+      Team::each(
+          0, 1, [&](u32) { differentiate(t, states(), [&](u32 i, T slope) { dfdt[i] = slope; }); });
     }
   }
 
@@ -168,27 +169,30 @@ struct ode_system : solver_arrays<typename Model::value_type> {
     CUBBY_HD explicit column_arrays(const model_dimensions& size)
         : in(size.states), out(size.states), data(size.data) {}
 
-    own_array<Scalar, Room::states> in, out;
-    own_array<Scalar, Room::data> data;
+    local_array<Scalar, Capacity::states> in, out;
+    local_array<Scalar, Capacity::data> data;
   };
 
   template <class Scalar, class Input>
-  CUBBY_DETAIL_INLINE CUBBY_HD void prepare(column_arrays<Scalar>& own, const Input& input) const {
-    // A warp's loops are rolled, and these arrays should be registers there too.
-    thread_for<Model>::loop(0, size().data, [&](u32 i) { own.data.items[i] = data[i]; });
-    thread_for<Model>::loop(0, states(), [&](u32 i) { own.in.items[i] = input(i); });
+  CUBBY_DETAIL_INLINE CUBBY_HD void prepare(column_arrays<Scalar>& local,
+                                            const Input& input) const {
+    // Not `Team::loop`: a warp's loops do not unroll, and these arrays should be in registers.
+    thread_team_for<Model>::loop(0, size().data, [&](u32 i) { local.data.items[i] = data[i]; });
+    thread_team_for<Model>::loop(0, states(), [&](u32 i) { local.in.items[i] = input(i); });
   }
 
-  /// Calls `take(i, slope)` with the derivative of F in state `j`, or past the last state in time.
+  /// Calls `take(i, slope)` with dF_i/du_j, or with dF_i/dt if `j` is `states()`.
   template <class Take>
   CUBBY_DETAIL_INLINE CUBBY_HD void differentiate(T t, u32 j, const Take& take) const {
-    column_arrays<dual<T>> own(size());
-    prepare(own, [&](u32 i) { return dual<T>(this->argument[i], 1, i == j); });
-    in_duals(model).rhs(dual<T>(t, 1, j == states()), own.in.items, own.data.items, own.out.items,
-                        0U, 1U);
-    thread_for<Model>::loop(0, states(), [&](u32 i) { take(i, own.out.items[i].tangent); });
+    column_arrays<dual<T>> local(size());
+    prepare(local, [&](u32 i) { return dual<T>(this->argument[i], 1, i == j); });
+    with_duals(model).rhs(dual<T>(t, 1, j == states()), local.in.items, local.data.items,
+                          local.out.items, 0U, 1U);
+    thread_team_for<Model>::loop(0, states(), [&](u32 i) { take(i, local.out.items[i].tangent); });
   }
 
+  /// Calls a model function on the whole team if the model is threaded, and else on its first
+  /// thread.
   template <class Function>
   CUBBY_DETAIL_INLINE CUBBY_HD void call(const Function& function) const {
     Team::sync();
@@ -201,4 +205,4 @@ struct ode_system : solver_arrays<typename Model::value_type> {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

@@ -6,12 +6,12 @@
 
 #include <cubby/core/detail/device/warp.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
 /// With `ConstantLengths` its loops unroll in kernels, so that its arrays become registers.
 /// Unrolling loops of other lengths would take nvcc many minutes, and gain nothing.
 template <bool ConstantLengths>
-struct lone_thread {
+struct thread_team {
   static constexpr u32 size = 1;
 #ifdef __CUDA_ARCH__
   static constexpr bool unrolls = ConstantLengths;
@@ -53,7 +53,7 @@ struct lone_thread {
 };
 
 /// A block of one warp, so that a threaded model's barriers hold.
-struct whole_warp {
+struct warp_team {
   static constexpr u32 size = warp_size;
   static constexpr bool unrolls = false;
 
@@ -90,4 +90,4 @@ struct whole_warp {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

@@ -1,4 +1,5 @@
-// The host's part of a solve: checks, results, and handing members to threads or a kernel.
+// The host side of a solve: checks the arguments, allocates the results, and distributes the
+// members over CPU threads or a kernel.
 #pragma once
 
 #include <algorithm>
@@ -7,12 +8,12 @@
 #include <cubby/core/copy.cuh>
 #include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
-#include <cubby/model/detail/solve/members.cuh>
+#include <cubby/model/detail/solve/kernels.cuh>
 #include <cubby/model/solution.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::model {
 
-/// The matrices are dense, so each step takes time in the cube of this.
+/// The matrices are dense, so a step costs O(states^3).
 inline constexpr u32 max_implicit_states = 2048;
 inline constexpr u32 max_explicit_states = 1 << 28;
 
@@ -28,10 +29,10 @@ inline void check_model(const named_call& call, const model_dimensions& size, so
   };
   if (in_kernels) {
     const char* advice = " is the most on the device; solve it on the CPU";
-    limit(size.states, "states", warp_room::states, advice);
-    limit(size.outputs, "outputs", warp_room::outputs, advice);
-    limit(size.stops, "stops", warp_room::stops, advice);
-    limit(size.data, "data", warp_room::data, advice);
+    limit(size.states, "states", warp_capacity::states, advice);
+    limit(size.outputs, "outputs", warp_capacity::outputs, advice);
+    limit(size.stops, "stops", warp_capacity::stops, advice);
+    limit(size.data, "data", warp_capacity::data, advice);
   }
   limit(size.states, "states",
         method == solve_method::dopri5 ? max_explicit_states : max_implicit_states,
@@ -82,19 +83,19 @@ std::vector<double> checked_times(const named_call& call, const Times& given, do
   return times;
 }
 
-/// Calls `solve_some(job)` on several threads, each time for a few of the job's members.
+/// Calls `solve_chunk(job)` on several threads, each time for a chunk of the members.
 template <class T, class Solve>
 void run_members(const call<host_space>&, const solve_job<T>& job, const model_dimensions&,
-                 const solve_options& options, const Solve& solve_some) {
+                 const solve_options& options, const Solve& solve_chunk) {
   const executor workers(options.threads);
-  const std::size_t piece = clamp(job.last / (workers.threads() * 64), 1, solver_host_piece);
+  const std::size_t chunk = clamp(job.last / (workers.threads() * 64), 1, host_members_per_task);
   const auto caller = std::this_thread::get_id();
   std::atomic<std::size_t> done{0};
-  workers.for_each_task(ceil_div(job.last, piece), [&](std::size_t task, std::size_t) {
+  workers.for_each_task(ceil_div(job.last, chunk), [&](std::size_t task, std::size_t) {
     solve_job<T> some = job;
-    some.first = task * piece;
-    some.last = min(job.last, some.first + piece);
-    solve_some(some);
+    some.first = task * chunk;
+    some.last = min(job.last, some.first + chunk);
+    solve_chunk(some);
     const std::size_t ended = done += some.last - some.first;
     if (options.progress && ended != job.last && std::this_thread::get_id() == caller) {
       options.progress(ended);
@@ -104,34 +105,36 @@ void run_members(const call<host_space>&, const solve_job<T>& job, const model_d
 
 #ifdef __CUDACC__
 
-/// Calls `launch_some(shape, job)` once, or several times if progress is wanted.
+/// Calls `launch_chunk(shape, job)` once, or several times if progress is wanted.
 template <class T, class Launch>
 void run_members(const call<device_space>& call, solve_job<T> job, const model_dimensions& size,
-                 const solve_options& options, const Launch& launch_some) {
+                 const solve_options& options, const Launch& launch_chunk) {
   const std::size_t members = job.last;
   const device_properties& gpu = call.context();
-  // Blocks take members until none is left, so only those that can run at once are of use.
-  launch_shape shape{min(ceil_div(members, solver_block), gpu.resident_threads() / solver_block),
-                     solver_block};
-  if (!thread_room::holds(size)) {
+  // The kernels are persistent, so launch only the blocks that can be resident at once.
+  launch_shape shape{
+      min(ceil_div(members, solver_block_size), gpu.resident_threads() / solver_block_size),
+      solver_block_size};
+  if (!thread_capacity::fits(size)) {
     const std::size_t bytes =
         shared_length(size, options.method == solve_method::rodas5p) * sizeof(T);
     const std::size_t per_sm = min(ceil_div(gpu.shared_bytes_per_block, bytes), 32);
     shape = {min(members, gpu.multiprocessors * per_sm), warp_size, bytes};
   }
-  const bool needs_spares = shape.shared_bytes != 0 && size.has_mass;
-  auto spares =
-      allocate<T>(call, needs_spares ? shape.blocks * matrix_length(size.states) : 0, nullptr);
-  auto taken = allocate<u64>(call, 1, nullptr);
-  job.spare_matrices = spares.data();
-  job.taken = taken.data();
+  const bool needs_scratch = shape.shared_bytes != 0 && size.has_mass;
+  auto scratch =
+      allocate<T>(call, needs_scratch ? shape.blocks * matrix_length(size.states) : 0, nullptr);
+  auto next_member = allocate<u64>(call, 1, nullptr);
+  job.scratch_matrices = scratch.data();
+  job.next_member = next_member.data();
 
-  const std::size_t at_once = shape.blocks * (shape.shared_bytes == 0 ? solver_block : 1);
-  const std::size_t piece = options.progress ? max(members / 100, at_once) : members;
+  const std::size_t concurrent_members =
+      shape.blocks * (shape.shared_bytes == 0 ? solver_block_size : 1);
+  const std::size_t chunk = options.progress ? max(members / 100, concurrent_members) : members;
   for (; job.first < members; job.first = job.last) {
-    job.last = min(members, job.first + piece);
-    call.fill_bytes(job.taken, 0, sizeof(u64));
-    launch_some(shape, job);
+    job.last = min(members, job.first + chunk);
+    call.fill_bytes(job.next_member, 0, sizeof(u64));
+    launch_chunk(shape, job);
     call.wait();
     if (job.last != members) options.progress(job.last);
   }
@@ -141,7 +144,7 @@ void run_members(const call<device_space>& call, solve_job<T> job, const model_d
 CUBBY_DETAIL_NEEDS_NVCC(run_members)
 #endif
 
-/// `run` is the last argument of `run_members`.
+/// `run` is passed on to `run_members`.
 template <class T, class Space, class Inputs, class Times, class Run>
 solution<T, Space> solve_members(const call<Space>& call, const model_dimensions& size,
                                  std::size_t members, const Inputs& inputs,
@@ -193,7 +196,8 @@ solution<T, Space> solve_members(const call<Space>& call, const model_dimensions
   return result;
 }
 
-/// For a model that runs on the CPU, in the device space: `solve_on_host(inputs)` between copies.
+/// A device-space solve of an external model: downloads the inputs, calls `solve_on_host(inputs)`,
+/// and uploads the results.
 template <class T, class Inputs, class Solve>
 solution<T, device_space> solve_through_host(const call<device_space>& call, const Inputs& inputs,
                                              const Solve& solve_on_host) {
@@ -206,4 +210,4 @@ solution<T, device_space> solve_through_host(const call<device_space>& call, con
           upload(on_host.last_stops)};
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::model

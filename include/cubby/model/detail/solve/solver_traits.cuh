@@ -1,0 +1,82 @@
+// What the solver learns from a model's type: how to get its Jacobian, and whether its dimensions
+// are constants.
+#pragma once
+
+#include <cubby/model/detail/solve/arrays.cuh>
+#include <cubby/model/detail/traits.cuh>
+#include <cubby/model/dual.cuh>
+
+namespace cubby::detail::model {
+
+template <class T>
+struct module_adapter;
+
+template <class Model>
+inline constexpr bool is_module = false;
+template <class T>
+inline constexpr bool is_module<module_adapter<T>> = true;
+
+template <class Model>
+using varying_mass_flag = only_if<Model::varying_mass>;
+
+/// A time-dependent mass matrix doubles the stages' storage, so a struct has to opt in.
+template <class Model>
+inline constexpr bool mass_may_vary = is_module<Model> || detected<varying_mass_flag, Model>;
+
+template <class Model>
+CUBBY_HD const Model& with_duals(const Model& model) {
+  return model;  // NOLINT(bugprone-return-const-ref-from-parameter): callers use it at once
+}
+
+/// A model that is a template on its scalar, and has no data, is instantiated again for dual
+/// numbers.
+template <template <class> class Model, class T,
+          only_if<std::is_empty_v<Model<T>> && std::is_floating_point_v<T>> = 0>
+CUBBY_HD Model<dual<T>> with_duals(const Model<T>&) {
+  return {};
+}
+
+/// Whether dF/du is available: from `rhs_grad`, or else through dual numbers.
+template <class Model, class T = typename Model::value_type>
+CUBBY_HD constexpr bool has_jacobian() {
+  if constexpr (has_rhs_grad<Model>) {
+    return true;
+  } else {
+    return has_rhs<remove_cvref_t<decltype(with_duals(std::declval<const Model&>()))>, dual<T>>;
+  }
+}
+
+template <class Model, class = decltype(&Model::get_dims),
+          class = only_if<std::is_pointer_v<decltype(&Model::get_dims)>>>
+CUBBY_HD constexpr model_dimensions constant_dimensions() {
+  u32 n[6] = {};
+  Model::get_dims(n, n + 1, n + 2, n + 3, n + 4, n + 5);
+  return make_dimensions(n[0], n[1], n[2], n[3], n[4], n[5], has_reset<Model>);
+}
+
+template <class Model>
+using exact_capacity =
+    capacity<constant_dimensions<Model>().states, constant_dimensions<Model>().outputs,
+             constant_dimensions<Model>().stops, constant_dimensions<Model>().data>;
+
+/// Whether `get_dims` is static and constexpr.
+template <class Model>
+inline constexpr bool has_constant_dimensions = detected<exact_capacity, Model>;
+
+template <class Model>
+using thread_team_for = thread_team<has_constant_dimensions<Model>>;
+
+template <class Model>
+CUBBY_HD model_dimensions solver_dimensions(const Model& model) {
+  if constexpr (has_constant_dimensions<Model>) {
+    constexpr model_dimensions size = constant_dimensions<Model>();
+    return size;
+  } else {
+    model_dimensions size = dimensions_of(model);
+    // `module_adapter` has every function, so only a module's `get_dims` tells whether it resets.
+    if constexpr (!is_module<Model>) size.has_reset = has_reset<Model>;
+    return size;
+  }
+}
+
+}  // namespace cubby::detail::model
