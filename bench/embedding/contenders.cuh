@@ -10,7 +10,7 @@
 namespace bench {
 
 using store_type = cubby::embedding_store<u64, float>;
-using cubby::detail::miss_route;
+using cubby::detail::embedding::miss_route;
 constexpr std::size_t table_bytes = std::size_t{8} << 30;
 constexpr std::size_t usual_batch = 1 << 18;
 constexpr std::size_t large_batch = 1 << 21;

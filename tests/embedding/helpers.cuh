@@ -9,7 +9,7 @@
 namespace test {
 
 using cubby::embedding_tier;
-using cubby::detail::miss_route;
+using cubby::detail::embedding::miss_route;
 using i64 = std::int64_t;
 
 template <class Space>
@@ -63,7 +63,7 @@ lookup_result<T> look_up(const context<Space>& on,
                          const cubby::embedding_store<Key, T, Space>& store,
                          const cubby::detail::non_deduced<std::vector<Key>>& keys) {
   auto rows = on.filled(keys.size() * store.width(), static_cast<T>(-99.0F));
-  auto tiers = on.filled(keys.size(), cubby::detail::no_tier);
+  auto tiers = on.filled(keys.size(), cubby::detail::embedding::no_tier);
   const cubby::embedding_hits hits = store.lookup(on.put(keys), rows, tiers, on.stream);
   lookup_result<T> result{on.get(rows), on.get(tiers), hits};
   const auto count = [&](embedding_tier tier) {

@@ -3,8 +3,8 @@
 #include "support/test.cuh"
 
 TEST_CASE("a store takes the fastest route, tries the others rarely, and notices a change") {
-  using cubby::detail::miss_route;
-  cubby::detail::route_costs costs;
+  using cubby::detail::embedding::miss_route;
+  cubby::detail::embedding::route_costs costs;
   const auto mean_cost = [&](std::array<double, 4> cost_of) {
     double total = 0;
     for (int batch = 0; batch < 5000; ++batch) {

@@ -1,23 +1,8 @@
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/embedding/detail/bag_spec.cuh>
 
 namespace cubby {
-namespace detail {
-
-enum class pooling_mode : u8 { sum, mean, max };
-
-struct padding_key {
-  bool is_set = false;
-  u64 bits = 0;
-
-  template <class Key>
-  [[nodiscard]] CUBBY_HD bool matches(Key key) const {
-    return is_set && key == static_cast<Key>(bits);
-  }
-};
-
-}  // namespace detail
 
 /// How a pooled lookup groups its keys and combines their rows: by default, into sums. It refers to
 /// its offsets and weights. A temporary buffer, vector or array lives on for as long as it does.
@@ -43,7 +28,7 @@ class bags {
                   "cubby: offsets must be integers of 32 or 64 bits");
 
     bags made;
-    made.memory_.offsets = describe<Offsets>(offsets);
+    made.memory_.offsets = detail::embedding::make_bag_array<Offsets>(offsets);
     return made;
   }
 
@@ -56,7 +41,7 @@ class bags {
                   "cubby: weights must be floats");
 
     bags made = *this;
-    made.memory_.weights = describe<Weights>(weights);
+    made.memory_.weights = detail::embedding::make_bag_array<Weights>(weights);
     return made;
   }
 
@@ -64,7 +49,7 @@ class bags {
   /// is 0, the row is 0.
   [[nodiscard]] bags mean() const {
     bags made = *this;
-    made.memory_.mode = detail::pooling_mode::mean;
+    made.memory_.mode = detail::embedding::pooling_mode::mean;
     return made;
   }
 
@@ -72,7 +57,7 @@ class bags {
   /// empty bag gives zeros. It cannot be weighted.
   [[nodiscard]] bags max() const {
     bags made = *this;
-    made.memory_.mode = detail::pooling_mode::max;
+    made.memory_.mode = detail::embedding::pooling_mode::max;
     return made;
   }
 
@@ -92,55 +77,15 @@ class bags {
   friend struct detail::access;
   bags() = default;
 
-  struct array {
-    const void* data = nullptr;
-    std::size_t size = 0;
-    std::size_t element_bytes = 0;  // 0 if there is no array.
-    bool on_device = false;
-    /// The memory of a temporary, in its space.
-    std::shared_ptr<const host_buffer<std::byte>> kept_on_host = {};
-    std::shared_ptr<const buffer<std::byte>> kept_on_device = {};
-  };
-
-  template <class Given>
-  static array describe(const std::remove_reference_t<Given>& range) {
-    using namespace detail;
-    using Space = space_of<Given>;
-    array made{address_of(range), std::size(range), sizeof *address_of(range), is_device<Space>};
-    if constexpr (is_temporary_owner<Given>) {
-      auto kept = std::make_shared<const buffer<std::byte, Space>>(share(range));
-      if constexpr (is_device<Space>) {
-        made.kept_on_device = std::move(kept);
-      } else {
-        made.kept_on_host = std::move(kept);
-      }
-    } else if constexpr (!std::is_lvalue_reference_v<Given> && std::is_same_v<Space, host_space> &&
-                         !detected<declared_space, remove_cvref_t<Given>>) {
-      auto copy = std::make_shared<host_buffer<std::byte>>(made.size * made.element_bytes);
-      call<host_space>::copy_bytes(copy->data(), made.data, copy->size());
-      made.data = copy->data();
-      made.kept_on_host = std::move(copy);
-    } else {
-      refuse_dangling<Given>();
-    }
-    return made;
-  }
-
   template <class Visit>
   void for_each_buffer(const Visit& visit) const {
-    for (const array* each : {&memory_.offsets, &memory_.weights}) {
+    for (const auto* each : {&memory_.offsets, &memory_.weights}) {
       if (each->kept_on_host) visit(*each->kept_on_host);
       if (each->kept_on_device) visit(*each->kept_on_device);
     }
   }
 
-  struct state {
-    std::size_t fixed_size = 0;
-    array offsets;
-    array weights;
-    detail::pooling_mode mode = detail::pooling_mode::sum;
-    detail::padding_key padding;
-  } memory_;
+  detail::embedding::bag_spec memory_;
 };
 
 }  // namespace cubby

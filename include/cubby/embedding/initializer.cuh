@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cubby/embedding/detail/draws.cuh>
+#include <cubby/embedding/detail/random.cuh>
 
 namespace cubby {
 
@@ -21,10 +21,12 @@ struct embedding_initializer {
   template <class Key>
   CUBBY_HD float operator()(Key key, std::size_t column) const {
     using namespace detail;
+    using namespace detail::embedding;
     constexpr u64 step = 0x9e3779b97f4a7c15ULL;
     const u64 bits = mix(mix(static_cast<u64>(key) ^ mix(u64{seed} + step)) + step * (column + 1));
-    return offset + rounded_product(scale, is_normal ? normal_draw(bits)
-                                                     : unit_draw(static_cast<u32>(bits >> 32)));
+    return offset + rounded_product(scale, is_normal
+                                               ? normal_from_bits(bits)
+                                               : uniform_from_bits(static_cast<u32>(bits >> 32)));
   }
 
   /// An element is `offset` plus `scale` times a standard normal or uniform number.

@@ -17,7 +17,7 @@ struct embedding_entries {
 /// Any calls may run together, from any threads and streams. A lookup sees every write that
 /// returned before the lookup began to run. Of a write that it overlaps, it sees each row whole,
 /// from before or from after. Lookups never wait for a write to end. Writes, training steps and
-/// exports take turns, and throw `invalid_argument` from inside a sink or a further tier's
+/// exports run one at a time, and throw `invalid_argument` from inside a sink or a further tier's
 /// function other than `backing`.
 ///
 /// A key that only `restore` has is known to plain lookups, writes, steps and exports. A call that
@@ -36,8 +36,9 @@ class embedding_store {
   static_assert(std::is_same_v<T, float> || detail::is_half<T>,
                 "cubby: embedding rows must be float, __half or __nv_bfloat16");
 
-  using operations = detail::store_operations<Key, T, Space>;
-  using write_kind = detail::write_kind;
+  using operations = detail::embedding::store_operations<Key, T, Space>;
+  using mode = detail::embedding::lookup_mode;
+  using write_kind = detail::embedding::write_kind;
 
  public:
   /// The template arguments.
@@ -129,24 +130,24 @@ class embedding_store {
   /// What the store was made with, after defaults.
   [[nodiscard]] std::size_t width() const { return width_; }
   [[nodiscard]] std::size_t threads() const { return state().workers.threads(); }
-  [[nodiscard]] resource_ptr<Space> resource() const { return state().stored.arena().resource(); }
-  [[nodiscard]] int device() const { return state().stored.arena().device(); }
+  [[nodiscard]] resource_ptr<Space> resource() const { return state().storage.arena().resource(); }
+  [[nodiscard]] int device() const { return state().storage.arena().device(); }
 
   /// The floats of optimiser state beside each row.
-  [[nodiscard]] std::size_t state_width() const { return state().stored.format().state_floats; }
+  [[nodiscard]] std::size_t state_width() const { return state().storage.format().state_floats; }
 
   /// The calls of `apply_gradients` so far, or what an import has set.
   [[nodiscard]] std::uint64_t steps() const { return state().steps(); }
 
   /// The number of keys that the store holds, without those that only a further tier has.
-  [[nodiscard]] std::size_t size() const { return state().stored.size(); }
+  [[nodiscard]] std::size_t size() const { return state().storage.size(); }
 
   /// What the store holds now.
   [[nodiscard]] embedding_memory memory() const { return state().memory(); }
 
   /// The destructor waits for `stream`, and frees on it, instead of the construction stream.
   void set_stream(cuda::stream_ref stream) noexcept {
-    if (memory_) memory_->stored.set_stream(stream);
+    if (memory_) memory_->storage.set_stream(stream);
   }
 
   /// Whether lookups bring frequent keys into the cache, as they do at first. A graph keeps the
@@ -164,7 +165,9 @@ class embedding_store {
   ///     pass its limit of 4 billion rows.
   template <class Keys, class Rows>
   std::size_t insert(const Keys& keys, const Rows& rows, cuda::stream_ref stream = cudaStream_t{}) {
-    return state().write({"cubby::insert", stream}, write_kind::insert, keys, rows).added;
+    return state()
+        .write({"cubby::embedding_store::insert", stream}, write_kind::insert, keys, rows)
+        .added;
   }
 
   /// Does what `insert` does, but skips unknown keys.
@@ -173,7 +176,9 @@ class embedding_store {
   /// @throws invalid_argument With `backing`, if the store lacks a key or has `max_rows`.
   template <class Keys, class Rows>
   std::size_t update(const Keys& keys, const Rows& rows, cuda::stream_ref stream = cudaStream_t{}) {
-    return state().write({"cubby::update", stream}, write_kind::update, keys, rows).matched;
+    return state()
+        .write({"cubby::embedding_store::update", stream}, write_kind::update, keys, rows)
+        .matched;
   }
 
   /// Adds each row to its key's, in order and in float, and rounds once. Skips unknown keys. The
@@ -183,7 +188,9 @@ class embedding_store {
   template <class Keys, class Rows>
   std::size_t accumulate(const Keys& keys, const Rows& rows,
                          cuda::stream_ref stream = cudaStream_t{}) {
-    return state().write({"cubby::accumulate", stream}, write_kind::accumulate, keys, rows).matched;
+    return state()
+        .write({"cubby::embedding_store::accumulate", stream}, write_kind::accumulate, keys, rows)
+        .matched;
   }
 
   /// Removes these keys, from a further tier too, and keeps their memory for others.
@@ -235,13 +242,15 @@ class embedding_store {
   embedding_mark export_entries(const chunk_function& sink,
                                 const embedding_export_options& settings,
                                 cuda::stream_ref stream = cudaStream_t{}) const {
-    if (!sink) throw invalid_argument("cubby::export_entries: the function is empty");
-    return state().export_entries({"cubby::export_entries", stream}, sink, settings);
+    if (!sink)
+      throw invalid_argument("cubby::embedding_store::export_entries: the function is empty");
+    return state().export_entries({"cubby::embedding_store::export_entries", stream}, sink,
+                                  settings);
   }
 
   /// A mark of this moment, with no export.
   [[nodiscard]] embedding_mark mark(cuda::stream_ref stream = cudaStream_t{}) const {
-    return state().export_entries({"cubby::mark", stream}, nullptr, {});
+    return state().export_entries({"cubby::embedding_store::mark", stream}, nullptr, {});
   }
 
   /// Erases the chunk's `erased` keys, and then stores its entries. If it has no states, their
@@ -289,8 +298,7 @@ class embedding_store {
   template <class Keys, class Out>
   embedding_hits lookup(const Keys& keys, Out&& out,
                         cuda::stream_ref stream = cudaStream_t{}) const {
-    return state().template lookup<const Keys&, Out&>({"cubby::lookup", stream}, /*creates=*/false,
-                                                      keys, out);
+    return state().template lookup<const Keys&, Out&>(mode::plain, stream, keys, out);
   }
 
   /// The same, and stores each unknown key with the row that it was given. The hits count a new row
@@ -300,8 +308,7 @@ class embedding_store {
   template <class Keys, class Out>
   embedding_hits lookup(const Keys& keys, Out&& out, create_missing_t,
                         cuda::stream_ref stream = cudaStream_t{}) {
-    return state().template lookup<const Keys&, Out&>({"cubby::lookup", stream}, /*creates=*/true,
-                                                      keys, out);
+    return state().template lookup<const Keys&, Out&>(mode::creating, stream, keys, out);
   }
 
   /// The same as the first form, and tells where each row came from.
@@ -311,9 +318,8 @@ class embedding_store {
   template <class Keys, class Out, class Mask, detail::if_range<Mask> = 0>
   embedding_hits lookup(const Keys& keys, Out&& out, Mask&& mask,
                         cuda::stream_ref stream = cudaStream_t{}) const {
-    static_assert(!detail::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
-    return state().template lookup<const Keys&, Out&, Mask&>({"cubby::lookup", stream},
-                                                             /*creates=*/false, keys, out, mask);
+    static_assert(!detail::embedding::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
+    return state().template lookup<const Keys&, Out&, Mask&>(mode::plain, stream, keys, out, mask);
   }
 
   /// `lookup` without waiting. Can be captured, and the graph stays valid through writes and
@@ -322,8 +328,7 @@ class embedding_store {
   /// @throws invalid_argument If there is a further tier, which it cannot ask.
   template <class Keys, class Out>
   void lookup_async(Keys&& keys, Out&& out, cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup<Keys, Out>({"cubby::lookup_async", stream, detail::async},
-                                       /*creates=*/false, keys, out);
+    state().template lookup<Keys, Out>(mode::async, stream, keys, out);
   }
 
   /// The same with one report. It does not throw for a further tier, but reports the keys that
@@ -333,16 +338,14 @@ class embedding_store {
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_async(Keys&& keys, Out&& out, Report&& report,
                     cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup<Keys, Out, Report>({"cubby::lookup_async", stream, detail::async},
-                                               /*creates=*/false, keys, out, report);
+    state().template lookup<Keys, Out, Report>(mode::async, stream, keys, out, report);
   }
 
   /// The same with both a mask and a range of one `embedding_hits`.
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_async(Keys&& keys, Out&& out, Mask&& mask, Hits&& hits,
                     cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup<Keys, Out, Mask, Hits>({"cubby::lookup_async", stream, detail::async},
-                                                   /*creates=*/false, keys, out, mask, hits);
+    state().template lookup<Keys, Out, Mask, Hits>(mode::async, stream, keys, out, mask, hits);
   }
 
   /// Sets row `i` of `out` to the rows of bag `i` combined. An unknown key counts, with the row
@@ -356,25 +359,25 @@ class embedding_store {
   template <class Keys, class Out>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out,
                                cuda::stream_ref stream = cudaStream_t{}) const {
-    return state().template lookup_pooled<const Keys&, Out&>(
-        {"cubby::lookup_pooled", stream}, /*creates=*/false, keys, grouping, out);
+    return state().template lookup_pooled<const Keys&, Out&>(mode::plain, stream, keys, grouping,
+                                                             out);
   }
 
   /// The same, and fills a mask as `lookup` does, with an element for each key.
   template <class Keys, class Out, class Mask, detail::if_range<Mask> = 0>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out, Mask&& mask,
                                cuda::stream_ref stream = cudaStream_t{}) const {
-    static_assert(!detail::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
-    return state().template lookup_pooled<const Keys&, Out&, Mask&>(
-        {"cubby::lookup_pooled", stream}, /*creates=*/false, keys, grouping, out, mask);
+    static_assert(!detail::embedding::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
+    return state().template lookup_pooled<const Keys&, Out&, Mask&>(mode::plain, stream, keys,
+                                                                    grouping, out, mask);
   }
 
   /// The same as the first form, and stores each unknown key as `lookup` does.
   template <class Keys, class Out>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out, create_missing_t,
                                cuda::stream_ref stream = cudaStream_t{}) {
-    return state().template lookup_pooled<const Keys&, Out&>({"cubby::lookup_pooled", stream},
-                                                             /*creates=*/true, keys, grouping, out);
+    return state().template lookup_pooled<const Keys&, Out&>(mode::creating, stream, keys, grouping,
+                                                             out);
   }
 
   /// `lookup_pooled` under the rules of `lookup_async`. If the offsets are bad, it stays in
@@ -382,26 +385,23 @@ class embedding_store {
   template <class Keys, class Out>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out,
                            cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup_pooled<Keys, Out>({"cubby::lookup_pooled_async", stream, detail::async},
-                                              /*creates=*/false, keys, grouping, out);
+    state().template lookup_pooled<Keys, Out>(mode::async, stream, keys, grouping, out);
   }
 
   /// The same with a mask, or with a range of one `embedding_hits`.
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Report&& report,
                            cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup_pooled<Keys, Out, Report>(
-        {"cubby::lookup_pooled_async", stream, detail::async}, /*creates=*/false, keys, grouping,
-        out, report);
+    state().template lookup_pooled<Keys, Out, Report>(mode::async, stream, keys, grouping, out,
+                                                      report);
   }
 
   /// The same with both a mask and a range of one `embedding_hits`.
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Mask&& mask, Hits&& hits,
                            cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup_pooled<Keys, Out, Mask, Hits>(
-        {"cubby::lookup_pooled_async", stream, detail::async}, /*creates=*/false, keys, grouping,
-        out, mask, hits);
+    state().template lookup_pooled<Keys, Out, Mask, Hits>(mode::async, stream, keys, grouping, out,
+                                                          mask, hits);
   }
 
  private:

@@ -4,7 +4,7 @@
 #include <cubby/core/detail/parallel/staging.cuh>
 #include <cubby/embedding/strided_rows.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 template <class R>
 inline constexpr bool is_strided = false;
@@ -40,4 +40,4 @@ byte_rows rows_of(const call<Space>& call, const char* what, Rows& rows, std::si
   }
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,5 +1,5 @@
-// One lookup's keys and reports, within a kernel's reach. Its rows can be looked up all at once, or
-// a slice at a time.
+// One lookup: stages its keys and reports where kernels can access them, and queues its rows all at
+// once or a slice at a time.
 #pragma once
 
 #include <optional>
@@ -8,9 +8,9 @@
 #include <cubby/embedding/detail/lookup/reports.cuh>
 #include <cubby/embedding/initializer.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
-/// Gives the keys that the mask shows as missing their first rows. Several threads share each.
+/// Writes the initializer's row for each key that the mask shows as missing.
 template <class Key, class T>
 struct initialize_missing {
   static constexpr u32 threads_per_key = 8;
@@ -28,7 +28,8 @@ struct initialize_missing {
   }
 };
 
-enum class lookup_form : u8 { async, plain, creating };
+/// `creating` is a plain lookup with `create_missing`.
+enum class lookup_mode : u8 { async, plain, creating };
 
 template <class Key, class T, class Space>
 class batch_lookup {
@@ -36,33 +37,35 @@ class batch_lookup {
 
  public:
   batch_lookup(const call<Space>& call, store_engine<key_bits, Space>& engine,
-               const std::optional<embedding_initializer>& initializer, lookup_form form,
+               const std::optional<embedding_initializer>& initializer, lookup_mode mode,
                const byte_rows& keys, const lookup_reports& reports, padding_key padding = {})
       : call_(call),
         engine_(engine),
         initializer_(initializer),
         reports_(reports),
         padding_(padding),
-        is_plain_(form != lookup_form::async),
-        finder_(is_plain_ ? engine.finder(call, form == lookup_form::creating) : nullptr),
+        is_plain_(mode != lookup_mode::async),
+        miss_handler_(is_plain_ ? engine.make_miss_handler(call, mode == lookup_mode::creating)
+                                : nullptr),
         keys_(call, "keys", keys, is_plain_, resource()),
         mask_(call, "mask", reports.mask, is_plain_, resource()),
-        own_mask_(allocate<u8>(
-            call,
-            (finder_ || initializer) && reports.mask.count == 0 ? keys.bytes / sizeof(Key) : 0,
-            resource())),
-        // Counting straight into the user's memory would be slow if that is pinned.
+        own_mask_(allocate<u8>(call,
+                               (miss_handler_ || initializer) && reports.mask.count == 0
+                                   ? keys.bytes / sizeof(Key)
+                                   : 0,
+                               resource())),
+        // Atomics on the user's memory would be slow if that is pinned.
         counts_(allocate<embedding_hits>(call, is_plain_ || reports.hits != nullptr ? 1 : 0,
                                          resource())) {
-    engine.stored.ensure_in_sync(call, is_plain_);
+    engine.storage.ensure_in_sync(call, is_plain_);
     keys_.copy_in(call);
     call.fill_bytes(counts_.data(), 0, counts_.size() * sizeof(embedding_hits));
   }
 
   [[nodiscard]] const key_bits* keys() const { return keys_.template as<key_bits>(); }
 
-  /// The rows of the keys from `first` on. A plain lookup that has a further tier waits, and asks
-  /// it.
+  /// Looks up `rows.count` keys from `first` on. A plain lookup with a miss handler then waits, and
+  /// calls that for the missing keys.
   void queue(std::size_t first, const byte_rows& rows) {
     u8* mask = own_mask_.empty() ? mask_.template as<u8>() : own_mask_.data();
     const lookup_target out{rows.data, rows.stride, mask == nullptr ? nullptr : mask + first,
@@ -74,12 +77,13 @@ class batch_lookup {
                      work{*initializer_, keys_.template as<Key>() + first, out,
                           static_cast<u32>(rows.bytes / sizeof(T))});
     }
-    if (!finder_) return;
+    if (!miss_handler_) return;
     const u64 missing = call_.read(counts_.data()).missing;
     if (missing == std::exchange(missing_, missing)) return;
-    found_ += ask_backing(call_, engine_.workers, finder_, keys() + first, rows.count, padding_,
-                          out, engine_.stored.format(), engine_.writes.lifecycle.initial_state,
-                          engine_.stored.host_resource());
+    found_ +=
+        serve_from_backing(call_, engine_.workers, miss_handler_, keys() + first, rows.count,
+                           padding_, out, engine_.storage.format(),
+                           engine_.writes.lifecycle.initial_state, engine_.storage.host_resource());
   }
 
   /// A plain lookup waits, and returns its hits.
@@ -95,7 +99,7 @@ class batch_lookup {
   }
 
  private:
-  [[nodiscard]] resource_ptr<Space> resource() const { return engine_.stored.arena().resource(); }
+  [[nodiscard]] resource_ptr<Space> resource() const { return engine_.storage.arena().resource(); }
 
   const call<Space>& call_;
   store_engine<key_bits, Space>& engine_;
@@ -103,7 +107,7 @@ class batch_lookup {
   lookup_reports reports_;
   padding_key padding_;
   bool is_plain_;
-  row_finder<key_bits> finder_;
+  miss_handler<key_bits> miss_handler_;
   device_staged<Space> keys_;
   device_staged<Space> mask_;
   buffer<u8, Space> own_mask_;
@@ -112,4 +116,4 @@ class batch_lookup {
   u64 found_ = 0;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

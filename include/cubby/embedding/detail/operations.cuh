@@ -3,12 +3,12 @@
 
 #include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/embedding/detail/batch_lookup.cuh>
-#include <cubby/embedding/detail/given_rows.cuh>
+#include <cubby/embedding/detail/input_rows.cuh>
 #include <cubby/embedding/detail/settings.cuh>
 #include <cubby/embedding/detail/train/step.cuh>
 #include <cubby/embedding/detail/write/export.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 /// A template argument for a range is its forwarding reference's deduced type.
 template <class Key, class T, class Space>
@@ -21,16 +21,17 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
 
  public:
   using engine::bad_bags;
-  using engine::catch_up;
   using engine::lookups;
-  using engine::stored;
+  using engine::storage;
+  using engine::synchronize;
   using engine::workers;
   using engine::writes;
 
   template <class Options>
   static embedding_memory memory_for(const Options& settings) {
-    const named_call call("cubby::memory_for", cudaStream_t{});
-    auto needed = tiers<key_bits, Space>::memory_for(call, checked_sizing<Key, T>(call, settings));
+    const named_call call("cubby::embedding_store::memory_for", cudaStream_t{});
+    auto needed =
+        tiered_storage<key_bits, Space>::memory_for(call, checked_sizing<Key, T>(call, settings));
     needed.host_bytes += miss_sample::size + bad_bag_count::bytes;
     return needed;
   }
@@ -48,7 +49,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   }
 
   [[nodiscard]] embedding_memory memory() const {
-    embedding_memory held = stored.memory();
+    embedding_memory held = storage.memory();
     held.host_bytes += miss_sample::size + bad_bag_count::bytes;
     held.staging_bytes = lookups.staging_bytes();
     return held;
@@ -63,60 +64,60 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
     const byte_rows given_keys = keys_of(call, keys);
     const host_staged host_rows(call, "rows", given);
     const auto apply = [&](host_span<const key_bits> host_keys, const chained_groups& same_key) {
-      const given_rows<T> source{host_rows, same_key, shape_of(given)};
+      const input_rows<T> source{host_rows, same_key, shape_of(given)};
       return writes.write(
           call, kind, host_keys, same_key, [&](u32 first, const std::byte* old, std::byte* next) {
             if (kind != write_kind::accumulate) return source.take_last(first, next);
             source.add_all(first, reinterpret_cast<const T*>(old), reinterpret_cast<T*>(next));
           });
     };
-    return in_turn(call, given_keys, apply);
+    return with_write_lock(call, given_keys, apply);
   }
 
   template <class Keys>
   std::size_t erase(const Keys& keys, cuda::stream_ref stream) {
-    const auto call = begin({"cubby::erase", stream});
-    return in_turn(call, keys_of(call, keys),
-                   [&](const auto&... grouped) { return writes.erase(call, grouped...); });
+    const auto call = begin({"cubby::embedding_store::erase", stream});
+    return with_write_lock(call, keys_of(call, keys),
+                           [&](const auto&... grouped) { return writes.erase(call, grouped...); });
   }
 
   template <class Keys>
   void prefetch(const Keys& keys, cuda::stream_ref stream) {
-    const auto call = begin({"cubby::prefetch", stream});
-    in_turn(call, keys_of(call, keys),
-            [&](const auto&... grouped) { writes.prefetch(call, grouped...); });
+    const auto call = begin({"cubby::embedding_store::prefetch", stream});
+    with_write_lock(call, keys_of(call, keys),
+                    [&](const auto&... grouped) { writes.prefetch(call, grouped...); });
   }
 
   void clear(cuda::stream_ref stream) {
-    const auto call = begin({"cubby::clear", stream});
-    catch_up(call);
-    const auto turn = stored.turn().take(call);
+    const auto call = begin({"cubby::embedding_store::clear", stream});
+    synchronize(call);
+    const auto lock = storage.mutex().acquire(call);
     writes.clear(call);
   }
 
   void flush(cuda::stream_ref stream) {
-    const auto call = begin({"cubby::flush", stream});
-    catch_up(call);
-    const auto turn = this->begin_reading_table(call);
+    const auto call = begin({"cubby::embedding_store::flush", stream});
+    synchronize(call);
+    const auto lock = this->lock_and_write_back(call);
   }
 
-  /// It has no stream, so any dirty rows go back on one of its own.
+  /// It takes no stream, so it writes dirty rows back on a temporary one.
   void retrieve_all(host_buffer<Key>& keys, host_buffer<T>& rows) {
-    const named_call call("cubby::retrieve_all", cudaStream_t{});
+    const named_call call("cubby::embedding_store::retrieve_all", cudaStream_t{});
     bad_bags.report(call);
-    const auto turn = stored.turn().take(call);
+    const auto lock = storage.mutex().acquire(call);
     if (writes.dirty.may_exist()) {
       if constexpr (is_device<Space>) {
-        const device_guard guard(stored.arena().device());
+        const device_guard guard(storage.arena().device());
         const owned_stream stream = make_stream();
-        write_back_all({"cubby::retrieve_all", stream.get()});
+        write_back_all({"cubby::embedding_store::retrieve_all", stream.get()});
       } else {
-        write_back_all({"cubby::retrieve_all", cudaStream_t{}});
+        write_back_all({"cubby::embedding_store::retrieve_all", cudaStream_t{}});
       }
     }
-    const exporter<key_bits, Space> entries(stored, writes.lifecycle, workers);
+    const exporter<key_bits, Space> entries(storage, writes.lifecycle, workers);
     std::vector<key_bits> evicted = entries.evicted_keys(call);
-    std::size_t count = stored.table().size();
+    std::size_t count = storage.table().size();
     keys = host_buffer<Key>(count + evicted.size());
     rows = host_buffer<T>(keys.size() * width_);
     entries.copy_held(reinterpret_cast<key_bits*>(keys.data()),
@@ -137,13 +138,13 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
                                 const std::function<void(const embedding_chunk<Key, T>&)>& sink,
                                 const embedding_export_options& settings) {
     const auto call = begin(site);
-    catch_up(call);
-    const auto turn = this->begin_reading_table(call);
+    synchronize(call);
+    const auto lock = this->lock_and_write_back(call);
     const auto& since = access::memory(settings.since);
-    if (since && !stored.log().made(since)) call.fail("the mark belongs to another store");
-    auto mark = stored.log().make_mark(stored.table().capacity());
+    if (since && !storage.log().owns(since)) call.fail("the mark belongs to another store");
+    auto mark = storage.log().make_mark(storage.table().capacity());
     if (sink) {
-      exporter<key_bits, Space>(stored, writes.lifecycle, workers)
+      exporter<key_bits, Space>(storage, writes.lifecycle, workers)
           .send_changes(call, since, settings.held_only, settings.chunk_bytes,
                         [&](const entry_chunk<key_bits>& entries) {
                           embedding_chunk<Key, T> chunk = typed(entries);
@@ -155,8 +156,8 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   }
 
   std::size_t import_entries(const embedding_chunk<Key, T>& chunk, cuda::stream_ref stream) {
-    const auto call = begin({"cubby::import_entries", stream});
-    const std::size_t state_width = stored.format().state_floats;
+    const auto call = begin({"cubby::embedding_store::import_entries", stream});
+    const std::size_t state_width = storage.format().state_floats;
     if (chunk.width != width_)
       call.fail("the chunk has rows of width ", chunk.width, ", but the store's width is ", width_);
     if (!chunk.states.empty() && chunk.states.size() != chunk.keys.size() * state_width) {
@@ -168,13 +169,13 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
     const host_staged erased(call, "erased", keys_of(call, chunk.erased));
     const host_staged rows(call, "rows", given);
     const host_staged states(call, "states", bytes_of<Space>(chunk.states));
-    catch_up(call);
+    synchronize(call);
     const chained_groups same_key(on_host(call), workers, keys.row<key_bits>(), chunk.keys.size());
     const chained_groups same_erased(on_host(call), workers, erased.row<key_bits>(),
                                      chunk.erased.size());
-    const given_rows<T> source{rows, same_key, shape_of(given)};
+    const input_rows<T> source{rows, same_key, shape_of(given)};
 
-    const auto turn = stored.begin_write(call);
+    const auto lock = storage.begin_write(call);
     writes.erase(call, {erased.row<key_bits>(), chunk.erased.size()}, same_erased);
     const write_counts counts = writes.write(
         call, write_kind::insert, {keys.row<key_bits>(), chunk.keys.size()}, same_key,
@@ -189,46 +190,52 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   }
 
   template <class Keys, class Out, class... Reports>
-  embedding_hits lookup(const call_site& site, bool creates, argument<Keys> keys, argument<Out> out,
-                        argument<Reports>... reports) {
+  embedding_hits lookup(lookup_mode mode, cuda::stream_ref stream, argument<Keys> keys,
+                        argument<Out> out, argument<Reports>... reports) {
     refuse_dangling<Keys>();
+    const bool is_async = mode == lookup_mode::async;
+    const call_site site{
+        is_async ? "cubby::embedding_store::lookup_async" : "cubby::embedding_store::lookup",
+        stream, is_async};
     const auto call = begin(site);
     check_reaches_tier<Reports...>(call, site);
     const std::size_t count = std::size(keys);
     const device_staged<Space> rows(call, "out", rows_of<T>(call, "out", out, count, width_),
-                                    !site.is_async, resource());
-    batch work(call, *this, initializer_, form_of(site, creates), keys_of(call, keys),
+                                    !is_async, resource());
+    batch work(call, *this, initializer_, mode, keys_of(call, keys),
                reports_of(call, count, reports...));
     work.queue(0, rows.get());
     rows.copy_out(call);
     const embedding_hits hits = work.finish();
-    keep_temporaries<Space, Keys, Out, Reports...>(call.device(), site.stream, keys, out,
-                                                   reports...);
+    keep_temporaries<Space, Keys, Out, Reports...>(call.device(), stream, keys, out, reports...);
     return hits;
   }
 
   template <class Keys, class Out, class... Reports>
-  embedding_hits lookup_pooled(const call_site& site, bool creates, argument<Keys> keys,
+  embedding_hits lookup_pooled(lookup_mode mode, cuda::stream_ref stream, argument<Keys> keys,
                                const bags& grouping, argument<Out> out,
                                argument<Reports>... reports) {
     refuse_dangling<Keys>();
+    const bool is_async = mode == lookup_mode::async;
+    const call_site site{is_async ? "cubby::embedding_store::lookup_pooled_async"
+                                  : "cubby::embedding_store::lookup_pooled",
+                         stream, is_async};
     const auto call = begin(site);
     check_reaches_tier<Reports...>(call, site);
     const std::size_t count = std::size(keys);
     const byte_rows given_keys = keys_of(call, keys);
-    const checked_bags<key_bits, Space> checked(call, grouping, count, !site.is_async, resource());
-    const device_staged<Space> pooled(call, "out",
-                                      rows_of<T>(call, "out", out, checked.size(), width_),
-                                      !site.is_async, resource());
-    batch work(call, *this, initializer_, form_of(site, creates), given_keys,
-               reports_of(call, count, reports...), checked.padding());
-    pool_in_slices<T>(call, checked.view(work.keys(), site.is_async ? bad_bags.counter() : nullptr),
+    const checked_bags<key_bits, Space> checked(call, grouping, count, !is_async, resource());
+    const device_staged<Space> pooled(
+        call, "out", rows_of<T>(call, "out", out, checked.size(), width_), !is_async, resource());
+    batch work(call, *this, initializer_, mode, given_keys, reports_of(call, count, reports...),
+               checked.padding());
+    pool_in_slices<T>(call, checked.view(work.keys(), is_async ? bad_bags.counter() : nullptr),
                       width_, slice_keys(call, count), pooled.get(), resource(), in_slices(work));
     pooled.copy_out(call);
     const embedding_hits hits = work.finish();
-    if (site.is_async)
-      keep_temporaries<Space, Keys, bags, Out, Reports...>(call.device(), site.stream, keys,
-                                                           grouping, out, reports...);
+    if (is_async)
+      keep_temporaries<Space, Keys, bags, Out, Reports...>(call.device(), stream, keys, grouping,
+                                                           out, reports...);
     return hits;
   }
 
@@ -236,7 +243,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   template <class Keys, class Gradients>
   std::size_t apply_gradients(const Keys& keys, const bags* grouping, const Gradients& gradients,
                               double learning_rate, cuda::stream_ref stream) {
-    const auto call = begin({"cubby::apply_gradients", stream});
+    const auto call = begin({"cubby::embedding_store::apply_gradients", stream});
     if (!std::isfinite(static_cast<float>(learning_rate)) || learning_rate < 0)
       call.fail("the learning rate must be finite and not negative, not ", learning_rate);
     const std::size_t count = std::size(keys);
@@ -248,14 +255,14 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
         rows_of<const T>(call, "gradients", gradients, checked ? checked->size() : count, width_),
         /*plain=*/true, resource());
     const padding_key padding = checked ? checked->padding() : padding_key{};
-    batch rows(call, *this, initializer_, lookup_form::plain, given_keys, {}, padding);
+    batch rows(call, *this, initializer_, lookup_mode::plain, given_keys, {}, padding);
     given.copy_in(call);
     std::optional<bag_gradients<T, Space>> of_bags;
     if (checked)
       of_bags.emplace(call, checked->view(rows.keys()), given.get(), width_,
                       slice_keys(call, count), resource(), in_slices(rows));
     const auto rule_for = [&](u64 step) {
-      return update_rule<T>(optimizer_, stored.format(), learning_rate, step);
+      return update_rule<T>(optimizer_, storage.format(), learning_rate, step);
     };
     const u32 floats = rule_for(1).gradient_floats();
     const summed_gradients<key_bits, Space> summed(
@@ -265,13 +272,13 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
             : key_gradients<T>{given.get(), static_cast<u32>(width_), nullptr, nullptr, nullptr},
         floats, resource());
 
-    const auto turn = stored.begin_write(call);
+    const auto lock = storage.begin_write(call);
     if (lookups.expects_many_misses(call, count)) workers.wake();
-    training_step<key_bits, Space> step(call, stored, writes, workers, summed, floats, padding);
+    training_step<key_bits, Space> step(call, storage, writes, workers, summed, floats, padding);
     bad_bags.report(call);  // The stream has been waited for, and no row has changed yet.
     const std::size_t added = step.apply(rule_for(steps_ + 1), initializer_.has_value());
     ++steps_;
-    step.free_slots();
+    step.write_back_blocking_rows();
     return added;
   }
 
@@ -279,20 +286,21 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   std::size_t pooled_bytes = 0;
 
  private:
-  [[nodiscard]] resource_ptr<Space> resource() const { return stored.arena().resource(); }
+  [[nodiscard]] resource_ptr<Space> resource() const { return storage.arena().resource(); }
 
   [[nodiscard]] call<Space> begin(const call_site& site) const {
-    return {site.name, stored.arena().device(), site.stream, site.rule()};
+    return {site.name, storage.arena().device(), site.stream, site.rule()};
   }
 
-  /// Returns `apply(keys, same_key)`, with the keys on the host.
+  /// Copies the keys to the host, groups duplicates, and returns `apply(keys, same_key)` under the
+  /// write lock.
   template <class Apply>
-  auto in_turn(const call<Space>& call, const byte_rows& given, const Apply& apply) {
+  auto with_write_lock(const call<Space>& call, const byte_rows& given, const Apply& apply) {
     const host_staged staged(call, "keys", given);
-    catch_up(call);
+    synchronize(call);
     const host_span<const key_bits> keys(staged.row<key_bits>(), given.bytes / sizeof(Key));
     const chained_groups same_key(on_host(call), workers, keys.data(), keys.size());
-    const auto turn = stored.begin_write(call);
+    const auto lock = storage.begin_write(call);
     return apply(keys, same_key);
   }
 
@@ -305,13 +313,7 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   }
 
   [[nodiscard]] embedding_chunk<Key, T> typed(const entry_chunk<key_bits>& chunk) const {
-    return typed_chunks<Key, T>{width_, stored.format().state_floats}(chunk);
-  }
-
-  static lookup_form form_of(const call_site& site, bool creates) {
-    return site.is_async ? lookup_form::async
-           : creates     ? lookup_form::creating
-                         : lookup_form::plain;
+    return typed_chunks<Key, T>{width_, storage.format().state_floats}(chunk);
   }
 
   template <class Keys>
@@ -326,25 +328,25 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   }
 
   [[nodiscard]] row_shape shape_of(const byte_rows& given) const {
-    return stored.format().weights(reinterpret_cast<std::uintptr_t>(given.data) | given.stride);
+    return storage.format().weights(reinterpret_cast<std::uintptr_t>(given.data) | given.stride);
   }
 
   [[nodiscard]] std::size_t slice_keys(const call<Space>& call, std::size_t count) const {
     const std::size_t usual =
         lookups.expects_many_misses(call, count) ? pooled_miss_bytes : pooled_hit_bytes;
-    return max((pooled_bytes != 0 ? pooled_bytes : usual) / stored.format().weight_bytes, 1);
+    return max((pooled_bytes != 0 ? pooled_bytes : usual) / storage.format().weight_bytes, 1);
   }
 
   [[nodiscard]] auto in_slices(batch& work) const {
-    return [&work, bytes = std::size_t{stored.format().weight_bytes}](std::size_t first,
-                                                                      std::size_t count, T* rows) {
+    return [&work, bytes = std::size_t{storage.format().weight_bytes}](std::size_t first,
+                                                                       std::size_t count, T* rows) {
       work.queue(first, {reinterpret_cast<std::byte*>(rows), count, bytes, bytes});
     };
   }
 
   void write_back_all(const call_site& site) {
     const auto call = begin(site);
-    stored.mend(call);
+    storage.repair(call);
     writes.dirty.write_back_all(call);
   }
 
@@ -354,4 +356,4 @@ class store_operations : public store_engine<std::make_unsigned_t<Key>, Space> {
   std::atomic<u64> steps_{0};
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,11 +1,11 @@
-// Checks a store's options, and hands its functions to code that does not know its types.
+// Checks a store's options, and type-erases its callbacks.
 #pragma once
 
 #include <cubby/embedding/chunk.cuh>
 #include <cubby/embedding/detail/engine.cuh>
 #include <cubby/embedding/detail/train/update_rule.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 template <class Key, class T>
 struct typed_chunks {
@@ -112,4 +112,4 @@ row_lifecycle<std::make_unsigned_t<Key>> lifecycle_of(const Options& settings) {
   return lifecycle;
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,12 +1,13 @@
-// The cache and its policy, for both spaces: sets of eight rows, kept by frequency.
+// The row cache, for both spaces: 8-way set-associative, with frequency-based admission and
+// eviction.
 //
-// Readers take no lock. A slot's version is odd while it holds a row, and changes before the row
-// does, so a copy is whole if the version is the same afterwards. Changes lock their set, and
-// nobody waits while holding a lock.
+// Each slot is a seqlock, so readers take no lock. Its version is odd while it holds a valid row,
+// and changes before the row does, so a copy is consistent if the version is the same afterwards.
+// Writers lock the set, and never wait while holding a lock.
 //
-// Training changes cached rows in place, which makes them dirty: newer than the host table's. A
-// dirty row keeps its slot until a writer has written it back, and a reader that finds it hidden
-// tries again instead of going to the host.
+// Training updates cached rows in place, which makes them dirty: newer than the host table's. A
+// dirty row keeps its slot until it has been written back, and a reader that finds it mid-update
+// retries instead of going to the host.
 #pragma once
 
 #include <cubby/core/buffer.cuh>
@@ -14,28 +15,29 @@
 #include <cubby/embedding/detail/tuning.cuh>
 #include <cubby/hash/detail/table_ref.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 inline constexpr u32 cache_ways = 8;
 inline constexpr u32 no_slot = max_value<u32>;
 inline constexpr std::size_t max_cache_rows = std::size_t{1} << 31;
 
-/// One memory sector, and all that a miss reads.
+/// A set's metadata. It fills one 32-byte sector, which is all that a miss reads.
 struct alignas(32) cache_set {
   /// Fingerprints of the keys.
   u16 tags[cache_ways];
   /// 0 for an empty way. Updates race, and a lost one does no harm.
   u8 frequencies[cache_ways];
-  /// Bit 0 locks the set. The rest counts the writes to keys that belong here, cached or not.
-  u32 stamp;
+  /// Bit 0 is the set's lock. The rest counts the writes to keys that map to this set, cached or
+  /// not.
+  u32 sequence;
   u16 age;
   /// A bit for each way.
   u8 dirty;
 };
 
-/// A set's stamp and dirty bits, from one moment.
+/// An atomic snapshot of a set's sequence number and dirty bits.
 struct set_status {
-  u32 stamp;
+  u32 sequence;
   u8 dirty;
 };
 
@@ -46,12 +48,13 @@ struct row_cache {
 
   cache_set* sets;
   slot_cell* slots;
+  /// Miss counts of keys that are not cached, each under a fingerprint.
   u16* ghosts;
   std::byte* rows;
   u32 set_count;
   u32 row_bytes;
 
-  /// A key, and where it belongs.
+  /// A key, its set, and the hash bits that give its tag and its ghost entry.
   struct home {
     Key key;
     u32 set;
@@ -83,41 +86,41 @@ struct row_cache {
     return find_among(at, hashing::load_cell(tags_of(at.set)), 0);
   }
 
-  /// Also finds a hidden slot, whose version is even.
+  /// Looks only at dirty ways, and also finds a slot that is mid-update, whose version is even.
   [[nodiscard]] CUBBY_HD entry find_dirty(const home& at, const set_status& seen) const {
     return seen.dirty == 0
                ? entry{}
                : find_among<true>(at, hashing::load_cell(tags_of(at.set)), 0, seen.dirty);
   }
 
-  [[nodiscard]] CUBBY_HD set_status state_of(u32 set) const {
-    const u64 word = atomic_load(reinterpret_cast<const u64*>(&sets[set].stamp));
+  [[nodiscard]] CUBBY_HD set_status status_of(u32 set) const {
+    const u64 word = atomic_load(reinterpret_cast<const u64*>(&sets[set].sequence));
     return {static_cast<u32>(word) & ~1U, static_cast<u8>(word >> 48)};
   }
 
   [[nodiscard]] CUBBY_HD bool is_dirty(u32 slot) const {
-    return (state_of(slot / cache_ways).dirty >> slot % cache_ways & 1) != 0;
+    return (status_of(slot / cache_ways).dirty >> slot % cache_ways & 1) != 0;
   }
 
   /// With the set locked.
   CUBBY_HD void set_dirty(u32 slot, bool dirty) const {
     const u32 bit = 1U << slot % cache_ways;
-    const u32 others = state_of(slot / cache_ways).dirty & ~bit;
+    const u32 others = status_of(slot / cache_ways).dirty & ~bit;
     atomic_store(&sets[slot / cache_ways].dirty, static_cast<u8>(dirty ? others | bit : others));
   }
 
-  /// The dirty slot that a missing key would have taken by now if it were clean, or `no_slot`.
-  [[nodiscard]] CUBBY_HD u32 slot_in_the_way(const home& at) const {
+  /// The dirty slot that a missing key would have replaced if it were clean, or `no_slot`.
+  [[nodiscard]] CUBBY_HD u32 blocking_dirty_slot(const home& at) const {
     const u32 frequency = ghost_frequency(at);
-    const victim coldest_of_all = coldest(at, 0);
-    return frequency > coldest_of_all.frequency && frequency <= coldest(at).frequency
-               ? coldest_of_all.slot
+    const victim ignoring_dirty = pick_victim(at, 0);
+    return frequency > ignoring_dirty.frequency && frequency <= pick_victim(at).frequency
+               ? ignoring_dirty.slot
                : no_slot;
   }
 
-  /// Also gives the frequency. Reads the set through L1, so it may miss a key that has just come
-  /// in.
-  [[nodiscard]] CUBBY_HD entry find_lately(const home& at) const {
+  /// `find` that also returns the frequency. Reads through L1, so it may miss a key that was just
+  /// admitted.
+  [[nodiscard]] CUBBY_HD entry find_via_l1(const home& at) const {
 #ifdef __CUDA_ARCH__
     return find_among(at, *tags_of(at.set), *frequencies_of(at.set));
 #else
@@ -134,25 +137,28 @@ struct row_cache {
     if (hit.frequency < max_frequency) atomic_store(frequency_of(hit.slot), hit.frequency + 1);
   }
 
-  /// Read before a row is looked for in the host table. While it still locks the set, no write has
-  /// outdated that row.
-  [[nodiscard]] CUBBY_HD u32 stamp_of(u32 set) const { return atomic_load(&sets[set].stamp) & ~1U; }
+  /// Read this before looking a row up in the host table. If `try_lock` later succeeds with it, no
+  /// write has made that row stale.
+  [[nodiscard]] CUBBY_HD u32 sequence_of(u32 set) const {
+    return atomic_load(&sets[set].sequence) & ~1U;
+  }
 
-  [[nodiscard]] CUBBY_HD bool try_lock(u32 set, u32 stamp) const {
-    if (atomic_cas(&sets[set].stamp, stamp, stamp + 1) != stamp) return false;
+  [[nodiscard]] CUBBY_HD bool try_lock(u32 set, u32 sequence) const {
+    if (atomic_cas(&sets[set].sequence, sequence, sequence + 1) != sequence) return false;
     device_fence();
     return true;
   }
 
-  CUBBY_HD void unlock(u32 set, u32 stamp, bool after_write) const {
+  CUBBY_HD void unlock(u32 set, u32 sequence, bool after_write) const {
     device_fence();
-    atomic_store(&sets[set].stamp, after_write ? stamp + 2 : stamp);
+    atomic_store(&sets[set].sequence, after_write ? sequence + 2 : sequence);
   }
 
-  /// Counts a miss. If the key now deserves a slot, locks the set and returns the slot, opened.
-  [[nodiscard]] CUBBY_HD u32 count_miss(const home& at, u32 stamp) const {
+  /// Counts a miss. If the key is admitted, returns its slot, mid-update and with the set locked.
+  [[nodiscard]] CUBBY_HD u32 count_miss(const home& at, u32 sequence) const {
     const u32 frequency = count_ghost(at);
-    // A hot key misses many times at once. After one has brought it in, the rest must age nothing.
+    // A hot key misses many times at once. Once one miss has admitted it, the rest must not age the
+    // set.
     if (const u32 slot = frequency > 1 ? find(at).slot : no_slot; slot != no_slot) {
       count_hit({slot, 0, atomic_load(frequency_of(slot))});
       return no_slot;
@@ -163,36 +169,37 @@ struct row_cache {
       if (age >= halving_age) halve(at.set);
     }
 
-    if (frequency <= coldest(at).frequency || !try_lock(at.set, stamp)) return no_slot;
-    const victim loser = coldest(at);
-    if (frequency > loser.frequency && find(at).slot == no_slot) {
-      return open(loser.slot, at, frequency);
+    if (frequency <= pick_victim(at).frequency || !try_lock(at.set, sequence)) return no_slot;
+    const victim evicted = pick_victim(at);
+    if (frequency > evicted.frequency && find(at).slot == no_slot) {
+      return assign(evicted.slot, at, frequency);
     }
-    unlock(at.set, stamp, false);
+    unlock(at.set, sequence, false);
     return no_slot;
   }
 
-  /// With the set locked: makes a key the last that its set would give up. Returns its slot,
-  /// opened, unless it was cached already.
-  [[nodiscard]] CUBBY_HD u32 favour(const home& at) const {
+  /// With the set locked: admits a key with the highest frequency. Returns its slot, mid-update, or
+  /// `no_slot` if it was cached already or every way is dirty.
+  [[nodiscard]] CUBBY_HD u32 force_admit(const home& at) const {
     const u32 cached = find(at).slot;
-    const u32 chosen = cached != no_slot ? cached : coldest(at).slot;
+    const u32 chosen = cached != no_slot ? cached : pick_victim(at).slot;
     if (cached == no_slot && is_dirty(chosen)) return no_slot;
     for (u32 slot = at.set * cache_ways; slot < (at.set + 1) * cache_ways; ++slot) {
       const u8 frequency = atomic_load(frequency_of(slot));
       if (frequency > 1) atomic_store(frequency_of(slot), frequency - 1);
     }
     atomic_store(frequency_of(chosen), max_frequency);
-    return cached != no_slot ? no_slot : open(chosen, at, max_frequency);
+    return cached != no_slot ? no_slot : assign(chosen, at, max_frequency);
   }
 
-  /// With the set locked: hides a slot from readers, so that its row can change.
-  CUBBY_HD void hide(u32 slot) const {
+  /// With the set locked: makes the version even, so that readers reject the slot while its row
+  /// changes.
+  CUBBY_HD void begin_update(u32 slot) const {
     atomic_store(version_of(slot), (atomic_load(version_of(slot)) + 1) & ~1U);
   }
 
-  /// With the set locked: shows a hidden slot again, or leaves it empty.
-  CUBBY_HD void close(u32 slot, bool filled) const {
+  /// With the set locked: makes the slot valid again, or leaves it empty.
+  CUBBY_HD void end_update(u32 slot, bool filled) const {
     if (filled) {
       atomic_store(version_of(slot), atomic_load(version_of(slot)) + 1);
     } else {
@@ -210,7 +217,7 @@ struct row_cache {
     return reinterpret_cast<const hashing::pair_cell<u64>*>(sets[set].tags);
   }
 
-  template <bool FindsHidden = false>
+  template <bool FindsUpdating = false>
   [[nodiscard]] CUBBY_HD entry find_among(const home& at, hashing::pair_cell<u64> tags,
                                           u64 frequencies, u32 ways = 0xff) const {
     u32 candidates = 0;
@@ -222,7 +229,7 @@ struct row_cache {
     for (candidates &= ways; candidates != 0; candidates &= candidates - 1) {
       const u32 way = popcount(~candidates & (candidates - 1));
       const slot_cell seen = hashing::load_cell(slots + at.set * cache_ways + way);
-      if ((!FindsHidden && seen.tag % 2 == 0) || seen.value != at.key) continue;
+      if ((!FindsUpdating && seen.tag % 2 == 0) || seen.value != at.key) continue;
       return {at.set * cache_ways + way, static_cast<u32>(seen.tag),
               static_cast<u8>(frequencies >> (8 * way))};
     }
@@ -237,25 +244,27 @@ struct row_cache {
     return reinterpret_cast<u64*>(sets[set].frequencies);
   }
 
-  /// Keys break ties differently, or two hot ones could keep taking one way from each other.
-  [[nodiscard]] CUBBY_HD victim coldest(const home& at, u32 spared_ways) const {
+  /// The least frequent way. Each key breaks ties in its own order, or two hot keys could keep
+  /// evicting each other.
+  [[nodiscard]] CUBBY_HD victim pick_victim(const home& at, u32 excluded_ways) const {
     const u64 frequencies = atomic_load(frequencies_of(at.set));
     const u32 order = at.bits % cache_ways;
     u32 least = max_value<u32>;
     CUBBY_DETAIL_UNROLL
     for (u32 way = 0; way < cache_ways; ++way) {
       const u32 frequency =
-          (spared_ways >> way & 1) != 0 ? 0xff : static_cast<u8>(frequencies >> (8 * way));
+          (excluded_ways >> way & 1) != 0 ? 0xff : static_cast<u8>(frequencies >> (8 * way));
       least = min(least, frequency * cache_ways + (way ^ order));
     }
     return {at.set * cache_ways + (least % cache_ways ^ order), least / cache_ways};
   }
 
-  [[nodiscard]] CUBBY_HD victim coldest(const home& at) const {
-    return coldest(at, state_of(at.set).dirty);
+  [[nodiscard]] CUBBY_HD victim pick_victim(const home& at) const {
+    return pick_victim(at, status_of(at.set).dirty);
   }
 
-  /// Rounds a way's frequency up, so that one in use never looks empty.
+  /// Ages a set by halving its counts. A way's frequency rounds up, so that one in use never looks
+  /// empty.
   CUBBY_HD void halve(u32 set) const {
     constexpr u64 ones = 0x0101010101010101ULL;
     atomic_store(frequencies_of(set), (atomic_load(frequencies_of(set)) + ones) >> 1 & 0x7f * ones);
@@ -271,21 +280,21 @@ struct row_cache {
     return ghosts + std::size_t{at.set} * ghosts_per_set + (at.bits >> 16) % ghosts_per_set;
   }
 
-  /// How often the key has missed lately.
+  /// The key's recent misses, from its ghost entry.
   [[nodiscard]] CUBBY_HD u32 ghost_frequency(const home& at) const {
     const u32 seen = atomic_load(ghost_of(at)) ^ (at.tag() & ~max_frequency);
     return seen > max_frequency ? 0 : seen;
   }
 
-  /// Returns that frequency, this time included.
+  /// Adds this miss to the ghost entry, and returns the new count.
   [[nodiscard]] CUBBY_HD u32 count_ghost(const home& at) const {
     const u32 frequency = min(ghost_frequency(at) + 1, max_frequency);
     atomic_store(ghost_of(at), static_cast<u16>((at.tag() & ~max_frequency) | frequency));
     return frequency;
   }
 
-  [[nodiscard]] CUBBY_HD u32 open(u32 slot, const home& at, u32 frequency) const {
-    hide(slot);
+  [[nodiscard]] CUBBY_HD u32 assign(u32 slot, const home& at, u32 frequency) const {
+    begin_update(slot);
     device_fence();
     atomic_store(&slots[slot].value, at.key);
     atomic_store(&sets[at.set].tags[slot % cache_ways], at.tag());
@@ -294,4 +303,4 @@ struct row_cache {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,4 +1,4 @@
-// Runs jobs on warp groups, and counts the tiers that they report.
+// Runs per-key jobs on warp groups, and counts the hits by tier.
 #pragma once
 
 #include <tuple>
@@ -8,7 +8,7 @@
 #include <cubby/embedding/detail/tuning.cuh>
 #include <cubby/embedding/reports.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 /// What a job returns for a key that it leaves to another job.
 inline constexpr auto no_tier = static_cast<embedding_tier>(0xff);
@@ -25,7 +25,7 @@ struct hit_counts {
     host += tier == embedding_tier::host ? 1 : 0;
   }
 
-  /// A whole group calls this.
+  /// Every thread of the group must call this.
   CUBBY_HD void add_to(embedding_hits* hits) const {
     if (hits == nullptr) return;
     add(hits->missing, missing);
@@ -44,8 +44,8 @@ struct hit_counts {
 };
 
 /// Calls `job(group, i, has_key)` for each job and each i below `job.size()`, and adds to `hits`
-/// unless that is null. Only the device may know that size, which is at most `most`.
-/// `Job::threads_per_sm` bounds its share of the grid.
+/// unless that is null. That size may be known only on the device, and is at most `max_count`.
+/// `Job::threads_per_sm` bounds the job's share of the grid.
 template <class... Jobs>
 void for_each_key(const call<host_space>&, const executor& workers, embedding_hits* hits,
                   std::size_t /*most*/, const Jobs&... jobs) {
@@ -62,21 +62,21 @@ void for_each_key(const call<host_space>&, const executor& workers, embedding_hi
 #ifdef __CUDACC__
 
 template <class Job>
-using declared_members = decltype(Job::most_members);
+using declared_lane_limit = decltype(Job::max_active_lanes);
 
-/// A job may leave lanes idle, to have fewer rows under way.
+/// A job may leave lanes idle, to have fewer rows in flight.
 template <class Job>
-constexpr std::size_t most_members() {
-  if constexpr (detected<declared_members, Job>) {
-    return Job::most_members;
+constexpr std::size_t max_active_lanes() {
+  if constexpr (detected<declared_lane_limit, Job>) {
+    return Job::max_active_lanes;
   } else {
     return warp_size;
   }
 }
 
-/// A job, and the run of blocks that it has in a launch.
+/// A job, and its range of blocks in the grid.
 template <class Job>
-struct placed_job {
+struct scheduled_job {
   Job job;
   warp_group warp;
   u32 first_block;
@@ -86,48 +86,52 @@ struct placed_job {
     const u32 block = blockIdx.x - first_block;
     if (block >= blocks) return;
     const std::size_t count = job.size();
-    const u32 step = blocks * (group_block / warp_size) * warp.members;
+    const u32 step = blocks * (group_block_size / warp_size) * warp.active_lanes;
     hit_counts counted;
-    for (std::size_t first = (block * group_block + threadIdx.x) / warp_size * warp.members;
+    for (std::size_t first =
+             (block * group_block_size + threadIdx.x) / warp_size * warp.active_lanes;
          first < count; first += step) {
       const std::size_t i = first + lane_id();
-      counted.count(job(warp, i, lane_id() < warp.members && i < count));
+      counted.count(job(warp, i, lane_id() < warp.active_lanes && i < count));
     }
     counted.add_to(hits);
   }
 };
 
 template <class... Jobs>
-__global__ void __launch_bounds__(group_block, resident_blocks(group_block, group_threads_per_sm))
-    for_each_key_kernel(embedding_hits* hits, placed_job<Jobs>... jobs) {
+__global__ void __launch_bounds__(group_block_size,
+                                  resident_blocks(group_block_size, group_threads_per_sm))
+    for_each_key_kernel(embedding_hits* hits, scheduled_job<Jobs>... jobs) {
   (jobs.run(hits), ...);
 }
 
-/// The jobs run side by side, and the first gets its blocks first.
+/// The jobs run concurrently in one kernel, and the first has the lowest block indices.
 template <class... Jobs>
 void for_each_key(const call<device_space>& call, const executor&, embedding_hits* hits,
-                  std::size_t most, const Jobs&... jobs) {
+                  std::size_t max_count, const Jobs&... jobs) {
   u32 blocks = 0;
-  const auto place = [&](const auto& job) {
+  const auto schedule = [&](const auto& job) {
     using job_type = remove_cvref_t<decltype(job)>;
     constexpr unsigned resident = min(job_type::threads_per_sm, group_threads_per_sm);
     const std::size_t sms = call.context().multiprocessors;
-    // A small batch is spread over many warps, so that all its trips to the host overlap.
-    const std::size_t members =
-        clamp(ceil_div(most, sms * resident / warp_size), 1, most_members<job_type>());
+    // A small batch is spread over many warps, so that all its reads of host memory overlap.
+    const std::size_t active_lanes =
+        clamp(ceil_div(max_count, sms * resident / warp_size), 1, max_active_lanes<job_type>());
     const std::size_t warps =
-        min(ceil_div(most, members), sms * job_type::threads_per_sm / warp_size);
-    const auto own = static_cast<u32>(ceil_div(warps, group_block / warp_size));
-    return placed_job<job_type>{
-        job, {static_cast<u32>(members)}, std::exchange(blocks, blocks + own), own};
+        min(ceil_div(max_count, active_lanes), sms * job_type::threads_per_sm / warp_size);
+    const auto job_blocks = static_cast<u32>(ceil_div(warps, group_block_size / warp_size));
+    return scheduled_job<job_type>{job,
+                                   {static_cast<u32>(active_lanes)},
+                                   std::exchange(blocks, blocks + job_blocks),
+                                   job_blocks};
   };
-  const std::tuple<placed_job<Jobs>...> placed{place(jobs)...};
-  launch(call, for_each_key_kernel<Jobs...>, {blocks, group_block}, hits,
-         std::get<placed_job<Jobs>>(placed)...);
+  const std::tuple<scheduled_job<Jobs>...> scheduled{schedule(jobs)...};
+  launch(call, for_each_key_kernel<Jobs...>, {blocks, group_block_size}, hits,
+         std::get<scheduled_job<Jobs>>(scheduled)...);
 }
 
 #else
 CUBBY_DETAIL_NEEDS_NVCC(for_each_key)
 #endif
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,4 +1,4 @@
-// How a CPU thread copies one row.
+// The layout of a stored row, and how a CPU thread copies one.
 #pragma once
 
 #if defined(__SSE2__) && !defined(__SANITIZE_THREAD__)
@@ -8,7 +8,7 @@
 
 #include <cubby/core/detail/device/atomic.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 inline constexpr std::size_t max_row_width = 1 << 16;
 
@@ -36,7 +36,7 @@ struct row_format {
   u32 state_offset;
   u32 bytes;
 
-  /// Rows that could be copied in wide words stay so.
+  /// Pads the row so that weights which allow 16-byte copies still do.
   static row_format of(std::size_t weight_bytes, std::size_t state_floats) {
     const std::size_t offset =
         state_floats == 0 ? weight_bytes : round_up(weight_bytes, sizeof(float));
@@ -55,10 +55,10 @@ struct row_format {
   [[nodiscard]] row_shape weights(std::uintptr_t addresses = 0) const {
     return row_shape::of(weight_bytes, addresses | bytes);
   }
-  [[nodiscard]] row_shape whole() const { return row_shape::of(bytes); }
+  [[nodiscard]] row_shape full_row() const { return row_shape::of(bytes); }
 };
 
-/// Stores one element of a row that an outdated reader may be copying.
+/// Stores one element of a row that a stale reader may be copying.
 template <class T>
 CUBBY_HD void store_element(T* element, T value) {
 #ifdef __CUDA_ARCH__
@@ -82,7 +82,7 @@ inline void copy_row(const row_shape& shape, const std::byte* from, std::byte* t
   shape.word_bytes == 16 ? copy_as(u64{}) : shape.word_bytes == 4 ? copy_as(u32{}) : copy_as(u16{});
 }
 
-/// `copy_row` past the CPU's caches, which spares it reading `to`. `end_streaming` must follow.
+/// `copy_row` with non-temporal stores, which do not read `to` first. `end_streaming` must follow.
 inline void stream_row(const row_shape& shape, const std::byte* from, std::byte* to) {
 #ifdef CUBBY_DETAIL_VECTOR_STORES
   if (shape.word_bytes == 16) {
@@ -102,4 +102,4 @@ inline void end_streaming() {
 #endif
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,14 +1,14 @@
-// How a reader finds a row of the host table, with no lock.
+// Lock-free reads of the host table, by read-copy-update.
 //
 // A stored row is never changed. A write fills another row and points the index at it. The old row
-// is reused only after the epoch has advanced, so what a reader copied is whole if the state is the
-// same afterwards as before. A reader pins an index for the length of a probe, so that an old one
-// can be freed. Readers never wait, and a writer waits only for those probes.
+// is reused only after the epoch has advanced, so a reader's copy is consistent if the state is the
+// same afterwards as before. A reader pins an index during a probe, so that an old one can be
+// freed. Readers never wait, and a writer waits only for those probes.
 #pragma once
 
 #include <cubby/hash/detail/table_ref.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 using row_id = u32;
 
@@ -32,14 +32,14 @@ struct row_segments {
   }
 
   /// The number of rows in the segment that holds `row`.
-  static CUBBY_HD u32 size_around(row_id row) { return 1U << shift_of(row); }
+  static CUBBY_HD u32 segment_size(row_id row) { return 1U << shift_of(row); }
 };
 
-/// The CPU has one, and the device a copy that follows it.
+/// The indexes and row segments of a host table. The CPU owns one, and the device has a replica.
 template <class Key>
 struct directory {
   using index_type = hashing::table_ref<Key, row_id, host_space, hash<Key>, equal_to<Key>>;
-  /// The mirror, and two on the host that take turns.
+  /// The device mirror, and two on the host, which alternate at each rebuild.
   static constexpr u32 max_indexes = 4;
   /// The number of the index that lies in device memory.
   static constexpr u32 mirror = 0;
@@ -59,20 +59,21 @@ struct directory {
   static CUBBY_HD u32 epoch_of(u32 state) { return state / max_indexes; }
   static CUBBY_HD u32 index_of(u32 state) { return state % max_indexes; }
 
-  /// Returns the state, and orders this thread's later reads after it.
-  [[nodiscard]] CUBBY_HD u32 enter() const {
+  /// Loads the state with acquire ordering.
+  [[nodiscard]] CUBBY_HD u32 load_state() const {
     const u32 seen = atomic_load(&state);
     acquire_fence(index_of(seen) != mirror);
     return seen;
   }
 
-  /// `enter`, after which the state's index stays allocated until `unpin`. The mirror always does.
+  /// `load_state`, after which the state's index stays allocated until `unpin`. The mirror always
+  /// does.
   [[nodiscard]] CUBBY_HD u32 pin() const {
     for (;;) {
-      const u32 seen = enter();
+      const u32 seen = load_state();
       if (index_of(seen) == mirror) return seen;
       atomic_add_ordered(&pins[stripe_index(pin_stripes)].of_index[index_of(seen)], 1);
-      if (enter() == seen) return seen;
+      if (load_state() == seen) return seen;
       unpin(seen);
     }
   }
@@ -96,13 +97,13 @@ struct directory {
     return where.found() ? index.value_at(where) : no_row_id;
   }
 
-  /// Null for `no_row_id`. Any id is safe, since an outdated reader may find nonsense.
+  /// Null for `no_row_id`. Any id is safe, since a stale reader may read garbage.
   [[nodiscard]] CUBBY_HD std::byte* address_of(row_id row, std::size_t row_bytes) const {
     if (row == no_row_id) return nullptr;
     std::byte* segment = atomic_load(&segments[row_segments::segment_of(row)]);
     return segment == nullptr ? nullptr
-                              : segment + (row & (row_segments::size_around(row) - 1)) * row_bytes;
+                              : segment + (row & (row_segments::segment_size(row) - 1)) * row_bytes;
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,13 +1,14 @@
-// What only the writer knows of each row: when it last changed, and when it was last written. Each
-// is kept only once it is needed.
+// Per-row metadata that only the writer uses: the version for incremental exports, and the write
+// time for eviction. Each is allocated only once it is needed.
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <vector>
 
 #include <cubby/embedding/detail/host/directory.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 /// For exports of what has changed since a mark.
 template <class Key>
@@ -17,7 +18,7 @@ class change_log {
 
   /// Ends the current version. Row ids are below `capacity`.
   mark make_mark(std::size_t capacity) {
-    is_kept_ = true;
+    enabled_ = true;
     reserve(capacity, 0);
     auto made = std::make_shared<const u32>(version_);
     marks_.emplace_back(made);
@@ -25,14 +26,14 @@ class change_log {
     return made;
   }
 
-  [[nodiscard]] bool made(const mark& given) const {
+  [[nodiscard]] bool owns(const mark& given) const {
     return std::any_of(marks_.begin(), marks_.end(),
                        [&](const auto& own) { return own.lock() == given; });
   }
 
-  /// Lets that many erasures, and any other changes, be recorded with no memory.
+  /// Makes sure that this many erasures, and any other changes, can be recorded without allocating.
   void reserve(std::size_t capacity, std::size_t erasures) {
-    if (!is_kept_) return;
+    if (!enabled_) return;
     versions_.resize(capacity);
     marks_.erase(std::remove_if(marks_.begin(), marks_.end(),
                                 [](const auto& each) { return each.expired(); }),
@@ -50,7 +51,7 @@ class change_log {
   /// Threads may record different rows at once, but not erasures.
   void record(Key key, row_id row) {
     if (row == no_row_id && !marks_.empty()) erased_.push_back({key, version_});
-    if (row != no_row_id && is_kept_) versions_[row] = version_;
+    if (row != no_row_id && enabled_) versions_[row] = version_;
   }
 
   [[nodiscard]] bool records_erasures() const { return !marks_.empty(); }
@@ -58,7 +59,7 @@ class change_log {
     return !since || versions_[row] > *since;
   }
 
-  /// Keys may repeat, and may be back by now.
+  /// Keys may repeat, and may have been inserted again.
   [[nodiscard]] std::vector<Key> erased_since(const mark& since) const {
     std::vector<Key> keys;
     for (auto each = first_after(*since); each != erased_.end(); ++each) keys.push_back(each->key);
@@ -76,7 +77,7 @@ class change_log {
                                 [&](const erasure& each) { return each.version <= version; });
   }
 
-  bool is_kept_ = false;
+  bool enabled_ = false;
   u32 version_ = 0;
   std::vector<u32> versions_;
   std::vector<erasure> erased_;
@@ -84,8 +85,8 @@ class change_log {
   std::vector<std::weak_ptr<const u32>> marks_;
 };
 
-/// For eviction. Time passes as keys are added, in 32 ticks to the limit. Writes stamp even times,
-/// and lookups the odd ones after them.
+/// The logical clock for eviction. It advances as keys are added, by 32 ticks for every `max_rows`.
+/// Writes get even times, and lookups the odd ones after them.
 class write_times {
  public:
   explicit write_times(std::size_t max_rows) : max_rows_(max_rows) {}
@@ -93,21 +94,21 @@ class write_times {
   [[nodiscard]] u16 now() const {
     return static_cast<u16>(2 * (1 + added_ / max(max_rows_ / 32, 1)) + 1);
   }
-  [[nodiscard]] u16 age_of(row_id row) const { return static_cast<u16>(now() - stamps_[row]); }
+  [[nodiscard]] u16 age_of(row_id row) const { return static_cast<u16>(now() - timestamps_[row]); }
 
-  void reserve(std::size_t capacity) { stamps_.resize(max_rows_ == 0 ? 0 : capacity); }
+  void reserve(std::size_t capacity) { timestamps_.resize(max_rows_ == 0 ? 0 : capacity); }
   void count_added(std::size_t keys) { added_ += keys; }
 
   /// A row that has only been written back keeps its time.
   void record(row_id old, row_id row, bool is_use) {
     if (max_rows_ != 0 && row != no_row_id)
-      stamps_[row] = is_use ? static_cast<u16>(now() - 1) : stamps_[old];
+      timestamps_[row] = is_use ? static_cast<u16>(now() - 1) : timestamps_[old];
   }
 
  private:
   std::size_t max_rows_;
   u64 added_ = 0;
-  std::vector<u16> stamps_;
+  std::vector<u16> timestamps_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

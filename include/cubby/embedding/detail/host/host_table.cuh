@@ -8,7 +8,7 @@
 #include <cubby/embedding/detail/host/directory.cuh>
 #include <cubby/hash/detail/table_owner.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 inline constexpr std::size_t max_table_rows = 4'000'000'000;
 
@@ -23,26 +23,27 @@ class host_table {
   /// The most rows that a write changes at a time, each of which needs a spare row.
   static std::size_t spare_rows(std::size_t rows) { return min(max(rows / 32, 256), 1 << 16); }
 
-  static std::size_t first_index_bytes(const named_call& call, std::size_t expected_rows) {
-    return hashing::table_layout<index_type>(call, first_index_capacity(expected_rows), index_load)
+  static std::size_t initial_index_bytes(const named_call& call, std::size_t expected_rows) {
+    return hashing::table_layout<index_type>(call, initial_index_capacity(expected_rows),
+                                             index_load)
         .bytes();
   }
 
   /// What `bytes()` is after construction.
   static std::size_t bytes_for(const named_call& call, std::size_t row_bytes, std::size_t rows) {
     std::size_t capacity = 0;
-    while (capacity < rows + spare_rows(rows)) capacity += row_segments::size_around(capacity);
-    return sizeof(directory<Key>) + first_index_bytes(call, rows) + capacity * row_bytes;
+    while (capacity < rows + spare_rows(rows)) capacity += row_segments::segment_size(capacity);
+    return sizeof(directory<Key>) + initial_index_bytes(call, rows) + capacity * row_bytes;
   }
 
   host_table(const call<host_space>& call, std::size_t row_bytes, std::size_t expected_rows,
              const resource_ptr<host_space>& resource, const executor& workers)
       : workers_(workers),
         row_bytes_(row_bytes),
-        first_capacity_(first_index_capacity(expected_rows)),
+        initial_capacity_(initial_index_capacity(expected_rows)),
         shared_(allocate<directory<Key>>(call, 1, resource)),
-        index_(call, first_capacity_, index_load, {}, {}, resource),
-        first_shape_(index().shape()) {
+        index_(call, initial_capacity_, index_load, {}, {}, resource),
+        initial_shape_(index().shape()) {
     shared_[0] = {};
 
     segments_.reserve(row_segments::count);
@@ -64,7 +65,7 @@ class host_table {
            (old_index_ ? old_index_->bytes().size() : 0);
   }
 
-  /// Enters an index with this one's shape, whose bytes start at `memory`.
+  /// Registers the device mirror: an index of this one's shape, whose bytes start at `memory`.
   void set_mirror(std::byte* memory) {
     shared_[0].indexes[directory<Key>::mirror] = index_.table_over(memory);
   }
@@ -91,15 +92,15 @@ class host_table {
     return made;
   }
 
-  /// Forgets every key, and goes back to an index of the first size if it can. The rows are free
-  /// once readers have the new state. A reader meanwhile finds a key's own row or none.
+  /// Removes every key, and shrinks the index to its initial size if it can. The rows are free once
+  /// readers have the new state. A concurrent reader finds a key's own row or none.
   void clear(const call<host_space>& call) {
-    if (!try_first_size(call)) {
+    if (!try_shrink_index(call)) {
       wipe_index();
       advance(index_number());
     }
     unused_.clear();
-    free_count_ = untouched_ = size_ = 0;
+    free_count_ = high_water_ = size_ = 0;
   }
 
   /// The number of the index that was replaced, until it is dropped.
@@ -107,13 +108,13 @@ class host_table {
     return old_index_ ? std::optional(other_number()) : std::nullopt;
   }
 
-  /// The device's readers must have left it.
+  /// No device reader may still have it pinned.
   void drop_old_index() {
     shared().wait_until_unpinned(other_number());
     old_index_.reset();
   }
 
-  [[nodiscard]] std::size_t free_rows() const { return free_count_ + capacity_ - untouched_; }
+  [[nodiscard]] std::size_t free_rows() const { return free_count_ + capacity_ - high_water_; }
 
   /// Starts a new epoch. The rows retired so far are free once readers have the new state.
   void recycle() {
@@ -121,10 +122,10 @@ class host_table {
     free_count_ = unused_.size();
   }
 
-  /// The row that `take_rows` will take in this place. Any threads may ask at once.
-  [[nodiscard]] row_id free_row(std::size_t place) const {
-    return place < free_count_ ? unused_[free_count_ - 1 - place]
-                               : static_cast<row_id>(untouched_ + place - free_count_);
+  /// The id that `take_rows` will take at this index. Thread-safe.
+  [[nodiscard]] row_id free_row(std::size_t index) const {
+    return index < free_count_ ? unused_[free_count_ - 1 - index]
+                               : static_cast<row_id>(high_water_ + index - free_count_);
   }
 
   void take_rows(std::size_t count) {
@@ -134,7 +135,7 @@ class host_table {
     free_count_ -= reused;
     std::copy_n(unused_.data() + unused_.size() - moved, moved, unused_.data() + free_count_);
     unused_.resize(unused_.size() - reused);
-    untouched_ += count - reused;
+    high_water_ += count - reused;
     size_ += count;
   }
 
@@ -154,7 +155,7 @@ class host_table {
     }
   }
 
-  /// Frees in the order of `stream`, for when nobody can wait for it.
+  /// Frees in stream order, for when the destructor cannot wait.
   void free_after(cudaStream_t stream) noexcept {
     shared_.set_stream(stream);
     for (auto& segment : segments_) segment.set_stream(stream);
@@ -164,7 +165,7 @@ class host_table {
 
  private:
   /// The headroom is for erased keys, which stay until the next rebuild.
-  static std::size_t first_index_capacity(std::size_t rows) { return max(rows + rows / 4, 256); }
+  static std::size_t initial_index_capacity(std::size_t rows) { return max(rows + rows / 4, 256); }
 
   [[nodiscard]] u32 index_number() const { return directory<Key>::index_of(shared().state); }
   [[nodiscard]] u32 other_number() const { return 3 - index_number(); }
@@ -174,11 +175,12 @@ class host_table {
     atomic_store(&shared_[0].state, epoch * directory<Key>::max_indexes + index);
   }
 
-  /// An empty index of the first size must have the first hash order too, since the mirror has.
+  /// An index of the initial size must also have the initial shape and hash order, to match the
+  /// mirror.
   [[nodiscard]] index_owner make_index(const call<host_space>& call, std::size_t capacity) const {
     index_owner made =
-        capacity == first_capacity_
-            ? index_owner(call, first_shape_, index_load, {}, {}, shared_.resource())
+        capacity == initial_capacity_
+            ? index_owner(call, initial_shape_, index_load, {}, {}, shared_.resource())
             : index_.allocate_for_rehash(call, index_.counters(call), capacity, index_load);
     made.clear(call);
     return made;
@@ -187,7 +189,7 @@ class host_table {
   /// The live keys in a new index with room for `rows`. Sizes grow by half, which keeps two indexes
   /// and the smallest rows within six times the size of the entries.
   [[nodiscard]] index_owner rebuilt_index(const call<host_space>& call, std::size_t rows) const {
-    std::size_t capacity = first_capacity_;
+    std::size_t capacity = initial_capacity_;
     while (capacity - capacity / 12 < rows) capacity += capacity / 2;
     index_owner next = make_index(call, capacity);
     workers_.parallel_for(index().slot_count(), 1 << 14, [&](auto first, auto last) {
@@ -198,10 +200,10 @@ class host_table {
     return next;
   }
 
-  bool try_first_size(const call<host_space>& call) {
-    if (old_index_ || index_.capacity() < first_capacity_ + first_capacity_ / 2) return false;
+  bool try_shrink_index(const call<host_space>& call) {
+    if (old_index_ || index_.capacity() < initial_capacity_ + initial_capacity_ / 2) return false;
     try {
-      switch_to(make_index(call, first_capacity_));
+      switch_to(make_index(call, initial_capacity_));
     } catch (const out_of_memory&) {
       return false;
     } catch (const std::bad_alloc&) {
@@ -231,7 +233,7 @@ class host_table {
     std::vector<host_buffer<std::byte>> made;
     try {
       for (std::size_t end = capacity_; end < rows + spare_rows(rows);) {
-        const std::size_t size = row_segments::size_around(static_cast<row_id>(end));
+        const std::size_t size = row_segments::segment_size(static_cast<row_id>(end));
         made.push_back(allocate<std::byte>(call, size * row_bytes_, shared_.resource()));
         end += size;
       }
@@ -254,18 +256,18 @@ class host_table {
 
   const executor& workers_;
   std::size_t row_bytes_;
-  std::size_t first_capacity_;
+  std::size_t initial_capacity_;
   host_buffer<directory<Key>> shared_;
   index_owner index_;
-  hashing::table_shape first_shape_;
+  hashing::table_shape initial_shape_;
   std::optional<index_owner> old_index_;
   std::vector<host_buffer<std::byte>> segments_;
   /// Free rows, and then retired ones, which a reader may still be copying.
   std::vector<row_id> unused_;
   std::size_t free_count_ = 0;
   std::size_t capacity_ = 0;
-  std::size_t untouched_ = 0;  // No row from here on is in use or on a list.
+  std::size_t high_water_ = 0;  // No row from here on is in use or on a list.
   std::size_t size_ = 0;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

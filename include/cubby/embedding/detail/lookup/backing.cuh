@@ -1,4 +1,5 @@
-// Serves the keys that no tier has, from rows that the host finds for them.
+// Serves the keys that neither the cache nor the host table has, from rows that a miss handler
+// gives.
 #pragma once
 
 #include <functional>
@@ -8,13 +9,13 @@
 #include <cubby/embedding/detail/lookup/jobs.cuh>
 #include <cubby/embedding/detail/write/writer.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 /// Takes distinct keys, and fills in their rows.
 template <class Key>
-using row_finder = std::function<void(host_span<const Key>, fetched_rows&)>;
+using miss_handler = std::function<void(host_span<const Key>, fetched_rows&)>;
 
-struct serve_backed {
+struct scatter_fetched_rows {
   static constexpr unsigned threads_per_sm = 1024;
 
   struct patch {
@@ -39,12 +40,14 @@ struct serve_backed {
   }
 };
 
-/// Replaces default rows in `out`, whose mask shows them, and waits. Returns how many.
+/// Replaces the default rows in `out`, which its mask marks, and waits. Returns how many it
+/// replaced.
 template <class Key, class Space>
-std::size_t ask_backing(const call<Space>& call, const executor& workers,
-                        const row_finder<Key>& fetch, const Key* keys, std::size_t count,
-                        padding_key padding, const lookup_target& out, const row_format& format,
-                        float initial_state, const resource_ptr<host_space>& reachable) {
+std::size_t serve_from_backing(const call<Space>& call, const executor& workers,
+                               const miss_handler<Key>& fetch, const Key* keys, std::size_t count,
+                               padding_key padding, const lookup_target& out,
+                               const row_format& format, float initial_state,
+                               const resource_ptr<host_space>& host_resource) {
   const auto host = on_host(call);
   const host_staged all_keys(call, "keys", byte_rows::flat(keys, count * sizeof(Key)));
   const host_staged mask(call, "mask", byte_rows::flat(out.mask, count));
@@ -60,8 +63,8 @@ std::size_t ask_backing(const call<Space>& call, const executor& workers,
   if (missing.empty()) return 0;
   const chained_groups groups(host, workers, missing.data(), missing.size());
   for (std::size_t i = 0; i < groups.size(); ++i) missing[i] = missing[groups.first(i)];
-  fetched_rows fetched(format, groups.size(), initial_state, reachable);
-  auto patches = allocate<serve_backed::patch>(host, positions.size(), reachable);
+  fetched_rows fetched(format, groups.size(), initial_state, host_resource);
+  auto patches = allocate<scatter_fetched_rows::patch>(host, positions.size(), host_resource);
   fetch({missing.data(), groups.size()}, fetched);
 
   std::size_t patched = 0;
@@ -70,10 +73,11 @@ std::size_t ask_backing(const call<Space>& call, const executor& workers,
       patches[patched++] = {positions[at], i};
     }
   }
-  for_each_key(call, workers, nullptr, patched,
-               serve_backed{patches.data(), patched, fetched.rows.data(), out, out.shape(format)});
+  for_each_key(
+      call, workers, nullptr, patched,
+      scatter_fetched_rows{patches.data(), patched, fetched.rows.data(), out, out.shape(format)});
   call.wait();
   return patched;
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,4 +1,4 @@
-// Stops the gathers before CUDA's exit unmaps the pinned memory that their threads work in.
+// Stops the gather jobs at exit, before CUDA unmaps the pinned memory that their threads use.
 #pragma once
 
 #include <algorithm>
@@ -9,9 +9,9 @@
 #include <thread>
 #include <vector>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
-/// A store in a global can outlive CUDA, since statics end in the reverse order of their beginning.
+/// A global store can outlive the CUDA runtime, since statics are destroyed in reverse order.
 class exit_guard {
  public:
   class client {
@@ -51,8 +51,8 @@ class exit_guard {
   }
 
  private:
-  /// Pending lookups get this long. A stream may be waiting for something that will never come.
-  static constexpr std::chrono::seconds patience{5};
+  /// Bounded, since a stream may be waiting for something that never happens.
+  static constexpr std::chrono::seconds drain_timeout{5};
 
   struct hook {
     exit_guard& guard;
@@ -61,7 +61,7 @@ class exit_guard {
 
   void close() noexcept {
     const std::lock_guard lock(clients_mutex_);
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + drain_timeout;
     for (client* each : clients_) {
       while (!each->is_idle() && std::chrono::steady_clock::now() < deadline)
         std::this_thread::yield();
@@ -77,4 +77,4 @@ class exit_guard {
   std::atomic<bool> closed_{false};
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,5 +1,5 @@
-// CPU threads copy a lookup's misses into one run of pinned memory. A kernel reads such a run at
-// the link's speed, and scattered rows of a large table ten times slower.
+// CPU threads gather a lookup's misses into a contiguous pinned buffer. A kernel reads that at full
+// PCIe bandwidth, and scattered rows of a large table ten times slower.
 #pragma once
 
 #include <cubby/core/buffer.cuh>
@@ -7,38 +7,38 @@
 #include <cubby/embedding/detail/host/directory.cuh>
 #include <cubby/embedding/detail/lookup/exit_guard.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 template <class Key>
 struct alignas(16) row_request {
   Key key;
-  /// The device's answer from its own index, good for `epoch` alone.
+  /// The result of the device's own probe, valid only in `epoch`.
   row_id row;
   u32 epoch;
 };
 
 inline constexpr u32 no_epoch = max_value<u32>;
 
-/// What the CPU has made of a request so far.
+/// The CPU's answer to a request.
 enum row_status : u8 { row_pending, row_unknown, row_staged };
 
 /// The pinned memory that the device and the CPU threads share.
 template <class Key>
 struct staging_area {
   u32* count;
-  /// The requests at the start that the device has come to by itself.
+  /// The number of leading requests that the device has reached by itself.
   u32* progress;
   row_request<Key>* requests;
   u8* statuses;
   std::byte* rows;
 };
 
-/// One lookup's gather at a time, from its last request back. The device reads each row as soon as
-/// its status changes.
+/// Gathers for one lookup at a time, from its last request backwards. The device polls the
+/// statuses, and reads each row as soon as it is staged.
 template <class Key>
 class gather_job final : public thread_pool::job {
  public:
-  gather_job(const call<host_space>& call, std::size_t room, const row_format& format,
+  gather_job(const call<host_space>& call, std::size_t capacity, const row_format& format,
              const directory<Key>& table, const resource_ptr<host_space>& resource,
              const executor& workers)
       : job(/*is_urgent=*/true),
@@ -46,28 +46,28 @@ class gather_job final : public thread_pool::job {
         workers_(workers),
         shape_(format.weights()),
         row_bytes_(format.bytes),
-        room_(room) {
+        capacity_(capacity) {
     arena_layout arena;
     arena.add<u32>(1);
     const std::size_t progress = arena.add<u32>(1);
-    const std::size_t requests = arena.add<row_request<Key>>(room);
-    const std::size_t statuses = arena.add<u8>(room);
-    const std::size_t rows = arena.add<std::byte>(room * shape_.bytes());
+    const std::size_t requests = arena.add<row_request<Key>>(capacity);
+    const std::size_t statuses = arena.add<u8>(capacity);
+    const std::size_t rows = arena.add<std::byte>(capacity * shape_.bytes());
     memory_ = allocate<std::byte>(call, arena.bytes(), resource);
     std::byte* base = memory_.data();
     area_ = {at_offset<u32>(base, 0), at_offset<u32>(base, progress),
              at_offset<row_request<Key>>(base, requests), at_offset<u8>(base, statuses),
              base + rows};
-    std::memset(area_.statuses, row_pending, room);
+    std::memset(area_.statuses, row_pending, capacity);
   }
 
   ~gather_job() override { workers_.finish(*this); }
 
-  [[nodiscard]] std::size_t room() const { return room_; }
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
   [[nodiscard]] std::size_t bytes() const { return memory_.size(); }
   [[nodiscard]] const staging_area<Key>& area() const { return area_; }
 
-  /// Returns while the workers are at it, unless there are none.
+  /// Queues a host function that starts the workers. With no workers, that does the gather itself.
   void start(const call<device_space>& call) {
     const auto begin = [](void* job) {
       exit_guard::instance().unless_closed([&] {
@@ -78,10 +78,10 @@ class gather_job final : public thread_pool::job {
     check(cudaLaunchHostFunc(call.stream(), begin, this), call.name());
   }
 
-  /// Leaves every request that has been or will be made to the device.
+  /// Stops gathering. The device then serves every request, present or future, by itself.
   void cancel() {
     workers_.finish(*this);
-    std::memset(area_.statuses, row_pending, room_);
+    std::memset(area_.statuses, row_pending, capacity_);
   }
 
   /// The host space reads the rows with the same workers, so they must be done first.
@@ -105,18 +105,18 @@ class gather_job final : public thread_pool::job {
     const u32 count = min(count_ - first, gather_chunk);
     if (first + count <= atomic_load(area_.progress)) return;
     const std::byte* sources[gather_chunk];
-    for (bool intact = false; !intact;) {
+    for (bool consistent = false; !consistent;) {
       const u32 state = table_.pin();
       locate(state, area_.requests + first, count, sources);
       table_.unpin(state);
       copy(sources, first, count);
       end_streaming();
-      intact = atomic_load(&table_.state) == state;
+      consistent = atomic_load(&table_.state) == state;
     }
     publish(sources, first, count);
   }
 
-  /// Eight at a time, since the device is watching these lines.
+  /// Stores eight statuses at a time, since the device is polling these cache lines.
   void publish(const std::byte* const* sources, u32 first, u32 count) const {
     u8 statuses[gather_chunk] = {};
     for (u32 i = 0; i < count; ++i) statuses[i] = sources[i] != nullptr ? row_staged : row_unknown;
@@ -142,7 +142,7 @@ class gather_job final : public thread_pool::job {
     }
   }
 
-  /// Memory latency sets the pace, so about 32 cache lines are always on their way.
+  /// This is bound by memory latency, so about 32 cache lines are kept in flight.
   void copy(const std::byte* const* sources, u32 first, u32 count) const {
     const std::size_t bytes = shape_.bytes();
     const std::size_t fetched = min(bytes, 1024);
@@ -161,10 +161,10 @@ class gather_job final : public thread_pool::job {
   const executor& workers_;
   row_shape shape_;
   std::size_t row_bytes_;
-  std::size_t room_;
+  std::size_t capacity_;
   host_buffer<std::byte> memory_;
   staging_area<Key> area_{};
   u32 count_ = 0;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,12 +1,12 @@
-// Lends gather jobs to lookups. A job is free again for its last stream at once, for other streams
-// when that lookup has run, and after a capture when the graph has been destroyed.
+// A pool of gather jobs. A job can be reused at once on its last stream, on other streams when its
+// lookup has run, and after a capture when the graph has been destroyed.
 #pragma once
 
 #include <list>
 
 #include <cubby/embedding/detail/lookup/gather.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 template <class Key, class Space>
 class gather_pool final : exit_guard::client {
@@ -16,7 +16,7 @@ class gather_pool final : exit_guard::client {
   struct entry {
     std::unique_ptr<gather_job<Key>> job;
     /// Shared with a graph, which may outlive the store.
-    std::shared_ptr<std::atomic<bool>> taken;
+    std::shared_ptr<std::atomic<bool>> in_use;
     u64 stream_id;
     event done;
   };
@@ -48,24 +48,24 @@ class gather_pool final : exit_guard::client {
     return total;
   }
 
-  /// Calls `queue(job)` with a job of at least `room` rows. `make_job()` supplies a new one.
+  /// Calls `queue(job)` with a job of at least `capacity` rows. `make_job()` supplies a new one.
   template <class MakeJob, class Queue>
-  void device_pointer(const call<Space>& call, std::size_t room, const MakeJob& make_job,
-                      const Queue& queue) {
+  void with_job(const call<Space>& call, std::size_t capacity, const MakeJob& make_job,
+                const Queue& queue) {
     const u64 stream_id = id_of(call);
-    entry* mine = take(room, stream_id);
-    if (mine == nullptr) {
+    entry* leased = acquire(capacity, stream_id);
+    if (leased == nullptr) {
       entry made{make_job(), std::make_shared<std::atomic<bool>>(true), no_stream, {}};
       const std::lock_guard lock(mutex_);
-      mine = &gathers_.emplace_back(std::move(made));
+      leased = &gathers_.emplace_back(std::move(made));
     }
     try {
-      queue(*mine->job);
+      queue(*leased->job);
     } catch (...) {
-      give_back(call, *mine, stream_id);
+      release(call, *leased, stream_id);
       throw;
     }
-    give_back(call, *mine, stream_id);
+    release(call, *leased, stream_id);
   }
 
  private:
@@ -98,27 +98,27 @@ class gather_pool final : exit_guard::client {
     }
   }
 
-  entry* take(std::size_t room, u64 stream_id) {
+  entry* acquire(std::size_t capacity, u64 stream_id) {
     const std::lock_guard lock(mutex_);
     for (entry& each : gathers_) {
-      if (*each.taken || each.job->room() < room) continue;
+      if (*each.in_use || each.job->capacity() < capacity) continue;
       if ((stream_id == no_stream || each.stream_id != stream_id) && !has_run(each)) continue;
-      *each.taken = true;
+      *each.in_use = true;
       return &each;
     }
-    // The idle ones are too small, and the new one will do their work.
-    gathers_.remove_if([](const entry& each) { return !*each.taken && has_run(each); });
+    // The idle jobs are too small, and the new one replaces them.
+    gathers_.remove_if([](const entry& each) { return !*each.in_use && has_run(each); });
     return nullptr;
   }
 
-  static void give_back([[maybe_unused]] const call<Space>& call, entry& mine, u64 stream_id) {
-    mine.stream_id = stream_id;
+  static void release([[maybe_unused]] const call<Space>& call, entry& leased, u64 stream_id) {
+    leased.stream_id = stream_id;
     if constexpr (is_device<Space>) {
       if (call.capturing())
-        return when_graph_ends(call.stream(), [taken = mine.taken] { *taken = false; });
-      mine.done = call.context().events.record(call.stream());
+        return when_graph_ends(call.stream(), [in_use = leased.in_use] { *in_use = false; });
+      leased.done = call.context().events.record(call.stream());
     }
-    *mine.taken = false;
+    *leased.in_use = false;
   }
 
   const device_state* gpu_ = nullptr;
@@ -126,4 +126,4 @@ class gather_pool final : exit_guard::client {
   std::list<entry> gathers_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,11 +1,12 @@
-// Serves each key of a lookup from where its row lies, in both spaces.
+// The per-key logic of a lookup, for both spaces: probe the cache, fall back on the host table, and
+// promote.
 #pragma once
 
 #include <cubby/embedding/detail/cache/cache.cuh>
 #include <cubby/embedding/detail/cache/for_each_key.cuh>
 #include <cubby/embedding/detail/host/directory.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 /// Where a lookup's answers go.
 struct lookup_target {
@@ -30,8 +31,9 @@ struct lookup_target {
   }
 };
 
-/// Tells the host, with no copy and no wait, about what share of keys have missed lately. A large
-/// batch overwrites about two thirds of it, so one odd batch does not erase the others.
+/// A random sample of recent hits and misses, from which the host estimates the miss rate with no
+/// copy and no wait. A large batch overwrites about two thirds of it, so one unusual batch does not
+/// erase the others.
 struct miss_sample {
   static constexpr u32 size = 512;
 
@@ -45,17 +47,17 @@ struct miss_sample {
   }
 };
 
-/// A row that a miss is served from, and the word that tells whether it has stayed whole.
+/// The source of a miss's row, and the seqlock version that validates a copy of it.
 struct row_source {
   const std::byte* row = nullptr;
-  const u32* guard = nullptr;
-  u32 expected = 0;
-  /// Of the key's set, from before the row was looked for.
-  u32 stamp = 0;
+  const u32* version = nullptr;
+  u32 expected_version = 0;
+  /// The sequence number of the key's set, from before the row was looked up.
+  u32 sequence = 0;
   embedding_tier tier = no_tier;
 
-  [[nodiscard]] CUBBY_HD bool intact() const {
-    return row != nullptr && (guard == nullptr || atomic_load(guard) == expected);
+  [[nodiscard]] CUBBY_HD bool consistent() const {
+    return row != nullptr && (version == nullptr || atomic_load(version) == expected_version);
   }
 };
 
@@ -69,9 +71,9 @@ struct row_lookup {
   const Key* keys;
   std::size_t count;
   lookup_target out;
-  /// Of the weights, and of a whole stored row.
+  /// Of the weights alone, and of a full row with its optimiser state.
   row_shape shape;
-  row_shape whole;
+  row_shape full_shape;
   miss_sample sample;
   bool promotes;
 
@@ -81,27 +83,28 @@ struct row_lookup {
     return tier;
   }
 
-  /// Where the row of a key that missed is. A dirty one is in the cache after all, and has no
-  /// address while it is hidden.
+  /// Finds the row of a key that missed. A dirty row is still read from the cache, and has no
+  /// address while it is mid-update.
   [[nodiscard]] CUBBY_HD row_source locate(const home_type& home) const {
-    const set_status set = cache.state_of(home.set);
+    const set_status set = cache.status_of(home.set);
     if (const auto dirty = cache.find_dirty(home, set); dirty.slot != no_slot) {
       return {dirty.version % 2 == 0 ? nullptr : cache.row_of(dirty.slot),
-              cache.version_of(dirty.slot), dirty.version, set.stamp, embedding_tier::cache};
+              cache.version_of(dirty.slot), dirty.version, set.sequence, embedding_tier::cache};
     }
     const u32 state = table->pin();
     const row_id id = table->find(state, home.key);
     table->unpin(state);
-    return in_host_table(id, state, set.stamp);
+    return in_host_table(id, state, set.sequence);
   }
 
-  [[nodiscard]] CUBBY_HD row_source in_host_table(row_id id, u32 state, u32 stamp) const {
+  [[nodiscard]] CUBBY_HD row_source in_host_table(row_id id, u32 state, u32 sequence) const {
     const std::byte* row = table->address_of(id, cache.row_bytes);
-    return {row != nullptr ? row : default_row, &table->state, state, stamp,
+    return {row != nullptr ? row : default_row, &table->state, state, sequence,
             row != nullptr ? embedding_tier::host : embedding_tier::missing};
   }
 
-  /// Copies the row of each `pending` key until it has come whole. `from` may be known already.
+  /// Copies the row of each `pending` key, and retries until the copy is consistent. `from` may be
+  /// known already.
   CUBBY_HD embedding_tier serve_miss(const warp_group& group, std::size_t i, const home_type& home,
                                      bool pending, row_source from = {}) const {
     for (backoff wait;; wait.pause()) {
@@ -109,39 +112,39 @@ struct row_lookup {
       group.acquire();
       group.copy_rows(shape, pending ? from.row : nullptr, out.row(i));
       group.acquire();
-      pending = pending && !from.intact();
+      pending = pending && !from.consistent();
       if (!group.any(pending)) return finish_miss(group, i, home, from);
       if (pending) from.row = nullptr;
     }
   }
 
-  /// Ends a miss, whose weights have been copied, and promotes its key if it has earned that. A
-  /// gathered row lacks its state.
+  /// Reports a miss whose weights have been copied, and promotes its key if the cache admits it. A
+  /// gathered row has no optimiser state, so it may have to be located again.
   CUBBY_HD embedding_tier finish_miss(const warp_group& group, std::size_t i, const home_type& home,
                                       row_source from, bool was_gathered = false) const {
     const embedding_tier tier = from.tier;
     if (tier != no_tier) report(i, tier);
     if (!promotes) return tier;
-    const u32 stamp = from.stamp;
-    const u32 slot = tier == embedding_tier::host ? cache.count_miss(home, stamp) : no_slot;
+    const u32 sequence = from.sequence;
+    const u32 slot = tier == embedding_tier::host ? cache.count_miss(home, sequence) : no_slot;
     const bool admitted = slot != no_slot;
     if (!group.any(admitted)) return tier;
 
     // From the source again, not from the output, which the user may be overwriting.
-    if (admitted && was_gathered && whole.bytes() != shape.bytes()) from = locate(home);
+    if (admitted && was_gathered && full_shape.bytes() != shape.bytes()) from = locate(home);
     const bool fills = admitted && from.tier == embedding_tier::host;
     group.fence();
-    group.copy_rows(whole, fills ? from.row : nullptr, fills ? cache.row_of(slot) : nullptr);
+    group.copy_rows(full_shape, fills ? from.row : nullptr, fills ? cache.row_of(slot) : nullptr);
     group.fence();
     if (admitted) {
-      cache.close(slot, fills && from.intact());
-      cache.unlock(home.set, stamp, false);
+      cache.end_update(slot, fills && from.consistent());
+      cache.unlock(home.set, sequence, false);
     }
     return tier;
   }
 
-  /// A lone key waits for each load in turn, so it asks at once for what a miss would need.
-  CUBBY_HD void expect_miss([[maybe_unused]] const home_type& home) const {
+  /// A small batch is bound by latency, so this prefetches what a miss would need.
+  CUBBY_HD void prefetch_for_miss([[maybe_unused]] const home_type& home) const {
 #ifdef __CUDA_ARCH__
     cache.prefetch_ghost(home);
     const auto& mirror = table->indexes[directory<Key>::mirror];
@@ -151,10 +154,10 @@ struct row_lookup {
   }
 };
 
-/// Copies each row from where it lies: the cache, or the host table over the link.
+/// Copies each row directly: from the cache, or by zero-copy reads of the host table.
 template <class Key>
 struct serve_in_place {
-  /// Several waves, which end more evenly than one.
+  /// Several waves, which have a shorter tail than one.
   static constexpr unsigned threads_per_sm = 8192;
 
   row_lookup<Key> batch;
@@ -166,7 +169,8 @@ struct serve_in_place {
   CUBBY_HD embedding_tier operator()(const warp_group& group, std::size_t i, bool has_key) const {
     const Key key = has_key ? batch.keys[i] : 0;
     const bool mine = has_key && (listed == nullptr || !listed[i]);
-    if (mine && group.members <= lone_keys) batch.expect_miss(batch.cache.home_of(key));
+    if (mine && group.active_lanes <= latency_bound_keys)
+      batch.prefetch_for_miss(batch.cache.home_of(key));
     const bool hit = from_cache(group, i, key, mine);
     const embedding_tier tier = hit ? batch.report(i, embedding_tier::cache) : no_tier;
     if (!group.any(mine && !hit)) return tier;
@@ -180,11 +184,11 @@ struct serve_in_place {
                                          bool wanted) const {
     const row_cache<Key>& cache = batch.cache;
     typename row_cache<Key>::entry hit;
-    if (wanted) hit = cache.find_lately(cache.home_of(key));
+    if (wanted) hit = cache.find_via_l1(cache.home_of(key));
     if (!group.any(hit.slot != no_slot)) return false;
     group.acquire();
-    group.copy_numbered_rows(batch.shape, cache.rows, cache.row_bytes, hit.slot, batch.out.row(i),
-                             batch.out.stride);
+    group.copy_indexed_rows(batch.shape, cache.rows, cache.row_bytes, hit.slot, batch.out.row(i),
+                            batch.out.stride);
     group.acquire();
     if (hit.slot == no_slot || atomic_load(cache.version_of(hit.slot)) != hit.version) return false;
     if (batch.promotes) cache.count_hit(hit);
@@ -192,4 +196,4 @@ struct serve_in_place {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,10 +1,10 @@
-// Sorts out the optional ranges that a lookup reports into.
+// Checks the optional outputs of a lookup: its mask and its hit counts.
 #pragma once
 
 #include <cubby/core/detail/parallel/staging.cuh>
 #include <cubby/embedding/reports.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 /// What a lookup is to report.
 struct lookup_reports {
@@ -23,7 +23,7 @@ struct report_hits {
 template <class Range>
 inline constexpr bool holds_hits = std::is_same_v<value_of<Range>, embedding_hits>;
 
-/// Sorts a lookup's optional ranges by their element types.
+/// Tells a lookup's optional ranges apart by their element types.
 template <class Space, class... Reports>
 lookup_reports reports_of([[maybe_unused]] const call<Space>& call,
                           [[maybe_unused]] std::size_t count, Reports&... ranges) {
@@ -49,4 +49,4 @@ lookup_reports reports_of([[maybe_unused]] const call<Space>& call,
   return reports;
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,7 +1,6 @@
-// Times large lookups as they run, and so learns which route is the fastest for their misses on
-// this machine.
+// Online autotuning: times large lookups as they run, to learn the fastest route for their misses.
 //
-// That depends on the host's CPUs, on how the GPU translates its addresses, and on the table's
+// That depends on the host's CPUs, on how the GPU translates host addresses, and on the table's
 // size.
 #pragma once
 
@@ -11,7 +10,7 @@
 #include <cubby/core/detail/runtime/call.cuh>
 #include <cubby/embedding/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 enum class miss_route : u8 {
   automatic,
@@ -23,7 +22,7 @@ enum class miss_route : u8 {
 /// For batches with about the same number of misses.
 class route_costs {
  public:
-  /// The first route that it may take, unless another has been faster.
+  /// The fastest allowed route, or the first allowed one until others have been measured.
   [[nodiscard]] miss_route fastest(bool may_gather) const {
     auto best = static_cast<std::size_t>(may_gather ? miss_route::gathered : miss_route::binned);
     for (std::size_t route = best + 1; route < routes; ++route) {
@@ -32,14 +31,15 @@ class route_costs {
     return static_cast<miss_route>(best);
   }
 
-  /// Tries each route twice, since the first try may pay for memory. After that it takes the
-  /// fastest, but now and then tries a rival again.
+  /// Tries each route twice, since the first try may pay for allocations. After that it takes the
+  /// fastest, but occasionally retries the others.
   [[nodiscard]] miss_route choose() const {
     const auto best = static_cast<std::size_t>(fastest(true));
     for (std::size_t route = 1; route < routes; ++route) {
       if (tries_[route] < 2) return static_cast<miss_route>(route);
     }
-    // A retry costs what the rival loses, so it waits until that is a small share of the time.
+    // A retry costs the route's slowdown, so it waits until that is a small share of the total
+    // time.
     for (std::size_t route = 1; route < routes; ++route) {
       const double loss = max(costs_[route] / costs_[best] - 1, 0.1);
       if (route != best && static_cast<double>(batches_ - last_tried_[route]) * retry_share >= loss)
@@ -52,8 +52,7 @@ class route_costs {
 
   void record(miss_route taken, double cost) {
     const auto route = static_cast<std::size_t>(taken);
-    // One slow batch may be bad luck, but a route that has not been tried lately has nothing else
-    // to go by.
+    // A moving average damps outliers, but a stale estimate is replaced outright.
     const bool is_current = tries_[route] >= 2 && batches_ - last_tried_[route] < 8;
     costs_[route] = is_current ? 0.75 * costs_[route] + 0.25 * min(cost, 2 * costs_[route]) : cost;
     last_tried_[route] = batches_;
@@ -69,17 +68,17 @@ class route_costs {
   u64 batches_ = 0;
 };
 
-/// One lookup is timed at a time, and read by a later one. Nothing waits for it.
+/// Times one lookup at a time. A later lookup collects the result, so nothing waits for it.
 class route_timer {
  public:
-  /// Calls `queue(route)`. A lookup that cannot be timed tries nothing new.
+  /// Calls `queue(route)`. A lookup that cannot be timed takes the fastest known route.
   template <class Queue>
   void run(const call<device_space>& call, double misses, bool may_gather, const Queue& queue) {
     std::unique_lock lock(mutex_);
     collect();
     route_costs& costs = by_size_[min(bit_width(static_cast<u64>(misses)), 32) / 2];
     costs.count_batch();
-    // A write takes the CPU and the link, and would make every route look slow.
+    // A concurrent write uses the CPU and PCIe, and would make every route look slow.
     if (pending_ != nullptr || !may_gather) {
       const miss_route route = costs.fastest(may_gather);
       lock.unlock();
@@ -122,7 +121,7 @@ class route_timer {
   }
 
   std::mutex mutex_;
-  /// Each covers a factor of four.
+  /// By the number of misses, in buckets of a factor of four.
   std::array<route_costs, 17> by_size_{};
   route_costs* pending_ = nullptr;
   miss_route route_{};
@@ -131,4 +130,4 @@ class route_timer {
   timing_event stop_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -4,14 +4,14 @@
 #include <cubby/embedding/bags.cuh>
 #include <cubby/embedding/detail/arguments.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 struct bag_bounds {
   const void* offsets;  // Null for fixed bags.
   std::size_t offset_bytes;
   std::size_t fixed_size;
 
-  /// Negative offsets come out too large.
+  /// Negative offsets wrap around, and so fail the bounds checks.
   [[nodiscard]] CUBBY_HD u64 start_of(std::size_t bag) const {
     if (offsets == nullptr) return bag * fixed_size;
     return offset_bytes == 4 ? static_cast<const u32*>(offsets)[bag]
@@ -54,7 +54,7 @@ struct bag_view {
     return partition_point(std::size_t{0}, count, [&](std::size_t bag) { return end(bag) <= key; });
   }
 
-  [[nodiscard]] CUBBY_HD bool counts(u64 key) const {
+  [[nodiscard]] CUBBY_HD bool includes(u64 key) const {
     return !padding.is_set || !padding.matches(keys[key]);
   }
   [[nodiscard]] CUBBY_HD float weight(u64 key) const {
@@ -62,7 +62,7 @@ struct bag_view {
   }
 };
 
-/// A `bags`, checked against a batch of keys and within a kernel's reach.
+/// A `bags`, checked against a batch of keys and staged where kernels can read it.
 template <class Key, class Space>
 class checked_bags {
  public:
@@ -144,4 +144,4 @@ class checked_bags {
   device_staged<Space> weights_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -4,7 +4,7 @@
 #include <cubby/core/detail/device/warp_aggregated.cuh>
 #include <cubby/embedding/detail/pool/long_bags.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 template <class Key>
 struct find_first_bag {
@@ -24,7 +24,7 @@ struct pool_columns {
 
   pooled_slice<Key, T> slice;
   u64 bags_at_once;
-  /// A longer bag gets zeros, until a block does it.
+  /// A longer bag gets zeros here, and `pool_long_bags` overwrites them.
   u64 longest;
 
   CUBBY_HD void operator()(std::size_t i) const {
@@ -48,25 +48,25 @@ struct pool_columns {
     const auto column = [&](u32 j) { return min(first + j, slice.width - 1); };
     const u64 begin = slice.begin_in(bag);
     const u64 end = slice.end_in(bag) - begin > longest ? begin : slice.end_in(bag);
-    pooled_column sizes = slice.resume(bag, first);
+    column_total sizes = slice.initial_total(bag, first);
     float values[columns];
     CUBBY_DETAIL_UNROLL
-    for (u32 j = 0; j < columns; ++j) values[j] = slice.resume(bag, column(j)).value;
+    for (u32 j = 0; j < columns; ++j) values[j] = slice.initial_total(bag, column(j)).value;
     for (u64 key = begin; key < end; ++key) {
-      if (!slice.bags.counts(key)) continue;
+      if (!slice.bags.includes(key)) continue;
       const float weight = slice.bags.weight(key);
       sizes = {0, sizes.weight + weight, sizes.keys + 1};
       CUBBY_DETAIL_UNROLL
       for (u32 j = 0; j < columns; ++j) {
         const float term = slice.term(key, column(j), weight);
-        values[j] = slice.bags.mode == pooling_mode::max ? slice.greatest(values[j], term)
+        values[j] = slice.bags.mode == pooling_mode::max ? slice.max_or_nan(values[j], term)
                                                          : values[j] + term;
       }
     }
     CUBBY_DETAIL_UNROLL
     for (u32 j = 0; j < columns; ++j) {
       if (first + j < slice.width)
-        slice.suspend_or_finish(bag, first + j, {values[j], sizes.weight, sizes.keys});
+        slice.carry_or_store(bag, first + j, {values[j], sizes.weight, sizes.keys});
     }
   }
 };
@@ -77,7 +77,7 @@ void pool_slice(const call<Space>& call, const pooled_slice<Key, T>& slice) {
   const u64 keys = slice.last - slice.first;
   const bool may_be_long =
       is_device<Space> &&
-      (bounds.offsets == nullptr ? min(keys, bounds.fixed_size) : keys) > longest_short_bag;
+      (bounds.offsets == nullptr ? min(keys, bounds.fixed_size) : keys) > max_short_bag;
   // Each thread takes several bags if this slice has more than its share.
   const u64 share =
       slice.first_bags == nullptr
@@ -87,7 +87,7 @@ void pool_slice(const call<Space>& call, const pooled_slice<Key, T>& slice) {
       slice.first_bags == nullptr ? share : min(slice.bags.count, max(share, keys / 8));
   for_each_index(
       call, at_once * ceil_div(slice.width, pool_columns<Key, T>::columns),
-      pool_columns<Key, T>{slice, at_once, may_be_long ? longest_short_bag : max_value<u64>});
+      pool_columns<Key, T>{slice, at_once, may_be_long ? max_short_bag : max_value<u64>});
   if (may_be_long) pool_long_bags(call, slice);
 }
 
@@ -100,7 +100,7 @@ void pool_in_slices(const call<Space>& call, const bag_view<Key>& bags, std::siz
   const std::size_t slices = max(ceil_div(bags.key_count, slice_keys), 1);
   auto rows = allocate<T>(call, clamp(bags.key_count, 1, slice_keys) * width, resource);
   auto first_bags = allocate<u64>(call, slices == 1 ? 0 : slices + 1, resource);
-  auto carried = allocate<pooled_column>(call, slices == 1 ? 0 : 2 * width, resource);
+  auto carried = allocate<column_total>(call, slices == 1 ? 0 : 2 * width, resource);
   for_each_index(call, first_bags.size(), find_first_bag<Key>{bags, slice_keys, first_bags.data()});
   for (std::size_t i = 0; i < slices; ++i) {
     const std::size_t first = i * slice_keys;
@@ -117,4 +117,4 @@ void pool_in_slices(const call<Space>& call, const bag_view<Key>& bags, std::siz
   }
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

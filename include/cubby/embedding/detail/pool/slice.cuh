@@ -7,10 +7,10 @@
 #include <cubby/core/detail/device/floats.cuh>
 #include <cubby/embedding/detail/pool/checked_bags.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
-/// One column of a bag, so far.
-struct pooled_column {
+/// The running total of one column of a bag.
+struct column_total {
   float value;
   float weight;
   u32 keys;
@@ -26,8 +26,8 @@ struct pooled_slice {
   u32 width;
   /// The first bag that ends in this slice, and in the next. Null if there is one slice.
   const u64* first_bags;
-  const pooled_column* carried_in;
-  pooled_column* carried_out;
+  const column_total* carried_in;
+  column_total* carried_out;
   /// Rows, or else one float for each bag: what `mean` divides by.
   byte_rows out;
 
@@ -40,13 +40,13 @@ struct pooled_slice {
     return clamp(bags.end(bag), begin_in(bag), last);
   }
 
-  [[nodiscard]] CUBBY_HD float nothing() const {
+  [[nodiscard]] CUBBY_HD float identity() const {
     return bags.mode == pooling_mode::max ? -INFINITY : 0;
   }
 
-  [[nodiscard]] CUBBY_HD pooled_column resume(u64 bag, u32 column) const {
+  [[nodiscard]] CUBBY_HD column_total initial_total(u64 bag, u32 column) const {
     return bags.start(bag) < first && bags.end(bag) > first ? carried_in[column]
-                                                            : pooled_column{nothing(), 0, 0};
+                                                            : column_total{identity(), 0, 0};
   }
 
   [[nodiscard]] CUBBY_HD float term(u64 key, u32 column, float weight) const {
@@ -55,11 +55,11 @@ struct pooled_slice {
                : rounded_product(weight, static_cast<float>(rows[(key - first) * width + column]));
   }
 
-  static CUBBY_HD float greatest(float so_far, float term) {
+  static CUBBY_HD float max_or_nan(float so_far, float term) {
     return term > so_far || is_nan(term) ? term : so_far;
   }
 
-  CUBBY_HD void suspend_or_finish(u64 bag, u32 column, const pooled_column& total) const {
+  CUBBY_HD void carry_or_store(u64 bag, u32 column, const column_total& total) const {
     if (bags.end(bag) > last) {
       carried_out[column] = total;
       return;
@@ -77,4 +77,4 @@ struct pooled_slice {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

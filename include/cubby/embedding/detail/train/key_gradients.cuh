@@ -4,7 +4,7 @@
 #include <cubby/core/detail/parallel/sort.cuh>
 #include <cubby/embedding/detail/pool/pooling.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 template <class T>
 struct key_gradients {
@@ -13,18 +13,18 @@ struct key_gradients {
   /// For each key. Both are null after a plain lookup.
   u32* bags;
   float* factors;
-  /// For max pooling: each bag's greatest value in each column, above the complement of its first
-  /// key.
-  u64* winners;
+  /// For max pooling: each bag's maximum in each column in the high word, and in the low word the
+  /// complement of its key's index, so that the first key wins a tie.
+  u64* argmax;
 
   struct source {
     const T* row;
-    const u64* winners;
+    const u64* argmax;
     float factor;
     u32 key;
 
     CUBBY_HD float operator[](u32 column) const {
-      if (winners != nullptr && ~static_cast<u32>(winners[column]) != key) return 0;
+      if (argmax != nullptr && ~static_cast<u32>(argmax[column]) != key) return 0;
       return rounded_product(factor, static_cast<float>(row[column]));
     }
   };
@@ -32,13 +32,13 @@ struct key_gradients {
   [[nodiscard]] CUBBY_HD source of(u32 key) const {
     const u64 row = bags == nullptr ? key : bags[key];
     return {at_offset<T>(given.data, row * given.stride),
-            winners == nullptr ? nullptr : winners + row * width,
-            bags == nullptr ? 1 : factors[key], key};
+            argmax == nullptr ? nullptr : argmax + row * width, bags == nullptr ? 1 : factors[key],
+            key};
   }
 };
 
 template <class Key, class T>
-struct find_key_factor {
+struct compute_key_factor {
   bag_view<Key> bags;
   /// Null unless the bags are means.
   const float* divisors;
@@ -53,7 +53,7 @@ struct find_key_factor {
 };
 
 template <class Key, class T>
-struct find_winner {
+struct update_argmax {
   bag_view<Key> bags;
   key_gradients<T> gradients;
   /// Of the keys from `first` on.
@@ -62,9 +62,9 @@ struct find_winner {
 
   CUBBY_HD void operator()(std::size_t element) const {
     const std::size_t key = first + element / gradients.width;
-    if (!bags.counts(key)) return;
+    if (!bags.includes(key)) return;
     atomic_max(
-        gradients.winners + u64{gradients.bags[key]} * gradients.width + element % gradients.width,
+        gradients.argmax + u64{gradients.bags[key]} * gradients.width + element % gradients.width,
         u64{sort_key(static_cast<float>(rows[element]))} << 32 | ~static_cast<u32>(key));
   }
 };
@@ -81,9 +81,9 @@ class bag_gradients {
                 const LookUp& look_up)
       : bags_(allocate<u32>(call, bags.key_count, resource)),
         factors_(allocate<float>(call, bags.key_count, resource)),
-        winners_(
+        argmax_(
             allocate<u64>(call, bags.mode == pooling_mode::max ? bags.count * width : 0, resource)),
-        view_{given, static_cast<u32>(width), bags_.data(), factors_.data(), winners_.data()} {
+        view_{given, static_cast<u32>(width), bags_.data(), factors_.data(), argmax_.data()} {
     if (!fits<u32>(bags.count))
       call.template fail<capacity_error>("a step takes at most ", max_value<u32>, " bags, not ",
                                          bags.count);
@@ -101,15 +101,15 @@ class bag_gradients {
                                             {reinterpret_cast<std::byte*>(divisors.data()),
                                              bags.count, sizeof(float), sizeof(float)}});
     }
-    for_each_index(call, bags.key_count, find_key_factor<Key, T>{bags, divisors.data(), view_});
-    if (winners_.empty()) return;
+    for_each_index(call, bags.key_count, compute_key_factor<Key, T>{bags, divisors.data(), view_});
+    if (argmax_.empty()) return;
 
-    call.fill_bytes(winners_.data(), 0, winners_.size() * sizeof(u64));
+    call.fill_bytes(argmax_.data(), 0, argmax_.size() * sizeof(u64));
     auto rows = allocate<T>(call, min(bags.key_count, slice_keys) * width, resource);
     for (std::size_t first = 0; first < bags.key_count; first += slice_keys) {
       const std::size_t count = min(slice_keys, bags.key_count - first);
       look_up(first, count, rows.data());
-      for_each_index(call, count * width, find_winner<Key, T>{bags, view_, rows.data(), first});
+      for_each_index(call, count * width, update_argmax<Key, T>{bags, view_, rows.data(), first});
     }
   }
 
@@ -118,8 +118,8 @@ class bag_gradients {
  private:
   buffer<u32, Space> bags_;
   buffer<float, Space> factors_;
-  buffer<u64, Space> winners_;
+  buffer<u64, Space> argmax_;
   key_gradients<T> view_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,16 +1,16 @@
-// Sums the gradients of each distinct key, in an order that depends on the batch alone.
+// A deterministic reduce-by-key of the gradients: the order of each sum depends on the batch alone.
 //
-// The batch is sorted by key, and cut into equal chunks. A key whose run crosses chunks has its
-// parts added in a second step.
+// The batch is sorted by key, and cut into equal chunks. A second pass fixes up the keys whose runs
+// cross chunks.
 #pragma once
 
 #include <cubby/core/detail/parallel/selection.cuh>
 #include <cubby/embedding/detail/train/key_gradients.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 template <class Key>
-struct begin_key_sort {
+struct init_sort_pairs {
   const Key* keys;
   Key* sorted;
   u32* order;
@@ -22,12 +22,10 @@ struct begin_key_sort {
 };
 
 template <class Key>
-struct begins_key {
+struct is_run_head {
   const Key* sorted;
 
-  CUBBY_HD bool operator()(std::size_t place) const {
-    return place == 0 || sorted[place] != sorted[place - 1];
-  }
+  CUBBY_HD bool operator()(std::size_t i) const { return i == 0 || sorted[i] != sorted[i - 1]; }
 };
 
 template <class Key>
@@ -36,8 +34,8 @@ struct write_distinct_key {
   selection_view heads;
   Key* keys;
 
-  CUBBY_HD void operator()(std::size_t place) const {
-    if (heads.has(place)) keys[heads.place(place)] = sorted[place];
+  CUBBY_HD void operator()(std::size_t i) const {
+    if (heads.has(i)) keys[heads.place(i)] = sorted[i];
   }
 };
 
@@ -51,8 +49,8 @@ struct gradient_sums {
   std::size_t count;
   u32 stride;
   float* sums;
-  /// For each chunk, its part of a run that began before it.
-  float* continued;
+  /// Each chunk's partial sum of a run that began in an earlier chunk.
+  float* carries;
 };
 
 template <class Sums>
@@ -63,7 +61,7 @@ struct sum_chunk_column : Sums {
     const std::size_t first = i / this->gradients.width * gradient_chunk;
     const std::size_t last = min(first + gradient_chunk, this->count);
     u64 next_key = this->heads.place(first);
-    float* target = this->continued + i;
+    float* target = this->carries + i;
     float sum = 0;
     for (std::size_t batch = first; batch < last; batch += at_once) {
       float terms[at_once];
@@ -87,7 +85,7 @@ struct sum_chunk_column : Sums {
 
 /// The chunk in which a run begins adds the later parts.
 template <class Sums>
-struct join_chunk_column : Sums {
+struct fix_up_chunk_column : Sums {
   CUBBY_HD void operator()(std::size_t i) const {
     const u32 width = this->gradients.width;
     const std::size_t next = i / width + 1;
@@ -103,7 +101,7 @@ struct join_chunk_column : Sums {
     float total = sum;
     CUBBY_DETAIL_UNROLL_4
     for (std::size_t chunk = next; chunk < end; ++chunk)
-      total += this->continued[chunk * width + i % width];
+      total += this->carries[chunk * width + i % width];
     sum = total;
   }
 };
@@ -130,20 +128,20 @@ struct summed_gradients {
                    const resource_ptr<Space>& resource) {
     auto sorted = allocate<Key>(call, count, resource);
     auto order = allocate<u32>(call, count, resource);
-    for_each_index(call, count, begin_key_sort<Key>{batch, sorted.data(), order.data()});
+    for_each_index(call, count, init_sort_pairs<Key>{batch, sorted.data(), order.data()});
     sort_pairs(call, sorted, order, 8 * sizeof(Key));
-    selection<Space> heads(call, count, begins_key<Key>{sorted.data()}, resource);
-    auto continued =
+    selection<Space> heads(call, count, is_run_head<Key>{sorted.data()}, resource);
+    auto carries =
         allocate<float>(call, ceil_div(count, gradient_chunk) * gradients.width, resource);
     keys = allocate<Key>(call, heads.size(call), resource);
     sums = allocate<float>(call, keys.size() * stride, resource);
 
     using work = gradient_sums<Key, T>;
     const work all{gradients, sorted.data(), order.data(), heads.view(),
-                   count,     stride,        sums.data(),  continued.data()};
+                   count,     stride,        sums.data(),  carries.data()};
     for_each_index(call, count, write_distinct_key<Key>{sorted.data(), heads.view(), keys.data()});
-    for_each_index(call, continued.size(), sum_chunk_column<work>{all});
-    for_each_index(call, continued.size(), join_chunk_column<work>{all});
+    for_each_index(call, carries.size(), sum_chunk_column<work>{all});
+    for_each_index(call, carries.size(), fix_up_chunk_column<work>{all});
     if (stride != gradients.width)
       for_each_index(call, keys.size(), append_mean_square{sums.data(), gradients.width});
   }
@@ -152,4 +150,4 @@ struct summed_gradients {
   buffer<float, Space> sums;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

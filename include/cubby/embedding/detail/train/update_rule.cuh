@@ -5,10 +5,10 @@
 #include <cmath>
 
 #include <cubby/core/detail/runtime/stream_call.cuh>
-#include <cubby/embedding/detail/train/columns.cuh>
+#include <cubby/embedding/detail/train/simd.cuh>
 #include <cubby/embedding/optimizer.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 inline void check_optimizer(const named_call& call, const embedding_optimizer& given) {
   if (given.kind > embedding_optimizer::rule::adam) call.fail("the optimizer's kind is unknown");
@@ -34,8 +34,8 @@ class update_rule {
       : format_(format),
         kind_(optimizer.kind),
         epsilon_(optimizer.epsilon),
-        first_share_(static_cast<float>(1 - optimizer.beta1)),
-        second_share_(static_cast<float>(1 - optimizer.beta2)) {
+        one_minus_beta1_(static_cast<float>(1 - optimizer.beta1)),
+        one_minus_beta2_(static_cast<float>(1 - optimizer.beta2)) {
     const auto bias = [&](double beta) { return 1 - std::pow(beta, static_cast<double>(step)); };
     rate_ =
         static_cast<float>(kind_ == rule::adam ? learning_rate * std::sqrt(bias(optimizer.beta2)) /
@@ -63,12 +63,12 @@ class update_rule {
                          gradient,
                          sqrtf(row_sum) + epsilon_};
     u32 j = first;
-#ifdef CUBBY_DETAIL_FOUR_COLUMNS
+#ifdef CUBBY_DETAIL_SSE_OPS
     if constexpr (std::is_same_v<T, float>) {
-      for (; step == 1 && j + 4 <= width(); j += 4) update<four_columns>(row, j);
+      for (; step == 1 && j + 4 <= width(); j += 4) update<sse_ops>(row, j);
     }
 #endif
-    for (; j < width(); j += step) update<one_column>(row, j);
+    for (; j < width(); j += step) update<scalar_ops>(row, j);
 #ifdef __CUDA_ARCH__
     __syncwarp();  // Every lane has read the row's sum.
 #endif
@@ -93,29 +93,29 @@ class update_rule {
     if (kind_ == rule::adagrad) {
       const auto sum = Columns::load(row.state + j) + Columns::product(g, g);
       Columns::store(row.next_state + j, sum);
-      direction = g / (Columns::root(sum) + Columns::spread(epsilon_));
+      direction = g / (Columns::square_root(sum) + Columns::broadcast(epsilon_));
     } else if (kind_ == rule::rowwise_adagrad) {
-      direction = g / Columns::spread(row.rowwise_divisor);
+      direction = g / Columns::broadcast(row.rowwise_divisor);
     } else if (kind_ == rule::adam) {
       auto mean = Columns::load(row.state + j);
       auto square = Columns::load(row.state + width() + j);
-      mean = mean + Columns::product(g - mean, Columns::spread(first_share_));
-      square = square +
-               Columns::product(Columns::product(g, g) - square, Columns::spread(second_share_));
+      mean = mean + Columns::product(g - mean, Columns::broadcast(one_minus_beta1_));
+      square = square + Columns::product(Columns::product(g, g) - square,
+                                         Columns::broadcast(one_minus_beta2_));
       Columns::store(row.next_state + j, mean);
       Columns::store(row.next_state + width() + j, square);
-      direction = mean / (Columns::root(square) + Columns::spread(epsilon_));
+      direction = mean / (Columns::square_root(square) + Columns::broadcast(epsilon_));
     }
     Columns::store(row.next_weights + j,
-                   weight - Columns::product(Columns::spread(rate_), direction));
+                   weight - Columns::product(Columns::broadcast(rate_), direction));
   }
 
   row_format format_;
   rule kind_;
   float epsilon_;
-  float first_share_;
-  float second_share_;
+  float one_minus_beta1_;
+  float one_minus_beta2_;
   float rate_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,18 +1,18 @@
-// Writes the rows that training has changed in the cache back to the host table. It needs the turn.
+// Writes dirty cached rows back to the host table. The caller holds the write lock.
 #pragma once
 
-#include <cubby/embedding/detail/write/tiers.cuh>
+#include <cubby/embedding/detail/write/storage.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 template <class Key, class Space>
 class dirty_rows {
  public:
-  dirty_rows(tiers<Key, Space>& stored, const executor& workers)
-      : stored_(stored), workers_(workers) {}
+  dirty_rows(tiered_storage<Key, Space>& storage, const executor& workers)
+      : storage_(storage), workers_(workers) {}
 
   [[nodiscard]] bool may_exist() const { return may_exist_; }
-  void expect(bool some) { may_exist_ = some; }
+  void set_may_exist(bool value) { may_exist_ = value; }
 
   /// For the distinct keys `key_at(i)`.
   template <class KeyAt>
@@ -24,7 +24,7 @@ class dirty_rows {
   }
 
   void write_back_all(const call<Space>& call) {
-    in_rounds(call, std::size_t{stored_.cache().set_count} * cache_ways,
+    in_rounds(call, std::size_t{storage_.cache().set_count} * cache_ways,
               [](std::size_t first, auto) { return static_cast<u32>(first); });
     may_exist_ = false;
   }
@@ -34,37 +34,37 @@ class dirty_rows {
   template <class Choose>
   void in_rounds(const call<Space>& call, std::size_t count, const Choose& choose) {
     if (!may_exist_ || count == 0) return;
-    const row_format& format = stored_.format();
+    const row_format& format = storage_.format();
     const std::size_t round =
         min(clamp(write_back_bytes / format.bytes, 1, max_write_round), count);
-    host_buffer<row_change<Key>> found(round, stored_.host_resource(), call.stream());
-    host_buffer<std::byte> rows(round * format.bytes, stored_.host_resource(), call.stream());
+    host_buffer<row_change<Key>> found(round, storage_.host_resource(), call.stream());
+    host_buffer<std::byte> rows(round * format.bytes, storage_.host_resource(), call.stream());
     host_buffer<Key> keys(round);
     host_buffer<write_target> targets(round);
     for (std::size_t first = 0; first < count; first += round) {
       const std::size_t size = min(round, count - first);
       const u32 first_slot = choose(first, found.view().subspan(0, size));
       for_each_key(call, workers_, nullptr, size,
-                   fetch_dirty<Key>{stored_.cache(), first_slot, found.data(), size, format.whole(),
-                                    rows.data()});
+                   fetch_dirty<Key>{storage_.cache(), first_slot, found.data(), size,
+                                    format.full_row(), rows.data()});
       call.wait();
       std::size_t dirty = 0;
       for (u32 i = 0; i < size; ++i) {
         keys[i] = found[i].key;
         if (found[i].row != no_row_id) targets[dirty++].position = i;
       }
-      stored_.find_rows(keys.data(), targets.view().subspan(0, dirty));
-      stored_.commit(call, write_kind::write_back, keys.data(), targets.view().subspan(0, dirty), 0,
-                     [&, shape = format.whole()](const write_target& each, std::byte* next) {
-                       copy_row(shape, rows.data() + std::size_t{each.position} * format.bytes,
-                                next);
-                     });
+      storage_.find_rows(keys.data(), targets.view().subspan(0, dirty));
+      storage_.commit(call, write_kind::write_back, keys.data(), targets.view().subspan(0, dirty),
+                      0, [&, shape = format.full_row()](const write_target& each, std::byte* next) {
+                        copy_row(shape, rows.data() + std::size_t{each.position} * format.bytes,
+                                 next);
+                      });
     }
   }
 
-  tiers<Key, Space>& stored_;
+  tiered_storage<Key, Space>& storage_;
   const executor& workers_;
   std::atomic<bool> may_exist_{false};
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,11 +1,11 @@
-// Copies entries of the host table into chunks, with rows and states apart.
+// Copies entries of the host table into chunks, with separate arrays of weights and of states.
 #pragma once
 
 #include <functional>
 
-#include <cubby/embedding/detail/write/tiers.cuh>
+#include <cubby/embedding/detail/write/storage.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 /// An `embedding_chunk` without its element type.
 template <class Key>
@@ -19,37 +19,38 @@ struct entry_chunk {
 template <class Key>
 using chunk_sink = std::function<void(const entry_chunk<Key>&)>;
 
-/// Room for the weights and the states of some keys.
+/// The weights and the optimiser states of some keys.
 struct entry_buffers {
   entry_buffers(const row_format& format, std::size_t count,
                 const resource_ptr<host_space>& resource = nullptr)
-      : rows(allocate<std::byte>(call<host_space>("cubby", any_device, cudaStream_t{}),
-                                 count * format.weight_bytes, resource)),
+      : rows(allocate<std::byte>(
+            call<host_space>("cubby::embedding_store", any_device, cudaStream_t{}),
+            count * format.weight_bytes, resource)),
         states(count * format.state_floats) {}
 
   host_buffer<std::byte> rows;
   host_buffer<float> states;
 };
 
-/// Collects entries, none of them dirty, and hands them on a chunk at a time.
+/// Collects entries, none of them dirty, and passes them to a sink a chunk at a time.
 template <class Key>
 class chunk_builder {
  public:
-  /// There will be `most` entries at most.
+  /// There will be `max_count` entries at most.
   chunk_builder(const host_table<Key>& table, const row_format& format, const executor& workers,
-                std::size_t chunk_bytes, std::size_t most, const chunk_sink<Key>& sink)
+                std::size_t chunk_bytes, std::size_t max_count, const chunk_sink<Key>& sink)
       : table_(table),
         format_(format),
         workers_(workers),
         sink_(sink),
-        room_(clamp(chunk_bytes / (sizeof(Key) + format.bytes), 1, most)),
-        buffers_(format, room_) {
-    keys_.reserve(room_);
-    ids_.reserve(room_);
+        capacity_(clamp(chunk_bytes / (sizeof(Key) + format.bytes), 1, max_count)),
+        buffers_(format, capacity_) {
+    keys_.reserve(capacity_);
+    ids_.reserve(capacity_);
   }
 
   void add(Key key, row_id row) {
-    if (keys_.size() == room_) send();
+    if (keys_.size() == capacity_) send();
     keys_.push_back(key);
     ids_.push_back(row);
   }
@@ -74,10 +75,10 @@ class chunk_builder {
   const row_format& format_;
   const executor& workers_;
   const chunk_sink<Key>& sink_;
-  std::size_t room_;
+  std::size_t capacity_;
   entry_buffers buffers_;
   std::vector<Key> keys_;
   std::vector<row_id> ids_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,24 +1,26 @@
-// Exports a store's entries, from the host table and from `restore`. It needs the turn.
+// Exports a store's entries, from the host table and from `restore`. The caller holds the write
+// lock.
 #pragma once
 
 #include <tuple>
 
 #include <cubby/embedding/detail/write/lifecycle.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 template <class Key, class Space>
 class exporter {
  public:
   /// No row may be dirty.
-  exporter(tiers<Key, Space>& stored, const row_lifecycle<Key>& lifecycle, const executor& workers)
-      : stored_(stored), lifecycle_(lifecycle), workers_(workers) {}
+  exporter(tiered_storage<Key, Space>& storage, const row_lifecycle<Key>& lifecycle,
+           const executor& workers)
+      : storage_(storage), lifecycle_(lifecycle), workers_(workers) {}
 
   /// The distinct keys that only `restore` has.
   [[nodiscard]] std::vector<Key> evicted_keys(const named_call& call) const {
     if (!lifecycle_.restore) return {};
     if (!lifecycle_.list) {
-      call.fail("this would give the ", stored_.table().size(),
+      call.fail("this would give the ", storage_.table().size(),
                 " rows that the store holds, and none that only restore has; set options.list, "
                 "or export with held_only");
     }
@@ -29,13 +31,14 @@ class exporter {
   [[nodiscard]] std::vector<Key> send_restored(std::vector<Key> keys, std::size_t chunk_bytes,
                                                const chunk_sink<Key>& sink) const {
     if (!lifecycle_.restore) return keys;
-    const row_format& format = stored_.format();
+    const row_format& format = storage_.format();
     // A store with the same limit must be able to import each chunk.
-    const std::size_t room = clamp(chunk_bytes / (sizeof(Key) + format.bytes), 1,
-                                   lifecycle_.max_rows != 0 ? lifecycle_.max_rows : max_table_rows);
+    const std::size_t capacity =
+        clamp(chunk_bytes / (sizeof(Key) + format.bytes), 1,
+              lifecycle_.max_rows != 0 ? lifecycle_.max_rows : max_table_rows);
     std::vector<Key> others;
-    for (std::size_t first = 0; first < keys.size(); first += room) {
-      const host_span<Key> asked(keys.data() + first, min(room, keys.size() - first));
+    for (std::size_t first = 0; first < keys.size(); first += capacity) {
+      const host_span<Key> asked(keys.data() + first, min(capacity, keys.size() - first));
       fetched_rows fetched(format, asked.size(), lifecycle_.initial_state);
       lifecycle_.restore(asked, fetched);
       std::size_t found = 0;
@@ -59,9 +62,10 @@ class exporter {
                     bool held_only, std::size_t chunk_bytes, const chunk_sink<Key>& sink) const {
     if (since) {
       lifecycle_.check_keeps_changes(call);
-      // The log has each key that has left the table, and the tier tells evicted from erased.
+      // The log has every key that has left the table. Those that `restore` has were evicted, and
+      // the rest erased.
       const std::vector<Key> erased =
-          send_restored(absent_among(stored_.log().erased_since(since)), chunk_bytes, sink);
+          send_restored(absent_among(storage_.log().erased_since(since)), chunk_bytes, sink);
       const std::size_t step = max(chunk_bytes / sizeof(Key), 1);
       for (std::size_t first = 0; first < erased.size(); first += step)
         sink({{}, nullptr, nullptr, {erased.data() + first, min(step, erased.size() - first)}});
@@ -69,18 +73,18 @@ class exporter {
       std::ignore = send_restored(evicted_keys(call), chunk_bytes, sink);
     }
 
-    const host_table<Key>& table = stored_.table();
-    chunk_builder<Key> chunks(table, stored_.format(), workers_, chunk_bytes, table.size(), sink);
+    const host_table<Key>& table = storage_.table();
+    chunk_builder<Key> chunks(table, storage_.format(), workers_, chunk_bytes, table.size(), sink);
     table.for_each_entry(0, table.index().slot_count(), [&](Key key, row_id row) {
-      if (stored_.log().changed_since(since, row)) chunks.add(key, row);
+      if (storage_.log().changed_since(since, row)) chunks.add(key, row);
     });
     chunks.send();
   }
 
   /// Copies every key of the host table and its weights, in any order.
   void copy_held(Key* keys, std::byte* rows) const {
-    const host_table<Key>& table = stored_.table();
-    const std::size_t bytes = stored_.format().weight_bytes;
+    const host_table<Key>& table = storage_.table();
+    const std::size_t bytes = storage_.format().weight_bytes;
     std::atomic<std::size_t> written{0};
     workers_.parallel_for(table.index().slot_count(), 4096,
                           [&](std::size_t first, std::size_t last) {
@@ -99,14 +103,14 @@ class exporter {
   [[nodiscard]] std::vector<Key> absent_among(std::vector<Key> keys) const {
     std::sort(keys.begin(), keys.end());
     keys.erase(std::remove_if(keys.begin(), std::unique(keys.begin(), keys.end()),
-                              [&](Key key) { return stored_.table().find(key) != no_row_id; }),
+                              [&](Key key) { return storage_.table().find(key) != no_row_id; }),
                keys.end());
     return keys;
   }
 
-  tiers<Key, Space>& stored_;
+  tiered_storage<Key, Space>& storage_;
   const row_lifecycle<Key>& lifecycle_;
   const executor& workers_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

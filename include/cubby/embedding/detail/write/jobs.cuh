@@ -1,11 +1,11 @@
-// What the device does to follow the host table.
+// The jobs that apply a write to the device: to its directory, its index mirror and its cache.
 #pragma once
 
 #include <cubby/embedding/detail/cache/cache.cuh>
 #include <cubby/embedding/detail/cache/for_each_key.cuh>
 #include <cubby/embedding/detail/host/directory.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 /// A key's row from now on, or `no_row_id`.
 template <class Key>
@@ -14,7 +14,7 @@ struct row_change {
   row_id row;
 };
 
-/// A copy that readers may watch. A copy engine does not promise whole words.
+/// A copy that is safe under concurrent readers. A copy engine might tear words.
 struct copy_words {
   const u64* from;
   u64* to;
@@ -25,7 +25,7 @@ struct copy_words {
   }
 };
 
-struct set_state {
+struct store_word {
   u32* state;
   u32 value;
 
@@ -41,7 +41,7 @@ struct drain_index {
 };
 
 template <class Key>
-struct change_index {
+struct update_index {
   typename directory<Key>::index_type index;
   const row_change<Key>* changes;
 
@@ -54,11 +54,11 @@ struct change_index {
 
 enum class write_kind : u8 { insert, update, accumulate, erase, prefetch, write_back };
 
-/// Brings cached rows up to date, marks them clean after a write-back, or for a prefetch brings
-/// rows in. Runs after the index has changed: a promotion of an older row has then either ended,
-/// and is put right here, or will find that its stamp no longer locks the set.
+/// Refreshes cached rows, marks them clean after a write-back, or admits them for a prefetch. Runs
+/// after the index has changed. A promotion of a stale row has then either finished, and is
+/// corrected here, or will fail `try_lock` because the set's sequence number has advanced.
 template <class Key>
-struct change_cache {
+struct update_cache {
   static constexpr unsigned threads_per_sm = 1024;
 
   row_cache<Key> cache;
@@ -74,18 +74,18 @@ struct change_cache {
     const row_change<Key> change = pending ? changes[i] : row_change<Key>{0, no_row_id};
     const auto home = cache.home_of(change.key);
     const std::byte* row = table->address_of(change.row, cache.row_bytes);
-    // Waiters keep in step, so with long pauses each pause would let only one of them through.
+    // Waiters back off in lockstep, so each pause lets only one through, and pauses must be short.
     for (backoff wait(16, 2000); group.any(pending); wait.pause()) {
-      const u32 stamp = pending ? cache.stamp_of(home.set) : 0;
-      const bool locked = pending && cache.try_lock(home.set, stamp);
+      const u32 sequence = pending ? cache.sequence_of(home.set) : 0;
+      const bool locked = pending && cache.try_lock(home.set, sequence);
       if (!group.any(locked)) continue;
       const u32 slot = locked ? slot_to_fill(home) : no_slot;
       group.fence();
       group.copy_rows(shape, slot == no_slot ? nullptr : row,
                       slot == no_slot ? nullptr : cache.row_of(slot));
       group.fence();
-      if (slot != no_slot) cache.close(slot, row != nullptr);
-      if (locked) cache.unlock(home.set, stamp, kind != write_kind::prefetch);
+      if (slot != no_slot) cache.end_update(slot, row != nullptr);
+      if (locked) cache.unlock(home.set, sequence, kind != write_kind::prefetch);
       pending = pending && !locked;
     }
     return no_tier;
@@ -93,10 +93,10 @@ struct change_cache {
 
  private:
   [[nodiscard]] CUBBY_HD u32 slot_to_fill(const typename row_cache<Key>::home& home) const {
-    if (kind == write_kind::prefetch) return cache.favour(home);
+    if (kind == write_kind::prefetch) return cache.force_admit(home);
     const u32 slot = cache.find(home).slot;
     if (slot == no_slot) return slot;
-    kind == write_kind::write_back ? cache.set_dirty(slot, false) : cache.hide(slot);
+    kind == write_kind::write_back ? cache.set_dirty(slot, false) : cache.begin_update(slot);
     return kind == write_kind::write_back ? no_slot : slot;
   }
 };
@@ -121,7 +121,7 @@ struct fetch_dirty {
     u32 slot = no_slot;
     if (has_key && first_slot == no_slot) {
       const auto home = cache.home_of(found[i].key);
-      slot = cache.find_dirty(home, cache.state_of(home.set)).slot;
+      slot = cache.find_dirty(home, cache.status_of(home.set)).slot;
     } else if (has_key && cache.is_dirty(first_slot + static_cast<u32>(i))) {
       slot = first_slot + static_cast<u32>(i);
     }
@@ -142,17 +142,17 @@ struct clear_set {
   CUBBY_HD void operator()(std::size_t i) const {
     const auto set = static_cast<u32>(i);
     for (backoff wait;; wait.pause()) {
-      const u32 stamp = cache.stamp_of(set);
-      if (!cache.try_lock(set, stamp)) continue;
+      const u32 sequence = cache.sequence_of(set);
+      if (!cache.try_lock(set, sequence)) continue;
       for (u32 slot = set * cache_ways; slot < (set + 1) * cache_ways; ++slot) {
         if (keeps_dirty && cache.is_dirty(slot)) continue;
         cache.set_dirty(slot, false);
-        cache.hide(slot);
-        cache.close(slot, false);
+        cache.begin_update(slot);
+        cache.end_update(slot, false);
       }
-      return cache.unlock(set, stamp, true);
+      return cache.unlock(set, sequence, true);
     }
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

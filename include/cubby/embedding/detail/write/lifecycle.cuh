@@ -1,9 +1,9 @@
-// What the user has said about rows that come and go, and about the tier beyond the host table.
+// The options that govern creating, evicting and restoring rows, and the further tier's callbacks.
 #pragma once
 
 #include <cubby/embedding/detail/write/entry_chunks.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 /// Rows that a further tier has given for some keys. Where a key was not found, they hold nothing.
 struct fetched_rows : entry_buffers {
@@ -15,18 +15,18 @@ struct fetched_rows : entry_buffers {
     std::fill(states.begin(), states.end(), initial_state);
   }
 
-  [[nodiscard]] bool has(std::size_t place) const { return place < count && found[place]; }
+  [[nodiscard]] bool has(std::size_t index) const { return index < count && found[index]; }
 
-  /// Copies the row at `source` of `other`, which may be this, to `place`.
-  void copy(const row_format& format, std::size_t place, const fetched_rows& other,
+  /// Copies the row at `source` of `other`, which may be this, to `index`.
+  void copy(const row_format& format, std::size_t index, const fetched_rows& other,
             std::size_t source) {
-    call<host_space>::copy_bytes(rows.data() + place * format.weight_bytes,
+    call<host_space>::copy_bytes(rows.data() + index * format.weight_bytes,
                                  other.rows.data() + source * format.weight_bytes,
                                  format.weight_bytes);
-    call<host_space>::copy_bytes(states.data() + place * format.state_floats,
+    call<host_space>::copy_bytes(states.data() + index * format.state_floats,
                                  other.states.data() + source * format.state_floats,
                                  format.state_floats * sizeof(float));
-    found[place] = true;
+    found[index] = true;
   }
 
   std::size_t count;
@@ -43,7 +43,7 @@ struct row_lifecycle {
   float initial_state = 0;
   bool skip_unknown_keys = false;
   std::function<void(Key, std::byte*)> initialize;
-  /// It may write to the store, so it must not be called in the turn.
+  /// It may write to the store, so it must be called without the write lock.
   std::function<void(host_span<const Key>, fetched_rows&)> backing;
   std::function<void(host_span<const Key>, fetched_rows&)> restore;
   chunk_sink<Key> evict;
@@ -53,7 +53,7 @@ struct row_lifecycle {
   [[nodiscard]] bool has_tier() const { return backing || restore; }
   [[nodiscard]] const char* tier_name() const { return backing ? "backing" : "restore"; }
 
-  /// For a call that changes rows, or tells of their changes.
+  /// For a call that changes rows, or exports their changes.
   void check_keeps_changes(const named_call& call) const {
     if (!backing || max_rows == 0) return;
     call.fail("with max_rows and backing, evicting a row loses its changes; use evict and restore");
@@ -69,4 +69,4 @@ struct row_lifecycle {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

@@ -1,26 +1,26 @@
-// Turns batches into writes: finds their rows, starts new ones, and keeps the table within its
-// limit.
+// Turns batches into writes: finds their rows, initialises new ones, and evicts to stay within
+// `max_rows`.
 #pragma once
 
 #include <cubby/core/detail/parallel/chained_groups.cuh>
-#include <cubby/embedding/detail/write/coldest.cuh>
 #include <cubby/embedding/detail/write/dirty_rows.cuh>
+#include <cubby/embedding/detail/write/eviction.cuh>
 #include <cubby/embedding/detail/write/lifecycle.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
-/// A key that only `restore` has is known.
+/// A key that only `restore` has counts as matched, not as added.
 struct write_counts {
   std::size_t added = 0;    // Distinct keys.
   std::size_t matched = 0;  // Positions in the batch.
 };
 
-/// Every member needs the turn.
+/// The caller of every member holds the write lock.
 template <class Key, class Space>
-class writer {
+class batch_writer {
  public:
-  writer(tiers<Key, Space>& stored, const executor& workers)
-      : dirty(stored, workers), stored_(stored), workers_(workers) {}
+  batch_writer(tiered_storage<Key, Space>& storage, const executor& workers)
+      : dirty(storage, workers), storage_(storage), workers_(workers) {}
 
   /// Inserts, updates or accumulates a batch of `keys` in host memory. `make_row(position, old_row,
   /// new_row)` fills in the weights of each distinct key's next row, whose state is already there.
@@ -43,16 +43,16 @@ class writer {
     }
     const std::size_t absent = count_absent(targets.view());
     make_room(call, absent, keys);
-    stored_.commit(call, kind, keys.data(), targets.view(), absent,
-                   [&](const write_target& each, std::byte* next) {
-                     if (restored.has(each.position)) {
-                       start_row(keys[each.position], restored, each.position, next);
-                       return make_row(each.position, next, next);
-                     }
-                     const std::byte* old = stored_.table().row(each.row);
-                     set_state(next, old == nullptr ? nullptr : stored_.format().state_of(old));
-                     make_row(each.position, old, next);
-                   });
+    storage_.commit(call, kind, keys.data(), targets.view(), absent,
+                    [&](const write_target& each, std::byte* next) {
+                      if (restored.has(each.position)) {
+                        init_row(keys[each.position], restored, each.position, next);
+                        return make_row(each.position, next, next);
+                      }
+                      const std::byte* old = storage_.table().row(each.row);
+                      set_state(next, old == nullptr ? nullptr : storage_.format().state_of(old));
+                      make_row(each.position, old, next);
+                    });
     return counts;
   }
 
@@ -75,7 +75,7 @@ class writer {
     if (lifecycle.erase) {
       host_buffer<Key> distinct(groups.size());
       for (std::size_t i = 0; i < groups.size(); ++i) distinct[i] = keys[groups.first(i)];
-      stored_.reserve(call, write_kind::erase, targets.size(), 0);
+      storage_.reserve(call, write_kind::erase, targets.size(), 0);
       erase_from_tier(distinct.view(), targets.size());
     }
     commit_keys(call, write_kind::erase, keys, targets.view());
@@ -90,16 +90,16 @@ class writer {
                   "; set options.erase and options.list");
       }
       const std::vector<Key> listed = lifecycle.list();
-      erase_from_tier({listed.data(), listed.size()}, stored_.table().size());
+      erase_from_tier({listed.data(), listed.size()}, storage_.table().size());
     }
-    stored_.clear(call);
-    dirty.expect(false);
+    storage_.clear(call);
+    dirty.set_may_exist(false);
   }
 
   /// Stores a row for each of some distinct keys that has none: the one in `given`, or else a
   /// restored or a new one. Afterwards `given` has the weights of every key whose row is not new.
   void create(const call<Space>& call, host_span<const Key> keys, fetched_rows& given) {
-    const row_format& format = stored_.format();
+    const row_format& format = storage_.format();
     dirty.write_back(call, keys.size(), [&](std::size_t i) { return keys[i]; });
     host_buffer<write_target> targets = targets_for(call, keys);
     std::vector<write_target> absent;
@@ -109,15 +109,15 @@ class writer {
         continue;
       }
       std::memcpy(given.rows.data() + std::size_t{each.position} * format.weight_bytes,
-                  stored_.table().row(each.row), format.weight_bytes);
+                  storage_.table().row(each.row), format.weight_bytes);
       given.found[each.position] = true;
     }
     restore(keys, targets.view(), given);
     make_room(call, absent.size(), keys);
-    stored_.commit(call, write_kind::insert, keys.data(), {absent.data(), absent.size()},
-                   absent.size(), [&](const write_target& each, std::byte* next) {
-                     start_row(keys[each.position], given, each.position, next);
-                   });
+    storage_.commit(call, write_kind::insert, keys.data(), {absent.data(), absent.size()},
+                    absent.size(), [&](const write_target& each, std::byte* next) {
+                      init_row(keys[each.position], given, each.position, next);
+                    });
   }
 
   /// For distinct keys.
@@ -125,7 +125,7 @@ class writer {
                                                       host_span<const Key> keys) const {
     auto targets = allocate<write_target>(on_host(call), keys.size(), nullptr);
     for (u32 i = 0; i < keys.size(); ++i) targets[i].position = i;
-    stored_.find_rows(keys.data(), targets.view());
+    storage_.find_rows(keys.data(), targets.view());
     return targets;
   }
 
@@ -133,38 +133,39 @@ class writer {
   [[nodiscard]] fetched_rows restore(host_span<const Key> keys,
                                      host_span<const write_target> targets) const {
     const bool asks = lifecycle.restore && count_absent(targets) != 0;
-    fetched_rows restored(stored_.format(), asks ? keys.size() : 0, lifecycle.initial_state);
+    fetched_rows restored(storage_.format(), asks ? keys.size() : 0, lifecycle.initial_state);
     restore(keys, targets, restored);
     return restored;
   }
 
-  /// Makes a key's first row: the one at `place` of `fetched`, or else a new one.
-  void start_row(Key key, const fetched_rows& fetched, std::size_t place, std::byte* row) const {
-    const row_format& format = stored_.format();
-    if (!fetched.has(place)) {
+  /// Initialises a key's row: from entry `index` of `fetched` if that was found, or else as a new
+  /// row.
+  void init_row(Key key, const fetched_rows& fetched, std::size_t index, std::byte* row) const {
+    const row_format& format = storage_.format();
+    if (!fetched.has(index)) {
       set_state(row, nullptr);
       return lifecycle.initialize(key, row);
     }
-    set_state(row, fetched.states.data() + place * format.state_floats);
-    copy_row(format.weights(), fetched.rows.data() + place * format.weight_bytes, row);
+    set_state(row, fetched.states.data() + index * format.state_floats);
+    copy_row(format.weights(), fetched.rows.data() + index * format.weight_bytes, row);
   }
 
-  /// A null `state` is the optimiser's first.
+  /// A null `state` means the optimiser's initial state.
   void set_state(std::byte* row, const float* state) const {
-    const row_format& format = stored_.format();
+    const row_format& format = storage_.format();
     for (u32 i = 0; i < format.state_floats; ++i)
       store_element(format.state_of(row) + i,
                     state == nullptr ? lifecycle.initial_state : state[i]);
   }
 
-  /// Evicts enough keys, other than those of the `batch`, for `added` more. A chunk leaves only
-  /// once the user has taken it.
+  /// Evicts enough keys, other than those of `batch`, to fit `added` more. A chunk is removed only
+  /// after `evict` has returned.
   void make_room(const call<Space>& call, std::size_t added, host_span<const Key> batch) {
-    if (!is_short_of(added)) return;
-    const std::size_t excess = stored_.table().size() + added - lifecycle.max_rows;
+    if (!would_exceed_limit(added)) return;
+    const std::size_t excess = storage_.table().size() + added - lifecycle.max_rows;
     const std::vector<Key> victims =
-        coldest_keys(call, stored_, workers_, batch, excess,
-                     max(excess, lifecycle.max_rows / evictions_per_turnover));
+        least_recent_keys(call, storage_, workers_, batch, excess,
+                          max(excess, lifecycle.max_rows / evictions_per_turnover));
     if (victims.empty())
       call.template fail<capacity_error>(
           "the batch has more distinct keys than max_rows, which is ", lifecycle.max_rows);
@@ -178,14 +179,14 @@ class writer {
       lifecycle.evict(chunk);
       drop(chunk.keys);
     };
-    chunk_builder<Key> chunks(stored_.table(), stored_.format(), workers_, write_back_bytes,
+    chunk_builder<Key> chunks(storage_.table(), storage_.format(), workers_, write_back_bytes,
                               victims.size(), hand_over);
-    for (const Key key : victims) chunks.add(key, stored_.table().find(key));
+    for (const Key key : victims) chunks.add(key, storage_.table().find(key));
     chunks.send();
   }
 
-  [[nodiscard]] bool is_short_of(std::size_t added) const {
-    return lifecycle.max_rows != 0 && stored_.table().size() + added > lifecycle.max_rows;
+  [[nodiscard]] bool would_exceed_limit(std::size_t added) const {
+    return lifecycle.max_rows != 0 && storage_.table().size() + added > lifecycle.max_rows;
   }
 
   row_lifecycle<Key> lifecycle;
@@ -209,46 +210,47 @@ class writer {
                                                       const chained_groups& groups) const {
     auto targets = allocate<write_target>(on_host(call), groups.size(), nullptr);
     for (std::size_t i = 0; i < groups.size(); ++i) targets[i].position = groups.first(i);
-    stored_.find_rows(keys.data(), targets.view());
+    storage_.find_rows(keys.data(), targets.view());
     return targets;
   }
 
   /// For a write that makes no rows.
   void commit_keys(const call<Space>& call, write_kind kind, host_span<const Key> keys,
                    host_span<const write_target> targets) {
-    stored_.commit(call, kind, keys.data(), targets, 0, [](const write_target&, std::byte*) {});
+    storage_.commit(call, kind, keys.data(), targets, 0, [](const write_target&, std::byte*) {});
   }
 
   void restore(host_span<const Key> keys, host_span<const write_target> targets,
                fetched_rows& into) const {
     if (!lifecycle.restore) return;
     std::vector<Key> wanted;
-    std::vector<u32> places;
+    std::vector<u32> positions;
     for (const write_target each : targets) {
       if (is_held(each)) continue;
       wanted.push_back(keys[each.position]);
-      places.push_back(each.position);
+      positions.push_back(each.position);
     }
     if (wanted.empty()) return;
-    fetched_rows fetched(stored_.format(), wanted.size(), lifecycle.initial_state);
+    fetched_rows fetched(storage_.format(), wanted.size(), lifecycle.initial_state);
     lifecycle.restore({wanted.data(), wanted.size()}, fetched);
     for (std::size_t i = 0; i < wanted.size(); ++i) {
-      if (fetched.has(i)) into.copy(stored_.format(), places[i], fetched, i);
+      if (fetched.has(i)) into.copy(storage_.format(), positions[i], fetched, i);
     }
   }
 
-  /// Comes before `held` keys leave the host table, or a lookup could find their older copies.
+  /// Must precede the removal of the `held` keys from the host table, or a lookup could find their
+  /// stale copies in the tier.
   void erase_from_tier(host_span<const Key> keys, std::size_t held) {
     // The function may throw halfway, so the keys are logged first. An export asks `restore` which
     // of them have gone.
     const host_span<const Key> logged = lifecycle.restore ? keys : host_span<const Key>{};
-    stored_.log().reserve(stored_.table().capacity(), logged.size() + held);
-    for (const Key key : logged) stored_.log().record(key, no_row_id);
+    storage_.log().reserve(storage_.table().capacity(), logged.size() + held);
+    for (const Key key : logged) storage_.log().record(key, no_row_id);
     if (!keys.empty()) lifecycle.erase(keys);
   }
 
-  tiers<Key, Space>& stored_;
+  tiered_storage<Key, Space>& storage_;
   const executor& workers_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

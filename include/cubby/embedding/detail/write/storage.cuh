@@ -1,27 +1,27 @@
-// Owns the cache and the host table, and keeps them in step through writes.
+// Owns the cache and the host table, and keeps them coherent through writes.
 #pragma once
 
-#include <cubby/embedding/detail/cache/usage.cuh>
+#include <cubby/embedding/detail/cache/recency.cuh>
 #include <cubby/embedding/detail/host/history.cuh>
-#include <cubby/embedding/detail/host/write_turn.cuh>
+#include <cubby/embedding/detail/host/write_mutex.cuh>
 #include <cubby/embedding/detail/write/jobs.cuh>
 #include <cubby/embedding/detail/write/sizing.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 /// The host-space half of a call, for its allocations and its error messages.
 inline call<host_space> on_host(const named_call& outer) {
   return {outer.name(), any_device, outer.stream()};
 }
 
-/// A distinct key of a batch: where it first comes, and its row so far.
+/// A distinct key of a batch: its first position, and its current row.
 struct write_target {
   u32 position;
   row_id row;
 };
 
 template <class Key, class Space>
-class tiers {
+class tiered_storage {
   using table_type = host_table<Key>;
 
  public:
@@ -32,9 +32,9 @@ class tiers {
             table + max_write_round * sizeof(row_change<Key>), 0};
   }
 
-  tiers(const call<Space>& call, const store_sizing<Key>& sizing, const void* default_row,
-        const resource_ptr<Space>& resource, const resource_ptr<host_space>& host_resource,
-        const executor& workers)
+  tiered_storage(const call<Space>& call, const store_sizing<Key>& sizing, const void* default_row,
+                 const resource_ptr<Space>& resource, const resource_ptr<host_space>& host_resource,
+                 const executor& workers)
       : workers_(workers),
         arena_(allocate<std::byte>(call, sizing.cache.bytes, resource)),
         mirror_(allocate<std::byte>(call, sizing.index_bytes, resource)),
@@ -55,8 +55,8 @@ class tiers {
               base + parts.rows,
               static_cast<u32>(parts.set_count),
               format_.bytes};
-    usage_ = {at_offset<u16>(base, parts.stamps), static_cast<u32>(parts.stamp_count),
-              at_offset<u32>(base, parts.clock)};
+    recency_ = {at_offset<u16>(base, parts.timestamps), static_cast<u32>(parts.timestamp_count),
+                at_offset<u32>(base, parts.clock)};
     call.fill_bytes(base, 0, parts.rows + format_.bytes);  // Idle lanes read the first row.
     call.fill_bytes(mirror_.data(), 0, mirror_.size());
     if (default_row != nullptr) call.copy_bytes(default_row_, default_row, format_.weight_bytes);
@@ -74,18 +74,18 @@ class tiers {
   [[nodiscard]] resource_ptr<host_space> host_resource() const { return changes_.resource(); }
 
   [[nodiscard]] const row_format& format() const { return format_; }
-  [[nodiscard]] const usage_table& usage() const { return usage_; }
-  [[nodiscard]] write_turn& turn() const { return turn_; }
-  /// Above every row's id.
+  [[nodiscard]] const recency_sketch& recency() const { return recency_; }
+  [[nodiscard]] write_mutex& mutex() const { return mutex_; }
+  /// An upper bound on the row ids.
   [[nodiscard]] std::size_t row_ids() const { return row_ids_; }
 
   [[nodiscard]] std::size_t size() const {
-    const auto turn = turn_.observe();
+    const auto lock = mutex_.acquire_for_read();
     return table_.size();
   }
 
   [[nodiscard]] embedding_memory memory() const {
-    const auto turn = turn_.observe();
+    const auto lock = mutex_.acquire_for_read();
     return {std::size_t{cache_.set_count} * cache_ways, arena_.size(), mirror_.size(),
             table_.bytes() + changes_.size() * sizeof(row_change<Key>), 0};
   }
@@ -93,24 +93,24 @@ class tiers {
   void set_stream(cuda::stream_ref stream) noexcept { set_streams<Space>(stream, arena_, mirror_); }
   void free_after(cudaStream_t stream) noexcept { table_.free_after(stream); }
 
-  /// Takes the turn, with the device in step.
-  [[nodiscard]] write_turn::held begin_write(const call<Space>& call) {
-    auto turn = turn_.take(call);
-    mend(call);
-    return turn;
+  /// Takes the write lock, and repairs the device's state if need be.
+  [[nodiscard]] write_mutex::guard begin_write(const call<Space>& call) {
+    auto lock = mutex_.acquire(call);
+    repair(call);
+    return lock;
   }
 
-  /// A failed launch may have left the device behind the host table. Only a plain call can mend
-  /// that.
+  /// A failed launch may have left the device out of sync with the host table. Only a plain call
+  /// can repair that.
   void ensure_in_sync(const call<Space>& call, bool plain) {
     if (!out_of_sync_) return;
     if (!plain) call.template fail<error>("a write failed in CUDA; make any plain call first");
-    const auto turn = begin_write(call);
+    const auto lock = begin_write(call);
   }
 
-  // The rest needs the turn.
+  // For the members below, the caller holds the write lock.
 
-  void mend(const call<Space>& call) {
+  void repair(const call<Space>& call) {
     if (out_of_sync_) resynchronize(call);
   }
 
@@ -130,12 +130,12 @@ class tiers {
     });
   }
 
-  /// Makes sure that a `commit` of that many targets, `added` of them new, needs no memory.
+  /// Makes sure that a `commit` of that many targets, `added` of them new, does not allocate.
   void reserve(const call<Space>& call, write_kind kind, std::size_t targets, std::size_t added) {
     if (kind == write_kind::prefetch) return;
     const typename table_type::changes grown = table_.reserve(on_host(call), targets, added);
     row_ids_ = table_.capacity();
-    tracking_failure([&] { sync_directory(call, grown); });
+    mark_out_of_sync_on_throw([&] { sync_directory(call, grown); });
     log_.reserve(table_.capacity(), kind == write_kind::erase ? targets : 0);
     times_.reserve(table_.capacity());
   }
@@ -146,7 +146,7 @@ class tiers {
   void commit(const call<Space>& call, write_kind kind, const Key* keys,
               host_span<const write_target> targets, std::size_t added, const Fill& fill) {
     reserve(call, kind, targets.size(), added);
-    tracking_failure([&] {
+    mark_out_of_sync_on_throw([&] {
       times_.count_added(added);
       if (added != 0) send_clock(call);
       write_in_rounds(call, kind, keys, targets, added, fill);
@@ -164,7 +164,7 @@ class tiers {
   }
 
  private:
-  /// The table's blocks are large and stay, so the pool must not round their sizes.
+  /// The table's blocks are large and long-lived, so the pool must not round their sizes up.
   static resource_ptr<host_space> table_resource([[maybe_unused]] const call<Space>& call) {
     if constexpr (is_device<Space>) {
       return call.context().pinned_exact;
@@ -238,7 +238,7 @@ class tiers {
   }
 
   void publish(std::size_t first, std::size_t last) {
-    const change_index<Key> change{table_.index(), changes_.data()};
+    const update_index<Key> change{table_.index(), changes_.data()};
     for (std::size_t i = first; i < last; ++i) change(i);
   }
 
@@ -251,7 +251,7 @@ class tiers {
   }
 
   template <class Steps>
-  void tracking_failure(const Steps& steps) {
+  void mark_out_of_sync_on_throw(const Steps& steps) {
     try {
       steps();
     } catch (...) {
@@ -260,9 +260,9 @@ class tiers {
     }
   }
 
-  /// Gives the device the host table as it is, and a cache with only its dirty rows.
+  /// Sends the device the current directory, and drops every cached row that is not dirty.
   void resynchronize(const call<Space>& call) {
-    tracking_failure([&] {
+    mark_out_of_sync_on_throw([&] {
       table_.recycle();
       sync_directory(call, {true, true});
       for_each_index(call, cache_.set_count, clear_set<Key>{cache_, !is_cleared_});
@@ -298,22 +298,22 @@ class tiers {
   void send_state(const call<Space>& call) {
     const u32 state = table_.shared().state;
     const u32 in_mirror = state - directory<Key>::index_of(state) + directory<Key>::mirror;
-    for_each_index(call, 1, set_state{&directory_->state, mirrored_ ? in_mirror : state});
+    for_each_index(call, 1, store_word{&directory_->state, mirrored_ ? in_mirror : state});
     call.wait();
   }
 
   void send_clock(const call<Space>& call) {
-    if (usage_.count != 0) for_each_index(call, 1, set_state{usage_.clock, times_.now()});
+    if (recency_.count != 0) for_each_index(call, 1, store_word{recency_.clock, times_.now()});
   }
 
   void send_changes(const call<Space>& call, std::size_t count, write_kind kind) {
     if (mirrored_ && kind != write_kind::prefetch) {
       const auto& mirror = table_.shared().indexes[directory<Key>::mirror];
-      for_each_index(call, count, change_index<Key>{mirror, changes_.data()});
+      for_each_index(call, count, update_index<Key>{mirror, changes_.data()});
     }
     for_each_key(
         call, workers_, nullptr, count,
-        change_cache<Key>{cache_, directory_, changes_.data(), count, format_.whole(), kind});
+        update_cache<Key>{cache_, directory_, changes_.data(), count, format_.full_row(), kind});
     call.wait();
   }
 
@@ -327,14 +327,14 @@ class tiers {
   write_times times_;
   std::atomic<std::size_t> row_ids_{0};
   row_cache<Key> cache_{};
-  usage_table usage_{};
+  recency_sketch recency_{};
   directory<Key>* directory_ = nullptr;
   std::byte* default_row_ = nullptr;
   bool mirrored_ = false;
   std::atomic<bool> out_of_sync_{false};
   /// Whether the dirty rows belong to keys that a `clear` has removed.
   bool is_cleared_ = false;
-  mutable write_turn turn_;
+  mutable write_mutex mutex_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

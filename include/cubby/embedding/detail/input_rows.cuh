@@ -1,14 +1,14 @@
-// Makes a key's next weights from the rows that a write has for it.
+// Computes a key's new weights from its rows in a write's batch: the last one, or their sum.
 #pragma once
 
 #include <cubby/core/detail/parallel/chained_groups.cuh>
 #include <cubby/core/detail/parallel/staging.cuh>
 #include <cubby/embedding/detail/cache/row_copy.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 template <class T>
-struct given_rows {
+struct input_rows {
   const host_staged& rows;
   const chained_groups& same_key;
   row_shape shape;
@@ -34,4 +34,4 @@ struct given_rows {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding

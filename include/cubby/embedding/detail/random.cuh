@@ -1,17 +1,16 @@
-// Random numbers that are functions of their arguments, with the same bits on the CPU and on the
-// GPU.
+// Counter-based random numbers, with the same bits on the CPU and on the GPU.
 //
-// The two have different logarithms and cosines, so these use series of their own.
+// The two have different `log` and `sin`, so these use their own series.
 #pragma once
 
 #include <cmath>
 
 #include <cubby/core/detail/device/floats.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::embedding {
 
 /// In (0, 1), from the top 23 bits.
-CUBBY_HD inline float unit_draw(u32 bits) {
+CUBBY_HD inline float uniform_from_bits(u32 bits) {
   return rounded_product(static_cast<float>(bits >> 9) + 0.5F, 0x1p-23F);
 }
 
@@ -34,18 +33,18 @@ CUBBY_HD inline float logarithm(float x) {
          rounded_product(exponent, 0.69314718F);
 }
 
-/// For x within a quarter turn of zero.
+/// For |x| <= pi / 2.
 CUBBY_HD inline float sine(float x) {
   return rounded_product(x, polynomial(rounded_product(x, x), -1 / 39916800.0F, 1 / 362880.0F,
                                        -1 / 5040.0F, 1 / 120.0F, -1 / 6.0F, 1.0F));
 }
 
 /// By the Box-Muller transform.
-CUBBY_HD inline float normal_draw(u64 bits) {
+CUBBY_HD inline float normal_from_bits(u64 bits) {
   const float radius =
-      sqrtf(rounded_product(-2.0F, logarithm(unit_draw(static_cast<u32>(bits >> 32)))));
+      sqrtf(rounded_product(-2.0F, logarithm(uniform_from_bits(static_cast<u32>(bits >> 32)))));
   return rounded_product(
-      radius, sine(rounded_product(unit_draw(static_cast<u32>(bits)) - 0.5F, 3.14159265F)));
+      radius, sine(rounded_product(uniform_from_bits(static_cast<u32>(bits)) - 0.5F, 3.14159265F)));
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::embedding
