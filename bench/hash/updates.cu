@@ -40,7 +40,7 @@ results sum_case(std::size_t count, std::size_t groups) {
   const auto ones = generated<u32>(count, [] __device__(std::size_t) { return 1U; });
   const auto distinct = generated<u32>(groups, source);
   auto expected = generated<u32>(groups, [] __device__(std::size_t) { return 0U; });
-  for_each_index(
+  bench::for_each_index(
       count, [=, e = expected.data()] __device__(std::size_t i) { atomicAdd(&e[group_of(i)], 1); });
   buffer<u32> out(groups, stream());
   results times = compete<u32>(groups, 0.5, [&](contender<u32>& map) {
@@ -66,8 +66,8 @@ results view_update_case(std::size_t calls, std::size_t keys) {
   const auto update = [=, view = map.view()] __device__(std::size_t i) {
     view.insert_or_apply(static_cast<u32>(mix(u64{i}) % keys), value_of_one<V>(), users_sum{});
   };
-  const double time =
-      event_ms([&] { for_each_index(calls, update); }, [&] { map.clear_async(stream()); }, 3);
+  const double time = event_ms([&] { bench::for_each_index(calls, update); },
+                               [&] { map.clear_async(stream()); }, 3);
   u64 total = 0;
   for (const V& value : cubby::to_host(map.retrieve_all(stream()).values, stream()))
     total += count_in(value);

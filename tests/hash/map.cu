@@ -137,7 +137,7 @@ TEST_IN_BOTH_SPACES("reserve, rehash and set_max_load keep every entry") {
   CHECK(test::same(looked_up(on, map, keys, 9999), keys));
 }
 
-TEST_IN_BOTH_SPACES("endless insertion and erasure keep memory and walks steady") {
+TEST_IN_BOTH_SPACES("endless insertion and erasure keep memory and probe lengths steady") {
   const test::context<TestType> on;
   constexpr int live = 20'000;
   constexpr int step = 2000;
@@ -156,7 +156,7 @@ TEST_IN_BOTH_SPACES("endless insertion and erasure keep memory and walks steady"
   CHECK(test::same(looked_up(on, map, test::sequence<int>(live, end), -1),
                    test::sequence<int>(live, end)));
 
-  // A miss goes on for as long as it meets set marks, so their share decides its length.
+  // A miss goes on for as long as it meets set overflow bits, so their share decides its length.
   const auto copy = cubby::to_host(map, on.stream);
   const auto& table = cubby::detail::access::memory(copy).get();
   int overflow_bits = 0;

@@ -58,7 +58,7 @@ class random_operations {
   }
 
  private:
-  /// Uniform, or crowded onto a few keys. Small numbers become the keys that spell slot states.
+  /// Uniform, or skewed to a few keys. Small numbers become the keys that equal a sentinel.
   void draw_batch() {
     numbers_.resize(random_() % (random_() % 4 == 0 ? 40 : universe_));
     const u32 crowded_share = std::array<u32, 4>{0, 0, 2, 90}[random_() % 4];

@@ -14,11 +14,12 @@ namespace cubby::detail::hashing {
 
 #ifdef __CUDACC__
 
+/// A block inserts one fine bin into its region, in shared memory.
 template <class Table, class Op>
 __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads, 2048))
     build_regions_kernel(Table table, partition<typename Table::cell> work, Op op) {
   using cell = typename Table::cell;
-  // All are read before the first branch, so that they arrive together.
+  // All are loaded before the first branch, so that their latencies overlap.
   const partition_status status = *work.status;
   const bool aborted = work.aborted();
   const bool overflowed = work.coarse.overflowed(blockIdx.x >> work.fine_shift);
@@ -44,8 +45,9 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
   add_block_sum(table.counters()->local_stripe().inserted, region.added());
 }
 
-/// The cells that go through block tables, after the first pass or after the regions. The bins come
-/// first, and then a share of each list for each block.
+/// The parts that `combine_parts` inserts. Before the regions are built, they are the coarse bins
+/// that fit a block table, and the coarse overflow. Afterwards they are the two other lists, or
+/// every remaining bin if the fine pass was aborted. Each block gets a share of each list.
 template <class Table>
 struct partition_parts {
   using cell = typename Table::cell;
@@ -68,6 +70,7 @@ struct partition_parts {
                              : share_of(work.out_of_region, index - gridDim.x);
   }
 
+  /// Empties an inserted bin, so that the fine pass skips it.
   __device__ void finish(u32 index) const {
     if (index < bins() && threadIdx.x == 0 && work.coarse.size(index) != 0)
       work.coarse.counts[index] = 0;
@@ -115,6 +118,7 @@ bool try_insert_partitioned(const call<device_space>& call, const Table& table, 
     const std::size_t blocks = call.context().multiprocessors;
     run_coarse_pass(call, table, chunk, work,
                     insertion_limits<Table, Op>(call.context(), route, workspace.route));
+    // Either this does the whole chunk, if the sample says so, or the kernels after it do.
     insert_slice(call, table, chunk, op, nullptr, launch_condition{&work.status->goes_direct});
     combine_parts(call, table, partition_parts<Table>{work, false}, op, blocks, chunk.size());
     if (!route.builds_regions) return;

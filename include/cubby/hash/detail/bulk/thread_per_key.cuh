@@ -13,17 +13,19 @@
 
 namespace cubby::detail::hashing {
 
+/// A leader is `unfinished` if its home region is full, and then tries again as a follower.
 enum class leader_result : u8 { changed_size, finished, unfinished };
 
+/// The kernel's `Steps` for an insertion.
 template <class Table, class Op>
 struct insertion_steps {
   Op op;
   insert_outcome* outcomes;
 
-  [[nodiscard]] __device__ bool repeats_matter() const {
+  [[nodiscard]] __device__ bool followers_have_work() const {
     return updates<Op> || outcomes != nullptr;
   }
-  static __device__ u64& count_in(table_counters::stripe& counts) { return counts.inserted; }
+  static __device__ u64& counter_of(table_counters::stripe& counts) { return counts.inserted; }
 
   __device__ leader_result lead(const Table& table, std::size_t i, const batch_item<Table>& item,
                                 const probe_sequence& probe) const {
@@ -47,8 +49,8 @@ struct insertion_steps {
 /// Needs no coherent reads: other erasures only make tombstones, and the erasure itself is a CAS.
 template <class Table>
 struct erasure_steps {
-  [[nodiscard]] static __device__ bool repeats_matter() { return false; }
-  static __device__ u64& count_in(table_counters::stripe& counts) { return counts.erased; }
+  [[nodiscard]] static __device__ bool followers_have_work() { return false; }
+  static __device__ u64& counter_of(table_counters::stripe& counts) { return counts.erased; }
 
   static __device__ leader_result lead(const Table& table, std::size_t,
                                        const batch_item<Table>& item, const probe_sequence& probe) {
@@ -106,7 +108,7 @@ __global__ void __launch_bounds__(direct_threads, resident_blocks(direct_threads
   recent.clear();
   const std::size_t count = batch.size();
   const std::size_t tile = (rounds * direct_threads) >> lane_shift;
-  bool all_must_follow = !Table::packed || steps.repeats_matter();
+  bool all_must_follow = !Table::packed || steps.followers_have_work();
   for (std::size_t start = blockIdx.x * tile; start < count; start += gridDim.x * tile) {
     const std::size_t first =
         threadIdx.x % (1U << lane_shift) == 0 ? start + (threadIdx.x >> lane_shift) : count;
@@ -132,7 +134,7 @@ __global__ void __launch_bounds__(direct_threads, resident_blocks(direct_threads
     }
     changes = warp_sum(changes);
     if (lane_id() == 0 && changes != 0)
-      atomic_add(&Steps::count_in(table.counters()->local_stripe()), changes);
+      atomic_add(&Steps::counter_of(table.counters()->local_stripe()), changes);
     if (__syncthreads_or(all_must_follow) == 0) continue;
     for (; followers != 0; followers &= followers - 1) {
       steps.follow(table, batch, first + countr_zero(followers) * direct_threads);

@@ -132,15 +132,16 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     refuse_dangling<Keys>();
     refuse_dangling<Values>();
     const auto call = begin(site);
-    auto* outcome_of = optional_output<insert_outcome>(call, "outcomes", outcomes, std::size(keys));
+    auto* outcome_data =
+        optional_output<insert_outcome>(call, "outcomes", outcomes, std::size(keys));
     const auto batch = batch_of(call, keys, values);
     invalidate_size(call);
-    const table_type table = outcome_of == nullptr ? get() : get().without_overflow_state();
-    reject_narrowing(call, batch, table, outcome_of);
-    if (outcome_of == nullptr) {
+    const table_type table = outcome_data == nullptr ? get() : get().without_overflow_state();
+    reject_narrowing(call, batch, table, outcome_data);
+    if (outcome_data == nullptr) {
       bulk_insert(call, table, batch, op, this->workspace());
     } else {
-      insert_direct(call, table, batch, op, outcome_of);
+      insert_direct(call, table, batch, op, outcome_data);
     }
     finish<Keys, Values, Outcomes>(site, call, keys, values, outcomes);
   }
