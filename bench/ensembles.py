@@ -93,13 +93,15 @@ def hand_written(problem: Problem, inputs: Floats, rtol: float) -> Run:
         f"{header.read_text()}template <class> using model = bench::{problem.name.lower()}_ode;\n"
     )
     given, atol = on_device(inputs), rtol * problem.atol_per_rtol
-    at = cubby._arrays.place_of(given)
-    solver = compilers.load_solver(code, "float64", "rodas5p", at.device)
+    ctx = cubby._arrays.context_of(given)
+    solver = compilers.load_solver(code, "float64", "rodas5p", ctx.device)
     options = cubby._core.SolveOptions(rtol, [atol], 0, 0, np.inf, 100_000)
 
     def run() -> Any:
-        results = solver.solve(cubby._arrays.view(given, at, "p"), [problem.end], options, None, at)
-        return cubby._arrays.like(given, results[1], at).reshape(len(inputs), -1)
+        results = solver.solve(
+            cubby._arrays.import_array(given, ctx, "p"), [problem.end], options, None, ctx
+        )
+        return cubby._arrays.export(given, results[1], ctx).reshape(len(inputs), -1)
 
     return run
 

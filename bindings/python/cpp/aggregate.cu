@@ -8,7 +8,7 @@ namespace binding {
 namespace {
 
 template <class First, class Second>
-struct place_by_id {
+struct scatter_by_id {
   const std::int32_t* ids;
   const First* firsts;
   const Second* seconds;
@@ -24,23 +24,23 @@ struct place_by_id {
 
 template <class Space, class Wanted>
 void aggregate_into(const array& ids, const Wanted& wanted, const array& first, const array& second,
-                    const place& at) {
-  const auto groups = cubby::group_by<Space>(flat<const std::int32_t>(ids), wanted, stream_of(at));
+                    const context& ctx) {
+  const auto groups = cubby::group_by<Space>(flat<const std::int32_t>(ids), wanted, stream_of(ctx));
   const auto* firsts = groups.template get<0>().data();
   const auto* seconds = groups.template get<1>().data();
-  using placer = place_by_id<std::decay_t<decltype(*firsts)>, std::decay_t<decltype(*seconds)>>;
-  for_each_index(Space{}, groups.size(),
-                 placer{groups.keys().data(), firsts, seconds, first.data, second.data},
-                 stream_of(at));
+  using scatter = scatter_by_id<std::decay_t<decltype(*firsts)>, std::decay_t<decltype(*seconds)>>;
+  cubby::for_each_index<Space>(
+      groups.size(), scatter{groups.keys().data(), firsts, seconds, first.data, second.data},
+      stream_of(ctx));
 }
 
 }  // namespace
 
 void aggregate(aggregate_pair wanted, const array& ids, const array& values, const array& first,
-               const array& second, const place& at) {
-  in_space(at.device, [&](auto space) {
+               const array& second, const context& ctx) {
+  in_space(ctx.device, [&](auto space) {
     const auto run = [&](const auto& pair) {
-      aggregate_into<decltype(space)>(ids, pair, first, second, at);
+      aggregate_into<decltype(space)>(ids, pair, first, second, ctx);
     };
     const auto reals = flat<const double>(values);
     const char kind = values.dtype[0];

@@ -13,19 +13,22 @@ namespace binding {
 namespace {
 
 thread_local nb::handle preferred;
+/// The context of this thread's latest call, without its `stream_owner`.
+thread_local context current;
 
-library_block block_of(nb::object owner, nb::handle address, nb::handle stream, int device) {
+library_block block_of(nb::object owner, nb::handle address, std::optional<std::uintptr_t> stream) {
   // NOLINTNEXTLINE(*-int-to-ptr)
   void* data = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(address));
-  return {data, {device, nb::cast<std::uintptr_t>(stream), nullptr}, hold(std::move(owner))};
+  return {data, stream, hold(std::move(owner))};
 }
 
 std::optional<library_block> from_torch(nb::handle torch, std::size_t bytes, int device) try {
+  // `torch.cuda.current_stream` is bytecode, so only the call's context can tell the stream.
+  const bool knows_stream = current.library == torch.ptr() && current.device == device;
+  const auto stream = knows_stream ? std::optional(current.stream) : std::nullopt;
   const nb::object tensor = torch.attr("empty")(bytes, "dtype"_a = torch.attr("uint8"),
                                                 "device"_a = torch.attr("device")("cuda", device));
-  // The call that `torch_stream` in _arrays.py makes.
-  const nb::object stream = torch.attr("_C").attr("_cuda_getCurrentRawStream")(device);
-  return block_of(tensor, tensor.attr("data_ptr")(), stream, device);
+  return block_of(tensor, tensor.attr("data_ptr")(), stream);
 } catch (const nb::python_error& failure) {
   if (!failure.matches(nb::getattr(torch.attr("cuda"), "OutOfMemoryError"))) throw;
   return {};
@@ -34,7 +37,8 @@ std::optional<library_block> from_torch(nb::handle torch, std::size_t bytes, int
 std::optional<library_block> from_cupy(nb::handle cupy, std::size_t bytes, int device) try {
   const nb::object pointer = cupy.attr("cuda").attr("alloc")(bytes);
   const nb::object stream = cupy.attr("cuda").attr("get_current_stream")(device);
-  return block_of(pointer, nb::getattr(pointer, "ptr"), nb::getattr(stream, "ptr"), device);
+  return block_of(pointer, nb::getattr(pointer, "ptr"),
+                  nb::cast<std::uintptr_t>(nb::getattr(stream, "ptr")));
 } catch (const nb::python_error& failure) {
   if (!failure.matches(PyExc_MemoryError)) throw;
   return {};
@@ -48,6 +52,13 @@ nb::object imported(const char* name) {
 }  // namespace
 
 void prefer_allocator_of(nb::handle library) { preferred = library; }
+
+void record_context::precall(PyObject** arguments, std::size_t count, nb::detail::cleanup_list*) {
+  current = {};
+  if (count == 0 || !nb::isinstance<context>(arguments[count - 1])) return;
+  const auto& given = *nb::inst_ptr<context>(arguments[count - 1]);
+  current = {given.device, given.stream, nullptr, given.library};
+}
 
 std::optional<library_block> allocate_from_preferred_library(std::size_t bytes, int device) {
   if (!preferred.is_valid()) return {};

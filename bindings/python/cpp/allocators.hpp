@@ -8,4 +8,10 @@ namespace binding {
 /// `library` is the module `torch` or `cupy`, which the caller keeps alive.
 void prefer_allocator_of(nanobind::handle library);
 
+/// A call policy that tells the allocators the context of a call, which is its last argument.
+struct record_context {
+  static void precall(PyObject** arguments, std::size_t count, nanobind::detail::cleanup_list*);
+  static void postcall(PyObject**, std::size_t, nanobind::handle) {}
+};
+
 }  // namespace binding

@@ -58,19 +58,19 @@ int current_gpu() { return 0; }
 #endif
 
 array empty(const extents& shape, const extents& strides, const std::string& dtype,
-            const place& at) {
+            const context& ctx) {
   const std::size_t count = array{nullptr, dtype, shape, strides, host, true, nullptr}.size();
-  array made = in_space(at.device, [&](auto space) {
+  array made = in_space(ctx.device, [&](auto space) {
     return adopt(
-        cubby::buffer<std::byte, decltype(space)>(count * item_bytes(dtype), stream_of(at)), dtype,
-        at);
+        cubby::buffer<std::byte, decltype(space)>(count * item_bytes(dtype), stream_of(ctx)), dtype,
+        ctx);
   });
   made.shape = shape;
   made.strides = strides;
   return made;
 }
 
-void copy(const array& from, const array& to, const place& at) {
+void copy(const array& from, const array& to, const context& ctx) {
   if (from.size() == 0) return;
   if (from.shape.size() > max_axes)
     throw cubby::invalid_argument("cubby: an array has too many axes");
@@ -82,8 +82,8 @@ void copy(const array& from, const array& to, const place& at) {
           static_cast<std::byte*>((to.device == host ? to : from).data), bytes);
       const bytes_in_space there(static_cast<std::byte*>((to.device == host ? from : to).data),
                                  bytes);
-      return to.device == host ? cubby::copy(there, on_host, stream_of(at))
-                               : cubby::copy(on_host, there, stream_of(at));
+      return to.device == host ? cubby::copy(there, on_host, stream_of(ctx))
+                               : cubby::copy(on_host, there, stream_of(ctx));
     }
     with_width<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, two_words>(
         from.dtype, [&](auto element) {
@@ -92,7 +92,7 @@ void copy(const array& from, const array& to, const place& at) {
           for (std::size_t k = 0; k < from.shape.size(); ++k) {
             each.axes[k] = {from.shape[k], from.strides[k], to.strides[k]};
           }
-          for_each_index(space, from.size(), each, stream_of(at));
+          cubby::for_each_index<decltype(space)>(from.size(), each, stream_of(ctx));
         });
   });
 }

@@ -18,12 +18,14 @@ namespace binding {
 
 inline constexpr int host = -1;
 
-/// Where a call runs.
-struct place {
+/// The device and the stream that a call runs on.
+struct context {
   int device = host;
   std::uintptr_t stream = 0;
   /// Keeps the stream alive for results, which are freed on it.
   std::shared_ptr<void> stream_owner;
+  /// The module `torch` or `cupy`, if `stream` is its current one. It is only compared.
+  void* library = nullptr;
 };
 
 using extents = std::vector<std::int64_t>;
@@ -43,7 +45,7 @@ struct array {
     return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies<>());
   }
 
-  [[nodiscard]] bool is_in_c_order() const {
+  [[nodiscard]] bool is_c_contiguous() const {
     std::int64_t covered = 1;
     for (std::size_t axis = shape.size(); axis-- > 0; covered *= shape[axis]) {
       if (shape[axis] != 1 && strides[axis] != covered) return size() == 0;
@@ -62,10 +64,11 @@ const std::map<std::string, dtype_info>& dtypes();
 bool gpu_available();
 int current_gpu();
 
-/// GPU memory from PyTorch's or CuPy's allocator, which is usable in the order of a stream.
+/// GPU memory from PyTorch's or CuPy's allocator, which is stream-ordered.
 struct library_block {
   void* data;
-  place at;
+  /// The stream that it was allocated on, if that is known.
+  std::optional<std::uintptr_t> stream;
   std::shared_ptr<void> owner;
 };
 
@@ -77,56 +80,55 @@ std::optional<library_block> allocate_from_any_library(std::size_t bytes, int de
 void share_memory(int device);
 void release_memory();
 
-/// `strides` must leave no gaps.
+/// `strides` must be those of a contiguous array.
 array empty(const extents& shape, const extents& strides, const std::string& dtype,
-            const place& at);
+            const context& ctx);
 
-/// Takes any strides within one device, and equal strides without gaps between two.
-void copy(const array& from, const array& to, const place& at);
+/// Takes any strides within one device, and the same contiguous layout between two.
+void copy(const array& from, const array& to, const context& ctx);
 
-// The calls from here to `remap_table` take arrays on the device of `at`.
+// The calls from here to `remap_table` take arrays on the device of `ctx`.
 
-/// Casts real numbers, or repeats one. With `as_keys`, all NaNs become one and -0 becomes 0.
-void convert(const array& from, const array& to, bool as_keys, const place& at);
+/// Casts real numbers, or broadcasts one. With `as_keys`, all NaNs become one and -0 becomes 0.
+void convert(const array& from, const array& to, bool as_keys, const context& ctx);
 
-/// The real numbers at some rows, of 32 bits.
-array take(const array& from, const array& rows, const place& at);
+/// Gathers real numbers by 32-bit row indices.
+array take(const array& from, const array& rows, const context& ctx);
 
-/// An Arrow validity mask: `valid`, unless that is empty, less each NaN or each `sentinel`.
+/// An Arrow validity mask: `valid`, or all ones if that is empty, with the bit of each NaN or
+/// `sentinel` cleared.
 array validity_of(const array& values, std::optional<std::int64_t> sentinel, const array& valid,
-                  const place& at);
+                  const context& ctx);
 
 /// The ids, with -1 where the validity mask has a null.
-array masked_ids(const array& ids, const array& valid, const place& at);
+array masked_ids(const array& ids, const array& valid, const context& ctx);
 
 /// Two 32-bit ids as one key of 64 bits, which is -1 if either is.
-array paired_ids(const array& first, const array& second, const place& at);
+array paired_ids(const array& first, const array& second, const context& ctx);
 
 /// Whether each id is not -1.
-array known_ids(const array& ids, const place& at);
+array known_ids(const array& ids, const context& ctx);
 
-/// Casts into `to` the elements that were not `found`.
-void fill_gaps(const array& from, const array& found, const array& to, const place& at);
-
-/// The place of the first false flag.
-std::optional<std::size_t> first_gap(const array& found, const place& at);
+/// The index of the first false flag.
+std::optional<std::size_t> first_missing(const array& found, const context& ctx);
 
 /// Treats labels and values as bits.
 class remap_table {
  public:
   /// `keys` are distinct, and both arrays are in host memory.
-  static std::unique_ptr<remap_table> make(const array& keys, const array& values, const place& at);
+  static std::unique_ptr<remap_table> build(const array& keys, const array& values,
+                                            const context& ctx);
   virtual ~remap_table() = default;
 
-  /// Without `fill` or `keep`, returns the place of the first missing label, if there is one, and
+  /// Without `fill` or `keep`, returns the index of the first missing label, if there is one, and
   /// writes nothing.
-  [[nodiscard]] virtual std::optional<std::size_t> apply(const array& labels, const array& out,
+  [[nodiscard]] virtual std::optional<std::size_t> remap(const array& labels, const array& out,
                                                          std::optional<std::uint64_t> fill,
-                                                         bool keep, const place& at) const = 0;
+                                                         bool keep, const context& ctx) const = 0;
 };
 
 /// `out` has the labels' type. Returns the distinct labels.
-array renumber(const array& labels, const array& out, bool keep_zero, const place& at);
+array renumber(const array& labels, const array& out, bool keep_zero, const context& ctx);
 
 /// Row offsets, column indices and values.
 using csr_arrays = std::tuple<array, array, array>;
@@ -144,13 +146,13 @@ class sparse_calls {
   /// Returns new arrays, or the used part of `room`, which must hold the entries of both matrices.
   [[nodiscard]] virtual csr_arrays geam(const array& scalars, const matrix& a, const matrix& b,
                                         const std::optional<csr_arrays>& room,
-                                        const place& at) const = 0;
-  [[nodiscard]] virtual csr_arrays transpose(const matrix& a, const place& at) const = 0;
+                                        const context& ctx) const = 0;
+  [[nodiscard]] virtual csr_arrays transpose(const matrix& a, const context& ctx) const = 0;
   [[nodiscard]] virtual csr_arrays linear_combination(const array& scalars,
                                                       const std::vector<matrix>& terms,
-                                                      const place& at) const = 0;
+                                                      const context& ctx) const = 0;
   virtual void spmv(const array& scalars, const matrix& a, const array& x, const array& y,
-                    const place& at) const = 0;
+                    const context& ctx) const = 0;
 };
 
 const sparse_calls& real_calls();
@@ -159,18 +161,18 @@ const sparse_calls& integer_calls();
 
 class sparse_plan {
  public:
-  static std::unique_ptr<sparse_plan> for_sum(const std::vector<matrix>& terms, const place& at);
+  static std::unique_ptr<sparse_plan> for_sum(const std::vector<matrix>& terms, const context& ctx);
   static std::unique_ptr<sparse_plan> for_assembly(std::size_t rows, std::size_t columns,
                                                    const array& row_indices,
-                                                   const array& column_indices, const place& at);
+                                                   const array& column_indices, const context& ctx);
   virtual ~sparse_plan() = default;
 
   [[nodiscard]] virtual std::size_t nnz() const = 0;
   /// Copies of the row offsets and the column indices.
-  [[nodiscard]] virtual std::pair<array, array> pattern(const place& at) const = 0;
+  [[nodiscard]] virtual std::pair<array, array> pattern(const context& ctx) const = 0;
   /// An assembly takes one array of values, and no scalars.
   virtual void run(const std::optional<array>& scalars, const std::vector<array>& values,
-                   const array& out, const place& at) const = 0;
+                   const array& out, const context& ctx) const = 0;
 };
 
 /// Keys of 4 or 8 bytes, or else the bytes of strings.
@@ -185,14 +187,15 @@ struct key_column {
 /// Ids and row numbers are of 32 bits.
 class key_index {
  public:
-  /// For keys like those of `model`.
-  static std::unique_ptr<key_index> make(const key_column& model, std::size_t expected_keys,
+  /// For keys like those of `prototype`.
+  static std::unique_ptr<key_index> make(const key_column& prototype, std::size_t expected_keys,
                                          int device);
   virtual ~key_index() = default;
 
-  virtual void insert(const key_column& keys, const array& ids, bool in_order, const place& at) = 0;
-  virtual void lookup(const key_column& keys, const array& ids, const place& at) const = 0;
-  [[nodiscard]] virtual key_column keys(const place& at) const = 0;
+  virtual void insert(const key_column& keys, const array& ids, bool in_order,
+                      const context& ctx) = 0;
+  virtual void lookup(const key_column& keys, const array& ids, const context& ctx) const = 0;
+  [[nodiscard]] virtual key_column keys(const context& ctx) const = 0;
   [[nodiscard]] virtual std::size_t size() const = 0;
 };
 
@@ -200,7 +203,7 @@ enum class join_kind : std::uint8_t { inner, left, semi, anti };
 
 /// The probe rows and, for an inner or a left join, the build rows.
 std::vector<array> join(join_kind kind, const key_column& probe, const key_column& build,
-                        const place& at);
+                        const context& ctx);
 
 enum class aggregate_pair : std::uint8_t {
   size_and_first_row,
@@ -209,33 +212,33 @@ enum class aggregate_pair : std::uint8_t {
   mean_and_variance
 };
 
-/// Writes each id's two results at that place of `first` and `second`, and leaves out the id -1.
+/// Writes each id's two results at that index of `first` and `second`, and leaves out the id -1.
 /// `values` have 8 bytes each.
 void aggregate(aggregate_pair wanted, const array& ids, const array& values, const array& first,
-               const array& second, const place& at);
+               const array& second, const context& ctx);
 
-class hash_map {
+/// As a `remap_table`, it takes labels of its key type.
+class hash_map : public remap_table {
  public:
   enum class on_existing : std::uint8_t { keep, keep_first, replace, sum, min, max };
 
   static std::unique_ptr<hash_map> make(const std::string& key_dtype,
                                         const std::string& value_dtype,
                                         std::size_t expected_entries, int device);
-  virtual ~hash_map() = default;
 
   virtual std::size_t insert(const array& keys, const array& values, on_existing rule,
-                             const place& at) = 0;
+                             const context& ctx) = 0;
   /// Takes `out`, `found` or both.
   virtual void lookup(const array& keys, const std::optional<array>& out,
                       const std::optional<array>& found, std::uint64_t missing,
-                      const place& at) const = 0;
-  virtual std::size_t erase(const array& keys, const place& at) = 0;
-  [[nodiscard]] virtual std::pair<array, array> arrays(const place& at) const = 0;
+                      const context& ctx) const = 0;
+  virtual std::size_t erase(const array& keys, const context& ctx) = 0;
+  [[nodiscard]] virtual std::pair<array, array> arrays(const context& ctx) const = 0;
   [[nodiscard]] virtual std::size_t size() const = 0;
-  /// The words of a view, which lie in this object and follow the table when it moves. Keys of one
+  /// The bytes of a view. They are stored in this object, and updated after a rehash. Keys of one
   /// width are stored alike, so it serves any type of them.
   virtual array view(bool writable) = 0;
-  virtual std::size_t take_rejected(const place& at) = 0;
+  virtual std::size_t take_rejected(const context& ctx) = 0;
   virtual void reserve(std::size_t entries) = 0;
   virtual void clear() = 0;
 };
@@ -250,15 +253,15 @@ struct bags {
   std::optional<std::int64_t> padding;
 };
 
-/// How rows start and change. Only a store with 64-bit keys can be trained.
+/// The initialiser and the optimiser. Only a store with 64-bit keys can be trained.
 struct training {
-  /// The place of the rule in `cubby::embedding_optimizer::rule`.
+  /// The index of the rule in `cubby::embedding_optimizer::rule`.
   std::uint8_t rule;
   float epsilon;
   float initial_accumulator;
   double beta1;
   double beta2;
-  /// Of the first rows, which are normal about 0.
+  /// The standard deviation of new rows, whose mean is 0.
   float deviation;
   std::uint64_t seed;
 };
@@ -281,23 +284,24 @@ class embedding_store {
   virtual ~embedding_store() = default;
 
   virtual std::size_t write(write_kind kind, const array& keys, const array& rows,
-                            const place& at) = 0;
-  virtual std::size_t erase(const array& keys, const place& at) = 0;
-  virtual void prefetch(const array& keys, const place& at) = 0;
+                            const context& ctx) = 0;
+  virtual std::size_t erase(const array& keys, const context& ctx) = 0;
+  virtual void prefetch(const array& keys, const context& ctx) = 0;
   virtual counts lookup(const array& keys, const array& out, const array& tiers,
-                        const place& at) const = 0;
+                        const context& ctx) const = 0;
   virtual void lookup_pooled(const array& keys, const bags& grouping, const array& out,
-                             const place& at) const = 0;
+                             const context& ctx) const = 0;
   /// Does not wait, and takes no pageable memory.
   virtual void lookup_async(const array& keys, const std::optional<bags>& grouping,
-                            const array& out, const place& at) const = 0;
+                            const array& out, const context& ctx) const = 0;
   virtual void apply_gradients(const array& keys, const std::optional<bags>& grouping,
-                               const array& gradients, double learning_rate, const place& at) = 0;
+                               const array& gradients, double learning_rate,
+                               const context& ctx) = 0;
   virtual void export_entries(const chunk_sink& sink, std::size_t chunk_bytes,
-                              const place& at) const = 0;
+                              const context& ctx) const = 0;
   virtual void import_entries(const array& keys, const array& rows, const array& states,
-                              std::uint64_t steps, const place& at) = 0;
-  virtual void flush(const place& at) = 0;
+                              std::uint64_t steps, const context& ctx) = 0;
+  virtual void flush(const context& ctx) = 0;
   [[nodiscard]] virtual std::uint64_t steps() const = 0;
   [[nodiscard]] virtual std::size_t state_width() const = 0;
   [[nodiscard]] virtual std::pair<array, array> arrays() const = 0;
@@ -322,14 +326,15 @@ class solver {
   using reporter = std::function<void(std::size_t)>;
 
   static std::unique_ptr<solver> load(const std::string& path, const std::string& dtype,
-                                      const place& at);
+                                      const context& ctx);
   virtual ~solver() = default;
 
   /// Returns the members of a `cubby::solution`, as flat arrays.
   [[nodiscard]] virtual std::vector<array> solve(const array& inputs,
                                                  const std::vector<double>& times,
                                                  const solve_options& options,
-                                                 const reporter& report, const place& at) const = 0;
+                                                 const reporter& report,
+                                                 const context& ctx) const = 0;
 };
 
 /// Such as 90, for sm_90.

@@ -15,8 +15,8 @@ inline void check(cudaError_t status) {
   throw cubby::cuda_error(cudaGetErrorString(status), status);
 }
 
-inline cudaStream_t stream_of(const place& at) {
-  return reinterpret_cast<cudaStream_t>(at.stream);  // NOLINT(performance-no-int-to-ptr)
+inline cudaStream_t stream_of(const context& ctx) {
+  return reinterpret_cast<cudaStream_t>(ctx.stream);  // NOLINT(performance-no-int-to-ptr)
 }
 
 inline std::size_t item_bytes(const std::string& dtype) { return dtypes().at(dtype).bytes; }
@@ -55,35 +55,31 @@ auto with_bits(const std::string& dtype, const Use& use) {
   return with_width<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(dtype, use);
 }
 
-template <class Space, class Body>
-void for_each_index(Space, std::size_t count, const Body& body, cudaStream_t stream) {
-  cubby::for_each_index<Space>(count, body, stream);
-}
-
-/// Names no space, so cubby asks the driver where the memory is.
+/// A span with no space in its type, so cubby asks the driver where the memory is.
 template <class T>
 cuda::std::span<T> flat(const array& given) {
   return {static_cast<T*>(given.data), given.size()};
 }
 
+/// An array that owns `items`.
 template <class T, class Space>
-array adopt(cubby::buffer<T, Space>&& items, const std::string& dtype, const place& at) {
+array adopt(cubby::buffer<T, Space>&& items, const std::string& dtype, const context& ctx) {
   struct owner {
     std::shared_ptr<void> stream;
     cubby::buffer<T, Space> items;
   };
-  const auto held = std::make_shared<owner>(owner{at.stream_owner, std::move(items)});
+  const auto held = std::make_shared<owner>(owner{ctx.stream_owner, std::move(items)});
   const auto count = static_cast<std::int64_t>(held->items.size() * sizeof(T) / item_bytes(dtype));
   return {held->items.data(), dtype, {count}, {1}, held->items.device(), true, held};
 }
 
 /// A new array with the items of `source`.
 template <class T, class Space>
-array copy_of(cubby::span<T, Space> source, const std::string& dtype, const place& at) {
-  return in_space(at.device, [&](auto) {
-    cubby::buffer<std::remove_const_t<T>, Space> items(source.size(), stream_of(at));
-    cubby::copy(source, items, stream_of(at));
-    return adopt(std::move(items), dtype, at);
+array copy_of(cubby::span<T, Space> source, const std::string& dtype, const context& ctx) {
+  return in_space(ctx.device, [&](auto) {
+    cubby::buffer<std::remove_const_t<T>, Space> items(source.size(), stream_of(ctx));
+    cubby::copy(source, items, stream_of(ctx));
+    return adopt(std::move(items), dtype, ctx);
   });
 }
 

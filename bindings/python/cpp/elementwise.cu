@@ -1,4 +1,4 @@
-// Small steps between cubby's calls. Each is one kernel for all types, since memory bounds them.
+// Elementwise steps between cubby's calls. They are memory-bound, so one kernel serves all types.
 #include <cuda/atomic>
 #include <cuda/std/cmath>
 #include <cuda/std/limits>
@@ -10,10 +10,10 @@
 namespace binding {
 namespace {
 
-/// An array of real numbers, or one number for every place.
-class numbers {
+/// An array of real numbers, or one number that is broadcast.
+class any_numbers {
  public:
-  explicit numbers(const array& given)
+  explicit any_numbers(const array& given)
       : data_(given.data), type_(dtypes().at(given.dtype)), step_(given.size() == 1 ? 0 : 1) {
     if (type_.dlpack_code == complex_code)
       throw cubby::invalid_argument("cubby: this call does not take " + given.dtype);
@@ -25,42 +25,44 @@ class numbers {
 
   [[nodiscard]] CUBBY_HD std::int64_t integer(std::int64_t i) const {
     const bool is_signed = type_.dlpack_code == signed_code;
-    if (type_.bytes == 1) return is_signed ? std::int64_t{at<std::int8_t>(i)} : at<std::uint8_t>(i);
+    if (type_.bytes == 1)
+      return is_signed ? std::int64_t{element<std::int8_t>(i)} : element<std::uint8_t>(i);
     if (type_.bytes == 2)
-      return is_signed ? std::int64_t{at<std::int16_t>(i)} : at<std::uint16_t>(i);
+      return is_signed ? std::int64_t{element<std::int16_t>(i)} : element<std::uint16_t>(i);
     if (type_.bytes == 4)
-      return is_signed ? std::int64_t{at<std::int32_t>(i)} : at<std::uint32_t>(i);
-    return at<std::int64_t>(i);
+      return is_signed ? std::int64_t{element<std::int32_t>(i)} : element<std::uint32_t>(i);
+    return element<std::int64_t>(i);
   }
 
   [[nodiscard]] CUBBY_HD double real(std::int64_t i) const {
     if (type_.dlpack_code == signed_code) return static_cast<double>(integer(i));
     if (!is_float()) return static_cast<double>(static_cast<std::uint64_t>(integer(i)));
-    if (type_.dlpack_code == bfloat_code) return __bfloat162float(at<__nv_bfloat16>(i));
-    if (type_.bytes == 2) return __half2float(at<__half>(i));
-    return type_.bytes == 4 ? at<float>(i) : at<double>(i);
+    if (type_.dlpack_code == bfloat_code) return __bfloat162float(element<__nv_bfloat16>(i));
+    if (type_.bytes == 2) return __half2float(element<__half>(i));
+    return type_.bytes == 4 ? element<float>(i) : element<double>(i);
   }
 
   CUBBY_HD void set_integer(std::int64_t i, std::int64_t value) const {
-    if (type_.bytes == 1) at<std::uint8_t>(i) = static_cast<std::uint8_t>(value);
-    if (type_.bytes == 2) at<std::uint16_t>(i) = static_cast<std::uint16_t>(value);
-    if (type_.bytes == 4) at<std::uint32_t>(i) = static_cast<std::uint32_t>(value);
-    if (type_.bytes == 8) at<std::int64_t>(i) = value;
+    if (type_.bytes == 1) element<std::uint8_t>(i) = static_cast<std::uint8_t>(value);
+    if (type_.bytes == 2) element<std::uint16_t>(i) = static_cast<std::uint16_t>(value);
+    if (type_.bytes == 4) element<std::uint32_t>(i) = static_cast<std::uint32_t>(value);
+    if (type_.bytes == 8) element<std::int64_t>(i) = value;
   }
 
   CUBBY_HD void set_real(std::int64_t i, double value) const {
     if (type_.dlpack_code == bfloat_code) {
-      at<__nv_bfloat16>(i) = __double2bfloat16(value);
+      element<__nv_bfloat16>(i) = __double2bfloat16(value);
     } else if (type_.bytes == 2) {
-      at<__half>(i) = __double2half(value);
+      element<__half>(i) = __double2half(value);
     } else if (type_.bytes == 4) {
-      at<float>(i) = static_cast<float>(value);
+      element<float>(i) = static_cast<float>(value);
     } else {
-      at<double>(i) = value;
+      element<double>(i) = value;
     }
   }
 
-  /// The bits of a NaN that has been cast differ between the spaces, so a key's are set outright.
+  /// The bits of a NaN that has been cast differ between the spaces, so a key gets one canonical
+  /// NaN.
   CUBBY_HD void set_nan(std::int64_t i) const {
     set_integer(i, type_.bytes == 8 ? 0x7ff8000000000000 : type_.bytes == 4 ? 0x7fc00000 : 0x7fc0);
   }
@@ -69,7 +71,7 @@ class numbers {
   static constexpr std::uint8_t signed_code = 0, float_code = 2, bfloat_code = 4, complex_code = 5;
 
   template <class T>
-  [[nodiscard]] CUBBY_HD T& at(std::int64_t i) const {
+  [[nodiscard]] CUBBY_HD T& element(std::int64_t i) const {
     return static_cast<T*>(data_)[i * step_];
   }
 
@@ -87,14 +89,11 @@ const std::uint8_t* mask_of(const array& valid) {
 }
 
 struct cast_element {
-  numbers from;
-  numbers to;
+  any_numbers from;
+  any_numbers to;
   bool as_keys;
-  /// May be null.
-  const bool* skipped;
 
   CUBBY_HD void operator()(std::int64_t i) const {
-    if (skipped != nullptr && skipped[i]) return;
     if (!to.is_float()) return to.set_integer(i, from.integer(i));
     const double value = from.real(i);
     if (as_keys && cuda::std::isnan(value)) return to.set_nan(i);
@@ -103,9 +102,9 @@ struct cast_element {
 };
 
 struct take_element {
-  numbers from;
+  any_numbers from;
   const std::int32_t* rows;
-  numbers to;
+  any_numbers to;
 
   CUBBY_HD void operator()(std::int64_t i) const {
     if (to.is_float()) return to.set_real(i, from.real(rows[i]));
@@ -113,8 +112,8 @@ struct take_element {
   }
 };
 
-struct find_valid_eight {
-  numbers values;
+struct validity_byte {
+  any_numbers values;
   std::int64_t count;
   bool has_sentinel;
   std::int64_t sentinel;
@@ -157,7 +156,7 @@ struct flag_known {
   CUBBY_HD void operator()(std::int64_t i) const { out[i] = ids[i] >= 0; }
 };
 
-struct note_gap {
+struct find_missing {
   const bool* found;
   std::int64_t* first;
 
@@ -169,76 +168,74 @@ struct note_gap {
 };
 
 template <class Body>
-void for_each_element(std::size_t count, const Body& body, const place& at) {
-  in_space(at.device, [&](auto space) { for_each_index(space, count, body, stream_of(at)); });
+void for_each_element(std::size_t count, const Body& body, const context& ctx) {
+  in_space(ctx.device, [&](auto space) {
+    cubby::for_each_index<decltype(space)>(count, body, stream_of(ctx));
+  });
 }
 
-array flat_array(std::size_t count, const std::string& dtype, const place& at) {
-  return empty({static_cast<std::int64_t>(count)}, {1}, dtype, at);
+array flat_array(std::size_t count, const std::string& dtype, const context& ctx) {
+  return empty({static_cast<std::int64_t>(count)}, {1}, dtype, ctx);
 }
 
 }  // namespace
 
-void convert(const array& from, const array& to, bool as_keys, const place& at) {
-  for_each_element(to.size(), cast_element{numbers(from), numbers(to), as_keys, nullptr}, at);
+void convert(const array& from, const array& to, bool as_keys, const context& ctx) {
+  for_each_element(to.size(), cast_element{any_numbers(from), any_numbers(to), as_keys}, ctx);
 }
 
-void fill_gaps(const array& from, const array& found, const array& to, const place& at) {
-  for_each_element(to.size(),
-                   cast_element{numbers(from), numbers(to), false, flat<bool>(found).data()}, at);
-}
-
-std::optional<std::size_t> first_gap(const array& found, const place& at) {
+std::optional<std::size_t> first_missing(const array& found, const context& ctx) {
   auto first = static_cast<std::int64_t>(found.size());
   const array here{&first, "int64", {1}, {1}, host, true, nullptr};
-  const array there = flat_array(1, "int64", at);
-  copy(here, there, at);
+  const array there = flat_array(1, "int64", ctx);
+  copy(here, there, ctx);
   for_each_element(found.size(),
-                   note_gap{flat<bool>(found).data(), flat<std::int64_t>(there).data()}, at);
-  copy(there, here, at);
+                   find_missing{flat<bool>(found).data(), flat<std::int64_t>(there).data()}, ctx);
+  copy(there, here, ctx);
   if (static_cast<std::size_t>(first) == found.size()) return {};
   return first;
 }
 
-array take(const array& from, const array& rows, const place& at) {
-  array out = flat_array(rows.size(), from.dtype, at);
-  for_each_element(out.size(),
-                   take_element{numbers(from), flat<std::int32_t>(rows).data(), numbers(out)}, at);
+array take(const array& from, const array& rows, const context& ctx) {
+  array out = flat_array(rows.size(), from.dtype, ctx);
+  for_each_element(
+      out.size(),
+      take_element{any_numbers(from), flat<std::int32_t>(rows).data(), any_numbers(out)}, ctx);
   return out;
 }
 
 array validity_of(const array& values, std::optional<std::int64_t> sentinel, const array& valid,
-                  const place& at) {
-  array out = flat_array((values.size() + 7) / 8, "uint8", at);
+                  const context& ctx) {
+  array out = flat_array((values.size() + 7) / 8, "uint8", ctx);
   for_each_element(out.size(),
-                   find_valid_eight{numbers(values), static_cast<std::int64_t>(values.size()),
-                                    sentinel.has_value(), sentinel.value_or(0), mask_of(valid),
-                                    flat<std::uint8_t>(out).data()},
-                   at);
+                   validity_byte{any_numbers(values), static_cast<std::int64_t>(values.size()),
+                                 sentinel.has_value(), sentinel.value_or(0), mask_of(valid),
+                                 flat<std::uint8_t>(out).data()},
+                   ctx);
   return out;
 }
 
-array masked_ids(const array& ids, const array& valid, const place& at) {
-  array out = flat_array(ids.size(), "int32", at);
+array masked_ids(const array& ids, const array& valid, const context& ctx) {
+  array out = flat_array(ids.size(), "int32", ctx);
   for_each_element(
       out.size(),
-      mask_id{flat<std::int32_t>(ids).data(), mask_of(valid), flat<std::int32_t>(out).data()}, at);
+      mask_id{flat<std::int32_t>(ids).data(), mask_of(valid), flat<std::int32_t>(out).data()}, ctx);
   return out;
 }
 
-array paired_ids(const array& first, const array& second, const place& at) {
-  array out = flat_array(first.size(), "int64", at);
+array paired_ids(const array& first, const array& second, const context& ctx) {
+  array out = flat_array(first.size(), "int64", ctx);
   for_each_element(out.size(),
                    pair_ids{flat<std::int32_t>(first).data(), flat<std::int32_t>(second).data(),
                             flat<std::int64_t>(out).data()},
-                   at);
+                   ctx);
   return out;
 }
 
-array known_ids(const array& ids, const place& at) {
-  array out = empty(ids.shape, ids.strides, "bool", at);
+array known_ids(const array& ids, const context& ctx) {
+  array out = empty(ids.shape, ids.strides, "bool", ctx);
   for_each_element(out.size(), flag_known{flat<std::int32_t>(ids).data(), flat<bool>(out).data()},
-                   at);
+                   ctx);
   return out;
 }
 

@@ -25,28 +25,29 @@ class pending_decrefs {
   void add(PyObject* object) {
     const std::lock_guard lock(mutex_);
     objects_.push_back(object);
-    occupied_ = true;
+    has_objects_ = true;
   }
 
   /// Needs the GIL.
   void apply() {
-    if (!occupied_) return;
+    if (!has_objects_) return;
     for (PyObject* object : take()) Py_DECREF(object);
   }
 
  private:
   std::vector<PyObject*> take() {
     const std::lock_guard lock(mutex_);
-    occupied_ = false;
+    has_objects_ = false;
     return std::exchange(objects_, {});
   }
 
-  std::atomic<bool> occupied_{false};
+  std::atomic<bool> has_objects_{false};
   std::mutex mutex_;
   std::vector<PyObject*> objects_;
 };
 
-/// A reference that may be dropped without the GIL. It then lasts until a call next ends.
+/// A reference that may be dropped without the GIL. The decref is then deferred to the end of a
+/// call.
 inline std::shared_ptr<void> hold(nanobind::object object) {
   return {object.release().ptr(), [](PyObject* held) {
             if (!nanobind::is_alive()) return;
@@ -76,7 +77,7 @@ class released_gil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
-/// Takes the GIL back within a call, and lets go of what that call has dropped so far.
+/// Takes the GIL back within a call, and applies the pending decrefs.
 class acquired_gil {
  public:
   acquired_gil() {

@@ -2,11 +2,10 @@
 #include <shared_mutex>
 
 #include <cuda/functional>
-#include <cuda/std/bit>
 
 #include <cubby/hash/map.cuh>
 
-#include "dispatch.cuh"
+#include "remap.cuh"
 
 namespace binding {
 namespace {
@@ -29,42 +28,49 @@ class typed_map final : public hash_map {
         map_(expected_entries) {}
 
   std::size_t insert(const array& keys, const array& values, on_existing rule,
-                     const place& at) override {
-    const growth_lock lock(*this);
+                     const context& ctx) override {
+    const rehash_lock lock(*this);
     const auto k = flat<const K>(keys);
     const auto v = flat<const V>(values);
-    if (rule == on_existing::keep) return map_.insert(k, v, stream_of(at));
-    if (rule == on_existing::keep_first) return map_.insert(k, v, cubby::first_wins, stream_of(at));
+    if (rule == on_existing::keep) return map_.insert(k, v, stream_of(ctx));
+    if (rule == on_existing::keep_first)
+      return map_.insert(k, v, cubby::first_wins, stream_of(ctx));
     if (rule == on_existing::replace)
-      return map_.insert_or_assign(k, v, cubby::last_wins, stream_of(at));
+      return map_.insert_or_assign(k, v, cubby::last_wins, stream_of(ctx));
     // The map knows these operations, and has atomics and rules for NaN that fit each.
-    const auto apply = [&](auto op) { return map_.insert_or_apply(k, v, op, stream_of(at)); };
+    const auto apply = [&](auto op) { return map_.insert_or_apply(k, v, op, stream_of(ctx)); };
     if (rule == on_existing::sum) return apply(cuda::std::plus<>{});
     return rule == on_existing::min ? apply(cuda::minimum<>{}) : apply(cuda::maximum<>{});
   }
 
   void lookup(const array& keys, const std::optional<array>& out, const std::optional<array>& found,
-              std::uint64_t missing, const place& at) const override {
+              std::uint64_t missing, const context& ctx) const override {
     const std::shared_lock lock(mutex_);
     const auto k = flat<const K>(keys);
     const auto flags = found ? flat<bool>(*found) : cuda::std::span<bool>();
-    if (!out) return map_.contains(k, flags, stream_of(at));
-    using bits = std::conditional_t<sizeof(V) == 4, std::uint32_t, std::uint64_t>;
-    const auto filler = cuda::std::bit_cast<V>(static_cast<bits>(missing));
-    if (!found) return map_.lookup(k, flat<V>(*out), filler, stream_of(at));
-    map_.lookup(k, flat<V>(*out), flags, filler, stream_of(at));
+    if (!out) return map_.contains(k, flags, stream_of(ctx));
+    const auto filler = from_bits<V>(missing);
+    if (!found) return map_.lookup(k, flat<V>(*out), filler, stream_of(ctx));
+    map_.lookup(k, flat<V>(*out), flags, filler, stream_of(ctx));
   }
 
-  std::size_t erase(const array& keys, const place& at) override {
-    const std::unique_lock lock(mutex_);
-    return map_.erase(flat<const K>(keys), stream_of(at));
-  }
-
-  [[nodiscard]] std::pair<array, array> arrays(const place& at) const override {
+  [[nodiscard]] std::optional<std::size_t> remap(const array& labels, const array& out,
+                                                 std::optional<std::uint64_t> fill, bool keep,
+                                                 const context& ctx) const override {
     const std::shared_lock lock(mutex_);
-    auto entries = map_.retrieve_all(stream_of(at));
-    return {adopt(std::move(entries.keys), key_dtype_, at),
-            adopt(std::move(entries.values), value_dtype_, at)};
+    return remap_with<K, true>(map_, labels, out, fill, keep, ctx);
+  }
+
+  std::size_t erase(const array& keys, const context& ctx) override {
+    const std::unique_lock lock(mutex_);
+    return map_.erase(flat<const K>(keys), stream_of(ctx));
+  }
+
+  [[nodiscard]] std::pair<array, array> arrays(const context& ctx) const override {
+    const std::shared_lock lock(mutex_);
+    auto entries = map_.retrieve_all(stream_of(ctx));
+    return {adopt(std::move(entries.keys), key_dtype_, ctx),
+            adopt(std::move(entries.values), value_dtype_, ctx)};
   }
 
   [[nodiscard]] std::size_t size() const override {
@@ -82,13 +88,13 @@ class typed_map final : public hash_map {
                     : words_of(const_view_.emplace(map_.const_view()));
   }
 
-  std::size_t take_rejected(const place& at) override {
+  std::size_t take_rejected(const context& ctx) override {
     const std::unique_lock lock(mutex_);
-    return map_.take_rejected(stream_of(at));
+    return map_.take_rejected(stream_of(ctx));
   }
 
   void reserve(std::size_t entries) override {
-    const growth_lock lock(*this);
+    const rehash_lock lock(*this);
     map_.reserve(entries);
   }
 
@@ -100,14 +106,14 @@ class typed_map final : public hash_map {
  private:
   using map_type = cubby::hash_map<K, V, Space>;
 
-  /// For a call that may move the table. However that ends, the views follow.
-  class growth_lock {
+  /// The write lock for a call that may rehash. It refreshes the views, even if the call throws.
+  class rehash_lock {
    public:
-    explicit growth_lock(typed_map& owner) : owner_(owner), lock_(owner.mutex_) {}
-    growth_lock(const growth_lock&) = delete;
-    growth_lock& operator=(const growth_lock&) = delete;
+    explicit rehash_lock(typed_map& owner) : owner_(owner), lock_(owner.mutex_) {}
+    rehash_lock(const rehash_lock&) = delete;
+    rehash_lock& operator=(const rehash_lock&) = delete;
 
-    ~growth_lock() {
+    ~rehash_lock() {
       if (owner_.view_) owner_.view_.emplace(owner_.map_.view());
       if (owner_.const_view_) owner_.const_view_.emplace(owner_.map_.const_view());
     }
@@ -133,7 +139,11 @@ std::unique_ptr<hash_map> hash_map::make(const std::string& key_dtype,
   return in_space(device, [&](auto space) {
     return with_width<std::uint32_t, std::uint64_t>(key_dtype, [&](auto key) {
       return with_value_type(value_dtype, [&](auto value) {
-        using made = typed_map<decltype(key), decltype(value), decltype(space)>;
+        using V = decltype(value);
+        // Keys are only bits to the map. Their sign matters when `remap` keeps a label as a value.
+        using K = std::conditional_t<std::is_unsigned_v<V>, decltype(key),
+                                     std::make_signed_t<decltype(key)>>;
+        using made = typed_map<K, V, decltype(space)>;
         return std::unique_ptr<hash_map>(
             std::make_unique<made>(key_dtype, value_dtype, expected_entries));
       });

@@ -11,9 +11,9 @@
 namespace binding {
 
 /// While it lives, this thread's loops run Python's signal handlers, and end if one raises.
-class signal_checks {
+class signal_check_scope {
  public:
-  signal_checks() { next_check = clock::now() + interval; }
+  signal_check_scope() { next_check = clock::now() + interval; }
 
  private:
   using clock = std::chrono::steady_clock;

@@ -24,7 +24,7 @@ cubby::csr_view<const T, Index, Space> view_of(const matrix& given) {
 }
 
 template <class T>
-std::vector<T> list_of(const array& on_host) {
+std::vector<T> to_vector(const array& on_host) {
   return {flat<T>(on_host).begin(), flat<T>(on_host).end()};
 }
 

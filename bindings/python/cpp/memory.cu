@@ -30,8 +30,8 @@ class shared_resource final : public cubby::memory_resource<cubby::device_space>
   void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
     const auto borrowed = take(memory);
     if (borrowed.empty()) return pool_->deallocate(memory, bytes, stream);
-    // The library will hand the block out again in the order of its own stream alone.
-    if (stream.get() == stream_of(borrowed.mapped().at)) return;
+    // The library will reuse the block as soon as the stream that it was allocated on is ready.
+    if (is_on(borrowed.mapped(), stream.get())) return;
     if (cudaStreamSynchronize(stream.get()) != cudaSuccess) static_cast<void>(cudaGetLastError());
   }
 
@@ -43,8 +43,17 @@ class shared_resource final : public cubby::memory_resource<cubby::device_space>
   /// Work on a block this large hides the microseconds of a call into Python.
   static constexpr std::size_t large_bytes = std::size_t{16} << 20;
 
+  static bool is_on(const library_block& block, cudaStream_t stream) {
+    return block.stream == reinterpret_cast<std::uintptr_t>(stream);
+  }
+
   void* borrow(const library_block& block, cudaStream_t stream) {
-    if (stream != stream_of(block.at)) check(cudaStreamSynchronize(stream_of(block.at)));
+    // Work that was queued before the library freed the block may still be using it.
+    if (!block.stream) {
+      check(cudaDeviceSynchronize());
+    } else if (!is_on(block, stream)) {
+      check(cudaStreamSynchronize(stream_of({device_, *block.stream, nullptr})));
+    }
     const std::lock_guard lock(mutex_);
     borrowed_.emplace(block.data, block);
     return block.data;

@@ -9,6 +9,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
+#include <nanobind/typing.h>
 
 #include <cubby/core/error.cuh>
 
@@ -18,11 +19,14 @@
 #include "interrupts.hpp"
 
 namespace nb = nanobind;
+using namespace nb::literals;
 using namespace binding;
 
 namespace {
 
 using no_gil = nb::call_guard<released_gil>;
+/// For every call that may allocate GPU memory, whether or not it takes a context.
+using in_context = nb::call_policy<record_context>;
 
 std::string name_of(nb::dlpack::dtype type) {
   for (const auto& [name, info] : dtypes()) {
@@ -59,7 +63,7 @@ array from_capsule(nb::handle capsule) {
 }
 
 /// The flags of an unused capsule, if it has a version. nanobind tells only the first of them.
-std::optional<std::uint64_t> dlpack_flags(const nb::capsule& capsule) {
+std::optional<std::uint64_t> dlpack_flags(nb::handle capsule) {
   struct versioned_header {
     std::uint32_t major, minor;
     void* context;
@@ -67,7 +71,7 @@ std::optional<std::uint64_t> dlpack_flags(const nb::capsule& capsule) {
     std::uint64_t flags;
   };
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") == 0) return {};
-  return static_cast<const versioned_header*>(capsule.data())->flags;
+  return static_cast<const versioned_header*>(nb::borrow<nb::capsule>(capsule).data())->flags;
 }
 
 nb::ndarray<nb::array_api> export_array(const nb::object& self) {
@@ -97,15 +101,18 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 void bind_arrays(nb::module_& module) {
-  nb::class_<place>(module, "Place", nb::dynamic_attr())
+  nb::class_<context>(module, "Context")
       .def(
           "__init__",
-          [](place* self, int device, std::uintptr_t stream, nb::object owner) {
-            new (self) place{device, stream, hold(std::move(owner))};
+          [](context* self, int device, std::uintptr_t stream, nb::object owner,
+             nb::handle library) {
+            new (self) context{device, stream, hold(std::move(owner)), library.ptr()};
           },
-          nb::arg(), nb::arg(), nb::arg().none())
-      .def_ro("device", &place::device)
-      .def_ro("stream", &place::stream);
+          "device"_a, "stream"_a = 0, "stream_owner"_a = nb::none(), "library"_a = nb::none())
+      .def_ro("device", &context::device)
+      .def_ro("stream", &context::stream)
+      .def("is_current_in",
+           [](const context& self, nb::handle library) { return self.library == library.ptr(); });
 
   nb::class_<array>(module, "Array", nb::dynamic_attr())
       .def_static("from_capsule", from_capsule)
@@ -115,68 +122,38 @@ void bind_arrays(nb::module_& module) {
             void* data = reinterpret_cast<void*>(address);  // NOLINT(*-int-to-ptr)
             return array{data, dtype, {size}, {1}, device, false, nullptr};
           })
-      .def_static("empty", empty, no_gil())
+      .def_static("empty", empty, no_gil(), in_context())
       .def("view",
            [](array self, const std::string& dtype, const extents& shape, const extents& strides,
               std::size_t first) {
              self.data = static_cast<std::byte*>(self.data) + first * dtypes().at(self.dtype).bytes;
              return array{self.data, dtype, shape, strides, self.device, self.writable, self.owner};
            })
-      .def("export", export_array)
+      .def("export", export_array, nb::sig("def export(self) -> object"))
       .def_prop_ro("address",
                    [](const array& self) { return reinterpret_cast<std::uintptr_t>(self.data); })
       .def_prop_ro("size", &array::size)
-      .def_prop_ro("is_in_c_order", &array::is_in_c_order)
+      .def_prop_ro("is_c_contiguous", &array::is_c_contiguous)
       .def_ro("dtype", &array::dtype)
       .def_ro("shape", &array::shape)
       .def_ro("strides", &array::strides)
       .def_ro("device", &array::device)
       .def_ro("writable", &array::writable);
   module.def("dlpack_flags", dlpack_flags);
-  module.def("copy", copy, no_gil());
-  module.def("convert", convert, no_gil());
+  module.def("copy", copy, no_gil(), in_context());
+  module.def("convert", convert, no_gil(), in_context());
 }
 
 void bind_labels(nb::module_& module) {
   nb::class_<remap_table>(module, "RemapTable")
-      .def_static("make", &remap_table::make, no_gil())
-      .def("apply", &remap_table::apply, no_gil());
-  module.def("renumber", renumber, no_gil());
-  module.def("fill_gaps", fill_gaps, no_gil());
-  module.def("first_gap", first_gap, no_gil());
-}
-
-/// Matrices from three capsules each, their entries, and the types of their indices and values.
-/// There are none unless they share those types and the device of `at`, and need no packing.
-std::optional<std::tuple<std::vector<matrix>, std::size_t, std::string, std::string>>
-plain_matrices(const nb::list& capsules, std::size_t rows, std::size_t columns, const place& at) {
-  std::vector<matrix> made;
-  std::size_t entries = 0;
-  std::string index_dtype;
-  std::string dtype;
-  for (std::size_t i = 0; i < capsules.size(); i += 3) {
-    csr_arrays arrays{from_capsule(capsules[i]), from_capsule(capsules[i + 1]),
-                      from_capsule(capsules[i + 2])};
-    const auto& [offsets, indices, values] = arrays;
-    if (made.empty()) std::tie(index_dtype, dtype) = std::tie(offsets.dtype, values.dtype);
-    const auto is = [&](const array& part, const std::string& type, std::size_t size) {
-      return part.dtype == type && part.device == at.device && part.shape.size() == 1 &&
-             part.size() == size && part.is_in_c_order();
-    };
-    const std::size_t nnz = values.size();
-    if (!is(offsets, index_dtype, rows + 1) || !is(indices, index_dtype, nnz) ||
-        !is(values, dtype, nnz))
-      return {};
-    entries += nnz;
-    made.push_back({columns, std::move(arrays)});
-  }
-  if (made.empty()) return {};
-  return std::tuple{std::move(made), entries, index_dtype, dtype};
+      .def_static("build", &remap_table::build, no_gil(), in_context())
+      .def("remap", &remap_table::remap, no_gil(), in_context());
+  module.def("renumber", renumber, no_gil(), in_context());
+  module.def("first_missing", first_missing, no_gil(), in_context());
 }
 
 void bind_sparse(nb::module_& module) {
   nb::class_<matrix>(module, "Matrix").def(nb::init<std::size_t, csr_arrays>());
-  module.def("plain_matrices", plain_matrices);
   nb::class_<sparse_calls>(module, "SparseCalls")
       .def_static(
           "of",
@@ -186,16 +163,16 @@ void bind_sparse(nb::module_& module) {
                                        : integer_calls());
           },
           nb::rv_policy::reference)
-      .def("geam", &sparse_calls::geam, no_gil())
-      .def("transpose", &sparse_calls::transpose, no_gil())
-      .def("linear_combination", &sparse_calls::linear_combination, no_gil())
-      .def("spmv", &sparse_calls::spmv, no_gil());
+      .def("geam", &sparse_calls::geam, no_gil(), in_context())
+      .def("transpose", &sparse_calls::transpose, no_gil(), in_context())
+      .def("linear_combination", &sparse_calls::linear_combination, no_gil(), in_context())
+      .def("spmv", &sparse_calls::spmv, no_gil(), in_context());
   nb::class_<sparse_plan>(module, "SparsePlan")
-      .def_static("for_sum", &sparse_plan::for_sum, no_gil())
-      .def_static("for_assembly", &sparse_plan::for_assembly, no_gil())
+      .def_static("for_sum", &sparse_plan::for_sum, no_gil(), in_context())
+      .def_static("for_assembly", &sparse_plan::for_assembly, no_gil(), in_context())
       .def("nnz", &sparse_plan::nnz)
-      .def("pattern", &sparse_plan::pattern, no_gil())
-      .def("run", &sparse_plan::run, no_gil());
+      .def("pattern", &sparse_plan::pattern, no_gil(), in_context())
+      .def("run", &sparse_plan::run, no_gil(), in_context());
 }
 
 void bind_relational(nb::module_& module) {
@@ -205,10 +182,10 @@ void bind_relational(nb::module_& module) {
       .def_ro("offsets", &key_column::offsets)
       .def_ro("valid", &key_column::valid);
   nb::class_<key_index>(module, "KeyIndex")
-      .def_static("make", &key_index::make, no_gil())
-      .def("insert", &key_index::insert, no_gil())
-      .def("lookup", &key_index::lookup, no_gil())
-      .def("keys", &key_index::keys, no_gil())
+      .def_static("make", &key_index::make, no_gil(), in_context())
+      .def("insert", &key_index::insert, no_gil(), in_context())
+      .def("lookup", &key_index::lookup, no_gil(), in_context())
+      .def("keys", &key_index::keys, no_gil(), in_context())
       .def("size", &key_index::size, no_gil());
   nb::enum_<join_kind>(module, "Join")
       .value("inner", join_kind::inner)
@@ -220,13 +197,13 @@ void bind_relational(nb::module_& module) {
       .value("sum_and_count", aggregate_pair::sum_and_count)
       .value("min_and_max", aggregate_pair::min_and_max)
       .value("mean_and_variance", aggregate_pair::mean_and_variance);
-  module.def("join", join, no_gil());
-  module.def("aggregate", aggregate, no_gil());
-  module.def("take", take, no_gil());
-  module.def("validity_of", validity_of, no_gil());
-  module.def("masked_ids", masked_ids, no_gil());
-  module.def("paired_ids", paired_ids, no_gil());
-  module.def("known_ids", known_ids, no_gil());
+  module.def("join", join, no_gil(), in_context());
+  module.def("aggregate", aggregate, no_gil(), in_context());
+  module.def("take", take, no_gil(), in_context());
+  module.def("validity_of", validity_of, no_gil(), in_context());
+  module.def("masked_ids", masked_ids, no_gil(), in_context());
+  module.def("paired_ids", paired_ids, no_gil(), in_context());
+  module.def("known_ids", known_ids, no_gil(), in_context());
 }
 
 void bind_hash_map(nb::module_& module) {
@@ -237,18 +214,17 @@ void bind_hash_map(nb::module_& module) {
       .value("sum", hash_map::on_existing::sum)
       .value("min", hash_map::on_existing::min)
       .value("max", hash_map::on_existing::max);
-  nb::class_<hash_map>(module, "HashMap")
-      .def_static("make", &hash_map::make, no_gil())
-      .def("insert", &hash_map::insert, no_gil())
-      .def("lookup", &hash_map::lookup, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
-           nb::arg(), no_gil())
-      .def("erase", &hash_map::erase, no_gil())
-      .def("arrays", &hash_map::arrays, no_gil())
+  nb::class_<hash_map, remap_table>(module, "HashMap")
+      .def_static("make", &hash_map::make, no_gil(), in_context())
+      .def("insert", &hash_map::insert, no_gil(), in_context())
+      .def("lookup", &hash_map::lookup, no_gil(), in_context())
+      .def("erase", &hash_map::erase, no_gil(), in_context())
+      .def("arrays", &hash_map::arrays, no_gil(), in_context())
       .def("size", &hash_map::size, no_gil())
-      .def("view", &hash_map::view, no_gil(), nb::keep_alive<0, 1>())
-      .def("take_rejected", &hash_map::take_rejected, no_gil())
-      .def("reserve", &hash_map::reserve, no_gil())
-      .def("clear", &hash_map::clear, no_gil());
+      .def("view", &hash_map::view, no_gil(), in_context(), nb::keep_alive<0, 1>())
+      .def("take_rejected", &hash_map::take_rejected, no_gil(), in_context())
+      .def("reserve", &hash_map::reserve, no_gil(), in_context())
+      .def("clear", &hash_map::clear, no_gil(), in_context());
 }
 
 void bind_store(nb::module_& module) {
@@ -262,33 +238,33 @@ void bind_store(nb::module_& module) {
   nb::class_<training>(module, "Training")
       .def(nb::init<std::uint8_t, float, float, double, double, float, std::uint64_t>());
   nb::class_<embedding_store>(module, "EmbeddingStore")
-      .def_static("make", &embedding_store::make, no_gil())
-      .def("write", &embedding_store::write, no_gil())
-      .def("erase", &embedding_store::erase, no_gil())
-      .def("prefetch", &embedding_store::prefetch, no_gil())
-      .def("lookup", &embedding_store::lookup, no_gil())
-      .def("lookup_pooled", &embedding_store::lookup_pooled, no_gil())
-      .def("lookup_async", &embedding_store::lookup_async, no_gil())
-      .def("apply_gradients", &embedding_store::apply_gradients, no_gil())
-      .def("export_entries", &embedding_store::export_entries, no_gil())
-      .def("import_entries", &embedding_store::import_entries, no_gil())
-      .def("flush", &embedding_store::flush, no_gil())
+      .def_static("make", &embedding_store::make, no_gil(), in_context())
+      .def("write", &embedding_store::write, no_gil(), in_context())
+      .def("erase", &embedding_store::erase, no_gil(), in_context())
+      .def("prefetch", &embedding_store::prefetch, no_gil(), in_context())
+      .def("lookup", &embedding_store::lookup, no_gil(), in_context())
+      .def("lookup_pooled", &embedding_store::lookup_pooled, no_gil(), in_context())
+      .def("lookup_async", &embedding_store::lookup_async, no_gil(), in_context())
+      .def("apply_gradients", &embedding_store::apply_gradients, no_gil(), in_context())
+      .def("export_entries", &embedding_store::export_entries, no_gil(), in_context())
+      .def("import_entries", &embedding_store::import_entries, no_gil(), in_context())
+      .def("flush", &embedding_store::flush, no_gil(), in_context())
       .def("steps", &embedding_store::steps, no_gil())
       .def("state_width", &embedding_store::state_width)
-      .def("arrays", &embedding_store::arrays, no_gil())
+      .def("arrays", &embedding_store::arrays, no_gil(), in_context())
       .def("memory", &embedding_store::memory, no_gil())
       .def("size", &embedding_store::size, no_gil())
-      .def("set_promotion", &embedding_store::set_promotion, no_gil())
-      .def("clear", &embedding_store::clear, no_gil());
+      .def("set_promotion", &embedding_store::set_promotion, no_gil(), in_context())
+      .def("clear", &embedding_store::clear, no_gil(), in_context());
 }
 
 void bind_solver(nb::module_& module) {
   nb::class_<solve_options>(module, "SolveOptions")
       .def(nb::init<double, std::vector<double>, double, double, double, std::uint32_t>());
   nb::class_<solver>(module, "Solver")
-      .def_static("load", &solver::load, no_gil())
-      .def("solve", &solver::solve, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-           no_gil());
+      .def_static("load", &solver::load, no_gil(), in_context())
+      .def("solve", &solver::solve, "inputs"_a, "times"_a, "options"_a, "report"_a.none(), "ctx"_a,
+           no_gil(), in_context());
   module.def("architecture", architecture);
   module.def("toolkit_includes", [] { return std::vector<std::string>{TOOLKIT_INCLUDES}; });
 }
@@ -305,10 +281,14 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
   bind_hash_map(module);
   bind_store(module);
   bind_solver(module);
-  module.def("checking_signals", [](const nb::callable& call) {
-    const signal_checks checks;
-    return call();
-  });
+  module.attr("T") = nb::type_var("T");
+  module.def(
+      "call_interruptibly",
+      [](const nb::callable& call) {
+        const signal_check_scope checks;
+        return call();
+      },
+      nb::sig("def call_interruptibly(call: collections.abc.Callable[[], T], /) -> T"));
   module.def("gpu_available", gpu_available, no_gil());
   module.def("current_gpu", current_gpu);
   module.def("prefer_allocator_of", prefer_allocator_of);

@@ -20,7 +20,7 @@ void run_plan(const cubby::linear_combination_plan<Index, Space>& plan,
   std::vector<cuda::std::span<const T>> ranges;
   ranges.reserve(values.size());
   for (const array& each : values) ranges.push_back(flat<const T>(each));
-  plan.run(list_of<T>(*scalars), ranges, flat<T>(out), stream);
+  plan.run(to_vector<T>(*scalars), ranges, flat<T>(out), stream);
 }
 
 template <class Plan>
@@ -33,15 +33,15 @@ class typed_plan final : public sparse_plan {
 
   [[nodiscard]] std::size_t nnz() const override { return plan_.nnz(); }
 
-  [[nodiscard]] std::pair<array, array> pattern(const place& at) const override {
+  [[nodiscard]] std::pair<array, array> pattern(const context& ctx) const override {
     const char* dtype = sizeof(typename Plan::index_type) == 4 ? "int32" : "int64";
-    return {copy_of(plan_.row_offsets(), dtype, at), copy_of(plan_.column_indices(), dtype, at)};
+    return {copy_of(plan_.row_offsets(), dtype, ctx), copy_of(plan_.column_indices(), dtype, ctx)};
   }
 
   void run(const std::optional<array>& scalars, const std::vector<array>& values, const array& out,
-           const place& at) const override {
+           const context& ctx) const override {
     const auto run_as = [&](auto value) {
-      run_plan<decltype(value)>(plan_, scalars, values, out, stream_of(at));
+      run_plan<decltype(value)>(plan_, scalars, values, out, stream_of(ctx));
     };
     if (out.dtype[0] == 'c') return with_width<float2, double2>(out.dtype, run_as);
     with_width<float, double>(out.dtype, run_as);
@@ -59,8 +59,8 @@ std::unique_ptr<sparse_plan> boxed(Plan plan) {
 }  // namespace
 
 std::unique_ptr<sparse_plan> sparse_plan::for_sum(const std::vector<matrix>& terms,
-                                                  const place& at) {
-  return in_space(at.device, [&](auto space) {
+                                                  const context& ctx) {
+  return in_space(ctx.device, [&](auto space) {
     return with_index(std::get<0>(terms.at(0).arrays).dtype, [&](auto index) {
       using Index = decltype(index);
       using Space = decltype(space);
@@ -68,7 +68,7 @@ std::unique_ptr<sparse_plan> sparse_plan::for_sum(const std::vector<matrix>& ter
       std::vector<cubby::csr_view<const float, Index, Space>> views;
       views.reserve(terms.size());
       for (const matrix& each : terms) views.push_back(view_of<float, Index, Space>(each));
-      return boxed(cubby::linear_combination_plan<Index, Space>(views, stream_of(at)));
+      return boxed(cubby::linear_combination_plan<Index, Space>(views, stream_of(ctx)));
     });
   });
 }
@@ -76,13 +76,13 @@ std::unique_ptr<sparse_plan> sparse_plan::for_sum(const std::vector<matrix>& ter
 std::unique_ptr<sparse_plan> sparse_plan::for_assembly(std::size_t rows, std::size_t columns,
                                                        const array& row_indices,
                                                        const array& column_indices,
-                                                       const place& at) {
-  return in_space(at.device, [&](auto space) {
+                                                       const context& ctx) {
+  return in_space(ctx.device, [&](auto space) {
     return with_index(row_indices.dtype, [&](auto index) {
       using Index = decltype(index);
       return boxed(cubby::assembly_plan<Index, decltype(space)>(
           rows, columns, flat<const Index>(row_indices), flat<const Index>(column_indices),
-          stream_of(at)));
+          stream_of(ctx)));
     });
   });
 }

@@ -1,6 +1,4 @@
-#include <cubby/hash/remap.cuh>
-
-#include "dispatch.cuh"
+#include "remap.cuh"
 
 namespace binding {
 namespace {
@@ -25,27 +23,16 @@ auto make_map(const array& keys, const array& values, cudaStream_t stream) {
 template <class Space, class Label, class Value>
 class typed_table final : public remap_table {
  public:
-  typed_table(const array& keys, const array& values, const place& at)
-      : table_(make_map<Space, Label, Value>(keys, values, stream_of(at)), stream_of(at)) {
+  typed_table(const array& keys, const array& values, const context& ctx)
+      : table_(make_map<Space, Label, Value>(keys, values, stream_of(ctx)), stream_of(ctx)) {
     // It may outlive the stream.
     table_.set_stream(cudaStream_t{});
   }
 
-  [[nodiscard]] std::optional<std::size_t> apply(const array& labels, const array& out,
-                                                 std::optional<std::uint64_t> fill,
-                                                 [[maybe_unused]] bool keep,
-                                                 const place& at) const override try {
-    const auto run = [&](const auto& policy) {
-      cubby::remap(table_, flat<const Label>(labels), flat<Value>(out), policy, stream_of(at));
-      return std::nullopt;
-    };
-    if (fill) return run(cubby::fill_missing(static_cast<Value>(*fill)));
-    if constexpr (std::is_same_v<Label, Value>) {
-      if (keep) return run(cubby::keep_missing);
-    }
-    return run(cubby::throw_on_missing);
-  } catch (const cubby::missing_label& missing) {
-    return missing.index();
+  [[nodiscard]] std::optional<std::size_t> remap(const array& labels, const array& out,
+                                                 std::optional<std::uint64_t> fill, bool keep,
+                                                 const context& ctx) const override {
+    return remap_with<Label, std::is_same_v<Label, Value>>(table_, labels, out, fill, keep, ctx);
   }
 
  private:
@@ -54,13 +41,13 @@ class typed_table final : public remap_table {
 
 }  // namespace
 
-std::unique_ptr<remap_table> remap_table::make(const array& keys, const array& values,
-                                               const place& at) {
-  return in_space(at.device, [&](auto space) {
+std::unique_ptr<remap_table> remap_table::build(const array& keys, const array& values,
+                                                const context& ctx) {
+  return in_space(ctx.device, [&](auto space) {
     return with_bits(keys.dtype, [&](auto label) {
       return with_bits(values.dtype, [&](auto value) -> std::unique_ptr<remap_table> {
         return std::make_unique<typed_table<decltype(space), decltype(label), decltype(value)>>(
-            keys, values, at);
+            keys, values, ctx);
       });
     });
   });

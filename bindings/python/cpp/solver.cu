@@ -7,7 +7,7 @@
 namespace binding {
 namespace {
 
-/// Each report waits for the GIL, so they are kept apart.
+/// Each report waits for the GIL, so they are at least 50 ms apart.
 std::function<void(std::size_t)> throttled(const solver::reporter& report, std::size_t members) {
   using clock = std::chrono::steady_clock;
   if (!report) return {};
@@ -21,11 +21,11 @@ std::function<void(std::size_t)> throttled(const solver::reporter& report, std::
 template <class T, class Space>
 class typed_solver final : public solver {
  public:
-  typed_solver(const std::string& path, const place& at) : solver_(path, stream_of(at)) {}
+  typed_solver(const std::string& path, const context& ctx) : solver_(path, stream_of(ctx)) {}
 
   [[nodiscard]] std::vector<array> solve(const array& inputs, const std::vector<double>& times,
                                          const solve_options& given, const reporter& report,
-                                         const place& at) const override {
+                                         const context& ctx) const override {
     const auto members = static_cast<std::size_t>(inputs.shape.at(0));
     cubby::solve_options options;
     options.rtol = given.rtol;
@@ -36,15 +36,15 @@ class typed_solver final : public solver {
     options.max_step = given.max_step;
     options.max_steps = given.max_steps;
     options.progress = throttled(report, members);
-    return in_space(at.device, [&](auto) {
-      auto run = solver_.solve(members, flat<const T>(inputs), times, options, stream_of(at));
-      return std::vector{adopt(std::move(run.outputs), inputs.dtype, at),
-                         adopt(std::move(run.final_outputs), inputs.dtype, at),
-                         adopt(std::move(run.end_times), "float64", at),
-                         adopt(std::move(run.status), "uint8", at),
-                         adopt(std::move(run.steps), "int32", at),
-                         adopt(std::move(run.rejected_steps), "int32", at),
-                         adopt(std::move(run.last_stops), "int32", at)};
+    return in_space(ctx.device, [&](auto) {
+      auto run = solver_.solve(members, flat<const T>(inputs), times, options, stream_of(ctx));
+      return std::vector{adopt(std::move(run.outputs), inputs.dtype, ctx),
+                         adopt(std::move(run.final_outputs), inputs.dtype, ctx),
+                         adopt(std::move(run.end_times), "float64", ctx),
+                         adopt(std::move(run.status), "uint8", ctx),
+                         adopt(std::move(run.steps), "int32", ctx),
+                         adopt(std::move(run.rejected_steps), "int32", ctx),
+                         adopt(std::move(run.last_stops), "int32", ctx)};
     });
   }
 
@@ -55,10 +55,10 @@ class typed_solver final : public solver {
 }  // namespace
 
 std::unique_ptr<solver> solver::load(const std::string& path, const std::string& dtype,
-                                     const place& at) {
-  return in_space(at.device, [&](auto space) {
+                                     const context& ctx) {
+  return in_space(ctx.device, [&](auto space) {
     return with_width<float, double>(dtype, [&](auto scalar) -> std::unique_ptr<solver> {
-      return std::make_unique<typed_solver<decltype(scalar), decltype(space)>>(path, at);
+      return std::make_unique<typed_solver<decltype(scalar), decltype(space)>>(path, ctx);
     });
   });
 }

@@ -55,13 +55,13 @@ auto with_canonical(const std::vector<matrix>& given, cudaStream_t stream, const
 }
 
 template <class T, class Index, class Space>
-csr_arrays arrays_of(cubby::csr_matrix<T, Index, Space>&& result, const matrix& model,
-                     const place& at) {
+csr_arrays arrays_of(cubby::csr_matrix<T, Index, Space>&& result, const matrix& prototype,
+                     const context& ctx) {
   auto parts = std::move(result).release();
-  const std::string& index_dtype = std::get<0>(model.arrays).dtype;
-  return {adopt(std::move(parts.row_offsets), index_dtype, at),
-          adopt(std::move(parts.column_indices), index_dtype, at),
-          adopt(std::move(parts.values), std::get<2>(model.arrays).dtype, at)};
+  const std::string& index_dtype = std::get<0>(prototype.arrays).dtype;
+  return {adopt(std::move(parts.row_offsets), index_dtype, ctx),
+          adopt(std::move(parts.column_indices), index_dtype, ctx),
+          adopt(std::move(parts.values), std::get<2>(prototype.arrays).dtype, ctx)};
 }
 
 template <class Narrow, class Wide>
@@ -69,47 +69,47 @@ class typed_calls final : public sparse_calls {
  public:
   [[nodiscard]] csr_arrays geam(const array& scalars, const matrix& a, const matrix& b,
                                 const std::optional<csr_arrays>& room,
-                                const place& at) const override {
-    return with_views({a, b}, at, [&](auto value, const auto& views) {
+                                const context& ctx) const override {
+    return with_views({a, b}, ctx, [&](auto value, const auto& views) {
       const auto factors = flat<decltype(value)>(scalars);
-      if (room) return geam_into(*room, factors[0], views[0], factors[1], views[1], stream_of(at));
-      return arrays_of(cubby::geam(factors[0], views[0], factors[1], views[1], stream_of(at)), a,
-                       at);
+      if (room) return geam_into(*room, factors[0], views[0], factors[1], views[1], stream_of(ctx));
+      return arrays_of(cubby::geam(factors[0], views[0], factors[1], views[1], stream_of(ctx)), a,
+                       ctx);
     });
   }
 
-  [[nodiscard]] csr_arrays transpose(const matrix& a, const place& at) const override {
-    return with_views({a}, at, [&](auto, const auto& views) {
-      return arrays_of(canonical_transpose(views[0], stream_of(at)), a, at);
+  [[nodiscard]] csr_arrays transpose(const matrix& a, const context& ctx) const override {
+    return with_views({a}, ctx, [&](auto, const auto& views) {
+      return arrays_of(canonical_transpose(views[0], stream_of(ctx)), a, ctx);
     });
   }
 
   [[nodiscard]] csr_arrays linear_combination([[maybe_unused]] const array& scalars,
                                               [[maybe_unused]] const std::vector<matrix>& terms,
-                                              [[maybe_unused]] const place& at) const override {
+                                              [[maybe_unused]] const context& ctx) const override {
     if constexpr (std::is_integral_v<Wide>) {
       throw cubby::invalid_argument("cubby: linear_combination does not take integers");
     } else {
-      return with_views(terms, at, [&](auto value, const auto& views) {
+      return with_views(terms, ctx, [&](auto value, const auto& views) {
         return arrays_of(
-            cubby::linear_combination(list_of<decltype(value)>(scalars), views, stream_of(at)),
-            terms[0], at);
+            cubby::linear_combination(to_vector<decltype(value)>(scalars), views, stream_of(ctx)),
+            terms[0], ctx);
       });
     }
   }
 
   void spmv([[maybe_unused]] const array& scalars, [[maybe_unused]] const matrix& a,
             [[maybe_unused]] const array& x, [[maybe_unused]] const array& y,
-            [[maybe_unused]] const place& at) const override {
+            [[maybe_unused]] const context& ctx) const override {
     if constexpr (std::is_integral_v<Wide>) {
       throw cubby::invalid_argument("cubby: spmv does not take integers");
     } else {
-      with_views({a}, at, [&](auto value, const auto& views) {
+      with_views({a}, ctx, [&](auto value, const auto& views) {
         using T = decltype(value);
         // The product finds a fault only as it writes `y`. A GPU would have to wait for this.
-        if (at.device == host) cubby::validate(views[0]);
+        if (ctx.device == host) cubby::validate(views[0]);
         cubby::spmv(flat<T>(scalars)[0], views[0], flat<const T>(x), flat<T>(scalars)[1],
-                    flat<T>(y), stream_of(at));
+                    flat<T>(y), stream_of(ctx));
       });
     }
   }
@@ -117,12 +117,12 @@ class typed_calls final : public sparse_calls {
  private:
   /// Calls `use(T{}, views)`.
   template <class Use>
-  static auto with_views(const std::vector<matrix>& given, const place& at, const Use& use) {
-    return in_space(at.device, [&](auto space) {
+  static auto with_views(const std::vector<matrix>& given, const context& ctx, const Use& use) {
+    return in_space(ctx.device, [&](auto space) {
       return with_width<Narrow, Wide>(std::get<2>(given[0].arrays).dtype, [&](auto value) {
         return with_index(std::get<0>(given[0].arrays).dtype, [&](auto index) {
           return with_canonical<decltype(value), decltype(index), decltype(space)>(
-              given, stream_of(at), [&](const auto& views) { return use(value, views); });
+              given, stream_of(ctx), [&](const auto& views) { return use(value, views); });
         });
       });
     });

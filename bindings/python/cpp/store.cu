@@ -40,76 +40,77 @@ class typed_store final : public embedding_store {
       : key_dtype_(std::move(key_dtype)), dtype_(std::move(dtype)), store_(options) {}
 
   std::size_t write(write_kind kind, const array& keys, const array& rows,
-                    const place& at) override {
+                    const context& ctx) override {
     const auto k = flat<const Key>(keys);
-    if (kind == write_kind::insert) return store_.insert(k, flat<T>(rows), stream_of(at));
-    if (kind == write_kind::update) return store_.update(k, flat<T>(rows), stream_of(at));
-    return store_.accumulate(k, flat<T>(rows), stream_of(at));
+    if (kind == write_kind::insert) return store_.insert(k, flat<T>(rows), stream_of(ctx));
+    if (kind == write_kind::update) return store_.update(k, flat<T>(rows), stream_of(ctx));
+    return store_.accumulate(k, flat<T>(rows), stream_of(ctx));
   }
 
-  std::size_t erase(const array& keys, const place& at) override {
-    return store_.erase(flat<const Key>(keys), stream_of(at));
+  std::size_t erase(const array& keys, const context& ctx) override {
+    return store_.erase(flat<const Key>(keys), stream_of(ctx));
   }
 
-  void prefetch(const array& keys, const place& at) override {
-    store_.prefetch(flat<const Key>(keys), stream_of(at));
+  void prefetch(const array& keys, const context& ctx) override {
+    store_.prefetch(flat<const Key>(keys), stream_of(ctx));
   }
 
   counts lookup(const array& keys, const array& out, const array& tiers,
-                const place& at) const override {
+                const context& ctx) const override {
     const auto k = flat<const Key>(keys);
     const cubby::embedding_hits hits =
         tiers.size() == 0
-            ? store_.lookup(k, flat<T>(out), stream_of(at))
-            : store_.lookup(k, flat<T>(out), flat<cubby::embedding_tier>(tiers), stream_of(at));
+            ? store_.lookup(k, flat<T>(out), stream_of(ctx))
+            : store_.lookup(k, flat<T>(out), flat<cubby::embedding_tier>(tiers), stream_of(ctx));
     return {{"missing", hits.missing}, {"cache", hits.cache}, {"host", hits.host}};
   }
 
   void lookup_pooled(const array& keys, const bags& grouping, const array& out,
-                     const place& at) const override {
-    store_.lookup_pooled(flat<const Key>(keys), bags_of(grouping), flat<T>(out), stream_of(at));
+                     const context& ctx) const override {
+    store_.lookup_pooled(flat<const Key>(keys), bags_of(grouping), flat<T>(out), stream_of(ctx));
   }
 
   void lookup_async(const array& keys, const std::optional<bags>& grouping, const array& out,
-                    const place& at) const override {
+                    const context& ctx) const override {
     const auto k = flat<const Key>(keys);
-    if (!grouping) return store_.lookup_async(k, flat<T>(out), stream_of(at));
-    store_.lookup_pooled_async(k, bags_of(*grouping), flat<T>(out), stream_of(at));
+    if (!grouping) return store_.lookup_async(k, flat<T>(out), stream_of(ctx));
+    store_.lookup_pooled_async(k, bags_of(*grouping), flat<T>(out), stream_of(ctx));
   }
 
   void apply_gradients([[maybe_unused]] const array& keys,
                        [[maybe_unused]] const std::optional<bags>& grouping,
                        [[maybe_unused]] const array& gradients,
                        [[maybe_unused]] double learning_rate,
-                       [[maybe_unused]] const place& at) override {
+                       [[maybe_unused]] const context& ctx) override {
     if constexpr (sizeof(Key) != 8) {
       throw cubby::invalid_argument("cubby: only a store with 64-bit keys can be trained");
     } else if (grouping) {
       store_.apply_gradients(flat<const Key>(keys), bags_of(*grouping), flat<T>(gradients),
-                             learning_rate, stream_of(at));
+                             learning_rate, stream_of(ctx));
     } else {
       store_.apply_gradients(flat<const Key>(keys), flat<T>(gradients), learning_rate,
-                             stream_of(at));
+                             stream_of(ctx));
     }
   }
 
   void export_entries(const chunk_sink& sink, std::size_t chunk_bytes,
-                      const place& at) const override {
+                      const context& ctx) const override {
     const auto pass_on = [&](const typename store_type::chunk_type& chunk) {
       sink(borrowed(chunk.keys, key_dtype_), borrowed(chunk.rows, dtype_),
            borrowed(chunk.states, "float32"));
     };
-    store_.export_entries(pass_on, cubby::embedding_export_options{{}, chunk_bytes}, stream_of(at));
+    store_.export_entries(pass_on, cubby::embedding_export_options{{}, chunk_bytes},
+                          stream_of(ctx));
   }
 
   void import_entries(const array& keys, const array& rows, const array& states,
-                      std::uint64_t steps, const place& at) override {
+                      std::uint64_t steps, const context& ctx) override {
     store_.import_entries(
         {store_.width(), on_host<Key>(keys), on_host<T>(rows), on_host<float>(states), {}, steps},
-        stream_of(at));
+        stream_of(ctx));
   }
 
-  void flush(const place& at) override { store_.flush(stream_of(at)); }
+  void flush(const context& ctx) override { store_.flush(stream_of(ctx)); }
   [[nodiscard]] std::uint64_t steps() const override { return store_.steps(); }
   [[nodiscard]] std::size_t state_width() const override { return store_.state_width(); }
 

@@ -146,6 +146,25 @@ def test_a_table_that_is_built_once_gives_what_its_arrays_do(xp, rng, kind, dtyp
     assert not xp.get(out).any()
 
 
+@pytest.mark.parametrize("label_dtype", ["int8", "uint16", "int32", "uint32", "int64", "uint64"])
+@pytest.mark.parametrize("key_dtype", ["int32", "uint32", "int64", "uint64"])
+def test_a_map_keeps_extreme_labels_whatever_its_types(xp, label_dtype, key_dtype):
+    bounds = np.iinfo(label_dtype)
+    labels = np.array([bounds.min, bounds.max, 3], label_dtype)
+    for value_dtype in "int32", "uint32", "int64", "uint64", "float32", "float64":
+        table = cubby.HashMap(key_dtype, value_dtype, device=xp.device)
+        table[3] = 4
+        assert xp.get(cubby.remap(xp.put(labels), table, 9)).tolist() == [9, 9, 4]
+        try:
+            expected = cubby.remap(labels, table.arrays(), "keep", device="cpu")
+        except ValueError:
+            with pytest.raises(ValueError, match="cannot hold"):
+                cubby.remap(xp.put(labels), table, "keep")
+        else:
+            kept = xp.get(cubby.remap(xp.put(labels), table, "keep"))
+            assert_array_equal(kept, expected, strict=True)
+
+
 def test_a_crop_keeps_the_order_of_its_axes(rng):
     crop = np.asfortranarray(rng.integers(0, 9, (6, 7, 8)))[1:5, 2:, ::2]
     for result in cubby.remap(crop, {}, "keep"), cubby.renumber(crop)[0]:

@@ -1,4 +1,4 @@
-"""Ctrl-C ends long calls on the CPU, between their pieces or between their tasks."""
+"""Ctrl-C ends long calls on the CPU, between their batches or between their tasks."""
 
 import ctypes
 import os
@@ -18,7 +18,7 @@ libc = ctypes.CDLL(None)
 
 
 def test_ctrl_c_ends_a_long_insertion_and_leaves_a_sound_map(ctrl_c):
-    keys = np.zeros(8 * cubby._arrays.PIECE, np.int32)
+    keys = np.zeros(8 * cubby._interrupts.BATCH_SIZE, np.int32)
     counts = cubby.HashMap("int32", "int32", device="cpu")
 
     def interrupt_once_begun():
@@ -73,7 +73,8 @@ def test_ctrl_c_ends_a_call_that_makes_new_arrays(interrupt_inside, rng):
     core, calls, cpu = cubby._core, cubby._core.SparseCalls, {"device": "cpu"}
     for owner, name, call in [
         (core, "renumber", lambda: cubby.renumber(keys, **cpu)),
-        (core.RemapTable, "make", lambda: cubby.RemapTable({1: 2}, "int64", **cpu)),
+        (core.RemapTable, "build", lambda: cubby.RemapTable({1: 2}, "int64", **cpu)),
+        (core.RemapTable, "remap", lambda: cubby.remap(keys, {1: 2}, "keep", **cpu)),
         (core, "join", lambda: cubby.join(keys, keys, **cpu)),
         (core, "aggregate", lambda: cubby.group_by(keys, {"rows": "size"}, **cpu)),
         (calls, "geam", lambda: cubby.geam(1, a, 2, a, **cpu)),
@@ -98,19 +99,19 @@ def test_ctrl_c_lets_a_call_with_out_finish(interrupt_inside):
 
 
 @pytest.fixture
-def in_pieces(monkeypatch):
-    """Runs a function whole, and then in pieces of 16, and compares the results."""
+def in_batches(monkeypatch):
+    """Runs a function whole, and then in batches of 16, and compares the results."""
 
     def check(function):
         whole = function()
-        monkeypatch.setattr(cubby._arrays.interop, "PIECE", 16)
+        monkeypatch.setattr(cubby._interrupts, "BATCH_SIZE", 16)
         np.testing.assert_equal(function(), whole)
         monkeypatch.undo()
 
     return check
 
 
-def test_pieces_change_no_result_of_a_map(in_pieces, rng):
+def test_batches_change_no_result_of_a_map(in_batches, rng):
     keys, values = rng.integers(40, size=(7, 15)), rng.integers(1000, size=(7, 15))
 
     def use_map(keep):
@@ -122,11 +123,11 @@ def test_pieces_change_no_result_of_a_map(in_pieces, rng):
         )
         return counts, made.lookup(keys, -1), made.contains(keys), made[values], made.to_dict()
 
-    in_pieces(lambda: use_map("first"))
-    in_pieces(lambda: use_map("last"))
+    in_batches(lambda: use_map("first"))
+    in_batches(lambda: use_map("last"))
 
 
-def test_pieces_change_no_result_of_a_store(in_pieces, xp, rng):
+def test_batches_change_no_result_of_a_store(in_batches, xp, rng):
     keys = xp.put(rng.integers(40, size=(7, 15)))
     rows = xp.put(rng.integers(1000, size=(7, 15, 3)).astype("float32"))
 
@@ -138,11 +139,11 @@ def test_pieces_change_no_result_of_a_store(in_pieces, xp, rng):
         found, tiers, shares = made.lookup_with_tiers(keys + 9)
         return counts, xp.get(made.lookup(keys)), xp.get(found), xp.get(tiers), shares
 
-    in_pieces(use_store)
+    in_batches(use_store)
 
 
 @pytest.mark.parametrize("name", ["erase", "prefetch"])
-def test_ctrl_c_ends_a_store_s_call_after_a_piece(monkeypatch, ctrl_c, xp, name):
+def test_ctrl_c_ends_a_store_s_call_after_a_batch(monkeypatch, ctrl_c, xp, name):
     keys = np.arange(100)
     store = cubby.EmbeddingStore(1, 1 << 16, device=xp.device)
     store.set_promotion(False)
@@ -153,7 +154,7 @@ def test_ctrl_c_ends_a_store_s_call_after_a_piece(monkeypatch, ctrl_c, xp, name)
         inner(*arguments)
         ctrl_c()
 
-    monkeypatch.setattr(cubby._arrays.interop, "PIECE", 16)
+    monkeypatch.setattr(cubby._interrupts, "BATCH_SIZE", 16)
     monkeypatch.setattr(cubby._core.EmbeddingStore, name, interrupted)
     with pytest.raises(KeyboardInterrupt):
         getattr(store, name)(xp.put(keys))
@@ -161,21 +162,21 @@ def test_ctrl_c_ends_a_store_s_call_after_a_piece(monkeypatch, ctrl_c, xp, name)
     np.testing.assert_array_equal(changed, keys < 16)
 
 
-def test_pieces_change_no_ids_or_labels(in_pieces, rng):
+def test_batches_change_no_ids_or_labels(in_batches, rng):
     need("pyarrow")
     keys = rng.integers(40, size=101)
     floats = np.where(keys % 7 == 0, np.nan, keys)
     words = [None if key % 7 == 0 else "x" * key for key in keys]
-    in_pieces(lambda: cubby.factorize(floats, device="cpu"))
-    in_pieces(lambda: cubby.factorize(words, device="cpu")[0])
-    in_pieces(lambda: cubby.isin(words, words[:9], device="cpu"))
-    in_pieces(lambda: cubby.KeyIndex("string", device="cpu").insert(words))
+    in_batches(lambda: cubby.factorize(floats, device="cpu"))
+    in_batches(lambda: cubby.factorize(words, device="cpu")[0])
+    in_batches(lambda: cubby.isin(words, words[:9], device="cpu"))
+    in_batches(lambda: cubby.KeyIndex("string", device="cpu").insert(words))
     labels = np.asfortranarray(keys[:100].reshape(4, 25))
-    in_pieces(lambda: cubby.remap(labels, {3: 0.5}, missing=2, device="cpu"))
+    in_batches(lambda: cubby.remap(labels, {3: 0.5}, missing=2, device="cpu"))
 
     def missing_label():
         with pytest.raises(KeyError) as caught:
             cubby.remap(np.append(keys, 77), {key: 0 for key in range(40)}, device="cpu")
         return str(caught.value)
 
-    in_pieces(missing_label)
+    in_batches(missing_label)

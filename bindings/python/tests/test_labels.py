@@ -244,4 +244,7 @@ def test_calls_are_ordered_with_the_current_stream(name):
             labels += 1
         assert bool((cubby.remap(labels, {200: 7}) == 7).all())
         address = labels.data.ptr if name == "cupy" else labels.data_ptr()
-        assert cubby._arrays.view(labels, cubby._arrays.place_of(labels), "").address == address
+        assert (
+            cubby._arrays.import_array(labels, cubby._arrays.context_of(labels), "").address
+            == address
+        )

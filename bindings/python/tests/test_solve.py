@@ -139,9 +139,11 @@ def test_progress_reaches_a_function_or_a_bar(device, capsys):
 def test_ctrl_c_ends_a_long_solve(ctrl_c):
     cubby.solve(LOGISTIC, None, [1], device="cpu")
     threading.Timer(0.5, ctrl_c).start()
-    with pytest.raises(KeyboardInterrupt) as caught:
-        cubby.solve(LOGISTIC, np.ones((20_000, 2)), [1], max_step=2e-5, device="cpu")
-    assert caught.traceback[-1].locals["done"] < 20_000
+    done = []  # Its `append` runs no bytecode, so only the solver's own loop can see the signal.
+    with pytest.raises(KeyboardInterrupt):
+        inputs = np.ones((20_000, 2))
+        cubby.solve(LOGISTIC, inputs, [1], max_step=2e-5, device="cpu", progress=done.append)
+    assert max(done, default=0) < 20_000
 
 
 def test_a_new_process_compiles_only_if_the_cache_is_damaged(tmp_path):

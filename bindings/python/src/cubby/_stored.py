@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ._arrays.interop import HOST
+from ._arrays import HOST
 
 VERSION = 1
 

@@ -1,4 +1,4 @@
-"""Conversions between numbers that never change a value unnoticed."""
+"""Names of element types, and casts that fail rather than change a value."""
 
 import functools
 import reprlib
@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .autograd import detached
 from .times import cast_times, from_objects
 from .unpacking import is_list, unpack
 
 KEY_TYPES = ("int32", "uint32", "int64", "uint64")
 INTEGER_TYPES = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 REAL_TYPES = (*INTEGER_TYPES, "float16", "bfloat16", "float32", "float64", "bool")
+# The types of a HashMap's values.
+MAP_TYPES = (*KEY_TYPES, "float32", "float64")
 _FLOATS = (float, np.floating)
 _NUMBERS: tuple[type, ...] = (int, float, complex, np.number, np.bool_)
 
 
-def count(number: int, what: str) -> int:
+def check_count(number: int, what: str) -> int:
     if not isinstance(number, int | np.integer):
         raise TypeError(f"{what} must be an integer, not {number!r}")
     if not 0 <= number < 2**64:
@@ -45,12 +48,22 @@ def dtype_name(dtype: object, what: str, allowed: Iterable[str]) -> str:
 
 @functools.cache
 def name_of(dtype: Any) -> str:
-    """NumPy's name for an array's type. NumPy takes microseconds to spell one."""
+    """NumPy's name for an array's type. Cached, since `str(dtype)` takes microseconds."""
     return str(dtype).removeprefix("torch.")
 
 
 @functools.cache
-def widens(source: str, target: str) -> bool:
+def storage_dtype(dtype: str) -> str:
+    """The type of 4 or 8 bytes in which containers keep keys of `dtype`."""
+    if is_time(dtype):
+        return "int64"
+    if dtype in ("float16", "bfloat16"):
+        return "float32"
+    return dtype if np.dtype(dtype).itemsize >= 4 else "int32"
+
+
+@functools.cache
+def can_widen(source: str, target: str) -> bool:
     """Whether one type holds every value of another. A complex type widens only to itself."""
     if "bfloat16" in (source, target):
         return source == "bfloat16" and target in ("bfloat16", "float32", "float64")
@@ -67,7 +80,7 @@ def _is_number(kind: type) -> bool:
 
 
 def as_numbers(values: Any, what: str) -> NDArray[Any]:
-    """An array that holds `values` exactly. NumPy alone rounds 2**53 + 1 beside a float."""
+    """An array that holds `values` exactly. NumPy alone rounds 2**53 + 1 in a list with a float."""
     array = unpack(values, what)
     if array.dtype.kind in "biufc":
         return array
@@ -118,7 +131,7 @@ def try_cast(values: NDArray[Any], dtype: str) -> tuple[NDArray[Any], NDArray[np
         )
 
 
-def exactly(values: Any, dtype: str, what: str) -> NDArray[Any]:
+def cast_exactly(values: Any, dtype: str, what: str) -> NDArray[Any]:
     """`values` as `dtype`; for bfloat16, its bits."""
     given = as_numbers(values, what)
     cast, unchanged = try_cast(given, dtype)
@@ -134,27 +147,28 @@ def as_array(values: Any, what: str) -> NDArray[Any]:
     """`as_numbers`, but never in a long double, which kernels do not take."""
     array = as_numbers(values, what)
     usual = {np.longdouble: "float64", np.clongdouble: "complex128"}.get(array.dtype.type)
-    return array if usual is None else exactly(array, usual, what)
+    return array if usual is None else cast_exactly(array, usual, what)
 
 
-def plain_number(value: Any, what: str) -> Any:
-    """A number of Python's own, from one of any library and on any device."""
+def python_scalar(value: Any, what: str) -> Any:
+    """A built-in number, from a scalar of any library and on any device."""
     if type(value) in (int, float):
         return value
+    value = detached(value, what)
     if not is_scalar(value):
         raise TypeError(f"{what} must be one number")
     return value.item() if hasattr(value, "item") else value
 
 
 def bits_of(value: Any, dtype: str, what: str) -> int:
-    number = plain_number(value, what)
+    number = python_scalar(value, what)
     is_plain = type(number) in (int, float)
     return (_cached_bits if is_plain else _bits)(number, dtype, what, repr(number))
 
 
-def _bits(number: Any, dtype: str, what: str, spelling: str) -> int:
-    """To the cache, only `spelling` tells -0.0 from 0.0."""
-    return int.from_bytes(exactly(number, dtype, what).tobytes(), "little")
+def _bits(number: Any, dtype: str, what: str, text: str) -> int:
+    """`text` is in the cache key because -0.0 == 0.0."""
+    return int.from_bytes(cast_exactly(number, dtype, what).tobytes(), "little")
 
 
 _cached_bits = functools.lru_cache(maxsize=256)(_bits)

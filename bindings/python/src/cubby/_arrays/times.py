@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-NOT_A_TIME = -(2**63)
+NAT_TICKS = -(2**63)
 
 _ZONED_TYPE = re.compile(r"(datetime64\[(?:s|ms|us|ns)), *(.+)\]")
 _ZONED_TEXT = re.compile(r"\d[T ]\d.*[Z+-]")
@@ -90,7 +90,7 @@ def _scalar(item: Any, what: str) -> Any:
         return _parsed([item], what)[0]
     if not isinstance(item, datetime.date | datetime.timedelta):
         raise TypeError(f"{what} must be dates or durations, but one is {reprlib.repr(item)}")
-    if hasattr(item, "to_numpy"):  # It is pandas', and NumPy would drop its nanoseconds.
+    if hasattr(item, "to_numpy"):  # A pandas type: NumPy would drop its nanoseconds.
         return item.to_numpy()
     if isinstance(item, datetime.timedelta):
         if abs(item.days) > _MAX_DAYS:
@@ -127,7 +127,7 @@ def from_objects(
         raise TypeError(f"{what} is not a column of one type: it has {mixed}")
 
     dtype = np.result_type(*rows_by_type) if rows_by_type else if_unknown
-    times = np.full(len(items), NOT_A_TIME).view(dtype)
+    times = np.full(len(items), NAT_TICKS).view(dtype)
     for unit, rows in rows_by_type.items():
         some = np.array([scalars[row] for row in rows], unit)
         times[rows], unchanged = cast_times(some, dtype.name, what)

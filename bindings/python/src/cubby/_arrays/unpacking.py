@@ -132,7 +132,7 @@ def unpack(given: Any, what: str) -> NDArray[Any]:
 def _of_items(items: list[Any], kinds: set[type]) -> NDArray[Any]:
     if kinds <= {float} or kinds == {bool} or kinds == {int}:
         numbers = np.array(items)
-        # NumPy takes floats for -1 beside 2**63.
+        # NumPy takes floats for a list with both -1 and 2**63.
         if kinds != {int} or numbers.dtype.kind != "f":
             return numbers
     return np.fromiter(items, object, len(items))

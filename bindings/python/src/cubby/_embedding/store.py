@@ -1,7 +1,7 @@
 """`EmbeddingStore`."""
 
 import enum
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -9,10 +9,22 @@ import numpy as np
 
 from .. import _arrays as arrays
 from .. import _core
-from .._arrays.dtypes import KEY_TYPES, count, dtype_name
+from .._arrays.dtypes import KEY_TYPES, check_count, dtype_name
+from .._arrays.protocols import (
+    ArrayLike,
+    ArrayT,
+    Device,
+    DLPackArray,
+    DTypeLike,
+    HostData,
+    OutT,
+)
 from .._arrays.unpacking import check_aligned
-from .._core import Array, Place, Write
-from .._interrupts import interruptible
+from .._core import Array, Context, Write
+from .._interrupts import batches, interruptible
+
+# The CPU does the writing even for a store on the GPU, so those calls are batched too.
+_WRITER = arrays.HOST
 
 
 class Tier(enum.IntEnum):
@@ -31,11 +43,6 @@ class Lookup(NamedTuple):
     """Each tier's share of all the keys."""
 
 
-def _write_pieces(keys: Array, *rows: Array) -> Iterable[Sequence[Array]]:
-    """A write is the CPU's work even in a store on the GPU, so Ctrl-C must be able to end it."""
-    return arrays.pieces(arrays.ON_HOST, keys, *rows)
-
-
 class EmbeddingStore:
     """Rows in a growing host table, with the most frequent in a cache of `device_bytes`.
 
@@ -47,30 +54,30 @@ class EmbeddingStore:
         width: int,
         device_bytes: int,
         *,
-        key_dtype: object = "int64",
-        dtype: object = "float32",
+        key_dtype: DTypeLike = "int64",
+        dtype: DTypeLike = "float32",
         expected_rows: int = 0,
         cache_rows: int | None = None,
         threads: int = 0,
-        default_row: Any = None,
-        device: object = None,
+        default_row: ArrayLike | None = None,
+        device: Device = None,
     ) -> None:
-        if not 1 <= count(width, "width") <= 65536:
+        if not 1 <= check_count(width, "width") <= 65536:
             raise ValueError(f"width must be from 1 to 65536, not {width}")
         self._width = width
         self._keys = dtype_name(key_dtype, "key_dtype", KEY_TYPES)
         self._dtype = dtype_name(dtype, "dtype", ("float32", "float16", "bfloat16"))
-        self._device = arrays.device_number(device)
-        at = arrays.place_of(default_row)
+        self._device = arrays.device_index(device)
+        ctx = arrays.context_of(default_row)
         given = np.zeros(width) if default_row is None else default_row
-        row = arrays.moved(self._rows(given, [], at, "default_row"), arrays.HOST, at)
+        row = arrays.to_device(self._rows(given, [], ctx, "default_row"), ctx, arrays.HOST)
         self._store = _core.EmbeddingStore.make(
             self._keys,
             row,
-            count(device_bytes, "device_bytes"),
-            count(expected_rows, "expected_rows"),
-            None if cache_rows is None else count(cache_rows, "cache_rows"),
-            count(threads, "threads"),
+            check_count(device_bytes, "device_bytes"),
+            check_count(expected_rows, "expected_rows"),
+            None if cache_rows is None else check_count(cache_rows, "cache_rows"),
+            check_count(threads, "threads"),
             None,
             self._device,
         )
@@ -94,51 +101,51 @@ class EmbeddingStore:
         """Whether lookups bring frequent keys into the cache, as they do at first."""
         self._store.set_promotion(bool(on))
 
-    def insert(self, keys: Any, rows: Any) -> int:
+    def insert(self, keys: ArrayLike, rows: ArrayLike) -> int:
         """The last row of a key wins. Returns the number of keys added."""
         return self._write(Write.insert, keys, rows)
 
-    def update(self, keys: Any, rows: Any) -> int:
+    def update(self, keys: ArrayLike, rows: ArrayLike) -> int:
         """Like `insert`, but skips unknown keys. Returns how many of `keys` were known."""
         return self._write(Write.update, keys, rows)
 
-    def accumulate(self, keys: Any, rows: Any) -> int:
+    def accumulate(self, keys: ArrayLike, rows: ArrayLike) -> int:
         """Adds each row to its key's, and skips unknown keys. Returns how many were known."""
         return self._write(Write.accumulate, keys, rows)
 
-    def erase(self, keys: Any) -> int:
+    def erase(self, keys: ArrayLike) -> int:
         """Returns the number of keys removed."""
-        given, at = self._begin(keys)
-        return sum(self._store.erase(some, at) for (some,) in _write_pieces(given))
+        given, ctx = self._import_keys(keys)
+        return sum(self._store.erase(batch, ctx) for (batch,) in batches(_WRITER, given))
 
-    def prefetch(self, keys: Any) -> None:
+    def prefetch(self, keys: ArrayLike) -> None:
         """Brings the known keys into the cache."""
-        given, at = self._begin(keys)
-        for (some,) in _write_pieces(given):
-            self._store.prefetch(some, at)
+        given, ctx = self._import_keys(keys)
+        for (batch,) in batches(_WRITER, given):
+            self._store.prefetch(batch, ctx)
 
     def clear(self) -> None:
         self._store.clear()
 
-    def lookup(self, keys: Any, out: Any = None) -> Any:
-        """Each key's row, or the default row, in `out` or in a new array beside the keys."""
-        given, at = self._begin(keys, out)
-        no_tiers = arrays.empty([0], "uint8", arrays.ON_HOST)
-        with self._output(keys, out, given.shape, at) as rows:
-            self._look_up((given, rows, no_tiers), out is None, at)
-        return arrays.like(keys, rows, at) if out is None else out
+    def lookup(self, keys: ArrayT | HostData, out: OutT | None = None) -> OutT:
+        """Each key's row, or the default row, in `out` or in a new array on the keys' device."""
+        given, ctx = self._import_keys(keys, out)
+        no_tiers = arrays.empty([0], "uint8", arrays.HOST_CONTEXT)
+        with self._output(keys, out, given.shape, ctx) as rows:
+            self._look_up((given, rows, no_tiers), out is None, ctx)
+        return arrays.export_or_out(keys, rows, out, ctx)
 
-    def lookup_with_tiers(self, keys: Any, out: Any = None) -> Lookup:
+    def lookup_with_tiers(self, keys: ArrayLike, out: DLPackArray | None = None) -> Lookup:
         """`lookup`, which also tells where the rows came from."""
-        given, at = self._begin(keys, out)
-        tiers = arrays.result(keys, given.shape, "uint8", at)
-        with self._output(keys, out, given.shape, at) as rows:
-            hits = self._look_up((given, rows, tiers), out is None, at)
+        given, ctx = self._import_keys(keys, out)
+        tiers = arrays.empty_result(keys, given.shape, "uint8", ctx)
+        with self._output(keys, out, given.shape, ctx) as rows:
+            hits = self._look_up((given, rows, tiers), out is None, ctx)
         return Lookup(
-            arrays.like(keys, rows, at) if out is None else out,
-            arrays.like(keys, tiers, at),
+            arrays.export_or_out(keys, rows, out, ctx),
+            arrays.export(keys, tiers, ctx),
             {
-                tier: sum(some[tier.name.lower()] for some in hits) / max(given.size, 1)
+                tier: sum(batch[tier.name.lower()] for batch in hits) / max(given.size, 1)
                 for tier in Tier
             },
         )
@@ -146,74 +153,80 @@ class EmbeddingStore:
     @interruptible
     def lookup_pooled(
         self,
-        keys: Any,
-        offsets: Any = None,
+        keys: ArrayT | HostData,
+        offsets: ArrayLike | None = None,
         *,
-        weights: Any = None,
+        weights: ArrayLike | None = None,
         mean: bool = False,
-        out: Any = None,
-    ) -> Any:
+        out: OutT | None = None,
+    ) -> OutT:
         """The sum of each bag's rows, each times its float32 weight.
 
         `mean` divides by the bag's size, or by the sum of its weights.
         Bag i is `keys[offsets[i]:offsets[i + 1]]`. Without `offsets`, the last axis makes the bags.
         """
         check_aligned({"keys": keys, "weights": weights})
-        given, at = self._begin(keys, offsets, weights, out)
-        bounds = None if offsets is None else arrays.packed(arrays.view(offsets, at, "offsets"), at)
+        given, ctx = self._import_keys(keys, offsets, weights, out)
+        bounds = (
+            None
+            if offsets is None
+            else arrays.contiguous(arrays.import_array(offsets, ctx, "offsets"), ctx)
+        )
         if bounds is not None:
             dtype_name(bounds.dtype, "the type of offsets", KEY_TYPES)
             if len(given.shape) != 1 or len(bounds.shape) != 1:
                 raise ValueError("with offsets, keys and offsets must each have one axis")
         elif not given.shape:
             raise ValueError("without offsets, keys must have an axis to make the bags")
-        factors = None if weights is None else arrays.typed(weights, "float32", at, "weights")
+        factors = None if weights is None else arrays.import_as(weights, "float32", ctx, "weights")
         if factors is not None and factors.shape != given.shape:
             raise ValueError(
                 f"keys has shape {tuple(given.shape)}, but weights has {tuple(factors.shape)}"
             )
         bags = given.shape[:-1] if bounds is None else [max(bounds.size - 1, 0)]
         grouping = _core.Bags(bounds, given.shape[-1], factors, "mean" if mean else "sum", None)
-        with self._output(keys, out, bags, at) as rows:
-            self._store.lookup_pooled(given, grouping, rows, at)
-        return arrays.like(keys, rows, at) if out is None else out
+        with self._output(keys, out, bags, ctx) as rows:
+            self._store.lookup_pooled(given, grouping, rows, ctx)
+        return arrays.export_or_out(keys, rows, out, ctx)
 
-    def arrays(self, like: Any = None) -> tuple[Any, Any]:
+    def arrays(self, like: ArrayT | HostData | None = None) -> tuple[ArrayT, ArrayT]:
         """All keys and rows, in no order, as NumPy arrays or as arrays such as `like`."""
-        at = arrays.place_of(like)
+        ctx = arrays.context_of(like)
         keys, rows = self._store.arrays()
-        return arrays.like(like, keys, at), arrays.like(like, rows, at)
+        return arrays.export(like, keys, ctx), arrays.export(like, rows, ctx)
 
-    def _begin(self, keys: Any, *others: Any) -> tuple[Array, Place]:
-        at = arrays.place_on(self._device, keys, *others)
-        return arrays.typed(keys, self._keys, at, "keys"), at
+    def _import_keys(self, keys: object, *others: object) -> tuple[Array, Context]:
+        ctx = arrays.context_on(self._device, keys, *others)
+        return arrays.import_as(keys, self._keys, ctx, "keys"), ctx
 
-    def _look_up(self, whole: Sequence[Array], in_pieces: bool, at: Place) -> list[dict[str, int]]:
-        """Takes the keys, the rows and the tiers, and returns each piece's hits."""
-        pieces = arrays.pieces(at, *whole) if in_pieces else [whole]
-        return [self._store.lookup(keys, rows, tiers, at) for keys, rows, tiers in pieces]
+    def _look_up(self, whole: Sequence[Array], batched: bool, ctx: Context) -> list[dict[str, int]]:
+        """Takes the keys, the rows and the tiers, and returns each batch's hits."""
+        parts = batches(ctx.device, *whole) if batched else [whole]
+        return [self._store.lookup(keys, rows, tiers, ctx) for keys, rows, tiers in parts]
 
-    def _rows(self, given: Any, shape: Sequence[int], at: Place, what: str) -> Array:
-        rows = arrays.typed(given, self._dtype, at, what)
+    def _rows(self, given: object, shape: Sequence[int], ctx: Context, what: str) -> Array:
+        rows = arrays.import_as(given, self._dtype, ctx, what)
         if rows.shape != [*shape, self._width]:
             raise ValueError(
                 f"{what} has shape {tuple(rows.shape)}, but must have {(*shape, self._width)}"
             )
         return rows
 
-    def _write(self, kind: Write, keys: Any, rows: Any) -> int:
+    def _write(self, kind: Write, keys: ArrayLike, rows: ArrayLike) -> int:
         check_aligned({"keys": keys, "rows": rows})
-        given, at = self._begin(keys, rows)
-        new = self._rows(rows, given.shape, at, "rows")
-        return sum(self._store.write(kind, k, r, at) for k, r in _write_pieces(given, new))
+        given, ctx = self._import_keys(keys, rows)
+        new = self._rows(rows, given.shape, ctx, "rows")
+        return sum(self._store.write(kind, k, r, ctx) for k, r in batches(_WRITER, given, new))
 
     @contextmanager
-    def _output(self, keys: Any, out: Any, shape: Sequence[int], at: Place) -> Iterator[Array]:
+    def _output(
+        self, keys: object, out: object, shape: Sequence[int], ctx: Context
+    ) -> Iterator[Array]:
         if out is None:
-            beside = at if arrays.device_of(keys) != arrays.HOST else arrays.ON_HOST
-            yield arrays.result(keys, [*shape, self._width], self._dtype, beside)
+            ctx = arrays.context_for(arrays.device_of(keys), ctx)
+            yield arrays.empty_result(keys, [*shape, self._width], self._dtype, ctx)
             return
-        with arrays.writing(out, [*shape, self._width], at) as target:
+        with arrays.writing(out, [*shape, self._width], ctx) as target:
             if target.dtype != self._dtype:
                 raise TypeError(f"out is {target.dtype}, but must be {self._dtype}")
             yield target

@@ -1,17 +1,18 @@
 """`HashMap`."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _arrays as arrays
 from .. import _core, _stored
-from .._arrays.autograd import detached
-from .._arrays.dtypes import bits_of, count, dtype_name, is_scalar, key_dtype_name
+from .._arrays.dtypes import MAP_TYPES, bits_of, check_count, dtype_name, is_scalar, key_dtype_name
+from .._arrays.protocols import ArrayLike, ArrayT, Device, DTypeLike, HostData, Scalar
 from .._arrays.unpacking import check_aligned
-from .._core import Array, OnExisting, Place
+from .._core import Array, Context, OnExisting
+from .._interrupts import batches
 
 _CPP = {
     "int32": "int",
@@ -21,7 +22,6 @@ _CPP = {
     "float32": "float",
     "float64": "double",
 }
-_NUMBERS = tuple(_CPP)
 
 
 class HashMap:
@@ -34,17 +34,17 @@ class HashMap:
 
     def __init__(
         self,
-        key_dtype: object = "int64",
-        value_dtype: object = "int64",
+        key_dtype: DTypeLike = "int64",
+        value_dtype: DTypeLike = "int64",
         expected_entries: int = 0,
         *,
-        device: object = None,
+        device: Device = None,
     ) -> None:
-        self._keys = key_dtype_name(key_dtype, "key_dtype", _NUMBERS)
-        self._values = dtype_name(value_dtype, "value_dtype", _NUMBERS)
-        self._device = arrays.device_number(device)
-        entries = count(expected_entries, "expected_entries")
-        bits = arrays.stored_as(self._keys)
+        self._keys = key_dtype_name(key_dtype, "key_dtype", MAP_TYPES)
+        self._values = dtype_name(value_dtype, "value_dtype", MAP_TYPES)
+        self._device = arrays.device_index(device)
+        entries = check_count(expected_entries, "expected_entries")
+        bits = arrays.storage_dtype(self._keys)
         self._map = _core.HashMap.make(bits, self._values, entries, self._device)
 
     @property
@@ -69,27 +69,35 @@ class HashMap:
         """For one key. Something that the key type cannot hold is not in the map."""
         if not is_scalar(key):
             raise TypeError("`in` takes one key; use contains() for an array")
+        scalar: Any = key
         if hasattr(key, "__dlpack__") and not isinstance(key, np.ndarray):
-            key = key.item()  # type: ignore[attr-defined]  # Only on the host can a key be narrowed.
+            scalar = scalar.item()  # Only on the host can a key be narrowed.
         try:
-            return bool(self.contains(key))
+            return bool(self.contains(scalar))
         except (TypeError, ValueError):
             return False
 
-    def __getitem__(self, keys: Any) -> Any:
-        """One key's value as a Python number, or an array's values. Raises KeyError for a gap."""
-        given, at = self._begin(keys)
-        values, found = self._find(given, keys, 0, at)
-        if (gap := _core.first_gap(found, at)) is not None:
-            absent = given.view(given.dtype, [1], [1], gap)
-            raise KeyError(*_plain(arrays.keys_like(None, absent, self._keys, at)))
-        result = arrays.like(keys, values, at)
+    @overload
+    def __getitem__(self, keys: Scalar) -> Any: ...
+    @overload
+    def __getitem__(self, keys: ArrayT | HostData) -> ArrayT: ...
+    def __getitem__(self, keys: ArrayLike) -> object:
+        """One key's value as a Python number, or an array's values. A missing key is a KeyError."""
+        given, ctx = self._import_keys(keys)
+        values = arrays.empty_result(keys, given.shape, self._values, ctx)
+        found = arrays.empty(given.shape, "bool", ctx)
+        for batch, out, flags in batches(ctx.device, given, values, found):
+            self._map.lookup(batch, out, flags, 0, ctx)
+        if (position := _core.first_missing(found, ctx)) is not None:
+            absent = arrays.flat_slice(given, position, 1)
+            raise KeyError(*_to_list(arrays.export_keys(None, absent, self._keys, ctx)))
+        result: Any = arrays.export(keys, values, ctx)
         return result if given.shape else result.item()
 
-    def __setitem__(self, keys: Any, values: Any) -> None:
+    def __setitem__(self, keys: ArrayLike, values: ArrayLike) -> None:
         self.insert_or_assign(keys, values)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: ArrayLike) -> None:
         if not is_scalar(key):
             raise TypeError("`del` takes one key; use erase() for an array")
         if not self.erase(key):
@@ -97,7 +105,7 @@ class HashMap:
 
     def __iter__(self) -> Iterator[Any]:
         """The keys as they are now, in no order."""
-        return iter(_plain(self.arrays()[0]))
+        return iter(_to_list(self.arrays()[0]))
 
     # Python would otherwise take the map for a sequence, and look up the keys len - 1 to 0.
     __reversed__ = None
@@ -120,13 +128,15 @@ class HashMap:
 
     def copy(self) -> "HashMap":
         """A map of its own with the same entries, on the same device."""
-        at = arrays.place_on(self._device)
-        keys, values = self._map.arrays(at)
+        ctx = arrays.context_on(self._device)
+        keys, values = self._map.arrays(ctx)
         made = HashMap(self._keys, self._values, keys.size, device=self.device)
-        made._map.insert(keys, values, OnExisting.keep, at)
+        made._map.insert(keys, values, OnExisting.keep, ctx)
         return made
 
-    def insert(self, keys: Any, values: Any, keep: Literal["first", "last"] | None = None) -> int:
+    def insert(
+        self, keys: ArrayLike, values: ArrayLike, keep: Literal["first", "last"] | None = None
+    ) -> int:
         """An existing key keeps its value. Returns the number of keys added.
 
         If a new key is repeated, `keep` says which of its values to take. Without it, any may win.
@@ -136,11 +146,13 @@ class HashMap:
         rule = OnExisting.keep if keep is None else OnExisting.keep_first
         return self._insert(keys, values, rule, backwards=keep == "last")
 
-    def insert_or_assign(self, keys: Any, values: Any) -> int:
+    def insert_or_assign(self, keys: ArrayLike, values: ArrayLike) -> int:
         """The last value of a key wins. Returns the number of keys added."""
         return self._insert(keys, values, OnExisting.replace)
 
-    def insert_or_apply(self, keys: Any, values: Any, op: Literal["sum", "min", "max"]) -> int:
+    def insert_or_apply(
+        self, keys: ArrayLike, values: ArrayLike, op: Literal["sum", "min", "max"]
+    ) -> int:
         """Combines each key's values, in any order. Returns the number of keys added.
 
         "min" and "max" give NaN if any value is NaN, and take -0.0 to be below 0.0.
@@ -149,42 +161,44 @@ class HashMap:
             raise ValueError(f'op must be "sum", "min" or "max", not {op!r}')
         return self._insert(keys, values, OnExisting[op])
 
-    def lookup(self, keys: Any, missing: float) -> Any:
+    def lookup(self, keys: ArrayT | HostData, missing: ArrayLike) -> ArrayT:
         """Each key's value, or `missing`."""
-        given, at = self._begin(keys)
-        values = arrays.result(keys, given.shape, self._values, at)
-        filler = bits_of(detached(missing, "missing"), self._values, "missing")
-        for some, out in arrays.pieces(at, given, values):
-            self._map.lookup(some, out, None, filler, at)
-        return arrays.like(keys, values, at)
+        given, ctx = self._import_keys(keys)
+        values = arrays.empty_result(keys, given.shape, self._values, ctx)
+        fill = bits_of(missing, self._values, "missing")
+        for batch, out in batches(ctx.device, given, values):
+            self._map.lookup(batch, out, None, fill, ctx)
+        return arrays.export(keys, values, ctx)
 
-    def contains(self, keys: Any) -> Any:
-        given, at = self._begin(keys)
-        found = arrays.result(keys, given.shape, "bool", at)
-        for some, flags in arrays.pieces(at, given, found):
-            self._map.lookup(some, None, flags, 0, at)
-        return arrays.like(keys, found, at)
+    def contains(self, keys: ArrayT | HostData) -> ArrayT:
+        given, ctx = self._import_keys(keys)
+        found = arrays.empty_result(keys, given.shape, "bool", ctx)
+        for batch, flags in batches(ctx.device, given, found):
+            self._map.lookup(batch, None, flags, 0, ctx)
+        return arrays.export(keys, found, ctx)
 
-    def erase(self, keys: Any) -> int:
+    def erase(self, keys: ArrayLike) -> int:
         """Returns the number of keys removed."""
-        given, at = self._begin(keys)
-        return sum(self._map.erase(some, at) for (some,) in arrays.pieces(at, given))
+        given, ctx = self._import_keys(keys)
+        return sum(self._map.erase(batch, ctx) for (batch,) in batches(ctx.device, given))
 
-    def arrays(self, like: Any = None) -> tuple[Any, Any]:
+    def arrays(self, like: ArrayT | HostData | None = None) -> tuple[ArrayT, ArrayT]:
         """All keys and values, in no order, as NumPy arrays or as arrays such as `like`."""
-        at = arrays.place_on(self._device, like)
-        keys, values = self._map.arrays(at)
-        return arrays.keys_like(like, keys, self._keys, at), arrays.like(like, values, at)
+        ctx = arrays.context_on(self._device, like)
+        keys, values = self._map.arrays(ctx)
+        return arrays.export_keys(like, keys, self._keys, ctx), arrays.export(like, values, ctx)
 
     def to_dict(self) -> dict[Any, Any]:
         """The entries as Python numbers. Dates and durations stay NumPy's."""
-        return dict(zip(*map(_plain, self.arrays()), strict=True))
+        return dict(zip(*map(_to_list, self.arrays()), strict=True))
 
     def view_type(self, *, writable: bool = False) -> str:
         """The C++ type of `view`, from <cubby/hash/view.cuh>. Dates and durations are ticks."""
         name = "hash_map_view" if writable else "const_hash_map_view"
         space = ", cubby::host_space" if self._device == arrays.HOST else ""
-        return f"cubby::{name}<{_CPP[arrays.stored_as(self._keys)]}, {_CPP[self._values]}{space}>"
+        return (
+            f"cubby::{name}<{_CPP[arrays.storage_dtype(self._keys)]}, {_CPP[self._values]}{space}>"
+        )
 
     def view(self, *, writable: bool = False) -> NDArray[np.void]:
         """An argument for a `cupy.RawKernel`, whose parameter has the type `view_type`.
@@ -193,48 +207,44 @@ class HashMap:
         `reserve` first. If keys found no room, the map's next call raises OverflowError, once,
         unless that call is `take_rejected`. Calls that take no arrays run on the default stream.
         """
-        words = arrays.to_numpy(self._map.view(bool(writable)), arrays.ON_HOST)
+        words = arrays.to_numpy(self._map.view(bool(writable)), arrays.HOST_CONTEXT)
         return words.view([("words", np.uint64, words.shape)])
 
     def take_rejected(self) -> int:
         """The number of keys that kernels found no room for, since this was last called."""
-        return self._map.take_rejected(arrays.place_on(self._device))
+        return self._map.take_rejected(arrays.context_on(self._device))
 
     def reserve(self, entries: int) -> None:
-        self._map.reserve(count(entries, "entries"))
+        self._map.reserve(check_count(entries, "entries"))
 
     def clear(self) -> None:
         self._map.clear()
 
-    def _begin(self, keys: Any, values: Any = None) -> tuple[Array, Place]:
-        at = arrays.place_on(self._device, keys, values)
-        return arrays.key_bits(keys, self._keys, at, "keys"), at
+    def _import_keys(
+        self, keys: ArrayLike, values: ArrayLike | None = None
+    ) -> tuple[Array, Context]:
+        ctx = arrays.context_on(self._device, keys, values)
+        return arrays.import_keys(keys, self._keys, ctx, "keys"), ctx
 
-    def _find(self, keys: Array, model: Any, missing: float, at: Place) -> tuple[Array, Array]:
-        values = arrays.result(model, keys.shape, self._values, at, keys.strides)
-        found = arrays.empty(keys.shape, "bool", at)
-        filler = bits_of(missing, self._values, "missing")
-        for some, out, flags in arrays.pieces(at, keys, values, found):
-            self._map.lookup(some, out, flags, filler, at)
-        return values, found
-
-    def _insert(self, keys: Any, values: Any, rule: OnExisting, backwards: bool = False) -> int:
+    def _insert(
+        self, keys: ArrayLike, values: ArrayLike, rule: OnExisting, backwards: bool = False
+    ) -> int:
         check_aligned({"keys": keys, "values": values})
-        given, at = self._begin(keys, values)
-        new = arrays.moved(arrays.typed(values, self._values, at, "values"), self._device, at)
+        given, ctx = self._import_keys(keys, values)
+        new = arrays.import_to_device(values, ctx, "values", self._values)
         if not new.shape:
-            new = arrays.filled(given.shape, new, at)
+            new = arrays.full(given.shape, new, ctx)
         if new.shape != given.shape:
             raise ValueError(
                 f"keys has shape {tuple(given.shape)}, but values has {tuple(new.shape)}"
             )
         if backwards and given.size:
             given, new = (
-                arrays.packed(each.view(each.dtype, [each.size], [-1], each.size - 1), at)
+                arrays.contiguous(each.view(each.dtype, [each.size], [-1], each.size - 1), ctx)
                 for each in (given, new)
             )
-        return sum(self._map.insert(k, v, rule, at) for k, v in arrays.pieces(at, given, new))
+        return sum(self._map.insert(k, v, rule, ctx) for k, v in batches(ctx.device, given, new))
 
 
-def _plain(array: Any) -> list[Any]:
+def _to_list(array: Any) -> list[Any]:
     return list(array if array.dtype.kind in "Mm" else array.tolist())

@@ -2,96 +2,87 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _arrays as arrays
 from .. import _core
-from .._arrays.autograd import detached
 from .._arrays.dtypes import (
     INTEGER_TYPES,
     KEY_TYPES,
+    MAP_TYPES,
     REAL_TYPES,
     as_numbers,
     bits_of,
+    can_widen,
+    cast_exactly,
     dtype_name,
-    exactly,
-    plain_number,
+    python_scalar,
     try_cast,
-    widens,
 )
-from .._core import Array, Place
+from .._arrays.protocols import ArrayLike, ArrayT, Device, DTypeLike, HostData, OutT
+from .._core import Array, Context
 from .._interrupts import interruptible
-from .hash_map import _NUMBERS, HashMap
+from .hash_map import HashMap
 from .tables import Table, read_table
+
+Entries: TypeAlias = Mapping[Any, Any] | tuple[ArrayLike, ArrayLike] | HashMap
 
 _VALUES = (*REAL_TYPES, "complex64")
 
-# Pageable labels cross the link at about the rate at which this many cores remap them.
-_GPU_BEATS_CORES = 16
+# Copying pageable labels to the GPU and back takes as long as remapping them on this many cores.
+_BREAK_EVEN_CORES = 16
 
 
-def _begin(labels: Any, out: Any, device: object) -> tuple[Array, Place]:
-    found = arrays.place_of(labels, out)
-    given = arrays.view(labels, found, "labels")
+def _import_labels(labels: ArrayLike, out: object, device: Device) -> tuple[Array, Context]:
+    found = arrays.context_of(labels, out)
+    given = arrays.import_array(labels, found, "labels")
     if given.dtype not in INTEGER_TYPES:
         raise TypeError(f"labels must be integers, not {given.dtype}")
-    at = arrays.choose_place(device, given.size, _GPU_BEATS_CORES, found)
-    return arrays.packed(given, at, any_order=True), at
+    ctx = arrays.choose_context(device, given.size, _BREAK_EVEN_CORES, found)
+    return arrays.contiguous(given, ctx, any_order=True), ctx
 
 
 @contextmanager
-def _output(labels: Array, out: Any, dtype: str, at: Place, model: Any = None) -> Iterator[Array]:
+def _output(
+    labels: Array, out: object, dtype: str, ctx: Context, like: object = None
+) -> Iterator[Array]:
     """An array that is laid out like the labels."""
     if out is None:
-        beside = at if labels.device != arrays.HOST else arrays.ON_HOST
-        yield arrays.result(model, labels.shape, dtype, beside, labels.strides)
+        ctx = arrays.context_for(labels.device, ctx)
+        yield arrays.empty_result(like, labels.shape, dtype, ctx, labels.strides)
     else:
-        with arrays.writing(out, labels.shape, at, labels.strides) as target:
+        with arrays.writing(out, labels.shape, ctx, labels.strides) as target:
             yield target
 
 
-def _out_dtype(out: Any, allowed: tuple[str, ...], at: Place) -> str:
-    return dtype_name(arrays.output_view(out, at, "out").dtype, "the type of out", allowed)
+def _out_dtype(out: object, allowed: tuple[str, ...], ctx: Context) -> str:
+    return dtype_name(arrays.import_output(out, ctx, "out").dtype, "the type of out", allowed)
 
 
-def _distinct(labels: Array, at: Place) -> NDArray[Any]:
+def _distinct(labels: Array, ctx: Context) -> NDArray[Any]:
     """The labels that occur, in ascending order."""
     unsigned = "u" + labels.dtype.removeprefix("u")
-    bits = labels.view(unsigned, labels.shape, labels.strides, 0)
-    with _output(bits, None, unsigned, at) as numbers:
+    bits = arrays.reinterpret(labels, unsigned)
+    with _output(bits, None, unsigned, ctx) as numbers:
         try:
-            found = arrays.to_numpy(_core.renumber(bits, numbers, False, at), at)
-        except OverflowError:  # Numbers start at 1, so only every label at once is too many.
+            found = arrays.to_numpy(_core.renumber(bits, numbers, False, ctx), ctx)
+        except OverflowError:  # Numbers start at 1, so every possible label occurs.
             found = np.arange(np.iinfo(unsigned).max + 1).astype(unsigned)
     return np.sort(found.view(labels.dtype))
 
 
 @interruptible
-def _prepare(table: Table, label_dtype: str, dtype: str, at: Place) -> _core.RemapTable:
-    keys = arrays.typed(table.keys, label_dtype, at, "the table")
-    return _core.RemapTable.make(keys, arrays.typed(table.values, dtype, at, "the table"), at)
+def _prepare(table: Table, label_dtype: str, dtype: str, ctx: Context) -> _core.RemapTable:
+    keys = arrays.import_as(table.keys, label_dtype, ctx, "the table")
+    return _core.RemapTable.build(
+        keys, arrays.import_as(table.values, dtype, ctx, "the table"), ctx
+    )
 
 
-def _raise_for_gap(labels: Array, gap: int | None, at: Place) -> None:
-    if gap is not None:
-        label = arrays.to_numpy(labels.view(labels.dtype, [1], [1], gap), at)[0]
-        raise KeyError(f"label {label} is not in the table")
-
-
-def _look_up(labels: Array, table: HashMap, fill: Any, keep: bool, at: Place) -> Array:
-    keys = arrays.converted(arrays.moved(labels, at.device, at), table.key_dtype.name, at)
-    values, found = table._find(keys, None, 0 if fill is None else fill, at)
-    if keep:
-        _core.fill_gaps(arrays.moved(labels, at.device, at), found, values, at)
-    elif fill is None:
-        _raise_for_gap(labels, _core.first_gap(found, at), at)
-    return values
-
-
-def _natural_dtype(label_dtype: str, table: Table, fill: Any) -> str:
+def _default_dtype(label_dtype: str, table: Table, fill: complex | None) -> str:
     if table.dtype is not None:
         return dtype_name(table.dtype, "the type of the table's values", _VALUES)
     written = [table.values] if table.values.size else []
@@ -106,10 +97,10 @@ def _natural_dtype(label_dtype: str, table: Table, fill: Any) -> str:
     return "float64"
 
 
-def _with_kept_labels(table: Table, labels: Array, dtype: str, at: Place) -> Table:
-    kept = np.setdiff1d(_distinct(labels, at), table.keys, assume_unique=True)
-    exactly(kept, dtype, "the set of kept labels")
-    exactly(table.values, dtype, "the table")
+def _with_kept_labels(table: Table, labels: Array, dtype: str, ctx: Context) -> Table:
+    kept = np.setdiff1d(_distinct(labels, ctx), table.keys, assume_unique=True)
+    cast_exactly(kept, dtype, "the set of kept labels")
+    cast_exactly(table.values, dtype, "the table")
     wide = np.clongdouble if table.values.dtype.kind == "c" else np.longdouble
     values = np.concatenate([table.values.astype(wide), kept.astype(wide)])
     return Table(np.concatenate([table.keys, kept]), values, None)
@@ -124,22 +115,20 @@ class RemapTable:
 
     def __init__(
         self,
-        table: Mapping[Any, Any] | tuple[Any, Any] | HashMap,
-        label_dtype: object,
-        dtype: object = None,
+        table: Entries,
+        label_dtype: DTypeLike,
+        dtype: DTypeLike | None = None,
         *,
-        device: object = None,
+        device: Device = None,
     ) -> None:
         self._labels = dtype_name(label_dtype, "label_dtype", INTEGER_TYPES)
-        self._entries = read_table(
-            table.arrays() if isinstance(table, HashMap) else table, self._labels
-        )
+        self._entries = _entries_of(table, self._labels)
         if dtype is None:
-            dtype = _natural_dtype(self._labels, self._entries, None)
+            dtype = _default_dtype(self._labels, self._entries, None)
         self._dtype = self._entries.dtype = dtype_name(dtype, "dtype", _VALUES)
-        self._device = arrays.device_number(device)
+        self._device = arrays.device_index(device)
         self._table = _prepare(
-            self._entries, self._labels, self._dtype, arrays.place_on(self._device)
+            self._entries, self._labels, self._dtype, arrays.context_on(self._device)
         )
 
     @property
@@ -150,37 +139,49 @@ class RemapTable:
         return len(self._entries.keys)
 
 
-def _entries_of(table: Any, label_dtype: str) -> Table:
+def _entries_of(table: Entries | RemapTable, label_dtype: str) -> Table:
     if isinstance(table, RemapTable):
         found = read_table((table._entries.keys, table._entries.values), label_dtype)
         return Table(found.keys, found.values, table._dtype)
     return read_table(table.arrays() if isinstance(table, HashMap) else table, label_dtype)
 
 
-def _as_map(table: Any, label_dtype: str, at: Place) -> HashMap | None:
-    """A pair of arrays on the call's GPU as a map there, if a map can stand for it."""
-    if not isinstance(table, tuple) or [*map(arrays.device_of, table)] != [at.device] * 2:
+def _as_map(table: object, label_dtype: str, ctx: Context) -> HashMap | None:
+    """Builds a map from a pair of arrays on the call's GPU, if their types and keys allow."""
+    if not isinstance(table, tuple) or [*map(arrays.device_of, table)] != [ctx.device] * 2:
         return None
-    keys, values = (arrays.view(each, at, "the table") for each in table)
-    types = (each for each in KEY_TYPES if widens(keys.dtype, each) and widens(label_dtype, each))
+    keys, values = (arrays.import_array(each, ctx, "the table") for each in table)
+    types = (
+        each for each in KEY_TYPES if can_widen(keys.dtype, each) and can_widen(label_dtype, each)
+    )
     key_dtype = next(types, None)
-    if key_dtype is None or keys.dtype == "bool" or values.dtype not in _NUMBERS:
+    if key_dtype is None or keys.dtype == "bool" or values.dtype not in MAP_TYPES:
         return None
     if len(keys.shape) != 1 or keys.shape != values.shape:
         return None
-    made = HashMap(key_dtype, values.dtype, keys.size, device=arrays.device_name(at.device))
+    made = HashMap(key_dtype, values.dtype, keys.size, device=arrays.device_name(ctx.device))
     # Repeated keys are left to the host, which can say whether their values clash.
     return made if made.insert(*table) == keys.size else None
 
 
+def _serves(table: HashMap, labels: str, dtype: str | None, keep: bool, device: int) -> bool:
+    """Whether a map can serve a call as it is."""
+    keys, values = table._keys, table._values
+    # With other values, the extension reads unsigned keys as signed.
+    can_keep = can_widen(labels, values) and (labels != keys or keys[0] != "u" or values[0] == "u")
+    has_types = keys in KEY_TYPES and can_widen(labels, keys) and dtype in (None, values)
+    return table._device == device and has_types and (can_keep or not keep)
+
+
+@interruptible
 def remap(
-    labels: Any,
-    table: Mapping[Any, Any] | tuple[Any, Any] | HashMap | RemapTable,
-    missing: Literal["error", "keep"] | float = "error",
-    out: Any = None,
+    labels: ArrayT | HostData,
+    table: Entries | RemapTable,
+    missing: Literal["error", "keep"] | ArrayLike = "error",
+    out: OutT | None = None,
     *,
-    device: object = None,
-) -> Any:
+    device: Device = None,
+) -> OutT:
     """Replaces each label by its value in `table`, and returns `out` or a new array.
 
     `table` is a dict, with integers or decimal strings as keys, or a tuple of keys and values. For
@@ -193,82 +194,72 @@ def remap(
     """
     if missing is None or (isinstance(missing, str) and missing not in ("error", "keep")):
         raise ValueError(f'missing must be "error", "keep" or a number, not {missing!r}')
-    fill = (
-        None if isinstance(missing, str) else plain_number(detached(missing, "missing"), "missing")
-    )
+    fill = None if isinstance(missing, str) else python_scalar(missing, "missing")
     keep = isinstance(missing, str) and missing == "keep"
     if device is None and isinstance(table, HashMap | RemapTable):
         device = table.device
-    given, at = _begin(labels, out, device)
-    dtype = None if out is None else _out_dtype(out, _VALUES, at)
+    given, ctx = _import_labels(labels, out, device)
+    dtype = None if out is None else _out_dtype(out, _VALUES, ctx)
 
-    if at.device != arrays.HOST and (on_device := _as_map(table, given.dtype, at)) is not None:
+    if ctx.device != arrays.HOST and (on_device := _as_map(table, given.dtype, ctx)) is not None:
         table = on_device
 
-    if (
-        isinstance(table, HashMap)
-        and table._device == at.device
-        and table.key_dtype.kind in "iu"
-        and widens(given.dtype, table.key_dtype.name)
-        and dtype in (None, table.value_dtype.name)
-        and (not keep or widens(given.dtype, table.value_dtype.name))
-    ):
-        values = _look_up(given, table, fill, keep, at)
-        if out is None:
-            return arrays.like(labels, values, at)
-        with _output(given, out, values.dtype, at) as target:
-            _core.copy(values, target, at)
-        return out
-
-    if (
+    source = given
+    prepared: _core.RemapTable
+    if isinstance(table, HashMap) and _serves(table, given.dtype, dtype, keep, ctx.device):
+        prepared, dtype = table._map, table._values
+        if given.dtype != table._keys:
+            source = arrays.astype(arrays.to_device(given, ctx), table._keys, ctx)
+    elif (
         isinstance(table, RemapTable)
-        and (table._device, table._labels) == (at.device, given.dtype)
+        and (table._device, table._labels) == (ctx.device, given.dtype)
         and dtype in (None, table._dtype)
         and (not keep or table._dtype == given.dtype)
     ):
         prepared, dtype = table._table, table._dtype
     else:
         entries = _entries_of(table, given.dtype)
-        dtype = dtype or _natural_dtype(given.dtype, entries, fill)
+        dtype = dtype or _default_dtype(given.dtype, entries, fill)
         if keep and dtype != given.dtype:
-            entries, keep = _with_kept_labels(entries, given, dtype, at), False
-        prepared = _prepare(entries, given.dtype, dtype, at)
+            entries, keep = _with_kept_labels(entries, given, dtype, ctx), False
+        prepared = _prepare(entries, given.dtype, dtype, ctx)
+
     bits = None if fill is None else bits_of(fill, dtype, "missing")
-    if out is not None:
-        # In one piece: labels that are half replaced could not be put right.
-        with _output(given, out, dtype, at) as target:
-            _raise_for_gap(given, prepared.apply(given, target, bits, keep, at), at)
-        return out
-    target = arrays.result(labels, given.shape, dtype, arrays.beside(given, at), given.strides)
-    for some, part in arrays.pieces(at, given, target):
-        _raise_for_gap(some, prepared.apply(some, part, bits, keep, at), at)
-    return arrays.like(labels, target, at)
+    with _output(given, out, dtype, ctx, labels) as target:
+        if (position := prepared.remap(source, target, bits, keep, ctx)) is not None:
+            label = arrays.to_numpy(arrays.flat_slice(given, position, 1), ctx)[0]
+            raise KeyError(f"label {label} is not in the table")
+    return arrays.export_or_out(labels, target, out, ctx)
 
 
 @interruptible
 def renumber(
-    labels: Any, out: Any = None, *, keep_zero: bool = True, device: object = None
-) -> tuple[Any, Any]:
+    labels: ArrayT | HostData,
+    out: OutT | None = None,
+    *,
+    keep_zero: bool = True,
+    device: Device = None,
+) -> tuple[OutT, ArrayT]:
     """Replaces the n distinct labels by 1 to n, in ascending order. `out` may be `labels`.
 
     Returns the new array and the old labels: `old[i]` became `i + 1`. With `keep_zero`, 0 stays 0
     and is not among them. If the type cannot hold n, raises OverflowError and changes nothing.
     """
-    given, at = _begin(labels, out, device)
-    dtype = given.dtype if out is None else _out_dtype(out, INTEGER_TYPES, at)
-    with _output(given, out, dtype, at, labels) as target:
+    given, ctx = _import_labels(labels, out, device)
+    dtype = given.dtype if out is None else _out_dtype(out, INTEGER_TYPES, ctx)
+    with _output(given, out, dtype, ctx, labels) as target:
         if dtype == given.dtype:
-            old = _core.renumber(given, target, bool(keep_zero), at)
+            old = _core.renumber(given, target, bool(keep_zero), ctx)
         else:
             # Numbers of a wider type may not fit that of the labels.
             is_wider = np.iinfo(dtype).max > np.iinfo(given.dtype).max
             wide = given.dtype if not is_wider else "uint64" if given.dtype[0] == "u" else "int64"
-            source = arrays.converted(given, wide, at)
-            with _output(source, None, wide, at) as numbers:
-                old = _core.renumber(source, numbers, bool(keep_zero), at)
+            source = arrays.astype(given, wide, ctx)
+            with _output(source, None, wide, ctx) as numbers:
+                old = _core.renumber(source, numbers, bool(keep_zero), ctx)
             if old.size > np.iinfo(dtype).max:
                 raise OverflowError(f"{old.size} distinct labels do not fit {dtype}")
-            numbers = arrays.moved(numbers, target.device, at)
-            _core.convert(numbers, target, False, arrays.beside(target, at))
-            old = arrays.converted(old, given.dtype, at)
-    return arrays.like(labels, target, at) if out is None else out, arrays.like(labels, old, at)
+            numbers = arrays.to_device(numbers, ctx, target.device)
+            _core.convert(numbers, target, False, arrays.context_for(target.device, ctx))
+            old = arrays.astype(old, given.dtype, ctx)
+    return arrays.export_or_out(labels, target, out, ctx), arrays.export(labels, old, ctx)

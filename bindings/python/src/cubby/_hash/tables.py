@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arrays import context_of, import_array, reinterpret, to_numpy
 from .._arrays.dtypes import as_numbers, try_cast
-from .._arrays.interop import place_of, to_numpy, view
 from .._arrays.unpacking import check_aligned
 
 _DECIMAL = re.compile("[+-]?[0-9]+")
@@ -36,13 +36,13 @@ def _integer(key: object) -> int:
 
 def _column(given: Any, what: str) -> NDArray[Any]:
     if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
-        at = place_of(given)
-        array = view(given, at, what)
+        ctx = context_of(given)
+        array = import_array(given, ctx, what)
         if array.dtype == "bfloat16":  # It is the upper half of a float32.
-            bits = to_numpy(array.view("uint16", array.shape, array.strides, 0), at)
+            bits = to_numpy(reinterpret(array, "uint16"), ctx)
             given = (bits.astype(np.uint32) << 16).view(np.float32)
         else:
-            given = to_numpy(array, at)
+            given = to_numpy(array, ctx)
     column = as_numbers(given, what)
     if column.ndim != 1:
         raise ValueError(f"{what} must have one axis, not shape {column.shape}")
@@ -50,7 +50,7 @@ def _column(given: Any, what: str) -> NDArray[Any]:
 
 
 def _keys(given: Any, dtype: str) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """The keys as labels, and which of them can be labels at all."""
+    """The keys as labels, and which of them fit that type."""
     if not hasattr(given, "__dlpack__"):
         keys = list(given)
         if set(map(type, keys)) != {int}:
@@ -60,9 +60,8 @@ def _keys(given: Any, dtype: str) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         except OverflowError:
             bounds = np.iinfo(dtype)
             usable = [bounds.min <= key <= bounds.max for key in keys]
-            return np.array([k * u for k, u in zip(keys, usable, strict=True)], dtype), np.array(
-                usable
-            )
+            labels = [key if fits else 0 for key, fits in zip(keys, usable, strict=True)]
+            return np.array(labels, dtype), np.array(usable)
     column = _column(given, "the table's keys")
     if column.dtype.kind not in "iu" and column.size:
         raise TypeError(f"the table's keys must be integers, not {column.dtype}")

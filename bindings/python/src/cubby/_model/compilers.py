@@ -15,13 +15,13 @@ from pathlib import Path
 import platformdirs
 
 from .. import _core
-from .._arrays.interop import HOST
-from .._core import Place
+from .._arrays import HOST
+from .._core import Context
 
 _HEADERS = Path(_core.__file__).parent / "include"
 _OPTIONS = ["-std=c++17", *(f"-I{folder}" for folder in (_HEADERS, *_core.toolkit_includes()))]
 
-# What tells one compiler and target from another, and a function from source to a file's bytes.
+# The cache key of a compiler and its target, and a function from source to a binary.
 Compiler = tuple[str, Callable[[str], bytes]]
 
 
@@ -70,8 +70,8 @@ def _headers_digest() -> bytes:
     return hashlib.sha256(b"".join(contents)).digest()
 
 
-def _keep(path: Path, code: bytes) -> None:
-    """Others may be reading or writing the same file, so it is replaced whole."""
+def _write_cache(path: Path, code: bytes) -> None:
+    """Atomically, since other processes may be reading or writing the same file."""
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         Path(folder, "new").write_bytes(hashlib.sha256(code).digest() + code)
@@ -84,12 +84,12 @@ def _cached(compiler: Compiler, source: str) -> bytes:
     path = Path(os.environ.get("CUBBY_CACHE_DIR") or platformdirs.user_cache_dir("cubby"), key)
     # The cache only saves time, so neither a damaged file nor a read-only folder is an error.
     with contextlib.suppress(OSError):
-        kept = path.read_bytes()
-        if hashlib.sha256(kept[32:]).digest() == kept[:32]:
-            return kept[32:]
+        cached = path.read_bytes()
+        if hashlib.sha256(cached[32:]).digest() == cached[:32]:
+            return cached[32:]
     code = build(source)
     with contextlib.suppress(OSError):
-        _keep(path, code)
+        _write_cache(path, code)
     return code
 
 
@@ -101,4 +101,4 @@ def load_solver(header: str, dtype: str, method: str, device: int) -> _core.Solv
     with tempfile.NamedTemporaryFile(suffix=hashlib.sha256(code).hexdigest()) as file:
         file.write(code)
         file.flush()
-        return _core.Solver.load(file.name, dtype, Place(device, 0, None))
+        return _core.Solver.load(file.name, dtype, Context(device))

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from .. import _arrays as arrays
 from .. import _core
 from .._arrays.dtypes import is_time
-from .._arrays.times import NOT_A_TIME, split_zone
-from .._core import Aggregates, Array, Place
+from .._arrays.times import NAT_TICKS, split_zone
+from .._core import Aggregates, Array, Context
 from .casts import cast
-from .columns import Column, host_result, is_bytes, ready
+from .columns import Column, host_result, is_bytes, upload
 
 OF_VALUES = ("sum", "count", "min", "max", "mean", "var")
 _OF_TIMES = ("count", "min", "max")
@@ -28,18 +28,22 @@ class Grouping:
     # Each row's group, or -1.
     ids: Array
     groups: int
-    at: Place
+    ctx: Context
 
     def run(
-        self, wanted: Aggregates, values: Array, dtypes: tuple[str, str], unset: tuple[float, float]
+        self,
+        wanted: Aggregates,
+        values: Array,
+        dtypes: tuple[str, str],
+        initial: tuple[float, float],
     ) -> tuple[Array, Array]:
-        """One pass, which has two results. A group that has no rows gets `unset`."""
-        at = self.at
+        """One pass, which has two results. A group that has no rows gets `initial`."""
+        ctx = self.ctx
         first, second = (
-            arrays.filled([self.groups], ready(np.array(number, dtype), at), at)
-            for number, dtype in zip(unset, dtypes, strict=True)
+            arrays.full([self.groups], upload(np.array(number, dtype), ctx), ctx)
+            for number, dtype in zip(initial, dtypes, strict=True)
         )
-        _core.aggregate(wanted, self.ids, values, first, second, at)
+        _core.aggregate(wanted, self.ids, values, first, second, ctx)
         return first, second
 
     @functools.cached_property
@@ -50,12 +54,12 @@ class Grouping:
         return self.run(Aggregates.sum_and_count, values, (values.dtype, "int64"), (0, 0))
 
     def extremes(self, values: Array) -> tuple[Array, Array]:
-        """For a group with no rows they are NaN, or integers of which the least is the greater."""
-        unset = (np.nan, np.nan) if values.dtype == "float64" else (1, 0)
-        return self.run(Aggregates.min_and_max, values, (values.dtype, values.dtype), unset)
+        """For a group with no rows they are NaN, or for integers the min exceeds the max."""
+        initial = (np.nan, np.nan) if values.dtype == "float64" else (1, 0)
+        return self.run(Aggregates.min_and_max, values, (values.dtype, values.dtype), initial)
 
     def means_and_variances(self, values: Array) -> tuple[Array, Array]:
-        reals = arrays.converted(values, "float64", self.at)
+        reals = arrays.astype(values, "float64", self.ctx)
         return self.run(Aggregates.mean_and_variance, reals, ("float64",) * 2, (np.nan, np.nan))
 
 
@@ -76,35 +80,35 @@ class Aggregator:
     """Runs each pass over a column once, however many of its results are wanted."""
 
     def __init__(self, column: Column, grouping: Grouping) -> None:
-        self._column, self._at = column, grouping.at
+        self._column, self._at = column, grouping.ctx
         self._of_floats, self._of_times = "float" in column.dtype, is_time(column.dtype)
-        at, data, dtype, sentinel = grouping.at, column.data, column.dtype, None
+        ctx, data, dtype, sentinel = grouping.ctx, column.data, column.dtype, None
         if self._of_times:
-            data, dtype, sentinel = data.view("int64"), "int64", NOT_A_TIME
-        given = arrays.moved(arrays.typed(data, dtype, at, column.what), at.device, at)
+            data, dtype, sentinel = data.view("int64"), "int64", NAT_TICKS
+        given = arrays.import_to_device(data, ctx, column.what, dtype)
         if self._of_floats or self._of_times or column.valid is not None:
-            valid = _core.validity_of(given, sentinel, column.validity(at), at)
-            grouping = replace(grouping, ids=_core.masked_ids(grouping.ids, valid, at))
+            valid = _core.validity_of(given, sentinel, column.validity(ctx), ctx)
+            grouping = replace(grouping, ids=_core.masked_ids(grouping.ids, valid, ctx))
         self._grouping = grouping
         wide = "float64" if self._of_floats else "uint64" if dtype[0] == "u" else "int64"
-        self._values = arrays.converted(given, wide, at)
+        self._values = arrays.astype(given, wide, ctx)
 
-    def result(self, how: str, model: Any) -> Any:
-        """An array such as `model`, or as `host_result` gives for times and nulls."""
+    def result(self, how: str, like: Any) -> Any:
+        """An array such as `like`, or as `host_result` gives for times and nulls."""
         if how in ("min", "max"):
-            return self._extreme(how == "max", model)
+            return self._extreme(how == "max", like)
         find = {"sum": self._sum, "count": self._count, "mean": self._mean, "var": self._var}[how]
-        return arrays.like(model, find(), self._at)
+        return arrays.export(like, find(), self._at)
 
-    def _extreme(self, greatest: bool, model: Any) -> Any:
-        column, at = self._column, self._at
+    def _extreme(self, greatest: bool, like: Any) -> Any:
+        column, ctx = self._column, self._at
         if self._of_times or (column.valid is not None and not self._of_floats):
-            extremes = [arrays.to_numpy(each, at) for each in self._extremes]
+            extremes = [arrays.to_numpy(each, ctx) for each in self._extremes]
             valid = extremes[0] <= extremes[1]
             if self._of_times or not valid.all():
                 values = extremes[greatest].astype(split_zone(column.dtype)[0])
                 return host_result(values, valid, column.dtype)
-        return arrays.like(model, arrays.converted(self._extremes[greatest], column.dtype, at), at)
+        return arrays.export(like, arrays.astype(self._extremes[greatest], column.dtype, ctx), ctx)
 
     @functools.cached_property
     def _extremes(self) -> tuple[Array, Array]:
@@ -120,27 +124,27 @@ class Aggregator:
 
     @functools.cached_property
     def _magnitude(self) -> int:
-        """Of the largest value. It is 0 unless they are integers of 64 bits, which need care."""
-        data, values, at = self._column.data, self._values, self._at
+        """Of the largest value. 0 unless they are 64-bit integers, which a float64 may round."""
+        data, values, ctx = self._column.data, self._values, self._at
         if self._column.dtype not in ("int64", "uint64") or self._grouping.groups == 0:
             return 0
-        data = arrays.to_numpy(values, at) if at.device == arrays.HOST else data
+        data = arrays.to_numpy(values, ctx) if ctx.device == arrays.HOST else data
         if isinstance(data, np.ndarray):
             return max(-int(data.min()), int(data.max()))
-        zeros = arrays.filled(values.shape, ready(np.array(0, np.int32), at), at)
-        extremes = Grouping(zeros, 1, at).extremes(values)
-        return max(abs(int(arrays.to_numpy(each, at)[0])) for each in extremes)
+        zeros = arrays.full(values.shape, upload(np.array(0, np.int32), ctx), ctx)
+        extremes = Grouping(zeros, 1, ctx).extremes(values)
+        return max(abs(int(arrays.to_numpy(each, ctx)[0])) for each in extremes)
 
     @functools.cached_property
     def _wide_sums(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Each sum as `high * 2**32 + low`. The sums of the values' halves cannot overflow."""
-        values, at = self._values, self._at
+        values, ctx = self._values, self._at
 
         def sum_of_half(dtype: str, half: int) -> NDArray[np.int64]:
             both = values.view(dtype, [2 * values.size], [1], 0)
-            halves = arrays.packed(both.view(dtype, values.shape, [2], half), at)
-            sums, _ = self._grouping.sums_and_counts(arrays.converted(halves, "int64", at))
-            return arrays.to_numpy(sums, at)
+            halves = arrays.contiguous(both.view(dtype, values.shape, [2], half), ctx)
+            sums, _ = self._grouping.sums_and_counts(arrays.astype(halves, "int64", ctx))
+            return arrays.to_numpy(sums, ctx)
 
         low, high = sum_of_half("uint32", 0), sum_of_half(values.dtype.replace("64", "32"), 1)
         return high + (low >> 32), low & 0xFFFFFFFF
@@ -155,11 +159,11 @@ class Aggregator:
         return counts
 
     def _sum(self) -> Array:
-        column, at = self._column, self._at
-        # The slow way names the group, and leaves out the rows that are in none.
+        column, ctx = self._column, self._at
+        # After an overflow, the slow path below names the group, and ignores rows in no group.
         with contextlib.suppress(OverflowError):
             sums = self._sums_and_counts[0]
-            return arrays.converted(sums, "float32", at) if column.dtype == "float32" else sums
+            return arrays.astype(sums, "float32", ctx) if column.dtype == "float32" else sums
         high, low = self._wide_sums
         (overflows,) = np.nonzero(high != high.astype(column.dtype.replace("64", "32")))
         if overflows.size:
@@ -168,24 +172,24 @@ class Aggregator:
                 f"in group {group}, {column.what} adds up to "
                 f"{int(high[group]) * 2**32 + int(low[group])}, which {column.dtype} cannot hold"
             )
-        return ready((high << 32 | low).view(column.dtype), at)
+        return upload((high << 32 | low).view(column.dtype), ctx)
 
     def _mean(self) -> Array:
         if self._magnitude <= _EXACT_IN_FLOAT:
             return self._means_and_variances[0]
         high, low = self._wide_sums
         with np.errstate(invalid="ignore"):
-            return ready(
+            return upload(
                 (high * 2.0**32 + low) / arrays.to_numpy(self._count(), self._at), self._at
             )
 
     def _var(self) -> Array:
         if self._magnitude <= _EXACT_IN_FLOAT:
             return self._means_and_variances[1]
-        # A float would round the values, but not their distances from the least of their group.
+        # A float would round the values, but not their distances from their group's minimum.
         values, least, ids = (
             arrays.to_numpy(each, self._at)
             for each in (self._values, self._extremes[0], self._grouping.ids)
         )
         distances = (values - least[ids]).view(np.uint64)
-        return self._grouping.means_and_variances(ready(distances, self._at))[1]
+        return self._grouping.means_and_variances(upload(distances, self._at))[1]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays.times import NOT_A_TIME, split_zone
+from .._arrays.times import NAT_TICKS, split_zone
 
 STRING = "string"
 BINARY = "binary"
@@ -47,7 +47,7 @@ def type_named(dtype: str) -> Any:
     return pa.array(import_module("pandas").array([], dtype)).type
 
 
-def combined(chunks: list[Any], kind: Any) -> Any:
+def concatenate(chunks: list[Any], kind: Any) -> Any:
     """One array, in which strings have offsets of 64 bits."""
     pa = pyarrow()
     wide = kind
@@ -55,7 +55,7 @@ def combined(chunks: list[Any], kind: Any) -> Any:
         wide = pa.large_string()
     elif pa.types.is_binary(kind) or pa.types.is_binary_view(kind):
         wide = pa.large_binary()
-    # Arrow fails to cast an empty slice, and pays for the rows before any other.
+    # Arrow fails to cast an empty slice, and casts the rows before the offset of any other.
     chunks = [chunk for chunk in chunks if len(chunk)]
     if wide != kind:
         chunks = [(pa.concat_arrays([c]) if c.offset else c).cast(wide) for c in chunks]
@@ -74,7 +74,7 @@ def dictionary_and_codes(chunks: list[Any], kind: Any) -> tuple[Any, NDArray[np.
             dictionaries.append(chunk.dictionary)
             first, end = end, end + len(chunk.dictionary)
         codes.append(chunk.indices.cast("int64").fill_null(-1 - first).to_numpy() + first)
-    return combined(dictionaries, kind.value_type), np.concatenate(codes)
+    return concatenate(dictionaries, kind.value_type), np.concatenate(codes)
 
 
 def validity(array: Any) -> NDArray[np.bool_] | None:
@@ -96,7 +96,7 @@ def from_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None, dtype: str
     nulls = np.zeros(values.shape, bool) if valid is None else ~valid
     if values.dtype.kind not in "Mm":
         return pa.array(values.astype(values.dtype.name, copy=False), mask=nulls)
-    nulls |= values.view(np.int64) == NOT_A_TIME
+    nulls |= values.view(np.int64) == NAT_TICKS
     if split_zone(dtype)[1] is not None:
         return pa.array(values.view(np.int64), type_named(dtype), mask=nulls)
     return pa.array(values, mask=nulls)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _arrays as arrays
-from .._arrays.dtypes import INTEGER_TYPES, REAL_TYPES, is_time, try_cast, widens
-from .._arrays.times import NOT_A_TIME, cast_times, split_zone, with_zone
+from .._arrays.dtypes import INTEGER_TYPES, REAL_TYPES, can_widen, is_time, try_cast
+from .._arrays.times import NAT_TICKS, cast_times, split_zone, with_zone
 from . import arrow
 from .columns import Column, from_arrow_array, is_bytes
 
@@ -35,11 +35,11 @@ def _host_values(column: Column) -> NDArray[Any]:
     if isinstance(column.data, np.ndarray):
         return column.data
     dtype = "float32" if column.dtype == "bfloat16" else column.dtype
-    values = arrays.typed(column.data, dtype, arrays.ON_HOST, column.what)
-    return arrays.to_numpy(values, arrays.ON_HOST)
+    values = arrays.import_as(column.data, dtype, arrays.HOST_CONTEXT, column.what)
+    return arrays.to_numpy(values, arrays.HOST_CONTEXT)
 
 
-def _is_blank(column: Column, dtype: str) -> bool:
+def _has_no_values(column: Column, dtype: str) -> bool:
     """Whether it has no values, so that it suits `dtype` whatever its own type."""
     if column.is_all_nulls:
         return True
@@ -49,21 +49,21 @@ def _is_blank(column: Column, dtype: str) -> bool:
     return not np.any((values == values) & (True if column.valid is None else column.valid))
 
 
-def _blank(column: Column, dtype: str) -> Column:
+def _all_null(column: Column, dtype: str) -> Column:
     """Nulls of another type. NaT stays NaT in any type of times."""
     blank = Column(column.what, None, dtype, column.shape, codes=column.codes)
     blank.valid = np.zeros(column.shape, bool)
     if is_bytes(dtype):
         blank.data, blank.offsets = np.empty(0, np.uint8), np.zeros(blank.valid.size + 1, np.int64)
     elif is_time(dtype):
-        blank.data = np.full(column.shape, NOT_A_TIME).view(split_zone(dtype)[0])
+        blank.data = np.full(column.shape, NAT_TICKS).view(split_zone(dtype)[0])
         blank.valid = column.valid if is_time(column.dtype) else blank.valid
     else:
-        blank.data = np.zeros(column.shape, arrays.stored_as(dtype))
+        blank.data = np.zeros(column.shape, arrays.storage_dtype(dtype))
     return blank
 
 
-def _keeping(column: Column, data: NDArray[Any], dtype: str, kept: NDArray[np.bool_]) -> Column:
+def _with_valid(column: Column, data: NDArray[Any], dtype: str, kept: NDArray[np.bool_]) -> Column:
     valid = kept if column.valid is None else kept & column.valid
     return replace(column, data=data, dtype=dtype, valid=None if valid.all() else valid)
 
@@ -86,8 +86,8 @@ def cast(column: Column, dtype: str, or_null: bool = False) -> Column:
     """
     if column.dtype == dtype:
         return column
-    if _is_blank(column, dtype):
-        return _blank(column, dtype)
+    if _has_no_values(column, dtype):
+        return _all_null(column, dtype)
     kind = _kind(dtype)
     if kind != _kind(column.dtype) and not (kind == "decimal" and _can_be_decimals(column)):
         raise _mismatch(column, "must be", dtype)
@@ -101,15 +101,15 @@ def cast(column: Column, dtype: str, or_null: bool = False) -> Column:
         return replace(made, shape=column.shape, valid=column.valid, codes=column.codes)
     if or_null and is_time(dtype):
         times, fits = cast_times(column.data, split_zone(dtype)[0], column.what)
-        return _keeping(column, times, dtype, fits)
-    if is_time(dtype) or widens(column.dtype, dtype) or not _is_on_host(column):
+        return _with_valid(column, times, dtype, fits)
+    if is_time(dtype) or can_widen(column.dtype, dtype) or not _is_on_host(column):
         return replace(column, dtype=dtype)  # `as_keys` converts it, on its device.
     values = _host_values(column)
     if or_null:
         numbers, fits = try_cast(values, dtype)
-        return _keeping(column, numbers, dtype, fits)
+        return _with_valid(column, numbers, dtype, fits)
     is_number = values == values
-    return _keeping(column, np.where(is_number, values, values.dtype.type(0)), dtype, is_number)
+    return _with_valid(column, np.where(is_number, values, values.dtype.type(0)), dtype, is_number)
 
 
 def _common_decimal(*dtypes: str) -> str | None:
@@ -124,7 +124,7 @@ def _common_decimal(*dtypes: str) -> str | None:
 def _common_number(left: Column, right: Column) -> str | None:
     """A type that holds both, or else that of one side, to which the host narrows the other."""
     for dtype in left.dtype, right.dtype, "int32", "int64", "float64":
-        if widens(left.dtype, dtype) and widens(right.dtype, dtype):
+        if can_widen(left.dtype, dtype) and can_widen(right.dtype, dtype):
             return dtype
     for kept, narrowed in (left, right), (right, left):
         if _is_on_host(narrowed):
@@ -133,9 +133,9 @@ def _common_number(left: Column, right: Column) -> str | None:
 
 
 def _common_type(left: Column, right: Column) -> str | None:
-    if _is_blank(right, left.dtype):
+    if _has_no_values(right, left.dtype):
         return left.dtype
-    if _is_blank(left, right.dtype):
+    if _has_no_values(left, right.dtype):
         return right.dtype
     kinds = {_kind(left.dtype), _kind(right.dtype)}
     if kinds == {"number"}:
@@ -152,7 +152,7 @@ def _common_type(left: Column, right: Column) -> str | None:
     return kinds.pop()
 
 
-def comparable(left: Column, right: Column) -> tuple[Column, Column]:
+def to_common_type(left: Column, right: Column) -> tuple[Column, Column]:
     """The columns in one type. A value that it cannot hold matches nothing, so becomes a null."""
     if left.dtype == right.dtype:
         return left, right

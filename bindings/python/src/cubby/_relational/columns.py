@@ -1,4 +1,4 @@
-"""A column of keys or values, the way to the kernels, and the way back for results."""
+"""A column of keys or values, and its conversions to and from what the kernels take."""
 
 import functools
 import math
@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from .. import _arrays as arrays
 from .. import _core
 from .._arrays.dtypes import REAL_TYPES, is_time
-from .._arrays.times import NOT_A_TIME, split_zone, with_zone
-from .._core import Array, KeyColumn, Place
+from .._arrays.protocols import Device
+from .._arrays.times import NAT_TICKS, split_zone, with_zone
+from .._core import Array, Context, KeyColumn
 from . import arrow
 
-# Keys cross the link at about the rate at which this many cores number them.
-_GPU_BEATS_CORES = 16
+# Copying keys to the GPU takes as long as numbering them on this many cores.
+_BREAK_EVEN_CORES = 16
 
 
 @functools.cache
@@ -51,42 +52,41 @@ class Column:
 
     @property
     def is_all_nulls(self) -> bool:
-        """An empty column is too."""
+        """True for an empty column too."""
         return 0 in self.shape or (self.valid is not None and not self.valid.any())
 
-    def validity(self, at: Place) -> Array:
+    def validity(self, ctx: Context) -> Array:
         """An Arrow validity mask, which is empty if there are no nulls."""
         if self.valid is None:
-            return arrays.empty([0], "uint8", at)
-        return ready(np.packbits(self.valid, axis=None, bitorder="little"), at)
+            return arrays.empty([0], "uint8", ctx)
+        return upload(np.packbits(self.valid, axis=None, bitorder="little"), ctx)
 
-    def as_keys(self, at: Place, nan_is_null: bool) -> KeyColumn:
+    def as_keys(self, ctx: Context, nan_is_null: bool) -> KeyColumn:
         """NaT counts as a NaN."""
-        valid = self.validity(at)
+        valid = self.validity(ctx)
         if self.offsets is not None:
-            return KeyColumn(ready(self.data, at), ready(self.offsets, at), valid)
+            return KeyColumn(upload(self.data, ctx), upload(self.offsets, ctx), valid)
         of_times = is_time(self.dtype)
         dtype = split_zone(self.dtype)[0] if of_times else self.dtype
-        bits = arrays.key_bits(self.data, dtype, at, self.what)
+        bits = arrays.import_keys(self.data, dtype, ctx, self.what)
         if nan_is_null and ("float" in dtype or of_times):
-            valid = _core.validity_of(bits, NOT_A_TIME, valid, at)
+            valid = _core.validity_of(bits, NAT_TICKS, valid, ctx)
         return KeyColumn(bits, None, valid)
 
-    def for_rows(self, ids: Array, at: Place) -> Array:
+    def for_rows(self, ids: Array, ctx: Context) -> Array:
         """Each row's id, given one for each key of `as_keys`."""
-        return ids if self.codes is None else _core.take(ids, ready(self.codes, at), at)
+        return ids if self.codes is None else _core.take(ids, upload(self.codes, ctx), ctx)
 
-    def take(self, rows: Array, at: Place) -> Any:
+    def take(self, rows: Array, ctx: Context) -> Any:
         if not isinstance(self.data, np.ndarray):
-            source = arrays.typed(self.data, self.dtype, at, self.what)
-            found = _core.take(arrays.moved(source, at.device, at), rows, at)
-            return arrays.like(self.data, found, at)
-        places = arrays.to_numpy(rows, at)
-        places = places if self.codes is None else self.codes[places]
-        valid = None if self.valid is None else self.valid[places]
+            source = arrays.import_to_device(self.data, ctx, self.what, self.dtype)
+            return arrays.export(self.data, _core.take(source, rows, ctx), ctx)
+        indices = arrays.to_numpy(rows, ctx)
+        indices = indices if self.codes is None else self.codes[indices]
+        valid = None if self.valid is None else self.valid[indices]
         if self.arrow is not None:
-            return self.arrow.take(arrow.from_numpy(places, valid, "int32"))
-        return host_result(self.data[places], valid, self.dtype, self.gives_arrow)
+            return self.arrow.take(arrow.from_numpy(indices, valid, "int32"))
+        return host_result(self.data[indices], valid, self.dtype, self.gives_arrow)
 
 
 def real_type(dtype: str, what: str) -> str:
@@ -96,7 +96,7 @@ def real_type(dtype: str, what: str) -> str:
 
 
 def from_arrow_array(array: Any, what: str) -> Column:
-    """For one chunk that has no dictionary, and whose strings are large."""
+    """For one chunk that has no dictionary, and whose strings have 64-bit offsets."""
     kind, shape, types = array.type, (len(array),), arrow.pyarrow().types
     if (dtype := arrow.name_if_bytes(kind)) is not None:
         text, offsets = arrow.to_bytes(array)
@@ -108,14 +108,14 @@ def from_arrow_array(array: Any, what: str) -> Column:
     return Column(what, data, dtype, shape, arrow.validity(array), None, array)
 
 
-def ready(array: NDArray[Any], at: Place) -> Array:
-    return arrays.moved(arrays.view(array, at, "a column"), at.device, at)
+def upload(array: NDArray[Any], ctx: Context) -> Array:
+    return arrays.import_to_device(array, ctx, "a column")
 
 
-def place_for(device: object, columns: Sequence[Column]) -> Place:
+def context_for_columns(device: Device, columns: Sequence[Column]) -> Context:
     rows = max(math.prod(each.row_shape) for each in columns)
-    return arrays.choose_place(
-        device, rows, _GPU_BEATS_CORES, arrays.place_of(*(each.data for each in columns))
+    return arrays.choose_context(
+        device, rows, _BREAK_EVEN_CORES, arrays.context_of(*(each.data for each in columns))
     )
 
 
@@ -123,7 +123,7 @@ def with_nans(values: NDArray[Any], valid: NDArray[np.bool_]) -> NDArray[Any]:
     """Floats or times, with NaN or NaT wherever they are not valid."""
     if values.dtype.kind == "f":
         return np.where(valid, values, np.nan)
-    return np.where(valid, values.view(np.int64), NOT_A_TIME).view(values.dtype)
+    return np.where(valid, values.view(np.int64), NAT_TICKS).view(values.dtype)
 
 
 def host_result(
@@ -139,13 +139,13 @@ def host_result(
     return arrow.from_numpy(values, valid, dtype)
 
 
-def keys_from(found: KeyColumn, dtype: str, model: Any, at: Place) -> Any:
-    """Keys as an array such as `model`, or as NumPy or Arrow holds them."""
+def export_key_column(found: KeyColumn, dtype: str, like: Any, ctx: Context) -> Any:
+    """Keys as an array such as `like`, or as NumPy or Arrow holds them."""
     if found.offsets is not None:
-        data, offsets = (arrays.to_numpy(part, at) for part in (found.data, found.offsets))
+        data, offsets = (arrays.to_numpy(part, ctx) for part in (found.data, found.offsets))
         return arrow.from_bytes(data, offsets, dtype)
     if is_time(dtype):
         return host_result(
-            arrays.keys_like(None, found.data, split_zone(dtype)[0], at), None, dtype
+            arrays.export_keys(None, found.data, split_zone(dtype)[0], ctx), None, dtype
         )
-    return arrays.keys_like(model, found.data, dtype, at)
+    return arrays.export_keys(like, found.data, dtype, ctx)

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 from .. import _arrays as arrays
 from .. import _core
-from .._core import Array, KeyColumn, Place
+from .._arrays.protocols import ArrayLike, Device
+from .._core import Array, Context, KeyColumn
 from .._interrupts import interruptible
 from .aggregates import OF_VALUES, Aggregator, Grouping, as_values
-from .columns import Column, place_for
-from .key_index import numbered, pairs_of
+from .columns import Column, context_for_columns
+from .key_index import build_index, pack_ids
 from .readers import name_columns, read_columns
 
 _OF_ROWS = ("size", "first_row")
@@ -22,33 +23,33 @@ class Groups(NamedTuple):
     """An array for each name, in the order of the keys."""
 
 
-def _number_rows(columns: list[Column], dropna: bool, at: Place) -> Grouping:
+def _group_ids(columns: list[Column], dropna: bool, ctx: Context) -> Grouping:
     shape = columns[0].row_shape
 
     def number(column: Column) -> tuple[_core.KeyIndex, Array]:
         is_only = len(columns) == 1
-        keys = column.as_keys(at, nan_is_null=True)
-        index, ids = numbered(keys, column.shape, at, is_only and dropna)
+        keys = column.as_keys(ctx, nan_is_null=True)
+        index, ids = build_index(keys, column.shape, ctx, is_only and dropna)
         if not dropna:
-            keys = KeyColumn(ids, None, arrays.empty([0], "uint8", at))
-            index, ids = numbered(keys, column.shape, at, is_only)
-        return index, column.for_rows(ids, at)
+            keys = KeyColumn(ids, None, arrays.empty([0], "uint8", ctx))
+            index, ids = build_index(keys, column.shape, ctx, is_only)
+        return index, column.for_rows(ids, ctx)
 
     index, ids = number(columns[0])
     for column in columns[1:]:
-        index, ids = numbered(
-            pairs_of(ids, number(column)[1], at), shape, at, column is columns[-1]
+        index, ids = build_index(
+            pack_ids(ids, number(column)[1], ctx), shape, ctx, column is columns[-1]
         )
-    return Grouping(ids, index.size(), at)
+    return Grouping(ids, index.size(), ctx)
 
 
 @interruptible
 def group_by(
-    keys: Any,
-    aggregates: Mapping[str, str | tuple[Any, str]],
+    keys: ArrayLike,
+    aggregates: Mapping[str, str | tuple[ArrayLike, str]],
     *,
     dropna: bool = True,
-    device: object = None,
+    device: Device = None,
 ) -> Groups:
     """Groups rows by a column or a tuple of columns, in the order of their first rows.
 
@@ -81,16 +82,16 @@ def group_by(
         wanted.setdefault(id(each[0]), {})[name] = each[1]
     columns = read_columns(named, nan_is_null=True)
     values = list(map(as_values, columns[key_count:], (each.values() for each in wanted.values())))
-    at, model = place_for(device, columns), columns[0].data
+    ctx, like = context_for_columns(device, columns), columns[0].data
 
-    grouping = _number_rows(columns[:key_count], bool(dropna), at)
+    grouping = _group_ids(columns[:key_count], bool(dropna), ctx)
     of_rows = dict(zip(_OF_ROWS, grouping.sizes_and_first_rows, strict=True))
     results = {
-        name: arrays.like(model, of_rows[each], at) if isinstance(each, str) else None
+        name: arrays.export(like, of_rows[each], ctx) if isinstance(each, str) else None
         for name, each in aggregates.items()
     }
     for column, hows in zip(values, wanted.values(), strict=True):
         aggregator = Aggregator(column, grouping)
-        results |= {name: aggregator.result(how, model) for name, how in hows.items()}
-    distinct = tuple(column.take(of_rows["first_row"], at) for column in columns[:key_count])
+        results |= {name: aggregator.result(how, like) for name, how in hows.items()}
+    distinct = tuple(column.take(of_rows["first_row"], ctx) for column in columns[:key_count])
     return Groups(distinct if isinstance(keys, tuple) else distinct[0], results)

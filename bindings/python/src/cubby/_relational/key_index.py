@@ -6,65 +6,67 @@ from typing import Any
 
 from .. import _arrays as arrays
 from .. import _core, _stored
-from .._arrays.dtypes import REAL_TYPES, count, key_dtype_name
+from .._arrays.dtypes import REAL_TYPES, check_count, key_dtype_name
+from .._arrays.protocols import ArrayLike, ArrayT, Device, HostData
 from .._arrays.times import split_zone
 from .._arrays.unpacking import is_instance
-from .._core import Array, KeyColumn, Place
-from .._interrupts import interruptible
+from .._core import Array, Context, KeyColumn
+from .._interrupts import batches, interruptible
 from . import arrow
 from .arrow import BINARY, STRING
 from .casts import cast
-from .columns import Column, is_bytes, keys_from, place_for
-from .readers import is_several, read_column
+from .columns import Column, context_for_columns, export_key_column, is_bytes
+from .readers import is_column_tuple, read_column
 
 
-def _pieces(keys: KeyColumn, ids: Array, at: Place) -> Iterator[tuple[KeyColumn, Array]]:
-    """As `arrays.pieces`."""
-    rows = arrays.interop.PIECE
-    if at.device != arrays.HOST or ids.size <= rows:
-        yield keys, ids
-        return
-    for first in range(0, ids.size, rows):
-        valid = arrays.part(keys.valid, first // 8, rows // 8)
-        if keys.offsets is None:
-            some = KeyColumn(arrays.part(keys.data, first, rows), None, valid)
+def _batches(keys: KeyColumn, ids: Array, ctx: Context) -> Iterator[tuple[KeyColumn, Array]]:
+    """`batches` for a column, whose strings and validity bits are not split by row."""
+    first = 0
+    for (out,) in batches(ctx.device, ids):
+        if out is ids:
+            yield keys, ids
+            return
+        data, offsets, rows = keys.data, keys.offsets, out.size
+        if offsets is None:
+            data = arrays.flat_slice(data, first, rows)
         else:
-            some = KeyColumn(keys.data, arrays.part(keys.offsets, first, rows + 1), valid)
-        yield some, arrays.part(ids, first, rows)
+            offsets = arrays.flat_slice(offsets, first, rows + 1)
+        yield (
+            KeyColumn(data, offsets, arrays.flat_slice(keys.valid, first // 8, -(-rows // 8))),
+            out,
+        )
+        first += rows
 
 
-def numbered(
-    keys: KeyColumn, shape: Sequence[int], at: Place, ordered: bool = False, model: Any = None
+def build_index(
+    keys: KeyColumn, shape: Sequence[int], ctx: Context, ordered: bool = False, like: object = None
 ) -> tuple[_core.KeyIndex, Array]:
-    """A new index of the keys, and their ids."""
-    index = _core.KeyIndex.make(keys, 0, at.device)
-    ids = arrays.result(model, shape, "int32", at)
-    for some, out in _pieces(keys, ids, at):
-        index.insert(some, out, ordered, at)
+    """A temporary index of the keys, and their ids."""
+    index = _core.KeyIndex.make(keys, 0, ctx.device)
+    ids = arrays.empty_result(like, shape, "int32", ctx)
+    for batch, out in _batches(keys, ids, ctx):
+        index.insert(batch, out, ordered, ctx)
     return index, ids
 
 
-def ids_in(
-    index: _core.KeyIndex, keys: KeyColumn, shape: Sequence[int], at: Place, model: Any = None
-) -> Array:
-    ids = arrays.result(model, shape, "int32", at)
-    for some, out in _pieces(keys, ids, at):
-        index.lookup(some, out, at)
+def lookup_ids(index: _core.KeyIndex, keys: KeyColumn, shape: Sequence[int], ctx: Context) -> Array:
+    ids = arrays.empty(shape, "int32", ctx)
+    index.lookup(keys, ids, ctx)
     return ids
 
 
-def ids_as_keys(ids: Array, at: Place) -> KeyColumn:
+def ids_as_keys(ids: Array, ctx: Context) -> KeyColumn:
     """The id -1 is a null."""
-    return KeyColumn(ids, None, _core.validity_of(ids, -1, arrays.empty([0], "uint8", at), at))
+    return KeyColumn(ids, None, _core.validity_of(ids, -1, arrays.empty([0], "uint8", ctx), ctx))
 
 
-def pairs_of(first: Array, second: Array, at: Place) -> KeyColumn:
+def pack_ids(first: Array, second: Array, ctx: Context) -> KeyColumn:
     """Two columns of ids as one key, which is null if either id is -1."""
-    return ids_as_keys(_core.paired_ids(first, second, at), at)
+    return ids_as_keys(_core.paired_ids(first, second, ctx), ctx)
 
 
-def _read_keys(keys: Any) -> Column:
-    if is_several(keys):
+def _read_keys(keys: object) -> Column:
+    if is_column_tuple(keys):
         raise TypeError(
             "keys must be one column, not a tuple of them; group_by takes a key of several "
             "columns, and a list of columns is one array"
@@ -94,7 +96,9 @@ def _key_type(dtype: Any) -> str:
 
 
 @interruptible
-def factorize(keys: Any, *, ordered: bool = True, device: object = None) -> tuple[Any, Any]:
+def factorize(
+    keys: ArrayT | HostData, *, ordered: bool = True, device: Device = None
+) -> tuple[ArrayT, Any]:
     """Returns an int32 code for each key and the distinct keys, as `pandas.factorize` does.
 
     NaN, NaT and null get the code -1. The distinct keys are in the order of their first appearance,
@@ -102,11 +106,11 @@ def factorize(keys: Any, *, ordered: bool = True, device: object = None) -> tupl
     a zone come back as an Arrow array.
     """
     column = _read_keys(keys)
-    at = place_for(device, [column])
-    given = column.as_keys(at, nan_is_null=True)
-    index, ids = numbered(given, column.shape, at, bool(ordered), column.data)
-    distinct = keys_from(index.keys(at), column.dtype, column.data, at)
-    return arrays.like(column.data, column.for_rows(ids, at), at), distinct
+    ctx = context_for_columns(device, [column])
+    given = column.as_keys(ctx, nan_is_null=True)
+    index, ids = build_index(given, column.shape, ctx, bool(ordered), column.data)
+    distinct = export_key_column(index.keys(ctx), column.dtype, column.data, ctx)
+    return arrays.export(column.data, column.for_rows(ids, ctx), ctx), distinct
 
 
 class KeyIndex:
@@ -119,17 +123,17 @@ class KeyIndex:
     """
 
     def __init__(
-        self, dtype: object = "int64", expected_keys: int = 0, *, device: object = None
+        self, dtype: object = "int64", expected_keys: int = 0, *, device: Device = None
     ) -> None:
         self._dtype = _key_type(dtype)
         is_text = is_bytes(self._dtype)
-        self._device = arrays.device_number(device)
+        self._device = arrays.device_index(device)
         none = arrays.empty(
-            [0], "uint8" if is_text else arrays.stored_as(self._dtype), arrays.ON_HOST
+            [0], "uint8" if is_text else arrays.storage_dtype(self._dtype), arrays.HOST_CONTEXT
         )
-        model = KeyColumn(none, none if is_text else None, none)
+        prototype = KeyColumn(none, none if is_text else None, none)
         self._index = _core.KeyIndex.make(
-            model, count(expected_keys, "expected_keys"), self._device
+            prototype, check_count(expected_keys, "expected_keys"), self._device
         )
 
     @property
@@ -143,10 +147,10 @@ class KeyIndex:
         return f"<cubby.KeyIndex of {len(self)} {self._dtype}, on {self.device}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        at = arrays.place_on(self._device)
-        found = self._index.keys(at)
-        offsets = None if found.offsets is None else arrays.to_numpy(found.offsets, at)
-        keys = arrays.to_numpy(found.data, at)
+        ctx = arrays.context_on(self._device)
+        found = self._index.keys(ctx)
+        offsets = None if found.offsets is None else arrays.to_numpy(found.offsets, ctx)
+        keys = arrays.to_numpy(found.data, ctx)
         return _stored.state(self._device, dtype=self._dtype, keys=keys, offsets=offsets)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -154,38 +158,39 @@ class KeyIndex:
         keys, offsets = state["keys"], state["offsets"]
         size = len(keys) if offsets is None else len(offsets) - 1
         KeyIndex.__init__(self, state["dtype"], size, device=device)
-        at = arrays.place_on(self._device)
+        ctx = arrays.context_on(self._device)
 
-        def ready(part: Any, dtype: str) -> Array:
-            return arrays.moved(arrays.typed(part, dtype, at, "the saved keys"), at.device, at)
-
+        dtype = arrays.storage_dtype(self._dtype) if offsets is None else "uint8"
         column = KeyColumn(
-            ready(keys, arrays.stored_as(self._dtype) if offsets is None else "uint8"),
-            None if offsets is None else ready(offsets, "int64"),
-            arrays.empty([0], "uint8", at),
+            arrays.import_to_device(keys, ctx, "the saved keys", dtype),
+            None if offsets is None else arrays.import_to_device(offsets, ctx, "offsets", "int64"),
+            arrays.empty([0], "uint8", ctx),
         )
-        self._index.insert(column, arrays.empty([size], "int32", at), True, at)
+        self._index.insert(column, arrays.empty([size], "int32", ctx), True, ctx)
 
-    def insert(self, keys: Any, *, ordered: bool = True) -> Any:
+    def insert(self, keys: ArrayT | HostData, *, ordered: bool = True) -> ArrayT:
         """Returns each key's id. New keys get theirs in order, or without `ordered` in any."""
         return self._ids(
-            keys, lambda some, out, at: self._index.insert(some, out, bool(ordered), at)
+            keys, lambda batch, out, ctx: self._index.insert(batch, out, bool(ordered), ctx)
         )
 
-    def lookup(self, keys: Any) -> Any:
+    def lookup(self, keys: ArrayT | HostData) -> ArrayT:
         """Returns each key's id, or -1."""
         return self._ids(keys, self._index.lookup)
 
-    def keys(self, like: Any = None) -> Any:
+    def keys(self, like: ArrayLike | None = None) -> Any:
         """The keys by id, as a NumPy or Arrow array or as an array such as `like`."""
-        at = arrays.place_on(self._device, like)
-        return keys_from(self._index.keys(at), self._dtype, like, at)
+        ctx = arrays.context_on(self._device, like)
+        return export_key_column(self._index.keys(ctx), self._dtype, like, ctx)
 
-    def _ids(self, keys: Any, find: Callable[[KeyColumn, Array, Place], None]) -> Any:
+    def _ids(
+        self, keys: ArrayT | HostData, find: Callable[[KeyColumn, Array, Context], None]
+    ) -> ArrayT:
         column = _read_keys(keys)
-        at = arrays.place_on(self._device, column.data)
-        given = cast(column, self._dtype).as_keys(at, nan_is_null=True)
-        ids = arrays.result(column.data, column.shape, "int32", at)
-        for some, out in _pieces(given, ids, at):
-            find(some, out, at)
-        return arrays.like(column.data, column.for_rows(ids, at), at)
+        ctx = arrays.context_on(self._device, column.data)
+        given = cast(column, self._dtype).as_keys(ctx, nan_is_null=True)
+        ids = arrays.empty_result(column.data, column.shape, "int32", ctx)
+        for batch, out in _batches(given, ids, ctx):
+            find(batch, out, ctx)
+        result: ArrayT = arrays.export(column.data, column.for_rows(ids, ctx), ctx)
+        return result

@@ -32,7 +32,7 @@ def read_column(given: Any, what: str, nan_is_null: bool) -> Column:
         return _from_numpy(np.asarray(given), what, nan_is_null)
     is_arrow = hasattr(given, "__arrow_c_array__") or hasattr(given, "__arrow_c_stream__")
     if hasattr(given, "__dlpack__") and not is_arrow and not isinstance(given, np.ndarray):
-        array = arrays.view(given, arrays.place_of(given), what)
+        array = arrays.import_array(given, arrays.context_of(given), what)
         return Column(what, given, real_type(array.dtype, what), tuple(array.shape))
     if is_pandas(given):
         return _from_pandas(getattr(given, "array", given), what, nan_is_null)
@@ -44,7 +44,7 @@ def read_column(given: Any, what: str, nan_is_null: bool) -> Column:
     return _from_numpy(data, what, nan_is_null)
 
 
-def is_several(given: Any) -> bool:
+def is_column_tuple(given: Any) -> bool:
     """Whether it is a tuple of columns, and not one of values."""
     return isinstance(given, tuple) and any(map(is_container, given))
 
@@ -157,7 +157,7 @@ def _from_arrow(given: Any, what: str) -> Column:
     except (pa.ArrowInvalid, pa.ArrowTypeError) as failure:
         raise TypeError(f"{what} is not a column that Arrow can hold: {failure}") from None
     if not pa.types.is_dictionary(source.type):
-        return from_arrow_array(arrow.combined(chunks, source.type), what)
+        return from_arrow_array(arrow.concatenate(chunks, source.type), what)
     dictionary, codes = arrow.dictionary_and_codes(chunks, source.type)
     return _with_codes(
         codes,

@@ -1,27 +1,39 @@
-"""Sparse matrices of SciPy, CuPy and PyTorch, and raw addresses: the ways in and out."""
+"""Imports and exports the sparse matrices of SciPy, CuPy and PyTorch, and raw addresses."""
 
+import copy
 import functools
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from .. import _arrays as arrays
 from .. import _core
 from .._arrays.autograd import detached
-from .._arrays.dtypes import as_array, dtype_name, exactly, name_of, plain_number
-from .._core import Array, Place
+from .._arrays.dtypes import as_array, cast_exactly, dtype_name, name_of, python_scalar
+from .._arrays.protocols import Device, DTypeLike
+from .._core import Array, Context
 
 INEXACT = ("float32", "float64", "complex64", "complex128")
 VALUES = (*INEXACT, "int32", "int64")
 INDICES = ("int32", "int64")
 
-# Every entry would cross the link twice, which takes about as long as this many cores' merging.
-GPU_BEATS_CORES = 2
+# Copying every entry to the GPU and back takes as long as merging them on this many cores.
+BREAK_EVEN_CORES = 2
 
 CSRArrays = tuple[Array, Array, Array]
+
+
+class SparseMatrix(Protocol):
+    """A matrix of SciPy, CuPy or PyTorch, or a `RawCSR`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+MatrixT = TypeVar("MatrixT", bound=SparseMatrix)
 
 
 @dataclass(frozen=True)
@@ -36,15 +48,15 @@ class RawCSR:
     indptr: int
     indices: int
     data: int
-    dtype: object
-    index_dtype: object = "int32"
-    device: object = "cuda"
+    dtype: DTypeLike
+    index_dtype: DTypeLike = "int32"
+    device: Device = "cuda"
     stream: int = 0
     _owned: object = field(default=None, repr=False, compare=False)
 
 
 @dataclass
-class _Given:
+class _Compressed:
     """Offsets, indices and values in their library, by row or else by column."""
 
     library: str
@@ -55,7 +67,7 @@ class _Given:
 
 
 def _checked_coo(torch: Any, matrix: Any, name: str) -> Any:
-    """Without its flag. PyTorch's conversion would trust that, and the indices too."""
+    """Checks the indices and drops `is_coalesced`, both of which `to_sparse_csr` would trust."""
     # PyTorch's manual gives these two as the way to read a tensor that is not coalesced.
     indices, values = matrix._indices(), matrix._values()
     extremes = torch.stack(indices.aminmax(dim=1), 1).tolist() if indices.numel() else []
@@ -76,7 +88,7 @@ def _checked(matrix: Any) -> Any:
     return matrix
 
 
-def _from_torch(torch: Any, matrix: Any, name: str) -> _Given:
+def _from_torch(torch: Any, matrix: Any, name: str) -> _Compressed:
     matrix = detached(matrix, name)
     was_csr = matrix.layout == torch.sparse_csr
     if matrix.layout == torch.sparse_coo:
@@ -88,12 +100,14 @@ def _from_torch(torch: Any, matrix: Any, name: str) -> _Given:
     else:
         raise TypeError(f"{name} has layout {matrix.layout}; convert it with to_sparse_csr()")
     values = matrix.values().resolve_conj().resolve_neg()
-    return _Given("PyTorch", None, [*pattern, values], matrix.layout == torch.sparse_csc, was_csr)
+    return _Compressed(
+        "PyTorch", None, [*pattern, values], matrix.layout == torch.sparse_csc, was_csr
+    )
 
 
-def _read(matrix: Any, name: str) -> _Given:
+def _read(matrix: Any, name: str) -> _Compressed:
     if isinstance(matrix, RawCSR):
-        return _Given("raw", RawCSR, [])
+        return _Compressed("raw", RawCSR, [])
     torch = sys.modules.get("torch")
     is_tensor = torch is not None and isinstance(matrix, torch.Tensor)
     if not is_tensor and not hasattr(matrix, "tocsr"):
@@ -104,25 +118,25 @@ def _read(matrix: Any, name: str) -> _Given:
         return _from_torch(torch, matrix, name)
     by_column = matrix.format == "csc"
     csr = matrix.T if by_column else _checked(matrix).tocsr()
-    if isinstance(csr.data, np.ndarray):  # Its arrays may have room to spare.
+    if isinstance(csr.data, np.ndarray):  # Its arrays may be longer than nnz.
         parts = [csr.indptr, csr.indices[: csr.nnz], csr.data[: csr.nnz]]
-        return _Given("SciPy", type(csr), parts, by_column, matrix.format == "csr")
-    return _Given(
+        return _Compressed("SciPy", type(csr), parts, by_column, matrix.format == "csr")
+    return _Compressed(
         "CuPy", type(csr), [csr.indptr, csr.indices, csr.data], by_column, matrix.format == "csr"
     )
 
 
-def _raw_arrays(matrix: RawCSR, at: Place) -> CSRArrays:
-    if (arrays.device_number(matrix.device), matrix.stream) != (at.device, at.stream):
+def _raw_arrays(matrix: RawCSR, ctx: Context) -> CSRArrays:
+    if (arrays.device_index(matrix.device), matrix.stream) != (ctx.device, ctx.stream):
         raise ValueError("the matrices must have the same device and stream")
     if min(*matrix.shape, matrix.nnz, matrix.indptr, matrix.indices, matrix.data) < 0:
         raise ValueError(f"sizes and addresses cannot be negative: {matrix}")
     index = dtype_name(matrix.index_dtype, "index_dtype", INDICES)
     value = dtype_name(matrix.dtype, "dtype", VALUES)
     return (
-        Array.from_address(matrix.indptr, matrix.shape[0] + 1, index, at.device),
-        Array.from_address(matrix.indices, matrix.nnz, index, at.device),
-        Array.from_address(matrix.data, matrix.nnz, value, at.device),
+        Array.from_address(matrix.indptr, matrix.shape[0] + 1, index, ctx.device),
+        Array.from_address(matrix.indices, matrix.nnz, index, ctx.device),
+        Array.from_address(matrix.data, matrix.nnz, value, ctx.device),
     )
 
 
@@ -143,25 +157,23 @@ def vector(given: Any, what: str) -> Any:
     return found
 
 
-def cast(part: Any, dtype: str, at: Place, what: str) -> Array:
-    """An array of any library, in C order, as `dtype` and on the device of `at`."""
+def cast(part: Any, dtype: str, ctx: Context, what: str) -> Array:
+    """An array of any library, in C order, as `dtype` and on the device of `ctx`."""
     if name_of(part.dtype) != dtype:
         is_tensor = not hasattr(part, "astype")
         part = part.to(getattr(sys.modules["torch"], dtype)) if is_tensor else part.astype(dtype)
-    return arrays.moved(arrays.packed(arrays.view(part, at, what), at), at.device, at)
+    return arrays.import_to_device(part, ctx, what)
 
 
 def scalars(named: Mapping[str, Any], dtype: str) -> Array:
     """A float takes the precision of the matrix, unless that makes it zero or infinite."""
-    numbers = tuple(
-        (name, plain_number(detached(given, name), name)) for name, given in named.items()
-    )
+    numbers = tuple((name, python_scalar(given, name)) for name, given in named.items())
     is_plain = all(type(number) in (int, float) for _, number in numbers)
     return (_cached_scalars if is_plain else _scalars)(numbers, dtype, repr(numbers))
 
 
-def _scalars(named: tuple[tuple[str, Any], ...], dtype: str, spelling: str) -> Array:
-    """To the cache, only `spelling` tells -0.0 from 0.0, and 1.0 from 1."""
+def _scalars(named: tuple[tuple[str, Any], ...], dtype: str, text: str) -> Array:
+    """`text` is in the cache key because -0.0 == 0.0, and 1.0 == 1."""
     numbers = []
     for name, number in named:
         if type(number) in (float, complex) and dtype in ("float32", "complex64"):
@@ -169,8 +181,8 @@ def _scalars(named: tuple[tuple[str, Any], ...], dtype: str, spelling: str) -> A
                 rounded = np.complex64(number)
             if np.isfinite(rounded) == np.isfinite(number) and (rounded == 0) == (number == 0):
                 number = rounded if type(number) is complex else rounded.real
-        numbers.append(exactly(number, dtype, name))
-    return arrays.view(np.stack(numbers), arrays.ON_HOST, "the scalars")
+        numbers.append(cast_exactly(number, dtype, name))
+    return arrays.import_array(np.stack(numbers), arrays.HOST_CONTEXT, "the scalars")
 
 
 _cached_scalars = functools.lru_cache(maxsize=256)(_scalars)
@@ -183,7 +195,7 @@ class Operands:
     """
 
     def __init__(
-        self, named: Mapping[str, Any], allowed: Sequence[str], device: object, *others: Any
+        self, named: Mapping[str, Any], allowed: Sequence[str], device: Device, *others: Any
     ) -> None:
         given = {name: _read(matrix, name) for name, matrix in named.items()}
         first_name, first = next(iter(given.items()))
@@ -199,13 +211,17 @@ class Operands:
                     f"{first_name} and {name} must be matrices of one shape, "
                     f"not {self.shape} and {tuple(named[name].shape)}"
                 )
-        read = list(given.values())
+        self._given = list(given.values())
         if first.library == "raw":
-            self._adopt(given, self._take_raw(list(named.values()), allowed, device))
-        elif device is not None or others or not self._take_as_they_are(read, allowed):
-            self._adopt(given, self._take(read, allowed, device, others))
-        self._given = read
-        self.maker = Maker(first.library, first.csr_type, self.model)
+            parts = self._import_raw(list(named.values()), allowed, device)
+        else:
+            parts = self._import(self._given, allowed, device, others)
+        self.entries = sum(values.size for _, _, values in parts)
+        self.matrices = [
+            self._by_row(name, each.by_column, csr)
+            for (name, each), csr in zip(given.items(), parts, strict=True)
+        ]
+        self.factory = CSRFactory(first.library, first.csr_type, self.like)
 
     @property
     def calls(self) -> _core.SparseCalls:
@@ -215,44 +231,26 @@ class Operands:
     def is_stored_csr(self) -> bool:
         return all(each.was_csr for each in self._given)
 
-    def _adopt(self, given: Mapping[str, _Given], parts: list[CSRArrays]) -> None:
-        self.entries = sum(values.size for _, _, values in parts)
-        self.matrices = [
-            self._by_row(name, each.by_column, csr)
-            for (name, each), csr in zip(given.items(), parts, strict=True)
-        ]
-
-    def _take_raw(
-        self, matrices: list[RawCSR], allowed: Sequence[str], device: object
+    def _import_raw(
+        self, matrices: list[RawCSR], allowed: Sequence[str], device: Device
     ) -> list[CSRArrays]:
         if device is not None:
             raise ValueError("raw matrices name their own device")
-        self.at = Place(arrays.device_number(matrices[0].device), matrices[0].stream, None)
-        parts = [_raw_arrays(matrix, self.at) for matrix in matrices]
+        self.ctx = Context(arrays.device_index(matrices[0].device), matrices[0].stream)
+        parts = [_raw_arrays(matrix, self.ctx) for matrix in matrices]
         if len({(offsets.dtype, values.dtype) for offsets, _, values in parts}) > 1:
             raise TypeError("raw matrices must have the same dtype and index_dtype")
-        self.model: Any = None
+        self.like: Any = None
         self.dtype = promoted([parts[0][2].dtype], allowed)
         self.index_dtype = parts[0][0].dtype
         return parts
 
-    def _take_as_they_are(self, given: list[_Given], allowed: Sequence[str]) -> bool:
-        """The usual case, which is worth a short cut: on one GPU, and with nothing to convert."""
-        self.model = given[0].parts[2]
-        self.at = arrays.place_of(self.model)
-        parts = []
-        for each in given:
-            if each.by_column or each.csr_type is not given[0].csr_type:
-                return False
-            parts += each.parts
-        found = _core.plain_matrices(arrays.capsules(parts, self.at), *self.shape, self.at)
-        if found is None:
-            return False
-        self.matrices, self.entries, self.index_dtype, self.dtype = found
-        return self.entries < 2**31 and self.dtype in allowed and self.index_dtype in INDICES
-
-    def _take(
-        self, given: list[_Given], allowed: Sequence[str], device: object, others: Sequence[Any]
+    def _import(
+        self,
+        given: list[_Compressed],
+        allowed: Sequence[str],
+        device: Device,
+        others: Sequence[Any],
     ) -> list[CSRArrays]:
         values = [each.parts[2] for each in given]
         entries = sum(each.shape[0] for each in values)
@@ -260,15 +258,15 @@ class Operands:
         narrow = all(name_of(part.dtype) == "int32" for each in given for part in each.parts[:2])
         fits = entries < 2**31 or given[0].library == "CuPy"
         self.index_dtype = "int32" if narrow and fits else "int64"
-        self.at = arrays.choose_place(
-            device, entries, GPU_BEATS_CORES, arrays.place_of(*values, *others)
+        self.ctx = arrays.choose_context(
+            device, entries, BREAK_EVEN_CORES, arrays.context_of(*values, *others)
         )
-        self.model = values[0]
+        self.like = values[0]
         return [
             (
-                cast(each.parts[0], self.index_dtype, self.at, "a matrix"),
-                cast(each.parts[1], self.index_dtype, self.at, "a matrix"),
-                cast(each.parts[2], self.dtype, self.at, "a matrix"),
+                cast(each.parts[0], self.index_dtype, self.ctx, "a matrix"),
+                cast(each.parts[1], self.index_dtype, self.ctx, "a matrix"),
+                cast(each.parts[2], self.dtype, self.ctx, "a matrix"),
             )
             for each in given
         ]
@@ -278,25 +276,25 @@ class Operands:
         if csr[0].shape != [lines + 1] or csr[2].shape != csr[1].shape:
             raise ValueError(f"the arrays of {name} do not match each other and its shape")
         matrix = _core.Matrix(length, csr)
-        return _core.Matrix(lines, self.calls.transpose(matrix, self.at)) if by_column else matrix
+        return _core.Matrix(lines, self.calls.transpose(matrix, self.ctx)) if by_column else matrix
 
 
 @dataclass
-class Maker:
-    """Makes canonical CSR matrices of one library, on the device of the array `model`."""
+class CSRFactory:
+    """Makes canonical CSR matrices of one library, on the device of the array `like`."""
 
     library: str
     csr_type: Any
-    model: Any
+    like: Any
 
-    def __call__(self, csr: CSRArrays, shape: tuple[int, int], at: Place) -> Any:
+    def __call__(self, csr: CSRArrays, shape: tuple[int, int], ctx: Context) -> Any:
         if self.library != "raw":
-            return self.from_parts([arrays.like(self.model, part, at) for part in csr], shape)
+            return self.from_parts([arrays.export(self.like, part, ctx) for part in csr], shape)
         offsets, columns, values = csr
         addresses = offsets.address, columns.address, values.address
-        device = arrays.device_name(at.device)
+        device = arrays.device_name(ctx.device)
         return RawCSR(
-            shape, values.size, *addresses, values.dtype, offsets.dtype, device, at.stream, csr
+            shape, values.size, *addresses, values.dtype, offsets.dtype, device, ctx.stream, csr
         )
 
     def from_parts(self, parts: Sequence[Any], shape: tuple[int, int]) -> Any:
@@ -304,11 +302,28 @@ class Maker:
         if self.library == "PyTorch":
             torch = sys.modules["torch"]
             return torch.sparse_csr_tensor(offsets, columns, values, shape, check_invariants=False)
-        if self.library == "CuPy" and hasattr(self.csr_type, "_from_parts"):
-            # In the versions that have this, the constructor reads the arrays, and waits for that.
-            return self.csr_type._from_parts(
-                values, columns, offsets, shape, has_canonical_format=True
-            )
-        made = self.csr_type((values, columns, offsets), shape=shape)
+        if self.library == "CuPy" and (columns.dtype == np.int32 or _has_int64(self.csr_type)):
+            # CuPy's constructor would synchronise to check the arrays.
+            made = copy.copy(_empty_shell(self.csr_type, shape))
+            made.data, made.indices, made.indptr = values, columns, offsets
+        else:
+            made = self.csr_type((values, columns, offsets), shape=shape)
         made.has_canonical_format = True
         return made
+
+
+@functools.cache
+def _has_int64(csr_type: Any) -> bool:
+    """Whether this version of CuPy has matrices with 64-bit indices."""
+    try:
+        return bool(csr_type((1, 2**31)).indices.dtype == np.int64)
+    except (ValueError, OverflowError):
+        return False
+
+
+@functools.lru_cache(maxsize=64)
+def _empty_shell(csr_type: Any, shape: tuple[int, int]) -> Any:
+    """A matrix that has only a shape, and so holds no GPU memory."""
+    shell = csr_type(shape)
+    shell.data = shell.indices = shell.indptr = None
+    return shell

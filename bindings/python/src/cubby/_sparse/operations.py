@@ -1,18 +1,19 @@
 """Sums, transposes and products of sparse matrices."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from .. import _arrays as arrays
+from .._arrays.protocols import ArrayT, Device, HostData, OutT
 from .._interrupts import interruptible
 from . import matrices
-from .matrices import INEXACT, VALUES, Operands
-
-Matrix = TypeVar("Matrix")
+from .matrices import INEXACT, VALUES, MatrixT, Operands, SparseMatrix
 
 
 @interruptible
-def geam(alpha: complex, A: Matrix, beta: complex, B: Matrix, *, device: object = None) -> Matrix:
+def geam(
+    alpha: complex, A: MatrixT, beta: complex, B: MatrixT, *, device: Device = None
+) -> MatrixT:
     """Returns alpha A + beta B, as a new CSR matrix of the same library with sorted rows.
 
     The matrices may be in any of their library's formats, and their types are promoted as NumPy
@@ -20,22 +21,25 @@ def geam(alpha: complex, A: Matrix, beta: complex, B: Matrix, *, device: object 
     Rows that are unsorted or have duplicates give the right sum, more slowly, and are not changed.
     """
     given = Operands({"A": A, "B": B}, VALUES, device)
-    at, (a, b) = given.at, given.matrices
+    ctx, (a, b) = given.ctx, given.matrices
     factors = matrices.scalars({"alpha": alpha, "beta": beta}, given.dtype)
-    if not arrays.is_gpu_tensor(given.model):
-        return cast(Matrix, given.maker(given.calls.geam(factors, a, b, None, at), given.shape, at))
-    # Room for the largest sum, as SciPy leaves, saves copying it into PyTorch's memory.
-    room = (
-        arrays.result(given.model, [given.shape[0] + 1], given.index_dtype, at),
-        arrays.result(given.model, [given.entries], given.index_dtype, at),
-        arrays.result(given.model, [given.entries], given.dtype, at),
+    if not arrays.is_gpu_tensor(given.like):
+        return cast(
+            MatrixT, given.factory(given.calls.geam(factors, a, b, None, ctx), given.shape, ctx)
+        )
+    # Allocating for the largest possible sum, as SciPy does, saves a copy into PyTorch's memory.
+    out = (
+        arrays.empty_result(given.like, [given.shape[0] + 1], given.index_dtype, ctx),
+        arrays.empty_result(given.like, [given.entries], given.index_dtype, ctx),
+        arrays.empty_result(given.like, [given.entries], given.dtype, ctx),
     )
-    entries = given.calls.geam(factors, a, b, room, at)[2].size
-    parts = [room[0].tensor, room[1].tensor[:entries], room[2].tensor[:entries]]
-    return cast(Matrix, given.maker.from_parts(parts, given.shape))
+    entries = given.calls.geam(factors, a, b, out, ctx)[2].size
+    offsets, columns, values = (arrays.export(given.like, part, ctx) for part in out)
+    parts = offsets, columns[:entries], values[:entries]
+    return cast(MatrixT, given.factory.from_parts(parts, given.shape))
 
 
-def named_terms(terms: Sequence[Any]) -> dict[str, Any]:
+def named_terms(terms: Sequence[SparseMatrix]) -> dict[str, SparseMatrix]:
     if not isinstance(terms, Sequence):
         raise TypeError(f"terms must be a list of matrices, not {type(terms).__name__}")
     if not terms:
@@ -43,7 +47,7 @@ def named_terms(terms: Sequence[Any]) -> dict[str, Any]:
     return {f"terms[{i}]": term for i, term in enumerate(terms)}
 
 
-def named_scalars(scalars: Sequence[complex], terms: int) -> dict[str, Any]:
+def named_scalars(scalars: Sequence[complex], terms: int) -> dict[str, complex]:
     if len(scalars) != terms:
         raise ValueError(f"there are {len(scalars)} scalars for {terms} terms")
     return {f"scalars[{i}]": scalar for i, scalar in enumerate(scalars)}
@@ -51,48 +55,54 @@ def named_scalars(scalars: Sequence[complex], terms: int) -> dict[str, Any]:
 
 @interruptible
 def linear_combination(
-    scalars: Sequence[complex], terms: Sequence[Matrix], *, device: object = None
-) -> Matrix:
+    scalars: Sequence[complex], terms: Sequence[MatrixT], *, device: Device = None
+) -> MatrixT:
     """The sum of each scalar times its term, as `geam` would give it but with no temporaries."""
     given = Operands(named_terms(terms), INEXACT, device)
     factors = matrices.scalars(named_scalars(scalars, len(terms)), given.dtype)
-    total = given.calls.linear_combination(factors, given.matrices, given.at)
-    return cast(Matrix, given.maker(total, given.shape, given.at))
+    total = given.calls.linear_combination(factors, given.matrices, given.ctx)
+    return cast(MatrixT, given.factory(total, given.shape, given.ctx))
 
 
 @interruptible
-def transpose(A: Matrix, *, device: object = None) -> Matrix:
+def transpose(A: MatrixT, *, device: Device = None) -> MatrixT:
     """The transpose, as a new CSR matrix with sorted rows and with duplicates summed."""
     given = Operands({"A": A}, VALUES, device)
-    flipped = given.calls.transpose(given.matrices[0], given.at)
-    return cast(Matrix, given.maker(flipped, (given.shape[1], given.shape[0]), given.at))
+    flipped = given.calls.transpose(given.matrices[0], given.ctx)
+    return cast(MatrixT, given.factory(flipped, (given.shape[1], given.shape[0]), given.ctx))
 
 
 @interruptible
 def spmv(
-    A: Any, x: Any, y: Any = None, *, alpha: complex = 1, beta: complex = 0, device: object = None
-) -> Any:
-    """Returns alpha A x + beta y, in `y` or in a new vector beside `x`.
+    A: SparseMatrix,
+    x: ArrayT | HostData,
+    y: OutT | None = None,
+    *,
+    alpha: complex = 1,
+    beta: complex = 0,
+    device: Device = None,
+) -> OutT:
+    """Returns alpha A x + beta y, in `y` or in a new vector on the device of `x`.
 
     The result has the same bits in every run. With a zero beta, `y` is not read. A GPU finds a
     malformed matrix as it multiplies, so a `y` there is overwritten before the ValueError.
     """
-    x = matrices.vector(x, "x")
+    vectors: list[Any] = [matrices.vector(x, "x"), *([] if y is None else [y])]
     if y is not None and not hasattr(y, "__dlpack__"):
         raise TypeError(f"y must be an array, not {type(y).__name__}")
-    given = Operands({"A": A}, INEXACT, device, *([x] if y is None else [x, y]))
-    at, (rows, columns) = given.at, given.shape
+    given = Operands({"A": A}, INEXACT, device, *vectors)
+    ctx, (rows, columns) = given.ctx, given.shape
     factors = matrices.scalars({"alpha": alpha, "beta": beta}, given.dtype)
-    for name, vector, length in ("x", x, columns), ("y", y, rows):
-        if vector is not None and tuple(vector.shape) != (length,):
+    for name, vector, length in zip("xy", vectors, (columns, rows), strict=False):
+        if tuple(vector.shape) != (length,):
             raise ValueError(f"{name} has shape {tuple(vector.shape)}, but A has {given.shape}")
     if y is None and beta != 0:
         raise ValueError("beta is not 0, so y is needed")
-    vector = matrices.cast(x, given.dtype, at, "x")
+    vector = matrices.cast(vectors[0], given.dtype, ctx, "x")
     if y is None:
-        product = arrays.result(x, [rows], given.dtype, at)
-        given.calls.spmv(factors, given.matrices[0], vector, product, at)
-        return arrays.like(x, product, at)
-    with arrays.updating(y, "y", [rows], given.dtype, at) as product:
-        given.calls.spmv(factors, given.matrices[0], vector, product, at)
+        product = arrays.empty_result(x, [rows], given.dtype, ctx)
+        given.calls.spmv(factors, given.matrices[0], vector, product, ctx)
+        return cast(OutT, arrays.export(x, product, ctx))
+    with arrays.updating(y, "y", [rows], given.dtype, ctx) as product:
+        given.calls.spmv(factors, given.matrices[0], vector, product, ctx)
     return y

@@ -1,29 +1,36 @@
 """Sparse sums and assemblies whose pattern stays fixed while their values change."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, Generic, TypeVar, overload
 
 from .. import _arrays as arrays
 from .. import _core
-from .._arrays.dtypes import count, widens
+from .._arrays.dtypes import can_widen, check_count
+from .._arrays.protocols import (
+    ArrayLike,
+    Device,
+    DLPackArray,
+)
 from .._arrays.unpacking import check_aligned
 from .._core import Array
 from .._interrupts import interruptible
 from . import matrices
-from .matrices import INEXACT, Maker, Operands
+from .matrices import INEXACT, CSRFactory, MatrixT, Operands
 from .operations import named_scalars, named_terms
+
+DLPackT = TypeVar("DLPackT", bound=DLPackArray)
 
 
 class _Plan:
     def __init__(
-        self, plan: _core.SparsePlan, shape: tuple[int, int], maker: Maker, device: int
+        self, plan: _core.SparsePlan, shape: tuple[int, int], factory: CSRFactory, device: int
     ) -> None:
         self._plan, self._shape, self._device = plan, shape, device
-        # Only the model's library and device matter, and a slice would keep its memory.
-        at = arrays.place_of(maker.model)
-        model = arrays.like(maker.model, arrays.empty([0], "int32", at), at)
-        self._maker = Maker(maker.library, maker.csr_type, model)
+        # An empty array of the same library and device. A slice would keep the memory alive.
+        ctx = arrays.context_of(factory.like)
+        like = arrays.export(factory.like, arrays.empty([0], "int32", ctx), ctx)
+        self._factory = CSRFactory(factory.library, factory.csr_type, like)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -38,34 +45,46 @@ class _Plan:
         return arrays.device_name(self._device)
 
     @interruptible
-    def _run(self, scalars: dict[str, Any] | None, named: dict[str, Any], out: Any) -> Any:
+    def _run(
+        self, scalars: Mapping[str, complex] | None, named: Mapping[str, ArrayLike], out: object
+    ) -> Any:
         given = {name: matrices.vector(values, name) for name, values in named.items()}
-        at = arrays.place_on(self._device, *given.values(), out, self._maker.model)
+        ctx = arrays.context_on(self._device, *given.values(), out, self._factory.like)
         dtype = matrices.promoted([values.dtype for values in given.values()], INEXACT)
-        ready = [matrices.cast(values, dtype, at, name) for name, values in given.items()]
+        ready = [matrices.cast(values, dtype, ctx, name) for name, values in given.items()]
         factors = None if scalars is None else matrices.scalars(scalars, dtype)
         if out is not None:
-            with arrays.updating(out, "out", [self.nnz], dtype, at) as target:
-                self._plan.run(factors, ready, target, at)
+            with arrays.updating(out, "out", [self.nnz], dtype, ctx) as target:
+                self._plan.run(factors, ready, target, ctx)
             return out
-        values = arrays.result(self._maker.model, [self.nnz], dtype, at)
-        self._plan.run(factors, ready, values, at)
-        return self._maker((*self._plan.pattern(at), values), self._shape, at)
+        values = arrays.empty_result(self._factory.like, [self.nnz], dtype, ctx)
+        self._plan.run(factors, ready, values, ctx)
+        return self._factory((*self._plan.pattern(ctx), values), self._shape, ctx)
 
 
-class LinearCombinationPlan(_Plan):
+class LinearCombinationPlan(_Plan, Generic[MatrixT]):
     """`linear_combination` for CSR terms whose patterns stay fixed. Their rows must be sorted."""
 
     @interruptible
-    def __init__(self, terms: Sequence[Any], *, device: object = None) -> None:
+    def __init__(self, terms: Sequence[MatrixT], *, device: Device = None) -> None:
         given = Operands(named_terms(terms), INEXACT, device)
         if not given.is_stored_csr:
             raise TypeError("the terms of a plan must be CSR matrices of SciPy, CuPy or PyTorch")
-        plan = _core.SparsePlan.for_sum(given.matrices, given.at)
-        super().__init__(plan, given.shape, given.maker, given.at.device)
+        plan = _core.SparsePlan.for_sum(given.matrices, given.ctx)
+        super().__init__(plan, given.shape, given.factory, given.ctx.device)
         self._terms = len(terms)
 
-    def run(self, scalars: Sequence[complex], values: Sequence[Any], out: Any = None) -> Any:
+    @overload
+    def run(
+        self, scalars: Sequence[complex], values: Sequence[ArrayLike], out: None = None
+    ) -> MatrixT: ...
+    @overload
+    def run(
+        self, scalars: Sequence[complex], values: Sequence[ArrayLike], out: DLPackT
+    ) -> DLPackT: ...
+    def run(
+        self, scalars: Sequence[complex], values: Sequence[ArrayLike], out: object = None
+    ) -> object:
         """Takes each term's array of values, and returns a new matrix.
 
         Given `out`, such as the values of an earlier result, it fills and returns that instead.
@@ -84,39 +103,38 @@ class AssemblyPlan(_Plan):
 
     @interruptible
     def __init__(
-        self, shape: tuple[int, int], rows: Any, columns: Any, *, device: object = None
+        self, shape: tuple[int, int], rows: ArrayLike, columns: ArrayLike, *, device: Device = None
     ) -> None:
         if len(shape) != 2:
             raise ValueError(f"shape must have two sizes, not {shape}")
-        shape = count(shape[0], "shape[0]"), count(shape[1], "shape[1]")
+        shape = check_count(shape[0], "shape[0]"), check_count(shape[1], "shape[1]")
         check_aligned({"rows": rows, "columns": columns})
         named = {
             "rows": matrices.vector(rows, "rows"),
             "columns": matrices.vector(columns, "columns"),
         }
-        model = named["rows"]
-        at = arrays.choose_place(
-            device, len(model), matrices.GPU_BEATS_CORES, arrays.place_of(*named.values())
+        like = named["rows"]
+        ctx = arrays.choose_context(
+            device, len(like), matrices.BREAK_EVEN_CORES, arrays.context_of(*named.values())
         )
-        dtypes = [arrays.view(each, at, name).dtype for name, each in named.items()]
-        library = type(model).__module__.partition(".")[0]
-        narrow = max(*shape, len(model)) < 2**31 and all(widens(each, "int32") for each in dtypes)
+        dtypes = [arrays.import_array(each, ctx, name).dtype for name, each in named.items()]
+        library = type(like).__module__.partition(".")[0]
+        narrow = max(*shape, len(like)) < 2**31 and all(can_widen(each, "int32") for each in dtypes)
         indices: list[Array] = []
         for (name, each), dtype in zip(named.items(), dtypes, strict=True):
             if "int" not in dtype and len(each):
                 raise TypeError(f"{name} must be integers, not {dtype}")
-            typed = arrays.typed(each, "int32" if narrow else "int64", at, name)
-            indices.append(arrays.moved(typed, at.device, at))
-        plan = _core.SparsePlan.for_assembly(*shape, indices[0], indices[1], at)
+            indices.append(arrays.import_to_device(each, ctx, name, "int32" if narrow else "int64"))
+        plan = _core.SparsePlan.for_assembly(*shape, indices[0], indices[1], ctx)
         if library == "torch":
-            maker = Maker("PyTorch", None, model)
+            factory = CSRFactory("PyTorch", None, like)
         elif library == "cupy":
-            maker = Maker("CuPy", import_module("cupyx.scipy.sparse").csr_matrix, model)
+            factory = CSRFactory("CuPy", import_module("cupyx.scipy.sparse").csr_matrix, like)
         else:
-            maker = Maker("SciPy", import_module("scipy.sparse").csr_array, None)
-        super().__init__(plan, shape, maker, at.device)
+            factory = CSRFactory("SciPy", import_module("scipy.sparse").csr_array, None)
+        super().__init__(plan, shape, factory, ctx.device)
 
-    def run(self, values: Any, out: Any = None) -> Any:
+    def run(self, values: ArrayLike, out: DLPackArray | None = None) -> Any:
         """Takes a value for each triplet, and returns a new matrix.
 
         Given `out`, such as the values of an earlier result, it fills and returns that instead.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ._model import Model
-from ._scalars import Scalar, Uses, needed_for
+from ._scalars import Scalar, Uses, dependencies
 
 # With the inputs, these stay within what the solver keeps in registers.
 _MAX_DATA = 64
@@ -59,13 +59,13 @@ _INTERPOLATE = """\
 def header(model: Model, name: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C++ identifier, not {name!r}")
-    evaluated = needed_for(each for tensor in _FUNCTIONS for each in model[tensor])
+    evaluated = dependencies(each for tensor in _FUNCTIONS for each in model[tensor])
     inputs = len(model["in"])
     # The data are the inputs, then N if it varies, and then what is derived from the inputs.
     uses_mode = any(Uses.MODE in each.uses for each in [*evaluated, *model["u"]])
-    first_kept = inputs + uses_mode
-    worth_keeping = _derived_from_inputs(model, evaluated)[: max(_MAX_DATA - first_kept, 0)]
-    kept = {each: f"data[{first_kept + i}]" for i, each in enumerate(worth_keeping)}
+    first_precomputed = inputs + uses_mode
+    precomputed = _derived_from_inputs(model, evaluated)[: max(_MAX_DATA - first_precomputed, 0)]
+    kept = {each: f"data[{first_precomputed + i}]" for i, each in enumerate(precomputed)}
     writer = _Writer(inputs)
 
     parts = [
@@ -74,7 +74,7 @@ def header(model: Model, name: str) -> str:
             states=len(model["u"]),
             inputs=inputs,
             outputs=len(model["out"]),
-            data=first_kept + len(kept),
+            data=first_precomputed + len(kept),
             stops=len(model["stop"]),
             has_mass=int(bool(model["M"])),
         )
@@ -99,14 +99,14 @@ def _results(vector: Sequence[Scalar]) -> list[tuple[str, Scalar]]:
 
 def _derived_from_inputs(model: Model, evaluated: Sequence[Scalar]) -> list[Scalar]:
     """The values that need only the inputs, and that cost more to compute again than to keep."""
-    dear: set[Scalar] = set()
+    costly: set[Scalar] = set()
     for each in evaluated:
         is_cheap = each.operation in ("+", "-", "*", "negate", "constant", "variable")
-        if each.uses == Uses.INPUTS and (not is_cheap or not dear.isdisjoint(each.arguments)):
-            dear.add(each)
+        if each.uses == Uses.INPUTS and (not is_cheap or not costly.isdisjoint(each.arguments)):
+            costly.add(each)
     used = {given for each in evaluated if each.uses != Uses.INPUTS for given in each.arguments}
     used.update(each for tensor in _FUNCTIONS for each in model[tensor])
-    return sorted(dear & used, key=lambda each: each.number)
+    return sorted(costly & used, key=lambda each: each.number)
 
 
 class _Writer:
@@ -128,7 +128,7 @@ class _Writer:
         kept: Mapping[Scalar, str],
     ) -> str:
         names, lines = dict(kept), list[str]()
-        for each in needed_for((scalar for _, scalar in results), kept):
+        for each in dependencies((scalar for _, scalar in results), kept):
             names[each] = self._expression(each, [names[given] for given in each.arguments])
             if each.arguments:
                 lines.append(f"const T v{len(lines)} = {names[each]};")

@@ -6,7 +6,7 @@ from typing import Any
 from lark import Token
 
 from ._scalars import Graph, Scalar, Uses
-from ._syntax import Refused, at
+from ._syntax import Invalid, located
 from ._tensors import Algebra, Tensor, Term
 
 # DiffSL's names, with those in C++ and the number of arguments.
@@ -40,11 +40,11 @@ class Scope:
 
     def define(self, name: str, tensor: Tensor) -> None:
         if name in self._tensors:
-            raise Refused(f"{name} is already defined")
+            raise Invalid(f"{name} is already defined")
         self._tensors[name] = tensor
 
     def evaluate(self, tree: Any) -> Term:
-        with at(tree):
+        with located(tree):
             term: Term = getattr(self, f"_{tree.data}")(*tree.children)
             return term
 
@@ -61,9 +61,9 @@ class Scope:
     def _sum(self, first: Any, *rest: Any) -> Term:
         term = self.evaluate(first)
         for operator, operand in zip(rest[::2], rest[1::2], strict=True):
-            with at(operator):
+            with located(operator):
                 if operator == "%":
-                    raise Refused("% is only for the integers between [ and ]")
+                    raise Invalid("% is only for the integers between [ and ]")
                 term = self.algebra.arithmetic(str(operator), term, self.evaluate(operand))
         return term
 
@@ -73,14 +73,14 @@ class Scope:
         terms = [self.evaluate(tree) for tree in trees]
         if name == "piecewise":
             if len(terms) < 3 or len(terms) % 2 == 0:
-                raise Refused("piecewise takes pairs of a check and a value, and then a fallback")
+                raise Invalid("piecewise takes pairs of a check and a value, and then a fallback")
             return self.algebra.combine(self._piecewise, *terms)
         counts = {"interp1d": 3, "heaviside": 1, "sigmoid": 1}
         operation, count = _PLAIN_FUNCTIONS.get(name, (None, counts.get(name)))
         if count is None:
-            raise Refused(f"there is no function {name}")
+            raise Invalid(f"there is no function {name}")
         if len(terms) != count:
-            raise Refused(f"{name} takes {count} arguments, not {len(terms)}")
+            raise Invalid(f"{name} takes {count} arguments, not {len(terms)}")
         if operation is not None:
             return self.algebra.combine(functools.partial(self.graph.apply, operation), *terms)
         if name == "interp1d":
@@ -91,7 +91,7 @@ class Scope:
     def _slice(self, token: Token, first: Any, last: Any) -> Term:
         tensor, subscripts = self._find(token)
         if len(tensor.shape) != 1 or len(subscripts) != 1:
-            raise Refused("only a vector, with its subscript, can be indexed")
+            raise Invalid("only a vector, with its subscript, can be indexed")
         values = self.algebra.flat(tensor)
         choices = []
         for mode in range(self._modes):
@@ -99,17 +99,17 @@ class Scope:
             stop = start + 1 if last is None else self._integer(last, mode)
             if not 0 <= start < stop <= len(values):
                 when = f" when N is {mode}" if mode else ""
-                raise Refused(f"{start}:{stop} is empty or outside 0:{len(values)}{when}")
+                raise Invalid(f"{start}:{stop} is empty or outside 0:{len(values)}{when}")
             choices.append(values[start:stop])
         if len({len(choice) for choice in choices}) != 1:
-            raise Refused("the length of a slice cannot depend on N")
+            raise Invalid("the length of a slice cannot depend on N")
         part = Tensor((len(choices[0]),), {})
         for i, each in enumerate(zip(*choices, strict=True)):
             part.entries[i,] = self._by_mode(each)
         return self.algebra.subscripted(part, subscripts)
 
     def _integer(self, tree: Any, mode: int) -> int:
-        with at(tree):
+        with located(tree):
             first, *rest = tree.children
             if tree.data == "number" and first.isdigit() and len(first) < 19:
                 return int(first)
@@ -118,7 +118,7 @@ class Scope:
             if tree.data == "sign":
                 return self._integer(rest[0], mode) * (1 if first == "+" else -1)
             if tree.data not in ("sum", "product"):
-                raise Refused("an index is made of whole numbers and N")
+                raise Invalid("an index is made of whole numbers and N")
             result = self._integer(first, mode)
             for operator, operand in zip(rest[::2], rest[1::2], strict=True):
                 result = _integer_operation(operator, result, self._integer(operand, mode))
@@ -127,12 +127,12 @@ class Scope:
     def _find(self, token: Token) -> tuple[Tensor, str]:
         name, _, subscripts = token.partition("_")
         if name not in self._tensors:
-            raise Refused(f"{name} is not defined above this")
+            raise Invalid(f"{name} is not defined above this")
         return self._tensors[name], subscripts
 
     def _vector(self, term: Term) -> list[Scalar]:
         if len(term.axes) != 1:
-            raise Refused("the first two arguments of interp1d must be vectors")
+            raise Invalid("the first two arguments of interp1d must be vectors")
         return self.algebra.flat(Tensor(tuple(term.axes.values()), term.entries))
 
     def _by_mode(self, choices: tuple[Scalar, ...]) -> Scalar:
@@ -164,9 +164,9 @@ def _integer_operation(operator: str, a: int, b: int) -> int:
     if operator in "+-*":
         result = {"+": a + b, "-": a - b, "*": a * b}[operator]
         if abs(result) >= 1 << 63:
-            raise Refused("this index is too large")
+            raise Invalid("this index is too large")
         return result
     if b == 0:
-        raise Refused("this divides by zero")
+        raise Invalid("this divides by zero")
     quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
     return quotient if operator == "/" else a - quotient * b

@@ -6,7 +6,7 @@ from typing import Any
 
 from ._expressions import Scope
 from ._scalars import Scalar, Uses
-from ._syntax import DiffSLError, Refused, at, parse
+from ._syntax import DiffSLError, Invalid, located, parse
 from ._tensors import Index, Tensor, Term
 
 _RANGE = re.compile(r"\s*([0-9]{1,18})\s*(?:(:|\.\.)\s*([0-9]{1,18})\s*)?")
@@ -57,19 +57,19 @@ def _read(tensors: list[Any], modes: int) -> Model:
     for tree in tensors:
         token, *elements = tree.children
         name, _, subscripts = token.partition("_")
-        with at(token):
+        with located(token):
             tensor, labels = _assemble(scope, name, subscripts, elements)
             if name in _MAY_USE:
                 if len(tensor.shape) > 1:
-                    raise Refused(f"{name} must be a scalar or a vector")
+                    raise Invalid(f"{name} must be a scalar or a vector")
                 model.vectors[name], names[name] = scope.algebra.flat(tensor), token
             if name in _VARIABLES:
                 tensor = _variables(scope, name, 0, tensor.shape[0])
             scope.define(name, tensor)
         for label, start, block in labels:
-            with at(label):
+            with located(label):
                 if "_" in label or label in _MAY_USE:
-                    raise Refused(f"{label} cannot be a label")
+                    raise Invalid(f"{label} cannot be a label")
                 if name in _VARIABLES:
                     block = _variables(scope, name, start, block.shape[0])
                 scope.define(str(label), block)
@@ -78,7 +78,7 @@ def _read(tensors: list[Any], modes: int) -> Model:
         if name not in names:
             raise DiffSLError(f"the model has no tensor {name}", 1, 1)
     for name, token in names.items():
-        with at(token):
+        with located(token):
             _check(model, name)
     return model
 
@@ -91,14 +91,14 @@ def _variables(scope: Scope, name: str, first: int, count: int) -> Tensor:
 def _check(model: Model, name: str) -> None:
     length, states = len(model[name]), len(model["u"])
     if name in ("dudt", "M", "F", "reset") and length != states:
-        raise Refused(f"{name} has {length} elements, but u has {states}")
+        raise Invalid(f"{name} has {length} elements, but u has {states}")
     if name == "reset" and not model["stop"]:
-        raise Refused("a reset needs a stop")
+        raise Invalid("a reset needs a stop")
     for kind, word in _WORDS.items():
         if kind not in _MAY_USE[name] and any(kind in each.uses for each in model[name]):
-            raise Refused(f"{name} cannot depend on {word}")
+            raise Invalid(f"{name} cannot depend on {word}")
     if name == "M" and not all(row.is_linear for row in model["M"]):
-        raise Refused("M must be linear in dudt, with no constant term")
+        raise Invalid("M must be linear in dudt, with no constant term")
 
 
 def _assemble(
@@ -106,7 +106,7 @@ def _assemble(
 ) -> tuple[Tensor, list[tuple[Any, int, Tensor]]]:
     """The tensor, and each label with its first row and its block. A scalar is a vector of 1."""
     if len(set(subscripts)) != len(subscripts):
-        raise Refused(f"{name} repeats a subscript")
+        raise Invalid(f"{name} repeats a subscript")
     axes = subscripts or " "
     start, shape = [0] * len(axes), [0] * len(axes)
     entries: dict[Index, Scalar] = {}
@@ -114,7 +114,7 @@ def _assemble(
     covered: set[Index] = set()
     for element in elements:
         place, label, expression = element.children
-        with at(element):
+        with located(element):
             term = scope.algebra.contract(scope.evaluate(expression), subscripts)
             extents, is_diagonal = [term.axes.get(axis, 1) for axis in axes], False
             if place is not None:
@@ -125,7 +125,7 @@ def _assemble(
             for inner in places:
                 index = tuple(map(sum, zip(start, inner, strict=True)))
                 if index in covered:
-                    raise Refused(f"{name} already has an element at {list(index)}")
+                    raise Invalid(f"{name} already has an element at {list(index)}")
                 covered.add(index)
                 if inner in block.entries:
                     entries[index] = block.entries[inner]
@@ -141,33 +141,33 @@ def _read_place(place: str, rank: int) -> tuple[list[int], list[int], bool]:
     matches = [_RANGE.fullmatch(text) for text in place[1 : place.rindex(")")].split(",")]
     ranges = [match.groups() for match in matches if match]
     if len(ranges) != len(matches) or len(ranges) != rank:
-        raise Refused(f"the place must have {rank} indices or ranges, such as 2, 0:3 or 0..3")
+        raise Invalid(f"the place must have {rank} indices or ranges, such as 2, 0:3 or 0..3")
     starts = [int(first) for first, _, _ in ranges]
     extents = [int(last) - int(first) if last else 1 for first, _, last in ranges]
     if min(extents) < 1:
-        raise Refused("a range is empty")
+        raise Invalid("a range is empty")
     dots = [separator == ".." for _, separator, _ in ranges]
     if any(dots) and not (all(dots) and len(set(extents)) == 1):
-        raise Refused("a diagonal has ranges with .. only, all of one length")
+        raise Invalid("a diagonal has ranges with .. only, all of one length")
     return starts, extents, all(dots) and rank > 1
 
 
 def _check_fit(term: Term, room: dict[str, int]) -> None:
     for axis, length in term.axes.items():
         if length != room[axis]:
-            raise Refused(f"the subscript {axis} runs over {length}, in a range of {room[axis]}")
+            raise Invalid(f"the subscript {axis} runs over {length}, in a range of {room[axis]}")
 
 
 def _block(scope: Scope, term: Term, axes: str, extents: list[int]) -> Tensor:
     room = dict(zip(axes, extents, strict=True))
     _check_fit(term, room)
-    return Tensor(tuple(extents), dict(scope.algebra.spread(term, room)))
+    return Tensor(tuple(extents), dict(scope.algebra.broadcast(term, room)))
 
 
 def _diagonal(scope: Scope, term: Term, axes: str, extents: list[int]) -> Tensor:
     _check_fit(term, dict.fromkeys(axes, extents[0]))
     if any(len(set(index)) > 1 for index in term.entries):
-        raise Refused("this has entries off the diagonal that it is to fill")
+        raise Invalid("this has entries off the diagonal that it is to fill")
     line = Term({" ": extents[0]} if term.axes else {}, {i[:1]: v for i, v in term.entries.items()})
-    entries = scope.algebra.spread(line, {" ": extents[0]})
+    entries = scope.algebra.broadcast(line, {" ": extents[0]})
     return Tensor(tuple(extents), {index * len(axes): value for index, value in entries})

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ._syntax import Refused
+from ._syntax import Invalid
 
 MAX_OPERATIONS = 20_000
 
@@ -81,7 +81,7 @@ class Graph:
 
     def constant(self, value: float) -> Scalar:
         if not math.isfinite(value):
-            raise Refused("this constant is not finite")
+            raise Invalid("this constant is not finite")
         return self._add("constant", (), float(value) + 0.0, Uses.NOTHING, value == 0)
 
     def variable(self, kind: Uses, index: int = 0) -> Scalar:
@@ -95,15 +95,15 @@ class Graph:
             try:
                 return self.constant(_FOLD[operation](*values))
             except (ArithmeticError, ValueError):
-                raise Refused("this constant is not finite") from None
+                raise Invalid("this constant is not finite") from None
         return self._simplified(operation, *arguments) or self._operation(operation, arguments)
 
     def interpolate(self, xs: Sequence[Scalar], ys: Sequence[Scalar], query: Scalar) -> Scalar:
         table = tuple(each.detail for each in xs), tuple(each.detail for each in ys)
         if any(each.uses for each in (*xs, *ys)) or len(xs) != len(ys) or len(xs) < 2:
-            raise Refused("interp1d takes two constant vectors of one length, which is at least 2")
+            raise Invalid("interp1d takes two constant vectors of one length, which is at least 2")
         if any(a >= b for a, b in itertools.pairwise(table[0])):
-            raise Refused("the first argument of interp1d must be strictly increasing")
+            raise Invalid("the first argument of interp1d must be strictly increasing")
         if query.value is not None:
             return self.constant(float(np.interp(query.value, *table)))
         return self._operation("interpolate", (query,), table)
@@ -122,7 +122,7 @@ class Graph:
         if operation == "*" and (b is self.zero or a is self.one):
             return b
         if operation == "/" and b is self.zero:
-            raise Refused("this divides by zero")
+            raise Invalid("this divides by zero")
         # A GPU divides and raises to powers slowly, and the inverse of an input is taken only once.
         if operation == "/" and not b.uses & ~Uses.INPUTS and a.uses & ~Uses.INPUTS:
             return self.apply("*", a, self.apply("/", self.one, b))
@@ -141,7 +141,7 @@ class Graph:
     def _operation(self, name: str, arguments: tuple[Scalar, ...], detail: Any = None) -> Scalar:
         self._operations += (name, arguments, detail) not in self._known
         if self._operations > MAX_OPERATIONS:
-            raise Refused(f"the model has more than {MAX_OPERATIONS} operations on single numbers")
+            raise Invalid(f"the model has more than {MAX_OPERATIONS} operations on single numbers")
         uses = Uses.NOTHING
         for each in arguments:
             uses |= each.uses
@@ -156,7 +156,7 @@ class Graph:
         return self._known[key]
 
 
-def needed_for(results: Iterable[Scalar], given: Iterable[Scalar] = ()) -> list[Scalar]:
+def dependencies(results: Iterable[Scalar], given: Iterable[Scalar] = ()) -> list[Scalar]:
     """What must be computed for `results`, short of what is `given`, with arguments first."""
     seen, waiting, found = set(given), list(results), []
     while waiting:

@@ -56,16 +56,16 @@ class DiffSLError(ValueError):
         return f"line {self.line}, column {self.column}: {self.reason}"
 
 
-class Refused(Exception):
-    """A fault that the nearest `at` will give a place."""
+class Invalid(Exception):
+    """An error to which the enclosing `located` adds the line and the column."""
 
 
 @contextmanager
-def at(part: ParseTree | Token) -> Iterator[None]:
+def located(part: ParseTree | Token) -> Iterator[None]:
     try:
         yield
-    except (Refused, RecursionError) as fault:
-        reason = str(fault) if isinstance(fault, Refused) else "this is nested too deeply"
+    except (Invalid, RecursionError) as fault:
+        reason = str(fault) if isinstance(fault, Invalid) else "this is nested too deeply"
         place = part if isinstance(part, Token) else part.meta
         raise DiffSLError(reason, place.line or 1, place.column or 1) from None
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ._scalars import Graph, Scalar
-from ._syntax import Refused
+from ._syntax import Invalid
 
 MAX_ENTRIES = 500_000
 
@@ -32,10 +32,10 @@ class Term:
 class Algebra:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self._room = MAX_ENTRIES
+        self._budget = MAX_ENTRIES
 
     def indices(self, shape: Sequence[int]) -> Iterator[Index]:
-        self._spend(math.prod(shape))
+        self._charge(math.prod(shape))
         return itertools.product(*map(range, shape))
 
     def flat(self, tensor: Tensor) -> list[Scalar]:
@@ -48,10 +48,10 @@ class Algebra:
         """Axes past the subscripts must have the length 1. A repeated one takes the diagonal."""
         needed = max((i + 1 for i, length in enumerate(tensor.shape) if length > 1), default=0)
         if not needed <= len(subscripts) <= len(tensor.shape):
-            raise Refused(f"this has shape {list(tensor.shape)}, but {len(subscripts)} subscripts")
+            raise Invalid(f"this has shape {list(tensor.shape)}, but {len(subscripts)} subscripts")
         named = list(zip(subscripts, tensor.shape, strict=False))
         axes = _merged([{name: length} for name, length in named if length > 1])
-        self._spend(len(tensor.entries))
+        self._charge(len(tensor.entries))
         entries = {}
         for index, value in tensor.entries.items():
             places = {
@@ -65,17 +65,17 @@ class Algebra:
         """`function` of the terms, element by element."""
         axes = _merged([term.axes for term in terms])
         places = self.indices(list(axes.values()))
-        return self._at(places, axes, function, terms)
+        return self._evaluate_at(places, axes, function, terms)
 
     def arithmetic(self, operation: str, *terms: Term) -> Term:
         """The same for an operator, which visits only what may not be zero."""
         axes = _merged([term.axes for term in terms])
         if operation == "*":
-            sources = [min(terms, key=lambda term: _spread_size(term, axes))]
+            sources = [min(terms, key=lambda term: _broadcast_size(term, axes))]
         else:
             sources = list(terms[:1] if operation == "/" else terms)
-        places = {index for term in sources for index, _ in self.spread(term, axes)}
-        return self._at(
+        places = {index for term in sources for index, _ in self.broadcast(term, axes)}
+        return self._evaluate_at(
             iter(sorted(places)), axes, lambda *both: self.graph.apply(operation, *both), terms
         )
 
@@ -88,16 +88,16 @@ class Algebra:
             sums[rest] = self.graph.apply("+", sums.get(rest, self.graph.zero), value)
         return self._term(axes, sums)
 
-    def spread(self, term: Term, axes: Mapping[str, int]) -> Iterator[tuple[Index, Scalar]]:
+    def broadcast(self, term: Term, axes: Mapping[str, int]) -> Iterator[tuple[Index, Scalar]]:
         """The entries of `term`, repeated along those of `axes` that it lacks."""
-        self._spend(_spread_size(term, axes))
+        self._charge(_broadcast_size(term, axes))
         for index, value in term.entries.items():
             own = dict(zip(term.axes, index, strict=True))
             choices = ([own[name]] if name in own else range(n) for name, n in axes.items())
             for place in itertools.product(*choices):
                 yield place, value
 
-    def _at(
+    def _evaluate_at(
         self,
         places: Iterator[Index],
         axes: dict[str, int],
@@ -118,13 +118,13 @@ class Algebra:
         zero = self.graph.zero
         return Term(axes, {index: value for index, value in entries.items() if value is not zero})
 
-    def _spend(self, entries: int) -> None:
-        self._room -= entries
-        if self._room < 0:
-            raise Refused(f"the model's tensors and terms have more than {MAX_ENTRIES} entries")
+    def _charge(self, entries: int) -> None:
+        self._budget -= entries
+        if self._budget < 0:
+            raise Invalid(f"the model's tensors and terms have more than {MAX_ENTRIES} entries")
 
 
-def _spread_size(term: Term, axes: Mapping[str, int]) -> int:
+def _broadcast_size(term: Term, axes: Mapping[str, int]) -> int:
     return len(term.entries) * math.prod(n for name, n in axes.items() if name not in term.axes)
 
 
@@ -133,5 +133,5 @@ def _merged(all_axes: Sequence[Mapping[str, int]]) -> dict[str, int]:
     for axes in all_axes:
         for name, length in axes.items():
             if merged.setdefault(name, length) != length:
-                raise Refused(f"the subscript {name} runs over both {merged[name]} and {length}")
+                raise Invalid(f"the subscript {name} runs over both {merged[name]} and {length}")
     return merged

@@ -19,7 +19,7 @@ from ._table import Table
 
 _INDEX = "index.json"
 # The files of one save share a random name, so that they replace none of the last one's.
-_OURS = re.compile(r"cubby-[0-9a-f]{16}-(\d+\.safetensors|index\.json)")
+_OWN_FILE = re.compile(r"cubby-[0-9a-f]{16}-(\d+\.safetensors|index\.json)")
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def _remove_unlisted(folder: Path) -> None:
         else set()
     )
     for path in folder.iterdir():
-        if _OURS.fullmatch(path.name) and path.name not in listed:
+        if _OWN_FILE.fullmatch(path.name) and path.name not in listed:
             path.unlink()
 
 
@@ -79,16 +79,16 @@ def read_index(folder: Path) -> dict[str, Any]:
     try:
         index: dict[str, Any] = json.loads(path.read_bytes())
         version = index["version"]
-        is_sound = version != _stored.VERSION or (
+        is_valid = version != _stored.VERSION or (
             index["chunks"]
             and all(
-                _OURS.fullmatch(each["file"]) and each["bytes"] >= 0 and each["crc32"] >= 0
+                _OWN_FILE.fullmatch(each["file"]) and each["bytes"] >= 0 and each["crc32"] >= 0
                 for each in index["chunks"]
             )
         )
     except (ValueError, LookupError, TypeError):
-        is_sound = False
-    if not is_sound:
+        is_valid = False
+    if not is_valid:
         raise ValueError(f"{path} is damaged, or is not the index of a cubby checkpoint")
     _stored.check_version(version)
     return index

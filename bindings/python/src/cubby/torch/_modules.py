@@ -15,7 +15,8 @@ from torch import Tensor
 
 from .. import _arrays as arrays
 from .. import _stored
-from .._arrays.dtypes import count, dtype_name
+from .._arrays.dtypes import check_count, dtype_name
+from .._arrays.protocols import Device, DTypeLike
 from . import _checkpoint
 from ._operators import Trainer, look_up
 from ._table import OPTIMIZERS, Settings, Table
@@ -57,11 +58,11 @@ class _Embeddings(torch.nn.Module):
         seed: int | None = None,
         expected_rows: int = 0,
         threads: int = 0,
-        dtype: object = "float32",
-        device: object = None,
+        dtype: DTypeLike = "float32",
+        device: Device = None,
     ) -> None:
         super().__init__()
-        if not 1 <= count(embedding_dim, "embedding_dim") <= 65536:
+        if not 1 <= check_count(embedding_dim, "embedding_dim") <= 65536:
             raise ValueError(f"embedding_dim must be from 1 to 65536, not {embedding_dim}")
         if optimizer not in OPTIMIZERS:
             raise ValueError(f"optimizer must be one of {tuple(OPTIMIZERS)}, not {optimizer!r}")
@@ -69,24 +70,26 @@ class _Embeddings(torch.nn.Module):
             raise ValueError(f"padding_idx must fit int64, but is {padding_idx}")
         if not 0 <= init_std < 1e38:
             raise ValueError(f"init_std must be finite and not negative, not {init_std}")
-        usual_rate, usual_eps = OPTIMIZERS[optimizer]
-        rate = _checked_rate(usual_rate if lr is None else lr)
+        default_rate, default_eps = OPTIMIZERS[optimizer]
+        rate = _checked_rate(default_rate if lr is None else lr)
         settings = Settings(
             int(embedding_dim),
-            count(device_bytes, "device_bytes"),
-            count(expected_rows, "expected_rows"),
-            count(threads, "threads"),
+            check_count(device_bytes, "device_bytes"),
+            check_count(expected_rows, "expected_rows"),
+            check_count(threads, "threads"),
             dtype_name(dtype, "dtype", _DTYPES),
             optimizer,
-            float(usual_eps if eps is None else eps),
+            float(default_eps if eps is None else eps),
             (float(betas[0]), float(betas[1])),
             float(initial_accumulator_value),
             float(init_std),
-            int(torch.randint(2**62, (), device="cpu")) if seed is None else count(seed, "seed"),
+            int(torch.randint(2**62, (), device="cpu"))
+            if seed is None
+            else check_count(seed, "seed"),
         )
         self.padding_idx = None if padding_idx is None else int(padding_idx)
         self._is_frozen = False
-        self._trainer = Trainer(Table(settings, arrays.device_number(device)), rate)
+        self._trainer = Trainer(Table(settings, arrays.device_index(device)), rate)
 
     @property
     def embedding_dim(self) -> int:
@@ -134,14 +137,14 @@ class _Embeddings(torch.nn.Module):
 
     def flush(self) -> None:
         """Lets the cache follow other ids once training has stopped. No result depends on it."""
-        self._trainer.table.store.flush(self._trainer.table.place())
+        self._trainer.table.store.flush(self._trainer.table.context())
 
     def save(self, folder: str | os.PathLike[str], chunk_bytes: int = 256 << 20) -> None:
         """Writes the rows and their optimiser state, holding only a few chunks in memory.
 
         An earlier checkpoint in the folder stays whole until the new one is.
         """
-        _checkpoint.save(self._trainer.table, Path(folder), count(chunk_bytes, "chunk_bytes"))
+        _checkpoint.save(self._trainer.table, Path(folder), check_count(chunk_bytes, "chunk_bytes"))
 
     def load(self, folder: str | os.PathLike[str]) -> None:
         """Replaces the rows by those that `save` wrote. It checks every file first."""
@@ -192,7 +195,7 @@ class _Embeddings(torch.nn.Module):
             trainer.table.store.clear()
         else:
             # Two caches may not fit the GPU.
-            device = trainer.table.device_number
+            device = trainer.table.device_index
             del trainer.table
             trainer.table = Table(settings, device)
         for chunk in chunks(trainer.table):
@@ -255,12 +258,12 @@ class _Embeddings(torch.nn.Module):
         self._restore(header, lambda _: [given])
 
     def _apply(self: _Module, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Module:
-        """Follows `to`, `cuda`, `half` and their kind."""
+        """Follows `to`, `cuda`, `half` and the like."""
         old = self._trainer.table
         probe = fn(torch.empty(0, dtype=old.dtype, device=old.device))
         if (probe.dtype, probe.device) != (old.dtype, old.device):
             settings = replace(old.settings, dtype=dtype_name(probe.dtype, "dtype", _DTYPES))
-            new, steps = Table(settings, arrays.device_number(probe.device)), old.store.steps()
+            new, steps = Table(settings, arrays.device_index(probe.device)), old.store.steps()
             old.export(
                 lambda chunk: new.import_chunk(
                     {**chunk, "rows": chunk["rows"].to(new.dtype)}, steps
@@ -272,13 +275,10 @@ class _Embeddings(torch.nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         header, entries = self._entries()
         table = self._trainer.table
-        attributes = {
-            name: each
-            for name, each in vars(self).items()
-            if name not in ("_trainer", "_compiled_call_impl")
-        }
+        attributes = super().__getstate__()  # type: ignore[no-untyped-call]
+        del attributes["_trainer"]
         return _stored.state(
-            table.device_number,
+            table.device_index,
             settings=asdict(table.settings),
             lr=self.lr,
             steps=header["steps"],
@@ -287,7 +287,7 @@ class _Embeddings(torch.nn.Module):
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        device = arrays.device_number(_stored.device_for(state))
+        device = arrays.device_index(_stored.device_for(state))
         super().__setstate__(state["attributes"])  # type: ignore[no-untyped-call]
         self._trainer = Trainer(Table(Settings(**state["settings"]), device), state["lr"])
         self._trainer.table.check_chunk(state["entries"], "the saved ")

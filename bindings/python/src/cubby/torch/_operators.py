@@ -1,8 +1,8 @@
 """The lookup as a PyTorch operator, which `torch.compile` can trace, and its backward pass.
 
 A table has no parameter, so a lookup takes an *anchor*: one number that needs a gradient. Each
-lookup's backward pass leaves its gradients with the trainer and gives the anchor a gradient of 1.
-When autograd has summed those, every use of the table is in, and the trainer takes one step.
+lookup's backward pass queues its gradients with the trainer and gives the anchor a gradient of 1.
+Once autograd has accumulated those, every use of the table is queued, and the trainer takes a step.
 """
 
 import itertools
@@ -26,7 +26,7 @@ class Trainer:
         self.table = table
         self.rate = rate
         self.name = f"table {next(_numbers)}"
-        self.waiting: list[tuple[Batch, Tensor]] = []
+        self.pending: list[tuple[Batch, Tensor]] = []
         self.streams: list[torch.cuda.Stream] = []
         with torch.inference_mode(False):
             self.anchor = torch.zeros((), dtype=torch.float32, device="cpu", requires_grad=True)
@@ -37,21 +37,21 @@ class Trainer:
     def step(self) -> None:
         assert self.anchor.grad is not None
         # Any earlier ones are from a pass that failed, or that asked only for other gradients.
-        uses = self.waiting[-int(self.anchor.grad) :]
+        uses = self.pending[-int(self.anchor.grad) :]
         streams = self.streams
-        self.waiting, self.streams, self.anchor.grad = [], [], None
+        self.pending, self.streams, self.anchor.grad = [], [], None
         # The anchor is on the CPU, so autograd has not ordered this after the gradients.
         for stream in streams[:-1]:
             streams[-1].wait_stream(stream)
         with torch.cuda.stream(streams[-1]) if streams else nullcontext():
             batch, gradients = uses[0]
             if len(uses) > 1:
-                batch = _joined([each[0] for each in uses])
+                batch = _concatenate([each[0] for each in uses])
                 gradients = torch.cat([each[1] for each in uses])
             self.table.step(batch, gradients, self.rate)
 
 
-def _joined(batches: list[Batch]) -> Batch:
+def _concatenate(batches: list[Batch]) -> Batch:
     first = batches[0]
     offsets = weights = None
     if first.offsets is not None:
@@ -76,7 +76,7 @@ def _joined(batches: list[Batch]) -> Batch:
     )
 
 
-def _packed(*tensors: Tensor | None) -> list[Any]:
+def _contiguous(*tensors: Tensor | None) -> list[Any]:
     return [None if each is None else each.contiguous() for each in tensors]
 
 
@@ -92,7 +92,7 @@ def look_up(
     width: int,
     dtype: torch.dtype,
 ) -> Tensor:
-    ids, offsets, weights = _packed(ids, offsets, weights)
+    ids, offsets, weights = _contiguous(ids, offsets, weights)
     batch = Batch(ids, offsets, weights, mode, padding)
     return _trainers[name].table.look_up(batch, waits=anchor is not None)
 
@@ -104,8 +104,8 @@ def _(ids: Tensor, offsets: Tensor | None, *rest: Any) -> Tensor:
     return ids.new_empty((count, width), dtype=dtype)
 
 
-@torch.library.custom_op("cubby::leave_gradients", mutates_args=())
-def _leave_gradients(
+@torch.library.custom_op("cubby::queue_gradients", mutates_args=())
+def _queue_gradients(
     gradients: Tensor,
     ids: Tensor,
     offsets: Tensor | None,
@@ -120,13 +120,13 @@ def _leave_gradients(
         for each in (gradients, ids, offsets, weights)
     ]
     trainer = _trainers[name]
-    trainer.waiting.append((Batch(kept[1], kept[2], kept[3], mode, padding), kept[0]))
+    trainer.pending.append((Batch(kept[1], kept[2], kept[3], mode, padding), kept[0]))
     if gradients.is_cuda:
         trainer.streams.append(torch.cuda.current_stream(gradients.device))
     return torch.ones((), dtype=torch.float32, device="cpu")
 
 
-@_leave_gradients.register_fake
+@_queue_gradients.register_fake
 def _(*arguments: Any) -> Tensor:
     return torch.empty((), dtype=torch.float32, device="cpu")
 
@@ -138,8 +138,8 @@ def _weight_gradients(
     rows = _trainers[name].table.look_up(
         Batch(ids.contiguous(), None, None, "sum", padding), waits=False
     )
-    places = torch.arange(len(ids), device=ids.device)
-    bags = torch.searchsorted(offsets[1:-1].contiguous(), places, right=True)
+    positions = torch.arange(len(ids), device=ids.device)
+    bags = torch.searchsorted(offsets[1:-1].contiguous(), positions, right=True)
     return (rows.float() * gradients[bags].float()).sum(1)
 
 
@@ -148,7 +148,7 @@ def _(gradients: Tensor, ids: Tensor, *rest: Any) -> Tensor:
     return ids.new_empty(ids.shape, dtype=torch.float32)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ids, offsets, weights, _, name, mode, padding, _, _ = inputs
     ctx.save_for_backward(ids, offsets, weights)
     ctx.rest = name, mode, padding
@@ -162,8 +162,8 @@ def _backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
     if ctx.needs_input_grad[2]:
         for_weights = _weight_gradients(gradients, ids, offsets, name, padding)
     if ctx.needs_input_grad[3]:
-        for_anchor = _leave_gradients(gradients, ids, offsets, weights, name, mode, padding)
+        for_anchor = _queue_gradients(gradients, ids, offsets, weights, name, mode, padding)
     return None, None, for_weights, for_anchor, *[None] * 5
 
 
-look_up.register_autograd(_backward, setup_context=_remember)
+look_up.register_autograd(_backward, setup_context=_setup_context)

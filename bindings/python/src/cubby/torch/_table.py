@@ -10,7 +10,8 @@ from torch import Tensor
 
 from .. import _arrays as arrays
 from .. import _core, _stored
-from .._core import Array, Place
+from .._arrays.libraries import PyTorch
+from .._core import Array, Context
 
 # In the order of cubby::embedding_optimizer::rule, with PyTorch's learning rate and epsilon.
 OPTIMIZERS = {
@@ -45,23 +46,17 @@ class Batch(NamedTuple):
     mode: str
     padding: int | None
 
-    def bags(self) -> _core.Bags | None:
+    def bags(self, ctx: Context) -> _core.Bags | None:
         if self.offsets is None and self.padding is None:
             return None
         offsets, weights = (
-            None if each is None else _array(each) for each in (self.offsets, self.weights)
+            None if each is None else arrays.import_array(each, ctx, "a batch")
+            for each in (self.offsets, self.weights)
         )
         return _core.Bags(offsets, 1, weights, self.mode, self.padding)
 
 
-def _array(tensor: Tensor) -> Array:
-    """For a contiguous tensor that outlives it. DLPack would cost more than a small lookup."""
-    device = tensor.device.index if tensor.is_cuda else arrays.HOST
-    dtype = str(tensor.dtype).removeprefix("torch.")
-    return Array.from_address(tensor.data_ptr(), tensor.numel(), dtype, device)
-
-
-def _wait_then_drop(device: torch.device, store: _core.EmbeddingStore) -> None:
+def _synchronize_before_free(device: torch.device, store: _core.EmbeddingStore) -> None:
     """Lookups may still be queued, on any stream."""
     torch.cuda.synchronize(device)
 
@@ -69,7 +64,7 @@ def _wait_then_drop(device: torch.device, store: _core.EmbeddingStore) -> None:
 class Table:
     def __init__(self, settings: Settings, device: int) -> None:
         self.settings = settings
-        self.device_number = device
+        self.device_index = device
         self.device = torch.device(arrays.device_name(device))
         self.dtype: torch.dtype = getattr(torch, settings.dtype)
         training = _core.Training(
@@ -83,7 +78,7 @@ class Table:
         row = torch.zeros(settings.embedding_dim, dtype=self.dtype, device="cpu")
         self.store = _core.EmbeddingStore.make(
             "int64",
-            _array(row),
+            arrays.import_array(row, arrays.HOST_CONTEXT, "the default row"),
             settings.device_bytes,
             settings.expected_rows,
             None,
@@ -92,12 +87,12 @@ class Table:
             device,
         )
         if self.device.type == "cuda":
-            weakref.finalize(self, _wait_then_drop, self.device, self.store).atexit = False
+            weakref.finalize(self, _synchronize_before_free, self.device, self.store).atexit = False
 
-    def place(self) -> Place:
+    def context(self) -> Context:
         if self.device.type == "cpu":
-            return arrays.ON_HOST
-        return Place(self.device_number, arrays.torch_stream(torch, self.device_number), None)
+            return arrays.HOST_CONTEXT
+        return PyTorch(torch).context(self.device_index)
 
     def look_up(self, batch: Batch, waits: bool) -> Tensor:
         """Without `waits`, bad offsets are raised by the next call that does wait."""
@@ -105,17 +100,19 @@ class Table:
         out = torch.empty(
             (count, self.settings.embedding_dim), dtype=self.dtype, device=self.device
         )
-        ids, bags = _array(batch.ids), batch.bags()
+        ctx = self.context()
+        ids, bags = arrays.import_array(batch.ids, ctx, "input"), batch.bags(ctx)
+        rows = arrays.import_array(out, ctx, "out")
         if bags is not None and (waits or self.device.type == "cpu"):
-            self.store.lookup_pooled(ids, bags, _array(out), self.place())
+            self.store.lookup_pooled(ids, bags, rows, ctx)
         else:
-            self.store.lookup_async(ids, bags, _array(out), self.place())
+            self.store.lookup_async(ids, bags, rows, ctx)
         return out
 
     def step(self, batch: Batch, gradients: Tensor, rate: float) -> None:
-        self.store.apply_gradients(
-            _array(batch.ids), batch.bags(), _array(gradients), rate, self.place()
-        )
+        ctx = self.context()
+        ids, rows = (arrays.import_array(each, ctx, "a batch") for each in (batch.ids, gradients))
+        self.store.apply_gradients(ids, batch.bags(ctx), rows, rate, ctx)
 
     def export(self, sink: Callable[[dict[str, Tensor]], None], chunk_bytes: int = 64 << 20) -> int:
         """Gives `sink` at least one chunk of entries. Returns the number of steps so far."""
@@ -131,15 +128,16 @@ class Table:
             for (name, width), part in zip(widths.items(), parts, strict=True):
                 shape = (parts[0].size,) if width is None else (parts[0].size, width)
                 chunk[name] = torch.empty(shape, dtype=getattr(torch, part.dtype), device="cpu")
-                _core.copy(part, _array(chunk[name]), arrays.ON_HOST)
+                target = arrays.import_array(chunk[name].view(-1), arrays.HOST_CONTEXT, name)
+                _core.copy(part, target, arrays.HOST_CONTEXT)
             steps.append(self.store.steps())  # No step can run during an export.
             sink(chunk)
 
-        self.store.export_entries(copy_out, chunk_bytes, self.place())
+        self.store.export_entries(copy_out, chunk_bytes, self.context())
         return steps[0]
 
     def header(self, steps: int) -> dict[str, Any]:
-        """What is saved beside the entries. The last two fix the rows of ids that are still new."""
+        """Saved with the entries. `seed` and `init_std` determine the rows of unseen ids."""
         return {
             "version": _stored.VERSION,
             "optimizer": self.settings.optimizer,
@@ -149,7 +147,7 @@ class Table:
         }
 
     def settings_for(self, header: Mapping[str, Any]) -> Settings:
-        """Checks a saved header, and returns the settings that go on from it."""
+        """Checks a saved header, and returns the settings to resume with."""
         _stored.check_version(header.get("version"))
         if header.get("optimizer") != self.settings.optimizer:
             raise ValueError(
@@ -181,5 +179,8 @@ class Table:
                 )
 
     def import_chunk(self, chunk: Mapping[str, Tensor], steps: int) -> None:
-        keys, rows, states = (chunk[name].cpu().contiguous() for name in ("keys", "rows", "states"))
-        self.store.import_entries(_array(keys), _array(rows), _array(states), steps, self.place())
+        keys, rows, states = (
+            arrays.import_array(chunk[name].detach().cpu().contiguous(), arrays.HOST_CONTEXT, name)
+            for name in ("keys", "rows", "states")
+        )
+        self.store.import_entries(keys, rows, states, steps, self.context())

@@ -1,0 +1,120 @@
+"""Exports results to the caller's library, or writes them into the caller's `out`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, cast
+
+import numpy as np
+
+from .. import _core
+from .._core import Array, Context
+from . import autograd
+from .devices import device_of
+from .dtypes import is_time
+from .inputs import import_array, import_to_device
+from .layout import astype, c_strides, context_for, empty, has_strides, to_device, to_numpy
+from .libraries import EXPORTS_A_COPY, PyTorch, dlpack_can_describe, library_of
+from .protocols import ArrayT, HostData, OutT
+
+
+def is_gpu_tensor(array: Any) -> bool:
+    """If so, PyTorch must allocate the results, since `record_stream` ignores other memory."""
+    return isinstance(library_of(array), PyTorch) and array.is_cuda
+
+
+def empty_result(
+    like: Any, shape: Sequence[int], dtype: str, ctx: Context, strides: Sequence[int] | None = None
+) -> Array:
+    """An array that `export` can give to the library of `like` without another copy."""
+    if not is_gpu_tensor(like):
+        return empty(shape, dtype, ctx, strides)
+    torch = library_of(like).module
+    strides = c_strides(shape) if strides is None else strides
+    try:
+        tensor = torch.empty_strided(
+            shape, strides, dtype=getattr(torch, dtype), device=like.device
+        )
+    except torch.cuda.OutOfMemoryError as failure:
+        raise MemoryError(str(failure)) from None
+    array = Array.from_capsule(torch.to_dlpack(tensor))
+    vars(array)["tensor"] = tensor
+    return array
+
+
+def export(like: ArrayT | HostData | None, array: Array, ctx: Context) -> ArrayT:
+    """`array` in the library and on the device of `like`. None stands for NumPy."""
+    exported: ArrayT | None = getattr(array, "tensor", None)
+    if exported is None and is_gpu_tensor(like):
+        copy = empty_result(like, array.shape, array.dtype, ctx, array.strides)
+        _core.copy(array, copy, ctx)
+        return export(like, copy, ctx)
+    if exported is None:
+        exported = library_of(like).wrap(to_device(array, ctx, device_of(like)), like, ctx)
+    return exported
+
+
+def export_or_out(like: ArrayT | HostData, array: Array, out: OutT | None, ctx: Context) -> OutT:
+    """What a call with an optional `out` returns."""
+    return cast(OutT, export(like, array, ctx)) if out is None else out
+
+
+def export_keys(like: Any, bits: Array, dtype: str, ctx: Context) -> Any:
+    """The reverse of `import_keys`. Only NumPy has dates and durations."""
+    if is_time(dtype):
+        return to_numpy(bits, ctx).view(dtype)
+    return export(like, astype(bits, dtype, ctx), ctx)
+
+
+def import_output(out: object, ctx: Context, what: str) -> Array:
+    """Imports an array that the call will write to, and checks that the writes will reach it."""
+    if not hasattr(out, "__dlpack__") or isinstance(out, np.generic):
+        raise TypeError(f"{what} must be an array, not {type(out).__name__}")
+    autograd.check_output(out, what)
+    target = import_array(out, ctx, what, writable=True)
+    if not (out.flags.writeable if isinstance(out, np.ndarray) else target.writable):
+        raise ValueError(f"{what} is read-only")
+    # Before DLPack 1, the only sign of a copy is that a second export has another address.
+    may_copy = library_of(out).module is None and target.size != 0
+    if may_copy and import_array(out, ctx, what, writable=True).address != target.address:
+        raise TypeError(f"{what} cannot be used: {EXPORTS_A_COPY}")
+    return target
+
+
+@contextmanager
+def writing(
+    out: object,
+    shape: Sequence[int],
+    ctx: Context,
+    strides: Sequence[int] | None = None,
+    what: str = "out",
+) -> Iterator[Array]:
+    """Yields `out` if it has `strides` (by default C order), or else scratch to copy back."""
+    target = import_output(out, ctx, what)
+    if target.shape != list(shape):
+        raise ValueError(f"{what} has shape {tuple(target.shape)}, but must have {tuple(shape)}")
+    if target.size and any(s == 0 and n > 1 for s, n in zip(target.strides, shape, strict=True)):
+        raise ValueError(f"{what} is broadcast, so its elements share memory")
+    strides = c_strides(shape) if strides is None else strides
+    autograd.mark_written(out)
+    if has_strides(target, strides):
+        yield target
+    else:
+        scratch = empty(shape, target.dtype, context_for(target.device, ctx), strides)
+        yield scratch
+        _core.copy(scratch, target, ctx)
+    if isinstance(out, np.ndarray) and not dlpack_can_describe(out):
+        out[...] = to_numpy(target, ctx)
+
+
+@contextmanager
+def updating(
+    out: object, what: str, shape: Sequence[int], dtype: str, ctx: Context
+) -> Iterator[Array]:
+    """Yields the contents of `out` in C order on the device of `ctx`, and writes them back."""
+    with writing(out, shape, ctx, what=what) as target:
+        if target.dtype != dtype:
+            raise TypeError(f"{what} is {target.dtype}, but must be {dtype}")
+        contents = import_to_device(out, ctx, what)
+        yield contents
+        if contents.address != target.address:
+            _core.copy(contents, target, ctx)
