@@ -10,15 +10,7 @@ import numpy as np
 from .. import _arrays as arrays
 from .. import _core
 from .._arrays.dtypes import KEY_TYPES, check_count, dtype_name
-from .._arrays.protocols import (
-    ArrayLike,
-    ArrayT,
-    Device,
-    DLPackArray,
-    DTypeLike,
-    HostData,
-    OutT,
-)
+from .._arrays.protocols import ArrayLike, ArrayT, Device, DLPackArray, DTypeLike, HostData, OutT
 from .._arrays.unpacking import check_aligned
 from .._core import Array, Context, Write
 from .._interrupts import batches, interruptible

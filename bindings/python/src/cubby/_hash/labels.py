@@ -77,9 +77,8 @@ def _distinct(labels: Array, ctx: Context) -> NDArray[Any]:
 @interruptible
 def _prepare(table: Table, label_dtype: str, dtype: str, ctx: Context) -> _core.RemapTable:
     keys = arrays.import_as(table.keys, label_dtype, ctx, "the table")
-    return _core.RemapTable.build(
-        keys, arrays.import_as(table.values, dtype, ctx, "the table"), ctx
-    )
+    values = arrays.import_as(table.values, dtype, ctx, "the table")
+    return _core.RemapTable.build(keys, values, ctx)
 
 
 def _default_dtype(label_dtype: str, table: Table, fill: complex | None) -> str:
@@ -167,7 +166,7 @@ def _as_map(table: object, label_dtype: str, ctx: Context) -> HashMap | None:
 def _serves(table: HashMap, labels: str, dtype: str | None, keep: bool, device: int) -> bool:
     """Whether a map can serve a call as it is."""
     keys, values = table._keys, table._values
-    # With other values, the extension reads unsigned keys as signed.
+    # A map with signed or float values reads its keys as signed, so would keep 2**31 as negative.
     can_keep = can_widen(labels, values) and (labels != keys or keys[0] != "u" or values[0] == "u")
     has_types = keys in KEY_TYPES and can_widen(labels, keys) and dtype in (None, values)
     return table._device == device and has_types and (can_keep or not keep)

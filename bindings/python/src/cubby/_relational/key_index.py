@@ -31,10 +31,8 @@ def _batches(keys: KeyColumn, ids: Array, ctx: Context) -> Iterator[tuple[KeyCol
             data = arrays.flat_slice(data, first, rows)
         else:
             offsets = arrays.flat_slice(offsets, first, rows + 1)
-        yield (
-            KeyColumn(data, offsets, arrays.flat_slice(keys.valid, first // 8, -(-rows // 8))),
-            out,
-        )
+        valid = arrays.flat_slice(keys.valid, first // 8, (rows + 7) // 8)
+        yield KeyColumn(data, offsets, valid), out
         first += rows
 
 

@@ -24,9 +24,8 @@ def geam(
     ctx, (a, b) = given.ctx, given.matrices
     factors = matrices.scalars({"alpha": alpha, "beta": beta}, given.dtype)
     if not arrays.is_gpu_tensor(given.like):
-        return cast(
-            MatrixT, given.factory(given.calls.geam(factors, a, b, None, ctx), given.shape, ctx)
-        )
+        total = given.calls.geam(factors, a, b, None, ctx)
+        return cast(MatrixT, given.factory(total, given.shape, ctx))
     # Allocating for the largest possible sum, as SciPy does, saves a copy into PyTorch's memory.
     out = (
         arrays.empty_result(given.like, [given.shape[0] + 1], given.index_dtype, ctx),

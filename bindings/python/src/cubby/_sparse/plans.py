@@ -7,11 +7,7 @@ from typing import Any, Generic, TypeVar, overload
 from .. import _arrays as arrays
 from .. import _core
 from .._arrays.dtypes import can_widen, check_count
-from .._arrays.protocols import (
-    ArrayLike,
-    Device,
-    DLPackArray,
-)
+from .._arrays.protocols import ArrayLike, Device, DLPackArray
 from .._arrays.unpacking import check_aligned
 from .._core import Array
 from .._interrupts import interruptible
