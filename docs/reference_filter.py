@@ -9,12 +9,9 @@ HEADERS = Path(__file__).resolve().parents[1] / "include" / "cubby"
 # The internal classes whose members public classes inherit, and their headers.
 BASES = {
     "planned_pattern": "sparse/detail/planned_pattern.cuh",
-    "gathered_keys": "relational/detail/keys/gathered_keys.cuh",
 }
 
-DERIVED = re.compile(
-    r"^class (\w+)\s+: public (?:detail::(\w+)<|Keys )[^{]*\{(.*?^ public:\n)", re.M | re.S
-)
+DERIVED = re.compile(r"^class (\w+)\s+: public detail::(\w+)<[^{]*\{(.*?^ public:\n)", re.M | re.S)
 
 
 def members_of(base: str) -> str:
@@ -31,7 +28,7 @@ def members_of(base: str) -> str:
 def without_bases(text: str) -> str:
     def spliced(found: re.Match[str]) -> str:
         heir, base, opening = found.groups()
-        return f"class {heir} {{{opening}{members_of(base or 'gathered_keys')}"
+        return f"class {heir} {{{opening}{members_of(base)}"
 
     return re.sub(r"^  using [\w:]+::\w+;\n", "", DERIVED.sub(spliced, text), flags=re.M)
 

@@ -45,7 +45,8 @@ TEST_IN_BOTH_SPACES("columns of different lengths are errors that give both") {
   cubby::key_index<int, TestType> index(0, on.stream);
   CHECK_ERROR(index.insert(three, two, on.stream), cubby::invalid_argument,
               "ids has 2 elements, but 3");
-  CHECK_ERROR(index.insert(two, two, on.stream), cubby::invalid_argument, "keys and ids overlap");
+  CHECK_ERROR(index.insert(two, two, on.stream), cubby::invalid_argument,
+              "cubby::key_index::insert: keys and ids overlap");
   CHECK(index.size(on.stream) == 0);
 }
 

@@ -1,8 +1,7 @@
 /// `join_table`, its results, and its view for kernels.
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
-#include <cubby/relational/detail/join/probe.cuh>
+#include <cubby/relational/detail/join/dispatch.cuh>
 
 namespace cubby {
 
@@ -27,8 +26,9 @@ class row_pairs {
   }
 
  private:
-  template <class, class, class>
-  friend class join_table;
+  friend struct detail::access;
+  row_pairs(buffer<Row, Space>&& probe, buffer<Row, Space>&& build)
+      : probe_(std::move(probe)), build_(std::move(build)) {}
 
   buffer<Row, Space> probe_;
   buffer<Row, Space> build_;
@@ -42,28 +42,29 @@ class join_table_view {
 
  public:
   /// The number of build rows that have this key.
-  [[nodiscard]] CUBBY_HD Row count(const K& key) const { return run_of(key).count; }
+  [[nodiscard]] CUBBY_HD Row count(const K& key) const { return range_of(key).count; }
 
   /// Calls `visit(row)` for each build row that has this key, in ascending order.
   template <class Visit>
   CUBBY_HD void for_each_row(const K& key, Visit&& visit) const {
-    const detail::row_run<Row> run = run_of(key);
-    for (Row i = 0; i < run.count; ++i) detail::invoke_in(Space{}, visit, rows_.at(run.first + i));
+    const detail::relational::row_range<Row> range = range_of(key);
+    for (Row i = 0; i < range.count; ++i)
+      detail::invoke_in(Space{}, visit, rows_.at(range.first + i));
   }
 
  private:
   friend struct detail::access;
-  join_table_view(const table_type& table, const detail::build_rows<Row>& rows)
+  join_table_view(const table_type& table, const detail::relational::build_rows<Row>& rows)
       : table_(table), rows_(rows) {}
 
-  [[nodiscard]] CUBBY_HD detail::row_run<Row> run_of(const K& key) const {
+  [[nodiscard]] CUBBY_HD detail::relational::row_range<Row> range_of(const K& key) const {
     detail::check_accessible<Space>();
     const auto where = table_.template find<detail::hashing::writers::none>(key);
-    return rows_.run_of(where.found() ? table_.value_at(where) : detail::no_id<Row>);
+    return rows_.range_of(where.found() ? table_.value_at(where) : detail::relational::no_id<Row>);
   }
 
   table_type table_;
-  detail::build_rows<Row> rows_;
+  detail::relational::build_rows<Row> rows_;
 };
 
 /// The build side of a join. It is built once, and may then be probed from any threads and streams
@@ -80,8 +81,8 @@ class join_table_view {
 template <class K, class Space = device_space, class Row = std::int32_t>
 class join_table {
   static_assert(detail::require_copyable<K>() && detail::require_space<Space>());
-  using call_type = detail::call<Space>;
-  using kind = detail::join_kind;
+  using call_type = detail::relational::join_call<K, Row, Space>;
+  using kind = detail::relational::join_kind;
 
  public:
   /// The template arguments, and what `view` returns.
@@ -103,7 +104,7 @@ class join_table {
   template <class Keys>
   join_table(const Keys& build_keys, const resource_ptr<Space>& resource,
              cuda::stream_ref stream = cudaStream_t{})
-      : memory_(build(build_keys, resource, stream)) {}
+      : memory_(detail::relational::build_join<K, Row, Space>(build_keys, resource, stream)) {}
 
   /// Finds each pair of a probe row and a build row with equal keys.
   ///
@@ -113,7 +114,8 @@ class join_table {
   template <class Keys>
   [[nodiscard]] row_pairs<Row, Space> inner_join(const Keys& probe_keys,
                                                  cuda::stream_ref stream = cudaStream_t{}) const {
-    return join({"cubby::inner_join", stream}, kind::inner, probe_keys);
+    return call_type(memory_, {"cubby::join_table::inner_join", stream}, kind::inner)
+        .join(probe_keys);
   }
 
   /// Does what `inner_join` does, and also pairs each probe row that has no match with the build
@@ -121,30 +123,33 @@ class join_table {
   template <class Keys>
   [[nodiscard]] row_pairs<Row, Space> left_join(const Keys& probe_keys,
                                                 cuda::stream_ref stream = cudaStream_t{}) const {
-    return join({"cubby::left_join", stream}, kind::left, probe_keys);
+    return call_type(memory_, {"cubby::join_table::left_join", stream}, kind::left)
+        .join(probe_keys);
   }
 
   /// Returns the probe rows that have a match, in ascending order.
   template <class Keys>
   [[nodiscard]] buffer<Row, Space> semi_join(const Keys& probe_keys,
                                              cuda::stream_ref stream = cudaStream_t{}) const {
-    return join({"cubby::semi_join", stream}, kind::semi, probe_keys).probe_rows();
+    return call_type(memory_, {"cubby::join_table::semi_join", stream}, kind::semi)
+        .join(probe_keys)
+        .probe_rows();
   }
 
   /// Returns the probe rows that have no match, in ascending order.
   template <class Keys>
   [[nodiscard]] buffer<Row, Space> anti_join(const Keys& probe_keys,
                                              cuda::stream_ref stream = cudaStream_t{}) const {
-    return join({"cubby::anti_join", stream}, kind::anti, probe_keys).probe_rows();
+    return call_type(memory_, {"cubby::join_table::anti_join", stream}, kind::anti)
+        .join(probe_keys)
+        .probe_rows();
   }
 
   /// Returns the number of pairs in the inner join, even if `Row` cannot count them.
   template <class Keys>
   [[nodiscard]] std::size_t count(const Keys& probe_keys,
                                   cuda::stream_ref stream = cudaStream_t{}) const {
-    const detail::call_site site{"cubby::count", stream};
-    const auto call = begin(site);
-    return call.read(probe(site, call, kind::inner, probe_keys).total());
+    return call_type(memory_, {"cubby::join_table::count", stream}, kind::inner).count(probe_keys);
   }
 
   /// Queues `inner_join`, and writes as many of its pairs as there is room for. Can be captured.
@@ -155,32 +160,36 @@ class join_table {
   template <class Keys, class ProbeRows, class BuildRows, class Size>
   void inner_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, BuildRows&& build_rows,
                         Size&& needed, cuda::stream_ref stream = cudaStream_t{}) const {
-    join_async<Keys, ProbeRows, BuildRows, Size>("cubby::inner_join_async", kind::inner, probe_keys,
-                                                 probe_rows, build_rows, needed, stream);
+    call_type(memory_, {"cubby::join_table::inner_join_async", stream, detail::async}, kind::inner)
+        .join_async(std::forward<Keys>(probe_keys), std::forward<ProbeRows>(probe_rows),
+                    std::forward<BuildRows>(build_rows), std::forward<Size>(needed));
   }
 
   /// Queues `left_join`, with the arguments of `inner_join_async`.
   template <class Keys, class ProbeRows, class BuildRows, class Size>
   void left_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, BuildRows&& build_rows,
                        Size&& needed, cuda::stream_ref stream = cudaStream_t{}) const {
-    join_async<Keys, ProbeRows, BuildRows, Size>("cubby::left_join_async", kind::left, probe_keys,
-                                                 probe_rows, build_rows, needed, stream);
+    call_type(memory_, {"cubby::join_table::left_join_async", stream, detail::async}, kind::left)
+        .join_async(std::forward<Keys>(probe_keys), std::forward<ProbeRows>(probe_rows),
+                    std::forward<BuildRows>(build_rows), std::forward<Size>(needed));
   }
 
   /// Queues `semi_join`, with `probe_rows` and `needed` as for `inner_join_async`.
   template <class Keys, class ProbeRows, class Size>
   void semi_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, Size&& needed,
                        cuda::stream_ref stream = cudaStream_t{}) const {
-    join_async<Keys, ProbeRows, detail::none, Size>(
-        "cubby::semi_join_async", kind::semi, probe_keys, probe_rows, nullptr, needed, stream);
+    call_type(memory_, {"cubby::join_table::semi_join_async", stream, detail::async}, kind::semi)
+        .join_async(std::forward<Keys>(probe_keys), std::forward<ProbeRows>(probe_rows), nullptr,
+                    std::forward<Size>(needed));
   }
 
   /// Queues `anti_join`, with `probe_rows` and `needed` as for `inner_join_async`.
   template <class Keys, class ProbeRows, class Size>
   void anti_join_async(Keys&& probe_keys, ProbeRows&& probe_rows, Size&& needed,
                        cuda::stream_ref stream = cudaStream_t{}) const {
-    join_async<Keys, ProbeRows, detail::none, Size>(
-        "cubby::anti_join_async", kind::anti, probe_keys, probe_rows, nullptr, needed, stream);
+    call_type(memory_, {"cubby::join_table::anti_join_async", stream, detail::async}, kind::anti)
+        .join_async(std::forward<Keys>(probe_keys), std::forward<ProbeRows>(probe_rows), nullptr,
+                    std::forward<Size>(needed));
   }
 
   /// Writes the number of pairs in the inner join without waiting. Can be captured.
@@ -189,9 +198,9 @@ class join_table {
   template <class Keys, class Size>
   void count_async(Keys&& probe_keys, Size&& count,
                    cuda::stream_ref stream = cudaStream_t{}) const {
-    span<Row, Space> no_room;
-    join_async<Keys, span<Row, Space>, detail::none, Size>(
-        "cubby::count_async", kind::inner, probe_keys, no_room, nullptr, count, stream);
+    call_type(memory_, {"cubby::join_table::count_async", stream, detail::async}, kind::inner)
+        .join_async(std::forward<Keys>(probe_keys), span<Row, Space>{}, nullptr,
+                    std::forward<Size>(count));
   }
 
   /// For single-key calls in a user's kernel. A temporary has no view.
@@ -210,78 +219,7 @@ class join_table {
   void set_stream(cuda::stream_ref stream) noexcept { memory_.set_stream(stream); }
 
  private:
-  template <class Given>
-  using argument = std::remove_reference_t<Given>&;
-
-  template <class Keys>
-  static detail::join_build<K, Row, Space> build(const Keys& keys,
-                                                 const resource_ptr<Space>& resource,
-                                                 cuda::stream_ref stream) {
-    const call_type call("cubby::join_table", detail::any_device, stream);
-    detail::check_row_count<Row>(call, std::size(keys), "build rows");
-    return {call, detail::read_keys_as<K>(call, keys, resource), resource};
-  }
-
-  [[nodiscard]] call_type begin(const detail::call_site& site) const {
-    if (memory_.owner().bytes().empty())
-      throw invalid_argument(detail::message(site.name, ": the table was moved from"));
-    return {site.name, device(), site.stream, site.rule()};
-  }
-
-  template <class Keys>
-  [[nodiscard]] detail::join_probe<Row, Space> probe(const detail::call_site& site,
-                                                     const call_type& call, kind which,
-                                                     const Keys& keys) const {
-    detail::check_row_count<Row>(call, std::size(keys), "probe rows");
-    detail::atomic_minimum* bad_string = memory_.bad_string();
-    if (!site.is_async && bad_string != nullptr)
-      detail::throw_if_bad_string(call, call.read(bad_string), bad_string);
-    return {call, memory_,
-            detail::read_keys_as<K>(call, keys, resource(), site.is_async ? bad_string : nullptr),
-            which};
-  }
-
-  template <class Keys>
-  [[nodiscard]] row_pairs<Row, Space> join(const detail::call_site& site, kind which,
-                                           const Keys& keys) const {
-    const auto call = begin(site);
-    auto matches = probe(site, call, which, keys);
-    const std::size_t size = call.read(matches.total());
-    detail::check_row_count<Row>(call, size, "pairs");
-    row_pairs<Row, Space> result;
-    try {
-      result.probe_ = detail::allocate<Row>(call, size, resource());
-      if (which == kind::inner || which == kind::left)
-        result.build_ = detail::allocate<Row>(call, size, resource());
-    } catch (const out_of_memory& cause) {
-      call.template fail<out_of_memory>("there is no room for a result of ", size,
-                                        " rows: ", cause.what());
-    }
-    matches.write({result.probe_.data(), result.build_.data(), size});
-    call.wait();
-    return result;
-  }
-
-  template <class Keys, class ProbeRows, class BuildRows, class Size>
-  void join_async(const char* name, kind which, argument<Keys> keys, argument<ProbeRows> probe_rows,
-                  argument<BuildRows> build_rows, argument<Size> needed,
-                  cuda::stream_ref stream) const {
-    using namespace detail;
-    refuse_dangling<Keys>();
-    const call_site site{name, stream, async};
-    const auto call = begin(site);
-    const std::size_t room = std::size(probe_rows);
-    const join_output<Row> out{output_of<Row>(call, "probe_rows", probe_rows, room),
-                               optional_output<Row>(call, "build_rows", build_rows, room), room};
-    auto* size = output_of<std::size_t>(call, "needed", needed, 1);
-    auto matches = probe(site, call, which, keys);
-    if (room != 0) matches.write(out);
-    call.copy_bytes(size, matches.total(), sizeof *size);
-    keep_temporaries<Space, Keys, ProbeRows, BuildRows, Size>(device(), stream, keys, probe_rows,
-                                                              build_rows, needed);
-  }
-
-  detail::join_build<K, Row, Space> memory_;
+  detail::relational::join_build<K, Row, Space> memory_;
 };
 
 }  // namespace cubby

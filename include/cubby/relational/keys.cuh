@@ -3,7 +3,7 @@
 
 #include <cubby/hash/functional.cuh>
 #include <cubby/relational/detail/keys/string_bytes.cuh>
-#include <cubby/relational/detail/record.cuh>
+#include <cubby/relational/detail/trivial_tuple.cuh>
 
 namespace cubby {
 
@@ -33,15 +33,15 @@ class string_key {
   }
 
  private:
-  friend struct detail::string_access;
+  friend struct detail::relational::string_access;
   friend struct hash<string_key>;
   friend struct equal_to<string_key>;
   static constexpr std::uint32_t leading_bytes = 12;
   static constexpr std::uint32_t inline_bytes = 20;
 
-  /// Anything in `readable` may be read, which is faster than keeping to the string.
+  /// May read past the string within `readable`, which allows whole-word loads.
   CUBBY_HD string_key(const detail::u8* bytes, std::uint32_t size,
-                      const detail::byte_range& readable)
+                      const detail::relational::byte_range& readable)
       : head_(size | readable.word_at(bytes, size) << 32),
         middle_(size > 4 ? readable.word_at(bytes + 4, size - 4) : 0),
         tail_(size > inline_bytes    ? detail::copy_bits<detail::u64>(bytes)
@@ -50,7 +50,7 @@ class string_key {
 
   [[nodiscard]] CUBBY_HD bool is_long() const { return size() > inline_bytes; }
 
-  [[nodiscard]] CUBBY_HD detail::byte_range long_bytes() const {
+  [[nodiscard]] CUBBY_HD detail::relational::byte_range long_bytes() const {
     const auto* first = detail::copy_bits<const detail::u8*>(tail_);
     return {first, first + size()};
   }
@@ -60,7 +60,7 @@ class string_key {
   detail::u64 tail_;
 };
 
-/// Of every byte.
+/// Hashes every byte.
 template <>
 struct hash<string_key> {
   /// Returns an integer of 64 bits.
@@ -76,7 +76,7 @@ struct hash<string_key> {
 /// Compares every byte.
 template <>
 struct equal_to<string_key> {
-  /// Whether `a` and `b` are one key.
+  /// Whether `a` and `b` are equal.
   CUBBY_HD bool operator()(const string_key& a, const string_key& b) const {
     if (a.head_ != b.head_ || a.middle_ != b.middle_) return false;
     if (a.tail_ == b.tail_ || !a.is_long()) return a.tail_ == b.tail_;
@@ -106,9 +106,11 @@ class composite_key {
   /// A part, counted from 0.
   template <std::size_t I>
   [[nodiscard]] CUBBY_HD auto get() const {
-    using part = detail::type_at<I, Parts...>;
+    using part = detail::relational::type_at<I, Parts...>;
     detail::in_words<part> bits{};
-    memcpy(&bits, reinterpret_cast<const char*>(words_) + detail::sum_of_first<sizeof(Parts)...>(I),
+    memcpy(&bits,
+           reinterpret_cast<const char*>(words_) +
+               detail::relational::sum_of_first<sizeof(Parts)...>(I),
            sizeof(part));
     return bits.get();
   }
@@ -124,7 +126,7 @@ class composite_key {
   word words_[detail::ceil_div(bytes, sizeof(word))];
 };
 
-/// As for a pair.
+/// Combines the hashes of the parts.
 template <class... Parts>
 struct hash<composite_key<Parts...>> {
   /// Returns an integer of 32 or 64 bits.
@@ -146,11 +148,11 @@ struct hash<composite_key<Parts...>> {
   }
 };
 
-/// As for a pair.
+/// Compares part by part.
 template <class... Parts>
 struct equal_to<composite_key<Parts...>>
     : detail::hashing::memberwise_equality<composite_key<Parts...>, Parts...> {
-  /// Whether `a` and `b` are one key.
+  /// Whether `a` and `b` are equal.
   CUBBY_HD bool operator()(const composite_key<Parts...>& a,
                            const composite_key<Parts...>& b) const {
     return of_parts(a, b, std::index_sequence_for<Parts...>{});

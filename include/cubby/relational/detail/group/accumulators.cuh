@@ -10,9 +10,9 @@
 #include <cubby/relational/aggregates.cuh>
 #include <cubby/relational/detail/keys/column_readers.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
-struct stateless {
+struct stateless_accumulator {
   using input = hashing::no_value;
   using state = hashing::no_value;
   static constexpr bool needs_count = false;
@@ -25,14 +25,14 @@ struct stateless {
 
 /// Counts the rows for all the aggregates that need that.
 template <class Row>
-struct row_counter : stateless {
+struct row_counter : stateless_accumulator {
   using state = uint_of<sizeof(Row)>;
 
   static CUBBY_HD sum op() { return {}; }
   static CUBBY_HD state lift(hashing::no_value) { return 1; }
 };
 
-struct count_accumulator : stateless {
+struct count_accumulator : stateless_accumulator {
   static constexpr bool needs_count = true;
 
   static CUBBY_HD std::int64_t finish(hashing::no_value, u64 rows) {
@@ -41,14 +41,14 @@ struct count_accumulator : stateless {
 };
 
 template <class Row>
-struct row_group_accumulator : stateless {
+struct group_of_row_accumulator : stateless_accumulator {
   static constexpr bool is_per_row = true;
 
   static CUBBY_HD Row finish(hashing::no_value, u64) { return {}; }
 };
 
 template <class Reader>
-struct column_accumulator : stateless {
+struct column_accumulator : stateless_accumulator {
   using input = typename Reader::value_type;
   static_assert(!Reader::may_skip, "cubby: an aggregate takes a plain range");
   Reader column;
@@ -68,9 +68,9 @@ struct number_accumulator : column_accumulator<Reader> {
   }
 };
 
-/// The spaces' arithmetic gives different NaNs.
+/// CPUs and GPUs produce NaNs with different bits, which would spoil reproducibility.
 template <class Real>
-CUBBY_HD Real with_one_nan(Real value) {
+CUBBY_HD Real canonical_nan(Real value) {
   return is_nan(value) ? quiet_nan<Real>() : value;
 }
 
@@ -95,7 +95,7 @@ struct sum_accumulator : number_accumulator<Reader> {
       return static_cast<std::conditional_t<std::is_unsigned_v<T> && !std::is_same_v<T, bool>,
                                             std::uint64_t, std::int64_t>>(total);
     } else {
-      return with_one_nan(static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(total));
+      return canonical_nan(static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(total));
     }
   }
 };
@@ -115,7 +115,7 @@ struct checked_sum_accumulator : sum_accumulator<Reader> {
 };
 
 template <class Reader, class Row, class T = typename Reader::value_type>
-using total_accumulator =
+using sum_of_accumulator =
     std::conditional_t<std::is_integral_v<T> && sizeof(T) + sizeof(Row) >= 12,
                        checked_sum_accumulator<Reader>, sum_accumulator<Reader>>;
 
@@ -132,14 +132,15 @@ struct mean_accumulator : mean_sum<Reader, Row> {
 
   static CUBBY_HD double finish(state total, u64 rows) {
     using number = std::conditional_t<std::is_integral_v<state>, i64, double>;
-    return with_one_nan(static_cast<double>(static_cast<number>(total)) /
-                        static_cast<double>(rows));
+    return canonical_nan(static_cast<double>(static_cast<number>(total)) /
+                         static_cast<double>(rows));
   }
 };
 
-/// The state is an unsigned number that is greater for a better value, and greatest for a NaN.
+/// The state is an unsigned number that is reduced by `maximum`. So it is inverted for a minimum,
+/// and is greatest for a NaN.
 template <class Reader, bool Maximum>
-struct extreme_accumulator : number_accumulator<Reader> {
+struct min_max_accumulator : number_accumulator<Reader> {
   using T = typename Reader::value_type;
   using bits = uint_of<sizeof(T)>;
   using state = sort_word<T>;
@@ -148,16 +149,17 @@ struct extreme_accumulator : number_accumulator<Reader> {
 
   static CUBBY_HD state lift(T value) {
     if constexpr (is_float<T>) {
-      return is_nan(value) ? max_value<bits> : directed(ordered_bits<T>(copy_bits<bits>(value)));
+      return is_nan(value) ? max_value<bits>
+                           : flipped_for_min(ordered_bits<T>(copy_bits<bits>(value)));
     } else {
-      return directed(sort_key(value));
+      return flipped_for_min(sort_key(value));
     }
   }
 
   static CUBBY_HD T finish(state best, u64) {
-    const bits ordered = directed(static_cast<bits>(best));
+    const bits ordered = flipped_for_min(static_cast<bits>(best));
     if constexpr (is_float<T>) {
-      return with_one_nan(copy_bits<T>(
+      return canonical_nan(copy_bits<T>(
           static_cast<bits>((ordered & sign_bit<T>) != 0 ? ordered ^ sign_bit<T> : ~ordered)));
     } else {
       return copy_bits<T>(sort_key(copy_bits<T>(ordered)));
@@ -165,7 +167,7 @@ struct extreme_accumulator : number_accumulator<Reader> {
   }
 
  private:
-  static CUBBY_HD bits directed(bits ordered) {
+  static CUBBY_HD bits flipped_for_min(bits ordered) {
     return static_cast<bits>(Maximum ? ordered : ~ordered);
   }
 };
@@ -178,7 +180,8 @@ struct row_number_reader {
   CUBBY_HD Row operator[](std::size_t row) const { return static_cast<Row>(row); }
 };
 
-/// Keeps the mean and the squared deviations from it, since a sum of squares would cancel.
+/// The state of Chan's parallel variance: the mean, and the sum of squared deviations from it. A
+/// plain sum of squares would suffer cancellation.
 struct moments {
   double rows;
   double mean;
@@ -210,22 +213,23 @@ struct variance_accumulator : number_accumulator<Reader> {
   }
 
   [[nodiscard]] CUBBY_HD double finish(const moments& all, u64) const {
-    return all.rows > ddof ? with_one_nan(all.deviations / (all.rows - ddof)) : quiet_nan<double>();
+    return all.rows > ddof ? canonical_nan(all.deviations / (all.rows - ddof))
+                           : quiet_nan<double>();
   }
 };
 
 /// A user's operation has no identity, so its state says whether it has a value.
 template <class T>
-struct maybe {
+struct optional_state {
   in_words<T> value;
   typename in_words<T>::word is_set;
 };
 
 template <class T, class Op, class Space>
-struct merge_maybe {
+struct merge_optional {
   const Op& op;
 
-  CUBBY_HD maybe<T> operator()(maybe<T> a, const maybe<T>& b) const {
+  CUBBY_HD optional_state<T> operator()(optional_state<T> a, const optional_state<T>& b) const {
     if (a.is_set == 0 || b.is_set == 0) return a.is_set == 0 ? b : a;
     a.value.set(hashing::apply_op<Space>(op, a.value.get(), b.value.get()));
     return a;
@@ -235,10 +239,10 @@ struct merge_maybe {
 template <class Reader, class Op, class Space>
 struct reduction_accumulator : column_accumulator<Reader> {
   using T = typename Reader::value_type;
-  using state = maybe<T>;
-  Op users_op;
+  using state = optional_state<T>;
+  Op user_op;
 
-  [[nodiscard]] CUBBY_HD merge_maybe<T, Op, Space> op() const { return {users_op}; }
+  [[nodiscard]] CUBBY_HD merge_optional<T, Op, Space> op() const { return {user_op}; }
   static CUBBY_HD state lift(const T& value) { return {copy_bits<in_words<T>>(value), 1}; }
   static CUBBY_HD T finish(const state& total, u64) { return total.value.get(); }
 };
@@ -252,7 +256,7 @@ struct accumulator_maker {
   using reader = decltype(std::declval<const column_checker<Space>&>()("", std::declval<Column>()));
 
   template <class Column>
-  total_accumulator<reader<Column>, Row> operator()(const sum_of<Column>& given) const {
+  sum_of_accumulator<reader<Column>, Row> operator()(const sum_of<Column>& given) const {
     return {sum_accumulator<reader<Column>>{read("the column of sum_of", given)}};
   }
 
@@ -262,12 +266,12 @@ struct accumulator_maker {
   }
 
   template <class Column>
-  extreme_accumulator<reader<Column>, false> operator()(const min_of<Column>& given) const {
+  min_max_accumulator<reader<Column>, false> operator()(const min_of<Column>& given) const {
     return {read("the column of min_of", given)};
   }
 
   template <class Column>
-  extreme_accumulator<reader<Column>, true> operator()(const max_of<Column>& given) const {
+  min_max_accumulator<reader<Column>, true> operator()(const max_of<Column>& given) const {
     return {read("the column of max_of", given)};
   }
 
@@ -283,8 +287,8 @@ struct accumulator_maker {
   }
 
   count_accumulator operator()(row_count) const { return {}; }
-  extreme_accumulator<row_number_reader<Row>, false> operator()(first_row) const { return {}; }
-  row_group_accumulator<Row> operator()(group_of_row) const { return {}; }
+  min_max_accumulator<row_number_reader<Row>, false> operator()(first_row) const { return {}; }
+  group_of_row_accumulator<Row> operator()(group_of_row) const { return {}; }
 
  private:
   template <class Aggregate>
@@ -293,4 +297,4 @@ struct accumulator_maker {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

@@ -1,9 +1,9 @@
-// All the accumulators of one group-by, worked together.
+// Applies all the accumulators of one group-by as one.
 #pragma once
 
 #include <cubby/relational/detail/group/accumulators.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 /// An array of `length` states for each accumulator, one after another. The length is a multiple of
 /// 4, to keep them aligned.
@@ -25,17 +25,17 @@ template <class Space, class Counter, std::size_t... I, class... Accumulators>
 struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...> {
   static constexpr std::size_t counter = sizeof...(I);
   using space = Space;
-  using inputs = record<typename Accumulators::input...>;
-  using states = record<typename Accumulators::state..., typename Counter::state>;
+  using inputs = trivial_tuple<typename Accumulators::input...>;
+  using states = trivial_tuple<typename Accumulators::state..., typename Counter::state>;
   using result_buffers =
       std::tuple<buffer<decltype(std::declval<Accumulators>().finish({}, 0)), Space>...>;
-  using result_pointers = record<decltype(std::declval<Accumulators>().finish({}, 0))*...>;
+  using result_pointers = trivial_tuple<decltype(std::declval<Accumulators>().finish({}, 0))*...>;
 
   static constexpr std::size_t state_bytes =
       (stored_bytes<typename Accumulators::state> + ... + stored_bytes<typename Counter::state>);
   static constexpr bool gives_row_groups = (Accumulators::is_per_row || ...);
 
-  record<Accumulators..., Counter> each;
+  trivial_tuple<Accumulators..., Counter> each;
 
   [[nodiscard]] CUBBY_HD inputs read([[maybe_unused]] std::size_t row) const {
     return inputs::of(field_at<I>(each).read(row)...);
@@ -146,20 +146,20 @@ struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...
 };
 
 template <class Row, class Space, class... Accumulators>
-auto join_accumulators(const Accumulators&... each) {
-  using Counter =
-      std::conditional_t<(Accumulators::needs_count || ...), row_counter<Row>, stateless>;
+auto make_aggregation(const Accumulators&... each) {
+  using Counter = std::conditional_t<(Accumulators::needs_count || ...), row_counter<Row>,
+                                     stateless_accumulator>;
   return aggregation_of<Space, Counter, std::index_sequence_for<Accumulators...>, Accumulators...>{
-      record<Accumulators..., Counter>::of(each..., {})};
+      trivial_tuple<Accumulators..., Counter>::of(each..., {})};
 }
 
 template <class Row, class Space, class... Each>
 auto read_aggregates(const column_checker<Space>& check, const aggregates<Each...>& given) {
   return std::apply(
       [&](const auto&... each) {
-        return join_accumulators<Row, Space>(accumulator_maker<Row, Space>{check}(each)...);
+        return make_aggregation<Row, Space>(accumulator_maker<Row, Space>{check}(each)...);
       },
       given.list);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

@@ -1,12 +1,12 @@
-// Notices a sum of integers that does not fit 64 bits.
+// Detects a sum of integers that does not fit 64 bits.
 //
-// The pass itself only looks for a value so large that a sum of all the rows could overflow. If
-// there is one, a second pass compares each group's sum with the same sum in `double`.
+// The aggregation itself only looks for a value so large that a sum of all the rows could overflow.
+// If there is one, a second pass compares each group's sum with the same sum in `double`.
 #pragma once
 
-#include <cubby/relational/detail/group/hashed.cuh>
+#include <cubby/relational/detail/group/hash_group_by.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 template <class Exact, class Approximate>
 struct find_wrapped_sum {
@@ -24,7 +24,7 @@ struct find_wrapped_sum {
 template <class Row, class Space>
 class sum_overflow_check {
  public:
-  /// Must come before the pass.
+  /// Arms the sums in `aggregation`, so it must come before that runs.
   template <class Aggregation>
   sum_overflow_check(const call<Space>& call, Aggregation& aggregation, std::size_t rows,
                      const resource_ptr<Space>& resource)
@@ -53,11 +53,11 @@ class sum_overflow_check {
   template <class Batch, class Reader>
   u64 count_wrapped(const Batch& batch, const Reader& column) {
     const number_accumulator<Reader> numbers{{{}, column}};
-    const auto sums = aggregate_hashed<Row>(
-        call_, batch,
-        join_accumulators<Row, Space>(sum_accumulator<Reader, true>{numbers},
-                                      sum_accumulator<Reader, false>{numbers}),
-        found_.resource());
+    const auto sums =
+        hash_group_by<Row>(call_, batch,
+                           make_aggregation<Row, Space>(sum_accumulator<Reader, true>{numbers},
+                                                        sum_accumulator<Reader, false>{numbers}),
+                           found_.resource());
     const auto& [exact, approximate] = sums.results;
     call_.fill_bytes(found_.data(), 0, sizeof(u64));
     for_each_index(call_, exact.size(),
@@ -70,4 +70,4 @@ class sum_overflow_check {
   buffer<u64, Space> found_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

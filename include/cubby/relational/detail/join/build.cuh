@@ -3,31 +3,31 @@
 
 #include <cubby/hash/detail/cardinality.cuh>
 #include <cubby/hash/detail/table_owner.cuh>
-#include <cubby/relational/detail/index/grouped_rows.cuh>
 #include <cubby/relational/detail/index/long_strings.cuh>
+#include <cubby/relational/detail/index/row_lists.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
-/// Where a key's rows are.
+/// The positions of one key's rows in `build_rows`.
 template <class Row>
-struct row_run {
+struct row_range {
   Row first;
   Row count;
 };
 
 /// Turns the table's values into rows. With no lists, each value is a row itself.
 template <class Row>
-struct build_rows : grouped_rows_view<Row> {
+struct build_rows : row_lists_view<Row> {
   [[nodiscard]] CUBBY_HD bool are_unique() const { return this->starts == nullptr; }
 
-  [[nodiscard]] CUBBY_HD row_run<Row> run_of(Row value) const {
+  [[nodiscard]] CUBBY_HD row_range<Row> range_of(Row value) const {
     if (value == no_id<Row>) return {value, 0};
     if (are_unique()) return {value, 1};
     return {this->starts[value], this->starts[value + 1] - this->starts[value]};
   }
 
-  [[nodiscard]] CUBBY_HD Row at(Row place) const {
-    return are_unique() ? place : this->rows[place];
+  [[nodiscard]] CUBBY_HD Row at(Row position) const {
+    return are_unique() ? position : this->rows[position];
   }
 };
 
@@ -37,15 +37,15 @@ struct keys_with_rows : Batch {
 };
 
 template <class Batch>
-struct key_word {
+struct key_sort_key {
   Batch batch;
 
   CUBBY_HD auto operator()(std::size_t i) const { return hashing::key_bits(batch.key(i)); }
 };
 
-/// The key of each list, and its number.
+/// A batch with the key of each row list, whose value is the list's index.
 template <class K, class Word, class Row>
-struct listed_groups {
+struct list_keys_batch {
   const Word* words;
   const Row* starts;
   std::size_t count;
@@ -92,18 +92,18 @@ class join_build {
                    const resource_ptr<Space>& resource) {
     if constexpr (owner_type::table_type::packed) {
       if (const std::size_t rows = unique_rows(call, batch, resource); rows != repeated) {
-        owner_type unique = filled(call, keys_with_rows<Batch, Row>{batch}, rows, resource);
+        owner_type unique = make_table(call, keys_with_rows<Batch, Row>{batch}, rows, resource);
         if (unique.counters(call).size() == rows) return unique;
       }
     }
     if constexpr (owner_type::table_type::packed && !Batch::may_skip) {
       const auto words =
-          lists_.sort(call, batch.size(), key_word<Batch>{batch}, 8 * sizeof(K), resource);
-      const listed_groups<K, value_of<decltype(words)>, Row> groups{
+          lists_.sort(call, batch.size(), key_sort_key<Batch>{batch}, 8 * sizeof(K), resource);
+      const list_keys_batch<K, value_of<decltype(words)>, Row> groups{
           words.data(), lists_.starts.data(), lists_.starts.size() - 1};
-      return filled(call, groups, groups.size(), resource);
+      return make_table(call, groups, groups.size(), resource);
     } else {
-      numbering<K, Row, Space> index(call, min(batch.size(), first_chunk_rows), resource);
+      id_table_owner<K, Row, Space> index(call, min(batch.size(), first_chunk_rows), resource);
       auto ids = allocate<Row>(call, batch.size(), resource);
       const std::size_t groups = index.insert(call, 0, batch, ids.data());
       if constexpr (key_parts<K>::has_strings)
@@ -119,26 +119,26 @@ class join_build {
   template <class Batch>
   static std::size_t unique_rows(const call<Space>& call, const Batch& batch,
                                  const resource_ptr<Space>& resource) {
-    if (!Batch::may_skip && batch.size() < fewest_counted_rows) return batch.size();
-    const hashing::cardinality_sketch census =
+    if (!Batch::may_skip && batch.size() < min_sketched_rows) return batch.size();
+    const hashing::cardinality_sketch sketch =
         hashing::sketch_cardinality(call, typename owner_type::table_type{}, true, batch, resource);
-    return census.distinct().upper == census.items ? census.items : repeated;
+    return sketch.distinct().upper == sketch.items ? sketch.items : repeated;
   }
 
   template <class Batch>
-  static owner_type filled(const call<Space>& call, const Batch& batch, std::size_t entries,
-                           const resource_ptr<Space>& resource) {
+  static owner_type make_table(const call<Space>& call, const Batch& batch, std::size_t entries,
+                               const resource_ptr<Space>& resource) {
     owner_type made(call, entries, 0.5, {}, {}, resource);
     hashing::bulk_insert(call, made.get(), batch, hashing::keep_existing{}, made.workspace());
     return made;
   }
 
-  // Building the table fills these in, so they come first.
-  grouped_rows<Row, Space> lists_;
+  // `owner_`'s initialiser fills these in, so they must be declared before it.
+  row_lists<Row, Space> lists_;
   buffer<u8, Space> long_strings_;
   owner_type owner_;
   std::size_t size_;
   buffer<atomic_minimum, Space> bad_string_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

@@ -1,13 +1,13 @@
 // Probes a join's table, counts the result, and writes it in the order of the probe rows.
 //
-// A thread writes each pair, so one key with many rows is as fast as many keys with few.
+// Each output pair has its own thread, so one key with many rows is as fast as many keys with few.
 #pragma once
 
 #include <optional>
 
 #include <cubby/relational/detail/join/build.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 enum class join_kind : u8 { inner, left, semi, anti };
 
@@ -16,17 +16,17 @@ template <class Row>
 struct join_output {
   Row* probe;
   Row* build;
-  std::size_t room;
+  std::size_t capacity;
 
-  CUBBY_HD void write(u64 place, std::size_t probe_row, Row build_row) const {
-    if (place >= room) return;
-    probe[place] = static_cast<Row>(probe_row);
-    if (build != nullptr) build[place] = build_row;
+  CUBBY_HD void write(u64 position, std::size_t probe_row, Row build_row) const {
+    if (position >= capacity) return;
+    probe[position] = static_cast<Row>(probe_row);
+    if (build != nullptr) build[position] = build_row;
   }
 };
 
 template <class Row>
-struct gives_a_row {
+struct emits_row {
   const Row* found;
   join_kind kind;
 
@@ -37,17 +37,17 @@ struct gives_a_row {
 
 template <class Row>
 struct write_selected {
-  selection_view chosen;
+  selection_view selected;
   const Row* found;
   join_output<Row> out;
 
   CUBBY_HD void operator()(std::size_t i) const {
     const Row value = found[i];
-    if (chosen.has(i)) out.write(chosen.place(i), i, value);
+    if (selected.has(i)) out.write(selected.place(i), i, value);
   }
 };
 
-/// Also replaces each value that was found by the place of its first row.
+/// Also replaces each value that was found by the position of its first row.
 template <class Row>
 struct count_pairs {
   build_rows<Row> rows;
@@ -55,9 +55,9 @@ struct count_pairs {
   join_kind kind;
 
   CUBBY_HD void operator()(std::size_t i, u64* pairs) const {
-    const row_run<Row> run = rows.run_of(found[i]);
-    found[i] = run.first;
-    *pairs = max(run.count, kind == join_kind::left ? 1 : 0);
+    const row_range<Row> range = rows.range_of(found[i]);
+    found[i] = range.first;
+    *pairs = max(range.count, kind == join_kind::left ? 1 : 0);
   }
 };
 
@@ -68,28 +68,28 @@ CUBBY_HD Row probe_row_of(const prefix_sums<>& pairs, u64 pair, Row first, Row l
 }
 
 template <class Row>
-struct find_bracket {
+struct find_tile_row {
   prefix_sums<> pairs;
-  Row* brackets;
+  Row* tile_rows;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    brackets[i] = probe_row_of<Row>(pairs, i * pairs_per_bracket, 0, static_cast<Row>(pairs.count));
+    tile_rows[i] = probe_row_of<Row>(pairs, i * pairs_per_tile, 0, static_cast<Row>(pairs.count));
   }
 };
 
 template <class Row>
 struct write_pair {
   prefix_sums<> pairs;
-  const Row* brackets;
-  const Row* first_places;
+  const Row* tile_rows;
+  const Row* first_positions;
   build_rows<Row> rows;
   join_output<Row> out;
 
   CUBBY_HD void operator()(std::size_t pair) const {
-    const Row* bracket = brackets + pair / pairs_per_bracket;
-    const Row row = probe_row_of(pairs, pair, bracket[0], bracket[1]);
+    const Row* bounds = tile_rows + pair / pairs_per_tile;
+    const Row row = probe_row_of(pairs, pair, bounds[0], bounds[1]);
     if (static_cast<std::size_t>(row) == pairs.count) return;
-    const Row first = first_places[row];
+    const Row first = first_positions[row];
     out.write(
         pair, row,
         first == no_id<Row> ? first : rows.at(first + static_cast<Row>(pair - pairs.before(row))));
@@ -108,7 +108,7 @@ class join_probe {
         found_(allocate<Row>(call, batch.size(), resource_)) {
     look_up_ids(call, build.owner(), batch, found_.data());
     if (rows_.are_unique() || kind == join_kind::semi || kind == join_kind::anti) {
-      chosen_.emplace(call, batch.size(), gives_a_row<Row>{found_.data(), kind}, resource_);
+      selected_.emplace(call, batch.size(), emits_row<Row>{found_.data(), kind}, resource_);
     } else {
       sums_ = allocate<u64>(call, prefix_sums<>::length_for(batch.size()), resource_);
       compute_prefix_sums(call, pairs(), count_pairs<Row>{rows_, found_.data(), kind}, resource_);
@@ -117,18 +117,18 @@ class join_probe {
 
   /// The address of the result's size.
   [[nodiscard]] const u64* total() {
-    return chosen_ ? chosen_->view().total() : &pairs().slot(found_.size(), 0);
+    return selected_ ? selected_->view().total() : &pairs().slot(found_.size(), 0);
   }
 
   /// Queues the writing of as much of the result as there is room for.
   void write(const join_output<Row>& out) {
-    if (chosen_)
+    if (selected_)
       return for_each_index(call_, found_.size(),
-                            write_selected<Row>{chosen_->view(), found_.data(), out});
-    auto brackets = allocate<Row>(call_, ceil_div(out.room, pairs_per_bracket) + 1, resource_);
-    for_each_index(call_, brackets.size(), find_bracket<Row>{pairs(), brackets.data()});
-    for_each_index(call_, out.room,
-                   write_pair<Row>{pairs(), brackets.data(), found_.data(), rows_, out});
+                            write_selected<Row>{selected_->view(), found_.data(), out});
+    auto tile_rows = allocate<Row>(call_, ceil_div(out.capacity, pairs_per_tile) + 1, resource_);
+    for_each_index(call_, tile_rows.size(), find_tile_row<Row>{pairs(), tile_rows.data()});
+    for_each_index(call_, out.capacity,
+                   write_pair<Row>{pairs(), tile_rows.data(), found_.data(), rows_, out});
   }
 
  private:
@@ -139,8 +139,8 @@ class join_probe {
   build_rows<Row> rows_;
   buffer<Row, Space> found_;
   /// For when a probe row gives one row at most.
-  std::optional<selection<Space>> chosen_;
+  std::optional<selection<Space>> selected_;
   buffer<u64, Space> sums_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

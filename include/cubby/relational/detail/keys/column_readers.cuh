@@ -7,9 +7,9 @@
 #include <cubby/relational/columns.cuh>
 #include <cubby/relational/detail/keys/key_parts.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
-/// `has(i)` is false for a null, which only a reader that `may_skip` can have.
+/// A reader gives row i's value. Its `has(i)` is false for a null, which needs `may_skip`.
 template <class T, class Iterator>
 struct value_reader {
   using value_type = T;
@@ -77,12 +77,12 @@ void throw_if_bad_string(const call<Space>& call, atomic_minimum seen, atomic_mi
   }
 }
 
-/// Reads the columns of one call, which all have `rows` rows.
+/// Checks the columns of one call, which must all have `rows` rows, and makes their readers.
 template <class Space>
 struct column_checker {
   const detail::call<Space>& call;
   std::size_t rows;
-  /// Where an `_async` call records a string with bad offsets. A plain call has null, and throws.
+  /// Where an `_async` call records a string with bad offsets. If null, the check throws instead.
   atomic_minimum* bad_string;
   resource_ptr<Space> resource;
 
@@ -176,4 +176,4 @@ void for_each_range(const key_columns<Columns...>& keys, const Visit& visit) {
   std::apply([&](const auto&... column) { (for_each_range(column, visit), ...); }, keys.columns);
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

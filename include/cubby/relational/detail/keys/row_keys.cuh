@@ -4,27 +4,27 @@
 #include <cubby/hash/detail/bulk_calls.cuh>
 #include <cubby/relational/detail/keys/column_readers.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
-/// What becomes of a row with a null in its key.
-enum class null_rows : u8 { left_out, kept };
+/// Whether rows with a null in their key are skipped, as in a join, or grouped.
+enum class null_rows : u8 { skipped, kept };
 
 template <null_rows Nulls, class Indices, class... Readers>
 struct row_keys_of;
 
-/// A key whose nulls are kept ends with one more part, which has a bit set for each of them.
+/// If nulls are kept, the key gets one more part, with a bit set for each column that is null.
 template <null_rows Nulls, std::size_t... I, class... Readers>
 struct row_keys_of<Nulls, std::index_sequence<I...>, Readers...> {
   using null_bits = uint_of<ceil_div(sizeof...(I), 8)>;
   static constexpr bool marks_nulls = Nulls == null_rows::kept && (Readers::has_mask || ...);
   /// Whether `has` can be false.
-  static constexpr bool may_skip = Nulls == null_rows::left_out && (Readers::may_skip || ...);
+  static constexpr bool may_skip = Nulls == null_rows::skipped && (Readers::may_skip || ...);
   using key_type = std::conditional_t<
       marks_nulls, composite_key<typename Readers::value_type..., null_bits>,
       std::conditional_t<sizeof...(I) == 1, type_at<0, typename Readers::value_type...>,
                          composite_key<typename Readers::value_type...>>>;
 
-  record<Readers...> columns;
+  trivial_tuple<Readers...> columns;
   std::size_t count;
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
@@ -49,13 +49,13 @@ template <null_rows Nulls, class... Readers>
 using row_keys = row_keys_of<Nulls, std::index_sequence_for<Readers...>, Readers...>;
 
 template <null_rows Nulls, class... Readers>
-row_keys<Nulls, Readers...> join_readers(std::size_t rows, const Readers&... readers) {
-  return {record<Readers...>::of(readers...), rows};
+row_keys<Nulls, Readers...> make_row_keys(std::size_t rows, const Readers&... readers) {
+  return {trivial_tuple<Readers...>::of(readers...), rows};
 }
 
 template <null_rows Nulls, class Space, class Keys>
 auto read_keys(const column_checker<Space>& check, const Keys& keys) {
-  return join_readers<Nulls>(check.rows, check("keys", keys));
+  return make_row_keys<Nulls>(check.rows, check("keys", keys));
 }
 
 template <null_rows Nulls, class Space, class... Columns>
@@ -65,16 +65,16 @@ auto read_keys(const column_checker<Space>& check, const key_columns<Columns...>
     (check.call.check_length(message("key column ", index++).c_str(), std::size(column),
                              check.rows),
      ...);
-    return join_readers<Nulls>(check.rows, check("a key column", column)...);
+    return make_row_keys<Nulls>(check.rows, check("a key column", column)...);
   };
   return std::apply(read, keys.columns);
 }
 
-/// The keys of a call on an owner whose key type is `K`.
+/// Checks the keys of a call on a container whose key type is `K`, and returns their batch.
 template <class K, class Space, class Keys>
 auto read_keys_as(const call<Space>& call, const Keys& keys, const resource_ptr<Space>& resource,
                   atomic_minimum* bad_string = nullptr) {
-  auto batch = read_keys<null_rows::left_out>(
+  auto batch = read_keys<null_rows::skipped>(
       column_checker<Space>{call, std::size(keys), bad_string, resource}, keys);
   static_assert(std::is_same_v<typename decltype(batch)::key_type, K>,
                 "cubby: the keys do not have this key type; strings have string_key, and "
@@ -95,4 +95,4 @@ void check_row_count(const named_call& call, u64 count, const char* what) {
                             " that the row type can count; use std::int64_t");
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

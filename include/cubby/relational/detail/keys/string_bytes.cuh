@@ -3,7 +3,7 @@
 
 #include <cubby/core/detail/device/bits.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 struct string_access;
 
@@ -15,10 +15,10 @@ struct byte_range {
   [[nodiscard]] CUBBY_HD u64 word_at(const u8* from, std::size_t count) const {
     u64 word = 0;
 #ifdef __CUDA_ARCH__
-    const u32 skew = reinterpret_cast<std::uintptr_t>(from) % 8;
-    if (from - first >= skew && last - from >= 16 - skew) {
-      const auto* aligned = reinterpret_cast<const u64*>(from - skew);
-      word = aligned[0] >> (8 * skew) | aligned[1] << (63 - 8 * skew) << 1;
+    const u32 misalignment = reinterpret_cast<std::uintptr_t>(from) % 8;
+    if (from - first >= misalignment && last - from >= 16 - misalignment) {
+      const auto* aligned = reinterpret_cast<const u64*>(from - misalignment);
+      word = aligned[0] >> (8 * misalignment) | aligned[1] << (63 - 8 * misalignment) << 1;
 #else
     if (last - from >= 8) {
       memcpy(&word, from, 8);
@@ -35,4 +35,4 @@ struct byte_range {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

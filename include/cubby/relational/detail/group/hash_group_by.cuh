@@ -1,21 +1,21 @@
-// A group-by in one pass over the rows, in any order.
+// The default group-by, which aggregates the rows into a hash table in any order.
 #pragma once
 
 #include <cubby/core/detail/parallel/selection.cuh>
 #include <cubby/hash/detail/cardinality.cuh>
-#include <cubby/relational/detail/group/device_routes.cuh>
-#include <cubby/relational/detail/index/numbering.cuh>
+#include <cubby/relational/detail/group/device_aggregate.cuh>
+#include <cubby/relational/detail/index/id_table_owner.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 /// The keys of a group-by's result, and its aggregates.
 template <class K, class Aggregation>
-struct aggregated {
+struct group_by_output {
   buffer<K, typename Aggregation::space> keys;
   typename Aggregation::result_buffers results;
 };
 
-/// The codes of keys that a packed table takes.
+/// Keys of up to 8 bytes that compare bitwise are their own codes.
 template <class Batch>
 struct bits_as_codes {
   using K = typename Batch::key_type;
@@ -51,9 +51,10 @@ struct sampled_codes : Codes {
   }
 };
 
-/// A little more than the number of groups. Unless `is_careful`, rare groups may be overlooked.
+/// Slightly overestimates the number of groups. Unless `scans_all_rows`, it may trust a sample, and
+/// so miss rare groups.
 template <class Space, class Codes>
-std::size_t estimate_groups(const call<Space>& call, const Codes& codes, bool is_careful,
+std::size_t estimate_groups(const call<Space>& call, const Codes& codes, bool scans_all_rows,
                             const resource_ptr<Space>& resource) {
   using table_type = typename code_set<decltype(codes.key(0)), Space>::table_type;
   const auto count = [&](std::size_t stride) {
@@ -63,8 +64,8 @@ std::size_t estimate_groups(const call<Space>& call, const Codes& codes, bool is
         .distinct()
         .upper;
   };
-  if (codes.size() <= spare_groups) return codes.size();
-  if (!is_careful && codes.size() >= 2 * sampled_rows) {
+  if (codes.size() <= min_table_groups) return codes.size();
+  if (!scans_all_rows && codes.size() >= 2 * sampled_rows) {
     const std::size_t seen = count(codes.size() / sampled_rows);
     if (seen * trusted_rows_per_group <= sampled_rows) return seen;
   }
@@ -72,7 +73,7 @@ std::size_t estimate_groups(const call<Space>& call, const Codes& codes, bool is
 }
 
 template <class Set>
-struct holds_group {
+struct is_occupied_slot {
   Set codes;
 
   CUBBY_HD bool operator()(std::size_t slot) const { return codes.is_occupied(slot); }
@@ -107,34 +108,32 @@ struct find_row_group {
   }
 };
 
-/// There are about `groups` groups. If they do not fit the table that is made for them, it starts
-/// again with a larger one.
+/// `groups` is an estimate. If the table that is sized by it overflows, starts again with a larger
+/// one.
 template <class Space, class Codes, class Aggregation>
-aggregated<typename Codes::K, Aggregation> aggregate_codes(const call<Space>& call,
-                                                           const Codes& codes,
-                                                           const Aggregation& aggregation,
-                                                           std::size_t groups,
-                                                           const resource_ptr<Space>& resource) {
+group_by_output<typename Codes::K, Aggregation> aggregate_codes(
+    const call<Space>& call, const Codes& codes, const Aggregation& aggregation, std::size_t groups,
+    const resource_ptr<Space>& resource) {
   using Code = decltype(codes.key(0));
-  using Table = group_table<Code, Aggregation>;
+  using Table = global_table<Code, Aggregation>;
   using Set = typename code_set<Code, Space>::table_type;
-  for (std::size_t room = max(groups, min(codes.size(), spare_groups));;
-       room = max(groups, 2 * room)) {
-    const code_set<Code, Space> set(call, room, 0.6, {}, {}, resource);
+  for (std::size_t capacity = max(groups, min(codes.size(), min_table_groups));;
+       capacity = max(groups, 2 * capacity)) {
+    const code_set<Code, Space> set(call, capacity, 0.6, {}, {}, resource);
     const std::size_t slots = set.get().slot_count();
     auto totals =
         allocate<std::byte>(call, checked_bytes(slots, Aggregation::state_bytes), resource);
     call.fill_bytes(totals.data(), 0, totals.size());
     const Table table{set.get(), {totals.data(), slots}, aggregation};
     aggregate_rows(call, table, codes, groups, resource);
-    selection<Space> occupied(call, slots, holds_group<Set>{set.get()}, resource);
+    selection<Space> occupied(call, slots, is_occupied_slot<Set>{set.get()}, resource);
     const hashing::table_counters::stripe counts = set.counters(call).total();
     if (counts.rejected != 0) {
       groups = estimate_groups(call, codes, true, resource);
       continue;
     }
 
-    aggregated<typename Codes::K, Aggregation> out{
+    group_by_output<typename Codes::K, Aggregation> out{
         allocate<typename Codes::K>(call, counts.inserted, resource),
         Aggregation::allocate_results(call, counts.inserted, codes.size(), resource)};
     for_each_index(call, slots,
@@ -150,16 +149,16 @@ aggregated<typename Codes::K, Aggregation> aggregate_codes(const call<Space>& ca
 }
 
 template <class Row, class Space, class Batch, class Aggregation>
-auto aggregate_hashed(const call<Space>& call, const Batch& batch, const Aggregation& aggregation,
-                      const resource_ptr<Space>& resource) {
+auto hash_group_by(const call<Space>& call, const Batch& batch, const Aggregation& aggregation,
+                   const resource_ptr<Space>& resource) {
   using K = typename Batch::key_type;
   if constexpr (hashing::is_bitwise_comparable<K> && sizeof(K) <= 8) {
     const bits_as_codes<Batch> codes{batch};
     return aggregate_codes(call, codes, aggregation, estimate_groups(call, codes, false, resource),
                            resource);
   } else {
-    numbering<K, Row, Space> index(call, min(batch.size(), spare_groups), resource,
-                                   scratch_index_growth);
+    id_table_owner<K, Row, Space> index(call, min(batch.size(), min_table_groups), resource,
+                                        scratch_index_growth);
     auto ids = allocate<Row>(call, batch.size(), resource);
     const std::size_t groups = index.insert(call, 0, batch, ids.data());
     return aggregate_codes(call, ids_as_codes<K, Row>{ids.data(), ids.size(), index.view().keys},
@@ -167,4 +166,4 @@ auto aggregate_hashed(const call<Space>& call, const Batch& batch, const Aggrega
   }
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

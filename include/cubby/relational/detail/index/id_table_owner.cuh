@@ -1,4 +1,4 @@
-// Owns an id table, and numbers batches of keys in it.
+// Owns an id table, and gives ids to batches of keys.
 //
 // A chunk of the batch is first looked up, which is fast because nothing writes. Only the rows that
 // missed are then inserted.
@@ -6,11 +6,11 @@
 
 #include <cubby/hash/detail/cardinality.cuh>
 #include <cubby/hash/detail/table_owner.cuh>
-#include <cubby/relational/detail/index/number_rows.cuh>
+#include <cubby/relational/detail/index/assign_ids.cuh>
 #include <cubby/relational/detail/keys/row_keys.cuh>
 #include <cubby/relational/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 /// Sets `ids[i]` to the table's value for row i, or to -1.
 template <class Space, class Owner, class Batch, class Id>
@@ -19,6 +19,14 @@ void look_up_ids(const call<Space>& call, const Owner& owner, const Batch& batch
   hashing::bulk_lookup(
       call, hashing::lookup_op<typename Owner::table_type, Batch>{owner.get(), batch, out},
       owner.const_workspace());
+}
+
+/// Starts a call on the container that has this hash table. `noun` names it in an error.
+template <class Space, class Owner>
+call<Space> begin_call(const call_site& site, const Owner& owner, const char* noun) {
+  if (owner.bytes().empty())
+    throw invalid_argument(message(site.name, ": the ", noun, " was moved from"));
+  return {site.name, owner.bytes().device(), site.stream, site.rule()};
 }
 
 template <class Batch>
@@ -32,15 +40,15 @@ struct ignore_added {
 };
 
 template <class K, class Id, class Space>
-class numbering {
+class id_table_owner {
  public:
   using owner_type = hashing::table_owner<K, Id, Space, hash<K>, equal_to<K>>;
-  using view_type = id_table<K, Id, Space>;
+  using view_type = id_table_ref<K, Id, Space>;
 
   /// Queues the work.
-  numbering(const call<Space>& call, std::size_t expected, const resource_ptr<Space>& resource,
-            std::size_t growth = 2)
-      : owner_(call, checked(call, expected), 0.5, {}, {}, resource),
+  id_table_owner(const call<Space>& call, std::size_t expected, const resource_ptr<Space>& resource,
+                 std::size_t growth = 2)
+      : owner_(call, checked_capacity(call, expected), 0.5, {}, {}, resource),
         keys_(allocate<K>(call, owner_.get().slot_count(), resource)),
         counters_(allocate_zeroed<id_counters>(call, resource)),
         growth_(growth) {}
@@ -64,10 +72,10 @@ class numbering {
     set_streams<Space>(stream, keys_, counters_);
   }
 
-  /// Waits. There are `size` keys.
+  /// `size` is the current number of keys. Waits.
   void reserve(const call<Space>& call, std::size_t size, std::size_t entries) {
     if (entries <= owner_.capacity()) return call.wait();
-    owner_type next = owner_.rehashed(call, checked(call, entries), 0.5);
+    owner_type next = owner_.rehashed(call, checked_capacity(call, entries), 0.5);
     auto keys = allocate<K>(call, next.get().slot_count(), resource());
     call.copy_bytes(keys.data(), keys_.data(), size * sizeof(K));
     owner_.adopt(call, std::move(next));
@@ -77,36 +85,38 @@ class numbering {
 
   /// Queues the work. A key that finds no room gets -1.
   template <class Batch>
-  void insert_in_place(const call<Space>& call, const Batch& batch, Id* ids) {
+  void insert_without_growth(const call<Space>& call, const Batch& batch, Id* ids) {
     for_each_chunk(call, batch, ids, 0, [&](const auto& rows) {
-      number_rows(call, view(), rows, when_full::reject);
+      assign_ids(call, view(), rows, when_full::reject);
       return rows.size();
     });
   }
 
-  /// Returns the new size. A failure may leave some of the batch in. `on_added(rows, first, last)`
-  /// follows each chunk that has been given the new ids in [first, last).
+  /// Returns the new size. A failure may leave part of the batch inserted. `on_added(rows, first,
+  /// last)` follows each chunk that has been given the new ids in [first, last).
   template <class Batch, class OnAdded = ignore_added>
   std::size_t insert(const call<Space>& call, std::size_t size, const Batch& batch, Id* ids,
                      const OnAdded& on_added = {}) {
     const auto count_keys = [&](const auto& rows) {
       return hashing::sketch_cardinality(call, owner_.get(), true, rows, resource()).distinct();
     };
-    bool has_room_for_rest = false;
+    bool reserved_for_rest = false;
     for_each_chunk(call, batch, ids, size, [&](const auto& rows) {
       const std::size_t before = size;
       const batch_chunk<Batch> rest{{batch, rows.first, batch.size() - rows.first}};
       hashing::cardinality_sketch::bounds added{0, rows.size()};
-      if (!has_room_for_rest && size + added.upper > owner_.capacity()) added = count_keys(rows);
-      // Keys keep coming, so one count of them all costs less than growing for each chunk.
+      if (!reserved_for_rest && size + added.upper > owner_.capacity()) added = count_keys(rows);
+      // New keys keep arriving, so one estimate for all the rest is cheaper than growing each
+      // chunk.
       if (size + added.lower > owner_.capacity() && rows.first != 0 && rest.size() > rows.size()) {
         grow(call, size, min(size + count_keys(rest).upper, max_keys));
-        has_room_for_rest = true;
+        reserved_for_rest = true;
       }
-      // The table can run a little over its capacity. A poor hash makes the estimate far too low.
+      // The table can hold a little more than its capacity. A poor hash makes the estimate far too
+      // low, so rows that find it full are retried.
       for (; added.upper != 0; added.lower = added.upper = count_retries(call, size)) {
         if (size + added.lower > owner_.capacity()) grow(call, size, size + added.upper);
-        number_rows(call, view(), rows, when_full::grow_and_retry);
+        assign_ids(call, view(), rows, when_full::grow_and_retry);
       }
       if (size > owner_.capacity()) grow(call, size, size);
       if (size != before) on_added(rows, before, size);
@@ -116,13 +126,13 @@ class numbering {
     return size;
   }
 
-  /// Queues the making of the table anew from its first `size` keys. Needs no memory.
+  /// Queues a rollback to the first `size` keys, by inserting them again. Allocates nothing.
   void rebuild(const call<Space>& call, std::size_t size) {
     owner_.clear(call);
     hashing::insert_direct(call, owner_.get(),
-                           hashing::make_batch<K, Id>(view().keys, dense_ids{}, size),
+                           hashing::make_batch<K, Id>(view().keys, counting_ids{}, size),
                            hashing::keep_existing{});
-    for_each_index(call, 1, restart_ids{counters_.data(), size});
+    for_each_index(call, 1, reset_counters{counters_.data(), size});
   }
 
   void clear(const call<Space>& call) {
@@ -130,11 +140,11 @@ class numbering {
     call.fill_bytes(counters_.data(), 0, offsetof(id_counters, overflow));
   }
 
-  struct dense_ids {
+  struct counting_ids {
     CUBBY_HD Id operator[](std::ptrdiff_t index) const { return static_cast<Id>(index); }
   };
 
-  struct restart_ids {
+  struct reset_counters {
     id_counters* counters;
     u64 size;
 
@@ -145,10 +155,10 @@ class numbering {
   };
 
  private:
-  /// Every slot may come to need an id, and there are two for each key.
+  /// Every slot may end up with an id, and there are two slots for each key of the capacity.
   static constexpr std::size_t max_keys = max_value<Id> / 2 - 64;
 
-  static std::size_t checked(const named_call& call, std::size_t entries) {
+  static std::size_t checked_capacity(const named_call& call, std::size_t entries) {
     check_row_count<Id>(call, 0, "keys");
     if (entries <= max_keys) return entries;
     call.fail<capacity_error>("room for ", entries, " distinct keys is more than the ", max_keys,
@@ -167,13 +177,14 @@ class numbering {
     std::size_t length = max(4 * size, first_chunk_rows);
     for (std::size_t first = 0; first < batch.size();) {
       const std::size_t rest = batch.size() - first;
-      // A large chunk is looked up faster, so a short rest joins it.
+      // Large lookups are more efficient, so a short remainder joins this chunk.
       const batch_chunk<Batch> chunk{
           {batch, first, min(rest / 2 <= length ? rest : length, max_chunk_rows)}};
       look_up_ids(call, owner_, chunk, ids + first);
-      const std::size_t added = insert(unnumbered_rows<batch_chunk<Batch>, Id>{chunk, ids + first});
+      const std::size_t added =
+          insert(rows_without_ids<batch_chunk<Batch>, Id>{chunk, ids + first});
       first += chunk.size();
-      length = chunk.size() * (added * settled_rows_per_key < chunk.size() ? 16 : 2);
+      length = chunk.size() * (added * mostly_hits_rows_per_key < chunk.size() ? 16 : 2);
     }
   }
 
@@ -182,7 +193,7 @@ class numbering {
     const id_counters now = counters(call);
     size = now.size;
     if (now.to_retry == 0) return 0;
-    for_each_index(call, 1, restart_ids{counters_.data(), size});
+    for_each_index(call, 1, reset_counters{counters_.data(), size});
     return min(now.to_retry, size);
   }
 
@@ -192,4 +203,4 @@ class numbering {
   std::size_t growth_;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

@@ -1,4 +1,4 @@
-// The groups of a whole input: a set of their keys, and the states of each slot.
+// The hash table of all the groups: a set of their keys, with the aggregates' states for each slot.
 #pragma once
 
 #include <cubby/hash/detail/bulk_calls.cuh>
@@ -6,14 +6,14 @@
 #include <cubby/relational/detail/group/aggregation.cuh>
 #include <cubby/relational/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 /// A code is an integer that stands for a key: its bits, or else its id.
 template <class Code, class Space>
 using code_set = hashing::table_owner<Code, hashing::no_value, Space, hash<Code>, equal_to<Code>>;
 
 template <class Code, class Aggregation>
-struct group_table {
+struct global_table {
   using code = Code;
   using aggregation_type = Aggregation;
   using states = typename Aggregation::states;
@@ -34,7 +34,7 @@ struct group_table {
 
 /// The rows whose groups belong to one of `shares` threads.
 template <class Codes>
-struct share_of_groups : Codes {
+struct thread_partition : Codes {
   u32 share;
   u32 shares;
 
@@ -56,9 +56,9 @@ void aggregate_rows(const call<host_space>&, const Table& table, const Codes& co
                                  code, table.aggregation.lift(table.aggregation.read(row)));
     };
     hashing::for_each_prefetched(table.codes,
-                                 share_of_groups<Codes>{codes, static_cast<u32>(share), shares}, 0,
+                                 thread_partition<Codes>{codes, static_cast<u32>(share), shares}, 0,
                                  codes.size(), add, [](std::size_t) {});
   });
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

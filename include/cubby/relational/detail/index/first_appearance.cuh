@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cubby/core/detail/parallel/selection.cuh>
-#include <cubby/relational/detail/index/numbering.cuh>
+#include <cubby/relational/detail/index/id_table_owner.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 /// Calls `visit(row, id - first)` for the rows with a new id. They are often few, so a thread reads
 /// several rows at once.
@@ -29,12 +29,12 @@ struct visit_new_rows {
   }
 };
 
-struct note_appearance {
+struct record_first_row {
   atomic_minimum* first_rows;
 
   CUBBY_HD void operator()(std::size_t row, std::size_t added) const {
 #ifdef __CUDA_ARCH__
-    if (first_rows[added].value() <= row) return;  // From L1, which rules most rows out.
+    if (first_rows[added].value() <= row) return;  // A cached read spares most rows the atomic.
 #endif
     first_rows[added].update(row);
   }
@@ -58,7 +58,7 @@ struct reassign_id {
   CUBBY_HD void operator()(std::size_t added) const {
     const u64 row = first_row(added);
     const Id id = final_ids[added] = first + static_cast<Id>(firsts.place(row));
-    // Equal keys may differ, and the first row's is the one to keep.
+    // Keys that compare equal may differ in their bits, so keep the first row's.
     const auto where = ids.table.template find<hashing::writers::any>(batch.key(row));
     ids.keys[id] = Table::table_type::packed ? ids.table.key_at(where) : batch.key(row);
     ids.table.combine(where.slot, id, hashing::overwrite{});
@@ -77,8 +77,8 @@ struct write_final_id {
 
 /// Reorders the ids in [first, last), which are among the `ids` of the batch's rows.
 template <class Space, class K, class Id, class Batch>
-void order_by_appearance(const call<Space>& call, const numbering<K, Id, Space>& index,
-                         const Batch& batch, Id* ids, std::size_t first, std::size_t last) {
+void order_by_first_row(const call<Space>& call, const id_table_owner<K, Id, Space>& index,
+                        const Batch& batch, Id* ids, std::size_t first, std::size_t last) {
   const std::size_t added = last - first;
   const auto first_id = static_cast<Id>(first);
   const auto for_new_rows = [&](const auto& visit) {
@@ -89,24 +89,24 @@ void order_by_appearance(const call<Space>& call, const numbering<K, Id, Space>&
   auto first_rows = allocate<atomic_minimum>(call, added, index.resource());
   auto final_ids = allocate<Id>(call, added, index.resource());
   call.fill_bytes(first_rows.data(), 0, added * sizeof(atomic_minimum));
-  for_new_rows(note_appearance{first_rows.data()});
+  for_new_rows(record_first_row{first_rows.data()});
   const first_row_of first_row{first_rows.data()};
   selection<Space> firsts(call, batch.size(), added, first_row, index.resource());
   for_each_index(call, added,
-                 reassign_id<id_table<K, Id, Space>, Batch, Id>{
+                 reassign_id<id_table_ref<K, Id, Space>, Batch, Id>{
                      index.view(), batch, first_row, firsts.view(), first_id, final_ids.data()});
   for_new_rows(write_final_id<Id>{final_ids.data(), ids});
 }
 
-/// `numbering::insert`, with the new ids in order. Each chunk is ordered as soon as it is in, so
-/// that later chunks look up the final ids.
+/// `id_table_owner::insert`, with the new ids in order. Each chunk is ordered as soon as it is
+/// inserted, so that later chunks look up the final ids.
 template <class Space, class K, class Id, class Batch>
-std::size_t insert_in_order(const call<Space>& call, numbering<K, Id, Space>& index,
+std::size_t insert_in_order(const call<Space>& call, id_table_owner<K, Id, Space>& index,
                             std::size_t size, const Batch& batch, Id* ids) {
   return index.insert(call, size, batch, ids,
                       [&](const auto& rows, std::size_t first, std::size_t last) {
-                        order_by_appearance(call, index, rows, rows.ids, first, last);
+                        order_by_first_row(call, index, rows, rows.ids, first, last);
                       });
 }
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

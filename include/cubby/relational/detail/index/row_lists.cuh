@@ -5,17 +5,17 @@
 #include <cubby/core/detail/parallel/sort.cuh>
 #include <cubby/hash/functional.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 template <class Row>
-struct grouped_rows_view {
+struct row_lists_view {
   /// Group g has the rows from `starts[g]` up to `starts[g + 1]`.
   const Row* starts;
   const Row* rows;
 };
 
 template <class Word, class Row, class WordOf>
-struct begin_row_sort {
+struct load_sort_pairs {
   WordOf word_of;
   Word* words;
   Row* rows;
@@ -27,7 +27,7 @@ struct begin_row_sort {
 };
 
 template <class Word>
-struct begins_run {
+struct is_run_head {
   const Word* words;
 
   CUBBY_HD bool operator()(std::size_t i) const { return i == 0 || words[i] != words[i - 1]; }
@@ -50,7 +50,7 @@ struct write_start {
 
 /// Rows without an id come after all the others.
 template <class Id>
-struct id_word {
+struct id_sort_key {
   const Id* ids;
   std::size_t groups;
 
@@ -60,9 +60,9 @@ struct id_word {
 };
 
 template <class Row, class Space>
-struct grouped_rows {
-  /// Makes a group of the rows with each value of `word_of(row)`, which has `bits` bits, in
-  /// ascending order of that. Returns the words in the order of `rows`.
+struct row_lists {
+  /// Sorts the rows by `word_of(row)`, which has `bits` bits, and makes a list for each distinct
+  /// word. Returns the sorted words.
   template <class WordOf>
   auto sort(const call<Space>& call, std::size_t count, const WordOf& word_of, int bits,
             const resource_ptr<Space>& resource) {
@@ -70,9 +70,9 @@ struct grouped_rows {
     auto words = allocate<Word>(call, count, resource);
     rows = allocate<Row>(call, count, resource);
     for_each_index(call, count,
-                   begin_row_sort<Word, Row, WordOf>{word_of, words.data(), rows.data()});
+                   load_sort_pairs<Word, Row, WordOf>{word_of, words.data(), rows.data()});
     sort_pairs(call, words, rows, bits);
-    selection<Space> heads(call, count, begins_run<Word>{words.data()}, resource);
+    selection<Space> heads(call, count, is_run_head<Word>{words.data()}, resource);
     starts = allocate<Row>(call, heads.size(call) + 1, resource);
     for_each_index(call, count + 1, write_start<Row>{heads.view(), count, starts.data()});
     return words;
@@ -81,13 +81,13 @@ struct grouped_rows {
   /// Each id below `groups` must occur.
   void sort_by_id(const call<Space>& call, const buffer<Row, Space>& ids, std::size_t groups,
                   const resource_ptr<Space>& resource) {
-    sort(call, ids.size(), id_word<Row>{ids.data(), groups}, bit_width(groups), resource);
+    sort(call, ids.size(), id_sort_key<Row>{ids.data(), groups}, bit_width(groups), resource);
   }
 
-  [[nodiscard]] grouped_rows_view<Row> view() const { return {starts.data(), rows.data()}; }
+  [[nodiscard]] row_lists_view<Row> view() const { return {starts.data(), rows.data()}; }
 
   buffer<Row, Space> starts;
   buffer<Row, Space> rows;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

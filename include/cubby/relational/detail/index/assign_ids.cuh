@@ -3,13 +3,13 @@
 
 #include <cubby/core/detail/device/block_scan.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
-#include <cubby/relational/detail/index/id_table.cuh>
+#include <cubby/relational/detail/index/id_table_ref.cuh>
 #include <cubby/relational/detail/tuning.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 template <class Batch, class Id>
-struct unnumbered_rows : Batch {
+struct rows_without_ids : Batch {
   Id* ids;
 
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
@@ -18,8 +18,8 @@ struct unnumbered_rows : Batch {
 };
 
 template <class Table, class Rows>
-void number_rows(const call<host_space>& call, const Table& table, const Rows& rows,
-                 when_full full) {
+void assign_ids(const call<host_space>& call, const Table& table, const Rows& rows,
+                when_full full) {
   for_each_index(call, rows.size(), [&](std::size_t i) {
     if (rows.has(i))
       rows.ids[i] = table.template insert<hashing::writers::inserts>(rows.key(i), full);
@@ -28,34 +28,34 @@ void number_rows(const call<host_space>& call, const Table& table, const Rows& r
 
 #ifdef __CUDACC__
 
-/// Few rows miss, so a block packs them first. It takes ids for all its new keys together, since
-/// atomics on the one counter queue up.
+/// Few rows lack an id, so a block compacts them first. It reserves the ids of all its new keys
+/// with one atomic, since atomics on a single counter serialise.
 template <class Table, class Rows>
-__global__ void __launch_bounds__(numbering_threads)
-    number_rows_kernel(Table table, Rows rows, u32 items, when_full full) {
-  __shared__ u16 missed[max_numbering_items * numbering_threads];
+__global__ void __launch_bounds__(assign_ids_threads)
+    assign_ids_kernel(Table table, Rows rows, u32 items, when_full full) {
+  __shared__ u16 missed[max_assign_ids_items * assign_ids_threads];
   __shared__ u64 first_id;
-  const std::size_t first = std::size_t{blockIdx.x} * items * numbering_threads;
+  const std::size_t first = std::size_t{blockIdx.x} * items * assign_ids_threads;
 
   u32 own_rows = 0;
   CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < max_numbering_items; ++i) {
-    const std::size_t row = first + i * numbering_threads + threadIdx.x;
+  for (u32 i = 0; i < max_assign_ids_items; ++i) {
+    const std::size_t row = first + i * assign_ids_threads + threadIdx.x;
     if (i < items && row < rows.size() && rows.has(row)) own_rows |= 1U << i;
   }
-  const block_sums misses = scan_block<numbering_threads>(popcount(own_rows));
+  const block_sums misses = scan_block<assign_ids_threads>(popcount(own_rows));
   for (u32 place = misses.before; own_rows != 0; own_rows &= own_rows - 1)
-    missed[place++] = static_cast<u16>(countr_zero(own_rows) * numbering_threads + threadIdx.x);
+    missed[place++] = static_cast<u16>(countr_zero(own_rows) * assign_ids_threads + threadIdx.x);
   __syncthreads();
 
-  for (u32 k = threadIdx.x; k - threadIdx.x < misses.total; k += numbering_threads) {
+  for (u32 k = threadIdx.x; k - threadIdx.x < misses.total; k += assign_ids_threads) {
     const bool has_row = k < misses.total;
     const std::size_t row = first + missed[has_row ? k : 0];
     const auto key = rows.key(row);
     typename Table::insert_result claimed{0, insert_outcome::no_room};
     if (has_row) claimed = table.template claim<hashing::writers::inserts>(key, full);
     const bool is_new = claimed.outcome == insert_outcome::inserted;
-    const block_sums added = scan_block<numbering_threads>(is_new ? 1 : 0);
+    const block_sums added = scan_block<assign_ids_threads>(is_new ? 1 : 0);
     if (threadIdx.x == 0 && added.total != 0)
       first_id = atomic_add(&table.counters->size, added.total);
     __syncthreads();
@@ -66,17 +66,17 @@ __global__ void __launch_bounds__(numbering_threads)
 }
 
 template <class Table, class Rows>
-void number_rows(const call<device_space>& call, const Table& table, const Rows& rows,
-                 when_full full) {
+void assign_ids(const call<device_space>& call, const Table& table, const Rows& rows,
+                when_full full) {
   const auto items = static_cast<u32>(
-      min(rows.size() / (2 * call.context().resident_threads()) + 1, max_numbering_items));
-  launch(call, number_rows_kernel<Table, Rows>,
-         {blocks_for(rows.size(), std::size_t{items} * numbering_threads), numbering_threads},
+      min(rows.size() / (2 * call.context().resident_threads()) + 1, max_assign_ids_items));
+  launch(call, assign_ids_kernel<Table, Rows>,
+         {blocks_for(rows.size(), std::size_t{items} * assign_ids_threads), assign_ids_threads},
          table, rows, items, full);
 }
 
 #else
-CUBBY_DETAIL_NEEDS_NVCC(number_rows)
+CUBBY_DETAIL_NEEDS_NVCC(assign_ids)
 #endif
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

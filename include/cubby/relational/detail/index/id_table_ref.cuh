@@ -1,33 +1,34 @@
-// Gives one key at a time its dense id.
+// The non-owning table from keys to dense ids, with its single-key operations.
 #pragma once
 
 #include <cubby/hash/detail/table_ref.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 template <class Id>
 inline constexpr Id no_id = -1;
 
 struct id_counters {
   u64 size;
-  /// The rows that found no room, in calls that cannot grow the table and in those that can.
+  /// Rows that found the table full in a call that cannot grow it.
   u64 rejected;
+  /// Rows that found it full in a call that will grow it and retry them.
   u64 to_retry;
   /// `clear_async` leaves these two alone.
   overflow_state overflow;
   atomic_minimum bad_string;
 };
 
-/// What follows when a key finds no room.
+/// What to do with a key that finds the table full.
 enum class when_full : u8 { reject, grow_and_retry };
 
 template <class K, class Id, class Space>
-struct id_table {
-  using table_type = detail::hashing::table_ref<K, Id, Space, hash<K>, equal_to<K>>;
+struct id_table_ref {
+  using table_type = hashing::table_ref<K, Id, Space, hash<K>, equal_to<K>>;
   using insert_result = typename table_type::insert_result;
 
   table_type table;
-  /// By id. There is room for one in each slot.
+  /// Indexed by id, and as long as the table has slots.
   K* keys;
   id_counters* counters;
 
@@ -37,7 +38,7 @@ struct id_table {
     return where.found() ? table.template value_at<Writers>(where) : no_id<Id>;
   }
 
-  /// The thread that adds a key takes the next id. Others with that key wait until it has.
+  /// The thread that adds a key takes the next id. Others with that key spin until it is published.
   template <hashing::writers Writers>
   CUBBY_HD Id insert(const K& key, when_full full) const {
     const insert_result claimed = claim<Writers>(key, full);
@@ -48,7 +49,7 @@ struct id_table {
     return id != no_id<Id> ? id : await_id(claimed);
   }
 
-  // The steps of `insert`, for callers that take many ids at a time.
+  // The steps of `insert`, for a kernel that reserves a block's ids with one atomic.
 
   template <hashing::writers Writers>
   CUBBY_HD insert_result claim(const K& key, when_full full) const {
@@ -74,4 +75,4 @@ struct id_table {
   }
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational

@@ -6,7 +6,7 @@
 #include <cubby/core/detail/parallel/prefix_sums.cuh>
 #include <cubby/relational/detail/keys/row_keys.cuh>
 
-namespace cubby::detail {
+namespace cubby::detail::relational {
 
 /// Part `I` of each key.
 template <class K, std::size_t I>
@@ -41,7 +41,7 @@ struct value_column {
 };
 
 template <class Reader>
-struct measure_string {
+struct string_length {
   Reader parts;
 
   CUBBY_HD void operator()(std::size_t i, u64* amount) const { *amount = parts[i].size(); }
@@ -70,7 +70,7 @@ struct string_column {
       : offsets(allocate<Offset>(call, count + 1, resource)) {
     auto sums = allocate<u64>(call, prefix_sums<>::length_for(count), resource);
     const prefix_sums<> starts{sums.data(), count};
-    compute_prefix_sums(call, starts, measure_string<Reader>{parts}, resource);
+    compute_prefix_sums(call, starts, string_length<Reader>{parts}, resource);
     bytes = allocate<Byte>(call, starts.total(call), resource);
     for_each_index(call, count + 1,
                    copy_string<Offset, Reader>{parts, starts, offsets.data(),
@@ -100,77 +100,52 @@ struct mask_bytes {
   }
 };
 
-/// The column that gives back what a reader read.
+/// The output column with the same types as a reader's input.
 template <class Reader, class Space, class T = typename Reader::value_type>
-struct column_like {
+struct column_for_reader {
   using type = value_column<T, Space>;
 };
 
 template <class Offset, class Byte, class Space>
-struct column_like<string_reader<Offset, Byte>, Space, string_key> {
+struct column_for_reader<string_reader<Offset, Byte>, Space, string_key> {
   using type = string_column<Offset, Byte, Space>;
 };
 
 template <class Reader, class Space, class T>
-struct column_like<masked_reader<Reader>, Space, T> : column_like<Reader, Space> {};
+struct column_for_reader<masked_reader<Reader>, Space, T> : column_for_reader<Reader, Space> {};
 
-/// Owns the columns of some keys.
+/// Owns a column, and perhaps a validity mask, for each part of the keys.
 template <class Space, class... Columns>
-class gathered_keys {
- public:
+struct output_columns {
+  using space_type = Space;
+
   /// If `K` has a part after the columns' own, that holds their null bits. Queues the work, and
   /// waits for the length of any strings.
   template <class K>
-  gathered_keys(const call<Space>& call, const K* keys, std::size_t count,
-                const resource_ptr<Space>& resource)
-      : gathered_keys(call, keys, count, resource, std::index_sequence_for<Columns...>{}) {}
+  output_columns(const call<Space>& call, const K* keys, std::size_t count,
+                 const resource_ptr<Space>& resource)
+      : output_columns(call, keys, count, resource, std::index_sequence_for<Columns...>{}) {}
 
-  /// The number of keys.
-  [[nodiscard]] std::size_t size() const { return size_; }
-
-  /// Column `I` of the keys: a span, or `strings` of two spans. A temporary gives up buffers
-  /// instead.
-  template <std::size_t I = 0>
-  [[nodiscard]] auto keys() const& {
-    return std::get<I>(columns_).view();
-  }
-  template <std::size_t I = 0>
-  [[nodiscard]] auto keys() && {
-    return std::get<I>(columns_).release();
-  }
-
-  /// The Arrow validity mask of column `I`. It is empty unless some key column was `nullable`.
-  template <std::size_t I = 0>
-  [[nodiscard]] span<const std::uint8_t, Space> validity() const& {
-    return std::get<I>(masks_).view();
-  }
-  template <std::size_t I = 0>
-  [[nodiscard]] buffer<std::uint8_t, Space> validity() && {
-    return std::move(std::get<I>(masks_));
-  }
-
-  /// Frees on `stream` instead of on the construction stream.
-  void set_stream(cuda::stream_ref stream) noexcept {
-    std::apply([&](auto&... column) { (column.set_stream(stream), ...); }, columns_);
-    for (auto& mask : masks_) set_streams<Space>(stream, mask);
-  }
-
- private:
   template <class K, std::size_t... I>
-  gathered_keys(const call<Space>& call, const K* keys, std::size_t count,
-                const resource_ptr<Space>& resource, std::index_sequence<I...>)
-      : columns_{Columns(call, part_reader<K, I>{keys}, count, resource)...}, size_(count) {
+  output_columns(const call<Space>& call, const K* keys, std::size_t count,
+                 const resource_ptr<Space>& resource, std::index_sequence<I...>)
+      : columns{Columns(call, part_reader<K, I>{keys}, count, resource)...}, size(count) {
     if constexpr (key_parts<K>::count > sizeof...(I)) {
       for (u32 column = 0; column < sizeof...(I); ++column) {
         const mask_bytes<part_reader<K, sizeof...(I)>> bytes{{keys}, count, column};
-        masks_[column] = value_column<u8, Space>(call, bytes, ceil_div(count, 8), resource).values;
+        masks[column] = value_column<u8, Space>(call, bytes, ceil_div(count, 8), resource).values;
       }
     }
   }
 
-  std::tuple<Columns...> columns_;
-  std::array<buffer<u8, Space>, sizeof...(Columns)> masks_;
-  std::size_t size_;
+  void set_stream(cuda::stream_ref stream) noexcept {
+    std::apply([&](auto&... column) { (column.set_stream(stream), ...); }, columns);
+    for (auto& mask : masks) set_streams<Space>(stream, mask);
+  }
+
+  std::tuple<Columns...> columns;
+  std::array<buffer<u8, Space>, sizeof...(Columns)> masks;
+  std::size_t size;
 };
 
 template <class Part, class Space>
@@ -179,18 +154,18 @@ using column_for =
                        value_column<Part, Space>>;
 
 template <class K, class Space>
-struct gathered_as {
-  using type = gathered_keys<Space, column_for<K, Space>>;
+struct output_columns_for {
+  using type = output_columns<Space, column_for<K, Space>>;
 };
 
 template <class... Parts, class Space>
-struct gathered_as<composite_key<Parts...>, Space> {
-  using type = gathered_keys<Space, column_for<Parts, Space>...>;
+struct output_columns_for<composite_key<Parts...>, Space> {
+  using type = output_columns<Space, column_for<Parts, Space>...>;
 };
 
 template <null_rows Nulls, class Indices, class... Readers, class Space>
-struct gathered_as<row_keys_of<Nulls, Indices, Readers...>, Space> {
-  using type = gathered_keys<Space, typename column_like<Readers, Space>::type...>;
+struct output_columns_for<row_keys_of<Nulls, Indices, Readers...>, Space> {
+  using type = output_columns<Space, typename column_for_reader<Readers, Space>::type...>;
 };
 
-}  // namespace cubby::detail
+}  // namespace cubby::detail::relational
