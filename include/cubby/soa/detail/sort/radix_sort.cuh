@@ -1,5 +1,6 @@
 // An LSD radix sort of a large container's live rows, with an upsweep, a scan and a downsweep for
 // each byte. Unlike CUB's, it reads its length on the device, so its time follows the live rows.
+// CUB's would have to sort the whole capacity in an `_async` call.
 #pragma once
 
 #ifdef __CUDACC__
