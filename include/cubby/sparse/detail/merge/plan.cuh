@@ -1,5 +1,8 @@
 // The kernel of `geam_plan`. A plan keeps two bits for each entry of the sum: whether A has it, and
 // whether B has it.
+//
+// The kernel in terms/plan.cuh gives the same values for two terms, but has no batches, and takes
+// about 1.8 times as long for `float`.
 #pragma once
 
 #include <cubby/core/detail/parallel/prefix_sums.cuh>
