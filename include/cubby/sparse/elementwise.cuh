@@ -1,7 +1,4 @@
-/// Combines two matrices of one shape, entry by entry.
-///
-/// The operands are as for `geam`, and so must be canonical. The result is a new zero-based matrix,
-/// whose pattern does not depend on the values.
+/// Combines two matrices entry by entry. The result's pattern does not depend on the values.
 #pragma once
 
 #include <cubby/sparse/detail/dispatch/geam.cuh>

@@ -1,11 +1,4 @@
-/// C = alpha op(A) + beta op(B).
-///
-/// An operand is a `csr_matrix` or a `csr_view`, optionally inside `transposed` or
-/// `conjugate_transposed`, and **its rows must be canonical**: columns strictly ascending. A scalar
-/// is a number, or a pointer to (or a range of) one value in the operands' space.
-///
-/// C's pattern is the sorted union of the operands' whatever the scalars are, stored zeros stay,
-/// and the result is the same, bit for bit, in every run.
+/// C = alpha op(A) + beta op(B), with the same result, bit for bit, in every run.
 #pragma once
 
 #include <cubby/sparse/detail/dispatch/geam.cuh>

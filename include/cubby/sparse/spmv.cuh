@@ -1,8 +1,4 @@
-/// y = alpha op(A) x + beta y.
-///
-/// Work is balanced over entries, whatever the row lengths are, and the result is the same in every
-/// run. Rows need not be canonical. The scalars are as for `geam`. With a zero beta, `y` is not
-/// read.
+/// y = alpha op(A) x + beta y. Work is balanced over entries, whatever the row lengths are.
 #pragma once
 
 #include <cubby/sparse/detail/dispatch/spmv.cuh>
