@@ -14,9 +14,6 @@ from xml.etree import ElementTree
 
 HEADERS = Path(__file__).resolve().parents[1] / "include"
 
-# Internal classes whose members public classes inherit.
-INHERITED = ("planned_pattern",)
-
 SETTINGS = """
 RECURSIVE = YES
 FILE_PATTERNS = *.cuh
@@ -40,10 +37,9 @@ def public_declarations(folder: Path) -> Iterator[tuple[str, ElementTree.Element
     for file in folder.glob("*cubby*.xml"):
         for scope in ElementTree.parse(file).iter("compounddef"):
             name = scope.findtext("compoundname", "").split("<")[0]
-            internal = "detail" in name and not name.endswith(INHERITED)
-            if internal or scope.get("prot", "public") != "public":
+            if "detail" in name or scope.get("prot", "public") != "public":
                 continue
-            if scope.get("kind") in ("class", "struct") and "detail" not in name:
+            if scope.get("kind") in ("class", "struct"):
                 yield name, scope
             for member in scope.iter("memberdef"):
                 own_name = member.findtext("name", "")

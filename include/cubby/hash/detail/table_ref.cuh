@@ -55,8 +55,6 @@ class table_ref {
   using key_type = K;
   using mapped_type = V;
   using space = Space;
-  using hasher = Hash;
-  using key_equal = Equal;
   using slots_type = slots_for<K, V, Equal>;
   using word = typename slots_type::word;
   using cell = typename slots_type::cell;
