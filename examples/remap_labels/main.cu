@@ -2,9 +2,9 @@
 //
 // A lookup treats labels and values as plain bits. So each is handled as the unsigned integer of
 // its width, which needs 16 instantiations of the kernels where the real types would need 80.
+#include <cubby/core/files.cuh>
 #include <cubby/hash/remap.cuh>
 #include <cubby/hash/set.cuh>
-#include <cubby/sparse/files.cuh>
 
 #include "example.cuh"
 #include "mapping.hpp"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <cubby/sparse/files.cuh>
+#include <cubby/core/files.cuh>
 
 #include "files.hpp"
 #include "mapping.hpp"

@@ -5,7 +5,6 @@
 #include <cubby/sparse/assembly_plan.cuh>
 #include <cubby/sparse/diagonal.cuh>
 #include <cubby/sparse/elementwise.cuh>
-#include <cubby/sparse/files.cuh>
 #include <cubby/sparse/geam.cuh>
 #include <cubby/sparse/linear_combination.cuh>
 #include <cubby/sparse/linear_combination_plan.cuh>

@@ -2,6 +2,7 @@
 #include <complex>
 
 #include <cubby/sparse/assembly_plan.cuh>
+#include <cubby/sparse/tidy.cuh>
 
 #include "sparse/reference.cuh"
 
@@ -121,6 +122,27 @@ TEST_IN_BOTH_SPACES("an assembly plan may be empty, and names bad input") {
   CHECK_ERROR(plan.run(out, on.filled(1, 1.0), on.stream), cubby::invalid_argument, "values has 1");
   CHECK_ERROR(plan.run(out, out, on.stream), cubby::invalid_argument, "shares memory");
   CHECK(on.get(out) == std::vector(2, 7.0));
+}
+
+TEST_IN_BOTH_SPACES("duplicate integers add up exactly, or are an error") {
+  const test::context<TestType> on;
+  const auto sum_of = [&](const auto& values) {
+    using T = typename std::decay_t<decltype(values)>::value_type;
+    const auto sum = cubby::csr_matrix<T, int, TestType>::from_triplets(
+        3, 3, on.filled(values.size(), 2), on.filled(values.size(), 1), on.put(values), on.stream);
+    return on.get(sum.values())[0];
+  };
+  constexpr int large = 2'000'000'000;
+  constexpr auto most = std::numeric_limits<std::int64_t>::max();
+  CHECK(sum_of(std::vector{large, large, -large}) == large);
+  CHECK(sum_of(std::vector<std::int64_t>{most - 1, 1}) == most);
+  CHECK_ERROR(sum_of(std::vector{large, large}), cubby::capacity_error, "duplicates at (2, 1)");
+  CHECK_THROWS_AS(sum_of(std::vector(5000, -large / 1000)), cubby::capacity_error);
+  CHECK_THROWS_AS(sum_of(std::vector<std::int64_t>{most, 1}), cubby::capacity_error);
+
+  const cubby::csr_matrix<int, int, TestType> twice(1, 1, std::vector{0, 2}, std::vector{0, 0},
+                                                    std::vector{large, large}, on.stream);
+  CHECK_THROWS_AS(cubby::canonicalize(twice, on.stream), cubby::capacity_error);
 }
 
 }  // namespace assembly

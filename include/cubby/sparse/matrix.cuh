@@ -101,6 +101,7 @@ class csr_matrix {
   /// @param values A contiguous range with a `T` for each triplet, likewise.
   /// @throws invalid_argument If an index is negative or past the matrix. The message names the
   ///     triplet.
+  /// @throws capacity_error If duplicates add up to an integer that `T` cannot hold.
   template <class Rows, class Columns, class Values>
   static csr_matrix from_triplets(std::size_t rows, std::size_t cols, const Rows& row_indices,
                                   const Columns& column_indices, const Values& values,

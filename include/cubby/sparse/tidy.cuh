@@ -11,6 +11,7 @@ namespace cubby {
 /// @param matrix A `csr_matrix` or a `csr_view`.
 /// @return A zero-based `csr_matrix` of the same types and space.
 /// @throws invalid_matrix For bad offsets, or a column out of range.
+/// @throws capacity_error If duplicates add up to an integer that the value type cannot hold.
 template <class Matrix>
 [[nodiscard]] auto canonicalize(const Matrix& matrix, cuda::stream_ref stream = cudaStream_t{}) {
   return detail::sparse::canonical_copy(matrix, stream);

@@ -52,4 +52,13 @@ CUBBY_HD constexpr bool fits([[maybe_unused]] const From& value) {
   }
 }
 
+/// Whether a sum of integers has wrapped, given the same sum in `double`. If so, the two differ by
+/// a multiple of the type's range.
+template <class T>
+CUBBY_HD bool has_wrapped(T sum, double approximate) {
+  constexpr auto half_range = static_cast<double>(u64{1} << (8 * sizeof(T) - 1));
+  const double error = approximate - static_cast<double>(sum);
+  return error > half_range || error < -half_range;
+}
+
 }  // namespace cubby::detail

@@ -1,6 +1,7 @@
 // Builds canonical CSR arrays from entries in any order.
 #pragma once
 
+#include <cubby/core/detail/device/convert.cuh>
 #include <cubby/core/detail/device/warp_aggregated.cuh>
 #include <cubby/sparse/detail/assembly/triplets.cuh>
 
@@ -105,6 +106,45 @@ void sum_in_order(const call<device_space>& call, const ordered_sums<T>& work,
 CUBBY_DETAIL_NEEDS_NVCC(sum_in_order)
 #endif
 
+template <class T>
+struct widen_value {
+  const T* in;
+  double* out;
+
+  CUBBY_HD void operator()(std::size_t i) const { out[i] = static_cast<double>(in[i]); }
+};
+
+template <class T>
+struct find_wrapped_sum {
+  ordered_sums<T> exact;
+  const double* approximate;
+  atomic_minimum* triplet;
+
+  CUBBY_HD void operator()(std::size_t slot) const {
+    if (!exact.begins_entry(slot)) return;
+    const u64 entry = exact.runs.group_at(slot);
+    if (has_wrapped(exact.out[entry], approximate[entry])) triplet->update(exact.runs.order[slot]);
+  }
+};
+
+/// Repeats a sum of integers in `double`, and throws if it has wrapped. Waits.
+template <class Space, class T, class Index>
+void check_integer_sums(const call<Space>& call, const ordered_sums<T>& exact,
+                        const triplet_positions<Index>& in, const resource_ptr<Space>& resource) {
+  auto widened = allocate<double>(call, in.count, resource);
+  auto sums = allocate<double>(call, exact.nnz, resource);
+  auto found = allocate_zeroed<atomic_minimum>(call, resource);
+  for_each_index(call, in.count, widen_value<T>{exact.in, widened.data()});
+  sum_in_order(call, ordered_sums<double>{exact.runs, exact.nnz, widened.data(), sums.data()},
+               resource);
+  for_each_index(call, in.count, find_wrapped_sum<T>{exact, sums.data(), found.data()});
+  const atomic_minimum triplet = call.read(found.data());
+  if (!triplet.has_value()) return;
+  call.template fail<capacity_error>("the duplicates at (", call.read(in.rows + triplet.value()),
+                                     ", ", call.read(in.columns + triplet.value()),
+                                     ") add up to more than the value type holds");
+}
+
 /// Duplicates are summed in their input order, so the result is the same in every run. Waits.
 template <class Offset, class Space, class T, class Index>
 csr_arrays<T, Index, Space, Offset> assemble(const call<Space>& call,
@@ -114,7 +154,11 @@ csr_arrays<T, Index, Space, Offset> assemble(const call<Space>& call,
   auto out = allocate_arrays<csr_arrays<T, Index, Space, Offset>>(call, in.row_count, runs.nnz(),
                                                                   resource);
   runs.write_pattern(call, out.row_offsets.data(), out.column_indices.data(), resource);
-  sum_in_order(call, ordered_sums<T>{runs.view(), runs.nnz(), values, out.values.data()}, resource);
+  const ordered_sums<T> sums{runs.view(), runs.nnz(), values, out.values.data()};
+  sum_in_order(call, sums, resource);
+  if constexpr (std::is_integral_v<T>) {
+    if (runs.nnz() != in.count) check_integer_sums(call, sums, in, resource);
+  }
   call.wait();
   return out;
 }
