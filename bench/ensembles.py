@@ -98,9 +98,8 @@ def hand_written(problem: Problem, inputs: Floats, rtol: float) -> Run:
     options = cubby._core.SolveOptions(rtol, [atol], 0, 0, np.inf, 100_000)
 
     def run() -> Any:
-        results = solver.solve(
-            cubby._arrays.import_array(given, ctx, "p"), [problem.end], options, None, ctx
-        )
+        imported = cubby._arrays.import_array(given, ctx, "inputs")
+        results = solver.solve(imported, [problem.end], options, None, ctx)
         return cubby._arrays.export(given, results[1], ctx).reshape(len(inputs), -1)
 
     return run

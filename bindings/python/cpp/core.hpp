@@ -72,7 +72,7 @@ struct library_block {
   std::shared_ptr<void> owner;
 };
 
-/// From the library of the last GPU arrays that this thread gave, if it has the memory.
+/// From the library whose GPU arrays this thread last passed in, if it has the memory.
 std::optional<library_block> allocate_from_preferred_library(std::size_t bytes, int device);
 /// From the first library that the program has started and that has the memory.
 std::optional<library_block> allocate_from_any_library(std::size_t bytes, int device);
@@ -178,13 +178,13 @@ class sparse_plan {
 /// Keys of 4 or 8 bytes, or else the bytes of strings.
 struct key_column {
   array data;
-  /// For strings, of 64 bits.
+  /// The int64 offsets of strings.
   std::optional<array> offsets;
   /// An Arrow validity mask, or empty.
   array valid;
 };
 
-/// Ids and row numbers are of 32 bits.
+/// Ids and row numbers are int32.
 class key_index {
  public:
   /// For keys like those of `prototype`.

@@ -11,7 +11,7 @@ namespace binding {
 
 template <class T>
 T from_bits(std::uint64_t bits) {
-  T value;
+  T value{};
   std::memcpy(&value, &bits, sizeof value);  // CUDA runs only on little-endian hosts.
   return value;
 }

@@ -10,7 +10,7 @@ def _torch_of(given: Any) -> Any:
 
 
 def detached(given: Any, what: str) -> Any:
-    """An argument of any kind. One that needs a gradient is refused, since it would get none."""
+    """Detaches a tensor, and passes anything else through. Raises if a gradient would be lost."""
     torch = _torch_of(given)
     if torch is None:
         return given
@@ -32,6 +32,6 @@ def check_output(out: Any, what: str) -> None:
 
 
 def mark_written(out: Any) -> None:
-    """A backward pass that saved the old contents will then raise, as after any in-place call."""
+    """Bumps a tensor's version, so that a backward pass that saved its old contents raises."""
     if torch := _torch_of(out):
         torch.autograd.graph.increment_version(out)

@@ -38,7 +38,7 @@ def cast_times(
     """`times` in another unit, and which of them that leaves unchanged."""
     if times.dtype == dtype:
         return times, np.broadcast_to(True, times.shape)
-    # This also keeps months apart from days, as durations.
+    # This also refuses a cast between durations in months and in days.
     if times.dtype.kind != np.dtype(dtype).kind or not np.can_cast(times.dtype, dtype, "same_kind"):
         raise TypeError(f"{what} is {times.dtype}, but must be {dtype}")
     source = times.astype(times.dtype.name)
@@ -46,7 +46,7 @@ def cast_times(
         return source.astype(dtype), np.broadcast_to(True, times.shape)
     ticks = source.view(np.int64)
     if np.can_cast(source.dtype, dtype):
-        # An overflow wraps or raises, by NumPy's version, so such times are left out.
+        # Depending on NumPy's version, an overflow wraps or raises. So zero those times first.
         last = np.array(2**63 - 1).view(dtype).astype(source.dtype).view(np.int64)
         overflows = (np.abs(ticks) > last) & (last > 0)
         source = np.where(overflows, 0, ticks).view(source.dtype)
@@ -69,7 +69,7 @@ def _parsed(texts: Sequence[str], what: str) -> NDArray[Any]:
 
 
 def _of_one_class(items: Sequence[Any], what: str) -> NDArray[Any] | None:
-    """The usual columns, ten times as fast as through NumPy's scalars."""
+    """A fast path for items of one class: ten times as fast as through NumPy's scalars."""
     classes = set(map(type, items))
     if classes == {str}:
         return _parsed(items, what)

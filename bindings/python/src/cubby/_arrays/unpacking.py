@@ -18,7 +18,7 @@ _BUFFERS = (str, bytes, bytearray, memoryview, array.array)
 
 
 def is_instance(given: Any, library: str, *classes: str) -> bool:
-    """For an optional library, which is not imported: if nobody has, `given` is not its own."""
+    """`isinstance` for the classes of an optional library, without importing it."""
     module = sys.modules.get(library)
     return module is not None and isinstance(given, tuple(getattr(module, c) for c in classes))
 
@@ -50,7 +50,7 @@ def is_container(given: Any) -> bool:
 
 
 def check_aligned(columns: Mapping[str, Any]) -> None:
-    """For arguments, by name, that a call pairs by position. pandas would pair them by label."""
+    """Refuses Series with different indexes: cubby pairs rows by position, pandas by label."""
     pandas = sys.modules.get("pandas")
     if pandas is None:
         return

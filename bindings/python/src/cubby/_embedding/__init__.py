@@ -1,4 +1,4 @@
-"""`EmbeddingStore`."""
+"""`EmbeddingStore`. Pickles of release 0.2 name `Lookup` and `Tier` by this module."""
 
 from .store import EmbeddingStore, Lookup, Tier
 

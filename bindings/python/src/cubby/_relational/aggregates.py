@@ -124,7 +124,7 @@ class Aggregator:
 
     @functools.cached_property
     def _magnitude(self) -> int:
-        """Of the largest value. 0 unless they are 64-bit integers, which a float64 may round."""
+        """The largest absolute value of 64-bit integers, which a float64 may round, or else 0."""
         data, values, ctx = self._column.data, self._values, self._at
         if self._column.dtype not in ("int64", "uint64") or self._grouping.groups == 0:
             return 0

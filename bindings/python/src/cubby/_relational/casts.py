@@ -80,9 +80,9 @@ def _mismatch(column: Column, other: str, dtype: str) -> TypeError:
 
 
 def cast(column: Column, dtype: str, or_null: bool = False) -> Column:
-    """The keys as `dtype`, in which a NaN that it lacks is a null.
+    """Casts keys to `dtype`. If that has no NaN, a NaN becomes a null.
 
-    Another number or time that it cannot hold is an error, here or in `as_keys`, or a null.
+    Any other value that does not fit is an error, here or in `as_keys`, or with `or_null` a null.
     """
     if column.dtype == dtype:
         return column
@@ -122,7 +122,7 @@ def _common_decimal(*dtypes: str) -> str | None:
 
 
 def _common_number(left: Column, right: Column) -> str | None:
-    """A type that holds both, or else that of one side, to which the host narrows the other."""
+    """A type that holds both columns, or else one column's if the other is on the host."""
     for dtype in left.dtype, right.dtype, "int32", "int64", "float64":
         if can_widen(left.dtype, dtype) and can_widen(right.dtype, dtype):
             return dtype

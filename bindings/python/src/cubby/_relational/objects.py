@@ -119,7 +119,7 @@ def _times_in(items: list[Any], what: str) -> tuple[NDArray[Any], str]:
 
 
 def _as_arrow(objects: NDArray[Any], kinds: set[str], what: str) -> Any:
-    """A column of nothing but None is one of strings."""
+    """A column that has only None gets the type string."""
     pa = arrow.pyarrow()
     if kinds == {"interval"}:
         return pa.array(sys.modules["pandas"].arrays.IntervalArray(objects))

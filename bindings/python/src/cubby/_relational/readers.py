@@ -118,7 +118,7 @@ def _from_categorical(array: Any, what: str, nan_is_null: bool) -> Column:
 
     def read(used: NDArray[np.intp]) -> Column:
         valid = used >= 0
-        # Another category stands in for the missing one, and is then hidden.
+        # Read a valid category in place of -1, and then mark it as null.
         column = read_column(
             categories.take(np.where(valid, used, used.max(initial=0))), what, nan_is_null
         )
@@ -134,7 +134,7 @@ def _from_categorical(array: Any, what: str, nan_is_null: bool) -> Column:
 def _with_codes(
     codes: NDArray[Any], categories: int, read: Callable[[NDArray[np.intp]], Column]
 ) -> Column:
-    """`read` gives the categories that it is asked for, of which -1 is a missing one."""
+    """A dictionary-encoded column. `read` gathers categories by code, and gives a null for -1."""
     first_rows = np.full(categories + 1, codes.size)
     np.minimum.at(first_rows, codes, np.arange(codes.size))
     used = np.flatnonzero(first_rows < codes.size)

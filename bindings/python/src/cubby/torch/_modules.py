@@ -207,7 +207,7 @@ class _Embeddings(torch.nn.Module):
         steps = table.export(chunks.append, chunk_bytes=2**62)
         return table.header(steps), chunks[0]
 
-    # What follows are the hooks of torch.nn.Module, which keep its names and arguments.
+    # Overrides of torch.nn.Module.
 
     def requires_grad_(self: _Module, requires_grad: bool = True) -> _Module:
         """Freezes or thaws the rows. Calling it on a parent module does not reach them."""

@@ -20,7 +20,7 @@ _numbers = itertools.count()
 
 
 class Trainer:
-    """Operators take only tensors and plain values, so they find it by its name."""
+    """Queues a table's gradients. Operators take only tensors and scalars, so find it by name."""
 
     def __init__(self, table: Table, rate: float) -> None:
         self.table = table

@@ -38,7 +38,7 @@ class Settings:
 
 
 class Batch(NamedTuple):
-    """Flat ids. Without offsets, each id is a bag; otherwise they run from 0 to the ids' number."""
+    """Flat ids. The offsets run from 0 to `len(ids)`. Without them, each id is a bag."""
 
     ids: Tensor
     offsets: Tensor | None
