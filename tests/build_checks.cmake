@@ -76,6 +76,8 @@ cubby_add_to_part(core optimised)
 add_test(NAME "core: results survive optimisation" COMMAND optimised)
 set_tests_properties("core: results survive optimisation" PROPERTIES LABELS core)
 
+cubby_add_pytest("core: the check of the layers can fail" core mixed/test_layers.py optimised)
+
 set(name "core: misuse gives one static_assert")
 cubby_add_pytest("${name}" core mixed/test_misuse.py optimised)
 set(folders "${PROJECT_SOURCE_DIR}/include" ${CUDAToolkit_INCLUDE_DIRS})

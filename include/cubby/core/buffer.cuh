@@ -2,6 +2,7 @@
 
 #include <cubby/core/detail/runtime/arena.cuh>
 #include <cubby/core/detail/runtime/call.cuh>
+#include <cubby/core/resource.cuh>
 
 namespace cubby {
 

@@ -1,8 +1,8 @@
 /// Deep copies of containers, views and contiguous ranges. A range is copied into a `buffer`.
 #pragma once
 
-#include <cubby/core/detail/runtime/copier.cuh>
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/core/detail/memory/copier.cuh>
+#include <cubby/core/detail/memory/temporaries.cuh>
 
 namespace cubby {
 

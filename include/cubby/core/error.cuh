@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include <cubby/core/detail/device/bits.cuh>
-#include <cubby/core/detail/runtime/stream_ref.cuh>
+#include <cubby/core/detail/stream_ref.cuh>
 
 namespace cubby {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cubby/core/detail/device/device_iterator.cuh>
+#include <cubby/core/detail/device_iterator.cuh>
 #include <cubby/core/space.cuh>
 
 namespace cubby {

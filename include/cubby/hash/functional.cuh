@@ -5,8 +5,8 @@
 #include <cuda/std/utility>
 
 #include <cubby/core/space.cuh>
-#include <cubby/hash/detail/table/key_traits.cuh>
-#include <cubby/hash/detail/table/operators.cuh>
+#include <cubby/hash/detail/key_traits.cuh>
+#include <cubby/hash/detail/operators.cuh>
 
 namespace cubby {
 

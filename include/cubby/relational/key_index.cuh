@@ -1,7 +1,7 @@
 /// `key_index`, and its views for kernels.
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/relational/detail/index/index_state.cuh>
 #include <cubby/relational/detail/keys/output_columns.cuh>
 #include <cubby/relational/groups.cuh>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/hash/functional.cuh>
-#include <cubby/relational/detail/keys/string_bytes.cuh>
+#include <cubby/relational/detail/string_bytes.cuh>
 #include <cubby/relational/detail/trivial_tuple.cuh>
 
 namespace cubby {

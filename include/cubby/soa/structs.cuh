@@ -3,7 +3,7 @@
 ///     const cubby::struct_map members(cubby::member<energy>(&track::e), ...);
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/soa/container.cuh>
 #include <cubby/soa/detail/struct_copy.cuh>
 

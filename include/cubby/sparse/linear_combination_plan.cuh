@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/sparse/csr_plan.cuh>
 #include <cubby/sparse/detail/dispatch/linear_combination_plan.cuh>
 #include <cubby/sparse/operand.cuh>

@@ -1,7 +1,7 @@
 // What a `bags` holds: its grouping, weights, pooling mode and padding key.
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/core/detail/memory/temporaries.cuh>
 
 namespace cubby::detail::embedding {
 

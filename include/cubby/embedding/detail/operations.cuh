@@ -1,7 +1,7 @@
 // The bodies of a store's calls: all that depends on its types.
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/embedding/detail/batch_lookup.cuh>
 #include <cubby/embedding/detail/input_rows.cuh>
 #include <cubby/embedding/detail/settings.cuh>

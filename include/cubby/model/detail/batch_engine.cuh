@@ -2,8 +2,8 @@
 // it in a kernel or on CPU threads.
 #pragma once
 
+#include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/core/detail/runtime/arena.cuh>
-#include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/model/detail/batch_kernels.cuh>
 #include <cubby/model/detail/coloring.cuh>
 #include <cubby/model/detail/module.cuh>

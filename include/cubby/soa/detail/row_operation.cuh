@@ -1,7 +1,7 @@
 // The host side of `filter`, `gather` and `sort_by`: checks their arguments, and selects the rows.
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/soa/detail/gather/row_gather.cuh>
 #include <cubby/soa/detail/sort/dispatch.cuh>
 #include <cubby/soa/detail/storage_of.cuh>

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include <cubby/core/detail/device/atomic.cuh>
-#include <cubby/core/detail/runtime/mapped_result.cuh>
+#include <cubby/core/detail/memory/mapped_result.cuh>
 
 namespace cubby::detail::sparse {
 

@@ -12,7 +12,7 @@
 
 #include <optional>
 
-#include <cubby/core/detail/runtime/mapped_result.cuh>
+#include <cubby/core/detail/memory/mapped_result.cuh>
 #include <cubby/sparse/detail/entries.cuh>
 
 namespace cubby::detail::sparse {

@@ -1,7 +1,7 @@
 // Interface: the type-erased scalar parameter of an `_async` call.
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/sparse/detail/scalar.cuh>
 
 namespace cubby::detail::sparse {

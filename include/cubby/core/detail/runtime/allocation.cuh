@@ -1,7 +1,7 @@
 // One block of memory, shared between its owner and the transfers that are reading it.
 #pragma once
 
-#include <cubby/core/resource.cuh>
+#include <cubby/core/detail/runtime/device_context.cuh>
 
 namespace cubby::detail {
 

@@ -99,7 +99,7 @@ std::shared_ptr<allocation<Space>> make_allocation(const call<Space>& call, std:
     if (call.capturing()) resource = gpu.graph_memory;
     return std::make_shared<allocation<Space>>(bytes, std::move(resource), call.stream(), gpu);
   } else {
-    if (!resource) resource = default_resource<Space>();
+    if (!resource) resource = shared_heap();
     return std::make_shared<allocation<Space>>(bytes, std::move(resource), call.stream(), false);
   }
 }

@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/core/detail/runtime/deferred_error.cuh>
-#include <cubby/core/detail/runtime/temporaries.cuh>
 #include <cubby/hash/detail/bulk/compaction.cuh>
 #include <cubby/hash/detail/bulk/narrowing.cuh>
 #include <cubby/hash/detail/bulk/visit.cuh>

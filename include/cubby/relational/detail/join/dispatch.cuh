@@ -1,7 +1,7 @@
 // The host side of a `join_table`'s calls: checks their arguments, and probes the table.
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/relational/detail/join/probe.cuh>
 
 namespace cubby {

@@ -1,7 +1,7 @@
 // Extracts a matrix's diagonal, and scales its rows or columns.
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/sparse/detail/spmv/terms.cuh>
 #include <cubby/sparse/detail/validate.cuh>
 

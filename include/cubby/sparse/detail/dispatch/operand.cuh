@@ -1,7 +1,7 @@
 // Checks the operands of a call, and materialises those that are transposed.
 #pragma once
 
-#include <cubby/core/detail/runtime/temporaries.cuh>
+#include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/sparse/detail/merge/cursor.cuh>
 #include <cubby/sparse/detail/transpose/dispatch.cuh>
 

@@ -10,7 +10,7 @@
 
 #include <optional>
 
-#include <cubby/core/detail/runtime/mapped_result.cuh>
+#include <cubby/core/detail/memory/mapped_result.cuh>
 #include <cubby/sparse/detail/merge/output.cuh>
 
 namespace cubby::detail::sparse {
