@@ -6,7 +6,7 @@ libraries, devices, inputs, outputs.
 
 from .devices import choose_context, context_of, context_on, device_index, device_name, device_of
 from .dtypes import storage_dtype
-from .inputs import import_array, import_as, import_keys, import_to_device
+from .inputs import import_array, import_as, import_keys, import_to_device, import_to_numpy
 from .layout import (
     HOST,
     HOST_CONTEXT,
@@ -28,6 +28,6 @@ from .outputs import (
     export_or_out,
     import_output,
     is_gpu_tensor,
+    output,
     updating,
-    writing,
 )

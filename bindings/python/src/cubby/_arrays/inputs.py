@@ -1,10 +1,14 @@
 """Imports arguments as `Array`s. Every array comes in through `import_array`."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _core
 from .._core import Array, Context
-from .dtypes import as_ticks, can_widen, cast_exactly, is_time, name_of, storage_dtype
+from .devices import context_of
+from .dtypes import as_numbers, as_ticks, can_widen, cast_exactly, is_time, name_of, storage_dtype
 from .layout import HOST, astype, contiguous, empty, reinterpret, to_device, to_numpy
 from .libraries import library_of
 
@@ -37,6 +41,15 @@ def import_as(given: object, dtype: str, ctx: Context, what: str) -> Array:
         given = to_numpy(array, ctx)
     array = contiguous(import_array(cast_exactly(given, dtype, what), ctx, what), ctx)
     return reinterpret(array, dtype)  # NumPy holds bfloat16 as uint16.
+
+
+def import_to_numpy(given: object, what: str) -> NDArray[Any]:
+    """Numbers from any library and device. NumPy lacks bfloat16, so that becomes float32."""
+    if not hasattr(given, "__dlpack__") or isinstance(given, np.ndarray):
+        return as_numbers(given, what)
+    ctx = context_of(given)
+    array = contiguous(import_array(given, ctx, what), ctx)
+    return to_numpy(astype(array, array.dtype.replace("bfloat16", "float32"), ctx), ctx)
 
 
 def import_keys(given: object, dtype: str, ctx: Context, what: str) -> Array:

@@ -1,7 +1,7 @@
 """Exports results to the caller's library, or writes them into the caller's `out`."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, cast
 
 import numpy as np
@@ -81,20 +81,17 @@ def import_output(out: object, ctx: Context, what: str) -> Array:
 
 
 @contextmanager
-def writing(
-    out: object,
-    shape: Sequence[int],
-    ctx: Context,
-    strides: Sequence[int] | None = None,
-    what: str = "out",
+def _writing(
+    out: object, what: str, shape: Sequence[int], strides: Sequence[int], dtype: str, ctx: Context
 ) -> Iterator[Array]:
-    """Yields `out` if it has `strides` (by default C order), or else scratch to copy back."""
+    """Yields `out` if it has `strides`, or else scratch that is copied back afterwards."""
     target = import_output(out, ctx, what)
     if target.shape != list(shape):
         raise ValueError(f"{what} has shape {tuple(target.shape)}, but must have {tuple(shape)}")
     if target.size and any(s == 0 and n > 1 for s, n in zip(target.strides, shape, strict=True)):
         raise ValueError(f"{what} is broadcast, so its elements share memory")
-    strides = c_strides(shape) if strides is None else strides
+    if target.dtype != dtype:
+        raise TypeError(f"{what} is {target.dtype}, but must be {dtype}")
     autograd.mark_written(out)
     if has_strides(target, strides):
         yield target
@@ -106,14 +103,27 @@ def writing(
         out[...] = to_numpy(target, ctx)
 
 
+def output(
+    like: object,
+    out: object,
+    shape: Sequence[int],
+    dtype: str,
+    ctx: Context,
+    strides: Sequence[int] | None = None,
+) -> AbstractContextManager[Array]:
+    """The array that a call fills: `out`, or else a new one on the device of `like`."""
+    strides = c_strides(shape) if strides is None else strides
+    if out is not None:
+        return _writing(out, "out", shape, strides, dtype, ctx)
+    return nullcontext(empty_result(like, shape, dtype, context_for(device_of(like), ctx), strides))
+
+
 @contextmanager
 def updating(
     out: object, what: str, shape: Sequence[int], dtype: str, ctx: Context
 ) -> Iterator[Array]:
     """Yields the contents of `out` in C order on the device of `ctx`, and writes them back."""
-    with writing(out, shape, ctx, what=what) as target:
-        if target.dtype != dtype:
-            raise TypeError(f"{what} is {target.dtype}, but must be {dtype}")
+    with _writing(out, what, shape, c_strides(shape), dtype, ctx) as target:
         contents = import_to_device(out, ctx, what)
         yield contents
         if contents.address != target.address:

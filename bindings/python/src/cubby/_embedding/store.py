@@ -1,8 +1,7 @@
 """`EmbeddingStore`."""
 
 import enum
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,7 +122,7 @@ class EmbeddingStore:
         """Each key's row, or the default row, in `out` or in a new array on the keys' device."""
         given, ctx = self._import_keys(keys, out)
         no_tiers = arrays.empty([0], "uint8", arrays.HOST_CONTEXT)
-        with self._output(keys, out, given.shape, ctx) as rows:
+        with arrays.output(keys, out, [*given.shape, self._width], self._dtype, ctx) as rows:
             self._look_up((given, rows, no_tiers), out is None, ctx)
         return arrays.export_or_out(keys, rows, out, ctx)
 
@@ -131,7 +130,7 @@ class EmbeddingStore:
         """`lookup`, which also tells where the rows came from."""
         given, ctx = self._import_keys(keys, out)
         tiers = arrays.empty_result(keys, given.shape, "uint8", ctx)
-        with self._output(keys, out, given.shape, ctx) as rows:
+        with arrays.output(keys, out, [*given.shape, self._width], self._dtype, ctx) as rows:
             hits = self._look_up((given, rows, tiers), out is None, ctx)
         return Lookup(
             arrays.export_or_out(keys, rows, out, ctx),
@@ -177,7 +176,7 @@ class EmbeddingStore:
             )
         bags = given.shape[:-1] if bounds is None else [max(bounds.size - 1, 0)]
         grouping = _core.Bags(bounds, given.shape[-1], factors, "mean" if mean else "sum", None)
-        with self._output(keys, out, bags, ctx) as rows:
+        with arrays.output(keys, out, [*bags, self._width], self._dtype, ctx) as rows:
             self._store.lookup_pooled(given, grouping, rows, ctx)
         return arrays.export_or_out(keys, rows, out, ctx)
 
@@ -209,16 +208,3 @@ class EmbeddingStore:
         given, ctx = self._import_keys(keys, rows)
         new = self._rows(rows, given.shape, ctx, "rows")
         return sum(self._store.write(kind, k, r, ctx) for k, r in batches(_WRITER, given, new))
-
-    @contextmanager
-    def _output(
-        self, keys: object, out: object, shape: Sequence[int], ctx: Context
-    ) -> Iterator[Array]:
-        if out is None:
-            ctx = arrays.context_for(arrays.device_of(keys), ctx)
-            yield arrays.empty_result(keys, [*shape, self._width], self._dtype, ctx)
-            return
-        with arrays.writing(out, [*shape, self._width], ctx) as target:
-            if target.dtype != self._dtype:
-                raise TypeError(f"out is {target.dtype}, but must be {self._dtype}")
-            yield target

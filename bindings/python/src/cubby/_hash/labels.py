@@ -1,7 +1,6 @@
 """`remap`, its prepared table, and `renumber`."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -45,17 +44,11 @@ def _import_labels(labels: ArrayLike, out: object, device: Device) -> tuple[Arra
     return arrays.contiguous(given, ctx, any_order=True), ctx
 
 
-@contextmanager
-def _output(
-    labels: Array, out: object, dtype: str, ctx: Context, like: object = None
-) -> Iterator[Array]:
-    """An array that is laid out like the labels."""
-    if out is None:
-        ctx = arrays.context_for(labels.device, ctx)
-        yield arrays.empty_result(like, labels.shape, dtype, ctx, labels.strides)
-    else:
-        with arrays.writing(out, labels.shape, ctx, labels.strides) as target:
-            yield target
+def _renumbered(labels: Array, keep_zero: bool, ctx: Context) -> tuple[Array, Array]:
+    """A new array of numbers, on the labels' device, and the distinct labels."""
+    device_ctx = arrays.context_for(labels.device, ctx)
+    numbers = arrays.empty(labels.shape, labels.dtype, device_ctx, labels.strides)
+    return numbers, _core.renumber(labels, numbers, keep_zero, ctx)
 
 
 def _out_dtype(out: object, allowed: tuple[str, ...], ctx: Context) -> str:
@@ -65,12 +58,11 @@ def _out_dtype(out: object, allowed: tuple[str, ...], ctx: Context) -> str:
 def _distinct(labels: Array, ctx: Context) -> NDArray[Any]:
     """The labels that occur, in ascending order."""
     unsigned = "u" + labels.dtype.removeprefix("u")
-    bits = arrays.reinterpret(labels, unsigned)
-    with _output(bits, None, unsigned, ctx) as numbers:
-        try:
-            found = arrays.to_numpy(_core.renumber(bits, numbers, False, ctx), ctx)
-        except OverflowError:  # Numbers start at 1, so every possible label occurs.
-            found = np.arange(np.iinfo(unsigned).max + 1).astype(unsigned)
+    try:
+        _, distinct = _renumbered(arrays.reinterpret(labels, unsigned), False, ctx)
+        found = arrays.to_numpy(distinct, ctx)
+    except OverflowError:  # Numbers start at 1, so every possible label occurs.
+        found = np.arange(np.iinfo(unsigned).max + 1).astype(unsigned)
     return np.sort(found.view(labels.dtype))
 
 
@@ -224,7 +216,7 @@ def remap(
         prepared = _prepare(entries, given.dtype, dtype, ctx)
 
     bits = None if fill is None else bits_of(fill, dtype, "missing")
-    with _output(given, out, dtype, ctx, labels) as target:
+    with arrays.output(labels, out, given.shape, dtype, ctx, given.strides) as target:
         if (position := prepared.remap(source, target, bits, keep, ctx)) is not None:
             label = arrays.to_numpy(arrays.flat_slice(given, position, 1), ctx)[0]
             raise KeyError(f"label {label} is not in the table")
@@ -246,16 +238,14 @@ def renumber(
     """
     given, ctx = _import_labels(labels, out, device)
     dtype = given.dtype if out is None else _out_dtype(out, INTEGER_TYPES, ctx)
-    with _output(given, out, dtype, ctx, labels) as target:
+    with arrays.output(labels, out, given.shape, dtype, ctx, given.strides) as target:
         if dtype == given.dtype:
             old = _core.renumber(given, target, bool(keep_zero), ctx)
         else:
             # Numbers of a wider type may not fit that of the labels.
             is_wider = np.iinfo(dtype).max > np.iinfo(given.dtype).max
             wide = given.dtype if not is_wider else "uint64" if given.dtype[0] == "u" else "int64"
-            source = arrays.astype(given, wide, ctx)
-            with _output(source, None, wide, ctx) as numbers:
-                old = _core.renumber(source, numbers, bool(keep_zero), ctx)
+            numbers, old = _renumbered(arrays.astype(given, wide, ctx), bool(keep_zero), ctx)
             if old.size > np.iinfo(dtype).max:
                 raise OverflowError(f"{old.size} distinct labels do not fit {dtype}")
             numbers = arrays.to_device(numbers, ctx, target.device)

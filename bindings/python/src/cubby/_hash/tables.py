@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import context_of, import_array, reinterpret, to_numpy
-from .._arrays.dtypes import as_numbers, try_cast
+from .._arrays import import_to_numpy
+from .._arrays.dtypes import try_cast
 from .._arrays.unpacking import check_aligned
 
 _DECIMAL = re.compile("[+-]?[0-9]+")
@@ -35,15 +35,7 @@ def _integer(key: object) -> int:
 
 
 def _column(given: Any, what: str) -> NDArray[Any]:
-    if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
-        ctx = context_of(given)
-        array = import_array(given, ctx, what)
-        if array.dtype == "bfloat16":  # It is the upper half of a float32.
-            bits = to_numpy(reinterpret(array, "uint16"), ctx)
-            given = (bits.astype(np.uint32) << 16).view(np.float32)
-        else:
-            given = to_numpy(array, ctx)
-    column = as_numbers(given, what)
+    column = import_to_numpy(given, what)
     if column.ndim != 1:
         raise ValueError(f"{what} must have one axis, not shape {column.shape}")
     return column

@@ -32,11 +32,8 @@ def _is_on_host(column: Column) -> bool:
 
 
 def _host_values(column: Column) -> NDArray[Any]:
-    if isinstance(column.data, np.ndarray):
-        return column.data
-    dtype = "float32" if column.dtype == "bfloat16" else column.dtype
-    values = arrays.import_as(column.data, dtype, arrays.HOST_CONTEXT, column.what)
-    return arrays.to_numpy(values, arrays.HOST_CONTEXT)
+    data = column.data
+    return data if isinstance(data, np.ndarray) else arrays.import_to_numpy(data, column.what)
 
 
 def _has_no_values(column: Column, dtype: str) -> bool:
