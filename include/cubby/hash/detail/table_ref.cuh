@@ -1,6 +1,10 @@
 // Interface: find, insert and erase one key at a time in an open-addressing table, in either space.
 // NVRTC can compile this header.
 //
+// A bucket is the slots that one load reads, a group is two buckets, and a region is
+// `region_groups` groups. A cell is a slot's contents. Its tag is the key's bits in a packed table,
+// and otherwise a fingerprint of a key that is stored apart (a wide entry).
+//
 // A key takes the first free slot in its probe sequence. In each full group that it passed, it then
 // sets one of eight overflow bits. A search therefore ends at an empty slot or at a clear bit,
 // which keeps misses short at any load.
@@ -67,6 +71,8 @@ class table_ref {
   static constexpr u64 absent = max_value<u64>;
   static constexpr u64 out_of_scope = absent - 1;
 
+  /// A slot and the cell that was loaded from it. On a miss `slot` is `absent`, or `out_of_scope`
+  /// if the probe would have left its region.
   struct position {
     u64 slot;
     cell seen;
@@ -87,6 +93,7 @@ class table_ref {
   [[nodiscard]] CUBBY_HD overflow_state* overflow() const { return overflow_; }
   [[nodiscard]] CUBBY_HD const Hash& hash_function() const { return hash_; }
   [[nodiscard]] CUBBY_HD const Equal& key_eq() const { return equal_; }
+  /// Includes one extra group, for packed keys whose bits equal a sentinel.
   [[nodiscard]] CUBBY_HD u64 slot_count() const { return (u64{shape_.groups} + 1) * group_slots; }
 
   /// For a caller that checks each insertion's outcome, so that rejections need not be thrown
@@ -97,6 +104,7 @@ class table_ref {
     return same;
   }
 
+  /// The key's probe sequence, at its first bucket.
   [[nodiscard]] CUBBY_HD probe_sequence home(const K& key) const {
     const auto hashed = invoke_in(Space{}, hash_, key);
     static_assert(std::is_integral_v<decltype(hashed)>, "cubby: a hash must return an integer");
@@ -150,8 +158,8 @@ class table_ref {
   /// Adds the entry unless its key is there.
   template <writers Writers>
   CUBBY_HD insert_result insert(const K& key, const V& value) const {
-    // Two rounds, so that a warp counts its new entries before any lane probes outside its region:
-    // such a probe relies on the count to know when the table is full.
+    // Two attempts, so that a warp counts its new entries before any lane probes outside its
+    // region: such a probe relies on the count to know when the table is full.
     for (bool may_leave_region = false;; may_leave_region = true) {
       const insert_result result =
           probe_and_insert<Writers, probe_scope::table>(key, value, home(key), may_leave_region);
@@ -251,7 +259,7 @@ class table_ref {
             min(shape_.groups - first, region_groups)};
   }
 
-  /// This table with a copy of one region in its place, for `probe_scope::region`.
+  /// A view that probes a copy of one region instead of the table, for `probe_scope::region`.
   [[nodiscard]] CUBBY_HD table_ref over_region(cell* cells, u32* overflow_bits) const {
     table_ref copy = *this;
     copy.slots_.cells = cells;
@@ -276,6 +284,7 @@ class table_ref {
         equal_(equal) {}
 #endif
 
+  /// The slot that `find_or_claim` returns at a tombstone, until the key is known to be absent.
   static constexpr u64 needs_full_search = out_of_scope - 1;
 
   struct bucket_match {
@@ -336,6 +345,7 @@ class table_ref {
     return first_where(seen, [](word tag) { return is_sentinel(tag); });
   }
 
+  /// Slots fill in order, so if the last is empty, no key has probed past this bucket.
   static CUBBY_HD bool ends_empty(const bucket<cell>& seen) {
     return seen.cell[bucket_slots - 1].tag == empty_tag<word>;
   }
@@ -370,7 +380,7 @@ class table_ref {
       result =
           find_or_claim<Writers, Scope>(key, value, tag, probe, may_leave_region, known_absent);
       if (result.slot != needs_full_search) break;
-      // Searching from within `find_or_claim` would take the registers of both.
+      // Searched here, since inlining `find` into `find_or_claim` would raise register pressure.
       const position further = find<writers::any, Scope>(key);
       if (further.found()) return {further.slot, insert_outcome::existed};
       if (further.slot == out_of_scope) return {absent, insert_outcome::no_room};
@@ -405,7 +415,7 @@ class table_ref {
         return {needs_full_search, insert_outcome::no_room};
       }
 
-      // A busy slot may be about to hold this key.
+      // A busy slot is claimed but not yet written, and may be about to hold this key.
       reload = vacancy.index >= 0 && !is_free(vacancy.seen.tag);
       if constexpr (!slots_type::packed || sizeof(cell) > 8) {
         if (reload) backoff().pause();

@@ -53,9 +53,8 @@ struct grouped_entries {
   std::vector<colored_entries::entry> entries;
 };
 
-/// Greedy colouring: each column takes the first colour that no column sharing a row with it has.
-/// So a column with m such columns before it needs at most colour m, which is 6 in a 5-point
-/// stencil.
+/// Greedy distance-2 colouring: each column takes the lowest colour that no earlier column sharing
+/// a row with it has. With m such columns its colour is at most m, which is 6 in a 5-point stencil.
 inline std::vector<u32> color_columns(const csr_pattern& pattern, std::size_t columns) {
   const grouped_entries by_column(pattern, columns, [](std::int32_t column) { return column; });
   std::vector<u32> colors(columns);
@@ -95,8 +94,9 @@ struct colored_pattern {
   grouped_entries by_color;
 };
 
-/// The pattern of the square matrix that `multiply(v, out)` applies. A NaN in v reaches every row
-/// that uses it, even through a factor that happens to be zero.
+/// Detects the sparsity pattern of the square matrix that `multiply(v, out)` applies, by NaN
+/// propagation: a NaN in v reaches every row that uses it, even through a factor that happens to be
+/// zero.
 ///
 /// Starts from one block of all the columns, and halves the blocks until they are single columns.
 /// Blocks of one colour are probed together, so a sparse matrix takes O(colours log n) products.

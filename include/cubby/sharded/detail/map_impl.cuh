@@ -1,5 +1,6 @@
-// The bodies of the sharded map's calls. A batch goes slice by slice: partition by owner, exchange
-// headers, and then send the keys in rounds.
+// The bodies of the sharded map's calls. A batch goes in slices of at most `round_bytes`: partition
+// by owning rank, exchange headers with the counts, and then send the keys in rounds of
+// all-to-alls.
 #pragma once
 
 #include <algorithm>
@@ -33,11 +34,12 @@ class map_impl {
       if (group.ranks() > max_ranks) call.fail("there are more than ", max_ranks, " ranks");
       if (settings.round_bytes > std::size_t{1} << 30)
         call.fail("round_bytes must be at most 1 GiB");
-      // Shards are uneven by about the square root of their size.
+      // A shard's size has a standard deviation of about its square root, so allow four of those.
       const std::size_t share = expected_entries / group.ranks();
       const auto margin = static_cast<std::size_t>(4 * std::sqrt(static_cast<double>(share)));
       shard_ = std::make_unique<Shard>(max(share + margin, share), settings, resource, stream);
     });
+    // Every rank adopts rank 0's id.
     map_id_ = group.exchange_headers(new_map_id())[0].result;
   }
 
@@ -185,6 +187,7 @@ class map_impl {
       arrived = allocate<K>(call, rounds->received(0), shard_->resource());
       operation.allocate(call, slice, arrived.size());
     });
+    // If any rank failed to allocate, all throw here, before the first round.
     group.exchange_headers();
 
     for (std::size_t round = 0; round < rounds->count(); ++round) {

@@ -48,6 +48,7 @@ class nccl_exchange final : public rank_exchange {
     wait_or_fail(stream.get());
   }
 
+  /// An all-to-all of small host messages, staged through device memory on a private stream.
   void swap_notes(const void* send, void* receive, std::size_t bytes) override {
     const call<device_space> call("cubby::over_nccl", device_, header_stream_.get());
     for (int peer = 0; peer < ranks_; ++peer) header_pieces_[peer] = {peer * bytes, bytes};
@@ -59,7 +60,8 @@ class nccl_exchange final : public rank_exchange {
   }
 
  private:
-  /// NCCL's kernels wait for a dead peer for ever, and so would a plain wait for their stream.
+  /// Polls the stream and NCCL's asynchronous error. NCCL's kernels hang on a dead peer, and so
+  /// would `cudaStreamSynchronize`.
   void wait_or_fail(cudaStream_t stream) const {
     for (;; std::this_thread::yield()) {
       const cudaError_t progress = cudaStreamQuery(stream);
@@ -69,7 +71,8 @@ class nccl_exchange final : public rank_exchange {
     }
   }
 
-  /// A non-blocking communicator has queued its work only when it is no longer in progress.
+  /// Throws on an error. Polls while `status` is `ncclInProgress`, since a non-blocking
+  /// communicator has not queued its work until then.
   void check_nccl(ncclResult_t status) const {
     while (status == ncclInProgress) {
       const ncclResult_t asked = ncclCommGetAsyncError(communicator_, &status);

@@ -48,6 +48,7 @@ struct write_operation {
   void finish(const call<Space>&, const slice_type&) {}
 };
 
+/// Scatters the results from owner order back into batch order. A miss writes `missing` if `fills`.
 template <class V>
 struct scatter_result {
   const u32* positions;
@@ -86,6 +87,8 @@ struct lookup_operation {
   const V* missing;
   V* out = nullptr;
   u8* found = nullptr;
+  /// `replies` are this shard's answers in one round, and `results` the answers to this rank's
+  /// slice.
   buffer<V, Space> replies = {}, results = {};
   buffer<u8, Space> reply_flags = {}, result_flags = {};
 

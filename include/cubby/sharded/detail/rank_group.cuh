@@ -11,7 +11,7 @@
 
 namespace cubby::detail::sharded {
 
-/// Describes a type in a way that does not depend on the compiler or the program.
+/// A type's contribution to a call's signature, which is the same across compilers and programs.
 template <class T>
 inline constexpr u64 type_code =
     std::is_same_v<T, sum>       ? 1
@@ -30,7 +30,7 @@ class rank_group {
  public:
   /// What each rank sends each other rank between stages.
   struct header {
-    /// Must be the same on every rank.
+    /// A hash of the call's name, map, types and options, which must be the same on every rank.
     u64 signature;
     u64 failed;
     /// The keys that the sender has for the receiver, and the most that it has for any rank.
@@ -129,7 +129,7 @@ class rank_group {
     return dynamic_cast<const Error*>(&thrown) != nullptr;
   }
 
-  /// Every rank throws the same error.
+  /// Exchanges error reports, so that every rank throws the error of `rank`. Collective.
   [[noreturn]] void throw_failure_of(std::size_t rank) {
     const error_report local = failed() ? describe(failure_) : error_report{};
     for (std::size_t i = 0; i < ranks(); ++i) reports_[i] = local;

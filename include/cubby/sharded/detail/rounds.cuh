@@ -39,6 +39,7 @@ class round_exchange {
     staged_ = true;
   }
 
+  /// The number of rounds, which is the same on every rank.
   [[nodiscard]] std::size_t count() const { return count_; }
 
   /// The keys that this rank receives in a round. The first round has the most.
@@ -69,6 +70,8 @@ class round_exchange {
     return min(count - min(round * per_pair_, count), per_pair_);
   }
 
+  /// Sets the all-to-all's byte offsets and sizes: `local_pieces_` in this rank's partitioned
+  /// array, and `remote_pieces_` in the array of what it receives as an owner.
   void plan_round(std::size_t round, std::size_t item_bytes) {
     std::size_t part = 0;
     std::size_t arrived = 0;
@@ -92,7 +95,7 @@ class round_exchange {
     if (!staged_) return transport.all_to_all(from, sent, to, received, call_.stream());
     group_.run_always([&] {
       copy_pieces(from, sent, send_staging.data());
-      call_.wait();  // Also for the last copy out of the staging that is about to be overwritten.
+      call_.wait();  // Also waits for the previous copy out of `receive_staging`.
     });
     transport.all_to_all(send_staging.data(), sent, receive_staging.data(), received,
                          call_.stream());
@@ -118,6 +121,7 @@ class round_exchange {
   std::vector<std::size_t> incoming_;
   pieces local_pieces_;
   pieces remote_pieces_;
+  /// Whether device data is staged through host memory, for a transport that cannot read it.
   bool staged_ = false;
   host_buffer<std::byte> local_staging_;
   host_buffer<std::byte> remote_staging_;

@@ -26,7 +26,8 @@ struct copy_range {
   }
 };
 
-/// Moves the source's unreported dropped rows to the copy, which will report them instead.
+/// Moves the source's pending overflow error (its count of unreported dropped rows) to the copy,
+/// which will report it instead. `is_new` means that the copy's counters are uninitialised.
 struct dropped_rows_transfer {
   row_counters* from;
   row_counters* to;
@@ -39,6 +40,7 @@ struct copy_batch {
   dropped_rows_transfer drops[Containers];
 };
 
+/// The ranges that copy one container. The first has no data, and only writes the row count.
 template <class... Fields>
 auto batch_of(const soa_storage<layout<Fields...>>& from, const soa_storage<layout<Fields...>>& to,
               bool is_new) {
@@ -133,7 +135,7 @@ template <std::size_t Count, std::size_t Containers>
 __global__ void __launch_bounds__(default_block)
     batched_copy_kernel(const __grid_constant__ copy_batch<Count, Containers> batch) {
   __shared__ u64 bytes[Count];
-  // The last threads do this, because the first ones read the counts.
+  // The grid's last threads move the dropped-row counts, while its first ones read the live counts.
   for (u64 i = grid_size() - 1 - grid_thread_rank(); i < Containers; i += grid_size())
     transfer_dropped_rows(batch.drops[i]);
   for (u32 i = threadIdx.x; i < Count; i += default_block) {

@@ -22,7 +22,7 @@ struct partition_job {
   V* sorted_values;
   /// Where each sorted key came from.
   u32* positions;
-  /// For each bin its number of keys, and then for each where it ends.
+  /// `2 * bins` outputs: each bin's count, and then each bin's end offset.
   u32* counters;
 
   [[nodiscard]] CUBBY_HD u32* cursors() const { return counters + bins; }
@@ -48,6 +48,7 @@ void partition_by_bin(const call<host_space>&, const Job& work) {
 
 inline constexpr u32 partition_tile = partition_items * default_block;
 
+/// One thread sets the cursors to the exclusive scan of the counts.
 template <class Job>
 struct start_cursors {
   Job work;
@@ -83,7 +84,7 @@ __global__ void __launch_bounds__(default_block) count_bins_kernel(Job work) {
   }
 }
 
-/// Makes every load before the first store, which the compiler cannot know to be safe.
+/// Issues all loads before the first store. The compiler cannot, since the arrays might alias.
 template <class T>
 __device__ void move_items(const T* source, const u32 (&from)[partition_items], T* target,
                            const u32 (&to)[partition_items], u32 count) {
@@ -102,7 +103,7 @@ template <class Job>
 __global__ void __launch_bounds__(default_block,
                                   resident_blocks(default_block, partition_threads_per_sm))
     move_to_bins_kernel(Job work) {
-  __shared__ u32 sorted[partition_tile];  // The bin, then the position in the tile.
+  __shared__ u32 sorted[partition_tile];  // bin << 16 | position in the tile.
   __shared__ u32 filled;
   extern __shared__ u32 per_bin[];
   const u32 bins = work.bins;
@@ -147,7 +148,7 @@ __global__ void __launch_bounds__(default_block,
   }
 }
 
-/// Counts the bins, and then has each tile reserve one run in each.
+/// Builds a histogram, and then scatters: each tile reserves one range in each bin atomically.
 template <class Job>
 void partition_by_bin(const call<device_space>& call, const Job& work) {
   const std::size_t resident = call.context().resident_threads() / default_block;

@@ -46,14 +46,14 @@ struct allocation<host_space> {
 
   [[nodiscard]] static int device() { return any_device; }
 
-  /// Ends the owner's share.
+  /// Drops the owner's reference. Transfers in flight may still hold theirs.
   static void release(std::shared_ptr<allocation> owned) noexcept {
     if (owned && owned->retire_ != nullptr) owned->retire_.load()(*owned);
     owned.reset();
   }
 
-  /// Orders the free on the retire stream of `gpu`, after whatever that stream has been told to
-  /// await.
+  /// Moves the free to the retire stream of `gpu`: cubby's own stream for frees, which waits on the
+  /// events of the work that uses the block.
   void free_through(device_context& gpu) noexcept {
     gpu_ = &gpu;
     retire_ = &retire;
@@ -63,6 +63,7 @@ struct allocation<host_space> {
   void* data;
   std::size_t bytes;
   cudaStream_t stream;
+  /// Whether the free is ordered on `stream`. If not, the block must be idle by then.
   bool ordered;
 
  private:
@@ -71,7 +72,7 @@ struct allocation<host_space> {
     if (!gpu.alive()) return;
     const device_guard guard(gpu.device);
     try {
-      // The resource gets a capturing stream as it is, and keeps the block for the graph.
+      // Under capture, free on the capturing stream: the resource keeps the block for the graph.
       if (owned.ordered && is_capturing(owned.stream)) return;
       if (owned.ordered) gpu.retire_after(owned.stream);
       owned.stream = gpu.retire_stream.get();
@@ -81,7 +82,8 @@ struct allocation<host_space> {
     }
   }
 
-  /// A pointer, so that programs with only the host space need not link CUDA.
+  /// `retire`, once `free_through` has been called. It is called through a pointer so that
+  /// host-only programs need not link CUDA.
   std::atomic<void (*)(allocation&) noexcept> retire_{nullptr};
   std::atomic<device_context*> gpu_{nullptr};
 };
@@ -107,7 +109,8 @@ struct allocation<device_space> {
 
   [[nodiscard]] int device() const { return context.device; }
 
-  /// Ends the owner's share. The owner's stream is not used afterwards, unless it is capturing.
+  /// Drops the owner's reference. The owner's stream is not used afterwards, unless it is
+  /// capturing.
   static void release(std::shared_ptr<allocation> owned) noexcept {
     if (!owned || owned->data == nullptr || owned->resource == owned->context.graph_memory) return;
     if (!owned->context.alive()) return;
@@ -125,7 +128,8 @@ struct allocation<device_space> {
     }
   }
 
-  /// Orders the free on the retire stream, after whatever that stream has been told to await.
+  /// Makes `release` move the free to the retire stream, which waits on the events of the work that
+  /// uses the block.
   void free_through(device_context& /*its_own*/) noexcept { retires_ = true; }
 
   resource_ptr<device_space> resource;

@@ -1,4 +1,4 @@
-// Keeps blocks that are slow to get: pinned memory, and device memory where CUDA has no pools.
+// A caching allocator for pinned memory, and for device memory where CUDA has no memory pools.
 #pragma once
 
 #include <new>
@@ -9,16 +9,18 @@
 
 namespace cubby::detail {
 
-/// Rounded sizes let blocks be reused. Exact ones suit large blocks that stay.
+/// Rounding to a size class lets blocks be reused. Exact sizes suit large, long-lived blocks.
 enum class block_sizes : u8 { rounded, exact };
 
-/// A block is reused once its stream has passed its release. Freed blocks first wait for another
-/// request of their size, which is the usual case, and are merged only when a request finds none.
+/// A freed block is reused once the event recorded at its free has completed. It stays cached for
+/// another request of its size, the usual case, and is coalesced into the slab heap only when a
+/// request misses the cache.
 class block_cache {
  public:
   /// It holds device memory if `on_device`, and pinned memory otherwise.
   block_cache(device_state& gpu, bool on_device) : gpu_(gpu), on_device_(on_device) {}
 
+  /// Tries the cache, the slab heap, and then the driver. Returns null if out of memory.
   void* allocate(std::size_t size, block_sizes sizes) {
     gpu_.check_alive();
     std::size_t slab_size = size <= small_block ? small_slab : size;
@@ -35,6 +37,7 @@ class block_cache {
     return from_new_slab(size, size);
   }
 
+  /// A stream-ordered free: the block is reusable after the work now queued on `stream`.
   void keep_after(cudaStream_t stream, void* memory, std::size_t size) noexcept {
     if (!gpu_.alive()) return;
     try {
@@ -45,6 +48,7 @@ class block_cache {
     }
   }
 
+  /// Frees a block that no stream is using, so that it is reusable at once.
   void keep_idle(void* memory, std::size_t size) noexcept {
     if (!gpu_.alive()) return;
     try {
@@ -55,7 +59,7 @@ class block_cache {
     }
   }
 
-  /// Waits for the blocks that streams are still using.
+  /// Returns wholly free slabs to the driver, after waiting for the cached blocks' events.
   void release_unused() {
     if (!gpu_.alive()) return;
     const device_guard guard(gpu_.device);
@@ -200,7 +204,7 @@ class cached_resource final : public memory_resource<Space> {
   void release_unused() override { cache_.release_unused(); }
 
  private:
-  /// Four sizes to each doubling: at most a quarter of a block is wasted.
+  /// Four size classes for each power of two, so at most a quarter of a block is wasted.
   [[nodiscard]] std::size_t block_size(std::size_t bytes) const {
     if (sizes_ == block_sizes::exact) return round_up(bytes, memory_resource<Space>::alignment);
     const std::size_t size = max(bytes, 4096);

@@ -1,5 +1,5 @@
-// The checks that surround every public call, without the pools. A view's host members need no
-// more.
+// The checks made by every public call, without the memory pools, which a view's host members do
+// not need.
 #pragma once
 
 #include <unistd.h>
@@ -13,10 +13,11 @@
 
 namespace cubby::detail {
 
+/// Whether a call may run on a stream that is capturing a CUDA graph.
 enum class capture : u8 { refused, allowed };
 
-/// Where an argument lies, as a device call sees it. Registered memory that kernels reach under
-/// another address counts as pageable, so that whatever can stage it does.
+/// Where an argument's memory is. Registered host memory whose device pointer differs from its host
+/// pointer counts as pageable, so that calls which can stage it do so.
 enum class memory_kind : u8 { pageable, pinned, device, managed };
 
 /// The type of an optional range that was left out.
@@ -147,7 +148,7 @@ class stream_call<device_space> : public named_call {
     return static_cast<T*>(memory.devicePointer);
   }
 
-  /// For memory that a view or a container goes on pointing to.
+  /// Throws unless kernels can use `data` as it is, for a pointer that a view or a container keeps.
   void check_memory(const char* what, const void* data, std::size_t count) const {
     if (device_address(what, data, count) == data) return;
     fail(what,

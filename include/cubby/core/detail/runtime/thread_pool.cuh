@@ -14,8 +14,9 @@
 
 namespace cubby::detail {
 
-/// Whoever waits for a job also works on it, so a job ends even if no worker is free. Workers go to
-/// urgent jobs, and then to the newest, so that a long one does not hold up short ones.
+/// The thread that waits for a job also runs its tasks, so the job completes even if no worker is
+/// free. Workers take urgent jobs first, and then the newest, so that a long job does not hold up
+/// short ones.
 class thread_pool {
  public:
   /// Numbered tasks, which start in order.
@@ -46,7 +47,8 @@ class thread_pool {
     bool posted_ = false;
     job* next_job_ = nullptr;
     std::atomic<std::size_t> active_workers_{0};
-    /// On cache lines of its own, since every task changes it and tasks keep reading their job.
+    /// The next task to claim. Aligned to avoid false sharing: every claim writes it, and tasks
+    /// keep reading the job's other members.
     struct alignas(128) {
       std::atomic<std::size_t> task{0};
     } next_;
@@ -59,7 +61,7 @@ class thread_pool {
   ~thread_pool() {
     stop();
     if (!forked()) return;
-    // Destroying these would wait for threads that only the parent has.
+    // In a forked child, destroying these would wait for threads that only the parent has.
     new (&wake_) std::condition_variable;
     new (&workers_) std::vector<std::thread>;
   }
@@ -83,12 +85,12 @@ class thread_pool {
     try {
       for (; worker_count_ < count && !stopping_; ++worker_count_)
         workers_.emplace_back([this] { serve(); });
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the count tells
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): returns a lower count
     }
     return min(worker_count_.load(), count);
   }
 
-  /// For when a job is about to come. Up to `count` workers spin for it, for a short while.
+  /// Wakes up to `count` workers ahead of a `post`. They spin briefly, waiting for the job.
   void wake(std::size_t count) noexcept {
     if (count == 0 || worker_count_ == 0 || forked()) return;
     {
@@ -118,7 +120,7 @@ class thread_pool {
     return true;
   }
 
-  /// Returns when every task has ended, and no worker still looks at `work`.
+  /// Runs the unclaimed tasks, and returns when all have ended and no worker refers to `work`.
   void finish(job& work) noexcept {
     while (work.run_next()) {
     }
@@ -149,7 +151,7 @@ class thread_pool {
       ++generation_;
     }
     wake_.notify_all();
-    // A task may be what called `exit`.
+    // If a task called `exit`, this thread is a worker, and cannot join itself.
     for (std::thread& worker : workers_)
       worker.get_id() == std::this_thread::get_id() ? worker.detach() : worker.join();
   }
@@ -174,7 +176,7 @@ class thread_pool {
     }
   }
 
-  /// Jobs come in bursts, and waking takes about as long as a small one.
+  /// Spins before sleeping: jobs come in bursts, and a wake-up costs about as much as a small job.
   void spin_wait(u64 seen) const {
     const auto until = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
     while (generation_ == seen && std::chrono::steady_clock::now() < until)
@@ -186,7 +188,7 @@ class thread_pool {
   std::condition_variable wake_;
   job* front_ = nullptr;
   bool stopping_ = false;
-  /// Changes whenever there is a reason to look at the jobs again.
+  /// Incremented by `post`, `wake` and `stop`, to make workers rescan the job list.
   std::atomic<u64> generation_{0};
   std::atomic<std::size_t> worker_count_{0};
   std::vector<std::thread> workers_;

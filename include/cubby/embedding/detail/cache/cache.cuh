@@ -30,8 +30,9 @@ struct alignas(32) cache_set {
   /// Bit 0 is the set's lock. The rest counts the writes to keys that map to this set, cached or
   /// not.
   u32 sequence;
+  /// Grows with repeated misses. At `halving_age` the set's counts are halved, and it restarts.
   u16 age;
-  /// A bit for each way.
+  /// The dirty bit of each way.
   u8 dirty;
 };
 
@@ -48,7 +49,7 @@ struct row_cache {
 
   cache_set* sets;
   slot_cell* slots;
-  /// Miss counts of keys that are not cached, each under a fingerprint.
+  /// Ghost entries: miss counts of uncached keys, in the low 4 bits below a 12-bit fingerprint.
   u16* ghosts;
   std::byte* rows;
   u32 set_count;
@@ -149,6 +150,7 @@ struct row_cache {
     return true;
   }
 
+  /// `after_write` advances the sequence, so that a `try_lock` with an older one fails.
   CUBBY_HD void unlock(u32 set, u32 sequence, bool after_write) const {
     device_fence();
     atomic_store(&sets[set].sequence, after_write ? sequence + 2 : sequence);
@@ -178,8 +180,9 @@ struct row_cache {
     return no_slot;
   }
 
-  /// With the set locked: admits a key with the highest frequency. Returns its slot, mid-update, or
-  /// `no_slot` if it was cached already or every way is dirty.
+  /// With the set locked: admits a key unconditionally, at `max_frequency`, and decays the other
+  /// ways. Returns its slot, mid-update, or `no_slot` if it was cached already or every way is
+  /// dirty.
   [[nodiscard]] CUBBY_HD u32 force_admit(const home& at) const {
     const u32 cached = find(at).slot;
     const u32 chosen = cached != no_slot ? cached : pick_victim(at).slot;
@@ -244,8 +247,8 @@ struct row_cache {
     return reinterpret_cast<u64*>(sets[set].frequencies);
   }
 
-  /// The least frequent way. Each key breaks ties in its own order, or two hot keys could keep
-  /// evicting each other.
+  /// The least frequently used way outside `excluded_ways`. Each key breaks ties in its own order,
+  /// or two hot keys could keep evicting each other.
   [[nodiscard]] CUBBY_HD victim pick_victim(const home& at, u32 excluded_ways) const {
     const u64 frequencies = atomic_load(frequencies_of(at.set));
     const u32 order = at.bits % cache_ways;

@@ -20,7 +20,7 @@ class host_table {
  public:
   using index_type = typename directory<Key>::index_type;
 
-  /// The most rows that a write changes at a time, each of which needs a spare row.
+  /// The extra rows that a table of `rows` keeps for copy-on-write, which bound a write's round.
   static std::size_t spare_rows(std::size_t rows) { return min(max(rows / 32, 256), 1 << 16); }
 
   static std::size_t initial_index_bytes(const named_call& call, std::size_t expected_rows) {
@@ -70,6 +70,7 @@ class host_table {
     shared_[0].indexes[directory<Key>::mirror] = index_.table_over(memory);
   }
 
+  /// What `reserve` changed, and the device's replica of the directory therefore needs.
   struct changes {
     bool directory = false;
     bool index = false;
@@ -108,7 +109,7 @@ class host_table {
     return old_index_ ? std::optional(other_number()) : std::nullopt;
   }
 
-  /// No device reader may still have it pinned.
+  /// Waits for CPU readers to unpin the old index, and frees it. Device readers must have finished.
   void drop_old_index() {
     shared().wait_until_unpinned(other_number());
     old_index_.reset();
@@ -122,7 +123,7 @@ class host_table {
     free_count_ = unused_.size();
   }
 
-  /// The id that `take_rows` will take at this index. Thread-safe.
+  /// The id of the `index`-th row that the next `take_rows` will allocate. Thread-safe.
   [[nodiscard]] row_id free_row(std::size_t index) const {
     return index < free_count_ ? unused_[free_count_ - 1 - index]
                                : static_cast<row_id>(high_water_ + index - free_count_);
@@ -130,7 +131,7 @@ class host_table {
 
   void take_rows(std::size_t count) {
     const std::size_t reused = min(count, free_count_);
-    // Retired rows fill the gap.
+    // Move retired rows from the back of `unused_` into the gap that the reused ones leave.
     const std::size_t moved = min(reused, unused_.size() - free_count_);
     free_count_ -= reused;
     std::copy_n(unused_.data() + unused_.size() - moved, moved, unused_.data() + free_count_);
@@ -139,6 +140,7 @@ class host_table {
     size_ += count;
   }
 
+  /// Frees a row after a grace period: it cannot be reused until the next `recycle`.
   void retire(row_id id) {
     --size_;
     unused_.push_back(id);
@@ -168,8 +170,10 @@ class host_table {
   static std::size_t initial_index_capacity(std::size_t rows) { return max(rows + rows / 4, 256); }
 
   [[nodiscard]] u32 index_number() const { return directory<Key>::index_of(shared().state); }
+  /// The host's two indexes are numbered 1 and 2, since 0 is the device mirror.
   [[nodiscard]] u32 other_number() const { return 3 - index_number(); }
 
+  /// Publishes a new epoch, in which readers use index number `index`.
   void advance(u32 index) {
     const u32 epoch = directory<Key>::epoch_of(shared().state) + 1;
     atomic_store(&shared_[0].state, epoch * directory<Key>::max_indexes + index);
@@ -212,7 +216,7 @@ class host_table {
     return true;
   }
 
-  /// Word by word, since readers may be in it.
+  /// Clears the index word by word, since readers may be probing it.
   void wipe_index() {
     workers_.parallel_for(index_.bytes().size() / sizeof(u64), 1 << 16, [&](auto first, auto last) {
       hashing::table_layout<index_type>::clear_words(index(), first, last);
@@ -238,7 +242,7 @@ class host_table {
         end += size;
       }
     } catch (const out_of_memory&) {
-      // A pool would otherwise keep nearly all the memory that there is.
+      // Release the segments made so far, or a pool would keep nearly all of the machine's memory.
       made.clear();
       shared_.resource()->release_unused();
       throw;

@@ -1,4 +1,4 @@
-// Serves many misses from a list that is binned by row address.
+// Serves a batch's cache misses from a list that is binned by row address.
 //
 // A GPU pays for each new page of host memory that it touches, so it reads neighbouring rows
 // together. If CPU threads help, they gather from the end of the list while the GPU reads from its
@@ -12,10 +12,12 @@
 
 namespace cubby::detail::embedding {
 
+/// A miss: its key's position in the batch, and the cache set's sequence number and the directory's
+/// state when it was listed.
 struct alignas(16) listed_miss {
   u32 position;
   u32 sequence;
-  /// From the device's own index, if the directory's state names that.
+  /// From the device mirror of the index if `state` selects the mirror, and otherwise `no_row_id`.
   row_id row;
   u32 state;
 };
@@ -25,12 +27,13 @@ struct miss_list {
   u64* appended;
   /// Counts, and after a scan each bin's start.
   u32* bins;
-  /// Null unless the CPU helps.
+  /// A flag for each miss, set by the kernel that serves it. Null unless CPU threads gather too.
   u32* claims;
+  /// A counting sort: the misses as appended, each one's rank in its bin, and the sorted list.
   listed_miss* unordered;
   u32* ranks;
   listed_miss* misses;
-  /// For each key of the batch.
+  /// For each key of the batch, whether it is in the list.
   bool* listed;
   u32 capacity;
   u32 bin_count;
@@ -47,6 +50,7 @@ struct miss_list {
     return claims == nullptr || atomic_cas(claims + index, 0, 1) == 0;
   }
 
+  /// Whether `miss.row` has been looked up already.
   static CUBBY_HD bool is_located(const listed_miss& miss) {
     return directory<Key>::index_of(miss.state) == directory<Key>::mirror;
   }
@@ -139,8 +143,8 @@ struct serve_listed {
 /// Copies gathered rows to the output as they arrive, from the list's end on.
 template <class Key>
 struct serve_gathered {
-  /// Enough to saturate PCIe. They spin on the CPU's results, so they leave most of the GPU to
-  /// other work.
+  /// Enough threads to saturate PCIe, and no more: they spin on the CPU's results, and should leave
+  /// most of the GPU to other work.
   static constexpr unsigned threads_per_sm = gathered_threads_per_sm;
 
   row_lookup<Key> batch;

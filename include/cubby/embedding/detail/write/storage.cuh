@@ -9,7 +9,7 @@
 
 namespace cubby::detail::embedding {
 
-/// The host-space half of a call, for its allocations and its error messages.
+/// A host-space `call` with the name and stream of `outer`, for host allocations and errors.
 inline call<host_space> on_host(const named_call& outer) {
   return {outer.name(), any_device, outer.stream()};
 }
@@ -100,8 +100,8 @@ class tiered_storage {
     return lock;
   }
 
-  /// A failed launch may have left the device out of sync with the host table. Only a plain call
-  /// can repair that.
+  /// A failed launch may have left the device out of sync with the host table. A synchronous
+  /// (`plain`) call repairs that, and any other throws.
   void ensure_in_sync(const call<Space>& call, bool plain) {
     if (!out_of_sync_) return;
     if (!plain) call.template fail<error>("a write failed in CUDA; make any plain call first");
@@ -140,8 +140,9 @@ class tiered_storage {
     times_.reserve(table_.capacity());
   }
 
-  /// Applies a write, whose keys are in host memory. None may have a dirty row, unless this is its
-  /// write-back. Where the write has rows, `fill(target, row)` makes each one.
+  /// Applies a write, whose keys are in host memory. No key may have a dirty cached row, unless
+  /// this is its write-back. Unless it is an erase or a prefetch, `fill(target, row)` writes each
+  /// new row.
   template <class Fill>
   void commit(const call<Space>& call, write_kind kind, const Key* keys,
               host_span<const write_target> targets, std::size_t added, const Fill& fill) {
@@ -173,7 +174,7 @@ class tiered_storage {
     }
   }
 
-  /// The CPU and kernels use the host table at once, under one address.
+  /// Throws unless the CPU and kernels can access `memory` concurrently, at the same address.
   static void check_shared([[maybe_unused]] const call<Space>& call,
                            [[maybe_unused]] const void* memory) {
     if constexpr (is_device<Space>) {
@@ -186,6 +187,8 @@ class tiered_storage {
     }
   }
 
+  /// Copy-on-write, in rounds that fit the spare rows. A round fills free rows, points the index at
+  /// them, retires the old rows, and then updates the device's mirror and cache.
   template <class Fill>
   void write_in_rounds(const call<Space>& call, write_kind kind, const Key* keys,
                        host_span<const write_target> targets, std::size_t added, const Fill& fill) {
@@ -319,6 +322,7 @@ class tiered_storage {
 
   const executor& workers_;
   buffer<std::byte, Space> arena_;
+  /// A device copy of the host table's index. Readers use it while `mirrored_` is set.
   buffer<std::byte, Space> mirror_;
   host_buffer<row_change<Key>> changes_;
   table_type table_;
@@ -332,7 +336,7 @@ class tiered_storage {
   std::byte* default_row_ = nullptr;
   bool mirrored_ = false;
   std::atomic<bool> out_of_sync_{false};
-  /// Whether the dirty rows belong to keys that a `clear` has removed.
+  /// Set from a `clear` until `resynchronize` succeeds, which must then drop dirty rows too.
   bool is_cleared_ = false;
   mutable write_mutex mutex_;
 };

@@ -9,7 +9,7 @@
 
 namespace cubby::detail::embedding {
 
-/// A key that only `restore` has counts as matched, not as added.
+/// A key that is found only by the `restore` callback counts as matched, not as added.
 struct write_counts {
   std::size_t added = 0;    // Distinct keys.
   std::size_t matched = 0;  // Positions in the batch.
@@ -62,7 +62,7 @@ class batch_writer {
     commit_keys(call, write_kind::prefetch, keys, targets.view());
   }
 
-  /// Returns the number of known keys.
+  /// Returns the number of distinct keys that were in the host table or were found by `restore`.
   std::size_t erase(const call<Space>& call, host_span<const Key> keys,
                     const chained_groups& groups) {
     if (keys.empty()) return 0;
@@ -96,8 +96,9 @@ class batch_writer {
     dirty.set_may_exist(false);
   }
 
-  /// Stores a row for each of some distinct keys that has none: the one in `given`, or else a
-  /// restored or a new one. Afterwards `given` has the weights of every key whose row is not new.
+  /// Inserts those of the distinct `keys` that are absent. Each row comes from `given`, or else
+  /// from `restore`, or else from the initialiser. Afterwards `given` has the weights of every key
+  /// except the newly initialised ones.
   void create(const call<Space>& call, host_span<const Key> keys, fetched_rows& given) {
     const row_format& format = storage_.format();
     dirty.write_back(call, keys.size(), [&](std::size_t i) { return keys[i]; });
@@ -120,7 +121,7 @@ class batch_writer {
                     });
   }
 
-  /// For distinct keys.
+  /// Finds the current row of each of the `keys`, which must be distinct.
   [[nodiscard]] host_buffer<write_target> targets_for(const call<Space>& call,
                                                       host_span<const Key> keys) const {
     auto targets = allocate<write_target>(on_host(call), keys.size(), nullptr);
@@ -129,7 +130,8 @@ class batch_writer {
     return targets;
   }
 
-  /// What `restore` has for the targets that have no row, by their positions.
+  /// Calls the `restore` callback for the targets that have no row. The result is indexed by
+  /// position in `keys`.
   [[nodiscard]] fetched_rows restore(host_span<const Key> keys,
                                      host_span<const write_target> targets) const {
     const bool asks = lifecycle.restore && count_absent(targets) != 0;
@@ -238,10 +240,11 @@ class batch_writer {
     }
   }
 
-  /// Must precede the removal of the `held` keys from the host table, or a lookup could find their
-  /// stale copies in the tier.
+  /// Calls the `erase` callback, which erases from the tier below the host table (`backing` or
+  /// `restore`). Must precede the removal of the `held` keys from the host table, or a lookup could
+  /// find their stale copies in that tier.
   void erase_from_tier(host_span<const Key> keys, std::size_t held) {
-    // The function may throw halfway, so the keys are logged first. An export asks `restore` which
+    // The callback may throw halfway, so the keys are logged first. An export asks `restore` which
     // of them have gone.
     const host_span<const Key> logged = lifecycle.restore ? keys : host_span<const Key>{};
     storage_.log().reserve(storage_.table().capacity(), logged.size() + held);

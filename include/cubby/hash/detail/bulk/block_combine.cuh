@@ -1,5 +1,5 @@
 // Inserts a batch with pre-aggregation: each block combines its part in a `block_table`, and
-// flushes that to the real table when it is nearly full.
+// flushes that to the global table when it is nearly full.
 #pragma once
 
 #ifdef __CUDACC__
@@ -51,7 +51,7 @@ class block_combiner {
   }
 
  private:
-  /// One thread's share of a tile.
+  /// One thread's items of a tile. Bit i of `present` is set while item i still has to be combined.
   struct tile {
     batch_item<Table> item[items];
     u32 present;
@@ -93,7 +93,7 @@ class block_combiner {
     bool all_found = true;
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < items; ++i) {
-      // A user's hash sees only keys that the user gave.
+      // Never call a user's hash on an item that was not read.
       tags[i] = Table::packed || is_present(own, i) ? shared_.tag_of(own.item[i].key.get()) : 0;
       slots[i] = shared_.first_probe(tags[i]);
       all_found &= slots[i] != shared_.invalid_slot();
@@ -152,11 +152,11 @@ class block_combiner {
   const Table& table_;
   const Op& op_;
   shared_table shared_;
-  u32 first_bypassed_ = 0;  // Among this thread's items.
+  u32 first_bypassed_ = 0;  // This thread's first item that got no entry in the block table.
 };
 
-/// `Parts` has a `count()` of them, `at(index)`, and `finish(index)` for each that has been
-/// inserted.
+/// `Parts` provides `count()`, `at(index)`, which returns a `batch_part`, and `finish(index)`,
+/// which is called for each part that was inserted.
 template <class Table, class Parts, class Op>
 __global__ void __launch_bounds__(combine_threads, 1)
     combine_parts_kernel(Table table, Parts parts, Op op, block_table_layout layout) {
@@ -185,6 +185,7 @@ void combine_parts(const call<device_space>& call, const Table& table, const Par
          parts, op, layout);
 }
 
+/// The `Parts` that cut a batch into equal slices, one for each block.
 template <class Batch>
 struct even_parts {
   batch_slice<Batch> batch;

@@ -1,5 +1,5 @@
-// A block's own hash table, in shared memory, which combines equal keys before they reach the real
-// one.
+// A per-block hash table in shared memory, which pre-aggregates equal keys before they reach the
+// global table.
 //
 // Slots hold a 32-bit fingerprint and the index of an entry. The thread that claims a slot writes
 // the entry. Others use it only after a barrier, so no thread spins.
@@ -47,7 +47,7 @@ class block_table {
   /// What `find_or_add` gives for a key whose entry it made.
   static constexpr u32 added = max_value<u32>;
 
-  /// The largest table in `budget` bytes that a block with `items` items has use for.
+  /// Sizes a table for up to `items` keys, within `budget` bytes of shared memory.
   static block_table_layout layout_for(std::size_t items, std::size_t budget) {
     constexpr std::size_t privatized_bytes = warp_size * sizeof(stored) + sizeof(lane_mask);
     constexpr std::size_t slot_bytes = sizeof(u32) + sizeof(u16);
@@ -127,6 +127,8 @@ class block_table {
     return search(tag, [&](u32) { return invalid_slot(); });
   }
 
+  /// Returns the tag's slot, or `added` if this thread created the entry. Returns `invalid_slot()`
+  /// for tag 0, or for a new tag once this thread has seen the table full.
   __device__ u32 find_or_add(u32 tag, const in_words<K>& key, const in_words<V>& value) {
     return search(tag, [&](u32 slot) {
       if (latest_entry_ >= layout_.entries) return invalid_slot();
@@ -178,7 +180,7 @@ class block_table {
     atomic_combine<sharing::block, device_space>(array<stored>(layout_.values)[target], value, op_);
   }
 
-  /// Inserts every entry into the real table, and returns whether any found no room. The whole
+  /// Inserts every entry into the global table, and returns whether any found no room. The whole
   /// block calls this, after a barrier.
   __device__ bool flush() const {
     const u32 count = min(*array<u32>(layout_.count), layout_.entries);
@@ -215,6 +217,7 @@ class block_table {
     return at_offset<T>(reinterpret_cast<std::byte*>(dynamic_shared), offset);
   }
 
+  /// Linear probing. At an empty slot, returns `at_free_slot(slot)` unless that is `keep_looking`.
   template <class AtFreeSlot>
   [[nodiscard]] __device__ u32 search(u32 tag, const AtFreeSlot& at_free_slot) const {
     if (tag == 0) return invalid_slot();
@@ -235,6 +238,7 @@ class block_table {
     return layout_.entries + entry * warp_size + lane;
   }
 
+  /// Reduces an entry's value with its per-lane copies.
   [[nodiscard]] __device__ V total_of(u32 entry) const {
     const stored* values = array<stored>(layout_.values);
     in_words<V> total{};

@@ -1,7 +1,9 @@
-// Bulk lookup: a thread for each key, or for a large batch in a large table, section by section.
+// Bulk lookup: direct, with a thread for each key, or partitioned for a large batch in a large
+// table.
 //
-// Random reads of DRAM bound the first way. The second sorts each tile of queries by table section,
-// answers one section at a time, while L2 holds it, and then puts each tile back in order.
+// Direct lookup is bound by random DRAM reads. Partitioned lookup cuts the table into sections that
+// fit in L2, sorts each tile of queries by section, answers one section at a time, and then
+// restores each tile's order.
 #pragma once
 
 #include <cubby/core/buffer.cuh>
@@ -65,13 +67,15 @@ void lookup_direct(const call<device_space>& call, const lookup_op<Table, Batch>
 
 #ifdef __CUDACC__
 
+/// The workspace of a partitioned lookup.
 template <class Word>
 struct sorted_queries {
+  /// Set if the sample has many repeated keys. The kernels then fall back to direct lookup.
   u32* skewed;
   Word* words;  // Each tile's keys by section, and later their values.
   u8* hits;     // Null unless the output needs them.
   u16* places;  // Where each query went in its tile.
-  u16* starts;  // For each section and one more: where it starts in each tile.
+  u16* starts;  // [section][tile]: offsets within the tile, with a last row of ends.
   u32 tiles;
   u32 sections;
   u32 section_scale;  // Maps a group to its section.
@@ -160,7 +164,7 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
     typename Table::position where{};
     if (i < end)
       where = direct.table.template find<writers::none>(copy_bits<typename Table::key_type>(key));
-    __syncwarp();  // Lanes that stored apart would write parts of sectors, which is far slower.
+    __syncwarp();  // Reconverge: divergent stores write partial sectors, which is far slower.
     if (i >= end) continue;
     if (work.hits != nullptr) work.hits[first + i] = where.found() ? 1 : 0;
     if (direct.out.values == nullptr) continue;
@@ -202,7 +206,7 @@ __global__ void __launch_bounds__(query_threads)
   }
 }
 
-/// Returns false, having done nothing, if there is no scratch for it.
+/// Returns false, having done nothing, if the workspace cannot be allocated.
 template <class Table, class Batch>
 bool try_lookup_by_section(const call<device_space>& call, const lookup_op<Table, Batch>& whole,
                            const resource_ptr<device_space>& resource, std::size_t chunk) {

@@ -21,10 +21,10 @@ class shared_region {
   static constexpr u32 max_buckets = 2 * region_groups;
 
  public:
-  /// The most cells whose home bucket may turn out to be full.
+  /// The capacity of the list of deferred cells: those whose home bucket was full.
   static constexpr u32 max_deferred = max_buckets * bucket_slots * 9 / 8;
 
-  /// A block for each region. A loop over several would not fit in the registers.
+  /// One block for each region. Looping over several would need too many registers.
   static launch_shape shape_for(const Table& table) {
     return {table.shape().regions(), region_threads, sizeof(storage)};
   }
@@ -36,7 +36,7 @@ class shared_region {
 
   [[nodiscard]] __device__ u32 slot_count() const { return region_.groups * Table::group_slots; }
 
-  /// The table with this copy in its region's place, for `probe_scope::region`.
+  /// A view that probes this copy instead of the table, for `probe_scope::region`.
   [[nodiscard]] __device__ Table table() const {
     return table_.over_region(shared().buckets[0].cell, shared().overflow_bits);
   }
@@ -104,8 +104,8 @@ class shared_region {
     __syncthreads();
   }
 
-  /// No probe has passed a bucket that had room, so all copies of an appended key are in that
-  /// bucket.
+  /// Combines equal keys within each bucket. That is enough: no probe has passed a bucket that had
+  /// room, so all copies of an appended key are in that bucket.
   template <class Op>
   __device__ void merge_duplicates(const Op& op) {
     for (u32 b = threadIdx.x; b < 2 * region_.groups; b += region_threads) {
@@ -142,8 +142,8 @@ class shared_region {
     __syncthreads();
   }
 
-  /// Writes the region back. Skips empty buckets if the table was empty, and they have only two
-  /// slots and so are common.
+  /// Writes the region back. If the table was empty, two-slot buckets that are still empty are
+  /// skipped; larger buckets are seldom empty.
   __device__ void store(bool table_was_empty = false) const {
     auto* to = reinterpret_cast<uint4*>(region_.cells);
     CUBBY_DETAIL_UNROLL
@@ -159,13 +159,15 @@ class shared_region {
       region_.overflow_bits[threadIdx.x] = shared().overflow_bits[threadIdx.x];
   }
 
-  /// The entries that this thread has added. It may be below zero; the block's sum is right.
+  /// This thread's insertions minus the duplicates that it merged, so possibly negative. The sum
+  /// over the block is the number of new entries.
   [[nodiscard]] __device__ int added() const { return changes_; }
 
  private:
   struct storage {
     bucket<cell> buckets[max_buckets];
     u32 overflow_bits[region_groups / 4];
+    /// Each bucket's append cursor, which runs past `bucket_slots` on overflow.
     u32 fill[max_buckets];
     u16 deferred[max_deferred];
     u32 deferred_count;

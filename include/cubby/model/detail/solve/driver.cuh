@@ -1,5 +1,5 @@
-// The host side of a solve: checks the arguments, allocates the results, and distributes the
-// members over CPU threads or a kernel.
+// The host side of an ensemble solve: checks the arguments, allocates the results, and distributes
+// the members (one initial value problem each) over CPU threads or a kernel.
 #pragma once
 
 #include <algorithm>
@@ -39,7 +39,7 @@ inline void check_model(const named_call& call, const model_dimensions& size, so
         " is the most for this method");
 }
 
-/// Returns each state's absolute tolerance.
+/// Validates the options, and returns each state's absolute tolerance.
 template <class T>
 std::vector<T> checked_options(const named_call& call, const solve_options& options, u32 states) {
   const auto check_positive = [&](const char* what, double value) {
@@ -115,6 +115,7 @@ void run_members(const call<device_space>& call, solve_job<T> job, const model_d
   launch_shape shape{
       min(ceil_div(members, solver_block_size), gpu.resident_threads() / solver_block_size),
       solver_block_size};
+  // A model too large for one thread gets a warp for each member, with arrays in shared memory.
   if (!thread_capacity::fits(size)) {
     const std::size_t bytes =
         shared_length(size, options.method == solve_method::rodas5p) * sizeof(T);
@@ -144,7 +145,7 @@ void run_members(const call<device_space>& call, solve_job<T> job, const model_d
 CUBBY_DETAIL_NEEDS_NVCC(run_members)
 #endif
 
-/// `run` is passed on to `run_members`.
+/// Solves the whole ensemble. `run` solves or launches one chunk of it for `run_members`.
 template <class T, class Space, class Inputs, class Times, class Run>
 solution<T, Space> solve_members(const call<Space>& call, const model_dimensions& size,
                                  std::size_t members, const Inputs& inputs,

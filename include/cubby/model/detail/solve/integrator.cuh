@@ -1,4 +1,6 @@
-// The adaptive time-stepping loop: integrates one member, and writes its results.
+// The adaptive time-stepping loop: integrates one member of an ensemble, and writes its results. A
+// stop is an event: a zero crossing that ends the member, or applies the model's reset if it has
+// one.
 #pragma once
 
 #include <cubby/core/detail/device/floats.cuh>
@@ -98,7 +100,7 @@ class integrator {
     bool consistent = true;
     if constexpr (Method::implicit) {
       if (system_.size().has_mass) consistent = make_consistent(system_, t_);
-      // The first stage corrects this guess, and the error estimate covers what is left.
+      // Guess du/dt = 0. The first stage corrects that, and the error estimate covers the rest.
       if constexpr (System::varying_mass) system_.each_state([&](u32 i) { system_.dudt[i] = 0; });
     }
     system_.copy_states(system_.argument, system_.u);
@@ -120,8 +122,8 @@ class integrator {
     return true;
   }
 
-  /// A step in which the state changes by about 1%. It is capped, since a state at rest may soon
-  /// move.
+  /// The initial step size, over which the state changes by about 1%. It is capped, since a state
+  /// at rest may soon move. `rhs_norm` is the squared norm of F.
   [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD double first_step(T rhs_norm) const {
     if (job().first_step > 0) return job().first_step;
     const T size = system_.squared_norm(system_.u, [&](u32 i) { return system_.u[i]; });
@@ -130,7 +132,8 @@ class integrator {
     return min(1e-3 * span, 0.01 * sqrt(size / rhs_norm));
   }
 
-  /// Moves to the end of the step, or to a stop inside it.
+  /// Advances to the end of the step, or to a stop inside it, and writes the outputs on the way.
+  /// Returns false if the member has ended.
   CUBBY_DETAIL_INLINE CUBBY_HD bool accept(const step_request& step) {
     if constexpr (Method::implicit && !System::varying_mass) {
       if (system_.size().has_mass && !has_constant_mass(system_, step.start, step.end)) {

@@ -38,6 +38,7 @@ struct rodas5p {
     return max(interpolate(system, lu, t, h, inverse_h), error);
   }
 
+  /// After an accepted step, advances v = du/dt, which only a time-dependent M needs.
   template <class System>
   static CUBBY_DETAIL_INLINE CUBBY_HD void accept(const System& system) {
     if (!mass_varies(system)) return;
@@ -48,6 +49,8 @@ struct rodas5p {
 
  private:
   static constexpr u32 last = max_stages - 1;
+  /// The tableau, named as in the formula above. `time_weights` is d, and `dense` has the
+  /// coefficients of the dense output.
   static constexpr double gamma = 0.21193756319429014;
   template <class T>
   static constexpr auto inverse_gamma = static_cast<T>(1 / gamma);
@@ -98,13 +101,14 @@ struct rodas5p {
     return System::varying_mass && system.size().has_mass;
   }
 
+  /// Component i of v + sum_j a_sj l_j, for s = `Stage`.
   template <u32 Stage, class System>
   static CUBBY_DETAIL_INLINE CUBBY_HD auto dudt_at(const System& system, u32 i) {
     return system.dudt[i] + weighted_sum<a, Stage>(system.dudt_stages + i, system.states());
   }
 
-  /// Subtracts factor (M(later) - M(t)) `argument` from `sum`, which is exactly unchanged if M is
-  /// constant.
+  /// sum -= factor * (M(later) - M(t)) * `argument`, which leaves `sum` exactly unchanged if M is
+  /// constant. Overwrites `next` and `result`.
   template <class System, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD void subtract_mass_change(const System& system, double t,
                                                                 double later, T factor, T* sum) {

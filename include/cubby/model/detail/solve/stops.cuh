@@ -26,14 +26,15 @@ class stop_finder {
     /// The first time at which the function has crossed, or else the end of the step.
     double time;
     std::int32_t stop;
+    /// False if a stop function gave NaN. `time` is then the last good sample's.
     bool finite;
   };
 
   CUBBY_HD explicit stop_finder(const System& system) : system_(system) {}
 
-  /// Starts from the state in `argument`. Rounding leaves the function that has just `fired` on
-  /// either side of zero, so it is ignored for 100 ulps of t. Like one that starts at 0, it gets
-  /// its sign from a later sample.
+  /// Evaluates the stop functions at the state in `argument`. Rounding leaves the function that has
+  /// just `fired` on either side of zero, so it is ignored for 100 ulps of t. Like one that starts
+  /// at 0, it gets its sign from a later sample.
   CUBBY_DETAIL_INLINE CUBBY_HD void restart(double t, double step, std::int32_t fired) {
     system_.template evaluate<model_function::stop>(t, system_.stops_before);
     fired_ = fired;
@@ -70,7 +71,7 @@ class stop_finder {
     team::each(0, count(), [&](u32 i) { to[i] = from[i]; });
   }
 
-  /// A zero never counts as the start of a crossing.
+  /// Masks the function that fired by zeroing its last value, since no crossing starts from zero.
   CUBBY_DETAIL_INLINE CUBBY_HD void ignore_fired() const {
     T* const values = system_.stops_before;
     team::each(0, count(),
@@ -102,7 +103,7 @@ class stop_finder {
   CUBBY_DETAIL_INLINE CUBBY_HD event find_root(const step_request& step, double low,
                                                double high) const {
     const double tolerance = 2 * epsilon<T> * (fabs(high) + (step.end - step.start));
-    T bias = 1;  // The weight of the values at `low`.
+    T bias = 1;  // The Illinois scale factor for the values at `low`.
     bool raised_low = false;
     double checked_width = high - low;
     CUBBY_DETAIL_NO_UNROLL

@@ -1,4 +1,4 @@
-// Puts the ids that a batch has just added in the order of their first rows.
+// Renumbers the ids that a batch has just added, in order of their keys' first appearance.
 #pragma once
 
 #include <cubby/core/detail/parallel/selection.cuh>
@@ -46,6 +46,8 @@ struct first_row_of {
   CUBBY_HD u64 operator()(std::size_t added) const { return first_rows[added].value(); }
 };
 
+/// A new key's final id is `first` plus the rank of its first row among `firsts`, the first rows of
+/// all new keys. Stores that id in the table and in `final_ids`.
 template <class Table, class Batch, class Id>
 struct reassign_id {
   Table ids;

@@ -1,4 +1,4 @@
-// Owns an id table, and gives ids to batches of keys.
+// Owns a hash table from keys to dense ids, and dictionary-encodes batches of keys with it.
 //
 // A chunk of the batch is first looked up, which is fast because nothing writes. Only the rows that
 // missed are then inserted.
@@ -45,7 +45,7 @@ class id_table_owner {
   using owner_type = hashing::table_owner<K, Id, Space, hash<K>, equal_to<K>>;
   using view_type = id_table_ref<K, Id, Space>;
 
-  /// Queues the work.
+  /// Does not synchronise. The capacity grows by a factor of at least `growth`, up to `max_keys`.
   id_table_owner(const call<Space>& call, std::size_t expected, const resource_ptr<Space>& resource,
                  std::size_t growth = 2)
       : owner_(call, checked_capacity(call, expected), 0.5, {}, {}, resource),
@@ -62,7 +62,7 @@ class id_table_owner {
             const_cast<id_counters*>(counters_.data())};
   }
 
-  /// Waits.
+  /// Copies the counters to the host, and synchronises.
   [[nodiscard]] id_counters counters(const call<Space>& call) const {
     return call.read(counters_.data());
   }
@@ -106,8 +106,8 @@ class id_table_owner {
       const batch_chunk<Batch> rest{{batch, rows.first, batch.size() - rows.first}};
       hashing::cardinality_sketch::bounds added{0, rows.size()};
       if (!reserved_for_rest && size + added.upper > owner_.capacity()) added = count_keys(rows);
-      // New keys keep arriving, so one estimate for all the rest is cheaper than growing each
-      // chunk.
+      // A chunk after the first needs growth. One cardinality estimate for the rest of the batch is
+      // cheaper than a rehash for each chunk.
       if (size + added.lower > owner_.capacity() && rows.first != 0 && rest.size() > rows.size()) {
         grow(call, size, min(size + count_keys(rest).upper, max_keys));
         reserved_for_rest = true;
@@ -169,8 +169,9 @@ class id_table_owner {
     reserve(call, size, max(needed, min(growth_ * owner_.capacity(), max_keys)));
   }
 
-  /// `insert` returns how many keys it may have added. The more keys there are already, and the
-  /// fewer the last chunk added, the fewer rows are likely to miss.
+  /// Looks up each chunk, and calls `insert(rows)` for its misses, which returns an upper bound on
+  /// the keys added. Chunks are longer when misses are likely to be few: when the table has many
+  /// keys already, or the last chunk added few.
   template <class Batch, class Insert>
   void for_each_chunk(const call<Space>& call, const Batch& batch, Id* ids, std::size_t size,
                       const Insert& insert) {

@@ -15,7 +15,8 @@ struct row_range {
   Row count;
 };
 
-/// Turns the table's values into rows. With no lists, each value is a row itself.
+/// Maps the table's values to build rows. A value indexes the CSR row lists, or is itself the row
+/// if the keys are unique.
 template <class Row>
 struct build_rows : row_lists_view<Row> {
   [[nodiscard]] CUBBY_HD bool are_unique() const { return this->starts == nullptr; }
@@ -31,6 +32,7 @@ struct build_rows : row_lists_view<Row> {
   }
 };
 
+/// A batch whose values are the row numbers.
 template <class Batch, class Row>
 struct keys_with_rows : Batch {
   [[nodiscard]] static CUBBY_HD Row value(std::size_t i) { return static_cast<Row>(i); }
@@ -63,7 +65,7 @@ class join_build {
   using owner_type = hashing::table_owner<K, Row, Space, hash<K>, equal_to<K>>;
 
  public:
-  /// Waits.
+  /// Builds the table, and synchronises.
   template <class Batch>
   join_build(const call<Space>& call, const Batch& batch, const resource_ptr<Space>& resource)
       : owner_(build(call, batch, resource)), size_(batch.size()) {
@@ -87,6 +89,9 @@ class join_build {
   }
 
  private:
+  /// Packed keys that may be unique are inserted with their rows, and that table is kept if they
+  /// are. Otherwise the rows are grouped: by sorting packed keys that have no nulls, or by dense
+  /// ids.
   template <class Batch>
   owner_type build(const call<Space>& call, const Batch& batch,
                    const resource_ptr<Space>& resource) {
@@ -115,7 +120,7 @@ class join_build {
 
   static constexpr std::size_t repeated = max_value<std::size_t>;
 
-  /// The number of rows with a key, or `repeated` if their keys are surely not unique.
+  /// The number of non-null rows, or `repeated` if a HyperLogLog estimate shows duplicate keys.
   template <class Batch>
   static std::size_t unique_rows(const call<Space>& call, const Batch& batch,
                                  const resource_ptr<Space>& resource) {

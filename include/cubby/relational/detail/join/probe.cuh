@@ -25,6 +25,7 @@ struct join_output {
   }
 };
 
+/// Whether probe row i is in the result, for joins in which it gives at most one row.
 template <class Row>
 struct emits_row {
   const Row* found;
@@ -47,7 +48,8 @@ struct write_selected {
   }
 };
 
-/// Also replaces each value that was found by the position of its first row.
+/// Counts probe row i's output pairs, and replaces `found[i]` by the position of its first match in
+/// `build_rows`.
 template <class Row>
 struct count_pairs {
   build_rows<Row> rows;
@@ -67,6 +69,7 @@ CUBBY_HD Row probe_row_of(const prefix_sums<>& pairs, u64 pair, Row first, Row l
   return partition_point(first, last, [&](Row row) { return pairs.before(row + 1) <= pair; });
 }
 
+/// Finds the probe row of each output tile's first pair, which bounds `write_pair`'s binary search.
 template <class Row>
 struct find_tile_row {
   prefix_sums<> pairs;
@@ -120,7 +123,7 @@ class join_probe {
     return selected_ ? selected_->view().total() : &pairs().slot(found_.size(), 0);
   }
 
-  /// Queues the writing of as much of the result as there is room for.
+  /// Queues the writes, truncating the result at `out.capacity`.
   void write(const join_output<Row>& out) {
     if (selected_)
       return for_each_index(call_, found_.size(),
@@ -138,7 +141,8 @@ class join_probe {
   resource_ptr<Space> resource_;
   build_rows<Row> rows_;
   buffer<Row, Space> found_;
-  /// For when a probe row gives one row at most.
+  /// A stream compaction if each probe row gives at most one row. Otherwise `sums_` holds the
+  /// prefix sums of the pair counts.
   std::optional<selection<Space>> selected_;
   buffer<u64, Space> sums_;
 };

@@ -1,4 +1,4 @@
-// Checks one of a user's columns, and gives kernels a way to read it.
+// Validates a user's columns, and makes the readers through which kernels access them.
 #pragma once
 
 #include <cubby/core/buffer.cuh>
@@ -9,7 +9,8 @@
 
 namespace cubby::detail::relational {
 
-/// A reader gives row i's value. Its `has(i)` is false for a null, which needs `may_skip`.
+/// A reader's `[i]` is row i's value, and `has(i)` is false for a null. `may_skip` says whether
+/// `has` can ever be false.
 template <class T, class Iterator>
 struct value_reader {
   using value_type = T;
@@ -44,6 +45,8 @@ struct string_reader {
   }
 };
 
+/// Adds a validity bitmap, least significant bit first. A null `mask` means that all rows are
+/// valid.
 template <class Reader>
 struct masked_reader : Reader {
   static constexpr bool may_skip = true;
@@ -67,7 +70,8 @@ struct find_bad_string {
   }
 };
 
-/// Throws if an `_async` call has left a bad string's row in `*record`, of which `seen` is a copy.
+/// Throws the deferred error, if an `_async` call has recorded a row with bad string offsets in
+/// `*record`. `seen` is a host copy of `*record`.
 template <class Space>
 void throw_if_bad_string(const call<Space>& call, atomic_minimum seen, atomic_minimum* record) {
   if (!seen.has_value()) return;

@@ -14,6 +14,8 @@
 
 namespace cubby::detail::columnar {
 
+/// The first pass: records each candidate's source row, and sums the sizes in each share, which is
+/// the contiguous range of candidates of one task or block.
 template <class Layout, class Selector>
 void select_rows(const call<host_space>&, const gather_plan<Layout>& plan,
                  const Selector& selector) {
@@ -34,6 +36,7 @@ struct copy_elements_serially {
   }
 };
 
+/// The second pass: scans the sizes into target offsets, and copies the rows.
 template <class Layout>
 void copy_rows(const call<host_space>&, const gather_copy<Layout>& copy) {
   using sizes = typename gather_copy<Layout>::sizes;

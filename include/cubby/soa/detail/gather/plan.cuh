@@ -15,7 +15,7 @@ inline constexpr u64 no_row = max_value<u64>;
 /// The selector for when a sort has already written `gather_plan::rows`.
 struct preselected {};
 
-/// A number of rows, and then of each jagged column's elements.
+/// `of[0]` counts rows, and `of[k]` the elements of the k-th jagged column.
 template <std::size_t Count>
 struct row_sizes {
   u64 of[Count];
@@ -71,8 +71,10 @@ struct gather_copy : gather_plan<Layout> {
   using typename gather_plan<Layout>::sizes;
 
   soa_storage<Layout> target;
+  /// Whether a candidate that maps to `no_row` counts as a dropped row of the target.
   bool unselected_are_dropped;
-  /// The target is a plain call's new result, so the source keeps its unreported dropped rows.
+  /// The target is the new result of a synchronous call, so the source keeps its count of
+  /// unreported dropped rows.
   bool is_new;
 
   [[nodiscard]] CUBBY_HD bool fits(const sizes& taken) const {
@@ -118,6 +120,8 @@ struct gather_copy : gather_plan<Layout> {
     });
   }
 
+  /// Sets the target's sizes to `kept`, counts the rest of the `requested` rows as dropped, and
+  /// copies the scalar fields. One thread calls it.
   CUBBY_HD void write_counters(const sizes& kept, u64 requested) const {
     const u64* next = kept.of;
     row_counters source = *this->source.counters;

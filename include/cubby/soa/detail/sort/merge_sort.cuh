@@ -30,7 +30,7 @@ struct sorted_runs {
 
 static_assert(2 * target_runs <= max_runs);
 
-/// A power of two.
+/// The length of the sorted runs for `count` rows: a power of two, for about `target_runs` runs.
 __device__ inline u32 run_length(u32 count) {
   const auto requested = static_cast<int>(count / target_runs);
   return clamp(1U << (31 - __clz(requested | 1)), min_run_length, max_run_length);
@@ -44,6 +44,7 @@ struct run_search {
   __device__ run_search(u32 run, u32 length, Word key, bool is_earlier)
       : probe(run + max(length / 2, 1) - 1), bound(is_earlier ? key : key - 1) {}
 
+  /// The count, after `search_runs`. Key 0 is special because `key - 1` wrapped around.
   [[nodiscard]] __device__ u32 found(u32 run, Word key, bool is_earlier) const {
     return is_earlier || key != 0 ? probe - run : 0;
   }
@@ -127,7 +128,8 @@ __global__ void __launch_bounds__(merge_sort_block, 1)
   }
 }
 
-/// Also does the gather's first pass, which saves a launch. Each share is `default_block` rows.
+/// Writes each row to its final rank in `plan.rows`. Also sums the jagged sizes for each share of
+/// `default_block` rows, which saves launching the gather's first pass.
 template <class Word, class Layout>
 __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 1024))
     rank_in_runs_kernel(sorted_runs<Word> runs, gather_plan<Layout> plan) {

@@ -16,10 +16,12 @@ namespace cubby::detail::columnar {
 
 inline constexpr u32 radix_digits = 256;
 inline constexpr u32 radix_tile = radix_block * radix_items;
-/// One block scans a digit's counts, with this many shares for each thread.
+/// A share is the contiguous range of rows that one block sorts. One block scans a digit's counts,
+/// with this many shares for each thread.
 inline constexpr u32 scan_items = 4;
 inline constexpr u32 max_radix_shares = scan_items * default_block;
 
+/// The arguments of the pass over one byte, which is also CUB's digit extractor.
 template <class Word, class Row>
 struct radix_pass {
   static constexpr std::size_t table_words = 1 + radix_digits * (1 + max_radix_shares);
@@ -35,7 +37,7 @@ struct radix_pass {
   Row* rows;  // Null stands for 0, 1, 2, ...
   Word* sorted_keys;
   Row* sorted_rows;
-  u64* order;  // The last pass writes this instead of the sorted keys and rows.
+  u64* order;  // The final permutation, which the last pass writes instead. Else null.
 
   [[nodiscard]] CUBBY_HD even_share split() const { return {*table, share_count, radix_tile}; }
   [[nodiscard]] CUBBY_HD u64& total(u32 digit) const { return table[1 + digit]; }

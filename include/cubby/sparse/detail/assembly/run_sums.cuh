@@ -1,8 +1,9 @@
 // The kernel of `assembly_plan`: a segmented sum whose order depends only on the triplets'
 // positions.
 //
-// The sorted triplets are cut into tiles, and a tile sums the runs that start in it. Only a long
-// run is split between tiles, and a fix-up pass adds its parts.
+// A slot is a position in the sorted triplets, and a run is the triplets of one matrix entry. The
+// slots are cut into tiles, and a tile sums the runs that start in it. Only a long run is split
+// between tiles, and a fix-up pass adds its parts.
 #pragma once
 
 #include <cubby/sparse/detail/assembly/run_layout.cuh>
@@ -19,11 +20,13 @@ struct run_sums {
   T* out;
   partial_sums<number>* partials;
 
+  /// The value of the triplet at `slot`, gathered through the sort's permutation.
   [[nodiscard]] CUBBY_HD number term(i64 slot) const {
     return to_compute(
         in[layout.low[slot] | (layout.high == nullptr ? 0 : u64{layout.high[slot]} << 32)]);
   }
 
+  /// For `fixup_segments`: the later tiles that hold parts of a long run starting in this one.
   [[nodiscard]] CUBBY_HD tile_range fixup_tiles(i64 tile) const {
     const first_run next = layout.first_runs[tile + 1];
     if (!next.follows_long_run || next.entry == layout.first_runs[tile].entry) return {};
@@ -35,7 +38,8 @@ struct run_sums {
   }
 };
 
-/// A tile's runs, and after them its part of a long run that started earlier.
+/// The segments that a tile sums: the runs that start in it, and then, as segment `runs_`, its part
+/// of a long run that started in an earlier tile.
 template <class T>
 class tile_runs {
  public:

@@ -15,7 +15,8 @@ namespace cubby::detail::sparse {
 /// Marks a boundary at which the input was bad. The tile that begins or ends there reports it.
 inline constexpr i64 invalid_row = -1;
 
-/// Only the grid's last thread touches `status`, so `begin` may reset it.
+/// Finds each tile's start on the merge path, and clears its look-back state. Only the grid's last
+/// thread touches `status`, so `begin` may reset it.
 template <class Pair, class Begin>
 __global__ void __launch_bounds__(partition_threads)
     partition_tiles_kernel(Pair pair, merge_tiles tiles, u32* split_matches, merge_status* status,
@@ -41,8 +42,9 @@ __global__ void __launch_bounds__(partition_threads)
   if (split_matches != nullptr && threadIdx.x == 0) split_matches[blockIdx.x] = count;
 }
 
-/// A tile in shared memory: A's columns, B's columns, then both row starts packed into one word.
-/// B's entries are numbered on from A's, so positions begin at `a_count`.
+/// A tile in shared memory: A's columns, B's columns, and then a word for each row, with its start
+/// in A in the low 16 bits and in B in the high 16. B's entries are numbered after A's, so
+/// merge-path positions begin at `a_count`.
 template <class Column>
 struct staged_pair {
   using index = int;
@@ -58,6 +60,7 @@ struct staged_pair {
   [[nodiscard]] __device__ int length() const { return entry_count + row_count; }
   [[nodiscard]] __device__ Column a_column(int i) const { return words[i]; }
   [[nodiscard]] __device__ Column b_column(int i) const { return words[i]; }
+  /// Whether neither offset decreases across `row`: tests the sign bits of both 16-bit differences.
   [[nodiscard]] __device__ bool ascends_at(int row) const {
     return (((words + entry_count)[row + 1] - (words + entry_count)[row]) & 0x80008000) == 0;
   }
@@ -133,7 +136,7 @@ class tile_merger {
   }
 
  private:
-  /// The values' loads are in flight while the look-back waits.
+  /// Computes and writes the tile's entries. The values are loaded first, to overlap the look-back.
   template <u32 Items>
   __device__ void write(const Values& all_values, const merge_output<T, Index, Offset>& out,
                         u32 count, merge_status* status) {
@@ -171,7 +174,8 @@ class tile_merger {
     prefetch_block<merge_threads>(values, count * sizeof(V));
   }
 
-  /// Issues every load before the first store, so that they overlap.
+  /// Loads the tile's pattern into shared memory. The columns' loads are all issued before their
+  /// first store, so that they overlap.
   __device__ void stage() {
     const Index* a = opaque(pair_.a.columns + first_.a + threadIdx.x);
     const Index* b = opaque(pair_.b.columns + first_.b + threadIdx.x - tile_.a_count);
@@ -250,7 +254,7 @@ class tile_merger {
     u32 next = 0;
     block_scan(shared_.scan).ExclusiveSum(count, next, tile_count_);
     publish_and_check_offsets();
-    // With rows out of order, a walk need not end where the next thread's search began.
+    // With unsorted input, this thread's serial merge may not end where the next thread's began.
     canonical_ &=
         cursor.canonical() && shared_.thread_starts[threadIdx.x + 1] ==
                                   static_cast<u32>(cursor.coord().a | cursor.coord().b << 16);
@@ -336,6 +340,8 @@ class tile_merger {
   merge_coord<i64> first_;
   staged_pair<Column> tile_;
   u32 tile_count_ = 0;
+  /// False once this thread has seen an unsorted, duplicate or out-of-range column, or a bad
+  /// offset.
   bool canonical_;
 };
 

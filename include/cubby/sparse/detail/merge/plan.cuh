@@ -12,8 +12,8 @@
 
 namespace cubby::detail::sparse {
 
-/// The bits of 32 entries of the sum, and each operand's entries before them. A popcount gives an
-/// entry's index in an operand.
+/// For 32 entries of the sum: a presence mask for each operand, and the number of its entries
+/// before them. That number plus a popcount is an entry's index in the operand.
 template <class Offset>
 struct alignas(sizeof(Offset) == 4 ? 16 : 8) plan_word {
   u32 in_a;
@@ -65,6 +65,7 @@ buffer<plan_word<Offset>, Space> pack_plan(const call<Space>& call, const buffer
   return words;
 }
 
+/// Computes alpha A + beta B for a batch of `members` value arrays that share one pattern.
 template <class T, class Offset>
 struct planned_sum {
   const plan_word<Offset>* words;
@@ -134,7 +135,7 @@ __global__ void __launch_bounds__(default_block) plan_kernel(planned_sum<T, Offs
   compute_type<T> results[plan_items];
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < plan_items; ++i) {
-    // Clamping, where skipping would branch, lets all the loads overlap.
+    // Clamp instead of branching, so that all the loads overlap.
     const std::size_t entry = first_entry + min(i * default_block + threadIdx.x, count - 1);
     if constexpr (Batched) {
       const u32 member = sum.nnz < tile ? static_cast<u32>(entry) / static_cast<u32>(sum.nnz)

@@ -36,6 +36,7 @@ struct row_sums {
   static constexpr bool splits = Splits;
   static constexpr u32 threads = spmv_threads<Splits>;
   static constexpr u32 items = spmv_items<Splits, sizeof(number)>;
+  /// The entries that a block stages in shared memory at a time.
   static constexpr i64 chunk = i64{threads} * items;
   /// The distance between tiles. It leaves room in a chunk for a tile's start to move back.
   static constexpr i64 stride = chunk - max_serial_segment;
@@ -43,7 +44,7 @@ struct row_sums {
   Pattern matrix;
   Terms terms;
   error_flag error;
-  /// Null unless it `Splits` rows.
+  /// One for each tile. Null unless `Splits`.
   row_partials<number>* partials;
   /// The tiles' starts, or null if each block searches for its own.
   path_coord* tile_starts;
@@ -80,6 +81,7 @@ struct row_sums {
     partials[index].ended_row = continued;
   }
 
+  /// For `fixup_segments`: the earlier tiles that hold parts of the split row ending in this one.
   [[nodiscard]] CUBBY_HD tile_range fixup_tiles(i64 index) const {
     const i64 row = partials[index].ended_row;
     if (row < 0 || row >= matrix.rows) return {};
@@ -100,7 +102,7 @@ void sum_row_tiles(const call<host_space>&, const Work& work, std::size_t tiles)
     const i64 continued = work.continued_row(first, last);
     bool is_valid = true;
     for (i64 row = first.row; row < last.row; ++row) is_valid &= work.matrix.has_valid_offsets(row);
-    // Bad offsets could give every tile most of the entries.
+    // Skip the entries if the offsets are bad, or every tile might traverse most of the matrix.
     i64 entry = is_valid ? first.entry : last.entry;
     const auto sum_of = [&](i64 row) {
       typename Work::number sum{};
@@ -184,7 +186,7 @@ __device__ void sum_chunk(const Work& work, const tile_bounds& tile, i64 first,
     typename decltype(work.matrix)::column_type columns[Work::items];
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < Work::items; ++i) columns[i] = work.column(entry(i), is_valid);
-    // Without this, the compiler saves registers by waiting for one column after another.
+    // Without this, the compiler serialises the column loads to save registers.
     if (!Work::splits && sizeof(number) > 4) __syncwarp();
     staged_type items[Work::items];
     CUBBY_DETAIL_UNROLL

@@ -1,8 +1,8 @@
 // The multiway merge on the device, in one pass.
 //
-// A block concatenates its terms' entries into the slots of a tile, and gives each the key (row,
-// column, slot). Rounds of pairwise merges, as in a merge sort, then bring the entries at one
-// position together, in the order of the terms.
+// A term is one scaled matrix of the sum. A block concatenates its terms' entries into the slots of
+// a tile, and gives each the key (row, column, slot). Rounds of pairwise merges, as in a merge
+// sort, then bring the entries with equal (row, column) together, in the order of the terms.
 #pragma once
 
 #include <cubby/core/detail/device/block_scan.cuh>
@@ -33,11 +33,13 @@ class term_merger {
   };
 
   struct storage {
+    /// From the top: 12 bits of row within the tile, the column, and 12 bits of slot.
     u64 keys[term_tile + 1];
     /// Each slot's term in the high bits, and its row in the low ones.
     u16 labels[term_tile];
     /// Where each entry of the result begins among the sorted keys.
     u16 heads[term_tile + 1];
+    /// Each term's first slot.
     int starts[max_terms + 1];
     staged_term terms[max_terms];
     u32 warp_labels[term_threads / warp_size];
@@ -198,7 +200,7 @@ class term_merger {
     __syncthreads();
   }
 
-  /// Merges each `width` terms, which are already merged, with the next `width`.
+  /// One merge-sort round: merges adjacent pairs of sorted runs, each of `width` terms.
   __device__ void merge_round(u32 width) {
     const u64* keys = shared_.keys;
     const int first = min(static_cast<int>(threadIdx.x * term_items), entries_);
@@ -244,6 +246,7 @@ class term_merger {
     __syncthreads();
   }
 
+  /// Fills `heads` with the first key of each distinct (row, column), and returns their number.
   __device__ u32 find_heads() {
     const u32 first = threadIdx.x * term_items;
     u64 previous = first == 0 ? max_value<u64> : shared_.keys[first - 1] >> slot_bits;
