@@ -31,7 +31,7 @@ results join_case(std::size_t rows, std::size_t rows_per_key, key_order order) {
   times["probe"] =
       event_ms([&] { pairs = table.inner_join(probe, stream()); }, [&] { pairs = {}; }, 3);
 #ifdef BENCH_HAS_CUCO
-  // A multiset takes quadratic time for a popular key.
+  // A multiset takes quadratic time for a hot key.
   if (order == key_order::random && rows_per_key <= 8)
     times["peer"] = cuco_join_ms(build, probe, rows);
 #endif

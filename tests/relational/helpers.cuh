@@ -73,7 +73,7 @@ auto mapped(const std::vector<u32>& numbers, const Function& function) {
 // Each kind of key makes its columns from numbers, so that equal numbers give equal keys and others
 // differ.
 
-/// Small numbers become the keys that spell slot states.
+/// Small numbers become keys whose bits equal the table's sentinels.
 template <class T, class Space>
 struct integer_keys {
   using type = T;
@@ -155,7 +155,7 @@ void for_each_random_table(const Check& check) {
   }
 }
 
-/// A key whose hash is of little use.
+/// A key with a poor hash.
 struct clashing_key {
   u32 number;
   float unused;

@@ -29,14 +29,14 @@ auto copy_soas(Copier& copier, const soa_storage<Layouts>&... sources) {
   using To = typename Copier::to_space;
   std::tuple<soa<Layouts, To>...> results{allocate_copy(sources, copier)...};
   const auto fill = [&](soa<Layouts, To>&... each) {
-    const auto ranges = concatenate(
+    const auto batch = concatenate(
         batch_of(sources, storage_of(copier.call(), "a copy", each), /*is_new=*/true)...);
     if constexpr (is_device<From>) {
       if ((copier.reaches(access::memory(each)) && ...)) {
-        return batched_copy(copier.call(), ranges, !is_device<To>);
+        return batched_copy(copier.call(), batch, !is_device<To>);
       }
     }
-    copy_with_host_counts<From>(copier.call(), ranges);
+    copy_with_host_counts<From>(copier.call(), batch);
   };
   std::apply(fill, results);
   if (copier.waits()) {
@@ -75,12 +75,12 @@ auto checked_batch(const call<Space>& call, const Source& source,
   return batch_of(from, to, /*is_new=*/false);
 }
 
-template <class Space, class Segments>
-void copy_to_host(const call<Space>& call, const Segments& ranges) {
+template <class Space, class Batch>
+void copy_to_host(const call<Space>& call, const Batch& batch) {
   if constexpr (is_device<Space>) {
-    batched_copy(call, ranges, true);
+    batched_copy(call, batch, true);
   } else {
-    copy_with_host_counts<Space>(call, ranges);
+    copy_with_host_counts<Space>(call, batch);
   }
 }
 
