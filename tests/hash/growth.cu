@@ -81,3 +81,12 @@ TEST_IN_BOTH_SPACES("first_wins keeps the first of equal keys, and any entry tha
                    on.stream) == 2);
   CHECK(test::entries_of(on, map) == std::map<int, int>{{5, 5}, {7, 1}, {8, 4}});
 }
+
+TEST_CASE("an interrupt cannot end a map's call halfway") {
+  const auto keys = test::sequence<int>(100'000);
+  const cubby::interrupt_scope interrupted([] { throw std::runtime_error("interrupted"); });
+  cubby::host_hash_map<int, int> map(0);
+  CHECK(map.insert(keys, keys) == keys.size());
+  CHECK(map.erase(keys) == keys.size());
+  CHECK_THROWS_AS(cubby::for_each_index<host_space>(1, [](std::size_t) {}), std::runtime_error);
+}

@@ -615,3 +615,20 @@ for keys in [1, 2], np.ma.array([1, 2], mask=[0, 1]), np.array([1, 2], "datetime
 cubby.HashMap("datetime64[D]").insert([datetime.date(2024, 1, 1)], 1)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("hold", [pd.Series, pa.array])
+def test_extremes_of_categories_follow_their_order_or_are_refused(device, hold):
+    def greatest(categories):
+        column = hold(pd.Categorical([1, 2, 3], categories, ordered=True))
+        return cubby.group_by([0, 0, 0], {"max": (column, "max")}, device=device).results["max"]
+
+    assert greatest([1, 2, 3]).tolist() == [3]
+    with pytest.raises(TypeError, match="its own order"):
+        greatest([3, 2, 1])
+
+
+def test_a_gap_among_dates_is_a_null_as_a_category_too(device):
+    days = pd.Series([pd.Timestamp("2020-01-01").date(), None, None])
+    for column in days, days.astype("category"):
+        assert pairs(column, column, device) == [(0, 0)]

@@ -25,7 +25,8 @@ void for_each_index(std::size_t count, const Function& function,
 }
 
 /// While it lives, this thread's loops on the CPU call a function between their tasks, which may
-/// throw to end the call. A container then keeps the part of a batch that it had taken.
+/// throw to end the call. Its outputs are then partly written. The calls of a map, a set or a
+/// `key_index`, and a store's writes, run to their end.
 class interrupt_scope {
  public:
   /// A null `check` suspends an outer scope's.

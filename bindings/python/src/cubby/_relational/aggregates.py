@@ -70,6 +70,10 @@ def as_values(column: Column, aggregates: Iterable[str]) -> Column:
     for how in aggregates:
         if is_bytes(column.dtype) or (is_time(column.dtype) and how not in _OF_TIMES):
             raise TypeError(f"{column.what} must be real numbers for {how!r}, not {column.dtype}")
+        if column.has_own_order and how in ("min", "max"):
+            raise TypeError(
+                f"{column.what} has its own order of categories, which {how!r} would ignore"
+            )
     if column.codes is None:
         return column
     valid = None if column.valid is None else column.valid[column.codes]

@@ -45,6 +45,8 @@ class Column:
     gives_arrow: bool = False
     # Each row's category. All are used, and they are in the order of their first rows.
     codes: NDArray[np.int32] | None = None
+    # Whether its categories are declared to have another order than their values'.
+    has_own_order: bool = False
 
     @property
     def row_shape(self) -> tuple[int, ...]:

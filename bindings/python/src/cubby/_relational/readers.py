@@ -124,11 +124,14 @@ def _from_categorical(array: Any, what: str, nan_is_null: bool) -> Column:
         )
         if valid.all():
             return column
-        if nan_is_null or column.arrow is not None or column.data.dtype.kind not in "fMm":
+        # Among objects, such as dates, pandas' mark for a gap is not NaT.
+        kinds = "f" if categories.dtype == object else "fMm"
+        if nan_is_null or column.arrow is not None or column.data.dtype.kind not in kinds:
             return replace(column, valid=valid)
         return replace(column, data=with_nans(column.data, valid))
 
-    return _with_codes(array.codes, len(categories), read)
+    has_own_order = bool(array.ordered) and not categories.is_monotonic_increasing
+    return replace(_with_codes(array.codes, len(categories), read), has_own_order=has_own_order)
 
 
 def _with_codes(
@@ -159,8 +162,10 @@ def _from_arrow(given: Any, what: str) -> Column:
     if not pa.types.is_dictionary(source.type):
         return from_arrow_array(arrow.concatenate(chunks, source.type), what)
     dictionary, codes = arrow.dictionary_and_codes(chunks, source.type)
-    return _with_codes(
+    column = _with_codes(
         codes,
         len(dictionary),
         lambda used: from_arrow_array(dictionary.take(pa.array(used, mask=used < 0)), what),
     )
+    has_own_order = source.type.ordered and not dictionary.equals(dictionary.sort())
+    return replace(column, has_own_order=has_own_order)

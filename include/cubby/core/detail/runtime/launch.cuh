@@ -8,6 +8,17 @@
 
 namespace cubby::detail {
 
+/// A call that may change a container, which an interrupt between two passes would leave broken.
+template <class Space>
+class uninterruptible_call : public call<Space> {
+ public:
+  using call<Space>::call;
+  ~uninterruptible_call() { interrupt_check = suspended_; }
+
+ private:
+  void (*suspended_)() = std::exchange(interrupt_check, nullptr);
+};
+
 /// Runs `function(i)` for each i in [0, count).
 template <class Function>
 void for_each_index(const call<host_space>&, std::size_t count, const Function& function) {

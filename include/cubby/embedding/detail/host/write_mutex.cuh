@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/core/detail/runtime/stream_call.cuh>
 
 namespace cubby::detail::embedding {
@@ -28,9 +29,11 @@ class write_mutex {
   void lock() {
     mutex_.lock();
     owner_ = std::this_thread::get_id();
+    suspended_ = std::exchange(interrupt_check, nullptr);
   }
 
   void unlock() {
+    interrupt_check = suspended_;
     owner_ = std::thread::id();
     mutex_.unlock();
   }
@@ -42,6 +45,8 @@ class write_mutex {
 
   std::mutex mutex_;
   std::atomic<std::thread::id> owner_{std::thread::id()};
+  /// The holder's `interrupt_scope`, which must not end a write halfway.
+  void (*suspended_)() = nullptr;
 };
 
 }  // namespace cubby::detail::embedding

@@ -37,7 +37,7 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
 
   explicit container_impl(owner&& copy) : owner(std::move(copy)) {}
 
-  [[nodiscard]] call<Space> begin(const call_site& site) const {
+  [[nodiscard]] uninterruptible_call<Space> begin(const call_site& site) const {
     if (this->bytes().empty())
       throw invalid_argument(message(site.name, ": the table was moved from"));
     return {site.name, this->bytes().device(), site.stream, site.rule()};

@@ -15,9 +15,7 @@ struct find_wrapped_sum {
   u64* count;
 
   CUBBY_HD void operator()(std::size_t group) const {
-    // A sum that has wrapped is off by a multiple of 2^64.
-    const double error = approximate[group] - static_cast<double>(exact[group]);
-    if (error > 0x1p63 || error < -0x1p63) increment(*count);
+    if (has_wrapped(exact[group], approximate[group])) increment(*count);
   }
 };
 

@@ -22,8 +22,8 @@ void look_up_ids(const call<Space>& call, const Owner& owner, const Batch& batch
 }
 
 /// Starts a call on the container that has this hash table. `noun` names it in an error.
-template <class Space, class Owner>
-call<Space> begin_call(const call_site& site, const Owner& owner, const char* noun) {
+template <class Call, class Owner>
+Call begin_call(const call_site& site, const Owner& owner, const char* noun) {
   if (owner.bytes().empty())
     throw invalid_argument(message(site.name, ": the ", noun, " was moved from"));
   return {site.name, owner.bytes().device(), site.stream, site.rule()};

@@ -16,8 +16,8 @@ struct index_state {
     call.wait();
   }
 
-  [[nodiscard]] call<Space> begin(const call_site& site) const {
-    return begin_call<Space>(site, table.owner(), "index");
+  [[nodiscard]] uninterruptible_call<Space> begin(const call_site& site) const {
+    return begin_call<uninterruptible_call<Space>>(site, table.owner(), "index");
   }
 
   [[nodiscard]] id_counters* counters() const { return table.view().counters; }

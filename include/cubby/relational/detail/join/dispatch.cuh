@@ -24,7 +24,7 @@ template <class K, class Row, class Space>
 class join_call {
  public:
   join_call(const join_build<K, Row, Space>& build, const call_site& site, join_kind kind)
-      : call_(begin_call<Space>(site, build.owner(), "table")),
+      : call_(begin_call<detail::call<Space>>(site, build.owner(), "table")),
         build_(build),
         is_async_(site.is_async),
         kind_(kind) {}
