@@ -202,7 +202,7 @@ class key_index {
     const std::size_t rows = detail::max(now.rejected, now.overflow.unreported);
     if (rows == 0) return 0;
     call.fill_bytes(&memory_.counters()->rejected, 0, sizeof now.rejected);
-    detail::take_record(call, &memory_.counters()->overflow.unreported);
+    detail::take_deferred_error(call, &memory_.counters()->overflow.unreported);
     return rows;
   }
 

@@ -44,20 +44,21 @@ class batch_lookup {
         initializer_(initializer),
         reports_(reports),
         padding_(padding),
-        is_plain_(mode != lookup_mode::async),
-        miss_handler_(is_plain_ ? engine.make_miss_handler(call, mode == lookup_mode::creating)
-                                : nullptr),
-        keys_(call, "keys", keys, is_plain_, resource()),
-        mask_(call, "mask", reports.mask, is_plain_, resource()),
+        is_synchronous_(mode != lookup_mode::async),
+        miss_handler_(is_synchronous_
+                          ? engine.make_miss_handler(call, mode == lookup_mode::creating)
+                          : nullptr),
+        keys_(call, "keys", keys, is_synchronous_, resource()),
+        mask_(call, "mask", reports.mask, is_synchronous_, resource()),
         own_mask_(allocate<u8>(call,
                                (miss_handler_ || initializer) && reports.mask.count == 0
                                    ? keys.bytes / sizeof(Key)
                                    : 0,
                                resource())),
         // Atomics on the user's memory would be slow if that is pinned.
-        counts_(allocate<embedding_hits>(call, is_plain_ || reports.hits != nullptr ? 1 : 0,
+        counts_(allocate<embedding_hits>(call, is_synchronous_ || reports.hits != nullptr ? 1 : 0,
                                          resource())) {
-    engine.storage.ensure_in_sync(call, is_plain_);
+    engine.storage.ensure_in_sync(call, is_synchronous_);
     keys_.copy_in(call);
     call.fill_bytes(counts_.data(), 0, counts_.size() * sizeof(embedding_hits));
   }
@@ -91,7 +92,7 @@ class batch_lookup {
     if (reports_.hits != nullptr)
       for_each_index(call_, 1, report_hits{counts_.data(), reports_.hits});
     mask_.copy_out(call_);
-    if (!is_plain_) return {};
+    if (!is_synchronous_) return {};
     embedding_hits hits = call_.read(counts_.data());
     engine_.bad_bags.report(call_);
     hits.missing -= hits.backing = found_;
@@ -106,7 +107,7 @@ class batch_lookup {
   const std::optional<embedding_initializer>& initializer_;
   lookup_reports reports_;
   padding_key padding_;
-  bool is_plain_;
+  bool is_synchronous_;
   miss_handler<key_bits> miss_handler_;
   device_staged<Space> keys_;
   device_staged<Space> mask_;

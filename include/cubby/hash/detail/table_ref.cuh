@@ -260,7 +260,7 @@ class table_ref {
   }
 
   /// A view that probes a copy of one region instead of the table, for `probe_scope::region`.
-  [[nodiscard]] CUBBY_HD table_ref over_region(cell* cells, u32* overflow_bits) const {
+  [[nodiscard]] CUBBY_HD table_ref with_region(cell* cells, u32* overflow_bits) const {
     table_ref copy = *this;
     copy.slots_.cells = cells;
     copy.overflow_bits_ = overflow_bits;

@@ -14,9 +14,9 @@ namespace cubby::detail::model {
 template <class Model, class Space>
 class batch_engine {
   using T = typename Model::value_type;
-  static constexpr bool in_kernels = is_device<Space> && !is_external<Model>;
+  static constexpr bool runs_on_device = is_device<Space> && !is_external<Model>;
   /// Where the model runs.
-  using work_space = std::conditional_t<in_kernels, device_space, host_space>;
+  using work_space = std::conditional_t<runs_on_device, device_space, host_space>;
 
  public:
   /// `patterns` may be null.
@@ -47,7 +47,7 @@ class batch_engine {
            const char* in_name, const In& in, Out& out, cuda::stream_ref stream) {
     const call<Space> call(name, device_, stream);
     enqueue(call, sequence, t, u, in_name, in, out);
-    if (in_kernels) call.wait();
+    if (runs_on_device) call.wait();
     check_patterns();
   }
 
@@ -59,7 +59,7 @@ class batch_engine {
                  const std::remove_reference_t<States>& u, const char* in_name,
                  const std::remove_reference_t<In>& in, std::remove_reference_t<Out>& out,
                  cuda::stream_ref stream) {
-    static_assert(in_kernels || !is_device<Space>,
+    static_assert(runs_on_device || !is_device<Space>,
                   "cubby: a model that runs on the CPU has no _async calls in the device space");
     refuse_dangling<States>();
     refuse_dangling<In>();
@@ -91,12 +91,12 @@ class batch_engine {
  private:
   void allocate_work(const call<Space>& call, const resource_ptr<Space>& resource) {
     const std::size_t data = checked_bytes(members_, size_.data);
-    if constexpr (in_kernels == is_device<Space>) {
+    if constexpr (runs_on_device == is_device<Space>) {
       data_ = allocate<T>(call, data, resource);
     } else {
       data_ = host_buffer<T>(data);
     }
-    if constexpr (in_kernels) {
+    if constexpr (runs_on_device) {
       if (!small_workspace<T>::fits(size_)) {
         const std::size_t workers = large_launch::of<Model>(call, size_, members_).workers;
         scratch_ = allocate<T>(call, workers * large_workspace<T>::scratch_length(size_), resource);
@@ -121,7 +121,7 @@ class batch_engine {
                             const colored_pattern& pattern,
                             [[maybe_unused]] buffer<std::byte, work_space>& copy) const {
     colored_entries view = pattern.view();
-    if constexpr (in_kernels) {
+    if constexpr (runs_on_device) {
       arena_layout arena;
       arena.add<u32>(size_.states);
       const std::size_t starts = arena.add<u32>(view.colors + 1);
@@ -161,7 +161,7 @@ class batch_engine {
     }
     if (overlap(out, u) || overlap(out, in)) call.fail("out shares memory with an argument");
 
-    if constexpr (in_kernels) {
+    if constexpr (runs_on_device) {
       run_in_kernel(call, job, scratch_.data());
     } else if constexpr (is_device<Space>) {
       run_through_host(call, workers_, job);

@@ -90,7 +90,8 @@ void copy_with_host_counts(const call<Space>& call, const copy_batch<Count, Cont
   for (std::size_t i = 0; i < Containers; ++i) {
     const auto [from, to, is_new] = batch.drops[i];
     row_counters source = is_device<From> ? call.read(from) : *from;
-    if (source.unreported.count() != 0) source.unreported = take_record(call, &from->unreported);
+    if (source.unreported.count() != 0)
+      source.unreported = take_deferred_error(call, &from->unreported);
     if (!is_new) copied[i] = *to;  // Only a host container can be filled again.
     copied[i].inherit(source, 0, is_new);
     call.copy_bytes(to, &copied[i], offsetof(row_counters, appended));

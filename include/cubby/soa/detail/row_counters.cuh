@@ -73,7 +73,7 @@ row_counters checked_counters(const call<Space>& call, row_counters* counters,
                               bool discards = false) {
   const row_counters seen = call.read(counters);
   if ((discards ? seen.unreported.ever : seen.unreported.count()) == 0) return seen;
-  const u64 rows = take_record(call, &counters->unreported).count();
+  const u64 rows = take_deferred_error(call, &counters->unreported).count();
   if (rows == 0) return seen;
   call.template fail<capacity_error>(
       "earlier kernels or _async calls dropped ", rows,

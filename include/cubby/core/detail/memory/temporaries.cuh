@@ -54,7 +54,7 @@ struct keep_buffer {
     } else {
       gpu->retire_after(call.stream(), call.context().events);
     }
-    memory->free_through(*gpu);
+    memory->free_on_retire_stream(*gpu);
   }
 };
 

@@ -54,7 +54,7 @@ struct allocation<host_space> {
 
   /// Moves the free to the retire stream of `gpu`: cubby's own stream for frees, which waits on the
   /// events of the work that uses the block.
-  void free_through(device_context& gpu) noexcept {
+  void free_on_retire_stream(device_context& gpu) noexcept {
     gpu_ = &gpu;
     retire_ = &retire;
   }
@@ -82,7 +82,7 @@ struct allocation<host_space> {
     }
   }
 
-  /// `retire`, once `free_through` has been called. It is called through a pointer so that
+  /// `retire`, once `free_on_retire_stream` has been called. It is called through a pointer so that
   /// host-only programs need not link CUDA.
   std::atomic<void (*)(allocation&) noexcept> retire_{nullptr};
   std::atomic<device_context*> gpu_{nullptr};
@@ -130,7 +130,7 @@ struct allocation<device_space> {
 
   /// Makes `release` move the free to the retire stream, which waits on the events of the work that
   /// uses the block.
-  void free_through(device_context& /*its_own*/) noexcept { retires_ = true; }
+  void free_on_retire_stream(device_context& /*its_own*/) noexcept { retires_ = true; }
 
   resource_ptr<device_space> resource;
   void* data;

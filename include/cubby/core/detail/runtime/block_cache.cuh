@@ -27,7 +27,7 @@ class block_cache {
     {
       const std::lock_guard lock(mutex_);
       if (void* cached = take(size)) return cached;
-      merge_idle_blocks();
+      coalesce_idle_blocks();
       if (void* carved = heap_for(size).take(size)) return carved;
       if (size > small_block && sizes == block_sizes::rounded)
         slab_size = large_.slab_size_for(size);
@@ -38,7 +38,7 @@ class block_cache {
   }
 
   /// A stream-ordered free: the block is reusable after the work now queued on `stream`.
-  void keep_after(cudaStream_t stream, void* memory, std::size_t size) noexcept {
+  void free_async(cudaStream_t stream, void* memory, std::size_t size) noexcept {
     if (!gpu_.alive()) return;
     try {
       const device_guard guard(gpu_.device);
@@ -49,7 +49,7 @@ class block_cache {
   }
 
   /// Frees a block that no stream is using, so that it is reusable at once.
-  void keep_idle(void* memory, std::size_t size) noexcept {
+  void free_idle(void* memory, std::size_t size) noexcept {
     if (!gpu_.alive()) return;
     try {
       keep({memory, size, {}});
@@ -97,7 +97,7 @@ class block_cache {
   };
 
   /// The first cached block of more than `size` bytes.
-  std::vector<block>::iterator above(std::size_t size) {
+  std::vector<block>::iterator first_larger(std::size_t size) {
     return cached_.begin() + static_cast<std::ptrdiff_t>(partition_point(
                                  std::size_t{0}, cached_.size(), at_most{cached_.data(), size}));
   }
@@ -108,7 +108,7 @@ class block_cache {
     heap_for(size).give_back({static_cast<std::byte*>(memory), size});
   }
 
-  void merge_idle_blocks() noexcept {
+  void coalesce_idle_blocks() noexcept {
     auto kept = cached_.begin();
     for (block& each : cached_) {
       if (each.idle()) {
@@ -141,7 +141,7 @@ class block_cache {
   }
 
   void* take(std::size_t size) {
-    for (auto each = above(size - 1); each != cached_.end() && each->size == size; ++each) {
+    for (auto each = first_larger(size - 1); each != cached_.end() && each->size == size; ++each) {
       if (!each->idle()) continue;
       void* memory = each->memory;
       cached_.erase(each);
@@ -157,7 +157,7 @@ class block_cache {
 
   void keep(block&& freed) {
     const std::lock_guard lock(mutex_);
-    cached_.insert(above(freed.size), std::move(freed));
+    cached_.insert(first_larger(freed.size), std::move(freed));
   }
 
   [[nodiscard]] void* from_driver(std::size_t size) const {
@@ -194,11 +194,11 @@ class cached_resource final : public memory_resource<Space> {
   }
 
   void deallocate(void* memory, std::size_t bytes, cuda::stream_ref stream) noexcept override {
-    cache_.keep_after(stream.get(), memory, block_size(bytes));
+    cache_.free_async(stream.get(), memory, block_size(bytes));
   }
 
   void deallocate_idle(void* memory, std::size_t bytes) noexcept override {
-    cache_.keep_idle(memory, block_size(bytes));
+    cache_.free_idle(memory, block_size(bytes));
   }
 
   void release_unused() override { cache_.release_unused(); }

@@ -77,7 +77,7 @@ class completion_service {
     // Built after CUDA's own statics, so it runs while CUDA still works.
     static const exit_hook hook{*this};
     if (thread_.joinable()) thread_.join();
-    thread_ = std::thread([this] { serve(); });
+    thread_ = std::thread([this] { worker_loop(); });
     running_ = true;
   }
 
@@ -92,7 +92,7 @@ class completion_service {
     if (thread_.joinable()) thread_.join();
   }
 
-  void serve() {
+  void worker_loop() {
     int idle_rounds = 0;
     while (collect_jobs()) {
       idle_rounds = run_ready_jobs() ? 0 : min(idle_rounds + 1, spin_rounds);

@@ -11,7 +11,7 @@ namespace cubby::detail {
 /// Waits, and returns `*record` after zeroing it. Const calls may run together, and only one of
 /// them must throw. It takes a lock, so call it only once the record has been seen to be set.
 template <class Space, class Record>
-Record take_record(const call<Space>& call, Record* record) {
+Record take_deferred_error(const call<Space>& call, Record* record) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   const Record taken = call.read(record);
@@ -25,7 +25,7 @@ Record take_record(const call<Space>& call, Record* record) {
 template <class Space>
 void throw_if_rejected(const call<Space>& call, const overflow_state& seen, overflow_state* state) {
   if (seen.unreported == 0) return;
-  if (const u64 keys = take_record(call, &state->unreported); keys != 0) {
+  if (const u64 keys = take_deferred_error(call, &state->unreported); keys != 0) {
     call.template fail<capacity_error>(
         "earlier _async or in-kernel insertions left out ", keys,
         " keys that did not fit; reserve more room, or call take_rejected or keep_what_fits");

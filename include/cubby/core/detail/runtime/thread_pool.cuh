@@ -84,7 +84,7 @@ class thread_pool {
     const std::lock_guard lock(mutex_);
     try {
       for (; worker_count_ < count && !stopping_; ++worker_count_)
-        workers_.emplace_back([this] { serve(); });
+        workers_.emplace_back([this] { worker_loop(); });
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): returns a lower count
     }
     return min(worker_count_.load(), count);
@@ -156,7 +156,7 @@ class thread_pool {
       worker.get_id() == std::this_thread::get_id() ? worker.detach() : worker.join();
   }
 
-  void serve() {
+  void worker_loop() {
     std::unique_lock lock(mutex_);
     while (!stopping_) {
       job* work = front_;

@@ -118,7 +118,7 @@ class host_table {
   [[nodiscard]] std::size_t free_rows() const { return free_count_ + capacity_ - high_water_; }
 
   /// Starts a new epoch. The rows retired so far are free once readers have the new state.
-  void recycle() {
+  void advance_epoch() {
     advance(index_number());
     free_count_ = unused_.size();
   }

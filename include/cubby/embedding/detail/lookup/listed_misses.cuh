@@ -51,7 +51,7 @@ struct miss_list {
   }
 
   /// Whether `miss.row` has been looked up already.
-  static CUBBY_HD bool is_located(const listed_miss& miss) {
+  static CUBBY_HD bool has_row_id(const listed_miss& miss) {
     return directory<Key>::index_of(miss.state) == directory<Key>::mirror;
   }
 };
@@ -75,7 +75,7 @@ struct list_miss {
     if (ticket >= list.capacity) return;
 
     listed_miss miss{static_cast<u32>(i), set.sequence, no_row_id, batch.table->load_state()};
-    if (list.is_located(miss)) miss.row = batch.table->find(miss.state, home.key);
+    if (list.has_row_id(miss)) miss.row = batch.table->find(miss.state, home.key);
     list.unordered[ticket] = miss;
     list.ranks[ticket] = atomic_add(&list.bin_of(miss), 1);
   }
@@ -107,7 +107,7 @@ struct request_miss {
     list.claims[index] = 0;
     area.requests[index] = {
         keys[miss.position], miss.row,
-        list.is_located(miss) ? directory<Key>::epoch_of(miss.state) : no_epoch};
+        list.has_row_id(miss) ? directory<Key>::epoch_of(miss.state) : no_epoch};
   }
 };
 
@@ -134,7 +134,7 @@ struct serve_listed {
     if (!group.any(mine)) return no_tier;
     const auto home = batch.cache.home_of(mine ? batch.keys[miss.position] : 0);
     return batch.serve_miss(group, miss.position, home, mine,
-                            mine && list.is_located(miss)
+                            mine && list.has_row_id(miss)
                                 ? batch.in_host_table(miss.row, miss.state, miss.sequence)
                                 : row_source{});
   }

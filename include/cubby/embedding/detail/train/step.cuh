@@ -175,7 +175,7 @@ class training_step {
     }
     if (!creates) targets.truncate(targets.size() - unknown);
     const std::size_t added = targets.size() - present;
-    if (writes_.would_exceed_limit(added)) make_room(added);
+    if (writes_.would_exceed_limit(added)) evict_for(added);
     storage_.reserve(call_, write_kind::insert, targets.size(), added);
     call_.wait();
 
@@ -209,11 +209,11 @@ class training_step {
   }
 
  private:
-  void make_room(std::size_t added) {
+  void evict_for(std::size_t added) {
     host_buffer<Key> batch(slots_.size());
     call_.copy_bytes(batch.data(), summed_.keys.data(), batch.size() * sizeof(Key));
     call_.wait();
-    writes_.make_room(call_, added, batch.view());
+    writes_.evict_for(call_, added, batch.view());
   }
 
   const call<Space>& call_;

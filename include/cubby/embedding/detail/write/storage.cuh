@@ -199,7 +199,7 @@ class tiered_storage {
     for (std::size_t done = 0; done < targets.size(); done += round) {
       const auto now = targets.subspan(done, min(round, targets.size() - done));
       if (makes_rows && table_.free_rows() < now.size()) {
-        table_.recycle();
+        table_.advance_epoch();
         send_state(call);
       }
       if (makes_rows) {
@@ -266,7 +266,7 @@ class tiered_storage {
   /// Sends the device the current directory, and drops every cached row that is not dirty.
   void resynchronize(const call<Space>& call) {
     mark_out_of_sync_on_throw([&] {
-      table_.recycle();
+      table_.advance_epoch();
       sync_directory(call, {true, true});
       for_each_index(call, cache_.set_count, clear_set<Key>{cache_, !is_cleared_});
       call.wait();

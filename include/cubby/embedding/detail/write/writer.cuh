@@ -42,7 +42,7 @@ class batch_writer {
       if (kind != write_kind::insert) counts.matched += groups.count_from(each.position);
     }
     const std::size_t absent = count_absent(targets.view());
-    make_room(call, absent, keys);
+    evict_for(call, absent, keys);
     storage_.commit(call, kind, keys.data(), targets.view(), absent,
                     [&](const write_target& each, std::byte* next) {
                       if (restored.has(each.position)) {
@@ -114,7 +114,7 @@ class batch_writer {
       given.found[each.position] = true;
     }
     restore(keys, targets.view(), given);
-    make_room(call, absent.size(), keys);
+    evict_for(call, absent.size(), keys);
     storage_.commit(call, write_kind::insert, keys.data(), {absent.data(), absent.size()},
                     absent.size(), [&](const write_target& each, std::byte* next) {
                       init_row(keys[each.position], given, each.position, next);
@@ -162,7 +162,7 @@ class batch_writer {
 
   /// Evicts enough keys, other than those of `batch`, to fit `added` more. A chunk is removed only
   /// after `evict` has returned.
-  void make_room(const call<Space>& call, std::size_t added, host_span<const Key> batch) {
+  void evict_for(const call<Space>& call, std::size_t added, host_span<const Key> batch) {
     if (!would_exceed_limit(added)) return;
     const std::size_t excess = storage_.table().size() + added - lifecycle.max_rows;
     const std::vector<Key> victims =
@@ -177,12 +177,12 @@ class batch_writer {
       commit_keys(call, write_kind::erase, keys, targets.view());
     };
     if (!lifecycle.evict) return drop({victims.data(), victims.size()});
-    const chunk_sink<Key> hand_over = [&](const entry_chunk<Key>& chunk) {
+    const chunk_sink<Key> call_evict = [&](const entry_chunk<Key>& chunk) {
       lifecycle.evict(chunk);
       drop(chunk.keys);
     };
     chunk_builder<Key> chunks(storage_.table(), storage_.format(), workers_, write_back_bytes,
-                              victims.size(), hand_over);
+                              victims.size(), call_evict);
     for (const Key key : victims) chunks.add(key, storage_.table().find(key));
     chunks.send();
   }

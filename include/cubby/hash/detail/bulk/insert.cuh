@@ -39,8 +39,8 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
   region.append_to_buckets(cells, appended,
                            [](const cell&, const probe_sequence&) { return true; });
   region.merge_duplicates(op);
-  region.probe_for_rest(cells, appended, count, op,
-                        [&](const cell& entry) { work.out_of_region.append(entry); });
+  region.insert_deferred(cells, appended, count, op,
+                         [&](const cell& entry) { work.out_of_region.append(entry); });
   region.store(fresh);
   add_block_sum(table.counters()->local_stripe().inserted, region.added());
 }

@@ -141,7 +141,7 @@ __global__ void __launch_bounds__(query_threads, 2)
 /// Blocks start in order, so those that run together are at work on the same section.
 template <class Table, class Batch>
 __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 2048))
-    answer_queries_kernel(lookup_op<Table, Batch> direct,
+    probe_sections_kernel(lookup_op<Table, Batch> direct,
                           sorted_queries<typename Table::word> work) {
   using word = typename Table::word;
   if (*work.skewed != 0) {
@@ -249,7 +249,7 @@ bool try_lookup_by_section(const call<device_space>& call, const lookup_op<Table
 
     launch(call, sample_queries_kernel<slice>, {1, sample_threads}, part.queries, work.skewed);
     launch(call, sort_queries_kernel<Table, slice>, by_tile, part.table, part.queries, work);
-    launch(call, answer_queries_kernel<Table, slice>,
+    launch(call, probe_sections_kernel<Table, slice>,
            {blocks_for(std::size_t{work.sections} * work.tiles << work.lane_shift)}, part, work);
     launch(call, restore_order_kernel<typename Table::mapped_type, word>, by_tile, work, part.out,
            part.queries.size());

@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
   region.append_to_buckets(first.cells, count, [&](const cell& entry, const probe_sequence& probe) {
     return !is_sentinel(entry.tag) && probe.group() / region_groups == index;
   });
-  region.probe_for_rest(first.cells, 0, 0, keep_existing{}, [](const cell&) {});
+  region.insert_deferred(first.cells, 0, 0, keep_existing{}, [](const cell&) {});
   region.store();
   add_block_sum(to.counters()->local_stripe().inserted, region.added());
 }

@@ -38,7 +38,7 @@ class shared_region {
 
   /// A view that probes this copy instead of the table, for `probe_scope::region`.
   [[nodiscard]] __device__ Table table() const {
-    return table_.over_region(shared().buckets[0].cell, shared().overflow_bits);
+    return table_.with_region(shared().buckets[0].cell, shared().overflow_bits);
   }
 
   __device__ void start_empty() const {
@@ -125,8 +125,8 @@ class shared_region {
   /// Inserts the deferred cells, and those from `first` to `last`, by probing. Calls
   /// `out_of_region(cell)` for any that would have to leave the region.
   template <class Op, class OutOfRegion>
-  __device__ void probe_for_rest(const cell* cells, u32 first, u32 last, const Op& op,
-                                 const OutOfRegion& out_of_region) {
+  __device__ void insert_deferred(const cell* cells, u32 first, u32 last, const Op& op,
+                                  const OutOfRegion& out_of_region) {
     const Table copy = table();
     const u32 deferred = min(shared().deferred_count, max_deferred);
     for (u32 i = threadIdx.x; i < deferred + (last - first); i += region_threads) {

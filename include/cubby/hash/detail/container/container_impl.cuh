@@ -99,7 +99,7 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     const u64 count = max(rejected - now.rejections_taken, now.overflow.unreported);
     if (count == 0) return 0;
     call.copy_bytes(&get().counters()->rejections_taken, &rejected, sizeof rejected);
-    take_record(call, &get().overflow()->unreported);
+    take_deferred_error(call, &get().overflow()->unreported);
     return count;
   }
 

@@ -18,7 +18,7 @@ inline constexpr u32 max_implicit_states = 2048;
 inline constexpr u32 max_explicit_states = 1 << 28;
 
 inline void check_model(const named_call& call, const model_dimensions& size, solve_method method,
-                        bool in_kernels) {
+                        bool runs_on_device) {
   if (size.states == 0) call.fail("the model has no states");
   if (method == solve_method::dopri5 && size.has_mass) {
     call.fail("dopri5 is explicit, and cannot solve a model with a mass matrix");
@@ -27,7 +27,7 @@ inline void check_model(const named_call& call, const model_dimensions& size, so
     if (length <= most) return;
     call.fail<capacity_error>("the model has ", length, " ", what, ", but ", most, advice);
   };
-  if (in_kernels) {
+  if (runs_on_device) {
     const char* advice = " is the most on the device; solve it on the CPU";
     limit(size.states, "states", warp_capacity::states, advice);
     limit(size.outputs, "outputs", warp_capacity::outputs, advice);

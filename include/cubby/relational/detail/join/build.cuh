@@ -96,7 +96,8 @@ class join_build {
   owner_type build(const call<Space>& call, const Batch& batch,
                    const resource_ptr<Space>& resource) {
     if constexpr (owner_type::table_type::packed) {
-      if (const std::size_t rows = unique_rows(call, batch, resource); rows != repeated) {
+      if (const std::size_t rows = row_count_if_maybe_unique(call, batch, resource);
+          rows != repeated) {
         owner_type unique = make_table(call, keys_with_rows<Batch, Row>{batch}, rows, resource);
         if (unique.counters(call).size() == rows) return unique;
       }
@@ -122,8 +123,8 @@ class join_build {
 
   /// The number of non-null rows, or `repeated` if a HyperLogLog estimate shows duplicate keys.
   template <class Batch>
-  static std::size_t unique_rows(const call<Space>& call, const Batch& batch,
-                                 const resource_ptr<Space>& resource) {
+  static std::size_t row_count_if_maybe_unique(const call<Space>& call, const Batch& batch,
+                                               const resource_ptr<Space>& resource) {
     if (!Batch::may_skip && batch.size() < min_sketched_rows) return batch.size();
     const hashing::cardinality_sketch sketch =
         hashing::sketch_cardinality(call, typename owner_type::table_type{}, true, batch, resource);

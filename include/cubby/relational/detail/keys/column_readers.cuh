@@ -75,7 +75,7 @@ struct find_bad_string {
 template <class Space>
 void throw_if_bad_string(const call<Space>& call, atomic_minimum seen, atomic_minimum* record) {
   if (!seen.has_value()) return;
-  if (const atomic_minimum first = take_record(call, record); first.has_value()) {
+  if (const atomic_minimum first = take_deferred_error(call, record); first.has_value()) {
     call.fail("an earlier _async call matched nothing for string ", first.value(),
               ", whose offsets descend, leave the bytes or are 4 GiB apart");
   }

@@ -61,7 +61,7 @@ struct staged_pair {
   [[nodiscard]] __device__ Column a_column(int i) const { return words[i]; }
   [[nodiscard]] __device__ Column b_column(int i) const { return words[i]; }
   /// Whether neither offset decreases across `row`: tests the sign bits of both 16-bit differences.
-  [[nodiscard]] __device__ bool ascends_at(int row) const {
+  [[nodiscard]] __device__ bool offsets_ascend_at(int row) const {
     return (((words + entry_count)[row + 1] - (words + entry_count)[row]) & 0x80008000) == 0;
   }
   [[nodiscard]] __device__ row_starts<int> starts(int row) const {
@@ -225,7 +225,7 @@ class tile_merger {
     publish_count(tiles_.states, tile_count_);
     CUBBY_DETAIL_NO_UNROLL
     for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads)
-      canonical_ &= tile_.ascends_at(row);
+      canonical_ &= tile_.offsets_ascend_at(row);
   }
 
   /// Fills `sources`, publishes the tile's entry count, and returns it.

@@ -16,7 +16,7 @@ namespace cubby::detail::sparse {
 
 /// A streaming load, for the matrix's arrays.
 template <class T>
-CUBBY_HD T read_once(const T* address) {
+CUBBY_HD T load_evict_first(const T* address) {
 #ifdef __CUDA_ARCH__
   return load_streaming(address);
 #else
@@ -59,7 +59,7 @@ struct row_sums {
   }
 
   [[nodiscard]] CUBBY_HD auto column(i64 entry, bool& is_valid) const {
-    return matrix.checked_column(read_once(matrix.columns + entry), is_valid);
+    return matrix.checked_column(load_evict_first(matrix.columns + entry), is_valid);
   }
 
   /// The row that ends in the tile [first, last) but began in an earlier one, or -1.

@@ -17,7 +17,7 @@ struct product_terms {
   scalar<T> beta;
 
   [[nodiscard]] CUBBY_HD number stage(i64 entry, uint_of<sizeof(Index)> column) const {
-    return times(to_compute(read_once(values + entry)), to_compute(x[column]));
+    return times(to_compute(load_evict_first(values + entry)), to_compute(x[column]));
   }
 
   static CUBBY_HD number term(i64, i64, const number& staged) { return staged; }
