@@ -1,6 +1,7 @@
 """What differs between array libraries: devices, streams, and the ways in and out of each."""
 
 import functools
+import math
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
@@ -91,6 +92,11 @@ class PyTorch(Library):
             return torch.to_dlpack(tensor)
         return super().to_capsule(tensor, ctx, what, writable)
 
+    def wrap(self, array: Array, like: Any, ctx: Context) -> Any:
+        """For the host only, as PyTorch allocates results on a GPU. So no stream is needed."""
+        exported: Any = array.export()
+        return self.module.from_dlpack(exported.__dlpack__())
+
     def _using(self, device: int) -> AbstractContextManager[object]:
         guard: AbstractContextManager[object] = self.module.cuda.device(device)
         return guard
@@ -143,20 +149,20 @@ def library_of(array: object) -> Library:
 
 
 def dlpack_can_describe(array: np.ndarray[Any, Any]) -> bool:
-    whole_items = all(stride % array.itemsize == 0 for stride in array.strides)
-    return bool(array.dtype.isnative and array.flags.aligned and whole_items)
+    whole_items = math.gcd(*array.strides) % array.itemsize == 0
+    return whole_items and array.dtype.isnative and array.flags.aligned
 
 
 def _dlpack(array: Any, stream: int | None, writable: bool) -> object:
-    no_copy = {"copy": False} if writable else {}
     try:
-        capsule = array.__dlpack__(stream=stream, max_version=(1, 0), **no_copy)
+        if not writable:
+            return array.__dlpack__(stream=stream, max_version=(1, 0))
+        capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
     except TypeError:  # The library is older than DLPack 1.
         return array.__dlpack__(stream=stream)
-    if writable:
-        flags = _core.dlpack_flags(capsule)
-        if flags is None:  # As from JAX, whose arrays are immutable.
-            raise BufferError("its library does not export it as writable")
-        if flags & _DLPACK_IS_COPIED:
-            raise BufferError(EXPORTS_A_COPY)
+    flags = _core.dlpack_flags(capsule)
+    if flags is None:  # As from JAX, whose arrays are immutable.
+        raise BufferError("its library does not export it as writable")
+    if flags & _DLPACK_IS_COPIED:
+        raise BufferError(EXPORTS_A_COPY)
     return capsule

@@ -44,13 +44,14 @@ def empty_result(
 def export(like: ArrayT | HostData | None, array: Array, ctx: Context) -> ArrayT:
     """`array` in the library and on the device of `like`. None stands for NumPy."""
     exported: ArrayT | None = getattr(array, "tensor", None)
-    if exported is None and is_gpu_tensor(like):
+    if exported is not None:
+        return exported
+    if is_gpu_tensor(like):
         copy = empty_result(like, array.shape, array.dtype, ctx, array.strides)
         _core.copy(array, copy, ctx)
         return export(like, copy, ctx)
-    if exported is None:
-        exported = library_of(like).wrap(to_device(array, ctx, device_of(like)), like, ctx)
-    return exported
+    library = library_of(like)
+    return cast(ArrayT, library.wrap(to_device(array, ctx, library.device_of(like)), like, ctx))
 
 
 def export_or_out(like: ArrayT | HostData, array: Array, out: OutT | None, ctx: Context) -> OutT:

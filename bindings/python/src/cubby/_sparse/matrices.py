@@ -61,6 +61,7 @@ class _Compressed:
 
     library: str
     csr_type: Any
+    shape: tuple[Any, ...]
     parts: list[Any]
     by_column: bool = False
     was_csr: bool = False
@@ -88,42 +89,39 @@ def _checked(matrix: Any) -> Any:
     return matrix
 
 
-def _from_torch(torch: Any, matrix: Any, name: str) -> _Compressed:
-    matrix = detached(matrix, name)
-    was_csr = matrix.layout == torch.sparse_csr
-    if matrix.layout == torch.sparse_coo:
+def _from_torch(torch: Any, matrix: Any, shape: tuple[int, int], name: str) -> _Compressed:
+    matrix, layout = detached(matrix, name), matrix.layout
+    was_csr, by_column = layout is torch.sparse_csr, layout is torch.sparse_csc
+    if layout is torch.sparse_coo:
         matrix = _checked_coo(torch, matrix, name).to_sparse_csr()
-    if matrix.layout == torch.sparse_csr:
-        pattern = [matrix.crow_indices(), matrix.col_indices()]
-    elif matrix.layout == torch.sparse_csc:
-        pattern = [matrix.ccol_indices(), matrix.row_indices()]
-    else:
-        raise TypeError(f"{name} has layout {matrix.layout}; convert it with to_sparse_csr()")
+    elif not (was_csr or by_column):
+        raise TypeError(f"{name} has layout {layout}; convert it with to_sparse_csr()")
+    offsets = matrix.ccol_indices() if by_column else matrix.crow_indices()
+    indices = matrix.row_indices() if by_column else matrix.col_indices()
     values = matrix.values().resolve_conj().resolve_neg()
-    return _Compressed(
-        "PyTorch", None, [*pattern, values], matrix.layout == torch.sparse_csc, was_csr
-    )
+    return _Compressed("PyTorch", None, shape, [offsets, indices, values], by_column, was_csr)
 
 
 def _read(matrix: Any, name: str) -> _Compressed:
     if isinstance(matrix, RawCSR):
-        return _Compressed("raw", RawCSR, [])
+        return _Compressed("raw", RawCSR, tuple(matrix.shape), [])
     torch = sys.modules.get("torch")
     is_tensor = torch is not None and isinstance(matrix, torch.Tensor)
     if not is_tensor and not hasattr(matrix, "tocsr"):
         raise TypeError(f"{name} must be a sparse matrix, not {type(matrix).__name__}")
-    if len(matrix.shape) != 2:
-        raise ValueError(f"{name} must have two axes, not shape {tuple(matrix.shape)}")
+    shape = tuple(matrix.shape)
+    if len(shape) != 2:
+        raise ValueError(f"{name} must have two axes, not shape {shape}")
     if is_tensor:
-        return _from_torch(torch, matrix, name)
-    by_column = matrix.format == "csc"
-    csr = matrix.T if by_column else _checked(matrix).tocsr()
-    if isinstance(csr.data, np.ndarray):  # Its arrays may be longer than nnz.
-        parts = [csr.indptr, csr.indices[: csr.nnz], csr.data[: csr.nnz]]
-        return _Compressed("SciPy", type(csr), parts, by_column, matrix.format == "csr")
-    return _Compressed(
-        "CuPy", type(csr), [csr.indptr, csr.indices, csr.data], by_column, matrix.format == "csr"
-    )
+        return _from_torch(torch, matrix, shape, name)
+    was_csr, by_column = matrix.format == "csr", matrix.format == "csc"
+    csr = matrix if was_csr else matrix.T if by_column else _checked(matrix).tocsr()
+    if isinstance(csr.data, np.ndarray):
+        used = slice(csr.nnz)  # Its arrays may be longer.
+        library, parts = "SciPy", [csr.indptr, csr.indices[used], csr.data[used]]
+    else:
+        library, parts = "CuPy", [csr.indptr, csr.indices, csr.data]
+    return _Compressed(library, type(csr), shape, parts, by_column, was_csr)
 
 
 def _raw_arrays(matrix: RawCSR, ctx: Context) -> CSRArrays:
@@ -199,24 +197,23 @@ class Operands:
     ) -> None:
         given = {name: _read(matrix, name) for name, matrix in named.items()}
         first_name, first = next(iter(given.items()))
-        self.shape: tuple[int, int] = tuple(named[first_name].shape)
+        self.shape: tuple[int, int] = first.shape
         for name, each in given.items():
             if each.library != first.library:
                 raise TypeError(
                     f"{first_name} is a {first.library} matrix "
                     f"but {name} is a {each.library} matrix"
                 )
-            if tuple(named[name].shape) != self.shape:
+            if each.shape != self.shape:
                 raise ValueError(
                     f"{first_name} and {name} must be matrices of one shape, "
-                    f"not {self.shape} and {tuple(named[name].shape)}"
+                    f"not {self.shape} and {each.shape}"
                 )
         self._given = list(given.values())
         if first.library == "raw":
             parts = self._import_raw(list(named.values()), allowed, device)
         else:
             parts = self._import(self._given, allowed, device, others)
-        self.entries = sum(values.size for _, _, values in parts)
         self.matrices = [
             self._by_row(name, each.by_column, csr)
             for (name, each), csr in zip(given.items(), parts, strict=True)
@@ -241,6 +238,7 @@ class Operands:
         if len({(offsets.dtype, values.dtype) for offsets, _, values in parts}) > 1:
             raise TypeError("raw matrices must have the same dtype and index_dtype")
         self.like: Any = None
+        self.entries = sum(values.size for _, _, values in parts)
         self.dtype = promoted([parts[0][2].dtype], allowed)
         self.index_dtype = parts[0][0].dtype
         return parts
@@ -253,15 +251,15 @@ class Operands:
         others: Sequence[Any],
     ) -> list[CSRArrays]:
         values = [each.parts[2] for each in given]
-        entries = sum(each.shape[0] for each in values)
+        self.like = values[0]
+        self.entries = sum(each.shape[0] for each in values)
         self.dtype = promoted([each.dtype for each in (*values, *others)], allowed)
-        narrow = all(name_of(part.dtype) == "int32" for each in given for part in each.parts[:2])
-        fits = entries < 2**31 or given[0].library == "CuPy"
+        narrow = {name_of(part.dtype) for each in given for part in each.parts[:2]} == {"int32"}
+        fits = self.entries < 2**31 or given[0].library == "CuPy"
         self.index_dtype = "int32" if narrow and fits else "int64"
         self.ctx = arrays.choose_context(
-            device, entries, BREAK_EVEN_CORES, arrays.context_of(*values, *others)
+            device, self.entries, BREAK_EVEN_CORES, arrays.context_of(*values, *others)
         )
-        self.like = values[0]
         return [
             (
                 cast(each.parts[0], self.index_dtype, self.ctx, "a matrix"),

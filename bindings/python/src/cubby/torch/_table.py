@@ -90,20 +90,20 @@ class Table:
             weakref.finalize(self, _synchronize_before_free, self.device, self.store).atexit = False
 
     def context(self) -> Context:
-        if self.device.type == "cpu":
+        if self.device_index == arrays.HOST:
             return arrays.HOST_CONTEXT
         return PyTorch(torch).context(self.device_index)
 
     def look_up(self, batch: Batch, waits: bool) -> Tensor:
         """Without `waits`, bad offsets are raised by the next call that does wait."""
-        count = len(batch.ids) if batch.offsets is None else len(batch.offsets) - 1
+        count = batch.ids.shape[0] if batch.offsets is None else batch.offsets.shape[0] - 1
         out = torch.empty(
             (count, self.settings.embedding_dim), dtype=self.dtype, device=self.device
         )
         ctx = self.context()
         ids, bags = arrays.import_array(batch.ids, ctx, "input"), batch.bags(ctx)
         rows = arrays.import_array(out, ctx, "out")
-        if bags is not None and (waits or self.device.type == "cpu"):
+        if bags is not None and (waits or self.device_index == arrays.HOST):
             self.store.lookup_pooled(ids, bags, rows, ctx)
         else:
             self.store.lookup_async(ids, bags, rows, ctx)
