@@ -59,14 +59,12 @@ class direct_table {
     float* rows = rows_.data();
     int* slots = slots_.data();
     generate(slots_, [] __device__(std::size_t) { return -1; });
-    bench::for_each_index(rows_.size(), [=] __device__(std::size_t i) {
-      rows[i] = element_of(i / width, i % width);
-    });
+    for_each_index(rows_.size(),
+                   [=] __device__(std::size_t i) { rows[i] = element_of(i / width, i % width); });
     generate(cache_,
              [=] __device__(std::size_t i) { return element_of(key_of(i / width), i % width); });
-    bench::for_each_index(cache_.size() / width, [=] __device__(std::size_t rank) {
-      slots[key_of(rank)] = static_cast<int>(rank);
-    });
+    for_each_index(cache_.size() / width, [=]
+                   __device__(std::size_t rank) { slots[key_of(rank)] = static_cast<int>(rank); });
     check(cudaStreamSynchronize(stream()));
   }
 
@@ -79,8 +77,8 @@ class direct_table {
     const auto* rows = reinterpret_cast<const float4*>(rows_.data());
     const auto* cache = reinterpret_cast<const float4*>(cache_.data());
     auto* to = reinterpret_cast<float4*>(out.data());
-    bench::for_each_index(out.size() / 4, [=, keys = keys.data(),
-                                           slots = slots_.data()] __device__(std::size_t i) {
+    for_each_index(out.size() / 4, [=, keys = keys.data(),
+                                    slots = slots_.data()] __device__(std::size_t i) {
       const u64 key = keys[i >> shift];
       const int slot = slots[key];
       to[i] =
@@ -93,7 +91,7 @@ class direct_table {
     const int shift = cubby::detail::bit_width(width_ / 4) - 1;
     const auto* cache = reinterpret_cast<const float4*>(cache_.data());
     auto* to = reinterpret_cast<float4*>(out.data());
-    bench::for_each_index(out.size() / 4, [=, ranks = ranks.data()] __device__(std::size_t i) {
+    for_each_index(out.size() / 4, [=, ranks = ranks.data()] __device__(std::size_t i) {
       to[i] = cache[(ranks[i >> shift] << shift) + (i & ((1 << shift) - 1))];
     });
   }

@@ -276,20 +276,18 @@ TEST_CASE("a warp may make the visits of a loop in any order") {
   check(ball<double>{}, {0.5});
 }
 
+template <class Inputs>
+using solution_for =
+    decltype(cubby::solve(spinner<double>{}, 1, std::declval<const Inputs&>(), {1.0}));
+template <class Space, class... Inputs>
+constexpr bool solves_in =
+    (std::is_same_v<solution_for<Inputs>, cubby::solution<double, Space>> && ...);
+
 TEST_CASE("a vector of inputs means the host space, and memory that may be pinned does not") {
-  using cubby::device_space;
-  const auto space_for = [](const auto& inputs) {
-    using result = decltype(cubby::solve(spinner<double>{}, 1, inputs, {1.0}).outputs);
-    return std::is_same_v<typename result::space_type, device_space> ? "device" : "host";
-  };
   const std::vector<double> rates{1};
-  const double maybe_managed[] = {1};
-  CHECK(space_for(rates) == std::string("host"));
-  CHECK(space_for(cubby::buffer<double>{}) == std::string("device"));
-  CHECK(space_for(cubby::span<const double>{}) == std::string("device"));
-  CHECK(space_for(cubby::host_buffer<double>{}) == std::string("device"));
-  CHECK(space_for(cubby::host_span<const double>{}) == std::string("device"));
-  CHECK(space_for(maybe_managed) == std::string("device"));
+  static_assert(solves_in<host_space, std::vector<double>>);
+  static_assert(solves_in<device_space, cubby::buffer<double>, cubby::span<const double>,
+                          cubby::host_buffer<double>, cubby::host_span<const double>, double[1]>);
   static_assert(
       std::is_same_v<decltype(cubby::solve<device_space>(spinner<double>{}, 1, rates, {1.0})),
                      cubby::solution<double, device_space>>);

@@ -7,7 +7,7 @@ namespace cubby {
 
 /// Calls `function(i)` for each `std::size_t` i below `count`, in parallel, without waiting. That
 /// is a kernel in the device space, and the CPU threads in the host space. Can be captured.
-template <class Space = device_space, class Function>
+template <class Space, class Function>
 void for_each_index_async(std::size_t count, const Function& function,
                           cuda::stream_ref stream = cudaStream_t{}) {
   const detail::call<Space> call("cubby::for_each_index_async", detail::any_device, stream,
@@ -16,7 +16,7 @@ void for_each_index_async(std::size_t count, const Function& function,
 }
 
 /// The same, and waits.
-template <class Space = device_space, class Function>
+template <class Space, class Function>
 void for_each_index(std::size_t count, const Function& function,
                     cuda::stream_ref stream = cudaStream_t{}) {
   const detail::call<Space> call("cubby::for_each_index", detail::any_device, stream);
