@@ -1,6 +1,8 @@
-// The host space beside Abseil's map. Set CUBBY_NUM_THREADS=1 to compare one thread with one.
+// The host space beside Abseil's map, one thread against one.
 #include <numeric>
 #include <random>
+
+#include <sched.h>
 
 #ifdef BENCH_HAS_ABSEIL
 #include <absl/container/flat_hash_map.h>
@@ -14,12 +16,30 @@ namespace bench {
 
 enum class host_work : std::uint8_t { insert, grow, hit, miss, erase };
 
+/// Pins this thread to its core, because the host space uses every core that it may run on.
+class pin_to_core {
+ public:
+  pin_to_core() {
+    require(sched_getaffinity(0, sizeof allowed_, &allowed_) == 0, "reading the affinity");
+    cpu_set_t one{};
+    CPU_SET(sched_getcpu(), &one);
+    require(sched_setaffinity(0, sizeof one, &one) == 0, "setting the affinity");
+  }
+  pin_to_core(const pin_to_core&) = delete;
+  pin_to_core& operator=(const pin_to_core&) = delete;
+  ~pin_to_core() { sched_setaffinity(0, sizeof allowed_, &allowed_); }
+
+ private:
+  cpu_set_t allowed_{};
+};
+
 template <class Run, class Prepare>
 double host_ms(std::size_t count, const Run& run, const Prepare& prepare) {
   return wall_ms(run, prepare, count > 1'000'000 ? 3 : 11);
 }
 
 results host_map_case(host_work work, std::size_t count) {
+  const pin_to_core pinned;
   std::vector<u64> keys(count);
   std::vector<u64> queries(count);
   std::vector<u64> out(count);
