@@ -35,6 +35,29 @@ static_assert(needs_a_name<const_view_result, cubby::gpu_hash_map<int, int>,
 static_assert(needs_a_name<row_result, rows<host_space>>);
 static_assert(!std::is_convertible_v<cubby::buffer<int>, cubby::span<const int>>);
 
+template <class T>
+using probe_rows_result = decltype(std::declval<T>().probe_rows());
+template <class T>
+using keys_result = decltype(std::declval<T>().keys());
+template <class T>
+using aggregate_result = decltype(std::declval<T>().template get<0>());
+template <class T>
+using column_result = decltype(std::declval<T>().template get<number>());
+using grouped =
+    decltype(cubby::group_by(std::vector<int>(), cubby::aggregates(cubby::first_row{})));
+
+// A const temporary cannot give up its memory.
+template <template <class> class Accessor, class Owner>
+inline constexpr bool refuses_const_temporary =
+    detected<Accessor, Owner> && detected<Accessor, const Owner&> &&
+    !detected<Accessor, const Owner>;
+
+static_assert(refuses_const_temporary<probe_rows_result, cubby::row_pairs<>>);
+static_assert(refuses_const_temporary<keys_result, cubby::key_index<int>>);
+static_assert(refuses_const_temporary<keys_result, grouped>);
+static_assert(refuses_const_temporary<aggregate_result, grouped>);
+static_assert(refuses_const_temporary<column_result, rows<host_space>>);
+
 }  // namespace accessors
 
 TEST_IN_BOTH_SPACES("the parts of a temporary result outlive it") {

@@ -126,4 +126,16 @@ TEST_IN_BOTH_SPACES("the diagonal sums duplicates of a one-based view, and lengt
   CHECK(on.get(values) == std::vector{2, 6, 8, 16});
 }
 
+TEST_IN_BOTH_SPACES("scaling a malformed view changes no value") {
+  const test::context<TestType> on;
+  const auto offsets = on.put({0, 1, 2});
+  const auto columns = on.put({0, 2});
+  auto values = on.put({5, 7});
+  const cubby::csr_view<int, int, TestType> a(2, 2, 2, offsets.data(), columns.data(),
+                                              values.data());
+  CHECK_ERROR(cubby::scale_rows(a, on.put({2, 3}), on.stream), cubby::invalid_matrix, "row 1");
+  CHECK_ERROR(cubby::scale_columns(a, on.put({2, 3}), on.stream), cubby::invalid_matrix, "row 1");
+  CHECK(on.get(values) == std::vector{5, 7});
+}
+
 }  // namespace elementwise

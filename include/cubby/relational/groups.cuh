@@ -47,6 +47,14 @@ class groups {
     return std::move(std::get<I>(results_));
   }
 
+  /// A const temporary cannot give up its memory.
+  template <std::size_t I = 0>
+  void keys() const&& = delete;
+  template <std::size_t I = 0>
+  void validity() const&& = delete;
+  template <std::size_t I>
+  void get() const&& = delete;
+
   /// Frees on `stream` instead of on the stream of the call that made it.
   void set_stream(cuda::stream_ref stream) noexcept {
     keys_.set_stream(stream);

@@ -19,6 +19,8 @@ class row_pairs {
   [[nodiscard]] span<const Row, Space> build_rows() const& { return build_.view(); }
   [[nodiscard]] buffer<Row, Space> probe_rows() && { return std::move(probe_); }
   [[nodiscard]] buffer<Row, Space> build_rows() && { return std::move(build_); }
+  void probe_rows() const&& = delete;
+  void build_rows() const&& = delete;
 
   /// Frees on `stream` instead of on the join's stream.
   void set_stream(cuda::stream_ref stream) noexcept {

@@ -178,6 +178,7 @@ class key_index {
       return keys(stream);
     }
   }
+  void keys(cuda::stream_ref = cudaStream_t{}) const&& = delete;
 
   /// Waits for the stream, and returns the number of keys.
   [[nodiscard]] std::size_t size(cuda::stream_ref stream = cudaStream_t{}) const {

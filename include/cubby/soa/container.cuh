@@ -115,6 +115,8 @@ class soa {
       return detail::keep(std::move(memory_), live);
     }
   }
+  template <class Field, class... Stream>
+  void get(Stream...) const&& = delete;
 
   /// Removes every row, and resets `dropped`. Container scalars keep their values.
   void clear(cuda::stream_ref stream = cudaStream_t{}) {

@@ -34,7 +34,7 @@ void extract_diagonal_async(Matrix&& matrix, Out&& diagonal,
 /// @param matrix A `csr_matrix` or a `csr_view` whose values are not const. Its rows need not be
 ///     canonical.
 /// @param factors A contiguous range of the matrix's value type, with an element for each row.
-/// @throws invalid_matrix For bad offsets, or a column out of range. The values are then changed.
+/// @throws invalid_matrix For bad offsets, or a column out of range. No value is changed then.
 /// @throws invalid_argument If `factors` overlaps the matrix's values.
 template <class Matrix, class Factors>
 void scale_rows(Matrix&& matrix, const Factors& factors, cuda::stream_ref stream = cudaStream_t{}) {

@@ -50,6 +50,10 @@ void scale_entries(const call_site& site, Matrix&& matrix, Factors&& factors, bo
   const std::size_t count = by_row ? a.rows() : a.cols();
   const T* in = input_of<T>(call, "factors", factors, count);
   if (overlap(factors, a.values())) call.fail("factors shares memory with the matrix");
+  // Scaling cannot be undone, so a view is checked first. An owner was checked when it was made.
+  constexpr bool is_view = std::is_same_v<remove_cvref_t<Matrix>, decltype(matrix.view())>;
+  if (is_view && !site.is_async)
+    check_contents(call, "the matrix", a, column_order::any, resource_of<Space>(matrix));
   auto errors = make_error_report(site, call);
   for_each_checked_entry(call, pattern_of(a), errors.flag(),
                          scale_entry<T>{matrix.values().data(), in, by_row});
