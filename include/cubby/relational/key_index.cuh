@@ -178,6 +178,8 @@ class key_index {
       return keys(stream);
     }
   }
+
+  /// A const temporary cannot give up its memory.
   void keys(cuda::stream_ref = cudaStream_t{}) const&& = delete;
 
   /// Waits for the stream, and returns the number of keys.
