@@ -61,7 +61,7 @@ class join_table_view {
 
   [[nodiscard]] CUBBY_HD detail::relational::row_range<Row> range_of(const K& key) const {
     detail::check_accessible<Space>();
-    const auto where = table_.template find<detail::hashing::writers::none>(key);
+    const auto where = table_.template find<detail::hashing::concurrent_writes::none>(key);
     return rows_.range_of(where.found() ? table_.value_at(where) : detail::relational::no_id<Row>);
   }
 

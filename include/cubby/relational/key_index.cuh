@@ -23,7 +23,7 @@ class const_key_index_view {
   /// The key's id, or -1.
   [[nodiscard]] CUBBY_HD Id find(const K& key) const {
     detail::check_accessible<Space>();
-    return table_.template find<detail::hashing::writers::none>(key);
+    return table_.template find<detail::hashing::concurrent_writes::none>(key);
   }
 
   /// The key that has this id, which is not checked.
@@ -48,7 +48,7 @@ class key_index_view {
   /// The key's id, or -1.
   [[nodiscard]] CUBBY_HD Id find(const K& key) const {
     detail::check_accessible<Space>();
-    return table_.template find<detail::hashing::writers::any>(key);
+    return table_.template find<detail::hashing::concurrent_writes::any>(key);
   }
 
   /// The key's id, which is new if the key is. Gives -1 if there is no room, which the index
@@ -57,7 +57,7 @@ class key_index_view {
     static_assert(!detail::relational::key_parts<K>::has_strings,
                   "cubby: only a plain insert can make room for strings");
     detail::check_accessible<Space>();
-    return table_.template insert<detail::hashing::writers::any>(
+    return table_.template insert<detail::hashing::concurrent_writes::any>(
         key, detail::relational::when_full::reject);
   }
 

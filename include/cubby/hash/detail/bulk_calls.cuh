@@ -1,7 +1,7 @@
 // Interface: insert, erase or look up a whole batch, in either space.
 //
 // A batch has `size()` items. Those for which `has(i)` holds are `key(i)` and `value(i)`, and
-// `may_skip` says whether `has` can be false. `make_batch` and `batch_slice` make the usual ones.
+// `is_masked` says whether `has` can be false. `make_batch` and `batch_slice` make the usual ones.
 //
 // The calls below only queue work, never grow the table, and choose their own kernels. If they
 // cannot get scratch they do without. `insert_direct` never takes scratch, and can report each
@@ -39,7 +39,7 @@ template <class Space, class Table, class Batch>
 void bulk_lookup(const call<Space>& call, const lookup_op<Table, Batch>& work,
                  [[maybe_unused]] const bulk_workspace<Space>& workspace) {
   if (work.queries.size() == 0) return;
-  if constexpr (is_device<Space> && Table::packed && !Batch::may_skip) {
+  if constexpr (is_device<Space> && Table::packed && !Batch::is_masked) {
     const route_choice route =
         choose_route(call, bulk_operation::lookup, work.table, work.queries.size(), workspace);
     if (route.partitioned && try_lookup_by_section(call, work, workspace.resource, route.chunk))

@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(sketch_threads)
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < in_flight; ++i) {
       if (!present[i] ||
-          (!table_is_empty && table.template find<writers::none>(keys[i].get()).found()))
+          (!table_is_empty && table.template find<concurrent_writes::none>(keys[i].get()).found()))
         continue;
       ++items;
       sketch.add(table, keys[i].get());

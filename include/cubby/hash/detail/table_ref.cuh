@@ -20,7 +20,7 @@
 namespace cubby::detail::hashing {
 
 /// The writes of other threads that a read must allow for.
-enum class writers : u8 {
+enum class concurrent_writes : u8 {
   none,     ///< No other thread writes, or reads while this one writes.
   inserts,  ///< Others only insert. A stale read is harmless, since the claim is a CAS.
   any,
@@ -127,27 +127,27 @@ class table_ref {
     return slots_.key_at(where.slot, where.seen, where.slot >= u64{shape_.groups} * group_slots);
   }
 
-  template <writers Writers = writers::none>
+  template <concurrent_writes Writes = concurrent_writes::none>
   [[nodiscard]] CUBBY_HD V value_at(const position& where) const {
-    return slots_.template value_at<Writers == writers::any>(where.slot, where.seen);
+    return slots_.template value_at<Writes == concurrent_writes::any>(where.slot, where.seen);
   }
 
-  template <writers Writers, probe_scope Scope = probe_scope::table>
+  template <concurrent_writes Writes, probe_scope Scope = probe_scope::table>
   [[nodiscard]] CUBBY_HD position find(const K& key) const {
-    return find<Writers, Scope>(key, home(key));
+    return find<Writes, Scope>(key, home(key));
   }
 
-  template <writers Writers, probe_scope Scope = probe_scope::table>
+  template <concurrent_writes Writes, probe_scope Scope = probe_scope::table>
   [[nodiscard]] CUBBY_HD position find(const K& key, probe_sequence probe) const {
     const word tag = slots_.tag_of(key, probe, shape_);
     for (;;) {
       const u64 first = first_slot<Scope>(probe);
-      const auto seen = load_bucket<Writers == writers::any>(slots_.cells + first);
-      const bucket_match match = search<Writers>(seen, first, tag, key);
+      const auto seen = load_bucket<Writes == concurrent_writes::any>(slots_.cells + first);
+      const bucket_match match = search<Writes>(seen, first, tag, key);
       if (match.index >= 0) return {first + match.index, match.seen};
       if (ends_empty(seen)) break;
       if (probe.next_half()) continue;
-      if (!has_overflowed<Writers, Scope>(probe) || !probe.next_group(shape_)) break;
+      if (!has_overflowed<Writes, Scope>(probe) || !probe.next_group(shape_)) break;
       if (probe.steps() < max_local_probes) continue;
       if (Scope == probe_scope::region) return {out_of_scope, {}};
       if (probe.steps() > atomic_load(&counters_->longest_probe)) break;
@@ -156,13 +156,13 @@ class table_ref {
   }
 
   /// Adds the entry unless its key is there.
-  template <writers Writers>
+  template <concurrent_writes Writes>
   CUBBY_HD insert_result insert(const K& key, const V& value) const {
     // Two attempts, so that a warp counts its new entries before any lane probes outside its
     // region: such a probe relies on the count to know when the table is full.
     for (bool may_leave_region = false;; may_leave_region = true) {
       const insert_result result =
-          probe_and_insert<Writers, probe_scope::table>(key, value, home(key), may_leave_region);
+          probe_and_insert<Writes, probe_scope::table>(key, value, home(key), may_leave_region);
       if (result.outcome == insert_outcome::inserted) increment(counters_->local_stripe().inserted);
       if (result.outcome != insert_outcome::no_room) return result;
       if (!may_leave_region) continue;
@@ -177,15 +177,15 @@ class table_ref {
   }
 
   /// `insert` within the key's home region. It does not update the counters.
-  template <writers Writers, probe_scope Scope = probe_scope::table>
+  template <concurrent_writes Writes, probe_scope Scope = probe_scope::table>
   CUBBY_HD insert_result insert_in_region(const K& key, const V& value,
                                           const probe_sequence& probe) const {
-    return probe_and_insert<Writers, Scope>(key, value, probe, false);
+    return probe_and_insert<Writes, Scope>(key, value, probe, false);
   }
 
-  template <writers Writers, sharing Sharing = sharing::any, class Op>
+  template <concurrent_writes Writes, sharing Sharing = sharing::any, class Op>
   CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value, const Op& op) const {
-    const insert_result result = insert<Writers>(key, value);
+    const insert_result result = insert<Writes>(key, value);
     if (result.outcome == insert_outcome::existed) combine<Sharing>(result.slot, value, op);
     return result.outcome;
   }
@@ -203,17 +203,17 @@ class table_ref {
 
   /// Returns false if there is no entry, or another thread erased it first.
   CUBBY_HD bool erase(const position& where) const {
-    if (!erase_uncounted<writers::any>(where)) return false;
+    if (!erase_uncounted<concurrent_writes::any>(where)) return false;
     increment(counters_->local_stripe().erased);
     return true;
   }
 
   /// The same, but it does not update the counters.
-  template <writers Writers>
+  template <concurrent_writes Writes>
   CUBBY_HD bool erase_uncounted(const position& where) const {
     if (!where.found()) return false;
     word& tag = slots_.cells[where.slot].tag;
-    if constexpr (Writers == writers::none) {
+    if constexpr (Writes == concurrent_writes::none) {
       tag = tombstone_tag<word>;
       return true;
     } else {
@@ -232,11 +232,11 @@ class table_ref {
   }
 
   /// Whether this key's overflow bit is set in the probe's current group.
-  template <writers Writers, probe_scope Scope = probe_scope::table>
+  template <concurrent_writes Writes, probe_scope Scope = probe_scope::table>
   [[nodiscard]] CUBBY_HD bool has_overflowed(const probe_sequence& probe) const {
     const u32 group = group_of<Scope>(probe);
-    const u32 four = Writers == writers::none ? overflow_bits_[group / 4]
-                                              : atomic_load(&overflow_bits_[group / 4]);
+    const u32 four = Writes == concurrent_writes::none ? overflow_bits_[group / 4]
+                                                       : atomic_load(&overflow_bits_[group / 4]);
     return ((four >> (group % 4 * 8)) & probe.overflow_bit()) != 0;
   }
 
@@ -304,13 +304,13 @@ class table_ref {
 
   /// Sets the key's overflow bit in the probe's current group, and moves on. Returns false if every
   /// group has been seen.
-  template <writers Writers, probe_scope Scope>
+  template <concurrent_writes Writes, probe_scope Scope>
   CUBBY_HD bool overflow_from_group(probe_sequence& probe) const {
     const u32 group = group_of<Scope>(probe);
     const u32 bit = probe.overflow_bit() << (group % 4 * 8);
-    if constexpr (Writers == writers::none) {
+    if constexpr (Writes == concurrent_writes::none) {
       overflow_bits_[group / 4] |= bit;
-    } else if (Writers == writers::inserts || !has_overflowed<Writers, Scope>(probe)) {
+    } else if (Writes == concurrent_writes::inserts || !has_overflowed<Writes, Scope>(probe)) {
       atomic_or(&overflow_bits_[group / 4], bit);
     }
     const bool goes_on = probe.next_group(shape_);
@@ -350,7 +350,7 @@ class table_ref {
     return seen.cell[bucket_slots - 1].tag == empty_tag<word>;
   }
 
-  template <writers Writers>
+  template <concurrent_writes Writes>
   [[nodiscard]] CUBBY_HD bucket_match search(const bucket<cell>& seen, [[maybe_unused]] u64 first,
                                              word tag, [[maybe_unused]] const K& key) const {
     bucket_match match{-1, {}};
@@ -360,7 +360,7 @@ class table_ref {
       CUBBY_DETAIL_UNROLL
       for (int i = 0; i < static_cast<int>(bucket_slots); ++i) {
         if (seen.cell[i].tag != tag) continue;
-        if (Writers != writers::none) device_fence();
+        if (Writes != concurrent_writes::none) device_fence();
         if (keys_equal(Space{}, equal_, slots_.key_at(first + i, seen.cell[i], false), key))
           match.index = i;
       }
@@ -370,43 +370,42 @@ class table_ref {
   }
 
   /// Overflow bits are set last, so that rejected keys leave none to lengthen searches.
-  template <writers Writers, probe_scope Scope>
+  template <concurrent_writes Writes, probe_scope Scope>
   CUBBY_HD insert_result probe_and_insert(const K& key, const V& value, probe_sequence start,
                                           bool may_leave_region) const {
     const word tag = slots_.tag_of(key, start, shape_);
     probe_sequence probe = start;
     insert_result result{};
     for (bool known_absent = false;; known_absent = true, probe = start) {
-      result =
-          find_or_claim<Writers, Scope>(key, value, tag, probe, may_leave_region, known_absent);
+      result = find_or_claim<Writes, Scope>(key, value, tag, probe, may_leave_region, known_absent);
       if (result.slot != needs_full_search) break;
       // Searched here, since inlining `find` into `find_or_claim` would raise register pressure.
-      const position further = find<writers::any, Scope>(key);
+      const position further = find<concurrent_writes::any, Scope>(key);
       if (further.found()) return {further.slot, insert_outcome::existed};
       if (further.slot == out_of_scope) return {absent, insert_outcome::no_room};
     }
     // Even if the key existed, its inserter may not have set the bits yet, and this caller may
     // search for it next.
     if (result.outcome == insert_outcome::inserted ||
-        (Writers == writers::any && result.outcome == insert_outcome::existed)) {
+        (Writes == concurrent_writes::any && result.outcome == insert_outcome::existed)) {
       CUBBY_DETAIL_NO_UNROLL
-      while (start.steps() < probe.steps()) overflow_from_group<Writers, Scope>(start);
+      while (start.steps() < probe.steps()) overflow_from_group<Writes, Scope>(start);
     }
     return result;
   }
 
   /// Threads with equal keys race for the same first free slot, and the losers find the winner's
   /// key in it. That is why erasing must not run meanwhile.
-  template <writers Writers, probe_scope Scope>
+  template <concurrent_writes Writes, probe_scope Scope>
   CUBBY_HD insert_result find_or_claim(const K& key, const V& value, word tag,
                                        probe_sequence& probe, bool may_leave_region,
                                        bool known_absent) const {
     for (bool reload = false;;) {
       const u64 first = first_slot<Scope>(probe);
-      const auto seen = Writers == writers::any || reload
+      const auto seen = Writes == concurrent_writes::any || reload
                             ? load_bucket<true>(slots_.cells + first)
                             : load_bucket<false>(slots_.cells + first);
-      const int match = search<Writers>(seen, first, tag, key).index;
+      const int match = search<Writes>(seen, first, tag, key).index;
       if (match >= 0) return {first + match, insert_outcome::existed};
 
       bucket_match vacancy = first_unoccupied(seen);
@@ -421,7 +420,7 @@ class table_ref {
         if (reload) backoff().pause();
       }
       for (; vacancy.index >= 0 && !reload; vacancy.index = next_in_bucket(vacancy.index)) {
-        const auto claim = slots_.template claim<Writers == writers::none>(
+        const auto claim = slots_.template claim<Writes == concurrent_writes::none>(
             first + vacancy.index, vacancy.seen, tag, key, value);
         if (claim.won) return {first + vacancy.index, insert_outcome::inserted};
         if (slots_type::packed && claim.observed == tag)

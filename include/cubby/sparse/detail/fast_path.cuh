@@ -72,7 +72,7 @@ bool run_fast_path(const call<host_space>& call, const Work& work,
 
 template <class Work>
 __global__ void __launch_bounds__(fast_path_samples)
-    sample_fast_path_kernel(const __grid_constant__ Work work, u32* failed, u32* stop) {
+    sample_fast_path_kernel(const __grid_constant__ Work work, u32* failed, u32* cancelled) {
   const i64 stride = work.matrix.nnz / fast_path_samples;
   const i64 entry = threadIdx.x * stride + static_cast<i64>(mix(u64{threadIdx.x}) % max(stride, 1));
   const i64 row = partition_point<8>(i64{0}, work.matrix.rows - 1, [&](i64 other) {
@@ -82,15 +82,17 @@ __global__ void __launch_bounds__(fast_path_samples)
       __syncthreads_count(work.fast_path.is_slow(
           row, static_cast<i64>(work.matrix.column(entry)))) > int{fast_path_samples / 4 * 3} ||
       __syncthreads_and(work.write_entry(row, entry)) == 0;
-  if (threadIdx.x == 0) *failed = *stop = gives_up ? 1 : 0;
+  if (threadIdx.x == 0) *failed = *cancelled = gives_up ? 1 : 0;
 }
 
-/// The host reads `*failed`. `*stop`, unless null, is a copy in device memory that lets later
+/// The host reads `*failed`. `*cancelled`, unless null, is a copy in device memory that lets later
 /// blocks exit early.
 template <class Work>
 __global__ void __launch_bounds__(entry_threads, resident_blocks(entry_threads, 2048))
-    fast_path_kernel(const __grid_constant__ Work work, u32* failed, u32* stop) {
-  if (stop != nullptr && __syncthreads_or(threadIdx.x == 0 && atomic_load(stop) != 0) != 0) return;
+    fast_path_kernel(const __grid_constant__ Work work, u32* failed, u32* cancelled) {
+  if (cancelled != nullptr &&
+      __syncthreads_or(threadIdx.x == 0 && atomic_load(cancelled) != 0) != 0)
+    return;
   const entry_tile tile(work.matrix);
   if (work.fast_path.prefetch_array() != nullptr) tile.prefetch(work.fast_path.prefetch_array());
   bool holds = true;
@@ -99,7 +101,7 @@ __global__ void __launch_bounds__(entry_threads, resident_blocks(entry_threads, 
   for (int row = threadIdx.x; row < tile.ended_rows(); row += entry_threads)
     holds = holds && work.write_row(tile.first_row() + row);
   if (__syncthreads_and(holds) != 0 || threadIdx.x != 0) return;
-  if (stop == nullptr || atomicExch(stop, 1) == 0) *failed = 1;
+  if (cancelled == nullptr || atomicExch(cancelled, 1) == 0) *failed = 1;
 }
 
 template <class Work>
@@ -107,12 +109,12 @@ bool run_fast_path(const call<device_space>& call, const Work& work,
                    const resource_ptr<device_space>& resource) {
   const launch_shape shape = entry_tile<decltype(work.matrix)>::shape_for(work.matrix);
   const bool is_large = shape.blocks * shape.threads > 2 * call.context().resident_threads();
-  auto stop = allocate<u32>(call, is_large ? 1 : 0, resource);
+  auto cancelled = allocate<u32>(call, is_large ? 1 : 0, resource);
   mapped_result report(call, sizeof(u32));
   if (is_large)
     launch(call, sample_fast_path_kernel<Work>, {1, fast_path_samples}, work,
-           report.device_pointer<u32>(), stop.data());
-  launch(call, fast_path_kernel<Work>, shape, work, report.device_pointer<u32>(), stop.data());
+           report.device_pointer<u32>(), cancelled.data());
+  launch(call, fast_path_kernel<Work>, shape, work, report.device_pointer<u32>(), cancelled.data());
   return *report.read<u32>() == 0;
 }
 

@@ -15,14 +15,14 @@ inline constexpr unsigned full_mask = 0xffffffffU;
 CUBBY_HD constexpr unsigned resident_blocks(unsigned block_threads, unsigned threads_per_sm) {
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || \
     __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
-  constexpr unsigned room = 2048;
+  constexpr unsigned max_threads = 2048;
 #elif (__CUDA_ARCH__ >= 860 && __CUDA_ARCH__ <= 890) || __CUDA_ARCH__ == 1200 || \
     __CUDA_ARCH__ == 1210
-  constexpr unsigned room = 1536;
+  constexpr unsigned max_threads = 1536;
 #else
-  constexpr unsigned room = 1024;  // Every architecture has this much, unknown ones too.
+  constexpr unsigned max_threads = 1024;  // Every architecture has this much, unknown ones too.
 #endif
-  return min(threads_per_sm, room) / block_threads;
+  return min(threads_per_sm, max_threads) / block_threads;
 }
 
 __device__ inline unsigned lane_id() {

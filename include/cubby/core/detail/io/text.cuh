@@ -53,14 +53,14 @@ inline std::string utf16_to_utf8(std::string_view name, std::string_view bytes) 
   char* from = const_cast<char*>(bytes.data());
   char* to = text.data();
   std::size_t unread = bytes.size() / 2 * 2;  // Ignores an odd last byte, such as a newline.
-  std::size_t room = text.size();
+  std::size_t bytes_left = text.size();
   const iconv_t converter = iconv_open("UTF-8", "UTF-16");
   if (reinterpret_cast<std::intptr_t>(converter) == -1) {
     throw io_error(message("cubby: ", name, " is UTF-16, which this system's iconv cannot read"));
   }
-  iconv(converter, &from, &unread, &to, &room);
+  iconv(converter, &from, &unread, &to, &bytes_left);
   iconv_close(converter);
-  text.resize(text.size() - room);
+  text.resize(text.size() - bytes_left);
   if (unread == 0) return text;
   const std::size_t line = line_number(text, text.size());
   throw parse_error(message("cubby: ", name, ", line ", line, ": this is not valid UTF-16"), line);

@@ -93,7 +93,7 @@ struct directory {
 
   [[nodiscard]] CUBBY_HD row_id find(u32 seen_state, Key key) const {
     const index_type& index = indexes[index_of(seen_state)];
-    const auto where = index.template find<hashing::writers::any>(key);
+    const auto where = index.template find<hashing::concurrent_writes::any>(key);
     return where.found() ? index.value_at(where) : no_row_id;
   }
 

@@ -198,7 +198,7 @@ class host_table {
     index_owner next = make_index(call, capacity);
     workers_.parallel_for(index().slot_count(), 1 << 14, [&](auto first, auto last) {
       for_each_entry(first, last, [&](Key key, row_id id) {
-        next.get().template insert<hashing::writers::any>(key, id);
+        next.get().template insert<hashing::concurrent_writes::any>(key, id);
       });
     });
     return next;

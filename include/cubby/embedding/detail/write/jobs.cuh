@@ -47,8 +47,8 @@ struct update_index {
 
   CUBBY_HD void operator()(std::size_t i) const {
     const row_change<Key> change = changes[i];
-    index.template insert_or_apply<hashing::writers::any>(change.key, change.row,
-                                                          hashing::overwrite{});
+    index.template insert_or_apply<hashing::concurrent_writes::any>(change.key, change.row,
+                                                                    hashing::overwrite{});
   }
 };
 

@@ -24,7 +24,7 @@ template <class K, class V, class Keys, class Values>
 struct pair_batch {
   static constexpr bool checks_values =
       may_narrow<V, Values> && std::is_integral_v<V> && !std::is_same_v<V, bool>;
-  static constexpr bool may_skip = may_narrow<K, Keys> || checks_values;
+  static constexpr bool is_masked = may_narrow<K, Keys> || checks_values;
 
   Keys keys;
   Values values;
@@ -99,7 +99,7 @@ struct absent_keys : Batch {
   Table table;
 
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
-    return Batch::has(i) && !table.template find<writers::none>(Batch::key(i)).found();
+    return Batch::has(i) && !table.template find<concurrent_writes::none>(Batch::key(i)).found();
   }
   [[nodiscard]] static CUBBY_HD no_value value(std::size_t) { return {}; }
 };

@@ -145,7 +145,8 @@ class block_combiner {
     const insert_outcome outcome =
         entry != shared_table::no_entry
             ? shared_.take_outcome(entry)
-            : table_.template insert_or_apply<writers::inserts>(key, part.batch.value(i), op_);
+            : table_.template insert_or_apply<concurrent_writes::inserts>(key, part.batch.value(i),
+                                                                          op_);
     if (part.outcomes != nullptr) part.outcomes[i] = outcome;
   }
 

@@ -187,7 +187,7 @@ class block_table {
     bool rejected = false;
     for (u32 entry = threadIdx.x; entry < count; entry += combine_threads) {
       const insert_outcome outcome =
-          table_.template insert_or_apply<writers::inserts, sharing::one_per_block>(
+          table_.template insert_or_apply<concurrent_writes::inserts, sharing::one_per_block>(
               key_of(entry), total_of(entry), op_);
       array<insert_outcome>(layout_.outcomes)[entry] = outcome;
       rejected |= outcome == insert_outcome::no_room;

@@ -71,7 +71,7 @@ struct compaction_steps {
         atomic_store(&passed[i].tag, tombstone_tag<word>);
       }
       if (probe.next_half()) continue;
-      if (!table.template overflow_from_group<writers::any, Scope>(probe)) return;
+      if (!table.template overflow_from_group<concurrent_writes::any, Scope>(probe)) return;
     }
   }
 };

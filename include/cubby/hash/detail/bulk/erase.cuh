@@ -38,10 +38,10 @@ __global__ void __launch_bounds__(region_threads, resident_blocks(region_threads
   u32 own = 0;
   for (u32 i = threadIdx.x; i < count; i += region_threads) {
     const auto where =
-        copy.template find<writers::none, probe_scope::region>(Table::key_in(tags[i]));
+        copy.template find<concurrent_writes::none, probe_scope::region>(Table::key_in(tags[i]));
     if (where.slot == Table::out_of_scope && !keys_are_near_home)
       work.out_of_region.append(tags[i]);
-    own += copy.template erase_uncounted<writers::any>(where) ? 1 : 0;
+    own += copy.template erase_uncounted<concurrent_writes::any>(where) ? 1 : 0;
   }
   const u32 lost = scan_block<region_threads>(own).total;
   if (lost == 0) return;

@@ -51,10 +51,10 @@ class home_group {
 
 template <class Table>
 [[gnu::noinline]] auto find_slow_path(const Table& table, const typename Table::key_type& key) {
-  return table.template find<writers::none>(key);
+  return table.template find<concurrent_writes::none>(key);
 }
 
-/// `find<writers::none>`, with the fast path.
+/// `find<concurrent_writes::none>`, with the fast path.
 template <class Table>
 [[gnu::always_inline]] inline typename Table::position find_on_host(
     const Table& table, const typename Table::key_type& key, const probe_sequence& probe) {
@@ -62,27 +62,28 @@ template <class Table>
     if (const typename Table::word tag = key_bits(key); !is_sentinel(tag)) {
       const home_group<Table> group(table, probe);
       if (const u32 matches = group.slots_with(tag)) return group.first_of(matches);
-      if (!table.template has_overflowed<writers::none>(probe)) return {Table::absent, {}};
+      if (!table.template has_overflowed<concurrent_writes::none>(probe))
+        return {Table::absent, {}};
     }
     return find_slow_path(table, key);
   } else {
-    return table.template find<writers::none>(key, probe);
+    return table.template find<concurrent_writes::none>(key, probe);
   }
 }
 
-template <writers Writers, class Table>
+template <concurrent_writes Writes, class Table>
 [[gnu::noinline]] auto insert_slow_path(const Table& table, const typename Table::key_type& key,
                                         const typename Table::mapped_type& value,
                                         probe_sequence probe) {
-  return table.template insert_in_region<Writers>(key, value, probe);
+  return table.template insert_in_region<Writes>(key, value, probe);
 }
 
 /// `insert_in_region`, with the fast path.
-template <writers Writers, class Table>
+template <concurrent_writes Writes, class Table>
 [[gnu::always_inline]] inline typename Table::insert_result insert_on_host(
     const Table& table, const typename Table::key_type& key,
     const typename Table::mapped_type& value, const probe_sequence& probe) {
-  if constexpr (Table::packed && Writers == writers::none) {
+  if constexpr (Table::packed && Writes == concurrent_writes::none) {
     if (const typename Table::word tag = key_bits(key); !is_sentinel(tag)) {
       const home_group<Table> group(table, probe);
       if (const u32 matches = group.slots_with(tag))
@@ -91,7 +92,7 @@ template <writers Writers, class Table>
         return {group.add(probe, Table::pack(key, value)), insert_outcome::inserted};
     }
   }
-  return insert_slow_path<Writers>(table, key, value, probe);
+  return insert_slow_path<Writes>(table, key, value, probe);
 }
 
 }  // namespace cubby::detail::hashing

@@ -100,17 +100,17 @@ class update_cache {
 };
 
 /// Calls `existed(slot, value)` for each item whose key is there already.
-template <writers Writers, class Table, class Batch, class Existed>
+template <concurrent_writes Writes, class Table, class Batch, class Existed>
 void insert_range(const Table& table, const Batch& batch, std::size_t first, std::size_t last,
                   insert_outcome* outcomes, const Existed& existed) {
   local_count added(table.counters()->local_stripe().inserted);
   const auto insert = [&](std::size_t i, const auto& key, const probe_sequence& probe) {
     const typename Table::mapped_type value = batch.value(i);
-    auto result = insert_on_host<Writers>(table, key, value, probe);
+    auto result = insert_on_host<Writes>(table, key, value, probe);
     added.add(result.outcome == insert_outcome::inserted);
     if (result.outcome == insert_outcome::no_room) {
       added.publish();  // A long probe needs an up-to-date size.
-      result = table.template insert<Writers>(key, value);
+      result = table.template insert<Writes>(key, value);
     }
     if (result.outcome == insert_outcome::existed) existed(result.slot, value);
     if (outcomes != nullptr) outcomes[i] = result.outcome;
@@ -122,8 +122,9 @@ template <class Table, class Batch, class Op>
 void insert_direct(const call<host_space>&, const Table& table, const Batch& batch, const Op& op,
                    insert_outcome* outcomes = nullptr) {
   for_each_host_range(batch.size(), [&](auto exclusive, std::size_t first, std::size_t last) {
-    constexpr writers others = decltype(exclusive)::value ? writers::none : writers::inserts;
-    if constexpr (others == writers::none || !updates<Op>) {
+    constexpr concurrent_writes others =
+        decltype(exclusive)::value ? concurrent_writes::none : concurrent_writes::inserts;
+    if constexpr (others == concurrent_writes::none || !updates<Op>) {
       insert_range<others>(table, batch, first, last, outcomes, [&](u64 slot, const auto& value) {
         table.template combine<sharing::none>(slot, value, op);
       });
@@ -139,11 +140,13 @@ void insert_direct(const call<host_space>&, const Table& table, const Batch& bat
 template <class Table, class Batch>
 void erase_direct(const call<host_space>&, const Table& table, const Batch& batch) {
   for_each_host_range(batch.size(), [&](auto exclusive, std::size_t first, std::size_t last) {
-    constexpr writers others = decltype(exclusive)::value ? writers::none : writers::any;
+    constexpr concurrent_writes others =
+        decltype(exclusive)::value ? concurrent_writes::none : concurrent_writes::any;
     local_count removed(table.counters()->local_stripe().erased);
     const auto erase = [&](std::size_t, const auto& key, const probe_sequence& probe) {
-      const auto where = others == writers::none ? find_on_host(table, key, probe)
-                                                 : table.template find<writers::none>(key, probe);
+      const auto where = others == concurrent_writes::none
+                             ? find_on_host(table, key, probe)
+                             : table.template find<concurrent_writes::none>(key, probe);
       removed.add(table.template erase_uncounted<others>(where));
     };
     for_each_prefetched(table, batch, first, last, erase, [](std::size_t) {});

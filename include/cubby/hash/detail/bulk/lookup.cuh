@@ -37,7 +37,7 @@ struct lookup_op {
 
   CUBBY_HD void operator()(std::size_t i) const {
     if (!queries.has(i)) return miss(i);
-    answer(i, table.template find<writers::none>(queries.key(i)));
+    answer(i, table.template find<concurrent_writes::none>(queries.key(i)));
   }
 
   CUBBY_HD void miss(std::size_t i) const { out.write(i, false, out.missing.get()); }
@@ -163,7 +163,8 @@ __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 
     if (i + lanes < end) next = words[i + lanes];
     typename Table::position where{};
     if (i < end)
-      where = direct.table.template find<writers::none>(copy_bits<typename Table::key_type>(key));
+      where = direct.table.template find<concurrent_writes::none>(
+          copy_bits<typename Table::key_type>(key));
     __syncwarp();  // Reconverge: divergent stores write partial sectors, which is far slower.
     if (i >= end) continue;
     if (work.hits != nullptr) work.hits[first + i] = where.found() ? 1 : 0;

@@ -22,7 +22,7 @@ template <class Space, class Batch>
 void throw_if_narrowing([[maybe_unused]] const call<Space>& call,
                         [[maybe_unused]] const Batch& batch,
                         [[maybe_unused]] const resource_ptr<Space>& resource) {
-  if constexpr (Batch::may_skip) {
+  if constexpr (Batch::is_masked) {
     auto found = allocate_zeroed<atomic_minimum>(call, resource);
     for_each_index(call, batch.size(), find_narrowing<Batch>{batch, found.data()});
     const atomic_minimum first = call.read(found.data());
@@ -50,7 +50,7 @@ template <class Space, class Batch, class Table>
 void reject_narrowing([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const Batch& batch,
                       [[maybe_unused]] const Table& table,
                       [[maybe_unused]] insert_outcome* outcomes) {
-  if constexpr (Batch::may_skip) {
+  if constexpr (Batch::is_masked) {
     for_each_index(call, batch.size(), reject_one<Batch, Table>{batch, table, outcomes});
   }
 }

@@ -132,8 +132,9 @@ class shared_region {
     for (u32 i = threadIdx.x; i < deferred + (last - first); i += region_threads) {
       const cell entry = cells[i < deferred ? shared().deferred[i] : first + (i - deferred)];
       const auto key = Table::key_in(entry);
-      const auto result = copy.template insert_in_region<writers::inserts, probe_scope::region>(
-          key, Table::value_in(entry), copy.home(key));
+      const auto result =
+          copy.template insert_in_region<concurrent_writes::inserts, probe_scope::region>(
+              key, Table::value_in(entry), copy.home(key));
       if (result.outcome == insert_outcome::inserted) ++changes_;
       if (result.outcome == insert_outcome::no_room) out_of_region(entry);
       if (result.outcome == insert_outcome::existed)

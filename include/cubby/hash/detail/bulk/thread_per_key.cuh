@@ -29,8 +29,8 @@ struct insertion_steps {
 
   __device__ leader_result lead(const Table& table, std::size_t i, const batch_item<Table>& item,
                                 const probe_sequence& probe) const {
-    const auto result =
-        table.template insert_in_region<writers::inserts>(item.key.get(), item.value.get(), probe);
+    const auto result = table.template insert_in_region<concurrent_writes::inserts>(
+        item.key.get(), item.value.get(), probe);
     if (result.outcome == insert_outcome::no_room) return leader_result::unfinished;
     if (outcomes != nullptr) outcomes[i] = result.outcome;
     if (result.outcome == insert_outcome::inserted) return leader_result::changed_size;
@@ -40,8 +40,8 @@ struct insertion_steps {
 
   template <class Batch>
   __device__ void follow(const Table& table, const Batch& batch, std::size_t i) const {
-    const insert_outcome outcome =
-        table.template insert_or_apply<writers::inserts>(batch.key(i), batch.value(i), op);
+    const insert_outcome outcome = table.template insert_or_apply<concurrent_writes::inserts>(
+        batch.key(i), batch.value(i), op);
     if (outcomes != nullptr) outcomes[i] = outcome;
   }
 };
@@ -54,14 +54,15 @@ struct erasure_steps {
 
   static __device__ leader_result lead(const Table& table, std::size_t,
                                        const batch_item<Table>& item, const probe_sequence& probe) {
-    const auto where = table.template find<writers::none>(item.key.get(), probe);
-    return table.template erase_uncounted<writers::any>(where) ? leader_result::changed_size
-                                                               : leader_result::finished;
+    const auto where = table.template find<concurrent_writes::none>(item.key.get(), probe);
+    return table.template erase_uncounted<concurrent_writes::any>(where)
+               ? leader_result::changed_size
+               : leader_result::finished;
   }
 
   template <class Batch>
   static __device__ void follow(const Table& table, const Batch& batch, std::size_t i) {
-    table.erase(table.template find<writers::none>(batch.key(i)));
+    table.erase(table.template find<concurrent_writes::none>(batch.key(i)));
   }
 };
 

@@ -61,9 +61,9 @@ template <class Table>
 struct retrieve_entry : table_batch<Table> {
   typename Table::key_type* keys;
   typename Table::mapped_type* values;
-  std::size_t room;
+  std::size_t capacity;
   CUBBY_HD void write(std::size_t slot, u64 index) const {
-    if (index >= room) return;
+    if (index >= capacity) return;
     keys[index] = this->key(slot);
     if (values != nullptr) values[index] = this->value(slot);
   }

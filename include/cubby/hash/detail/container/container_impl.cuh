@@ -230,11 +230,11 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
   void retrieve_all_async(const call_site& site, argument<Keys> keys, argument<Values> values,
                           argument<Count> count) const {
     const auto call = begin(site);
-    const std::size_t room = std::size(keys);
+    const std::size_t capacity = std::size(keys);
     const retrieve_entry<table_type> to{{get()},
-                                        output_of<K>(call, "keys", keys, room),
-                                        optional_output<V>(call, "values", values, room),
-                                        room};
+                                        output_of<K>(call, "keys", keys, capacity),
+                                        optional_output<V>(call, "values", values, capacity),
+                                        capacity};
     auto* total = reinterpret_cast<u64*>(output_of<std::size_t>(call, "count", count, 1));
     call.fill_bytes(total, 0, sizeof *total);
     compact_unordered(call, to, total);

@@ -12,18 +12,18 @@
 
 namespace cubby::detail::hashing {
 
-/// Whether the batch has at most `room` new distinct keys, counted exactly in a scratch set whose
-/// first capacity is `expected`.
+/// Whether the batch has at most `max_new_keys` new distinct keys, counted exactly in a scratch set
+/// whose first capacity is `expected`.
 template <class Space, class Owner, class Batch>
 bool absent_keys_fit(const call<Space>& call, const Owner& owner, const Batch& batch,
-                     std::size_t expected, std::size_t room) {
+                     std::size_t expected, std::size_t max_new_keys) {
   for (;; expected *= 4) {
     const auto seen = owner.template make_empty_like<no_value>(call, expected, 0.5);
     insert_direct(call, seen.get(),
                   absent_keys<Batch, typename Owner::table_type>{batch, owner.get()},
                   keep_existing{});
     const table_counters::stripe total = seen.counters(call).total();
-    if (total.inserted > room || total.rejected == 0) return total.inserted <= room;
+    if (total.inserted > max_new_keys || total.rejected == 0) return total.inserted <= max_new_keys;
   }
 }
 

@@ -14,7 +14,8 @@ namespace cubby::detail::hashing {
 template <class K, class V, class Space, class Hash, class Equal, bool Mutable>
 struct view_impl {
   using table_type = table_ref<K, V, Space, Hash, Equal>;
-  static constexpr writers others = Mutable ? writers::any : writers::none;
+  static constexpr concurrent_writes others =
+      Mutable ? concurrent_writes::any : concurrent_writes::none;
 
   table_type table;
 

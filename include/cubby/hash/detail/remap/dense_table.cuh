@@ -16,7 +16,7 @@ struct hashed_lookup {
   Table table;
 
   CUBBY_HD bool find(const key_type& key, mapped_type& value) const {
-    const auto where = table.template find<writers::none>(key);
+    const auto where = table.template find<concurrent_writes::none>(key);
     if (where.found()) value = table.value_at(where);
     return where.found();
   }

@@ -50,7 +50,7 @@ struct insert_run_heads {
     for (; own != 0 && !is_full; own &= own - 1) {
       const std::size_t i = first + std::size_t{countr_zero(own)} * stride;
       if (i < heads.size() && heads.has(i))
-        table.template insert<writers::inserts>(heads.key(i), {});
+        table.template insert<concurrent_writes::inserts>(heads.key(i), {});
     }
   }
 };

@@ -50,7 +50,7 @@ struct group_of_row_accumulator : stateless_accumulator {
 template <class Reader>
 struct column_accumulator : stateless_accumulator {
   using input = typename Reader::value_type;
-  static_assert(!Reader::may_skip, "cubby: an aggregate takes a plain range");
+  static_assert(!Reader::is_masked, "cubby: an aggregate takes a plain range");
   Reader column;
 
   [[nodiscard]] CUBBY_HD input read(std::size_t row) const { return column[row]; }
@@ -175,7 +175,7 @@ struct min_max_accumulator : number_accumulator<Reader> {
 template <class Row>
 struct row_number_reader {
   using value_type = Row;
-  static constexpr bool may_skip = false;
+  static constexpr bool is_masked = false;
 
   CUBBY_HD Row operator[](std::size_t row) const { return static_cast<Row>(row); }
 };

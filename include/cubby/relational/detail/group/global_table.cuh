@@ -25,7 +25,7 @@ struct global_table {
   /// Returns false if there is no room for the group.
   template <hashing::sharing Sharing>
   CUBBY_HD bool add(Code group, const states& rows) const {
-    const auto result = codes.template insert<hashing::writers::inserts>(group, {});
+    const auto result = codes.template insert<hashing::concurrent_writes::inserts>(group, {});
     if (result.outcome == insert_outcome::no_room) return false;
     aggregation.template merge_into<Sharing>(totals, result.slot, rows);
     return true;

@@ -104,7 +104,7 @@ struct find_row_group {
 
   CUBBY_HD void operator()(std::size_t row) const {
     out[row] = static_cast<Row>(
-        groups.place(set.template find<hashing::writers::none>(codes.key(row)).slot));
+        groups.place(set.template find<hashing::concurrent_writes::none>(codes.key(row)).slot));
   }
 };
 

@@ -22,7 +22,7 @@ void assign_ids(const call<host_space>& call, const Table& table, const Rows& ro
                 when_full full) {
   for_each_index(call, rows.size(), [&](std::size_t i) {
     if (rows.has(i))
-      rows.ids[i] = table.template insert<hashing::writers::inserts>(rows.key(i), full);
+      rows.ids[i] = table.template insert<hashing::concurrent_writes::inserts>(rows.key(i), full);
   });
 }
 
@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(assign_ids_threads)
     const std::size_t row = first + missed[has_row ? k : 0];
     const auto key = rows.key(row);
     typename Table::insert_result claimed{0, insert_outcome::no_room};
-    if (has_row) claimed = table.template claim<hashing::writers::inserts>(key, full);
+    if (has_row) claimed = table.template claim<hashing::concurrent_writes::inserts>(key, full);
     const bool is_new = claimed.outcome == insert_outcome::inserted;
     const block_sums added = scan_block<assign_ids_threads>(is_new ? 1 : 0);
     if (threadIdx.x == 0 && added.total != 0)

@@ -61,7 +61,7 @@ struct reassign_id {
     const u64 row = first_row(added);
     const Id id = final_ids[added] = first + static_cast<Id>(firsts.place(row));
     // Keys that compare equal may differ in their bits, so keep the first row's.
-    const auto where = ids.table.template find<hashing::writers::any>(batch.key(row));
+    const auto where = ids.table.template find<hashing::concurrent_writes::any>(batch.key(row));
     ids.keys[id] = Table::table_type::packed ? ids.table.key_at(where) : batch.key(row);
     ids.table.combine(where.slot, id, hashing::overwrite{});
   }

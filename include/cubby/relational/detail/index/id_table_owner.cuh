@@ -31,7 +31,7 @@ Call begin_call(const call_site& site, const Owner& owner, const char* noun) {
 
 template <class Batch>
 struct batch_chunk : hashing::batch_slice<Batch> {
-  static constexpr bool may_skip = Batch::may_skip;
+  static constexpr bool is_masked = Batch::is_masked;
 };
 
 struct ignore_added {

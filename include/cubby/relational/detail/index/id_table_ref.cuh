@@ -32,16 +32,16 @@ struct id_table_ref {
   K* keys;
   id_counters* counters;
 
-  template <hashing::writers Writers>
+  template <hashing::concurrent_writes Writes>
   [[nodiscard]] CUBBY_HD Id find(const K& key) const {
-    const auto where = table.template find<Writers>(key);
-    return where.found() ? table.template value_at<Writers>(where) : no_id<Id>;
+    const auto where = table.template find<Writes>(key);
+    return where.found() ? table.template value_at<Writes>(where) : no_id<Id>;
   }
 
   /// The thread that adds a key takes the next id. Others with that key spin until it is published.
-  template <hashing::writers Writers>
+  template <hashing::concurrent_writes Writes>
   CUBBY_HD Id insert(const K& key, when_full full) const {
-    const insert_result claimed = claim<Writers>(key, full);
+    const insert_result claimed = claim<Writes>(key, full);
     // Publishing comes first, since a waiter may be in the same warp.
     Id id = no_id<Id>;
     if (claimed.outcome == insert_outcome::inserted)
@@ -51,9 +51,9 @@ struct id_table_ref {
 
   // The steps of `insert`, for a kernel that reserves a block's ids with one atomic.
 
-  template <hashing::writers Writers>
+  template <hashing::concurrent_writes Writes>
   CUBBY_HD insert_result claim(const K& key, when_full full) const {
-    const insert_result claimed = table.template insert<Writers>(key, Id{no_id<Id>});
+    const insert_result claimed = table.template insert<Writes>(key, Id{no_id<Id>});
     if (claimed.outcome != insert_outcome::no_room) return claimed;
     increment(full == when_full::reject ? counters->rejected : counters->to_retry);
     if (full == when_full::reject) counters->overflow.record_one();
@@ -69,7 +69,8 @@ struct id_table_ref {
   [[nodiscard]] CUBBY_HD Id await_id(const insert_result& claimed) const {
     if (claimed.outcome == insert_outcome::no_room) return no_id<Id>;
     for (backoff wait(16, 1024);; wait.pause()) {
-      const Id id = table.template value_at<hashing::writers::any>(table.at(claimed.slot));
+      const Id id =
+          table.template value_at<hashing::concurrent_writes::any>(table.at(claimed.slot));
       if (id != no_id<Id>) return id;
     }
   }

@@ -22,7 +22,7 @@ struct external_bytes_of_key : new_keys<Table> {
     const auto key = this->key(i);
     *bytes = key_parts<std::remove_const_t<decltype(key)>>::external_bytes(key);
     if (*bytes != 0)
-      this->slots[i] = this->ids.table.template find<hashing::writers::none>(key).slot;
+      this->slots[i] = this->ids.table.template find<hashing::concurrent_writes::none>(key).slot;
   }
 };
 

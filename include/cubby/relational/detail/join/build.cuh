@@ -102,7 +102,7 @@ class join_build {
         if (unique.counters(call).size() == rows) return unique;
       }
     }
-    if constexpr (owner_type::table_type::packed && !Batch::may_skip) {
+    if constexpr (owner_type::table_type::packed && !Batch::is_masked) {
       const auto words =
           lists_.sort(call, batch.size(), key_sort_key<Batch>{batch}, 8 * sizeof(K), resource);
       const list_keys_batch<K, value_of<decltype(words)>, Row> groups{
@@ -125,7 +125,7 @@ class join_build {
   template <class Batch>
   static std::size_t row_count_if_maybe_unique(const call<Space>& call, const Batch& batch,
                                                const resource_ptr<Space>& resource) {
-    if (!Batch::may_skip && batch.size() < min_sketched_rows) return batch.size();
+    if (!Batch::is_masked && batch.size() < min_sketched_rows) return batch.size();
     const hashing::cardinality_sketch sketch =
         hashing::sketch_cardinality(call, typename owner_type::table_type{}, true, batch, resource);
     return sketch.distinct().upper == sketch.items ? sketch.items : repeated;

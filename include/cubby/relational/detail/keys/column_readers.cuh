@@ -9,12 +9,12 @@
 
 namespace cubby::detail::relational {
 
-/// A reader's `[i]` is row i's value, and `has(i)` is false for a null. `may_skip` says whether
+/// A reader's `[i]` is row i's value, and `has(i)` is false for a null. `is_masked` says whether
 /// `has` can ever be false.
 template <class T, class Iterator>
 struct value_reader {
   using value_type = T;
-  static constexpr bool may_skip = false;
+  static constexpr bool is_masked = false;
   static constexpr bool has_mask = false;
   Iterator first;
 
@@ -27,7 +27,7 @@ template <class Offset, class Byte>
 struct string_reader {
   using value_type = string_key;
 
-  static constexpr bool may_skip = true;
+  static constexpr bool is_masked = true;
   static constexpr bool has_mask = false;
   const Offset* offsets;
   const u8* bytes;
@@ -49,7 +49,7 @@ struct string_reader {
 /// valid.
 template <class Reader>
 struct masked_reader : Reader {
-  static constexpr bool may_skip = true;
+  static constexpr bool is_masked = true;
   static constexpr bool has_mask = true;
   const u8* mask;
   std::size_t first_bit;

@@ -18,7 +18,7 @@ struct row_keys_of<Nulls, std::index_sequence<I...>, Readers...> {
   using null_bits = uint_of<ceil_div(sizeof...(I), 8)>;
   static constexpr bool marks_nulls = Nulls == null_rows::kept && (Readers::has_mask || ...);
   /// Whether `has` can be false.
-  static constexpr bool may_skip = Nulls == null_rows::skipped && (Readers::may_skip || ...);
+  static constexpr bool is_masked = Nulls == null_rows::skipped && (Readers::is_masked || ...);
   using key_type = std::conditional_t<
       marks_nulls, composite_key<typename Readers::value_type..., null_bits>,
       std::conditional_t<sizeof...(I) == 1, type_at<0, typename Readers::value_type...>,
@@ -29,7 +29,7 @@ struct row_keys_of<Nulls, std::index_sequence<I...>, Readers...> {
 
   [[nodiscard]] CUBBY_HD std::size_t size() const { return count; }
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
-    return !may_skip || (field_at<I>(columns).has(i) && ...);
+    return !is_masked || (field_at<I>(columns).has(i) && ...);
   }
   [[nodiscard]] static CUBBY_HD hashing::no_value value(std::size_t) { return {}; }
 

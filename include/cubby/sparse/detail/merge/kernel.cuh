@@ -127,11 +127,11 @@ class tile_merger {
     } else {
       write<merge_items>(all_values, out, count, status);
     }
-    const u32 room = out.room(shared_.entries_before, count);
+    const u32 kept = out.count_that_fits(shared_.entries_before, count);
     const Offset first_offset = out.offset_for(shared_.entries_before);
     Offset* offsets = opaque(out.offsets + first_.row + 1);
     for (int row = threadIdx.x; row < tile_.row_count; row += merge_threads)
-      offsets[row] = first_offset + min(shared_.sources[merge_tile - 1 - row], room);
+      offsets[row] = first_offset + min(shared_.sources[merge_tile - 1 - row], kept);
     if (grid_thread_rank() == 0) out.offsets[0] = out.offset_for(0);
   }
 
@@ -158,12 +158,12 @@ class tile_merger {
     __syncthreads();
 
     const u64 before = shared_.entries_before;
-    const u32 room = out.room(before, count);
+    const u32 kept = out.count_that_fits(before, count);
     Index* columns = opaque(out.columns + before + threadIdx.x);
     T* written = opaque(out.values + before + threadIdx.x);
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0, k = threadIdx.x; i < Items; ++i, k += merge_threads) {
-      if (k >= room) continue;
+      if (k >= kept) continue;
       columns[i * merge_threads] = static_cast<Index>(found_columns[i]);
       written[i * merge_threads] = Values::finish(results[i]);
     }

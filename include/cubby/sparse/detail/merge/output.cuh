@@ -20,7 +20,7 @@ struct merge_output {
   }
 
   /// How many of `count` entries fit after the first `before`.
-  [[nodiscard]] CUBBY_HD u32 room(u64 before, u32 count) const {
+  [[nodiscard]] CUBBY_HD u32 count_that_fits(u64 before, u32 count) const {
     return static_cast<u32>(min(capacity - min(before, capacity), count));
   }
 };

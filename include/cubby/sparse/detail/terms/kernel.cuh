@@ -88,8 +88,8 @@ class term_merger {
     }
     __syncthreads();
     const u64 before = shared_.entries_before;
-    const u32 room = out.room(before, count);
-    for (u32 entry = threadIdx.x; entry < room; entry += term_threads) {
+    const u32 kept = out.count_that_fits(before, count);
+    for (u32 entry = threadIdx.x; entry < kept; entry += term_threads) {
       const u32 end = shared_.heads[entry + 1];
       auto sum = additive_identity<number>();
 
