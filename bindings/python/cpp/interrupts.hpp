@@ -8,6 +8,8 @@
 
 #include <cubby/core/loop.cuh>
 
+#include "core.hpp"
+
 namespace binding {
 
 /// While it lives, this thread's loops run Python's signal handlers, and end if one raises.
@@ -35,5 +37,65 @@ class signal_check_scope {
   static inline thread_local clock::time_point next_check;
   cubby::interrupt_scope scope_{check};
 };
+
+/// A multiple of 8, so that validity masks are cut between bytes. Only tests change it.
+inline std::size_t slice_keys = std::size_t{1} << 23;
+
+/// Of each argument of a call with `total` keys, the part for `count` of them from `first` on.
+struct slice {
+  std::size_t first, count, total;
+
+  static array cut(const array& all, std::size_t from, std::size_t size) {
+    void* data = static_cast<std::byte*>(all.data) + from * dtypes().at(all.dtype).bytes;
+    return {data, all.dtype, {static_cast<std::int64_t>(size)}, {1}, all.device, all.writable, {}};
+  }
+
+  template <class T>
+  T operator()(const T& all) const {
+    if constexpr (std::is_same_v<T, array>) {
+      return cut(all, all.size() / total * first, all.size() / total * count);
+    } else if constexpr (std::is_same_v<T, std::optional<array>>) {
+      if (all) return (*this)(*all);
+    } else if constexpr (std::is_same_v<T, key_column>) {
+      const array valid = all.valid.size() ? cut(all.valid, first / 8, (count + 7) / 8) : all.valid;
+      if (all.offsets) return {all.data, cut(*all.offsets, first, count + 1), valid};
+      return {cut(all.data, first, count), {}, valid};
+    }
+    return all;
+  }
+};
+
+/// Runs a container's method on the CPU in slices, and adds up their counts. Signals are checked
+/// only between them, since a handler may need the container's lock, and a rehash cannot stop.
+/// The argument at `Keys` has an item for each key. With `OnCpu`, the CPU works for any device.
+template <auto Method, std::size_t Keys, bool OnCpu, class R, class Self, class... Args>
+R in_slices(Self& self, Args... args) {
+  const auto check = cubby::detail::interrupt_check;
+  const cubby::interrupt_scope suspended(nullptr);
+  const std::size_t total = std::get<Keys>(std::tie(args...)).size();
+  const bool on_cpu = OnCpu || std::get<const context&>(std::tie(args...)).device == host;
+  if (check == nullptr || !on_cpu || total <= slice_keys) return (self.*Method)(args...);
+  std::conditional_t<std::is_void_v<R>, int, R> sum{};
+  for (std::size_t first = 0; first < total; first += slice_keys) {
+    if (first != 0) check();
+    const slice part{first, std::min(slice_keys, total - first), total};
+    if constexpr (std::is_void_v<R>) {
+      (self.*Method)(part(args)...);
+    } else if constexpr (std::is_integral_v<R>) {
+      sum += (self.*Method)(part(args)...);
+    } else {
+      for (const auto& [name, count] : (self.*Method)(part(args)...)) sum[name] += count;
+    }
+  }
+  return static_cast<R>(sum);
+}
+
+template <class R, class Self, class... Args>
+auto as_function(R (Self::*)(Args...)) -> R (*)(Self&, Args...);
+template <class R, class Self, class... Args>
+auto as_function(R (Self::*)(Args...) const) -> R (*)(Self&, Args...);
+
+template <auto Method, std::size_t Keys = 0, bool OnCpu = false>
+inline constexpr decltype(as_function(Method)) sliced = in_slices<Method, Keys, OnCpu>;
 
 }  // namespace binding

@@ -183,8 +183,8 @@ void bind_relational(nb::module_& module) {
       .def_ro("valid", &key_column::valid);
   nb::class_<key_index>(module, "KeyIndex")
       .def_static("make", &key_index::make, no_gil(), in_context())
-      .def("insert", &key_index::insert, no_gil(), in_context())
-      .def("lookup", &key_index::lookup, no_gil(), in_context())
+      .def("insert", sliced<&key_index::insert, 1>, no_gil(), in_context())
+      .def("lookup", sliced<&key_index::lookup, 1>, no_gil(), in_context())
       .def("keys", &key_index::keys, no_gil(), in_context())
       .def("size", &key_index::size, no_gil());
   nb::enum_<join_kind>(module, "Join")
@@ -216,9 +216,9 @@ void bind_hash_map(nb::module_& module) {
       .value("max", hash_map::on_existing::max);
   nb::class_<hash_map, remap_table>(module, "HashMap")
       .def_static("make", &hash_map::make, no_gil(), in_context())
-      .def("insert", &hash_map::insert, no_gil(), in_context())
-      .def("lookup", &hash_map::lookup, no_gil(), in_context())
-      .def("erase", &hash_map::erase, no_gil(), in_context())
+      .def("insert", sliced<&hash_map::insert>, no_gil(), in_context())
+      .def("lookup", sliced<&hash_map::lookup>, no_gil(), in_context())
+      .def("erase", sliced<&hash_map::erase>, no_gil(), in_context())
       .def("arrays", &hash_map::arrays, no_gil(), in_context())
       .def("size", &hash_map::size, no_gil())
       .def("view", &hash_map::view, no_gil(), in_context(), nb::keep_alive<0, 1>())
@@ -239,10 +239,10 @@ void bind_store(nb::module_& module) {
       .def(nb::init<std::uint8_t, float, float, double, double, float, std::uint64_t>());
   nb::class_<embedding_store>(module, "EmbeddingStore")
       .def_static("make", &embedding_store::make, no_gil(), in_context())
-      .def("write", &embedding_store::write, no_gil(), in_context())
-      .def("erase", &embedding_store::erase, no_gil(), in_context())
-      .def("prefetch", &embedding_store::prefetch, no_gil(), in_context())
-      .def("lookup", &embedding_store::lookup, no_gil(), in_context())
+      .def("write", sliced<&embedding_store::write, 1, true>, no_gil(), in_context())
+      .def("erase", sliced<&embedding_store::erase, 0, true>, no_gil(), in_context())
+      .def("prefetch", sliced<&embedding_store::prefetch, 0, true>, no_gil(), in_context())
+      .def("lookup", sliced<&embedding_store::lookup>, no_gil(), in_context())
       .def("lookup_pooled", &embedding_store::lookup_pooled, no_gil(), in_context())
       .def("lookup_async", &embedding_store::lookup_async, no_gil(), in_context())
       .def("apply_gradients", &embedding_store::apply_gradients, no_gil(), in_context())
@@ -289,6 +289,7 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
         return call();
       },
       nb::sig("def call_interruptibly(call: collections.abc.Callable[[], T], /) -> T"));
+  module.def("exchange_slice_keys", [](std::size_t n) { return std::exchange(slice_keys, n); });
   module.def("gpu_available", gpu_available, no_gil());
   module.def("current_gpu", current_gpu);
   module.def("prefer_allocator_of", prefer_allocator_of);

@@ -1,9 +1,8 @@
-"""Ctrl-C ends long calls on the CPU, between their batches or between their tasks."""
+"""Ctrl-C ends long calls on the CPU, between their slices or between their tasks."""
 
 import ctypes
 import os
 import signal
-import threading
 import time
 from functools import partial
 
@@ -17,19 +16,11 @@ import cubby
 libc = ctypes.CDLL(None)
 
 
-def test_ctrl_c_ends_a_long_insertion_and_leaves_a_sound_map(ctrl_c):
-    keys = np.zeros(8 * cubby._interrupts.BATCH_SIZE, np.int32)
-    counts = cubby.HashMap("int32", "int32", device="cpu")
-
-    def interrupt_once_begun():
-        while not len(counts):
-            pass
-        ctrl_c()
-
-    threading.Thread(target=interrupt_once_begun, daemon=True).start()
-    with pytest.raises(KeyboardInterrupt):
-        counts.insert_or_apply(keys, 1, "sum")
-    assert 0 < counts[0] < len(keys)
+@pytest.fixture(autouse=True)
+def small_slices():
+    before = cubby._core.exchange_slice_keys(16)
+    yield
+    cubby._core.exchange_slice_keys(before)
 
 
 @pytest.fixture
@@ -42,13 +33,14 @@ def one_thread():
 
 
 @pytest.fixture
-def interrupt_inside(monkeypatch, one_thread):
+def interrupt_inside(monkeypatch, one_thread, ctrl_c):
     """Presses Ctrl-C inside a function of the extension, and tells whether that one returned."""
 
     def run(owner, name, call):
         inner, returned = getattr(owner, name), []
 
         def watched(*arguments):
+            monkeypatch.undo()  # A handler may call it too.
             time.sleep(0.1)  # A look for signals is then due, however fast the function is.
             # `map` is C code, so no bytecode runs a handler between these two calls.
             steps = partial(libc["raise"], int(signal.SIGINT)), partial(inner, *arguments)
@@ -57,13 +49,11 @@ def interrupt_inside(monkeypatch, one_thread):
         monkeypatch.setattr(owner, name, watched)
         with pytest.raises(KeyboardInterrupt):
             call()
-        monkeypatch.undo()
         return len(returned) == 2
 
     return run
 
 
-@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_ends_a_call_that_makes_new_arrays(interrupt_inside, rng):
     sparse = need("scipy.sparse")
     keys = rng.integers(1000, size=5000)
@@ -89,7 +79,6 @@ def test_ctrl_c_ends_a_call_that_makes_new_arrays(interrupt_inside, rng):
         call()
 
 
-@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_lets_a_call_with_out_finish(interrupt_inside):
     labels = np.arange(10, 50_010)
     assert interrupt_inside(
@@ -98,20 +87,40 @@ def test_ctrl_c_lets_a_call_with_out_finish(interrupt_inside):
     np.testing.assert_array_equal(labels, np.arange(1, 50_001))
 
 
-@pytest.fixture
-def in_batches(monkeypatch):
-    """Runs a function whole, and then in batches of 16, and compares the results."""
+def test_a_handler_may_use_the_container_between_slices(interrupt_inside):
+    keys, core, sizes = np.arange(100), cubby._core, []
+    made, index = cubby.HashMap(device="cpu"), cubby.KeyIndex(device="cpu")
+    store = cubby.EmbeddingStore(1, 1 << 16, device="cpu")
 
-    def check(function):
-        whole = function()
-        monkeypatch.setattr(cubby._interrupts, "BATCH_SIZE", 16)
-        np.testing.assert_equal(function(), whole)
-        monkeypatch.undo()
+    def handler(*_):
+        sizes.append((len(made), len(index), len(store)))
+        made.reserve(1000)
+        store.insert([0], [[0]])
+        raise KeyboardInterrupt
 
-    return check
+    signal.signal(signal.SIGINT, handler)
+    for owner, name, call in [
+        (core.HashMap, "insert", lambda: made.insert(keys, keys)),
+        (core.KeyIndex, "insert", lambda: index.insert(keys)),
+        (core.EmbeddingStore, "write", lambda: store.insert(keys, keys[:, None])),
+        (core.HashMap, "lookup", lambda: made.contains(keys)),
+        (core.EmbeddingStore, "lookup", lambda: store.lookup(keys)),
+    ]:
+        assert not interrupt_inside(owner, name, call), name
+    out = np.ones((100, 1), "float32")
+    assert interrupt_inside(core.EmbeddingStore, "lookup", lambda: store.lookup(keys, out))
+    assert sizes[-1] == (16, 16, 16)
 
 
-def test_batches_change_no_result_of_a_map(in_batches, rng):
+def in_slices(function):
+    """Runs a function whole, and then in small slices, and compares the results."""
+    small = cubby._core.exchange_slice_keys(1 << 23)
+    whole = function()
+    cubby._core.exchange_slice_keys(small)
+    np.testing.assert_equal(function(), whole)
+
+
+def test_slices_change_no_result_of_a_map(rng):
     keys, values = rng.integers(40, size=(7, 15)), rng.integers(1000, size=(7, 15))
 
     def use_map(keep):
@@ -123,11 +132,11 @@ def test_batches_change_no_result_of_a_map(in_batches, rng):
         )
         return counts, made.lookup(keys, -1), made.contains(keys), made[values], made.to_dict()
 
-    in_batches(lambda: use_map("first"))
-    in_batches(lambda: use_map("last"))
+    in_slices(lambda: use_map("first"))
+    in_slices(lambda: use_map("last"))
 
 
-def test_batches_change_no_result_of_a_store(in_batches, xp, rng):
+def test_slices_change_no_result_of_a_store(xp, rng):
     keys = xp.put(rng.integers(40, size=(7, 15)))
     rows = xp.put(rng.integers(1000, size=(7, 15, 3)).astype("float32"))
 
@@ -139,44 +148,36 @@ def test_batches_change_no_result_of_a_store(in_batches, xp, rng):
         found, tiers, shares = made.lookup_with_tiers(keys + 9)
         return counts, xp.get(made.lookup(keys)), xp.get(found), xp.get(tiers), shares
 
-    in_batches(use_store)
+    in_slices(use_store)
 
 
 @pytest.mark.parametrize("name", ["erase", "prefetch"])
-def test_ctrl_c_ends_a_store_s_call_after_a_batch(monkeypatch, ctrl_c, xp, name):
+def test_ctrl_c_ends_a_store_s_call_after_a_slice(interrupt_inside, xp, name):
     keys = np.arange(100)
     store = cubby.EmbeddingStore(1, 1 << 16, device=xp.device)
     store.set_promotion(False)
     store.insert(keys, keys[:, None])
-    inner = getattr(cubby._core.EmbeddingStore, name)
-
-    def interrupted(*arguments):
-        inner(*arguments)
-        ctrl_c()
-
-    monkeypatch.setattr(cubby._interrupts, "BATCH_SIZE", 16)
-    monkeypatch.setattr(cubby._core.EmbeddingStore, name, interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        getattr(store, name)(xp.put(keys))
+    call = partial(getattr(store, name), xp.put(keys))
+    assert not interrupt_inside(cubby._core.EmbeddingStore, name, call)
     changed = store.lookup_with_tiers(keys).tiers != cubby.Tier.HOST
     np.testing.assert_array_equal(changed, keys < 16)
 
 
-def test_batches_change_no_ids_or_labels(in_batches, rng):
+def test_slices_change_no_ids_or_labels(rng):
     need("pyarrow")
     keys = rng.integers(40, size=101)
     floats = np.where(keys % 7 == 0, np.nan, keys)
     words = [None if key % 7 == 0 else "x" * key for key in keys]
-    in_batches(lambda: cubby.factorize(floats, device="cpu"))
-    in_batches(lambda: cubby.factorize(words, device="cpu")[0])
-    in_batches(lambda: cubby.isin(words, words[:9], device="cpu"))
-    in_batches(lambda: cubby.KeyIndex("string", device="cpu").insert(words))
+    in_slices(lambda: cubby.factorize(floats, device="cpu"))
+    in_slices(lambda: cubby.factorize(words, device="cpu")[0])
+    in_slices(lambda: cubby.isin(words, words[:9], device="cpu"))
+    in_slices(lambda: cubby.KeyIndex("string", device="cpu").insert(words))
     labels = np.asfortranarray(keys[:100].reshape(4, 25))
-    in_batches(lambda: cubby.remap(labels, {3: 0.5}, missing=2, device="cpu"))
+    in_slices(lambda: cubby.remap(labels, {3: 0.5}, missing=2, device="cpu"))
 
     def missing_label():
         with pytest.raises(KeyError) as caught:
             cubby.remap(np.append(keys, 77), {key: 0 for key in range(40)}, device="cpu")
         return str(caught.value)
 
-    in_batches(missing_label)
+    in_slices(missing_label)

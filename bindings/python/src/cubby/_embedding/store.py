@@ -12,10 +12,7 @@ from .._arrays.dtypes import KEY_TYPES, check_count, dtype_name
 from .._arrays.protocols import ArrayLike, ArrayT, Device, DLPackArray, DTypeLike, HostData, OutT
 from .._arrays.unpacking import check_aligned
 from .._core import Array, Context, Write
-from .._interrupts import batches, interruptible
-
-# The CPU does the writing even for a store on the GPU, so those calls are batched too.
-_WRITER = arrays.HOST
+from .._interrupts import interruptible
 
 
 class Tier(enum.IntEnum):
@@ -104,41 +101,39 @@ class EmbeddingStore:
         """Adds each row to its key's, and skips unknown keys. Returns how many were known."""
         return self._write(Write.accumulate, keys, rows)
 
+    @interruptible
     def erase(self, keys: ArrayLike) -> int:
         """Returns the number of keys removed."""
-        given, ctx = self._import_keys(keys)
-        return sum(self._store.erase(batch, ctx) for (batch,) in batches(_WRITER, given))
+        return self._store.erase(*self._import_keys(keys))
 
+    @interruptible
     def prefetch(self, keys: ArrayLike) -> None:
         """Brings the known keys into the cache."""
-        given, ctx = self._import_keys(keys)
-        for (batch,) in batches(_WRITER, given):
-            self._store.prefetch(batch, ctx)
+        self._store.prefetch(*self._import_keys(keys))
 
     def clear(self) -> None:
         self._store.clear()
 
+    @interruptible
     def lookup(self, keys: ArrayT | HostData, out: OutT | None = None) -> OutT:
         """Each key's row, or the default row, in `out` or in a new array on the keys' device."""
         given, ctx = self._import_keys(keys, out)
         no_tiers = arrays.empty([0], "uint8", arrays.HOST_CONTEXT)
         with arrays.output(keys, out, [*given.shape, self._width], self._dtype, ctx) as rows:
-            self._look_up((given, rows, no_tiers), out is None, ctx)
+            self._store.lookup(given, rows, no_tiers, ctx)
         return arrays.export_or_out(keys, rows, out, ctx)
 
+    @interruptible
     def lookup_with_tiers(self, keys: ArrayLike, out: DLPackArray | None = None) -> Lookup:
         """`lookup`, which also tells where the rows came from."""
         given, ctx = self._import_keys(keys, out)
         tiers = arrays.empty_result(keys, given.shape, "uint8", ctx)
         with arrays.output(keys, out, [*given.shape, self._width], self._dtype, ctx) as rows:
-            hits = self._look_up((given, rows, tiers), out is None, ctx)
+            hits = self._store.lookup(given, rows, tiers, ctx)
         return Lookup(
             arrays.export_or_out(keys, rows, out, ctx),
             arrays.export(keys, tiers, ctx),
-            {
-                tier: sum(batch[tier.name.lower()] for batch in hits) / max(given.size, 1)
-                for tier in Tier
-            },
+            {tier: hits[tier.name.lower()] / max(given.size, 1) for tier in Tier},
         )
 
     @interruptible
@@ -190,11 +185,6 @@ class EmbeddingStore:
         ctx = arrays.context_on(self._device, keys, *others)
         return arrays.import_as(keys, self._keys, ctx, "keys"), ctx
 
-    def _look_up(self, whole: Sequence[Array], batched: bool, ctx: Context) -> list[dict[str, int]]:
-        """Takes the keys, the rows and the tiers, and returns each batch's hits."""
-        parts = batches(ctx.device, *whole) if batched else [whole]
-        return [self._store.lookup(keys, rows, tiers, ctx) for keys, rows, tiers in parts]
-
     def _rows(self, given: object, shape: Sequence[int], ctx: Context, what: str) -> Array:
         rows = arrays.import_as(given, self._dtype, ctx, what)
         if rows.shape != [*shape, self._width]:
@@ -203,8 +193,9 @@ class EmbeddingStore:
             )
         return rows
 
+    @interruptible
     def _write(self, kind: Write, keys: ArrayLike, rows: ArrayLike) -> int:
         check_aligned({"keys": keys, "rows": rows})
         given, ctx = self._import_keys(keys, rows)
         new = self._rows(rows, given.shape, ctx, "rows")
-        return sum(self._store.write(kind, k, r, ctx) for k, r in batches(_WRITER, given, new))
+        return self._store.write(kind, given, new, ctx)

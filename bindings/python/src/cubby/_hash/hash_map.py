@@ -12,7 +12,7 @@ from .._arrays.dtypes import MAP_TYPES, bits_of, check_count, dtype_name, is_sca
 from .._arrays.protocols import ArrayLike, ArrayT, Device, DTypeLike, HostData, Scalar
 from .._arrays.unpacking import check_aligned
 from .._core import Array, Context, OnExisting
-from .._interrupts import batches
+from .._interrupts import interruptible
 
 _CPP = {
     "int32": "int",
@@ -81,13 +81,13 @@ class HashMap:
     def __getitem__(self, keys: Scalar) -> Any: ...
     @overload
     def __getitem__(self, keys: ArrayT | HostData) -> ArrayT: ...
+    @interruptible
     def __getitem__(self, keys: ArrayLike) -> object:
         """One key's value as a Python number, or an array's values. A missing key is a KeyError."""
         given, ctx = self._import_keys(keys)
         values = arrays.empty_result(keys, given.shape, self._values, ctx)
         found = arrays.empty(given.shape, "bool", ctx)
-        for batch, out, flags in batches(ctx.device, given, values, found):
-            self._map.lookup(batch, out, flags, 0, ctx)
+        self._map.lookup(given, values, found, 0, ctx)
         if (position := _core.first_missing(found, ctx)) is not None:
             absent = arrays.flat_slice(given, position, 1)
             raise KeyError(*_to_list(arrays.export_keys(None, absent, self._keys, ctx)))
@@ -161,26 +161,25 @@ class HashMap:
             raise ValueError(f'op must be "sum", "min" or "max", not {op!r}')
         return self._insert(keys, values, OnExisting[op])
 
+    @interruptible
     def lookup(self, keys: ArrayT | HostData, missing: ArrayLike) -> ArrayT:
         """Each key's value, or `missing`."""
         given, ctx = self._import_keys(keys)
         values = arrays.empty_result(keys, given.shape, self._values, ctx)
-        fill = bits_of(missing, self._values, "missing")
-        for batch, out in batches(ctx.device, given, values):
-            self._map.lookup(batch, out, None, fill, ctx)
+        self._map.lookup(given, values, None, bits_of(missing, self._values, "missing"), ctx)
         return arrays.export(keys, values, ctx)
 
+    @interruptible
     def contains(self, keys: ArrayT | HostData) -> ArrayT:
         given, ctx = self._import_keys(keys)
         found = arrays.empty_result(keys, given.shape, "bool", ctx)
-        for batch, flags in batches(ctx.device, given, found):
-            self._map.lookup(batch, None, flags, 0, ctx)
+        self._map.lookup(given, None, found, 0, ctx)
         return arrays.export(keys, found, ctx)
 
+    @interruptible
     def erase(self, keys: ArrayLike) -> int:
         """Returns the number of keys removed."""
-        given, ctx = self._import_keys(keys)
-        return sum(self._map.erase(batch, ctx) for (batch,) in batches(ctx.device, given))
+        return self._map.erase(*self._import_keys(keys))
 
     def arrays(self, like: ArrayT | HostData | None = None) -> tuple[ArrayT, ArrayT]:
         """All keys and values, in no order, as NumPy arrays or as arrays such as `like`."""
@@ -226,6 +225,7 @@ class HashMap:
         ctx = arrays.context_on(self._device, keys, values)
         return arrays.import_keys(keys, self._keys, ctx, "keys"), ctx
 
+    @interruptible
     def _insert(
         self, keys: ArrayLike, values: ArrayLike, rule: OnExisting, backwards: bool = False
     ) -> int:
@@ -243,7 +243,7 @@ class HashMap:
                 arrays.contiguous(each.view(each.dtype, [each.size], [-1], each.size - 1), ctx)
                 for each in (given, new)
             )
-        return sum(self._map.insert(k, v, rule, ctx) for k, v in batches(ctx.device, given, new))
+        return self._map.insert(given, new, rule, ctx)
 
 
 def _to_list(array: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """`KeyIndex` and `factorize`."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import _arrays as arrays
@@ -11,29 +11,12 @@ from .._arrays.protocols import ArrayLike, ArrayT, Device, HostData
 from .._arrays.times import split_zone
 from .._arrays.unpacking import is_instance
 from .._core import Array, Context, KeyColumn
-from .._interrupts import batches, interruptible
+from .._interrupts import interruptible
 from . import arrow
 from .arrow import BINARY, STRING
 from .casts import cast
 from .columns import Column, context_for_columns, export_key_column, is_bytes
 from .readers import is_column_tuple, read_column
-
-
-def _batches(keys: KeyColumn, ids: Array, ctx: Context) -> Iterator[tuple[KeyColumn, Array]]:
-    """`batches` for a column, whose strings and validity bits are not split by row."""
-    first = 0
-    for (out,) in batches(ctx.device, ids):
-        if out is ids:
-            yield keys, ids
-            return
-        data, offsets, rows = keys.data, keys.offsets, out.size
-        if offsets is None:
-            data = arrays.flat_slice(data, first, rows)
-        else:
-            offsets = arrays.flat_slice(offsets, first, rows + 1)
-        valid = arrays.flat_slice(keys.valid, first // 8, (rows + 7) // 8)
-        yield KeyColumn(data, offsets, valid), out
-        first += rows
 
 
 def build_index(
@@ -42,8 +25,7 @@ def build_index(
     """A temporary index of the keys, and their ids."""
     index = _core.KeyIndex.make(keys, 0, ctx.device)
     ids = arrays.empty_result(like, shape, "int32", ctx)
-    for batch, out in _batches(keys, ids, ctx):
-        index.insert(batch, out, ordered, ctx)
+    index.insert(keys, ids, ordered, ctx)
     return index, ids
 
 
@@ -169,7 +151,7 @@ class KeyIndex:
     def insert(self, keys: ArrayT | HostData, *, ordered: bool = True) -> ArrayT:
         """Returns each key's id. New keys get theirs in order, or without `ordered` in any."""
         return self._ids(
-            keys, lambda batch, out, ctx: self._index.insert(batch, out, bool(ordered), ctx)
+            keys, lambda given, ids, ctx: self._index.insert(given, ids, bool(ordered), ctx)
         )
 
     def lookup(self, keys: ArrayT | HostData) -> ArrayT:
@@ -181,6 +163,7 @@ class KeyIndex:
         ctx = arrays.context_on(self._device, like)
         return export_key_column(self._index.keys(ctx), self._dtype, like, ctx)
 
+    @interruptible
     def _ids(
         self, keys: ArrayT | HostData, find: Callable[[KeyColumn, Array, Context], None]
     ) -> ArrayT:
@@ -188,7 +171,6 @@ class KeyIndex:
         ctx = arrays.context_on(self._device, column.data)
         given = cast(column, self._dtype).as_keys(ctx, nan_is_null=True)
         ids = arrays.empty_result(column.data, column.shape, "int32", ctx)
-        for batch, out in _batches(given, ids, ctx):
-            find(batch, out, ctx)
+        find(given, ids, ctx)
         result: ArrayT = arrays.export(column.data, column.for_rows(ids, ctx), ctx)
         return result
