@@ -3,7 +3,6 @@
 // This is not written in Python because a container may be locked meanwhile. Any bytecode could run
 // a signal handler, such as one that saves that container.
 #include "allocators.hpp"
-#include "core.hpp"
 #include "gil.hpp"
 
 namespace nb = nanobind;
@@ -13,8 +12,6 @@ namespace binding {
 namespace {
 
 thread_local nb::handle preferred;
-/// The context of this thread's latest call, without its `stream_owner`.
-thread_local context current;
 
 library_block block_of(nb::object owner, nb::handle address, std::optional<std::uintptr_t> stream) {
   // NOLINTNEXTLINE(*-int-to-ptr)
@@ -24,6 +21,7 @@ library_block block_of(nb::object owner, nb::handle address, std::optional<std::
 
 std::optional<library_block> from_torch(nb::handle torch, std::size_t bytes, int device) try {
   // `torch.cuda.current_stream` is bytecode, so only the call's context can tell the stream.
+  const context& current = current_context;
   const bool knows_stream = current.library == torch.ptr() && current.device == device;
   const auto stream = knows_stream ? std::optional(current.stream) : std::nullopt;
   const nb::object tensor = torch.attr("empty")(bytes, "dtype"_a = torch.attr("uint8"),
@@ -54,10 +52,10 @@ nb::object imported(const char* name) {
 void prefer_allocator_of(nb::handle library) { preferred = library; }
 
 void record_context::precall(PyObject** arguments, std::size_t count, nb::detail::cleanup_list*) {
-  current = {};
+  current_context = {};
   if (count == 0 || !nb::isinstance<context>(arguments[count - 1])) return;
   const auto& given = *nb::inst_ptr<context>(arguments[count - 1]);
-  current = {given.device, given.stream, nullptr, given.library};
+  current_context = {given.device, given.stream, nullptr, given.library};
 }
 
 std::optional<library_block> allocate_from_preferred_library(std::size_t bytes, int device) {

@@ -3,7 +3,12 @@
 
 #include <nanobind/nanobind.h>
 
+#include "core.hpp"
+
 namespace binding {
+
+/// The context of this thread's latest call, without its `stream_owner`.
+inline thread_local context current_context;
 
 /// `library` is the module `torch` or `cupy`, which the caller keeps alive.
 void prefer_allocator_of(nanobind::handle library);

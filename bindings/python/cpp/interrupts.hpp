@@ -8,7 +8,7 @@
 
 #include <cubby/core/loop.cuh>
 
-#include "core.hpp"
+#include "allocators.hpp"
 
 namespace binding {
 
@@ -16,11 +16,12 @@ namespace binding {
 class signal_check_scope {
  public:
   signal_check_scope() { next_check = clock::now() + interval; }
+  signal_check_scope(const signal_check_scope&) = delete;
+  signal_check_scope& operator=(const signal_check_scope&) = delete;
+  ~signal_check_scope() { is_open = was_open_; }
 
- private:
-  using clock = std::chrono::steady_clock;
-  /// Long, because each check may have to wait for the GIL.
-  static constexpr std::chrono::milliseconds interval{50};
+  /// False within a handler too.
+  static inline thread_local bool is_open = false;
 
   static void check() {
     if (clock::now() < next_check) return;
@@ -29,12 +30,23 @@ class signal_check_scope {
       const nanobind::gil_scoped_acquire gil;
       // A handler may make calls of its own, and those must run to their end.
       const cubby::interrupt_scope suspended(nullptr);
-      if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+      const context interrupted = current_context;
+      is_open = false;
+      const bool raised = PyErr_CheckSignals() != 0;
+      is_open = true;
+      current_context = interrupted;
+      if (raised) throw nanobind::python_error();
     }
     next_check = clock::now() + interval;
   }
 
+ private:
+  using clock = std::chrono::steady_clock;
+  /// Long, because each check may have to wait for the GIL.
+  static constexpr std::chrono::milliseconds interval{50};
+
   static inline thread_local clock::time_point next_check;
+  bool was_open_ = std::exchange(is_open, true);
   cubby::interrupt_scope scope_{check};
 };
 
@@ -70,14 +82,14 @@ struct slice {
 /// The argument at `Keys` has an item for each key. With `OnCpu`, the CPU works for any device.
 template <auto Method, std::size_t Keys, bool OnCpu, class R, class Self, class... Args>
 R in_slices(Self& self, Args... args) {
-  const auto check = cubby::detail::interrupt_check;
   const cubby::interrupt_scope suspended(nullptr);
   const std::size_t total = std::get<Keys>(std::tie(args...)).size();
   const bool on_cpu = OnCpu || std::get<const context&>(std::tie(args...)).device == host;
-  if (check == nullptr || !on_cpu || total <= slice_keys) return (self.*Method)(args...);
+  if (!signal_check_scope::is_open || !on_cpu || total <= slice_keys)
+    return (self.*Method)(args...);
   std::conditional_t<std::is_void_v<R>, int, R> sum{};
   for (std::size_t first = 0; first < total; first += slice_keys) {
-    if (first != 0) check();
+    if (first != 0) signal_check_scope::check();
     const slice part{first, std::min(slice_keys, total - first), total};
     if constexpr (std::is_void_v<R>) {
       (self.*Method)(part(args)...);
