@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include <cuda_fp16.h>
+#include <thrust/iterator/counting_iterator.h>
 
 #include "relational/helpers.cuh"
 
@@ -192,7 +193,7 @@ TEST_IN_BOTH_SPACES("a group's keys come back as columns, with their nulls") {
   CHECK(on.get(result.template validity<1>()) == std::vector<u8>{0b1111});
   CHECK(on.get(result.template get<0>()) == std::vector<std::int64_t>{0, 1, 2, 0, 2, 3});
 
-  // The second key's tag in the shared-memory table equals the empty sentinel.
+  // The second key's tag in the shared-memory table is the empty sentinel.
   const auto distinct = cubby::group_by<TestType>(
       on.template put<u32>({4, 0xf3bcc908, 4, 0xf3bcc908}), cubby::aggregates(), on.stream);
   CHECK(test::sorted(on.get(distinct.keys())) == std::vector<u32>{4, 0xf3bcc908});
@@ -219,4 +220,76 @@ TEST_IN_BOTH_SPACES("aggregates are right at the ends of their types") {
   CHECK(on.get(result.template get<4>()) == std::vector<std::int8_t>{-128, 127, -1});
   CHECK(on.get(result.template get<5>()) == std::vector<float>{120'000, 0.75F, -2});
   CHECK(test::same(on.get(result.template get<6>()), {0.0, 0.0, double{nan}}));
+}
+
+TEST_IN_BOTH_SPACES("typed aggregates skip nulls, and a group of nulls alone has a null") {
+  const test::context<TestType> on;
+  const auto numbers = on.template put<short>({9, 4, 7, 4, 1, 9, 9});
+  const auto mask = on.template put<u8>({0b0011110});
+  const auto values = cubby::nullable(numbers, mask);
+  const auto check = [&](auto... option) {
+    const auto result = cubby::group_by<TestType>(
+        on.put({0, 0, 0, 0, 0, 0, 1}),
+        cubby::aggregates(cubby::count_of(values), cubby::median_of(values),
+                          cubby::distinct_count_of(values), cubby::argmin_of(values),
+                          cubby::argmax_of(values), cubby::first_of(values), cubby::last_of(values),
+                          cubby::standard_deviation_of(values, 0), cubby::max_of(values),
+                          cubby::reduction_of(values, cubby::sum{})),
+        option..., on.stream);
+    const int full = on.get(result.keys())[0];
+    const std::vector<u8> only_full{static_cast<u8>(1 << full)};
+    CHECK(on.get(result.template get<0>())[full] == 4);
+    CHECK(on.get(result.template get<0>())[1 - full] == 0);
+    CHECK(on.get(result.template get<1>())[full] == 4);
+    CHECK(std::isnan(on.get(result.template get<1>())[1 - full]));
+    CHECK(on.get(result.template get<2>())[full] == 3);
+    CHECK(on.get(result.template get<3>())[full] == 4);
+    CHECK(on.get(result.template get<4>())[full] == 2);
+    CHECK(on.get(result.template get<4>())[1 - full] == -1);
+    CHECK(on.get(result.template get<5>())[full] == 4);
+    CHECK(on.get(result.template get<6>())[full] == 1);
+    CHECK(on.get(result.template get<7>())[full] == std::sqrt(4.5));
+    CHECK(on.get(result.template get<8>())[full] == 7);
+    CHECK(on.get(result.template get<9>())[full] == 16);
+    CHECK(result.template result_validity<0>().empty());
+    CHECK(on.get(result.template result_validity<5>()) == only_full);
+    CHECK(on.get(result.template result_validity<8>()) == only_full);
+    CHECK(on.get(result.template result_validity<9>()) == only_full);
+  };
+  check();
+  check(cubby::reproducible);
+}
+
+TEST_IN_BOTH_SPACES("a NaN is the least, the greatest and the median value, and counts once") {
+  const test::context<TestType> on;
+  const double nan = std::numeric_limits<double>::quiet_NaN();
+  const auto values = on.put({1.0, nan, -nan, 0.0, -0.0, -1.0});
+  const auto result = cubby::group_by<TestType>(
+      on.put({0, 0, 0, 1, 1, 1}),
+      cubby::aggregates(cubby::argmin_of(values), cubby::argmax_of(values),
+                        cubby::median_of(values), cubby::distinct_count_of(values)),
+      cubby::reproducible, on.stream);
+  CHECK(on.get(result.template get<0>()) == std::vector{1, 5});
+  CHECK(on.get(result.template get<1>()) == std::vector{1, 3});
+  CHECK(test::same(on.get(result.template get<2>()), {nan, 0.0}));
+  CHECK(on.get(result.template get<3>()) == std::vector<std::int64_t>{2, 2});
+}
+
+TEST_IN_BOTH_SPACES("keys of a user's type, and columns that are iterators, make their groups") {
+  const test::context<TestType> on;
+  const auto numbers = test::random_numbers(test::rounds(20'000), 900, test::spread::even, 6);
+  const cubby::iterator_range rows(thrust::counting_iterator<int>(0), numbers.size());
+  const auto check = [&](const auto& keys) {
+    const auto result = cubby::group_by<TestType>(
+        on.put(keys), cubby::aggregates(cubby::min_of(rows), cubby::row_count{}), on.stream);
+    const auto firsts = on.get(result.template get<0>());
+    const plain_groups expected(numbers, firsts);
+    CHECK(test::same(firsts, expected.firsts));
+    CHECK(test::same(on.get(result.template get<1>()), expected.counts));
+    const auto found = on.get(result.keys());
+    for (std::size_t i = 0; i < found.size(); ++i)
+      REQUIRE(std::memcmp(&found[i], &keys[firsts[i]], sizeof found[i]) == 0);
+  };
+  check(test::mapped(numbers, [](u32 n) { return test::clashing_key{n, 0}; }));
+  check(test::mapped(numbers, [](u32 n) { return affine{n % 30, n / 30}; }));
 }

@@ -31,7 +31,7 @@ struct strings {
 template <class Offsets, class Bytes>
 strings(Offsets&&, Bytes&&) -> strings<Offsets, Bytes>;
 
-/// A key column with an Arrow validity mask: row i is null if bit `first_bit + i` is clear.
+/// A column with an Arrow validity mask: row i is null if bit `first_bit + i` is clear.
 template <class Column, class Mask>
 struct nullable {
   /// A range or `strings`.

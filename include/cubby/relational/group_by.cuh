@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/relational/detail/group/dispatch.cuh>
+#include <cubby/relational/detail/group/typed.cuh>
 #include <cubby/relational/groups.cuh>
 
 namespace cubby {
@@ -23,7 +24,7 @@ inline constexpr reproducible_t reproducible{};
 /// @param keys A contiguous range, an `iterator_range`, `strings`, `nullable` or `key_columns`. A
 ///     null equals any other null in its column.
 /// @param wanted The `aggregates`. Each of their columns is a contiguous range or an
-///     `iterator_range`, with a value for each row.
+///     `iterator_range`, with a value for each row, and may be `nullable`.
 /// @return `groups` in `Space`.
 /// @throws capacity_error If `Row` cannot count the rows, or a sum of integers passes 64 bits.
 /// @throws invalid_argument For bad string offsets, or a mask that is too short.
@@ -39,6 +40,20 @@ template <class Space = void, class Row = std::int32_t, class Keys, class... Eac
 [[nodiscard]] auto group_by(const Keys& keys, const aggregates<Each...>& wanted, reproducible_t,
                             cuda::stream_ref stream = cudaStream_t{}) {
   return detail::relational::group_rows<Space, Row, true>(keys, wanted, stream);
+}
+
+/// The same for columns and aggregates whose types are known only at run time.
+///
+/// @param keys From 1 to 32 columns of one length.
+/// @param resource Gives the results and the scratch. Null means the default one.
+/// @throws invalid_argument Also for a column whose length or type does not fit, which it names.
+template <class Space = device_space, class Row = std::int32_t>
+[[nodiscard]] any_groups<Space> group_by(
+    const std::vector<any_column>& keys, const std::vector<any_aggregate>& wanted,
+    const group_by_options& options = {},
+    const detail::non_deduced<resource_ptr<Space>>& resource = nullptr,
+    cuda::stream_ref stream = cudaStream_t{}) {
+  return detail::relational::group_any_rows<Space, Row>(keys, wanted, options, resource, stream);
 }
 
 }  // namespace cubby

@@ -18,8 +18,10 @@ struct cardinality_sketch {
 
   template <class Table>
   CUBBY_HD void add(const Table& table, const typename Table::key_type& key) {
-    const auto hashed =
-        static_cast<u64>(invoke_in(typename Table::space{}, table.hash_function(), key));
+    add_hash(static_cast<u64>(invoke_in(typename Table::space{}, table.hash_function(), key)));
+  }
+
+  CUBBY_HD void add_hash(u64 hashed) {
     const u64 mixed = mix(hashed + 0x9e3779b97f4a7c15ULL);
     atomic_max(&ranks[mixed >> (64 - index_bits)],
                countr_zero(static_cast<u32>(mixed) | 1U << 31) + 1);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/core/detail/runtime/device_properties.cuh>
+#include <cubby/core/space.cuh>
 
 namespace cubby::detail::relational {
 
@@ -23,36 +24,59 @@ inline constexpr std::size_t scratch_index_growth = 4;
 
 // group_by/
 
-inline constexpr u32 group_threads = 1024;
-inline constexpr std::size_t min_rows_per_block = 4096;
-inline constexpr std::size_t sampled_rows = 1 << 17;
+/// The rows that a thread aggregates at a time.
+template <class Space>
+inline constexpr u32 group_items = is_device<Space> ? 4 : 32;
+
+/// With fewer rows, a table for all of them costs less than estimating the groups.
+template <class Space>
+inline constexpr std::size_t min_sampled_rows = is_device<Space> ? 1 << 21 : 1 << 14;
+inline constexpr std::size_t max_unsampled_table_bytes = 64 << 20;
+inline constexpr std::size_t sampled_rows = 1 << 18;
 
 /// A sample is trusted if it has this many rows for each group.
 inline constexpr std::size_t trusted_rows_per_group = 16;
 
 /// The global table holds at least this many groups, in case the sample has missed some.
 inline constexpr std::size_t min_table_groups = 1 << 14;
-inline constexpr std::size_t min_partitioned_rows = 1 << 21;
-inline constexpr std::size_t partitioned_chunk_rows = 1 << 27;
-inline constexpr std::size_t max_partitioned_row_bytes = 96;
 
-/// A row probes this many buckets of the shared-memory table before it spills to the global one.
-inline constexpr u32 shared_probe_limit = 8;
+/// A table of representatives that is sized by a sample counts as full at a probe of the second
+/// length, and probes from the first length on check whether it does.
+inline constexpr u32 short_probe_length = 8;
+inline constexpr u32 max_probe_length = 128;
 
-/// A bin is read in at most this many passes, each for a subset of its groups.
-inline constexpr u32 max_bin_passes = 4;
+inline constexpr std::size_t min_rows_per_block = 2048;
+inline constexpr std::size_t max_privatized_groups = 256;
 
-/// If this many lanes of a warp have one key, they reduce their rows within the warp first.
-inline constexpr int hot_key_lanes = 3;
+/// Up to this many blocks read the same rows, each for a subset of the groups, before the rows are
+/// partitioned, or partitioned once more.
+inline constexpr u32 max_input_passes = 3;
+inline constexpr u32 max_bin_passes = 2;
 
-/// The rows that a thread reads at a time.
-template <std::size_t RowBytes>
-inline constexpr u32 group_items = min(max(64 / RowBytes, 1), 4);
+/// A block asks L2 for its rows this many columns ahead.
+inline constexpr u32 prefetched_columns = 2;
 
-/// Any more would leave L1 too small for the loads in flight.
-inline std::size_t shared_table_bytes(const device_properties& gpu) {
-  return min(gpu.shared_bytes_per_block, 192 << 10);
-}
+/// If this many lanes have their neighbour's group, the warp adds up its floats before the atomics.
+inline constexpr int clustered_lanes = 8;
+
+inline constexpr u32 partition_threads = 512;
+inline constexpr u32 partition_tile_items = 16;
+inline constexpr u32 fan_out_bits = 10;
+inline constexpr u32 max_histogram_bits = 15;
+
+/// More rows are partitioned in chunks, to bound the scratch, unless they have too few for a group.
+inline constexpr std::size_t partitioned_chunk_rows = 1 << 28;
+inline constexpr std::size_t min_chunk_rows_per_group = 32;
+
+/// The CPU prefetches from a table with more slots than this.
+inline constexpr std::size_t max_cached_slots = 1 << 16;
+
+/// The rows for which the CPU threads find slots before each updates its own groups.
+inline constexpr std::size_t host_chunk_rows = 1 << 20;
+
+/// The bytes of gathered strings that one worker copies.
+template <class Space>
+inline constexpr u32 gathered_text_bytes = is_device<Space> ? 16 : 256;
 
 /// The fan-in of a reproducible reduction: the rows, or partial results, that one thread folds.
 /// Changing it changes the last bits of reproducible sums.

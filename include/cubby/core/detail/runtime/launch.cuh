@@ -27,6 +27,15 @@ void for_each_index(const call<host_space>&, std::size_t count, const Function& 
   });
 }
 
+/// Queues the zeroing of scratch. On the CPU every thread takes part, since fresh pages are slow.
+template <class Space>
+void zero_bytes(const call<Space>& call, void* data, std::size_t bytes) {
+  if constexpr (is_device<Space>) return call.fill_bytes(data, 0, bytes);
+  parallel_for(ceil_div(bytes, 64), [&](std::size_t first, std::size_t last) {
+    std::memset(static_cast<std::byte*>(data) + 64 * first, 0, min(64 * last, bytes) - 64 * first);
+  });
+}
+
 #ifdef __CUDACC__
 
 /// The dynamic shared memory that any kernel can have, beside its own, without asking.

@@ -1,300 +1,214 @@
-// How each aggregate is computed.
+// The operations that all combinable aggregates are made of.
 //
-// An accumulator reads an `input` from each row and lifts it to a `state`. Its `op` merges two
-// states, and zero bytes are the state of no rows. `finish` gives the result from a group's state
-// and its number of rows.
+// Each keeps its state in words of a group's record, and zero bytes are the state of no rows. It
+// lifts a row's operand to a `value`, merges a value into a state, and loads a state as a value.
 #pragma once
 
-#include <cubby/core/detail/parallel/sort.cuh>
 #include <cubby/hash/detail/combine.cuh>
-#include <cubby/relational/aggregates.cuh>
-#include <cubby/relational/detail/keys/column_readers.cuh>
+#include <cubby/relational/detail/group/moments.cuh>
 
 namespace cubby::detail::relational {
 
-struct stateless_accumulator {
-  using input = hashing::no_value;
-  using state = hashing::no_value;
-  static constexpr bool needs_count = false;
-  static constexpr bool is_per_row = false;
-  static constexpr bool may_overflow = false;
+using hashing::sharing;
 
-  static CUBBY_HD hashing::no_value read(std::size_t) { return {}; }
-  static CUBBY_HD hashing::no_value lift(hashing::no_value) { return {}; }
-};
+/// Records one after another, each a multiple of 8 bytes.
+struct record_array {
+  std::byte* base;
+  u32 record_bytes;
 
-/// Counts the rows for all the aggregates that need that.
-template <class Row>
-struct row_counter : stateless_accumulator {
-  using state = uint_of<sizeof(Row)>;
+  template <class T>
+  [[nodiscard]] CUBBY_HD T& field(u64 record, u32 offset) const {
+    return *at_offset<T>(base, record * record_bytes + offset);
+  }
 
-  static CUBBY_HD sum op() { return {}; }
-  static CUBBY_HD state lift(hashing::no_value) { return 1; }
-};
-
-struct count_accumulator : stateless_accumulator {
-  static constexpr bool needs_count = true;
-
-  static CUBBY_HD std::int64_t finish(hashing::no_value, u64 rows) {
-    return static_cast<std::int64_t>(rows);
+  /// A field of 4 or 8 bytes.
+  [[nodiscard]] CUBBY_HD u64 number(u64 record, u32 offset, u32 bytes) const {
+    return bytes == 4 ? field<u32>(record, offset) : field<u64>(record, offset);
   }
 };
 
-template <class Row>
-struct group_of_row_accumulator : stateless_accumulator {
-  static constexpr bool is_per_row = true;
+/// One accumulator's words in one record, and the threads that may update them meanwhile.
+template <sharing Sharing, class Records, class Index>
+struct state_ref {
+  static constexpr bool is_shared = Sharing != sharing::none;
+  static constexpr bool is_in_block = Sharing == sharing::block;
 
-  static CUBBY_HD Row finish(hashing::no_value, u64) { return {}; }
-};
+  const Records& records;
+  Index record;
+  u32 offset;
+  /// Whether many lanes of this warp are likely to have this state.
+  bool is_clustered;
 
-template <class Reader>
-struct column_accumulator : stateless_accumulator {
-  using input = typename Reader::value_type;
-  static_assert(!Reader::is_masked, "cubby: an aggregate takes a plain range");
-  Reader column;
+  template <class T = u64>
+  [[nodiscard]] CUBBY_HD hashing::word_value<T>& at(u32 word) const {
+    return records.template field<hashing::word_value<T>>(record, offset + 8 * word);
+  }
 
-  [[nodiscard]] CUBBY_HD input read(std::size_t row) const { return column[row]; }
-};
+  template <class T = u64>
+  [[nodiscard]] CUBBY_HD T get(u32 word) const {
+    return at<T>(word).template get<false>();
+  }
 
-template <class Reader>
-struct number_accumulator : column_accumulator<Reader> {
-  using T = typename Reader::value_type;
-  static_assert((std::is_integral_v<T> && sizeof(T) <= 8) || is_float<T>,
-                "cubby: this aggregate takes integers, or floats of up to 64 bits");
-
-  static CUBBY_HD double to_double(T value) {
-    return static_cast<double>(
-        static_cast<std::conditional_t<is_float<T> && sizeof(T) < 4, float, T>>(value));
+  template <class T, class Op>
+  CUBBY_HD void combine(u32 word, T value, const Op& op) const {
+#ifdef __CUDA_ARCH__
+    // Shared memory adds floats by a CAS loop, in which only one of these lanes wins each round.
+    if constexpr (Sharing == sharing::block && std::is_same_v<T, double>) {
+      if (is_clustered) return hashing::combine_lanes_by_reduction(at<T>(word), value, op);
+    }
+#endif
+    hashing::atomic_combine<Sharing, device_space>(at<T>(word), value, op);
   }
 };
 
-/// CPUs and GPUs produce NaNs with different bits, which would spoil reproducibility.
-template <class Real>
-CUBBY_HD Real canonical_nan(Real value) {
-  return is_nan(value) ? quiet_nan<Real>() : value;
+template <sharing Sharing = sharing::none, class Records, class Index>
+CUBBY_HD state_ref<Sharing, Records, Index> state_at(const Records& records, Index record,
+                                                     u32 offset, bool is_clustered = false) {
+  return {records, record, offset, is_clustered};
 }
 
-/// `Exact` adds integers as integers.
-template <class Reader, bool Exact = std::is_integral_v<typename Reader::value_type>>
-struct sum_accumulator : number_accumulator<Reader> {
-  using T = typename Reader::value_type;
-  using state = std::conditional_t<Exact, u64, double>;
+/// A sum or a maximum in one word.
+template <class T, class Op>
+struct word_accumulator {
+  using value = T;
 
-  static CUBBY_HD sum op() { return {}; }
+  static CUBBY_HD T lift(u64 operand, u64 /*row*/) { return copy_bits<T>(operand); }
 
-  static CUBBY_HD state lift(T value) {
-    if constexpr (Exact) {
-      return static_cast<u64>(value);
-    } else {
-      return number_accumulator<Reader>::to_double(value);
+  template <class State>
+  static CUBBY_HD T load(const State& state) {
+    return state.template get<T>(0);
+  }
+
+  /// The upper digits of most integers are zero.
+  template <class State>
+  static CUBBY_HD void merge(const State& state, T number) {
+    if (!State::is_shared || !std::is_same_v<T, u64> || number != 0) state.combine(0, number, Op{});
+  }
+};
+
+struct moments_accumulator : moments_arithmetic {
+  using value = moments;
+  /// The stored origin is XORed with this NaN, so that zero means that it is not yet chosen.
+  static constexpr u64 origin_mask = 0x7ff6a09e667f3bccULL;
+
+  static CUBBY_HD moments lift(u64 operand, u64 /*row*/) { return {operand, 1, 0, 0}; }
+
+  template <class State>
+  [[nodiscard]] CUBBY_HD moments load(const State& state) const {
+    return centred(stored(state));
+  }
+
+  template <class State>
+  CUBBY_HD void merge(const State& state, const moments& rows) const {
+    if constexpr (!State::is_shared) {
+      store(state, (*this)(stored(state), rows));
+    } else if (rows.count != 0) {
+      u64 origin = atomic_load(&state.at(0).word);
+      if (origin == 0) {
+        const u64 own = max(rows.origin ^ origin_mask, 1);
+        origin = atomic_cas(&state.at(0).word, 0, own);
+        origin = origin == 0 ? own : origin;
+      }
+      const moments added = about(origin ^ origin_mask, rows);
+      state.combine(1, added.count, sum{});
+      state.combine(2, added.sum, sum{});
+      state.combine(3, added.squares, sum{});
     }
   }
 
-  static CUBBY_HD auto finish(state total, u64) {
-    if constexpr (Exact) {
-      return static_cast<std::conditional_t<std::is_unsigned_v<T> && !std::is_same_v<T, bool>,
-                                            std::uint64_t, std::int64_t>>(total);
+  template <class State>
+  static CUBBY_HD moments stored(const State& state) {
+    return {state.get(0) ^ origin_mask, state.get(1), state.template get<double>(2),
+            state.template get<double>(3)};
+  }
+
+  template <class State>
+  static CUBBY_HD void store(const State& state, const moments& all) {
+    state.at(0).set(all.origin ^ origin_mask);
+    state.at(1).set(all.count);
+    state.template at<double>(2).set(all.sum);
+    state.template at<double>(3).set(all.squares);
+  }
+};
+
+/// The greatest pair of a rank and a row. Its rows count down, so that the first wins a tie.
+struct argmax_accumulator {
+  struct value {
+    u64 rank;
+    u64 row;
+  };
+
+  static CUBBY_HD value lift(u64 operand, u64 row) { return {operand, row}; }
+
+  template <class State>
+  static CUBBY_HD value load(const State& state) {
+    return {state.get(0), state.get(1)};
+  }
+
+  /// The row's top bit is a lock, which only a pair that may be the best so far has to take.
+  template <class State>
+  static CUBBY_HD void merge(const State& state, const value& own) {
+    u64& rank = state.at(0).word;
+    u64& row = state.at(1).word;
+    if constexpr (!State::is_shared) {
+      if (own.rank < rank || (own.rank == rank && own.row <= row)) return;
+      rank = own.rank;
+      row = own.row;
     } else {
-      return canonical_nan(static_cast<std::conditional_t<sizeof(T) == 8, double, float>>(total));
+      constexpr u64 locked = u64{1} << 63;
+      const auto fence = [] { State::is_in_block ? block_fence() : device_fence(); };
+      for (u64 best = atomic_load(&rank); own.rank >= best; best = atomic_load(&rank)) {
+        fence();
+        const u64 seen = atomic_load(&row);
+        if (seen >= locked) continue;
+        if (own.rank == best && own.row <= seen) return;
+        if (atomic_cas(&row, seen, seen | locked) != seen) continue;
+        fence();
+        best = atomic_load(&rank);
+        if (own.rank > best) atomic_store(&rank, own.rank);
+        fence();
+        return atomic_store(&row, own.rank > best    ? own.row
+                                  : own.rank == best ? max(own.row, seen)
+                                                     : seen);
+      }
     }
   }
 };
 
-/// A sum of integers that `sum_overflow_check` watches.
-template <class Reader>
-struct checked_sum_accumulator : sum_accumulator<Reader> {
-  static constexpr bool may_overflow = true;
-  u64 safe_magnitude = 0;
-  u64* found_larger = nullptr;
-
-  [[nodiscard]] CUBBY_HD u64 lift(typename Reader::value_type value) const {
-    const auto bits = static_cast<u64>(value);
-    if ((is_negative(value) ? -bits : bits) > safe_magnitude) atomic_max(found_larger, 1);
-    return bits;
-  }
+enum class operation : u8 {
+  add32,
+  add64,
+  add_reals,
+  max32,
+  max64,
+  argmax,
+  real_moments,
+  integer_moments,
 };
 
-template <class Reader, class Row, class T = typename Reader::value_type>
-using sum_of_accumulator =
-    std::conditional_t<std::is_integral_v<T> && sizeof(T) + sizeof(Row) >= 12,
-                       checked_sum_accumulator<Reader>, sum_accumulator<Reader>>;
+constexpr u32 state_bytes(operation op) {
+  if (op >= operation::argmax) return op == operation::argmax ? 16 : 32;
+  return op == operation::add32 || op == operation::max32 ? 4 : 8;
+}
 
-/// The sum of 32-bit integers cannot wrap while the rows have 32-bit numbers.
-template <class Reader, class Row>
-using mean_sum =
-    sum_accumulator<Reader, std::is_integral_v<typename Reader::value_type> &&
-                                sizeof(typename Reader::value_type) <= 4 && sizeof(Row) == 4>;
-
-template <class Reader, class Row>
-struct mean_accumulator : mean_sum<Reader, Row> {
-  using state = typename mean_sum<Reader, Row>::state;
-  static constexpr bool needs_count = true;
-
-  static CUBBY_HD double finish(state total, u64 rows) {
-    using number = std::conditional_t<std::is_integral_v<state>, i64, double>;
-    return canonical_nan(static_cast<double>(static_cast<number>(total)) /
-                         static_cast<double>(rows));
+template <class Use>
+CUBBY_HD void with_accumulator(operation op, const Use& use) {
+  switch (op) {
+    case operation::add32:
+      return use(word_accumulator<u32, sum>{});
+    case operation::add64:
+      return use(word_accumulator<u64, sum>{});
+    case operation::add_reals:
+      return use(word_accumulator<double, sum>{});
+    case operation::max32:
+      return use(word_accumulator<u32, maximum>{});
+    case operation::max64:
+      return use(word_accumulator<u64, maximum>{});
+    case operation::argmax:
+      return use(argmax_accumulator{});
+    default:
+      return use(moments_accumulator{{op == operation::integer_moments}});
   }
-};
-
-/// The state is an unsigned number that is reduced by `maximum`. So it is inverted for a minimum,
-/// and is greatest for a NaN.
-template <class Reader, bool Maximum>
-struct min_max_accumulator : number_accumulator<Reader> {
-  using T = typename Reader::value_type;
-  using bits = uint_of<sizeof(T)>;
-  using state = sort_word<T>;
-
-  static CUBBY_HD maximum op() { return {}; }
-
-  static CUBBY_HD state lift(T value) {
-    if constexpr (is_float<T>) {
-      return is_nan(value) ? max_value<bits>
-                           : flipped_for_min(ordered_bits<T>(copy_bits<bits>(value)));
-    } else {
-      return flipped_for_min(sort_key(value));
-    }
-  }
-
-  static CUBBY_HD T finish(state best, u64) {
-    const bits ordered = flipped_for_min(static_cast<bits>(best));
-    if constexpr (is_float<T>) {
-      return canonical_nan(copy_bits<T>(
-          static_cast<bits>((ordered & sign_bit<T>) != 0 ? ordered ^ sign_bit<T> : ~ordered)));
-    } else {
-      return copy_bits<T>(sort_key(copy_bits<T>(ordered)));
-    }
-  }
-
- private:
-  static CUBBY_HD bits flipped_for_min(bits ordered) {
-    return static_cast<bits>(Maximum ? ordered : ~ordered);
-  }
-};
-
-template <class Row>
-struct row_number_reader {
-  using value_type = Row;
-  static constexpr bool is_masked = false;
-
-  CUBBY_HD Row operator[](std::size_t row) const { return static_cast<Row>(row); }
-};
-
-/// The state of Chan's parallel variance: the mean, and the sum of squared deviations from it. A
-/// plain sum of squares would suffer cancellation.
-struct moments {
-  double rows;
-  double mean;
-  double deviations;
-};
-
-struct merge_moments {
-  CUBBY_HD moments operator()(const moments& a, const moments& b) const {
-    if (a.rows == 0 || b.rows == 0) return a.rows == 0 ? b : a;
-    const double step = b.mean - a.mean;
-    const double share = b.rows / (a.rows + b.rows);
-    return {a.rows + b.rows, a.mean + rounded_product(step, share),
-            a.deviations + b.deviations +
-                rounded_product(rounded_product(step, step), rounded_product(a.rows, share))};
-  }
-};
-
-template <class Reader>
-struct variance_accumulator : number_accumulator<Reader> {
-  using state = moments;
-  double ddof;
-
-  static CUBBY_HD merge_moments op() { return {}; }
-
-  static CUBBY_HD moments lift(typename Reader::value_type value) {
-    const double number = number_accumulator<Reader>::to_double(value);
-    return {1, number,
-            magnitude_bits(number) < float_format<double>::largest ? 0 : quiet_nan<double>()};
-  }
-
-  [[nodiscard]] CUBBY_HD double finish(const moments& all, u64) const {
-    return all.rows > ddof ? canonical_nan(all.deviations / (all.rows - ddof))
-                           : quiet_nan<double>();
-  }
-};
-
-/// A user's operation has no identity, so its state says whether it has a value.
-template <class T>
-struct optional_state {
-  in_words<T> value;
-  typename in_words<T>::word is_set;
-};
-
-template <class T, class Op, class Space>
-struct merge_optional {
-  const Op& op;
-
-  CUBBY_HD optional_state<T> operator()(optional_state<T> a, const optional_state<T>& b) const {
-    if (a.is_set == 0 || b.is_set == 0) return a.is_set == 0 ? b : a;
-    a.value.set(hashing::apply_op<Space>(op, a.value.get(), b.value.get()));
-    return a;
-  }
-};
-
-template <class Reader, class Op, class Space>
-struct reduction_accumulator : column_accumulator<Reader> {
-  using T = typename Reader::value_type;
-  using state = optional_state<T>;
-  Op user_op;
-
-  [[nodiscard]] CUBBY_HD merge_optional<T, Op, Space> op() const { return {user_op}; }
-  static CUBBY_HD state lift(const T& value) { return {copy_bits<in_words<T>>(value), 1}; }
-  static CUBBY_HD T finish(const state& total, u64) { return total.value.get(); }
-};
-
-/// Checks an aggregate's column, and returns its accumulator.
-template <class Row, class Space>
-struct accumulator_maker {
-  const column_checker<Space>& check;
-
-  template <class Column>
-  using reader = decltype(std::declval<const column_checker<Space>&>()("", std::declval<Column>()));
-
-  template <class Column>
-  sum_of_accumulator<reader<Column>, Row> operator()(const sum_of<Column>& given) const {
-    return {sum_accumulator<reader<Column>>{read("the column of sum_of", given)}};
-  }
-
-  template <class Column>
-  mean_accumulator<reader<Column>, Row> operator()(const mean_of<Column>& given) const {
-    return {{read("the column of mean_of", given)}};
-  }
-
-  template <class Column>
-  min_max_accumulator<reader<Column>, false> operator()(const min_of<Column>& given) const {
-    return {read("the column of min_of", given)};
-  }
-
-  template <class Column>
-  min_max_accumulator<reader<Column>, true> operator()(const max_of<Column>& given) const {
-    return {read("the column of max_of", given)};
-  }
-
-  template <class Column>
-  variance_accumulator<reader<Column>> operator()(const variance_of<Column>& given) const {
-    return {read("the column of variance_of", given), static_cast<double>(given.ddof)};
-  }
-
-  template <class Column, class Op>
-  reduction_accumulator<reader<Column>, Op, Space> operator()(
-      const reduction_of<Column, Op>& given) const {
-    return {{{}, check("the column of reduction_of", given.column)}, given.op};
-  }
-
-  count_accumulator operator()(row_count) const { return {}; }
-  min_max_accumulator<row_number_reader<Row>, false> operator()(first_row) const { return {}; }
-  group_of_row_accumulator<Row> operator()(group_of_row) const { return {}; }
-
- private:
-  template <class Aggregate>
-  auto read(const char* what, const Aggregate& given) const {
-    return number_accumulator<decltype(check(what, given.column))>{{{}, check(what, given.column)}};
-  }
-};
+}
 
 }  // namespace cubby::detail::relational

@@ -1,165 +1,159 @@
-// Applies all the accumulators of one group-by as one.
+// Applies a list of accumulators, which is known only at run time, to rows or to whole records.
+//
+// It is a vectorised interpreter: each branch is taken once for all of a thread's rows.
 #pragma once
 
 #include <cubby/relational/detail/group/accumulators.cuh>
+#include <cubby/relational/detail/keys/key_codes.cuh>
 
 namespace cubby::detail::relational {
 
-/// An array of `length` states for each accumulator, one after another. The length is a multiple of
-/// 4, to keep them aligned.
-template <class Index>
-struct state_arrays {
-  std::byte* base;
-  Index length;
+/// What an accumulator takes from a row.
+enum class operand : u8 {
+  one,
+  digit,      ///< An integer's bits from `shift` on. Sums of digits cannot overflow.
+  top_digit,  ///< The same, with the sign.
+  real,       ///< A float as a `double`.
+  rank,       ///< A number that sorts as the value does, and is greatest for a NaN.
+  rank_down,  ///< The same in descending order.
+  row,        ///< The row's number, plus one.
+  row_down,   ///< The rows from this one to the end.
 };
 
-template <class State>
-inline constexpr std::size_t stored_bytes =
-    std::is_empty_v<State> ? 0 : sizeof(hashing::atomic_value<State>);
+struct accumulator {
+  static constexpr u8 no_column = max_value<u8>;
 
-template <class Space, class Counter, class Indices, class... Accumulators>
-struct aggregation_of;
+  operation op;
+  operand from;
+  u8 column;
+  u8 shift;
+  /// Of its state within a record.
+  u32 offset;
+};
 
-/// The counter's state comes after those of the user's aggregates.
-template <class Space, class Counter, std::size_t... I, class... Accumulators>
-struct aggregation_of<Space, Counter, std::index_sequence<I...>, Accumulators...> {
-  static constexpr std::size_t counter = sizeof...(I);
-  using space = Space;
-  using inputs = trivial_tuple<typename Accumulators::input...>;
-  using states = trivial_tuple<typename Accumulators::state..., typename Counter::state>;
-  using result_buffers =
-      std::tuple<buffer<decltype(std::declval<Accumulators>().finish({}, 0)), Space>...>;
-  using result_pointers = trivial_tuple<decltype(std::declval<Accumulators>().finish({}, 0))*...>;
+struct aggregation {
+  static constexpr u32 max_columns = 16;
+  static constexpr u32 max_accumulators = 64;
 
-  static constexpr std::size_t state_bytes =
-      (stored_bytes<typename Accumulators::state> + ... + stored_bytes<typename Counter::state>);
-  static constexpr bool gives_row_groups = (Accumulators::is_per_row || ...);
+  column_ref columns[max_columns];
+  /// Ordered by column, so that each is read once.
+  accumulator accumulators[max_accumulators];
+  u32 column_count;
+  u32 accumulator_count;
+  /// A record starts with its group's code.
+  u32 code_bytes;
+  u32 record_bytes;
+  u32 digit_bits;
 
-  trivial_tuple<Accumulators..., Counter> each;
+  /// The whole table has `table_rows`. Row i of the columns is its row `first_row + i`, or else
+  /// `first_row + row_numbers[i]` if they have been partitioned.
+  u64 table_rows;
+  u64 first_row;
+  const u32* row_numbers;
+  bool reads_row_numbers;
 
-  [[nodiscard]] CUBBY_HD inputs read([[maybe_unused]] std::size_t row) const {
-    return inputs::of(field_at<I>(each).read(row)...);
+  /// Adds each present row to its record in `targets`. Calls `before(column)` before each load.
+  template <sharing Sharing, u32 N, class Records, class Index, class Before>
+  CUBBY_HD void add_rows(const Records& records, const Index (&targets)[N],
+                         const row_batch<N>& rows, bool is_clustered, const Before& before) const {
+    u64 bits[N] = {};
+    u32 valid = rows.present;
+    u32 loaded = accumulator::no_column;
+    CUBBY_DETAIL_NO_UNROLL
+    for (u32 k = 0; k < accumulator_count; ++k) {
+      const accumulator step = accumulators[k];
+      if (step.column != loaded) {
+        before(loaded = step.column);
+        valid = columns[loaded].load(rows, bits);
+      }
+      u64 operands[N];
+      find_operands(step, rows, bits, operands);
+      with_accumulator(step.op, [&](const auto& each) {
+        constexpr bool takes_row = std::is_same_v<decltype(each), const argmax_accumulator&>;
+        for_each_item<N>(valid, [&](u32 i) {
+          each.merge(state_at<Sharing>(records, targets[i], step.offset, is_clustered),
+                     each.lift(operands[i], takes_row ? table_rows - row_of(rows, i) : 0));
+        });
+      });
+    }
   }
 
-  [[nodiscard]] CUBBY_HD states lift([[maybe_unused]] const inputs& row) const {
-    return states::of(field_at<I>(each).lift(field_at<I>(row))..., Counter::lift({}));
+  template <sharing Sharing, u32 N, class Records, class Index>
+  CUBBY_HD void add_rows(const Records& records, const Index (&targets)[N],
+                         const row_batch<N>& rows) const {
+    add_rows<Sharing>(records, targets, rows, false, [](u32) {});
   }
 
-  [[nodiscard]] CUBBY_HD states merged(const states& a, const states& b) const {
-    return states::of(merged_one<I>(a, b)..., merged_one<counter>(a, b));
+  /// Merges the states of one record into another's.
+  template <sharing Sharing, class To, class ToIndex, class From, class FromIndex>
+  CUBBY_HD void merge(const To& to, ToIndex target, const From& from, FromIndex source) const {
+    CUBBY_DETAIL_NO_UNROLL
+    for (u32 k = 0; k < accumulator_count; ++k) {
+      const u32 offset = accumulators[k].offset;
+      with_accumulator(accumulators[k].op, [&](const auto& each) {
+        each.merge(state_at<Sharing>(to, target, offset),
+                   each.load(state_at(from, source, offset)));
+      });
+    }
   }
 
-  template <hashing::sharing Sharing, class Index>
-  CUBBY_HD void merge_into(const state_arrays<Index>& arrays, Index index,
-                           const states& rows) const {
-    (merge_one_into<I, Sharing>(arrays, index, rows), ...,
-     merge_one_into<counter, Sharing>(arrays, index, rows));
-  }
+  template <u32 N>
+  CUBBY_HD void find_operands(const accumulator& step, const row_batch<N>& rows,
+                              const u64 (&bits)[N], u64 (&out)[N]) const {
+    const auto set = [&](const auto& of) { for_each_item<N>([&](u32 i) { out[i] = of(i); }); };
+    if (step.from == operand::one) return set([](u32) { return 1; });
+    if (step.from == operand::row) return set([&](u32 i) { return row_of(rows, i) + 1; });
+    if (step.from == operand::row_down)
+      return set([&](u32 i) { return table_rows - row_of(rows, i); });
 
-  template <class Index>
-  static CUBBY_HD states load(const state_arrays<Index>& arrays, Index index) {
-    return states::of(load_one<I>(arrays, index)..., load_one<counter>(arrays, index));
-  }
-
-  CUBBY_HD void finish([[maybe_unused]] const result_pointers& out, [[maybe_unused]] u64 group,
-                       [[maybe_unused]] const states& totals) const {
-    [[maybe_unused]] u64 rows = 0;
-    if constexpr (!std::is_empty_v<typename Counter::state>) rows = field_at<counter>(totals);
-    ((Accumulators::is_per_row
-          ? void()
-          : void(field_at<I>(out)[group] = field_at<I>(each).finish(field_at<I>(totals), rows))),
-     ...);
-  }
-
-  static result_buffers allocate_results([[maybe_unused]] const call<Space>& call,
-                                         [[maybe_unused]] std::size_t groups,
-                                         [[maybe_unused]] std::size_t rows,
-                                         [[maybe_unused]] const resource_ptr<Space>& resource) {
-    return {allocate<typename std::tuple_element_t<I, result_buffers>::value_type>(
-        call, Accumulators::is_per_row ? rows : groups, resource)...};
-  }
-
-  static result_pointers pointers_to([[maybe_unused]] result_buffers& results) {
-    return result_pointers::of(std::get<I>(results).data()...);
-  }
-
-  /// Calls `fill` with each result that has a value for each row.
-  template <class Fill>
-  static void for_each_row_result([[maybe_unused]] result_buffers& results, const Fill& fill) {
-    [[maybe_unused]] const auto visit = [&](auto is_per_row, [[maybe_unused]] auto& result) {
-      if constexpr (decltype(is_per_row)::value) fill(result.data());
-    };
-    (visit(std::bool_constant<Accumulators::is_per_row>{}, std::get<I>(results)), ...);
-  }
-
-  /// Calls `visit(index, accumulator)` for each sum that may overflow.
-  template <class Visit>
-  void for_each_checked_sum(const Visit& visit) {
-    [[maybe_unused]] const auto consider = [&]([[maybe_unused]] std::size_t index,
-                                               [[maybe_unused]] auto&& accumulator) {
-      if constexpr (remove_cvref_t<decltype(accumulator)>::may_overflow) visit(index, accumulator);
-    };
-    (consider(I, field_at<I>(each)), ...);
+    const number_format format = columns[step.column].format;
+    if (step.from == operand::real) {
+      if (format.bytes == 8) return set([&](u32 i) { return bits[i]; });
+      return set([&](u32 i) { return copy_bits<u64>(format.widened(bits[i])); });
+    }
+    if (step.from == operand::digit)
+      return set([&](u32 i) { return bits[i] >> step.shift & ((u64{1} << digit_bits) - 1); });
+    if (step.from == operand::top_digit) {
+      const u64 sign = format.sign() >> step.shift;
+      return set([&](u32 i) { return (bits[i] >> step.shift ^ sign) - sign; });
+    }
+    const u64 flip = step.from == operand::rank_down ? format.all_bits() : 0;
+    if (!format.is_real()) return set([&](u32 i) { return bits[i] ^ format.sign() ^ flip; });
+    // The two zeros tie for a row, but not for a value.
+    const u64 zero = step.op == operation::argmax ? format.top_bit() : 0;
+    set([&](u32 i) {
+      return format.is_nan(bits[i]) ? format.all_bits()
+                                    : format.ordered(bits[i] == zero ? 0 : bits[i]) ^ flip;
+    });
   }
 
  private:
-  template <std::size_t Which>
-  using state_at = type_at<Which, typename Accumulators::state..., typename Counter::state>;
-
-  template <std::size_t Which, class Index>
-  static CUBBY_HD auto& stored(const state_arrays<Index>& arrays, Index index) {
-    constexpr auto bytes_before =
-        static_cast<u32>(sum_of_first<stored_bytes<typename Accumulators::state>..., 0>(Which));
-    return at_offset<hashing::atomic_value<state_at<Which>>>(arrays.base,
-                                                             arrays.length * bytes_before)[index];
-  }
-
-  template <std::size_t Which>
-  [[nodiscard]] CUBBY_HD state_at<Which> merged_one([[maybe_unused]] const states& a,
-                                                    [[maybe_unused]] const states& b) const {
-    if constexpr (std::is_empty_v<state_at<Which>>) {
-      return {};
-    } else {
-      return field_at<Which>(each).op()(field_at<Which>(a), field_at<Which>(b));
-    }
-  }
-
-  template <std::size_t Which, hashing::sharing Sharing, class Index>
-  CUBBY_HD void merge_one_into([[maybe_unused]] const state_arrays<Index>& arrays,
-                               [[maybe_unused]] Index index,
-                               [[maybe_unused]] const states& rows) const {
-    if constexpr (!std::is_empty_v<state_at<Which>>) {
-      hashing::atomic_combine<Sharing, Space>(stored<Which>(arrays, index), field_at<Which>(rows),
-                                              field_at<Which>(each).op());
-    }
-  }
-
-  template <std::size_t Which, class Index>
-  static CUBBY_HD state_at<Which> load_one([[maybe_unused]] const state_arrays<Index>& arrays,
-                                           [[maybe_unused]] Index index) {
-    if constexpr (std::is_empty_v<state_at<Which>>) {
-      return {};
-    } else {
-      return stored<Which>(arrays, index).template get<false>();
-    }
+  template <u32 N>
+  [[nodiscard]] CUBBY_HD u64 row_of(const row_batch<N>& rows, u32 i) const {
+    return row_numbers == nullptr
+               ? first_row + rows.first + rows.offsets[i]
+               : first_row + load_word<u32>(row_numbers + rows.first, rows.offsets[i]);
   }
 };
 
-template <class Row, class Space, class... Accumulators>
-auto make_aggregation(const Accumulators&... each) {
-  using Counter = std::conditional_t<(Accumulators::needs_count || ...), row_counter<Row>,
-                                     stateless_accumulator>;
-  return aggregation_of<Space, Counter, std::index_sequence_for<Accumulators...>, Accumulators...>{
-      trivial_tuple<Accumulators..., Counter>::of(each..., {})};
-}
+/// The input of one pass.
+struct keyed_rows {
+  packed_keys keys;
+  aggregation values;
+  std::size_t count;
 
-template <class Row, class Space, class... Each>
-auto read_aggregates(const column_checker<Space>& check, const aggregates<Each...>& given) {
-  return std::apply(
-      [&](const auto&... each) {
-        return make_aggregation<Row, Space>(accumulator_maker<Row, Space>{check}(each)...);
-      },
-      given.list);
-}
+  /// At most `length` rows, from a multiple of 8 on.
+  [[nodiscard]] keyed_rows slice(std::size_t first, std::size_t length) const {
+    keyed_rows part{keys, values, min(length, count - first)};
+    const auto advance = [&](column_ref& column) {
+      column.data = static_cast<const std::byte*>(column.data) + first * column.format.bytes;
+      if (column.mask != nullptr) column.mask += first / 8;
+    };
+    std::for_each_n(part.keys.columns, keys.count, advance);
+    std::for_each_n(part.values.columns, values.column_count, advance);
+    part.values.first_row += first;
+    return part;
+  }
+};
 
 }  // namespace cubby::detail::relational

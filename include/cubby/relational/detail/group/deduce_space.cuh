@@ -17,11 +17,17 @@ enum class space_hint : u8 { either, host, device };
 template <class Aggregate>
 using column_member = decltype(Aggregate::column);
 
+template <class T>
+constexpr space_hint plain_hint();
+
+template <class T>
+inline constexpr space_hint hint_of = plain_hint<T>();
+
 /// For a range, or one aggregate.
 template <class T>
 constexpr space_hint plain_hint() {
   if constexpr (detected<column_member, T> && !is_range<const T>) {
-    return plain_hint<remove_cvref_t<column_member<T>>>();
+    return hint_of<remove_cvref_t<column_member<T>>>;
   } else if constexpr (!is_range<const T>) {
     return space_hint::either;
   } else if constexpr (std::is_same_v<space_of<T>, host_space>) {
@@ -30,9 +36,6 @@ constexpr space_hint plain_hint() {
     return space_hint::device;
   }
 }
-
-template <class T>
-inline constexpr space_hint hint_of = plain_hint<T>();
 
 template <class... Each>
 inline constexpr space_hint hint = std::max({space_hint::either, hint_of<remove_cvref_t<Each>>...});

@@ -1,181 +1,193 @@
-// Aggregates rows on the device through shared-memory tables. If the groups do not fit one such
-// table, the rows are first hash-partitioned into bins whose groups do.
+// Chooses how the device aggregates rows: as they are if a few blocks between them can hold all the
+// groups, and otherwise after partitioning them.
 #pragma once
 
-#include <cubby/hash/detail/scatter.cuh>
-#include <cubby/relational/detail/group/global_table.cuh>
-#include <cubby/relational/detail/group/shared_table.cuh>
+#include <cubby/relational/detail/group/block_aggregate.cuh>
+#include <cubby/relational/detail/group/group_table.cuh>
+#include <cubby/relational/detail/group/partition.cuh>
 
 namespace cubby::detail::relational {
 
 #ifdef __CUDACC__
 
-template <class Table, class Codes>
-struct input_rows {
-  typename Table::aggregation_type aggregation;
-  Codes codes;
-  std::size_t first;
+template <class Code>
+class device_aggregator {
+  using records = group_records<device_space>;
+  using table_type = group_table<Code, device_space>;
 
-  __device__ group_row<Table> operator[](u32 i) const {
-    return {{aggregation.read(first + i), codes.key(first + i)}};
-  }
-};
-
-template <class Table, class Codes>
-__global__ void __launch_bounds__(group_threads, 1)
-    aggregate_input_kernel(Table table, Codes codes, u32 rows_per_block, shared_table_shape shape) {
-  const std::size_t first = std::size_t{blockIdx.x} * rows_per_block;
-  const auto count = static_cast<u32>(min(codes.size() - first, rows_per_block));
-  shared_table<Table>(table, shape)
-      .aggregate(input_rows<Table, Codes>{table.aggregation, codes, first}, count, 0, 1);
-}
-
-/// Bins have a fixed capacity. A hot key's excess rows go to an overflow list that could hold
-/// every row.
-template <class Table>
-struct binned_rows {
-  hashing::bin_array<group_row<Table>> bins;
-  hashing::append_list<group_row<Table>> overflow;
-  u32 bin_count;
-};
-
-template <class Table, class Codes>
-__global__ void __launch_bounds__(hashing::scatter_threads, 2)
-    scatter_rows_kernel(Table table, input_rows<Table, Codes> rows, u32 count,
-                        binned_rows<Table> out) {
-  using row = group_row<Table>;
-  const u32 first = blockIdx.x * hashing::scatter_tile_size<row> + threadIdx.x;
-  row cells[hashing::scatter_items<row>];
-  u32 present = 0;
-  CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < hashing::scatter_items<row>; ++i) {
-    cells[i] = rows[min(first + i * hashing::scatter_threads, count - 1)];
-    if (first + i * hashing::scatter_threads < count) present |= 1U << i;
-  }
-  // Bin by the global table's hash, so that a bin's groups are contiguous in that table.
-  hashing::table_shape by_bin = table.codes.shape();
-  by_bin.groups = out.bin_count;
-  hashing::scatter_tile(
-      cells, present,
-      [&](const row& cell) { return hashing::probe_sequence(cell.code, by_bin).group(); },
-      out.bin_count, out.bins, out.overflow);
-}
-
-/// Each bin has `blocks_per_bin` blocks, and the blocks after those share the overflow list.
-template <class Table>
-__global__ void __launch_bounds__(group_threads, 1)
-    aggregate_bins_kernel(Table table, binned_rows<Table> rows, u32 passes, u32 blocks_per_bin,
-                          shared_table_shape shape) {
-  const u32 bin_blocks = rows.bin_count * blocks_per_bin;
-  const bool has_bin = blockIdx.x < bin_blocks;
-  const hashing::bin_array<group_row<Table>> source =
-      has_bin ? rows.bins.from(blockIdx.x / blocks_per_bin) : rows.overflow;
-  // The blocks of a bin split its groups if there are several passes, and otherwise its rows.
-  const bool splits_groups = has_bin && passes > 1;
-  const u32 blocks = splits_groups ? 1 : has_bin ? blocks_per_bin : gridDim.x - bin_blocks;
-  const u32 rank = has_bin ? blockIdx.x % blocks_per_bin : blockIdx.x - bin_blocks;
-  const u32 share = round_up(ceil_div(source.size(0), blocks), group_threads);
-  const u32 first = splits_groups ? 0 : rank * share;
-  if (first >= source.size(0)) return;
-  shared_table<Table>(table, shape)
-      .aggregate(source.cells + first, min(share, source.size(0) - first), splits_groups ? rank : 0,
-                 splits_groups ? passes : 1);
-}
-
-template <class Table>
-class shared_table_plan {
  public:
-  explicit shared_table_plan(const device_properties& gpu)
-      : bytes_(shared_table_bytes(gpu)),
-        slots_(static_cast<u32>(bytes_ / shared_table<Table>::slot_bytes / 4 * 4)) {}
+  device_aggregator(const call<device_space>& call, const keyed_rows& rows,
+                    const resource_ptr<device_space>& resource)
+      : call_(call),
+        gpu_(call.context()),
+        rows_(rows),
+        resource_(resource),
+        record_bytes_(rows.values.record_bytes),
+        block_groups_(block_layout::capacity(gpu_, record_bytes_)) {}
 
-  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  [[nodiscard]] records run() const {
+    const std::size_t count = rows_.count;
+    const bool is_small = count < min_sampled_rows<device_space>;
+    if (is_small && count * record_bytes_ <= max_unsampled_table_bytes) return run_direct(count);
 
-  /// The groups that one block should be given.
-  [[nodiscard]] std::size_t capacity() const { return max(slots_ / 2, 1); }
-
-  /// As many replicas as keep the load factor under a third, with no more slots than the block's
-  /// rows can use.
-  [[nodiscard]] shared_table_shape shape_for(std::size_t groups, std::size_t rows) const {
-    const auto slots = static_cast<u32>(min(4 * rows + 8, slots_));
-    u32 shift = 0;
-    while (shift < 8 && (3 * groups + 4) << (shift + 1) <= slots) ++shift;
-    return {max((slots >> shift) / 2, 1) - 1, shift};
+    const code_batch<Code> codes(rows_.keys, count);
+    if (const std::size_t seen = sample_codes(call_, codes, resource_); fits_blocks(seen)) {
+      if (auto found = try_direct(seen, max(2 * seen, min_table_groups))) return std::move(*found);
+    }
+    if (is_small) return run_direct(count_codes(call_, codes, 1, resource_));
+    if (count > partitioned_chunk_rows)
+      return run_in_chunks(count_codes(call_, codes, 1, resource_));
+    return run_in_bins();
   }
 
  private:
-  std::size_t bytes_;
-  u32 slots_;
+  [[nodiscard]] bool fits_blocks(std::size_t groups) const {
+    return groups <= max_input_passes * block_groups_;
+  }
+
+  [[nodiscard]] records run_direct(std::size_t estimate) const {
+    return with_room_for(estimate, rows_.count,
+                         [&](std::size_t room) { return try_direct(estimate, room); });
+  }
+
+  /// The global table does without the scratch of a partition, if that cannot be had.
+  template <class Attempt>
+  [[nodiscard]] records or_direct(std::size_t estimate, const Attempt& attempt) const {
+    try {
+      return with_room_for(estimate, rows_.count, attempt);
+    } catch (const out_of_memory&) {
+      return run_direct(estimate);
+    }
+  }
+
+  [[nodiscard]] std::optional<records> try_direct(std::size_t groups, std::size_t room) const {
+    const bool is_estimated = groups != rows_.count && fits_blocks(groups);
+    const std::size_t passes = is_estimated ? max(ceil_div(groups, block_groups_), 1) : 1;
+    const std::size_t even = ceil_div(rows_.count, max(gpu_.multiprocessors / passes, 1));
+    const auto share = static_cast<u32>(clamp(round_up(even, 128), min_rows_per_block, 1 << 30));
+    const auto layout =
+        block_layout::of(gpu_, record_bytes_, ceil_div(groups, passes), min(share, rows_.count));
+    table_type table(call_, record_bytes_, room, room, resource_);
+    aggregate_segments<Code>(
+        call_,
+        {rows_, {nullptr, rows_.count, share}, static_cast<u32>(passes), layout, table.view()},
+        ceil_div(rows_.count, share));
+    return table.finish();
+  }
+
+  /// Rows in bins, and the blocks that will read them.
+  struct binned_rows {
+    partitioned_rows rows;
+    std::vector<segment> parts;
+    std::size_t groups_per_bin;
+    std::size_t rows_per_bin;
+    /// Those that several segments share.
+    std::size_t split_bins;
+  };
+
+  [[nodiscard]] binned_rows partition(const keyed_rows& rows, const code_histogram& histogram,
+                                      std::size_t groups) const {
+    const auto bits_for = [](std::size_t bins) { return static_cast<u32>(bit_width(bins - 1)); };
+    u32 bits = bits_for(max(ceil_div(groups, block_groups_), max(gpu_.multiprocessors * 3 / 4, 2)));
+    if (bits > fan_out_bits && groups <= (max_bin_passes * block_groups_) << fan_out_bits)
+      bits = fan_out_bits;
+    bits = min(bits, histogram.bits);
+    const u32 first_bits = bits > fan_out_bits ? bits / 2 : bits;
+    binned_rows out{partition_rows<Code>(call_, rows, histogram, 0, first_bits, resource_),
+                    {},
+                    (groups >> bits) + 1,
+                    (histogram.starts.back() >> bits) + 1,
+                    0};
+    if (first_bits != bits)
+      out.rows = partition_rows<Code>(call_, out.rows, histogram, first_bits, bits, resource_);
+
+    // A bin that hot keys have made long is cut into short pieces, which run last.
+    const auto piece = static_cast<u32>(max(rows.count / (8 * gpu_.multiprocessors), 1 << 14));
+    std::vector<segment> pieces;
+    for (u32 bin = 0; bin < 1U << bits; ++bin) {
+      const u32 first = histogram.start(bin, bits);
+      const u32 count = histogram.start(bin + 1, bits) - first;
+      if (count <= max(out.rows_per_bin * 5 / 4, piece)) {
+        if (count != 0) out.parts.push_back({first, count, 0, true});
+        continue;
+      }
+      ++out.split_bins;
+      for (u32 done = 0; done < count; done += piece)
+        pieces.push_back({first + done, min(count - done, piece), 0, false});
+    }
+    out.parts.insert(out.parts.end(), pieces.begin(), pieces.end());
+    return out;
+  }
+
+  void aggregate(const binned_rows& bins, table_type& table) const {
+    const std::size_t passes = ceil_div(bins.groups_per_bin, block_groups_);
+    const auto layout = block_layout::of(gpu_, record_bytes_, ceil_div(bins.groups_per_bin, passes),
+                                         bins.rows_per_bin * 5 / 4 + 64);
+    const auto list = uploaded(call_, bins.parts, resource_);
+    aggregate_segments<Code>(
+        call_, {bins.rows, {list.data(), 0, 0}, static_cast<u32>(passes), layout, table.view()},
+        list.size());
+  }
+
+  [[nodiscard]] records run_in_bins() const {
+    const auto histogram = code_histogram::of<Code>(call_, rows_, resource_);
+    if (fits_blocks(histogram.groups)) return run_direct(histogram.groups);
+    bool is_retry = false;
+    return or_direct(histogram.groups, [&](std::size_t groups) {
+      const binned_rows bins = partition(rows_, histogram, groups);
+      // Chance takes some bins past their block's capacity, the more so the smaller that is.
+      const std::size_t spilled = max(groups * 16 / block_groups_, min_table_groups);
+      const std::size_t hashed = bins.split_bins * bins.groups_per_bin * 5 / 4 + spilled;
+      table_type table(call_, record_bytes_, groups,
+                       std::exchange(is_retry, true) ? groups : min(hashed, groups), resource_);
+      aggregate(bins, table);
+      return table.finish();
+    });
+  }
+
+  /// The chunks meet in the global table.
+  [[nodiscard]] records run_in_chunks(std::size_t estimate) const {
+    if (fits_blocks(estimate)) return run_direct(estimate);
+    const std::size_t longest =
+        clamp(min_chunk_rows_per_group * estimate, partitioned_chunk_rows, std::size_t{1} << 31);
+    const std::size_t chunk = round_up(ceil_div(rows_.count, ceil_div(rows_.count, longest)), 128);
+    if (chunk >= rows_.count) return run_in_bins();
+    return or_direct(estimate, [&](std::size_t groups) {
+      table_type table(call_, record_bytes_, groups, groups, resource_);
+      for (std::size_t first = 0; first < rows_.count; first += chunk) {
+        const keyed_rows part = rows_.slice(first, chunk);
+        const auto histogram = code_histogram::of<Code>(call_, part, resource_);
+        binned_rows bins = partition(part, histogram, histogram.groups);
+        for (segment& each : bins.parts) each.owns_groups = false;
+        aggregate(bins, table);
+      }
+      return table.finish();
+    });
+  }
+
+  const call<device_space>& call_;
+  const device_properties& gpu_;
+  const keyed_rows& rows_;
+  const resource_ptr<device_space>& resource_;
+  u32 record_bytes_;
+  std::size_t block_groups_;
 };
 
-/// Returns false, having done nothing, if there is no scratch for it.
-template <class Table, class Codes>
-bool try_aggregate_in_bins(const call<device_space>& call, const Table& table, const Codes& codes,
-                           std::size_t groups, const resource_ptr<device_space>& resource) {
-  using row = group_row<Table>;
-  const std::size_t multiprocessors = call.context().multiprocessors;
-  const shared_table_plan<Table> plan(call.context());
-  const std::size_t chunk = ceil_div(codes.size(), ceil_div(codes.size(), partitioned_chunk_rows));
-  const auto bins = static_cast<u32>(
-      min(max(ceil_div(groups, plan.capacity() * multiprocessors), 2) * multiprocessors,
-          hashing::max_fan_out - 1));
-  const auto capacity = static_cast<u32>(round_up(chunk / bins * 13 / 10 + 1, 8));
-  // Fuller tables are cheaper than reading a bin once more.
-  const std::size_t passes = ceil_div(groups, plan.capacity() * bins * 8 / 5);
-  // With too many groups to combine, the partition still keeps each block's part of the global
-  // table in L2.
-  const bool combines = passes <= max_bin_passes;
-  const auto blocks_per_bin =
-      static_cast<u32>(combines ? passes : ceil_div(capacity, min_rows_per_block));
-  const shared_table_shape shape =
-      combines ? plan.shape_for(groups / bins / passes * 5 / 4 + 4, chunk) : shared_table_shape{};
-
-  arena_layout arena;
-  arena.add<u32>(bins + 1);
-  const std::size_t binned = arena.add<row>(std::size_t{bins} * capacity);
-  const std::size_t overflow = arena.add<row>(chunk);
-  auto scratch = hashing::try_allocate_scratch(call, arena.bytes(), resource);
-  if (scratch.empty()) return false;
-  auto* counts = at_offset<u32>(scratch.data(), 0);
-  const binned_rows<Table> out{
-      {at_offset<row>(scratch.data(), binned), counts, capacity},
-      {{at_offset<row>(scratch.data(), overflow), counts + bins, static_cast<u32>(chunk)}},
-      bins};
-
-  for (std::size_t first = 0; first < codes.size(); first += chunk) {
-    const auto count = static_cast<u32>(min(chunk, codes.size() - first));
-    call.fill_bytes(counts, 0, binned);
-    launch(call, scatter_rows_kernel<Table, Codes>,
-           hashing::scatter_shape<row>(ceil_div(count, hashing::scatter_tile_size<row>)), table,
-           {table.aggregation, codes, first}, count, out);
-    launch(call, aggregate_bins_kernel<Table>,
-           {std::size_t{bins} * blocks_per_bin + multiprocessors, group_threads, plan.bytes()},
-           table, out, combines ? blocks_per_bin : 1, blocks_per_bin, shape);
-  }
-  return true;
-}
-
-/// `groups` is an estimate.
-template <class Table, class Codes>
-void aggregate_rows(const call<device_space>& call, const Table& table, const Codes& codes,
-                    std::size_t groups,
-                    [[maybe_unused]] const resource_ptr<device_space>& resource) {
-  const shared_table_plan<Table> plan(call.context());
-  if constexpr (sizeof(group_row<Table>) <= max_partitioned_row_bytes) {
-    if (groups > plan.capacity() && codes.size() >= min_partitioned_rows &&
-        try_aggregate_in_bins(call, table, codes, groups, resource))
-      return;
-  }
-  const std::size_t share =
-      round_up(ceil_div(codes.size(), call.context().multiprocessors), group_threads);
-  const auto rows = static_cast<u32>(min(max(share, min_rows_per_block), 1 << 30));
-  launch(call, aggregate_input_kernel<Table, Codes>,
-         {ceil_div(codes.size(), rows), group_threads, plan.bytes()}, table, codes, rows,
-         plan.shape_for(groups, min(codes.size(), rows)));
+template <class Code>
+group_records<device_space> aggregate_rows(const call<device_space>& call, const keyed_rows& rows,
+                                           const resource_ptr<device_space>& resource) {
+  return device_aggregator<Code>(call, rows, resource).run();
 }
 
 #else
-CUBBY_DETAIL_NEEDS_NVCC(aggregate_rows)
+
+template <class Code>
+group_records<device_space> aggregate_rows(const call<device_space>&, const keyed_rows&,
+                                           const resource_ptr<device_space>&) {
+  static_assert(require_nvcc<Code>());
+  return {};
+}
+
 #endif
 
 }  // namespace cubby::detail::relational

@@ -1,46 +1,52 @@
-// The host side of `group_by`: checks its arguments, and runs the hash or the sort group-by.
+// Checks the arguments of a `group_by` whose types are known only at run time.
 #pragma once
 
-#include <cubby/relational/detail/group/deduce_space.cuh>
-#include <cubby/relational/detail/group/sort_group_by.cuh>
-#include <cubby/relational/detail/group/sum_overflow.cuh>
-#include <cubby/relational/detail/keys/output_columns.cuh>
-
-namespace cubby {
-template <class Keys, class Results>
-class groups;
-}  // namespace cubby
+#include <cubby/relational/detail/group/engine.cuh>
 
 namespace cubby::detail::relational {
 
-template <class Given, class Row, bool InOrder, class Keys, class Aggregates>
-auto group_rows(const Keys& keys, const Aggregates& wanted, cuda::stream_ref stream) {
-  using Space = group_by_space<Given, Keys, Aggregates>;
-  int device = any_device;
-  resource_ptr<Space> resource;
-  for_each_range(keys, [&](const auto& range) {
-    if (device == any_device) device = device_of(range);
-    if (!resource) resource = resource_of<Space>(range);
-  });
-  const call<Space> call("cubby::group_by", device, stream);
-  check_row_count<Row>(call, std::size(keys), "rows");
-  const column_checker<Space> check{call, std::size(keys), nullptr, resource};
-  auto aggregation = read_aggregates<Row>(check, wanted);
-  const auto batch = read_keys<null_rows::kept>(check, keys);
-  sum_overflow_check<Row, Space> sums(call, aggregation, batch.size(), resource);
+inline std::string name_of(const any_aggregate& wanted, std::size_t index) {
+  return name_of(wanted.column, "the column of aggregate", index);
+}
 
-  auto out = [&] {
-    if constexpr (InOrder) {
-      return sort_group_by<Row>(call, batch, aggregation, resource);
-    } else {
-      return hash_group_by<Row>(call, batch, aggregation, resource);
-    }
-  }();
-  using Columns = typename output_columns_for<remove_cvref_t<decltype(batch)>, Space>::type;
-  Columns columns(call, out.keys.data(), out.keys.size(), resource);
-  sums.finish(batch, aggregation);
-  return access::make<groups<Columns, decltype(out.results)>>(std::move(columns),
-                                                              std::move(out.results));
+/// Makes the checks that need no look at the data.
+inline void check_query(const named_call& call, const std::vector<any_column>& keys,
+                        const std::vector<any_aggregate>& wanted) {
+  if (keys.empty() || keys.size() > wide_keys::max_columns)
+    call.fail("a key has 1 to ", wide_keys::max_columns, " columns, not ", keys.size());
+  for (std::size_t i = 0; i < keys.size(); ++i)
+    checked_format(call, name_of(keys[i], "key column", i), keys[i], keys[0].size);
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    const aggregate_kind kind = wanted[i].kind;
+    if (kind > aggregate_kind::distinct_count) call.fail("aggregate ", i, " has no valid kind");
+    if (!takes_column(kind)) continue;
+    const std::string what = name_of(wanted[i], i);
+    const bool takes_strings = kind == aggregate_kind::count || kind == aggregate_kind::first ||
+                               kind == aggregate_kind::last ||
+                               kind == aggregate_kind::distinct_count;
+    if (checked_format(call, what, wanted[i].column, keys[0].size).is_string() && !takes_strings)
+      call.fail(what, " has strings, but this aggregate takes numbers");
+  }
+}
+
+template <class Space, class Row>
+any_groups<Space> group_any_rows(const std::vector<any_column>& keys,
+                                 const std::vector<any_aggregate>& wanted,
+                                 const group_by_options& options,
+                                 const resource_ptr<Space>& resource, cuda::stream_ref stream) {
+  const call<Space> call("cubby::group_by", any_device, stream);
+  check_query(call, keys, wanted);
+  check_row_count<Row>(call, keys[0].size, "rows");
+  group_by_query query{{}, {}, keys[0].size, options};
+  const column_checker<Space> check{call, query.rows, nullptr, resource};
+  for (std::size_t i = 0; i < keys.size(); ++i)
+    query.keys.push_back(checked_column(check, name_of(keys[i], "key column", i), keys[i]));
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    requested each{wanted[i].kind, {}, wanted[i].ddof, name_of(wanted[i], i)};
+    if (takes_column(each.kind)) each.column = checked_column(check, each.name, wanted[i].column);
+    query.wanted.push_back(std::move(each));
+  }
+  return group_by_engine<Row, Space, stages<true, true, true, true>>(call, query, resource).run();
 }
 
 }  // namespace cubby::detail::relational

@@ -137,7 +137,6 @@ struct column_checker {
                                  masked.first_bit};
   }
 
- private:
   template <class Reader>
   void check_offsets(const Reader& reader) const {
     if (bad_string != nullptr)

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include <cubby/core/detail/parallel/prefix_sums.cuh>
+#include <cubby/relational/detail/keys/gather.cuh>
 #include <cubby/relational/detail/keys/row_keys.cuh>
 
 namespace cubby::detail::relational {
@@ -25,7 +25,15 @@ struct copy_part {
 };
 
 template <class T, class Space>
+buffer<T, Space> retyped(buffer<std::byte, Space>&& bytes) {
+  const span<T, Space> elements(at_offset<T>(bytes.data(), 0), bytes.size() / sizeof(T));
+  return keep(std::move(bytes), elements);
+}
+
+template <class T, class Space>
 struct value_column {
+  explicit value_column(any_buffer<Space>& column) : values(retyped<T>(std::move(column.data))) {}
+
   template <class Reader>
   value_column(const call<Space>& call, const Reader& parts, std::size_t count,
                const resource_ptr<Space>& resource)
@@ -64,6 +72,10 @@ struct copy_string {
 
 template <class Offset, class Byte, class Space>
 struct string_column {
+  explicit string_column(any_buffer<Space>& column)
+      : offsets(retyped<Offset>(std::move(column.offsets))),
+        bytes(retyped<Byte>(std::move(column.data))) {}
+
   template <class Reader>
   string_column(const call<Space>& call, const Reader& parts, std::size_t count,
                 const resource_ptr<Space>& resource)
@@ -85,19 +97,17 @@ struct string_column {
   buffer<Byte, Space> bytes;
 };
 
-/// The bytes of one column's Arrow mask, from the keys' null bits.
+/// Whether one column is valid, by the keys' null bits.
 template <class Reader>
-struct mask_bytes {
+struct lacks_null_bit {
   Reader null_bits;
-  std::size_t count;
   u32 column;
 
-  CUBBY_HD u8 operator[](std::size_t byte) const {
-    u32 valid = 0;
-    for (std::size_t i = 8 * byte; i < min(8 * byte + 8, count); ++i)
-      valid |= (~u32{null_bits[i]} >> column & 1) << i % 8;
-    return static_cast<u8>(valid);
-  }
+  CUBBY_HD bool operator()(std::size_t i) const { return (null_bits[i] >> column & 1) == 0; }
+};
+
+struct always_valid {
+  CUBBY_HD bool operator()(std::size_t) const { return true; }
 };
 
 /// The output column with the same types as a reader's input.
@@ -132,10 +142,28 @@ struct output_columns {
       : columns{Columns(call, part_reader<K, I>{keys}, count, resource)...}, size(count) {
     if constexpr (key_parts<K>::count > sizeof...(I)) {
       for (u32 column = 0; column < sizeof...(I); ++column) {
-        const mask_bytes<part_reader<K, sizeof...(I)>> bytes{{keys}, count, column};
-        masks[column] = value_column<u8, Space>(call, bytes, ceil_div(count, 8), resource).values;
+        const lacks_null_bit<part_reader<K, sizeof...(I)>> is_valid{{keys}, column};
+        masks[column] = make_mask(call, count, is_valid, resource);
       }
     }
+  }
+
+  /// Takes over the memory of `found`. If `masked`, every column has a mask, and the call waits.
+  output_columns(const call<Space>& call, std::vector<any_buffer<Space>>& found, bool masked,
+                 const resource_ptr<Space>& resource)
+      : columns(adopt(found, std::index_sequence_for<Columns...>{})), size(found[0].size) {
+    if (!masked) return;
+    for (std::size_t i = 0; i < masks.size(); ++i) {
+      masks[i] = found[i].validity.empty() ? make_mask(call, size, always_valid{}, resource)
+                                           : std::move(found[i].validity);
+    }
+    call.wait();
+  }
+
+  template <std::size_t... I>
+  static std::tuple<Columns...> adopt(std::vector<any_buffer<Space>>& found,
+                                      std::index_sequence<I...>) {
+    return {Columns(found[I])...};
   }
 
   void set_stream(cuda::stream_ref stream) noexcept {

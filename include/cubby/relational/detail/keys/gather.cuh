@@ -1,0 +1,136 @@
+// Gathers the rows of a column of any type.
+#pragma once
+
+#include <cubby/core/detail/parallel/prefix_sums.cuh>
+#include <cubby/relational/detail/keys/column_ref.cuh>
+#include <cubby/relational/detail/tuning.cuh>
+
+namespace cubby::detail::relational {
+
+template <class IsValid>
+struct write_mask_byte {
+  IsValid is_valid;
+  std::size_t count;
+  u8* out;
+
+  CUBBY_HD void operator()(std::size_t byte) const {
+    u32 bits = 0;
+    for (std::size_t i = 8 * byte; i < min(8 * byte + 8, count); ++i)
+      bits |= u32{is_valid(i)} << i % 8;
+    out[byte] = static_cast<u8>(bits);
+  }
+};
+
+/// An Arrow validity mask, whose spare bits are clear.
+template <class Space, class IsValid>
+buffer<u8, Space> make_mask(const call<Space>& call, std::size_t count, const IsValid& is_valid,
+                            const resource_ptr<Space>& resource) {
+  auto mask = allocate<u8>(call, ceil_div(count, 8), resource);
+  for_each_index(call, mask.size(), write_mask_byte<IsValid>{is_valid, count, mask.data()});
+  return mask;
+}
+
+/// Queues no work. A column of strings gets its offsets alone.
+template <class Space>
+any_buffer<Space> allocate_column(const call<Space>& call, data_type type, std::size_t size,
+                                  const resource_ptr<Space>& resource) {
+  const number_format format = format_of(type);
+  any_buffer<Space> out{type, size};
+  (format.is_string() ? out.offsets : out.data) = allocate<std::byte>(
+      call, checked_bytes(size + (format.is_string() ? 1 : 0), format.bytes), resource);
+  return out;
+}
+
+/// The row -1 is a null.
+template <class Row>
+struct chosen_rows {
+  general_column from;
+  const Row* rows;
+
+  CUBBY_HD bool operator()(std::size_t i) const { return rows[i] >= 0 && from.is_valid(rows[i]); }
+};
+
+template <class Row>
+struct gather_number : chosen_rows<Row> {
+  u64 missing;
+  void* out;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    u64 bits = 0;
+    const bool is_valid = this->rows[i] >= 0 && this->from.load(this->rows[i], bits);
+    store_bits(out, this->from.format.bytes, i, is_valid ? bits : missing);
+  }
+};
+
+template <class Row>
+struct measure_string {
+  chosen_rows<Row> chosen;
+
+  CUBBY_HD void operator()(std::size_t i, u64* amount) const {
+    if (chosen(i))
+      *amount = chosen.from.offset(chosen.rows[i] + 1) - chosen.from.offset(chosen.rows[i]);
+  }
+};
+
+struct write_offset {
+  const u64* starts;
+  void* out;
+  u32 bytes;
+
+  CUBBY_HD void operator()(std::size_t i) const { store_bits(out, bytes, i, starts[i]); }
+};
+
+/// Each worker fills an equal piece of the result's bytes, however long the strings are.
+template <class Row>
+struct gather_text : chosen_rows<Row> {
+  prefix_sums<> starts;
+  u32 piece;
+  u8* out;
+
+  CUBBY_HD void operator()(std::size_t worker) const {
+    const u64 last = min(u64{worker + 1} * piece, starts.before(starts.count));
+    const auto search = [&](std::size_t first, u64 at) {
+      return partition_point(first, starts.count,
+                             [&](std::size_t i) { return starts.before(i + 1) <= at; });
+    };
+    u64 at = u64{worker} * piece;
+    for (std::size_t i = search(0, at); at < last; ++i) {
+      if (!starts.is_kept(i)) i = search(i, at);
+      const u8* text = this->from.text.first + this->from.offset(this->rows[i]);
+      const u64 start = starts.before(i);
+      for (const u64 end = min(starts.before(i + 1), last); at < end; ++at)
+        out[at] = text[at - start];
+    }
+  }
+};
+
+/// The rows must be -1 or in range. A null gets the bits `missing`, or is an empty string, and if
+/// `masked` it also gets a clear bit in a validity mask. Waits for the length of strings.
+template <class Space, class Row>
+any_buffer<Space> gather(const call<Space>& call, const general_column& from, const Row* rows,
+                         std::size_t count, u64 missing, bool masked,
+                         const resource_ptr<Space>& resource) {
+  const chosen_rows<Row> chosen{from, rows};
+  any_buffer<Space> out = allocate_column(call, from.format.type, count, resource);
+  if (masked) out.validity = make_mask(call, count, chosen, resource);
+  if (!from.format.is_string()) {
+    for_each_index(call, count, gather_number<Row>{chosen, missing, out.data.data()});
+    return out;
+  }
+  auto sums = allocate<u64>(call, prefix_sums<>::length_for(count), resource);
+  const prefix_sums<> starts{sums.data(), count};
+  compute_prefix_sums(call, starts, measure_string<Row>{chosen}, resource);
+  const std::size_t bytes = starts.total(call);
+  if (bytes >= from.format.top_bit()) {
+    call.template fail<capacity_error>("the strings have ", bytes,
+                                       " bytes, which need offsets of 64 bits");
+  }
+  out.data = allocate<std::byte>(call, bytes, resource);
+  for_each_index(call, count + 1, write_offset{sums.data(), out.offsets.data(), from.format.bytes});
+  constexpr u32 piece = gathered_text_bytes<Space>;
+  for_each_index(call, ceil_div(bytes, piece),
+                 gather_text<Row>{chosen, starts, piece, reinterpret_cast<u8*>(out.data.data())});
+  return out;
+}
+
+}  // namespace cubby::detail::relational
