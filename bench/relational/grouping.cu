@@ -191,6 +191,100 @@ results string_count_case(std::size_t rows, std::size_t distinct) {
           {"numbers", event_ms([&] { count(numbers); })}};
 }
 
+/// Where strings of one length differ. In one byte, they have up to 256 values.
+enum class difference : std::uint8_t { everywhere, nowhere, middle_byte, last_byte };
+
+/// `count` strings of `length` bytes, and then `shorts` distinct ones of `short_length`.
+struct text_shape {
+  static constexpr std::size_t short_length = 16;
+
+  std::size_t count;
+  std::size_t length;
+  difference differs;
+  std::size_t shorts;
+
+  [[nodiscard]] __host__ __device__ std::size_t offset(std::size_t row) const {
+    return row < count ? row * length : count * length + (row - count) * short_length;
+  }
+
+  [[nodiscard]] std::size_t distinct() const {
+    const std::size_t values = differs == difference::everywhere ? count
+                               : differs == difference::nowhere  ? 1
+                                                                 : 256;
+    return std::min(count, values) + shorts;
+  }
+
+  /// The byte at `at`.
+  __device__ char operator()(std::size_t at) const {
+    if (at >= count * length || differs == difference::everywhere)
+      return static_cast<char>(mix(u64{at / 8}) >> (at % 8 * 8));
+    const std::size_t place = at % length;
+    const bool varies = differs != difference::nowhere &&
+                        place == (differs == difference::middle_byte ? length / 2 : length - 1);
+    return static_cast<char>(varies ? at / length : place);
+  }
+};
+
+struct offset_in {
+  text_shape shape;
+  __device__ int operator()(std::size_t row) const { return static_cast<int>(shape.offset(row)); }
+};
+
+/// "cubby" is an insertion into a new index, and then its keys.
+results text_times(const text_shape& shape) {
+  const std::size_t rows = shape.count + shape.shorts;
+  const auto offsets = generated<int>(rows + 1, offset_in{shape});
+  const auto bytes = generated<char>(shape.offset(rows), shape);
+  const auto column = cubby::strings(offsets, bytes);
+  buffer<int> ids(rows, stream());
+  cubby::key_index<cubby::string_key> index(0, stream());
+  const auto factorize = [&] {
+    index = cubby::key_index<cubby::string_key>(0, stream());
+    index.insert(column, ids, cubby::first_appearance, stream());
+    require(index.keys(stream()).size() == shape.distinct(), "the number of keys");
+  };
+  const auto join = [&] {
+    const cubby::join_table<cubby::string_key> table(column, stream());
+    require(table.semi_join(column, stream()).size() == rows, "the number of matches");
+  };
+  const auto group = [&] {
+    require(cubby::group_by(column, cubby::aggregates(cubby::row_count{}), stream()).size() ==
+                shape.distinct(),
+            "the number of groups");
+  };
+  const auto time = [](const action& run) { return event_ms(run, [] {}, 3); };
+  return {{"cubby", time(factorize)},
+          {"lookup", time([&] { index.lookup(column, ids, stream()); })},
+          {"join", time(join)},
+          {"group_by", time(group)}};
+}
+
+/// The ordinary input has as many bytes of short strings.
+void add_long_string_case(const std::string& name, const text_shape& shape) {
+  add_case("strings_long/" + name, [=] {
+    results times = text_times(shape);
+    const std::size_t shorts = shape.offset(shape.count + shape.shorts) / text_shape::short_length;
+    for (const auto& [call, ms] : text_times({0, 0, difference::nowhere, shorts}))
+      times["ordinary_" + call] = ms;
+    return times;
+  });
+}
+
+void add_long_string_cases() {
+  constexpr std::size_t total = 128 << 20;
+  const std::pair<difference, const char*> kinds[] = {{difference::everywhere, "distinct"},
+                                                      {difference::nowhere, "equal"},
+                                                      {difference::middle_byte, "middle byte"},
+                                                      {difference::last_byte, "last byte"}};
+  for (const std::size_t length : {100, 4 << 10, 1 << 20, 8 << 20}) {
+    for (const auto& [differs, name] : kinds)
+      add_long_string_case(message(length, " bytes, ", name), {total / length, length, differs, 0});
+  }
+  add_long_string_case("one of 8 MB among a million",
+                       {1, 8 << 20, difference::everywhere, 1'000'000});
+  add_long_string_case("one of 4 KB among 10,000", {1, 4 << 10, difference::everywhere, 10'000});
+}
+
 template <class K>
 void add_grouping_cases_for(std::initializer_list<std::size_t> group_counts) {
   constexpr std::size_t rows = 100'000'000;
@@ -238,6 +332,7 @@ void add_scaled_grouping_cases() {
 
 void add_grouping_cases() {
   add_scaled_grouping_cases();
+  add_long_string_cases();
   add_grouping_cases_for<u32>(
       {1, 10, 100, 1000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000});
   add_grouping_cases_for<u64>({1000, 1'000'000, 10'000'000});

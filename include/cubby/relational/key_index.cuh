@@ -200,13 +200,7 @@ class key_index {
   /// last call, or since `clear`. Plain calls then do not throw for them. `clear_async` forgets
   /// only rows that have been reported.
   std::size_t take_rejected(cuda::stream_ref stream = cudaStream_t{}) {
-    const auto call = memory_.begin({"cubby::key_index::take_rejected", stream});
-    const detail::relational::id_counters now = memory_.table.counters(call);
-    const std::size_t rows = detail::max(now.rejected, now.overflow.unreported);
-    if (rows == 0) return 0;
-    call.fill_bytes(&memory_.counters()->rejected, 0, sizeof now.rejected);
-    detail::take_deferred_error(call, &memory_.counters()->overflow.unreported);
-    return rows;
+    return memory_.take_rejected(memory_.begin({"cubby::key_index::take_rejected", stream}));
   }
 
   /// Accepts from now on that insertions leave rows out, so that plain calls do not throw for them.
@@ -231,7 +225,8 @@ class key_index {
     memory_.checked_size(call);
     memory_.table.clear(call);
     call.wait();
-    memory_.long_strings.clear();
+    memory_.strings.clear();
+    memory_.holds_long_strings = false;
   }
 
   /// The same without waiting. Can be captured.
@@ -257,7 +252,7 @@ class key_index {
   /// Frees on `stream` instead of on the construction stream.
   void set_stream(cuda::stream_ref stream) noexcept {
     memory_.table.set_stream(stream);
-    for (auto& bytes : memory_.long_strings) detail::set_streams<Space>(stream, bytes);
+    for (auto& bytes : memory_.strings) detail::set_streams<Space>(stream, bytes);
   }
 
  private:

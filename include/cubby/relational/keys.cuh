@@ -28,8 +28,8 @@ class string_key {
 
   /// The bytes, which may lie in this object.
   [[nodiscard]] CUBBY_HD const char* data() const {
-    return is_long() ? detail::copy_bits<const char*>(tail_)
-                     : reinterpret_cast<const char*>(this) + 4;
+    return is_inline() ? reinterpret_cast<const char*>(this) + 4
+                       : detail::copy_bits<const char*>(tail_);
   }
 
  private:
@@ -43,21 +43,30 @@ class string_key {
   CUBBY_HD string_key(const detail::u8* bytes, std::uint32_t size,
                       const detail::relational::byte_range& readable)
       : head_(size | readable.word_at(bytes, size) << 32),
-        middle_(size > 4 ? readable.word_at(bytes + 4, size - 4) : 0),
+        middle_(size > 4 && size <= detail::relational::string_piece_bytes
+                    ? readable.word_at(bytes + 4, size - 4)
+                    : 0),
         tail_(size > inline_bytes    ? detail::copy_bits<detail::u64>(bytes)
               : size > leading_bytes ? readable.word_at(bytes + leading_bytes, size - leading_bytes)
                                      : 0) {}
 
-  [[nodiscard]] CUBBY_HD bool is_long() const { return size() > inline_bytes; }
+  [[nodiscard]] CUBBY_HD bool is_inline() const { return size() <= inline_bytes; }
+  [[nodiscard]] CUBBY_HD bool is_long() const {
+    return size() > detail::relational::string_piece_bytes;
+  }
+  [[nodiscard]] CUBBY_HD bool has_digest() const { return is_long() && middle_ != 0; }
 
-  [[nodiscard]] CUBBY_HD detail::relational::byte_range long_bytes() const {
+  /// The bytes at the start that `head_` and `middle_` stand for, if there is no digest.
+  [[nodiscard]] CUBBY_HD std::size_t covered_bytes() const { return is_long() ? 0 : leading_bytes; }
+
+  [[nodiscard]] CUBBY_HD detail::relational::byte_range external_bytes() const {
     const auto* first = detail::copy_bits<const detail::u8*>(tail_);
     return {first, first + size()};
   }
 
-  detail::u64 head_;  // The size, and then the first four bytes.
-  detail::u64 middle_;
-  detail::u64 tail_;
+  detail::u64 head_;    // The size, and then the first four bytes.
+  detail::u64 middle_;  // The next eight. For a long string its digest, or 0 if that is not known.
+  detail::u64 tail_;    // The last eight of an inline string, or else the address of them all.
 };
 
 /// Hashes every byte.
@@ -65,11 +74,11 @@ template <>
 struct hash<string_key> {
   /// Returns an integer of 64 bits.
   CUBBY_HD auto operator()(const string_key& key) const {
-    detail::u64 state = detail::hashing::hash_combine(key.head_, key.middle_);
-    if (!key.is_long()) return detail::hashing::hash_combine(state, key.tail_);
-    for (std::size_t i = string_key::leading_bytes; i < key.size(); i += 8)
-      state = detail::hashing::hash_combine(state, key.long_bytes().word_at(i));
-    return state;
+    using detail::hashing::hash_combine;
+    detail::u64 rest = key.has_digest() ? key.middle_ : key.tail_;
+    if (!key.is_inline() && !key.has_digest())
+      rest = key.external_bytes().digest(key.covered_bytes(), key.size());
+    return hash_combine(hash_combine(key.head_, key.is_long() ? 0 : key.middle_), rest);
   }
 };
 
@@ -78,12 +87,12 @@ template <>
 struct equal_to<string_key> {
   /// Whether `a` and `b` are equal.
   CUBBY_HD bool operator()(const string_key& a, const string_key& b) const {
-    if (a.head_ != b.head_ || a.middle_ != b.middle_) return false;
-    if (a.tail_ == b.tail_ || !a.is_long()) return a.tail_ == b.tail_;
-    for (std::size_t i = string_key::leading_bytes; i < a.size(); i += 8) {
-      if (a.long_bytes().word_at(i) != b.long_bytes().word_at(i)) return false;
-    }
-    return true;
+    if (a.head_ != b.head_) return false;
+    if (a.is_inline()) return a.middle_ == b.middle_ && a.tail_ == b.tail_;
+    if (a.middle_ != b.middle_ && a.has_digest() == b.has_digest()) return false;
+    // Only `string_access::pattern_of` makes a key with no address.
+    if (a.tail_ == b.tail_ || a.tail_ == 0 || b.tail_ == 0) return true;
+    return a.external_bytes().equals(b.external_bytes().first, a.covered_bytes(), a.size());
   }
 };
 

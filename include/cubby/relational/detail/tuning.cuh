@@ -74,10 +74,6 @@ inline constexpr std::size_t max_cached_slots = 1 << 16;
 /// The rows for which the CPU threads find slots before each updates its own groups.
 inline constexpr std::size_t host_chunk_rows = 1 << 20;
 
-/// The bytes of gathered strings that one worker copies.
-template <class Space>
-inline constexpr u32 gathered_text_bytes = is_device<Space> ? 16 : 256;
-
 /// The fan-in of a reproducible reduction: the rows, or partial results, that one thread folds.
 /// Changing it changes the last bits of reproducible sums.
 inline constexpr u32 fold_length = 32;

@@ -154,7 +154,9 @@ class typed_group_by {
       column.validity = reader.mask;
       column.first_bit = reader.first_bit;
     }
-    return trusted_column(column);
+    general_column described = trusted_column(column);
+    if constexpr (is_string_reader<Reader>) described.has_long_strings = reader.has_long_strings;
+    return described;
   }
 
   template <class Aggregate, class Reader>

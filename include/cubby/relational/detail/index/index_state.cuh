@@ -5,6 +5,7 @@
 
 #include <cubby/relational/detail/index/first_appearance.cuh>
 #include <cubby/relational/detail/index/long_strings.cuh>
+#include <cubby/relational/detail/index/own_strings.cuh>
 
 namespace cubby::detail::relational {
 
@@ -30,6 +31,16 @@ struct index_state {
     return now.size;
   }
 
+  /// Waits, and returns the rows that have found no room, which are then no longer an error.
+  std::size_t take_rejected(const call<Space>& call) {
+    const id_counters now = table.counters(call);
+    const std::size_t rows = max(now.rejected, now.overflow.unreported);
+    if (rows == 0) return 0;
+    call.fill_bytes(&counters()->rejected, 0, sizeof now.rejected);
+    take_deferred_error(call, &counters()->overflow.unreported);
+    return rows;
+  }
+
   template <class Keys, class Ids>
   static Id* checked_ids(const call<Space>& call, const Keys& keys, Ids& ids) {
     Id* out = output_of<Id>(call, "ids", ids, std::size(keys));
@@ -46,8 +57,13 @@ struct index_state {
     const auto call = begin(site);
     Id* out = checked_ids(call, keys, ids);
     auto* bad_string = site.is_async ? &counters()->bad_string : nullptr;
-    look_up_ids(call, table.owner(), read_keys_as<K>(call, keys, table.resource(), bad_string),
-                out);
+    auto batch = read_keys_as<K>(call, keys, table.resource(), bad_string);
+    const batch_use use = site.is_async ? batch_use::lookup_async : batch_use::lookup;
+    interned_strings<Space> interned;
+    // A graph may run after long strings have been inserted, so it must not skip them.
+    if (holds_long_strings || !call.capturing())
+      interned = intern_for_table(call, table.owner(), holds_long_strings, use, batch);
+    look_up_ids(call, table.owner(), batch, out);
     if (!site.is_async) checked_size(call);
   }
 
@@ -55,8 +71,10 @@ struct index_state {
   std::size_t grow_and_insert(const Keys& keys, Ids& ids, cuda::stream_ref stream) {
     const auto call = begin({"cubby::key_index::insert", stream});
     Id* out = checked_ids(call, keys, ids);
-    const auto batch = read_keys_as<K>(call, keys, table.resource());
+    auto batch = read_keys_as<K>(call, keys, table.resource());
     const std::size_t before = checked_size(call);
+    const auto interned =
+        intern_for_table(call, table.owner(), holds_long_strings, batch_use::insert, batch);
     try {
       std::size_t after = 0;
       if constexpr (InOrder) {
@@ -65,8 +83,9 @@ struct index_state {
         after = table.insert(call, before, batch, out);
       }
       if (after == before) return 0;
-      if constexpr (key_parts<K>::has_strings) keep_long_strings(call, before, after);
+      if constexpr (key_parts<K>::has_strings) keep_strings(call, before, after);
       call.wait();
+      holds_long_strings |= may_have_long_strings(batch);
       return after - before;
     } catch (...) {
       table.rebuild(call, before);
@@ -75,16 +94,18 @@ struct index_state {
     }
   }
 
-  void keep_long_strings(const call<Space>& call, std::size_t first, std::size_t last) {
-    auto bytes = copy_long_strings(call, table, first, last);
+  void keep_strings(const call<Space>& call, std::size_t first, std::size_t last) {
+    auto bytes = own_strings(call, table, first, last);
     call.wait();
     set_streams<Space>(table.owner().bytes().stream(), bytes);
-    if (!bytes.empty()) long_strings.push_back(std::move(bytes));
+    if (!bytes.empty()) strings.push_back(std::move(bytes));
   }
 
   id_table_owner<K, Id, Space> table;
-  /// The bytes of the keys' long strings, in one buffer for each insertion that added some.
-  std::vector<buffer<u8, Space>> long_strings;
+  /// The bytes of the strings that are not inline, in a buffer for each insertion that added some.
+  std::vector<buffer<u8, Space>> strings;
+  /// False only if no key has a long string.
+  bool holds_long_strings = false;
 };
 
 }  // namespace cubby::detail::relational

@@ -1,58 +1,97 @@
-// Copies the long strings that an insertion has added, so that the index owns their bytes.
+// Interns the long strings of a batch with those that a container's table already holds.
 #pragma once
 
-#include <cubby/core/detail/parallel/prefix_sums.cuh>
-#include <cubby/relational/detail/index/id_table_owner.cuh>
+#include <cubby/hash/detail/table_ref.cuh>
+#include <cubby/relational/detail/keys/intern_strings.cuh>
 
 namespace cubby::detail::relational {
 
-/// The keys with the ids from `first` on, and their slots.
-template <class Table>
-struct new_keys {
-  Table ids;
-  std::size_t first;
-  u64* slots;
+/// Keys that the user has made are not checked, and so may have long strings too.
+template <null_rows Nulls, std::size_t... I, class... Readers>
+bool may_have_long_strings(const row_keys_of<Nulls, std::index_sequence<I...>, Readers...>& batch) {
+  const auto of_column = []([[maybe_unused]] const auto& reader) {
+    using Reader = remove_cvref_t<decltype(reader)>;
+    if constexpr (is_string_reader<Reader>) {
+      return reader.has_long_strings;
+    } else {
+      return key_parts<typename Reader::value_type>::has_strings;
+    }
+  };
+  return (of_column(field_at<I>(batch.columns)) || ...);
+}
 
-  [[nodiscard]] CUBBY_HD auto& key(std::size_t i) const { return ids.keys[first + i]; }
-};
+/// Points a row's long strings at those of the stored key that has the same digests.
+template <class Table, class Batch>
+struct point_at_stored_key {
+  using parts = key_parts<typename Batch::key_type>;
 
-template <class Table>
-struct external_bytes_of_key : new_keys<Table> {
-  CUBBY_HD void operator()(std::size_t i, u64* bytes) const {
-    const auto key = this->key(i);
-    *bytes = key_parts<std::remove_const_t<decltype(key)>>::external_bytes(key);
-    if (*bytes != 0)
-      this->slots[i] = this->ids.table.template find<hashing::concurrent_writes::none>(key).slot;
+  Table table;
+  Batch batch;
+
+  CUBBY_HD void operator()(std::size_t row) const {
+    if (!batch.has(row)) return;
+    bool has_digest = false;
+    const auto pattern = parts::map_strings(batch.key(row), [&](const string_key& string, u32) {
+      if (!string_access::has_digest(string)) return string;
+      has_digest = true;
+      return string_access::pattern_of(string);
+    });
+    if (!has_digest) return;
+    const auto where = table.template find<hashing::concurrent_writes::none>(pattern);
+    if (where.found()) point(row, table.key_at(where), std::make_index_sequence<parts::count>{});
+  }
+
+  template <class K, std::size_t... I>
+  CUBBY_HD void point(std::size_t row, const K& stored, std::index_sequence<I...>) const {
+    (point_part<I>(row, stored), ...);
+  }
+
+  template <std::size_t I, class K>
+  CUBBY_HD void point_part([[maybe_unused]] std::size_t row,
+                           [[maybe_unused]] const K& stored) const {
+    if constexpr (is_string_reader<remove_cvref_t<decltype(field_at<I>(batch.columns))>>) {
+      const auto& reader = field_at<I>(batch.columns);
+      const string_key string = parts::template get<I>(stored);
+      if (reader.interned != nullptr && string.size() > string_piece_bytes)
+        reader.interned[piece_index(reader.offsets[row])].equal = copy_bits<u64>(string.data());
+    }
   }
 };
 
-template <class Table>
-struct relocate_new_key : new_keys<Table> {
-  prefix_sums<> starts;
-  u8* bytes;
+template <null_rows Nulls, std::size_t... I, class... Readers>
+void skip_long_strings(row_keys_of<Nulls, std::index_sequence<I...>, Readers...>& batch) {
+  const auto skip = []([[maybe_unused]] auto&& reader) {
+    if constexpr (is_string_reader<remove_cvref_t<decltype(reader)>>) {
+      reader.has_long_strings = false;
+      reader.max_size = string_piece_bytes;
+    }
+  };
+  (skip(field_at<I>(batch.columns)), ...);
+}
 
-  CUBBY_HD void operator()(std::size_t i) const {
-    if (!starts.is_kept(i)) return;
-    auto& key = this->key(i);
-    key = key_parts<remove_cvref_t<decltype(key)>>::relocated(key, bytes + starts.before(i));
-    this->ids.table.replace_key(this->slots[i], key);
+enum class batch_use : u8 { insert, lookup, lookup_async };
+
+/// Prepares a batch for the table of `owner`, which has no long strings unless `holds_long`. A
+/// lookup then need not read those of the batch.
+template <class Space, class Owner, class Batch>
+[[nodiscard]] interned_strings<Space> intern_for_table([[maybe_unused]] const call<Space>& call,
+                                                       [[maybe_unused]] const Owner& owner,
+                                                       [[maybe_unused]] bool holds_long,
+                                                       [[maybe_unused]] batch_use use,
+                                                       [[maybe_unused]] Batch& batch) {
+  if constexpr (may_have_strings<Batch>) {
+    if (use != batch_use::insert && !holds_long) skip_long_strings(batch);
+    string_interner<Space> interner(call, owner.bytes().resource(), use != batch_use::lookup_async,
+                                    batch);
+    if (use == batch_use::insert) interner.point_at_duplicates();
+    if (holds_long && !interner.empty()) {
+      for_each_index(call, batch.size(),
+                     point_at_stored_key<typename Owner::table_type, Batch>{owner.get(), batch});
+    }
+    return interner.verify();
+  } else {
+    return {};
   }
-};
-
-/// Returns the memory that the keys with ids in [first, last) point to from now on.
-template <class Space, class K, class Id>
-buffer<u8, Space> copy_long_strings(const call<Space>& call,
-                                    const id_table_owner<K, Id, Space>& index, std::size_t first,
-                                    std::size_t last) {
-  using Table = id_table_ref<K, Id, Space>;
-  auto slots = allocate<u64>(call, last - first, index.resource());
-  auto sums = allocate<u64>(call, prefix_sums<>::length_for(last - first), index.resource());
-  const new_keys<Table> added{index.view(), first, slots.data()};
-  const prefix_sums<> starts{sums.data(), last - first};
-  compute_prefix_sums(call, starts, external_bytes_of_key<Table>{added}, index.resource());
-  auto bytes = allocate<u8>(call, starts.total(call), index.resource());
-  for_each_index(call, last - first, relocate_new_key<Table>{added, starts, bytes.data()});
-  return bytes;
 }
 
 }  // namespace cubby::detail::relational

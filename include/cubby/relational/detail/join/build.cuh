@@ -4,6 +4,7 @@
 #include <cubby/hash/detail/cardinality.cuh>
 #include <cubby/hash/detail/table_owner.cuh>
 #include <cubby/relational/detail/index/long_strings.cuh>
+#include <cubby/relational/detail/index/own_strings.cuh>
 #include <cubby/relational/detail/index/row_lists.cuh>
 
 namespace cubby::detail::relational {
@@ -68,7 +69,9 @@ class join_build {
   /// Builds the table, and synchronises.
   template <class Batch>
   join_build(const call<Space>& call, const Batch& batch, const resource_ptr<Space>& resource)
-      : owner_(build(call, batch, resource)), size_(batch.size()) {
+      : owner_(build(call, batch, resource)),
+        size_(batch.size()),
+        holds_long_strings_(may_have_long_strings(batch)) {
     if constexpr (key_parts<K>::has_strings)
       bad_string_ = allocate_zeroed<atomic_minimum>(call, resource);
     call.wait();
@@ -77,6 +80,7 @@ class join_build {
   [[nodiscard]] const owner_type& owner() const { return owner_; }
   [[nodiscard]] build_rows<Row> rows() const { return {lists_.view()}; }
   [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] bool holds_long_strings() const { return holds_long_strings_; }
 
   /// Where `_async` probes record a string with bad offsets. Null if the keys have no strings.
   [[nodiscard]] atomic_minimum* bad_string() const {
@@ -85,7 +89,7 @@ class join_build {
 
   void set_stream(cuda::stream_ref stream) noexcept {
     owner_.set_stream(stream);
-    set_streams<Space>(stream, lists_.starts, lists_.rows, long_strings_, bad_string_);
+    set_streams<Space>(stream, lists_.starts, lists_.rows, strings_, bad_string_);
   }
 
  private:
@@ -112,8 +116,7 @@ class join_build {
       id_table_owner<K, Row, Space> index(call, min(batch.size(), first_chunk_rows), resource);
       auto ids = allocate<Row>(call, batch.size(), resource);
       const std::size_t groups = index.insert(call, 0, batch, ids.data());
-      if constexpr (key_parts<K>::has_strings)
-        long_strings_ = copy_long_strings(call, index, 0, groups);
+      if constexpr (key_parts<K>::has_strings) strings_ = own_strings(call, index, 0, groups);
       lists_.sort_by_id(call, ids, groups, resource);
       return index.take_owner();
     }
@@ -141,9 +144,10 @@ class join_build {
 
   // `owner_`'s initialiser fills these in, so they must be declared before it.
   row_lists<Row, Space> lists_;
-  buffer<u8, Space> long_strings_;
+  buffer<u8, Space> strings_;
   owner_type owner_;
   std::size_t size_;
+  bool holds_long_strings_;
   buffer<atomic_minimum, Space> bad_string_;
 };
 

@@ -16,7 +16,9 @@ join_build<K, Row, Space> build_join(const Keys& keys, const resource_ptr<Space>
                                      cuda::stream_ref stream) {
   const call<Space> call("cubby::join_table", any_device, stream);
   check_row_count<Row>(call, std::size(keys), "build rows");
-  return {call, read_keys_as<K>(call, keys, resource), resource};
+  auto batch = read_keys_as<K>(call, keys, resource);
+  const auto interned = intern_strings(call, resource, batch);
+  return {call, batch, resource};
 }
 
 /// One call that probes a table.
@@ -80,8 +82,11 @@ class join_call {
     atomic_minimum* bad_string = build_.bad_string();
     if (!is_async_ && bad_string != nullptr)
       throw_if_bad_string(call_, call_.read(bad_string), bad_string);
-    return {call_, build_,
-            read_keys_as<K>(call_, keys, resource(), is_async_ ? bad_string : nullptr), kind_};
+    auto batch = read_keys_as<K>(call_, keys, resource(), is_async_ ? bad_string : nullptr);
+    const auto interned =
+        intern_for_table(call_, build_.owner(), build_.holds_long_strings(),
+                         is_async_ ? batch_use::lookup_async : batch_use::lookup, batch);
+    return {call_, build_, batch, kind_};
   }
 
   call<Space> call_;

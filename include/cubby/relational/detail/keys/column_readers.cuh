@@ -22,6 +22,11 @@ struct value_reader {
   [[nodiscard]] CUBBY_HD T operator[](std::size_t i) const { return read_as<T>(first, i); }
 };
 
+CUBBY_HD inline bool is_valid_string(u64 begin, u64 end, u64 byte_count,
+                                     u32 max_size = max_value<u32>) {
+  return begin <= end && end <= byte_count && end - begin <= max_size;
+}
+
 /// A string with bad offsets is skipped like a null, so that an `_async` call stays in bounds.
 template <class Offset, class Byte>
 struct string_reader {
@@ -32,18 +37,31 @@ struct string_reader {
   const Offset* offsets;
   const u8* bytes;
   u64 byte_count;
+  /// Set by `string_interner`.
+  interned_string* interned = nullptr;
+  /// Longer strings are skipped too.
+  u32 max_size = max_value<u32>;
+  /// An `_async` call cannot know, and takes it that there are some.
+  bool has_long_strings = false;
 
   [[nodiscard]] CUBBY_HD bool has(std::size_t i) const {
-    const auto begin = static_cast<u64>(offsets[i]);
-    const auto end = static_cast<u64>(offsets[i + 1]);
-    return begin <= end && end <= byte_count && end - begin <= max_value<u32>;
+    return is_valid_string(offsets[i], offsets[i + 1], byte_count, max_size);
+  }
+
+  [[nodiscard]] CUBBY_HD u32 size(std::size_t i) const {
+    return static_cast<u32>(offsets[i + 1] - offsets[i]);
   }
 
   [[nodiscard]] CUBBY_HD string_key operator[](std::size_t i) const {
-    return string_access::read(bytes + offsets[i], static_cast<u32>(offsets[i + 1] - offsets[i]),
-                               {bytes, bytes + byte_count});
+    return string_access::read({bytes, bytes + byte_count}, offsets[i], size(i), interned);
   }
 };
+
+template <class Reader>
+using interned_member = decltype(Reader::interned);
+
+template <class Reader>
+inline constexpr bool is_string_reader = detected<interned_member, Reader>;
 
 /// Adds a validity bitmap, least significant bit first. A null `mask` means that all rows are
 /// valid.
@@ -60,13 +78,22 @@ struct masked_reader : Reader {
   }
 };
 
+struct offsets_report {
+  atomic_minimum first_bad;
+  u32 has_long_strings;
+};
+
 template <class Reader>
-struct find_bad_string {
+struct check_string {
   Reader reader;
-  atomic_minimum* first;
+  atomic_minimum* first_bad;
+  /// May be null.
+  u32* has_long_strings;
 
   CUBBY_HD void operator()(std::size_t i) const {
-    if (!reader.has(i)) first->update(i);
+    if (!reader.has(i)) return first_bad->update(i);
+    if (reader.size(i) <= string_piece_bytes || has_long_strings == nullptr) return;
+    if (atomic_load(has_long_strings) == 0) atomic_store(has_long_strings, 1);
   }
 };
 
@@ -111,11 +138,11 @@ struct column_checker {
     static_assert(std::is_integral_v<Offset> && sizeof(Offset) >= 4 && sizeof(Byte) == 1,
                   "cubby: strings have offsets of 32 or 64 bits, and bytes");
     call.check_length(what, column.size(), rows);
-    const string_reader<Offset, Byte> reader{
+    string_reader<Offset, Byte> reader{
         checked_span(call, "offsets", column.offsets).data(),
         reinterpret_cast<const u8*>(checked_span(call, "bytes", column.bytes).data()),
         std::size(column.bytes)};
-    if (rows != 0) check_offsets(reader);
+    reader.has_long_strings = rows != 0 && check_offsets(reader);
     return reader;
   }
 
@@ -137,14 +164,19 @@ struct column_checker {
                                  masked.first_bit};
   }
 
+  /// Returns whether there may be long strings.
   template <class Reader>
-  void check_offsets(const Reader& reader) const {
-    if (bad_string != nullptr)
-      return for_each_index(call, rows, find_bad_string<Reader>{reader, bad_string});
-    auto bad = allocate_zeroed<atomic_minimum>(call, resource);
-    for_each_index(call, rows, find_bad_string<Reader>{reader, bad.data()});
-    const atomic_minimum first = call.read(bad.data());
-    if (!first.has_value()) return;
+  bool check_offsets(const Reader& reader) const {  // NOLINT(modernize-use-nodiscard)
+    if (bad_string != nullptr) {
+      for_each_index(call, rows, check_string<Reader>{reader, bad_string, nullptr});
+      return reader.byte_count > string_piece_bytes;
+    }
+    auto memory = allocate_zeroed<offsets_report>(call, resource);
+    offsets_report* report = memory.data();
+    for_each_index(call, rows,
+                   check_string<Reader>{reader, &report->first_bad, &report->has_long_strings});
+    const auto [first, has_long_strings] = call.read(report);
+    if (!first.has_value()) return has_long_strings != 0;
     const auto begin = call.read(reader.offsets + first.value());
     const auto end = call.read(reader.offsets + first.value() + 1);
     const std::string which =

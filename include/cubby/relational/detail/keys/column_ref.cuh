@@ -48,6 +48,8 @@ struct column_ref {
   /// 0 for a bit a row, and 3 for a byte.
   u8 mask_shift;
   null_marker nulls;
+  /// Whether the check of the offsets saw any. It is here since it fits the padding.
+  bool has_long_strings = false;
 
   [[nodiscard]] CUBBY_HD bool is_nullable() const {
     return mask != nullptr || nulls != null_marker::none;
@@ -99,6 +101,8 @@ struct column_ref {
 /// A column of numbers or of strings. The `data` of strings are their offsets.
 struct general_column : column_ref {
   byte_range text;
+  /// Set by `string_interner`.
+  interned_string* interned = nullptr;
 
   [[nodiscard]] CUBBY_HD bool is_valid(u64 row) const {
     u64 bits = 0;
@@ -111,7 +115,7 @@ struct general_column : column_ref {
 
   [[nodiscard]] CUBBY_HD string_key string(u64 row) const {
     const u64 begin = offset(row);
-    return string_access::read(text.first + begin, static_cast<u32>(offset(row + 1) - begin), text);
+    return string_access::read(text, begin, static_cast<u32>(offset(row + 1) - begin), interned);
   }
 };
 
@@ -164,15 +168,18 @@ general_column checked_column(const column_checker<Space>& check, const std::str
   };
   given.data = reachable(given.data, format.is_string() ? given.bytes : given.size);
   if (given.validity != nullptr) given.validity = reachable(given.validity, given.size);
+  bool has_long_strings = false;
   if (format.is_string() && given.size != 0) {
     given.offsets = reachable(given.offsets, given.size);
     const auto check_as = [&](auto offset) {
-      check.check_offsets(string_reader<decltype(offset), u8>{
+      return check.check_offsets(string_reader<decltype(offset), u8>{
           static_cast<const decltype(offset)*>(given.offsets), nullptr, given.bytes});
     };
-    format.bytes == 4 ? check_as(std::int32_t{}) : check_as(std::int64_t{});
+    has_long_strings = format.bytes == 4 ? check_as(std::int32_t{}) : check_as(std::int64_t{});
   }
-  return trusted_column(given);
+  general_column column = trusted_column(given);
+  column.has_long_strings = has_long_strings;
+  return column;
 }
 
 }  // namespace cubby::detail::relational

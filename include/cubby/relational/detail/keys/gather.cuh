@@ -1,9 +1,8 @@
 // Gathers the rows of a column of any type.
 #pragma once
 
-#include <cubby/core/detail/parallel/prefix_sums.cuh>
 #include <cubby/relational/detail/keys/column_ref.cuh>
-#include <cubby/relational/detail/tuning.cuh>
+#include <cubby/relational/detail/keys/string_pieces.cuh>
 
 namespace cubby::detail::relational {
 
@@ -73,35 +72,15 @@ struct measure_string {
 };
 
 struct write_offset {
-  const u64* starts;
   void* out;
   u32 bytes;
 
-  CUBBY_HD void operator()(std::size_t i) const { store_bits(out, bytes, i, starts[i]); }
+  CUBBY_HD void operator()(std::size_t i, u64 start) const { store_bits(out, bytes, i, start); }
 };
 
-/// Each worker fills an equal piece of the result's bytes, however long the strings are.
 template <class Row>
-struct gather_text : chosen_rows<Row> {
-  prefix_sums<> starts;
-  u32 piece;
-  u8* out;
-
-  CUBBY_HD void operator()(std::size_t worker) const {
-    const u64 last = min(u64{worker + 1} * piece, starts.before(starts.count));
-    const auto search = [&](std::size_t first, u64 at) {
-      return partition_point(first, starts.count,
-                             [&](std::size_t i) { return starts.before(i + 1) <= at; });
-    };
-    u64 at = u64{worker} * piece;
-    for (std::size_t i = search(0, at); at < last; ++i) {
-      if (!starts.is_kept(i)) i = search(i, at);
-      const u8* text = this->from.text.first + this->from.offset(this->rows[i]);
-      const u64 start = starts.before(i);
-      for (const u64 end = min(starts.before(i + 1), last); at < end; ++at)
-        out[at] = text[at - start];
-    }
-  }
+struct chosen_strings : chosen_rows<Row> {
+  CUBBY_HD string_key operator[](std::size_t i) const { return this->from.string(this->rows[i]); }
 };
 
 /// The rows must be -1 or in range. A null gets the bits `missing`, or is an empty string, and if
@@ -126,10 +105,8 @@ any_buffer<Space> gather(const call<Space>& call, const general_column& from, co
                                        " bytes, which need offsets of 64 bits");
   }
   out.data = allocate<std::byte>(call, bytes, resource);
-  for_each_index(call, count + 1, write_offset{sums.data(), out.offsets.data(), from.format.bytes});
-  constexpr u32 piece = gathered_text_bytes<Space>;
-  for_each_index(call, ceil_div(bytes, piece),
-                 gather_text<Row>{chosen, starts, piece, reinterpret_cast<u8*>(out.data.data())});
+  copy_strings(call, starts, bytes, chosen_strings<Row>{chosen},
+               write_offset{out.offsets.data(), from.format.bytes}, out.data.data());
   return out;
 }
 

@@ -55,21 +55,6 @@ struct string_length {
   CUBBY_HD void operator()(std::size_t i, u64* amount) const { *amount = parts[i].size(); }
 };
 
-template <class Offset, class Reader>
-struct copy_string {
-  Reader parts;
-  prefix_sums<> starts;
-  Offset* offsets;
-  u8* bytes;
-
-  CUBBY_HD void operator()(std::size_t i) const {
-    offsets[i] = static_cast<Offset>(starts.before(i));
-    if (i == starts.count) return;
-    const string_key key = parts[i];
-    if (key.size() != 0) memcpy(bytes + starts.before(i), key.data(), key.size());
-  }
-};
-
 template <class Offset, class Byte, class Space>
 struct string_column {
   explicit string_column(any_buffer<Space>& column)
@@ -84,9 +69,8 @@ struct string_column {
     const prefix_sums<> starts{sums.data(), count};
     compute_prefix_sums(call, starts, string_length<Reader>{parts}, resource);
     bytes = allocate<Byte>(call, starts.total(call), resource);
-    for_each_index(call, count + 1,
-                   copy_string<Offset, Reader>{parts, starts, offsets.data(),
-                                               reinterpret_cast<u8*>(bytes.data())});
+    copy_strings(call, starts, bytes.size(), parts, write_offset{offsets.data(), sizeof(Offset)},
+                 bytes.data());
   }
 
   [[nodiscard]] auto view() const { return strings(offsets.view(), bytes.view()); }

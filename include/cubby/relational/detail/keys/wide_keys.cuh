@@ -5,6 +5,7 @@
 // and rows are compared in their columns.
 #pragma once
 
+#include <cubby/relational/detail/keys/intern_strings.cuh>
 #include <cubby/relational/detail/keys/key_codes.cuh>
 
 namespace cubby::detail::relational {
@@ -90,6 +91,21 @@ struct typed_keys {
   }
 };
 
+template <class Visit>
+void for_each_long_column(wide_keys& keys, const Visit& visit) {
+  for (u32 k = 0; k < keys.count; ++k) {
+    general_column& column = keys.columns[k];
+    if (column.has_long_strings)
+      visit(interned_column{column.data, column.format.bytes, keys.rows, column.text},
+            column.interned);
+  }
+}
+
+template <class Batch, class Space, class Visit>
+void for_each_long_column(typed_keys<Batch, Space>& keys, const Visit& visit) {
+  for_each_long_column(keys.batch, visit);
+}
+
 /// Linear probing. A slot never changes once it is set, so a stale read costs only a failed CAS.
 struct representative_table {
   u64* slots;
@@ -135,8 +151,9 @@ struct find_representative {
 
 /// Each row's representative, or -1 for a row that is skipped.
 template <class Row, class Space, class Keys>
-buffer<Row, Space> find_representatives(const call<Space>& call, const Keys& keys,
+buffer<Row, Space> find_representatives(const call<Space>& call, Keys keys,
                                         const resource_ptr<Space>& resource) {
+  const auto interned = intern_strings(call, resource, keys);
   const std::size_t rows = keys.size();
   auto out = allocate<Row>(call, rows, resource);
   // A small table stays in the cache, and so is worth a try if a sample shows few keys.
