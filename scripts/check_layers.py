@@ -20,7 +20,7 @@ LAYERS = {
     "hash": """key_traits operators ^functional ^missing tuning table/ combine table_ref
         table_layout scatter block_index bulk/ bulk_calls cardinality table_owner container/ remap/""",
     "relational": """trivial_tuple string_bytes ^keys ^columns ^any_column ^aggregates
-        ^groups tuning keys/ index/ group/ join/""",
+        ^groups ^row_pairs tuning keys/ index/ group/ join/""",
     "sparse": """arithmetic ^view ^error ^matrix_market_format tuning scalar scalar_argument arrays
         pattern error_flag entries validate fast_path row_starts segmented_sum transpose/ merge/
         terms/ spmv/ assembly/ market/ dispatch/""",

@@ -3,5 +3,7 @@
 
 #include <cubby/core.cuh>
 #include <cubby/relational/group_by.cuh>
+#include <cubby/relational/join.cuh>
 #include <cubby/relational/join_table.cuh>
 #include <cubby/relational/key_index.cuh>
+#include <cubby/relational/take.cuh>

@@ -1,3 +1,4 @@
+#include <set>
 #include <thread>
 
 #include "relational/helpers.cuh"
@@ -38,6 +39,11 @@ void check_joins(const test::context<Space>& on, const std::vector<u32>& build,
   };
   require_pairs(table.inner_join(keys.columns(), on.stream), inner);
   require_pairs(table.left_join(keys.columns(), on.stream), left);
+  const std::set<Row> matched(inner[1].begin(), inner[1].end());
+  for (Row row = 0; row < static_cast<Row>(build.size()); ++row) {
+    if (matched.count(row) == 0) add(left, -1, row);
+  }
+  require_pairs(table.outer_join(keys.columns(), on.stream), left);
   REQUIRE(test::same(on.get(table.semi_join(keys.columns(), on.stream)), semi));
   REQUIRE(test::same(on.get(table.anti_join(keys.columns(), on.stream)), anti));
   REQUIRE(table.count(keys.columns(), on.stream) == inner[0].size());

@@ -1,40 +1,9 @@
-/// `join_table`, its results, and its view for kernels.
+/// `join_table`, and its view for kernels.
 #pragma once
 
 #include <cubby/relational/detail/join/dispatch.cuh>
 
 namespace cubby {
-
-/// The pairs of rows that a join has matched, in ascending order of probe row and then of build
-/// row.
-template <class Row = std::int32_t, class Space = device_space>
-class row_pairs {
- public:
-  /// No pairs.
-  row_pairs() = default;
-
-  /// The number of pairs, and the two rows of each. A temporary gives up its `buffer`.
-  [[nodiscard]] std::size_t size() const { return probe_.size(); }
-  [[nodiscard]] span<const Row, Space> probe_rows() const& { return probe_.view(); }
-  [[nodiscard]] span<const Row, Space> build_rows() const& { return build_.view(); }
-  [[nodiscard]] buffer<Row, Space> probe_rows() && { return std::move(probe_); }
-  [[nodiscard]] buffer<Row, Space> build_rows() && { return std::move(build_); }
-  void probe_rows() const&& = delete;
-  void build_rows() const&& = delete;
-
-  /// Frees on `stream` instead of on the join's stream.
-  void set_stream(cuda::stream_ref stream) noexcept {
-    detail::set_streams<Space>(stream, probe_, build_);
-  }
-
- private:
-  friend struct detail::access;
-  row_pairs(buffer<Row, Space>&& probe, buffer<Row, Space>&& build)
-      : probe_(std::move(probe)), build_(std::move(build)) {}
-
-  buffer<Row, Space> probe_;
-  buffer<Row, Space> build_;
-};
 
 /// The build rows of one key at a time, in a user's kernel or host loop. It is a multimap from keys
 /// to rows.
@@ -84,7 +53,7 @@ template <class K, class Space = device_space, class Row = std::int32_t>
 class join_table {
   static_assert(detail::require_copyable<K>() && detail::require_space<Space>());
   using call_type = detail::relational::join_call<K, Row, Space>;
-  using kind = detail::relational::join_kind;
+  using kind = join_kind;
 
  public:
   /// The template arguments, and what `view` returns.
@@ -126,6 +95,15 @@ class join_table {
   [[nodiscard]] row_pairs<Row, Space> left_join(const Keys& probe_keys,
                                                 cuda::stream_ref stream = cudaStream_t{}) const {
     return call_type(memory_, {"cubby::join_table::left_join", stream}, kind::left)
+        .join(probe_keys);
+  }
+
+  /// Gives the pairs of `left_join`, and then each build row that has no match, in ascending order
+  /// and with the probe row -1.
+  template <class Keys>
+  [[nodiscard]] row_pairs<Row, Space> outer_join(const Keys& probe_keys,
+                                                 cuda::stream_ref stream = cudaStream_t{}) const {
+    return call_type(memory_, {"cubby::join_table::outer_join", stream}, kind::outer)
         .join(probe_keys);
   }
 
@@ -207,7 +185,7 @@ class join_table {
 
   /// For single-key calls in a user's kernel. A temporary has no view.
   [[nodiscard]] view_type view() const& {
-    return detail::access::make<view_type>(memory_.owner().get(), memory_.rows());
+    return detail::access::make<view_type>(memory_.owner().get(), memory_.side().rows);
   }
   void view() const&& = delete;
 

@@ -87,4 +87,35 @@ inline constexpr std::size_t min_sketched_rows = 1 << 18;
 /// the search for the pairs within it.
 inline constexpr std::size_t pairs_per_tile = 64;
 
+/// The rows that a GPU thread takes when it compacts the matches, and when it reads keys.
+inline constexpr u32 selected_items = 16;
+inline constexpr u32 coded_items = 4;
+
+/// With no more tiles than this, each adds up the counts before its own, which saves the scan.
+template <class Space>
+inline constexpr std::size_t max_unscanned_tiles = is_device<Space> ? 2048 : 32;
+
+/// Up to this many rows, launches and waits cost more than the work, so a join makes the fewest.
+template <class Space>
+inline constexpr std::size_t small_join_rows = is_device<Space> ? 1 << 21 : 1 << 12;
+
+/// A result that was written before it was counted is kept if it fills half its memory, give or
+/// take this many rows.
+inline constexpr std::size_t max_spare_rows = 1 << 14;
+
+// join_columns/
+
+/// A join builds on its left side if the right one has this many times its rows. The pairs must
+/// then be sorted, so it starts again if there are too many for each right row.
+inline constexpr std::size_t mirrored_join_ratio = 4;
+inline constexpr std::size_t max_sorted_pairs_per_row = 2;
+
+/// A larger table is probed by the bulk lookup, which needs the codes in memory.
+template <class Space>
+inline constexpr std::size_t max_direct_probe_bytes = is_device<Space> ? 128 << 20 : 512 << 10;
+
+/// Up to this many rows are kept as a set, of half a table's size, if only membership matters.
+template <class Space>
+inline constexpr std::size_t max_set_rows = is_device<Space> ? 1 << 23 : 1 << 15;
+
 }  // namespace cubby::detail::relational

@@ -12,10 +12,12 @@
 
 namespace cubby::detail::relational {
 
-/// Sets `ids[i]` to the table's value for row i, or to -1.
+/// Sets `ids[i]` to the table's value for row i, or to -1, and `found[i]` to whether it has one.
+/// Either may be null.
 template <class Space, class Owner, class Batch, class Id>
-void look_up_ids(const call<Space>& call, const Owner& owner, const Batch& batch, Id* ids) {
-  const hashing::lookup_output<Id> out{ids, nullptr, true, copy_bits<uninitialized<Id>>(no_id<Id>)};
+void look_up_ids(const call<Space>& call, const Owner& owner, const Batch& batch, Id* ids,
+                 u8* found = nullptr) {
+  const hashing::lookup_output<Id> out{ids, found, true, copy_bits<uninitialized<Id>>(no_id<Id>)};
   hashing::bulk_lookup(
       call, hashing::lookup_op<typename Owner::table_type, Batch>{owner.get(), batch, out},
       owner.const_workspace());

@@ -33,10 +33,36 @@ struct build_rows : row_lists_view<Row> {
   }
 };
 
-/// A batch whose values are the row numbers.
+/// What a probe needs of the build side, beside the values that it has found.
+template <class Row>
+struct build_side {
+  template <class Space>
+  static build_side of(const row_lists<Row, Space>& lists, std::size_t size) {
+    return {{lists.view()}, size, max(lists.starts.size(), 1) - 1, lists.rows.size()};
+  }
+
+  build_rows<Row> rows;
+  std::size_t size;
+  std::size_t lists;
+  std::size_t listed_rows;
+};
+
+/// A batch whose values are the row numbers: `numbers`, or else the positions.
 template <class Batch, class Row>
 struct keys_with_rows : Batch {
-  [[nodiscard]] static CUBBY_HD Row value(std::size_t i) { return static_cast<Row>(i); }
+  const Row* numbers;
+
+  [[nodiscard]] CUBBY_HD Row value(std::size_t i) const {
+    return numbers == nullptr ? static_cast<Row>(i) : numbers[i];
+  }
+};
+
+template <class Row>
+struct renumber_row {
+  const Row* numbers;
+  Row* rows;
+
+  CUBBY_HD void operator()(std::size_t i) const { rows[i] = numbers[rows[i]]; }
 };
 
 template <class Batch>
@@ -66,19 +92,24 @@ class join_build {
   using owner_type = hashing::table_owner<K, Row, Space, hash<K>, equal_to<K>>;
 
  public:
-  /// Builds the table, and synchronises.
+  /// Builds the table, and synchronises. If the batch has only some of a side's rows, `numbers` has
+  /// their row numbers, ascending.
   template <class Batch>
-  join_build(const call<Space>& call, const Batch& batch, const resource_ptr<Space>& resource)
-      : owner_(build(call, batch, resource)),
+  join_build(const call<Space>& call, const Batch& batch, const resource_ptr<Space>& resource,
+             const Row* numbers = nullptr)
+      : owner_(build(call, batch, numbers, resource)),
         size_(batch.size()),
         holds_long_strings_(may_have_long_strings(batch)) {
+    if (numbers != nullptr)
+      for_each_index(call, lists_.rows.size(), renumber_row<Row>{numbers, lists_.rows.data()});
     if constexpr (key_parts<K>::has_strings)
       bad_string_ = allocate_zeroed<atomic_minimum>(call, resource);
     call.wait();
   }
 
   [[nodiscard]] const owner_type& owner() const { return owner_; }
-  [[nodiscard]] build_rows<Row> rows() const { return {lists_.view()}; }
+  [[nodiscard]] build_side<Row> side() const { return build_side<Row>::of(lists_, size_); }
+  [[nodiscard]] row_lists<Row, Space> take_lists() { return std::move(lists_); }
   [[nodiscard]] std::size_t size() const { return size_; }
   [[nodiscard]] bool holds_long_strings() const { return holds_long_strings_; }
 
@@ -97,12 +128,13 @@ class join_build {
   /// are. Otherwise the rows are grouped: by sorting packed keys that have no nulls, or by dense
   /// ids.
   template <class Batch>
-  owner_type build(const call<Space>& call, const Batch& batch,
+  owner_type build(const call<Space>& call, const Batch& batch, [[maybe_unused]] const Row* numbers,
                    const resource_ptr<Space>& resource) {
     if constexpr (owner_type::table_type::packed) {
       if (const std::size_t rows = row_count_if_maybe_unique(call, batch, resource);
           rows != repeated) {
-        owner_type unique = make_table(call, keys_with_rows<Batch, Row>{batch}, rows, resource);
+        owner_type unique =
+            make_table(call, keys_with_rows<Batch, Row>{batch, numbers}, rows, resource);
         if (unique.counters(call).size() == rows) return unique;
       }
     }

@@ -4,11 +4,6 @@
 #include <cubby/core/detail/memory/temporaries.cuh>
 #include <cubby/relational/detail/join/probe.cuh>
 
-namespace cubby {
-template <class Row, class Space>
-class row_pairs;
-}  // namespace cubby
-
 namespace cubby::detail::relational {
 
 template <class K, class Row, class Space, class Keys>
@@ -33,27 +28,14 @@ class join_call {
 
   template <class Keys>
   [[nodiscard]] std::size_t count(const Keys& keys) const {
-    return call_.read(probe(keys).total());
+    return probe(keys).size();
   }
 
   template <class Keys>
   [[nodiscard]] row_pairs<Row, Space> join(const Keys& keys) const {
-    auto matches = probe(keys);
-    const std::size_t size = call_.read(matches.total());
-    check_row_count<Row>(call_, size, "pairs");
-    buffer<Row, Space> probe_rows;
-    buffer<Row, Space> build_rows;
-    try {
-      probe_rows = allocate<Row>(call_, size, resource());
-      if (kind_ == join_kind::inner || kind_ == join_kind::left)
-        build_rows = allocate<Row>(call_, size, resource());
-    } catch (const out_of_memory& cause) {
-      call_.template fail<out_of_memory>("there is no room for a result of ", size,
-                                         " rows: ", cause.what());
-    }
-    matches.write({probe_rows.data(), build_rows.data(), size});
+    pair_buffers<Row, Space> pairs = probe(keys).pairs();
     call_.wait();
-    return access::make<row_pairs<Row, Space>>(std::move(probe_rows), std::move(build_rows));
+    return access::make<row_pairs<Row, Space>>(std::move(pairs.probe), std::move(pairs.build));
   }
 
   /// The arguments are forwarded only so that temporaries can be told apart.
@@ -67,8 +49,8 @@ class join_call {
                                capacity};
     auto* size = output_of<std::size_t>(call_, "needed", needed, 1);
     auto matches = probe(keys);
-    if (capacity != 0) matches.write(out);
     call_.copy_bytes(size, matches.total(), sizeof *size);
+    if (capacity != 0) matches.write(out);
     keep_temporaries<Space, Keys, ProbeRows, BuildRows, Size>(call_.device(), call_.stream(), keys,
                                                               probe_rows, build_rows, needed);
   }
@@ -86,7 +68,9 @@ class join_call {
     const auto interned =
         intern_for_table(call_, build_.owner(), build_.holds_long_strings(),
                          is_async_ ? batch_use::lookup_async : batch_use::lookup, batch);
-    return {call_, build_, batch, kind_};
+    auto found = allocate<Row>(call_, batch.size(), resource());
+    look_up_ids(call_, build_.owner(), batch, found.data());
+    return {call_, std::move(found), build_.side(), kind_, resource()};
   }
 
   call<Space> call_;

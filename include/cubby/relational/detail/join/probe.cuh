@@ -1,52 +1,16 @@
-// Probes a join's table, counts the result, and writes it in the order of the probe rows.
+// Turns what a probe has found into a join's result, in the order of the probe rows.
 //
-// Each output pair has its own thread, so one key with many rows is as fast as many keys with few.
+// Here the probe side is a `join_kind`'s left one, and the unmatched build rows come last. Each
+// output pair has its own thread, so one key with many rows is as fast as many keys with few.
 #pragma once
 
 #include <optional>
 
-#include <cubby/relational/detail/join/build.cuh>
+#include <cubby/core/detail/memory/mapped_result.cuh>
+#include <cubby/relational/detail/join/matched_rows.cuh>
+#include <cubby/relational/detail/join/row_selection.cuh>
 
 namespace cubby::detail::relational {
-
-enum class join_kind : u8 { inner, left, semi, anti };
-
-/// `build` is null for the joins that give probe rows alone.
-template <class Row>
-struct join_output {
-  Row* probe;
-  Row* build;
-  std::size_t capacity;
-
-  CUBBY_HD void write(u64 position, std::size_t probe_row, Row build_row) const {
-    if (position >= capacity) return;
-    probe[position] = static_cast<Row>(probe_row);
-    if (build != nullptr) build[position] = build_row;
-  }
-};
-
-/// Whether probe row i is in the result, for joins in which it gives at most one row.
-template <class Row>
-struct emits_row {
-  const Row* found;
-  join_kind kind;
-
-  CUBBY_HD bool operator()(std::size_t i) const {
-    return kind == join_kind::left || (found[i] == no_id<Row>) == (kind == join_kind::anti);
-  }
-};
-
-template <class Row>
-struct write_selected {
-  selection_view selected;
-  const Row* found;
-  join_output<Row> out;
-
-  CUBBY_HD void operator()(std::size_t i) const {
-    const Row value = found[i];
-    if (selected.has(i)) out.write(selected.place(i), i, value);
-  }
-};
 
 /// Counts probe row i's output pairs, and replaces `found[i]` by the position of its first match in
 /// `build_rows`.
@@ -54,12 +18,12 @@ template <class Row>
 struct count_pairs {
   build_rows<Row> rows;
   Row* found;
-  join_kind kind;
+  bool keeps_unmatched;
 
   CUBBY_HD void operator()(std::size_t i, u64* pairs) const {
     const row_range<Row> range = rows.range_of(found[i]);
     found[i] = range.first;
-    *pairs = max(range.count, kind == join_kind::left ? 1 : 0);
+    *pairs = max(range.count, keeps_unmatched ? 1 : 0);
   }
 };
 
@@ -100,51 +64,136 @@ struct write_pair {
 };
 
 template <class Row, class Space>
+struct number_rows {
+  using tile = warp_tile<Space, selected_items>;
+  Row* rows;
+  std::size_t count;
+
+  CUBBY_HD void operator()(std::size_t worker) const {
+    const tile own(worker);
+    for_each_item<tile::items>([&](u32 i) {
+      if (own.row(i) < count) rows[own.row(i)] = static_cast<Row>(own.row(i));
+    });
+  }
+};
+
+/// `build` is empty for the joins that give probe rows alone.
+template <class Row, class Space>
+struct pair_buffers {
+  [[nodiscard]] join_output<Row> output(std::size_t capacity) {
+    return {probe.data(), build.empty() ? nullptr : build.data(), capacity};
+  }
+
+  buffer<Row, Space> probe;
+  buffer<Row, Space> build;
+};
+
+template <class Row, class Space>
 class join_probe {
  public:
-  /// Queues the lookups and the counting.
-  template <class Build, class Batch>
-  join_probe(const call<Space>& call, const Build& build, const Batch& batch, join_kind kind)
+  /// `found` has the table's value for each probe row, or -1.
+  join_probe(const call<Space>& call, buffer<Row, Space> found, const build_side<Row>& build,
+             join_kind kind, resource_ptr<Space> resource)
       : call_(call),
-        resource_(build.owner().bytes().resource()),
-        rows_(build.rows()),
-        found_(allocate<Row>(call, batch.size(), resource_)) {
-    look_up_ids(call, build.owner(), batch, found_.data());
-    if (rows_.are_unique() || kind == join_kind::semi || kind == join_kind::anti) {
-      selected_.emplace(call, batch.size(), emits_row<Row>{found_.data(), kind}, resource_);
+        resource_(std::move(resource)),
+        rows_(build.rows),
+        kind_(kind),
+        found_(std::move(found)) {
+    if (kind == join_kind::right || kind == join_kind::outer) {
+      matched_ = find_matched_rows(call, found_, build, resource_);
+      unmatched_.emplace(call, matched_, join_kind::anti, resource_);
+    }
+    if (rows_.are_unique() || !gives_pairs(kind)) {
+      selected_.emplace(call, found_, kind, resource_);
     } else {
-      sums_ = allocate<u64>(call, prefix_sums<>::length_for(batch.size()), resource_);
-      compute_prefix_sums(call, pairs(), count_pairs<Row>{rows_, found_.data(), kind}, resource_);
+      sums_ = allocate<u64>(call, prefix_sums<>::length_for(found_.size()), resource_);
+      compute_prefix_sums(call, sums(),
+                          count_pairs<Row>{rows_, found_.data(), keeps_unmatched(kind)}, resource_);
     }
   }
 
-  /// The address of the result's size.
+  /// The address of the result's size. Like `size` and `write`, it leaves out unmatched build rows.
   [[nodiscard]] const u64* total() {
-    return selected_ ? selected_->view().total() : &pairs().slot(found_.size(), 0);
+    return selected_ ? selected_->total() : &sums().slot(found_.size(), 0);
+  }
+
+  /// May wait.
+  [[nodiscard]] std::size_t size() {
+    if (!size_) size_ = keeps_each_row() ? found_.size() : call_.read(total());
+    return *size_;
   }
 
   /// Queues the writes, truncating the result at `out.capacity`.
   void write(const join_output<Row>& out) {
-    if (selected_)
-      return for_each_index(call_, found_.size(),
-                            write_selected<Row>{selected_->view(), found_.data(), out});
+    if (selected_) return selected_->write(out);
     auto tile_rows = allocate<Row>(call_, ceil_div(out.capacity, pairs_per_tile) + 1, resource_);
-    for_each_index(call_, tile_rows.size(), find_tile_row<Row>{pairs(), tile_rows.data()});
+    for_each_index(call_, tile_rows.size(), find_tile_row<Row>{sums(), tile_rows.data()});
     for_each_index(call_, out.capacity,
-                   write_pair<Row>{pairs(), tile_rows.data(), found_.data(), rows_, out});
+                   write_pair<Row>{sums(), tile_rows.data(), found_.data(), rows_, out});
+  }
+
+  /// The whole result, whose writes may still be queued.
+  [[nodiscard]] pair_buffers<Row, Space> pairs() && {
+    if (selected_ && !unmatched_ && !keeps_each_row() && found_.size() <= small_join_rows<Space>) {
+      // To make room for every probe row saves a wait.
+      pair_buffers<Row, Space> out = allocate_pairs(found_.size());
+      mapped_result<Space> written(call_, sizeof(u64));
+      selected_->write(out.output(found_.size()), written.template device_pointer<u64>());
+      size_ = *written.template read<u64>();
+      out.probe.truncate(size());
+      out.build.truncate(size());
+      if (found_.size() <= 2 * size() + max_spare_rows) return out;
+    }
+    const std::size_t appended = unmatched_ ? call_.read(unmatched_->total()) : 0;
+    if (selected_ && gives_pairs(kind_) && appended == 0 && size() == found_.size())
+      return {all_rows(), std::move(found_)};
+    pair_buffers<Row, Space> out = allocate_pairs(size() + appended);
+    write(out.output(size()));
+    if (unmatched_)
+      unmatched_->write({out.build.data() + size(), out.probe.data() + size(), appended});
+    return out;
   }
 
  private:
-  [[nodiscard]] prefix_sums<> pairs() { return {sums_.data(), found_.size()}; }
+  [[nodiscard]] prefix_sums<> sums() { return {sums_.data(), found_.size()}; }
+
+  [[nodiscard]] bool keeps_each_row() const {
+    return selected_ && gives_pairs(kind_) && keeps_unmatched(kind_);
+  }
+
+  [[nodiscard]] pair_buffers<Row, Space> allocate_pairs(std::size_t size) const {
+    check_row_count<Row>(call_, size, "pairs");
+    pair_buffers<Row, Space> out;
+    try {
+      out.probe = allocate<Row>(call_, size, resource_);
+      if (gives_pairs(kind_)) out.build = allocate<Row>(call_, size, resource_);
+    } catch (const out_of_memory& cause) {
+      call_.template fail<out_of_memory>("there is no room for a result of ", size,
+                                         " rows: ", cause.what());
+    }
+    return out;
+  }
+
+  [[nodiscard]] buffer<Row, Space> all_rows() const {
+    using number = number_rows<Row, Space>;
+    auto rows = allocate<Row>(call_, found_.size(), resource_);
+    for_each_index(call_, number::tile::workers_for(rows.size()), number{rows.data(), rows.size()});
+    return rows;
+  }
 
   const call<Space>& call_;
   resource_ptr<Space> resource_;
   build_rows<Row> rows_;
+  join_kind kind_;
   buffer<Row, Space> found_;
   /// A stream compaction if each probe row gives at most one row. Otherwise `sums_` holds the
   /// prefix sums of the pair counts.
-  std::optional<selection<Space>> selected_;
+  std::optional<row_selection<Row, Space>> selected_;
   buffer<u64, Space> sums_;
+  std::optional<std::size_t> size_;
+  /// Of the build rows, if the result has those without a match.
+  buffer<Row, Space> matched_;
+  std::optional<row_selection<Row, Space>> unmatched_;
 };
 
 }  // namespace cubby::detail::relational

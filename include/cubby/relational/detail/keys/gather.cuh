@@ -40,13 +40,50 @@ any_buffer<Space> allocate_column(const call<Space>& call, data_type type, std::
   return out;
 }
 
+/// Sets a word that many threads may set. Reading first, through L1, spares most of them the write.
+template <class Word>
+CUBBY_HD void set_flag(Word* flag, non_deduced<Word> value) {
+#ifdef __CUDA_ARCH__
+  if (*flag != value) *flag = value;
+#else
+  if (atomic_load(flag) != value) atomic_store(flag, value);
+#endif
+}
+
+/// What a gather of a user's rows has met.
+struct gather_report {
+  atomic_minimum bad_position;
+  u32 has_null;
+};
+
+/// Without a report, the rows are trusted.
+struct row_check {
+  u64 column_size;
+  gather_report* report;
+
+  /// Whether the row at `position` is one of the column's.
+  [[nodiscard]] CUBBY_HD bool admits(std::size_t position, i64 row) const {
+    if (report == nullptr || row == -1) return row >= 0;
+    if (static_cast<u64>(row) < column_size) return true;
+    report->bad_position.update(position);
+    return false;
+  }
+
+  CUBBY_HD void note_null() const {
+    if (report != nullptr) set_flag(&report->has_null, 1);
+  }
+};
+
 /// The row -1 is a null.
 template <class Row>
 struct chosen_rows {
   general_column from;
   const Row* rows;
+  row_check check;
 
-  CUBBY_HD bool operator()(std::size_t i) const { return rows[i] >= 0 && from.is_valid(rows[i]); }
+  CUBBY_HD bool operator()(std::size_t i) const {
+    return check.admits(i, rows[i]) && from.is_valid(rows[i]);
+  }
 };
 
 template <class Row>
@@ -56,7 +93,9 @@ struct gather_number : chosen_rows<Row> {
 
   CUBBY_HD void operator()(std::size_t i) const {
     u64 bits = 0;
-    const bool is_valid = this->rows[i] >= 0 && this->from.load(this->rows[i], bits);
+    const bool is_valid =
+        this->check.admits(i, this->rows[i]) && this->from.load(this->rows[i], bits);
+    if (!is_valid) this->check.note_null();
     store_bits(out, this->from.format.bytes, i, is_valid ? bits : missing);
   }
 };
@@ -66,8 +105,8 @@ struct measure_string {
   chosen_rows<Row> chosen;
 
   CUBBY_HD void operator()(std::size_t i, u64* amount) const {
-    if (chosen(i))
-      *amount = chosen.from.offset(chosen.rows[i] + 1) - chosen.from.offset(chosen.rows[i]);
+    if (!chosen(i)) return chosen.check.note_null();
+    *amount = chosen.from.offset(chosen.rows[i] + 1) - chosen.from.offset(chosen.rows[i]);
   }
 };
 
@@ -83,13 +122,14 @@ struct chosen_strings : chosen_rows<Row> {
   CUBBY_HD string_key operator[](std::size_t i) const { return this->from.string(this->rows[i]); }
 };
 
-/// The rows must be -1 or in range. A null gets the bits `missing`, or is an empty string, and if
-/// `masked` it also gets a clear bit in a validity mask. Waits for the length of strings.
+/// Without a `check`, the rows must be -1 or in range. A null gets the bits `missing`, or is an
+/// empty string, and if `masked` it also gets a clear bit in a validity mask. Waits for the length
+/// of strings.
 template <class Space, class Row>
 any_buffer<Space> gather(const call<Space>& call, const general_column& from, const Row* rows,
                          std::size_t count, u64 missing, bool masked,
-                         const resource_ptr<Space>& resource) {
-  const chosen_rows<Row> chosen{from, rows};
+                         const resource_ptr<Space>& resource, const row_check& check = {}) {
+  const chosen_rows<Row> chosen{from, rows, check};
   any_buffer<Space> out = allocate_column(call, from.format.type, count, resource);
   if (masked) out.validity = make_mask(call, count, chosen, resource);
   if (!from.format.is_string()) {

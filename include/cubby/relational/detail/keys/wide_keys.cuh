@@ -92,13 +92,14 @@ struct typed_keys {
 };
 
 template <class Visit>
+void visit_if_long(general_column& column, std::size_t rows, const Visit& visit) {
+  if (column.has_long_strings)
+    visit(interned_column{column.data, column.format.bytes, rows, column.text}, column.interned);
+}
+
+template <class Visit>
 void for_each_long_column(wide_keys& keys, const Visit& visit) {
-  for (u32 k = 0; k < keys.count; ++k) {
-    general_column& column = keys.columns[k];
-    if (column.has_long_strings)
-      visit(interned_column{column.data, column.format.bytes, keys.rows, column.text},
-            column.interned);
-  }
+  for (u32 k = 0; k < keys.count; ++k) visit_if_long(keys.columns[k], keys.rows, visit);
 }
 
 template <class Batch, class Space, class Visit>
@@ -133,6 +134,20 @@ struct representative_table {
       if (overflowed == nullptr || steps < short_probe_length) continue;
       if (steps == max_probe_length) atomic_store(overflowed, 1);
       if (atomic_load(overflowed) != 0) return row;
+    }
+  }
+
+  /// The row for which `is_equal` holds, or -1. Nothing may insert meanwhile.
+  template <class IsEqual>
+  [[nodiscard]] CUBBY_HD i64 find(u64 hashed, const IsEqual& is_equal) const {
+    hashed = mix(hashed);
+    auto slot = static_cast<u64>(__uint128_t{hashed} * slot_count >> 64);
+    for (;; slot = slot + 1 == slot_count ? 0 : slot + 1) {
+      const u64 seen = slots[slot];
+      if (seen == 0) return -1;
+      const u64 other = (seen & ((u64{1} << row_bits) - 1)) - 1;
+      if ((seen ^ hashed << row_bits) >> row_bits == 0 && is_equal(other))
+        return static_cast<i64>(other);
     }
   }
 };
