@@ -101,6 +101,18 @@ void check_text_join(const test::context<Space>& on, const texts& build, const t
   auto count = on.template filled<std::size_t>(1);
   table.count_async(column.column(), count, on.stream);
   CHECK(on.get(count)[0] == probe_rows.size());
+
+  const test::string_buffers<int, Space> right(on, build);
+  const auto described = [](const test::string_buffers<int, Space>& side) {
+    cubby::any_column any{cubby::data_type::string, side.bytes.data(), side.offsets.size() - 1};
+    any.offsets = side.offsets.data();
+    any.bytes = side.bytes.size();
+    return std::vector{any};
+  };
+  const auto joined = cubby::join<Space>(described(column), described(right),
+                                         cubby::join_kind::inner, nullptr, on.stream);
+  CHECK(test::same(on.get(joined.probe_rows()), probe_rows));
+  CHECK(test::same(on.get(joined.build_rows()), build_rows));
 }
 
 template <class Space>
