@@ -92,22 +92,10 @@ void copy(const array& from, const array& to, const context& ctx);
 /// Casts real numbers, or broadcasts one. With `as_keys`, all NaNs become one and -0 becomes 0.
 void convert(const array& from, const array& to, bool as_keys, const context& ctx);
 
-/// Gathers real numbers by 32-bit row indices.
-array take(const array& from, const array& rows, const context& ctx);
-
 /// An Arrow validity mask: `valid`, or all ones if that is empty, with the bit of each NaN or
 /// `sentinel` cleared.
 array validity_of(const array& values, std::optional<std::int64_t> sentinel, const array& valid,
                   const context& ctx);
-
-/// The ids, with -1 where the validity mask has a null.
-array masked_ids(const array& ids, const array& valid, const context& ctx);
-
-/// Two 32-bit ids as one key of 64 bits, which is -1 if either is.
-array paired_ids(const array& first, const array& second, const context& ctx);
-
-/// Whether each id is not -1.
-array known_ids(const array& ids, const context& ctx);
 
 /// The index of the first false flag.
 std::optional<std::size_t> first_missing(const array& found, const context& ctx);
@@ -198,24 +186,6 @@ class key_index {
   [[nodiscard]] virtual key_column keys(const context& ctx) const = 0;
   [[nodiscard]] virtual std::size_t size() const = 0;
 };
-
-enum class join_kind : std::uint8_t { inner, left, semi, anti };
-
-/// The probe rows and, for an inner or a left join, the build rows.
-std::vector<array> join(join_kind kind, const key_column& probe, const key_column& build,
-                        const context& ctx);
-
-enum class aggregate_pair : std::uint8_t {
-  size_and_first_row,
-  sum_and_count,
-  min_and_max,
-  mean_and_variance
-};
-
-/// Writes each id's two results at that index of `first` and `second`, and leaves out the id -1.
-/// `values` have 8 bytes each.
-void aggregate(aggregate_pair wanted, const array& ids, const array& values, const array& first,
-               const array& second, const context& ctx);
 
 /// As a `remap_table`, it takes labels of its key type.
 class hash_map : public remap_table {

@@ -101,17 +101,6 @@ struct cast_element {
   }
 };
 
-struct take_element {
-  any_numbers from;
-  const std::int32_t* rows;
-  any_numbers to;
-
-  CUBBY_HD void operator()(std::int64_t i) const {
-    if (to.is_float()) return to.set_real(i, from.real(rows[i]));
-    to.set_integer(i, from.integer(rows[i]));
-  }
-};
-
 struct validity_byte {
   any_numbers values;
   std::int64_t count;
@@ -129,31 +118,6 @@ struct validity_byte {
     }
     out[byte] = static_cast<std::uint8_t>(bits);
   }
-};
-
-struct mask_id {
-  const std::int32_t* ids;
-  const std::uint8_t* valid;
-  std::int32_t* out;
-
-  CUBBY_HD void operator()(std::int64_t i) const { out[i] = is_set(valid, i) ? ids[i] : -1; }
-};
-
-struct pair_ids {
-  const std::int32_t* first;
-  const std::int32_t* second;
-  std::int64_t* out;
-
-  CUBBY_HD void operator()(std::int64_t i) const {
-    out[i] = first[i] < 0 || second[i] < 0 ? -1 : std::int64_t{first[i]} << 32 | second[i];
-  }
-};
-
-struct flag_known {
-  const std::int32_t* ids;
-  bool* out;
-
-  CUBBY_HD void operator()(std::int64_t i) const { out[i] = ids[i] >= 0; }
 };
 
 struct find_missing {
@@ -196,14 +160,6 @@ std::optional<std::size_t> first_missing(const array& found, const context& ctx)
   return first;
 }
 
-array take(const array& from, const array& rows, const context& ctx) {
-  array out = flat_array(rows.size(), from.dtype, ctx);
-  for_each_element(
-      out.size(),
-      take_element{any_numbers(from), flat<std::int32_t>(rows).data(), any_numbers(out)}, ctx);
-  return out;
-}
-
 array validity_of(const array& values, std::optional<std::int64_t> sentinel, const array& valid,
                   const context& ctx) {
   array out = flat_array((values.size() + 7) / 8, "uint8", ctx);
@@ -211,30 +167,6 @@ array validity_of(const array& values, std::optional<std::int64_t> sentinel, con
                    validity_byte{any_numbers(values), static_cast<std::int64_t>(values.size()),
                                  sentinel.has_value(), sentinel.value_or(0), mask_of(valid),
                                  flat<std::uint8_t>(out).data()},
-                   ctx);
-  return out;
-}
-
-array masked_ids(const array& ids, const array& valid, const context& ctx) {
-  array out = flat_array(ids.size(), "int32", ctx);
-  for_each_element(
-      out.size(),
-      mask_id{flat<std::int32_t>(ids).data(), mask_of(valid), flat<std::int32_t>(out).data()}, ctx);
-  return out;
-}
-
-array paired_ids(const array& first, const array& second, const context& ctx) {
-  array out = flat_array(first.size(), "int64", ctx);
-  for_each_element(out.size(),
-                   pair_ids{flat<std::int32_t>(first).data(), flat<std::int32_t>(second).data(),
-                            flat<std::int64_t>(out).data()},
-                   ctx);
-  return out;
-}
-
-array known_ids(const array& ids, const context& ctx) {
-  array out = empty(ids.shape, ids.strides, "bool", ctx);
-  for_each_element(out.size(), flag_known{flat<std::int32_t>(ids).data(), flat<bool>(out).data()},
                    ctx);
   return out;
 }

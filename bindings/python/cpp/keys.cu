@@ -1,7 +1,5 @@
-// Numbering keys and joining on them, which share their kernels.
 #include <shared_mutex>
 
-#include <cubby/relational/join_table.cuh>
 #include <cubby/relational/key_index.cuh>
 
 #include "dispatch.cuh"
@@ -74,33 +72,6 @@ class typed_index final : public key_index {
   mutable std::shared_mutex mutex_;
 };
 
-template <class K, class Space>
-std::vector<array> join_as(join_kind kind, const key_column& probe, const key_column& build,
-                           const context& ctx) {
-  cudaStream_t stream = stream_of(ctx);
-  const cubby::join_table<K, Space> table(keys_in<K>(build), stream);
-  const auto keys = keys_in<K>(probe);
-  if (kind == join_kind::semi) return {adopt(table.semi_join(keys, stream), "int32", ctx)};
-  if (kind == join_kind::anti) return {adopt(table.anti_join(keys, stream), "int32", ctx)};
-  struct owner {
-    std::shared_ptr<void> stream;
-    cubby::row_pairs<std::int32_t, Space> pairs;
-  };
-  const auto held = std::make_shared<owner>(
-      owner{ctx.stream_owner, kind == join_kind::inner ? table.inner_join(keys, stream)
-                                                       : table.left_join(keys, stream)});
-  const auto side = [&](auto rows) {
-    return array{const_cast<std::int32_t*>(rows.data()),
-                 "int32",
-                 {static_cast<std::int64_t>(rows.size())},
-                 {1},
-                 ctx.device,
-                 true,
-                 held};
-  };
-  return {side(held->pairs.probe_rows()), side(held->pairs.build_rows())};
-}
-
 }  // namespace
 
 std::unique_ptr<key_index> key_index::make(const key_column& prototype, std::size_t expected_keys,
@@ -109,15 +80,6 @@ std::unique_ptr<key_index> key_index::make(const key_column& prototype, std::siz
     return with_key_type(prototype, [&](auto key) -> std::unique_ptr<key_index> {
       return std::make_unique<typed_index<decltype(key), decltype(space)>>(prototype.data.dtype,
                                                                            expected_keys);
-    });
-  });
-}
-
-std::vector<array> join(join_kind kind, const key_column& probe, const key_column& build,
-                        const context& ctx) {
-  return in_space(ctx.device, [&](auto space) {
-    return with_key_type(build, [&](auto key) {
-      return join_as<decltype(key), decltype(space)>(kind, probe, build, ctx);
     });
   });
 }

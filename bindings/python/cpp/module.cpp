@@ -17,6 +17,7 @@
 #include "core.hpp"
 #include "gil.hpp"
 #include "interrupts.hpp"
+#include "relational.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -175,7 +176,7 @@ void bind_sparse(nb::module_& module) {
       .def("run", &sparse_plan::run, no_gil(), in_context());
 }
 
-void bind_relational(nb::module_& module) {
+void bind_key_index(nb::module_& module) {
   nb::class_<key_column>(module, "KeyColumn")
       .def(nb::init<array, std::optional<array>, array>())
       .def_ro("data", &key_column::data)
@@ -187,23 +188,49 @@ void bind_relational(nb::module_& module) {
       .def("lookup", sliced<&key_index::lookup, 1>, no_gil(), in_context())
       .def("keys", &key_index::keys, no_gil(), in_context())
       .def("size", &key_index::size, no_gil());
-  nb::enum_<join_kind>(module, "Join")
-      .value("inner", join_kind::inner)
-      .value("left", join_kind::left)
-      .value("semi", join_kind::semi)
-      .value("anti", join_kind::anti);
-  nb::enum_<aggregate_pair>(module, "Aggregates")
-      .value("size_and_first_row", aggregate_pair::size_and_first_row)
-      .value("sum_and_count", aggregate_pair::sum_and_count)
-      .value("min_and_max", aggregate_pair::min_and_max)
-      .value("mean_and_variance", aggregate_pair::mean_and_variance);
-  module.def("join", join, no_gil(), in_context());
-  module.def("aggregate", aggregate, no_gil(), in_context());
-  module.def("take", take, no_gil(), in_context());
   module.def("validity_of", validity_of, no_gil(), in_context());
-  module.def("masked_ids", masked_ids, no_gil(), in_context());
-  module.def("paired_ids", paired_ids, no_gil(), in_context());
-  module.def("known_ids", known_ids, no_gil(), in_context());
+}
+
+void bind_relational(nb::module_& module) {
+  nb::enum_<cubby::null_marker>(module, "NullMarker")
+      .value("none", cubby::null_marker::none)
+      .value("nan", cubby::null_marker::nan)
+      .value("negative", cubby::null_marker::negative);
+  nb::enum_<cubby::aggregate_kind>(module, "Aggregate")
+      .value("row_count", cubby::aggregate_kind::row_count)
+      .value("first_row", cubby::aggregate_kind::first_row)
+      .value("group_of_row", cubby::aggregate_kind::group_of_row)
+      .value("count", cubby::aggregate_kind::count)
+      .value("sum", cubby::aggregate_kind::sum)
+      .value("mean", cubby::aggregate_kind::mean)
+      .value("variance", cubby::aggregate_kind::variance)
+      .value("standard_deviation", cubby::aggregate_kind::standard_deviation)
+      .value("min", cubby::aggregate_kind::min)
+      .value("max", cubby::aggregate_kind::max)
+      .value("argmin", cubby::aggregate_kind::argmin)
+      .value("argmax", cubby::aggregate_kind::argmax)
+      .value("first", cubby::aggregate_kind::first)
+      .value("last", cubby::aggregate_kind::last)
+      .value("median", cubby::aggregate_kind::median)
+      .value("distinct_count", cubby::aggregate_kind::distinct_count);
+  nb::enum_<cubby::join_kind>(module, "Join")
+      .value("inner", cubby::join_kind::inner)
+      .value("left", cubby::join_kind::left)
+      .value("right", cubby::join_kind::right)
+      .value("outer", cubby::join_kind::outer)
+      .value("semi", cubby::join_kind::semi)
+      .value("anti", cubby::join_kind::anti);
+  nb::class_<column>(module, "AnyColumn")
+      .def(nb::init<std::string, array, cubby::null_marker>())
+      .def(nb::init<std::string, array, cubby::null_marker, bool, std::optional<array>,
+                    std::optional<array>, std::size_t>())
+      .def_ro("data", &column::data)
+      .def_ro("offsets", &column::offsets)
+      .def_ro("validity", &column::validity);
+  module.def("group_by", group_by, no_gil(), in_context());
+  module.def("join", join, no_gil(), in_context());
+  module.def("isin", isin, no_gil(), in_context());
+  module.def("take", take, no_gil(), in_context());
 }
 
 void bind_hash_map(nb::module_& module) {
@@ -277,6 +304,7 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
   bind_arrays(module);
   bind_labels(module);
   bind_sparse(module);
+  bind_key_index(module);
   bind_relational(module);
   bind_hash_map(module);
   bind_store(module);

@@ -29,6 +29,7 @@ def results(array: NDArray[np.int64], tensor: Tensor, raw: cubby.RawCSR) -> None
     assert_type(cubby.KeyIndex("string").insert(["a"]), NDArray[Any])
     assert_type(cubby.join(tensor, array), tuple[Tensor, Tensor])
     assert_type(cubby.join((tensor, tensor), (array, array), "semi"), Tensor)
+    assert_type(cubby.join(tensor, array, "outer"), tuple[Tensor, Tensor])
     assert_type(cubby.isin(array, {1, 2}), NDArray[Any])
 
     assert_type(cubby.geam(1, raw, 2, raw), cubby.RawCSR)

@@ -68,6 +68,8 @@ def readers(torch, device):
         lambda x: store.lookup_pooled(keys, weights=x),
         lambda x: cubby.EmbeddingStore(2, 1 << 20, default_row=x, device=device),
         lambda x: cubby.group_by(keys, {"total": (x, "sum")}),
+        lambda x: cubby.take(x, keys),
+        lambda x: cubby.take(x.detach(), keys, x[0]),
     ]
 
 

@@ -135,6 +135,34 @@ def test_a_null_matches_nothing_in_any_container(device, rng, dtype, container):
         assert set(np.flatnonzero(found)) == {i for i, _ in expected}
 
 
+@pytest.mark.parametrize(("dtype", "container"), HELD)
+def test_take_from_any_container(device, rng, dtype, container):
+    array, rows = drawn(rng, dtype, 30), rng.integers(-1, 30, 200)
+    given, expected = NULLABLE[container](array), array.take(pa.array(rows, mask=rows < 0))
+    found = cubby.take(given, rows, device=device)
+    assert as_list(found) == as_list(expected)
+    has_nan = dtype.startswith(("float", "datetime", "timedelta")) and TOKYO not in dtype
+    assert isinstance(found, np.ndarray if has_nan else pa.Array)
+    missing = VALUES[dtype][0]
+    found = cubby.take(given, rows, missing.as_py(), device=device)
+    assert as_list(found) == as_list(expected.fill_null(missing))
+
+
+@pytest.mark.parametrize(("dtype", "container"), HELD)
+def test_values_of_any_container_are_counted_and_picked(device, rng, dtype, container):
+    keys, array = np.append(np.arange(40) % 13, 13), drawn(rng, dtype, 40)
+    array = pa.concat_arrays([array, pa.nulls(1, array.type)])
+    values = NULLABLE[container](array)
+    wanted = {how: (values, how) for how in ("count", "nunique", "first", "last")}
+    results = cubby.group_by(keys, wanted, device=device).results
+    groups = [array.filter(keys == key).drop_null() for key in range(14)]
+    assert results["count"].tolist() == [len(each) for each in groups]
+    assert results["nunique"].tolist() == [len(each.unique()) for each in groups]
+    for how, row in ("first", 0), ("last", -1):
+        expected = pa.array([each[row] if each else array[-1] for each in groups], array.type)
+        assert as_list(results[how]) == as_list(expected)
+
+
 # Each holds the values, NaNs and NaTs of a Series.
 WITH_NANS = {
     "series": lambda given: given,
@@ -230,8 +258,8 @@ def test_the_least_and_greatest_times(device, kind):
     results = cubby.group_by([0, 0, 0, 1], wanted, device=device).results
     for how, expected in values.groupby([0, 0, 0, 1]).agg(list(wanted)).items():
         assert pa.array(results[how]).equals(pa.array(expected))
-    with pytest.raises(TypeError, match="must be real numbers for 'mean'"):
-        cubby.group_by([0, 0, 0, 1], {"t": (values, "mean")}, device=device)
+    with pytest.raises(TypeError, match="must be real numbers for 'var'"):
+        cubby.group_by([0, 0, 0, 1], {"t": (values, "var")}, device=device)
 
 
 def test_an_index_of_format_1_opens():
@@ -548,14 +576,21 @@ def test_categories_are_matched_by_value_and_unused_ones_are_left_out(device):
 @pytest.fixture
 def uploaded(monkeypatch):
     """The bytes of each column of strings that goes to the kernels."""
-    sizes, as_keys = [], cubby._relational.columns.Column.as_keys
+    sizes = []
 
-    def watched(*arguments, **options):
-        keys = as_keys(*arguments, **options)
-        sizes.append(keys.data.size)
-        return keys
+    def watch(owner, name):
+        convert = getattr(owner, name)
 
-    monkeypatch.setattr(cubby._relational.columns.Column, "as_keys", watched)
+        def watched(*arguments, **options):
+            column = convert(*arguments, **options)
+            if column.offsets is not None:
+                sizes.append(column.data.size)
+            return column
+
+        monkeypatch.setattr(owner, name, watched)
+
+    watch(cubby._relational.columns.Column, "elements")
+    watch(cubby._relational.key_index, "_as_keys")
     return sizes
 
 
@@ -571,7 +606,7 @@ def every_call(keys, device):
 def test_a_categorical_is_not_decoded(device, uploaded, hold):
     labels = [f"{i:01000}" for i in range(10)]
     every_call(hold(pd.Categorical.from_codes(np.arange(5000) % 7, labels)), device)
-    assert set(uploaded) == {7000}
+    assert 7000 <= min(uploaded) <= max(uploaded) <= 10_000
 
 
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()], ids=str)

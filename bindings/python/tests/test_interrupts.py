@@ -66,7 +66,9 @@ def test_ctrl_c_ends_a_call_that_makes_new_arrays(interrupt_inside, rng):
         (core.RemapTable, "build", lambda: cubby.RemapTable({1: 2}, "int64", **cpu)),
         (core.RemapTable, "remap", lambda: cubby.remap(keys, {1: 2}, "keep", **cpu)),
         (core, "join", lambda: cubby.join(keys, keys, **cpu)),
-        (core, "aggregate", lambda: cubby.group_by(keys, {"rows": "size"}, **cpu)),
+        (core, "isin", lambda: cubby.isin(keys, keys, **cpu)),
+        (core, "take", lambda: cubby.take(keys, keys, **cpu)),
+        (core, "group_by", lambda: cubby.group_by(keys, {"rows": "size"}, **cpu)),
         (calls, "geam", lambda: cubby.geam(1, a, 2, a, **cpu)),
         (calls, "transpose", lambda: cubby.transpose(a, **cpu)),
         (calls, "linear_combination", lambda: cubby.linear_combination([1] * 3, [a] * 3, **cpu)),
@@ -170,7 +172,6 @@ def test_slices_change_no_ids_or_labels(rng):
     words = [None if key % 7 == 0 else "x" * key for key in keys]
     in_slices(lambda: cubby.factorize(floats, device="cpu"))
     in_slices(lambda: cubby.factorize(words, device="cpu")[0])
-    in_slices(lambda: cubby.isin(words, words[:9], device="cpu"))
     in_slices(lambda: cubby.KeyIndex("string", device="cpu").insert(words))
     labels = np.asfortranarray(keys[:100].reshape(4, 25))
     in_slices(lambda: cubby.remap(labels, {3: 0.5}, missing=2, device="cpu"))

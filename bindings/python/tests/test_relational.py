@@ -1,4 +1,4 @@
-"""factorize, KeyIndex, isin, join and group_by, against pandas."""
+"""factorize, KeyIndex, isin, join, take and group_by, against pandas."""
 
 import pickle
 
@@ -6,13 +6,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from conftest import need
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cubby
 
 DTYPES = ["bool", "int8", "uint16", "int32", "int64", "float32", "float64"]
 WORDS = ["", "a", "A", "ab", "b", "é", "a long word, of more than sixteen bytes", None]
-AGGREGATES = ["sum", "count", "min", "max", "mean", "var"]
+AGGREGATES = ["sum", "count", "min", "max", "mean", "var", "std", "median", "nunique"]
+AGGREGATES += ["first", "last"]
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    need(gpu=request.param == "cuda")
+    return request.param
 
 
 def numbers(rng, dtype, size, spread=40):
@@ -139,6 +147,11 @@ def check_joins(left, right, ours):
         assert_array_equal(ours(how), [expected.i, expected.j])
     assert_array_equal(ours("semi"), expected.i[expected.j >= 0].unique())
     assert_array_equal(ours("anti"), expected.i[expected.j < 0])
+    unmatched = pd.DataFrame({"i": -1, "j": np.setdiff1d(range(len(right)), expected.j)})
+    outer = pd.concat([expected[["i", "j"]], unmatched])
+    assert_array_equal(ours("outer"), [outer.i, outer.j])
+    mirrored = outer[outer.j >= 0].sort_values(["j", "i"])
+    assert_array_equal(ours("right"), [mirrored.i, mirrored.j])
 
 
 @pytest.mark.parametrize("dtype", ["int16", "int64", "float32", "float64"])
@@ -154,7 +167,7 @@ def test_join(xp, rng, dtype, sizes):
 
 
 @pytest.mark.parametrize("names", ["w", "wx", "xwn"])
-def test_join_on_strings_and_several_columns(rng, names):
+def test_join_on_strings_and_several_columns(device, rng, names):
     left, right = (
         pd.DataFrame(
             {
@@ -166,7 +179,98 @@ def test_join_on_strings_and_several_columns(rng, names):
         for size in (500, 90)
     )
     keys = [tuple(side[name] for name in names) for side in (left, right)]
-    check_joins(left, right, lambda how: cubby.join(*keys, how))
+    check_joins(left, right, lambda how: cubby.join(*keys, how, device=device))
+
+
+HOLDERS = {
+    "plain": lambda given: pa.array(given, pa.string()),
+    "large": lambda given: pa.array(given, pa.large_string()),
+    "pandas": pd.Categorical,
+    "arrow": lambda given: pa.array(given, pa.string()).dictionary_encode(),
+    "unsigned": lambda given: pa.array(given, pa.dictionary(pa.uint8(), pa.string())),
+}
+
+
+@pytest.mark.parametrize("second", HOLDERS)
+@pytest.mark.parametrize("first", HOLDERS)
+@pytest.mark.parametrize("sizes", [(300, 40), (40, 300)])
+def test_join_on_dictionaries(device, rng, first, second, sizes):
+    left, right = (
+        [None if n % 9 == 0 else str(n) for n in rng.integers(low, low + 200, size)]
+        for low, size in zip((0, 100), sizes, strict=True)
+    )
+    keys = HOLDERS[first](left), HOLDERS[second](right)
+    frames = pd.DataFrame({"k": left}), pd.DataFrame({"k": right})
+    check_joins(*frames, lambda how: cubby.join(*keys, how, device=device))
+
+
+def test_a_category_that_the_codes_cannot_name_matches_nothing(device):
+    left = pa.DictionaryArray.from_arrays(np.uint8([0, 1, 0]), np.arange(300))
+    assert cubby.isin(left, [256, 1], device=device).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("dropna", [True, False])
+def test_a_key_of_very_many_columns(device, rng, dropna):
+    frame = pd.DataFrame(np.where(rng.random((200, 70)) < 0.01, 1, 0)).astype({0: "Int8"})
+    frame.loc[::7, 0] = None
+    keys = tuple(frame[name] for name in frame)
+    found, results = cubby.group_by(keys, {"n": "size"}, dropna=dropna, device=device)
+    expected = frame.groupby(list(frame), sort=False, dropna=dropna).size().reset_index(name="n")
+    assert [each.tolist() for each in found] == [pa.array(expected[n]).to_pylist() for n in frame]
+    assert_array_equal(results["n"], expected.n)
+    wanted = frame[:50].dropna()
+    flags = cubby.isin(keys, tuple(each[:50] for each in keys), device=device)
+    assert_array_equal(
+        flags, frame.merge(wanted.drop_duplicates(), "left", indicator="m").m == "both"
+    )
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, "float16"])
+@pytest.mark.parametrize("row_type", ["int8", "int32", "int64"])
+def test_take(xp, rng, dtype, row_type):
+    column, rows = numbers(rng, dtype, 100), rng.integers(-1, 100, 900).astype(row_type)
+
+    def ours(rows, *missing):
+        return cubby.take(xp.put(column), xp.put(rows), *missing, device=xp.device)
+
+    expected = np.where(rows < 0, np.ones((), dtype), column[rows])
+    assert_array_equal(xp.get(ours(rows, 1)), expected, strict=True)
+    for some in rows[rows >= 0], rows[:0]:
+        assert_array_equal(xp.get(ours(some)), column[some], strict=True)
+    if "float" in dtype:
+        assert_array_equal(xp.get(ours(rows)), np.where(rows < 0, np.nan, expected), strict=True)
+    elif xp.name != "numpy" and xp.device == "cuda":
+        with pytest.raises(ValueError, match="pass `missing`"):
+            ours(rows)
+    else:
+        assert ours(rows).equals(pa.array(expected, mask=rows < 0))
+
+
+@pytest.mark.parametrize("row", [3, -2, 2**40])
+def test_take_names_a_row_that_is_out_of_range(xp, row):
+    for column in xp.put([1.0, 2, 3]), ["a", "b", "c"], pd.Categorical(["a", "b", "a"]):
+        with pytest.raises(ValueError, match=str(row)):
+            cubby.take(column, xp.put([0, row]), device=xp.device)
+
+
+def test_an_outer_join_and_take_make_pandas_merge(device, rng):
+    left = pd.DataFrame({"k": rng.integers(0, 60, 50), "w": words(rng, 50)})
+    right = pd.DataFrame({"k": rng.integers(0, 60, 50), "bins": pd.cut(rng.random(50), 3)})
+    right["t"] = pd.to_datetime(rng.integers(0, 2**60, 50), utc=True)
+    rows = cubby.join(left.k, right.k, "outer", device=device)
+    for frame, chosen in zip((left, right), rows, strict=True):
+        for name, expected in frame.reindex(chosen).items():
+            found = pa.array(cubby.take(frame[name], chosen, device=device)).to_pandas()
+            assert found.dropna().tolist() == expected.dropna().tolist(), name
+            assert_array_equal(found.isna(), expected.isna())
+    first = right.bins.cat.categories[0]
+    assert list(cubby.take(right.bins, [-1], first, device=device).to_pandas()) == [first]
+
+
+def extreme_rows(groups, how):
+    """pandas' `idxmin` or `idxmax`, but -1 for a group with no value."""
+    find = getattr(pd.Series, how.replace("arg", "idx"))
+    return [find(each) if each.count() else -1 for _, each in groups]
 
 
 @pytest.mark.parametrize("dropna", [True, False])
@@ -175,28 +279,97 @@ def test_join_on_strings_and_several_columns(rng, names):
 def test_group_by(xp, rng, dropna, dtype, size):
     frame = pd.DataFrame({"k": numbers(rng, "float32", size), "v": numbers(rng, dtype, size)})
     values = xp.put(frame.v)
-    wanted = {how: (values, how) for how in AGGREGATES} | {"size": "size", "row": "first_row"}
+    wanted = {how: (values, how) for how in [*AGGREGATES, "argmin", "argmax"]}
+    wanted |= {"size": "size", "row": "first_row"}
     keys, results = cubby.group_by(xp.put(frame.k), wanted, dropna=dropna, device=xp.device)
-    expected = frame.groupby("k", sort=False, dropna=dropna).v.agg([*AGGREGATES, "size"])
+    groups = frame.groupby("k", sort=False, dropna=dropna).v
+    expected = groups.agg([*AGGREGATES, "size"])
+    by_number = frame.v.groupby(groups.ngroup())
+    for how in "argmin", "argmax":
+        assert xp.get(results[how]).tolist() == extreme_rows(by_number, how)
     assert_array_equal(xp.get(keys), expected.index)
     assert_array_equal(frame.k[xp.get(results["row"])], expected.index)
     for how in expected:
         assert_allclose(xp.get(results[how]), expected[how], rtol=1e-5, err_msg=how)
-    assert xp.get(results["min"]).dtype == dtype
+    for how in "min", "first":
+        assert xp.get(results[how]).dtype == dtype
 
 
 @pytest.mark.parametrize("dropna", [True, False])
-def test_group_by_several_columns_with_nulls(rng, dropna):
+def test_group_by_several_columns_with_nulls(device, rng, dropna):
     frame = pd.DataFrame({"w": words(rng, 300), "x": numbers(rng, "float64", 300, 5)})
     frame["v"] = pd.Series(numbers(rng, "int32", 300), dtype="Int32").mask(rng.random(300) < 0.4)
     keys, results = cubby.group_by(
-        (frame.w, frame.x), {how: (frame.v, how) for how in AGGREGATES}, dropna=dropna
+        (frame.w, frame.x),
+        {how: (frame.v, how) for how in AGGREGATES},
+        dropna=dropna,
+        device=device,
     )
     expected = frame.groupby(["w", "x"], sort=False, dropna=dropna).v.agg(AGGREGATES).reset_index()
     assert keys[0].equals(pa.array(expected.w, pa.large_string()))
     assert_array_equal(keys[1], expected.x)
     for how in AGGREGATES:
         assert_allclose(results[how], expected[how].to_numpy(float, na_value=np.nan), err_msg=how)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["datetime64[ms]", "datetime64[us, Asia/Tokyo]", "timedelta64[s]"]
+)
+def test_times_as_values(device, rng, dtype):
+    keys = rng.integers(0, 60, 300)
+    values = pd.Series(rng.integers(0, 10**6, 300), dtype="Int64").astype(dtype)
+    values = values.mask((keys == 5) | (rng.random(300) < 0.3))
+    refused = ["var"] if "timedelta" in dtype else ["var", "sum"]
+    hows = [how for how in AGGREGATES if how not in refused]
+    wanted = {how: (values, how) for how in [*hows, "argmin", "argmax"]}
+    results = cubby.group_by(keys, wanted, device=device).results
+    groups = values.groupby(keys, sort=False)
+    for how in hows:
+        found, expected = pa.array(results[how]), pa.array(groups.agg(how))
+        assert found.type == expected.type, how
+        ticks = (each.cast("int64").to_numpy(zero_copy_only=False) for each in (found, expected))
+        # pandas averages in floats.
+        assert_allclose(*ticks, rtol=0, atol=how in ("mean", "std"), err_msg=how)
+    for how in "argmin", "argmax":
+        assert results[how].tolist() == extreme_rows(groups, how)
+    for how in refused:
+        with pytest.raises(TypeError, match=f"'t' must be real numbers for '{how}'"):
+            cubby.group_by(keys, {"t": (values, how)}, device=device)
+
+
+def test_the_mean_of_days_is_in_seconds(device):
+    days = np.array(["2020-01-01", "2020-01-02"], "datetime64[D]")
+    for values in days, pa.array(days), pa.array(days).dictionary_encode():
+        wanted = {how: (values, how) for how in ("mean", "median", "max")}
+        results = cubby.group_by([0, 0], wanted, device=device).results
+        assert results["mean"] == results["median"] == np.datetime64("2020-01-01T12:00:00")
+        assert_array_equal(results["max"], days[1:], strict=True)
+
+
+def test_results_are_of_the_first_keys_kind_and_keep_their_types(xp):
+    halves = xp.put(np.float16([1, 2]))
+    wanted = {"sum": (halves, "sum"), "mean": (halves, "mean"), "argmax": (halves, "argmax")}
+    wanted |= {"first": (pd.Categorical([7, 8]), "first"), "max": (pd.Categorical([7, 8]), "max")}
+    results = cubby.group_by(xp.put([0, 0]), wanted, device=xp.device).results
+    expected = np.float64([3]), np.float64([1.5]), np.int32([1]), np.int64([7]), np.int64([8])
+    for found, each in zip(results.values(), expected, strict=True):
+        assert_array_equal(xp.get(found), each, strict=True)
+
+
+def test_each_array_is_imported_once(xp, monkeypatch):
+    keys, values, imported = xp.put([1, 0]), xp.put([1.0, 2.0]), []
+    library = type(cubby._arrays.libraries.library_of(keys))
+    export = library.to_capsule
+    monkeypatch.setattr(library, "to_capsule", lambda *a: imported.append(a[1]) or export(*a))
+    for call in [
+        lambda: cubby.group_by(keys, {how: (values, how) for how in AGGREGATES}, device=xp.device),
+        lambda: cubby.join(keys, keys, device=xp.device),
+        lambda: cubby.isin(keys, keys, device=xp.device),
+        lambda: cubby.take(values, keys, device=xp.device),
+    ]:
+        imported.clear()
+        call()
+        assert len(imported) == 2
 
 
 def test_integers_of_64_bits_stay_exact():
@@ -221,7 +394,14 @@ def test_errors_name_their_cause():
             lambda: cubby.factorize(pa.array([[1]])),
         ),
         (TypeError, "left is int64, but right is string", lambda: cubby.join([1], ["1"])),
-        (ValueError, "not 'outer'", lambda: cubby.join([1], [1], "outer")),
+        (ValueError, "not 'cross'", lambda: cubby.join([1], [1], "cross")),
+        (TypeError, "rows must be integers, not float64", lambda: cubby.take([1], [0.0])),
+        (TypeError, "rows must be integers, not bool", lambda: cubby.take([1], [True])),
+        (ValueError, "rows has 1 nulls", lambda: cubby.take([1], [0, None])),
+        (ValueError, "column must have one axis", lambda: cubby.take([[1]], [0])),
+        (ValueError, "missing has 0.5", lambda: cubby.take([1], [0], 0.5)),
+        (TypeError, "missing is int64, but must be string", lambda: cubby.take(["a"], [0], 0)),
+        (TypeError, "missing must be one", lambda: cubby.take(["a"], [0], ["a"])),
         (ValueError, "left must have one axis", lambda: cubby.join([[1]], [1])),
         (ValueError, "left has 2 columns", lambda: cubby.join(([1], [1]), [1])),
         (
@@ -229,7 +409,7 @@ def test_errors_name_their_cause():
             "'t' has 1 rows, but keys has 2",
             lambda: cubby.group_by([1, 2], {"t": ([1], "sum")}),
         ),
-        (ValueError, r"aggregates\['t'\]", lambda: cubby.group_by([1], {"t": ([1], "median")})),
+        (ValueError, r"aggregates\['t'\]", lambda: cubby.group_by([1], {"t": ([1], "mode")})),
         (TypeError, "'t' must be real", lambda: cubby.group_by([1], {"t": (["a"], "max")})),
         (TypeError, "keys is string, but must be int64", lambda: cubby.KeyIndex().insert(["a"])),
     ]:

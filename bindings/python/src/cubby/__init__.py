@@ -19,6 +19,7 @@ from ._model.solve import Solution, SolveStatus, solve
 from ._relational.group_by import Groups, group_by
 from ._relational.join import isin, join
 from ._relational.key_index import KeyIndex, factorize
+from ._relational.take import take
 from ._sparse.matrices import RawCSR
 from ._sparse.operations import geam, linear_combination, spmv, transpose
 from ._sparse.plans import AssemblyPlan, LinearCombinationPlan
@@ -49,6 +50,7 @@ __all__ = [
     "renumber",
     "solve",
     "spmv",
+    "take",
     "transpose",
 ]
 __version__ = _version("cubby-cuda")

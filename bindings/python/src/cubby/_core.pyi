@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 import enum
-from typing import TypeVar
+from typing import TypeVar, overload
 
 
 class Context:
@@ -120,37 +120,84 @@ class KeyIndex:
 
     def size(self) -> int: ...
 
+def validity_of(arg0: Array, arg1: int | None, arg2: Array, arg3: Context, /) -> Array: ...
+
+class NullMarker(enum.Enum):
+    none = 0
+
+    nan = 1
+
+    negative = 2
+
+class Aggregate(enum.Enum):
+    row_count = 0
+
+    first_row = 1
+
+    group_of_row = 2
+
+    count = 3
+
+    sum = 4
+
+    mean = 5
+
+    variance = 6
+
+    standard_deviation = 7
+
+    min = 8
+
+    max = 9
+
+    argmin = 10
+
+    argmax = 11
+
+    first = 12
+
+    last = 13
+
+    median = 14
+
+    distinct_count = 15
+
 class Join(enum.Enum):
     inner = 0
 
     left = 1
 
-    semi = 2
+    right = 2
 
-    anti = 3
+    outer = 3
 
-class Aggregates(enum.Enum):
-    size_and_first_row = 0
+    semi = 4
 
-    sum_and_count = 1
+    anti = 5
 
-    min_and_max = 2
+class AnyColumn:
+    @overload
+    def __init__(self, arg0: str, arg1: Array, arg2: NullMarker, /) -> None: ...
 
-    mean_and_variance = 3
+    @overload
+    def __init__(self, arg0: str, arg1: Array, arg2: NullMarker, arg3: bool, arg4: Array | None, arg5: Array | None, arg6: int, /) -> None: ...
 
-def join(arg0: Join, arg1: KeyColumn, arg2: KeyColumn, arg3: Context, /) -> list[Array]: ...
+    @property
+    def data(self) -> Array: ...
 
-def aggregate(arg0: Aggregates, arg1: Array, arg2: Array, arg3: Array, arg4: Array, arg5: Context, /) -> None: ...
+    @property
+    def offsets(self) -> Array | None: ...
 
-def take(arg0: Array, arg1: Array, arg2: Context, /) -> Array: ...
+    @property
+    def validity(self) -> Array | None: ...
 
-def validity_of(arg0: Array, arg1: int | None, arg2: Array, arg3: Context, /) -> Array: ...
+def group_by(arg0: Sequence[AnyColumn], arg1: Sequence[tuple[Aggregate, AnyColumn | None]], arg2: bool, arg3: Context, /) -> tuple[list[AnyColumn], list[AnyColumn]]: ...
 
-def masked_ids(arg0: Array, arg1: Array, arg2: Context, /) -> Array: ...
+def join(arg0: Sequence[AnyColumn], arg1: Sequence[AnyColumn], arg2: Join, arg3: Context, /) -> list[Array]: ...
 
-def paired_ids(arg0: Array, arg1: Array, arg2: Context, /) -> Array: ...
+def isin(arg0: Sequence[AnyColumn], arg1: Sequence[AnyColumn], arg2: Array, arg3: Context, /) -> None: ...
 
-def known_ids(arg0: Array, arg1: Context, /) -> Array: ...
+def take(arg0: AnyColumn, arg1: Array, arg2: int | None, arg3: Context, /) -> AnyColumn: ...
 
 class OnExisting(enum.Enum):
     keep = 0
@@ -256,6 +303,7 @@ T = TypeVar("T")
 def call_interruptibly(call: Callable[[], T], /) -> T: ...
 
 def exchange_slice_keys(arg: int, /) -> int: ...
+
 def gpu_available() -> bool: ...
 
 def current_gpu() -> int: ...

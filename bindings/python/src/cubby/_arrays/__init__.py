@@ -4,7 +4,15 @@ Each module imports only earlier ones: protocols, autograd, times, unpacking, dt
 libraries, devices, inputs, outputs.
 """
 
-from .devices import choose_context, context_of, context_on, device_index, device_name, device_of
+from .devices import (
+    choose_context,
+    context_of,
+    context_on,
+    device_index,
+    device_name,
+    device_of,
+    require_device,
+)
 from .dtypes import storage_dtype
 from .inputs import import_array, import_as, import_keys, import_to_device, import_to_numpy
 from .layout import (

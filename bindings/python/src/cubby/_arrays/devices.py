@@ -36,16 +36,16 @@ def device_of(array: object) -> int:
 
 def context_of(*arrays: object) -> Context:
     """The GPU of the first array that is on one, with its library's current stream, or the host."""
-    device, first = HOST, None
+    device, library = HOST, None
     for array in arrays:
-        other = HOST if array is None else device_of(array)
+        own = library_of(array)
+        other = HOST if array is None else own.device_of(array)
         if device == HOST:
-            device, first = other, array
+            device, library = other, own
         elif other not in (HOST, device):
             raise ValueError(f"the arrays are on both cuda:{device} and cuda:{other}")
-    if device == HOST:
+    if library is None or device == HOST:
         return HOST_CONTEXT
-    library = library_of(first)
     if library.module is not None:
         _core.prefer_allocator_of(library.module)
     return library.context(device)
@@ -53,20 +53,21 @@ def context_of(*arrays: object) -> Context:
 
 def context_on(device: int, *arrays: object) -> Context:
     """For a call that must run on `device`."""
-    return _require_device(context_of(*arrays), device)
+    return require_device(context_of(*arrays), device)
 
 
 def choose_context(device: Device, size: int, break_even_cores: int, of_arrays: Context) -> Context:
     """Large host arrays go through the GPU if the process has at most `break_even_cores`."""
     if device is not None:
-        return _require_device(of_arrays, device_index(device))
+        return require_device(of_arrays, device_index(device))
     is_large = of_arrays.device == HOST and size >= 1 << 24
     if is_large and len(os.sched_getaffinity(0)) <= break_even_cores:
         return Context(device_index(None))
     return of_arrays
 
 
-def _require_device(ctx: Context, device: int) -> Context:
+def require_device(ctx: Context, device: int) -> Context:
+    """For a call that must run on `device`, and whose arrays have `ctx`."""
     if ctx.device not in (HOST, device):
         raise ValueError(
             f"an array is on {device_name(ctx.device)}, but this runs on {device_name(device)}"

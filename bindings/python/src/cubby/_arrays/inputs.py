@@ -13,11 +13,21 @@ from .layout import HOST, astype, contiguous, empty, reinterpret, to_device, to_
 from .libraries import library_of
 
 
+def _has_dlpack(given: object) -> bool:
+    """Whether it is an array of a library other than NumPy, or has been imported from one."""
+    return type(given) is Array or (
+        hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray)
+    )
+
+
 def import_array(given: object, ctx: Context, what: str, writable: bool = False) -> Array:
     """Ready on the stream of `ctx`, and zero-copy if DLPack can describe it.
 
-    Here and throughout the package, `what` is the argument's name in error messages.
+    Here and throughout the package, `what` is the argument's name in error messages. An `Array`
+    has been imported already.
     """
+    if type(given) is Array:
+        return given
     return Array.from_capsule(library_of(given).to_capsule(given, ctx, what, writable))
 
 
@@ -32,7 +42,7 @@ def import_as(given: object, dtype: str, ctx: Context, what: str) -> Array:
     """In C order and as `dtype`, on its own device. No value may change, so a GPU only widens."""
     if type(given) is np.ndarray and name_of(given.dtype) == dtype:
         return contiguous(import_array(given, ctx, what), ctx)
-    if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
+    if _has_dlpack(given):
         array = contiguous(import_array(given, ctx, what), ctx)
         if can_widen(array.dtype, dtype):
             return astype(array, dtype, ctx)
@@ -45,7 +55,7 @@ def import_as(given: object, dtype: str, ctx: Context, what: str) -> Array:
 
 def import_to_numpy(given: object, what: str) -> NDArray[Any]:
     """Numbers from any library and device. NumPy lacks bfloat16, so that becomes float32."""
-    if not hasattr(given, "__dlpack__") or isinstance(given, np.ndarray):
+    if not _has_dlpack(given):
         return as_numbers(given, what)
     ctx = context_of(given)
     array = contiguous(import_array(given, ctx, what), ctx)

@@ -3,7 +3,7 @@
 import functools
 import math
 import sys
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -112,16 +112,19 @@ class CuPy(Library):
 
     def to_capsule(self, array: Any, ctx: Context, what: str, writable: bool) -> object:
         if ctx.is_current_in(self.module) and array.data.device_id == ctx.device:
-            with suppress(BufferError):  # It is not on the current device, or DLPack refuses it.
+            try:  # noqa: SIM105 (`suppress` takes as long as the export)
                 return array.__dlpack__(stream=_DLPACK_NO_SYNC)
+            except BufferError:  # It is not on the current device, or DLPack refuses it.
+                pass
         return super().to_capsule(array, ctx, what, writable)
 
     def wrap(self, array: Array, like: Any, ctx: Context) -> Any:
-        if not array.size or not array.is_c_contiguous:
+        size = array.size
+        if not size or not array.is_c_contiguous:
             return super().wrap(array, like, ctx)
         # This takes a third of the time of from_dlpack.
         dtype, cuda = np.dtype(array.dtype), self.module.cuda
-        memory = cuda.UnownedMemory(array.address, array.size * dtype.itemsize, array, array.device)
+        memory = cuda.UnownedMemory(array.address, size * dtype.itemsize, array, array.device)
         return self.module.ndarray(tuple(array.shape), dtype, cuda.MemoryPointer(memory, 0))
 
     def _using(self, device: int) -> AbstractContextManager[object]:

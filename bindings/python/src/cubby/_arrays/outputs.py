@@ -12,7 +12,7 @@ from . import autograd
 from .devices import device_of
 from .dtypes import is_time
 from .inputs import import_array, import_to_device
-from .layout import astype, c_strides, context_for, empty, has_strides, to_device, to_numpy
+from .layout import HOST, astype, c_strides, context_for, empty, has_strides, to_device, to_numpy
 from .libraries import EXPORTS_A_COPY, PyTorch, dlpack_can_describe, library_of
 from .protocols import ArrayT, HostData, OutT
 
@@ -43,15 +43,16 @@ def empty_result(
 
 def export(like: ArrayT | HostData | None, array: Array, ctx: Context) -> ArrayT:
     """`array` in the library and on the device of `like`. None stands for NumPy."""
-    exported: ArrayT | None = getattr(array, "tensor", None)
-    if exported is not None:
-        return exported
-    if is_gpu_tensor(like):
-        copy = empty_result(like, array.shape, array.dtype, ctx, array.strides)
-        _core.copy(array, copy, ctx)
-        return export(like, copy, ctx)
     library = library_of(like)
-    return cast(ArrayT, library.wrap(to_device(array, ctx, library.device_of(like)), like, ctx))
+    device = library.device_of(like)
+    if device != HOST and isinstance(library, PyTorch):
+        if not hasattr(array, "tensor"):
+            source, array = array, empty_result(like, array.shape, array.dtype, ctx, array.strides)
+            _core.copy(source, array, ctx)
+        exported: ArrayT = vars(array)["tensor"]
+    else:
+        exported = library.wrap(to_device(array, ctx, device), like, ctx)
+    return exported
 
 
 def export_or_out(like: ArrayT | HostData, array: Array, out: OutT | None, ctx: Context) -> OutT:

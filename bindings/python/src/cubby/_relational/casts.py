@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from .. import _arrays as arrays
 from .._arrays.dtypes import INTEGER_TYPES, REAL_TYPES, can_widen, is_time, try_cast
 from .._arrays.times import NAT_TICKS, cast_times, split_zone, with_zone
+from .._core import Array
 from . import arrow
-from .columns import Column, from_arrow_array, is_bytes
+from .columns import Column, Mask, from_arrow_array, is_bytes
 
 _INTEGER_DIGITS = 20
 _MAX_DIGITS = {"decimal128": 38, "decimal256": 76}
@@ -28,12 +29,7 @@ def _kind(dtype: str) -> str:
 
 
 def _is_on_host(column: Column) -> bool:
-    return arrays.device_of(column.data) == arrays.HOST
-
-
-def _host_values(column: Column) -> NDArray[Any]:
-    data = column.data
-    return data if isinstance(data, np.ndarray) else arrays.import_to_numpy(data, column.what)
+    return not isinstance(column.data, Array) or column.data.device == arrays.HOST
 
 
 def _has_no_values(column: Column, dtype: str) -> bool:
@@ -42,27 +38,28 @@ def _has_no_values(column: Column, dtype: str) -> bool:
         return True
     if _kind(column.dtype) == _kind(dtype) or is_bytes(column.dtype) or not _is_on_host(column):
         return False
-    values = _host_values(column)
-    return not np.any((values == values) & (True if column.valid is None else column.valid))
+    values = column.host_values()
+    return not np.any((values == values) & (True if column.mask is None else column.valid))
 
 
 def _all_null(column: Column, dtype: str) -> Column:
     """Nulls of another type. NaT stays NaT in any type of times."""
     blank = Column(column.what, None, dtype, column.shape, codes=column.codes)
-    blank.valid = np.zeros(column.shape, bool)
+    nulls = np.zeros(column.shape, bool)
+    blank.mask = column.mask if is_time(dtype) and is_time(column.dtype) else Mask.of(nulls)
     if is_bytes(dtype):
-        blank.data, blank.offsets = np.empty(0, np.uint8), np.zeros(blank.valid.size + 1, np.int64)
+        blank.data, blank.offsets = np.empty(0, np.uint8), np.zeros(nulls.size + 1, np.int64)
     elif is_time(dtype):
         blank.data = np.full(column.shape, NAT_TICKS).view(split_zone(dtype)[0])
-        blank.valid = column.valid if is_time(column.dtype) else blank.valid
     else:
         blank.data = np.zeros(column.shape, arrays.storage_dtype(dtype))
     return blank
 
 
 def _with_valid(column: Column, data: NDArray[Any], dtype: str, kept: NDArray[np.bool_]) -> Column:
-    valid = kept if column.valid is None else kept & column.valid
-    return replace(column, data=data, dtype=dtype, valid=None if valid.all() else valid)
+    valid = column.valid
+    valid = kept if valid is None else kept & valid
+    return replace(column, data=data, dtype=dtype, mask=Mask.of(valid))
 
 
 def _can_be_decimals(column: Column) -> bool:
@@ -79,7 +76,7 @@ def _mismatch(column: Column, other: str, dtype: str) -> TypeError:
 def cast(column: Column, dtype: str, or_null: bool = False) -> Column:
     """Casts keys to `dtype`. If that has no NaN, a NaN becomes a null.
 
-    Any other value that does not fit is an error, here or in `as_keys`, or with `or_null` a null.
+    Any other value that does not fit is an error, here or on import, or with `or_null` a null.
     """
     if column.dtype == dtype:
         return column
@@ -92,16 +89,18 @@ def cast(column: Column, dtype: str, or_null: bool = False) -> Column:
     if is_bytes(dtype):
         array = column.arrow
         if array is None:
-            valid = None if column.valid is None else column.valid.ravel()
-            array = arrow.from_numpy(_host_values(column).ravel(), valid, column.dtype)
+            valid = None if column.mask is None else column.mask.flags()
+            array = arrow.from_numpy(column.host_values().ravel(), valid, column.dtype)
         made = from_arrow_array(arrow.cast(array, dtype, column.what), column.what)
-        return replace(made, shape=column.shape, valid=column.valid, codes=column.codes)
+        return replace(made, shape=column.shape, mask=column.mask, codes=column.codes)
+    if column.arrow is not None:  # What lies under a null need not fit.
+        column = replace(column, data=arrow.to_numpy(column.arrow))
     if or_null and is_time(dtype):
         times, fits = cast_times(column.data, split_zone(dtype)[0], column.what)
         return _with_valid(column, times, dtype, fits)
     if is_time(dtype) or can_widen(column.dtype, dtype) or not _is_on_host(column):
-        return replace(column, dtype=dtype)  # `as_keys` converts it, on its device.
-    values = _host_values(column)
+        return replace(column, dtype=dtype)  # It is converted on import, on its device.
+    values = column.host_values()
     if or_null:
         numbers, fits = try_cast(values, dtype)
         return _with_valid(column, numbers, dtype, fits)

@@ -1,24 +1,27 @@
-"""A column of keys or values, and its conversions to and from what the kernels take."""
+"""A column of keys or values, and its conversion to what the library takes."""
 
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _arrays as arrays
-from .. import _core
-from .._arrays.dtypes import REAL_TYPES, is_time
+from .._arrays.dtypes import REAL_TYPES, as_ticks, is_time, name_of
 from .._arrays.protocols import Device
-from .._arrays.times import NAT_TICKS, split_zone, with_zone
-from .._core import Array, Context, KeyColumn
+from .._arrays.times import split_zone, with_zone
+from .._core import AnyColumn, Array, Context, NullMarker
 from . import arrow
 
 # Copying keys to the GPU takes as long as numbering them on this many cores.
 _BREAK_EVEN_CORES = 16
+# The library's limit on the columns of a key.
+MAX_KEY_COLUMNS = 32
+# Looking up a member of an enum is slow.
+_NONE, _NAN = NullMarker.none, NullMarker.nan
 
 
 @functools.cache
@@ -27,24 +30,65 @@ def is_bytes(dtype: str) -> bool:
     return dtype not in REAL_TYPES and not is_time(dtype)
 
 
-@dataclass
+@functools.cache
+def has_nan(dtype: str) -> bool:
+    """NaT counts as a NaN."""
+    return dtype.startswith(("float", "bfloat")) or is_time(dtype)
+
+
+@dataclass(frozen=True, slots=True)
+class Mask:
+    """An Arrow validity mask. A column that has no nulls needs none."""
+
+    bits: NDArray[np.uint8]
+    first_bit: int
+    rows: int
+    nulls: int
+
+    @staticmethod
+    def of(valid: NDArray[np.bool_]) -> "Mask | None":
+        nulls = valid.size - int(np.count_nonzero(valid))
+        if not nulls:
+            return None
+        return Mask(np.packbits(valid, axis=None, bitorder="little"), 0, valid.size, nulls)
+
+    @staticmethod
+    def of_arrow(array: Any) -> "Mask | None":
+        if not array.null_count:
+            return None
+        first, rows = array.offset, len(array)
+        bits = np.frombuffer(array.buffers()[0], np.uint8)[first // 8 : (first + rows + 7) // 8]
+        return Mask(bits, first % 8, rows, array.null_count)
+
+    def flags(self) -> NDArray[np.bool_]:
+        """False for each null."""
+        flags = np.unpackbits(self.bits, count=self.first_bit + self.rows, bitorder="little")
+        return flags[self.first_bit :].view(bool)
+
+    def bits_from_0(self) -> NDArray[np.uint8]:
+        return np.packbits(self.flags(), bitorder="little") if self.first_bit else self.bits
+
+
+@dataclass(slots=True)
 class Column:
     """A categorical has `codes`, and then the other fields describe its categories."""
 
     what: str
-    # An array of some library, or the bytes that `offsets` divides.
+    # A NumPy array, a contiguous `Array`, or the bytes that `offsets` divides.
     data: Any
     dtype: str
     shape: tuple[int, ...]
-    # False for each null, if there are any.
-    valid: NDArray[np.bool_] | None = None
-    offsets: NDArray[np.int64] | None = None
+    # The array that an `Array` was imported from. Results are of its kind, or for None NumPy's.
+    like: Any = None
+    mask: Mask | None = None
+    offsets: NDArray[Any] | None = None
     # The Arrow array that it came from.
     arrow: Any = None
-    # Whether `take` gives an Arrow array even where NumPy could hold the result.
+    # Whether its distinct keys are an Arrow array even where NumPy could hold them.
     gives_arrow: bool = False
-    # Each row's category. All are used, and they are in the order of their first rows.
-    codes: NDArray[np.int32] | None = None
+    # Each row's category, which is null or negative for a null. The categories that rows have are
+    # distinct, and not null.
+    codes: "Column | None" = None
     # Whether its categories are declared to have another order than their values'.
     has_own_order: bool = False
 
@@ -53,42 +97,65 @@ class Column:
         return self.shape if self.codes is None else self.codes.shape
 
     @property
+    def valid(self) -> NDArray[np.bool_] | None:
+        """False for each null, if there are any."""
+        return None if self.mask is None else self.mask.flags().reshape(self.shape)
+
+    @property
     def is_all_nulls(self) -> bool:
         """True for an empty column too."""
-        return 0 in self.shape or (self.valid is not None and not self.valid.any())
+        if 0 in self.shape or (self.mask is not None and self.mask.nulls == self.mask.rows):
+            return True
+        codes = self.codes
+        if codes is None:
+            return False
+        return codes.is_all_nulls or (codes.mask is None and bool(codes.data.max() < 0))
 
-    def validity(self, ctx: Context) -> Array:
-        """An Arrow validity mask, which is empty if there are no nulls."""
-        if self.valid is None:
-            return arrays.empty([0], "uint8", ctx)
-        return upload(np.packbits(self.valid, axis=None, bitorder="little"), ctx)
+    def host_values(self) -> NDArray[Any]:
+        data = self.data
+        return arrays.import_to_numpy(self.like, self.what) if type(data) is Array else data
 
-    def as_keys(self, ctx: Context, nan_is_null: bool) -> KeyColumn:
-        """NaT counts as a NaN."""
-        valid = self.validity(ctx)
+    def argument(
+        self, ctx: Context, nan_is_null: bool = False, uploaded: bool = False
+    ) -> AnyColumn:
+        """The rows as the library takes them, wherever they are. A categorical gives its codes."""
+        codes = self.codes
+        if codes is None:
+            return self.elements(ctx, _NAN if nan_is_null else _NONE, uploaded)
+        is_marked = codes.mask is None and codes.dtype[0] == "i"
+        return codes.elements(ctx, NullMarker.negative if is_marked else _NONE, uploaded)
+
+    def elements(
+        self, ctx: Context, nulls: NullMarker = _NONE, uploaded: bool = False
+    ) -> AnyColumn:
+        """The values, or the categories. With `uploaded` they are on the device of `ctx`."""
+        what, data, dtype, mask = self.what, self.data, self.dtype, self.mask
+        if type(data) is Array and mask is None and not uploaded and data.dtype == dtype:
+            return AnyColumn(what, data, nulls)
+
+        def imported(part: Any, dtype: str) -> Array:
+            array = arrays.import_as(part, dtype, ctx, what)
+            return arrays.to_device(array, ctx) if uploaded else array
+
+        of_times, offsets = is_time(dtype), None
         if self.offsets is not None:
-            return KeyColumn(upload(self.data, ctx), upload(self.offsets, ctx), valid)
-        of_times = is_time(self.dtype)
-        dtype = split_zone(self.dtype)[0] if of_times else self.dtype
-        bits = arrays.import_keys(self.data, dtype, ctx, self.what)
-        if nan_is_null and ("float" in dtype or of_times):
-            valid = _core.validity_of(bits, NAT_TICKS, valid, ctx)
-        return KeyColumn(bits, None, valid)
+            dtype, offsets = "uint8", imported(self.offsets, name_of(self.offsets.dtype))
+        elif of_times:
+            data, dtype = as_ticks(data, split_zone(dtype)[0], what), "int64"
+        bits, first_bit = (imported(mask.bits, "uint8"), mask.first_bit) if mask else (None, 0)
+        return AnyColumn(what, imported(data, dtype), nulls, of_times, offsets, bits, first_bit)
 
-    def for_rows(self, ids: Array, ctx: Context) -> Array:
-        """Each row's id, given one for each key of `as_keys`."""
-        return ids if self.codes is None else _core.take(ids, upload(self.codes, ctx), ctx)
+    def categories(self, ctx: Context) -> AnyColumn:
+        """For `take`. They always have a mask, so that its result tells a null from a NaN."""
+        size = self.shape[0]
+        mask = self.mask or Mask(np.full((size + 7) // 8, 0xFF, np.uint8), 0, size, 0)
+        return replace(self.with_large_offsets(), mask=mask).elements(ctx, uploaded=True)
 
-    def take(self, rows: Array, ctx: Context) -> Any:
-        if not isinstance(self.data, np.ndarray):
-            source = arrays.import_to_device(self.data, ctx, self.what, self.dtype)
-            return arrays.export(self.data, _core.take(source, rows, ctx), ctx)
-        indices = arrays.to_numpy(rows, ctx)
-        indices = indices if self.codes is None else self.codes[indices]
-        valid = None if self.valid is None else self.valid[indices]
-        if self.arrow is not None:
-            return self.arrow.take(arrow.from_numpy(indices, valid, "int32"))
-        return host_result(self.data[indices], valid, self.dtype, self.gives_arrow)
+    def with_large_offsets(self) -> "Column":
+        """For `take`, whose result may have more bytes than its column."""
+        if self.offsets is None:
+            return self
+        return replace(self, offsets=self.offsets.astype(np.int64, copy=False))
 
 
 def real_type(dtype: str, what: str) -> str:
@@ -98,56 +165,27 @@ def real_type(dtype: str, what: str) -> str:
 
 
 def from_arrow_array(array: Any, what: str) -> Column:
-    """For one chunk that has no dictionary, and whose strings have 64-bit offsets."""
-    kind, shape, types = array.type, (len(array),), arrow.pyarrow().types
+    """For one chunk that has no dictionary, and whose strings have offsets."""
+    kind, types, offsets = array.type, arrow.pyarrow().types, None
+    data: NDArray[Any]
     if (dtype := arrow.name_if_bytes(kind)) is not None:
-        text, offsets = arrow.to_bytes(array)
-        return Column(what, text, dtype, shape, arrow.validity(array), offsets, array)
-    if not types.is_primitive(kind) or types.is_time(kind) or types.is_interval(kind):
+        data, offsets = arrow.to_bytes(array)
+    elif not types.is_primitive(kind) or types.is_time(kind) or types.is_interval(kind):
         raise TypeError(f"{what} must be numbers, dates or strings, not {kind}")
-    data = arrow.to_numpy(array)
-    dtype = with_zone(data.dtype.name, getattr(kind, "tz", None))
-    return Column(what, data, dtype, shape, arrow.validity(array), None, array)
+    else:
+        data = arrow.elements(array)
+        dtype = with_zone(name_of(data.dtype), getattr(kind, "tz", None))
+    mask = Mask.of_arrow(array)
+    return Column(what, data, dtype, (len(array),), None, mask, offsets, array, gives_arrow=True)
 
 
 def upload(array: NDArray[Any], ctx: Context) -> Array:
     return arrays.import_to_device(array, ctx, "a column")
 
 
-def context_for_columns(device: Device, columns: Sequence[Column]) -> Context:
+def choose_device(device: Device, columns: Sequence[Column], of_columns: Context) -> Context:
+    """Where a call runs. This is the rule for the default device of columns in host memory."""
+    if device is None and of_columns.device != arrays.HOST:
+        return of_columns
     rows = max(math.prod(each.row_shape) for each in columns)
-    return arrays.choose_context(
-        device, rows, _BREAK_EVEN_CORES, arrays.context_of(*(each.data for each in columns))
-    )
-
-
-def with_nans(values: NDArray[Any], valid: NDArray[np.bool_]) -> NDArray[Any]:
-    """Floats or times, with NaN or NaT wherever they are not valid."""
-    if values.dtype.kind == "f":
-        return np.where(valid, values, np.nan)
-    return np.where(valid, values.view(np.int64), NAT_TICKS).view(values.dtype)
-
-
-def host_result(
-    values: NDArray[Any], valid: NDArray[np.bool_] | None, dtype: str, as_arrow: bool = False
-) -> Any:
-    """A NumPy array, or an Arrow array for a zone, or for a null in a type that has no NaN."""
-    if values.dtype.kind in "Mm":
-        as_arrow = (as_arrow and arrow.has_unit(values.dtype)) or split_zone(dtype)[1] is not None
-    if not as_arrow and (valid is None or valid.all()):
-        return values
-    if not as_arrow and valid is not None and values.dtype.kind in "fMm":
-        return with_nans(values, valid)
-    return arrow.from_numpy(values, valid, dtype)
-
-
-def export_key_column(found: KeyColumn, dtype: str, like: Any, ctx: Context) -> Any:
-    """Keys as an array such as `like`, or as NumPy or Arrow holds them."""
-    if found.offsets is not None:
-        data, offsets = (arrays.to_numpy(part, ctx) for part in (found.data, found.offsets))
-        return arrow.from_bytes(data, offsets, dtype)
-    if is_time(dtype):
-        return host_result(
-            arrays.export_keys(None, found.data, split_zone(dtype)[0], ctx), None, dtype
-        )
-    return arrays.export_keys(like, found.data, dtype, ctx)
+    return arrays.choose_context(device, rows, _BREAK_EVEN_CORES, of_columns)

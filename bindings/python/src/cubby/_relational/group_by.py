@@ -3,17 +3,22 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .. import _arrays as arrays
 from .. import _core
 from .._arrays.protocols import ArrayLike, Device
-from .._core import Array, Context, KeyColumn
+from .._core import Aggregate, AnyColumn, Context, NullMarker
 from .._interrupts import interruptible
-from .aggregates import OF_VALUES, Aggregator, Grouping, as_values
-from .columns import Column, context_for_columns
-from .key_index import build_index, pack_ids
-from .readers import name_columns, read_columns
-
-_OF_ROWS = ("size", "first_row")
+from .aggregates import (
+    OF_ROWS,
+    OF_VALUES,
+    Request,
+    as_arguments,
+    as_values,
+    explain_overflow,
+    export_result,
+)
+from .columns import MAX_KEY_COLUMNS, choose_device
+from .readers import context_of_columns, name_columns, read_columns
+from .results import export_keys
 
 
 class Groups(NamedTuple):
@@ -23,24 +28,36 @@ class Groups(NamedTuple):
     """An array for each name, in the order of the keys."""
 
 
-def _group_ids(columns: list[Column], dropna: bool, ctx: Context) -> Grouping:
-    shape = columns[0].row_shape
+def _parse(aggregates: object, named: dict[str, Any]) -> dict[str, tuple[str, int | None]]:
+    """Each aggregate, and the position of its column in `named`. That gains each column once."""
+    if not isinstance(aggregates, Mapping):
+        raise TypeError(f"aggregates must be a dict, not {type(aggregates).__name__}")
+    parsed: dict[str, tuple[str, int | None]] = {}
+    positions: dict[int, int] = {}
+    for name, each in aggregates.items():
+        if isinstance(each, str) and each in OF_ROWS:
+            parsed[name] = each, None
+            continue
+        is_pair = isinstance(each, tuple) and len(each) == 2 and isinstance(each[1], str)
+        if not is_pair or each[1] not in OF_VALUES:
+            raise ValueError(
+                f"aggregates[{name!r}] must be one of {tuple(OF_ROWS)}, "
+                f"or a pair of a column and one of {tuple(OF_VALUES)}"
+            )
+        position = positions.setdefault(id(each[0]), len(named))
+        if position == len(named):
+            named[f"the column of {name!r}"] = each[0]
+        parsed[name] = each[1], position
+    return parsed
 
-    def number(column: Column) -> tuple[_core.KeyIndex, Array]:
-        is_only = len(columns) == 1
-        keys = column.as_keys(ctx, nan_is_null=True)
-        index, ids = build_index(keys, column.shape, ctx, is_only and dropna)
-        if not dropna:
-            keys = KeyColumn(ids, None, arrays.empty([0], "uint8", ctx))
-            index, ids = build_index(keys, column.shape, ctx, is_only)
-        return index, column.for_rows(ids, ctx)
 
-    index, ids = number(columns[0])
-    for column in columns[1:]:
-        index, ids = build_index(
-            pack_ids(ids, number(column)[1], ctx), shape, ctx, column is columns[-1]
-        )
-    return Grouping(ids, index.size(), ctx)
+def _within_limit(keys: list[AnyColumn], dropna: bool, ctx: Context) -> list[AnyColumn]:
+    """Replaces the first columns of a key that has too many by the number of their group."""
+    while len(keys) > MAX_KEY_COLUMNS:
+        wanted = [(Aggregate.group_of_row, None)]
+        _, (ids,) = _core.group_by(keys[:MAX_KEY_COLUMNS], wanted, dropna, ctx)
+        keys = [AnyColumn("keys", ids.data, NullMarker.negative), *keys[MAX_KEY_COLUMNS:]]
+    return keys
 
 
 @interruptible
@@ -53,45 +70,45 @@ def group_by(
 ) -> Groups:
     """Groups rows by a column or a tuple of columns, in the order of their first rows.
 
-    `aggregates` gives each result a name, and "size", "first_row" or a pair of a column and "sum",
-    "count", "min", "max", "mean" or "var": `{"total": (prices, "sum"), "orders": "size"}`.
+    `aggregates` gives each result a name, and "size", "first_row" or a pair of a column and an
+    aggregate: `{"total": (prices, "sum"), "orders": "size"}`. Any column has a "count", a
+    "nunique", a "first" and a "last". Numbers also have a "sum", "mean", "median", "var", "std",
+    "min", "max", "argmin" and "argmax". Times have all of these but "var", and dates no "sum".
 
-    As in pandas, values that are NaN, NaT or null are skipped, the sum of none is 0, and "var"
-    divides by the count less one. Dates and durations have a "count", a "min" and a "max". If a
-    group has no integer to be the least or the greatest, it gets a null in an Arrow array. A sum of
-    integers has 64 bits, and one that needs more is an OverflowError.
+    As in pandas, values that are NaN, NaT or null are skipped, the sum of none is 0, and "var" and
+    "std" divide by the count less one. "argmin" and "argmax" give the position of the first such
+    row, or -1 if the group has no value. A result with a null is an Arrow array, unless its type
+    has a NaN. A sum of integers has 64 bits, and one that needs more is an OverflowError.
 
     Rows whose key is NaN, NaT or null are left out, or without `dropna` they form one group.
     """
-    if not isinstance(aggregates, Mapping):
-        raise TypeError(f"aggregates must be a dict, not {type(aggregates).__name__}")
     named = name_columns(keys, "keys")
-    key_count = len(named)
-    # For each column of values, by its identity, the aggregates by their names.
-    wanted: dict[int, dict[str, str]] = {}
-    for name, each in aggregates.items():
-        if isinstance(each, str) and each in _OF_ROWS:
-            continue
-        if not isinstance(each, tuple) or len(each) != 2 or each[1] not in OF_VALUES:
-            raise ValueError(
-                f"aggregates[{name!r}] must be one of {_OF_ROWS}, "
-                f"or a pair of a column and one of {OF_VALUES}"
-            )
-        if id(each[0]) not in wanted:
-            named[f"the column of {name!r}"] = each[0]
-        wanted.setdefault(id(each[0]), {})[name] = each[1]
-    columns = read_columns(named, nan_is_null=True)
-    values = list(map(as_values, columns[key_count:], (each.values() for each in wanted.values())))
-    ctx, like = context_for_columns(device, columns), columns[0].data
+    key_count, dropna = len(named), bool(dropna)
+    parsed = _parse(aggregates, named)
+    of_columns = context_of_columns(named.values())
+    columns = read_columns(named, True, of_columns)
+    requests: list[Request] = [
+        (how, None if position is None else as_values(columns[position], how))
+        for how, position in parsed.values()
+    ]
+    ctx, like = choose_device(device, columns, of_columns), columns[0].like
 
-    grouping = _group_ids(columns[:key_count], bool(dropna), ctx)
-    of_rows = dict(zip(_OF_ROWS, grouping.sizes_and_first_rows, strict=True))
+    wanted = as_arguments(requests, ctx)
+    given = [column.argument(ctx, nan_is_null=True) for column in columns[:key_count]]
+    if key_count > MAX_KEY_COLUMNS:
+        wanted += [(Aggregate.first, each) for each in given]
+        given = _within_limit(given, dropna, ctx)
+    try:
+        found_keys, found = _core.group_by(given, wanted, dropna, ctx)
+    except OverflowError:
+        for how, column in requests:
+            if column is not None and how == "sum":
+                explain_overflow(given, column, dropna, ctx)
+        raise
+
     results = {
-        name: arrays.export(like, of_rows[each], ctx) if isinstance(each, str) else None
-        for name, each in aggregates.items()
+        name: export_result(found[i], requests[i], like, ctx) for i, name in enumerate(parsed)
     }
-    for column, hows in zip(values, wanted.values(), strict=True):
-        aggregator = Aggregator(column, grouping)
-        results |= {name: aggregator.result(how, like) for name, how in hows.items()}
-    distinct = tuple(column.take(of_rows["first_row"], ctx) for column in columns[:key_count])
-    return Groups(distinct if isinstance(keys, tuple) else distinct[0], results)
+    found_keys = found[len(requests) :] or found_keys
+    distinct = [export_keys(each, columns[i], ctx) for i, each in enumerate(found_keys)]
+    return Groups(tuple(distinct) if isinstance(keys, tuple) else distinct[0], results)

@@ -1,57 +1,91 @@
 """`KeyIndex` and `factorize`."""
 
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from .. import _arrays as arrays
 from .. import _core, _stored
-from .._arrays.dtypes import REAL_TYPES, check_count, key_dtype_name
+from .._arrays.dtypes import REAL_TYPES, check_count, is_time, key_dtype_name
 from .._arrays.protocols import ArrayLike, ArrayT, Device, HostData
-from .._arrays.times import split_zone
+from .._arrays.times import NAT_TICKS, split_zone
 from .._arrays.unpacking import is_instance
-from .._core import Array, Context, KeyColumn
+from .._core import AnyColumn, Array, Context, KeyColumn, NullMarker
 from .._interrupts import interruptible
 from . import arrow
 from .arrow import BINARY, STRING
 from .casts import cast
-from .columns import Column, context_for_columns, export_key_column, is_bytes
-from .readers import is_column_tuple, read_column
+from .columns import Column, choose_device, has_nan, is_bytes, upload
+from .dictionaries import NO_ROW, codes_as_rows, used_categories
+from .readers import context_of_columns, is_column_tuple, read_column
+from .results import host_result
+
+# Writes an id for each key.
+_Find: TypeAlias = Callable[[KeyColumn, Array, Context], None]
 
 
-def build_index(
-    keys: KeyColumn, shape: Sequence[int], ctx: Context, ordered: bool = False, like: object = None
-) -> tuple[_core.KeyIndex, Array]:
-    """A temporary index of the keys, and their ids."""
-    index = _core.KeyIndex.make(keys, 0, ctx.device)
-    ids = arrays.empty_result(like, shape, "int32", ctx)
-    index.insert(keys, ids, ordered, ctx)
-    return index, ids
+def _as_keys(column: Column, ctx: Context) -> KeyColumn:
+    """In the form that an index stores. NaN and NaT are nulls."""
+    if column.mask is None:
+        valid = arrays.empty([0], "uint8", ctx)
+    else:
+        valid = upload(column.mask.bits_from_0(), ctx)
+    if column.offsets is not None:
+        offsets = arrays.astype(upload(column.offsets, ctx), "int64", ctx)
+        return KeyColumn(upload(column.data, ctx), offsets, valid)
+    dtype = split_zone(column.dtype)[0]
+    bits = arrays.import_keys(column.data, dtype, ctx, column.what)
+    if has_nan(column.dtype):
+        valid = _core.validity_of(bits, NAT_TICKS, valid, ctx)
+    return KeyColumn(bits, None, valid)
 
 
-def lookup_ids(index: _core.KeyIndex, keys: KeyColumn, shape: Sequence[int], ctx: Context) -> Array:
-    ids = arrays.empty(shape, "int32", ctx)
-    index.lookup(keys, ids, ctx)
-    return ids
+def _ids(column: Column, dtype: str, find: _Find, ctx: Context) -> Any:
+    """Each row's id, from `find`. That sees a category once, in the order of its first row."""
+    keys, used = (column, None) if column.codes is None else used_categories(column, ctx)
+    ids = arrays.empty_result(column.like, keys.shape, "int32", ctx)
+    find(_as_keys(cast(keys, dtype), ctx), ids, ctx)
+    if used is not None:
+        by_category = np.full(column.shape, -1, np.int32)
+        by_category[used] = arrays.to_numpy(ids, ctx)
+        table = AnyColumn("ids", upload(by_category, ctx), NullMarker.none)
+        ids = _core.take(table, codes_as_rows(column, ctx), NO_ROW, ctx).data
+    return arrays.export(column.like, ids, ctx)
 
 
-def ids_as_keys(ids: Array, ctx: Context) -> KeyColumn:
-    """The id -1 is a null."""
-    return KeyColumn(ids, None, _core.validity_of(ids, -1, arrays.empty([0], "uint8", ctx), ctx))
+def _inserting(index: _core.KeyIndex, ordered: bool) -> _Find:
+    return lambda keys, ids, ctx: index.insert(keys, ids, bool(ordered), ctx)
 
 
-def pack_ids(first: Array, second: Array, ctx: Context) -> KeyColumn:
-    """Two columns of ids as one key, which is null if either id is -1."""
-    return ids_as_keys(_core.paired_ids(first, second, ctx), ctx)
+def _export_keys(index: _core.KeyIndex, dtype: str, like: Any, ctx: Context) -> Any:
+    """As an array such as `like`, or as NumPy or Arrow holds them."""
+    found = index.keys(ctx)
+    if found.offsets is not None:
+        data, offsets = (arrays.to_numpy(part, ctx) for part in (found.data, found.offsets))
+        return arrow.from_bytes(data, offsets, dtype)
+    if is_time(dtype):
+        times = arrays.export_keys(None, found.data, split_zone(dtype)[0], ctx)
+        return host_result(times, None, dtype)
+    return arrays.export_keys(like, found.data, dtype, ctx)
 
 
-def _read_keys(keys: object) -> Column:
+def _new_index(dtype: str, expected_keys: int, device: int) -> _core.KeyIndex:
+    is_text = is_bytes(dtype)
+    stored = "uint8" if is_text else arrays.storage_dtype(dtype)
+    none = arrays.empty([0], stored, arrays.HOST_CONTEXT)
+    prototype = KeyColumn(none, none if is_text else None, none)
+    return _core.KeyIndex.make(prototype, expected_keys, device)
+
+
+def _read_keys(keys: object, ctx: Context) -> Column:
     if is_column_tuple(keys):
         raise TypeError(
             "keys must be one column, not a tuple of them; group_by takes a key of several "
             "columns, and a list of columns is one array"
         )
-    return read_column(keys, "keys", nan_is_null=True)
+    return read_column(keys, "keys", nan_is_null=True, ctx=ctx)
 
 
 def _key_type(dtype: Any) -> str:
@@ -85,12 +119,12 @@ def factorize(
     or without `ordered` in any order, which is faster. Strings, decimals, intervals and times with
     a zone come back as an Arrow array.
     """
-    column = _read_keys(keys)
-    ctx = context_for_columns(device, [column])
-    given = column.as_keys(ctx, nan_is_null=True)
-    index, ids = build_index(given, column.shape, ctx, bool(ordered), column.data)
-    distinct = export_key_column(index.keys(ctx), column.dtype, column.data, ctx)
-    return arrays.export(column.data, column.for_rows(ids, ctx), ctx), distinct
+    of_keys = context_of_columns([keys])
+    column = _read_keys(keys, of_keys)
+    ctx = choose_device(device, [column], of_keys)
+    index = _new_index(column.dtype, 0, ctx.device)
+    codes = _ids(column, column.dtype, _inserting(index, ordered), ctx)
+    return codes, _export_keys(index, column.dtype, column.like, ctx)
 
 
 class KeyIndex:
@@ -106,15 +140,9 @@ class KeyIndex:
         self, dtype: object = "int64", expected_keys: int = 0, *, device: Device = None
     ) -> None:
         self._dtype = _key_type(dtype)
-        is_text = is_bytes(self._dtype)
         self._device = arrays.device_index(device)
-        none = arrays.empty(
-            [0], "uint8" if is_text else arrays.storage_dtype(self._dtype), arrays.HOST_CONTEXT
-        )
-        prototype = KeyColumn(none, none if is_text else None, none)
-        self._index = _core.KeyIndex.make(
-            prototype, check_count(expected_keys, "expected_keys"), self._device
-        )
+        expected_keys = check_count(expected_keys, "expected_keys")
+        self._index = _new_index(self._dtype, expected_keys, self._device)
 
     @property
     def device(self) -> str:
@@ -150,9 +178,7 @@ class KeyIndex:
 
     def insert(self, keys: ArrayT | HostData, *, ordered: bool = True) -> ArrayT:
         """Returns each key's id. New keys get theirs in order, or without `ordered` in any."""
-        return self._ids(
-            keys, lambda given, ids, ctx: self._index.insert(given, ids, bool(ordered), ctx)
-        )
+        return self._ids(keys, _inserting(self._index, ordered))
 
     def lookup(self, keys: ArrayT | HostData) -> ArrayT:
         """Returns each key's id, or -1."""
@@ -161,16 +187,12 @@ class KeyIndex:
     def keys(self, like: ArrayLike | None = None) -> Any:
         """The keys by id, as a NumPy or Arrow array or as an array such as `like`."""
         ctx = arrays.context_on(self._device, like)
-        return export_key_column(self._index.keys(ctx), self._dtype, like, ctx)
+        return _export_keys(self._index, self._dtype, like, ctx)
 
     @interruptible
-    def _ids(
-        self, keys: ArrayT | HostData, find: Callable[[KeyColumn, Array, Context], None]
-    ) -> ArrayT:
-        column = _read_keys(keys)
-        ctx = arrays.context_on(self._device, column.data)
-        given = cast(column, self._dtype).as_keys(ctx, nan_is_null=True)
-        ids = arrays.empty_result(column.data, column.shape, "int32", ctx)
-        find(given, ids, ctx)
-        result: ArrayT = arrays.export(column.data, column.for_rows(ids, ctx), ctx)
+    def _ids(self, keys: ArrayT | HostData, find: _Find) -> ArrayT:
+        of_keys = context_of_columns([keys])
+        column = _read_keys(keys, of_keys)
+        ctx = arrays.require_device(of_keys, self._device)
+        result: ArrayT = _ids(column, self._dtype, find, ctx)
         return result

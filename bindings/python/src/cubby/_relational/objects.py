@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .._arrays import times
 from .._arrays.dtypes import as_array, is_time
 from . import arrow
-from .columns import Column, from_arrow_array, real_type
+from .columns import Column, Mask, from_arrow_array, real_type
 
 # The kinds of objects that a column can hold. The first that fits counts.
 _KINDS: dict[str, Any] = {
@@ -77,9 +77,7 @@ def from_objects(
         column = Column(what, np.zeros(data.shape, values.dtype), dtype, data.shape)
         column.data[valid.reshape(data.shape)] = values
         column.gives_arrow = not (from_list and all(issubclass(cls, np.generic) for cls in classes))
-    return replace(
-        column, shape=data.shape, valid=None if valid.all() else valid.reshape(data.shape)
-    )
+    return replace(column, shape=data.shape, mask=Mask.of(valid))
 
 
 def _valid_objects(
