@@ -75,15 +75,21 @@ void copy(const array& from, const array& to, const context& ctx) {
   if (from.shape.size() > max_axes)
     throw cubby::invalid_argument("cubby: an array has too many axes");
   in_space(std::max(from.device, to.device), [&](auto space) {
+    const std::size_t bytes = from.size() * item_bytes(from.dtype);
+    using bytes_in_space = cubby::span<std::byte, decltype(space)>;
     if (from.device != to.device) {
-      const std::size_t bytes = from.size() * item_bytes(from.dtype);
-      using bytes_in_space = cubby::span<std::byte, decltype(space)>;
       const cubby::host_span<std::byte> on_host(
           static_cast<std::byte*>((to.device == host ? to : from).data), bytes);
       const bytes_in_space there(static_cast<std::byte*>((to.device == host ? from : to).data),
                                  bytes);
       return to.device == host ? cubby::copy(there, on_host, stream_of(ctx))
                                : cubby::copy(on_host, there, stream_of(ctx));
+    }
+    if (from.device != host && from.is_c_contiguous() && to.is_c_contiguous()) {
+      const auto bytes_of = [&](const array& each) {
+        return bytes_in_space(static_cast<std::byte*>(each.data), bytes);
+      };
+      return cubby::copy(bytes_of(from), bytes_of(to), stream_of(ctx));
     }
     with_width<std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, two_words>(
         from.dtype, [&](auto element) {

@@ -201,6 +201,20 @@ def test_a_nan_and_a_null_in_one_column_differ(device):
         assert pairs(given, given, device) == [(0, 0), (1, 1)]
 
 
+def test_a_null_among_categories_does_not_match_a_nan(device):
+    short, long = pa.array([None, 1.0]).dictionary_encode(), np.array([NAN, 1, 2])
+    assert pairs(short, long, device) == pairs(long, short, device) == [(1, 1)]
+
+
+def test_what_lies_under_a_null_is_ignored(device):
+    hidden = pa.array(np.int64([2**40, 1]), mask=np.array([True, False]))
+    assert cubby.KeyIndex("int8", device=device).insert(hidden).tolist() == [-1, 0]
+    codes = pa.array(np.int8([99, 0]), mask=np.array([True, False]))
+    words = pa.DictionaryArray.from_arrays(codes, ["a"])
+    assert cubby.factorize(words, device=device)[0].tolist() == [-1, 0]
+    assert pairs(words, ["a", "b", "c"], device) == [(1, 0)]
+
+
 def test_pandas_marks_a_null_with_nan_in_a_type_that_has_none(device):
     for given in ["a", NAN], pd.Series(["a", None]), pd.Categorical([7, None]), [True, NAN]:
         assert pairs(given, given, device) == [(0, 0)]
@@ -613,6 +627,26 @@ def test_a_categorical_is_not_decoded(device, uploaded, hold):
 def test_a_slice_uploads_only_its_own_bytes(device, uploaded, kind):
     every_call(pa.array([f"{i:020}" for i in range(1000)], kind)[500:510], device)
     assert set(uploaded) == {200}
+
+
+@pytest.mark.parametrize("kind", [pa.int16(), pa.string(), pa.dictionary(pa.int8(), pa.string())])
+def test_arrow_columns_are_grouped_with_no_copy(device, rng, kind):
+    numbers = pa.array(rng.integers(0, 9, 400_000), mask=rng.random(400_000) < 0.1)
+    column = (numbers if kind == pa.int16() else numbers.cast("string")).cast(kind)
+    wanted = {"n": (column, "count")}
+    cubby.group_by(column, wanted, device=device)
+    tracemalloc.start()
+    try:
+        cubby.group_by(column, wanted, device=device)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < len(column) // 8
+
+
+def test_unused_categories_may_be_of_another_kind(device):
+    mixed = pd.Categorical(["a", None], ["a", 1])
+    assert cubby.group_by(mixed, {}, device=device).keys.to_pylist() == ["a"]
 
 
 def test_one_long_string_does_not_widen_the_others(device):

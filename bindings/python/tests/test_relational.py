@@ -395,6 +395,11 @@ def test_errors_name_their_cause():
         ),
         (TypeError, "left is int64, but right is string", lambda: cubby.join([1], ["1"])),
         (ValueError, "not 'cross'", lambda: cubby.join([1], [1], "cross")),
+        (
+            TypeError,
+            "no fixed length",
+            lambda: cubby.group_by([1], {"t": (np.ones(1, "m8[M]"), "mean")}),
+        ),
         (TypeError, "rows must be integers, not float64", lambda: cubby.take([1], [0.0])),
         (TypeError, "rows must be integers, not bool", lambda: cubby.take([1], [True])),
         (ValueError, "rows has 1 nulls", lambda: cubby.take([1], [0, None])),

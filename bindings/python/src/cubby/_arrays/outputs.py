@@ -43,16 +43,16 @@ def empty_result(
 
 def export(like: ArrayT | HostData | None, array: Array, ctx: Context) -> ArrayT:
     """`array` in the library and on the device of `like`. None stands for NumPy."""
+    exported: ArrayT | None = getattr(array, "tensor", None)
+    if exported is not None:
+        return exported
     library = library_of(like)
     device = library.device_of(like)
     if device != HOST and isinstance(library, PyTorch):
-        if not hasattr(array, "tensor"):
-            source, array = array, empty_result(like, array.shape, array.dtype, ctx, array.strides)
-            _core.copy(source, array, ctx)
-        exported: ArrayT = vars(array)["tensor"]
-    else:
-        exported = library.wrap(to_device(array, ctx, device), like, ctx)
-    return exported
+        copy = empty_result(like, array.shape, array.dtype, ctx, array.strides)
+        _core.copy(array, copy, ctx)
+        return export(like, copy, ctx)
+    return cast(ArrayT, library.wrap(to_device(array, ctx, device), like, ctx))
 
 
 def export_or_out(like: ArrayT | HostData, array: Array, out: OutT | None, ctx: Context) -> OutT:

@@ -56,6 +56,8 @@ def as_values(column: Column, how: str) -> Column:
         raise TypeError(f"{what} must be real numbers for {how!r}, not {dtype}")
     naive, zone = split_zone(dtype)
     seconds = f"{naive.partition('[')[0]}[s]"
+    if how in _AVERAGE and not np.can_cast(naive, seconds, "same_kind"):
+        raise TypeError(f"{what} is {dtype}, whose unit has no fixed length for {how!r}")
     if how in _AVERAGE and np.can_cast(naive, seconds):  # The mean of days is not a whole day.
         return cast(column, with_zone(seconds, zone))
     return column
