@@ -64,6 +64,12 @@ void relational(buffer<int>& keys, buffer<char>& text, buffer<float>& values) {
   static_cast<void>(cubby::group_by(cubby::nullable(cubby::strings(keys, text), text), wanted));
 }
 
+void joins(const cubby::any_column& column, buffer<int>& rows, buffer<bool>& found) {
+  rows = cubby::join({column}, {column}, cubby::join_kind::outer).build_rows();
+  cubby::isin({column}, {column}, found);
+  static_cast<void>(cubby::take(column, cubby::take(rows, rows, -1)));
+}
+
 struct number : cubby::column<int> {};
 struct record {
   int number;

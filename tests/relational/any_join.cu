@@ -34,7 +34,7 @@ class join_side {
     const float sign = is_left ? 1 : -1;
     switch (shape) {
       case key_shape::int32:
-        add([](u32 n) { return static_cast<int>(~n); });
+        add([](u32 n) { return static_cast<int>(n) - 9; });
         break;
       case key_shape::int64:
         add([](u32 n) { return ~(u64{n} << 31); });
@@ -205,8 +205,92 @@ HEAVY_TEST_IN_BOTH_SPACES("larger joins of run-time columns match a list for eac
 HEAVY_TEST_IN_BOTH_SPACES("joins of run-time columns work with tables too large for the cache") {
   const test::context<TestType> on;
   const u32 rows = cubby::detail::relational::max_set_rows<TestType> * 9 / 8;
-  for (const key_shape shape : {key_shape::int32, key_shape::two_int32})
+  for (const key_shape shape : {key_shape::real, key_shape::two_int32})
     check_column_joins(on, shape, even_numbers(rows, 2 * rows), unique_numbers(rows));
+}
+
+#ifdef __CUDACC__
+TEST_CASE("a join with a small left side sorts its pairs by wide digits", "[heavy]") {
+  const test::gpu on;
+  constexpr u32 large = 4'500'000;
+  for (const u32 small : {700, 100'000, 1'000'000}) {
+    check_column_joins(on, key_shape::int32, unique_numbers(small), even_numbers(large, small));
+    check_column_joins(on, key_shape::int64, unique_numbers(small),
+                       test::random_numbers(large, 2 * small, test::spread::hot, 1));
+  }
+}
+
+TEST_CASE("the sort by wide digits is stable") {
+  const test::gpu on;
+  const cubby::detail::call<device_space> call("test", -1, on.stream);
+  const u32 rows = GENERATE(1, 8192, 70'001);
+  for (const int bits : {3, 10, 19}) {
+    const auto numbers = even_numbers(rows, 1U << bits);
+    auto expected = test::sequence<int>(rows);
+    std::stable_sort(expected.begin(), expected.end(),
+                     [&](int a, int b) { return numbers[a] < numbers[b]; });
+    auto keys = on.put(numbers);
+    cubby::buffer<int> positions;
+    cubby::detail::relational::sort_by_wide_digits(call, keys, positions, bits);
+    CHECK(test::same(on.get(keys), test::sorted(numbers)));
+    CHECK(test::same(on.get(positions), expected));
+  }
+}
+
+TEST_CASE("a join of two columns takes the hash table's partitioned routes", "[heavy]") {
+  const test::gpu on;
+  test::skip_without_device_memory(8);
+  constexpr u32 build_rows = 9'000'000;
+  const auto right = unique_numbers(build_rows);
+  const auto left = even_numbers(40'000'000, build_rows);
+  const join_side<device_space> a(on, key_shape::two_int32, left, true);
+  const join_side<device_space> b(on, key_shape::two_int32, right, false);
+  const auto pairs = cubby::join(a.columns, b.columns, join_kind::left, nullptr, on.stream);
+  std::vector<int> row_of(build_rows);
+  for (u32 row = 0; row < build_rows; ++row)
+    row_of[right[row]] =
+        has_null_key(key_shape::two_int32, right[row]) ? -1 : static_cast<int>(row);
+  CHECK(test::same(on.get(pairs.probe_rows()), test::sequence<int>(left.size())));
+  CHECK(
+      test::same(on.get(pairs.build_rows()), test::mapped(left, [&](u32 n) { return row_of[n]; })));
+}
+#endif
+
+TEST_IN_BOTH_SPACES("keys at the ends of their type match in an array") {
+  const test::context<TestType> on;
+  using limits = std::numeric_limits<std::int64_t>;
+  std::vector<std::int64_t> probe(cubby::detail::relational::small_join_rows<TestType> + 1);
+  probe[3] = limits::min();
+  probe[5] = limits::max();
+  const auto left = on.put(probe);
+  const auto matched = [&](std::initializer_list<std::int64_t> build, join_kind kind) {
+    const auto right = on.put(build);
+    return on.get(cubby::join<TestType>({{cubby::data_type::int64, left.data(), left.size()}},
+                                        {{cubby::data_type::int64, right.data(), right.size()}},
+                                        kind, nullptr, on.stream)
+                      .probe_rows());
+  };
+  for (const join_kind kind : {join_kind::inner, join_kind::semi}) {
+    CHECK(matched({limits::min()}, kind) == std::vector{3});
+    CHECK(matched({limits::max()}, kind) == std::vector{5});
+    CHECK(matched({limits::max(), limits::min()}, kind) == std::vector{3, 5});
+  }
+}
+
+TEST_IN_BOTH_SPACES("long strings match across the sides") {
+  const test::context<TestType> on;
+  const std::string page(100'000, 'a');
+  const test::string_buffers<std::int32_t, TestType> a(on, {page + 'b', "a", page, page + 'c'});
+  const test::string_buffers<std::int64_t, TestType> b(on, {page + 'c', page + 'd', page, page});
+  const auto column_of = [](cubby::data_type type, const auto& text) {
+    return cubby::any_column{
+        type, text.bytes.data(), 4, nullptr, 0, {}, text.offsets.data(), text.bytes.size()};
+  };
+  const auto pairs = cubby::join<TestType>({column_of(cubby::data_type::string, a)},
+                                           {column_of(cubby::data_type::large_string, b)},
+                                           join_kind::outer, nullptr, on.stream);
+  CHECK(on.get(pairs.probe_rows()) == std::vector{0, 1, 2, 2, 3, -1});
+  CHECK(on.get(pairs.build_rows()) == std::vector{-1, -1, 2, 3, 0, 1});
 }
 
 TEST_IN_BOTH_SPACES("a NaN or a NaT matches its like, unless it marks a null") {

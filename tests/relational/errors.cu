@@ -158,6 +158,30 @@ HEAVY_TEST_IN_BOTH_SPACES("the relational calls survive each failed allocation")
   check("anti_join", [](auto& s) {
     s.out = table(s.few.offsets, s.on.stream).anti_join(s.numbers, s.on.stream);
   });
+  check("outer_join", [](auto& s) {
+    s.out = table(s.numbers, s.on.stream).outer_join(s.few.offsets, s.on.stream).build_rows();
+  });
+  const auto any = [](const auto& numbers) {
+    return cubby::any_column{cubby::data_type::int32, numbers.data(), numbers.size()};
+  };
+  for (const auto kind :
+       {cubby::join_kind::outer, cubby::join_kind::right, cubby::join_kind::anti}) {
+    check("join of columns", [&](auto& s) {
+      s.out =
+          cubby::join<TestType>({any(s.numbers)}, {any(s.many.offsets)}, kind, nullptr, s.on.stream)
+              .probe_rows();
+    });
+  }
+  check("isin", [&](auto& s) {
+    cubby::buffer<u8, TestType> found(s.numbers.size(), s.on.stream);
+    cubby::isin<TestType>({any(s.numbers)}, {any(s.few.offsets)}, found, nullptr, s.on.stream);
+    s.out = s.on.template filled<int>(1, s.on.get(found)[0]);
+  });
+  check("take", [&](auto& s) {
+    const auto rows = s.on.put({2, -1});
+    const auto taken = cubby::take<TestType>(any(s.numbers), rows, {}, nullptr, s.on.stream);
+    s.out = cubby::take<TestType>(s.numbers, rows, s.on.get(taken.validity)[0], s.on.stream);
+  });
   check("count", [](auto& s) {
     s.out = s.on.filled(table(s.numbers, s.on.stream).count(s.numbers, s.on.stream), 1);
   });

@@ -110,6 +110,18 @@ inline constexpr std::size_t max_spare_rows = 1 << 14;
 inline constexpr std::size_t mirrored_join_ratio = 4;
 inline constexpr std::size_t max_sorted_pairs_per_row = 2;
 
+inline constexpr u32 wide_digit_bits = 10;
+inline constexpr u32 tiles_per_stripe = 8;
+
+/// Wide digits must save one of CUB's passes, over enough pairs to pay for their launches.
+constexpr bool wide_digits_pay(std::size_t pairs, u32 bits) {
+  return pairs >= 1 << 22 && ceil_div(bits, wide_digit_bits) < ceil_div(bits, 8);
+}
+
+/// Codes index an array if that stays in the cache, and is not much larger than a hash table.
+inline constexpr std::size_t max_dense_words = 1 << 23;
+inline constexpr std::size_t dense_words_per_row = 8;
+
 /// A larger table is probed by the bulk lookup, which needs the codes in memory.
 template <class Space>
 inline constexpr std::size_t max_direct_probe_bytes = is_device<Space> ? 128 << 20 : 512 << 10;

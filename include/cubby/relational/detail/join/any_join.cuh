@@ -4,9 +4,10 @@
 
 #include <memory>
 
-#include <cubby/relational/detail/join/code_tables.cuh>
+#include <cubby/relational/detail/join/dense_table.cuh>
 #include <cubby/relational/detail/join/probe.cuh>
 #include <cubby/relational/detail/join/row_table.cuh>
+#include <cubby/relational/detail/join/wide_digit_sort.cuh>
 
 namespace cubby::detail::relational {
 
@@ -120,6 +121,8 @@ class column_join {
   template <class Code>
   [[nodiscard]] std::unique_ptr<table_type> build_packed(const join_keys& keys,
                                                          bool lists_rows) const {
+    if (auto dense = dense_table<Code, Row, Space>::try_build(call_, keys, lists_rows, resource_))
+      return dense;
     if (!lists_rows && keys.rows <= max_set_rows<Space>)
       return std::make_unique<code_set_table<Code, Row, Space>>(call_, keys, resource_);
     return std::make_unique<code_table<Code, Row, Space>>(call_, keys, resource_);
@@ -142,9 +145,9 @@ class column_join {
         probe_with_right(kind == join_kind::left ? join_kind::right : kind);
     if (!pairs) return pairs;
     // The sort is stable, and in these bits the row -1 comes after every other.
-    auto words = retyped<sort_word<Row>>(std::move(pairs->build));
-    sort_pairs(call_, words, pairs->probe, bit_width(left_.rows));
-    return pairs_type{retyped<Row>(std::move(words)), std::move(pairs->probe)};
+    sort_by_build_row(*pairs, bit_width(left_.rows));
+    pairs->probe.swap(pairs->build);
+    return pairs;
   }
 
   [[nodiscard]] std::optional<pairs_type> probe_with_right(join_kind kind) const {
@@ -153,7 +156,25 @@ class column_join {
     auto matches = probe(*table, right_, kind);
     if (!table->side().rows.are_unique() && matches.size() > max_sorted_pairs_per_row * right_.rows)
       return std::nullopt;
-    return std::move(matches).pairs();
+    return std::move(matches).unnumbered_pairs();
+  }
+
+  void sort_by_build_row(pairs_type& pairs, int bits) const {
+    if (pairs.build.empty()) return;
+    const auto sort_words = [&](const auto& sort) {
+      auto words = retyped<sort_word<Row>>(std::move(pairs.build));
+      sort(words);
+      pairs.build = retyped<Row>(std::move(words));
+    };
+#ifdef __CUDACC__
+    if constexpr (is_device<Space> && sizeof(Row) == 4) {
+      if (wide_digits_pay(pairs.build.size(), bits))
+        return sort_words(
+            [&](auto& words) { sort_by_wide_digits(call_, words, pairs.probe, bits); });
+    }
+#endif
+    pairs.number_probe_rows(call_);
+    sort_words([&](auto& words) { sort_pairs(call_, words, pairs.probe, bits); });
   }
 
   template <class To, class From>

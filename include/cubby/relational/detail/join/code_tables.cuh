@@ -76,12 +76,26 @@ struct unmatch_null {
   }
 };
 
-/// Looks up the codes as it makes them. In a set, every key has the value 0.
+/// Gives a code's value in a hash table, or -1. In a set, every key has the value 0. Every
+/// lane of a warp must call it.
 template <class Table, class Row>
-struct find_codes {
-  using tile = warp_tile<typename Table::space, coded_items>;
-  using Code = typename Table::key_type;
+struct hashed_ref {
   Table table;
+
+  CUBBY_HD Row operator()(typename Table::key_type code) const {
+    const auto where = table.template find<hashing::concurrent_writes::none>(code);
+    Row value = where.found() ? 0 : no_id<Row>;
+    if constexpr (Table::has_values) value = where.found() ? table.value_at(where) : value;
+    reconverge();
+    return value;
+  }
+};
+
+/// Looks up the codes as it makes them.
+template <class Code, class Row, class Space, class Ref>
+struct find_codes {
+  using tile = warp_tile<Space, coded_items>;
+  Ref value_of;
   code_batch<Code> probe;
   match_output<Row> out;
 
@@ -90,29 +104,27 @@ struct find_codes {
     const auto rows = own.batch(probe.count);
     Code codes[tile::items];
     const u32 valid = probe.keys.load(rows, codes);
-    for_each_item<tile::items>([&](u32 i) {
-      const Row value = (valid >> i & 1) != 0 ? value_of(codes[i]) : no_id<Row>;
-      tile::reconverge();  // Divergent stores write partial sectors.
-      if ((rows.present >> i & 1) != 0) out.write(own.row(i), value);
+    Row values[tile::items];
+    for_each_item<tile::items>([&](u32 i) { values[i] = value_of(codes[i]); });
+    for_each_item<tile::items>(rows.present, [&](u32 i) {
+      out.write(own.row(i), (valid >> i & 1) != 0 ? values[i] : no_id<Row>);
     });
-  }
-
-  [[nodiscard]] CUBBY_HD Row value_of(Code code) const {
-    const auto where = table.template find<hashing::concurrent_writes::none>(code);
-    if constexpr (Table::has_values) {
-      return where.found() ? table.value_at(where) : no_id<Row>;
-    } else {
-      return where.found() ? 0 : no_id<Row>;
-    }
   }
 };
 
-template <class Space, class Table, class Row>
-void find_directly(const call<Space>& call, const Table& table, const join_keys& probe,
+template <class Code, class Space, class Ref, class Row>
+void find_directly(const call<Space>& call, const Ref& table, const join_keys& probe,
                    const match_output<Row>& out) {
-  using find = find_codes<Table, Row>;
+  using find = find_codes<Code, Row, Space, Ref>;
   for_each_index(call, find::tile::workers_for(probe.rows),
-                 find{table, codes_of<typename Table::key_type>(probe), out});
+                 find{table, codes_of<Code>(probe), out});
+}
+
+template <class Space, class Owner, class Row>
+void find_hashed(const call<Space>& call, const Owner& owner, const join_keys& probe,
+                 const match_output<Row>& out) {
+  using Table = typename Owner::table_type;
+  find_directly<typename Table::key_type>(call, hashed_ref<Table, Row>{owner.get()}, probe, out);
 }
 
 /// The table of a `join_table`, over the codes.
@@ -130,7 +142,7 @@ class code_table final : public key_table<Row, Space> {
   void find(const join_keys& probe, const match_output<Row>& out) const override {
     const auto& owner = build_.owner();
     if (owner.bytes().size() <= max_direct_probe_bytes<Space>)
-      return find_directly(this->call_, owner.get(), probe, out);
+      return find_hashed(this->call_, owner, probe, out);
     const code_batch<Code> codes = codes_of<Code>(probe);
     buffer<Code, Space> memory;
     look_up_ids(this->call_, owner, store(codes, memory), out.values, out.flags);
@@ -178,7 +190,7 @@ class code_set_table final : public key_table<Row, Space> {
   }
 
   void find(const join_keys& probe, const match_output<Row>& out) const override {
-    find_directly(this->call_, set_.get(), probe, out);
+    find_hashed(this->call_, set_, probe, out);
   }
 
  private:

@@ -84,6 +84,15 @@ struct pair_buffers {
     return {probe.data(), build.empty() ? nullptr : build.data(), capacity};
   }
 
+  /// Gives pair i the probe row i, if those were left out.
+  void number_probe_rows(const call<Space>& call) {
+    if (probe.size() >= build.size()) return;
+    using number = number_rows<Row, Space>;
+    probe = allocate<Row>(call, build.size(), build.resource());
+    for_each_index(call, number::tile::workers_for(probe.size()),
+                   number{probe.data(), probe.size()});
+  }
+
   buffer<Row, Space> probe;
   buffer<Row, Space> build;
 };
@@ -134,6 +143,13 @@ class join_probe {
 
   /// The whole result, whose writes may still be queued.
   [[nodiscard]] pair_buffers<Row, Space> pairs() && {
+    pair_buffers<Row, Space> out = std::move(*this).unnumbered_pairs();
+    out.number_probe_rows(call_);
+    return out;
+  }
+
+  /// The same, but may leave out the probe rows if pair i has the row i.
+  [[nodiscard]] pair_buffers<Row, Space> unnumbered_pairs() && {
     if (selected_ && !unmatched_ && !keeps_each_row() && found_.size() <= small_join_rows<Space>) {
       // To make room for every probe row saves a wait.
       pair_buffers<Row, Space> out = allocate_pairs(found_.size());
@@ -146,7 +162,7 @@ class join_probe {
     }
     const std::size_t appended = unmatched_ ? call_.read(unmatched_->total()) : 0;
     if (selected_ && gives_pairs(kind_) && appended == 0 && size() == found_.size())
-      return {all_rows(), std::move(found_)};
+      return {{}, std::move(found_)};
     pair_buffers<Row, Space> out = allocate_pairs(size() + appended);
     write(out.output(size()));
     if (unmatched_)
@@ -172,13 +188,6 @@ class join_probe {
                                          " rows: ", cause.what());
     }
     return out;
-  }
-
-  [[nodiscard]] buffer<Row, Space> all_rows() const {
-    using number = number_rows<Row, Space>;
-    auto rows = allocate<Row>(call_, found_.size(), resource_);
-    for_each_index(call_, number::tile::workers_for(rows.size()), number{rows.data(), rows.size()});
-    return rows;
   }
 
   const call<Space>& call_;

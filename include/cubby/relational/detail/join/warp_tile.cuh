@@ -5,6 +5,14 @@
 
 namespace cubby::detail::relational {
 
+/// Waits for the warp's other lanes. Stores that have diverged write partial sectors, which is
+/// slow.
+CUBBY_HD inline void reconverge() {
+#ifdef __CUDA_ARCH__
+  __syncwarp();
+#endif
+}
+
 /// One worker's part of a tile, for a `for_each_index` over `workers_for` the rows.
 template <class Space, u32 DeviceItems>
 struct warp_tile {
@@ -51,9 +59,11 @@ struct warp_tile {
 #endif
   }
 
-  static CUBBY_HD void reconverge() {
+  [[nodiscard]] static CUBBY_HD u64 greatest(u64 value) {
 #ifdef __CUDA_ARCH__
-    __syncwarp();
+    return warp_reduce(value, [](u64 a, u64 b) { return max(a, b); });
+#else
+    return value;
 #endif
   }
 

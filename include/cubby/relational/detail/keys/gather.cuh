@@ -40,13 +40,24 @@ any_buffer<Space> allocate_column(const call<Space>& call, data_type type, std::
   return out;
 }
 
-/// Sets a word that many threads may set. Reading first, through L1, spares most of them the write.
+/// Reads a word that other threads may be setting. On the device L1 serves it, so it may be stale.
+template <class Word>
+CUBBY_HD Word peek(const Word* word) {
+#ifdef __CUDA_ARCH__
+  return *word;
+#else
+  return atomic_load(word);
+#endif
+}
+
+/// Sets a word that many threads may set. Reading first spares most of them the write.
 template <class Word>
 CUBBY_HD void set_flag(Word* flag, non_deduced<Word> value) {
+  if (peek(flag) == value) return;
 #ifdef __CUDA_ARCH__
-  if (*flag != value) *flag = value;
+  *flag = value;
 #else
-  if (atomic_load(flag) != value) atomic_store(flag, value);
+  atomic_store(flag, value);
 #endif
 }
 
