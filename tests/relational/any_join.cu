@@ -10,15 +10,28 @@ using cubby::join_kind;
 constexpr join_kind every_join[] = {join_kind::inner, join_kind::left, join_kind::right,
                                     join_kind::outer, join_kind::semi, join_kind::anti};
 
-enum class key_shape : u8 { int32, int64, nullable, real, two_narrow, two_int32, wide, string };
+/// The values of `scattered` keys fill their types. The others' can be coded in fewer bits.
+enum class key_shape : u8 {
+  int32,
+  int64,
+  nullable,
+  real,
+  two_narrow,
+  two_int32,
+  two_int64,
+  scattered_int32,
+  scattered_pair,
+  wide,
+  string
+};
 
-constexpr key_shape every_shape[] = {key_shape::int32, key_shape::int64,      key_shape::nullable,
-                                     key_shape::real,  key_shape::two_narrow, key_shape::two_int32,
-                                     key_shape::wide,  key_shape::string};
+std::vector<key_shape> every_shape() {
+  return test::mapped(test::sequence<u32>(static_cast<u32>(key_shape::string) + 1),
+                      [](u32 n) { return static_cast<key_shape>(n); });
+}
 
 bool has_null_key(key_shape shape, u32 number) {
-  return number % 11 == 2 && (shape == key_shape::nullable || shape == key_shape::two_int32 ||
-                              shape == key_shape::wide || shape == key_shape::string);
+  return number % 11 == 2 && (shape == key_shape::nullable || shape >= key_shape::two_int32);
 }
 
 /// Two rows have equal keys where their numbers are equal. The two sides differ in their strings'
@@ -53,9 +66,20 @@ class join_side {
         break;
       case key_shape::two_int32:
         add([](u32 n) { return n % 7; });
-        add([](u32 n) { return n % 11 == 2 ? -1 : static_cast<int>(n / 7); });
+        add([](u32 n) { return n % 11 == 2 ? -1 : static_cast<int>(n / 7 * 3); });
         columns.back().nulls = cubby::null_marker::negative;
         return;
+      case key_shape::two_int64:
+        add([](u32 n) { return std::int64_t{n % 7} * 1'000'000'000 - 5; });
+        add([](u32 n) { return u64{n / 7}; });
+        break;
+      case key_shape::scattered_int32:
+        add([](u32 n) { return n % 11 == 2 ? ~0U : ~cubby::detail::mix(n); });
+        break;
+      case key_shape::scattered_pair:
+        add([](u32 n) { return cubby::detail::mix(n % 7); });
+        add([](u32 n) { return cubby::detail::mix(n / 7); });
+        break;
       case key_shape::wide:
         add([](u32 n) { return n % 7; });
         add([&](u32 n) { return n < 7 ? sign * 0.0 : static_cast<double>(n - n % 7); });
@@ -179,7 +203,7 @@ void check_each_route(const test::context<Space>& on, key_shape shape, u32 large
 
 TEST_IN_BOTH_SPACES("small joins of run-time columns match a list for each key") {
   const test::context<TestType> on;
-  for (const key_shape shape : every_shape) {
+  for (const key_shape shape : every_shape()) {
     check_each_route(on, shape, 1100, 40);
     check_column_joins(on, shape, {}, {});
     check_column_joins(on, shape, {}, {1, 2, 1});
@@ -192,9 +216,13 @@ TEST_IN_BOTH_SPACES("small joins of run-time columns match a list for each key")
 HEAVY_TEST_IN_BOTH_SPACES("larger joins of run-time columns match a list for each key") {
   const test::context<TestType> on;
   const u32 large = cubby::detail::relational::small_join_rows<TestType> + 900;
-  for (const key_shape shape :
-       {key_shape::int32, key_shape::real, key_shape::two_int32, key_shape::string})
-    check_each_route(on, shape, large, large / 20);
+  for (const key_shape shape : every_shape()) {
+    // The GPU's sizes take long to check, and its other shapes have the same kernels.
+    const bool is_chosen = shape == key_shape::two_int32 || shape == key_shape::scattered_pair ||
+                           shape == key_shape::string;
+    if (is_chosen || !cubby::detail::is_device<TestType>)
+      check_each_route(on, shape, large, large / 20);
+  }
   check_column_joins(on, key_shape::two_narrow, even_numbers(large, 900), unique_numbers(500));
   check_column_joins(on, key_shape::int64, even_numbers(large, 900), {});
   check_column_joins(on, key_shape::nullable, std::vector<u32>(large, 2), {2, 3});
@@ -205,7 +233,7 @@ HEAVY_TEST_IN_BOTH_SPACES("larger joins of run-time columns match a list for eac
 HEAVY_TEST_IN_BOTH_SPACES("joins of run-time columns work with tables too large for the cache") {
   const test::context<TestType> on;
   const u32 rows = cubby::detail::relational::max_set_rows<TestType> * 9 / 8;
-  for (const key_shape shape : {key_shape::real, key_shape::two_int32})
+  for (const key_shape shape : {key_shape::scattered_int32, key_shape::two_int64})
     check_column_joins(on, shape, even_numbers(rows, 2 * rows), unique_numbers(rows));
 }
 

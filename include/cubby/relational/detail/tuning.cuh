@@ -87,9 +87,10 @@ inline constexpr std::size_t min_sketched_rows = 1 << 18;
 /// the search for the pairs within it.
 inline constexpr std::size_t pairs_per_tile = 64;
 
-/// The rows that a GPU thread takes when it compacts the matches, and when it reads keys.
+/// The rows that a GPU thread takes when it compacts the matches, codes keys, or finds their range.
 inline constexpr u32 selected_items = 16;
 inline constexpr u32 coded_items = 4;
+inline constexpr u32 measured_items = 8;
 
 /// With no more tiles than this, each adds up the counts before its own, which saves the scan.
 template <class Space>
@@ -125,6 +126,9 @@ inline constexpr std::size_t dense_words_per_row = 8;
 /// A larger table is probed by the bulk lookup, which needs the codes in memory.
 template <class Space>
 inline constexpr std::size_t max_direct_probe_bytes = is_device<Space> ? 128 << 20 : 512 << 10;
+
+/// The probe rows that can match nothing are spread over this many spare codes.
+inline constexpr u32 absent_codes = 1 << 24;
 
 /// Up to this many rows are kept as a set, of half a table's size, if only membership matters.
 template <class Space>

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include <cubby/relational/detail/join/code_tables.cuh>
 #include <cubby/relational/detail/join/dense_table.cuh>
 #include <cubby/relational/detail/join/probe.cuh>
 #include <cubby/relational/detail/join/row_table.cuh>
@@ -61,6 +62,7 @@ struct write_match {
 template <class Row, class Space>
 class column_join {
   using table_type = key_table<Row, Space>;
+  using dense_type = dense_table<Row, Space>;
   using pairs_type = pair_buffers<Row, Space>;
 
  public:
@@ -79,17 +81,17 @@ class column_join {
       find_matches({found.data(), nullptr});
       return join_probe<Row, Space>(call_, std::move(found), {}, kind, resource_).pairs();
     }
+    // To build on the left side, the join must then sort its pairs by left row.
     if (is_left_cheaper()) {
-      if (std::optional<pairs_type> pairs = join_mirrored(kind)) return std::move(*pairs);
+      const join_kind mirror = kind == join_kind::left ? join_kind::right : kind;
+      if (auto pairs = pair_up(right_, left_, mirror, max_sorted_pairs_per_row * right_.rows)) {
+        sort_by_build_row(*pairs, bit_width(left_.rows));
+        return {std::move(pairs->build), std::move(pairs->probe)};
+      }
     }
-    const auto table = build(right_, true);
-    if (is_small() && kind != join_kind::outer) {
-      // Most keys are unique, and to count on that saves a wait.
-      pairs_type pairs = probe(*table, left_, kind).pairs();
-      if (!table->list_repeats()) return pairs;
-    }
-    table->list_repeats();
-    return probe(*table, left_, kind).pairs();
+    pairs_type pairs = pair_up(left_, right_, kind, max_value<std::size_t>).value_or(pairs_type{});
+    pairs.number_probe_rows(call_);
+    return pairs;
   }
 
   /// Tells which left rows have a match.
@@ -112,20 +114,38 @@ class column_join {
 
   /// Without `lists_rows`, the table may tell only which rows have a match.
   [[nodiscard]] std::unique_ptr<table_type> build(const join_keys& keys, bool lists_rows) const {
-    const u32 bits = packed_keys::bits_for(keys.columns, null_rows::skipped);
-    if (bits > 64 || is_small())
-      return std::make_unique<row_table<Row, Space>>(call_, keys, lists_rows, resource_);
-    return bits <= 32 ? build_packed<u32>(keys, lists_rows) : build_packed<u64>(keys, lists_rows);
+    const std::optional<code_layout> layout =
+        is_small() ? std::nullopt : choose_layout(keys, lists_rows);
+    if (!layout) return std::make_unique<row_table<Row, Space>>(call_, keys, lists_rows, resource_);
+    if (dense_type::suits(keys.rows, layout->last_code, lists_rows)) {
+      auto dense = std::make_unique<dense_type>(call_, keys, *layout, lists_rows, resource_);
+      if (dense->is_usable()) return dense;
+    }
+    return layout->fits_32_bits() ? build_hashed<u32>(keys, *layout, lists_rows)
+                                  : build_hashed<u64>(keys, *layout, lists_rows);
+  }
+
+  /// Prefers the types' layout, in which one column needs no coding, unless the values' allows a
+  /// smaller table.
+  [[nodiscard]] std::optional<code_layout> choose_layout(const join_keys& keys,
+                                                         bool lists_rows) const {
+    const std::optional<code_layout> typed = code_layout::of_types(keys.columns);
+    const bool is_short = typed && typed->fits_32_bits();
+    if (is_short && lists_rows && keys.rows > max_dense_words) return typed;
+    const std::optional<code_layout> measured = code_layout::of_values(call_, keys, resource_);
+    if (!typed || !measured) return typed ? typed : measured;
+    const bool pays = is_short ? dense_type::suits(keys.rows, measured->last_code, lists_rows)
+                               : measured->fits_32_bits();
+    return pays ? measured : typed;
   }
 
   template <class Code>
-  [[nodiscard]] std::unique_ptr<table_type> build_packed(const join_keys& keys,
+  [[nodiscard]] std::unique_ptr<table_type> build_hashed(const join_keys& keys,
+                                                         const code_layout& layout,
                                                          bool lists_rows) const {
-    if (auto dense = dense_table<Code, Row, Space>::try_build(call_, keys, lists_rows, resource_))
-      return dense;
     if (!lists_rows && keys.rows <= max_set_rows<Space>)
-      return std::make_unique<code_set_table<Code, Row, Space>>(call_, keys, resource_);
-    return std::make_unique<code_table<Code, Row, Space>>(call_, keys, resource_);
+      return std::make_unique<code_set_table<Code, Row, Space>>(call_, keys, layout, resource_);
+    return std::make_unique<code_table<Code, Row, Space>>(call_, keys, layout, resource_);
   }
 
   [[nodiscard]] buffer<Row, Space> find(const table_type& table, const join_keys& keys) const {
@@ -134,31 +154,27 @@ class column_join {
     return found;
   }
 
-  [[nodiscard]] join_probe<Row, Space> probe(const table_type& table, const join_keys& keys,
-                                             join_kind kind) const {
-    return {call_, find(table, keys), table.side(), kind, resource_};
-  }
-
-  /// Builds on the left side, and sorts the pairs by left row. Gives up if they are too many.
-  [[nodiscard]] std::optional<pairs_type> join_mirrored(join_kind kind) const {
-    std::optional<pairs_type> pairs =
-        probe_with_right(kind == join_kind::left ? join_kind::right : kind);
-    if (!pairs) return pairs;
-    // The sort is stable, and in these bits the row -1 comes after every other.
-    sort_by_build_row(*pairs, bit_width(left_.rows));
-    pairs->probe.swap(pairs->build);
-    return pairs;
-  }
-
-  [[nodiscard]] std::optional<pairs_type> probe_with_right(join_kind kind) const {
-    const auto table = build(left_, true);
+  /// Gives `unnumbered_pairs`, or nothing if repeated keys make more than `most` of them.
+  [[nodiscard]] std::optional<pairs_type> pair_up(const join_keys& probe_keys,
+                                                  const join_keys& build_keys, join_kind kind,
+                                                  std::size_t most) const {
+    const auto table = build(build_keys, true);
+    const auto probe = [&] {
+      return join_probe<Row, Space>(call_, find(*table, probe_keys), table->side(), kind,
+                                    resource_);
+    };
+    if (is_small() && (kind == join_kind::inner || kind == join_kind::left)) {
+      // Most build keys are unique, and to count on that saves a wait.
+      pairs_type pairs = probe().unnumbered_pairs();
+      if (!table->list_repeats()) return pairs;
+    }
     table->list_repeats();
-    auto matches = probe(*table, right_, kind);
-    if (!table->side().rows.are_unique() && matches.size() > max_sorted_pairs_per_row * right_.rows)
-      return std::nullopt;
+    auto matches = probe();
+    if (!table->side().rows.are_unique() && matches.size() > most) return std::nullopt;
     return std::move(matches).unnumbered_pairs();
   }
 
+  /// The sort is stable, and in `bits` bits the row -1 comes after every other.
   void sort_by_build_row(pairs_type& pairs, int bits) const {
     if (pairs.build.empty()) return;
     const auto sort_words = [&](const auto& sort) {

@@ -1,16 +1,9 @@
-// The key tables for columns that pack into a code of 32 or 64 bits.
+// The key tables that hash a code of 32 or 64 bits.
 #pragma once
 
-#include <cubby/relational/detail/join/key_table.cuh>
-#include <cubby/relational/detail/join/warp_tile.cuh>
-#include <cubby/relational/detail/keys/key_codes.cuh>
+#include <cubby/relational/detail/join/join_codes.cuh>
 
 namespace cubby::detail::relational {
-
-template <class Code>
-code_batch<Code> codes_of(const join_keys& keys) {
-  return {packed_keys::of(keys.columns, null_rows::skipped), keys.rows};
-}
 
 /// Codes in memory, as a batch that can take the hash table's partitioned routes.
 template <class Code>
@@ -32,28 +25,36 @@ bool may_have_long_strings(const stored_codes<Code>&) {
 template <class Code, class Space>
 struct store_codes {
   using tile = warp_tile<Space, coded_items>;
-  code_batch<Code> from;
+  join_codes<Code> from;
   Code* out;
 
   CUBBY_HD void operator()(std::size_t worker) const {
     const tile own(worker);
     const auto rows = own.batch(from.count);
     Code codes[tile::items];
-    from.keys.load(rows, codes);
-    for_each_item<tile::items>(rows.present, [&](u32 i) { out[own.row(i)] = codes[i]; });
+    const u32 valid = from.load(rows, codes);
+    for_each_item<tile::items>(rows.present, [&](u32 i) {
+      out[own.row(i)] = (valid >> i & 1) != 0 ? codes[i] : absent_code(own.row(i));
+    });
+  }
+
+  /// These differ, lest the bulk lookup take them for a hot key and leave its partitioned route.
+  [[nodiscard]] CUBBY_HD Code absent_code(std::size_t row) const {
+    const auto spare = static_cast<Code>(max_value<Code> - from.layout.last_code);
+    return max_value<Code> - (spare > absent_codes ? static_cast<Code>(row % absent_codes) : 0);
   }
 };
 
 template <class Code>
 struct has_code {
-  code_batch<Code> codes;
+  join_codes<Code> codes;
 
   CUBBY_HD bool operator()(std::size_t row) const { return codes.has(row); }
 };
 
 template <class Code, class Row>
 struct store_selected_code {
-  code_batch<Code> from;
+  join_codes<Code> from;
   selection_view selected;
   Code* codes;
   Row* rows;
@@ -68,7 +69,7 @@ struct store_selected_code {
 
 template <class Code, class Row>
 struct unmatch_null {
-  code_batch<Code> codes;
+  join_codes<Code> codes;
   match_output<Row> out;
 
   CUBBY_HD void operator()(std::size_t row) const {
@@ -91,40 +92,9 @@ struct hashed_ref {
   }
 };
 
-/// Looks up the codes as it makes them.
-template <class Code, class Row, class Space, class Ref>
-struct find_codes {
-  using tile = warp_tile<Space, coded_items>;
-  Ref value_of;
-  code_batch<Code> probe;
-  match_output<Row> out;
-
-  CUBBY_HD void operator()(std::size_t worker) const {
-    const tile own(worker);
-    const auto rows = own.batch(probe.count);
-    Code codes[tile::items];
-    const u32 valid = probe.keys.load(rows, codes);
-    Row values[tile::items];
-    for_each_item<tile::items>([&](u32 i) { values[i] = value_of(codes[i]); });
-    for_each_item<tile::items>(rows.present, [&](u32 i) {
-      out.write(own.row(i), (valid >> i & 1) != 0 ? values[i] : no_id<Row>);
-    });
-  }
-};
-
-template <class Code, class Space, class Ref, class Row>
-void find_directly(const call<Space>& call, const Ref& table, const join_keys& probe,
-                   const match_output<Row>& out) {
-  using find = find_codes<Code, Row, Space, Ref>;
-  for_each_index(call, find::tile::workers_for(probe.rows),
-                 find{table, codes_of<Code>(probe), out});
-}
-
-template <class Space, class Owner, class Row>
-void find_hashed(const call<Space>& call, const Owner& owner, const join_keys& probe,
-                 const match_output<Row>& out) {
-  using Table = typename Owner::table_type;
-  find_directly<typename Table::key_type>(call, hashed_ref<Table, Row>{owner.get()}, probe, out);
+template <class Row, class Table>
+hashed_ref<Table, Row> hashed_ref_of(const Table& table) {
+  return {table};
 }
 
 /// The table of a `join_table`, over the codes.
@@ -134,38 +104,39 @@ class code_table final : public key_table<Row, Space> {
 
  public:
   /// Waits.
-  code_table(const call<Space>& call, const join_keys& keys, const resource_ptr<Space>& resource)
-      : key_table<Row, Space>(call, keys.rows, resource), build_(build(codes_of<Code>(keys))) {
+  code_table(const call<Space>& call, const join_keys& keys, const code_layout& layout,
+             const resource_ptr<Space>& resource)
+      : key_table<Row, Space>(call, keys.rows, resource),
+        layout_(layout),
+        build_(build({keys, layout})) {
     this->lists_ = build_.take_lists();
   }
 
   void find(const join_keys& probe, const match_output<Row>& out) const override {
     const auto& owner = build_.owner();
+    const join_codes<Code> codes(probe, layout_);
     if (owner.bytes().size() <= max_direct_probe_bytes<Space>)
-      return find_hashed(this->call_, owner, probe, out);
-    const code_batch<Code> codes = codes_of<Code>(probe);
+      return find_directly(this->call_, hashed_ref_of<Row>(owner.get()), codes, out);
     buffer<Code, Space> memory;
     look_up_ids(this->call_, owner, store(codes, memory), out.values, out.flags);
-    if (codes.may_skip)
+    if (codes.is_nullable && !layout_.is_measured)
       for_each_index(this->call_, probe.rows, unmatch_null<Code, Row>{codes, out});
   }
 
  private:
-  /// A null gets any code. One column of integers that fill a code is used where it is.
-  stored_codes<Code> store(const code_batch<Code>& codes, buffer<Code, Space>& memory) const {
-    const column_ref& first = codes.keys.columns[0];
-    if (first.format.bytes == sizeof(Code) && !first.format.is_real())
-      return {first.data, codes.count};
+  /// Unless the layout is measured, a null may get a key's code.
+  stored_codes<Code> store(const join_codes<Code>& codes, buffer<Code, Space>& memory) const {
+    if (codes.are_stored()) return {codes.keys.columns[0].data, codes.count};
     using write = store_codes<Code, Space>;
     memory = allocate<Code>(this->call_, codes.count, this->resource_);
     for_each_index(this->call_, write::tile::workers_for(codes.count), write{codes, memory.data()});
     return {memory.data(), codes.count};
   }
 
-  [[nodiscard]] build_type build(const code_batch<Code>& codes) const {
+  [[nodiscard]] build_type build(const join_codes<Code>& codes) const {
     const call<Space>& call = this->call_;
     buffer<Code, Space> memory;
-    if (!codes.may_skip) return {call, store(codes, memory), this->resource_};
+    if (!codes.is_nullable) return {call, store(codes, memory), this->resource_};
     selection<Space> valid(call, codes.count, has_code<Code>{codes}, this->resource_);
     memory = allocate<Code>(call, valid.size(call), this->resource_);
     auto rows = allocate<Row>(call, memory.size(), this->resource_);
@@ -174,6 +145,7 @@ class code_table final : public key_table<Row, Space> {
     return {call, stored_codes<Code>{memory.data(), memory.size()}, this->resource_, rows.data()};
   }
 
+  code_layout layout_;
   build_type build_;
 };
 
@@ -181,19 +153,23 @@ class code_table final : public key_table<Row, Space> {
 template <class Code, class Row, class Space>
 class code_set_table final : public key_table<Row, Space> {
  public:
-  code_set_table(const call<Space>& call, const join_keys& keys,
+  code_set_table(const call<Space>& call, const join_keys& keys, const code_layout& layout,
                  const resource_ptr<Space>& resource)
       : key_table<Row, Space>(call, keys.rows, resource),
+        layout_(layout),
         set_(call, keys.rows, 0.5, {}, {}, resource) {
     if (keys.rows != 0)
-      hashing::insert_direct(call, set_.get(), codes_of<Code>(keys), hashing::keep_existing{});
+      hashing::insert_direct(call, set_.get(), join_codes<Code>(keys, layout),
+                             hashing::keep_existing{});
   }
 
   void find(const join_keys& probe, const match_output<Row>& out) const override {
-    find_hashed(this->call_, set_, probe, out);
+    find_directly(this->call_, hashed_ref_of<Row>(set_.get()), join_codes<Code>(probe, layout_),
+                  out);
   }
 
  private:
+  code_layout layout_;
   code_set<Code, Space> set_;
 };
 

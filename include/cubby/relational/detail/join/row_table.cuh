@@ -1,6 +1,7 @@
-// The key table for any columns, which holds row numbers and compares keys where they are.
+// The key table for strings and wide keys, which holds row numbers and compares keys where they
+// are.
 //
-// Building it takes no wait, so small joins use it for packed keys too.
+// Building it takes no wait, so small joins use it for any keys.
 #pragma once
 
 #include <optional>
