@@ -420,3 +420,17 @@ def test_errors_name_their_cause():
     ]:
         with pytest.raises(error, match=text):
             call()
+
+
+def test_gpu_tensors_of_one_call_share_a_wait(monkeypatch):
+    torch = need("torch", gpu=True)
+    stream, waits, copy = torch.cuda.Stream(), [], cubby._core.copy
+    monkeypatch.setattr(cubby._core, "copy", lambda *a: waits.append(copy(*a)))
+    with torch.cuda.stream(stream):
+        keys = torch.tensor([5, 3, 5], device="cuda")
+        groups = cubby.group_by(keys, {"rows": "size", "total": (keys, "sum")})
+        assert len(waits) == 1
+        sides = cubby.join(keys, groups.keys)
+        assert len(waits) == 2
+    assert [each.tolist() for each in groups.results.values()] == [[2, 1], [10, 3]]
+    assert [each.tolist() for each in sides] == [[0, 1, 2], [0, 1, 0]]

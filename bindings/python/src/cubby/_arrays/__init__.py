@@ -31,7 +31,9 @@ from .layout import (
 )
 from .outputs import (
     empty_result,
+    empty_tensor,
     export,
+    export_async,
     export_keys,
     export_or_out,
     import_output,

@@ -12,18 +12,23 @@ def _torch_of(given: Any) -> Any:
 def detached(given: Any, what: str) -> Any:
     """Detaches a tensor, and passes anything else through. Raises if a gradient would be lost."""
     torch = _torch_of(given)
-    if torch is None:
-        return given
+    return given if torch is None else detached_tensor(torch, given, what)
+
+
+def detached_tensor(torch: Any, tensor: Any, what: str) -> Any:
+    dtype = tensor.dtype
+    if not (dtype.is_floating_point or dtype.is_complex):  # No other type has gradients.
+        return tensor
     if (
-        given.layout is torch.strided
-        and torch.autograd.forward_ad.unpack_dual(given)[1] is not None
+        tensor.layout is torch.strided
+        and torch.autograd.forward_ad.unpack_dual(tensor)[1] is not None
     ):
         raise TypeError(f"{what} has a forward-mode gradient; detach it")
-    if not given.requires_grad:
-        return given
+    if not tensor.requires_grad:
+        return tensor
     if torch.is_grad_enabled():
         raise TypeError(f"{what} requires a gradient; detach it, or call this under no_grad()")
-    return given.detach()
+    return tensor.detach()
 
 
 def check_output(out: Any, what: str) -> None:

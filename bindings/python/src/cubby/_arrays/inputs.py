@@ -33,9 +33,10 @@ def import_array(given: object, ctx: Context, what: str, writable: bool = False)
 
 def import_to_device(given: object, ctx: Context, what: str, dtype: str | None = None) -> Array:
     """In C order on the device of `ctx`, and with `dtype` as `import_as` gives it."""
-    if dtype is not None:
-        return to_device(import_as(given, dtype, ctx, what), ctx)
-    return to_device(contiguous(import_array(given, ctx, what), ctx), ctx)
+    array = import_array(given, ctx, what) if dtype is None else import_as(given, dtype, ctx, what)
+    if array.is_c_contiguous and array.device == ctx.device:
+        return array
+    return to_device(contiguous(array, ctx), ctx)
 
 
 def import_as(given: object, dtype: str, ctx: Context, what: str) -> Array:

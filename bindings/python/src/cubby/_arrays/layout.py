@@ -20,6 +20,8 @@ def context_for(device: int, ctx: Context) -> Context:
 
 
 def c_strides(shape: Sequence[int]) -> list[int]:
+    if len(shape) == 1:
+        return [1]
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * max(shape[axis], 1)

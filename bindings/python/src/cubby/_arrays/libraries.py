@@ -1,6 +1,5 @@
 """What differs between array libraries: devices, streams, and the ways in and out of each."""
 
-import functools
 import math
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -73,27 +72,29 @@ class NumPy(Library):
 
 class PyTorch(Library):
     def device_of(self, array: Any) -> int:
-        return int(array.get_device()) if array.is_cuda else HOST
+        device: int = array.get_device() if array.is_cuda else HOST
+        return device
 
     def context(self, device: int) -> Context:
         stream = self.module.cuda.current_stream(device).cuda_stream
         return Context(device, stream, None, self.module)
 
     def to_capsule(self, array: Any, ctx: Context, what: str, writable: bool) -> object:
-        torch, tensor = self.module, autograd.detached(array, what)
+        torch = self.module
+        tensor = autograd.detached_tensor(torch, array, what)
         if tensor.is_neg():
             raise TypeError(
                 f"{what} is negated lazily, which DLPack would lose; call resolve_neg()"
             )
         # `to_dlpack` is much faster than `__dlpack__`, but neither checks nor synchronises.
-        is_ready = tensor.is_cpu or (ctx.is_current_in(torch) and tensor.get_device() == ctx.device)
+        is_ready = (ctx.is_current_in(torch) and tensor.get_device() == ctx.device) or tensor.is_cpu
         is_dense = type(tensor) is torch.Tensor and tensor.layout is torch.strided
         if is_ready and is_dense and not tensor.is_conj():
             return torch.to_dlpack(tensor)
         return super().to_capsule(tensor, ctx, what, writable)
 
     def wrap(self, array: Array, like: Any, ctx: Context) -> Any:
-        """For the host only, as PyTorch allocates results on a GPU. So no stream is needed."""
+        """Orders no streams, so a tensor on a GPU is only for use on that of `ctx`."""
         exported: Any = array.export()
         return self.module.from_dlpack(exported.__dlpack__())
 
@@ -104,7 +105,8 @@ class PyTorch(Library):
 
 class CuPy(Library):
     def device_of(self, array: Any) -> int:
-        return int(array.data.device_id)
+        device: int = array.data.device_id
+        return device
 
     def context(self, device: int) -> Context:
         stream = self.module.cuda.get_current_stream(device)
@@ -135,8 +137,7 @@ class CuPy(Library):
 NUMPY = NumPy(np)
 
 
-@functools.cache
-def _library_of_type(cls: type) -> Library:
+def _find_library(cls: type) -> Library:
     if issubclass(cls, np.ndarray | np.generic):
         return NUMPY
     for name, base, library in ("torch", "Tensor", PyTorch), ("cupy", "ndarray", CuPy):
@@ -146,9 +147,14 @@ def _library_of_type(cls: type) -> Library:
     return Library()
 
 
+_LIBRARIES: dict[type, Library] = {}
+
+
 def library_of(array: object) -> Library:
-    cls: type = type(array)
-    return _library_of_type(cls)
+    try:
+        return _LIBRARIES[type(array)]
+    except KeyError:
+        return _LIBRARIES.setdefault(type(array), _find_library(type(array)))
 
 
 def dlpack_can_describe(array: np.ndarray[Any, Any]) -> bool:

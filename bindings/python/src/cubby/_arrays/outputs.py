@@ -28,6 +28,15 @@ def empty_result(
     """An array that `export` can give to the library of `like` without another copy."""
     if not is_gpu_tensor(like):
         return empty(shape, dtype, ctx, strides)
+    tensor, array = empty_tensor(like, shape, dtype, strides)
+    vars(array)["tensor"] = tensor
+    return array
+
+
+def empty_tensor(
+    like: Any, shape: Sequence[int], dtype: str, strides: Sequence[int] | None = None
+) -> tuple[Any, Array]:
+    """A new tensor on the device of the tensor `like`, and its memory as an array."""
     torch = library_of(like).module
     strides = c_strides(shape) if strides is None else strides
     try:
@@ -36,9 +45,7 @@ def empty_result(
         )
     except torch.cuda.OutOfMemoryError as failure:
         raise MemoryError(str(failure)) from None
-    array = Array.from_capsule(torch.to_dlpack(tensor))
-    vars(array)["tensor"] = tensor
-    return array
+    return tensor, Array.from_capsule(torch.to_dlpack(tensor))
 
 
 def export(like: ArrayT | HostData | None, array: Array, ctx: Context) -> ArrayT:
@@ -49,10 +56,25 @@ def export(like: ArrayT | HostData | None, array: Array, ctx: Context) -> ArrayT
     library = library_of(like)
     device = library.device_of(like)
     if device != HOST and isinstance(library, PyTorch):
-        copy = empty_result(like, array.shape, array.dtype, ctx, array.strides)
+        tensor, copy = empty_tensor(like, array.shape, array.dtype, array.strides)
         _core.copy(array, copy, ctx)
-        return export(like, copy, ctx)
+        return cast(ArrayT, tensor)
     return cast(ArrayT, library.wrap(to_device(array, ctx, device), like, ctx))
+
+
+def export_async(like: ArrayT | HostData | None, array: Array, ctx: Context) -> ArrayT:
+    """`export`, but a copy into PyTorch's memory is only queued on the stream of `ctx`.
+
+    The call must wait for that stream before it returns, as the `export` of its last result does.
+    """
+    library = library_of(like)
+    is_on_stream = is_gpu_tensor(like) and ctx.is_current_in(library.module)
+    if not (is_on_stream and array.size and array.device == ctx.device):
+        return export(like, array, ctx)
+    try:
+        return cast(ArrayT, library.wrap(array, like, ctx).clone())
+    except library.module.cuda.OutOfMemoryError as failure:
+        raise MemoryError(str(failure)) from None
 
 
 def export_or_out(like: ArrayT | HostData, array: Array, out: OutT | None, ctx: Context) -> OutT:

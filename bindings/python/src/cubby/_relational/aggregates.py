@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import _arrays as arrays
-from .. import _core
 from .._arrays.dtypes import REAL_TYPES, is_time
 from .._arrays.times import split_zone, with_zone
 from .._core import Aggregate, AnyColumn, Context
@@ -84,36 +83,19 @@ def as_arguments(requests: list[Request], ctx: Context) -> list[tuple[Aggregate,
 
 
 def export_result(found: AnyColumn, request: Request, like: Any, ctx: Context) -> Any:
-    """An array such as `like`, or one of NumPy or Arrow for times, strings and nulls."""
+    """An array such as `like`, or one of NumPy or Arrow for times, strings and nulls.
+
+    As with `export_async`, the caller must wait.
+    """
     how, column = request
     if column is None:
-        return arrays.export(like, found.data, ctx)
+        return arrays.export_async(like, found.data, ctx)
     if how in _PICK_A_VALUE:
         column = replace(column, codes=None) if _is_decoded(column, how) else column
-        return export_values(found, column, like, ctx)
+        return export_values(found, column, like, ctx, wait=False)
     dtype = column.dtype
     if is_time(dtype) and (how == "sum" or how in _AVERAGE):
         if how == "std":
             dtype = split_zone(dtype)[0].replace("datetime", "timedelta")
         return export_host_column(download(found, dtype, column.what, ctx))
-    if how == "sum" and dtype in ("float16", "bfloat16"):
-        return arrays.export(like, arrays.astype(found.data, "float64", ctx), ctx)
-    return arrays.export(like, found.data, ctx)
-
-
-def explain_overflow(keys: list[AnyColumn], column: Column, dropna: bool, ctx: Context) -> None:
-    """Raises an error that gives the total, if a sum of this column does not fit 64 bits."""
-    if column.dtype not in ("int64", "uint64") or column.codes is not None:
-        return
-    values = column.host_values()
-    halves = (replace(column, data=half).argument(ctx) for half in divmod(values, 2**32))
-    _, sums = _core.group_by(keys, [(Aggregate.sum, half) for half in halves], dropna, ctx)
-    high, low = (arrays.to_numpy(each.data, ctx) for each in sums)
-    carried = high + (low >> 32)
-    (overflows,) = np.nonzero(carried != carried.astype(column.dtype.replace("64", "32")))
-    if overflows.size:
-        group = overflows[0]
-        raise OverflowError(
-            f"in group {group}, {column.what} adds up to "
-            f"{int(high[group]) * 2**32 + int(low[group])}, which {column.dtype} cannot hold"
-        ) from None
+    return arrays.export_async(like, found.data, ctx)

@@ -13,7 +13,6 @@ from .aggregates import (
     Request,
     as_arguments,
     as_values,
-    explain_overflow,
     export_result,
 )
 from .columns import MAX_KEY_COLUMNS, choose_device
@@ -98,17 +97,12 @@ def group_by(
     if key_count > MAX_KEY_COLUMNS:
         wanted += [(Aggregate.first, each) for each in given]
         given = _within_limit(given, dropna, ctx)
-    try:
-        found_keys, found = _core.group_by(given, wanted, dropna, ctx)
-    except OverflowError:
-        for how, column in requests:
-            if column is not None and how == "sum":
-                explain_overflow(given, column, dropna, ctx)
-        raise
+    found_keys, found = _core.group_by(given, wanted, dropna, ctx)
 
     results = {
         name: export_result(found[i], requests[i], like, ctx) for i, name in enumerate(parsed)
     }
     found_keys = found[len(requests) :] or found_keys
+    # The keys go last, since their export waits for the copies of the results too.
     distinct = [export_keys(each, columns[i], ctx) for i, each in enumerate(found_keys)]
     return Groups(tuple(distinct) if isinstance(keys, tuple) else distinct[0], results)

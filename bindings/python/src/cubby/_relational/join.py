@@ -96,8 +96,9 @@ def join(
     lefts, rights, of_columns = _read_sides(left=left, right=right)
     ctx, like = choose_device(device, lefts + rights, of_columns), lefts[0].like
     rows = _core.join(*_arguments(lefts, rights, ctx), _KINDS[how], ctx)
-    sides = [arrays.export(like, side, ctx) for side in rows]
-    return sides[0] if len(sides) == 1 else tuple(sides)
+    if len(rows) == 1:
+        return arrays.export(like, rows[0], ctx)
+    return arrays.export_async(like, rows[0], ctx), arrays.export(like, rows[1], ctx)
 
 
 @interruptible

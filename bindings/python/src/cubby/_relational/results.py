@@ -85,12 +85,12 @@ def export_host_column(column: Column) -> Any:
     return host_result(column.data, column.valid, column.dtype)
 
 
-def export_values(found: AnyColumn, column: Column, like: Any, ctx: Context) -> Any:
+def export_values(found: AnyColumn, column: Column, like: Any, ctx: Context, wait: bool) -> Any:
     """Values of `column` as an array such as `like`, or else as `host_result` gives them."""
     is_numbers = column.codes is None and column.dtype in REAL_TYPES
     # A null among floats is a NaN already.
     if is_numbers and (has_nan(column.dtype) or valid_rows(found, ctx) is None):
-        return arrays.export(like, found.data, ctx)
+        return (arrays.export if wait else arrays.export_async)(like, found.data, ctx)
     values = picked(found, column, ctx)
     result = export_host_column(values)
     if like is not None and isinstance(result, np.ndarray) and not is_time(values.dtype):
@@ -101,7 +101,7 @@ def export_values(found: AnyColumn, column: Column, like: Any, ctx: Context) -> 
 def export_keys(found: AnyColumn, column: Column, ctx: Context) -> Any:
     """Distinct keys, in a container such as the one that `column` came in."""
     if not column.gives_arrow or column.offsets is not None:
-        return export_values(found, column, column.like, ctx)
+        return export_values(found, column, column.like, ctx, wait=True)
     keys = picked(found, column, ctx)
     # Where there was no null, the key of the rows that have a NaN is a NaN.
     has_no_nulls = column.mask is None and column.codes is None

@@ -1,6 +1,5 @@
 """Imports and exports the sparse matrices of SciPy, CuPy and PyTorch, and raw addresses."""
 
-import copy
 import functools
 import sys
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ import numpy as np
 
 from .. import _arrays as arrays
 from .. import _core
-from .._arrays.autograd import detached
+from .._arrays.autograd import detached_tensor
 from .._arrays.dtypes import as_array, cast_exactly, dtype_name, name_of, python_scalar
 from .._arrays.protocols import Device, DTypeLike
 from .._core import Array, Context
@@ -19,11 +18,14 @@ from .._core import Array, Context
 INEXACT = ("float32", "float64", "complex64", "complex128")
 VALUES = (*INEXACT, "int32", "int64")
 INDICES = ("int32", "int64")
+_PLAIN = frozenset((int, float))
 
 # Copying every entry to the GPU and back takes as long as merging them on this many cores.
 BREAK_EVEN_CORES = 2
 
 CSRArrays = tuple[Array, Array, Array]
+
+_calls_for = functools.cache(_core.SparseCalls.of)
 
 
 class SparseMatrix(Protocol):
@@ -55,14 +57,17 @@ class RawCSR:
     _owned: object = field(default=None, repr=False, compare=False)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Compressed:
     """Offsets, indices and values in their library, by row or else by column."""
 
+    name: str
     library: str
     csr_type: Any
     shape: tuple[Any, ...]
-    parts: list[Any]
+    offsets: Any = None
+    indices: Any = None
+    values: Any = None
     by_column: bool = False
     was_csr: bool = False
 
@@ -90,7 +95,7 @@ def _checked(matrix: Any) -> Any:
 
 
 def _from_torch(torch: Any, matrix: Any, shape: tuple[int, int], name: str) -> _Compressed:
-    matrix, layout = detached(matrix, name), matrix.layout
+    matrix, layout = detached_tensor(torch, matrix, name), matrix.layout
     was_csr, by_column = layout is torch.sparse_csr, layout is torch.sparse_csc
     if layout is torch.sparse_coo:
         matrix = _checked_coo(torch, matrix, name).to_sparse_csr()
@@ -98,13 +103,15 @@ def _from_torch(torch: Any, matrix: Any, shape: tuple[int, int], name: str) -> _
         raise TypeError(f"{name} has layout {layout}; convert it with to_sparse_csr()")
     offsets = matrix.ccol_indices() if by_column else matrix.crow_indices()
     indices = matrix.row_indices() if by_column else matrix.col_indices()
-    values = matrix.values().resolve_conj().resolve_neg()
-    return _Compressed("PyTorch", None, shape, [offsets, indices, values], by_column, was_csr)
+    values = matrix.values()
+    if values.is_conj() or values.is_neg():
+        values = values.resolve_conj().resolve_neg()
+    return _Compressed(name, "PyTorch", None, shape, offsets, indices, values, by_column, was_csr)
 
 
 def _read(matrix: Any, name: str) -> _Compressed:
     if isinstance(matrix, RawCSR):
-        return _Compressed("raw", RawCSR, tuple(matrix.shape), [])
+        return _Compressed(name, "raw", RawCSR, tuple(matrix.shape))
     torch = sys.modules.get("torch")
     is_tensor = torch is not None and isinstance(matrix, torch.Tensor)
     if not is_tensor and not hasattr(matrix, "tocsr"):
@@ -116,12 +123,25 @@ def _read(matrix: Any, name: str) -> _Compressed:
         return _from_torch(torch, matrix, shape, name)
     was_csr, by_column = matrix.format == "csr", matrix.format == "csc"
     csr = matrix if was_csr else matrix.T if by_column else _checked(matrix).tocsr()
-    if isinstance(csr.data, np.ndarray):
+    library, indices, values = "CuPy", csr.indices, csr.data
+    if isinstance(values, np.ndarray):
         used = slice(csr.nnz)  # Its arrays may be longer.
-        library, parts = "SciPy", [csr.indptr, csr.indices[used], csr.data[used]]
-    else:
-        library, parts = "CuPy", [csr.indptr, csr.indices, csr.data]
-    return _Compressed(library, type(csr), shape, parts, by_column, was_csr)
+        library, indices, values = "SciPy", indices[used], values[used]
+    return _Compressed(
+        name, library, type(csr), shape, csr.indptr, indices, values, by_column, was_csr
+    )
+
+
+def _check_alike(first: _Compressed, other: _Compressed) -> None:
+    if other.library != first.library:
+        raise TypeError(
+            f"{first.name} is a {first.library} matrix but {other.name} is a {other.library} matrix"
+        )
+    if other.shape != first.shape:
+        raise ValueError(
+            f"{first.name} and {other.name} must be matrices of one shape, "
+            f"not {first.shape} and {other.shape}"
+        )
 
 
 def _raw_arrays(matrix: RawCSR, ctx: Context) -> CSRArrays:
@@ -138,7 +158,8 @@ def _raw_arrays(matrix: RawCSR, ctx: Context) -> CSRArrays:
     )
 
 
-def promoted(dtypes: Sequence[Any], allowed: Sequence[str]) -> str:
+@functools.lru_cache(maxsize=256)
+def promoted(allowed: tuple[str, ...], *dtypes: Any) -> str:
     """The type that NumPy gives a sum of these."""
     names = set(map(name_of, dtypes))
     if len(names) > 1:
@@ -165,15 +186,17 @@ def cast(part: Any, dtype: str, ctx: Context, what: str) -> Array:
 
 def scalars(named: Mapping[str, Any], dtype: str) -> Array:
     """A float takes the precision of the matrix, unless that makes it zero or infinite."""
-    numbers = tuple((name, python_scalar(given, name)) for name, given in named.items())
-    is_plain = all(type(number) in (int, float) for _, number in numbers)
-    return (_cached_scalars if is_plain else _scalars)(numbers, dtype, repr(numbers))
+    names, given = tuple(named), tuple(named.values())
+    if not _PLAIN.issuperset(map(type, given)):
+        given = tuple(map(python_scalar, given, names))
+        if not _PLAIN.issuperset(map(type, given)):
+            return _scalars(names, given, dtype)
+    return _cached_scalars(names, given, dtype, repr(given))
 
 
-def _scalars(named: tuple[tuple[str, Any], ...], dtype: str, text: str) -> Array:
-    """`text` is in the cache key because -0.0 == 0.0, and 1.0 == 1."""
+def _scalars(names: tuple[str, ...], given: tuple[Any, ...], dtype: str) -> Array:
     numbers = []
-    for name, number in named:
+    for name, number in zip(names, given, strict=True):
         if type(number) in (float, complex) and dtype in ("float32", "complex64"):
             with np.errstate(all="ignore"):
                 rounded = np.complex64(number)
@@ -183,7 +206,10 @@ def _scalars(named: tuple[tuple[str, Any], ...], dtype: str, text: str) -> Array
     return arrays.import_array(np.stack(numbers), arrays.HOST_CONTEXT, "the scalars")
 
 
-_cached_scalars = functools.lru_cache(maxsize=256)(_scalars)
+@functools.lru_cache(maxsize=256)
+def _cached_scalars(names: tuple[str, ...], given: tuple[Any, ...], dtype: str, text: str) -> Array:
+    """`text` is in the cache key because -0.0 == 0.0, and 1.0 == 1."""
+    return _scalars(names, given, dtype)
 
 
 class Operands:
@@ -193,43 +219,28 @@ class Operands:
     """
 
     def __init__(
-        self, named: Mapping[str, Any], allowed: Sequence[str], device: Device, *others: Any
+        self, named: Mapping[str, Any], allowed: tuple[str, ...], device: Device, *others: Any
     ) -> None:
-        given = {name: _read(matrix, name) for name, matrix in named.items()}
-        first_name, first = next(iter(given.items()))
+        self._given = given = list(map(_read, named.values(), named))
+        first = given[0]
+        for other in given[1:]:
+            _check_alike(first, other)
         self.shape: tuple[int, int] = first.shape
-        for name, each in given.items():
-            if each.library != first.library:
-                raise TypeError(
-                    f"{first_name} is a {first.library} matrix "
-                    f"but {name} is a {each.library} matrix"
-                )
-            if each.shape != self.shape:
-                raise ValueError(
-                    f"{first_name} and {name} must be matrices of one shape, "
-                    f"not {self.shape} and {each.shape}"
-                )
-        self._given = list(given.values())
+        self.like = first.values
         if first.library == "raw":
             parts = self._import_raw(list(named.values()), allowed, device)
         else:
-            parts = self._import(self._given, allowed, device, others)
-        self.matrices = [
-            self._by_row(name, each.by_column, csr)
-            for (name, each), csr in zip(given.items(), parts, strict=True)
-        ]
+            parts = self._import(allowed, device, others)
+        self.calls = _calls_for(self.dtype)
+        self.matrices = list(map(self._by_row, given, parts))
         self.factory = CSRFactory(first.library, first.csr_type, self.like)
-
-    @property
-    def calls(self) -> _core.SparseCalls:
-        return _core.SparseCalls.of(self.dtype)
 
     @property
     def is_stored_csr(self) -> bool:
         return all(each.was_csr for each in self._given)
 
     def _import_raw(
-        self, matrices: list[RawCSR], allowed: Sequence[str], device: Device
+        self, matrices: list[RawCSR], allowed: tuple[str, ...], device: Device
     ) -> list[CSRArrays]:
         if device is not None:
             raise ValueError("raw matrices name their own device")
@@ -237,47 +248,47 @@ class Operands:
         parts = [_raw_arrays(matrix, self.ctx) for matrix in matrices]
         if len({(offsets.dtype, values.dtype) for offsets, _, values in parts}) > 1:
             raise TypeError("raw matrices must have the same dtype and index_dtype")
-        self.like: Any = None
         self.entries = sum(values.size for _, _, values in parts)
-        self.dtype = promoted([parts[0][2].dtype], allowed)
+        self.dtype = promoted(allowed, parts[0][2].dtype)
         self.index_dtype = parts[0][0].dtype
         return parts
 
     def _import(
-        self,
-        given: list[_Compressed],
-        allowed: Sequence[str],
-        device: Device,
-        others: Sequence[Any],
+        self, allowed: tuple[str, ...], device: Device, others: Sequence[Any]
     ) -> list[CSRArrays]:
-        values = [each.parts[2] for each in given]
-        self.like = values[0]
-        self.entries = sum(each.shape[0] for each in values)
-        self.dtype = promoted([each.dtype for each in (*values, *others)], allowed)
-        narrow = {name_of(part.dtype) for each in given for part in each.parts[:2]} == {"int32"}
-        fits = self.entries < 2**31 or given[0].library == "CuPy"
-        self.index_dtype = "int32" if narrow and fits else "int64"
-        self.ctx = arrays.choose_context(
-            device, self.entries, BREAK_EVEN_CORES, arrays.context_of(*values, *others)
+        numbers, entries, narrow = [], 0, True
+        for each in self._given:
+            numbers.append(each.values)
+            entries += each.values.shape[0]
+            narrow &= name_of(each.offsets.dtype) == name_of(each.indices.dtype) == "int32"
+        numbers += others
+        fits = entries < 2**31 or self._given[0].library == "CuPy"
+        self.entries = entries
+        self.dtype = dtype = promoted(allowed, *[each.dtype for each in numbers])
+        self.index_dtype = index_dtype = "int32" if narrow and fits else "int64"
+        self.ctx = ctx = arrays.choose_context(
+            device, entries, BREAK_EVEN_CORES, arrays.context_of(*numbers)
         )
         return [
             (
-                cast(each.parts[0], self.index_dtype, self.ctx, "a matrix"),
-                cast(each.parts[1], self.index_dtype, self.ctx, "a matrix"),
-                cast(each.parts[2], self.dtype, self.ctx, "a matrix"),
+                cast(each.offsets, index_dtype, ctx, "a matrix"),
+                cast(each.indices, index_dtype, ctx, "a matrix"),
+                cast(each.values, dtype, ctx, "a matrix"),
             )
-            for each in given
+            for each in self._given
         ]
 
-    def _by_row(self, name: str, by_column: bool, csr: CSRArrays) -> _core.Matrix:
-        lines, length = self.shape[::-1] if by_column else self.shape
+    def _by_row(self, given: _Compressed, csr: CSRArrays) -> _core.Matrix:
+        lines, length = self.shape[::-1] if given.by_column else self.shape
         if csr[0].shape != [lines + 1] or csr[2].shape != csr[1].shape:
-            raise ValueError(f"the arrays of {name} do not match each other and its shape")
+            raise ValueError(f"the arrays of {given.name} do not match each other and its shape")
         matrix = _core.Matrix(length, csr)
-        return _core.Matrix(lines, self.calls.transpose(matrix, self.ctx)) if by_column else matrix
+        if given.by_column:
+            return _core.Matrix(lines, self.calls.transpose(matrix, self.ctx))
+        return matrix
 
 
-@dataclass
+@dataclass(slots=True)
 class CSRFactory:
     """Makes canonical CSR matrices of one library, on the device of the array `like`."""
 
@@ -301,8 +312,9 @@ class CSRFactory:
             torch = sys.modules["torch"]
             return torch.sparse_csr_tensor(offsets, columns, values, shape, check_invariants=False)
         if self.library == "CuPy" and (columns.dtype == np.int32 or _has_int64(self.csr_type)):
-            # CuPy's constructor would synchronise to check the arrays.
-            made = copy.copy(_empty_shell(self.csr_type, shape))
+            # CuPy's constructor would synchronise to check the arrays, and `copy.copy` is slow.
+            made = object.__new__(self.csr_type)
+            vars(made).update(vars(_empty_shell(self.csr_type, shape)))
             made.data, made.indices, made.indptr = values, columns, offsets
         else:
             made = self.csr_type((values, columns, offsets), shape=shape)

@@ -21,20 +21,18 @@ def geam(
     Rows that are unsorted or have duplicates give the right sum, more slowly, and are not changed.
     """
     given = Operands({"A": A, "B": B}, VALUES, device)
-    ctx, (a, b) = given.ctx, given.matrices
+    ctx, like, (a, b) = given.ctx, given.like, given.matrices
     factors = matrices.scalars({"alpha": alpha, "beta": beta}, given.dtype)
-    if not arrays.is_gpu_tensor(given.like):
+    if not arrays.is_gpu_tensor(like):
         total = given.calls.geam(factors, a, b, None, ctx)
         return cast(MatrixT, given.factory(total, given.shape, ctx))
     # Allocating for the largest possible sum, as SciPy does, saves a copy into PyTorch's memory.
-    out = (
-        arrays.empty_result(given.like, [given.shape[0] + 1], given.index_dtype, ctx),
-        arrays.empty_result(given.like, [given.entries], given.index_dtype, ctx),
-        arrays.empty_result(given.like, [given.entries], given.dtype, ctx),
-    )
-    entries = given.calls.geam(factors, a, b, out, ctx)[2].size
-    offsets, columns, values = (arrays.export(given.like, part, ctx) for part in out)
-    parts = offsets, columns[:entries], values[:entries]
+    offsets, offsets_out = arrays.empty_tensor(like, (given.shape[0] + 1,), given.index_dtype)
+    columns, columns_out = arrays.empty_tensor(like, (given.entries,), given.index_dtype)
+    values, values_out = arrays.empty_tensor(like, (given.entries,), given.dtype)
+    entries = given.calls.geam(factors, a, b, (offsets_out, columns_out, values_out), ctx)[2].size
+    # Shrinking moves nothing, and takes less than half the time of a slice.
+    parts = offsets, columns.resize_(entries), values.resize_(entries)
     return cast(MatrixT, given.factory.from_parts(parts, given.shape))
 
 

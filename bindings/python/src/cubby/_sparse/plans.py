@@ -46,7 +46,7 @@ class _Plan:
     ) -> Any:
         given = {name: matrices.vector(values, name) for name, values in named.items()}
         ctx = arrays.context_on(self._device, *given.values(), out, self._factory.like)
-        dtype = matrices.promoted([values.dtype for values in given.values()], INEXACT)
+        dtype = matrices.promoted(INEXACT, *[values.dtype for values in given.values()])
         ready = [matrices.cast(values, dtype, ctx, name) for name, values in given.items()]
         factors = None if scalars is None else matrices.scalars(scalars, dtype)
         if out is not None:
