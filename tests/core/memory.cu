@@ -34,6 +34,20 @@ TEST_IN_BOTH_SPACES("copy fills an existing range and checks it first") {
   CHECK(on.get(stored) == std::vector{1, 8, 9, 4});
 }
 
+#ifdef __CUDACC__
+TEST_CASE("a large copy of pageable memory comes after the stream's work, in both directions") {
+  const test::gpu on;
+  const auto items = test::sequence<u32>(5'000'003);
+  auto stored = on.filled<u32>(items.size(), 7);
+  cubby::copy(items, stored, on.stream);
+  REQUIRE(cudaMemsetAsync(stored.data(), 0, 2 * sizeof(u32), on.stream.get()) == cudaSuccess);
+  std::vector<u32> back(items.size());
+  cubby::copy(stored, back, on.stream);
+  CHECK(std::exchange(back[1], 1) == 0);
+  CHECK(test::same(back, items));
+}
+#endif
+
 TEST_IN_BOTH_SPACES("a buffer returns its memory to the resource that it keeps alive") {
   const test::context<TestType> on;
   auto resource = test::watch<TestType>();

@@ -197,6 +197,49 @@ TEST_IN_BOTH_SPACES("more aggregates than one pass takes have one order of group
   check_aggregates<std::int64_t>(on, {column_of(keys)}, numbers, kinds, {}, 19);
 }
 
+TEST_IN_BOTH_SPACES("wide keys that are nearly all distinct have every aggregate") {
+  const test::context<TestType> on;
+  const auto numbers = test::random_numbers(test::rounds(30'000), 400'000, test::spread::even, 3);
+  const auto keys = on.put(test::mapped(numbers, [](u32 n) { return u64{n}; }));
+  check_aggregates<double>(on, {column_of(keys), column_of(keys)}, numbers, every_kind(),
+                           {true, GENERATE(false, true)});
+}
+
+HEAVY_TEST_IN_BOTH_SPACES("large wide keys make their groups, however far apart their values are") {
+  const test::context<TestType> on;
+  const auto [distinct, step] =
+      GENERATE(table<u32, std::int64_t>({{5000, 1},
+                                         {200'000, -(std::int64_t{1} << 20)},
+                                         {5000, std::int64_t{1} << 40},
+                                         {400'000, std::int64_t{1} << 40}}));
+  auto numbers = test::random_numbers(2'200'000, distinct, test::spread::even, 5);
+  numbers.back() = 2 * distinct;  // Outside the range of the first rows.
+  const auto low =
+      on.put(test::mapped(numbers, [step = step](u32 n) { return std::int64_t{n % 70} * step; }));
+  const auto high = on.put(
+      test::mapped(numbers, [step = step](u32 n) { return (std::int64_t{n / 70} - 9) * step; }));
+  check_aggregates<int>(on, {column_of(low), column_of(high)}, numbers, {aggregate_kind::sum},
+                        {true});
+}
+
+HEAVY_TEST_IN_BOTH_SPACES("a few groups have most rows, and the other rows are distinct") {
+  const test::context<TestType> on;
+  const auto numbers = test::mapped(test::sequence<u32>(4'000'000),
+                                    [](u32 row) { return row % 31 == 0 ? row + 100 : row % 100; });
+  const auto keys = on.put(numbers);
+  check_aggregates<double>(on, {column_of(keys)}, numbers, {aggregate_kind::sum}, {true});
+}
+
+TEST_IN_BOTH_SPACES("groups that first appear all over a table come in order") {
+  const test::context<TestType> on;
+  const u32 run = GENERATE(3, 11);
+  const auto numbers = test::mapped(test::sequence<u32>(140'000), [&](u32 row) {
+    return (row / run - row % 2 * (row / run / 2)) * 0x9e3779b1U;
+  });
+  const auto keys = on.put(numbers);
+  check_aggregates<int>(on, {column_of(keys)}, numbers, {aggregate_kind::first_row}, {true});
+}
+
 TEST_IN_BOTH_SPACES("keys of several columns come back, whether or not they fit a word") {
   const test::context<TestType> on;
   const auto numbers = test::random_numbers(9000, 2000, test::spread::even, 2);
@@ -263,7 +306,7 @@ TEST_IN_BOTH_SPACES("aggregates of times are exact, and NaT where there is none"
   CHECK(of(aggregate_kind::min) == std::vector{late + 1, nat});
   CHECK(of(aggregate_kind::last) == std::vector{late + 9, nat});
   CHECK_ERROR(of(aggregate_kind::sum), cubby::capacity_error,
-              "in group 0, the sum of the column of aggregate 0 does not fit 64 bits");
+              "in group 0, the column of aggregate 0 adds up to 27670116110564327136");
 }
 
 TEST_IN_BOTH_SPACES("a variance is accurate when a group starts with an outlier") {
@@ -325,8 +368,8 @@ TEST_IN_BOTH_SPACES("a column that does not fit its place is named") {
 }
 
 #ifdef __CUDACC__
-// Records this wide leave a block room for few groups, so these sizes take every route: one pass or
-// several over the input, one partition or two, and bins that a hot key splits.
+// Records this wide leave a block room for few groups, so these sizes take every route: no
+// partition, one or two, several passes over a bin, and bins that a hot key splits.
 TEST_CASE("every route of a large group-by matches a loop", "[heavy]") {
   const test::gpu on;
   const auto [distinct, kind] = GENERATE(table<u32, test::spread>({{300, test::spread::even},

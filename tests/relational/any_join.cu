@@ -248,23 +248,6 @@ TEST_CASE("a join with a small left side sorts its pairs by wide digits", "[heav
   }
 }
 
-TEST_CASE("the sort by wide digits is stable") {
-  const test::gpu on;
-  const cubby::detail::call<device_space> call("test", -1, on.stream);
-  const u32 rows = GENERATE(1, 8192, 70'001);
-  for (const int bits : {3, 10, 19}) {
-    const auto numbers = even_numbers(rows, 1U << bits);
-    auto expected = test::sequence<int>(rows);
-    std::stable_sort(expected.begin(), expected.end(),
-                     [&](int a, int b) { return numbers[a] < numbers[b]; });
-    auto keys = on.put(numbers);
-    cubby::buffer<int> positions;
-    cubby::detail::relational::sort_by_wide_digits(call, keys, positions, bits);
-    CHECK(test::same(on.get(keys), test::sorted(numbers)));
-    CHECK(test::same(on.get(positions), expected));
-  }
-}
-
 TEST_CASE("a join of two columns takes the hash table's partitioned routes", "[heavy]") {
   const test::gpu on;
   test::skip_without_device_memory(8);

@@ -112,7 +112,7 @@ TEST_IN_BOTH_SPACES("a sum of integers is exact, or an error") {
   CHECK(sum_of_ones(most, most, -most, -most, std::int64_t{5}) == 5);
   CHECK(sum_of_ones(most_unsigned - 1, std::uint64_t{1}) == most_unsigned);
   CHECK_ERROR(sum_of_ones(most, std::int64_t{1}), cubby::capacity_error,
-              "the sum of aggregate 1 does not fit 64 bits");
+              "aggregate 1 adds up to 9223372036854775808, which int64 cannot hold");
   CHECK_THROWS_AS(sum_of_ones(-most, std::int64_t{-2}), cubby::capacity_error);
   CHECK_THROWS_AS(sum_of_ones(most, most, std::int64_t{7}), cubby::capacity_error);
   CHECK_THROWS_AS(sum_of_ones(most_unsigned, std::uint64_t{1}), cubby::capacity_error);

@@ -193,10 +193,12 @@ TEST_IN_BOTH_SPACES("a group's keys come back as columns, with their nulls") {
   CHECK(on.get(result.template validity<1>()) == std::vector<u8>{0b1111});
   CHECK(on.get(result.template get<0>()) == std::vector<std::int64_t>{0, 1, 2, 0, 2, 3});
 
-  // The second key's tag in the shared-memory table is the empty sentinel.
-  const auto distinct = cubby::group_by<TestType>(
-      on.template put<u32>({4, 0xf3bcc908, 4, 0xf3bcc908}), cubby::aggregates(), on.stream);
-  CHECK(test::sorted(on.get(distinct.keys())) == std::vector<u32>{4, 0xf3bcc908});
+  // The second key's tag in the shared-memory table is the empty sentinel, and the last
+  // one's in the global table.
+  const auto distinct =
+      cubby::group_by<TestType>(on.template put<u32>({4, 0xf3bcc908, 4, 0xf3bcc908, 0x84caa73b}),
+                                cubby::aggregates(), on.stream);
+  CHECK(test::sorted(on.get(distinct.keys())) == std::vector<u32>{4, 0x84caa73b, 0xf3bcc908});
   CHECK(distinct.validity().empty());
 }
 

@@ -3,6 +3,7 @@
 
 #include <cubby/core/detail/memory/copier.cuh>
 #include <cubby/core/detail/memory/temporaries.cuh>
+#include <cubby/core/detail/parallel/background_copy.cuh>
 
 namespace cubby {
 
@@ -96,7 +97,11 @@ void copy_range(const char* name, const Source& source, Destination& destination
   if (overlap(source, destination)) {
     call.fail("source and destination overlap");
   }
-  call.copy_bytes(address_of(destination), address_of(source), count * sizeof(T));
+  const byte_copy copy{address_of(destination), address_of(source), count * sizeof(T)};
+  if constexpr (is_device<copy_space<Source, Destination>>) {
+    if (wait && background_copy::pays(copy)) return background_copy(call, {copy}).finish();
+  }
+  call.copy_bytes(copy.to, copy.from, copy.bytes);
   if (wait) call.wait();
 }
 

@@ -34,7 +34,8 @@ enum class aggregate_kind : std::uint8_t {
 /// An aggregate that is chosen at run time.
 ///
 /// Strings have a `count`, a `first`, a `last` and a `distinct_count`. The sum, mean, median and
-/// standard deviation of times are times, rounded towards zero.
+/// standard deviation of times are times, rounded towards zero. A sum of floats of under 32 bits is
+/// a `float64`.
 struct any_aggregate {
   /// What to compute, and of which values. The first three kinds need none.
   aggregate_kind kind{};

@@ -15,8 +15,7 @@ namespace cubby {
 /// @param left,right From 1 to 32 key columns each, of equal types. Both kinds of string may mix.
 /// @param resource Gives the result and the scratch. Null means the default one.
 /// @return The left rows as `probe_rows()`, and the right ones as `build_rows()`, which is empty
-/// for
-///     a semi or an anti join. See `join_kind` for their order.
+///     for a semi or an anti join. See `join_kind` for their order.
 /// @throws invalid_argument For a column whose length or type does not fit, which it names.
 /// @throws capacity_error If `Row` cannot count a side's rows or the pairs.
 template <class Space = device_space, class Row = std::int32_t>

@@ -33,6 +33,7 @@ struct staging_shape {
 /// Copying pageable memory to and from pinned staging takes many cores to keep up with the link.
 inline constexpr staging_shape pageable_staging{2 << 20, 12};
 inline constexpr staging_shape pinned_staging{8 << 20, 4};
+inline constexpr std::size_t min_threaded_copy_bytes = 8 << 20;
 /// A larger copy on the host is pageable, since the pinned pool would keep its block for good.
 inline constexpr std::size_t max_pinned_copy_bytes = 256 << 20;
 

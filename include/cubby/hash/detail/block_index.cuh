@@ -29,22 +29,28 @@ struct block_index_layout {
   /// What a block needs for no entries, with the padding of a few arrays of the caller's.
   static constexpr std::size_t fixed_bytes = spare_slots * slot_bytes + 8 * arena_layout::alignment;
 
-  /// `arena` must be empty.
-  static block_index_layout in(arena_layout& arena, std::size_t entries, std::size_t privatized) {
-    const auto buckets = static_cast<u32>(entries + spare_slots / 2);
+  /// `arena` must be empty. `spare_buckets` shorten the probes.
+  static block_index_layout in(arena_layout& arena, std::size_t entries, std::size_t privatized,
+                               std::size_t copies = warp_size, std::size_t spare_buckets = 0) {
+    const auto buckets = static_cast<u32>(entries + spare_slots / 2 + spare_buckets);
     arena.add<u32>(2 * buckets);
     const auto entry_indices = static_cast<u32>(arena.add<u16>(2 * buckets + 1));
-    return {static_cast<u32>(entries), static_cast<u32>(privatized), buckets, entry_indices,
+    return {static_cast<u32>(entries),
+            static_cast<u32>(privatized),
+            static_cast<u32>(copies),
+            buckets,
+            entry_indices,
             static_cast<u32>(arena.add<u32>(1))};
   }
 
   /// The length of an array with a value for each entry, and for each private copy.
-  [[nodiscard]] CUBBY_HD u32 values() const { return entries + privatized * warp_size; }
+  [[nodiscard]] CUBBY_HD u32 values() const { return entries + privatized * copies; }
 
   u32 entries;
-  /// This many of the first entries have a private copy of their value for each lane, so that a
-  /// warp's updates of one hot key do not collide.
+  /// This many of the first entries have private copies of their value, so that updates of one hot
+  /// key do not collide. Each has a power of two of them, and at least one for each lane.
   u32 privatized;
+  u32 copies;
   u32 buckets;  // Of two slots each.
   u32 entry_indices;
   u32 count;
@@ -54,8 +60,11 @@ struct block_index_layout {
 class block_index {
  public:
   static constexpr u32 no_entry = max_value<u16>;
-  /// What `find_or_add` gives for a tag whose entry it made.
-  static constexpr u32 added = max_value<u32>;
+
+  struct claim {
+    u32 slot;
+    bool is_added;
+  };
 
   __device__ explicit block_index(const block_index_layout& layout) : layout_(layout) {}
 
@@ -83,27 +92,18 @@ class block_index {
     return found ? 2 * bucket + (is_second ? 1 : 0) : invalid_slot();
   }
 
-  [[nodiscard]] __device__ u32 find(u32 tag) const {
-    return search(tag, [&](u32) { return invalid_slot(); });
-  }
+  /// The same in any bucket.
+  [[nodiscard]] __device__ u32 find(u32 tag) const { return probe(tag, false).slot; }
 
-  /// Returns the tag's slot, or `added` if this thread made the entry and called `fill(entry)`.
-  /// Returns `invalid_slot()` for tag 0, which is the empty sentinel, or for a new tag once this
+  /// Returns the tag's slot, and whether this thread made the entry and called `fill(entry)`. The
+  /// slot is `invalid_slot()` for tag 0, which is the empty sentinel, or for a new tag once this
   /// thread has seen the table full.
   template <class Fill>
-  __device__ u32 find_or_add(u32 tag, const Fill& fill) {
-    return search(tag, [&](u32 slot) {
-      if (latest_entry_ >= layout_.entries) return invalid_slot();
-      const u32 observed = atomicCAS(shared_array<u32>(0) + slot, 0, tag);
-      if (observed != 0) return observed == tag ? slot : keep_looking;
-      latest_entry_ = atomicAdd(shared_array<u32>(layout_.count), 1);
-      const bool fits = latest_entry_ < layout_.entries;
-      shared_array<u16>(layout_.entry_indices)[slot] =
-          static_cast<u16>(fits ? latest_entry_ : no_entry);
-      if (!fits) return slot;
-      fill(latest_entry_);
-      return added;
-    });
+  __device__ claim find_or_add(u32 tag, const Fill& fill) {
+    claim found = probe(tag, latest_entry_ < layout_.entries);
+    // After the loop, the warp's lanes do this together.
+    if (found.is_added) found.is_added = make_entry(found.slot, fill);
+    return found;
   }
 
   /// The last that this thread made, or tried to.
@@ -118,30 +118,49 @@ class block_index {
     return min(*shared_array<u32>(layout_.count), layout_.entries);
   }
 
-  /// Where a lane's copy of a privatized entry is, among the `values()`.
-  [[nodiscard]] __device__ u32 private_copy(u32 entry, u32 lane) const {
-    return layout_.entries + entry * warp_size + lane;
+  /// Where a copy of a privatized entry is, among the `values()`.
+  [[nodiscard]] __device__ u32 private_copy(u32 entry, u32 copy) const {
+    return entry * layout_.copies + (layout_.entries + copy);
   }
 
   /// The value that this thread should update, if all the copies start from the identity.
   [[nodiscard]] __device__ u32 own_value(u32 entry) const {
-    return entry < layout_.privatized ? private_copy(entry, threadIdx.x % warp_size) : entry;
+    return entry < layout_.privatized ? private_copy(entry, threadIdx.x & (layout_.copies - 1))
+                                      : entry;
   }
 
  private:
-  static constexpr u32 keep_looking = added - 1;
-
-  /// Linear probing. At an empty slot, returns `at_free_slot(slot)` unless that is `keep_looking`.
-  template <class AtFreeSlot>
-  [[nodiscard]] __device__ u32 search(u32 tag, const AtFreeSlot& at_free_slot) const {
-    if (tag == 0) return invalid_slot();
-    for (u32 slot = 2 * fast_range(tag, layout_.buckets);;
-         slot = slot + 1 == invalid_slot() ? 0 : slot + 1) {
-      const u32 seen = atomic_load(shared_array<u32>(0) + slot);
-      if (seen == tag) return slot;
-      if (seen != 0) continue;
-      if (const u32 result = at_free_slot(slot); result != keep_looking) return result;
+  [[nodiscard]] __device__ claim probe(u32 tag, bool may_claim) const {
+    if (tag == 0) return {invalid_slot(), false};
+    claim found{invalid_slot(), false};
+    for (u32 bucket = fast_range(tag, layout_.buckets);;) {
+      // A bucket fills its first slot first.
+      const u64 both = atomic_load(shared_array<u64>(0) + bucket);
+      const auto first = static_cast<u32>(both);
+      const bool is_second = first != tag && first != 0;
+      const u32 slot = 2 * bucket + (is_second ? 1 : 0);
+      u32 seen = is_second ? static_cast<u32>(both >> 32) : first;
+      if (seen == 0) {
+        if (!may_claim) break;
+        seen = atomicCAS(shared_array<u32>(0) + slot, 0, tag);
+      }
+      if (seen == 0 || seen == tag) {
+        found = {slot, seen == 0};
+        break;
+      }
+      if (is_second) bucket = bucket + 1 == layout_.buckets ? 0 : bucket + 1;
     }
+    return found;
+  }
+
+  template <class Fill>
+  __device__ bool make_entry(u32 slot, const Fill& fill) {
+    latest_entry_ = atomicAdd(shared_array<u32>(layout_.count), 1);
+    const bool fits = latest_entry_ < layout_.entries;
+    shared_array<u16>(layout_.entry_indices)[slot] =
+        static_cast<u16>(fits ? latest_entry_ : no_entry);
+    if (fits) fill(latest_entry_);
+    return fits;
   }
 
   const block_index_layout& layout_;

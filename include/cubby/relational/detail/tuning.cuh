@@ -26,7 +26,7 @@ inline constexpr std::size_t scratch_index_growth = 4;
 
 /// The rows that a thread aggregates at a time.
 template <class Space>
-inline constexpr u32 group_items = is_device<Space> ? 4 : 32;
+inline constexpr u32 group_items = is_device<Space> ? 8 : 32;
 
 /// With fewer rows, a table for all of them costs less than estimating the groups.
 template <class Space>
@@ -37,39 +37,58 @@ inline constexpr std::size_t sampled_rows = 1 << 18;
 /// A sample is trusted if it has this many rows for each group.
 inline constexpr std::size_t trusted_rows_per_group = 16;
 
+/// A sample this many times smaller tells whether a few groups have most of the rows.
+inline constexpr std::size_t hot_sample_ratio = 16;
+
 /// The global table holds at least this many groups, in case the sample has missed some.
 inline constexpr std::size_t min_table_groups = 1 << 14;
 
-/// A table of representatives that is sized by a sample counts as full at a probe of the second
+/// A table that is sized by an estimate counts as full at a probe of the second
 /// length, and probes from the first length on check whether it does.
 inline constexpr u32 short_probe_length = 8;
-inline constexpr u32 max_probe_length = 128;
+inline constexpr u32 max_probe_length = 256;
 
 inline constexpr std::size_t min_rows_per_block = 2048;
 inline constexpr std::size_t max_privatized_groups = 256;
+inline constexpr std::size_t max_private_copies = 256;
+inline constexpr std::size_t spare_buckets_per_group = 8;
 
-/// Up to this many blocks read the same rows, each for a subset of the groups, before the rows are
-/// partitioned, or partitioned once more.
-inline constexpr u32 max_input_passes = 3;
-inline constexpr u32 max_bin_passes = 2;
+/// A block's table. Any more would leave L1 too small for the loads in flight.
+inline std::size_t group_table_bytes(const device_properties& gpu) {
+  return min(gpu.shared_bytes_per_block - 1024, std::size_t{192} << 10);
+}
 
-/// A block asks L2 for its rows this many columns ahead.
+/// A block asks L2 for this many columns of a tile while it probes.
 inline constexpr u32 prefetched_columns = 2;
 
 /// If this many lanes have their neighbour's group, the warp adds up its floats before the atomics.
 inline constexpr int clustered_lanes = 8;
 
-inline constexpr u32 partition_threads = 512;
+inline constexpr u32 partition_threads = 1024;
 inline constexpr u32 partition_tile_items = 16;
-inline constexpr u32 fan_out_bits = 10;
 inline constexpr u32 max_histogram_bits = 15;
+inline constexpr std::size_t min_bin_rows = 1 << 15;
+
+/// With more bins, a tile's runs are so short that two passes cost less.
+inline constexpr u32 max_single_pass_bits = 9;
 
 /// More rows are partitioned in chunks, to bound the scratch, unless they have too few for a group.
 inline constexpr std::size_t partitioned_chunk_rows = 1 << 28;
 inline constexpr std::size_t min_chunk_rows_per_group = 32;
 
+/// One kernel orders up to this many groups of this many rows, and a radix sort any others.
+inline constexpr std::size_t max_ranked_groups = 1 << 15;
+inline constexpr std::size_t max_ranked_rows = 1 << 23;
+
+/// Wide keys are aggregated in row order, by atomics, if at most this many rows repeat one.
+inline std::size_t max_repeated_rows(std::size_t rows) { return rows / 16 + 1024; }
+
+/// Host columns go to the device in chunks of this size, if they are over twice that.
+template <class Space>
+inline constexpr std::size_t usual_chunk_bytes = is_device<Space> ? 256 << 20 : 0;
+
 /// The CPU prefetches from a table with more slots than this.
-inline constexpr std::size_t max_cached_slots = 1 << 16;
+inline constexpr std::size_t max_cached_slots = 1 << 15;
 
 /// The rows for which the CPU threads find slots before each updates its own groups.
 inline constexpr std::size_t host_chunk_rows = 1 << 20;
@@ -110,14 +129,6 @@ inline constexpr std::size_t max_spare_rows = 1 << 14;
 /// then be sorted, so it starts again if there are too many for each right row.
 inline constexpr std::size_t mirrored_join_ratio = 4;
 inline constexpr std::size_t max_sorted_pairs_per_row = 2;
-
-inline constexpr u32 wide_digit_bits = 10;
-inline constexpr u32 tiles_per_stripe = 8;
-
-/// Wide digits must save one of CUB's passes, over enough pairs to pay for their launches.
-constexpr bool wide_digits_pay(std::size_t pairs, u32 bits) {
-  return pairs >= 1 << 22 && ceil_div(bits, wide_digit_bits) < ceil_div(bits, 8);
-}
 
 /// Codes index an array if that stays in the cache, and is not much larger than a hash table.
 inline constexpr std::size_t max_dense_words = 1 << 23;

@@ -56,11 +56,13 @@ def context_on(device: int, *arrays: object) -> Context:
     return require_device(context_of(*arrays), device)
 
 
-def choose_context(device: Device, size: int, break_even_cores: int, of_arrays: Context) -> Context:
-    """Large host arrays go through the GPU if the process has at most `break_even_cores`."""
+def choose_context(
+    device: Device, size: int, break_even_cores: int, of_arrays: Context, min_size: int = 1 << 24
+) -> Context:
+    """Host arrays of `min_size` go through the GPU if there are at most `break_even_cores`."""
     if device is not None:
         return require_device(of_arrays, device_index(device))
-    is_large = of_arrays.device == HOST and size >= 1 << 24
+    is_large = of_arrays.device == HOST and size >= min_size
     if is_large and len(os.sched_getaffinity(0)) <= break_even_cores:
         return Context(device_index(None))
     return of_arrays

@@ -18,6 +18,8 @@ from . import arrow
 
 # Copying keys to the GPU takes as long as numbering them on this many cores.
 _BREAK_EVEN_CORES = 16
+# From this many rows on, a query's copies and launches cost less than its work on those cores.
+_MIN_GPU_ROWS = 1 << 18
 # The library's limit on the columns of a key.
 MAX_KEY_COLUMNS = 32
 # Looking up a member of an enum is slow.
@@ -188,4 +190,4 @@ def choose_device(device: Device, columns: Sequence[Column], of_columns: Context
     if device is None and of_columns.device != arrays.HOST:
         return of_columns
     rows = max(math.prod(each.row_shape) for each in columns)
-    return arrays.choose_context(device, rows, _BREAK_EVEN_CORES, of_columns)
+    return arrays.choose_context(device, rows, _BREAK_EVEN_CORES, of_columns, _MIN_GPU_ROWS)

@@ -102,8 +102,9 @@ class block_combiner {
     CUBBY_DETAIL_UNROLL
     for (u32 i = 0; i < items; ++i) {
       if (slots[i] != shared_.invalid_slot() || !is_present(own, i)) continue;
-      slots[i] = shared_.find_or_add(tags[i], own.item[i].key, own.item[i].value);
-      if (slots[i] == shared_table::added) own.present &= ~(1U << i);
+      const auto claimed = shared_.find_or_add(tags[i], own.item[i].key, own.item[i].value);
+      slots[i] = claimed.slot;
+      if (claimed.is_added) own.present &= ~(1U << i);
     }
   }
 

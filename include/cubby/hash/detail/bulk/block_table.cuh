@@ -85,7 +85,7 @@ class block_table : public block_index {
     }
   }
 
-  __device__ u32 find_or_add(u32 tag, const in_words<K>& key, const in_words<V>& value) {
+  __device__ claim find_or_add(u32 tag, const in_words<K>& key, const in_words<V>& value) {
     return block_index::find_or_add(tag, [&](u32 entry) {
       shared_array<in_words<K>>(layout_.keys)[entry] = key;
       shared_array<stored>(layout_.stored_values)[entry].set(value.get());

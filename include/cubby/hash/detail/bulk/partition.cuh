@@ -9,7 +9,7 @@
 #ifdef __CUDACC__
 
 #include <cubby/hash/detail/bulk/sample.cuh>
-#include <cubby/hash/detail/scatter.cuh>
+#include <cubby/hash/detail/bulk/scatter.cuh>
 
 namespace cubby::detail::hashing {
 

@@ -1,7 +1,7 @@
 // The operations that all combinable aggregates are made of.
 //
 // Each keeps its state in words of a group's record, and zero bytes are the state of no rows. It
-// lifts a row's operand to a `value`, merges a value into a state, and loads a state as a value.
+// can merge a value into a state, and load a state as such a value.
 #pragma once
 
 #include <cubby/hash/detail/combine.cuh>
@@ -11,14 +11,20 @@ namespace cubby::detail::relational {
 
 using hashing::sharing;
 
-/// Records one after another, each a multiple of 8 bytes.
+/// Records of whole words, either one after another or as an array for each word.
 struct record_array {
   std::byte* base;
-  u32 record_bytes;
+  u64 record_stride;
+  u64 word_stride = 8;
 
   template <class T>
   [[nodiscard]] CUBBY_HD T& field(u64 record, u32 offset) const {
-    return *at_offset<T>(base, record * record_bytes + offset);
+    return *at_offset<T>(from(offset).base, record * record_stride);
+  }
+
+  /// The same records, as if they began at this offset.
+  [[nodiscard]] CUBBY_HD record_array from(u32 offset) const {
+    return {base + offset / 8 * word_stride + offset % 8, record_stride, word_stride};
   }
 
   /// A field of 4 or 8 bytes.
@@ -27,21 +33,20 @@ struct record_array {
   }
 };
 
-/// One accumulator's words in one record, and the threads that may update them meanwhile.
+/// One accumulator's words, at the start of a record, and the threads that may update them.
 template <sharing Sharing, class Records, class Index>
 struct state_ref {
   static constexpr bool is_shared = Sharing != sharing::none;
   static constexpr bool is_in_block = Sharing == sharing::block;
 
-  const Records& records;
+  Records records;
   Index record;
-  u32 offset;
   /// Whether many lanes of this warp are likely to have this state.
   bool is_clustered;
 
   template <class T = u64>
   [[nodiscard]] CUBBY_HD hashing::word_value<T>& at(u32 word) const {
-    return records.template field<hashing::word_value<T>>(record, offset + 8 * word);
+    return records.template field<hashing::word_value<T>>(record, 8 * word);
   }
 
   template <class T = u64>
@@ -52,9 +57,12 @@ struct state_ref {
   template <class T, class Op>
   CUBBY_HD void combine(u32 word, T value, const Op& op) const {
 #ifdef __CUDA_ARCH__
-    // Shared memory adds floats by a CAS loop, in which only one of these lanes wins each round.
-    if constexpr (Sharing == sharing::block && std::is_same_v<T, double>) {
+    if constexpr (is_in_block && std::is_same_v<T, double>) {
+      // Shared memory adds floats by a CAS loop, in which only one of these lanes wins each round.
       if (is_clustered) return hashing::combine_lanes_by_reduction(at<T>(word), value, op);
+    } else if constexpr (is_in_block && std::is_same_v<T, u32> && std::is_same_v<Op, maximum>) {
+      // This one is native, and so costs less than reading the word first.
+      if (!is_clustered) return static_cast<void>(atomicMax(&at<T>(word).word, value));
     }
 #endif
     hashing::atomic_combine<Sharing, device_space>(at<T>(word), value, op);
@@ -63,35 +71,27 @@ struct state_ref {
 
 template <sharing Sharing = sharing::none, class Records, class Index>
 CUBBY_HD state_ref<Sharing, Records, Index> state_at(const Records& records, Index record,
-                                                     u32 offset, bool is_clustered = false) {
-  return {records, record, offset, is_clustered};
+                                                     bool is_clustered = false) {
+  return {records, record, is_clustered};
 }
 
 /// A sum or a maximum in one word.
 template <class T, class Op>
 struct word_accumulator {
-  using value = T;
-
-  static CUBBY_HD T lift(u64 operand, u64 /*row*/) { return copy_bits<T>(operand); }
-
   template <class State>
   static CUBBY_HD T load(const State& state) {
     return state.template get<T>(0);
   }
 
-  /// The upper digits of most integers are zero.
   template <class State>
   static CUBBY_HD void merge(const State& state, T number) {
-    if (!State::is_shared || !std::is_same_v<T, u64> || number != 0) state.combine(0, number, Op{});
+    state.combine(0, number, Op{});
   }
 };
 
 struct moments_accumulator : moments_arithmetic {
-  using value = moments;
   /// The stored origin is XORed with this NaN, so that zero means that it is not yet chosen.
   static constexpr u64 origin_mask = 0x7ff6a09e667f3bccULL;
-
-  static CUBBY_HD moments lift(u64 operand, u64 /*row*/) { return {operand, 1, 0, 0}; }
 
   template <class State>
   [[nodiscard]] CUBBY_HD moments load(const State& state) const {
@@ -138,11 +138,14 @@ struct argmax_accumulator {
     u64 row;
   };
 
-  static CUBBY_HD value lift(u64 operand, u64 row) { return {operand, row}; }
-
   template <class State>
   static CUBBY_HD value load(const State& state) {
     return {state.get(0), state.get(1)};
+  }
+
+  template <class State>
+  static CUBBY_HD bool may_win(const State& state, u64 rank) {
+    return rank >= state.at(0).template get<State::is_shared>();
   }
 
   /// The row's top bit is a lock, which only a pair that may be the best so far has to take.

@@ -1,6 +1,5 @@
-// Applies a list of accumulators, which is known only at run time, to rows or to whole records.
-//
-// It is a vectorised interpreter: each branch is taken once for all of a thread's rows.
+// The accumulators of one pass, whose list is known only at run time, and the columns that they
+// read.
 #pragma once
 
 #include <cubby/relational/detail/group/accumulators.cuh>
@@ -11,7 +10,7 @@ namespace cubby::detail::relational {
 /// What an accumulator takes from a row.
 enum class operand : u8 {
   one,
-  digit,      ///< An integer's bits from `shift` on. Sums of digits cannot overflow.
+  digit,      ///< Up to 32 bits of an integer, from `shift` on. Sums of digits cannot overflow.
   top_digit,  ///< The same, with the sign.
   real,       ///< A float as a `double`.
   rank,       ///< A number that sorts as the value does, and is greatest for a NaN.
@@ -43,6 +42,8 @@ struct aggregation {
   /// A record starts with its group's code.
   u32 code_bytes;
   u32 record_bytes;
+  /// Of a count or a row number.
+  u32 counter_bytes;
   u32 digit_bits;
 
   /// The whole table has `table_rows`. Row i of the columns is its row `first_row + i`, or else
@@ -52,87 +53,17 @@ struct aggregation {
   const u32* row_numbers;
   bool reads_row_numbers;
 
-  /// Adds each present row to its record in `targets`. Calls `before(column)` before each load.
-  template <sharing Sharing, u32 N, class Records, class Index, class Before>
-  CUBBY_HD void add_rows(const Records& records, const Index (&targets)[N],
-                         const row_batch<N>& rows, bool is_clustered, const Before& before) const {
-    u64 bits[N] = {};
-    u32 valid = rows.present;
-    u32 loaded = accumulator::no_column;
-    CUBBY_DETAIL_NO_UNROLL
-    for (u32 k = 0; k < accumulator_count; ++k) {
-      const accumulator step = accumulators[k];
-      if (step.column != loaded) {
-        before(loaded = step.column);
-        valid = columns[loaded].load(rows, bits);
-      }
-      u64 operands[N];
-      find_operands(step, rows, bits, operands);
-      with_accumulator(step.op, [&](const auto& each) {
-        constexpr bool takes_row = std::is_same_v<decltype(each), const argmax_accumulator&>;
-        for_each_item<N>(valid, [&](u32 i) {
-          each.merge(state_at<Sharing>(records, targets[i], step.offset, is_clustered),
-                     each.lift(operands[i], takes_row ? table_rows - row_of(rows, i) : 0));
-        });
-      });
-    }
-  }
-
-  template <sharing Sharing, u32 N, class Records, class Index>
-  CUBBY_HD void add_rows(const Records& records, const Index (&targets)[N],
-                         const row_batch<N>& rows) const {
-    add_rows<Sharing>(records, targets, rows, false, [](u32) {});
-  }
-
   /// Merges the states of one record into another's.
   template <sharing Sharing, class To, class ToIndex, class From, class FromIndex>
-  CUBBY_HD void merge(const To& to, ToIndex target, const From& from, FromIndex source) const {
+  CUBBY_HD void merge(const To& to, ToIndex target, const From& others, FromIndex source) const {
     CUBBY_DETAIL_NO_UNROLL
     for (u32 k = 0; k < accumulator_count; ++k) {
       const u32 offset = accumulators[k].offset;
       with_accumulator(accumulators[k].op, [&](const auto& each) {
-        each.merge(state_at<Sharing>(to, target, offset),
-                   each.load(state_at(from, source, offset)));
+        each.merge(state_at<Sharing>(to.from(offset), target),
+                   each.load(state_at(others.from(offset), source)));
       });
     }
-  }
-
-  template <u32 N>
-  CUBBY_HD void find_operands(const accumulator& step, const row_batch<N>& rows,
-                              const u64 (&bits)[N], u64 (&out)[N]) const {
-    const auto set = [&](const auto& of) { for_each_item<N>([&](u32 i) { out[i] = of(i); }); };
-    if (step.from == operand::one) return set([](u32) { return 1; });
-    if (step.from == operand::row) return set([&](u32 i) { return row_of(rows, i) + 1; });
-    if (step.from == operand::row_down)
-      return set([&](u32 i) { return table_rows - row_of(rows, i); });
-
-    const number_format format = columns[step.column].format;
-    if (step.from == operand::real) {
-      if (format.bytes == 8) return set([&](u32 i) { return bits[i]; });
-      return set([&](u32 i) { return copy_bits<u64>(format.widened(bits[i])); });
-    }
-    if (step.from == operand::digit)
-      return set([&](u32 i) { return bits[i] >> step.shift & ((u64{1} << digit_bits) - 1); });
-    if (step.from == operand::top_digit) {
-      const u64 sign = format.sign() >> step.shift;
-      return set([&](u32 i) { return (bits[i] >> step.shift ^ sign) - sign; });
-    }
-    const u64 flip = step.from == operand::rank_down ? format.all_bits() : 0;
-    if (!format.is_real()) return set([&](u32 i) { return bits[i] ^ format.sign() ^ flip; });
-    // The two zeros tie for a row, but not for a value.
-    const u64 zero = step.op == operation::argmax ? format.top_bit() : 0;
-    set([&](u32 i) {
-      return format.is_nan(bits[i]) ? format.all_bits()
-                                    : format.ordered(bits[i] == zero ? 0 : bits[i]) ^ flip;
-    });
-  }
-
- private:
-  template <u32 N>
-  [[nodiscard]] CUBBY_HD u64 row_of(const row_batch<N>& rows, u32 i) const {
-    return row_numbers == nullptr
-               ? first_row + rows.first + rows.offsets[i]
-               : first_row + load_word<u32>(row_numbers + rows.first, rows.offsets[i]);
   }
 };
 
@@ -145,10 +76,7 @@ struct keyed_rows {
   /// At most `length` rows, from a multiple of 8 on.
   [[nodiscard]] keyed_rows slice(std::size_t first, std::size_t length) const {
     keyed_rows part{keys, values, min(length, count - first)};
-    const auto advance = [&](column_ref& column) {
-      column.data = static_cast<const std::byte*>(column.data) + first * column.format.bytes;
-      if (column.mask != nullptr) column.mask += first / 8;
-    };
+    const auto advance = [&](column_ref& column) { column.skip_rows(first); };
     std::for_each_n(part.keys.columns, keys.count, advance);
     std::for_each_n(part.values.columns, values.column_count, advance);
     part.values.first_row += first;

@@ -1,4 +1,4 @@
-// Chooses how the device aggregates rows: as they are if a few blocks between them can hold all the
+// Chooses how the device aggregates rows: as they are if a block can hold the common
 // groups, and otherwise after partitioning them.
 #pragma once
 
@@ -31,8 +31,12 @@ class device_aggregator {
     if (is_small && count * record_bytes_ <= max_unsampled_table_bytes) return run_direct(count);
 
     const code_batch<Code> codes(rows_.keys, count);
-    if (const std::size_t seen = sample_codes(call_, codes, resource_); fits_blocks(seen)) {
-      if (auto found = try_direct(seen, max(2 * seen, min_table_groups))) return std::move(*found);
+    const std::size_t seen = sample_codes(call_, codes, resource_);
+    if (const std::size_t common = common_groups(codes, seen); fits_block(common)) {
+      // Each code of the sample may stand for as many rare ones as each of its rows does for rows.
+      std::size_t room = seen * ceil_div(count, sampled_rows);
+      if (common == seen) room = min(room, max_unsampled_table_bytes / record_bytes_);
+      if (auto found = try_direct(common, max(room, 2 * seen + 1))) return std::move(*found);
     }
     if (is_small) return run_direct(count_codes(call_, codes, 1, resource_));
     if (count > partitioned_chunk_rows)
@@ -41,8 +45,16 @@ class device_aggregator {
   }
 
  private:
-  [[nodiscard]] bool fits_blocks(std::size_t groups) const {
-    return groups <= max_input_passes * block_groups_;
+  [[nodiscard]] bool fits_block(std::size_t groups) const { return groups <= block_groups_; }
+
+  /// The groups that a block's table should be sized for. If most of the `seen` are rare, it is
+  /// better to flush them often, and to spend the memory on private copies of the others.
+  [[nodiscard]] std::size_t common_groups(const code_batch<Code>& codes, std::size_t seen) const {
+    const std::size_t few = block_groups_ / 4;
+    if (seen <= few || seen == rows_.count) return seen;
+    const std::size_t stride = ceil_div(rows_.count, sampled_rows) * hot_sample_ratio;
+    const std::size_t common = count_codes(call_, codes, stride, resource_);
+    return common <= few && common * 4 <= seen ? few : seen;
   }
 
   [[nodiscard]] records run_direct(std::size_t estimate) const {
@@ -61,17 +73,12 @@ class device_aggregator {
   }
 
   [[nodiscard]] std::optional<records> try_direct(std::size_t groups, std::size_t room) const {
-    const bool is_estimated = groups != rows_.count && fits_blocks(groups);
-    const std::size_t passes = is_estimated ? max(ceil_div(groups, block_groups_), 1) : 1;
-    const std::size_t even = ceil_div(rows_.count, max(gpu_.multiprocessors / passes, 1));
+    const std::size_t even = ceil_div(rows_.count, gpu_.multiprocessors);
     const auto share = static_cast<u32>(clamp(round_up(even, 128), min_rows_per_block, 1 << 30));
-    const auto layout =
-        block_layout::of(gpu_, record_bytes_, ceil_div(groups, passes), min(share, rows_.count));
-    table_type table(call_, record_bytes_, room, room, resource_);
-    aggregate_segments<Code>(
-        call_,
-        {rows_, {nullptr, rows_.count, share}, static_cast<u32>(passes), layout, table.view()},
-        ceil_div(rows_.count, share));
+    const auto layout = block_layout::of(gpu_, record_bytes_, groups, min(share, rows_.count));
+    table_type table(call_, rows_, room, room, resource_);
+    aggregate_segments<Code>(call_, {rows_, {nullptr, rows_.count, share}, 1, layout, table.view()},
+                             ceil_div(rows_.count, share));
     return table.finish();
   }
 
@@ -88,11 +95,13 @@ class device_aggregator {
   [[nodiscard]] binned_rows partition(const keyed_rows& rows, const code_histogram& histogram,
                                       std::size_t groups) const {
     const auto bits_for = [](std::size_t bins) { return static_cast<u32>(bit_width(bins - 1)); };
-    u32 bits = bits_for(max(ceil_div(groups, block_groups_), max(gpu_.multiprocessors * 3 / 4, 2)));
-    if (bits > fan_out_bits && groups <= (max_bin_passes * block_groups_) << fan_out_bits)
-      bits = fan_out_bits;
+    const std::size_t needed = ceil_div(groups, block_groups_);
+    u32 bits = bits_for(max(needed, max(gpu_.multiprocessors * 3 / 4, 2)));
+    // In two passes more bins cost little, and emptier tables have shorter probes.
+    const bool moves_twice = bits > max_single_pass_bits;
+    if (moves_twice) bits = max(bits, min(bits + 2, bits_for(rows.count / min_bin_rows + 1)));
     bits = min(bits, histogram.bits);
-    const u32 first_bits = bits > fan_out_bits ? bits / 2 : bits;
+    const u32 first_bits = moves_twice ? bits / 2 : bits;
     binned_rows out{partition_rows<Code>(call_, rows, histogram, 0, first_bits, resource_),
                     {},
                     (groups >> bits) + 1,
@@ -131,14 +140,14 @@ class device_aggregator {
 
   [[nodiscard]] records run_in_bins() const {
     const auto histogram = code_histogram::of<Code>(call_, rows_, resource_);
-    if (fits_blocks(histogram.groups)) return run_direct(histogram.groups);
+    if (fits_block(histogram.groups)) return run_direct(histogram.groups);
     bool is_retry = false;
     return or_direct(histogram.groups, [&](std::size_t groups) {
       const binned_rows bins = partition(rows_, histogram, groups);
       // Chance takes some bins past their block's capacity, the more so the smaller that is.
       const std::size_t spilled = max(groups * 16 / block_groups_, min_table_groups);
       const std::size_t hashed = bins.split_bins * bins.groups_per_bin * 5 / 4 + spilled;
-      table_type table(call_, record_bytes_, groups,
+      table_type table(call_, rows_, groups,
                        std::exchange(is_retry, true) ? groups : min(hashed, groups), resource_);
       aggregate(bins, table);
       return table.finish();
@@ -147,13 +156,13 @@ class device_aggregator {
 
   /// The chunks meet in the global table.
   [[nodiscard]] records run_in_chunks(std::size_t estimate) const {
-    if (fits_blocks(estimate)) return run_direct(estimate);
+    if (fits_block(estimate)) return run_direct(estimate);
     const std::size_t longest =
         clamp(min_chunk_rows_per_group * estimate, partitioned_chunk_rows, std::size_t{1} << 31);
     const std::size_t chunk = round_up(ceil_div(rows_.count, ceil_div(rows_.count, longest)), 128);
     if (chunk >= rows_.count) return run_in_bins();
     return or_direct(estimate, [&](std::size_t groups) {
-      table_type table(call_, record_bytes_, groups, groups, resource_);
+      table_type table(call_, rows_, groups, groups, resource_);
       for (std::size_t first = 0; first < rows_.count; first += chunk) {
         const keyed_rows part = rows_.slice(first, chunk);
         const auto histogram = code_histogram::of<Code>(call_, part, resource_);

@@ -1,7 +1,7 @@
 // Checks the arguments of a `group_by` whose types are known only at run time.
 #pragma once
 
-#include <cubby/relational/detail/group/engine.cuh>
+#include <cubby/relational/detail/group/streaming.cuh>
 
 namespace cubby::detail::relational {
 
@@ -29,24 +29,27 @@ inline void check_query(const named_call& call, const std::vector<any_column>& k
   }
 }
 
+/// If `chunk_bytes` is 0, no column is copied.
 template <class Space, class Row>
 any_groups<Space> group_any_rows(const std::vector<any_column>& keys,
                                  const std::vector<any_aggregate>& wanted,
                                  const group_by_options& options,
-                                 const resource_ptr<Space>& resource, cuda::stream_ref stream) {
+                                 const resource_ptr<Space>& resource, cuda::stream_ref stream,
+                                 std::size_t chunk_bytes = usual_chunk_bytes<Space>) {
   const call<Space> call("cubby::group_by", any_device, stream);
   check_query(call, keys, wanted);
   check_row_count<Row>(call, keys[0].size, "rows");
   group_by_query query{{}, {}, keys[0].size, options};
   const column_checker<Space> check{call, query.rows, nullptr, resource};
   for (std::size_t i = 0; i < keys.size(); ++i)
-    query.keys.push_back(checked_column(check, name_of(keys[i], "key column", i), keys[i]));
+    query.keys.push_back(checked_anywhere(check, name_of(keys[i], "key column", i), keys[i]));
   for (std::size_t i = 0; i < wanted.size(); ++i) {
-    requested each{wanted[i].kind, {}, wanted[i].ddof, name_of(wanted[i], i)};
-    if (takes_column(each.kind)) each.column = checked_column(check, each.name, wanted[i].column);
+    checked_aggregate each{wanted[i].kind, {}, wanted[i].ddof, name_of(wanted[i], i), true};
+    if (takes_column(each.kind)) each.column = checked_anywhere(check, each.name, wanted[i].column);
     query.wanted.push_back(std::move(each));
   }
-  return group_by_engine<Row, Space, stages<true, true, true, true>>(call, query, resource).run();
+  if (chunk_bytes == 0) return group_by_engine<Row, Space, all_stages>(call, query, resource).run();
+  return streamed_group_by<Row, Space>(call, query, chunk_bytes, resource).run();
 }
 
 }  // namespace cubby::detail::relational

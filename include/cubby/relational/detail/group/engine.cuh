@@ -5,19 +5,22 @@
 #pragma once
 
 #include <cubby/relational/detail/group/device_aggregate.cuh>
+#include <cubby/relational/detail/group/distinct_rows.cuh>
 #include <cubby/relational/detail/group/fold.cuh>
 #include <cubby/relational/detail/group/host_aggregate.cuh>
+#include <cubby/relational/detail/group/order_records.cuh>
 #include <cubby/relational/detail/group/order_statistics.cuh>
+#include <cubby/relational/detail/group/results.cuh>
 #include <cubby/relational/detail/index/id_table_owner.cuh>
-#include <cubby/relational/detail/keys/gather.cuh>
-#include <cubby/relational/detail/keys/wide_keys.cuh>
+#include <cubby/relational/detail/keys/range_codes.cuh>
+#include <cubby/relational/detail/keys/representatives.cuh>
 #include <cubby/relational/groups.cuh>
 
 namespace cubby::detail::relational {
 
 struct group_by_query {
   column_list keys;
-  std::vector<requested> wanted;
+  std::vector<checked_aggregate> wanted;
   std::size_t rows;
   group_by_options options;
 };
@@ -29,21 +32,6 @@ struct stages {
   static constexpr bool finds_row_groups = FindsRowGroups || Folds || Sorts;
   static constexpr bool folds = Folds;
   static constexpr bool sorts = Sorts;
-};
-
-template <class Row>
-struct load_first_row {
-  record_array records;
-  u32 offset;
-  u32 bytes;
-  u64 table_rows;
-  sort_word<Row>* first_rows;
-  sort_word<Row>* order;
-
-  CUBBY_HD void operator()(std::size_t record) const {
-    first_rows[record] = table_rows - records.number(record, offset, bytes);
-    order[record] = record;
-  }
 };
 
 /// A batch that maps each group's code to its position.
@@ -61,6 +49,18 @@ struct group_positions {
   [[nodiscard]] static CUBBY_HD Row value(std::size_t i) { return static_cast<Row>(i); }
 };
 
+/// The groups of one pass, before its results are written. `finish` points into `records` and
+/// `order`.
+template <class Row, class Space>
+struct partial_groups {
+  group_records<Space> records;
+  buffer<sort_word<Row>, Space> order;
+  write_results<Row> finish;
+  /// Where a record has its first row, if it does.
+  state_layout first_rows;
+  std::vector<any_buffer<Space>> keys;
+};
+
 template <class Row, class Space, class Stages>
 class group_by_engine {
   static constexpr data_type row_type = data_type_of<Row>();
@@ -68,25 +68,29 @@ class group_by_engine {
  public:
   group_by_engine(const call<Space>& call, const group_by_query& query,
                   const resource_ptr<Space>& resource)
-      : call_(call), query_(query), resource_(resource) {}
+      : call_(call),
+        query_(query),
+        resource_(resource),
+        in_order_(query.options.in_order || query.options.reproducible) {
+    encode_keys();
+  }
 
   /// Waits.
   any_groups<Space> run() {
-    encode_keys();
     out_.results.resize(query_.wanted.size());
-    std::vector<std::size_t> combinable;
-    for (std::size_t i = 0; i < query_.wanted.size(); ++i) {
-      const aggregate_kind kind = query_.wanted[i].kind;
-      const bool needs_groups = kind == aggregate_kind::group_of_row || takes_sort(kind);
-      needs_row_groups_ |= needs_groups;
-      if (!needs_groups) combinable.push_back(i);
+    needs_row_groups_ =
+        std::any_of(query_.wanted.begin(), query_.wanted.end(),
+                    [](const checked_aggregate& each) { return !is_combinable(each.kind); });
+    const std::vector<aggregate_list> passes = passes_for(query_.wanted);
+    in_order_ |= passes.size() > 1;  // So that they agree.
+    for (const aggregate_list& chosen : passes) {
+      const std::vector<checked_aggregate> wanted = chosen_from(query_.wanted, chosen);
+      partial_groups<Row, Space> groups = aggregate(wanted, 0, query_.rows);
+      auto results = write(groups, wanted, /*with_keys=*/out_.keys.empty());
+      for (std::size_t k = 0; k < chosen.size(); ++k)
+        out_.results[chosen[k]] = std::move(results[k]);
+      if (out_.keys.empty()) out_.keys = std::move(groups.keys);
     }
-    // Several passes agree on the order of their groups by sorting them.
-    constexpr std::size_t per_pass = aggregation_plan::max_aggregates;
-    in_order_ =
-        query_.options.in_order || query_.options.reproducible || combinable.size() > per_pass;
-    for (std::size_t first = 0; first == 0 || first < combinable.size(); first += per_pass)
-      run_pass({combinable.data() + first, min(combinable.size() - first, per_pass)});
     if constexpr (Stages::sorts) find_order_statistics();
     for (std::size_t i = 0; i < query_.wanted.size(); ++i) {
       if (query_.wanted[i].kind != aggregate_kind::group_of_row) continue;
@@ -95,6 +99,18 @@ class group_by_engine {
     }
     call_.wait();
     return std::move(out_);
+  }
+
+  /// For the rows from `first_row` on of a larger table, and one pass of combinable aggregates.
+  /// Gives the keys and the records.
+  partial_groups<Row, Space> run_part(std::size_t first_row, std::size_t table_rows) {
+    partial_groups<Row, Space> groups = aggregate(query_.wanted, first_row, table_rows);
+    const write_results<Row> planned = groups.finish;
+    groups.finish.result_count = 0;
+    groups.finish.values.table_rows -= first_row;  // The keys are in this part's rows.
+    write(groups, {}, /*with_keys=*/true);
+    groups.finish = planned;
+    return groups;
   }
 
  private:
@@ -106,15 +122,31 @@ class group_by_engine {
       codes_ = packed_keys::of(query_.keys, nulls);
       return;
     }
-    representatives_ =
+    const bool has_nulls = std::any_of(query_.keys.begin(), query_.keys.end(),
+                                       [](const column_ref& key) { return key.is_nullable(); });
+    const bool skips = has_nulls && nulls == null_rows::skipped;
+    stored_codes_ = encode_wide_keys(nulls, /*keeps_nulls=*/has_nulls && !skips);
+    any_column codes = stored_codes_.view();
+    codes.nulls = skips ? null_marker::negative : null_marker::none;
+    codes_ = packed_keys::of(column_list{trusted_column(codes)}, null_rows::skipped);
+    code_bits_ = 8 * codes_.columns[0].format.bytes;
+  }
+
+  any_buffer<Space> encode_wide_keys(null_rows nulls, bool keeps_nulls) {
+    if (query_.rows >= min_sampled_rows<Space> && !keeps_nulls) {
+      if (auto codes = store_range_codes(call_, {query_.keys, query_.rows}, resource_))
+        return std::move(*codes);
+    }
+    auto found =
         find_representatives<Row>(call_, wide_keys::of(query_.keys, query_.rows, nulls), resource_);
-    const bool may_skip = nulls == null_rows::skipped &&
-                          std::any_of(query_.keys.begin(), query_.keys.end(),
-                                      [](const column_ref& key) { return key.is_nullable(); });
-    const null_marker marker = may_skip ? null_marker::negative : null_marker::none;
-    codes_ = packed_keys::of(column_list{column_over(representatives_.data(), marker)},
-                             null_rows::skipped);
-    code_bits_ = 8 * sizeof(Row);
+    if (found.most_keys + max_repeated_rows(query_.rows) >= query_.rows) {
+      if (distinct_rows<Row, Space> rows(call_, found.rows, resource_); rows.applies())
+        distinct_.emplace(std::move(rows));
+    }
+    any_buffer<Space> codes;
+    codes.type = row_type;
+    codes.data = retyped<std::byte>(std::move(found.rows));
+    return codes;
   }
 
   template <class Use>
@@ -122,7 +154,7 @@ class group_by_engine {
     return code_bits_ <= 32 ? use(u32{}) : use(u64{});
   }
 
-  /// Codes do not show a null's bit apart, and in order a float key is its first row's, as it is.
+  /// Keys are gathered instead if they may be null, or are floats that keep their first row's bits.
   [[nodiscard]] bool unpacks_keys() const {
     return is_packed_ && std::none_of(query_.keys.begin(), query_.keys.end(), [&](auto& key) {
              return has_null_keys(key) || (in_order_ && key.format.is_real());
@@ -133,105 +165,81 @@ class group_by_engine {
     return key.is_nullable() && !query_.options.drops_null_keys;
   }
 
-  /// Computes these aggregates. The first pass also gives the keys, and each row's group.
-  void run_pass(host_span<const std::size_t> chosen) {
-    const bool is_first = out_.keys.empty();
-    const bool gathers_keys = is_first && !unpacks_keys();
-    aggregation_plan plan(query_.rows, code_bits_ <= 32 ? 4 : 8);
-    write_results<Row> finish{};
-    for (const std::size_t i : chosen)
-      finish.layouts[finish.result_count++] = plan.add(query_.wanted[i]);
-    state_layout first_rows{};
-    if (in_order_ || gathers_keys) first_rows = plan.add({aggregate_kind::first_row, {}, 0, {}});
+  partial_groups<Row, Space> aggregate(const std::vector<checked_aggregate>& wanted,
+                                       std::size_t first_row, std::size_t table_rows) {
+    const u32 code_bytes = code_bits_ <= 32 ? 4 : 8;
+    // The parts of a table must have one layout, though their values decide the width of stored
+    // codes.
+    const bool may_differ = !is_packed_ && table_rows != query_.rows;
+    aggregation_plan plan(first_row, table_rows, code_bytes, may_differ ? 8 : code_bytes);
+    partial_groups<Row, Space> groups{};
+    write_results<Row>& finish = groups.finish;
+    for (const checked_aggregate& each : wanted)
+      finish.layouts[finish.result_count++] = plan.add(each);
+    if (in_order_ || !unpacks_keys())
+      groups.first_rows = plan.add({aggregate_kind::first_row, {}, 0, {}});
     finish.values = plan.values();
 
-    group_records<Space> records = with_code([&](auto code) {
-      return aggregate_rows<decltype(code)>(call_, {codes_, finish.values, query_.rows}, resource_);
-    });
-    out_.size = records.size;
-    const buffer<sort_word<Row>, Space> order = order_of(records, first_rows);
-    finish.groups = {records.view(), in_order_ ? order.data() : nullptr};
+    if (distinct_) {
+      if (needs_row_groups_ || query_.options.reproducible)
+        row_groups_ = allocate<Row>(call_, query_.rows, resource_);
+      groups.records = distinct_->aggregate(finish.values, row_groups_.data());
+    } else {
+      groups.records = with_code([&](auto code) {
+        return aggregate_rows<decltype(code)>(call_, {codes_, finish.values, query_.rows},
+                                              resource_);
+      });
+      if constexpr (Stages::orders) {
+        if (in_order_) sort_by_first_row(groups);
+      }
+    }
+    out_.size = groups.records.size;
+    finish.groups = {groups.records.view(), groups.order.data()};
     if constexpr (Stages::finds_row_groups) {
       if (needs_row_groups_) find_row_groups(finish.groups);
     }
     if constexpr (Stages::folds) {
       if (query_.options.reproducible) fold_floats(finish.values, finish.groups);
     }
+    return groups;
+  }
 
-    auto key_rows = allocate<Row>(call_, gathers_keys ? out_.size : 0, resource_);
+  void sort_by_first_row(partial_groups<Row, Space>& groups) const {
+    const aggregation& values = groups.finish.values;
+    const first_row_reader first_rows{groups.records.view(), groups.first_rows.state,
+                                      values.counter_bytes, values.table_rows - values.first_row};
+    groups.order = order_records<sort_word<Row>>(call_, first_rows, groups.records.size,
+                                                 query_.rows, resource_);
+  }
+
+  /// One kernel writes the results, and the keys or else the rows to gather them from.
+  std::vector<any_buffer<Space>> write(partial_groups<Row, Space>& groups,
+                                       const std::vector<checked_aggregate>& wanted,
+                                       bool with_keys) const {
+    write_results<Row>& finish = groups.finish;
+    const bool gathers_keys = with_keys && !unpacks_keys();
+    buffer<Row, Space> key_rows;
     if (gathers_keys) {
-      finish.layouts[finish.result_count] = first_rows;
+      key_rows = allocate<Row>(call_, out_.size, resource_);
+      finish.layouts[finish.result_count] = groups.first_rows;
       finish.results[finish.result_count++] = {key_rows.data(), sizeof(Row)};
     }
-    for (std::size_t k = 0; is_first && !gathers_keys && k < query_.keys.size(); ++k) {
-      out_.keys.push_back(allocate_column(call_, query_.keys[k].format.type, out_.size, resource_));
-      finish.keys[finish.key_count++] = {out_.keys[k].data.data(), query_.keys[k].format.bytes};
+    for (std::size_t k = 0; with_keys && !gathers_keys && k < query_.keys.size(); ++k) {
+      groups.keys.push_back(
+          allocate_column(call_, query_.keys[k].format.type, out_.size, resource_));
+      finish.keys[finish.key_count++] = {groups.keys[k].data.data(), query_.keys[k].format.bytes};
     }
-    write(finish, chosen);
+    const auto gather_rows = [&](const checked_aggregate& each, const Row* rows,
+                                 std::size_t count) {
+      return gather_result(call_, each, rows, count, resource_);
+    };
+    auto results = write_columns(call_, finish, out_.size, wanted, gather_rows, resource_);
     for (std::size_t k = 0; gathers_keys && k < query_.keys.size(); ++k) {
       const general_column& key = query_.keys[k];
-      out_.keys.push_back(gather(call_, key, key_rows.data(), out_.size, key.format.nan_bits(),
-                                 has_null_keys(key), resource_));
+      groups.keys.push_back(gather(call_, key, key_rows.data(), out_.size, key.format.nan_bits(),
+                                   has_null_keys(key), resource_));
     }
-  }
-
-  buffer<sort_word<Row>, Space> order_of([[maybe_unused]] group_records<Space>& records,
-                                         [[maybe_unused]] const state_layout& first_rows) const {
-    if constexpr (Stages::orders) {
-      if (!in_order_) return {};
-      auto rows = allocate<sort_word<Row>>(call_, records.size, resource_);
-      auto order = allocate<sort_word<Row>>(call_, records.size, resource_);
-      for_each_index(call_, records.size,
-                     load_first_row<Row>{records.view(), first_rows.state, counter_bytes(),
-                                         query_.rows, rows.data(), order.data()});
-      sort_pairs(call_, rows, order, bit_width(query_.rows));
-      return order;
-    } else {
-      return {};
-    }
-  }
-
-  [[nodiscard]] u32 counter_bytes() const { return query_.rows <= max_value<u32> ? 4 : 8; }
-
-  void write(write_results<Row>& finish, host_span<const std::size_t> chosen) {
-    buffer<atomic_minimum, Space> overflow;
-    for (u32 k = 0; k < chosen.size(); ++k) {
-      const requested& wanted = query_.wanted[chosen[k]];
-      const data_type type = gathers(wanted.kind)
-                                 ? row_type
-                                 : result_type(wanted.kind, wanted.column.format.type, row_type);
-      out_.results[chosen[k]] = allocate_column(call_, type, out_.size, resource_);
-      finish.results[k] = {out_.results[chosen[k]].data.data(), format_of(type).bytes};
-      if (wanted.kind == aggregate_kind::sum && finish.layouts[k].digits > 1 && overflow.empty())
-        overflow = allocate_zeroed<atomic_minimum>(call_, resource_);
-    }
-    finish.overflow = overflow.data();
-    for_each_index(call_, out_.size, finish);
-
-    for (u32 k = 0; k < chosen.size(); ++k) {
-      const requested& wanted = query_.wanted[chosen[k]];
-      const general_column& column = wanted.column;
-      any_buffer<Space>& result = out_.results[chosen[k]];
-      const bool is_masked = picks_value(wanted.kind) && column.is_nullable() &&
-                             (column.mask != nullptr || !column.format.has_nan());
-      if (gathers(wanted.kind)) {
-        result = gather(call_, column, at_offset<Row>(result.data.data(), 0), out_.size,
-                        column.format.nan_bits(), is_masked, resource_);
-      } else if (is_masked) {
-        const has_values<Row> valid{finish.groups, finish.layouts[k].count, counter_bytes()};
-        result.validity = make_mask(call_, out_.size, valid, resource_);
-      }
-    }
-    if (overflow.empty()) return;
-    if (const atomic_minimum first = call_.read(overflow.data()); first.has_value()) {
-      call_.template fail<capacity_error>(
-          "in group ", first.value() / finish.max_results, ", the sum of ",
-          query_.wanted[chosen[first.value() % finish.max_results]].name, " does not fit 64 bits");
-    }
-  }
-
-  static bool gathers(aggregate_kind kind) {
-    return kind == aggregate_kind::first || kind == aggregate_kind::last;
+    return results;
   }
 
   void find_row_groups(const ordered_records<Row>& groups) {
@@ -269,7 +277,7 @@ class group_by_engine {
       void* medians = nullptr;
       void* counts = nullptr;
       for (std::size_t k = i; k < query_.wanted.size(); ++k) {
-        const requested& other = query_.wanted[k];
+        const checked_aggregate& other = query_.wanted[k];
         void*& result = other.kind == aggregate_kind::median ? medians : counts;
         if (!takes_sort(other.kind) || is_done[k] || result != nullptr ||
             !(other.column == column) || other.column.text.first != column.text.first)
@@ -282,7 +290,9 @@ class group_by_engine {
       buffer<Row, Space> codes;
       if (column.format.is_string()) {
         codes = find_representatives<Row>(
-            call_, wide_keys::of(column_list{column}, query_.rows, null_rows::skipped), resource_);
+                    call_, wide_keys::of(column_list{column}, query_.rows, null_rows::skipped),
+                    resource_)
+                    .rows;
         column = column_over(codes.data(), null_marker::negative);
       }
       const auto sort_as = [&](auto rank) {
@@ -296,12 +306,13 @@ class group_by_engine {
   const call<Space>& call_;
   const group_by_query& query_;
   const resource_ptr<Space>& resource_;
+  bool in_order_;
   packed_keys codes_{};
   u32 code_bits_ = 0;
   bool is_packed_ = false;
-  bool in_order_ = false;
   bool needs_row_groups_ = false;
-  buffer<Row, Space> representatives_;
+  any_buffer<Space> stored_codes_;
+  std::optional<distinct_rows<Row, Space>> distinct_;
   buffer<Row, Space> row_groups_;
   std::optional<group_folder<Row, Space>> folder_;
   any_groups<Space> out_;

@@ -33,14 +33,14 @@ struct result_reader {
   const record_array& records;
   u64 record;
 
-  /// Sets `overflows` for a sum that its type cannot hold.
-  CUBBY_HD u64 bits(bool& overflows) const {
+  /// For a result of this many bytes. Sets `overflows` for a sum that they cannot hold.
+  CUBBY_HD u64 bits(u32 bytes, bool& overflows) const {
     switch (layout.kind) {
       case aggregate_kind::row_count:
       case aggregate_kind::count:
         return count();
       case aggregate_kind::sum:
-        return sum(overflows);
+        return sum(bytes, overflows);
       case aggregate_kind::mean:
         return mean();
       case aggregate_kind::variance:
@@ -61,20 +61,6 @@ struct result_reader {
 
   [[nodiscard]] CUBBY_HD u64 count() const { return counter(layout.count); }
 
- private:
-  [[nodiscard]] CUBBY_HD const number_format& format() const {
-    return values.columns[layout.column].format;
-  }
-  [[nodiscard]] CUBBY_HD u64 word(u32 index) const {
-    return records.field<u64>(record, layout.state + 8 * index);
-  }
-  [[nodiscard]] CUBBY_HD u64 counter(u32 offset) const {
-    return records.number(record, offset, values.table_rows <= max_value<u32> ? 4 : 8);
-  }
-  [[nodiscard]] CUBBY_HD u64 row_from_end(u64 rows) const {
-    return rows == 0 ? max_value<u64> : values.table_rows - rows;
-  }
-
   [[nodiscard]] CUBBY_HD __int128_t exact_sum() const {
     const u64 top = word(layout.digits - 1);
     __int128_t total = format().sign() != 0 ? __int128_t{static_cast<i64>(top)} : __int128_t{top};
@@ -83,10 +69,24 @@ struct result_reader {
     return total;
   }
 
-  CUBBY_HD u64 sum(bool& overflows) const {
+ private:
+  [[nodiscard]] CUBBY_HD const number_format& format() const {
+    return values.columns[layout.column].format;
+  }
+  [[nodiscard]] CUBBY_HD u64 word(u32 index) const {
+    return records.field<u64>(record, layout.state + 8 * index);
+  }
+  [[nodiscard]] CUBBY_HD u64 counter(u32 offset) const {
+    return records.number(record, offset, values.counter_bytes);
+  }
+  [[nodiscard]] CUBBY_HD u64 row_from_end(u64 rows) const {
+    return rows == 0 ? max_value<u64> : values.table_rows - rows;
+  }
+
+  CUBBY_HD u64 sum(u32 bytes, bool& overflows) const {
     if (format().is_real()) {
       const auto total = copy_bits<double>(word(0));
-      return format().bytes == 8 ? result_bits(total) : result_bits(static_cast<float>(total));
+      return bytes == 8 ? result_bits(total) : result_bits(static_cast<float>(total));
     }
     const __int128_t total = exact_sum();
     const auto low = static_cast<u64>(total);
@@ -106,7 +106,7 @@ struct result_reader {
 
   [[nodiscard]] CUBBY_HD u64 spread() const {
     const double variance = moments_arithmetic::variance(
-        moments_accumulator::stored(state_at(records, record, layout.state)), layout.ddof);
+        moments_accumulator::stored(state_at(records.from(layout.state), record)), layout.ddof);
     if (layout.kind == aggregate_kind::variance) return result_bits(variance);
     const double deviation = sqrt(variance);
     if (!format().is_time()) return result_bits(deviation);
@@ -145,7 +145,7 @@ struct write_results {
 
   CUBBY_HD void operator()(std::size_t group) const {
     const u64 record = groups[group];
-    u64 code = groups.records.number(record, 0, values.code_bytes);
+    u64 code = key_count == 0 ? 0 : groups.records.number(record, 0, values.code_bytes);
     CUBBY_DETAIL_NO_UNROLL
     for (u32 k = 0; k < key_count; code >>= 8 * keys[k++].bytes % 64)
       store_bits(keys[k].data, keys[k].bytes, group, code);
@@ -153,9 +153,24 @@ struct write_results {
     for (u32 k = 0; k < result_count; ++k) {
       bool overflows = false;
       const result_reader reader{values, layouts[k], groups.records, record};
-      store_bits(results[k].data, results[k].bytes, group, reader.bits(overflows));
+      store_bits(results[k].data, results[k].bytes, group,
+                 reader.bits(results[k].bytes, overflows));
       if (overflows) overflow->update(u64{group} * max_results + k);
     }
+  }
+};
+
+template <class Row>
+struct read_exact_sum {
+  write_results<Row> finish;
+  std::size_t group;
+  u32 result;
+  __int128_t* out;
+
+  CUBBY_HD void operator()(std::size_t) const {
+    const record_array& records = finish.groups.records;
+    *out = result_reader{finish.values, finish.layouts[result], records, finish.groups[group]}
+               .exact_sum();
   }
 };
 

@@ -138,7 +138,7 @@ struct rounding_reducer {
   }
 
   CUBBY_HD void store(std::size_t group, const State& total) const {
-    const auto stored = state_at(groups.records, groups[group], offset);
+    const auto stored = state_at(groups.records.from(offset), groups[group]);
     if constexpr (is_sum) {
       stored.template at<double>(0).set(total);
     } else {

@@ -14,8 +14,13 @@ struct group_records {
   buffer<std::byte, Space> bytes;
   u32 record_bytes;
   std::size_t size;
+  /// Whether each word has an array of its own.
+  bool is_planar = false;
 
-  [[nodiscard]] record_array view() { return {bytes.data(), record_bytes}; }
+  [[nodiscard]] record_array view() {
+    return is_planar ? record_array{bytes.data(), 8, 8 * size}
+                     : record_array{bytes.data(), record_bytes};
+  }
 };
 
 struct table_status {
@@ -24,72 +29,89 @@ struct table_status {
   u64 overflowed;
 };
 
-template <class Code, class Space>
+/// Linear probing over the records themselves, so that a row touches one cache line. A slot's tag
+/// is where its code will be.
+template <class Code>
 struct group_table_ref {
   static constexpr u64 no_slot = max_value<u64>;
+  /// A tag is a code XOR this, and 0 is the empty sentinel. So this code has a last slot of its
+  /// own.
+  static constexpr auto tag_mask = static_cast<Code>(0xbb67ae8584caa73bULL);
 
-  typename code_set<Code, Space>::table_type codes;
-  /// One for each slot of `codes`.
   record_array records;
+  u64 probed_slots;
+  u64 seed;
+  /// Whether the table has room for every row, and so needs no limit on its probes.
+  bool fits_all;
   record_array dense;
   u64 dense_capacity;
   table_status* status;
 
+  [[nodiscard]] CUBBY_HD u64 home_of(Code code) const {
+    return static_cast<u64>(__uint128_t{mix(code + seed)} * probed_slots >> 64);
+  }
+
   /// Returns `no_slot` once the table is full. The work is then done again with a larger one.
-  CUBBY_HD u64 slot_of(Code code) const {
-    const auto result = codes.template insert<hashing::concurrent_writes::inserts>(code, {});
-    if (result.outcome != insert_outcome::no_room) return result.slot;
-    atomic_store(&status->overflowed, 1);
-    return no_slot;
+  [[nodiscard]] CUBBY_HD u64 slot_of(Code code) const {
+    const Code tag = code == tag_mask ? 1 : code ^ tag_mask;
+    u64 slot = code == tag_mask ? probed_slots : home_of(code);
+    for (u32 steps = 0;; ++steps, slot = slot + 1 == probed_slots ? 0 : slot + 1) {
+      Code seen = atomic_load(&tag_at(slot));
+      if (seen == 0) seen = atomic_cas(&tag_at(slot), 0, tag);
+      if (seen == 0 || seen == tag) return slot;
+      if (fits_all || steps < short_probe_length) continue;
+      if (steps == max_probe_length) atomic_store(&status->overflowed, 1);
+      if (has_overflowed()) return no_slot;
+    }
   }
 
   [[nodiscard]] CUBBY_HD bool has_overflowed() const {
     return atomic_load(&status->overflowed) != 0;
   }
 
+  [[nodiscard]] CUBBY_HD Code& tag_at(u64 slot) const { return records.field<Code>(slot, 0); }
+
   // These three let `compact_unordered` move the records to `dense`.
-  [[nodiscard]] CUBBY_HD std::size_t size() const { return codes.slot_count(); }
-  [[nodiscard]] CUBBY_HD bool has(std::size_t slot) const { return codes.is_occupied(slot); }
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return probed_slots + 1; }
+  [[nodiscard]] CUBBY_HD bool has(std::size_t slot) const { return tag_at(slot) != 0; }
   CUBBY_HD void write(std::size_t slot, u64 group) const {
     if (group >= dense_capacity) return;
-    for (u32 word = 0; word < dense.record_bytes / 8; ++word) {
-      store_bits(&dense.field<u64>(group, 0), 8, word,
-                 load_word<u64>(&records.field<u64>(slot, 0), word));
-    }
-    store_bits(&dense.field<u64>(group, 0), sizeof(Code), 0, codes.key_at(codes.at_readonly(slot)));
+    void* out = &dense.field<u64>(group, 0);
+    for (u32 word = 0; word < dense.record_stride / 8; ++word)
+      store_bits(out, 8, word, load_word<u64>(&tag_at(slot), word));
+    store_bits(out, sizeof(Code), 0, (slot == probed_slots ? 0 : tag_at(slot)) ^ tag_mask);
   }
 };
 
 template <class Code, class Space>
 class group_table {
  public:
-  /// There are at most `groups`. Up to `hashed` of them go through the hash table, and kernels
+  /// The rows have at most `groups`. Up to `hashed` of those go through the hash table, and kernels
   /// write the others to the dense records themselves.
-  group_table(const call<Space>& call, u32 record_bytes, std::size_t groups, std::size_t hashed,
-              const resource_ptr<Space>& resource)
+  group_table(const call<Space>& call, const keyed_rows& rows, std::size_t groups,
+              std::size_t hashed, const resource_ptr<Space>& resource)
       : call_(call),
-        codes_(call, hashed, 0.6, {}, {}, resource),
-        records_(allocate<std::byte>(
-            call, checked_bytes(codes_.get().slot_count(), record_bytes) + sizeof(table_status),
-            resource)),
-        dense_{allocate<std::byte>(call, checked_bytes(groups, record_bytes), resource),
-               record_bytes, groups} {
-    zero_bytes(call, records_.data(), records_.size());
+        dense_{allocate<std::byte>(call, checked_bytes(groups, rows.values.record_bytes), resource),
+               rows.values.record_bytes, groups} {
+    const std::size_t slots = 2 * hashed + 1;
+    const std::size_t bytes = checked_bytes(slots + 1, dense_.record_bytes);
+    memory_ = allocate<std::byte>(call, bytes + sizeof(table_status), resource);
+    zero_bytes(call, memory_.data(), memory_.size());
+    view_ = {{memory_.data(), dense_.record_bytes},
+             slots,
+             hashing::next_seed({}),
+             hashed >= rows.count,
+             dense_.view(),
+             groups,
+             at_offset<table_status>(memory_.data(), bytes)};
   }
 
-  [[nodiscard]] group_table_ref<Code, Space> view() {
-    return {codes_.get().without_overflow_state(),
-            {records_.data(), dense_.record_bytes},
-            dense_.view(),
-            dense_.size,
-            at_offset<table_status>(records_.data(), records_.size() - sizeof(table_status))};
-  }
+  [[nodiscard]] const group_table_ref<Code>& view() const { return view_; }
 
   /// Waits. Returns nothing if the groups did not fit.
   std::optional<group_records<Space>> finish() {
-    const auto table = view();
-    compact_unordered(call_, table, &table.status->groups);
-    const table_status status = call_.read(table.status);
+    compact_unordered(call_, view_, &view_.status->groups);
+    const table_status status = call_.read(view_.status);
     if (status.overflowed != 0 || status.groups > dense_.size) return {};
     dense_.size = status.groups;
     return std::move(dense_);
@@ -97,9 +119,9 @@ class group_table {
 
  private:
   const call<Space>& call_;
-  code_set<Code, Space> codes_;
-  buffer<std::byte, Space> records_;
   group_records<Space> dense_;
+  buffer<std::byte, Space> memory_;
+  group_table_ref<Code> view_{};
 };
 
 /// Tries `attempt(groups)` with ever more room, from an estimate on, until it returns records.

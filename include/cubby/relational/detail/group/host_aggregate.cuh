@@ -2,13 +2,14 @@
 // groups each has a copy of them all, and with many each owns some.
 #pragma once
 
+#include <cubby/relational/detail/group/add_rows.cuh>
 #include <cubby/relational/detail/group/group_table.cuh>
 
 namespace cubby::detail::relational {
 
 template <class Code>
 class host_aggregator {
-  using table_type = group_table_ref<Code, host_space>;
+  using table_type = group_table_ref<Code>;
   static constexpr u32 items = group_items<host_space>;
 
  public:
@@ -21,7 +22,8 @@ class host_aggregator {
         workers_(runs_in_parallel(rows.count) ? min(available_threads(), max_value<u8>) : 1) {}
 
   void run() const {
-    const std::size_t copied_records = (workers_.threads() - 1) * table_.size();
+    const std::size_t copied_records =
+        workers_.threads() == 1 ? 0 : workers_.threads() * table_.size();
     copied_records <= rows_.count / 2 ? run_with_copies(copied_records) : run_with_owners();
   }
 
@@ -31,13 +33,12 @@ class host_aggregator {
   void for_each_batch(std::size_t first, std::size_t last, const Visit& visit) const {
     const table_type table = table_;  // Cannot alias, so it stays in registers.
     for (; first < last && !table.has_overflowed(); first += items) {
-      const auto count = static_cast<u32>(min(last - first, items));
-      row_batch<items> batch{first, {}, max_value<u32> >> (items - count)};
-      for_each_item<items>([&](u32 i) { batch.offsets[i] = min(i, count - 1); });
+      auto batch = strided_rows<items, 1>::within(first, min(last - first, items), 0);
       Code codes[items];
       batch.present = rows_.keys.load(batch, codes);
       if (table.size() > max_cached_slots)
-        for_each_item<items>([&](u32 i) { table.codes.prefetch(table.codes.home(codes[i])); });
+        for_each_item<items>(
+            [&](u32 i) { __builtin_prefetch(&table.tag_at(table.home_of(codes[i]))); });
       u64 slots[items] = {};
       for_each_item<items>(batch.present, [&](u32 i) {
         slots[i] = table.slot_of(codes[i]);
@@ -52,18 +53,18 @@ class host_aggregator {
     auto copies = allocate<std::byte>(call_, copied_records * record_bytes, resource_);
     zero_bytes(call_, copies.data(), copies.size());
     const auto records_of = [&](std::size_t worker) {
-      return worker == 0 ? table_.records
-                         : record_array{copies.data() + (worker - 1) * table_.size() * record_bytes,
-                                        record_bytes};
+      return copies.empty() ? table_.records
+                            : record_array{copies.data() + worker * table_.size() * record_bytes,
+                                           record_bytes};
     };
     workers_.for_each_task(ceil_div(rows_.count, host_grain), [&](std::size_t task, auto worker) {
       for_each_batch(task * host_grain, min((task + 1) * host_grain, rows_.count),
                      [&, records = records_of(worker)](const auto& batch, const auto& slots) {
-                       rows_.values.add_rows<sharing::none>(records, slots, batch);
+                       add_rows<sharing::none>(rows_.values, records, slots, batch, batch.present);
                      });
     });
-    for_each_index(call_, table_.size(), [&](std::size_t slot) {
-      for (std::size_t worker = 1; worker < workers_.threads() && table_.has(slot); ++worker)
+    for_each_index(call_, copies.empty() ? 0 : table_.size(), [&](std::size_t slot) {
+      for (std::size_t worker = 0; worker < workers_.threads() && table_.has(slot); ++worker)
         rows_.values.merge<sharing::none>(table_.records, slot, records_of(worker), slot);
     });
   }
@@ -107,7 +108,7 @@ class host_aggregator {
         targets[i] = slots[batch.offsets[i]];
         __builtin_prefetch(&table_.records.template field<u64>(targets[i], 0));
       });
-      rows_.values.add_rows<sharing::none>(table_.records, targets, batch);
+      add_rows<sharing::none>(rows_.values, table_.records, targets, batch, batch.present);
     }
   }
 
@@ -122,14 +123,14 @@ template <class Code>
 group_records<host_space> aggregate_rows(const call<host_space>& call, const keyed_rows& rows,
                                          const resource_ptr<host_space>& resource) {
   const auto attempt = [&](std::size_t groups) {
-    group_table<Code, host_space> table(call, rows.values.record_bytes, groups, groups, resource);
+    group_table<Code, host_space> table(call, rows, groups, groups, resource);
     host_aggregator<Code>(call, rows, table.view(), resource).run();
     return table.finish();
   };
   if (rows.count < min_sampled_rows<host_space>) return with_room_for(0, rows.count, attempt);
   const code_batch<Code> codes(rows.keys, rows.count);
   if (const std::size_t seen = sample_codes(call, codes, resource); seen < rows.count) {
-    if (auto records = attempt(2 * seen + 64)) return std::move(*records);
+    if (auto records = attempt(2 * seen + 1024)) return std::move(*records);
   }
   return with_room_for(count_codes(call, codes, 1, resource), rows.count, attempt);
 }

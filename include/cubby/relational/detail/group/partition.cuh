@@ -1,7 +1,7 @@
 // Hash-partitions the columns of a group-by, so that each bin's groups fit a block's shared memory.
 //
 // A first pass over the keys counts the rows of each bin, and so the bins need no spare room
-// however skewed the keys are. The rows then move once, or for over 1,024 bins twice, a column at a
+// however skewed the keys are. The rows then move once, or for many bins twice, a column at a
 // time.
 #pragma once
 
@@ -34,8 +34,8 @@ __global__ void __launch_bounds__(histogram_threads, 1)
   for (u32 offset = 0; offset < rows.count; offset += tile_rows) {
     prefetch_keys<histogram_threads>(keys, rows, offset + tile_rows, tile_rows);
     Code codes[items];
-    const u32 present = keys.load(thread_rows<items, histogram_threads>(rows, offset), codes);
-    for_each_item<items>(present, [&](u32 i) {
+    const u32 present = keys.load(thread_rows<items>(rows, offset), codes);
+    for_most_items<items>(present, [&](u32 i) {
       atomicAdd(counts + code_hash(codes[i]).bin(bits), 1);
       sketch.add_hash(codes[i]);
     });
@@ -115,7 +115,8 @@ struct partition_job {
 template <class Code>
 class tile_mover {
   static constexpr u32 threads = partition_threads;
-  static constexpr u32 fan_out = 1U << fan_out_bits;
+  static constexpr u32 fan_out = threads;
+  static constexpr u32 items = partition_tile_items;
 
  public:
   static constexpr std::size_t fixed_bytes = 2 * fan_out * sizeof(u32);
@@ -151,31 +152,34 @@ class tile_mover {
     prefetch_rows<threads>(job_.columns[k].from, job_.columns[k].bytes, rows_, 0, rows_.count);
   }
 
+  /// This thread's rows, from its `first` on.
+  template <u32 N>
+  [[nodiscard]] __device__ auto own_rows(u32 first = 0) const {
+    return strided_rows<N, threads>::within(rows_.first, rows_.count, local_row(first));
+  }
+  static __device__ u32 local_row(u32 item) { return item * threads + threadIdx.x; }
+
   __device__ void order_rows() {
-    constexpr u32 items = 4;
-    tile_partition<threads, partition_tile_items> tile(hashing::shared_array<u32>(0), fan_out);
+    constexpr u32 loaded = 32 / sizeof(Code);
+    tile_partition<threads, items> tile(hashing::shared_array<u32>(0), fan_out);
     u32 present = 0;
-    for_each_item<partition_tile_items / items>([&](u32 part) {
-      const row_batch<items> batch = thread_rows<items, threads>(rows_, part * items * threads);
-      Code codes[items];
-      const u32 kept = job_.keys.load(batch, codes);
-      for_each_item<items>(kept, [&](u32 i) {
-        staged<Code>()[batch.offsets[i]] = codes[i];
-        tile.count(part * items + i, code_hash(codes[i]).bin(job_.bits) - rows_.first_bin);
+    for_each_item<items / loaded>([&](u32 part) {
+      Code codes[loaded];
+      const u32 kept = job_.keys.load(own_rows<loaded>(part * loaded), codes);
+      for_most_items<loaded>(kept, [&](u32 i) {
+        staged<Code>()[local_row(part * loaded + i)] = codes[i];
+        tile.count(part * loaded + i, code_hash(codes[i]).bin(job_.bits) - rows_.first_bin);
       });
-      present |= kept << part * items;
+      present |= kept << part * loaded;
     });
-    bin_run runs[fan_out / threads];
-    u32 firsts[fan_out / threads];
-    count_ = tile.lay_out(runs, [&](u32 k, u32 count) {
-      u32* cursor = job_.cursors + rows_.first_bin + k * threads + threadIdx.x;
-      firsts[k] = count == 0 ? 0 : atomicAdd(cursor, count);
+    bin_run run[1];
+    u32 first = 0;
+    count_ = tile.lay_out(run, [&](u32, u32 count) {
+      if (count != 0) first = atomicAdd(job_.cursors + rows_.first_bin + threadIdx.x, count);
     });
-    for_each_item<partition_tile_items>(present, [&](u32 i) {
-      order()[tile.place(i)] = tile.bin(i) << 16 | (i * threads + threadIdx.x);
-    });
-    for_each_item<fan_out / threads>(
-        [&](u32 k) { origins()[k * threads + threadIdx.x] = firsts[k] - runs[k].start; });
+    for_most_items<items>(
+        present, [&](u32 i) { order()[tile.place(i)] = tile.bin(i) << 16 | local_row(i); });
+    origins()[threadIdx.x] = first - run[0].start;
     __syncthreads();
   }
 
@@ -200,16 +204,11 @@ class tile_mover {
     }
     with_word_of(column.bytes, [&](auto word) {
       using T = decltype(word);
-      const T* from = static_cast<const T*>(column.from) + rows_.first;
-      T loaded[partition_tile_items];
-      for_each_item<partition_tile_items>([&](u32 i) {
-        loaded[i] = load_word<T>(from, min(i * threads + threadIdx.x, rows_.count - 1));
-      });
+      const auto own = own_rows<items>();
+      T loaded[items];
+      own.load(static_cast<const T*>(column.from), loaded);
       __syncthreads();
-      for_each_item<partition_tile_items>([&](u32 i) {
-        const u32 row = i * threads + threadIdx.x;
-        if (row < rows_.count) staged<T>()[row] = loaded[i];
-      });
+      for_most_items<items>(own.present, [&](u32 i) { staged<T>()[local_row(i)] = loaded[i]; });
       __syncthreads();
       write<T>(column.to, [&](u32 row) { return staged<T>()[row]; });
     });
@@ -221,7 +220,7 @@ class tile_mover {
 };
 
 template <class Code>
-__global__ void __launch_bounds__(partition_threads, 2)
+__global__ void __launch_bounds__(partition_threads, 1024 / partition_threads)
     partition_kernel(const __grid_constant__ partition_job job) {
   tile_mover<Code>(job).run();
 }

@@ -7,16 +7,22 @@
 namespace cubby::detail::relational {
 
 /// An aggregate whose column has been checked.
-struct requested {
+struct checked_aggregate {
   aggregate_kind kind;
   general_column column;
   u32 ddof;
   /// What errors call it.
   std::string name;
+  /// Whether a sum of floats of under 32 bits is a `double`, and not a `float`.
+  bool widens_sum = false;
 };
 
 constexpr bool takes_column(aggregate_kind kind) { return kind > aggregate_kind::group_of_row; }
 constexpr bool takes_sort(aggregate_kind kind) { return kind >= aggregate_kind::median; }
+
+constexpr bool is_combinable(aggregate_kind kind) {
+  return kind != aggregate_kind::group_of_row && !takes_sort(kind);
+}
 
 /// Whether the result is one of the column's own values, and so a null if there is none.
 constexpr bool picks_value(aggregate_kind kind) {
@@ -56,7 +62,7 @@ struct state_layout {
   /// For a sum of integers, the words from `state` on.
   u8 digits;
   u16 state;
-  /// Of the column's values. It is 0, where the code is, if that is not needed.
+  /// The offset of the count of non-null values, or 0 if there is none.
   u16 count;
   u32 ddof;
 };
@@ -66,17 +72,20 @@ class aggregation_plan {
   /// This many aggregates always fit.
   static constexpr std::size_t max_aggregates = aggregation::max_columns - 1;
 
-  aggregation_plan(std::size_t table_rows, u32 code_bytes)
-      : is_narrow_(table_rows <= max_value<u32>), spare_half_(code_bytes == 4 ? 4 : 0) {
+  /// A record keeps `code_room` bytes for its code.
+  aggregation_plan(std::size_t first_row, std::size_t table_rows, u32 code_bytes, u32 code_room)
+      : is_narrow_(table_rows <= max_value<u32>), spare_half_(code_room == 4 ? 4 : 0) {
     values_.code_bytes = code_bytes;
     values_.record_bytes = 8;
+    values_.counter_bytes = is_narrow_ ? 4 : 8;
     values_.digit_bits = is_narrow_ ? 32 : 22;
     values_.table_rows = table_rows;
+    values_.first_row = first_row;
   }
 
   [[nodiscard]] const aggregation& values() const { return values_; }
 
-  state_layout add(const requested& wanted) {
+  state_layout add(const checked_aggregate& wanted) {
     const u8 column = takes_column(wanted.kind) ? index_of(wanted) : accumulator::no_column;
     const number_format& format = wanted.column.format;
     // Rows of a column without nulls are counted and numbered once for all such columns.
@@ -126,7 +135,7 @@ class aggregation_plan {
 
  private:
   /// A column of which only the nulls matter is not read if it has none.
-  u8 index_of(const requested& wanted) {
+  u8 index_of(const checked_aggregate& wanted) {
     const bool needs_values = wanted.kind != aggregate_kind::count &&
                               wanted.kind != aggregate_kind::first &&
                               wanted.kind != aggregate_kind::last;

@@ -49,16 +49,12 @@ struct segments {
   }
 };
 
-/// This thread's `N` rows of a segment, `Threads` apart, from `offset` on.
-template <u32 N, u32 Threads>
-__device__ row_batch<N> thread_rows(const segment& rows, u32 offset) {
-  row_batch<N> batch{rows.first, {}, 0};
-  for_each_item<N>([&](u32 i) {
-    const u32 own = offset + i * Threads + threadIdx.x;
-    batch.offsets[i] = min(own, rows.count - 1);
-    batch.present |= u32{own < rows.count} << i;
-  });
-  return batch;
+/// This thread's rows of the tile at `offset`. Each warp has a run of its own, so that in a short
+/// tile the last warps have nothing to do.
+template <u32 N>
+__device__ strided_rows<N, warp_size> thread_rows(const segment& rows, u32 offset) {
+  const u32 own = threadIdx.x / warp_size * warp_size * N + threadIdx.x % warp_size;
+  return strided_rows<N, warp_size>::within(rows.first, rows.count, offset + own);
 }
 
 /// Asks L2 for up to `count` elements of a segment, from `offset` on.

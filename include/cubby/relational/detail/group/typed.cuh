@@ -161,7 +161,8 @@ class typed_group_by {
 
   template <class Aggregate, class Reader>
   void request([[maybe_unused]] const Aggregate& wanted, [[maybe_unused]] const Reader& reader) {
-    requested each{kind_of<Aggregate>(), {}, 1, message("aggregate ", query_.wanted.size())};
+    checked_aggregate each{
+        kind_of<Aggregate>(), {}, 1, message("aggregate ", query_.wanted.size())};
     if constexpr (takes_column(kind_of<Aggregate>()) && has_data_type<Reader>)
       each.column = describe(reader);
     if constexpr (detected<ddof_member, Aggregate>) each.ddof = wanted.ddof;
@@ -188,7 +189,8 @@ class typed_group_by {
       if constexpr (hashing::is_bitwise_comparable<K> && sizeof(K) <= 8) {
         query_.keys = column_list{column_over(copied<sort_word<K>>(key_bits_reader<Batch>{batch}))};
       } else {
-        auto codes = find_representatives<Row>(call_, typed_keys<Batch, Space>{batch}, resource_);
+        auto codes =
+            find_representatives<Row>(call_, typed_keys<Batch, Space>{batch}, resource_).rows;
         copies_.push_back(share(codes));
         query_.keys = column_list{column_over(codes.data())};
       }

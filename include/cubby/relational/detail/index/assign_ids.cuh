@@ -31,7 +31,7 @@ void assign_ids(const call<host_space>& call, const Table& table, const Rows& ro
 /// Few rows lack an id, so a block compacts them first. It reserves the ids of all its new keys
 /// with one atomic, since atomics on a single counter serialise.
 template <class Table, class Rows>
-__global__ void __launch_bounds__(assign_ids_threads)
+__global__ void __launch_bounds__(assign_ids_threads, resident_blocks(assign_ids_threads, 1536))
     assign_ids_kernel(Table table, Rows rows, u32 items, when_full full) {
   __shared__ u16 missed[max_assign_ids_items * assign_ids_threads];
   __shared__ u64 first_id;

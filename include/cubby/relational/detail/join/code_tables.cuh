@@ -1,7 +1,7 @@
 // The key tables that hash a code of 32 or 64 bits.
 #pragma once
 
-#include <cubby/relational/detail/join/join_codes.cuh>
+#include <cubby/relational/detail/join/key_table.cuh>
 
 namespace cubby::detail::relational {
 
@@ -25,7 +25,7 @@ bool may_have_long_strings(const stored_codes<Code>&) {
 template <class Code, class Space>
 struct store_codes {
   using tile = warp_tile<Space, coded_items>;
-  join_codes<Code> from;
+  range_codes<Code> from;
   Code* out;
 
   CUBBY_HD void operator()(std::size_t worker) const {
@@ -47,14 +47,14 @@ struct store_codes {
 
 template <class Code>
 struct has_code {
-  join_codes<Code> codes;
+  range_codes<Code> codes;
 
   CUBBY_HD bool operator()(std::size_t row) const { return codes.has(row); }
 };
 
 template <class Code, class Row>
 struct store_selected_code {
-  join_codes<Code> from;
+  range_codes<Code> from;
   selection_view selected;
   Code* codes;
   Row* rows;
@@ -69,7 +69,7 @@ struct store_selected_code {
 
 template <class Code, class Row>
 struct unmatch_null {
-  join_codes<Code> codes;
+  range_codes<Code> codes;
   match_output<Row> out;
 
   CUBBY_HD void operator()(std::size_t row) const {
@@ -104,7 +104,7 @@ class code_table final : public key_table<Row, Space> {
 
  public:
   /// Waits.
-  code_table(const call<Space>& call, const join_keys& keys, const code_layout& layout,
+  code_table(const call<Space>& call, const table_keys& keys, const code_layout& layout,
              const resource_ptr<Space>& resource)
       : key_table<Row, Space>(call, keys.rows, resource),
         layout_(layout),
@@ -112,9 +112,9 @@ class code_table final : public key_table<Row, Space> {
     this->lists_ = build_.take_lists();
   }
 
-  void find(const join_keys& probe, const match_output<Row>& out) const override {
+  void find(const table_keys& probe, const match_output<Row>& out) const override {
     const auto& owner = build_.owner();
-    const join_codes<Code> codes(probe, layout_);
+    const range_codes<Code> codes(probe, layout_);
     if (owner.bytes().size() <= max_direct_probe_bytes<Space>)
       return find_directly(this->call_, hashed_ref_of<Row>(owner.get()), codes, out);
     buffer<Code, Space> memory;
@@ -125,7 +125,7 @@ class code_table final : public key_table<Row, Space> {
 
  private:
   /// Unless the layout is measured, a null may get a key's code.
-  stored_codes<Code> store(const join_codes<Code>& codes, buffer<Code, Space>& memory) const {
+  stored_codes<Code> store(const range_codes<Code>& codes, buffer<Code, Space>& memory) const {
     if (codes.are_stored()) return {codes.keys.columns[0].data, codes.count};
     using write = store_codes<Code, Space>;
     memory = allocate<Code>(this->call_, codes.count, this->resource_);
@@ -133,7 +133,7 @@ class code_table final : public key_table<Row, Space> {
     return {memory.data(), codes.count};
   }
 
-  [[nodiscard]] build_type build(const join_codes<Code>& codes) const {
+  [[nodiscard]] build_type build(const range_codes<Code>& codes) const {
     const call<Space>& call = this->call_;
     buffer<Code, Space> memory;
     if (!codes.is_nullable) return {call, store(codes, memory), this->resource_};
@@ -153,18 +153,18 @@ class code_table final : public key_table<Row, Space> {
 template <class Code, class Row, class Space>
 class code_set_table final : public key_table<Row, Space> {
  public:
-  code_set_table(const call<Space>& call, const join_keys& keys, const code_layout& layout,
+  code_set_table(const call<Space>& call, const table_keys& keys, const code_layout& layout,
                  const resource_ptr<Space>& resource)
       : key_table<Row, Space>(call, keys.rows, resource),
         layout_(layout),
         set_(call, keys.rows, 0.5, {}, {}, resource) {
     if (keys.rows != 0)
-      hashing::insert_direct(call, set_.get(), join_codes<Code>(keys, layout),
+      hashing::insert_direct(call, set_.get(), range_codes<Code>(keys, layout),
                              hashing::keep_existing{});
   }
 
-  void find(const join_keys& probe, const match_output<Row>& out) const override {
-    find_directly(this->call_, hashed_ref_of<Row>(set_.get()), join_codes<Code>(probe, layout_),
+  void find(const table_keys& probe, const match_output<Row>& out) const override {
+    find_directly(this->call_, hashed_ref_of<Row>(set_.get()), range_codes<Code>(probe, layout_),
                   out);
   }
 

@@ -1,7 +1,7 @@
 // The key table for few possible codes, as of ids: an array, or a bitmap, that they index.
 #pragma once
 
-#include <cubby/relational/detail/join/join_codes.cuh>
+#include <cubby/relational/detail/join/key_table.cuh>
 
 namespace cubby::detail::relational {
 
@@ -25,7 +25,7 @@ struct dense_ref {
 template <class Row>
 struct insert_dense {
   dense_ref<Row> table;
-  join_codes<u32> from;
+  range_codes<u32> from;
   u32* repeats;
 
   CUBBY_HD void operator()(std::size_t row) const {
@@ -50,7 +50,7 @@ class dense_table final : public key_table<Row, Space> {
   }
 
   /// Without `lists_rows` it is a bitmap, which tells only which rows have a match.
-  dense_table(const call<Space>& call, const join_keys& keys, const code_layout& layout,
+  dense_table(const call<Space>& call, const table_keys& keys, const code_layout& layout,
               bool lists_rows, const resource_ptr<Space>& resource)
       : key_table<Row, Space>(call, keys.rows, resource),
         layout_(layout),
@@ -63,8 +63,8 @@ class dense_table final : public key_table<Row, Space> {
   /// An array is of no use if a key repeats. May wait.
   [[nodiscard]] bool is_usable() { return table_.is_bitmap || this->call_.read(repeats()) == 0; }
 
-  void find(const join_keys& probe, const match_output<Row>& out) const override {
-    find_directly(this->call_, table_, join_codes<u32>(probe, layout_), out);
+  void find(const table_keys& probe, const match_output<Row>& out) const override {
+    find_directly(this->call_, table_, range_codes<u32>(probe, layout_), out);
   }
 
  private:

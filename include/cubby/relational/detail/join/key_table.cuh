@@ -2,32 +2,15 @@
 #pragma once
 
 #include <cubby/relational/detail/join/build.cuh>
+#include <cubby/relational/detail/keys/range_codes.cuh>
 #include <cubby/relational/detail/keys/wide_keys.cuh>
 
 namespace cubby::detail::relational {
 
-/// The checked key columns of one side, or of some of its rows.
-struct join_keys {
-  column_list columns;
-  std::size_t rows;
-};
-
 template <class Visit>
-void for_each_long_column(join_keys& keys, const Visit& visit) {
+void for_each_long_column(table_keys& keys, const Visit& visit) {
   for (general_column& column : keys.columns) visit_if_long(column, keys.rows, visit);
 }
-
-/// Where a probe writes each row's value or -1, and whether it has a match. Either may be null.
-template <class Row>
-struct match_output {
-  Row* values;
-  u8* flags;
-
-  CUBBY_HD void write(std::size_t row, Row value) const {
-    if (values != nullptr) values[row] = value;
-    if (flags != nullptr) flags[row] = value == no_id<Row> ? 0 : 1;
-  }
-};
 
 /// Maps each key to a value, which `side` turns into rows. The call and the build side's columns
 /// must outlive it.
@@ -39,7 +22,7 @@ class key_table {
   virtual ~key_table() = default;
 
   /// Queues the lookup of columns that have the build side's types.
-  virtual void find(const join_keys& probe, const match_output<Row>& out) const = 0;
+  virtual void find(const table_keys& probe, const match_output<Row>& out) const = 0;
 
   /// Until this has been called, the table may take its keys for unique. Returns true if that was
   /// wrong, so that the values found so far tell only which rows have a match. May wait.

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cubby/relational/detail/join/build.cuh>
-#include <cubby/relational/detail/join/warp_tile.cuh>
 #include <cubby/relational/detail/keys/gather.cuh>
+#include <cubby/relational/detail/keys/warp_tile.cuh>
 
 namespace cubby::detail::relational {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cubby/core/detail/parallel/scan.cuh>
-#include <cubby/relational/detail/join/warp_tile.cuh>
+#include <cubby/relational/detail/keys/warp_tile.cuh>
 #include <cubby/relational/detail/tuning.cuh>
 #include <cubby/relational/row_pairs.cuh>
 

@@ -9,6 +9,7 @@
 #include <cubby/core/detail/memory/mapped_result.cuh>
 #include <cubby/relational/detail/join/key_table.cuh>
 #include <cubby/relational/detail/keys/gather.cuh>
+#include <cubby/relational/detail/keys/representatives.cuh>
 
 namespace cubby::detail::relational {
 
@@ -69,11 +70,11 @@ template <class Row, class Space>
 class row_table final : public key_table<Row, Space> {
  public:
   /// Without `lists_rows`, the table tells only which rows have a match.
-  row_table(const call<Space>& call, const join_keys& keys, bool lists_rows,
+  row_table(const call<Space>& call, const table_keys& keys, bool lists_rows,
             const resource_ptr<Space>& resource)
       : key_table<Row, Space>(call, keys.rows, resource),
         keys_(allocate<wide_keys>(call, 1, resource)),
-        slots_(allocate<u64>(call, 2 * keys.rows + 2, resource)),
+        slots_(allocate<u64>(call, keys.rows + keys.rows / 2 + 2, resource)),
         table_{slots_.data(), slots_.size() - 1, static_cast<u32>(bit_width(keys.rows)), nullptr},
         ids_(allocate<Row>(call, keys.rows, resource)) {
     u64* repeats = slots_.data() + table_.slot_count;
@@ -86,7 +87,7 @@ class row_table final : public key_table<Row, Space> {
     for_each_index(call, 1, copy_word{repeats, repeats_->template device_pointer<u64>()});
   }
 
-  void find(const join_keys& probe, const match_output<Row>& out) const override {
+  void find(const table_keys& probe, const match_output<Row>& out) const override {
     const Row* list_of = this->lists_.starts.empty() ? nullptr : ids_.data();
     for_each_index(this->call_, probe.rows,
                    find_build_row<Row>{wide_keys_of(probe), keys_.data(), table_, list_of, out});
@@ -106,7 +107,7 @@ class row_table final : public key_table<Row, Space> {
   }
 
  private:
-  static wide_keys wide_keys_of(const join_keys& keys) {
+  static wide_keys wide_keys_of(const table_keys& keys) {
     return wide_keys::of(keys.columns, keys.rows, null_rows::skipped);
   }
 

@@ -1,6 +1,4 @@
 // A checked `any_column`, as kernels read it.
-//
-// A thread reads several rows at a time, so that it branches on the type once for all of them.
 #pragma once
 
 #include <string>
@@ -8,37 +6,9 @@
 
 #include <cubby/relational/detail/keys/column_readers.cuh>
 #include <cubby/relational/detail/keys/number_format.cuh>
+#include <cubby/relational/detail/keys/row_batch.cuh>
 
 namespace cubby::detail::relational {
-
-/// The rows `first + offsets[i]`. All must exist, but only those whose bit is set in `present`
-/// count.
-template <u32 N>
-struct row_batch {
-  u64 first;
-  u32 offsets[N];
-  u32 present;
-};
-
-CUBBY_HD inline row_batch<1> one_row(u64 row) { return {row, {0}, 1}; }
-
-/// Calls `visit(i)` for each i below `N`, unrolled so that arrays stay in registers.
-CUBBY_DETAIL_ALLOW_HOST_CALLEE
-template <u32 N, class Visit>
-CUBBY_HD void for_each_item(const Visit& visit) {
-  CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < N; ++i) visit(i);
-}
-
-/// The same for those whose bit is set.
-CUBBY_DETAIL_ALLOW_HOST_CALLEE
-template <u32 N, class Visit>
-CUBBY_HD void for_each_item(u32 chosen, const Visit& visit) {
-  CUBBY_DETAIL_UNROLL
-  for (u32 i = 0; i < N; ++i) {
-    if ((chosen >> i & 1) != 0) visit(i);
-  }
-}
 
 struct column_ref {
   number_format format;
@@ -61,26 +31,35 @@ struct column_ref {
   }
 
   /// Loads the elements of a column of numbers. Returns the present rows that are not null.
-  template <u32 N>
-  CUBBY_HD u32 load(const row_batch<N>& rows, u64 (&bits)[N]) const {
-    with_word_of(format.bytes, [&](auto word) {
-      const auto* first = static_cast<const decltype(word)*>(data) + rows.first;
-      for_each_item<N>([&](u32 i) { bits[i] = load_word<decltype(word)>(first, rows.offsets[i]); });
-    });
+  template <class Rows, u32 N>
+  CUBBY_HD u32 load(const Rows& rows, u64 (&bits)[N]) const {
     u32 valid = rows.present;
     const auto clear_if = [&](const auto& is_null) {
       for_each_item<N>([&](u32 i) { valid &= ~(u32{is_null(i)} << i); });
     };
+    with_word_of(format.bytes, [&](auto word) {
+      using Word = decltype(word);
+      rows.load(static_cast<const Word*>(data), bits);
+      if (nulls == null_marker::none) return;
+      constexpr auto top = static_cast<Word>(Word{1} << (8 * sizeof word - 1));
+      if (format.is_real()) {
+        const auto largest = static_cast<Word>(format.largest);
+        clear_if([&](u32 i) { return static_cast<Word>(bits[i] & (top - 1)) > largest; });
+      } else {
+        const Word compared = nulls == null_marker::nan ? max_value<Word> : top;
+        clear_if([&](u32 i) { return static_cast<Word>(bits[i] & compared) == top; });
+      }
+    });
     if (mask != nullptr)
-      clear_if([&](u32 i) { return !passes_mask(rows.first + rows.offsets[i]); });
-    if (nulls == null_marker::none) return valid;
-    if (format.is_real()) {
-      clear_if([&](u32 i) { return format.is_nan(bits[i]); });
-    } else {
-      const u64 top = format.top_bit();
-      const u64 compared = nulls == null_marker::nan ? ~u64{0} : top;
-      clear_if([&](u32 i) { return (bits[i] & compared) == top; });
-    }
+      clear_if([&](u32 i) { return (valid >> i & 1) == 0 || !passes_mask(rows[i]); });
+    return valid;
+  }
+
+  /// The same, but equal keys have equal bits.
+  template <class Rows, u32 N>
+  CUBBY_HD u32 load_keys(const Rows& rows, u64 (&bits)[N]) const {
+    const u32 valid = load(rows, bits);
+    if (format.is_real()) for_each_item<N>([&](u32 i) { bits[i] = format.canonical(bits[i]); });
     return valid;
   }
 
@@ -90,6 +69,12 @@ struct column_ref {
     const bool is_valid = load(one_row(row), one) != 0;
     bits = one[0];
     return is_valid;
+  }
+
+  /// Drops a multiple of 8 rows from the front.
+  void skip_rows(std::size_t rows) {
+    data = static_cast<const std::byte*>(data) + rows * format.bytes;
+    if (mask != nullptr) mask += rows / 8;
   }
 
   [[nodiscard]] bool operator==(const column_ref& other) const {
@@ -103,6 +88,8 @@ struct general_column : column_ref {
   byte_range text;
   /// Set by `string_interner`.
   interned_string* interned = nullptr;
+  /// No string begins before this.
+  u64 first_offset = 0;
 
   [[nodiscard]] CUBBY_HD bool is_valid(u64 row) const {
     u64 bits = 0;

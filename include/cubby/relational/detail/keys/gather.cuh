@@ -50,6 +50,14 @@ CUBBY_HD Word peek(const Word* word) {
 #endif
 }
 
+/// The same memory as elements of another type.
+template <class To, class From, class Space>
+buffer<To, Space> retyped(buffer<From, Space>&& from) {
+  const span<To, Space> elements(reinterpret_cast<To*>(from.data()),
+                                 from.size() * sizeof(From) / sizeof(To));
+  return keep(std::move(from), elements);
+}
+
 /// Sets a word that many threads may set. Reading first spares most of them the write.
 template <class Word>
 CUBBY_HD void set_flag(Word* flag, non_deduced<Word> value) {

@@ -20,11 +20,15 @@ struct interned_column {
   u32 offset_bytes;
   std::size_t rows;
   byte_range text;
+  /// Earlier pieces belong to no row, and have no `interned_string`.
+  std::size_t first_piece = 0;
   interned_string* strings = nullptr;
   /// Set if an offset is bad. Pieces cannot be found then, and nothing is interned.
   u64* is_malformed = nullptr;
 
-  [[nodiscard]] CUBBY_HD std::size_t pieces() const { return piece_index(text.size()); }
+  [[nodiscard]] CUBBY_HD std::size_t pieces() const {
+    return piece_index(text.size()) - first_piece;
+  }
 
   [[nodiscard]] CUBBY_HD u64 offset(std::size_t row) const {
     return offset_bytes == 4 ? load_word<u32>(offsets, row) : load_word<u64>(offsets, row);
@@ -32,7 +36,7 @@ struct interned_column {
 
   CUBBY_HD bool find(std::size_t index, string_piece& piece) const {
     const auto offset_of = [&](std::size_t row) { return offset(row); };
-    return *is_malformed == 0 && find_piece(index, rows, offset_of, piece);
+    return *is_malformed == 0 && find_piece(first_piece + index, rows, offset_of, piece);
   }
 };
 
@@ -130,7 +134,8 @@ class string_interner {
     strings_ = zeroed<interned_string>(length);
     interned_string* next = strings_.data();
     const auto add = [&](interned_column column, interned_string*& interned) {
-      column.strings = interned = next;
+      column.strings = interned = copy_bits<interned_string*>(copy_bits<std::uintptr_t>(next) -
+                                                              column.first_piece * sizeof *next);
       column.is_malformed = &next[column.pieces()].digest;
       next += column.pieces() + 1;
       if (!are_checked) for_each_index(call, column.rows, note_bad_offsets{column});

@@ -39,17 +39,15 @@ struct packed_keys {
   }
 
   /// Returns the present rows that are not skipped.
-  template <class Code, u32 N>
-  CUBBY_HD u32 load(const row_batch<N>& rows, Code (&codes)[N]) const {
+  template <class Rows, class Code, u32 N>
+  CUBBY_HD u32 load(const Rows& rows, Code (&codes)[N]) const {
     for_each_item<N>([&](u32 i) { codes[i] = 0; });
     u32 present = rows.present;
     CUBBY_DETAIL_NO_UNROLL
     for (u32 k = 0, shift = 0; k < count; shift += bits_of(columns[k++], nulls)) {
       const column_ref& key = columns[k];
       u64 bits[N];
-      const u32 valid = key.load(rows, bits);
-      if (key.format.is_real())
-        for_each_item<N>([&](u32 i) { bits[i] = key.format.canonical(bits[i]); });
+      const u32 valid = key.load_keys(rows, bits);
       if (nulls == null_rows::skipped) {
         present &= valid;
       } else if (key.is_nullable()) {

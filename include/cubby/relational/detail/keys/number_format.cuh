@@ -48,9 +48,11 @@ struct number_format {
   /// An integer as 64 bits of two's complement.
   [[nodiscard]] CUBBY_HD u64 extended(u64 bits) const { return (bits ^ sign()) - sign(); }
 
-  /// A float, exactly. Its fields move to a double's, and a product then corrects the bias.
+  /// A float, exactly. A narrow one's fields move to a double's, and a product then corrects the
+  /// bias.
   [[nodiscard]] CUBBY_HD double widened(u64 bits) const {
     if (bytes == 8) return copy_bits<double>(bits);
+    if (bytes == 4) return copy_bits<float>(bits);
     const u64 magnitude = bits & (top_bit() - 1);
     const u64 bias = top_bit() / 2 >> mantissa_bits;
     const bool is_finite = magnitude < largest + (type == data_type::float8_e4m3 ? 1 : 0);

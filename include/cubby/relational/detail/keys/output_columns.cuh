@@ -25,12 +25,6 @@ struct copy_part {
 };
 
 template <class T, class Space>
-buffer<T, Space> retyped(buffer<std::byte, Space>&& bytes) {
-  const span<T, Space> elements(at_offset<T>(bytes.data(), 0), bytes.size() / sizeof(T));
-  return keep(std::move(bytes), elements);
-}
-
-template <class T, class Space>
 struct value_column {
   explicit value_column(any_buffer<Space>& column) : values(retyped<T>(std::move(column.data))) {}
 

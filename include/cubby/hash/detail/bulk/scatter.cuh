@@ -1,4 +1,4 @@
-// Interface: one pass of an unstable radix partition, into bins of a fixed capacity.
+// One pass of an unstable radix partition, into bins of a fixed capacity.
 //
 // Launch with `scatter_shape`. Each thread loads `scatter_items` cells, and the block passes them
 // to `scatter_tile`, which sorts them in shared memory so that its stores are coalesced. There may

@@ -1,16 +1,34 @@
 // Makes one integer of a row's key columns, its code, with a digit for each column.
 //
-// A digit need only span the values that the build side has, since no other can match. So wide
-// columns of small numbers get short codes.
+// A digit need only span the values that the table has, or in a join that the build side has. So
+// wide columns of small numbers get short codes.
 #pragma once
 
 #include <optional>
 
-#include <cubby/relational/detail/join/key_table.cuh>
-#include <cubby/relational/detail/join/warp_tile.cuh>
 #include <cubby/relational/detail/keys/gather.cuh>
+#include <cubby/relational/detail/keys/key_codes.cuh>
+#include <cubby/relational/detail/keys/warp_tile.cuh>
 
 namespace cubby::detail::relational {
+
+/// The checked key columns of a table, or of some of its rows.
+struct table_keys {
+  column_list columns;
+  std::size_t rows;
+};
+
+/// Where a probe writes each row's value or -1, and whether it has a match. Either may be null.
+template <class Row>
+struct match_output {
+  Row* values;
+  u8* flags;
+
+  CUBBY_HD void write(std::size_t row, Row value) const {
+    if (values != nullptr) values[row] = value;
+    if (flags != nullptr) flags[row] = value == -1 ? 0 : 1;
+  }
+};
 
 /// An element's digit is `(bits ^ sign) - first`, and is at most `last`.
 struct code_digit {
@@ -62,9 +80,9 @@ struct code_layout {
     return layout;
   }
 
-  /// The layout for the build side's values, unless it needs more than 64 bits. Waits.
+  /// The layout for these keys' values, unless it needs more than 64 bits. Waits.
   template <class Space>
-  static std::optional<code_layout> of_values(const call<Space>& call, const join_keys& keys,
+  static std::optional<code_layout> of_values(const call<Space>& call, const table_keys& keys,
                                               const resource_ptr<Space>& resource) {
     const column_list& columns = keys.columns;
     const auto is_string = [](const column_ref& column) { return column.format.is_string(); };
@@ -105,20 +123,20 @@ struct code_layout {
   bool is_measured;
 };
 
-/// The codes of one side, which are also a batch for the hash table if that is the build side.
+/// A table's codes, which are also a batch for the hash table if the layout is for its values.
 template <class Code>
-struct join_codes {
+struct range_codes {
   static constexpr bool is_masked = true;
 
-  join_codes(const join_keys& side, const code_layout& its_layout)
+  range_codes(const table_keys& side, const code_layout& its_layout)
       : keys(packed_keys::of(side.columns, null_rows::skipped)),
         layout(its_layout),
         count(side.rows),
         is_nullable(keys.may_skip_rows()) {}
 
   /// Returns the present rows that have a code. A null has none, nor has a value outside its digit.
-  template <u32 N>
-  CUBBY_HD u32 load(const row_batch<N>& rows, Code (&codes)[N]) const {
+  template <class Rows, u32 N>
+  CUBBY_HD u32 load(const Rows& rows, Code (&codes)[N]) const {
     for_each_item<N>([&](u32 i) { codes[i] = 0; });
     u32 valid = rows.present;
     CUBBY_DETAIL_NO_UNROLL
@@ -126,9 +144,7 @@ struct join_codes {
       const column_ref& column = keys.columns[k];
       const code_digit& digit = layout.digits[k];
       u64 bits[N];
-      valid &= column.load(rows, bits);
-      if (column.format.is_real())
-        for_each_item<N>([&](u32 i) { bits[i] = column.format.canonical(bits[i]); });
+      valid &= column.load_keys(rows, bits);
       for_each_item<N>([&](u32 i) {
         const u64 value = (bits[i] ^ digit.sign) - digit.first;
         valid &= ~(u32{value > digit.last} << i);
@@ -169,7 +185,7 @@ template <class Code, class Row, class Space, class Ref>
 struct find_codes {
   using tile = warp_tile<Space, coded_items>;
   Ref value_of;
-  join_codes<Code> probe;
+  range_codes<Code> probe;
   match_output<Row> out;
 
   CUBBY_HD void operator()(std::size_t worker) const {
@@ -180,16 +196,45 @@ struct find_codes {
     Row values[tile::items];
     for_each_item<tile::items>([&](u32 i) { values[i] = value_of(codes[i]); });
     for_each_item<tile::items>(rows.present, [&](u32 i) {
-      out.write(own.row(i), (valid >> i & 1) != 0 ? values[i] : no_id<Row>);
+      out.write(own.row(i), (valid >> i & 1) != 0 ? values[i] : Row{-1});
     });
   }
 };
 
 template <class Space, class Ref, class Code, class Row>
-void find_directly(const call<Space>& call, const Ref& table, const join_codes<Code>& probe,
+void find_directly(const call<Space>& call, const Ref& table, const range_codes<Code>& probe,
                    const match_output<Row>& out) {
   using find = find_codes<Code, Row, Space, Ref>;
   for_each_index(call, find::tile::workers_for(probe.count), find{table, probe, out});
+}
+
+template <class Code>
+struct own_code {
+  CUBBY_HD std::make_signed_t<Code> operator()(Code code) const {
+    return static_cast<std::make_signed_t<Code>>(code);
+  }
+};
+
+/// The codes as a column of `int32` or `int64`, with -1 for a row that has a null. Gives nothing if
+/// the values are too far apart for that. Waits.
+template <class Space>
+std::optional<any_buffer<Space>> store_range_codes(const call<Space>& call, const table_keys& keys,
+                                                   const resource_ptr<Space>& resource) {
+  std::optional<code_layout> layout;
+  // The first rows usually show it.
+  for (const std::size_t rows : {min(keys.rows, sampled_rows), keys.rows}) {
+    layout = code_layout::of_values(call, {keys.columns, rows}, resource);
+    if (!layout || !fits<i64>(layout->last_code)) return std::nullopt;
+  }
+  const auto store = [&](auto code) {
+    using Code = decltype(code);
+    using Stored = std::make_signed_t<Code>;
+    auto codes = allocate_column(call, data_type_of<Stored>(), keys.rows, resource);
+    find_directly(call, own_code<Code>{}, range_codes<Code>(keys, *layout),
+                  match_output<Stored>{at_offset<Stored>(codes.data.data(), 0), nullptr});
+    return codes;
+  };
+  return fits<int>(layout->last_code) ? store(u32{}) : store(u64{});
 }
 
 }  // namespace cubby::detail::relational
