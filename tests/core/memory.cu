@@ -40,7 +40,7 @@ TEST_CASE("a large copy of pageable memory comes after the stream's work, in bot
   const auto items = test::sequence<u32>(5'000'003);
   auto stored = on.filled<u32>(items.size(), 7);
   cubby::copy(items, stored, on.stream);
-  REQUIRE(cudaMemsetAsync(stored.data(), 0, 2 * sizeof(u32), on.stream.get()) == cudaSuccess);
+  REQUIRE(cudaMemsetAsync(stored.data(), 0, 2 * sizeof(u32), on.stream) == cudaSuccess);
   std::vector<u32> back(items.size());
   cubby::copy(stored, back, on.stream);
   CHECK(std::exchange(back[1], 1) == 0);
