@@ -131,10 +131,12 @@ std::pair<std::vector<Row>, std::vector<Row>> plain_join(key_shape shape,
     auto mirrored = plain_join<Row>(shape, right, left, join_kind::left);
     return {std::move(mirrored.second), std::move(mirrored.first)};
   }
-  std::vector<std::vector<Row>> rows_of;
-  for (std::size_t row = 0; row < right.size(); ++row) {
-    rows_of.resize(std::max<std::size_t>(rows_of.size(), right[row] + 1));
-    if (!has_null_key(shape, right[row])) rows_of[right[row]].push_back(static_cast<Row>(row));
+  // A linked list of the rows with each number.
+  std::vector<Row> first_with(right.empty() ? 0 : *std::max_element(right.begin(), right.end()) + 1,
+                              -1);
+  std::vector<Row> next(right.size());
+  for (auto row = static_cast<Row>(right.size()); row-- > 0;) {
+    if (!has_null_key(shape, right[row])) next[row] = std::exchange(first_with[right[row]], row);
   }
   std::pair<std::vector<Row>, std::vector<Row>> pairs;
   std::vector<bool> is_matched(right.size());
@@ -143,11 +145,11 @@ std::pair<std::vector<Row>, std::vector<Row>> plain_join(key_shape shape,
     pairs.second.push_back(right_row);
   };
   for (Row row = 0; row < static_cast<Row>(left.size()); ++row) {
-    const bool matches = left[row] < rows_of.size() && !rows_of[left[row]].empty();
+    const bool matches = left[row] < first_with.size() && first_with[left[row]] >= 0;
     if (kind == join_kind::semi || kind == join_kind::anti) {
       if (matches == (kind == join_kind::semi)) pairs.first.push_back(row);
     } else if (matches) {
-      for (const Row other : rows_of[left[row]]) {
+      for (Row other = first_with[left[row]]; other >= 0; other = next[other]) {
         add(row, other);
         is_matched[other] = true;
       }
@@ -238,7 +240,7 @@ HEAVY_TEST_IN_BOTH_SPACES("joins of run-time columns work with tables too large 
 }
 
 #ifdef __CUDACC__
-TEST_CASE("a join with a small left side sorts its pairs by wide digits", "[heavy]") {
+TEST_CASE("a join with a small left side sorts many pairs", "[heavy]") {
   const test::gpu on;
   constexpr u32 large = 4'500'000;
   for (const u32 small : {700, 100'000, 1'000'000}) {

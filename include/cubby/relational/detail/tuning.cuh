@@ -130,6 +130,9 @@ inline constexpr std::size_t max_spare_rows = 1 << 14;
 inline constexpr std::size_t mirrored_join_ratio = 4;
 inline constexpr std::size_t max_sorted_pairs_per_row = 2;
 
+/// A warp waits for its longest probe, so a table of row numbers is sparse while that is cheap.
+constexpr std::size_t row_table_slots(std::size_t rows) { return rows * (rows <= 1 << 21 ? 3 : 2); }
+
 /// Codes index an array if that stays in the cache, and is not much larger than a hash table.
 inline constexpr std::size_t max_dense_words = 1 << 23;
 inline constexpr std::size_t dense_words_per_row = 8;

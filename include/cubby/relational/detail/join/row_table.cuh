@@ -74,7 +74,7 @@ class row_table final : public key_table<Row, Space> {
             const resource_ptr<Space>& resource)
       : key_table<Row, Space>(call, keys.rows, resource),
         keys_(allocate<wide_keys>(call, 1, resource)),
-        slots_(allocate<u64>(call, keys.rows + keys.rows / 2 + 2, resource)),
+        slots_(allocate<u64>(call, row_table_slots(keys.rows) + 2, resource)),
         table_{slots_.data(), slots_.size() - 1, static_cast<u32>(bit_width(keys.rows)), nullptr},
         ids_(allocate<Row>(call, keys.rows, resource)) {
     u64* repeats = slots_.data() + table_.slot_count;

@@ -4,7 +4,6 @@
 // reads an array's elements for all of them.
 #pragma once
 
-#include <cubby/core/detail/device/warp.cuh>
 #include <cubby/relational/detail/keys/number_format.cuh>
 
 namespace cubby::detail::relational {
@@ -47,16 +46,6 @@ CUBBY_HD Word opaque_number(Word number) {
   return number;
 }
 
-/// Streams a word past L1, which a block with a large table has little of, and needs for its stack.
-template <class Word>
-CUBBY_HD Word load_once(const Word* word) {
-#ifdef __CUDA_ARCH__
-  return load_streaming(word);
-#else
-  return load_word<Word>(word, 0);
-#endif
-}
-
 /// The rows `first + offsets[i]`. Those that are not present must exist too.
 template <u32 N>
 struct row_batch {
@@ -91,9 +80,7 @@ struct strided_rows {
   /// A row that is not present reads as zero.
   template <class Word, class T>
   CUBBY_HD void load(const Word* array, T (&out)[N]) const {
-    const auto at = [own = array + first](u32 i) {
-      return Stride == 1 ? load_word<Word>(own, i) : load_once(own + i * Stride);
-    };
+    const auto at = [own = array + first](u32 i) { return load_word<Word>(own, i * Stride); };
     if (present == max_value<u32> >> (32 - N))
       return for_each_item<N>([&](u32 i) { out[i] = at(i); });
     for_each_item<N>([&](u32 i) { out[i] = (present >> i & 1) != 0 ? at(i) : 0; });
