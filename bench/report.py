@@ -1,6 +1,8 @@
-"""Turns cubby_bench's JSON into the tables of the docs and the README's chart.
+"""Turns the benchmarks' results into the tables of the docs and the README's figures.
 
-usage: report.py RESULTS.json DOCS_FOLDER
+usage: report.py RESULTS DOCS_FOLDER
+
+RESULTS is cubby_bench's JSON, in a file named *.json, or the output of python_relational.py.
 """
 
 import json
@@ -12,6 +14,8 @@ from statistics import geometric_mean
 
 Case = dict[str, float]
 Column = tuple[str, Callable[[Case], str]]
+Printed = list[list[str]]
+"""The cells of a Markdown table, with its header and its rule."""
 
 NOT_IN_MEAN = ("99%", "7-point", "27-point", "R-MAT")
 
@@ -65,6 +69,10 @@ def against(peer: str, title: str, unit: str = "ms", scale: float = 1) -> list[C
 
 def against_cusparse(unit: str, scale: float) -> list[Column]:
     return against("cusparse", "cuSPARSE", unit, scale)
+
+
+def beside_short_strings(call: str, title: str) -> list[Column]:
+    return [(f"{title}, ms", time(call)), ("Over short strings", ratio(call, f"ordinary_{call}"))]
 
 
 # Each table's marker in the page, the group of benchmarks that it shows, and its columns.
@@ -163,6 +171,7 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
         [*against_cusparse("µs", 1000), ("A + A', µs", time("sum", 1000))],
     ),
     "join": ("join", [*against("peer", "cuco"), ("Probing alone, ms", time("probe"))]),
+    "join_columns": ("join_columns", [("ms", time("cubby")), ("G rows/s", rate("cubby"))]),
     "group_by": (
         "group_by",
         [
@@ -185,6 +194,15 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
             ("Strings, ms", time("cubby")),
             ("8-byte keys, ms", time("numbers")),
             ("Ratio", ratio("cubby", "numbers")),
+        ],
+    ),
+    "strings_long": (
+        "strings_long",
+        [
+            *beside_short_strings("cubby", "Insert"),
+            *beside_short_strings("lookup", "Lookup"),
+            *beside_short_strings("join", "Join"),
+            *beside_short_strings("group_by", "`group_by`"),
         ],
     ),
     "read": (
@@ -283,6 +301,22 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
     ),
 }
 
+# Each table's marker in the page, and its title in the output of python_relational.py.
+PYTHON_TABLES = {
+    "python_db_benchmark": "db-benchmark's group-bys",
+    "python_group_by": "Other group-bys",
+    "python_order_statistics": "Medians and distinct counts",
+    "python_join": "Joins",
+    "python_strings": "String keys",
+    "python_host": "In host memory",
+    "python_slow_inputs": "Slow inputs",
+}
+
+
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    rule = ["---", *["---:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
 
 def cell(show: Callable[[Case], str], case: Case) -> str:
     try:
@@ -292,12 +326,12 @@ def cell(show: Callable[[Case], str], case: Case) -> str:
 
 
 def table(cases: dict[str, Case], group: str, columns: list[Column]) -> str:
-    rows = [["Case", *(title for title, _ in columns)], ["---", *["---:"] * len(columns)]]
+    rows = []
     for name, case in cases.items():
         if name.startswith(f"{group}/"):
             label = name.removeprefix(f"{group}/").replace("/", "; ")
             rows.append([label, *(cell(show, case) for _, show in columns)])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown(["Case", *(title for title, _ in columns)], rows)
 
 
 def sweep_table(cases: dict[str, Case]) -> str:
@@ -327,13 +361,8 @@ def headlines(cases: dict[str, Case]) -> dict[str, float]:
     ]:
         if "cuco_linear" in cases[name]:
             bars[f"{title} (cuCollections)"] = cuco(cases[name]) / cases[name]["cubby"]
-    for title, name in [
-        ("Join on unique keys (cuCollections)", "join/4-byte keys, unique"),
-        ("Group-by, a million groups (CUB)", "group_by/4-byte keys, 1000000 groups"),
-        ("Dense ids, 10 million keys (CUB)", "key_index/4-byte keys, 10000000 distinct"),
-    ]:
-        if "peer" in cases[name]:
-            bars[title] = cases[name]["peer"] / cases[name]["cubby"]
+    ids = cases["key_index/4-byte keys, 10000000 distinct"]
+    bars["Dense ids, 10 million keys (CUB)"] = ids["peer"] / ids["cubby"]
     band = cases["geam/band of 27, twice/double"]
     bars["geam, its closest large shape (cuSPARSE)"] = band["cusparse"] / band["cubby"]
     bars["geam, mean of seven shapes (cuSPARSE)"] = mean_geam_speedup(cases)
@@ -366,7 +395,78 @@ def draw_chart(bars: dict[str, float], gpu: str, path: Path) -> None:
     figure.savefig(path, metadata={"Date": None}, bbox_inches="tight", pad_inches=0.3)
 
 
-def main(results_path: Path, docs: Path) -> None:
+def rewrite(docs: Path, blocks: dict[str, str]) -> None:
+    for page in docs / "performance.md", docs / "reliability.md", docs.parent / "README.md":
+        page.write_text(
+            re.sub(
+                r"<!-- (\w+) -->\n.*?<!-- end -->",
+                lambda found: (
+                    f"<!-- {found[1]} -->\n{blocks[found[1]]}\n<!-- end -->"
+                    if found[1] in blocks
+                    else found[0]
+                ),
+                page.read_text(),
+                flags=re.DOTALL,
+            )
+        )
+
+
+def printed_tables(output: str, title: str) -> list[Printed]:
+    """Those with this title, which come one for each size, from the largest down."""
+    found = re.findall(rf"^\| {re.escape(title)}.*\n(?:\|.*\n?)+", output, re.MULTILINE)
+    return [[line[2:-2].split(" | ") for line in each.splitlines()] for each in found]
+
+
+def row_count(printed: Printed) -> str:
+    return printed[0][0].split(" rows")[0].split()[-1]
+
+
+def merged_table(sizes: list[Printed]) -> str:
+    """The times at the largest size, and the ratio at each size."""
+    (header, _, *rows), *smaller = sizes
+    titles = [f"{side}, ms" for side in header[1:-1]]
+    titles.append(f"Speed-up at {row_count(sizes[0])} rows" if smaller else "Ratio")
+    for each in smaller:
+        titles.append(f"At {row_count(each)}")
+        rows = [[*row, other[-1]] for row, other in zip(rows, each[2:], strict=True)]
+    return markdown(["Case", *titles], rows)
+
+
+def python_headline(tables: dict[str, list[Printed]]) -> str:
+    def spread(*markers: str) -> str:
+        ratios = [float(row[-1]) for each in markers for row in tables[each][0][2:]]
+        return f"{min(ratios):.1f} to {max(ratios):.1f}"
+
+    rows = [
+        [
+            "Six of db-benchmark's group-bys, geometric mean",
+            f"{float(tables['python_db_benchmark'][0][-1][-1]):.1f}",
+        ],
+        ["Group-bys, worst to best", spread("python_db_benchmark", "python_group_by")],
+        ["Medians and distinct counts", spread("python_order_statistics")],
+        ["Joins and `isin`", spread("python_join")],
+    ]
+    size = row_count(tables["python_join"][0])
+    return markdown([f"From Python, {size} rows", "Speed-up on cuDF"], rows)
+
+
+def report_python(output: str, docs: Path) -> None:
+    if "FAILED" in output:
+        sys.exit("Some cases failed, so nothing was written.")
+    tables = {
+        marker: sizes
+        for marker, title in PYTHON_TABLES.items()
+        if (sizes := printed_tables(output, title))
+    }
+    if not tables:
+        sys.exit("The file has no table of python_relational.py, so nothing was written.")
+    blocks = {marker: merged_table(sizes) for marker, sizes in tables.items()}
+    if {"python_group_by", "python_order_statistics", "python_join"} <= tables.keys():
+        blocks["python_headline"] = python_headline(tables)
+    rewrite(docs, blocks)
+
+
+def report_cpp(results_path: Path, docs: Path) -> None:
     results = json.loads(results_path.read_text())
     failed = [run["name"] for run in results["benchmarks"] if run.get("error_occurred")]
     if failed:
@@ -387,24 +487,16 @@ def main(results_path: Path, docs: Path) -> None:
     if "geam" in groups:
         mean = mean_geam_speedup(cases)
         blocks["geam_mean"] = f"Geometric mean speed-up, first seven shapes, double: {mean:.1f}."
-    for page in docs / "performance.md", docs / "reliability.md":
-        page.write_text(
-            re.sub(
-                r"<!-- (\w+) -->\n.*?<!-- end -->",
-                lambda found: (
-                    f"<!-- {found[1]} -->\n{blocks[found[1]]}\n<!-- end -->"
-                    if found[1] in blocks
-                    else found[0]
-                ),
-                page.read_text(),
-                flags=re.DOTALL,
-            )
-        )
-    if {"insert", "join", "geam", "linear_combination", "transfer", "embedding"} <= groups:
+    rewrite(docs, blocks)
+    if {"insert", "key_index", "geam", "linear_combination", "transfer", "embedding"} <= groups:
         draw_chart(headlines(cases), gpu, docs / "speedups.svg")
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    results_file, docs_folder = Path(sys.argv[1]), Path(sys.argv[2]).resolve()
+    if results_file.suffix == ".json":
+        report_cpp(results_file, docs_folder)
+    else:
+        report_python(results_file.read_text(), docs_folder)
