@@ -220,21 +220,22 @@ struct own_code {
 template <class Space>
 std::optional<any_buffer<Space>> store_range_codes(const call<Space>& call, const table_keys& keys,
                                                    const resource_ptr<Space>& resource) {
-  std::optional<code_layout> layout;
+  code_layout layout;
   // The first rows usually show it.
   for (const std::size_t rows : {min(keys.rows, sampled_rows), keys.rows}) {
-    layout = code_layout::of_values(call, {keys.columns, rows}, resource);
-    if (!layout || !fits<i64>(layout->last_code)) return std::nullopt;
+    const auto found = code_layout::of_values(call, {keys.columns, rows}, resource);
+    if (!found || !fits<i64>(found->last_code)) return std::nullopt;
+    layout = *found;
   }
   const auto store = [&](auto code) {
     using Code = decltype(code);
     using Stored = std::make_signed_t<Code>;
     auto codes = allocate_column(call, data_type_of<Stored>(), keys.rows, resource);
-    find_directly(call, own_code<Code>{}, range_codes<Code>(keys, *layout),
+    find_directly(call, own_code<Code>{}, range_codes<Code>(keys, layout),
                   match_output<Stored>{at_offset<Stored>(codes.data.data(), 0), nullptr});
     return codes;
   };
-  return fits<int>(layout->last_code) ? store(u32{}) : store(u64{});
+  return fits<int>(layout.last_code) ? store(u32{}) : store(u64{});
 }
 
 }  // namespace cubby::detail::relational
