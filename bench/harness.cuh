@@ -128,6 +128,7 @@ void add_market_cases();
 void add_soa_cases();
 void add_reorder_cases();
 void add_embedding_cases();
+void add_training_cases();
 void add_model_cases();
 void add_solve_cases();
 void add_sharded_cases();

@@ -93,7 +93,6 @@ def training_row(
     )
     for some in torch.arange(rows if warm else 0, device="cuda").split(MEGA):
         ours.set_rows(some, torch.randn(len(some), width))
-        ours(some[:, None])  # Caches the rows, as far as they fit.
     theirs = torch.nn.EmbeddingBag(rows, width, mode="sum", sparse=True, device=their_device)
     optimizer = torch.optim.Adagrad(theirs.parameters())
 
@@ -116,6 +115,6 @@ if __name__ == "__main__":
     small_calls()
     verbs()
     header("An Adagrad step on 262,144 ids, ms", "cubby", "PyTorch")
-    training_row("the table fits the cache", 2 * MEGA, 1 << 30, "cuda")
+    training_row("the table fits the GPU", 2 * MEGA, 1 << 30, "cuda")
     training_row("the same from no rows, so that steps add them", 2 * MEGA, 1 << 30, "cuda", False)
-    training_row("ten times the cache; PyTorch's on the CPU", 10 * MEGA, 1 << 28, "cpu")
+    training_row("ten times the budget; PyTorch's on the CPU", 10 * MEGA, 1 << 28, "cpu")

@@ -282,6 +282,27 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
         "embedding_step",
         [("Step, µs", time("cubby", 1000)), ("Over the lookup", ratio("cubby", "lookup"))],
     ),
+    "embedding_training": (
+        "embedding_training",
+        [
+            ("Step, ms", time("cubby")),
+            ("Its forward pass", time("forward")),
+            ("Replayed", time("graph")),
+            ("With a plain step", time("plain")),
+            ("Summed and measured first", time("clipped")),
+            ("All ids new, over a step", ratio("all_new", "cubby")),
+            ("Beside a prefetch", time("prefetched")),
+            ("Hit rate, %", time("hit_rate", 100)),
+        ],
+    ),
+    "embedding_first_write": (
+        "embedding_first_write",
+        [
+            ("Slowest lookup, ms", time("cubby")),
+            ("A lookup alone, ms", time("alone")),
+            ("The write, ms", time("write")),
+        ],
+    ),
     "embedding_hits": (
         "embedding_hits",
         [
@@ -295,7 +316,7 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
             ("Hit rate, %", time("hit_rate", 100)),
             ("Ideal, %", time("ideal", 100)),
             ("CPU threads", time("threads")),
-            ("Cache, MB", time("cache_bytes", 1e-6)),
+            ("Rows on the GPU, MB", time("cache_bytes", 1e-6)),
             ("Index, MB", time("index_bytes", 1e-6)),
         ],
     ),

@@ -26,9 +26,9 @@ LAYERS = {
         terms/ spmv/ assembly/ market/ dispatch/""",
     "soa": """field_traits ^layout tuning row_counters storage append ^view storage_of even_share
         batched_copy transfer struct_copy gather/ sort/ export/ row_operation segment_finder""",
-    "embedding": """bag_spec random ^bags ^chunk ^initializer ^optimizer ^reports ^strided_rows
-        tuning arguments cache/ input_rows host/ write/ lookup/ pool/ train/ engine batch_lookup
-        settings operations""",
+    "embedding": """^pooling bag_spec random ^bags ^chunk ^initializer ^optimizer ^reports
+        ^strided_rows tuning arguments rows/ tiers/ lookup/ write/ train/ engine batch_lookup
+        staged_batch settings training operations""",
     "model": """^dimensions ^dual ^functions ^solve_status ^solution tuning traits symbols module
         workspace call_sequences matrix_values coloring batch_kernels batch_engine solve/""",
     "sharded": """^exchange tuning mpi_exchange nccl_exchange rank_group partitioner rounds

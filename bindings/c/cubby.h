@@ -106,14 +106,14 @@ typedef struct cubby_store_config {
   cubby_space space;       /* CUBBY_DEVICE */
   cubby_type type;         /* CUBBY_FLOAT32; or CUBBY_FLOAT16, CUBBY_BFLOAT16 */
   size_t width;            /* Must be set. */
-  size_t device_bytes;     /* Must be set: bounds the cache and the key index together. */
+  size_t device_bytes;     /* Must be set: bounds the rows and the index on the device. */
   size_t expected_rows;    /* 0 */
-  size_t cache_rows;       /* 0: as many as the budget allows */
+  size_t cache_rows;       /* Rows on the device. 0: as many as the budget allows */
   size_t threads;          /* 0: one a core, up to 16 */
   const void* default_row; /* Null: zeros. In host memory; it is copied. */
 } cubby_store_config;
 
-/* The keys of a batch, by the tier that had them. */
+/* The keys of a batch, by the tier that had them. `cache` is the device's memory. */
 typedef struct cubby_store_hits {
   uint64_t missing, cache, host;
 } cubby_store_hits;

@@ -1,4 +1,5 @@
-// Looks rows up across both tiers of a small store, then watches a larger one's cache warm up.
+// Looks rows up across both tiers of a small store, then watches the frequent rows of a larger one
+// move to the device.
 #include <cubby/embedding.cuh>
 
 #include "example.cuh"
@@ -26,20 +27,21 @@ std::vector<float> rows_of(const std::vector<std::int64_t>& keys) {
 }
 
 template <class Space>
-store_type<Space> make_store(std::int64_t rows, std::int64_t batch) {
+store_type<Space> make_store(std::int64_t rows, std::int64_t batch,
+                             std::optional<std::size_t> device_rows = {}) {
   typename store_type<Space>::options options;
   options.width = width;
   options.device_bytes = 4'000'000;
   options.expected_rows = rows;
+  options.cache_rows = device_rows;
   store_type<Space> store(options);
   for (std::int64_t first = 0; first < rows; first += batch) {
     const auto keys = keys_from(first, std::min(rows, first + batch));
     store.insert(keys, rows_of(keys));
   }
   const cubby::embedding_memory memory = store.memory();
-  std::printf(
-      "%zu rows; on the device, a cache of %zu rows in %zu bytes and an index of %zu bytes\n",
-      store.size(), memory.cache_rows, memory.cache_bytes, memory.index_bytes);
+  std::printf("%zu rows; on the device, room for %zu rows in %zu bytes and an index of %zu bytes\n",
+              store.size(), memory.cache_rows, memory.cache_bytes, memory.index_bytes);
   return store;
 }
 
@@ -58,10 +60,12 @@ double percent(const cubby::embedding_hits& hits, cubby::embedding_tier tier) {
 
 template <class Space>
 void look_up_in_both_tiers() {
-  auto store = make_store<Space>(1000, 256);
+  // The first batch fills the device, and the prefetch keeps keys that are seen once from taking
+  // its places.
+  auto store = make_store<Space>(1000, 256, /*device_rows=*/256);
   store.prefetch(keys_from(0, 250));
   const auto hits = checked_lookup(store, keys_from(0, 16 * 62, 62));
-  std::printf("16 exact rows: %.2f%% from the cache, %.2f%% from the host\n\n",
+  std::printf("16 exact rows: %.2f%% from the device, %.2f%% from the host\n\n",
               percent(hits, cubby::embedding_tier::cache),
               percent(hits, cubby::embedding_tier::host));
   example::expect(hits.cache == 5 && hits.host == 11, "the share of each tier");
@@ -74,7 +78,7 @@ void serve_zipf() {
   example::zipf rank(rows, 1.05);
   std::mt19937_64 random(1);
   const double ideal = 100 * rank.share_of_first(store.memory().cache_rows);
-  std::printf("Zipf 1.05 with %zu CPU threads; an ideal cache would answer %.1f%%\n",
+  std::printf("Zipf 1.05 with %zu CPU threads; the most frequent rows would answer %.1f%%\n",
               store.threads(), ideal);
 
   double rate = 0;
@@ -83,9 +87,9 @@ void serve_zipf() {
     for (std::int64_t& key : keys) key = static_cast<std::int64_t>(rank(random)) * 7919 % rows;
     rate = percent(checked_lookup(store, keys), cubby::embedding_tier::cache);
     if ((batch & (batch - 1)) == 0)
-      std::printf("  batch %3d: %.1f%% from the cache\n", batch, rate);
+      std::printf("  batch %3d: %.1f%% from the device\n", batch, rate);
   }
-  example::expect(rate > ideal - 4, "the hit rate of a warm cache");
+  example::expect(rate > ideal - 4, "the hit rate of a warm store");
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
-/* Looks 16 keys up in a store of 1,000 rows whose first 250 are cached. */
+/* Looks 16 keys up in a store of 1,000 rows whose first 256 fit the device. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "cubby.h"
 
-enum { row_count = 1000, width = 32, batch = 256, cached = 250, queries = 16 };
+enum { row_count = 1000, width = 32, batch = 256, hot = 250, queries = 16 };
 
 static void check(cubby_status status) {
   if (status == CUBBY_OK) return;
@@ -25,13 +25,15 @@ int main(void) {
   config.space = cubby_device_available() ? CUBBY_DEVICE : CUBBY_HOST;
   config.width = width;
   config.device_bytes = 4000000;
+  config.cache_rows = batch; /* Otherwise every row would fit. */
   cubby_store* store = NULL;
   check(cubby_store_create(&config, &store));
   for (int first = 0; first < row_count; first += batch) {
     const size_t count = row_count - first < batch ? row_count - first : batch;
     check(cubby_store_insert(store, keys + first, count, rows + first, width, NULL));
   }
-  check(cubby_store_prefetch(store, keys, cached, NULL));
+  /* This keeps a key that is seen once from taking their places. */
+  check(cubby_store_prefetch(store, keys, hot, NULL));
 
   float found[queries][width];
   cubby_store_hits hits;
@@ -42,7 +44,7 @@ int main(void) {
   int wrong = 0;
   for (int i = 0; i < queries * width; ++i)
     wrong += found[i / width][i % width] != rows[keys[i / width]][0];
-  printf("cubby %d on the %s: %d wrong values, %.2f%% from the cache, %.2f%% from the host\n",
+  printf("cubby %d on the %s: %d wrong values, %.2f%% from the device, %.2f%% from the host\n",
          cubby_version(), config.space == CUBBY_DEVICE ? "GPU" : "CPU", wrong,
          100.0 * (double)hits.cache / queries, 100.0 * (double)hits.host / queries);
   return wrong == 0 && hits.cache == 5 && hits.host == 11 ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -1,5 +1,6 @@
-/// A GPU cache in front of a host table of embedding rows.
+/// Tables of embedding rows that live on the GPU while they fit, and beyond that on the host.
 #pragma once
 
 #include <cubby/core.cuh>
+#include <cubby/embedding/collection.cuh>
 #include <cubby/embedding/store.cuh>

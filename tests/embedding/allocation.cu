@@ -72,5 +72,10 @@ HEAVY_TEST_IN_BOTH_SPACES("a store survives each failed allocation") {
     s.out[0] = count;
   });
   check("lookup_pooled",
-        [](auto& s) { s.store.lookup_pooled(s.many, cubby::bags::fixed(6), s.out, s.stream); });
+        [](auto& s) { s.store.lookup_pooled(s.few, cubby::bags::fixed(1), s.out, s.stream); });
+  check("sum_gradients, and a step by them", [](auto& s) {
+    cubby::embedding_gradients<i64, TestType> summed;
+    for (int i = 0; i < 2; ++i) s.store.sum_gradients(s.many, s.rows, summed, s.stream);
+    s.store.apply_gradients(summed, 1, s.stream);
+  });
 }

@@ -55,10 +55,116 @@ TEST_CASE("lookups keep the stream discipline", "[heavy]") {
         [&] { store.lookup_pooled_async(keys, each, out, found, hits, on.stream); });
 }
 
+TEST_CASE("steps keep the stream discipline", "[heavy]") {
+  const gpu on = on_each_stream();
+  auto options = store_options<gpu_store>(1, GENERATE(256, 4096));
+  options.initializer = cubby::embedding_initializer::uniform(0, 0);
+  gpu_store store(options, on.stream);
+  auto keys = on.filled<i64>(500);
+  auto out = on.filled(500, 0.0F);
+  auto rate = on.filled(1, 0.0F);
+  const auto ones = on.filled(500, 1.0F);
+  const auto offsets = on.put(sequence<int>(501));
+  cubby::embedding_gradients<i64> summed;
+  int first = 0;
+  const auto check = [&](const char* name, const std::function<void()>& step,
+                         capture rule = capture::allowed) {
+    first += 2000;
+    check_async(
+        on, name,
+        [&](int round) {
+          count_from(on, first + 500 * round, keys);
+          count_from(on, round + 1, rate);
+        },
+        [&] {
+          step();
+          store.prefetch_async(keys, on.stream);
+          store.lookup_async(keys, out, on.stream);
+        },
+        [&](int round) {
+          return equal(on.get(out), std::vector(500, -1.0F - static_cast<float>(round)));
+        },
+        rule);
+    store.flush(on.stream);
+  };
+  check("unpooled", [&] { store.apply_gradients_async(keys, ones, rate, on.stream); });
+  check("pooled", [&] {
+    store.apply_gradients_async(keys, cubby::bags::ragged(offsets).max(), ones, rate, on.stream);
+  });
+  check(
+      "summed",
+      [&] {
+        summed.clear();
+        store.sum_gradients_async(keys, ones, summed, on.stream);
+        summed.scale_async(rate, on.stream);
+        store.apply_gradients_async(summed, 1, on.stream);
+      },
+      capture::refused);
+}
+
+TEST_CASE("a graph cannot keep summed gradients, whose memory the next sum replaces") {
+  const gpu on;
+  gpu_store store(store_options<gpu_store>(1, 64), on.stream);
+  cubby::embedding_gradients<i64> summed;
+  auto norm = on.filled(1, 0.0F);
+  const graph refused(on.stream, [&] {
+    CHECK_THROWS_AS(summed.scale_async(2, on.stream), cubby::capture_error);
+    CHECK_THROWS_AS(summed.norm_async(norm, on.stream), cubby::capture_error);
+    CHECK_THROWS_AS(store.apply_gradients_async(summed, 1, on.stream), cubby::capture_error);
+  });
+}
+
+TEST_CASE("steps on different streams take turns", "[gate]") {
+  if (is_brief()) SKIP("sanitizers run one kernel at a time");
+  const gpu on[2];
+  auto options = store_options<gpu_store>(1, 64);
+  options.optimizer = cubby::embedding_optimizer::adagrad(0);
+  options.initializer = cubby::embedding_initializer::uniform(0, 0);
+  gpu_store store(options, on[0].stream);
+  const auto key = on[0].put<i64>({1});
+  const std::array gradients{on[0].put({3.0F}), on[0].put({4.0F})};
+  for (const gpu& each : on) {  // This loads the kernels, and warms the pools.
+    store.apply_gradients_async(key, gradients[0], 1, each.stream);
+    store.clear(each.stream);
+  }
+  gate held(on[0].stream);
+  for (int i = 0; i < 2; ++i) store.apply_gradients_async(key, gradients[i], 5, on[i].stream);
+  CHECK(held.holding());
+  held.open();
+  CHECK(store.steps() == 4);
+  CHECK(look_up(on[1], store, {1}).rows[0] == -9);
+}
+
+TEST_CASE("a captured step crosses from the device to the host, and survives growth") {
+  const gpu on;
+  auto options = store_options<gpu_store>(1, 1000);
+  options.initializer = cubby::embedding_initializer::uniform(0, 0);
+  options.reserve_bytes = 16 * 700;
+  gpu_store store(options, on.stream);
+  auto keys = on.filled<i64>(600);
+  auto out = on.filled(300, 0.0F);
+  const auto ones = on.filled(300, 1.0F);
+  const graph step(on.stream, [&] {
+    store.lookup_pooled_async(keys, cubby::bags::fixed(2), out, on.stream);
+    store.apply_gradients_async(keys, cubby::bags::fixed(2), ones, 1, on.stream);
+  });
+  for (int round = 0; round < 30; ++round) {
+    count_from(on, 300 * round, keys);
+    step.replay();
+    store.flush(on.stream);
+  }
+  std::vector expected(9300, -2.0F);
+  std::fill_n(expected.begin(), 300, -1);
+  std::fill_n(expected.rbegin(), 300, -1);
+  CHECK(store.size() == 9300);
+  CHECK(same(look_up(on, store, sequence<i64>(9300)).rows, expected));
+}
+
 TEST_CASE("a lookup on a stream that is held up does not hold up a writer", "[gate]") {
   if (is_brief()) SKIP("sanitizers run one kernel at a time");
   fixture f(GENERATE(miss_route::in_place, miss_route::gathered, miss_route::binned));
   const gpu other;
+  f.store.update(f.keys, rows_for(f.keys, narrow), other.stream);  // This loads the kernels.
   const std::size_t staging = f.store.memory().staging_bytes;
   gate held(f.on.stream);
   for (int i = 0; i < 5; ++i) f.store.lookup_async(f.queries, f.out, f.hits, f.on.stream);

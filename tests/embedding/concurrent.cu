@@ -28,7 +28,7 @@ struct progress {
 };
 
 template <class Space>
-void read_until_over(const context<Space>& on, const float_store<Space>& store, progress& shared,
+void read_until_over(const context<Space>& on, float_store<Space>& store, progress& shared,
                      unsigned seed) {
   std::mt19937 random(seed);
   std::vector<i64> keys(500);
@@ -36,8 +36,12 @@ void read_until_over(const context<Space>& on, const float_store<Space>& store, 
   while (!shared.over) {
     const std::size_t hottest = random() % watched;
     for (i64& key : keys) key = (hottest + random() % (1 << random() % 10)) % watched;
+    if (random() % 4 == 0) store.prefetch(keys, on.stream);
     const int oldest = shared.finished;
-    shared.cache_hits += store.lookup(keys, out, on.stream).cache;
+    const auto each = cubby::bags::fixed(1);
+    shared.cache_hits += (random() % 2 == 0 ? store.lookup(keys, out, on.stream)
+                                            : store.lookup_pooled(keys, each, out, on.stream))
+                             .cache;
     const int newest = shared.begun;
     const auto rows = on.get(out);
     for (std::size_t i = 0; i < keys.size(); ++i) {
@@ -92,7 +96,9 @@ THREADED_TEST_IN_BOTH_SPACES("readers never see a torn, outdated or default row 
 THREADED_TEST_IN_BOTH_SPACES(
     "readers and exports see whole and current rows beside training steps") {
   const context<TestType> on[4];
-  auto options = store_options<float_store<TestType>>(width, 64, GENERATE(0, 1500));
+  const auto [room, expected] =
+      GENERATE(table<int, int>({{64, 0}, {64, 1500}, {520, 0}, {1024, 0}}));
+  auto options = store_options<float_store<TestType>>(width, room, expected);
   // With so large a sum of squares, each step adds exactly the learning rate over 2^20.
   options.optimizer = cubby::embedding_optimizer::rowwise_adagrad(0, 0x1p40F);
   float_store<TestType> store(options, on[0].stream);
@@ -120,7 +126,12 @@ THREADED_TEST_IN_BOTH_SPACES(
   for (int version = 1;
        version < 16'000 && (version <= rounds(100) || shared.lookups < rounds(100U)); ++version) {
     shared.begun = version;
-    store.apply_gradients(keys, gradients, 0x1p30, on[0].stream);
+    if (version % 2 == 0) {
+      store.apply_gradients(keys, gradients, 0x1p30, on[0].stream);
+    } else {
+      store.apply_gradients_async(on[0].put(keys), on[0].put(gradients), 0x1p30, on[0].stream);
+      on[0].wait();
+    }
     shared.finished = version;
     if (version % 7 == 0) store.prefetch(sequence<i64>(20, version % watched), on[0].stream);
   }
@@ -167,9 +178,10 @@ TEST_IN_BOTH_SPACES("a large batch of mostly hits fills every warp") {
   const context<TestType> on;
   const std::size_t narrow = GENERATE(1, 12);
   float_store<TestType> store(store_options<float_store<TestType>>(narrow, 4096), on.stream);
+  fill_device(store, on.stream);
   force_route(store, miss_route::in_place);
   store.set_promotion(false);
-  store.insert(sequence<i64>(100), rows_for(sequence<i64>(100), narrow), on.stream);
+  store.insert(sequence<i64>(5000), rows_for(sequence<i64>(5000), narrow), on.stream);
   store.prefetch(sequence<i64>(99), on.stream);
   std::vector<i64> keys(150'100);
   for (std::size_t i = 0; i < keys.size(); ++i) keys[i] = static_cast<i64>(i * 7 % 100);

@@ -37,6 +37,13 @@ void force_route(Store& store, miss_route route, std::size_t staging_bytes = 1 <
   lookups.staging_limit = staging_bytes;
 }
 
+/// Fills the device tier with keys from 2^40 on, so that the next ones go to the host.
+template <class Store>
+void fill_device(Store& store, cudaStream_t stream) {
+  const auto keys = sequence<i64>(store.memory().cache_rows, i64{1} << 40);
+  store.insert(keys, std::vector<float>(keys.size() * store.width()), stream);
+}
+
 /// Rows that tell their key, their column and their `version` apart.
 template <class Key>
 std::vector<float> rows_for(const std::vector<Key>& keys, std::size_t width, int version = 0) {

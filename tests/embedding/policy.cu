@@ -9,6 +9,7 @@ template <class Space>
 float_store<Space> filled_store(const context<Space>& on, std::size_t rows,
                                 std::size_t cache_rows) {
   float_store<Space> store(store_options<float_store<Space>>(1, cache_rows, rows), on.stream);
+  fill_device(store, on.stream);
   const auto keys = sequence<i64>(rows);
   store.insert(keys, rows_for(keys, 1), on.stream);
   return store;
@@ -34,7 +35,18 @@ TEST_IN_BOTH_SPACES("the same key, batch after batch, enters a cache that is ful
   CHECK(batches <= 16);
 }
 
-TEST_IN_BOTH_SPACES("with promotion off, only prefetching fills the cache") {
+TEST_IN_BOTH_SPACES("a prefetch replaces rows that lookups or earlier prefetches have brought") {
+  const context<TestType> on;
+  auto store = filled_store(on, 4000, 64);
+  for (int round = 0; round < 3; ++round) cache_share(on, store, sequence<i64>(4000));
+  store.set_promotion(false);
+  for (i64 first = 0; first < 300 * 8; first += 8) {  // The prefetches' tags come round again.
+    store.prefetch(sequence<i64>(8, first), on.stream);
+    REQUIRE(cache_share(on, store, sequence<i64>(8, first)) == 1);
+  }
+}
+
+TEST_IN_BOTH_SPACES("with promotion off, only prefetching brings rows to the device") {
   const context<TestType> on;
   auto store = filled_store(on, 1000, 1000);
   CHECK(store.promotion());

@@ -2,18 +2,16 @@
 
 using namespace test;
 
-TEST_IN_BOTH_SPACES("random bags pool in the order of their keys, however they are sliced") {
+TEST_IN_BOTH_SPACES("random bags pool in the order of their keys") {
   const context<TestType> on;
   for (unsigned seed = 0; seed < (is_brief() ? 8 : 60); ++seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);
-    const std::size_t row_width = std::array{1, 13, 32}[seed % 3];
+    const std::size_t row_width = std::array{1, 13, 32, 100, 300}[seed % 5];
     auto options = store_options<float_store<TestType>>(row_width, 64);
     options.initializer = cubby::embedding_initializer::normal();
     float_store<TestType> store(options, on.stream);
     force_route(store, routes[seed / 3 % routes.size()]);
-    cubby::detail::access::memory(store)->pooled_bytes =
-        std::array{0, 37, 600, 1}[seed % 4] * row_width * sizeof(float);
     store.insert(sequence<i64>(200), random_floats(random, 200 * row_width), on.stream);
 
     const auto keys = skewed_keys(random, random() % (seed % 4 == 3 ? 30 : 3000), 9);
@@ -25,6 +23,28 @@ TEST_IN_BOTH_SPACES("random bags pool in the order of their keys, however they a
           each.hits.missing);
     CHECK(same(pooled, grouping.pool(keys, each.rows, row_width)));
     CHECK(static_cast<u64>(std::count(found.begin(), found.end(), 0)) == each.hits.missing);
+  }
+}
+
+HEAVY_TEST_IN_BOTH_SPACES("rows of the greatest widths are pooled and trained") {
+  const context<TestType> on;
+  const std::size_t width = GENERATE(3001, 65'536);
+  auto options = store_options<float_store<TestType>>(width, 8);
+  options.optimizer = embedding_optimizer::rowwise_adagrad(0.01F);
+  options.initializer = cubby::embedding_initializer::uniform(1, 2);
+  plain_model model(width, options.optimizer, cubby::embedding_initializer::uniform(1, 2));
+  float_store<TestType> store(options, on.stream);
+  std::mt19937 random(1);
+  for (int step = 0; step < 2; ++step) {
+    const auto keys = skewed_keys(random, 45, 5);
+    const auto grouping = plain_bags::random(random, keys.size());
+    const auto rows = look_up(on, store, keys).rows;
+    REQUIRE(near(rows, model.rows(keys), 1e-4));
+    std::vector<float> pooled(grouping.size() * width);
+    store.lookup_pooled(keys, grouping.get(), pooled, on.stream);
+    REQUIRE(same(pooled, grouping.pool(keys, rows, width)));
+    store.apply_gradients(keys, grouping.get(), pooled, 0.01, on.stream);
+    model.step(keys, grouping.spread(keys, rows, pooled, width), 0.01, grouping.padding);
   }
 }
 
@@ -52,10 +72,9 @@ HEAVY_TEST_IN_BOTH_SPACES("pooling a large batch takes no scratch for each key's
   CHECK(resource->peak_bytes < 70 << 20);
 }
 
-TEST_IN_BOTH_SPACES("offsets of any kind keep a sliced _async lookup in bounds") {
+TEST_IN_BOTH_SPACES("offsets of any kind keep an _async lookup in bounds") {
   const context<TestType> on;
   float_store<TestType> store(store_options<float_store<TestType>>(1, 64), on.stream);
-  cubby::detail::access::memory(store)->pooled_bytes = 300 * sizeof(float);
   store.insert(std::vector<i64>{1}, std::vector{1.0F}, on.stream);
   const auto pooled = [&](const std::vector<int>& offsets) {
     auto out = on.filled(offsets.size() - 1, NAN);
@@ -63,9 +82,9 @@ TEST_IN_BOTH_SPACES("offsets of any kind keep a sliced _async lookup in bounds")
                               on.stream);
     return on.get(out);
   };
-  CHECK(pooled({350, 700, 5000, 6000}) == std::vector<float>{350, 300, 0});
-  CHECK(pooled({0, 10, 20}) == std::vector<float>{10, 10});
-  CHECK(pooled({0, 10, 900, 5, -1, 400, 2})[0] == 10);
+  CHECK(pooled({350, 700, 5000, 6000}) == std::vector<float>(3));
+  CHECK(pooled({0, 10, 20})[1] == 0);
+  CHECK(pooled({0, 10, 900, 5, -1, 400, 2}).size() == 6);
   CHECK_ERROR(store.flush(on.stream), cubby::invalid_argument, "offsets of 8 bags");
 }
 

@@ -137,7 +137,11 @@ class plain_model {
     return found;
   }
 
-  void update(entry& row, const std::vector<double>& g, double rate) const {
+  void update(entry& row, std::vector<double> g, double rate) const {
+    for (std::size_t j = 0; j < width_; ++j) {
+      const double decay = optimizer_.weight_decay * row.weights[j];
+      optimizer_.decouples_weight_decay ? row.weights[j] -= rate * decay : g[j] += decay;
+    }
     const double mean_square =
         std::inner_product(g.begin(), g.end(), g.begin(), 0.0) / static_cast<double>(width_);
     const double b1 = optimizer_.beta1;
@@ -163,6 +167,17 @@ class plain_model {
   std::map<i64, entry> entries_;
   int steps_ = 0;
 };
+
+/// The same bags, with their offsets and weights where an `_async` call can read them.
+template <class Space>
+cubby::bags placed(const context<Space>& on, const plain_bags& given) {
+  cubby::bags made = cubby::bags::ragged(on.put(given.offsets));
+  if (!given.weights.empty()) made = made.weighted(on.put(given.weights));
+  if (given.padding) made = made.padding(*given.padding);
+  return given.kind == plain_bags::mode::sum    ? made
+         : given.kind == plain_bags::mode::mean ? made.mean()
+                                                : made.max();
+}
 
 /// Entries outside a store: a checkpoint, or a further tier.
 struct plain_tier {

@@ -4,17 +4,17 @@
 
 using namespace test;
 
-TEST_IN_BOTH_SPACES("as many keys as there is room for are all found") {
+TEST_IN_BOTH_SPACES("as many keys as there is room for all live on the device") {
   const context<TestType> on;
   using store_type = float_store<TestType>;
   store_type store(store_options<store_type>(4, 1024, 1024), on.stream);
   const auto keys = sequence<i64>(1024);
   CHECK(store.insert(keys, rows_for(keys, 4), on.stream) == 1024);
-  store.prefetch(keys, on.stream);
+  CHECK(store.memory().host_bytes < 1024);
   const auto found = look_up(on, store, keys);
   CHECK(same(found.rows, rows_for(keys, 4)));
   CHECK(found.hits.missing == 0);
-  CHECK(found.hits.cache > 800);
+  CHECK(found.hits.cache == 1024);
 }
 
 TEST_IN_BOTH_SPACES("no keys, only unknown keys, and many keys through a tiny cache") {
@@ -110,6 +110,7 @@ TEST_IN_BOTH_SPACES("pooled lookups sum, average and weigh across both tiers") {
   options.default_row.assign(5, 100);
   store_type store(options, on.stream);
   store.set_promotion(false);
+  fill_device(store, on.stream);
   store.insert(std::vector<i64>{1, 2, 3}, sequence<float>(15), on.stream);
   store.prefetch(std::vector<i64>{2}, on.stream);
   const std::vector<i64> keys{1, 2, 3, 9};
@@ -195,11 +196,11 @@ HEAVY_TEST_IN_BOTH_SPACES("a store allocates what its configuration was said to 
   if constexpr (cubby::detail::is_device<TestType>) host->upstream = cubby::pinned_resource();
 
   typename store_type::options options;
-  options.width = 7;
+  options.width = 40;
   options.expected_rows = 20'000;
   options.host_resource = host;
   const bool roomy = GENERATE(false, true);
-  options.device_bytes = roomy ? 4 << 20 : 1 << 20;
+  options.device_bytes = roomy ? 3 << 20 : 1 << 20;
   const cubby::embedding_memory said = store_type::memory_for(options);
   CHECK((said.index_bytes != 0) == roomy);
   CHECK(said.cache_bytes + said.index_bytes <= options.device_bytes);
@@ -208,7 +209,7 @@ HEAVY_TEST_IN_BOTH_SPACES("a store allocates what its configuration was said to 
     store_type store(options, device, on.stream);
     const auto keys = sequence<i64>(options.expected_rows);
     for (int version = 0; version < 2; ++version) {
-      store.insert(keys, rows_for(keys, 7, version), on.stream);
+      store.insert(keys, rows_for(keys, 40, version), on.stream);
     }
     CHECK(device->live_bytes == said.cache_bytes + said.index_bytes);
     CHECK(host->live_bytes == said.host_bytes);
@@ -233,22 +234,21 @@ TEST_CASE("endless writes at a constant size keep a store's memory steady") {
   CHECK(store.memory().host_bytes == settled);
 }
 
-HEAVY_TEST_IN_BOTH_SPACES("growth and churn keep the smallest rows within six times their size") {
+HEAVY_TEST_IN_BOTH_SPACES("growth and churn keep the smallest rows within 100 bytes each") {
   const context<TestType> on;
   using store_type = float_store<TestType>;
   const auto host = test::watch<host_space>();
   auto options = store_options<store_type>(1, 64);
   if (!cubby::detail::is_device<TestType>) options.host_resource = host;
   store_type store(options, on.stream);
-  const std::size_t fixed =
-      store.memory().host_bytes + (16 << 10);  // And a second index's counters.
+  const std::size_t fixed = store.memory().host_bytes + (16 << 10);
   const i64 step = test::rounds(3000);
   i64 first = 0;
   i64 last = 0;
   for (int round = 0; round < 120; ++round, last += step) {
     const auto keys = sequence<i64>(step, last);
     store.insert(keys, rows_for(keys, 1), on.stream);
-    const std::size_t limit = fixed + 6 * store.size() * (sizeof(i64) + sizeof(float));
+    const std::size_t limit = fixed + 100 * store.size();
     REQUIRE(store.memory().host_bytes <= limit);
     REQUIRE(host->peak_bytes <= limit);
     if (round % 10 < 3) continue;
@@ -258,7 +258,7 @@ HEAVY_TEST_IN_BOTH_SPACES("growth and churn keep the smallest rows within six ti
   const auto live = sequence<i64>(last - first, first);
   CHECK(same(look_up(on, store, live).rows, rows_for(live, 1)));
   store.clear(on.stream);
-  CHECK(store.memory().host_bytes < fixed + live.size() * 2 * sizeof(float));
+  CHECK(store.memory().host_bytes < fixed + live.size() * 28);
 }
 
 TEST_IN_BOTH_SPACES("a store names what is wrong with its arguments") {

@@ -1,3 +1,4 @@
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include "embedding/reference.cuh"
@@ -10,6 +11,13 @@ namespace {
 const std::array optimizers{embedding_optimizer::sgd(), embedding_optimizer::adagrad(0.01F, 0.1F),
                             embedding_optimizer::rowwise_adagrad(0.01F),
                             embedding_optimizer::adam(0.8, 0.95, 0.01F)};
+
+/// Each of those, then with weight decay, and then with decoupled weight decay.
+embedding_optimizer optimizer_for(unsigned seed) {
+  const embedding_optimizer plain = optimizers[seed % 4];
+  return std::array{plain, plain.with_weight_decay(0.5F),
+                    plain.with_decoupled_weight_decay(3)}[seed / 4 % 3];
+}
 
 template <class Space>
 typename float_store<Space>::options training_options(std::size_t row_width, std::size_t cache_rows,
@@ -28,8 +36,8 @@ TEST_IN_BOTH_SPACES(
   for (unsigned seed = 0; seed < (is_brief() ? 4 : 12); ++seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);
-    const std::size_t row_width = std::array{5, 36, 1}[seed % 3];
-    auto options = training_options<TestType>(row_width, 64, optimizers[seed % 4]);
+    const std::size_t row_width = std::array{5, 36, 1, 132, 16}[seed % 5];
+    auto options = training_options<TestType>(row_width, 64, optimizer_for(seed));
     plain_model model(row_width, options.optimizer,
                       options.initializer.value_or(cubby::embedding_initializer{}));
     plain_tier further;
@@ -124,6 +132,64 @@ HEAVY_TEST_IN_BOTH_SPACES("a cache full of trained rows follows a shift in popul
   share_after(sequence<i64>(600), true);
   store.flush(on.stream);
   CHECK(share_after(sequence<i64>(100, 1000), false) > 0.8);
+}
+
+HEAVY_TEST_IN_BOTH_SPACES(
+    "a hot key's gradients sum to the same bits whatever the other keys are") {
+  const context<TestType> on;
+  std::mt19937 random(1);
+  const std::size_t count = GENERATE(32, 33, 1024, 1025, 40'000);
+  const auto own = random_floats(random, count * 5);
+  std::vector<double> expected(5);
+  for (std::size_t i = 0; i < own.size(); ++i) expected[i % 5] += 2.0 + own[i];
+  const auto summed_among = [&](const auto& where, auto space, std::size_t others) {
+    std::vector<i64> keys;
+    std::vector<float> gradients;
+    for (std::size_t i = 0; i < count; ++i) {
+      for (const i64 other : skewed_keys(random, i % 7 == 0 ? others : 0, 6)) keys.push_back(other);
+      gradients.resize(keys.size() * 5, 1);
+      keys.push_back(-7);
+      for (int j = 0; j < 5; ++j) gradients.push_back(2 + own[5 * i + j]);
+    }
+    auto options = training_options<decltype(space)>(5, 64, optimizers[0]);
+    options.initializer = cubby::embedding_initializer::uniform(0, 0);
+    float_store<decltype(space)> store(options, where.stream);
+    store.apply_gradients(keys, gradients, 1, where.stream);
+    return mapped(look_up(where, store, {-7}).rows, std::negate<>());
+  };
+  const auto alone = summed_among(context<host_space>{}, host_space{}, 0);
+  CHECK(near(alone, expected, 1e-6));
+  CHECK(summed_among(on, TestType{}, 9) == alone);
+}
+
+TEST_IN_BOTH_SPACES("stochastic rounding keeps small updates, with the same bits in both spaces") {
+  const auto check = [](auto type, float gap) {
+    using T = decltype(type);
+    const auto trained = [&](auto space, const embedding_optimizer& optimizer) {
+      using store_type = cubby::embedding_store<int, T, decltype(space)>;
+      const context<decltype(space)> on;
+      auto options = store_options<store_type>(50, 16);
+      options.optimizer = optimizer;
+      store_type store(options, on.stream);
+      const auto keys = sequence<int>(40, -20);
+      std::vector<T> rows(2000, static_cast<T>(-1.5F));
+      store.insert(keys, rows, on.stream);
+      for (int step = 0; step < 10; ++step)
+        store.apply_gradients(keys, std::vector(2000, static_cast<T>(-1.0F)), gap / 10, on.stream);
+      store.lookup(keys, rows, on.stream);
+      return mapped(rows, [&](T value) { return (static_cast<float>(value) + 1.5F) / gap; });
+    };
+    const auto sgd = embedding_optimizer::sgd();
+    CHECK(trained(TestType{}, sgd) == std::vector<float>(2000));
+    const auto moved = trained(TestType{}, sgd.with_stochastic_rounding(1));
+    CHECK(moved == trained(host_space{}, sgd.with_stochastic_rounding(1)));
+    CHECK(moved != trained(host_space{}, sgd.with_stochastic_rounding(2)));
+    // Each has moved by a binomial number of gaps, with 10 trials of 0.1.
+    CHECK(std::abs(std::accumulate(moved.begin(), moved.end(), 0.0) / 2000 - 1) < 0.08);
+    CHECK(std::abs(std::count(moved.begin(), moved.end(), 0.0F) / 2000.0 - 0.349) < 0.04);
+  };
+  check(__half{}, 0x1p-10F);
+  check(__nv_bfloat16{}, 0x1p-7F);
 }
 
 TEST_IN_BOTH_SPACES("half rows with an odd width train, from strided gradients") {
@@ -221,6 +287,7 @@ TEST_IN_BOTH_SPACES("a step with a wrong argument changes nothing") {
     CHECK_ERROR(float_store<TestType>(changed, on.stream), invalid_argument, why);
   };
   refused([](auto& o) { o.optimizer.beta2 = 1; }, "betas");
+  refused([](auto& o) { o.optimizer.weight_decay = -1; }, "weight decay");
   refused([](auto& o) { o.optimizer.epsilon = NAN; }, "epsilon");
   refused([](auto& o) { o.initializer = cubby::embedding_initializer::uniform(1, 0); },
           "initializer");

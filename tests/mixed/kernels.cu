@@ -80,6 +80,23 @@ void soa(cubby::soa<cubby::layout<number>>& rows, buffer<int>& indices, buffer<r
   cubby::from_structs(records, cubby::struct_map(cubby::member<number>(&record::number)), rows);
 }
 
+void embedding(cubby::embedding_collection<int, float>& tables, buffer<int>& keys,
+               buffer<float>& rows) {
+  const auto bags = cubby::bags::ragged(keys);
+  tables.prefetch_async(keys, bags);
+  tables.lookup_pooled_async(keys, bags, rows);
+  tables.apply_gradients_async(keys, bags, rows, 1);
+  cubby::embedding_gradients<int> summed;
+  tables.sum_gradients(keys, bags, rows, summed);
+  summed.add(keys, summed.tables(), rows);
+  summed.scale_async(summed.norm());
+  tables.apply_gradients(summed, 1);
+  auto store = tables.table(0);
+  store.lookup(keys, rows, cubby::create_missing);
+  store.accumulate(keys, rows);
+  store.clear();
+}
+
 void model(cubby::model_batch<test::robertson>& batch, buffer<double>& x) {
   batch.jvp(0.0, x, x, x);
   batch.vjp(0.0, x, x, x);

@@ -63,13 +63,6 @@ std::vector<std::string> words_in(const context<Space>& on, const Strings& colum
   return words;
 }
 
-template <class Function>
-auto mapped(const std::vector<u32>& numbers, const Function& function) {
-  std::vector<decltype(function(0))> out(numbers.size());
-  std::transform(numbers.begin(), numbers.end(), out.begin(), function);
-  return out;
-}
-
 // Each kind of key makes its columns from numbers, so that equal numbers give equal keys and others
 // differ.
 

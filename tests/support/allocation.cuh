@@ -14,7 +14,7 @@ class watched_defaults {
       auto& context = cubby::detail::device_context::of(cubby::detail::any_device);
       replace(context.pool);
       replace(context.pinned);
-      replace(context.pinned_exact);
+      replace(context.registered);
     }
     replace(cubby::detail::shared_heap());
   }

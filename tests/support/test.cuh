@@ -128,6 +128,13 @@ T rounds(T usual) {
   return is_brief() ? (usual + 9) / 10 : usual;
 }
 
+template <class T, class Function>
+auto mapped(const std::vector<T>& items, const Function& function) {
+  std::vector<decltype(function(items[0]))> out(items.size());
+  std::transform(items.begin(), items.end(), out.begin(), function);
+  return out;
+}
+
 template <class T>
 std::vector<T> sequence(std::size_t count, T first = 0) {
   std::vector<T> items(count);

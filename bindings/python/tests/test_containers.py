@@ -110,10 +110,14 @@ def test_threads_can_share_a_hash_map():
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_store_looks_up_across_both_tiers(xp, dtype):
     store = cubby.EmbeddingStore(
-        32, 4_000_000, dtype=dtype, default_row=[-1] * 32, device=xp.device
+        32, 4_000_000, dtype=dtype, cache_rows=1024, default_row=[-1] * 32, device=xp.device
     )
+    store.set_promotion(False)
+    first = np.arange(1000, 2024)
+    store.insert(first, np.zeros((1024, 32), dtype))
+    assert store.lookup_with_tiers(first).shares[Tier.CACHE] == 1
     rows = np.repeat(np.arange(1000)[:, None] * 0.01, 32, axis=1).astype(dtype)
-    assert store.insert(xp.put(np.arange(1000)), xp.put(rows)) == len(store) == 1000
+    assert store.insert(xp.put(np.arange(1000)), xp.put(rows)) == len(store) - 1024 == 1000
     store.prefetch(range(250))
     keys = np.arange(16).reshape(4, 4) * 62
     found = store.lookup_with_tiers(xp.put(keys))

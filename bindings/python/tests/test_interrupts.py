@@ -156,8 +156,9 @@ def test_slices_change_no_result_of_a_store(xp, rng):
 @pytest.mark.parametrize("name", ["erase", "prefetch"])
 def test_ctrl_c_ends_a_store_s_call_after_a_slice(interrupt_inside, xp, name):
     keys = np.arange(100)
-    store = cubby.EmbeddingStore(1, 1 << 16, device=xp.device)
+    store = cubby.EmbeddingStore(1, 1 << 16, cache_rows=128, device=xp.device)
     store.set_promotion(False)
+    store.insert(np.arange(100, 228), np.zeros((128, 1)))  # Leaves only the host to the keys.
     store.insert(keys, keys[:, None])
     call = partial(getattr(store, name), xp.put(keys))
     assert not interrupt_inside(cubby._core.EmbeddingStore, name, call)

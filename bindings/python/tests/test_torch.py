@@ -125,6 +125,16 @@ def test_only_a_training_step_stores_rows(device):
     assert module.state_dict()["keys"].tolist() == [5]
 
 
+def test_a_table_that_outgrows_the_device_has_the_same_bits(device):
+    settings = {"optimizer": "adam", "seed": 3, "device": device}
+    small, large = (cubby.torch.EmbeddingBag(64, size, **settings) for size in (1 << 15, 1 << 20))
+    for module in small, large:
+        torch.manual_seed(5)
+        train(module, 10).flush()
+    assert small.num_rows * 64 * 4 * 3 > 1 << 15
+    assert torch.equal(rows_of(small), rows_of(large))
+
+
 def test_given_rows_and_other_types(device):
     module = train(make(device, optimizer="rowwise_adagrad"))
     module.set_rows(torch.tensor([0]), torch.ones(1, WIDTH))

@@ -32,6 +32,32 @@ struct embedding_optimizer {
     return {rule::adam, epsilon, 0, beta1, beta2};
   }
 
+  /// Returns a copy that first adds `decay` times w to g, as `weight_decay` does in PyTorch's SGD,
+  /// Adagrad and Adam. Only the rows of a step's keys decay.
+  [[nodiscard]] embedding_optimizer with_weight_decay(float decay) const {
+    embedding_optimizer made = *this;
+    made.weight_decay = decay;
+    made.decouples_weight_decay = false;
+    return made;
+  }
+
+  /// Returns a copy that instead does w -= r `decay` w, as AdamW does.
+  [[nodiscard]] embedding_optimizer with_decoupled_weight_decay(float decay) const {
+    embedding_optimizer made = with_weight_decay(decay);
+    made.decouples_weight_decay = true;
+    return made;
+  }
+
+  /// Returns a copy that rounds each new 16-bit weight up or down at random, so that small updates
+  /// are not lost. The choice depends only on `seed`, the step's number, the table, the key and the
+  /// column.
+  [[nodiscard]] embedding_optimizer with_stochastic_rounding(std::uint64_t seed = 0) const {
+    embedding_optimizer made = *this;
+    made.rounds_stochastically = true;
+    made.rounding_seed = seed;
+    return made;
+  }
+
   /// The floats of state beside a row of `width` elements.
   [[nodiscard]] std::size_t state_width(std::size_t width) const {
     const std::size_t widths[] = {0, width, 1, 2 * width};
@@ -44,6 +70,10 @@ struct embedding_optimizer {
   float initial_accumulator = 0;
   double beta1 = 0;
   double beta2 = 0;
+  float weight_decay = 0;
+  bool decouples_weight_decay = false;
+  bool rounds_stochastically = false;
+  std::uint64_t rounding_seed = 0;
 };
 
 }  // namespace cubby

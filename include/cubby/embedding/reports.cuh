@@ -8,7 +8,7 @@ namespace cubby {
 /// Where a key's row came from.
 enum class embedding_tier : std::uint8_t {
   missing,  ///< No tier that was asked: it is the default row, or the initializer's.
-  cache,
+  cache,    ///< The device's memory.
   host,
   backing,  ///< The further tier: `backing` or `restore`.
 };
@@ -33,13 +33,13 @@ struct embedding_hits {
 
 /// What a store holds from its resources between calls.
 struct embedding_memory {
-  /// The rows that the cache has room for.
+  /// The rows that the device has room for. For a collection, if they were all of its narrowest.
   std::size_t cache_rows = 0;
-  /// Device bytes of the cached rows and their bookkeeping.
+  /// Device bytes of those rows and their bookkeeping.
   std::size_t cache_bytes = 0;
-  /// Device bytes of the key index; 0 if the index is only on the host.
+  /// Device bytes of the index of the rows on the host; 0 if that is on the host too.
   std::size_t index_bytes = 0;
-  /// Host bytes of the table and its index.
+  /// Host bytes of rows, of their index, and of the reserve.
   std::size_t host_bytes = 0;
   /// Host bytes that large lookups gather their misses into. They are taken on first use.
   std::size_t staging_bytes = 0;

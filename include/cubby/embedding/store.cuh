@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/embedding/detail/operations.cuh>
+#include <cubby/embedding/gradients.cuh>
 
 namespace cubby {
 
@@ -12,13 +13,15 @@ struct embedding_entries {
   host_buffer<T> rows;
 };
 
-/// A cache of fixed size in `Space`, in front of a host table that grows. No key is reserved.
+/// A table of rows that live in `Space` while they fit its budget. Beyond that, the rarer ones live
+/// in host memory, which grows. No key is reserved.
 ///
 /// Any calls may run together, from any threads and streams. A lookup sees every write that
 /// returned before the lookup began to run. Of a write that it overlaps, it sees each row whole,
 /// from before or from after. Lookups never wait for a write to end. Writes, training steps and
 /// exports run one at a time, and throw `invalid_argument` from inside a sink or a further tier's
-/// function other than `backing`.
+/// function other than `backing`. The replay of a captured step is a write that the store cannot
+/// see coming, so you must order it against the other writes, exports and `flush`.
 ///
 /// A key that only `restore` has is known to plain lookups, writes, steps and exports. A call that
 /// needs a further tier and cannot reach it throws `invalid_argument`, and changes nothing.
@@ -36,9 +39,7 @@ class embedding_store {
   static_assert(std::is_same_v<T, float> || detail::is_half<T>,
                 "cubby: embedding rows must be float, __half or __nv_bfloat16");
 
-  using operations = detail::embedding::store_operations<Key, T, Space>;
-  using mode = detail::embedding::lookup_mode;
-  using write_kind = detail::embedding::write_kind;
+  using engine = detail::embedding::store_engine<T, Space>;
 
  public:
   /// The template arguments.
@@ -46,7 +47,7 @@ class embedding_store {
   using value_type = T;
   using space_type = Space;
 
-  /// A tier behind the host table, for lookups. It gets distinct keys, fills the rows that it has,
+  /// A tier behind the store, for lookups. It gets distinct keys, fills the rows that it has,
   /// and sets their flags. cubby does not keep the rows, but the function may `insert` them.
   using backing_function =
       std::function<void(host_span<const Key> keys, host_span<T> rows, host_span<bool> found)>;
@@ -66,20 +67,21 @@ class embedding_store {
   struct options {
     /// The elements in a row, from 1 to 65,536.
     std::size_t width = 0;
-    /// Bounds the cache and the key index together.
+    /// Bounds the rows on the device, and the index of those on the host, together.
     std::size_t device_bytes = 0;
-    /// The rows that fit without growth. The index is on the device only if it is sized by this.
+    /// If these will not fit the device, the host has room for the rest from the start, and their
+    /// index is on the device.
     std::size_t expected_rows = 0;
-    /// The rows to cache, which leaves the rest of the budget to the index. If unset, the index may
-    /// take a quarter of the budget, and the cache takes the rest.
+    /// The rows that the device holds, which leaves the rest of the budget to the index. If unset,
+    /// the index may take a quarter of the budget, and rows take the rest.
     std::optional<std::size_t> cache_rows = {};
-    /// The CPU threads that gather misses and apply writes. 0 means one a core, up to 16.
+    /// The CPU threads that gather rows from the host. 0 means one a core, up to 16.
     std::size_t threads = 0;
     /// The row of an unknown key; zeros if empty.
     std::vector<T> default_row = {};
     /// Plain lookups call it for unknown keys, maybe from several threads at once.
     backing_function backing = {};
-    /// For the host table. The device space needs pinned memory, which is the default.
+    /// For the rows on the host. The device space needs pinned memory, which is the default.
     resource_ptr<host_space> host_resource = {};
     /// How `apply_gradients` changes rows. Its state takes room beside each row, in both tiers.
     embedding_optimizer optimizer = {};
@@ -101,31 +103,42 @@ class embedding_store {
     std::function<std::vector<Key>()> list = {};
     /// Has a step skip a key that has no row and no initializer, rather than throw.
     bool skip_unknown_keys = false;
+    /// Host memory that is kept for the new rows of `_async` steps that find the device full, from
+    /// the first `_async` step on. It counts the rows, and not their index. By default it is an
+    /// eighth of `device_bytes`, up to 64 MiB.
+    std::optional<std::size_t> reserve_bytes = {};
   };
 
   /// Returns what a store made with `settings` holds, until it has had more than the expected
-  /// number of keys. It checks the settings as the constructor does.
+  /// number of keys or an `_async` step. It checks the settings as the constructor does.
   static embedding_memory memory_for(const options& settings) {
-    return operations::memory_for(settings);
+    const detail::named_call call("cubby::embedding_store::memory_for", cudaStream_t{});
+    return engine::memory_for(call, detail::embedding::store_settings<Key, T>(call, settings));
   }
 
   /// Makes an empty store, and waits until it is ready.
   ///
-  /// @throws invalid_argument If an option is out of range, if `device_bytes` is too small for the
-  ///     cache, or if `expected_rows` is over `max_rows`. Also if both `default_row` and
+  /// @throws invalid_argument If an option is out of range, if `device_bytes` is too small for
+  ///     `cache_rows`, or if `expected_rows` is over `max_rows`. Also if both `default_row` and
   ///     `initializer` are set, or both `backing` and `restore`; if `max_rows` has `restore`
   ///     without `evict`, or `evict` with `backing`; or if `erase` or `list` has no tier.
   /// @throws capacity_error If `expected_rows` or `cache_rows` is more than a store can hold.
   explicit embedding_store(const options& settings, cuda::stream_ref stream = cudaStream_t{})
       : embedding_store(settings, nullptr, stream) {}
 
-  /// The same with the cache, the index and scratch from `resource`.
+  /// The same with device memory and scratch from `resource`.
   embedding_store(const options& settings, const resource_ptr<Space>& resource,
                   cuda::stream_ref stream = cudaStream_t{})
-      : width_(settings.width),
-        memory_(std::make_unique<operations>(
-            detail::call<Space>("cubby::embedding_store", detail::any_device, stream), settings,
-            resource)) {}
+      : width_(settings.width) {
+    const detail::call<Space> call("cubby::embedding_store", detail::any_device, stream);
+    memory_ = std::make_shared<engine>(
+        call, detail::embedding::store_settings<Key, T>(call, settings), resource);
+  }
+
+  /// A store can be moved, but not copied.
+  embedding_store(embedding_store&&) noexcept = default;
+  embedding_store& operator=(embedding_store&&) noexcept = default;
+  ~embedding_store() = default;
 
   /// What the store was made with, after defaults.
   [[nodiscard]] std::size_t width() const { return width_; }
@@ -134,13 +147,22 @@ class embedding_store {
   [[nodiscard]] int device() const { return state().storage.arena().device(); }
 
   /// The floats of optimiser state beside each row.
-  [[nodiscard]] std::size_t state_width() const { return state().storage.format().state_floats; }
+  [[nodiscard]] std::size_t state_width() const {
+    return state().storage.tables()[table_].format.state_floats;
+  }
 
-  /// The calls of `apply_gradients` so far, or what an import has set.
-  [[nodiscard]] std::uint64_t steps() const { return state().steps(); }
+  /// The steps so far, or what an import has set. It waits for `_async` steps that are queued.
+  [[nodiscard]] std::uint64_t steps() const {
+    return state().with_counters("cubby::embedding_store::steps",
+                                 [&] { return state().storage.counters().steps; });
+  }
 
-  /// The number of keys that the store holds, without those that only a further tier has.
-  [[nodiscard]] std::size_t size() const { return state().storage.size(); }
+  /// The number of keys that the store holds, without those that only a further tier has. It
+  /// waits for `_async` steps that are queued.
+  [[nodiscard]] std::size_t size() const {
+    return state().with_counters("cubby::embedding_store::size",
+                                 [&] { return state().storage.size_of(table_); });
+  }
 
   /// What the store holds now.
   [[nodiscard]] embedding_memory memory() const { return state().memory(); }
@@ -150,8 +172,8 @@ class embedding_store {
     if (memory_) memory_->storage.set_stream(stream);
   }
 
-  /// Whether lookups bring frequent keys into the cache, as they do at first. A graph keeps the
-  /// setting that it was captured with.
+  /// Whether lookups bring frequent keys from the host to the device, as they do at first. A graph
+  /// keeps the setting that it was captured with.
   void set_promotion(bool on) { state().lookups.promotes = on; }
   [[nodiscard]] bool promotion() const { return state().lookups.promotes; }
 
@@ -165,9 +187,7 @@ class embedding_store {
   ///     pass its limit of 4 billion rows.
   template <class Keys, class Rows>
   std::size_t insert(const Keys& keys, const Rows& rows, cuda::stream_ref stream = cudaStream_t{}) {
-    return state()
-        .write({"cubby::embedding_store::insert", stream}, write_kind::insert, keys, rows)
-        .added;
+    return operate({"cubby::embedding_store::insert", stream}).insert(keys, rows);
   }
 
   /// Does what `insert` does, but skips unknown keys.
@@ -176,9 +196,7 @@ class embedding_store {
   /// @throws invalid_argument With `backing`, if the store lacks a key or has `max_rows`.
   template <class Keys, class Rows>
   std::size_t update(const Keys& keys, const Rows& rows, cuda::stream_ref stream = cudaStream_t{}) {
-    return state()
-        .write({"cubby::embedding_store::update", stream}, write_kind::update, keys, rows)
-        .matched;
+    return operate({"cubby::embedding_store::update", stream}).template change<false>(keys, rows);
   }
 
   /// Adds each row to its key's, in order and in float, and rounds once. Skips unknown keys. The
@@ -188,9 +206,8 @@ class embedding_store {
   template <class Keys, class Rows>
   std::size_t accumulate(const Keys& keys, const Rows& rows,
                          cuda::stream_ref stream = cudaStream_t{}) {
-    return state()
-        .write({"cubby::embedding_store::accumulate", stream}, write_kind::accumulate, keys, rows)
-        .matched;
+    return operate({"cubby::embedding_store::accumulate", stream})
+        .template change<true>(keys, rows);
   }
 
   /// Removes these keys, from a further tier too, and keeps their memory for others.
@@ -199,27 +216,39 @@ class embedding_store {
   /// @throws invalid_argument If there is a further tier, and no `options::erase`.
   template <class Keys>
   std::size_t erase(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
-    return state().erase(keys, stream);
+    return operate({"cubby::embedding_store::erase", stream}).erase(keys);
   }
 
-  /// Brings the held ones of `keys` into the cache, however rare they are. A key can push out
-  /// another of the same call, which is likely only when they fill much of the cache.
+  /// Brings those of `keys` that are on the host to the device, however rare they are. It leaves
+  /// out a key that could only replace one of this call or of the one before it.
   template <class Keys>
   void prefetch(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
-    state().prefetch(keys, stream);
+    operate({"cubby::embedding_store::prefetch", stream})
+        .template prefetch<const Keys&>(keys, nullptr);
+  }
+
+  /// `prefetch` without waiting. It is no write, so it can run beside a step. Can be captured.
+  template <class Keys>
+  void prefetch_async(Keys&& keys, cuda::stream_ref stream = cudaStream_t{}) {
+    operate({"cubby::embedding_store::prefetch_async", stream, detail::async})
+        .template prefetch<Keys>(keys, nullptr);
   }
 
   /// Removes every key, from a further tier too, and keeps the memory.
   ///
   /// @throws invalid_argument If there is such a tier, and no `options::erase` or `options::list`.
-  void clear(cuda::stream_ref stream = cudaStream_t{}) { state().clear(stream); }
+  void clear(cuda::stream_ref stream = cudaStream_t{}) {
+    operate({"cubby::embedding_store::clear", stream}).clear();
+  }
 
   /// Copies every key and row into new host buffers, as they stand between two writes.
   ///
   /// @throws invalid_argument If there is a `restore`, and no `options::list`.
   [[nodiscard]] embedding_entries<Key, T> retrieve_all() const {
     embedding_entries<Key, T> entries;
-    state().retrieve_all(entries.keys, entries.rows);
+    state().on_own_stream("cubby::embedding_store::retrieve_all", [&](const auto& call) {
+      operate({call.name(), call.stream()}).retrieve_all(entries.keys, entries.rows);
+    });
     return entries;
   }
 
@@ -244,13 +273,13 @@ class embedding_store {
                                 cuda::stream_ref stream = cudaStream_t{}) const {
     if (!sink)
       throw invalid_argument("cubby::embedding_store::export_entries: the function is empty");
-    return state().export_entries({"cubby::embedding_store::export_entries", stream}, sink,
-                                  settings);
+    return operate({"cubby::embedding_store::export_entries", stream})
+        .export_entries(sink, settings);
   }
 
   /// A mark of this moment, with no export.
   [[nodiscard]] embedding_mark mark(cuda::stream_ref stream = cudaStream_t{}) const {
-    return state().export_entries({"cubby::embedding_store::mark", stream}, nullptr, {});
+    return operate({"cubby::embedding_store::mark", stream}).export_entries(nullptr, {});
   }
 
   /// Erases the chunk's `erased` keys, and then stores its entries. If it has no states, their
@@ -261,7 +290,7 @@ class embedding_store {
   ///     state, or as for `erase`.
   /// @throws capacity_error As for `insert`.
   std::size_t import_entries(const chunk_type& chunk, cuda::stream_ref stream = cudaStream_t{}) {
-    return state().import_entries(chunk, stream);
+    return operate({"cubby::embedding_store::import_entries", stream}).import_entries(chunk);
   }
 
   /// Takes one optimiser step. A repeated key's gradients are summed first. An unknown key
@@ -275,19 +304,107 @@ class embedding_store {
   template <class Keys, class Gradients>
   std::size_t apply_gradients(const Keys& keys, const Gradients& gradients, double learning_rate,
                               cuda::stream_ref stream = cudaStream_t{}) {
-    return state().apply_gradients(keys, nullptr, gradients, learning_rate, stream);
+    return train({"cubby::embedding_store::apply_gradients", stream})
+        .step(keys, nullptr, gradients, learning_rate);
   }
 
   /// The same with a row of `gradients` for each bag of `lookup_pooled(keys, grouping, out)`.
   template <class Keys, class Gradients>
   std::size_t apply_gradients(const Keys& keys, const bags& grouping, const Gradients& gradients,
                               double learning_rate, cuda::stream_ref stream = cudaStream_t{}) {
-    return state().apply_gradients(keys, &grouping, gradients, learning_rate, stream);
+    return train({"cubby::embedding_store::apply_gradients", stream})
+        .step(keys, &grouping, gradients, learning_rate);
   }
 
-  /// Writes the cached rows that training has changed back to the host table, so that lookups can
-  /// replace them. No other call needs it to be right.
-  void flush(cuda::stream_ref stream = cudaStream_t{}) { state().flush(stream); }
+  /// The same by gradients that have been summed.
+  std::size_t apply_gradients(const embedding_gradients<Key, Space>& summed, double learning_rate,
+                              cuda::stream_ref stream = cudaStream_t{}) {
+    return train({"cubby::embedding_store::apply_gradients", stream})
+        .step(detail::access::memory(summed), learning_rate);
+  }
+
+  /// `apply_gradients` without waiting. Can be captured, and the graph stays valid through writes
+  /// and growth. You must order its replays against other writes.
+  ///
+  /// New rows that the device has no room for go to the reserve. A step that would pass that too,
+  /// or that the plain call would refuse, changes nothing. The store's next plain call then throws,
+  /// once: `capacity_error` for lack of room, and otherwise `invalid_argument`.
+  ///
+  /// @param learning_rate A number, or a range of one `float` that is read when the step runs.
+  /// @throws invalid_argument If the store has `max_rows` or a further tier.
+  template <class Keys, class Gradients, class Rate, detail::embedding::if_number<Rate> = 0>
+  void apply_gradients_async(Keys&& keys, Gradients&& gradients, Rate&& learning_rate,
+                             cuda::stream_ref stream = cudaStream_t{}) {
+    train({"cubby::embedding_store::apply_gradients_async", stream, detail::async})
+        .template step_async<Keys, Gradients, Rate>(keys, nullptr, gradients, learning_rate);
+  }
+
+  /// The same with a row of `gradients` for each bag.
+  template <class Keys, class Gradients, class Rate, detail::embedding::if_number<Rate> = 0>
+  void apply_gradients_async(Keys&& keys, const bags& grouping, Gradients&& gradients,
+                             Rate&& learning_rate, cuda::stream_ref stream = cudaStream_t{}) {
+    train({"cubby::embedding_store::apply_gradients_async", stream, detail::async})
+        .template step_async<Keys, Gradients, Rate>(keys, &grouping, gradients, learning_rate);
+  }
+
+  /// The same by gradients that have been summed, which must last until the step has run.
+  template <class Rate, detail::embedding::if_number<Rate> = 0>
+  void apply_gradients_async(const embedding_gradients<Key, Space>& summed, Rate&& learning_rate,
+                             cuda::stream_ref stream = cudaStream_t{}) {
+    train({"cubby::embedding_store::apply_gradients_async", stream, detail::async})
+        .template step_async<Rate>(detail::access::memory(summed), learning_rate);
+  }
+
+  /// Adds the gradients of `lookup(keys, out)` to `summed`, and changes no row. A step by the sums
+  /// of one batch gives the bits that a step by that batch does.
+  ///
+  /// @throws invalid_argument If `summed` has the gradients of a store of another width.
+  template <class Keys, class Gradients>
+  void sum_gradients(const Keys& keys, const Gradients& gradients,
+                     embedding_gradients<Key, Space>& summed,
+                     cuda::stream_ref stream = cudaStream_t{}) const {
+    train({"cubby::embedding_store::sum_gradients", stream})
+        .template sum<const Keys&, const Gradients&>(keys, nullptr, gradients,
+                                                     detail::access::memory(summed));
+  }
+
+  /// The same with a row of `gradients` for each bag.
+  template <class Keys, class Gradients>
+  void sum_gradients(const Keys& keys, const bags& grouping, const Gradients& gradients,
+                     embedding_gradients<Key, Space>& summed,
+                     cuda::stream_ref stream = cudaStream_t{}) const {
+    train({"cubby::embedding_store::sum_gradients", stream})
+        .template sum<const Keys&, const Gradients&>(keys, &grouping, gradients,
+                                                     detail::access::memory(summed));
+  }
+
+  /// `sum_gradients` without waiting. It allocates its result, and so cannot be captured.
+  template <class Keys, class Gradients>
+  void sum_gradients_async(Keys&& keys, Gradients&& gradients,
+                           embedding_gradients<Key, Space>& summed,
+                           cuda::stream_ref stream = cudaStream_t{}) const {
+    train({"cubby::embedding_store::sum_gradients_async", stream, detail::async})
+        .template sum<Keys, Gradients>(keys, nullptr, gradients, detail::access::memory(summed));
+  }
+
+  /// The same for bags. If their offsets are bad it adds nothing, and the next plain call throws.
+  template <class Keys, class Gradients>
+  void sum_gradients_async(Keys&& keys, const bags& grouping, Gradients&& gradients,
+                           embedding_gradients<Key, Space>& summed,
+                           cuda::stream_ref stream = cudaStream_t{}) const {
+    train({"cubby::embedding_store::sum_gradients_async", stream, detail::async})
+        .template sum<Keys, Gradients>(keys, &grouping, gradients, detail::access::memory(summed));
+  }
+
+  /// Makes the rows that `_async` steps have put in the reserve part of the host tier, and refills
+  /// the reserve. Lookups and prefetches can then bring those rows to the device. Every plain write
+  /// does that too.
+  ///
+  /// @throws capacity_error If an earlier `_async` step found no room. The reserve is refilled
+  ///     first, so the step can be taken again.
+  void flush(cuda::stream_ref stream = cudaStream_t{}) {
+    operate({"cubby::embedding_store::flush", stream}).flush();
+  }
 
   /// Sets row `i` of `out` to the row of `keys[i]`. An unknown key gets its row from `backing` or
   /// `restore`, or else the initializer's or the default row.
@@ -298,7 +415,8 @@ class embedding_store {
   template <class Keys, class Out>
   embedding_hits lookup(const Keys& keys, Out&& out,
                         cuda::stream_ref stream = cudaStream_t{}) const {
-    return state().template lookup<const Keys&, Out&>(mode::plain, stream, keys, out);
+    return operate({"cubby::embedding_store::lookup", stream})
+        .template lookup<const Keys&, Out&>(false, keys, nullptr, out);
   }
 
   /// The same, and stores each unknown key with the row that it was given. The hits count a new row
@@ -308,7 +426,8 @@ class embedding_store {
   template <class Keys, class Out>
   embedding_hits lookup(const Keys& keys, Out&& out, create_missing_t,
                         cuda::stream_ref stream = cudaStream_t{}) {
-    return state().template lookup<const Keys&, Out&>(mode::creating, stream, keys, out);
+    return operate({"cubby::embedding_store::lookup", stream})
+        .template lookup<const Keys&, Out&>(true, keys, nullptr, out);
   }
 
   /// The same as the first form, and tells where each row came from.
@@ -319,7 +438,8 @@ class embedding_store {
   embedding_hits lookup(const Keys& keys, Out&& out, Mask&& mask,
                         cuda::stream_ref stream = cudaStream_t{}) const {
     static_assert(!detail::embedding::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
-    return state().template lookup<const Keys&, Out&, Mask&>(mode::plain, stream, keys, out, mask);
+    return operate({"cubby::embedding_store::lookup", stream})
+        .template lookup<const Keys&, Out&, Mask&>(false, keys, nullptr, out, mask);
   }
 
   /// `lookup` without waiting. Can be captured, and the graph stays valid through writes and
@@ -328,7 +448,8 @@ class embedding_store {
   /// @throws invalid_argument If there is a further tier, which it cannot ask.
   template <class Keys, class Out>
   void lookup_async(Keys&& keys, Out&& out, cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup<Keys, Out>(mode::async, stream, keys, out);
+    operate({"cubby::embedding_store::lookup_async", stream, detail::async})
+        .template lookup<Keys, Out>(false, keys, nullptr, out);
   }
 
   /// The same with one report. It does not throw for a further tier, but reports the keys that
@@ -338,19 +459,21 @@ class embedding_store {
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_async(Keys&& keys, Out&& out, Report&& report,
                     cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup<Keys, Out, Report>(mode::async, stream, keys, out, report);
+    operate({"cubby::embedding_store::lookup_async", stream, detail::async})
+        .template lookup<Keys, Out, Report>(false, keys, nullptr, out, report);
   }
 
   /// The same with both a mask and a range of one `embedding_hits`.
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_async(Keys&& keys, Out&& out, Mask&& mask, Hits&& hits,
                     cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup<Keys, Out, Mask, Hits>(mode::async, stream, keys, out, mask, hits);
+    operate({"cubby::embedding_store::lookup_async", stream, detail::async})
+        .template lookup<Keys, Out, Mask, Hits>(false, keys, nullptr, out, mask, hits);
   }
 
   /// Sets row `i` of `out` to the rows of bag `i` combined. An unknown key counts, with the row
-  /// that `lookup` would give it. Its scratch for rows is at most 64 MiB, however many keys there
-  /// are.
+  /// that `lookup` would give it. It takes up to 128 MiB of scratch for rows that are on the host,
+  /// and up to 64 MiB if rows are too wide for shared memory.
   ///
   /// @param out Room for a row for each bag: a contiguous range of `T`, or `strided_rows`.
   /// @return How many keys each tier answered.
@@ -359,8 +482,8 @@ class embedding_store {
   template <class Keys, class Out>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out,
                                cuda::stream_ref stream = cudaStream_t{}) const {
-    return state().template lookup_pooled<const Keys&, Out&>(mode::plain, stream, keys, grouping,
-                                                             out);
+    return operate({"cubby::embedding_store::lookup_pooled", stream})
+        .template lookup<const Keys&, Out&>(false, keys, &grouping, out);
   }
 
   /// The same, and fills a mask as `lookup` does, with an element for each key.
@@ -368,55 +491,70 @@ class embedding_store {
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out, Mask&& mask,
                                cuda::stream_ref stream = cudaStream_t{}) const {
     static_assert(!detail::embedding::holds_hits<Mask>, "cubby: a plain lookup returns its hits");
-    return state().template lookup_pooled<const Keys&, Out&, Mask&>(mode::plain, stream, keys,
-                                                                    grouping, out, mask);
+    return operate({"cubby::embedding_store::lookup_pooled", stream})
+        .template lookup<const Keys&, Out&, Mask&>(false, keys, &grouping, out, mask);
   }
 
   /// The same as the first form, and stores each unknown key as `lookup` does.
   template <class Keys, class Out>
   embedding_hits lookup_pooled(const Keys& keys, const bags& grouping, Out&& out, create_missing_t,
                                cuda::stream_ref stream = cudaStream_t{}) {
-    return state().template lookup_pooled<const Keys&, Out&>(mode::creating, stream, keys, grouping,
-                                                             out);
+    return operate({"cubby::embedding_store::lookup_pooled", stream})
+        .template lookup<const Keys&, Out&>(true, keys, &grouping, out);
   }
 
-  /// `lookup_pooled` under the rules of `lookup_async`. If the offsets are bad, it stays in
-  /// bounds, and once it has run the store's next plain call throws `invalid_argument`, once.
+  /// `lookup_pooled` under the rules of `lookup_async`. If the offsets are bad, it stays in bounds
+  /// but gives wrong rows, and the store's next plain call after it has run throws
+  /// `invalid_argument`, once.
   template <class Keys, class Out>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out,
                            cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup_pooled<Keys, Out>(mode::async, stream, keys, grouping, out);
+    operate({"cubby::embedding_store::lookup_pooled_async", stream, detail::async})
+        .template lookup<Keys, Out>(false, keys, &grouping, out);
   }
 
   /// The same with a mask, or with a range of one `embedding_hits`.
   template <class Keys, class Out, class Report, detail::if_range<Report> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Report&& report,
                            cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup_pooled<Keys, Out, Report>(mode::async, stream, keys, grouping, out,
-                                                      report);
+    operate({"cubby::embedding_store::lookup_pooled_async", stream, detail::async})
+        .template lookup<Keys, Out, Report>(false, keys, &grouping, out, report);
   }
 
   /// The same with both a mask and a range of one `embedding_hits`.
   template <class Keys, class Out, class Mask, class Hits, detail::if_range<Hits> = 0>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out, Mask&& mask, Hits&& hits,
                            cuda::stream_ref stream = cudaStream_t{}) const {
-    state().template lookup_pooled<Keys, Out, Mask, Hits>(mode::async, stream, keys, grouping, out,
-                                                          mask, hits);
+    operate({"cubby::embedding_store::lookup_pooled_async", stream, detail::async})
+        .template lookup<Keys, Out, Mask, Hits>(false, keys, &grouping, out, mask, hits);
   }
 
  private:
   friend struct detail::access;
 
-  [[nodiscard]] operations& state() const {
+  embedding_store(std::shared_ptr<engine> shared, detail::u32 table)
+      : width_(shared->storage.tables()[table].width), table_(table), memory_(std::move(shared)) {}
+
+  [[nodiscard]] engine& state() const {
     if (!memory_) throw invalid_argument("cubby::embedding_store: the store was moved from");
     return *memory_;
   }
 
+  [[nodiscard]] auto operate(const detail::call_site& site) const {
+    return detail::embedding::store_operations<Key, T, Space>(state(), table_, site);
+  }
+
+  [[nodiscard]] auto train(const detail::call_site& site) const {
+    return detail::embedding::trainer<Key, T, Space>(state(), table_, site);
+  }
+
   std::size_t width_;
-  std::unique_ptr<operations> memory_;
+  /// Among a collection's.
+  detail::u32 table_ = 0;
+  std::shared_ptr<engine> memory_;
 };
 
-/// The same cache and bookkeeping with no GPU.
+/// The same tiers and bookkeeping with no GPU.
 template <class Key, class T>
 using host_embedding_store = embedding_store<Key, T, host_space>;
 

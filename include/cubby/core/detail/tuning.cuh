@@ -34,6 +34,8 @@ struct staging_shape {
 inline constexpr staging_shape pageable_staging{2 << 20, 12};
 inline constexpr staging_shape pinned_staging{8 << 20, 4};
 inline constexpr std::size_t min_threaded_copy_bytes = 8 << 20;
+/// Registering this much host memory keeps the driver's lock for about a millisecond.
+inline constexpr std::size_t registered_piece_bytes = 16 << 20;
 /// A larger copy on the host is pageable, since the pinned pool would keep its block for good.
 inline constexpr std::size_t max_pinned_copy_bytes = 256 << 20;
 

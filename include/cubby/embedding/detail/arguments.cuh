@@ -1,4 +1,4 @@
-// Checks the rows that a store's calls are given.
+// Checks and stages the rows that a store's calls are given.
 #pragma once
 
 #include <cubby/core/detail/parallel/staging.cuh>
@@ -39,5 +39,40 @@ byte_rows rows_of(const call<Space>& call, const char* what, Rows& rows, std::si
     return {bytes_of<Space>(rows).data, count, bytes, bytes};
   }
 }
+
+/// Rows in any memory, which kernels read a slice at a time. Only the constructor allocates.
+template <class Space>
+class sliced_rows {
+ public:
+  sliced_rows(const call<Space>& call, const char* what, const byte_rows& given, std::size_t slice,
+              [[maybe_unused]] const resource_ptr<Space>& resource)
+      : given_(given), slice_(slice) {
+    if constexpr (is_device<Space>) {
+      if (given.count != 0 && given.data != nullptr &&
+          call.kind_of(given.data) == memory_kind::pageable) {
+        scratch_ = allocate<std::byte>(call, min(slice, given.count) * given.bytes, resource);
+        return;
+      }
+    }
+    given_.data = call.device_address(what, given.data, given.count);
+  }
+
+  byte_rows slice([[maybe_unused]] const call<Space>& call, std::size_t first) {
+    const byte_rows part{given_.data + first * given_.stride, min(slice_, given_.count - first),
+                         given_.bytes, given_.stride};
+    if constexpr (is_device<Space>) {
+      if (!scratch_.empty()) {
+        copy_rows(call, part.packed_at(scratch_.data()), part);
+        return part.packed_at(scratch_.data());
+      }
+    }
+    return part;
+  }
+
+ private:
+  byte_rows given_;
+  std::size_t slice_;
+  buffer<std::byte, Space> scratch_;
+};
 
 }  // namespace cubby::detail::embedding

@@ -2,19 +2,15 @@
 #pragma once
 
 #include <cubby/core/detail/memory/temporaries.cuh>
+#include <cubby/embedding/pooling.cuh>
 
 namespace cubby::detail::embedding {
 
-enum class pooling_mode : u8 { sum, mean, max };
+using pooling_mode = embedding_pooling;
 
 struct padding_key {
   bool is_set = false;
   u64 bits = 0;
-
-  template <class Key>
-  [[nodiscard]] CUBBY_HD bool matches(Key key) const {
-    return is_set && key == static_cast<Key>(bits);
-  }
 };
 
 /// Type-erased offsets or weights.

@@ -1,120 +1,109 @@
-// One lookup: stages its keys and reports where kernels can access them, and queues its rows all at
-// once or a slice at a time.
+// One lookup: stages its reports where kernels can write them, and asks a further tier for what the
+// store lacks.
 #pragma once
 
-#include <optional>
-
 #include <cubby/embedding/detail/engine.cuh>
+#include <cubby/embedding/detail/lookup/further_tier.cuh>
 #include <cubby/embedding/detail/lookup/reports.cuh>
-#include <cubby/embedding/initializer.cuh>
 
 namespace cubby::detail::embedding {
-
-/// Writes the initializer's row for each key that the mask shows as missing.
-template <class Key, class T>
-struct initialize_missing {
-  static constexpr u32 threads_per_key = 8;
-
-  embedding_initializer initializer;
-  const Key* keys;
-  lookup_target out;
-  u32 width;
-
-  CUBBY_HD void operator()(std::size_t thread) const {
-    const std::size_t i = thread / threads_per_key;
-    if (out.mask[i] != 0) return;
-    for (u32 column = thread % threads_per_key; column < width; column += threads_per_key)
-      reinterpret_cast<T*>(out.row(i))[column] = static_cast<T>(initializer(keys[i], column));
-  }
-};
 
 /// `creating` is a plain lookup with `create_missing`.
 enum class lookup_mode : u8 { async, plain, creating };
 
-template <class Key, class T, class Space>
+template <class T, class Space>
 class batch_lookup {
-  using key_bits = std::make_unsigned_t<Key>;
-
  public:
-  batch_lookup(const call<Space>& call, store_engine<key_bits, Space>& engine,
-               const std::optional<embedding_initializer>& initializer, lookup_mode mode,
-               const byte_rows& keys, const lookup_reports& reports, padding_key padding = {})
+  batch_lookup(const call<Space>& call, store_engine<T, Space>& engine, lookup_mode mode,
+               const key_batch& keys, const lookup_reports& reports)
       : call_(call),
         engine_(engine),
-        initializer_(initializer),
+        lifecycle_(engine.writes.lifecycle),
+        mode_(mode),
         reports_(reports),
-        padding_(padding),
-        is_synchronous_(mode != lookup_mode::async),
-        miss_handler_(is_synchronous_
-                          ? engine.make_miss_handler(call, mode == lookup_mode::creating)
-                          : nullptr),
-        keys_(call, "keys", keys, is_synchronous_, resource()),
-        mask_(call, "mask", reports.mask, is_synchronous_, resource()),
-        own_mask_(allocate<u8>(call,
-                               (miss_handler_ || initializer) && reports.mask.count == 0
-                                   ? keys.bytes / sizeof(Key)
-                                   : 0,
-                               resource())),
-        // Atomics on the user's memory would be slow if that is pinned.
-        counts_(allocate<embedding_hits>(call, is_synchronous_ || reports.hits != nullptr ? 1 : 0,
-                                         resource())) {
-    engine.storage.ensure_in_sync(call, is_synchronous_);
-    keys_.copy_in(call);
-    call.fill_bytes(counts_.data(), 0, counts_.size() * sizeof(embedding_hits));
-  }
-
-  [[nodiscard]] const key_bits* keys() const { return keys_.template as<key_bits>(); }
-
-  /// Looks up `rows.count` keys from `first` on. A plain lookup with a miss handler then waits, and
-  /// calls that for the missing keys.
-  void queue(std::size_t first, const byte_rows& rows) {
-    u8* mask = own_mask_.empty() ? mask_.template as<u8>() : own_mask_.data();
-    const lookup_target out{rows.data, rows.stride, mask == nullptr ? nullptr : mask + first,
-                            reports_.mask_has_tiers};
-    engine_.lookups.queue(call_, keys() + first, rows.count, out, counts_.data());
-    if (initializer_) {
-      using work = initialize_missing<Key, T>;
-      for_each_index(call_, rows.count * work::threads_per_key,
-                     work{*initializer_, keys_.template as<Key>() + first, out,
-                          static_cast<u32>(rows.bytes / sizeof(T))});
+        mask_(call, "mask", reports.mask, waits(), engine.storage.resource()),
+        request_{keys, mask_.template as<u8>(), reports.mask_has_tiers} {
+    if (waits() && lifecycle_.has_tier() && reports.mask.count == 0) {
+      own_mask_ = allocate<u8>(call, keys.count, engine.storage.resource());
+      request_.mask = own_mask_.data();
     }
-    if (!miss_handler_) return;
-    const u64 missing = call_.read(counts_.data()).missing;
-    if (missing == std::exchange(missing_, missing)) return;
-    found_ +=
-        serve_from_backing(call_, engine_.workers, miss_handler_, keys() + first, rows.count,
-                           padding_, out, engine_.storage.format(),
-                           engine_.writes.lifecycle.initial_state, engine_.storage.host_resource());
+    // Atomics on the user's memory would be slow if that is pinned.
+    if (waits() || reports.hits != nullptr) {
+      counts_ = allocate_zeroed<embedding_hits>(call, engine.storage.resource());
+      request_.hits = counts_.data();
+    }
   }
 
-  /// A plain lookup waits, and returns its hits.
-  embedding_hits finish() {
-    if (reports_.hits != nullptr)
-      for_each_index(call_, 1, report_hits{counts_.data(), reports_.hits});
-    mask_.copy_out(call_);
-    if (!is_synchronous_) return {};
-    embedding_hits hits = call_.read(counts_.data());
-    engine_.bad_bags.report(call_);
-    hits.missing -= hits.backing = found_;
-    return hits;
+  /// `queue(request)` queues the lookup, and `copy_out()` what must follow it. They run again if a
+  /// further tier gives rows. A plain lookup waits, and returns its hits.
+  template <class Queue, class CopyOut>
+  embedding_hits run(const Queue& queue, const CopyOut& copy_out) {
+    for (;; request_.is_repeat = true) {
+      queue(request_);
+      if (reports_.hits != nullptr)
+        for_each_index(call_, 1, report_hits{counts_.data(), reports_.hits});
+      copy_out();
+      mask_.copy_out(call_);
+      if (!waits()) return {};
+      const embedding_hits hits = call_.read(counts_.data());
+      engine_.storage.errors().report(call_);
+      if (hits.missing != 0 && lifecycle_.has_tier() && ask_tier()) {
+        call_.fill_bytes(counts_.data(), 0, sizeof(embedding_hits));
+        continue;
+      }
+      if (mode_ == lookup_mode::creating && hits.missing + hits.backing != 0) create();
+      return hits;
+    }
   }
 
  private:
-  [[nodiscard]] resource_ptr<Space> resource() const { return engine_.storage.arena().resource(); }
+  [[nodiscard]] bool waits() const { return mode_ != lookup_mode::async; }
+
+  /// Returns whether any of the missing keys has a row after all.
+  bool ask_tier() {
+    are_settled_.resize(request_.keys.count);
+    const missed_keys missed =
+        find_missed(call_, engine_.workers, request_.keys, request_.mask, are_settled_);
+    if (missed.uses.empty()) return false;
+    const host_span<const u64> keys(missed.distinct.data(), missed.distinct.size());
+    fetched_rows fetched(engine_.storage.tables()[0].format, keys.size(), lifecycle_.initial_state);
+    (lifecycle_.backing ? lifecycle_.backing : lifecycle_.restore)(keys, fetched);
+    if (fetched.found_count() == 0 && mode_ != lookup_mode::creating) return false;
+    for (const auto& use : missed.uses) are_settled_[use.first] = true;
+    given_.add(call_, engine_.storage, request_.keys.count, fetched, missed.uses);
+    request_.given = given_.data();
+    return fetched.found_count() != 0;
+  }
+
+  /// `restore` is asked again, under the lock. `backing` may write to the store, and so cannot be.
+  /// A key that it was not asked for, and that has been evicted since, stays out.
+  void create() {
+    batch_writer<T, Space>& writes = engine_.writes;
+    const auto lock = engine_.begin_write(call_);
+    const key_groups<Space> groups = writes.group(call_, request_.keys);
+    write_terms<Space> terms = writes.prepare(call_, groups, unknown_keys::create, false);
+    row_editor<T> editor = writes.editor(groups, terms);
+    if (lifecycle_.backing) {
+      editor.origins = given_.data();
+      editor.creates = false;
+    }
+    for_each_index(call_, 1, writes.plan(groups, terms));
+    for_each_key(call_, engine_.workers, nullptr, request_.keys.count,
+                 create_rows<T>{editor, groups.lasts()});
+    writes.finish(call_);
+  }
 
   const call<Space>& call_;
-  store_engine<key_bits, Space>& engine_;
-  const std::optional<embedding_initializer>& initializer_;
+  store_engine<T, Space>& engine_;
+  const row_lifecycle& lifecycle_;
+  lookup_mode mode_;
   lookup_reports reports_;
-  padding_key padding_;
-  bool is_synchronous_;
-  miss_handler<key_bits> miss_handler_;
-  device_staged<Space> keys_;
   device_staged<Space> mask_;
+  lookup_request request_;
   buffer<u8, Space> own_mask_;
   buffer<embedding_hits, Space> counts_;
-  u64 missing_ = 0;
-  u64 found_ = 0;
+  given_rows<Space> given_;
+  std::vector<bool> are_settled_;
 };
 
 }  // namespace cubby::detail::embedding

@@ -1,78 +1,143 @@
-// The components of a store, without its element type. It never moves, since queued host functions
-// point into it.
+// The components of a store, without its type of key, and the order of its writes. It never moves,
+// since queued host functions point into it.
 #pragma once
 
-#include <cubby/embedding/detail/lookup/backing.cuh>
 #include <cubby/embedding/detail/lookup/dispatch.cuh>
-#include <cubby/embedding/detail/pool/bad_bags.cuh>
+#include <cubby/embedding/detail/train/step.cuh>
+#include <cubby/embedding/detail/write/writer.cuh>
 
 namespace cubby::detail::embedding {
 
-template <class Key, class Space>
-struct store_engine {
-  store_engine(const call<Space>& call, const store_sizing<Key>& sizing, const void* default_row,
-               std::size_t threads, const resource_ptr<Space>& resource,
-               const resource_ptr<host_space>& host_resource)
-      : workers(threads),
-        storage(call, sizing, default_row, resource, host_resource, workers),
+struct engine_settings {
+  storage_settings storage;
+  std::size_t threads;
+  resource_ptr<host_space> host_resource;
+  embedding_optimizer optimizer;
+  row_lifecycle lifecycle;
+};
+
+template <class T, class Space>
+class store_engine {
+ public:
+  static embedding_memory memory_for(const named_call& call, const engine_settings& settings) {
+    embedding_memory needed =
+        tiered_storage<Space>::memory_for(store_layout(call, settings.storage));
+    needed.host_bytes += miss_sample::size;
+    return needed;
+  }
+
+  store_engine(const call<Space>& call, engine_settings settings,
+               const resource_ptr<Space>& resource)
+      : optimizer(settings.optimizer),
+        workers(settings.threads),
+        storage(call, settings.storage, resource, settings.host_resource),
         writes(storage, workers),
-        lookups(call, storage, workers),
-        bad_bags(on_host(call), storage.host_resource()) {}
+        lookups(call, storage, workers) {
+    writes.lifecycle = std::move(settings.lifecycle);
+  }
   store_engine(const store_engine&) = delete;
   store_engine& operator=(const store_engine&) = delete;
 
-  /// Lookups on the store's own stream may still be reading host memory.
+  /// Steps, and lookups on the store's own stream, may still be using its memory.
   ~store_engine() {
     if constexpr (is_device<Space>) {
       if (!access::memory(storage.arena())->context.alive()) return;
       cudaStream_t stream = storage.arena().stream().get();
       const device_guard guard(storage.arena().device());
       const relaxed_capture relaxed;
+      if (last_step_) clear_error(cudaEventSynchronize(last_step_.get()));
       if (is_capturing(stream)) {
         storage.free_after(stream);
         lookups.free_after(stream);
-        bad_bags.free_after(stream);
       } else {
         clear_error(cudaStreamSynchronize(stream));
       }
     }
   }
 
-  /// Waits for the stream, and throws what earlier `_async` calls could not.
-  void synchronize(const call<Space>& call) {
-    call.wait();
-    bad_bags.report(call);
+  [[nodiscard]] call<Space> begin(const call_site& site) const {
+    return {site.name, storage.arena().device(), site.stream, site.rule()};
   }
 
-  /// Takes the write lock and writes every dirty row back, so that the host table is current.
-  [[nodiscard]] write_mutex::guard lock_and_write_back(const call<Space>& call) {
-    auto lock = storage.begin_write(call);
-    writes.dirty.write_back_all(call);
+  [[nodiscard]] embedding_memory memory() const {
+    embedding_memory held = storage.memory();
+    held.host_bytes += miss_sample::size;
+    held.staging_bytes = lookups.staging_bytes();
+    return held;
+  }
+
+  /// Waits for the stream, takes the write lock, and throws what `_async` calls could not.
+  [[nodiscard]] write_mutex::guard begin_write(const call<Space>& call) {
+    call.wait();
+    auto lock = lock_after_steps(call);
+    storage.errors().report(call);
     return lock;
   }
 
-  /// The handler for a plain lookup's unknown keys, or null if there is nothing to ask or to
-  /// create.
-  [[nodiscard]] miss_handler<Key> make_miss_handler(const call<Space>& call, bool creates) {
-    if (!creates && !writes.lifecycle.has_tier()) return nullptr;
-    return [this, &call, creates](host_span<const Key> keys, fetched_rows& fetched) {
-      bad_bags.report(call);  // Before anything changes.
-      if (writes.lifecycle.backing) {
-        writes.lifecycle.backing(keys, fetched);
-      } else if (!creates) {
-        writes.lifecycle.restore(keys, fetched);
-      }
-      if (!creates) return;
-      const auto lock = storage.begin_write(call);
-      writes.create(call, keys, fetched);
-    };
+  [[nodiscard]] write_mutex::guard lock_after_steps(const call<Space>& call) {
+    auto lock = storage.mutex().acquire(call);
+    wait_for_steps(call);
+    return lock;
   }
 
+  /// Has `queue()` queue a step after the others, with no wait.
+  template <class Queue>
+  void queue_step(const call<Space>& call, const Queue& queue) {
+    const auto lock = storage.mutex().acquire(call);
+    if (!storage.keeps_reserve())
+      on_own_stream(call.name(), [&](const auto& own) { storage.keep_reserve(own); });
+    if constexpr (is_device<Space>) {
+      if (call.capturing()) return queue();
+      if (last_step_) check(cudaStreamWaitEvent(call.stream(), last_step_.get()), call.name());
+      // An event is made before the step, after which nothing may fail.
+      if (!last_step_) last_step_ = call.context().events.record(call.stream());
+      queue();
+      check(cudaEventRecord(last_step_.get(), call.stream()), call.name());
+    } else {
+      queue();
+    }
+  }
+
+  /// Returns `read()` once the storage's counters show every step that has been queued.
+  template <class Read>
+  auto with_counters(const char* name, const Read& read) {
+    const auto lock = storage.mutex().acquire_for_read();
+    if (storage.keeps_reserve() && lock.owns_lock()) {
+      on_own_stream(name, [&](const call<Space>& call) {
+        wait_for_steps(call);
+        storage.refresh(call);
+      });
+    }
+    return read();
+  }
+
+  /// For a call that has no stream, or whose own is being captured.
+  template <class Work>
+  void on_own_stream(const char* name, const Work& work) const {
+    if constexpr (is_device<Space>) {
+      const device_guard guard(storage.arena().device());
+      const owned_stream stream = make_stream();
+      work(begin({name, stream.get()}));
+    } else {
+      work(begin({name, cudaStream_t{}}));
+    }
+  }
+
+  const embedding_optimizer optimizer;
   executor workers;
-  tiered_storage<Key, Space> storage;
-  batch_writer<Key, Space> writes;
-  lookup_dispatcher<Key, Space> lookups;
-  bad_bag_count bad_bags;
+  tiered_storage<Space> storage;
+  batch_writer<T, Space> writes;
+  lookup_dispatcher<T, Space> lookups;
+
+ private:
+  void wait_for_steps([[maybe_unused]] const named_call& call) {
+    if constexpr (is_device<Space>) {
+      if (last_step_) check(cudaEventSynchronize(last_step_.get()), call.name());
+    }
+  }
+
+  /// The host space must not need the CUDA runtime.
+  std::conditional_t<is_device<Space>, event_pool::event, std::nullptr_t> last_step_{};
 };
 
 }  // namespace cubby::detail::embedding

@@ -10,6 +10,12 @@ namespace cubby::detail::embedding {
 inline constexpr unsigned group_block_size = 128;
 inline constexpr unsigned group_threads_per_sm = 1024;
 
+/// The device tier's hash table.
+inline constexpr std::size_t heads_per_row = 2;
+inline constexpr std::size_t min_heads = 256;
+inline constexpr u32 heads_per_stripe = 4;
+inline constexpr u32 max_quick_steps = 16;
+
 // embedding/
 
 /// With fewer misses, reading them in place takes less time than listing them.
@@ -36,33 +42,51 @@ inline constexpr u32 latency_bound_keys = 2;
 /// The rows that a thread gathers at a time.
 inline constexpr u32 gather_chunk = 128;
 
-/// The most changes that go to the device at a time.
-inline constexpr std::size_t max_write_round = 1 << 16;
+// embedding_training/
 
-/// The CPU's prefetch distances, for a key's bucket and for its rows.
-inline constexpr std::size_t prefetched_keys = 16;
-inline constexpr std::size_t prefetched_rows = 4;
+inline constexpr u32 pooling_threads = 128;
+inline constexpr u32 long_bag_threads = 1024;
+inline constexpr u32 pooling_shared_bytes = 32 << 10;
+inline constexpr std::size_t pooled_keys_per_block = 128;
+inline constexpr std::size_t host_pooled_keys = 1024;
 
-// embedding_pooled/
+/// A pooled lookup's scratch for the rows of its misses, and for tiles that do not fit a block.
+inline constexpr std::size_t max_pooled_miss_bytes = 128 << 20;
+inline constexpr std::size_t max_pooling_scratch_bytes = 64 << 20;
 
-/// The bytes of rows in a slice. The smaller fits in L2, and the larger has enough misses to be
-/// worth listing.
-inline constexpr std::size_t pooled_hit_bytes = 16 << 20;
-inline constexpr std::size_t pooled_miss_bytes = 64 << 20;
+/// The fan-in of the tree that sums a key's gradients. Changing it changes the last bits of
+/// training.
+inline constexpr u32 gradient_fan_in = 32;
+/// The rows of gradients that a lane has in flight.
+inline constexpr u32 gradients_at_once = 4;
 
-/// A longer bag gets a block for every `long_bag_columns` columns.
-inline constexpr u32 max_short_bag = 256;
-inline constexpr u32 long_bag_columns = 8;
-inline constexpr u32 long_bag_tile = 512;
-inline constexpr u32 long_bag_fetchers = 256;
+/// Fewer threads have more registers, so that a row's loads are all in flight at once.
+inline constexpr unsigned step_threads_per_sm = 768;
+inline constexpr unsigned step_keys_per_warp = 32;
 
-// embedding_step/
+/// The positions of a batch for which a lookup leaves its slots to a step.
+inline constexpr std::size_t rows_per_slot_hint = 4;
+inline constexpr std::size_t max_slot_hints = 1 << 22;
 
-/// The sorted gradients that a thread adds. Changing it changes the last bits of training.
-inline constexpr u32 gradient_chunk = 64;
+inline constexpr unsigned prefetch_threads_per_sm = 256;
 
-/// The most bytes of rows that are written back, or evicted, at a time.
-inline constexpr std::size_t write_back_bytes = 16 << 20;
+/// The reserve that `_async` steps have by default.
+inline constexpr std::size_t budget_per_reserve_byte = 8;
+inline constexpr std::size_t max_default_reserve_bytes = 64 << 20;
+
+/// A budget is cut into at least this many pages for each size of row.
+inline constexpr std::size_t min_pages_per_pool = 64;
+inline constexpr std::size_t max_page_bytes = 8 << 20;
+
+// embedding_beside_write/
+
+/// The most bytes of rows that are staged for a write, or read for an export, at a time.
+inline constexpr std::size_t staged_row_bytes = 16 << 20;
+/// The new rows that a write has on their way to the host at once. That fills the link, and leaves
+/// most of the device to lookups.
+inline constexpr std::size_t host_rows_in_flight = 1024;
+/// The slots and cells that an export scans at a time.
+inline constexpr std::size_t scanned_entries = 1 << 21;
 
 /// Each eviction scans the whole table, so it removes at least `max_rows` divided by this.
 inline constexpr std::size_t evictions_per_turnover = 32;
@@ -70,9 +94,14 @@ inline constexpr std::size_t timestamps_per_row = 4;
 
 // embedding_warm/
 
+/// The slots that can take rows from the host, for each row that is only there.
+inline constexpr u32 open_slots_per_host_row = 2;
+
 inline constexpr u32 max_frequency = 15;
-/// Ghost entries count the misses of keys that are not cached, so that a key seen only once evicts
-/// nothing.
+/// A prefetched row starts at least here, so that a key that is seen once does not replace it.
+inline constexpr u32 prefetched_frequency = 2;
+/// Ghost entries count the misses of keys that are not on the device, so that a key seen only once
+/// evicts nothing.
 inline constexpr u32 ghosts_per_set = 32;
 /// From its third miss on, a key adds the square of its frequency to its set's age, and at this age
 /// the set's counts are halved. So a scan ages nothing, even if it looks each key up twice, and a

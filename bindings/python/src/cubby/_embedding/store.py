@@ -16,7 +16,7 @@ from .._interrupts import interruptible
 
 
 class Tier(enum.IntEnum):
-    """Where a key's row came from."""
+    """Where a key's row came from. `CACHE` is the device's memory."""
 
     MISSING = 0
     CACHE = 1
@@ -32,7 +32,7 @@ class Lookup(NamedTuple):
 
 
 class EmbeddingStore:
-    """Rows in a growing host table, with the most frequent in a cache of `device_bytes`.
+    """Rows on the device while they fit `device_bytes`. Beyond that, rarer ones live on the host.
 
     Keys have any shape, and rows have one more axis, of `width`. Threads may share a store.
     """
@@ -82,11 +82,11 @@ class EmbeddingStore:
         return self._store.size()
 
     def memory(self) -> dict[str, int]:
-        """The cache's rows, and the bytes of the cache, the index, the host table and staging."""
+        """The rows that the device has room for, and the bytes of each tier, index and staging."""
         return self._store.memory()
 
     def set_promotion(self, on: bool) -> None:
-        """Whether lookups bring frequent keys into the cache, as they do at first."""
+        """Whether lookups bring frequent keys from the host to the device, as they do at first."""
         self._store.set_promotion(bool(on))
 
     def insert(self, keys: ArrayLike, rows: ArrayLike) -> int:
@@ -108,7 +108,7 @@ class EmbeddingStore:
 
     @interruptible
     def prefetch(self, keys: ArrayLike) -> None:
-        """Brings the known keys into the cache."""
+        """Brings those of the keys that are on the host to the device."""
         self._store.prefetch(*self._import_keys(keys))
 
     def clear(self) -> None:

@@ -34,13 +34,14 @@ def _checked_rate(rate: float) -> float:
 
 
 class _Embeddings(torch.nn.Module):
-    """Rows for any int64 id, in a host table that grows, with a cache of `device_bytes`.
+    """Rows for any int64 id, on the device while they fit `device_bytes`, and then on the host too.
 
     There are no parameters. Each backward pass in training mode ends with one step of `optimizer`,
     whose defaults are PyTorch's, and only a step stores rows. Until then an id's row is drawn from
     a normal distribution by the id and `seed`, which by default comes from PyTorch's generator.
 
-    Giving `expected_rows` makes lookups faster. `device=None` means the GPU if there is one.
+    Giving `expected_rows` speeds up a table that does not fit. `device=None` means the GPU if there
+    is one.
     """
 
     def __init__(
@@ -136,7 +137,7 @@ class _Embeddings(torch.nn.Module):
         table.import_chunk(chunk, table.store.steps())
 
     def flush(self) -> None:
-        """Lets the cache follow other ids once training has stopped. No result depends on it."""
+        """Waits for the stream, and raises what earlier lookups could not. No row depends on it."""
         self._trainer.table.store.flush(self._trainer.table.context())
 
     def save(self, folder: str | os.PathLike[str], chunk_bytes: int = 256 << 20) -> None:
@@ -194,7 +195,7 @@ class _Embeddings(torch.nn.Module):
         if settings == trainer.table.settings:
             trainer.table.store.clear()
         else:
-            # Two caches may not fit the GPU.
+            # Two tables may not fit the GPU.
             device = trainer.table.device_index
             del trainer.table
             trainer.table = Table(settings, device)

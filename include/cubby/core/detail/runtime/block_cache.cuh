@@ -4,6 +4,7 @@
 #include <new>
 
 #include <cubby/core/detail/runtime/device_state.cuh>
+#include <cubby/core/detail/runtime/registered_memory.cuh>
 #include <cubby/core/detail/runtime/slab_heap.cuh>
 #include <cubby/core/memory_resource.cuh>
 
@@ -12,13 +13,15 @@ namespace cubby::detail {
 /// Rounding to a size class lets blocks be reused. Exact sizes suit large, long-lived blocks.
 enum class block_sizes : u8 { rounded, exact };
 
+/// `registered` is pinned too, but for kernels only. See `registered_memory`.
+enum class block_source : u8 { device, pinned, registered };
+
 /// A freed block is reused once the event recorded at its free has completed. It stays cached for
 /// another request of its size, the usual case, and is coalesced into the slab heap only when a
 /// request misses the cache.
 class block_cache {
  public:
-  /// It holds device memory if `on_device`, and pinned memory otherwise.
-  block_cache(device_state& gpu, bool on_device) : gpu_(gpu), on_device_(on_device) {}
+  block_cache(device_state& gpu, block_source source) : gpu_(gpu), source_(source) {}
 
   /// Tries the cache, the slab heap, and then the driver. Returns null if out of memory.
   void* allocate(std::size_t size, block_sizes sizes) {
@@ -160,24 +163,28 @@ class block_cache {
     cached_.insert(first_larger(freed.size), std::move(freed));
   }
 
-  [[nodiscard]] void* from_driver(std::size_t size) const {
+  [[nodiscard]] void* from_driver(std::size_t size) {
     const device_guard guard(gpu_.device);
     const relaxed_capture relaxed;
-    void* memory = nullptr;
+    void* memory = source_ == block_source::registered ? registered_.allocate(size) : nullptr;
+    if (memory != nullptr) return memory;
+    const bool on_device = source_ == block_source::device;
     const cudaError_t status =
-        on_device_ ? cudaMalloc(&memory, size)
-                   : cudaHostAlloc(&memory, size, cudaHostAllocPortable | cudaHostAllocMapped);
+        on_device ? cudaMalloc(&memory, size)
+                  : cudaHostAlloc(&memory, size, cudaHostAllocPortable | cudaHostAllocMapped);
     if (clear_error(status) == cudaErrorMemoryAllocation) return nullptr;
-    check(status, on_device_ ? "cudaMalloc" : "cudaHostAlloc");
+    check(status, on_device ? "cudaMalloc" : "cudaHostAlloc");
     return memory;
   }
 
-  void to_driver(void* memory) const noexcept {
-    clear_error(on_device_ ? cudaFree(memory) : cudaFreeHost(memory));
+  void to_driver(void* memory) noexcept {
+    if (!registered_.free(memory))
+      clear_error(source_ == block_source::device ? cudaFree(memory) : cudaFreeHost(memory));
   }
 
   device_state& gpu_;
-  bool on_device_;
+  block_source source_;
+  registered_memory registered_;
   std::mutex mutex_;
   std::vector<block> cached_;  // By size, and then oldest first.
   slab_heap small_;
@@ -187,7 +194,9 @@ class block_cache {
 template <class Space>
 class cached_resource final : public memory_resource<Space> {
  public:
-  cached_resource(block_cache& cache, block_sizes sizes) : cache_(cache), sizes_(sizes) {}
+  /// `release_unused` also empties `sibling`, if there is one.
+  cached_resource(block_cache& cache, block_sizes sizes, block_cache* sibling = nullptr)
+      : cache_(cache), sibling_(sibling), sizes_(sizes) {}
 
   void* allocate(std::size_t bytes, cuda::stream_ref) override {
     return cache_.allocate(block_size(bytes), sizes_);
@@ -201,7 +210,10 @@ class cached_resource final : public memory_resource<Space> {
     cache_.free_idle(memory, block_size(bytes));
   }
 
-  void release_unused() override { cache_.release_unused(); }
+  void release_unused() override {
+    cache_.release_unused();
+    if (sibling_ != nullptr) sibling_->release_unused();
+  }
 
  private:
   /// Four size classes for each power of two, so at most a quarter of a block is wasted.
@@ -212,6 +224,7 @@ class cached_resource final : public memory_resource<Space> {
   }
 
   block_cache& cache_;
+  block_cache* sibling_;
   block_sizes sizes_;
 };
 

@@ -21,7 +21,8 @@ class device_context : public device_state {
 
   resource_ptr<device_space> pool;
   resource_ptr<host_space> pinned;
-  resource_ptr<host_space> pinned_exact;
+  /// For large, long-lived blocks that only kernels and the CPU touch.
+  resource_ptr<host_space> registered;
   resource_ptr<device_space> graph_memory;
   /// Frees memory that outlives its owner, whose own stream may be gone by then.
   owned_stream retire_stream = make_stream();
@@ -39,7 +40,7 @@ class device_context : public device_state {
   device_context(int id, const device_context* predecessor)
       : device_state(id), predecessor_(predecessor) {
     pinned = share(pinned_);
-    pinned_exact = share(pinned_exact_);
+    registered = share(registered_);
     graph_memory = share(graph_);
     if (has_memory_pools)
       cuda_pool_ =
@@ -79,10 +80,11 @@ class device_context : public device_state {
   /// Only so that a leak checker can still reach it.
   [[maybe_unused]] const device_context* predecessor_;
   device_pool* cuda_pool_ = nullptr;
-  block_cache pinned_blocks_{*this, false};
-  block_cache device_blocks_{*this, true};
-  cached_resource<host_space> pinned_{pinned_blocks_, block_sizes::rounded};
-  cached_resource<host_space> pinned_exact_{pinned_blocks_, block_sizes::exact};
+  block_cache pinned_blocks_{*this, block_source::pinned};
+  block_cache registered_blocks_{*this, block_source::registered};
+  block_cache device_blocks_{*this, block_source::device};
+  cached_resource<host_space> pinned_{pinned_blocks_, block_sizes::rounded, &registered_blocks_};
+  cached_resource<host_space> registered_{registered_blocks_, block_sizes::exact};
   cached_resource<device_space> without_pools_{device_blocks_, block_sizes::rounded};
   graph_resource graph_;
 };

@@ -1,18 +1,30 @@
 // Queues a lookup by the route that suits its likely number of misses.
 #pragma once
 
-#include <cubby/core/detail/parallel/scan.cuh>
 #include <cubby/embedding/detail/lookup/gather_pool.cuh>
 #include <cubby/embedding/detail/lookup/listed_misses.cuh>
+#include <cubby/embedding/detail/lookup/pooling.cuh>
 #include <cubby/embedding/detail/lookup/route_timer.cuh>
-#include <cubby/embedding/detail/write/storage.cuh>
+#include <cubby/embedding/detail/tiers/storage.cuh>
 
 namespace cubby::detail::embedding {
 
-template <class Key, class Space>
+/// The keys of one lookup, and where kernels write its reports. All but the keys are optional.
+struct lookup_request {
+  key_batch keys;
+  u8* mask = nullptr;
+  bool mask_has_tiers = false;
+  /// The lookup adds to these.
+  embedding_hits* hits = nullptr;
+  given_row* given = nullptr;
+  /// Whether the batch has been looked up before, and its uses counted.
+  bool is_repeat = false;
+};
+
+template <class T, class Space>
 class lookup_dispatcher {
  public:
-  lookup_dispatcher(const call<Space>& call, const tiered_storage<Key, Space>& storage,
+  lookup_dispatcher(const call<Space>& call, tiered_storage<Space>& storage,
                     const executor& workers)
       : storage_(storage),
         workers_(workers),
@@ -39,36 +51,62 @@ class lookup_dispatcher {
     return static_cast<double>(missed) / miss_sample::size;
   }
 
-  [[nodiscard]] bool expects_many_misses(const call<Space>& call, std::size_t count) const {
-    return likely_misses(call, count) >= min_listed_misses;
+  void queue(const call<Space>& call, const lookup_request& request, const byte_rows& rows) {
+    if (request.keys.count == 0) return;
+    const table_info& table = storage_.tables()[request.keys.only_table];
+    const row_output out{
+        rows.data, rows.stride,
+        row_shape::of(rows.bytes, reinterpret_cast<std::uintptr_t>(rows.data) | rows.stride)};
+    const lookup_batch all = begin(call, request);
+    const auto in_place = [&] {
+      for_each_key(call, workers_, request.hits, all.keys.count,
+                   serve_in_place<T>{all, table, out, nullptr});
+    };
+    // The device copies the hits while the misses are in flight.
+    const auto by_lists = [&](std::size_t capacity, gather_job* helper) {
+      const std::size_t slice = min(all.keys.count, keys_per_listed_miss * capacity);
+      miss_lister<Space> lister(call, slice, capacity, storage_.host_rows(), storage_.resource());
+      for (std::size_t first = 0; first < all.keys.count; first += slice) {
+        lookup_batch batch = all;
+        batch.keys = all.keys.slice(first, slice);
+        batch.sample = sample_for(batch.keys.count);
+        if (batch.mask != nullptr) batch.mask += first;
+        const miss_server<T> server{batch,
+                                    lister.list(batch.store, batch.keys, false),
+                                    {out.row(first), out.stride, out.shape}};
+        serve(call, server, helper, request.hits,
+              serve_in_place<T>{batch, table, server.out, server.list.listed});
+      }
+    };
+    take_route(call, request, max_listed_misses, in_place, by_lists);
   }
 
-  /// Adds to `hits`, if it is not null.
-  void queue(const call<Space>& call, const Key* keys, std::size_t count, const lookup_target& out,
-             embedding_hits* hits) {
-    if (count == 0) return;
-    const row_lookup<Key> batch{storage_.cache(),
-                                storage_.device_directory(),
-                                storage_.default_row(),
-                                keys,
-                                count,
-                                out,
-                                out.shape(storage_.format()),
-                                storage_.format().full_row(),
-                                sample_for(count),
-                                promotes};
-    if (storage_.recency().count != 0)
-      for_each_index(call, count, touch_keys<Key>{storage_.recency(), keys});
-    const auto take = [&](miss_route taken) { queue_by(taken, call, batch, hits); };
-    if (route != miss_route::automatic) return take(route);
-    if constexpr (is_device<Space>) {
-      if (const double misses = likely_misses(call, count); misses >= min_listed_misses) {
-        if (call.capturing())
-          return take(workers_.threads() > 1 ? miss_route::gathered : miss_route::binned);
-        return timer_.run(call, misses, !storage_.mutex().is_locked(), take);
-      }
-    }
-    take(miss_route::in_place);
+  /// `argmax` is as in `pooling_job`.
+  void queue_pooled(const call<Space>& call, const lookup_request& request, const bag_view& bags,
+                    const bag_rows<T>& out, u32* argmax = nullptr) {
+    if (bags.count == 0) return;
+    const std::size_t count = request.keys.count;
+    const u32 row_bytes = storage_.most_weight_bytes();
+    pooling_job<T> job{begin(call, request), bags, out, 0, 0, {}, argmax};
+    const auto pool = [&] {
+      pool_bags(call, workers_, job, storage_.widest(), row_bytes, request.hits,
+                storage_.resource());
+    };
+    const auto by_list = [&](std::size_t capacity, gather_job* helper) {
+      auto given = allocate<given_row>(call, count, storage_.resource());
+      auto rows = allocate<std::byte>(call, capacity * row_bytes, storage_.resource());
+      const bag_members<Space> members(call, bags, job.batch.keys, false, storage_.resource());
+      miss_lister<Space> lister(call, count, capacity, storage_.host_rows(), storage_.resource());
+      zero_bytes(call, given.data(), count * sizeof(given_row));
+      job.batch.given = given.data();
+      serve(call,
+            miss_server<T>{job.batch,
+                           lister.list(job.batch.store, members.keys(), false),
+                           {rows.data(), row_bytes, row_shape::of(row_bytes)}},
+            helper, nullptr);
+      pool();
+    };
+    take_route(call, request, max(max_pooled_miss_bytes / row_bytes, 1), pool, by_list);
   }
 
   std::atomic<bool> promotes{true};
@@ -77,105 +115,97 @@ class lookup_dispatcher {
   std::size_t staging_limit = max_staging_bytes;
 
  private:
-  void queue_by(miss_route taken, const call<Space>& call, const row_lookup<Key>& batch,
-                embedding_hits* hits) {
-    if (taken == miss_route::in_place)
-      return for_each_key(call, workers_, hits, batch.count, serve_in_place<Key>{batch, nullptr});
-    if (taken == miss_route::binned || (is_device<Space> && exit_guard::instance().closed()))
-      return queue_lists(call, batch, min(batch.count, max_listed_misses), nullptr, hits);
-    const std::size_t capacity = staging_capacity(batch.count, batch.shape.bytes());
-    const auto make_job = [&] {
-      return std::make_unique<gather_job<Key>>(on_host(call), capacity, storage_.format(),
-                                               storage_.host_directory(), sample_.resource(),
-                                               workers_);
-    };
-    workers_.start();
-    gathers_.with_job(call, capacity, make_job, [&](gather_job<Key>& job) {
-      queue_lists(call, batch, min(capacity, batch.count), &job, hits);
-    });
-    if (is_device<Space> && !call.capturing()) workers_.wake();
+  /// While all rows fit, a lookup counts nothing. A graph may outlive that.
+  lookup_batch begin(const call<Space>& call, const lookup_request& request) {
+    const key_batch& keys = request.keys;
+    const bool counts = !request.is_repeat;
+    if (const recency_sketch recency = storage_.recency(); recency.count != 0 && counts)
+      for_each_index(call, keys.count, touch_keys{recency, keys, false});
+    return {storage_.view_for_lookup(),
+            keys,
+            request.given,
+            request.mask,
+            request.mask_has_tiers,
+            counts && promotes && (storage_.host_rows() != 0 || call.capturing()),
+            sample_for(counts ? keys.count : 0)};
   }
 
-  /// The device copies the hits while the misses are in flight. `helper` is null if the CPU does
-  /// not gather.
-  void queue_lists(const call<Space>& call, const row_lookup<Key>& all, std::size_t capacity,
-                   gather_job<Key>* helper, embedding_hits* hits) {
-    const std::size_t slice = min(all.count, keys_per_listed_miss * capacity);
-    const std::size_t bins = clamp(capacity / 4, 1, max_address_bins);
-    arena_layout arena;
-    arena.add<u64>(1);
-    const std::size_t counts = arena.add<u32>(bins);
-    const std::size_t claims = arena.add<u32>(helper != nullptr ? capacity : 0);
-    const std::size_t unordered = arena.add<listed_miss>(capacity);
-    const std::size_t ranks = arena.add<u32>(capacity);
-    const std::size_t misses = arena.add<listed_miss>(capacity);
-    const std::size_t listed = arena.add<bool>(slice);
-    auto scratch = allocate<std::byte>(call, arena.bytes(), storage_.arena().resource());
-    std::byte* base = scratch.data();
-    const miss_list<Key> list{
-        at_offset<u64>(base, 0),
-        at_offset<u32>(base, counts),
-        helper != nullptr ? at_offset<u32>(base, claims) : nullptr,
-        at_offset<listed_miss>(base, unordered),
-        at_offset<u32>(base, ranks),
-        at_offset<listed_miss>(base, misses),
-        at_offset<bool>(base, listed),
-        static_cast<u32>(capacity),
-        static_cast<u32>(bins),
-        static_cast<u32>(min(bit_width((storage_.row_ids() - 1) / bins), 31))};
+  /// Calls `in_place()`, or `by_list(capacity, helper)` for a list of at most `most` misses.
+  /// `helper` is null if the CPU does not gather.
+  template <class InPlace, class ByList>
+  void take_route(const call<Space>& call, const lookup_request& request, std::size_t most,
+                  const InPlace& in_place, const ByList& by_list) {
+    const std::size_t count = request.keys.count;
+    const auto take = [&](miss_route taken) {
+      if (taken == miss_route::in_place) return in_place();
+      if (taken == miss_route::binned || (is_device<Space> && exit_guard::instance().closed()))
+        return by_list(min(count, most), nullptr);
+      const std::size_t capacity = staging_capacity(min(count, most));
+      const auto make_job = [&] {
+        return std::make_unique<gather_job>(on_host(call), capacity, storage_.most_weight_bytes(),
+                                            storage_.tables().data(), storage_.host().for_cpu(),
+                                            sample_.resource(), workers_);
+      };
+      workers_.start();
+      gathers_.with_job(call, capacity, make_job,
+                        [&](gather_job& job) { by_list(min(capacity, min(count, most)), &job); });
+      if (is_device<Space> && !call.capturing()) workers_.wake();
+    };
+    if (request.given != nullptr || count == 0) return in_place();
+    if (route != miss_route::automatic) return take(route);
+    if constexpr (is_device<Space>) {
+      if (const double misses = likely_misses(call, count); misses >= min_listed_misses) {
+        if (call.capturing())
+          return take(workers_.threads() > 1 ? miss_route::gathered : miss_route::binned);
+        return timer_.run(call, misses, !storage_.mutex().is_locked(), take);
+      }
+    }
+    in_place();
+  }
 
-    row_lookup<Key> batch = all;
-    for (std::size_t first = 0; first < all.count; first += slice) {
-      batch.keys = all.keys + first;
-      batch.count = min(slice, all.count - first);
-      batch.out = all.out.from(first);
-      batch.sample = sample_for(batch.count);
-      call.fill_bytes(base, 0, claims);
-      for_each_index(call, batch.count, list_miss<Key>{batch, list});
-      exclusive_sum(call, list.bins, bins, storage_.arena().resource());
-      for_each_index(call, capacity, order_miss<Key>{list});
-      const serve_in_place<Key> unlisted{batch, list.listed};
-      if (helper == nullptr) {
-        for_each_key(call, workers_, hits, batch.count, serve_listed<Key>{batch, list, nullptr},
-                     unlisted);
-        continue;
-      }
-      for_each_index(call, capacity, request_miss<Key>{batch.keys, list, helper->area()});
-      helper->start(call);
-      const serve_listed<Key> from_start{batch, list, helper->area().progress};
-      const serve_gathered<Key> from_end{batch, list, helper->area()};
-      if constexpr (is_device<Space>) {
-        // The second may wait for the first, which must therefore get its blocks first.
-        for_each_key(call, workers_, hits, batch.count, from_start, from_end, unlisted);
-      } else {
-        for_each_key(call, workers_, hits, batch.count, from_end, from_start, unlisted);
-      }
+  /// The `others` are jobs to run in the same kernel.
+  template <class... Others>
+  void serve(const call<Space>& call, const miss_server<T>& server, gather_job* helper,
+             embedding_hits* hits, const Others&... others) {
+    const std::size_t count = server.batch.keys.count;
+    if (helper == nullptr)
+      return for_each_key(call, workers_, hits, count, serve_listed<T>{server, nullptr}, others...);
+    for_each_index(call, server.list.capacity,
+                   request_miss{server.batch.keys, server.list, helper->area()});
+    helper->start(call);
+    const serve_listed<T> from_start{server, helper->area().progress};
+    const serve_gathered<T> from_end{server, helper->area()};
+    if constexpr (is_device<Space>) {
+      // The second may wait for the first, which must therefore get its blocks first.
+      for_each_key(call, workers_, hits, count, from_start, from_end, others...);
+    } else {
+      for_each_key(call, workers_, hits, count, from_end, from_start, others...);
     }
   }
 
   /// A captured graph keeps its route however the hit rate changes, so it assumes a mediocre one.
   [[nodiscard]] double likely_misses(const call<Space>& call, std::size_t count) const {
-    return static_cast<double>(count) *
-           (call.capturing() || count < min_listed_misses ? 0.25 : recent_miss_share());
+    if (storage_.host_rows() == 0 || count < min_listed_misses) return 0;
+    return static_cast<double>(count) * (call.capturing() ? 0.25 : recent_miss_share());
   }
 
   [[nodiscard]] miss_sample sample_for(std::size_t count) {
-    if (count < min_listed_misses) return {};
+    if (storage_.host_rows() == 0 || count < min_listed_misses) return {};
     return {sample_.data(), static_cast<u32>((u64{miss_sample::size} << 32) / count),
             mix(++batches_)};
   }
 
   /// A power of two, so that batches of about one size share a gather job.
-  [[nodiscard]] std::size_t staging_capacity(std::size_t count, std::size_t row_bytes) const {
-    const std::size_t limit = staging_limit / max(row_bytes, 64);
+  [[nodiscard]] std::size_t staging_capacity(std::size_t count) const {
+    const std::size_t limit = staging_limit / max(storage_.most_weight_bytes(), 64);
     return min(std::size_t{1} << bit_width(count - 1), max(limit, 1));
   }
 
-  const tiered_storage<Key, Space>& storage_;
+  tiered_storage<Space>& storage_;
   const executor& workers_;
   host_buffer<u8> sample_;
   std::atomic<u32> batches_{0};
-  gather_pool<Key, Space> gathers_;
+  gather_pool<Space> gathers_;
   /// The host space must not need the CUDA runtime.
   std::conditional_t<is_device<Space>, route_timer, std::nullptr_t> timer_{};
 };

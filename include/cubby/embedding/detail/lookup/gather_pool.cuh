@@ -8,13 +8,13 @@
 
 namespace cubby::detail::embedding {
 
-template <class Key, class Space>
+template <class Space>
 class gather_pool final : exit_guard::client {
   /// Stands in for an event in the host space, which must not need the CUDA runtime.
   using event = std::conditional_t<is_device<Space>, event_pool::event, std::nullptr_t>;
 
   struct entry {
-    std::unique_ptr<gather_job<Key>> job;
+    std::unique_ptr<gather_job> job;
     /// Shared with a graph, which may outlive the store.
     std::shared_ptr<std::atomic<bool>> in_use;
     u64 stream_id;

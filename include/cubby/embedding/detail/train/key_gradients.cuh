@@ -1,125 +1,178 @@
-// The gradient of each key of a batch, from that of its output row or of its bag's.
+// Sorts a batch's gradients by key, as terms that each scale a row of the gradients given.
 #pragma once
 
-#include <cubby/core/detail/parallel/sort.cuh>
-#include <cubby/embedding/detail/pool/pooling.cuh>
+#include <cubby/embedding/detail/lookup/checked_bags.cuh>
+#include <cubby/embedding/detail/write/key_groups.cuh>
 
 namespace cubby::detail::embedding {
 
-template <class T>
-struct key_gradients {
-  byte_rows given;
-  u32 width;
-  /// For each key. Both are null after a plain lookup.
-  u32* bags;
-  float* factors;
-  /// For max pooling: each bag's maximum in each column in the high word, and in the low word the
-  /// complement of its key's index, so that the first key wins a tie.
-  u64* argmax;
-
-  struct source {
-    const T* row;
-    const u64* argmax;
-    float factor;
-    u32 key;
-
-    CUBBY_HD float operator[](u32 column) const {
-      if (argmax != nullptr && ~static_cast<u32>(argmax[column]) != key) return 0;
-      return rounded_product(factor, static_cast<float>(row[column]));
-    }
-  };
-
-  [[nodiscard]] CUBBY_HD source of(u32 key) const {
-    const u64 row = bags == nullptr ? key : bags[key];
-    return {at_offset<T>(given.data, row * given.stride),
-            argmax == nullptr ? nullptr : argmax + row * width, bags == nullptr ? 1 : factors[key],
-            key};
-  }
+struct alignas(16) gradient_term {
+  /// Of its first element among the gradients.
+  u64 offset;
+  float factor;
+  /// After max pooling, its key's position, and it counts only in the columns that came from there.
+  u32 position;
 };
 
-template <class Key, class T>
-struct compute_key_factor {
-  bag_view<Key> bags;
-  /// Null unless the bags are means.
-  const float* divisors;
-  key_gradients<T> out;
+inline constexpr u32 any_position = max_value<u32>;
 
-  CUBBY_HD void operator()(std::size_t key) const {
-    const std::size_t bag = bags.bag_of(key);
-    const float divisor = divisors == nullptr ? 1 : divisors[bag];
-    out.bags[key] = static_cast<u32>(bag);
-    out.factors[key] = divisor == 0 ? 0 : bags.weight(key) / divisor;
-  }
+/// The sorted terms of one key.
+struct alignas(8) run_bounds {
+  u32 first;
+  u32 last;
 };
 
-template <class Key, class T>
-struct update_argmax {
-  bag_view<Key> bags;
-  key_gradients<T> gradients;
-  /// Of the keys from `first` on.
-  const T* rows;
-  std::size_t first;
+/// The terms of a batch, in a stable order by key.
+template <class G>
+struct sorted_gradients {
+  /// For each term, its key's last position in the batch, which is `count` if it is left out.
+  const u32* keys;
+  const gradient_term* terms;
+  /// By those last positions.
+  const run_bounds* runs;
+  u32 count;
+  bag_rows<const G> given;
+  /// As in `pooling_job`.
+  const u32* argmax;
 
-  CUBBY_HD void operator()(std::size_t element) const {
-    const std::size_t key = first + element / gradients.width;
-    if (!bags.includes(key)) return;
-    atomic_max(
-        gradients.argmax + u64{gradients.bags[key]} * gradients.width + element % gradients.width,
-        u64{sort_key(static_cast<float>(rows[element]))} << 32 | ~static_cast<u32>(key));
-  }
-};
-
-/// Owns what the gradients of a pooled lookup need. The offsets must have been checked.
-template <class T, class Space>
-class bag_gradients {
- public:
-  /// `look_up` is as for `pool_in_slices`. Only max pooling calls it, to find which key gave each
-  /// value.
-  template <class Key, class LookUp>
-  bag_gradients(const call<Space>& call, const bag_view<Key>& bags, const byte_rows& given,
-                std::size_t width, std::size_t slice_keys, const resource_ptr<Space>& resource,
-                const LookUp& look_up)
-      : bags_(allocate<u32>(call, bags.key_count, resource)),
-        factors_(allocate<float>(call, bags.key_count, resource)),
-        argmax_(
-            allocate<u64>(call, bags.mode == pooling_mode::max ? bags.count * width : 0, resource)),
-        view_{given, static_cast<u32>(width), bags_.data(), factors_.data(), argmax_.data()} {
-    if (!fits<u32>(bags.count))
-      call.template fail<capacity_error>("a step takes at most ", max_value<u32>, " bags, not ",
-                                         bags.count);
-    auto divisors =
-        allocate<float>(call, bags.mode == pooling_mode::mean ? bags.count : 0, resource);
-    if (!divisors.empty()) {
-      pool_slice(call, pooled_slice<Key, T>{bags,
-                                            nullptr,
-                                            0,
-                                            bags.key_count,
-                                            1,
-                                            nullptr,
-                                            nullptr,
-                                            nullptr,
-                                            {reinterpret_cast<std::byte*>(divisors.data()),
-                                             bags.count, sizeof(float), sizeof(float)}});
-    }
-    for_each_index(call, bags.key_count, compute_key_factor<Key, T>{bags, divisors.data(), view_});
-    if (argmax_.empty()) return;
-
-    call.fill_bytes(argmax_.data(), 0, argmax_.size() * sizeof(u64));
-    auto rows = allocate<T>(call, min(bags.key_count, slice_keys) * width, resource);
-    for (std::size_t first = 0; first < bags.key_count; first += slice_keys) {
-      const std::size_t count = min(slice_keys, bags.key_count - first);
-      look_up(first, count, rows.data());
-      for_each_index(call, count * width, update_argmax<Key, T>{bags, view_, rows.data(), first});
+  /// Adds `size` terms to `total`, in order, in the quad at `column` of a row of `width`.
+  CUBBY_HD void add_to(quad& total, u32 first, u32 size, u32 column, u32 width) const {
+    CUBBY_DETAIL_NO_UNROLL
+    for (u32 done = 0; done < size; done += gradients_at_once) {
+      quad rows[gradients_at_once];
+      float factors[gradients_at_once];
+      CUBBY_DETAIL_UNROLL
+      for (u32 k = 0; k < gradients_at_once; ++k) {
+        const gradient_term term = terms[first + min(done + k, size - 1)];
+        factors[k] = term.factor;
+        rows[k] = quad::load(given.data + term.offset + column, width - column, given.holds_quads);
+      }
+      CUBBY_DETAIL_UNROLL
+      for (u32 k = 0; k < gradients_at_once; ++k) {
+        if (done + k >= size) break;
+        if (argmax != nullptr) keep_maxima(rows[k], terms[first + done + k], column, width);
+        total.add(factors[k], rows[k]);
+      }
     }
   }
-
-  [[nodiscard]] const key_gradients<T>& view() const { return view_; }
 
  private:
-  buffer<u32, Space> bags_;
-  buffer<float, Space> factors_;
-  buffer<u64, Space> argmax_;
-  key_gradients<T> view_;
+  CUBBY_HD void keep_maxima(quad& row, const gradient_term& term, u32 column, u32 width) const {
+    if (term.position == any_position) return;
+    quad::for_each([&](u32 j) {
+      if (column + j < width && argmax[term.offset + column + j] != term.position) row.at[j] = 0;
+    });
+  }
+};
+
+/// Counts bad offsets, and finds what each mean is divided by if that is not the bag's length.
+struct inspect_bag {
+  bag_view bags;
+  key_batch keys;
+  write_status* status;
+  float* divisors;
+
+  CUBBY_HD void operator()(std::size_t bag) const {
+    if (bags.is_bad(bag)) return increment(status->bad_bags);
+    if (divisors == nullptr || bags.feature(bag / bags.samples).mode != pooling_mode::mean) return;
+    float weight = 0;
+    u32 count = 0;
+    const u64 last = bags.bounds.start_of(bag + 1);
+    CUBBY_DETAIL_UNROLL_4
+    for (u64 key = bags.bounds.start_of(bag); key < last; ++key) {
+      const bool counts = !keys.padding.is_set || !keys.is_padding(keys[key]);
+      weight += counts ? bags.weight(key) : 0;
+      count += counts ? 1 : 0;
+    }
+    divisors[bag] = bags.weights == nullptr ? static_cast<float>(count) : weight;
+  }
+};
+
+struct write_term {
+  /// It has no bags after an unpooled lookup.
+  bag_view bags;
+  const u32* key_bags;
+  const float* divisors;
+  u64 stride;
+  const u32* keys;
+  const u32* order;
+  u32 count;
+  gradient_term* terms;
+  run_bounds* runs;
+
+  CUBBY_HD void operator()(std::size_t index) const {
+    const auto i = static_cast<u32>(index);
+    const u32 key = keys[i];
+    if (key == count) return;
+    if (i == 0 || keys[i - 1] != key) runs[key].first = i;
+    if (i + 1 == count || keys[i + 1] != key) runs[key].last = i + 1;
+    terms[i] = term_of(order[i]);
+  }
+
+ private:
+  [[nodiscard]] CUBBY_HD gradient_term term_of(u32 position) const {
+    if (bags.count == 0) return {position * stride, 1, any_position};
+    const u32 bag = key_bags != nullptr ? key_bags[position] : bags.bag_of(position);
+    const auto samples = static_cast<u32>(bags.samples);
+    const feature_info feature = bags.feature(bag / samples);
+    float factor = bags.weight(position);
+    if (feature.mode == pooling_mode::mean) {
+      const float divisor =
+          divisors != nullptr
+              ? divisors[bag]
+              : static_cast<float>(bags.bounds.start_of(bag + 1) - bags.bounds.start_of(bag));
+      factor = divisor == 0 ? 0 : factor / divisor;
+    }
+    return {bag % samples * stride + feature.column, factor,
+            feature.mode == pooling_mode::max ? position : any_position};
+  }
+};
+
+/// A batch's gradients as they are given.
+template <class G>
+struct batch_gradients {
+  bag_rows<const G> rows;
+  /// It has no bags after an unpooled lookup.
+  bag_view bags = {};
+  const u32* key_bags = nullptr;
+  const u32* argmax = nullptr;
+  bool has_means = false;
+  /// Whether the host has seen that the offsets are good.
+  bool are_checked = true;
+};
+
+/// Queues the sort of `groups`, and owns the terms.
+template <class G, class Space>
+class gradient_sorter {
+ public:
+  gradient_sorter(const call<Space>& call, key_groups<Space>& groups,
+                  const batch_gradients<G>& given, const resource_ptr<Space>& resource) {
+    const key_batch& keys = groups.keys();
+    const bool divides = given.has_means && (given.bags.weights != nullptr || keys.padding.is_set);
+    arena_layout arena;
+    arena.add<gradient_term>(keys.count);
+    const std::size_t first_run = arena.add<run_bounds>(keys.count);
+    const std::size_t first_divisor = arena.add<float>(divides ? given.bags.count : 0);
+    scratch_ = allocate<std::byte>(call, arena.bytes(), resource);
+    auto* terms = at_offset<gradient_term>(scratch_.data(), 0);
+    auto* runs = at_offset<run_bounds>(scratch_.data(), first_run);
+    float* divisors = divides ? at_offset<float>(scratch_.data(), first_divisor) : nullptr;
+    if (divides || !given.are_checked)
+      for_each_index(call, given.bags.count,
+                     inspect_bag{given.bags, keys, groups.status(), divisors});
+    groups.sort(call);
+    const auto count = static_cast<u32>(keys.count);
+    for_each_index(call, count,
+                   write_term{given.bags, given.key_bags, divisors, given.rows.stride,
+                              groups.lasts(), groups.order(), count, terms, runs});
+    view_ = {groups.lasts(), terms, runs, count, given.rows, given.argmax};
+  }
+
+  [[nodiscard]] const sorted_gradients<G>& view() const { return view_; }
+
+ private:
+  buffer<std::byte, Space> scratch_;
+  sorted_gradients<G> view_{};
 };
 
 }  // namespace cubby::detail::embedding

@@ -1,59 +1,79 @@
-// Chooses the keys to evict from the host table: the least recently written, looked up or trained.
+// Chooses the keys that leave a store with `max_rows`: the least recently used.
 #pragma once
 
 #include <array>
 
-#include <cubby/embedding/detail/write/storage.cuh>
+#include <cubby/embedding/detail/write/entry_scan.cuh>
 
 namespace cubby::detail::embedding {
 
-/// Returns from `min_count` to `max_count` keys, or else none. `excluded` keys are never chosen.
-/// The caller holds the write lock.
-template <class Key, class Space>
-std::vector<Key> least_recent_keys(const call<Space>& call,
-                                   const tiered_storage<Key, Space>& storage,
-                                   const executor& workers, host_span<const Key> excluded,
-                                   std::size_t min_count, std::size_t max_count) {
-  recency_sketch recency = storage.recency();
-  host_buffer<u16> timestamps(recency.count);
-  if constexpr (is_device<Space>) {
-    call.copy_bytes(timestamps.data(), recency.timestamps, timestamps.size() * sizeof(u16));
-    call.wait();
-  } else {
-    for (std::size_t i = 0; i < timestamps.size(); ++i)
-      timestamps[i] = atomic_load(recency.timestamps + i);
-  }
-  recency.timestamps = timestamps.data();
+inline constexpr u32 age_count = 256;
 
-  // By row id, and zero for a key that must stay.
-  const host_table<Key>& table = storage.table();
-  std::vector<u8> ages(table.capacity());
-  workers.parallel_for(
-      table.index().slot_count(), 1 << 14, [&](std::size_t first, std::size_t last) {
-        table.for_each_entry(first, last, [&](Key key, row_id row) {
-          ages[row] = static_cast<u8>(
-              1 + min(min(storage.times().age_of(row), recency.age_of(key, storage.times().now())),
-                      254));
-        });
-      });
-  for (const Key key : excluded) {
-    if (const row_id row = table.find(key); row != no_row_id) ages[row] = 0;
+/// Chooses the entries whose ages are in a range. A key of the batch that is being written has the
+/// age 0, and no other has.
+struct aged_between {
+  recency_sketch recency;
+  key_set batch;
+  u32 least;
+  u32 most;
+
+  [[nodiscard]] CUBBY_HD u32 age_of(u64 key) const {
+    if (batch.size != 0 && batch.find(0, key) != no_slot) return 0;
+    return min(1U + recency.age_of(key), age_count - 1);
   }
 
-  std::array<std::size_t, 256> quotas{};
-  for (const u8 age : ages) ++quotas[age];
-  quotas[0] = 0;
-  std::size_t total = 0;
-  for (std::size_t age = quotas.size(); age-- > 0;)
-    total += quotas[age] = min(quotas[age], max_count - total);
-  std::vector<Key> chosen;
-  if (total < min_count) return chosen;
-  chosen.reserve(total);
-  table.for_each_entry(0, table.index().slot_count(), [&](Key key, row_id row) {
-    if (quotas[ages[row]] == 0) return;
-    --quotas[ages[row]];
-    chosen.push_back(key);
-  });
+  CUBBY_HD bool operator()(const entry_range&, u64 key, const row_place&) const {
+    const u32 age = age_of(key);
+    return age >= least && age <= most;
+  }
+};
+
+struct count_age {
+  entry_range entries;
+  aged_between ages;
+  u64* counts;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    u64 key = 0;
+    if (row_place place; entries.read(i, key, place)) increment(counts[ages.age_of(key)]);
+  }
+};
+
+/// Returns from `least` to `most` keys that are not in `batch`, or else none. Among keys of one age
+/// it goes by their hashes, so that the choice is repeatable.
+template <class Space>
+std::vector<u64> least_recent_keys(const call<Space>& call, tiered_storage<Space>& storage,
+                                   const key_set& batch, std::size_t least, std::size_t most) {
+  using histogram = std::array<u64, age_count>;
+  const auto entries = entry_range::of(storage, 0);
+  const aged_between any{storage.recency(), batch, 1, age_count};
+  auto counted = allocate_zeroed<histogram>(call, storage.resource());
+  for_each_index(call, entries.size(),
+                 count_age{entries, any, reinterpret_cast<u64*>(counted.data())});
+  const histogram counts = call.read(counted.data());
+  u32 youngest = age_count - 1;
+  for (u64 total = counts[youngest]; youngest > 1 && total < most;) total += counts[--youngest];
+
+  // Lookups may make keys younger meanwhile, and then all are candidates.
+  std::vector<u64> chosen;
+  for (const auto& [from, to] :
+       {std::pair{youngest + 1, age_count}, {youngest, youngest}, {1, youngest - 1}}) {
+    if (chosen.size() >= (to < youngest ? least : most)) break;
+    const auto older = static_cast<std::ptrdiff_t>(chosen.size());
+    scan_keys(
+        call, storage, 0, aged_between{any.recency, batch, from, to},
+        [&](host_span<const u64> keys) { chosen.insert(chosen.end(), keys.begin(), keys.end()); });
+    std::sort(chosen.begin(), chosen.begin() + older);
+    const auto is_chosen = [&](u64 key) {
+      return std::binary_search(chosen.begin(), chosen.begin() + older, key);
+    };
+    chosen.erase(std::remove_if(chosen.begin() + older, chosen.end(), is_chosen), chosen.end());
+    if (chosen.size() <= most) continue;
+    std::nth_element(chosen.begin() + older, chosen.begin() + static_cast<std::ptrdiff_t>(most),
+                     chosen.end(), [](u64 a, u64 b) { return mix(a) < mix(b); });
+    chosen.resize(most);
+  }
+  if (chosen.size() < least) chosen.clear();
   return chosen;
 }
 

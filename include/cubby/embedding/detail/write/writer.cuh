@@ -1,259 +1,346 @@
-// Turns batches into writes: finds their rows, initialises new ones, and evicts to stay within
-// `max_rows`.
+// The host's part in a write that waits: it asks a further tier, evicts to stay within `max_rows`,
+// and makes room, so that the kernels which follow cannot fail.
 #pragma once
 
-#include <cubby/core/detail/parallel/chained_groups.cuh>
-#include <cubby/embedding/detail/write/dirty_rows.cuh>
+#include <numeric>
+
+#include <cubby/embedding/detail/arguments.cuh>
 #include <cubby/embedding/detail/write/eviction.cuh>
+#include <cubby/embedding/detail/write/history.cuh>
 #include <cubby/embedding/detail/write/lifecycle.cuh>
 
 namespace cubby::detail::embedding {
 
-/// A key that is found only by the `restore` callback counts as matched, not as added.
-struct write_counts {
-  std::size_t added = 0;    // Distinct keys.
-  std::size_t matched = 0;  // Positions in the batch.
+/// A distinct key of a batch, at its last position.
+struct listed_key {
+  u64 key;
+  u32 position;
+  bool exists;
+};
+
+/// Which of a batch's distinct keys to list.
+enum class key_filter : u8 { absent, all };
+
+struct list_key {
+  key_batch keys;
+  const u32* lasts;
+  const row_place* places;
+  key_filter filter;
+  u64* count;
+  listed_key* list;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    if (lasts[i] != i || (filter == key_filter::absent && places[i].exists())) return;
+    list[fetch_increment(count)] = {keys[i], static_cast<u32>(i), places[i].exists()};
+  }
+};
+
+/// Counts the positions whose keys have a row, or get one from a further tier.
+struct count_known {
+  std::size_t size;
+  const u32* lasts;
+  const row_place* places;
+  const given_row* origins;
+  u64* count;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    const u32 last = lasts[i];
+    if (last != size && (places[last].exists() || (origins != nullptr && origins[last].is_set())))
+      increment(*count);
+  }
+};
+
+/// How a write treats the keys that the store lacks.
+template <class Space>
+struct write_terms {
+  unknown_keys unknown;
+  given_rows<Space> origins = {};
+  /// Distinct keys that get a row from a further tier, and those that get a new one.
+  std::size_t restored = 0;
+  std::size_t added = 0;
+  /// Those of both that go to the host.
+  std::size_t host_rows = 0;
 };
 
 /// The caller of every member holds the write lock.
-template <class Key, class Space>
+template <class T, class Space>
 class batch_writer {
  public:
-  batch_writer(tiered_storage<Key, Space>& storage, const executor& workers)
-      : dirty(storage, workers), storage_(storage), workers_(workers) {}
+  batch_writer(tiered_storage<Space>& storage, const executor& workers)
+      : storage_(storage), workers_(workers) {}
 
-  /// Inserts, updates or accumulates a batch of `keys` in host memory. `make_row(position, old_row,
-  /// new_row)` fills in the weights of each distinct key's next row, whose state is already there.
-  template <class MakeRow>
-  write_counts write(const call<Space>& call, write_kind kind, host_span<const Key> keys,
-                     const chained_groups& groups, const MakeRow& make_row) {
-    dirty.write_back(call, groups.size(), [&](std::size_t i) { return keys[groups.first(i)]; });
-    host_buffer<write_target> targets = targets_for(call, keys, groups);
-    if (kind != write_kind::insert) lifecycle.check_can_change(call, count_absent(targets.view()));
-    const fetched_rows restored = restore(keys, targets.view());
-    const auto is_known = [&](const write_target& each) {
-      return each.row != no_row_id || restored.has(each.position);
-    };
-    if (kind != write_kind::insert) keep_if(targets, is_known);
+  [[nodiscard]] key_groups<Space> group(const call<Space>& call, const key_batch& keys,
+                                        grouping_needs needs = {}) const {
+    needs.may_repeat |= lifecycle.max_rows != 0;  // An eviction looks keys up in the batch.
+    return {call, workers_, storage_.view(),    static_cast<u32>(storage_.tables().size()),
+            keys, needs,    storage_.resource()};
+  }
 
-    write_counts counts;
-    for (const write_target each : targets) {
-      if (!is_known(each)) ++counts.added;
-      if (kind != write_kind::insert) counts.matched += groups.count_from(each.position);
+  /// Waits. A write that `changes_rows` depends on those that its keys have.
+  write_terms<Space> prepare(const call<Space>& call, const key_groups<Space>& groups,
+                             unknown_keys unknown, bool changes_rows) {
+    write_terms<Space> terms{unknown};
+    std::vector<u64> absent = count_absent(call, groups);
+    const u64 total = std::accumulate(absent.begin(), absent.end(), u64{0});
+    if (changes_rows) lifecycle.check_can_change(call, total);
+    if (lifecycle.restore && total != 0) {
+      const std::vector<listed_key> listed = list(call, groups, key_filter::absent);
+      const fetched_rows fetched = restore(keys_of(listed));
+      std::vector<typename given_rows<Space>::use> uses;
+      for (u32 i = 0; i < listed.size(); ++i) {
+        if (fetched.found[i]) uses.emplace_back(listed[i].position, i);
+      }
+      terms.origins.add(call, storage_, groups.keys().count, fetched, uses);
+      terms.restored = fetched.found_count();
     }
-    const std::size_t absent = count_absent(targets.view());
-    evict_for(call, absent, keys);
-    storage_.commit(call, kind, keys.data(), targets.view(), absent,
-                    [&](const write_target& each, std::byte* next) {
-                      if (restored.has(each.position)) {
-                        init_row(keys[each.position], restored, each.position, next);
-                        return make_row(each.position, next, next);
-                      }
-                      const std::byte* old = storage_.table().row(each.row);
-                      set_state(next, old == nullptr ? nullptr : storage_.format().state_of(old));
-                      make_row(each.position, old, next);
-                    });
-    return counts;
+    if (unknown == unknown_keys::refuse) refuse_unknown(call, total - terms.restored);
+    if (unknown == unknown_keys::create) {
+      terms.added = total - terms.restored;
+    } else {
+      std::fill(absent.begin(), absent.end(), terms.restored);  // Only one table can have a tier.
+    }
+    terms.host_rows = make_room(call, groups, absent);
+    return terms;
   }
 
-  void prefetch(const call<Space>& call, host_span<const Key> keys, const chained_groups& groups) {
-    host_buffer<write_target> targets = targets_for(call, keys, groups);
-    keep_if(targets, is_held);
-    commit_keys(call, write_kind::prefetch, keys, targets.view());
+  [[nodiscard]] plan_write plan(const key_groups<Space>& groups,
+                                const write_terms<Space>& terms) const {
+    return {storage_.view(), groups.status(), terms.unknown, terms.restored,
+            storage_.errors().counts()};
   }
 
-  /// Returns the number of distinct keys that were in the host table or were found by `restore`.
-  std::size_t erase(const call<Space>& call, host_span<const Key> keys,
-                    const chained_groups& groups) {
-    if (keys.empty()) return 0;
+  [[nodiscard]] row_editor<T> editor(const key_groups<Space>& groups,
+                                     write_terms<Space>& terms) const {
+    return {storage_.view(),
+            groups.keys(),
+            groups.places(),
+            groups.status(),
+            terms.origins.data(),
+            terms.unknown == unknown_keys::create,
+            groups.needs().without_initializer != unknown_keys::create};
+  }
+
+  /// Waits. The rows have changed by now, so it is no error if there is no memory to rebalance.
+  void finish(const call<Space>& call) {
+    storage_.refresh(call);
+    try {
+      storage_.rebalance(call);
+    } catch (const out_of_memory&) {   // NOLINT(bugprone-empty-catch): a later write tries again
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the same
+    }
+  }
+
+  /// Waits. It must come before the groups are sorted.
+  [[nodiscard]] std::size_t count_matches(const call<Space>& call, const key_groups<Space>& groups,
+                                          write_terms<Space>& terms) const {
+    u64* count = &groups.status()->counted;
+    call.fill_bytes(count, 0, sizeof(u64));
+    for_each_index(call, groups.keys().count,
+                   count_known{groups.keys().count, groups.lasts(), groups.places(),
+                               terms.origins.data(), count});
+    return call.read(count);
+  }
+
+  /// Stores `rows`, which may be in any memory, and `states` as for `assign_rows`.
+  void assign(const call<Space>& call, const key_groups<Space>& groups, write_terms<Space>& terms,
+              const byte_rows& rows, const float* states = nullptr, u32 state_stride = 0) {
+    const std::size_t state_bytes = state_stride * sizeof(float);
+    const byte_rows given_states{byte_rows::flat(states, 0).data,
+                                 state_stride == 0 ? 0 : rows.count, state_bytes, state_bytes};
+    const std::size_t slice = max(staged_row_bytes / (rows.bytes + state_bytes), 1);
+    sliced_rows<Space> weights(call, "rows", rows, slice, storage_.resource());
+    sliced_rows<Space> of_states(call, "states", given_states, slice, storage_.resource());
+    for_each_index(call, 1, plan(groups, terms));
+    for (std::size_t first = 0; first < rows.count; first += slice) {
+      const byte_rows part = weights.slice(call, first);
+      const auto address = reinterpret_cast<std::uintptr_t>(part.data);
+      if (state_stride != 0) states = at_offset<float>(of_states.slice(call, first).data, 0);
+      const bool fills_host = terms.host_rows > rows.count / 4;
+      for_each_key(call, workers_, nullptr,
+                   min(part.count, fills_host ? host_rows_in_flight : slice),
+                   assign_rows<T>{editor(groups, terms), groups.lasts(), static_cast<u32>(first),
+                                  part, row_shape::of(part.bytes, address | part.stride).word_bytes,
+                                  states, state_stride});
+    }
+    finish(call);
+  }
+
+  /// Returns the number of distinct keys that the store held, or that `restore` had.
+  std::size_t erase(const call<Space>& call, const key_batch& keys) {
+    if (keys.count == 0) return 0;
     if (lifecycle.has_tier() && !lifecycle.erase)
       call.fail("rows would come back from ", lifecycle.tier_name(), "; set options.erase");
-    dirty.write_back(call, groups.size(), [&](std::size_t i) { return keys[groups.first(i)]; });
-    host_buffer<write_target> targets = targets_for(call, keys, groups);
-    const fetched_rows restored = restore(keys, targets.view());
-    keep_if(targets, is_held);
-    if (lifecycle.erase) {
-      host_buffer<Key> distinct(groups.size());
-      for (std::size_t i = 0; i < groups.size(); ++i) distinct[i] = keys[groups.first(i)];
-      storage_.reserve(call, write_kind::erase, targets.size(), 0);
-      erase_from_tier(distinct.view(), targets.size());
+    const key_groups<Space> groups = group(call, keys);
+    std::ignore = count_absent(call, groups);
+    std::size_t restorable = 0;
+    if (lifecycle.erase || log.records_erasures()) {
+      std::vector<listed_key> listed = list(call, groups, key_filter::all);
+      const std::vector<u64> distinct = keys_of(listed);
+      const auto held =
+          std::partition(listed.begin(), listed.end(), [](auto& each) { return !each.exists; });
+      if (lifecycle.restore) restorable = restore(keys_of({listed.begin(), held})).found_count();
+      // An export asks `restore` which of the logged keys have gone.
+      log.record_erasures(keys.only_table,
+                          view_of(lifecycle.restore ? distinct : keys_of({held, listed.end()})));
+      // The tier goes first, or a lookup could find its older copies.
+      if (lifecycle.erase) lifecycle.erase(view_of(distinct));
     }
-    commit_keys(call, write_kind::erase, keys, targets.view());
-    return targets.size() +
-           std::count(restored.found.get(), restored.found.get() + restored.count, true);
+    const std::size_t before = storage_.size_of(keys.only_table);
+    remove(call, groups);
+    finish(call);
+    return before - storage_.size_of(keys.only_table) + restorable;
   }
 
-  void clear(const call<Space>& call) {
+  void clear(const call<Space>& call, u32 table) {
+    if (lifecycle.has_tier() && (!lifecycle.erase || !lifecycle.list)) {
+      call.fail("rows would come back from ", lifecycle.tier_name(),
+                "; set options.erase and options.list");
+    }
+    storage_.refresh(call);
+    if (log.records_erasures()) {
+      scan_keys(call, storage_, table, changed_after{-1},
+                [&](host_span<const u64> keys) { log.record_erasures(table, keys); });
+    }
     if (lifecycle.has_tier()) {
-      if (!lifecycle.erase || !lifecycle.list) {
-        call.fail("rows would come back from ", lifecycle.tier_name(),
-                  "; set options.erase and options.list");
-      }
-      const std::vector<Key> listed = lifecycle.list();
-      erase_from_tier({listed.data(), listed.size()}, storage_.table().size());
+      const std::vector<u64> listed = lifecycle.list();
+      if (lifecycle.restore) log.record_erasures(table, view_of(listed));
+      if (!listed.empty()) lifecycle.erase(view_of(listed));
     }
-    storage_.clear(call);
-    dirty.set_may_exist(false);
+    const auto entries = entry_range::of(storage_, table);
+    for_each_index(call, entries.size(), erase_entry{entries});
+    finish(call);
   }
 
-  /// Inserts those of the distinct `keys` that are absent. Each row comes from `given`, or else
-  /// from `restore`, or else from the initialiser. Afterwards `given` has the weights of every key
-  /// except the newly initialised ones.
-  void create(const call<Space>& call, host_span<const Key> keys, fetched_rows& given) {
-    const row_format& format = storage_.format();
-    dirty.write_back(call, keys.size(), [&](std::size_t i) { return keys[i]; });
-    host_buffer<write_target> targets = targets_for(call, keys);
-    std::vector<write_target> absent;
-    for (const write_target each : targets) {
-      if (each.row == no_row_id) {
-        absent.push_back(each);
-        continue;
-      }
-      std::memcpy(given.rows.data() + std::size_t{each.position} * format.weight_bytes,
-                  storage_.table().row(each.row), format.weight_bytes);
-      given.found[each.position] = true;
-    }
-    restore(keys, targets.view(), given);
-    evict_for(call, absent.size(), keys);
-    storage_.commit(call, write_kind::insert, keys.data(), {absent.data(), absent.size()},
-                    absent.size(), [&](const write_target& each, std::byte* next) {
-                      init_row(keys[each.position], given, each.position, next);
-                    });
+  /// Those of `keys` that the table lacks, each once. Waits.
+  [[nodiscard]] std::vector<u64> absent_among(const call<Space>& call, u32 table,
+                                              const std::vector<u64>& keys) const {
+    if (keys.empty()) return {};
+    const auto staged = copy_of(call, view_of(keys));
+    return keys_of(list(call, group(call, key_batch::of(staged.data(), keys.size(), table)),
+                        key_filter::absent));
   }
 
-  /// Finds the current row of each of the `keys`, which must be distinct.
-  [[nodiscard]] host_buffer<write_target> targets_for(const call<Space>& call,
-                                                      host_span<const Key> keys) const {
-    auto targets = allocate<write_target>(on_host(call), keys.size(), nullptr);
-    for (u32 i = 0; i < keys.size(); ++i) targets[i].position = i;
-    storage_.find_rows(keys.data(), targets.view());
-    return targets;
+  [[nodiscard]] fetched_rows restore(host_span<const u64> keys) const {
+    fetched_rows fetched(storage_.tables()[0].format, keys.size(), lifecycle.initial_state);
+    if (!keys.empty()) lifecycle.restore(keys, fetched);
+    return fetched;
   }
 
-  /// Calls the `restore` callback for the targets that have no row. The result is indexed by
-  /// position in `keys`.
-  [[nodiscard]] fetched_rows restore(host_span<const Key> keys,
-                                     host_span<const write_target> targets) const {
-    const bool asks = lifecycle.restore && count_absent(targets) != 0;
-    fetched_rows restored(storage_.format(), asks ? keys.size() : 0, lifecycle.initial_state);
-    restore(keys, targets, restored);
-    return restored;
+  row_lifecycle lifecycle;
+  change_log log;
+
+ private:
+  static void refuse_unknown(const named_call& call, u64 count) {
+    if (count == 0) return;
+    call.fail("the store has no row for ", count,
+              " of the keys; insert them, or set an initializer or skip_unknown_keys");
   }
 
-  /// Initialises a key's row: from entry `index` of `fetched` if that was found, or else as a new
-  /// row.
-  void init_row(Key key, const fetched_rows& fetched, std::size_t index, std::byte* row) const {
-    const row_format& format = storage_.format();
-    if (!fetched.has(index)) {
-      set_state(row, nullptr);
-      return lifecycle.initialize(key, row);
-    }
-    set_state(row, fetched.states.data() + index * format.state_floats);
-    copy_row(format.weights(), fetched.rows.data() + index * format.weight_bytes, row);
+  static host_span<const u64> view_of(const std::vector<u64>& keys) {
+    return {keys.data(), keys.size()};
   }
 
-  /// A null `state` means the optimiser's initial state.
-  void set_state(std::byte* row, const float* state) const {
-    const row_format& format = storage_.format();
-    for (u32 i = 0; i < format.state_floats; ++i)
-      store_element(format.state_of(row) + i,
-                    state == nullptr ? lifecycle.initial_state : state[i]);
+  static std::vector<u64> keys_of(const std::vector<listed_key>& listed) {
+    std::vector<u64> keys(listed.size());
+    for (std::size_t i = 0; i < keys.size(); ++i) keys[i] = listed[i].key;
+    return keys;
   }
 
-  /// Evicts enough keys, other than those of `batch`, to fit `added` more. A chunk is removed only
-  /// after `evict` has returned.
-  void evict_for(const call<Space>& call, std::size_t added, host_span<const Key> batch) {
-    if (!would_exceed_limit(added)) return;
-    const std::size_t excess = storage_.table().size() + added - lifecycle.max_rows;
-    const std::vector<Key> victims =
-        least_recent_keys(call, storage_, workers_, batch, excess,
-                          max(excess, lifecycle.max_rows / evictions_per_turnover));
-    if (victims.empty())
+  [[nodiscard]] fetched_rows restore(const std::vector<u64>& keys) const {
+    return restore(view_of(keys));
+  }
+
+  [[nodiscard]] buffer<u64, Space> copy_of(const call<Space>& call,
+                                           host_span<const u64> keys) const {
+    auto copy = allocate<u64>(call, keys.size(), storage_.resource());
+    call.copy_bytes(copy.data(), keys.data(), keys.size() * sizeof(u64));
+    return copy;
+  }
+
+  /// For each pool. Waits, reads the store's counters, and throws what `_async` calls could not.
+  [[nodiscard]] std::vector<u64> count_absent(const call<Space>& call,
+                                              const key_groups<Space>& groups) const {
+    const u32 pools = storage_.view().pool_count;
+    host_buffer<std::byte> copy(sizeof(write_status) + pools * sizeof(u64),
+                                storage_.host_resource(), call.stream());
+    call.copy_bytes(copy.data(), groups.status(), copy.size());
+    storage_.refresh(call);
+    storage_.errors().report(call);
+    write_status& status = *at_offset<write_status>(copy.data(), 0);
+    if (status.foreign_keys != 0)
+      call.fail(status.foreign_keys, " of the keys belong to tables that the store does not have");
+    refuse_unknown(call, status.refused_keys);
+    return {status.absent(), status.absent() + pools};
+  }
+
+  /// In the order of their positions. Waits.
+  [[nodiscard]] std::vector<listed_key> list(const call<Space>& call,
+                                             const key_groups<Space>& groups,
+                                             key_filter filter) const {
+    auto found = allocate<listed_key>(call, groups.keys().count, storage_.resource());
+    u64* count = &groups.status()->counted;
+    call.fill_bytes(count, 0, sizeof(u64));
+    for_each_index(
+        call, found.size(),
+        list_key{groups.keys(), groups.lasts(), groups.places(), filter, count, found.data()});
+    std::vector<listed_key> listed(call.read(count));
+    call.copy_bytes(listed.data(), found.data(), listed.size() * sizeof(listed_key));
+    call.wait();
+    std::sort(listed.begin(), listed.end(),
+              [](auto& a, auto& b) { return a.position < b.position; });
+    return listed;
+  }
+
+  void remove(const call<Space>& call, const key_groups<Space>& groups) const {
+    for_each_index(call, groups.keys().count,
+                   erase_key{storage_.view(), groups.keys(), groups.lasts(), groups.places()});
+  }
+
+  /// For `created[pool]` rows. Returns how many of them go to the host.
+  u64 make_room(const call<Space>& call, const key_groups<Space>& groups,
+                const std::vector<u64>& created) {
+    if (lifecycle.max_rows != 0 && storage_.size_of(0) + created[0] > lifecycle.max_rows)
+      evict(call, groups.set(), storage_.size_of(0) + created[0] - lifecycle.max_rows);
+    const u64 host_rows = storage_.reserve(call, created);
+    if (lifecycle.max_rows == 0) return host_rows;
+    // The clock ticks twice for each 32nd of the limit that is added.
+    all_created_ += created[0];
+    const u64 now = 2 * (all_created_ / max(lifecycle.max_rows / evictions_per_turnover, 1)) + 3;
+    for_each_index(call, 1, store_word<u32>{storage_.recency().clock, static_cast<u32>(now)});
+    for_each_index(call, groups.keys().count, touch_keys{storage_.recency(), groups.keys(), true});
+    return host_rows;
+  }
+
+  /// A chunk is removed only after `evict` has returned.
+  void evict(const call<Space>& call, const key_set& batch, std::size_t excess) {
+    const std::vector<u64> victims = least_recent_keys(
+        call, storage_, batch, excess, max(excess, lifecycle.max_rows / evictions_per_turnover));
+    if (victims.empty()) {
       call.template fail<capacity_error>(
           "the batch has more distinct keys than max_rows, which is ", lifecycle.max_rows);
-    dirty.write_back(call, victims.size(), [&](std::size_t i) { return victims[i]; });
-    const auto drop = [&](host_span<const Key> keys) {
-      const host_buffer<write_target> targets = targets_for(call, keys);
-      commit_keys(call, write_kind::erase, keys, targets.view());
+    }
+    const auto drop = [&](host_span<const u64> keys) {
+      const auto staged = copy_of(call, keys);
+      const key_groups<Space> groups = group(call, key_batch::of(staged.data(), keys.size(), 0));
+      log.record_erasures(0, keys);
+      remove(call, groups);
+      storage_.refresh(call);
     };
-    if (!lifecycle.evict) return drop({victims.data(), victims.size()});
-    const chunk_sink<Key> call_evict = [&](const entry_chunk<Key>& chunk) {
+    if (!lifecycle.evict) return drop(view_of(victims));
+    const chunk_sink hand_over = [&](const entry_chunk& chunk) {
       lifecycle.evict(chunk);
       drop(chunk.keys);
     };
-    chunk_builder<Key> chunks(storage_.table(), storage_.format(), workers_, write_back_bytes,
-                              victims.size(), call_evict);
-    for (const Key key : victims) chunks.add(key, storage_.table().find(key));
+    const std::size_t capacity = staged_row_bytes / storage_.tables()[0].format.bytes;
+    chunk_builder<Space> chunks(call, storage_, workers_, 0, min(capacity, victims.size()),
+                                hand_over);
+    chunks.add(view_of(victims));
     chunks.send();
   }
 
-  [[nodiscard]] bool would_exceed_limit(std::size_t added) const {
-    return lifecycle.max_rows != 0 && storage_.table().size() + added > lifecycle.max_rows;
-  }
-
-  row_lifecycle<Key> lifecycle;
-  dirty_rows<Key, Space> dirty;
-
- private:
-  static bool is_held(const write_target& each) { return each.row != no_row_id; }
-
-  static std::size_t count_absent(host_span<const write_target> targets) {
-    return targets.size() - std::count_if(targets.begin(), targets.end(), is_held);
-  }
-
-  template <class Keep>
-  static void keep_if(host_buffer<write_target>& targets, const Keep& keep) {
-    targets.truncate(std::remove_if(targets.begin(), targets.end(), std::not_fn(keep)) -
-                     targets.begin());
-  }
-
-  [[nodiscard]] host_buffer<write_target> targets_for(const call<Space>& call,
-                                                      host_span<const Key> keys,
-                                                      const chained_groups& groups) const {
-    auto targets = allocate<write_target>(on_host(call), groups.size(), nullptr);
-    for (std::size_t i = 0; i < groups.size(); ++i) targets[i].position = groups.first(i);
-    storage_.find_rows(keys.data(), targets.view());
-    return targets;
-  }
-
-  /// For a write that makes no rows.
-  void commit_keys(const call<Space>& call, write_kind kind, host_span<const Key> keys,
-                   host_span<const write_target> targets) {
-    storage_.commit(call, kind, keys.data(), targets, 0, [](const write_target&, std::byte*) {});
-  }
-
-  void restore(host_span<const Key> keys, host_span<const write_target> targets,
-               fetched_rows& into) const {
-    if (!lifecycle.restore) return;
-    std::vector<Key> wanted;
-    std::vector<u32> positions;
-    for (const write_target each : targets) {
-      if (is_held(each)) continue;
-      wanted.push_back(keys[each.position]);
-      positions.push_back(each.position);
-    }
-    if (wanted.empty()) return;
-    fetched_rows fetched(storage_.format(), wanted.size(), lifecycle.initial_state);
-    lifecycle.restore({wanted.data(), wanted.size()}, fetched);
-    for (std::size_t i = 0; i < wanted.size(); ++i) {
-      if (fetched.has(i)) into.copy(storage_.format(), positions[i], fetched, i);
-    }
-  }
-
-  /// Calls the `erase` callback, which erases from the tier below the host table (`backing` or
-  /// `restore`). Must precede the removal of the `held` keys from the host table, or a lookup could
-  /// find their stale copies in that tier.
-  void erase_from_tier(host_span<const Key> keys, std::size_t held) {
-    // The callback may throw halfway, so the keys are logged first. An export asks `restore` which
-    // of them have gone.
-    const host_span<const Key> logged = lifecycle.restore ? keys : host_span<const Key>{};
-    storage_.log().reserve(storage_.table().capacity(), logged.size() + held);
-    for (const Key key : logged) storage_.log().record(key, no_row_id);
-    if (!keys.empty()) lifecycle.erase(keys);
-  }
-
-  tiered_storage<Key, Space>& storage_;
+  tiered_storage<Space>& storage_;
   const executor& workers_;
+  u64 all_created_ = 0;
 };
 
 }  // namespace cubby::detail::embedding

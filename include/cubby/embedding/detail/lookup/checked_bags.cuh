@@ -1,8 +1,12 @@
 // Checks a `bags` against a batch, and tells kernels which keys each bag has.
 #pragma once
 
+#include <cubby/core/detail/device/warp_aggregated.cuh>
+#include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/embedding/bags.cuh>
 #include <cubby/embedding/detail/arguments.cuh>
+#include <cubby/embedding/detail/rows/row_lanes.cuh>
+#include <cubby/embedding/detail/tiers/table.cuh>
 
 namespace cubby::detail::embedding {
 
@@ -23,16 +27,17 @@ struct bag_bounds {
   }
 };
 
-template <class Key>
+/// The bags are those of the first feature for each sample, and then those of the next.
 struct bag_view {
   bag_bounds bounds;
   std::size_t count;
-  const Key* keys;
+  std::size_t samples;
   std::size_t key_count;
   const float* weights;
-  pooling_mode mode;
-  padding_key padding;
-  /// Counts the bags with bad offsets. Null if the offsets have been checked.
+  /// Null if there is `only_feature`.
+  const feature_info* features;
+  feature_info only_feature;
+  /// Counts the bags with bad offsets. It may be null.
   u64* bad_bags;
 
   [[nodiscard]] CUBBY_HD bool is_bad(std::size_t bag) const {
@@ -40,34 +45,85 @@ struct bag_view {
            (bag + 1 == count && bounds.start_of(count) != key_count);
   }
 
-  // Bad offsets are reported only later, so they must stay in bounds.
-  [[nodiscard]] CUBBY_HD u64 end(std::size_t bag) const {
-    return min(bounds.start_of(bag + 1), key_count);
-  }
-  [[nodiscard]] CUBBY_HD u64 start(std::size_t bag) const {
-    return min(bounds.start_of(bag), end(bag));
+  [[nodiscard]] CUBBY_HD feature_info feature(std::size_t index) const {
+    return features == nullptr ? only_feature : features[index];
   }
 
-  /// The first bag that ends after `key`.
-  [[nodiscard]] CUBBY_HD std::size_t bag_of(u64 key) const {
-    if (bounds.offsets == nullptr) return key / bounds.fixed_size;
-    return partition_point(std::size_t{0}, count, [&](std::size_t bag) { return end(bag) <= key; });
+  /// Some bag, even if the offsets are bad.
+  [[nodiscard]] CUBBY_HD u32 bag_of(u32 key) const {
+    if (bounds.offsets == nullptr) return key / static_cast<u32>(bounds.fixed_size);
+    // This saves the search where all bags have one length.
+    const auto guess = static_cast<u32>(
+        min(key / max(static_cast<u32>(key_count) / static_cast<u32>(count), 1U), count - 1));
+    if (bounds.start_of(guess) <= key && key < bounds.start_of(guess + 1)) return guess;
+    return partition_point(0U, static_cast<u32>(count - 1),
+                           [&](u32 bag) { return bounds.start_of(bag + 1) <= key; });
   }
 
-  [[nodiscard]] CUBBY_HD bool includes(u64 key) const {
-    return !padding.is_set || !padding.matches(keys[key]);
-  }
   [[nodiscard]] CUBBY_HD float weight(u64 key) const {
     return weights == nullptr ? 1 : weights[key];
   }
 };
 
+/// A row for each sample, with the columns of each feature in turn. It also serves for a row for
+/// each key.
+template <class T>
+struct bag_rows {
+  /// `width_bits` is the OR of the features' widths.
+  static bag_rows of(const byte_rows& rows, u32 width_bits) {
+    const std::size_t stride = rows.stride / sizeof(T);
+    return {reinterpret_cast<T*>(rows.data), stride,
+            embedding::holds_quads<T>(rows.data, stride | width_bits)};
+  }
+
+  T* data;
+  u64 stride;
+  bool holds_quads;
+};
+
+struct find_member {
+  bag_view bags;
+  u32* key_bags;
+  u16* key_tables;
+
+  CUBBY_HD void operator()(std::size_t key) const {
+    const u32 bag = bags.bag_of(static_cast<u32>(key));
+    if (key_bags != nullptr) key_bags[key] = bag;
+    if (key_tables != nullptr)
+      key_tables[key] = static_cast<u16>(bags.feature(bag / static_cast<u32>(bags.samples)).table);
+  }
+};
+
+/// Each key's table, and its bag if that is wanted and takes a search.
+template <class Space>
+class bag_members {
+ public:
+  bag_members(const call<Space>& call, const bag_view& bags, const key_batch& keys, bool wants_bags,
+              const resource_ptr<Space>& resource)
+      : keys_(keys) {
+    if (wants_bags && bags.bounds.offsets != nullptr)
+      bags_ = allocate<u32>(call, keys.count, resource);
+    if (bags.features != nullptr) tables_ = allocate<u16>(call, keys.count, resource);
+    keys_.tables = tables_.data();
+    if (!bags_.empty() || !tables_.empty())
+      for_each_index(call, keys.count, find_member{bags, bags_.data(), tables_.data()});
+  }
+
+  [[nodiscard]] const key_batch& keys() const { return keys_; }
+  [[nodiscard]] const u32* bags() const { return bags_.data(); }
+
+ private:
+  key_batch keys_;
+  buffer<u32, Space> bags_;
+  buffer<u16, Space> tables_;
+};
+
 /// A `bags`, checked against a batch of keys and staged where kernels can read it.
-template <class Key, class Space>
+template <class Space>
 class checked_bags {
  public:
-  checked_bags(const call<Space>& call, const bags& grouping, std::size_t keys, bool plain,
-               const resource_ptr<Space>& resource)
+  checked_bags(const call<Space>& call, const bags& grouping, std::size_t keys,
+               std::size_t key_bytes, bool plain, const resource_ptr<Space>& resource)
       : given_(grouping),
         keys_(keys),
         offsets_(call, "offsets", bytes_in(call, given().offsets), plain, resource),
@@ -87,9 +143,11 @@ class checked_bags {
     } else if (size() == 0 && keys != 0) {
       call.fail("offsets has no bag for the ", keys, " keys");
     }
+    if (size() >= max_value<u32>)
+      call.template fail<capacity_error>("a batch has fewer than ", max_value<u32>, " bags, not ",
+                                         size());
     const auto padding = static_cast<i64>(given().padding.bits);
-    if (sizeof(Key) < sizeof padding && !fits<Key>(padding) &&
-        !fits<std::make_signed_t<Key>>(padding))
+    if (key_bytes == 4 && !fits<u32>(padding) && !fits<int>(padding))
       call.fail("the padding key ", padding, " does not fit in the store's 32-bit keys");
     offsets_.copy_in(call);
     weights_.copy_in(call);
@@ -101,15 +159,19 @@ class checked_bags {
 
   [[nodiscard]] padding_key padding() const { return given().padding; }
 
-  [[nodiscard]] bag_view<Key> view(const Key* keys, u64* bad_bags = nullptr) const {
+  [[nodiscard]] pooling_mode mode() const { return given().mode; }
+  [[nodiscard]] bool has_weights() const { return given().weights.element_bytes != 0; }
+
+  /// As the bags of one feature.
+  [[nodiscard]] bag_view view(u32 table) const {
     return {{offsets_.get().data, given().offsets.element_bytes, given().fixed_size},
             size(),
-            keys,
+            size(),
             keys_,
             weights_.template as<float>(),
-            given().mode,
-            given().padding,
-            given().offsets.size != 0 ? bad_bags : nullptr};
+            nullptr,
+            {table, 0, given().mode},
+            nullptr};
   }
 
  private:

@@ -12,6 +12,9 @@ namespace cubby::detail::embedding {
 
 inline constexpr std::size_t max_row_width = 1 << 16;
 
+/// Stored rows and their state begin at multiples of this, so that they move in whole vectors.
+inline constexpr u32 vector_bytes = 16;
+
 /// A row as a number of equal words.
 struct row_shape {
   u32 word_bytes;
@@ -23,7 +26,7 @@ struct row_shape {
     const std::size_t bits = bytes | addresses;
     const u32 word = bits % 16 == 0 ? 16 : bits % 4 == 0 ? 4 : 2;
     const auto words = static_cast<u32>(bytes / word);
-    return {word, words, ceil_div(u64{1} << 44, words)};
+    return {word, words, words == 0 ? 0 : ceil_div(u64{1} << 44, words)};
   }
 
   [[nodiscard]] CUBBY_HD u32 bytes() const { return word_bytes * words; }
@@ -36,26 +39,16 @@ struct row_format {
   u32 state_offset;
   u32 bytes;
 
-  /// Pads the row so that weights which allow 16-byte copies still do.
   static row_format of(std::size_t weight_bytes, std::size_t state_floats) {
-    const std::size_t offset =
-        state_floats == 0 ? weight_bytes : round_up(weight_bytes, sizeof(float));
-    const std::size_t bytes =
-        round_up(offset + state_floats * sizeof(float), weight_bytes % 16 == 0 ? 16 : 1);
+    const std::size_t offset = round_up(weight_bytes, vector_bytes);
     return {static_cast<u32>(weight_bytes), static_cast<u32>(state_floats),
-            static_cast<u32>(offset), static_cast<u32>(bytes)};
+            static_cast<u32>(offset),
+            static_cast<u32>(round_up(offset + state_floats * sizeof(float), vector_bytes))};
   }
 
   [[nodiscard]] CUBBY_HD float* state_of(const std::byte* row) const {
     return at_offset<float>(row, state_offset);
   }
-
-  /// For copies between stored rows and other memory, whose addresses and strides are ORed
-  /// together.
-  [[nodiscard]] row_shape weights(std::uintptr_t addresses = 0) const {
-    return row_shape::of(weight_bytes, addresses | bytes);
-  }
-  [[nodiscard]] row_shape full_row() const { return row_shape::of(bytes); }
 };
 
 /// Stores one element of a row that a stale reader may be copying.
@@ -69,31 +62,30 @@ CUBBY_HD void store_element(T* element, T value) {
 #endif
 }
 
-/// Copies with atomic accesses, because a writer may be reusing either side. The caller finds out
+/// Copies with atomic accesses, because a writer may be changing either side. The caller finds out
 /// afterwards whether one did.
-inline void copy_row(const row_shape& shape, const std::byte* from, std::byte* to) {
+inline void copy_row(u32 word_bytes, u32 bytes, const std::byte* from, std::byte* to) {
   const auto copy_as = [&](auto word) {
     using word_type = decltype(word);
-    for (u32 i = 0, count = shape.bytes() / sizeof word; i < count; ++i) {
+    for (u32 i = 0, count = bytes / sizeof word; i < count; ++i) {
       atomic_store(reinterpret_cast<word_type*>(to) + i,
                    atomic_load(reinterpret_cast<const word_type*>(from) + i));
     }
   };
-  shape.word_bytes == 16 ? copy_as(u64{}) : shape.word_bytes == 4 ? copy_as(u32{}) : copy_as(u16{});
+  word_bytes == 16 ? copy_as(u64{}) : word_bytes == 4 ? copy_as(u32{}) : copy_as(u16{});
 }
 
-/// `copy_row` with non-temporal stores, which do not read `to` first. `end_streaming` must follow.
-inline void stream_row(const row_shape& shape, const std::byte* from, std::byte* to) {
+/// Copies whole vectors with non-temporal stores, which do not read `to` first. `end_streaming`
+/// must follow.
+inline void stream_row(u32 bytes, const std::byte* from, std::byte* to) {
 #ifdef CUBBY_DETAIL_VECTOR_STORES
-  if (shape.word_bytes == 16) {
-    for (u32 i = 0, count = shape.words; i < count; ++i) {
-      _mm_stream_si128(reinterpret_cast<__m128i*>(to) + i,
-                       _mm_load_si128(reinterpret_cast<const __m128i*>(from) + i));
-    }
-    return;
+  for (u32 i = 0; i < bytes / vector_bytes; ++i) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to) + i,
+                     _mm_load_si128(reinterpret_cast<const __m128i*>(from) + i));
   }
+#else
+  copy_row(vector_bytes, bytes, from, to);
 #endif
-  copy_row(shape, from, to);
 }
 
 inline void end_streaming() {
