@@ -19,7 +19,7 @@ from . import arrow
 # Copying keys to the GPU takes as long as numbering them on this many cores.
 _BREAK_EVEN_CORES = 16
 # From this many rows on, a query's copies and launches cost less than its work on those cores.
-_MIN_GPU_ROWS = 1 << 18
+_MIN_GPU_ROWS = 1 << 16
 # The library's limit on the columns of a key.
 MAX_KEY_COLUMNS = 32
 # Looking up a member of an enum is slow.
