@@ -133,6 +133,7 @@ void check_aggregates(const test::context<Space>& on, const std::vector<cubby::a
                       const std::vector<u32>& numbers, const std::vector<aggregate_kind>& kinds,
                       const cubby::group_by_options& options, u32 columns = 1) {
   std::vector<random_values<T, Space>> values;
+  values.reserve(columns);
   for (u32 seed = 0; seed < columns; ++seed) values.emplace_back(on, numbers.size(), seed);
   std::vector<cubby::any_aggregate> wanted{{aggregate_kind::group_of_row}};
   for (std::size_t k = 0; k < kinds.size(); ++k)

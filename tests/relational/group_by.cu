@@ -289,8 +289,10 @@ TEST_IN_BOTH_SPACES("keys of a user's type, and columns that are iterators, make
     CHECK(test::same(firsts, expected.firsts));
     CHECK(test::same(on.get(result.template get<1>()), expected.counts));
     const auto found = on.get(result.keys());
-    for (std::size_t i = 0; i < found.size(); ++i)
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a group keeps its key's bytes
       REQUIRE(std::memcmp(&found[i], &keys[firsts[i]], sizeof found[i]) == 0);
+    }
   };
   check(test::mapped(numbers, [](u32 n) { return test::clashing_key{n, 0}; }));
   check(test::mapped(numbers, [](u32 n) { return affine{n % 30, n / 30}; }));
