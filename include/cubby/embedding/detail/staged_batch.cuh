@@ -86,7 +86,7 @@ class staged_batch {
       has_means_ |= feature.mode == pooling_mode::mean;
       has_maxima_ |= feature.mode == pooling_mode::max;
     }
-    if (has_maxima_ && checked_->has_weights()) call.fail("max pooling takes no weights");
+    if (has_maxima_ && bags_.weights != nullptr) call.fail("max pooling takes no weights");
     bags_.samples = bags_.count / features.size();
     bags_.features = storage.device_features();
     width_ = storage.feature_columns();

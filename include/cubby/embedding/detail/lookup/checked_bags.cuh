@@ -160,7 +160,6 @@ class checked_bags {
   [[nodiscard]] padding_key padding() const { return given().padding; }
 
   [[nodiscard]] pooling_mode mode() const { return given().mode; }
-  [[nodiscard]] bool has_weights() const { return given().weights.element_bytes != 0; }
 
   /// As the bags of one feature.
   [[nodiscard]] bag_view view(u32 table) const {
