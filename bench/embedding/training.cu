@@ -165,7 +165,7 @@ class model {
     buffer<float> norm(1, stream());
     forward();
     tables_.sum_gradients_async(ids_[0], bags_, gradients_, summed, stream());
-    summed.norm_async(norm, stream());
+    summed.view().norm_async(norm, stream());
     tables_.apply_gradients_async(summed, rate, stream());
   }
 

@@ -96,10 +96,25 @@ TEST_CASE("steps keep the stream discipline", "[heavy]") {
       [&] {
         summed.clear();
         store.sum_gradients_async(keys, ones, summed, on.stream);
-        summed.scale_async(rate, on.stream);
+        summed.view().scale_async(rate, on.stream);
         store.apply_gradients_async(summed, 1, on.stream);
       },
       capture::refused);
+  auto own_keys = on.filled<i64>(1000);
+  auto own_tables = on.filled<std::uint16_t>(1000);
+  auto own_rows = on.filled(4000, 0.0F);
+  const auto half = [&](std::size_t first) {
+    return cubby::embedding_gradients_view<i64>(own_keys.view().subspan(first, 500),
+                                                own_tables.view().subspan(first, 500),
+                                                own_rows.view().subspan(4 * first, 2000));
+  };
+  check("a view of sums", [&] {
+    store.sum_gradients_async(keys, ones, half(0), on.stream);
+    half(500).merge_async(half(0), on.stream);
+    half(500).scale_async(1000, on.stream);
+    half(500).clamp_async(rate, on.stream);
+    store.apply_gradients_async(half(500), 1, on.stream);
+  });
 }
 
 TEST_CASE("a graph cannot keep summed gradients, whose memory the next sum replaces") {
@@ -108,10 +123,28 @@ TEST_CASE("a graph cannot keep summed gradients, whose memory the next sum repla
   cubby::embedding_gradients<i64> summed;
   auto norm = on.filled(1, 0.0F);
   const graph refused(on.stream, [&] {
-    CHECK_THROWS_AS(summed.scale_async(2, on.stream), cubby::capture_error);
-    CHECK_THROWS_AS(summed.norm_async(norm, on.stream), cubby::capture_error);
+    CHECK_THROWS_AS(summed.view().scale_async(2, on.stream), cubby::capture_error);
+    CHECK_THROWS_AS(summed.view().norm_async(norm, on.stream), cubby::capture_error);
     CHECK_THROWS_AS(store.apply_gradients_async(summed, 1, on.stream), cubby::capture_error);
   });
+}
+
+TEST_CASE("a step that may wait for room does not, while the device has plenty", "[gate]") {
+  if (is_brief()) SKIP("sanitizers run one kernel at a time");
+  const gpu on;
+  auto options = store_options<gpu_store>(1, 4096);
+  options.initializer = cubby::embedding_initializer::uniform(0, 0);
+  options.waits_for_room = true;
+  gpu_store store(options, on.stream);
+  const auto keys = on.put(sequence<i64>(100));
+  const auto ones = on.filled(100, 1.0F);
+  store.apply_gradients_async(keys, ones, 1, on.stream);  // This loads the kernels.
+  on.wait();
+  gate held(on.stream);
+  for (int i = 0; i < 5; ++i) store.apply_gradients_async(keys, ones, 1, on.stream);
+  CHECK(held.holding());
+  held.open();
+  CHECK(look_up(on, store, {99}).rows[0] == -6);
 }
 
 TEST_CASE("steps on different streams take turns", "[gate]") {

@@ -203,3 +203,61 @@ TEST_IN_BOTH_SPACES("each table of a collection treats unknown keys by its own i
   fixed.apply_gradients(summed, 1, on.stream);
   CHECK(look_up(on, fixed, {1}).rows[0] == 3);
 }
+
+TEST_IN_BOTH_SPACES("each table of a collection keeps to its own limit, by its own use") {
+  using collection = float_collection<TestType>;
+  const context<TestType> on;
+  typename collection::options options{{{1}, {1}, {8}}, 1 << 20};
+  for (auto& table : options.tables)
+    table.initializer = cubby::embedding_initializer::uniform(0, 0);
+  options.tables[0].max_rows = 200;
+  options.tables[2].max_rows = 100;
+  collection tables(options, on.stream);
+  const auto batch = [](const std::vector<i64>& a, const std::vector<i64>& c) {
+    std::vector<i64> keys = a;
+    keys.insert(keys.end(), a.begin(), a.end());
+    keys.insert(keys.end(), c.begin(), c.end());
+    return keys;
+  };
+  const auto step = [&](const std::vector<i64>& keys) {
+    tables.apply_gradients(keys, cubby::bags::fixed(1), std::vector(keys.size() / 3 * 10, 1.0F), 1,
+                           on.stream);
+  };
+  std::vector<float> out(10);
+  for (i64 first = 0; first < 2000; first += 10) {
+    step(batch(sequence<i64>(10, first), sequence<i64>(10, first)));
+    tables.lookup_pooled(batch({1}, {2}), cubby::bags::fixed(1), out, on.stream);
+    REQUIRE(tables.table(0).size() <= 200);
+    REQUIRE(tables.table(2).size() <= 100);
+  }
+  CHECK(tables.table(1).size() == 2000);
+  CHECK(look_up(on, tables.table(0), {1, 1999}).hits.missing == 0);
+  CHECK(look_up(on, tables.table(2), {2, 1999}).hits.missing == 0);
+  CHECK(look_up(on, tables.table(0), sequence<i64>(1000, 2)).hits.missing > 950);
+
+  const std::size_t before = tables.table(0).size();
+  CHECK_ERROR(step(batch(sequence<i64>(150, 5000), sequence<i64>(150, 5000))),
+              cubby::capacity_error, "max_rows, which is 100");
+  CHECK(tables.table(0).size() == before);
+}
+
+TEST_IN_BOTH_SPACES("steps that wait for room lose no row, however the tables share the pages") {
+  using collection = float_collection<TestType>;
+  const context<TestType> on;
+  typename collection::options options{{{1}, {12}, {40}}, 1 << 17};
+  for (auto& table : options.tables)
+    table.initializer = cubby::embedding_initializer::uniform(0, 0);
+  options.waits_for_room = true;
+  collection tables(options, on.stream);
+  const int samples = GENERATE(1, 7, 60);
+  const int steps = (is_brief() ? 600 : 1200) / samples;
+  const auto gradients = on.filled(samples * tables.width(), 1.0F);
+  for (i64 step = 0; step < steps; ++step) {
+    tables.apply_gradients_async(on.put(sequence<i64>(3 * samples, 3 * samples * step)),
+                                 cubby::bags::fixed(1), gradients, 1, on.stream);
+  }
+  tables.flush(on.stream);
+  for (std::size_t table = 0; table < 3; ++table)
+    CHECK(tables.table(table).size() == static_cast<std::size_t>(samples * steps));
+  CHECK(tables.memory().host_bytes > 10'000);
+}

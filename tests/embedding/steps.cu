@@ -91,7 +91,7 @@ TEST_IN_BOTH_SPACES("an _async step that cannot be taken changes nothing, and is
   CHECK(look_up(on, fixed, {0}).rows[0] == 5);
   options.max_rows = 10;
   float_store<TestType> limited(options, on.stream);
-  CHECK_ERROR(step(limited, 1, 1), invalid_argument, "use the plain call");
+  CHECK_ERROR(step(limited, 1, 1), invalid_argument, "set waits_for_room");
 }
 
 TEST_IN_BOTH_SPACES("rows that are erased from the host give the device back to new ones") {
@@ -154,7 +154,7 @@ TEST_IN_BOTH_SPACES("summed gradients accumulate, and can be measured, scaled an
   options.initializer = cubby::embedding_initializer::uniform(0, 0);
   float_store<TestType> store(options, on.stream);
   cubby::embedding_gradients<i64, TestType> summed;
-  CHECK(summed.norm(on.stream) == 0);
+  CHECK(summed.view().norm(on.stream) == 0);
   store.sum_gradients_async(on.template put<i64>({5, -1, 5}),
                             on.template put<float>({1, 0, 4, 0, 1, 6}), summed, on.stream);
   CHECK(on.get(summed.tables()) == std::vector<std::uint16_t>{summed.unused, 0, 0});
@@ -162,10 +162,10 @@ TEST_IN_BOTH_SPACES("summed gradients accumulate, and can be measured, scaled an
   CHECK(on.get(summed.keys()) == std::vector<i64>{-1, 5});
   CHECK(on.get(summed.rows()) == std::vector<float>{4, 0, 0, 0, 3, 12, 0, 0});
   auto norm = on.filled(1, 0.0F);
-  summed.norm_async(norm, on.stream);
-  summed.scale_async(norm, on.stream);
-  summed.scale_async(2, on.stream);
-  CHECK(summed.norm(on.stream) == 13 * 26);
+  summed.view().norm_async(norm, on.stream);
+  summed.view().scale_async(norm, on.stream);
+  summed.view().scale_async(2, on.stream);
+  CHECK(summed.view().norm(on.stream) == 13 * 26);
 
   cubby::embedding_gradients<i64, TestType> gathered;
   for (int rank = 0; rank < 2; ++rank)
@@ -179,10 +179,116 @@ TEST_IN_BOTH_SPACES("summed gradients accumulate, and can be measured, scaled an
   CHECK_ERROR(gathered.add(on.template put<i64>({1}), table, on.filled(5, 0.0F), on.stream),
               invalid_argument, "rows has 5");
   gathered.add(on.template put<i64>({1}), table, on.filled(4, NAN), on.stream);
-  CHECK(std::isnan(gathered.norm(on.stream)));
+  CHECK(std::isnan(gathered.view().norm(on.stream)));
   CHECK_ERROR(store.apply_gradients(gathered, 1, on.stream), invalid_argument,
               "tables that the store does not have");
   float_store<TestType> wide(store_options<float_store<TestType>>(9, 8), on.stream);
   CHECK_ERROR(wide.apply_gradients(summed, 1, on.stream), invalid_argument, "rows of 4 floats");
   CHECK(store.steps() == 1);
+}
+
+TEST_IN_BOTH_SPACES("gradients can be summed, merged and clamped in the caller's memory") {
+  using view = cubby::embedding_gradients_view<i64, TestType>;
+  const context<TestType> on;
+  auto options = store_options<float_store<TestType>>(2, 64);
+  options.initializer = cubby::embedding_initializer::uniform(0, 0);
+  float_store<TestType> store(options, on.stream);
+  auto keys = on.template filled<i64>(12, 77);
+  auto tables = on.template filled<std::uint16_t>(12, 0);
+  auto rows = on.filled(12 * 4, NAN);
+  const auto part = [&](std::size_t first, std::size_t count) {
+    return view(keys.view().subspan(first, count), tables.view().subspan(first, count),
+                rows.view().subspan(4 * first, 4 * count));
+  };
+  const auto first = on.template put<i64>({5, -1, 5});
+  const auto gradients = on.template put<float>({1, 0, 4, 0, 1, 6});
+  store.sum_gradients_async(first, gradients, part(0, 3), on.stream);
+  store.sum_gradients(std::vector<i64>{5}, std::vector<float>{1, 6}, part(3, 3), on.stream);
+  const view merged = part(6, 6);
+  merged.merge_async(part(0, 6), on.stream);
+  CHECK(merged.norm(on.stream) == 13);
+  merged.scale_async(-2, on.stream);
+  merged.clamp_async(on.put({7.0F}), on.stream);
+  merged.clamp_async(HUGE_VAL, on.stream);
+  store.apply_gradients_async(merged, 1, on.stream);
+  CHECK(look_up(on, store, {5, -1}).rows == std::vector<float>{6, 7, 7, 0});
+  CHECK(store.size() == 2);
+
+  using cubby::invalid_argument;
+  CHECK_ERROR(store.sum_gradients_async(first, gradients, part(0, 2), on.stream), invalid_argument,
+              "the view has 2 entries, but 3");
+  CHECK_ERROR(part(6, 5).merge_async(part(0, 6), on.stream), invalid_argument, "6 are needed");
+  CHECK_ERROR(merged.clamp_async(-1, on.stream), invalid_argument, "limit");
+  CHECK_ERROR(view(keys.view(), tables.view(), rows.view().subspan(0, 36)), invalid_argument,
+              "no store's stride");
+  CHECK_ERROR(
+      view(keys.view().subspan(0, 1), tables.view().subspan(0, 1), rows.view().subspan(1, 4)),
+      invalid_argument, "aligned");
+}
+
+TEST_IN_BOTH_SPACES("steps that wait for room need no reserve, and give the bits of plain ones") {
+  const context<TestType> on;
+  std::mt19937 random(3);
+  auto options = step_options<TestType>(5, 1000);
+  auto plain_options = step_options<host_space>(5, 1000);
+  options.max_rows = plain_options.max_rows = GENERATE(0, 1500);
+  options.waits_for_room = true;
+  options.reserve_bytes = 1;
+  float_store<TestType> store(options, on.stream);
+  float_store<host_space> plain(plain_options);
+  const std::size_t host_bytes = store.memory().host_bytes;
+  for (int step = 0; step < 30; ++step) {
+    auto keys = skewed_keys(random, 300, 9);
+    for (i64& key : keys) key += key > 5 ? step * 200 : 0;
+    const auto gradients = random_floats(random, keys.size() * 5);
+    store.apply_gradients_async(on.put(keys), on.put(gradients), 0.1, on.stream);
+    plain.apply_gradients(keys, gradients, 0.1);
+    if (plain.size() <= 1000) CHECK(store.memory().host_bytes == host_bytes);
+  }
+  CHECK(store.size() == plain.size());
+  CHECK(store.size() > 1000);
+  CHECK(plain_tier::of(store, on.stream).entries == plain_tier::of(plain, nullptr).entries);
+}
+
+TEST_IN_BOTH_SPACES("a finite check refuses a whole step, unless only padding is bad") {
+  using cubby::invalid_argument;
+  const context<TestType> on;
+  auto options = store_options<float_store<TestType>>(5, 64);
+  options.initializer = cubby::embedding_initializer::uniform(0, 0);
+  float_store<TestType> store(options, on.stream);
+  store.set_optimizer(embedding_optimizer::sgd().with_finite_check());
+  const std::vector<i64> keys{1, 2, 2};
+  const auto ones = cubby::bags::fixed(1);
+  std::vector<float> gradients(15, 1);
+  const float bad = GENERATE(NAN, INFINITY, -INFINITY, 3e38F);
+  gradients[9] = gradients[14] = bad;
+
+  CHECK_ERROR(store.apply_gradients(keys, gradients, 1, on.stream), invalid_argument, "not finite");
+  cubby::embedding_gradients<i64, TestType> summed;
+  store.sum_gradients(keys, gradients, summed, on.stream);
+  CHECK_ERROR(store.apply_gradients(summed, 1, on.stream), invalid_argument, "not finite");
+  store.apply_gradients_async(on.put(keys), ones, on.put(gradients), 1, on.stream);
+  store.apply_gradients_async(on.put(keys), ones.weighted(on.put({1.0F, bad * 2, 1.0F})),
+                              on.filled(15, 1.0F), 1, on.stream);
+  on.wait();
+  CHECK_ERROR(store.throw_deferred_errors(), invalid_argument, "2 earlier _async steps");
+  CHECK(std::pair(store.size(), store.steps()) == std::pair<std::size_t, std::uint64_t>(0, 0));
+
+  store.apply_gradients(keys, ones.padding(2), gradients, 1, on.stream);
+  CHECK(look_up(on, store, {1}).rows == std::vector<float>(5, -1));
+}
+
+TEST_IN_BOTH_SPACES("an optimiser's numbers can change between steps, and its rule cannot") {
+  const context<TestType> on;
+  auto options = store_options<float_store<TestType>>(1, 64);
+  options.optimizer = embedding_optimizer::adagrad(0);
+  options.initializer = cubby::embedding_initializer::uniform(0, 0);
+  float_store<TestType> store(options, on.stream);
+  store.apply_gradients(std::vector<i64>{1}, std::vector{3.0F}, 1, on.stream);
+  store.set_optimizer(embedding_optimizer::adagrad(/*epsilon=*/3));
+  CHECK_ERROR(store.set_optimizer(embedding_optimizer::adam()), cubby::invalid_argument, "rule");
+  CHECK_ERROR(store.set_optimizer(embedding_optimizer::adagrad(-1)), cubby::invalid_argument,
+              "epsilon");
+  store.apply_gradients(std::vector<i64>{1}, std::vector{4.0F}, 1, on.stream);
+  CHECK(look_up(on, store, {1}).rows[0] == -1.5);
 }

@@ -89,7 +89,8 @@ void embedding(cubby::embedding_collection<int, float>& tables, buffer<int>& key
   cubby::embedding_gradients<int> summed;
   tables.sum_gradients(keys, bags, rows, summed);
   summed.add(keys, summed.tables(), rows);
-  summed.scale_async(summed.norm());
+  summed.view().scale_async(summed.view().norm());
+  summed.view().merge_async(summed);
   tables.apply_gradients(summed, 1);
   auto store = tables.table(0);
   store.lookup(keys, rows, cubby::create_missing);

@@ -27,12 +27,15 @@ class embedding_collection {
     std::size_t width = 0;
     /// How its features combine the rows of a bag.
     embedding_pooling pooling = embedding_pooling::sum;
-    /// Steps create rows only if every table has one.
+    /// Steps create rows only in the tables that have one.
     std::optional<embedding_initializer> initializer = {};
     /// Sizes the host tier and its index. It sets no device memory aside for this table.
     std::size_t expected_rows = 0;
     /// The row of an unknown key; zeros if empty.
     std::vector<T> default_row = {};
+    /// The most keys to hold, or 0 for no limit. A write that would pass it first erases the
+    /// coldest.
+    std::size_t max_rows = 0;
   };
 
   /// Only `tables` and `device_bytes` must be set. The others are as in `embedding_store::options`.
@@ -51,6 +54,8 @@ class embedding_collection {
     bool skip_unknown_keys = false;
     /// As for a store, and split evenly among the sizes of row.
     std::optional<std::size_t> reserve_bytes = {};
+    /// As for a store.
+    bool waits_for_room = false;
   };
 
   /// Returns what a collection made with `settings` holds, until a table has had more than its
@@ -87,7 +92,8 @@ class embedding_collection {
   [[nodiscard]] std::size_t width() const { return state().storage.feature_columns(); }
 
   /// One table, to fill, read, save or load. It keeps the collection's memory alive. Its `memory`,
-  /// `steps`, `flush`, `set_promotion` and `set_stream` are those of the whole collection.
+  /// `steps`, `flush`, `throw_deferred_errors` and `set_` members are those of the whole
+  /// collection.
   ///
   /// @throws invalid_argument If there is no such table.
   [[nodiscard]] store_type table(std::size_t index) {
@@ -144,8 +150,8 @@ class embedding_collection {
   }
 
   /// The same by gradients that have been summed.
-  std::size_t apply_gradients(const embedding_gradients<Key, Space>& summed, double learning_rate,
-                              cuda::stream_ref stream = cudaStream_t{}) {
+  std::size_t apply_gradients(const embedding_gradients_view<Key, Space>& summed,
+                              double learning_rate, cuda::stream_ref stream = cudaStream_t{}) {
     return train({"cubby::embedding_collection::apply_gradients", stream})
         .step(detail::access::memory(summed), learning_rate);
   }
@@ -158,29 +164,27 @@ class embedding_collection {
         .template step_async<Keys, Gradients, Rate>(keys, &grouping, gradients, learning_rate);
   }
 
-  /// The second form without waiting. It cannot be captured.
+  /// The second form without waiting.
   template <class Rate, detail::embedding::if_number<Rate> = 0>
-  void apply_gradients_async(const embedding_gradients<Key, Space>& summed, Rate&& learning_rate,
-                             cuda::stream_ref stream = cudaStream_t{}) {
+  void apply_gradients_async(const embedding_gradients_view<Key, Space>& summed,
+                             Rate&& learning_rate, cuda::stream_ref stream = cudaStream_t{}) {
     train({"cubby::embedding_collection::apply_gradients_async", stream, detail::async})
         .template step_async<Rate>(detail::access::memory(summed), learning_rate);
   }
 
-  /// Adds a batch's gradients to `summed`, and changes no row.
-  template <class Keys, class Gradients>
+  /// Sums a batch's gradients by table and key, as a store does, and changes no row.
+  template <class Keys, class Gradients, class Summed>
   void sum_gradients(const Keys& keys, const bags& grouping, const Gradients& gradients,
-                     embedding_gradients<Key, Space>& summed,
-                     cuda::stream_ref stream = cudaStream_t{}) const {
+                     Summed&& summed, cuda::stream_ref stream = cudaStream_t{}) const {
     train({"cubby::embedding_collection::sum_gradients", stream})
         .template sum<const Keys&, const Gradients&>(keys, &grouping, gradients,
                                                      detail::access::memory(summed));
   }
 
-  /// The same without waiting. It allocates its result, and so cannot be captured.
-  template <class Keys, class Gradients>
+  /// The same without waiting. With a view, it can be captured.
+  template <class Keys, class Gradients, class Summed>
   void sum_gradients_async(Keys&& keys, const bags& grouping, Gradients&& gradients,
-                           embedding_gradients<Key, Space>& summed,
-                           cuda::stream_ref stream = cudaStream_t{}) const {
+                           Summed&& summed, cuda::stream_ref stream = cudaStream_t{}) const {
     train({"cubby::embedding_collection::sum_gradients_async", stream, detail::async})
         .template sum<Keys, Gradients>(keys, &grouping, gradients, detail::access::memory(summed));
   }

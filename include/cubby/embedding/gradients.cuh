@@ -5,6 +5,108 @@
 
 namespace cubby {
 
+/// Summed gradients in memory that someone else owns, in the layout of `embedding_gradients`. A
+/// graph can capture its `_async` calls, and those of a store that take it.
+///
+/// `sum_gradients` overwrites a view, which needs an entry for each key of the batch.
+template <class Key, class Space = device_space>
+class embedding_gradients_view {
+ public:
+  /// Refers to a key, a table and a row for each entry. Those in use must have distinct keys within
+  /// each table, except as the input of `merge_async`.
+  ///
+  /// @throws invalid_argument If the lengths do not match, or `rows` is not aligned to 16 bytes.
+  embedding_gradients_view(span<Key, Space> keys, span<std::uint16_t, Space> tables,
+                           span<float, Space> rows)
+      : memory_{keys.size(), 0, keys.data(), tables.data(), rows.data()} {
+    const detail::named_call call("cubby::embedding_gradients_view", cudaStream_t{});
+    memory_.stride = detail::embedding::checked_stride(call, keys.size(), rows.size());
+    call.check_length("tables", tables.size(), keys.size());
+    call.check_length("rows", rows.size(), keys.size() * stride());
+    if (!detail::embedding::holds_quads<float>(rows.data(), 0))
+      call.fail("rows must be aligned to 16 bytes");
+  }
+
+  /// The number of entries, and the floats in a row.
+  [[nodiscard]] std::size_t size() const { return memory_.count; }
+  [[nodiscard]] std::size_t stride() const { return memory_.stride; }
+
+  /// Queues the multiplication of every row. A factor of 1 reads none of them.
+  ///
+  /// @param factor A number, or a range of one `float` that is read when the call runs.
+  template <class Factor, detail::embedding::if_number<Factor> = 0>
+  void scale_async(Factor&& factor, cuda::stream_ref stream = cudaStream_t{}) const {
+    change<Factor, double>("cubby::embedding_gradients::scale_async", factor, HUGE_VAL, stream);
+  }
+
+  /// Queues the clamping of every element between `-limit` and `limit`, which is given as `factor`
+  /// is. An infinite one reads no row.
+  template <class Limit, detail::embedding::if_number<Limit> = 0>
+  void clamp_async(Limit&& limit, cuda::stream_ref stream = cudaStream_t{}) const {
+    change<double, Limit>("cubby::embedding_gradients::clamp_async", 1, limit, stream);
+  }
+
+  /// The Euclidean norm of all the rows together. It is not finite if any gradient is not.
+  [[nodiscard]] float norm(cuda::stream_ref stream = cudaStream_t{}) const {
+    const auto call = begin({"cubby::embedding_gradients::norm", stream});
+    memory_.check(call);
+    auto result = detail::allocate<float>(call, 1, nullptr);
+    detail::embedding::queue_norm(call, memory_, result.data());
+    return call.read(result.data());
+  }
+
+  /// Queues the same into a range of one `float`.
+  template <class Out>
+  void norm_async(Out&& out, cuda::stream_ref stream = cudaStream_t{}) const {
+    const auto call = begin({"cubby::embedding_gradients::norm_async", stream, detail::async});
+    memory_.check(call);
+    detail::embedding::queue_norm(call, memory_, detail::output_of<float>(call, "out", out, 1));
+    detail::keep_temporaries<Space, Out>(call.device(), stream, out);
+  }
+
+  /// Overwrites these entries with the sums of those of `from`, in which keys may repeat. The two
+  /// must not overlap.
+  ///
+  /// @throws invalid_argument If `from` has more entries, or another stride.
+  void merge_async(const embedding_gradients_view& from,
+                   cuda::stream_ref stream = cudaStream_t{}) const {
+    const auto call = begin({"cubby::embedding_gradients::merge_async", stream, detail::async});
+    memory_.check(call);
+    from.memory_.check(call);
+    if (from.size() != 0 && size() != 0 && from.stride() != stride())
+      call.fail("from has rows of ", from.stride(), " floats, but the view's have ", stride());
+    const detail::executor workers(0);
+    detail::embedding::summing<Space>{call, workers, nullptr, false}.merge(from.memory_, memory_);
+  }
+
+ private:
+  friend struct detail::access;
+
+  embedding_gradients_view(const detail::embedding::summed_entries<Key>& entries, int device)
+      : memory_(entries), device_(device) {}
+
+  [[nodiscard]] detail::call<Space> begin(const detail::call_site& site) const {
+    return {site.name, device_, site.stream, site.rule()};
+  }
+
+  template <class Factor, class Limit>
+  void change(const char* name, const std::remove_reference_t<Factor>& factor,
+              const std::remove_reference_t<Limit>& limit, cuda::stream_ref stream) const {
+    namespace embedding = detail::embedding;
+    const auto call = begin({name, stream, detail::async});
+    memory_.check(call);
+    const embedding::scale_and_clamp rows{memory_.tables, memory_.rows, memory_.stride,
+                                          embedding::late_number_of(call, "factor", factor),
+                                          embedding::late_number_of(call, "limit", limit)};
+    if (!(rows.limit.value >= 0)) call.fail("the limit cannot be ", rows.limit.value);
+    embedding::for_each_quad(call, detail::executor(0), size(), memory_.stride, rows);
+    embedding::keep_arguments<Factor, Limit>(call, nullptr, factor, limit);
+  }
+
+  detail::embedding::summed_entries<Key> memory_;
+  int device_ = detail::any_device;
+};
+
 /// A row of floats for each distinct key of some batches. `sum_gradients` of a store or of a
 /// collection adds to it, and their `apply_gradients` takes a step by it. In between you can scale,
 /// measure or exchange it.
@@ -13,8 +115,8 @@ namespace cubby {
 /// that it was given, and marks those that are not in use. Memory is freed on the stream of the
 /// call that last added to it, so use one stream or order the others yourself.
 ///
-/// Summing, `add` and `clear` replace that memory. So its spans must not be used
-/// afterwards, and no call on it can be captured.
+/// Summing, `add` and `clear` replace that memory. So its spans and its view must not be used
+/// afterwards, and no call on it or on its view can be captured.
 template <class Key, class Space = device_space>
 class embedding_gradients {
  public:
@@ -37,6 +139,14 @@ class embedding_gradients {
   void tables() const&& = delete;
   void rows() const&& = delete;
 
+  /// The entries, to scale, clamp or measure them. A step takes this too.
+  [[nodiscard]] embedding_gradients_view<Key, Space> view() const& {
+    return detail::access::make<embedding_gradients_view<Key, Space>>(memory_.entries(),
+                                                                      memory_.rows.device());
+  }
+  void view() const&& = delete;
+  operator embedding_gradients_view<Key, Space>() const& { return view(); }
+
   /// Removes every entry, and frees their memory.
   void clear() { memory_ = {}; }
 
@@ -49,61 +159,24 @@ class embedding_gradients {
   template <class Keys, class Tables, class Rows>
   void add(const Keys& keys, const Tables& tables, const Rows& rows,
            cuda::stream_ref stream = cudaStream_t{}) {
-    const auto call = begin("cubby::embedding_gradients::add", stream);
+    const detail::call<Space> call("cubby::embedding_gradients::add", memory_.rows.device(),
+                                   stream);
     const std::size_t count = std::size(keys);
     if (count == 0) return;
-    const std::size_t floats = stride() != 0 ? stride() : std::size(rows) / count;
-    if (floats == 0 || floats % 4 != 0 || floats > detail::embedding::max_row_width)
-      call.fail("rows has ", floats, " floats for each key, which is no store's stride");
+    const detail::u32 floats =
+        stride() != 0 ? memory_.stride
+                      : detail::embedding::checked_stride(call, count, std::size(rows));
     const detail::executor workers(0);
     const detail::embedding::summing<Space> how{call, workers, memory_.rows.resource(), true};
-    auto sums = how.merge(memory_, static_cast<detail::u32>(floats), count,
-                          detail::input_of<Key>(call, "keys", keys, count),
-                          detail::input_of<std::uint16_t>(call, "tables", tables, count),
-                          detail::input_of<float>(call, "rows", rows, count * floats));
+    auto sums = how.add(memory_, floats, count, detail::input_of<Key>(call, "keys", keys, count),
+                        detail::input_of<std::uint16_t>(call, "tables", tables, count),
+                        detail::input_of<float>(call, "rows", rows, count * floats));
     call.wait();
     memory_ = std::move(sums);
   }
 
-  /// Queues the multiplication of every row.
-  ///
-  /// @param factor A number, or a range of one `float` that is read when the call runs.
-  template <class Factor, detail::embedding::if_number<Factor> = 0>
-  void scale_async(Factor&& factor, cuda::stream_ref stream = cudaStream_t{}) {
-    detail::refuse_dangling<Factor>();
-    const auto call = begin("cubby::embedding_gradients::scale_async", stream, detail::async);
-    detail::embedding::refuse_capture_of_sums(call);
-    detail::for_each_index(call, memory_.rows.size() / 4,
-                           detail::embedding::scale_quad{
-                               memory_.tables.data(), memory_.rows.data(), memory_.stride / 4,
-                               detail::embedding::late_number_of(call, "factor", factor)});
-    detail::keep_temporaries<Space, Factor>(call.device(), stream, factor);
-  }
-
-  /// The Euclidean norm of all the rows together. It is not finite if any gradient is not.
-  [[nodiscard]] float norm(cuda::stream_ref stream = cudaStream_t{}) const {
-    const auto call = begin("cubby::embedding_gradients::norm", stream);
-    auto result = detail::allocate<float>(call, 1, memory_.rows.resource());
-    detail::embedding::queue_norm(call, memory_, result.data());
-    return call.read(result.data());
-  }
-
-  /// Queues the same into a range of one `float`.
-  template <class Out>
-  void norm_async(Out&& out, cuda::stream_ref stream = cudaStream_t{}) const {
-    const auto call = begin("cubby::embedding_gradients::norm_async", stream, detail::async);
-    detail::embedding::refuse_capture_of_sums(call);
-    detail::embedding::queue_norm(call, memory_, detail::output_of<float>(call, "out", out, 1));
-    detail::keep_temporaries<Space, Out>(call.device(), stream, out);
-  }
-
  private:
   friend struct detail::access;
-
-  [[nodiscard]] detail::call<Space> begin(const char* name, cuda::stream_ref stream,
-                                          bool is_async = false) const {
-    return {name, memory_.rows.device(), stream, detail::call_site{name, stream, is_async}.rule()};
-  }
 
   template <class Visit>
   void for_each_buffer(const Visit& visit) const {

@@ -58,6 +58,14 @@ struct embedding_optimizer {
     return made;
   }
 
+  /// Returns a copy whose steps are refused if a gradient or a weight is not finite, or if a sum of
+  /// the gradients might not be. That takes one more pass over them.
+  [[nodiscard]] embedding_optimizer with_finite_check() const {
+    embedding_optimizer made = *this;
+    made.checks_finite = true;
+    return made;
+  }
+
   /// The floats of state beside a row of `width` elements.
   [[nodiscard]] std::size_t state_width(std::size_t width) const {
     const std::size_t widths[] = {0, width, 1, 2 * width};
@@ -74,6 +82,7 @@ struct embedding_optimizer {
   bool decouples_weight_decay = false;
   bool rounds_stochastically = false;
   std::uint64_t rounding_seed = 0;
+  bool checks_finite = false;
 };
 
 }  // namespace cubby

@@ -107,6 +107,9 @@ class embedding_store {
     /// the first `_async` step on. It counts the rows, and not their index. By default it is an
     /// eighth of `device_bytes`, up to 64 MiB.
     std::optional<std::size_t> reserve_bytes = {};
+    /// Has an `_async` step that is not being captured wait to make room if the device might not
+    /// take all its keys, rather than count on the reserve.
+    bool waits_for_room = false;
   };
 
   /// Returns what a store made with `settings` holds, until it has had more than the expected
@@ -176,6 +179,20 @@ class embedding_store {
   /// keeps the setting that it was captured with.
   void set_promotion(bool on) { state().lookups.promotes = on; }
   [[nodiscard]] bool promotion() const { return state().lookups.promotes; }
+
+  /// Changes the numbers of the optimiser for later steps, such as Adam's betas. A graph keeps
+  /// those that it was captured with.
+  ///
+  /// @throws invalid_argument If one is out of range, or if the rule or the initial accumulator
+  ///     would change.
+  void set_optimizer(const embedding_optimizer& optimizer) {
+    state().set_optimizer({"cubby::embedding_store::set_optimizer", cudaStream_t{}}, optimizer);
+  }
+
+  /// Throws what the next plain call would for the `_async` calls that have run, and does not wait.
+  void throw_deferred_errors() const {
+    state().storage.errors().report({"cubby::embedding_store", cudaStream_t{}});
+  }
 
   /// Stores a row for each key; the last of a repeated key wins. A known key keeps its optimiser
   /// state.
@@ -299,7 +316,8 @@ class embedding_store {
   /// @param gradients A row for each key: the gradient of that row of `lookup(keys, out)`.
   /// @return The number of keys added.
   /// @throws invalid_argument If `learning_rate` is negative or not finite; if a key is unknown,
-  ///     with no initializer and no `skip_unknown_keys`; or as for `update`.
+  ///     with no initializer and no `skip_unknown_keys`; if the optimiser's finite check fails; or
+  ///     as for `update`.
   /// @throws capacity_error As for `insert`, if the step adds keys.
   template <class Keys, class Gradients>
   std::size_t apply_gradients(const Keys& keys, const Gradients& gradients, double learning_rate,
@@ -317,8 +335,8 @@ class embedding_store {
   }
 
   /// The same by gradients that have been summed.
-  std::size_t apply_gradients(const embedding_gradients<Key, Space>& summed, double learning_rate,
-                              cuda::stream_ref stream = cudaStream_t{}) {
+  std::size_t apply_gradients(const embedding_gradients_view<Key, Space>& summed,
+                              double learning_rate, cuda::stream_ref stream = cudaStream_t{}) {
     return train({"cubby::embedding_store::apply_gradients", stream})
         .step(detail::access::memory(summed), learning_rate);
   }
@@ -331,7 +349,8 @@ class embedding_store {
   /// once: `capacity_error` for lack of room, and otherwise `invalid_argument`.
   ///
   /// @param learning_rate A number, or a range of one `float` that is read when the step runs.
-  /// @throws invalid_argument If the store has `max_rows` or a further tier.
+  /// @throws invalid_argument If the store has a further tier, or has `max_rows` and may not wait
+  ///     for room.
   template <class Keys, class Gradients, class Rate, detail::embedding::if_number<Rate> = 0>
   void apply_gradients_async(Keys&& keys, Gradients&& gradients, Rate&& learning_rate,
                              cuda::stream_ref stream = cudaStream_t{}) {
@@ -349,19 +368,20 @@ class embedding_store {
 
   /// The same by gradients that have been summed, which must last until the step has run.
   template <class Rate, detail::embedding::if_number<Rate> = 0>
-  void apply_gradients_async(const embedding_gradients<Key, Space>& summed, Rate&& learning_rate,
-                             cuda::stream_ref stream = cudaStream_t{}) {
+  void apply_gradients_async(const embedding_gradients_view<Key, Space>& summed,
+                             Rate&& learning_rate, cuda::stream_ref stream = cudaStream_t{}) {
     train({"cubby::embedding_store::apply_gradients_async", stream, detail::async})
         .template step_async<Rate>(detail::access::memory(summed), learning_rate);
   }
 
-  /// Adds the gradients of `lookup(keys, out)` to `summed`, and changes no row. A step by the sums
-  /// of one batch gives the bits that a step by that batch does.
+  /// Sums the gradients of `lookup(keys, out)` by key, and changes no row. A step by the sums of
+  /// one batch gives the bits that a step by that batch does.
   ///
-  /// @throws invalid_argument If `summed` has the gradients of a store of another width.
-  template <class Keys, class Gradients>
-  void sum_gradients(const Keys& keys, const Gradients& gradients,
-                     embedding_gradients<Key, Space>& summed,
+  /// @param summed An `embedding_gradients` to add to, or an `embedding_gradients_view` to
+  /// overwrite.
+  /// @throws invalid_argument If `summed` is for a store of another width, or is too short a view.
+  template <class Keys, class Gradients, class Summed>
+  void sum_gradients(const Keys& keys, const Gradients& gradients, Summed&& summed,
                      cuda::stream_ref stream = cudaStream_t{}) const {
     train({"cubby::embedding_store::sum_gradients", stream})
         .template sum<const Keys&, const Gradients&>(keys, nullptr, gradients,
@@ -369,29 +389,26 @@ class embedding_store {
   }
 
   /// The same with a row of `gradients` for each bag.
-  template <class Keys, class Gradients>
+  template <class Keys, class Gradients, class Summed>
   void sum_gradients(const Keys& keys, const bags& grouping, const Gradients& gradients,
-                     embedding_gradients<Key, Space>& summed,
-                     cuda::stream_ref stream = cudaStream_t{}) const {
+                     Summed&& summed, cuda::stream_ref stream = cudaStream_t{}) const {
     train({"cubby::embedding_store::sum_gradients", stream})
         .template sum<const Keys&, const Gradients&>(keys, &grouping, gradients,
                                                      detail::access::memory(summed));
   }
 
-  /// `sum_gradients` without waiting. It allocates its result, and so cannot be captured.
-  template <class Keys, class Gradients>
-  void sum_gradients_async(Keys&& keys, Gradients&& gradients,
-                           embedding_gradients<Key, Space>& summed,
+  /// `sum_gradients` without waiting. With a view, it can be captured.
+  template <class Keys, class Gradients, class Summed>
+  void sum_gradients_async(Keys&& keys, Gradients&& gradients, Summed&& summed,
                            cuda::stream_ref stream = cudaStream_t{}) const {
     train({"cubby::embedding_store::sum_gradients_async", stream, detail::async})
         .template sum<Keys, Gradients>(keys, nullptr, gradients, detail::access::memory(summed));
   }
 
   /// The same for bags. If their offsets are bad it adds nothing, and the next plain call throws.
-  template <class Keys, class Gradients>
+  template <class Keys, class Gradients, class Summed>
   void sum_gradients_async(Keys&& keys, const bags& grouping, Gradients&& gradients,
-                           embedding_gradients<Key, Space>& summed,
-                           cuda::stream_ref stream = cudaStream_t{}) const {
+                           Summed&& summed, cuda::stream_ref stream = cudaStream_t{}) const {
     train({"cubby::embedding_store::sum_gradients_async", stream, detail::async})
         .template sum<Keys, Gradients>(keys, &grouping, gradients, detail::access::memory(summed));
   }

@@ -14,6 +14,7 @@ struct engine_settings {
   resource_ptr<host_space> host_resource;
   embedding_optimizer optimizer;
   row_lifecycle lifecycle;
+  bool waits_for_room;
 };
 
 template <class T, class Space>
@@ -28,7 +29,8 @@ class store_engine {
 
   store_engine(const call<Space>& call, engine_settings settings,
                const resource_ptr<Space>& resource)
-      : optimizer(settings.optimizer),
+      : waits_for_room(settings.waits_for_room),
+        optimizer(settings.optimizer),
         workers(settings.threads),
         storage(call, settings.storage, resource, settings.host_resource),
         writes(storage, workers),
@@ -80,12 +82,25 @@ class store_engine {
     return lock;
   }
 
-  /// Has `queue()` queue a step after the others, with no wait.
+  [[nodiscard]] bool may_wait_for_room(const call<Space>& call) const {
+    return waits_for_room && !call.capturing();
+  }
+
+  void set_optimizer(const named_call& call, const embedding_optimizer& given) {
+    check_optimizer(call, given);
+    const auto lock = storage.mutex().acquire(call);
+    if (given.kind != optimizer.kind || given.initial_accumulator != optimizer.initial_accumulator)
+      call.fail("the rule and the initial accumulator cannot change, since rows have their state");
+    optimizer = given;
+  }
+
+  /// Has `queue()` queue a step after the others.
   template <class Queue>
   void queue_step(const call<Space>& call, const Queue& queue) {
     const auto lock = storage.mutex().acquire(call);
-    if (!storage.keeps_reserve())
+    if (!may_wait_for_room(call) && !storage.keeps_reserve())
       on_own_stream(call.name(), [&](const auto& own) { storage.keep_reserve(own); });
+    storage.note_async_step();
     if constexpr (is_device<Space>) {
       if (call.capturing()) return queue();
       if (last_step_) check(cudaStreamWaitEvent(call.stream(), last_step_.get()), call.name());
@@ -102,7 +117,7 @@ class store_engine {
   template <class Read>
   auto with_counters(const char* name, const Read& read) {
     const auto lock = storage.mutex().acquire_for_read();
-    if (storage.keeps_reserve() && lock.owns_lock()) {
+    if (storage.has_async_steps() && lock.owns_lock()) {
       on_own_stream(name, [&](const call<Space>& call) {
         wait_for_steps(call);
         storage.refresh(call);
@@ -123,7 +138,9 @@ class store_engine {
     }
   }
 
-  const embedding_optimizer optimizer;
+  const bool waits_for_room;
+  /// It needs the write lock.
+  embedding_optimizer optimizer;
   executor workers;
   tiered_storage<Space> storage;
   batch_writer<T, Space> writes;

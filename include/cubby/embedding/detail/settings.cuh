@@ -43,7 +43,8 @@ table_settings checked_table(const named_call& call, const Options& table,
   detail::call<host_space>::copy_bytes(row.data(), table.default_row.data(),
                                        table.default_row.size() * sizeof(T));
   std::fill_n(format.state_of(row.data()), format.state_floats, optimizer.initial_accumulator);
-  return {table.width, format, table.expected_rows, table.initializer, std::move(row)};
+  return {table.width,       format,        table.expected_rows, table.max_rows,
+          table.initializer, std::move(row)};
 }
 
 /// The options that a store and a collection share.
@@ -51,7 +52,8 @@ template <class Options>
 engine_settings common_settings(const named_call& call, const Options& settings) {
   if (settings.threads > 1024) call.fail("threads must be at most 1024, not ", settings.threads);
   check_optimizer(call, settings.optimizer);
-  engine_settings made{{}, settings.threads, settings.host_resource, settings.optimizer, {}};
+  engine_settings made{{}, settings.threads,       settings.host_resource, settings.optimizer,
+                       {}, settings.waits_for_room};
   made.storage.device_bytes = settings.device_bytes;
   made.storage.reserve_bytes = settings.reserve_bytes.value_or(
       min(settings.device_bytes / budget_per_reserve_byte, max_default_reserve_bytes));
@@ -114,7 +116,7 @@ engine_settings store_settings(const named_call& call, const Options& settings) 
   engine_settings made = common_settings(call, settings);
   made.storage.tables.push_back(checked_table<T>(call, settings, settings.optimizer));
   made.storage.cache_rows = settings.cache_rows;
-  made.storage.max_rows = made.lifecycle.max_rows = settings.max_rows;
+  made.lifecycle.max_rows = settings.max_rows;
   set_tier<Key, T>(call, settings, made.lifecycle);
   return made;
 }

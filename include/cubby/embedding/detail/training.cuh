@@ -89,24 +89,25 @@ class trainer {
     staged_gradients<Key, T, Space> staged(call_, engine_, table_, keys, grouping, gradients,
                                            waits_);
     if (waits_) staged.find_maxima(call_, engine_, true);
-    return take(staged.keys(), {true, true, true}, [&](key_groups<Space>& groups, auto& terms) {
-      if (!waits_) staged.find_maxima(call_, engine_, false);
-      gradient_reducer<T, Space> reducer(call_, groups, staged.given(), staged.widest(),
-                                         engine_.storage.resource());
-      reducer.run(engine_.workers, plan(groups, terms, checked_rate));
-    });
+    return take(staged.keys(), {true, true, true}, staged.given(), staged.widest(),
+                [&](key_groups<Space>& groups, auto& terms) {
+                  if (!waits_) staged.find_maxima(call_, engine_, false);
+                  gradient_reducer<T, Space> reducer(call_, groups, staged.given(), staged.widest(),
+                                                     engine_.storage.resource());
+                  reducer.run(engine_.workers, plan(groups, terms, checked_rate));
+                });
   }
 
   template <class Rate>
-  std::size_t step(const gradient_sums<Key, Space>& sums, const Rate& rate) {
+  std::size_t step(const summed_entries<Key>& sums, const Rate& rate) {
     const late_number checked_rate = check_step(rate);
-    refuse_capture_of_sums(call_);
-    check_stride(sums);
-    return take(sums.batch(), {false, true, false}, [&](key_groups<Space>& groups, auto& terms) {
-      for_each_key(call_, engine_.workers, nullptr, sums.keys.size(),
-                   apply_sums<T>{plan(groups, terms, checked_rate), groups.lasts(),
-                                 sums.rows.data(), sums.stride});
-    });
+    check_sums(sums);
+    return take(sums.batch(), {false, true, false}, sums.gradients(), sums.stride,
+                [&](key_groups<Space>& groups, auto& terms) {
+                  for_each_key(call_, engine_.workers, nullptr, sums.count,
+                               apply_sums<T>{plan(groups, terms, checked_rate), groups.lasts(),
+                                             sums.rows, sums.stride});
+                });
   }
 
   // Below, a template argument for a range is its forwarding reference's deduced type.
@@ -119,41 +120,61 @@ class trainer {
   }
 
   template <class Rate>
-  void step_async(const gradient_sums<Key, Space>& sums, argument<Rate> rate) {
+  void step_async(const summed_entries<Key>& sums, argument<Rate> rate) {
     step(sums, rate);
     keep_arguments<Rate>(call_, nullptr, rate);
   }
 
+  /// Adds to what an owner has.
   template <class Keys, class Gradients>
   void sum(argument<Keys> keys, const bags* grouping, argument<Gradients> gradients,
            gradient_sums<Key, Space>& into) {
+    check_sums(into.entries());
+    gradient_sums<Key, Space> sums;
+    queue_sum(keys, grouping, gradients, sums);
+    if (!into.keys.empty())
+      sums = summer().add(into, sums.stride, sums.keys.size(), sums.keys.data(), sums.tables.data(),
+                          sums.rows.data());
+    finish_sum<Keys, Gradients>(keys, grouping, gradients);
+    into = std::move(sums);
+  }
+
+  /// Overwrites a view.
+  template <class Keys, class Gradients>
+  void sum(argument<Keys> keys, const bags* grouping, argument<Gradients> gradients,
+           const summed_entries<Key>& into) {
+    check_sums(into);
+    queue_sum(keys, grouping, gradients, into);
+    finish_sum<Keys, Gradients>(keys, grouping, gradients);
+  }
+
+ private:
+  [[nodiscard]] summing<Space> summer() const {
+    return {call_, engine_.workers, engine_.storage.resource(), waits_};
+  }
+
+  template <class Keys, class Gradients, class Into>
+  void queue_sum(const Keys& keys, const bags* grouping, const Gradients& gradients, Into& into) {
     tiered_storage<Space>& storage = engine_.storage;
-    refuse_capture_of_sums(call_);
-    check_stride(into);
     staged_gradients<Key, T, Space> staged(call_, engine_, table_, keys, grouping, gradients,
                                            waits_);
     if (staged.given().argmax != nullptr && !waits_) refuse_tier();
     staged.find_maxima(call_, engine_, waits_);
-    const summing<Space> how{call_, engine_.workers, storage.resource(), waits_};
-    auto sums = how.template sum<Key>(staged.keys(), staged.given(), storage.view().tables,
-                                      storage.widest(), storage.errors().counts());
-    if (!into.keys.empty())
-      sums = how.merge(into, sums.stride, sums.keys.size(), sums.keys.data(), sums.tables.data(),
-                       sums.rows.data());
-    if (waits_) {
-      call_.wait();
-      storage.errors().report(call_);
-    } else {
-      keep_arguments<Keys, Gradients>(call_, grouping, keys, gradients);
-    }
-    into = std::move(sums);
+    const summing<Space> how = summer();
+    how.sum(staged.keys(), staged.given(), storage.view().tables, storage.widest(),
+            storage.errors().counts(), how.room_in(into));
   }
 
- private:
+  template <class Keys, class Gradients>
+  void finish_sum(argument<Keys> keys, const bags* grouping, argument<Gradients> gradients) {
+    if (!waits_) return keep_arguments<Keys, Gradients>(call_, grouping, keys, gradients);
+    call_.wait();
+    engine_.storage.errors().report(call_);
+  }
+
   void refuse_tier() const {
-    const row_lifecycle& lifecycle = engine_.writes.lifecycle;
-    if (lifecycle.has_tier() || lifecycle.max_rows != 0)
-      call_.fail("cannot evict rows or ask a further tier; use the plain call");
+    if (engine_.writes.lifecycle.has_tier())
+      call_.fail("cannot ask a further tier; use the plain call");
   }
 
   template <class Rate>
@@ -161,16 +182,22 @@ class trainer {
     const late_number number = late_number_of(call_, "the learning rate", rate);
     if (!is_valid_rate(number.value))
       call_.fail("the learning rate must be finite and not negative, not ", number.value);
-    if (!waits_) refuse_tier();
+    if (waits_) return number;
+    refuse_tier();
+    if (engine_.storage.has_limits() && !engine_.may_wait_for_room(call_)) {
+      call_.fail(call_.capturing()
+                     ? "a graph cannot evict rows, as max_rows needs"
+                     : "cannot evict rows; set waits_for_room, or use the plain call");
+    }
     return number;
   }
 
-  void check_stride(const gradient_sums<Key, Space>& sums) const {
+  void check_sums(const summed_entries<Key>& sums) const {
     const u32 stride = round_up(engine_.storage.widest(), quad::size);
     if (sums.stride != 0 && sums.stride != stride)
       call_.fail("the gradients have rows of ", sums.stride, " floats, but this store's have ",
                  stride);
-    if (!sums.keys.empty()) call_.check_memory("the gradients", sums.rows.data(), 1);
+    sums.check(call_);
   }
 
   [[nodiscard]] unknown_keys policy_without_initializer() const {
@@ -192,24 +219,33 @@ class trainer {
     return {engine_.writes.editor(groups, terms), update_rule<T>(engine_.optimizer)};
   }
 
-  /// Calls `apply(groups, terms)` in this write's turn.
-  template <class Apply>
-  std::size_t take(const key_batch& keys, grouping_needs needs, const Apply& apply) {
+  /// Calls `apply(groups, terms)` in this write's turn. No row of `given` is wider than `width`.
+  template <class G, class Apply>
+  std::size_t take(const key_batch& keys, grouping_needs needs, const batch_gradients<G>& given,
+                   u32 width, const Apply& apply) {
     batch_writer<T, Space>& writes = engine_.writes;
+    tiered_storage<Space>& storage = engine_.storage;
     if (policy() == unknown_keys::create) needs.without_initializer = policy_without_initializer();
     if (table_ != all_features) needs.only_table = table_;
+    const auto queue = [&](bool makes_room) {
+      key_groups<Space> groups = writes.group(call_, keys, needs);
+      if (engine_.optimizer.checks_finite)
+        queue_finite_check(call_, engine_.workers, storage.view().tables, groups, given, width);
+      write_terms<Space> terms =
+          makes_room ? writes.prepare(call_, groups, policy(), true) : write_terms<Space>{policy()};
+      if (makes_room) storage.take_sure_room(terms.added);
+      apply(groups, terms);
+      return terms;
+    };
     if (!waits_) {
       engine_.queue_step(call_, [&] {
-        key_groups<Space> groups = writes.group(call_, keys, needs);
-        write_terms<Space> terms{policy()};
-        apply(groups, terms);
+        const bool fits = storage.take_sure_room(keys.count);
+        if (queue(!fits && engine_.may_wait_for_room(call_)).host_rows != 0) writes.finish(call_);
       });
       return 0;
     }
     const auto lock = engine_.begin_write(call_);
-    key_groups<Space> groups = writes.group(call_, keys, needs);
-    write_terms<Space> terms = writes.prepare(call_, groups, policy(), true);
-    apply(groups, terms);
+    const write_terms<Space> terms = queue(true);
     writes.finish(call_);
     return terms.added;
   }

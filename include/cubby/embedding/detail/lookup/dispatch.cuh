@@ -87,7 +87,7 @@ class lookup_dispatcher {
     if (bags.count == 0) return;
     const std::size_t count = request.keys.count;
     const u32 row_bytes = storage_.most_weight_bytes();
-    pooling_job<T> job{begin(call, request), bags, out, 0, 0, {}, argmax};
+    pooling_job<T> job{begin(call, request, bags), bags, out, 0, 0, {}, argmax};
     const auto pool = [&] {
       pool_bags(call, workers_, job, storage_.widest(), row_bytes, request.hits,
                 storage_.resource());
@@ -116,11 +116,14 @@ class lookup_dispatcher {
 
  private:
   /// While all rows fit, a lookup counts nothing. A graph may outlive that.
-  lookup_batch begin(const call<Space>& call, const lookup_request& request) {
+  lookup_batch begin(const call<Space>& call, const lookup_request& request,
+                     const bag_view& bags = {}) {
     const key_batch& keys = request.keys;
     const bool counts = !request.is_repeat;
-    if (const recency_sketch recency = storage_.recency(); recency.count != 0 && counts)
-      for_each_index(call, keys.count, touch_keys{recency, keys, false});
+    if (storage_.has_limits() && counts) {
+      const bag_members<Space> members(call, bags, keys, false, storage_.resource());
+      for_each_index(call, keys.count, touch_keys{storage_.sketches(), members.keys(), false});
+    }
     return {storage_.view_for_lookup(),
             keys,
             request.given,

@@ -9,7 +9,15 @@
 namespace cubby::detail::embedding {
 
 /// The first counts the bags of lookups, and the others count steps that were not taken.
-enum class failure : u8 { bad_bag, bad_offsets, bad_rate, unknown_keys, no_room, count };
+enum class failure : u8 {
+  bad_bag,
+  bad_offsets,
+  bad_rate,
+  bad_gradients,
+  unknown_keys,
+  no_room,
+  count
+};
 
 /// The counts are in host memory, so reading them takes no copy and no wait. Only kernels write to
 /// them, since their atomics on host memory are not atomic with respect to the CPU.
@@ -44,6 +52,8 @@ class deferred_errors {
           "their offsets did not rise from 0 to the number of keys");
     check(failure::bad_rate, std::common_type<invalid_argument>{},
           "the learning rate was negative or not finite");
+    check(failure::bad_gradients, std::common_type<invalid_argument>{},
+          "their gradients or weights were not finite");
     check(failure::unknown_keys, std::common_type<invalid_argument>{},
           "they had keys with no row; insert them, or set an initializer or skip_unknown_keys");
     check(failure::no_room, std::common_type<capacity_error>{},

@@ -1,4 +1,4 @@
-// A sketch of when each key was last used, for a store with `max_rows`.
+// A sketch of when each key was last used, for the tables that have `max_rows`.
 //
 // As in a count-min sketch, a key writes the time to two hashed cells, and the older one counts. So
 // a key can look more recent than it is, but never less.
@@ -8,12 +8,12 @@
 
 namespace cubby::detail::embedding {
 
+/// One table's. It is in device memory, so that a captured lookup follows its clock.
 struct recency_sketch {
   u16* timestamps;
-  /// Zero if the store has no limit.
+  /// Zero if the table has no limit.
   u32 count;
-  /// In device memory, so that a captured lookup follows it.
-  u32* clock;
+  u32 clock;
 
   [[nodiscard]] CUBBY_HD u32 index_of(u64 key, int which) const {
     return fast_range(static_cast<u32>(mix(key ^ 0x5851f42d4c957f2dULL) >> (32 * which)), count);
@@ -21,7 +21,8 @@ struct recency_sketch {
 
   /// The clock is odd, and a write counts as one tick earlier, so that later lookups outrank it.
   CUBBY_HD void touch(u64 key, bool is_write) const {
-    const auto now = static_cast<u16>(atomic_load(clock));
+    if (count == 0) return;
+    const auto now = static_cast<u16>(atomic_load(&clock));
     for (int which = 0; which < 2; ++which) {
       u16* cell = timestamps + index_of(key, which);
 #ifdef __CUDA_ARCH__
@@ -34,18 +35,21 @@ struct recency_sketch {
   }
 
   [[nodiscard]] CUBBY_HD u16 age_of(u64 key) const {
-    const auto now = static_cast<u16>(atomic_load(clock));
+    const auto now = static_cast<u16>(atomic_load(&clock));
     return max<u16>(now - atomic_load(timestamps + index_of(key, 0)),
                     now - atomic_load(timestamps + index_of(key, 1)));
   }
 };
 
 struct touch_keys {
-  recency_sketch recency;
+  /// One for each table.
+  const recency_sketch* sketches;
   key_batch keys;
   bool is_write;
 
-  CUBBY_HD void operator()(std::size_t i) const { recency.touch(keys[i], is_write); }
+  CUBBY_HD void operator()(std::size_t i) const {
+    if (keys.table_of(i) != no_table) sketches[keys.table_of(i)].touch(keys[i], is_write);
+  }
 };
 
 }  // namespace cubby::detail::embedding

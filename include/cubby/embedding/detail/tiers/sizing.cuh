@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include <cubby/embedding/detail/tiers/recency.cuh>
 #include <cubby/embedding/detail/tiers/store_view.cuh>
 
 namespace cubby::detail::embedding {
@@ -16,6 +17,7 @@ struct table_settings {
   std::size_t width;
   row_format format;
   std::size_t expected_rows;
+  std::size_t max_rows;
   std::optional<embedding_initializer> initializer;
   /// In `format`.
   std::vector<std::byte> initial_row;
@@ -26,7 +28,6 @@ struct storage_settings {
   std::vector<feature_info> features;
   std::size_t device_bytes;
   std::optional<std::size_t> cache_rows;
-  std::size_t max_rows;
   std::size_t reserve_bytes;
 };
 
@@ -50,14 +51,12 @@ class store_layout {
   store_layout(const named_call& call, const storage_settings& settings)
       : tables_(settings.tables.size()), features_(settings.features.size()) {
     const std::size_t budget = settings.device_bytes;
-    for (const table_settings& table : settings.tables) add_table(call, table, settings.max_rows);
+    for (const table_settings& table : settings.tables) add_table(call, table);
     if (settings.cache_rows > max_device_rows) {
       call.fail<capacity_error>("the device holds at most ", max_device_rows, " rows, not ",
                                 settings.cache_rows.value_or(0));
     }
-    timestamp_count = min(
-        min(min(settings.max_rows, max_pool_rows) * timestamps_per_row, budget / 8 / sizeof(u16)),
-        max_value<u32>);
+    share_timestamps(settings.tables, min(budget / 8 / sizeof(u16), max_value<u32>));
     const auto fit = [&](std::size_t room) {
       if (settings.cache_rows) return use_one_page(max(*settings.cache_rows, 1));
       pools.size() == 1 ? fit_one_page(room) : fit_pages(room);
@@ -100,19 +99,22 @@ class store_layout {
   u32 page_count = 1;
   std::size_t page_bytes = 0;
   u32 head_count = 0;
-  std::size_t timestamp_count = 0;
+  /// For each table.
+  std::vector<u32> timestamp_counts;
   std::size_t hint_count = 0;
   std::size_t index_bytes = 0;
 
   /// Offsets. The counters come first, and the CPU writes all that is before `timestamps`.
   std::size_t pool_states = 0, table_sizes = 0, counters_end = 0, tables = 0, features = 0,
-              initial_rows = 0, page_lists = 0, directory = 0, segments = 0, timestamps = 0,
-              hints = 0, heads = 0, stripes = 0, pages = 0, bytes = 0;
+              sketches = 0, initial_rows = 0, page_lists = 0, directory = 0, segments = 0,
+              timestamps = 0, hints = 0, heads = 0, stripes = 0, pages = 0, bytes = 0;
 
  private:
-  void add_table(const named_call& call, const table_settings& table, std::size_t max_rows) {
-    if (max_rows != 0 && table.expected_rows > max_rows)
-      call.fail("expected_rows is ", table.expected_rows, ", but max_rows is only ", max_rows);
+  void add_table(const named_call& call, const table_settings& table) {
+    if (table.max_rows != 0 && table.expected_rows > table.max_rows) {
+      call.fail("expected_rows is ", table.expected_rows, ", but max_rows is only ",
+                table.max_rows);
+    }
     if (pool_of(table) == pools.size()) pools.push_back({table.format.bytes});
     std::size_t& rows = pools[pool_of(table)].expected_rows;
     if (table.expected_rows > max_pool_rows - rows) {
@@ -121,6 +123,20 @@ class store_layout {
     }
     rows += table.expected_rows;
     initial_bytes_ += table.format.bytes;
+  }
+
+  /// In proportion to the tables' limits.
+  void share_timestamps(const std::vector<table_settings>& all, std::size_t most) {
+    const auto wanted = [](const table_settings& table) {
+      return min(table.max_rows, max_pool_rows) * timestamps_per_row;
+    };
+    std::size_t total = 0;
+    for (const table_settings& table : all) total += wanted(table);
+    const double share = total <= most ? 1 : static_cast<double>(most) / static_cast<double>(total);
+    for (const table_settings& table : all) {
+      timestamp_counts.push_back(std::ceil(share * static_cast<double>(wanted(table))));
+      all_timestamps_ += timestamp_counts.back();
+    }
   }
 
   void lay_out(std::size_t rows) {
@@ -133,11 +149,12 @@ class store_layout {
     arena.add<std::byte>(counters_end);
     tables = arena.add<table_info>(tables_);
     features = arena.add<feature_info>(features_);
+    sketches = arena.add<recency_sketch>(all_timestamps_ == 0 ? 0 : tables_);
     initial_rows = arena.add<std::byte>(initial_bytes_);
     page_lists = arena.add<u32>(pools.size() * page_count);
     directory = arena.add<index_directory>(1);
     segments = arena.add<std::byte*>(pools.size() * row_segments::count);
-    timestamps = arena.add<u16>(timestamp_count);
+    timestamps = arena.add<u16>(all_timestamps_);
     hints = arena.add<u32>(hint_count);
     heads = arena.add<u32>(head_count);
     stripes = arena.add<u32>(head_count / heads_per_stripe);
@@ -207,6 +224,7 @@ class store_layout {
   std::size_t tables_;
   std::size_t features_;
   std::size_t initial_bytes_ = 0;
+  std::size_t all_timestamps_ = 0;
 };
 
 }  // namespace cubby::detail::embedding

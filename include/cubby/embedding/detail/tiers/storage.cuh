@@ -5,7 +5,6 @@
 
 #include <cubby/embedding/detail/tiers/deferred_errors.cuh>
 #include <cubby/embedding/detail/tiers/host_memory.cuh>
-#include <cubby/embedding/detail/tiers/recency.cuh>
 #include <cubby/embedding/detail/tiers/write_mutex.cuh>
 
 namespace cubby::detail::embedding {
@@ -58,9 +57,12 @@ class tiered_storage {
   [[nodiscard]] const feature_info* device_features() const {
     return at_offset<feature_info>(arena_.data(), layout_.features);
   }
-  [[nodiscard]] recency_sketch recency() const {
-    return {at_offset<u16>(arena_.data(), layout_.timestamps),
-            static_cast<u32>(layout_.timestamp_count), &view_.counters->clock};
+  /// A table's `max_rows`, and whether any table has one.
+  [[nodiscard]] std::size_t limit_of(u32 table) const { return limits_[table]; }
+  [[nodiscard]] bool has_limits() const { return has_limits_; }
+  /// One for each table, if there are limits.
+  [[nodiscard]] recency_sketch* sketches() const {
+    return at_offset<recency_sketch>(const_cast<std::byte*>(arena_.data()), layout_.sketches);
   }
   [[nodiscard]] const buffer<std::byte, Space>& arena() const { return arena_; }
   [[nodiscard]] resource_ptr<Space> resource() const { return arena_.resource(); }
@@ -112,6 +114,7 @@ class tiered_storage {
     u64 most = 0;
     for (u32 pool = 0; pool < view_.pool_count; ++pool) most = max(most, pools()[pool].host_used);
     host_rows_ = most;
+    sure_room_ = room_in_any_pools();
     if (counters().steps != 0) is_trained_ = true;
   }
 
@@ -137,6 +140,21 @@ class tiered_storage {
     return std::accumulate(added.begin(), added.end(), u64{0});
   }
 
+  /// Returns whether a step with this many keys needs nothing of the host, even if they are all
+  /// new. It counts them as new from then on. The replays of a graph cannot be counted.
+  bool take_sure_room(u64 keys) {
+    const bool fits = keys <= sure_room_ && !keeps_reserve_ && !has_limits_;
+    sure_room_ -= min(keys, sure_room_);
+    return fits;
+  }
+
+  /// Whether the counters may be behind.
+  [[nodiscard]] bool has_async_steps() const { return has_async_steps_; }
+  void note_async_step() {
+    has_async_steps_ = true;
+    is_trained_ = true;
+  }
+
   [[nodiscard]] bool keeps_reserve() const { return keeps_reserve_; }
 
   /// From now on, the host tier has spare rows for steps that cannot wait.
@@ -147,7 +165,6 @@ class tiered_storage {
       spare.push_back(ceil_div(reserve_bytes_ / view_.pool_count, pool.row_bytes));
     reserve_on_host(call, spare);
     keeps_reserve_ = true;
-    is_trained_ = true;
   }
 
   /// Opens or closes slots to suit the rows on the host, and refills the reserve.
@@ -192,6 +209,19 @@ class tiered_storage {
     }
   }
 
+  /// The new rows that the device can take, however they are spread. Each pool but one may leave a
+  /// page nearly empty.
+  [[nodiscard]] u64 room_in_any_pools() const {
+    u64 slots = max_value<u64>;
+    u64 page_rows = max_value<u64>;
+    for (u32 pool = 0; pool < view_.pool_count; ++pool) {
+      slots = min(slots, pools()[pool].closed() - pools()[pool].used);
+      page_rows = min(page_rows, pools()[pool].page_rows);
+    }
+    const u32 pages = layout_.page_count - counters().pages_used;
+    return slots + (pages - min(pages, view_.pool_count - 1)) * page_rows;
+  }
+
   /// Slots open in steps of an eighth, so that a growing table seldom pays for it.
   static u32 slots_to_open(const pool_state& pool) {
     const u64 only_on_host = pool.host_used - min(pool.host_used, pool.open);
@@ -219,6 +249,8 @@ class tiered_storage {
       widest_ = max(widest_, width);
       most_weight_bytes_ = max(most_weight_bytes_, table.format.state_offset);
       width_bits_ |= width;
+      limits_.push_back(table.max_rows);
+      has_limits_ |= table.max_rows != 0;
     }
     return {{at_offset<slot_record>(base, layout_.pages), layout_.page_shift, layout_.page_count,
              layout_.head_count, at_offset<u32>(base, layout_.heads),
@@ -239,7 +271,7 @@ class tiered_storage {
     auto image = allocate<std::byte>(on_host(call), layout_.timestamps, nullptr);
     std::byte* base = image.data();
     std::memset(base, 0, image.size());
-    *at_offset<store_counters>(base, 0) = {0, 0, view_.pool_count, 0, 1, 0};
+    *at_offset<store_counters>(base, 0) = {0, 0, view_.pool_count, 0, 0};
     std::size_t metadata = 0;
     for (u32 pool = 0; pool < view_.pool_count; ++pool) {
       const u32 rows = layout_.pools[pool].page_rows;
@@ -249,6 +281,12 @@ class tiered_storage {
     }
     std::copy(tables_.begin(), tables_.end(), at_offset<table_info>(base, layout_.tables));
     std::copy(features_.begin(), features_.end(), at_offset<feature_info>(base, layout_.features));
+    u16* timestamps = at_offset<u16>(arena_.data(), layout_.timestamps);
+    for (std::size_t table = 0; has_limits_ && table < tables_.size(); ++table) {
+      const u32 count = layout_.timestamp_counts[table];
+      at_offset<recency_sketch>(base, layout_.sketches)[table] = {timestamps, count, 1};
+      timestamps += count;
+    }
     std::byte* next = base + layout_.initial_rows;
     for (const table_settings& table : settings.tables)
       next = std::copy(table.initial_row.begin(), table.initial_row.end(), next);
@@ -269,6 +307,8 @@ class tiered_storage {
   u32 widest_ = 0;
   u32 most_weight_bytes_ = 0;
   u32 width_bits_ = 0;
+  std::vector<std::size_t> limits_;
+  bool has_limits_ = false;
   std::size_t reserve_bytes_;
   buffer<std::byte, Space> arena_;
   buffer<host_index::cell, Space> index_;
@@ -279,6 +319,8 @@ class tiered_storage {
   host_memory<Space> host_;
   std::atomic<u64> host_rows_{0};
   std::atomic<bool> is_trained_{false};
+  u64 sure_room_ = 0;
+  bool has_async_steps_ = false;
   bool keeps_reserve_ = false;
   mutable write_mutex mutex_;
 };

@@ -14,7 +14,6 @@ struct alignas(16) store_counters {
   u32 pages_used;
   /// Advances at each mark, and is 0 until the first.
   u32 epoch;
-  u32 clock;
   u32 prefetches;
 };
 

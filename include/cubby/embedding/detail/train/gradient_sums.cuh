@@ -2,16 +2,60 @@
 #pragma once
 
 #include <cubby/core/detail/parallel/selection.cuh>
+#include <cubby/embedding/detail/train/finite_check.cuh>
 #include <cubby/embedding/detail/train/step.cuh>
 
 namespace cubby::detail::embedding {
 
-template <class Key, class Space>
-struct gradient_sums {
+/// Of `count` rows that have `floats` in all.
+inline u32 checked_stride(const named_call& call, std::size_t count, std::size_t floats) {
+  if (count == 0) return 0;
+  if (count >= max_value<u32>)
+    call.fail<capacity_error>("gradients have fewer than ", max_value<u32>, " entries, not ",
+                              count);
+  const std::size_t stride = floats / count;
+  if (stride == 0 || stride % quad::size != 0 || stride > max_row_width)
+    call.fail("rows has ", stride, " floats for each key, which is no store's stride");
+  return static_cast<u32>(stride);
+}
+
+template <class Key>
+struct summed_entries {
+  std::size_t count = 0;
   /// The floats of a row: those of the widest table, rounded up to whole quads.
   u32 stride = 0;
-  buffer<Key, Space> keys;
+  Key* keys = nullptr;
   /// It is `no_table` for an entry that is not in use.
+  u16* tables = nullptr;
+  float* rows = nullptr;
+  /// Whether they are an `embedding_gradients`' own.
+  bool are_owned = false;
+
+  [[nodiscard]] key_batch batch() const {
+    key_batch entries = key_batch::of(keys, count, 0);
+    entries.tables = tables;
+    return entries;
+  }
+
+  [[nodiscard]] batch_gradients<float> gradients() const { return {{rows, stride, true}}; }
+
+  template <class Space>
+  void check(const call<Space>& call) const {
+    if (are_owned && call.capturing()) {
+      call.template fail<capture_error>(
+          "each sum replaces the memory of an embedding_gradients, so a graph cannot keep it; use "
+          "an embedding_gradients_view of your own memory");
+    }
+    call.check_memory("the gradients' keys", keys, count);
+    call.check_memory("the gradients' tables", tables, count);
+    call.check_memory("the gradients' rows", rows, count);
+  }
+};
+
+template <class Key, class Space>
+struct gradient_sums {
+  u32 stride = 0;
+  buffer<Key, Space> keys;
   buffer<u16, Space> tables;
   buffer<float, Space> rows;
 
@@ -21,20 +65,11 @@ struct gradient_sums {
             allocate<float>(call, count * stride, resource)};
   }
 
-  [[nodiscard]] key_batch batch() const {
-    key_batch entries = key_batch::of(keys.data(), keys.size(), 0);
-    entries.tables = tables.data();
-    return entries;
+  [[nodiscard]] summed_entries<Key> entries() const {
+    auto& own = const_cast<gradient_sums&>(*this);
+    return {keys.size(), stride, own.keys.data(), own.tables.data(), own.rows.data(), true};
   }
 };
-
-template <class Space>
-void refuse_capture_of_sums(const call<Space>& call) {
-  if (call.capturing()) {
-    call.template fail<capture_error>(
-        "each sum replaces the memory of summed gradients, so calls on them cannot be captured");
-  }
-}
 
 /// A sink for `reduce_gradients`. A narrow table's row ends in zeros.
 struct store_gradient {
@@ -106,32 +141,53 @@ struct summing {
   /// A sum that may wait has an entry for each distinct key, and any other one for each position.
   bool may_wait;
 
+  /// `room(count, stride)` gives the entries to set, of which there may be more than `count`.
   /// `tables` is as in `store_gradient`, and `errors` is needed only for offsets that are
   /// unchecked.
-  template <class Key, class G>
-  gradient_sums<Key, Space> sum(const key_batch& keys, const batch_gradients<G>& given,
-                                const table_info* tables, u32 width, u64* errors) const {
+  template <class G, class Room>
+  void sum(const key_batch& keys, const batch_gradients<G>& given, const table_info* tables,
+           u32 width, u64* errors, const Room& room) const {
     key_groups<Space> groups(call, workers, {}, 0, keys, {true, false, true}, resource);
     std::optional<selection<Space>> entries;
     if (may_wait) entries.emplace(call, keys.count, is_last_of_key{groups.lasts()}, resource);
     gradient_reducer<G, Space> reducer(call, groups, given, width, resource);
     const u32 stride = round_up(width, quad::size);
-    auto out = gradient_sums<Key, Space>::of_size(call, entries ? entries->size(call) : keys.count,
-                                                  stride, resource);
-    call.fill_bytes(out.keys.data(), 0, out.keys.size() * sizeof(Key));
-    call.fill_bytes(out.tables.data(), 0xff, out.tables.size() * sizeof(u16));
+    const auto out = room(entries ? entries->size(call) : keys.count, stride);
+    call.fill_bytes(out.keys, 0, out.count * sizeof *out.keys);
+    call.fill_bytes(out.tables, 0xff, out.count * sizeof(u16));
     reducer.run(workers, store_gradient{keys, tables, entries ? entries->view() : selection_view{},
-                                        out.keys.data(), out.tables.data(), out.rows.data(), stride,
-                                        lanes_for(stride)});
+                                        out.keys, out.tables, out.rows, stride, lanes_for(stride)});
     if (!given.are_checked) for_each_index(call, 1, report_bad_offsets{groups.status(), errors});
-    return out;
+  }
+
+  /// A `room` that allocates `sums`.
+  template <class Key>
+  auto room_in(gradient_sums<Key, Space>& sums) const {
+    return [this, &sums](std::size_t count, u32 stride) {
+      sums = gradient_sums<Key, Space>::of_size(call, count, stride, resource);
+      return sums.entries();
+    };
+  }
+
+  /// A `room` that checks the caller's entries.
+  template <class Key>
+  auto room_in(const summed_entries<Key>& given) const {
+    return [this, &given](std::size_t count, u32) {
+      if (given.count < count)
+        call.fail("the view has ", given.count, " entries, but ", count, " are needed");
+      return given;
+    };
+  }
+
+  template <class Key, class Into>
+  void merge(const summed_entries<Key>& from, Into& into) const {
+    sum(from.batch(), from.gradients(), nullptr, max(from.stride, 1), nullptr, room_in(into));
   }
 
   /// The sum of `own`, which may be empty, and then of some entries with the same stride.
   template <class Key>
-  gradient_sums<Key, Space> merge(const gradient_sums<Key, Space>& own, u32 stride,
-                                  std::size_t count, const Key* keys, const u16* tables,
-                                  const float* rows) const {
+  gradient_sums<Key, Space> add(const gradient_sums<Key, Space>& own, u32 stride, std::size_t count,
+                                const Key* keys, const u16* tables, const float* rows) const {
     const std::size_t first = own.keys.size();
     if (first + count >= max_value<u32>)
       call.template fail<capacity_error>("gradients have fewer than ", max_value<u32>,
@@ -144,22 +200,33 @@ struct summing {
     join(both.keys.data(), own.keys.data(), keys, 1);
     join(both.tables.data(), own.tables.data(), tables, 1);
     join(both.rows.data(), own.rows.data(), rows, stride);
-    return sum<Key>(both.batch(), batch_gradients<float>{{both.rows.data(), stride, true}}, nullptr,
-                    stride, nullptr);
+    gradient_sums<Key, Space> sums;
+    merge(both.entries(), sums);
+    return sums;
   }
 };
 
-struct scale_quad {
+/// A visitor for `for_each_quad`. It reads no row unless it may change it.
+struct scale_and_clamp {
   const u16* tables;
   float* rows;
-  u32 quads_per_row;
+  u32 stride;
   late_number factor;
+  late_number limit;
 
-  CUBBY_HD void operator()(std::size_t i) const {
-    if (tables[i / quads_per_row] == no_table) return;
-    quad scaled = quad::load(rows + i * quad::size, quad::size, true);
-    quad::for_each([&](u32 j) { scaled.at[j] *= static_cast<float>(factor.get()); });
-    scaled.store(rows + i * quad::size, quad::size, true);
+  [[nodiscard]] CUBBY_HD row_extent row(std::size_t i) const {
+    const bool changes = factor.get() != 1 || limit.get() <= max_float;
+    return {i * stride, changes && tables[i] != no_table ? stride : 0};
+  }
+
+  CUBBY_HD void operator()(u64 offset, u32) const {
+    const auto most = static_cast<float>(limit.get());
+    quad row = quad::load(rows + offset, quad::size, true);
+    quad::for_each([&](u32 j) {
+      const float scaled = row.at[j] * static_cast<float>(factor.get());
+      row.at[j] = scaled > most ? most : scaled < -most ? -most : scaled;
+    });
+    row.store(rows + offset, quad::size, true);
   }
 };
 
@@ -211,11 +278,11 @@ struct fold_squares {
 
 /// Queues the Euclidean norm of all the rows, with the same bits in both spaces.
 template <class Key, class Space>
-void queue_norm(const call<Space>& call, const gradient_sums<Key, Space>& sums, float* norm) {
-  std::size_t count = sums.keys.size();
-  auto values = allocate<double>(call, count, sums.rows.resource());
+void queue_norm(const call<Space>& call, const summed_entries<Key>& sums, float* norm) {
+  std::size_t count = sums.count;
+  auto values = allocate<double>(call, count, nullptr);
   for_each_key(call, executor(0), nullptr, count,
-               square_rows{sums.tables.data(), sums.rows.data(), count, sums.stride,
+               square_rows{sums.tables, sums.rows, count, sums.stride,
                            lanes_for(max(sums.stride, 1)), values.data()});
   do {
     const std::size_t nodes = max(ceil_div(count, gradient_fan_in), 1);

@@ -1,4 +1,4 @@
-// Chooses the keys that leave a store with `max_rows`: the least recently used.
+// Chooses the keys that leave a table with `max_rows`: the least recently used.
 #pragma once
 
 #include <array>
@@ -12,14 +12,15 @@ inline constexpr u32 age_count = 256;
 /// Chooses the entries whose ages are in a range. A key of the batch that is being written has the
 /// age 0, and no other has.
 struct aged_between {
-  recency_sketch recency;
+  const recency_sketch* sketches;
+  u32 table;
   key_set batch;
   u32 least;
   u32 most;
 
   [[nodiscard]] CUBBY_HD u32 age_of(u64 key) const {
-    if (batch.size != 0 && batch.find(0, key) != no_slot) return 0;
-    return min(1U + recency.age_of(key), age_count - 1);
+    if (batch.size != 0 && batch.find(table, key) != no_slot) return 0;
+    return min(1U + sketches[table].age_of(key), age_count - 1);
   }
 
   CUBBY_HD bool operator()(const entry_range&, u64 key, const row_place&) const {
@@ -43,10 +44,11 @@ struct count_age {
 /// it goes by their hashes, so that the choice is repeatable.
 template <class Space>
 std::vector<u64> least_recent_keys(const call<Space>& call, tiered_storage<Space>& storage,
-                                   const key_set& batch, std::size_t least, std::size_t most) {
+                                   u32 table, const key_set& batch, std::size_t least,
+                                   std::size_t most) {
   using histogram = std::array<u64, age_count>;
-  const auto entries = entry_range::of(storage, 0);
-  const aged_between any{storage.recency(), batch, 1, age_count};
+  const auto entries = entry_range::of(storage, table);
+  const aged_between any{storage.sketches(), table, batch, 1, age_count};
   auto counted = allocate_zeroed<histogram>(call, storage.resource());
   for_each_index(call, entries.size(),
                  count_age{entries, any, reinterpret_cast<u64*>(counted.data())});
@@ -61,7 +63,7 @@ std::vector<u64> least_recent_keys(const call<Space>& call, tiered_storage<Space
     if (chosen.size() >= (to < youngest ? least : most)) break;
     const auto older = static_cast<std::ptrdiff_t>(chosen.size());
     scan_keys(
-        call, storage, 0, aged_between{any.recency, batch, from, to},
+        call, storage, table, aged_between{any.sketches, table, batch, from, to},
         [&](host_span<const u64> keys) { chosen.insert(chosen.end(), keys.begin(), keys.end()); });
     std::sort(chosen.begin(), chosen.begin() + older);
     const auto is_chosen = [&](u64 key) {

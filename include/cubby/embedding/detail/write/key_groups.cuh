@@ -24,6 +24,8 @@ struct grouping_needs {
 /// What the kernels of one write tell each other. A count of absent keys for each pool follows it.
 struct write_status {
   u64 bad_bags;
+  /// It is set if a step checks its gradients, and one is not finite.
+  u64 has_bad_gradients;
   /// Entries of tables that the store does not have.
   u64 foreign_keys;
   /// Those that `grouping_needs::without_initializer` refuses.

@@ -21,6 +21,7 @@ struct plan_write {
 
   [[nodiscard]] CUBBY_HD bool run() const {
     if (status->bad_bags != 0) return refuse(failure::bad_offsets);
+    if (status->has_bad_gradients != 0) return refuse(failure::bad_gradients);
     u64 absent = 0;
     for (u32 pool = 0; pool < store.pool_count; ++pool) absent += status->absent()[pool];
     if (status->foreign_keys + status->refused_keys != 0 ||

@@ -50,6 +50,20 @@ struct count_known {
   }
 };
 
+/// Counts a collection's new keys by table.
+struct count_new_key {
+  const table_info* tables;
+  key_batch keys;
+  const u32* lasts;
+  const row_place* places;
+  u64* counts;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    if (lasts[i] == i && !places[i].exists() && tables[keys.table_of(i)].has_initializer)
+      increment(counts[keys.table_of(i)]);
+  }
+};
+
 /// How a write treats the keys that the store lacks.
 template <class Space>
 struct write_terms {
@@ -67,11 +81,11 @@ template <class T, class Space>
 class batch_writer {
  public:
   batch_writer(tiered_storage<Space>& storage, const executor& workers)
-      : storage_(storage), workers_(workers) {}
+      : storage_(storage), workers_(workers), all_created_(storage.tables().size()) {}
 
   [[nodiscard]] key_groups<Space> group(const call<Space>& call, const key_batch& keys,
                                         grouping_needs needs = {}) const {
-    needs.may_repeat |= lifecycle.max_rows != 0;  // An eviction looks keys up in the batch.
+    needs.may_repeat |= storage_.has_limits();  // An eviction looks keys up in the batch.
     return {call, workers_, storage_.view(),    static_cast<u32>(storage_.tables().size()),
             keys, needs,    storage_.resource()};
   }
@@ -269,6 +283,7 @@ class batch_writer {
     write_status& status = *at_offset<write_status>(copy.data(), 0);
     if (status.foreign_keys != 0)
       call.fail(status.foreign_keys, " of the keys belong to tables that the store does not have");
+    if (status.has_bad_gradients != 0) call.fail("the gradients or weights are not finite");
     refuse_unknown(call, status.refused_keys);
     return {status.absent(), status.absent() + pools};
   }
@@ -299,30 +314,68 @@ class batch_writer {
   /// For `created[pool]` rows. Returns how many of them go to the host.
   u64 make_room(const call<Space>& call, const key_groups<Space>& groups,
                 const std::vector<u64>& created) {
-    if (lifecycle.max_rows != 0 && storage_.size_of(0) + created[0] > lifecycle.max_rows)
-      evict(call, groups.set(), storage_.size_of(0) + created[0] - lifecycle.max_rows);
+    if (!storage_.has_limits()) return storage_.reserve(call, created);
+    const std::vector<u64> added = by_table(call, groups, created);
+    // No table loses a row if another cannot take its keys.
+    std::vector<std::vector<u64>> victims;
+    for (u32 table = 0; table < added.size(); ++table)
+      victims.push_back(choose_victims(call, table, groups.set(), added[table]));
+    for (u32 table = 0; table < added.size(); ++table) evict(call, table, victims[table]);
     const u64 host_rows = storage_.reserve(call, created);
-    if (lifecycle.max_rows == 0) return host_rows;
-    // The clock ticks twice for each 32nd of the limit that is added.
-    all_created_ += created[0];
-    const u64 now = 2 * (all_created_ / max(lifecycle.max_rows / evictions_per_turnover, 1)) + 3;
-    for_each_index(call, 1, store_word<u32>{storage_.recency().clock, static_cast<u32>(now)});
-    for_each_index(call, groups.keys().count, touch_keys{storage_.recency(), groups.keys(), true});
+    for (u32 table = 0; table < added.size(); ++table) advance_clock(call, table, added[table]);
+    for_each_index(call, groups.keys().count, touch_keys{storage_.sketches(), groups.keys(), true});
     return host_rows;
   }
 
-  /// A chunk is removed only after `evict` has returned.
-  void evict(const call<Space>& call, const key_set& batch, std::size_t excess) {
-    const std::vector<u64> victims = least_recent_keys(
-        call, storage_, batch, excess, max(excess, lifecycle.max_rows / evictions_per_turnover));
+  /// Splits the rows that each pool gets among the tables. Waits.
+  [[nodiscard]] std::vector<u64> by_table(const call<Space>& call, const key_groups<Space>& groups,
+                                          const std::vector<u64>& created) const {
+    const key_batch& keys = groups.keys();
+    const u64 total = std::accumulate(created.begin(), created.end(), u64{0});
+    std::vector<u64> added(storage_.tables().size());
+    if (keys.tables == nullptr) added[keys.only_table] = total;
+    if (keys.tables == nullptr || total == 0) return added;
+    auto counts = copy_of(call, view_of(added));
+    for_each_index(call, keys.count,
+                   count_new_key{storage_.view().tables, keys, groups.lasts(), groups.places(),
+                                 counts.data()});
+    call.copy_bytes(added.data(), counts.data(), added.size() * sizeof(u64));
+    call.wait();
+    return added;
+  }
+
+  /// The clock ticks twice for each 32nd of the limit that is added.
+  void advance_clock(const call<Space>& call, u32 table, u64 added) {
+    const std::size_t limit = storage_.limit_of(table);
+    if (limit == 0 || added == 0) return;
+    all_created_[table] += added;
+    const u64 now = 2 * (all_created_[table] / max(limit / evictions_per_turnover, 1)) + 3;
+    for_each_index(call, 1,
+                   store_word<u32>{&storage_.sketches()[table].clock, static_cast<u32>(now)});
+  }
+
+  std::vector<u64> choose_victims(const call<Space>& call, u32 table, const key_set& batch,
+                                  u64 added) {
+    const std::size_t limit = storage_.limit_of(table);
+    if (limit == 0 || storage_.size_of(table) + added <= limit) return {};
+    const std::size_t excess = storage_.size_of(table) + added - limit;
+    std::vector<u64> victims = least_recent_keys(call, storage_, table, batch, excess,
+                                                 max(excess, limit / evictions_per_turnover));
     if (victims.empty()) {
       call.template fail<capacity_error>(
-          "the batch has more distinct keys than max_rows, which is ", lifecycle.max_rows);
+          "the batch has more distinct keys than max_rows, which is ", limit);
     }
+    return victims;
+  }
+
+  /// A chunk is removed only after `evict` has returned.
+  void evict(const call<Space>& call, u32 table, const std::vector<u64>& victims) {
+    if (victims.empty()) return;
     const auto drop = [&](host_span<const u64> keys) {
       const auto staged = copy_of(call, keys);
-      const key_groups<Space> groups = group(call, key_batch::of(staged.data(), keys.size(), 0));
-      log.record_erasures(0, keys);
+      const key_groups<Space> groups =
+          group(call, key_batch::of(staged.data(), keys.size(), table));
+      log.record_erasures(table, keys);
       remove(call, groups);
       storage_.refresh(call);
     };
@@ -331,8 +384,8 @@ class batch_writer {
       lifecycle.evict(chunk);
       drop(chunk.keys);
     };
-    const std::size_t capacity = staged_row_bytes / storage_.tables()[0].format.bytes;
-    chunk_builder<Space> chunks(call, storage_, workers_, 0, min(capacity, victims.size()),
+    const std::size_t capacity = staged_row_bytes / storage_.tables()[table].format.bytes;
+    chunk_builder<Space> chunks(call, storage_, workers_, table, min(capacity, victims.size()),
                                 hand_over);
     chunks.add(view_of(victims));
     chunks.send();
@@ -340,7 +393,8 @@ class batch_writer {
 
   tiered_storage<Space>& storage_;
   const executor& workers_;
-  u64 all_created_ = 0;
+  /// For each table.
+  std::vector<u64> all_created_;
 };
 
 }  // namespace cubby::detail::embedding
