@@ -1,4 +1,4 @@
-"""Times the Python package's small calls, verbs and training steps on a GPU, beside its peers.
+"""Times the Python package's small calls and verbs on a GPU, beside its peers.
 
 It needs CuPy and PyTorch, and prints Markdown tables of wall-clock times.
 """
@@ -82,39 +82,6 @@ def factorize_row(keys: Any, distinct: int) -> None:
         print_row(name, timed(functools.partial(cubby.factorize, keys, ordered=ordered)), *peers)
 
 
-def training_row(
-    name: str, rows: int, device_bytes: int, their_device: str, warm: bool = True
-) -> None:
-    width, bags, bag_size, timed_steps = 32, 16_384, 16, 21
-    spread = torch.rand(60 if warm else timed_steps + 1, bags, bag_size, dtype=torch.float64)
-    ids = (rows**spread).long() * 1_000_003 % rows
-    ours = cubby.torch.EmbeddingBag(
-        width, device_bytes, mode="sum", optimizer="adagrad", expected_rows=rows
-    )
-    for some in torch.arange(rows if warm else 0, device="cuda").split(MEGA):
-        ours.set_rows(some, torch.randn(len(some), width))
-    theirs = torch.nn.EmbeddingBag(rows, width, mode="sum", sparse=True, device=their_device)
-    optimizer = torch.optim.Adagrad(theirs.parameters())
-
-    def step(module: Any, batches: Any) -> None:
-        module(next(batches)).cuda().square().sum().backward()
-        if module is theirs:
-            optimizer.step()
-            optimizer.zero_grad()
-
-    def step_time(module: Any, device: str) -> float:
-        batches = iter(ids.to(device))
-        for _ in range(len(ids) - timed_steps - 1):
-            step(module, batches)
-        return timed(functools.partial(step, module, batches), timed_steps)
-
-    print_row(name, step_time(ours, "cuda"), step_time(theirs, their_device))
-
-
 if __name__ == "__main__":
     small_calls()
     verbs()
-    header("An Adagrad step on 262,144 ids, ms", "cubby", "PyTorch")
-    training_row("the table fits the GPU", 2 * MEGA, 1 << 30, "cuda")
-    training_row("the same from no rows, so that steps add them", 2 * MEGA, 1 << 30, "cuda", False)
-    training_row("ten times the budget; PyTorch's on the CPU", 10 * MEGA, 1 << 28, "cpu")

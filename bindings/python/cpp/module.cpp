@@ -8,6 +8,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 #include <nanobind/typing.h>
 
@@ -15,6 +16,7 @@
 
 #include "allocators.hpp"
 #include "core.hpp"
+#include "embedding.hpp"
 #include "gil.hpp"
 #include "interrupts.hpp"
 #include "relational.hpp"
@@ -259,11 +261,13 @@ void bind_store(nb::module_& module) {
       .value("insert", embedding_store::write_kind::insert)
       .value("update", embedding_store::write_kind::update)
       .value("accumulate", embedding_store::write_kind::accumulate);
+  nb::enum_<cubby::embedding_pooling>(module, "Pooling")
+      .value("sum", cubby::embedding_pooling::sum)
+      .value("mean", cubby::embedding_pooling::mean)
+      .value("max", cubby::embedding_pooling::max);
   nb::class_<bags>(module, "Bags")
-      .def(nb::init<std::optional<array>, std::size_t, std::optional<array>, std::string,
-                    std::optional<std::int64_t>>());
-  nb::class_<training>(module, "Training")
-      .def(nb::init<std::uint8_t, float, float, double, double, float, std::uint64_t>());
+      .def(nb::init<std::optional<array>, std::size_t, std::optional<array>,
+                    cubby::embedding_pooling, std::optional<std::int64_t>>());
   nb::class_<embedding_store>(module, "EmbeddingStore")
       .def_static("make", &embedding_store::make, no_gil(), in_context())
       .def("write", sliced<&embedding_store::write, 1, true>, no_gil(), in_context())
@@ -271,18 +275,50 @@ void bind_store(nb::module_& module) {
       .def("prefetch", sliced<&embedding_store::prefetch, 0, true>, no_gil(), in_context())
       .def("lookup", sliced<&embedding_store::lookup>, no_gil(), in_context())
       .def("lookup_pooled", &embedding_store::lookup_pooled, no_gil(), in_context())
-      .def("lookup_async", &embedding_store::lookup_async, no_gil(), in_context())
-      .def("apply_gradients", &embedding_store::apply_gradients, no_gil(), in_context())
-      .def("export_entries", &embedding_store::export_entries, no_gil(), in_context())
-      .def("import_entries", &embedding_store::import_entries, no_gil(), in_context())
-      .def("flush", &embedding_store::flush, no_gil(), in_context())
-      .def("steps", &embedding_store::steps, no_gil())
-      .def("state_width", &embedding_store::state_width)
       .def("arrays", &embedding_store::arrays, no_gil(), in_context())
       .def("memory", &embedding_store::memory, no_gil())
       .def("size", &embedding_store::size, no_gil())
       .def("set_promotion", &embedding_store::set_promotion, no_gil(), in_context())
       .def("clear", &embedding_store::clear, no_gil(), in_context());
+}
+
+void bind_tables(nb::module_& module) {
+  using optimizer = cubby::embedding_optimizer;
+  nb::enum_<optimizer::rule>(module, "Rule")
+      .value("sgd", optimizer::rule::sgd)
+      .value("adagrad", optimizer::rule::adagrad)
+      .value("rowwise_adagrad", optimizer::rule::rowwise_adagrad)
+      .value("adam", optimizer::rule::adam);
+  nb::class_<optimizer>(module, "Optimizer")
+      .def(nb::init<optimizer::rule, float, float, double, double, float, bool, bool, std::uint64_t,
+                    bool>(),
+           "rule"_a, "eps"_a, "initial_accumulator"_a, "beta1"_a, "beta2"_a, "weight_decay"_a,
+           "decouples_weight_decay"_a, "rounds_stochastically"_a, "rounding_seed"_a,
+           "checks_finite"_a)
+      .def("state_width", &optimizer::state_width);
+  nb::class_<table_options>(module, "TableOptions")
+      .def(nb::init<std::size_t, cubby::embedding_pooling, std::size_t, std::size_t, float,
+                    std::uint64_t>());
+  nb::class_<batch>(module, "Batch")
+      .def(nb::init<std::optional<std::size_t>, array, std::optional<bags>>());
+  nb::class_<embedding_tables>(module, "Tables")
+      .def_static("make", &embedding_tables::make, no_gil(), in_context())
+      .def("look_up", &embedding_tables::look_up, no_gil(), in_context())
+      .def("prefetch", &embedding_tables::prefetch, no_gil(), in_context())
+      .def("step", &embedding_tables::step, no_gil(), in_context())
+      .def("sum", &embedding_tables::sum, no_gil(), in_context())
+      .def("step_by_sums", &embedding_tables::step_by_sums, no_gil(), in_context())
+      .def("set_optimizer", &embedding_tables::set_optimizer, no_gil())
+      .def("export_entries", &embedding_tables::export_entries, no_gil(), in_context())
+      .def("import_entries", &embedding_tables::import_entries, no_gil(), in_context())
+      .def("flush", &embedding_tables::flush, no_gil(), in_context())
+      .def("steps", &embedding_tables::steps, no_gil())
+      .def("size", &embedding_tables::size, no_gil());
+  module.def("merge_gradients", merge_gradients, no_gil(), in_context());
+  module.def("scale_gradients", scale_gradients, no_gil(), in_context());
+  module.def("measure_gradients", measure_gradients, no_gil(), in_context());
+  module.def("write_proxy", write_proxy, no_gil(), in_context());
+  module.def("follow_proxy", follow_proxy, no_gil(), in_context());
 }
 
 void bind_solver(nb::module_& module) {
@@ -308,6 +344,7 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
   bind_relational(module);
   bind_hash_map(module);
   bind_store(module);
+  bind_tables(module);
   bind_solver(module);
   module.attr("T") = nb::type_var("T");
   module.def(

@@ -60,6 +60,15 @@ def xp(request):
     return Library(name, device, need(name, gpu=device == "cuda"))
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """PyTorch's default device, with its generator seeded."""
+    torch = need("torch", gpu=request.param == "cuda")
+    torch.manual_seed(1)
+    with torch.device(request.param):
+        yield request.param
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(1)

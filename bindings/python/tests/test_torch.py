@@ -1,55 +1,19 @@
-"""cubby.torch, against PyTorch's own modules and optimisers."""
+"""The modules of cubby.torch that take their own steps, against PyTorch's own."""
 
-import copy
-import json
-import pickle
 import runpy
 from pathlib import Path
 
 import pytest
 from conftest import need
+from torch_helpers import ROWS, WIDTH, assert_close, batch, make, rows_of, torch, train
 
 import cubby
 
-torch = pytest.importorskip("torch")
-assert_close = torch.testing.assert_close
-
-ROWS, WIDTH = 200, 6
 OPTIMIZERS = {
     "sgd": torch.optim.SGD,
     "adagrad": torch.optim.Adagrad,
     "adam": torch.optim.SparseAdam,
 }
-
-
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request):
-    need(gpu=request.param == "cuda")
-    torch.manual_seed(1)
-    with torch.device(request.param):
-        yield request.param
-
-
-def make(device, kind=None, width=WIDTH, **settings):
-    return (kind or cubby.torch.EmbeddingBag)(width, 1 << 20, device=device, threads=1, **settings)
-
-
-def rows_of(module):
-    ids = torch.arange(ROWS, device=module.device)
-    with torch.no_grad():
-        return module(ids[:, None]).reshape(ROWS, -1)
-
-
-def batch():
-    offsets = torch.randint(100, (20,)).sort().values
-    offsets[0] = 0
-    return torch.randint(ROWS, (100,)) // torch.randint(1, 20, (100,)), offsets
-
-
-def train(module, steps=3):
-    for _ in range(steps):
-        module(*batch()).square().sum().backward()
-    return module
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
@@ -151,7 +115,7 @@ def test_compiled_and_under_autocast(device, backend):
     for step in range(3):
         eager.lr = compiled.lr = 0.1 * (1 + step)
         given = batch()
-        with torch.autocast(device):
+        with torch.autocast(device, torch.bfloat16):
             losses = loss(*given), eager(*given).sum()
         for each in losses:
             each.backward()
@@ -175,109 +139,6 @@ def test_inference_in_a_graph():
         assert_close(out, module(ids, offsets))
 
 
-def through_state_dict(module, fresh, folder):
-    files = need("safetensors.torch")
-    files.save_file(torch.nn.Sequential(module).state_dict(), folder / "all")
-    torch.nn.Sequential(fresh).load_state_dict(files.load_file(folder / "all"))
-    return fresh
-
-
-def through_folder(module, fresh, folder):
-    module.save(folder, chunk_bytes=500)
-    fresh.load(folder)
-    return fresh
-
-
-@pytest.mark.parametrize(
-    "again",
-    [
-        through_state_dict,
-        through_folder,
-        lambda module, *_: pickle.loads(pickle.dumps(module)),
-        lambda module, *_: copy.deepcopy(module),
-    ],
-)
-@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
-@pytest.mark.parametrize("steps", [0, 3])
-def test_training_goes_on_with_the_same_bits(device, tmp_path, again, optimizer, steps):
-    first = train(make(device, optimizer=optimizer), steps)
-    second = again(first, train(make(device, optimizer=optimizer)), tmp_path)
-    for module in first, second:
-        torch.manual_seed(5)
-        train(module)
-    assert torch.equal(rows_of(first), rows_of(second)) and first.num_rows == second.num_rows
-
-
-def test_an_interrupted_save_leaves_the_last_one(device, tmp_path, monkeypatch):
-    module = train(make(device))
-    (tmp_path / "notes.txt").write_text("mine")
-    module.save(tmp_path, chunk_bytes=200)
-    saved, files = rows_of(module), set(tmp_path.iterdir())
-    chunks = iter(range(2))
-
-    def write_two_chunks(chunk):
-        if next(chunks, None) is None:
-            raise KeyboardInterrupt
-        return b"half"
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("safetensors.torch.save", write_two_chunks)
-        train(module).save(tmp_path, chunk_bytes=200)
-    assert set(tmp_path.iterdir()) == files
-    module.load(tmp_path)
-    assert torch.equal(rows_of(module), saved)
-    module.save(tmp_path)
-    assert len(list(tmp_path.iterdir())) == 3
-
-
-@pytest.mark.parametrize(
-    ("name", "change", "text"),
-    [
-        ("*.safetensors", lambda old: old[:-1], "bytes, but was saved with"),
-        ("*.safetensors", lambda old: old[:-1] + bytes([old[-1] ^ 1]), "checksum"),
-        ("index.json", lambda old: old[:-9], "index.json is damaged"),
-        ("index.json", lambda old: old.replace(b'"cubby-', b'"../cubby-'), "index.json is damaged"),
-        ("index.json", lambda old: old.replace(b'"version": 1', b'"version": 2'), "format 2"),
-        ("index.json", lambda old: old.replace(b'"sgd"', b'"adam"'), "optimizer 'adam'"),
-    ],
-)
-def test_a_bad_checkpoint_changes_nothing(tmp_path, name, change, text):
-    train(make("cpu")).save(tmp_path, chunk_bytes=200)
-    path = max(tmp_path.glob(name))
-    path.write_bytes(change(path.read_bytes()))
-    module = train(make("cpu"))
-    before = rows_of(module)
-    with pytest.raises(ValueError, match=text):
-        module.load(tmp_path)
-    assert torch.equal(rows_of(module), before)
-
-
-def test_a_state_of_another_width_changes_nothing(tmp_path):
-    module, wider = train(make("cpu")), train(make("cpu", width=7))
-    before = rows_of(module)
-    wider.save(tmp_path)
-    with pytest.raises(ValueError, match=r"rows is torch.float32 of shape \(\d+, 7\)"):
-        module.load(tmp_path)
-    with pytest.raises(RuntimeError, match=r"rows is torch.float32 of shape \(\d+, 7\)"):
-        module.load_state_dict(wider.state_dict())
-    assert torch.equal(rows_of(module), before)
-
-
-def test_a_state_of_format_1_opens():
-    header = {"version": 1, "optimizer": "adagrad", "steps": 9, "seed": 3, "init_std": 0.0}
-    module = make("cpu", width=1, optimizer="adagrad", lr=1)
-    module.load_state_dict(
-        {
-            "header": torch.tensor(list(json.dumps(header).encode()), dtype=torch.uint8),
-            "keys": torch.tensor([2]),
-            "rows": torch.tensor([[1.0]]),
-            "states": torch.tensor([[3.0]]),
-        }
-    )
-    module(torch.tensor([[2]])).sum().backward()
-    assert rows_of(module)[:3, 0].tolist() == [0, 0, 0.5]
-
-
 def test_errors_name_their_argument(device):
     module, ids = make(device, mode="sum"), torch.arange(4)
     for error, text, call in [
@@ -285,20 +146,60 @@ def test_errors_name_their_argument(device):
         (TypeError, "offsets must be", lambda: module(ids, [0])),
         (ValueError, "offsets are needed", lambda: module(ids)),
         (ValueError, "offsets must be None", lambda: module(ids[None], ids)),
-        (ValueError, "offsets must run from 0", lambda: module(ids, ids[1:])),
-        (ValueError, "offsets of bag 1", lambda: module(ids, torch.tensor([0, 3, 2]))),
+        (ValueError, "offsets .* from 0", lambda: (module(ids, ids[1:]), module.flush())),
+        (ValueError, "offsets of .*bag", lambda: (module(ids, ids[[0, 3, 2]]), module.flush())),
         (ValueError, "input is on meta", lambda: module(ids.to("meta"), ids)),
         (ValueError, "per_sample_weights has shape", lambda: module(ids, ids, torch.ones(3))),
         (ValueError, "needs the mode", lambda: make(device)(ids, ids, torch.ones(4))),
         (ValueError, "lr must be", lambda: setattr(module, "lr", float("nan"))),
         (ValueError, "optimizer must be", lambda: make(device, optimizer="lion")),
         (TypeError, "dtype must be", module.double),
+        (ValueError, "betas must be", lambda: make(device, optimizer="adam", betas=(0.9, 1))),
+        (ValueError, "eps needs optimizer", lambda: make(device, optimizer=None, eps=1)),
+        (ValueError, "max_rows must be", lambda: make(device, max_rows=0)),
+        (TypeError, "embeddings must be", lambda: type(module).from_pretrained(ids)),
     ]:
         with pytest.raises(error, match=text):
             call()
 
 
+def test_bad_offsets_in_inference_are_raised_by_the_next_call_with_no_flush(device):
+    module, ids = make(device).eval(), torch.arange(4)
+    with pytest.raises(ValueError, match="offsets"):
+        module(ids, torch.tensor([0, 3, 2])).cpu()
+        module(ids, ids)
+    assert module(ids, ids).shape == (4, WIDTH)
+
+
+@pytest.mark.parametrize("kind", ["Embedding", "EmbeddingBag"])
+def test_pretrained_rows(device, kind):
+    rows, ids = torch.randn(ROWS, WIDTH).half(), torch.randint(ROWS, (5, 1))
+    frozen = getattr(cubby.torch, kind).from_pretrained(rows)
+    assert_close(frozen(ids), getattr(torch.nn, kind).from_pretrained(rows)(ids))
+    assert not frozen(ids).requires_grad and frozen.num_rows == ROWS
+    tuned = getattr(cubby.torch, kind).from_pretrained(rows, False, ids=-torch.arange(ROWS), lr=1)
+    tuned(torch.tensor([[-7]])).sum().backward()
+    assert_close(tuned(torch.tensor([[-7], [-8]])).view(2, -1), torch.stack([rows[7] - 1, rows[8]]))
+
+
+def test_a_limit_forgets_the_rows_that_go_unused(device):
+    module = make(device, cubby.torch.Embedding, lr=1, init_std=0, max_rows=100)
+    for step in range(100):
+        module(torch.tensor([-1, *range(10 * step, 10 * step + 10)])).sum().backward()
+        assert module.num_rows <= 100
+    assert module(torch.tensor([-1, 0, 999]))[:, 0].tolist() == [-100, 0, -1]
+    with pytest.raises(OverflowError, match="max_rows"):
+        module(torch.arange(101)).sum().backward()
+
+
+def test_a_prefetch_changes_no_row(device):
+    module = cubby.torch.EmbeddingBag(64, 1 << 15, optimizer="adam", device=device)
+    before = rows_of(train(module, 10))
+    module.prefetch(torch.arange(ROWS).view(2, -1))
+    assert torch.equal(rows_of(module), before)
+
+
 def test_the_recommender(tmp_path, capsys):
     main = runpy.run_path(str(Path(__file__).parents[3] / "examples/recommender.py"))["main"]
-    main(["--steps", "30", "--batch", "256", "--users", "50", "--items", "50"])
+    main(["--steps", "30", "--batch", "128", "--ids", "200"])
     assert "the same losses" in capsys.readouterr().out

@@ -66,7 +66,6 @@ class EmbeddingStore:
             check_count(expected_rows, "expected_rows"),
             None if cache_rows is None else check_count(cache_rows, "cache_rows"),
             check_count(threads, "threads"),
-            None,
             self._device,
         )
 
@@ -170,7 +169,8 @@ class EmbeddingStore:
                 f"keys has shape {tuple(given.shape)}, but weights has {tuple(factors.shape)}"
             )
         bags = given.shape[:-1] if bounds is None else [max(bounds.size - 1, 0)]
-        grouping = _core.Bags(bounds, given.shape[-1], factors, "mean" if mean else "sum", None)
+        mode = _core.Pooling.mean if mean else _core.Pooling.sum
+        grouping = _core.Bags(bounds, given.shape[-1], factors, mode, None)
         with arrays.output(keys, out, [*bags, self._width], self._dtype, ctx) as rows:
             self._store.lookup_pooled(given, grouping, rows, ctx)
         return arrays.export_or_out(keys, rows, out, ctx)

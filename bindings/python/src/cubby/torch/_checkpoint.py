@@ -1,4 +1,9 @@
-"""A table as a folder of safetensors chunks, and the index that makes them one checkpoint."""
+"""Tables as a folder of safetensors chunks, and the index that makes them one checkpoint.
+
+A lock on the folder may not reach other hosts, so saves are safe without it. The files of a save
+share a random stem, and its first file is the one that it will rename to the index. Whoever removes
+that file knows that the save can no longer end, and may then remove its chunks.
+"""
 
 import fcntl
 import json
@@ -7,103 +12,204 @@ import re
 import secrets
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors.torch
-from torch import Tensor
 
-from .. import _stored
-from ._table import Table
+from . import _format
+from ._shards import ShardedStore
+from ._store import Chunk, Store
+from ._trainer import Trainer
+
+T = TypeVar("T")
 
 _INDEX = "index.json"
-# The files of one save share a random name, so that they replace none of the last one's.
-_OWN_FILE = re.compile(r"cubby-[0-9a-f]{16}-(\d+\.safetensors|index\.json)")
+_OWN_FILE = re.compile(r"(cubby-[0-9a-f]{16})-(?:(?:\d+-)?(\d+)\.safetensors|index\.json)")
+
+
+def save(store: Store, folder: Path, chunk_bytes: int) -> None:
+    with ExitStack() as lock:
+        with store.together():
+            if store.rank == 0:
+                folder.mkdir(parents=True, exist_ok=True)
+                lock.enter_context(_locked(folder, fcntl.LOCK_EX))
+                _listed_stems(folder)  # This refuses to replace another program's index.json.
+        while not _try_to_save(store, folder, chunk_bytes):
+            pass
+
+
+def load(trainer: Trainer, folder: Path, serves: bool) -> None:
+    store_rank, ranks = trainer.store.rank, trainer.store.ranks
+    with ExitStack() as lock:
+        with trainer.store.together():
+            lock.enter_context(_locked(folder, fcntl.LOCK_SH))
+            index = _read_index(folder)
+            _check_whole(folder, index)
+        if len({each["chunks"][0]["file"] for each in _gather(trainer.store, index)}) != 1:
+            raise ValueError(f"the ranks have found different checkpoints in {folder}")
+        has_own_chunks = index["ranks"] == ranks
+        chunks = (
+            (each["table"], f"in {folder / each['file']}, ", _read_chunk(folder, each))
+            for each in index["chunks"]
+            if not has_own_chunks or each["rank"] == store_rank
+        )
+        _format.restore(trainer, index, chunks, serves)
+
+
+def _gather(store: Store, own: T) -> list[T]:
+    return store.group.gather_objects(own) if isinstance(store, ShardedStore) else [own]
 
 
 @contextmanager
-def locked(folder: Path, kind: int) -> Iterator[int]:
-    """A save must not remove the files of another save, or those that are being loaded."""
+def _opened(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        fcntl.flock(descriptor, kind)
         yield descriptor
     finally:
         os.close(descriptor)
 
 
-def _write(path: Path, contents: bytes) -> None:
-    with path.open("xb") as file:
+@contextmanager
+def _locked(folder: Path, kind: int) -> Iterator[None]:
+    """Has this host's saves and loads take turns."""
+    with _opened(folder) as descriptor:
+        fcntl.flock(descriptor, kind)
+        yield
+
+
+def _write(path: Path, mode: str, contents: bytes) -> None:
+    with path.open(mode) as file:
         file.write(contents)
         file.flush()
         os.fsync(file.fileno())
 
 
-def _remove_unlisted(folder: Path) -> None:
-    listed = (
-        {each["file"] for each in read_index(folder)["chunks"]}
-        if (folder / _INDEX).exists()
-        else set()
-    )
-    for path in folder.iterdir():
-        if _OWN_FILE.fullmatch(path.name) and path.name not in listed:
-            path.unlink()
-
-
-def save(table: Table, folder: Path, chunk_bytes: int) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    stem = f"cubby-{secrets.token_hex(8)}"
+def _try_to_save(store: Store, folder: Path, chunk_bytes: int) -> bool:
+    """Returns False if another save has ended meanwhile, and has removed this one's files."""
+    stem = _gather(store, f"cubby-{secrets.token_hex(8)}")[0]
     chunks: list[dict[str, Any]] = []
 
-    def write_chunk(chunk: dict[str, Tensor]) -> None:
-        name, contents = f"{stem}-{len(chunks):05}.safetensors", safetensors.torch.save(chunk)
-        _write(folder / name, contents)
-        chunks.append({"file": name, "bytes": len(contents), "crc32": zlib.crc32(contents)})
+    def write_chunk(table: int, chunk: Chunk) -> None:
+        name = f"{stem}-{store.rank}-{len(chunks):05}.safetensors"
+        contents = safetensors.torch.save(dict(chunk))
+        _write(folder / name, "xb", contents)
+        where = {"file": name, "table": store.settings.tables[table].name, "rank": store.rank}
+        chunks.append(where | {"bytes": len(contents), "crc32": zlib.crc32(contents)})
 
-    with locked(folder, fcntl.LOCK_EX) as descriptor:
-        # This refuses to replace an index.json of some other program.
-        _remove_unlisted(folder)
-        try:
-            index = {**table.header(table.export(write_chunk, chunk_bytes)), "chunks": chunks}
-            _write(folder / f"{stem}-{_INDEX}", json.dumps(index, indent=1).encode())
-            os.fsync(descriptor)
-            os.replace(folder / f"{stem}-{_INDEX}", folder / _INDEX)
-            os.fsync(descriptor)
-        finally:
-            _remove_unlisted(folder)
-
-
-def read_index(folder: Path) -> dict[str, Any]:
-    path = folder / _INDEX
+    has_ended = False
     try:
-        index: dict[str, Any] = json.loads(path.read_bytes())
-        version = index["version"]
-        is_valid = version != _stored.VERSION or (
-            index["chunks"]
-            and all(
-                _OWN_FILE.fullmatch(each["file"]) and each["bytes"] >= 0 and each["crc32"] >= 0
-                for each in index["chunks"]
-            )
-        )
+        with store.together():
+            if store.rank == 0:
+                _write(folder / f"{stem}-{_INDEX}", "xb", b"")
+        with store.together():
+            steps = store.export(write_chunk, chunk_bytes)
+        listed = [each for part in _gather(store, chunks) for each in part]
+        index = {"ranks": store.ranks, "chunk_count": len(listed), "chunks": listed}
+        with store.together():
+            if store.rank == 0:
+                has_ended = _commit(folder, stem, _format.header_of(store, steps) | index)
+    finally:
+        if store.rank == 0 and folder.is_dir():
+            _remove_unlisted(folder, _stems_in(folder) if has_ended else {stem})
+    return _gather(store, has_ended)[0]
+
+
+def _commit(folder: Path, stem: str, index: dict[str, Any]) -> bool:
+    pending = folder / f"{stem}-{_INDEX}"
+    with _opened(folder) as descriptor:
+        present = set(os.listdir(descriptor))
+        try:
+            _write(pending, "r+b", json.dumps(index, indent=1).encode())
+            if missing := [each for each in index["chunks"] if each["file"] not in present]:
+                raise ValueError(
+                    f"what rank {missing[0]['rank']} has written is not in {folder} for rank 0; "
+                    "every rank must save to one shared folder"
+                )
+            os.fsync(descriptor)
+            os.replace(pending, folder / _INDEX)
+        except FileNotFoundError:
+            return False
+        os.fsync(descriptor)
+    return True
+
+
+def _stem_of(name: str) -> str | None:
+    match = _OWN_FILE.fullmatch(name)
+    return match[1] if match else None
+
+
+def _stems_in(folder: Path) -> set[str]:
+    return {stem for name in os.listdir(folder) if (stem := _stem_of(name))}
+
+
+def _listed_stems(folder: Path) -> set[str | None]:
+    if not (folder / _INDEX).exists():
+        return set()
+    return {_stem_of(each["file"]) for each in _read_index(folder)["chunks"]}
+
+
+def _remove_unlisted(folder: Path, stems: set[str]) -> None:
+    for stem in stems:
+        (folder / f"{stem}-{_INDEX}").unlink(missing_ok=True)
+    unlisted = stems - _listed_stems(folder)
+    for path in folder.iterdir():
+        if _stem_of(path.name) in unlisted:
+            path.unlink(missing_ok=True)
+
+
+def _read_index(folder: Path) -> dict[str, Any]:
+    path = folder / _INDEX
+    damaged = ValueError(f"{path} is damaged, or is not the index of a cubby checkpoint")
+    try:
+        saved = json.loads(path.read_bytes())
+        version = saved["version"]
     except (ValueError, LookupError, TypeError):
-        is_valid = False
+        raise damaged from None
+    index = dict(_format.upgraded(saved))
+    try:
+        if version == 1:
+            index["chunks"] = [{**each, "table": "", "rank": 0} for each in index["chunks"]]
+            index |= {"ranks": 1, "chunk_count": None}
+        is_valid = index["chunks"] and all(
+            _stem_of(each["file"])
+            and each["table"] in index["tables"]
+            and each["rank"] in range(index["ranks"])
+            and min(each["bytes"], each["crc32"]) >= 0
+            for each in index["chunks"]
+        )
+    except (LookupError, TypeError):
+        raise damaged from None
     if not is_valid:
-        raise ValueError(f"{path} is damaged, or is not the index of a cubby checkpoint")
-    _stored.check_version(version)
+        raise damaged
     return index
 
 
-def read_chunks(table: Table, folder: Path, index: dict[str, Any]) -> Iterator[dict[str, Tensor]]:
-    for each in index["chunks"]:
-        path = folder / each["file"]
+def _check_whole(folder: Path, index: dict[str, Any]) -> None:
+    """An index of format 1 has no count, but its chunks are numbered, and share a stem."""
+    names = {each["file"] for each in index["chunks"]}
+    expected = index.get("chunk_count", 0)
+    if expected is None:
+        stem = _stem_of(min(names))
+        numbers = [
+            int(match[2])
+            for name in {*names, *os.listdir(folder)}
+            if (match := _OWN_FILE.fullmatch(name)) and match[1] == stem and match[2]
+        ]
+        expected = max(numbers, default=0) + 1
+    if not len(names) == len(index["chunks"]) == expected:
+        raise ValueError(f"{folder / _INDEX} lists {len(names)} of the {expected} chunks")
+
+
+def _read_chunk(folder: Path, listed: dict[str, Any]) -> Chunk:
+    path = folder / listed["file"]
+    try:
         contents = path.read_bytes()
-        if len(contents) != each["bytes"]:
-            raise ValueError(
-                f"{path} has {len(contents)} bytes, but was saved with {each['bytes']}"
-            )
-        if zlib.crc32(contents) != each["crc32"]:
-            raise ValueError(f"{path} is damaged: its checksum has changed")
-        chunk = safetensors.torch.load(contents)
-        table.check_chunk(chunk, f"in {path}, ")
-        yield chunk
+    except FileNotFoundError:
+        raise ValueError(f"{path} is missing") from None
+    if len(contents) != listed["bytes"]:
+        raise ValueError(f"{path} has {len(contents)} bytes, but was saved with {listed['bytes']}")
+    if zlib.crc32(contents) != listed["crc32"]:
+        raise ValueError(f"{path} is damaged: its checksum has changed")
+    return safetensors.torch.load(contents)

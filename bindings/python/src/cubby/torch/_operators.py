@@ -1,169 +1,153 @@
-"""The lookup as a PyTorch operator, which `torch.compile` can trace, and its backward pass.
+"""A lookup and its backward pass, for autograd and as operators that `torch.compile` can trace.
 
-A table has no parameter, so a lookup takes an *anchor*: one number that needs a gradient. Each
-lookup's backward pass queues its gradients with the trainer and gives the anchor a gradient of 1.
-Once autograd has accumulated those, every use of the table is queued, and the trainer takes a step.
+A lookup takes the module's proxy, and its backward pass gives that a gradient of zeros. The real
+gradient goes to the running pass.
 """
 
 import itertools
 import weakref
-from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._table import Batch, Table
+from . import _passes
+from ._store import Batch, Use
+from ._tensors import not_compiled
+from ._trainer import Trainer
 
-_trainers: "weakref.WeakValueDictionary[str, Trainer]" = weakref.WeakValueDictionary()
-_numbers = itertools.count()
-
-
-class Trainer:
-    """Queues a table's gradients. Operators take only tensors and scalars, so find it by name."""
-
-    def __init__(self, table: Table, rate: float) -> None:
-        self.table = table
-        self.rate = rate
-        self.name = f"table {next(_numbers)}"
-        self.pending: list[tuple[Batch, Tensor]] = []
-        self.streams: list[torch.cuda.Stream] = []
-        with torch.inference_mode(False):
-            self.anchor = torch.zeros((), dtype=torch.float32, device="cpu", requires_grad=True)
-        name = self.name
-        self.anchor.register_post_accumulate_grad_hook(lambda _: _trainers[name].step())  # type: ignore[no-untyped-call]
-        _trainers[name] = self
-
-    def step(self) -> None:
-        assert self.anchor.grad is not None
-        # Any earlier ones are from a pass that failed, or that asked only for other gradients.
-        uses = self.pending[-int(self.anchor.grad) :]
-        streams = self.streams
-        self.pending, self.streams, self.anchor.grad = [], [], None
-        # The anchor is on the CPU, so autograd has not ordered this after the gradients.
-        for stream in streams[:-1]:
-            streams[-1].wait_stream(stream)
-        with torch.cuda.stream(streams[-1]) if streams else nullcontext():
-            batch, gradients = uses[0]
-            if len(uses) > 1:
-                batch = _concatenate([each[0] for each in uses])
-                gradients = torch.cat([each[1] for each in uses])
-            self.table.step(batch, gradients, self.rate)
+_trainers: "weakref.WeakValueDictionary[int, Trainer]" = weakref.WeakValueDictionary()
+_uses = itertools.count()
 
 
-def _concatenate(batches: list[Batch]) -> Batch:
-    first = batches[0]
-    offsets = weights = None
-    if first.offsets is not None:
-        starts = itertools.accumulate((len(each.ids) for each in batches), initial=0)
-        ends = [
-            each.offsets[1:] + start
-            for each, start in zip(batches, starts, strict=False)
-            if each.offsets is not None
-        ]
-        offsets = torch.cat([first.offsets[:1], *ends])
-    if any(each.weights is not None for each in batches):
-        weights = torch.cat(
-            [
-                torch.ones_like(each.ids, dtype=torch.float32)
-                if each.weights is None
-                else each.weights
-                for each in batches
-            ]
-        )
-    return Batch(
-        torch.cat([each.ids for each in batches]), offsets, weights, first.mode, first.padding
-    )
+def handle_of(trainer: Trainer) -> Tensor:
+    """Names a trainer to operators. As a tensor, it lets one compiled graph serve any module."""
+    _trainers[trainer.number] = trainer
+    handle = torch.tensor(trainer.number, dtype=torch.int64, device="cpu")
+    vars(handle)["trainer"] = trainer  # A backward pass may outlive the module.
+    return handle
 
 
-def _contiguous(*tensors: Tensor | None) -> list[Any]:
-    return [None if each is None else each.contiguous() for each in tensors]
-
-
-@torch.library.custom_op("cubby::look_up", mutates_args=())
 def look_up(
-    ids: Tensor,
-    offsets: Tensor | None,
-    weights: Tensor | None,
-    anchor: Tensor | None,
-    name: str,
-    mode: str,
-    padding: int | None,
-    width: int,
-    dtype: torch.dtype,
+    trainer: Trainer, handle: Tensor, batch: Batch, proxy: Tensor | None, learns: bool
 ) -> Tensor:
-    ids, offsets, weights = _contiguous(ids, offsets, weights)
-    batch = Batch(ids, offsets, weights, mode, padding)
-    return _trainers[name].table.look_up(batch, waits=anchor is not None)
+    """`proxy` is given if autograd is to reach it, and `learns` if the tables get a gradient."""
+    found: Tensor
+    if torch.compiler.is_compiling():
+        if torch.compiler.is_exporting():
+            raise RuntimeError(
+                "cubby: a table cannot be exported, since its rows are no tensor; export the rest "
+                "of the model, and keep the table with save()"
+            )
+        store = trainer.store
+        found = _look_up(*batch, handle, proxy, learns, store.width, store.dtype)
+    elif proxy is None and (batch.weights is None or not batch.weights.requires_grad):
+        found = _forward(trainer, batch, None)
+    else:
+        found = _LookUp.apply(proxy, batch.weights, trainer, batch, learns)
+    return found
 
 
-@look_up.register_fake
-def _(ids: Tensor, offsets: Tensor | None, *rest: Any) -> Tensor:
-    *_, width, dtype = rest
-    count = ids.shape[0] if offsets is None else offsets.shape[0] - 1
-    return ids.new_empty((count, width), dtype=dtype)
+def _forward(trainer: Trainer, batch: Batch, proxy: Tensor | None) -> Tensor:
+    if proxy is not None and proxy.data_ptr() != trainer.proxy.data_ptr():
+        raise RuntimeError(
+            "cubby: the table's parameter `proxy` was replaced, so its gradient would be lost; "
+            "have FSDP, DataParallel or functional_call leave the table alone"
+        )
+    _passes.note_lookup(trainer)
+    return trainer.store.look_up(batch)
 
 
-@torch.library.custom_op("cubby::queue_gradients", mutates_args=())
-def _queue_gradients(
-    gradients: Tensor,
-    ids: Tensor,
-    offsets: Tensor | None,
-    weights: Tensor | None,
-    name: str,
-    mode: str,
-    padding: int | None,
-) -> Tensor:
+def _zeros_for_proxy(gradients: Tensor) -> Tensor:
+    return gradients.new_zeros(2, dtype=torch.float32)
+
+
+class _LookUp(torch.autograd.Function):
+    """This skips the dispatcher, which takes longer than a small lookup."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        proxy: Tensor | None,
+        weights: Tensor | None,
+        trainer: Trainer,
+        batch: Batch,
+        learns: bool,
+    ) -> Tensor:
+        ctx.save_for_backward(batch.ids, batch.offsets, weights)
+        ctx.trainer, ctx.rest, ctx.learns = trainer, batch[3:], learns
+        return _forward(trainer, batch, proxy)
+
+    @staticmethod
+    @not_compiled
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
+        use = Use(Batch(*ctx.saved_tensors, *ctx.rest), gradients)
+        needs_proxy, needs_weights, *_ = ctx.needs_input_grad
+        if ctx.learns:
+            _passes.offer(ctx.trainer, use)
+        for_proxy = _zeros_for_proxy(gradients) if needs_proxy else None
+        for_weights = ctx.trainer.store.weight_gradients(use) if needs_weights else None
+        return for_proxy, for_weights, None, None, None
+
+
+_BATCH = (
+    "Tensor ids, Tensor? offsets, Tensor? weights, SymInt samples, int? table, str mode, "
+    "int? padding, Tensor handle"
+)
+
+
+def _operator(name: str, others: str) -> Any:
+    schema = f"({_BATCH}, {others}) -> Tensor"
+    # A replay would skip what these do on the CPU.
+    tags = [torch.Tag.cudagraph_unsafe]
+    return torch.library.custom_op(f"cubby::{name}", mutates_args=(), schema=schema, tags=tags)
+
+
+def _unpack(arguments: tuple[Any, ...]) -> tuple[Trainer, Batch]:
+    return _trainers[int(arguments[7])], Batch(*arguments[:7])
+
+
+@_operator("look_up", "Tensor? proxy, bool learns, int width, ScalarType dtype")  # type: ignore[untyped-decorator]
+def _look_up(*arguments: Any) -> Tensor:
+    return _forward(*_unpack(arguments), arguments[8])
+
+
+@_operator("offer_gradients", "Tensor gradients, int use")  # type: ignore[untyped-decorator]
+def _offer_gradients(*arguments: Any) -> Tensor:
     # A compiled graph may reuse the memory of the arguments.
-    kept: list[Any] = [
-        None if each is None else each.clone(memory_format=torch.contiguous_format)
-        for each in (gradients, ids, offsets, weights)
-    ]
-    trainer = _trainers[name]
-    trainer.pending.append((Batch(kept[1], kept[2], kept[3], mode, padding), kept[0]))
-    if gradients.is_cuda:
-        trainer.streams.append(torch.cuda.current_stream(gradients.device))
-    return torch.ones((), dtype=torch.float32, device="cpu")
+    kept = tuple(each.clone() if isinstance(each, Tensor) else each for each in arguments)
+    trainer, batch = _unpack(kept)
+    _passes.offer(trainer, Use(batch, kept[8]))
+    return _zeros_for_proxy(kept[8])
 
 
-@_queue_gradients.register_fake
-def _(*arguments: Any) -> Tensor:
-    return torch.empty((), dtype=torch.float32, device="cpu")
-
-
-@torch.library.custom_op("cubby::weight_gradients", mutates_args=())
-def _weight_gradients(
-    gradients: Tensor, ids: Tensor, offsets: Tensor, name: str, padding: int | None
-) -> Tensor:
-    rows = _trainers[name].table.look_up(
-        Batch(ids.contiguous(), None, None, "sum", padding), waits=False
-    )
-    positions = torch.arange(len(ids), device=ids.device)
-    bags = torch.searchsorted(offsets[1:-1].contiguous(), positions, right=True)
-    return (rows.float() * gradients[bags].float()).sum(1)
-
-
-@_weight_gradients.register_fake
-def _(gradients: Tensor, ids: Tensor, *rest: Any) -> Tensor:
-    return ids.new_empty(ids.shape, dtype=torch.float32)
+@_operator("weight_gradients", "Tensor gradients")  # type: ignore[untyped-decorator]
+def _weight_gradients(*arguments: Any) -> Tensor:
+    trainer, batch = _unpack(arguments)
+    return trainer.store.weight_gradients(Use(batch, arguments[8]))
 
 
 def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ids, offsets, weights, _, name, mode, padding, _, _ = inputs
-    ctx.save_for_backward(ids, offsets, weights)
-    ctx.rest = name, mode, padding
-    ctx.trainer = _trainers[name]  # The backward pass may outlive the module.
+    ctx.save_for_backward(*inputs[:3], inputs[7])
+    ctx.rest, ctx.learns = inputs[3:7], inputs[9]
 
 
 def _backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
-    ids, offsets, weights = ctx.saved_tensors
-    name, mode, padding = ctx.rest
-    for_weights = for_anchor = None
+    *tensors, handle = ctx.saved_tensors
+    arguments = (*tensors, *ctx.rest, handle, gradients)
+    results: list[Tensor | None] = [None] * 12
     if ctx.needs_input_grad[2]:
-        for_weights = _weight_gradients(gradients, ids, offsets, name, padding)
-    if ctx.needs_input_grad[3]:
-        for_anchor = _queue_gradients(gradients, ids, offsets, weights, name, mode, padding)
-    return None, None, for_weights, for_anchor, *[None] * 5
+        results[2] = _weight_gradients(*arguments)
+    if ctx.learns:
+        # The compiler would merge two equal calls, so each has a number of its own.
+        results[8] = _offer_gradients(*arguments, next(_uses))
+    elif ctx.needs_input_grad[8]:
+        results[8] = _zeros_for_proxy(gradients)
+    return tuple(results)
 
 
-look_up.register_autograd(_backward, setup_context=_setup_context)
+_look_up.register_autograd(_backward, setup_context=_setup_context)
+_look_up.register_fake(lambda ids, *rest: ids.new_empty((rest[2], rest[-2]), dtype=rest[-1]))
+_offer_gradients.register_fake(lambda *arguments: _zeros_for_proxy(arguments[8]))
+_weight_gradients.register_fake(lambda ids, *_: ids.new_empty(ids.shape, dtype=torch.float32))

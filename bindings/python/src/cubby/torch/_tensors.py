@@ -1,0 +1,33 @@
+"""Small adapters between PyTorch and the library."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+from .. import _arrays as arrays
+from .._arrays.libraries import PyTorch
+from .._core import Array, Context
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_LIBRARY = PyTorch(torch)
+
+
+def context_on(device: torch.device) -> Context:
+    """With PyTorch's current stream."""
+    return arrays.HOST_CONTEXT if device.type == "cpu" else _LIBRARY.context(device.index)
+
+
+def array_of(tensor: Tensor, ctx: Context) -> Array:
+    return arrays.import_array(tensor.detach().contiguous(), ctx, "a tensor")
+
+
+def not_compiled(function: Function) -> Function:
+    """For one that may be called while `torch.compile` is at work, such as a hook."""
+    return cast(Function, torch.compiler.disable(function))  # type: ignore[no-untyped-call]
+
+
+def is_capturing(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
