@@ -1,6 +1,8 @@
 // Gradients that have been summed and not yet applied: a row of floats for each distinct key.
 #pragma once
 
+#include <optional>
+
 #include <cubby/core/detail/parallel/selection.cuh>
 #include <cubby/embedding/detail/train/finite_check.cuh>
 #include <cubby/embedding/detail/train/step.cuh>

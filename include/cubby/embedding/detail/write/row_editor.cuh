@@ -2,6 +2,7 @@
 // lookups.
 #pragma once
 
+#include <cubby/core/detail/parallel/staging.cuh>
 #include <cubby/embedding/detail/lookup/jobs.cuh>
 #include <cubby/embedding/detail/tiers/deferred_errors.cuh>
 #include <cubby/embedding/detail/write/key_groups.cuh>

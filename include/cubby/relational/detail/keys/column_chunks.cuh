@@ -3,6 +3,8 @@
 // In the host space every column counts as one of those, so that tests need no GPU.
 #pragma once
 
+#include <algorithm>
+
 #include <cubby/core/detail/parallel/background_copy.cuh>
 #include <cubby/relational/detail/keys/column_ref.cuh>
 
