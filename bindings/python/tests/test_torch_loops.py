@@ -428,8 +428,9 @@ def test_what_would_be_silently_wrong_is_refused(device):
         bare(ids).sum().backward()
     with pytest.raises(TypeError, match="AveragedModel"):
         torch.optim.swa_utils.AveragedModel(Model(own))
-    with pytest.raises(Exception, match="cannot be exported"):
-        torch.export.export(own, (ids,))
+    for strict in False, True:
+        with pytest.raises(RuntimeError, match="cannot be exported"):
+            torch.export.export(own, (ids,), strict=strict)
     with pytest.raises(RuntimeError, match="autograd.grad"):
         torch.autograd.grad(own(ids).sum(), list(own.parameters()))
     with pytest.raises(RuntimeError, match="replaced"):

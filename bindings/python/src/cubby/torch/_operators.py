@@ -34,11 +34,6 @@ def look_up(
     """`proxy` is given if autograd is to reach it, and `learns` if the tables get a gradient."""
     found: Tensor
     if torch.compiler.is_compiling():
-        if torch.compiler.is_exporting():
-            raise RuntimeError(
-                "cubby: a table cannot be exported, since its rows are no tensor; export the rest "
-                "of the model, and keep the table with save()"
-            )
         store = trainer.store
         found = _look_up(*batch, handle, proxy, learns, store.width, store.dtype)
     elif proxy is None and (batch.weights is None or not batch.weights.requires_grad):
@@ -128,6 +123,17 @@ def _weight_gradients(*arguments: Any) -> Tensor:
     return trainer.store.weight_gradients(Use(batch, arguments[8]))
 
 
+def _fake_look_up(ids: Tensor, *arguments: Any) -> Tensor:
+    # In code that is traced, older versions of PyTorch say that any compiling is exporting.
+    if torch.compiler.is_exporting():
+        raise RuntimeError(
+            "cubby: a table cannot be exported, since its rows are no tensor; export the rest of "
+            "the model, and keep the table with save()"
+        )
+    _, _, samples, *_, width, dtype = arguments
+    return ids.new_empty((samples, width), dtype=dtype)
+
+
 def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:3], inputs[7])
     ctx.rest, ctx.learns = inputs[3:7], inputs[9]
@@ -148,6 +154,6 @@ def _backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
 
 
 _look_up.register_autograd(_backward, setup_context=_setup_context)
-_look_up.register_fake(lambda ids, *rest: ids.new_empty((rest[2], rest[-2]), dtype=rest[-1]))
+_look_up.register_fake(_fake_look_up)
 _offer_gradients.register_fake(lambda *arguments: _zeros_for_proxy(arguments[8]))
 _weight_gradients.register_fake(lambda ids, *_: ids.new_empty(ids.shape, dtype=torch.float32))
