@@ -144,6 +144,25 @@ TEST_IN_BOTH_SPACES("one table can take a collection's budget, and its keys are 
   CHECK(changes == more.size());
 }
 
+TEST_IN_BOTH_SPACES("a table that is filled first leaves the others the room that they expect") {
+  const context<TestType> on;
+  typename float_collection<TestType>::options options{{{64}, {8}, {16}}, 4 << 20};
+  const std::array<std::size_t, 3> counts{40'000, 5000, 3000};
+  for (std::size_t i = 0; i < 2; ++i) options.tables[i].expected_rows = counts[i];
+  options.tables[2].expected_rows = GENERATE(0, 3000);
+  float_collection<TestType> tables(options, on.stream);
+  CHECK(tables.memory().host_bytes == tables.memory_for(options).host_bytes);
+  for (std::size_t i = 0; i < 3; ++i) {
+    auto table = tables.table(i);
+    const auto keys = sequence<i64>(counts[i]);
+    table.insert(keys, rows_for(keys, table.width()), on.stream);
+    const auto found = look_up(on, table, keys);
+    CHECK(same(found.rows, rows_for(keys, table.width())));
+    if (options.tables[i].expected_rows != 0)
+      CHECK(found.hits.cache >= std::min<std::size_t>(counts[i], 7000));
+  }
+}
+
 TEST_IN_BOTH_SPACES("a collection names what is wrong with its arguments") {
   using cubby::invalid_argument;
   using collection = float_collection<TestType>;

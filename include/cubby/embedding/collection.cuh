@@ -29,7 +29,7 @@ class embedding_collection {
     embedding_pooling pooling = embedding_pooling::sum;
     /// Steps create rows only in the tables that have one.
     std::optional<embedding_initializer> initializer = {};
-    /// Sizes the host tier and its index. It sets no device memory aside for this table.
+    /// Sets device memory aside for this table, and sizes the host tier and its index.
     std::size_t expected_rows = 0;
     /// The row of an unknown key; zeros if empty.
     std::vector<T> default_row = {};

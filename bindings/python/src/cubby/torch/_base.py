@@ -250,7 +250,9 @@ class Tables(torch.nn.Module):
                 )
                 for table, names in zip(self._trainer.store.settings.tables, tables, strict=True)
             ]
-            _format.restore(self._trainer, header, chunks, self._serves())
+            sharers = self._trainer.store.ranks // header.get("shard", (0, 1))[1]
+            sizes = {name: chunk["keys"].numel() // sharers for name, _, chunk in chunks}
+            _format.restore(self._trainer, header, chunks, sizes, self._serves())
         except ValueError as failure:
             error_msgs.append(str(failure))
 

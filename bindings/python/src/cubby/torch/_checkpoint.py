@@ -11,6 +11,7 @@ import os
 import re
 import secrets
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -55,7 +56,11 @@ def load(trainer: Trainer, folder: Path, serves: bool) -> None:
             for each in index["chunks"]
             if not has_own_chunks or each["rank"] == store_rank
         )
-        _format.restore(trainer, index, chunks, serves)
+        sizes: Counter[str] = Counter()
+        for each in index["chunks"]:
+            sizes[each["table"]] += each["rows"]
+        shares = {name: -(-rows // ranks) for name, rows in sizes.items()}
+        _format.restore(trainer, index, chunks, shares, serves)
 
 
 def _gather(store: Store, own: T) -> list[T]:
@@ -96,7 +101,10 @@ def _try_to_save(store: Store, folder: Path, chunk_bytes: int) -> bool:
         contents = safetensors.torch.save(dict(chunk))
         _write(folder / name, "xb", contents)
         where = {"file": name, "table": store.settings.tables[table].name, "rank": store.rank}
-        chunks.append(where | {"bytes": len(contents), "crc32": zlib.crc32(contents)})
+        chunks.append(
+            where
+            | {"rows": len(chunk["keys"]), "bytes": len(contents), "crc32": zlib.crc32(contents)}
+        )
 
     has_ended = False
     try:
@@ -170,13 +178,16 @@ def _read_index(folder: Path) -> dict[str, Any]:
     index = dict(_format.upgraded(saved))
     try:
         if version == 1:
-            index["chunks"] = [{**each, "table": "", "rank": 0} for each in index["chunks"]]
+            index["chunks"] = [
+                {**each, "table": "", "rank": 0, "rows": 0} for each in index["chunks"]
+            ]
             index |= {"ranks": 1, "chunk_count": None}
         is_valid = index["chunks"] and all(
             _stem_of(each["file"])
             and each["table"] in index["tables"]
             and each["rank"] in range(index["ranks"])
-            and min(each["bytes"], each["crc32"]) >= 0
+            and each["rows"] in range(each["bytes"])
+            and each["crc32"] >= 0
             for each in index["chunks"]
         )
     except (LookupError, TypeError):

@@ -115,6 +115,8 @@ class EmbeddingBagCollection(Tables):
         _checked_names(embeddings)
         defaults = pretrained_settings(list(embeddings.values()), freeze)
         widths = {name: rows.shape[1] for name, rows in embeddings.items()}
+        if settings.get("process_group") is None:
+            defaults["expected_rows"] = {name: len(rows) for name, rows in embeddings.items()}
         module = cls(widths, **(defaults | settings))
         for name, rows in embeddings.items():
             module.set_rows(name, torch.arange(len(rows)), rows)

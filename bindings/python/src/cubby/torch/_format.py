@@ -68,18 +68,25 @@ def entries_of(store: Store) -> tuple[int, list[Chunk]]:
 
 
 def restore(
-    trainer: Trainer, header: Header, chunks: Iterable[tuple[str, str, Chunk]], serves: bool
+    trainer: Trainer,
+    header: Header,
+    chunks: Iterable[tuple[str, str, Chunk]],
+    sizes: Mapping[str, int],
+    serves: bool,
 ) -> None:
     """Replaces the tables, or else changes nothing.
 
-    `chunks` are those of the table with a name, and have a prefix for messages. A module that
-    `serves` takes any optimiser's rows, and keeps only state that it can use.
+    `chunks` are those of the table with a name, and have a prefix for messages. `sizes` has about
+    how many rows each table will get. A module that `serves` takes any optimiser's rows, and keeps
+    only state that it can use.
     """
     with trainer.store.together():
         saved = _saved_rule(header)
         keeps_state = _keeps_state(saved, trainer.rule, header.get("betas") is not None, serves)
         rule = (trainer.rule or saved) if keeps_state else None
-        settings = replace(_with_initializers(trainer.store.settings, header), rule=rule)
+        tables = _with_initializers(trainer.store.settings, header)
+        expecting = tuple(table.expecting(sizes.get(table.name, 0)) for table in tables)
+        settings = replace(trainer.store.settings, tables=expecting, rule=rule)
         steps = _checked(header, "steps") if keeps_state else 0
     indices = {table.name: index for index, table in enumerate(settings.tables)}
 
@@ -145,7 +152,7 @@ def _keeps_state(saved: Rule | None, own: Rule | None, knows_betas: bool, serves
     )
 
 
-def _with_initializers(settings: Settings, header: Header) -> Settings:
+def _with_initializers(settings: Settings, header: Header) -> list[Table]:
     saved, names = header.get("tables"), [table.name for table in settings.tables]
     if not isinstance(saved, dict) or not all(isinstance(each, dict) for each in saved.values()):
         raise ValueError(f"the saved tables cannot be {saved!r}")
@@ -157,7 +164,7 @@ def _with_initializers(settings: Settings, header: Header) -> Settings:
         if not isinstance(deviation, float) or not 0 <= deviation < 1e38:
             raise ValueError(f"the saved init_std cannot be {deviation!r}")
         tables.append(replace(table, seed=_checked(saved[table.name], "seed"), init_std=deviation))
-    return replace(settings, tables=tuple(tables))
+    return tables
 
 
 def _described(names: Iterable[str]) -> str:

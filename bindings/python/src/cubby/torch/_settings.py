@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import torch
@@ -121,6 +121,12 @@ class Table:
             None if max_rows is None else int(max_rows),
             check_size(init_std, "init_std"),
             seed,
+        )
+
+    def expecting(self, rows: int) -> "Table":
+        """Tables are filled one after another, and the first must leave room for the rest."""
+        return replace(
+            self, expected_rows=max(self.expected_rows, min(rows, self.max_rows or rows))
         )
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from .. import _arrays as arrays
 from ._collectives import Group
 from ._gradient import Gradient
-from ._settings import Rule, Settings
+from ._settings import Rule, Settings, Table
 from ._store import Store, Use
 from ._sums import Sums
 from ._tensors import is_capturing
@@ -111,6 +111,9 @@ class Trainer:
             self.store = new
 
         with self.lock:
+            if fill is None:
+                sized = map(Table.expecting, settings.tables, self.store.sizes())
+                settings = replace(settings, tables=tuple(sized))
             if device == self.store.device_index != arrays.HOST and not self._fits_twice(settings):
                 own = self.store.settings
                 self._move(

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -35,6 +36,8 @@ struct pool_size {
   u32 row_bytes;
   std::size_t expected_rows = 0;
   u32 page_rows = 0;
+  /// The pages that it has from the start.
+  u32 first_pages = 1;
   /// Those of the expected rows that will need a row on the host.
   std::size_t host_rows = 0;
 
@@ -80,6 +83,7 @@ class store_layout {
       expect_host_rows();
       break;
     }
+    set_pages_aside();
   }
 
   /// For several pools, the most that could fit.
@@ -205,19 +209,48 @@ class store_layout {
     });
   }
 
+  /// Gives each pool what it wants of `pages`, up to an equal share of what the others leave.
+  static std::vector<std::size_t> fair_shares(const std::vector<std::size_t>& wanted,
+                                              std::size_t pages) {
+    std::vector<std::size_t> order(wanted.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(),
+                     [&](std::size_t a, std::size_t b) { return wanted[a] < wanted[b]; });
+    std::vector<std::size_t> shares(wanted.size());
+    for (std::size_t i = 0; i < order.size(); ++i)
+      pages -= shares[order[i]] = min(wanted[order[i]], pages / (order.size() - i));
+    return shares;
+  }
+
+  /// `unknown` is for a pool that expects no rows.
+  [[nodiscard]] std::vector<std::size_t> wanted_pages(std::size_t unknown) const {
+    std::vector<std::size_t> wanted;
+    wanted.reserve(pools.size());
+    for (const pool_size& pool : pools)
+      wanted.push_back(pool.expected_rows == 0 ? unknown
+                                               : ceil_div(pool.expected_rows, pool.page_rows));
+    return wanted;
+  }
+
+  /// Pages never change pools, so the first table to grow must not take those of the others. The
+  /// share of a pool that expects no rows stays free.
+  void set_pages_aside() {
+    const std::vector<std::size_t> shares = fair_shares(wanted_pages(page_count), page_count);
+    for (std::size_t i = 0; i < pools.size(); ++i)
+      pools[i].first_pages = pools[i].expected_rows == 0 ? 1 : static_cast<u32>(shares[i]);
+  }
+
   /// Sets each pool's `host_rows`, with the homes of the slots that will be open, and returns their
   /// sum.
   std::size_t expect_host_rows() {
-    double needed = 0;
-    for (const pool_size& pool : pools)
-      needed += static_cast<double>(pool.expected_rows) / pool.page_rows;
-    const double share =
-        needed <= page_count
-            ? 0
-            : min((1 + open_slots_per_host_row * 1.125) * (1 - page_count / needed), 1);
+    const std::vector<std::size_t> shares = fair_shares(wanted_pages(1), page_count);
     std::size_t total = 0;
-    for (pool_size& pool : pools)
-      total += pool.host_rows = std::ceil(share * static_cast<double>(pool.expected_rows));
+    for (std::size_t i = 0; i < pools.size(); ++i) {
+      const std::size_t rows = pools[i].expected_rows;
+      const auto beyond = static_cast<double>(rows - min(rows, shares[i] * pools[i].page_rows));
+      const std::size_t with_homes = std::ceil((1 + open_slots_per_host_row * 1.125) * beyond);
+      total += pools[i].host_rows = min(with_homes, rows);
+    }
     return total;
   }
 

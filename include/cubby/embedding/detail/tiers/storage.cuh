@@ -266,19 +266,21 @@ class tiered_storage {
             lanes_for(widest_)};
   }
 
-  /// Each pool starts with a page, so that the others cannot take them all.
   void initialize(const call<Space>& call, const storage_settings& settings) {
     auto image = allocate<std::byte>(on_host(call), layout_.timestamps, nullptr);
     std::byte* base = image.data();
     std::memset(base, 0, image.size());
-    *at_offset<store_counters>(base, 0) = {0, 0, view_.pool_count, 0, 0};
+    u32 pages = 0;
     std::size_t metadata = 0;
     for (u32 pool = 0; pool < view_.pool_count; ++pool) {
       const u32 rows = layout_.pools[pool].page_rows;
-      at_offset<pool_state>(base, layout_.pool_states)[pool] = {0, 0, rows, 0, 0, rows};
-      at_offset<u32>(base, layout_.page_lists)[pool * layout_.page_count] = pool;
+      const u32 own = layout_.pools[pool].first_pages;
+      at_offset<pool_state>(base, layout_.pool_states)[pool] = {0, 0, own * rows, 0, 0, rows};
+      u32* list = at_offset<u32>(base, layout_.page_lists) + pool * layout_.page_count;
+      std::iota(list, list + own, std::exchange(pages, pages + own));
       metadata = max(metadata, page_layout{rows}.first_row());
     }
+    at_offset<store_counters>(base, 0)->pages_used = pages;
     std::copy(tables_.begin(), tables_.end(), at_offset<table_info>(base, layout_.tables));
     std::copy(features_.begin(), features_.end(), at_offset<feature_info>(base, layout_.features));
     u16* timestamps = at_offset<u16>(arena_.data(), layout_.timestamps);
