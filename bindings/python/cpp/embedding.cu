@@ -75,15 +75,17 @@ void measure_gradients(const gradient_arrays& sums, const array& norm, const con
 }
 
 void write_proxy(const array& proxy, const array& memo, const context& ctx) {
-  const fill_proxy fill{static_cast<float*>(proxy.data), static_cast<proxy_memo*>(memo.data)};
+  const fill_proxy fill{static_cast<proxy_gradient*>(proxy.data),
+                        static_cast<proxy_memo*>(memo.data)};
   in_space(ctx.device, [&](auto space) {
     cubby::for_each_index_async<decltype(space)>(1, fill, stream_of(ctx));
   });
 }
 
 void follow_proxy(const gradient_arrays& sums, const array& proxy, const array& memo,
-                  const context& ctx) {
-  const read_proxy read{static_cast<float*>(proxy.data), static_cast<proxy_memo*>(memo.data)};
+                  const array& has_failed, const context& ctx) {
+  const read_proxy read{static_cast<proxy_gradient*>(proxy.data),
+                        static_cast<proxy_memo*>(memo.data), static_cast<int*>(has_failed.data)};
   in_space(ctx.device, [&](auto space) {
     const auto view = view_of<decltype(space)>(sums);
     cubby::for_each_index_async<decltype(space)>(1, read, stream_of(ctx));

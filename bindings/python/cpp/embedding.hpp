@@ -115,7 +115,8 @@ void measure_gradients(const gradient_arrays& sums, const array& norm, const con
 /// Takes the norm from the start of `memo`.
 void write_proxy(const array& proxy, const array& memo, const context& ctx);
 /// Does to the sums what has been done to the proxy since the last call of either function.
+/// `has_failed` is one `int`, in host memory that the device can write.
 void follow_proxy(const gradient_arrays& sums, const array& proxy, const array& memo,
-                  const context& ctx);
+                  const array& has_failed, const context& ctx);
 
 }  // namespace binding

@@ -1,8 +1,4 @@
-// Two floats that stand for a table's gradient, so that PyTorch can measure, unscale and clip it.
-//
-// The first is the gradient's norm. The second is a power of two that is too small to add to any
-// norm or to be clipped by value, so what it has been multiplied by is known exactly. If the first
-// has shrunk by more than that, it has been clipped by value, and is now the limit.
+// Three floats that stand for a table's gradient, so that PyTorch can measure, unscale and clip it.
 #pragma once
 
 #include <cmath>
@@ -11,37 +7,54 @@
 
 namespace binding {
 
-/// Four floats that go with a proxy.
+struct proxy_gradient {
+  /// If it has shrunk by more than `probe` has, it has been clamped, and is now the limit.
+  float norm;
+  /// A power of two that is too small to add to any norm or to be clamped, so what it has been
+  /// multiplied by is known exactly.
+  float probe;
+  /// Shows whether anything has been added.
+  float zero;
+};
+
 struct proxy_memo {
-  /// The proxy as it was last seen.
+  /// As they were last seen.
   float norm;
   float probe;
-  /// What was done to it before that.
+  /// What was done to them before that.
   float factor;
   float limit;
 };
 
 struct fill_proxy {
-  float* proxy;
+  proxy_gradient* proxy;
   proxy_memo* memo;
 
   __host__ __device__ void operator()(std::size_t) const {
     const float norm = memo->norm;
-    const int exponent = norm > 0x1p-60F && norm < HUGE_VALF ? ilogbf(norm) : -30;
-    proxy[0] = norm;
-    proxy[1] = memo->probe = ldexpf(1, exponent - 30);
+    const int exponent = norm > 0x1p-30F && norm < HUGE_VALF ? ilogbf(norm) : -30;
+    memo->probe = ldexpf(1, exponent - 50);
+    *proxy = {norm, memo->probe, 0};
   }
 };
 
 struct read_proxy {
-  const float* proxy;
+  proxy_gradient* proxy;
   proxy_memo* memo;
+  /// It is set if the change cannot be followed, and then the gradient is zeroed.
+  volatile int* has_failed;
 
   __host__ __device__ void operator()(std::size_t) const {
     constexpr float rounding = 1e-5F;
-    const float factor = memo->probe == 0 ? 0 : proxy[1] / memo->probe;
-    const bool is_clipped = fabsf(proxy[0]) < fabsf(factor * memo->norm) * (1 - rounding);
-    *memo = {proxy[0], proxy[1], factor, is_clipped ? fabsf(proxy[0]) : HUGE_VALF};
+    const bool has_lost_nan =
+        std::isnan(memo->norm) && !std::isnan(proxy->norm) && proxy->probe != 0;
+    if (fabsf(proxy->zero) > 0 || has_lost_nan) {
+      *has_failed = 1;
+      *proxy = {};
+    }
+    const float factor = memo->probe == 0 ? 0 : proxy->probe / memo->probe;
+    const bool is_clamped = fabsf(proxy->norm) < fabsf(factor * memo->norm) * (1 - rounding);
+    *memo = {proxy->norm, proxy->probe, factor, is_clamped ? fabsf(proxy->norm) : HUGE_VALF};
   }
 };
 

@@ -251,6 +251,52 @@ def test_a_grad_scaler_steps_exactly_and_skips_an_overflow(device):
         assert module(ids) == torch.tensor(expected)
 
 
+def test_a_skipped_step_is_not_kept_for_the_next(device):
+    def loop(run, step):
+        if step == 0:
+            run.scaler = torch.amp.GradScaler(device, 4.0)
+        (run.dense if run.is_ours else run).zero_grad()
+        pooled = run.model.table(*batch())
+        if step == 1:
+            pooled.register_hook(lambda gradient: gradient * torch.inf)
+        run.scaler.scale(run.model.head(pooled).square().mean()).backward()
+        for each in run.both:
+            run.scaler.step(each)
+        run.scaler.update()
+
+    compare(device, loop, "SGD")
+
+
+@pytest.mark.parametrize(
+    ("gradient", "change", "step"),
+    [
+        ([1e12, 1], lambda grad: grad.clamp_(-0.5, 0.5), [0.5, 0.5]),
+        ([torch.inf, 0.25], lambda grad: grad.clamp_(-0.5, 0.5), [0.5, 0.25]),
+        ([1e-20, 0], lambda grad: grad.mul_(-(2.0**-30)), [-1e-20 * 2.0**-30, 0]),
+        ([torch.nan, 1], lambda grad: grad.zero_(), [0, 0]),
+        ([torch.nan, 1], lambda grad: grad.nan_to_num_(), None),
+        ([1, 1], lambda grad: grad.add_(1e-9), None),
+    ],
+)
+def test_a_change_to_the_proxy_is_followed_or_refused(device, gradient, change, step):
+    module, ids = cubby.torch.Embedding.from_pretrained(torch.zeros(1, 2), False), torch.tensor(0)
+    optimizer = cubby.torch.SGD(module, 1)
+    module(ids).backward(torch.tensor(gradient).float())
+    change(module.proxy.grad)
+    with contextlib.nullcontext() if step else pytest.raises(RuntimeError, match="only be zeroed"):
+        optimizer.step()
+        module.flush()
+    assert_close(-module(ids), torch.tensor(step or [0, 0]).float(), rtol=1e-6, atol=0)
+
+
+def test_a_module_may_change_its_type_before_the_backward_pass(device):
+    module = make(device, cubby.torch.Embedding, lr=1, init_std=0)
+    out = module(torch.tensor(0))
+    module.half()
+    out.sum().backward()
+    assert module(torch.tensor(0)).tolist() == [-1] * WIDTH
+
+
 @pytest.mark.parametrize("rule", ["SGD", "Adagrad"])
 def test_weight_decay_matches_pytorch_on_the_rows_that_are_used(device, rule):
     def loop(run, step):
@@ -434,7 +480,7 @@ def test_what_would_be_silently_wrong_is_refused(device):
     with pytest.raises(RuntimeError, match="autograd.grad"):
         torch.autograd.grad(own(ids).sum(), list(own.parameters()))
     with pytest.raises(RuntimeError, match="replaced"):
-        torch.func.functional_call(own, {"proxy": torch.zeros(2, requires_grad=True)}, ids)
+        torch.func.functional_call(own, {"proxy": torch.zeros(3, requires_grad=True)}, ids)
     with pytest.raises(TypeError, match="only its tables"):
         cubby.torch.SGD(Model(own).parameters())
     with pytest.raises(ValueError, match="no cubby table"):
@@ -480,3 +526,41 @@ def test_a_step_in_a_graph(is_own):
             module.flush()
             rows.append(rows_of(module))
         assert torch.equal(*rows)
+
+
+def test_a_graph_with_the_step_outside_it_and_what_that_refuses():
+    need(gpu=True)
+    with torch.device("cuda"):
+        module = make("cuda", cubby.torch.Embedding, optimizer=None, init_std=0)
+        optimizer, ids = cubby.torch.SGD(module, 1), torch.tensor([0])
+        module(ids).sum().backward()
+        refused = pytest.raises(RuntimeError, match="inside and outside")
+        with torch.cuda.graph(torch.cuda.CUDAGraph()), refused:
+            module(ids).sum().backward()
+        optimizer.zero_grad()
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            module(ids).sum().backward()
+        for _ in range(3):
+            graph.replay()
+            optimizer.step()
+            optimizer.zero_grad(set_to_none=False)
+        with pytest.raises(RuntimeError, match="inside and outside"):
+            module(ids).sum().backward()
+        assert module(ids)[0, 0] == -3
+
+
+def test_lookups_on_other_streams(pair, device):
+    need(gpu=True)
+    if device == "cpu":
+        pytest.skip("the CPU has no streams")
+    *tables, check = pair
+    batches, streams = [batch(), batch()], [torch.cuda.Stream(), torch.cuda.Stream()]
+    for table in tables:
+        pooled = []
+        for given, stream in zip(batches, streams, strict=True):
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                pooled.append(table(*given))
+            torch.cuda.current_stream().wait_stream(stream)
+        (pooled[0] * pooled[1]).sum().backward()
+    check()

@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -151,6 +152,33 @@ def test_ctrl_c_during_a_load_leaves_the_old_table(device, tmp_path, monkeypatch
     with pytest.raises(KeyboardInterrupt):
         module.load(tmp_path)
     assert torch.equal(rows_of(module), before)
+
+
+def test_a_load_with_no_room_for_two_tables(device, tmp_path, monkeypatch):
+    saved, module = train(make(device)), train(make(device))
+    saved.save(tmp_path, chunk_bytes=200)
+    before, store = rows_of(module), type(module.trainer.store)
+    sibling, held = store.sibling, weakref.WeakSet([module.trainer.store])
+
+    def one_at_a_time(self, settings, device):
+        is_full_size = settings.device_bytes == 1 << 20
+        if is_full_size and held:
+            raise MemoryError
+        made = sibling(self, settings, device)
+        held.update([made] if is_full_size else [])
+        return made
+
+    monkeypatch.setattr(store, "sibling", one_at_a_time)
+    monkeypatch.setattr("cubby.torch._trainer._PARKED_BYTES", 1 << 16)
+    last = max(tmp_path.glob("*.safetensors"))
+    whole = last.read_bytes()
+    last.write_bytes(whole[:-1])
+    with pytest.raises(ValueError, match="bytes"):
+        module.load(tmp_path)
+    assert torch.equal(rows_of(module), before) and module.trainer.store in held
+    last.write_bytes(whole)
+    module.load(tmp_path)
+    assert torch.equal(rows_of(module), rows_of(saved)) and module.device == saved.device
 
 
 def test_other_betas_are_refused(tmp_path):

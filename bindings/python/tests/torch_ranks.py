@@ -99,6 +99,32 @@ def a_replica_that_is_not_used_still_follows(folder):
 
 
 @scenario
+def replicas_stay_equal_in_unusual_loops(folder):
+    def check_equal(model):
+        everyone = [None] * dist.get_world_size()
+        dist.all_gather_object(everyone, collection_rows(model.module.tables).cpu())
+        assert all(torch.equal(each, everyone[0]) for each in everyone)
+        return everyone[0]
+
+    model = DDP(Model(tables(False, lr=0.1)), find_unused_parameters=True)
+    ids = torch.full((4, 2), dist.get_rank())
+    weights = torch.ones(4, 2, requires_grad=True)
+    seen = [check_equal(model)]
+    model.forward(ids)["loss"].backward()
+    seen.append(check_equal(model))
+    loss = model(ids, None, weights)["loss"]
+    torch.autograd.grad(loss, weights, retain_graph=True)
+    loss.backward()
+    seen.append(check_equal(model))
+    torch.compile(model, backend="aot_eager")(ids)["loss"].backward()
+    seen.append(check_equal(model))
+    assert not any(torch.equal(*each) for each in itertools.pairwise(seen))
+    with pytest.raises(ValueError, match="not finite"):
+        (model(ids)["loss"] * (torch.nan if dist.get_rank() == 1 else 1)).backward()
+    assert torch.equal(check_equal(model), seen[-1])
+
+
+@scenario
 def shards_match_one_process(folder):
     for modes, is_own, passes in itertools.product([{}, MIXED], [False, True], [1, 2]):
         counts = train_beside_one_process(True, modes, is_own, passes)
@@ -177,6 +203,10 @@ def what_one_rank_refuses_fails_on_all(folder):
         ),
         ("No such file", lambda: sharded.load(folder / odd("absent", ""))),
         ("No such file", lambda: sharded.save(folder / odd("absent", ""))),
+        (
+            "in every rank",
+            lambda: sharded(ids, offsets, torch.ones(len(ids), requires_grad=is_odd)),
+        ),
         ("mode must be", lambda: tables(True, mode=odd("min", "sum"))),
         ("rank 1 has made", lambda: tables(True, mode=odd("max", "sum"))),
         ("max_rows", lambda: DDP(Model(tables(False, max_rows=odd(ROWS, None))))),

@@ -31,7 +31,8 @@ class embedding_gradients_view {
   [[nodiscard]] std::size_t size() const { return memory_.count; }
   [[nodiscard]] std::size_t stride() const { return memory_.stride; }
 
-  /// Queues the multiplication of every row. A factor of 1 reads none of them.
+  /// Queues the multiplication of every row. A factor of 1 reads none, and 0 gives zeros even for
+  /// NaNs.
   ///
   /// @param factor A number, or a range of one `float` that is read when the call runs.
   template <class Factor, detail::embedding::if_number<Factor> = 0>

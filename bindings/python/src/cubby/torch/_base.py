@@ -105,6 +105,7 @@ class Tables(torch.nn.Module):
         It also refills the reserve that a captured step's new rows go to once the GPU is full.
         """
         self._trainer.store.flush()
+        self._trainer.gradient.check()
 
     def save(self, folder: str | os.PathLike[str], chunk_bytes: int = CHUNK_BYTES) -> None:
         """Writes the rows and their optimiser state, holding only a few chunks in memory.

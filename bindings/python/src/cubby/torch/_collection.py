@@ -98,8 +98,8 @@ class EmbeddingBagCollection(Tables):
                 dtype_name(dtype, "dtype", DTYPES),
                 rule,
             )
-        # Weights need sums, so this is the mode of a feature that has none, if there is one.
-        self._odd_mode = min(settings.tables[table].mode for table in settings.features)
+        modes = [settings.tables[table].mode for table in settings.features]
+        self._mode_for_weights = next((each for each in modes if each != "sum"), "sum")
         store = _shard(settings, index, group) if group else Store(settings, index)
         self._set_up(store, rule, rate)
 
@@ -163,7 +163,7 @@ class EmbeddingBagCollection(Tables):
         return self._look_up(batch, learns)
 
     def prefetch(self, ids: Tensor, offsets: Tensor | None = None) -> None:
-        """Queues the move of a batch's rows to the device. It can run beside any other call."""
+        """Queues the move of a batch's rows to the device, which can run beside a step."""
         with self._trainer.store.together():
             batch = self._batch(ids, offsets, None)
         self._trainer.store.prefetch(batch)
@@ -188,7 +188,7 @@ class EmbeddingBagCollection(Tables):
                     f"offsets has {offsets.shape[0]} elements, but must have one for each sample "
                     f"of each of the {features} features, and a last one"
                 )
-        weights = self._weights(given_weights, ids, "ids", self._odd_mode)
+        weights = self._weights(given_weights, ids, "ids", self._mode_for_weights)
         return Batch(
             ids.reshape(-1).long(), offsets, weights, samples, None, "sum", self.padding_idx
         )

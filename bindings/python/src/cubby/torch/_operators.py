@@ -6,18 +6,20 @@ gradient goes to the running pass.
 
 import itertools
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from . import _passes
+from ._gradient import PROXY_SIZE
 from ._store import Batch, Use
 from ._tensors import not_compiled
 from ._trainer import Trainer
 
 _trainers: "weakref.WeakValueDictionary[int, Trainer]" = weakref.WeakValueDictionary()
-_uses = itertools.count()
+_numbers = itertools.count()
 
 
 def handle_of(trainer: Trainer) -> Tensor:
@@ -35,7 +37,7 @@ def look_up(
     found: Tensor
     if torch.compiler.is_compiling():
         store = trainer.store
-        found = _look_up(*batch, handle, proxy, learns, store.width, store.dtype)
+        found = _look_up(proxy, learns, store.width, store.dtype, handle, *batch)
     elif proxy is None and (batch.weights is None or not batch.weights.requires_grad):
         found = _forward(trainer, batch, None)
     else:
@@ -54,7 +56,7 @@ def _forward(trainer: Trainer, batch: Batch, proxy: Tensor | None) -> Tensor:
 
 
 def _zeros_for_proxy(gradients: Tensor) -> Tensor:
-    return gradients.new_zeros(2, dtype=torch.float32)
+    return gradients.new_zeros(PROXY_SIZE, dtype=torch.float32)
 
 
 class _LookUp(torch.autograd.Function):
@@ -86,74 +88,72 @@ class _LookUp(torch.autograd.Function):
         return for_proxy, for_weights, None, None, None
 
 
-_BATCH = (
-    "Tensor ids, Tensor? offsets, Tensor? weights, SymInt samples, int? table, str mode, "
-    "int? padding, Tensor handle"
+_SHARED = (
+    "Tensor handle, Tensor ids, Tensor? offsets, Tensor? weights, SymInt samples, int? table, "
+    "str mode, int? padding"
 )
 
 
-def _operator(name: str, others: str) -> Any:
-    schema = f"({_BATCH}, {others}) -> Tensor"
+def _operator(name: str, own: str) -> Callable[[Callable[..., Tensor]], Any]:
+    """Its own arguments come first, and then a handle and the fields of a batch."""
+    schema = f"({own}, {_SHARED}) -> Tensor"
     # A replay would skip what these do on the CPU.
     tags = [torch.Tag.cudagraph_unsafe]
     return torch.library.custom_op(f"cubby::{name}", mutates_args=(), schema=schema, tags=tags)
 
 
-def _unpack(arguments: tuple[Any, ...]) -> tuple[Trainer, Batch]:
-    return _trainers[int(arguments[7])], Batch(*arguments[:7])
+@_operator("look_up", "Tensor? proxy, bool learns, int width, ScalarType dtype")
+def _look_up(
+    proxy: Tensor | None, learns: bool, width: int, dtype: torch.dtype, handle: Tensor, *batch: Any
+) -> Tensor:
+    return _forward(_trainers[int(handle)], Batch(*batch), proxy)
 
 
-@_operator("look_up", "Tensor? proxy, bool learns, int width, ScalarType dtype")  # type: ignore[untyped-decorator]
-def _look_up(*arguments: Any) -> Tensor:
-    return _forward(*_unpack(arguments), arguments[8])
-
-
-@_operator("offer_gradients", "Tensor gradients, int use")  # type: ignore[untyped-decorator]
-def _offer_gradients(*arguments: Any) -> Tensor:
+@_operator("offer_gradients", "Tensor gradients, int number")
+def _offer_gradients(gradients: Tensor, number: int, handle: Tensor, *batch: Any) -> Tensor:
     # A compiled graph may reuse the memory of the arguments.
-    kept = tuple(each.clone() if isinstance(each, Tensor) else each for each in arguments)
-    trainer, batch = _unpack(kept)
-    _passes.offer(trainer, Use(batch, kept[8]))
-    return _zeros_for_proxy(kept[8])
+    kept: list[Any] = [each.clone() if isinstance(each, Tensor) else each for each in batch]
+    _passes.offer(_trainers[int(handle)], Use(Batch(*kept), gradients.clone()))
+    return _zeros_for_proxy(gradients)
 
 
-@_operator("weight_gradients", "Tensor gradients")  # type: ignore[untyped-decorator]
-def _weight_gradients(*arguments: Any) -> Tensor:
-    trainer, batch = _unpack(arguments)
-    return trainer.store.weight_gradients(Use(batch, arguments[8]))
+@_operator("weight_gradients", "Tensor gradients")
+def _weight_gradients(gradients: Tensor, handle: Tensor, *batch: Any) -> Tensor:
+    return _trainers[int(handle)].store.weight_gradients(Use(Batch(*batch), gradients))
 
 
-def _fake_look_up(ids: Tensor, *arguments: Any) -> Tensor:
+def _fake_look_up(
+    proxy: Tensor | None, learns: bool, width: int, dtype: torch.dtype, handle: Tensor, *given: Any
+) -> Tensor:
     # In code that is traced, older versions of PyTorch say that any compiling is exporting.
     if torch.compiler.is_exporting():
         raise RuntimeError(
             "cubby: a table cannot be exported, since its rows are no tensor; export the rest of "
             "the model, and keep the table with save()"
         )
-    _, _, samples, *_, width, dtype = arguments
-    return ids.new_empty((samples, width), dtype=dtype)
+    batch = Batch(*given)
+    return batch.ids.new_empty((batch.samples, width), dtype=dtype)
 
 
 def _setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:3], inputs[7])
-    ctx.rest, ctx.learns = inputs[3:7], inputs[9]
+    _, ctx.learns, _, _, handle, ids, offsets, weights, *ctx.rest = inputs
+    ctx.save_for_backward(handle, ids, offsets, weights)
 
 
 def _backward(ctx: Any, gradients: Tensor) -> tuple[Tensor | None, ...]:
-    *tensors, handle = ctx.saved_tensors
-    arguments = (*tensors, *ctx.rest, handle, gradients)
-    results: list[Tensor | None] = [None] * 12
-    if ctx.needs_input_grad[2]:
-        results[2] = _weight_gradients(*arguments)
+    shared = (*ctx.saved_tensors, *ctx.rest)
+    needs_proxy, _, _, _, _, _, _, needs_weights, *rest = ctx.needs_input_grad
+    for_weights = _weight_gradients(gradients, *shared) if needs_weights else None
+    for_proxy = _zeros_for_proxy(gradients) if needs_proxy else None
     if ctx.learns:
         # The compiler would merge two equal calls, so each has a number of its own.
-        results[8] = _offer_gradients(*arguments, next(_uses))
-    elif ctx.needs_input_grad[8]:
-        results[8] = _zeros_for_proxy(gradients)
-    return tuple(results)
+        for_proxy = _offer_gradients(gradients, next(_numbers), *shared)
+    return for_proxy, *[None] * 6, for_weights, *[None] * len(rest)
 
 
 _look_up.register_autograd(_backward, setup_context=_setup_context)
 _look_up.register_fake(_fake_look_up)
-_offer_gradients.register_fake(lambda *arguments: _zeros_for_proxy(arguments[8]))
-_weight_gradients.register_fake(lambda ids, *_: ids.new_empty(ids.shape, dtype=torch.float32))
+_offer_gradients.register_fake(lambda gradients, *_: _zeros_for_proxy(gradients))
+_weight_gradients.register_fake(
+    lambda gradients, handle, ids, *_: ids.new_empty(ids.shape, dtype=torch.float32)
+)

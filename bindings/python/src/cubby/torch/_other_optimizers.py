@@ -12,6 +12,7 @@ from typing import Any
 from torch.optim import Optimizer
 
 from ._base import Tables, module_of
+from ._gradient import Stage
 from ._optimizers import TableOptimizer
 
 _left_out: "weakref.WeakKeyDictionary[Optimizer, weakref.WeakSet[Tables]]" = (
@@ -32,7 +33,10 @@ def install() -> None:
     def zero_tables_too(self: Optimizer, set_to_none: bool = True) -> None:
         zero_grad(self, set_to_none)
         for module in _left_out.get(self, ()):
-            if module.trainer.has_optimizer and not module.trainer.gradient.awaits_step:
+            gradient = module.trainer.gradient
+            if gradient.stage in (Stage.AWAITS_STEP, Stage.SPARED):
+                gradient.stage = Stage.SPARED
+            elif module.trainer.has_optimizer:
                 module.trainer.zero_grad(set_to_none)
 
     Optimizer.add_param_group = add_without_proxies  # type: ignore[method-assign]
@@ -56,4 +60,5 @@ def _note_step(optimizer: Optimizer, *_: Any) -> None:
     """Its `zero_grad` may come next, and must spare a gradient whose own step is still to come."""
     for module in _left_out[optimizer]:
         gradient = module.trainer.gradient
-        gradient.awaits_step = gradient.is_fresh
+        if gradient.stage is Stage.FRESH:
+            gradient.stage = Stage.AWAITS_STEP

@@ -32,11 +32,15 @@ class _Share:
     """A trainer's part in one pass."""
 
     offered: list[Use] = field(default_factory=list)
-    accepted: list[Use] = field(default_factory=list)
+    """From this pass's lookups. They count if the proxy's gradient `is_requested`."""
+    inherited: list[Use] = field(default_factory=list)
+    """From the passes inside this one."""
     streams: set[torch.cuda.Stream] = field(default_factory=set)
     is_requested: bool = False
     is_accumulated: bool = False
-    has_recomputed: bool = False
+    thread: int = field(default_factory=threading.get_ident)
+    recomputing_thread: int | None = None
+    """Where a checkpoint has looked rows up again, and so where its pass would run."""
 
 
 _passes: dict[int, dict[Trainer, _Share]] = {}
@@ -56,13 +60,13 @@ def watch(trainer: Trainer) -> None:
         return hidden
 
     trainer.proxy.register_hook(hook(_note_request))  # type: ignore[no-untyped-call]
-    trainer.proxy.register_post_accumulate_grad_hook(hook(accept))  # type: ignore[no-untyped-call]
+    trainer.proxy.register_post_accumulate_grad_hook(hook(note_accumulated))  # type: ignore[no-untyped-call]
 
 
 def note_lookup(trainer: Trainer) -> None:
     """A lookup within a backward pass is a checkpoint's, which may start a pass of its own."""
     if _current_pass() != _NO_PASS and trainer.proxy.requires_grad:
-        _share_of(trainer).has_recomputed = True
+        _share_of(trainer).recomputing_thread = threading.get_ident()
 
 
 def offer(trainer: Trainer, use: Use) -> None:
@@ -73,7 +77,7 @@ def offer(trainer: Trainer, use: Use) -> None:
 
 
 @not_compiled
-def accept(trainer: Trainer) -> None:
+def note_accumulated(trainer: Trainer) -> None:
     _share_of(trainer).is_accumulated = True
 
 
@@ -111,7 +115,7 @@ def _end(number: int) -> None:
         shares = _passes.pop(number)
     # Every rank takes the trainers in one order, and goes on after one that raises.
     with torch.no_grad(), ExitStack() as endings:
-        for trainer in sorted(shares, key=lambda each: -each.number):
+        for trainer in sorted(shares, key=lambda each: each.number):
             endings.callback(_hand_over, trainer, shares[trainer])
 
 
@@ -121,13 +125,14 @@ def _hand_over(trainer: Trainer, share: _Share) -> None:
             "cubby: torch.autograd.grad cannot return a table's gradient; leave the parameter "
             "`proxy` out of its inputs, or call backward()"
         )
-    uses = share.accepted + share.offered if share.is_requested else share.accepted
+    uses = share.inherited + share.offered if share.is_requested else share.inherited
     if not uses and not share.is_accumulated:
         return
     with _lock:
         others = (shares.get(trainer) for shares in list(_passes.values()))
-        if outer := next((each for each in others if each and each.has_recomputed), None):
-            outer.accepted += uses
+        outers = (each for each in others if each and each.recomputing_thread == share.thread)
+        if outer := next(outers, None):
+            outer.inherited += uses
             outer.streams |= share.streams
             outer.is_accumulated = True
             return

@@ -111,10 +111,7 @@ class ShardedStore(Store):
     def step(self, given: Use | Sums, rule: Rule, rate: float | Tensor) -> None:
         (sums,) = [given] if isinstance(given, Sums) else self.sum([given])
         if rule.checks_finite:
-            norm = torch.empty(1, dtype=torch.float32, device=self.device)
-            self.measure(sums, norm)
-            if not norm.isfinite():
-                raise ValueError("cubby: a step was not taken, since its gradients were not finite")
+            self.refuse_unless_finite(sums)
         with self.together():
             super().step(sums, rule, rate)
 
@@ -138,8 +135,13 @@ class ShardedStore(Store):
                 sent_order = sent_order[ids[sent_order] != batch.padding]
             lengths = parts[sent_order].bincount(minlength=self.ranks * bags)
             sent = lengths.view(self.ranks, bags).sum(1).tolist()
-        counts = group.gather([batch.samples, int(batch.weights is not None), *sent])
-        samples, received = counts[:, 0].tolist(), counts[:, 2 + self.rank].tolist()
+        has_weights = batch.weights is not None
+        learns_weights = batch.weights is not None and batch.weights.requires_grad
+        counts = group.gather([batch.samples, has_weights, learns_weights, *sent])
+        samples, have_weights, learn_weights, *by_owner = counts.T.tolist()
+        if any(learn_weights) != all(learn_weights):
+            raise ValueError("per_sample_weights must need a gradient in every rank, or in none")
+        received = by_owner[self.rank]
         own_lengths = group.exchange(lengths, [bags] * self.ranks, [features * n for n in samples])
 
         # They come rank by rank, and a batch goes feature by feature.
@@ -153,7 +155,7 @@ class ShardedStore(Store):
             return group.exchange(items[sent_order], sent, received)[own_order]
 
         weights = None
-        if counts[:, 1].any():
+        if any(have_weights):
             ones = torch.ones_like(ids, dtype=torch.float32)
             weights = send(ones if batch.weights is None else batch.weights.detach())
         own = Batch(send(ids), own_offsets.cumsum(0), weights, sum(samples), None, "sum", None)

@@ -13,7 +13,7 @@ from .. import _core
 from .._core import Array, Context
 from ._settings import Rule, Settings, state_width
 from ._sums import Sums
-from ._tensors import array_of, context_on
+from ._tensors import array_of, context_on, is_capturing
 
 Chunk = Mapping[str, Tensor]
 """The `keys`, `rows` and `states` of some of a table's entries, on the CPU."""
@@ -40,9 +40,15 @@ class Use(NamedTuple):
     gradients: Tensor
 
 
-def _synchronize_before_free(device: torch.device, tables: _core.Tables) -> None:
-    """Lookups may still be queued, on any stream."""
-    torch.cuda.synchronize(device)
+_retired: list[tuple[torch.device, _core.Tables]] = []
+
+
+def _retire(device: torch.device, tables: _core.Tables) -> None:
+    """Lookups may still be queued, on any stream. A wait for them would break a capture."""
+    _retired.append((device, tables))
+    while _retired and not is_capturing(device):
+        torch.cuda.synchronize(_retired[-1][0])
+        _retired.pop()
 
 
 class Store:
@@ -81,7 +87,7 @@ class Store:
             device,
         )
         if self.device.type == "cuda":
-            finalizer = weakref.finalize(self, _synchronize_before_free, self.device, self._tables)
+            finalizer = weakref.finalize(self, _retire, self.device, self._tables)
             finalizer.atexit = False
 
     def sibling(self, settings: Settings, device: int) -> "Store":
@@ -123,7 +129,9 @@ class Store:
         if len(batch.ids) == 0:
             return positions.float()
         samples = torch.searchsorted(offsets[1:-1], positions, right=True) % batch.samples
-        counts = offsets[:: batch.samples].diff().tolist() if features[1:] else [len(batch.ids)]
+        counts = [len(batch.ids)]
+        if len(features) > 1:
+            counts = offsets[:: batch.samples].diff().tolist()
         parts = []
         for table, ids, rows, gradients in zip(
             features,
@@ -149,27 +157,34 @@ class Store:
     def sum(self, uses: Sequence[Use]) -> list[Sums]:
         ctx = context_on(self.device)
         parts = [Sums.empty(len(batch.ids), self._widest, self.device) for batch, _ in uses]
-        for (batch, gradients), sums in zip(uses, parts, strict=True):
-            self._tables.sum(
-                self._native(batch, ctx), array_of(gradients, ctx), sums.arrays(ctx), ctx
-            )
+        for use, sums in zip(uses, parts, strict=True):
+            self._tables.sum(*self._native_use(use, ctx), sums.arrays, ctx)
         return parts
 
     def measure(self, sums: Sums, norm: Tensor) -> None:
         sums.measure(norm)
+
+    def refuse_unless_finite(self, sums: Sums) -> None:
+        """Waits, so that all ranks raise in the same call."""
+        norm = torch.empty(1, dtype=torch.float32, device=self.device)
+        self.measure(sums, norm)
+        if not norm.isfinite():
+            raise ValueError("cubby: a step was not taken, since its gradients were not finite")
 
     def step(self, given: Use | Sums, rule: Rule, rate: float | Tensor) -> None:
         if rule != self._rule:
             self._tables.set_optimizer(rule.native(self.settings.tables[0].seed))
             self._rule = rule
         ctx = context_on(self.device)
-        is_late = isinstance(rate, Tensor) and rate.is_cuda and rate.device == self.device
-        number = array_of(torch.as_tensor(rate).float(), ctx) if is_late else float(rate)
-        if isinstance(given, Sums):
-            self._tables.step_by_sums(given.arrays(ctx), number, ctx)
+        number: float | Array
+        if isinstance(rate, Tensor) and rate.is_cuda and rate.device == self.device:
+            number = array_of(rate.float(), ctx)  # A graph's replay reads it anew.
         else:
-            gradients = array_of(given.gradients, ctx)
-            self._tables.step(self._native(given.batch, ctx), gradients, number, ctx)
+            number = float(rate)
+        if isinstance(given, Sums):
+            self._tables.step_by_sums(given.arrays, number, ctx)
+        else:
+            self._tables.step(*self._native_use(given, ctx), number, ctx)
 
     def export(self, sink: Callable[[int, Chunk], object], chunk_bytes: int = CHUNK_BYTES) -> int:
         """Gives `sink` at least one chunk of each table. Returns the number of steps so far."""
@@ -222,6 +237,11 @@ class Store:
 
     def _bag_size(self, batch: Batch) -> int:
         return batch.ids.shape[0] // self._bags(batch) if batch.samples else 1
+
+    def _native_use(self, use: Use, ctx: Context) -> tuple[_core.Batch, Array]:
+        if use.gradients.device != self.device:
+            raise RuntimeError("cubby: the module has moved to another device since its lookup")
+        return self._native(use.batch, ctx), array_of(use.gradients.to(self.dtype), ctx)
 
     def _native(self, batch: Batch, ctx: Context) -> _core.Batch:
         ids, offsets, weights, _, table, mode, padding = batch

@@ -1,19 +1,21 @@
 """Gradients that have been summed by id, in tensors, so that PyTorch owns their memory."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from .. import _core
-from .._core import Array, Context
+from .._core import Array
 from ._tensors import array_of, context_on
 
 _UNUSED = -1
 
 
-class Sums(NamedTuple):
+@dataclass(frozen=True)
+class Sums:
     """The arrays of an `embedding_gradients_view`. Some entries may not be in use."""
 
     keys: Tensor
@@ -32,13 +34,18 @@ class Sums(NamedTuple):
     def concatenate(cls, parts: Sequence["Sums"]) -> "Sums":
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
-    def arrays(self, ctx: Context) -> tuple[Array, Array, Array]:
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter((self.keys, self.tables, self.rows))
+
+    @cached_property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        ctx = context_on(self.rows.device)
         return array_of(self.keys, ctx), array_of(self.tables, ctx), array_of(self.rows, ctx)
 
     def merged(self) -> "Sums":
         """Adds up the entries of each id."""
         out, ctx = Sums(*map(torch.empty_like, self)), context_on(self.rows.device)
-        _core.merge_gradients(self.arrays(ctx), out.arrays(ctx), ctx)
+        _core.merge_gradients(self.arrays, out.arrays, ctx)
         return out
 
     def in_use(self) -> "Sums":
@@ -48,8 +55,8 @@ class Sums(NamedTuple):
 
     def scale(self, factor: float) -> None:
         ctx = context_on(self.rows.device)
-        _core.scale_gradients(self.arrays(ctx), factor, ctx)
+        _core.scale_gradients(self.arrays, factor, ctx)
 
     def measure(self, norm: Tensor) -> None:
         ctx = context_on(self.rows.device)
-        _core.measure_gradients(self.arrays(ctx), array_of(norm, ctx), ctx)
+        _core.measure_gradients(self.arrays, array_of(norm, ctx), ctx)

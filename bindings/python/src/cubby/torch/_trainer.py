@@ -2,7 +2,9 @@
 
 import itertools
 import threading
+import traceback
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import torch
@@ -10,7 +12,7 @@ from torch import Tensor
 
 from .. import _arrays as arrays
 from ._collectives import Group
-from ._gradient import Gradient
+from ._gradient import PROXY_SIZE, Gradient
 from ._settings import Rule, Settings, Table
 from ._store import Store, Use
 from ._sums import Sums
@@ -25,10 +27,13 @@ class Trainer:
     def __init__(self, store: Store) -> None:
         self.number = next(_numbers)
         self.store = store
-        self.proxy = torch.nn.Parameter(torch.zeros(2, dtype=torch.float32, device=store.device))
+        self.proxy = torch.nn.Parameter(
+            torch.zeros(PROXY_SIZE, dtype=torch.float32, device=store.device)
+        )
         self.gradient = Gradient(self.proxy)
         self.lock = threading.RLock()
         self.rule: Rule | None = None
+        """What trains the tables. While they are frozen, they may lack its state."""
         self.rate: float | None = None
         """It is set if each backward pass ends with a step."""
         # The same facts for `torch.compile`, which would compile again for each rate.
@@ -68,17 +73,21 @@ class Trainer:
                 return
             steps_now = self.rate is not None and not is_postponed
             given: Use | Sums | None
-            if steps_now and len(uses) == 1 and replicas is None and gradient.sums is None:
+            if replicas is not None:
+                given = gradient.sums = self._average(uses, replicas)
+            elif steps_now and len(uses) == 1 and gradient.sums is None:
                 given = uses[0]
             else:
-                given = gradient.sums = (
-                    self._average(uses, replicas) if replicas else self._add(uses)
-                )
+                given = gradient.sums = self._add(uses)
             if self.rate is None:
                 gradient.show(self.store)
             elif steps_now and given is not None:
                 gradient.clear()
-                self._apply(given, self.rule, self.rate)
+                with replicas.together() if replicas else nullcontext():
+                    if replicas and isinstance(given, Sums):
+                        self.store.refuse_unless_finite(given)
+                    self._make_state(self.rule)
+                    self.store.step(given, self.rule, self.rate)
 
     def step(self, rule: Rule, rate: float | Tensor) -> None:
         with self.lock:
@@ -86,7 +95,8 @@ class Trainer:
                 raise RuntimeError("cubby: a later optimiser has taken this one's table over")
             self.gradient.follow()
             if self.gradient.sums is not None:
-                self._apply(self.gradient.sums, rule, rate)
+                self._make_state(self.rule)
+                self.store.step(self.gradient.sums, rule, rate)
             self.gradient.note_step()
 
     def zero_grad(self, set_to_none: bool) -> None:
@@ -103,34 +113,37 @@ class Trainer:
         self, settings: Settings, device: int, fill: Callable[[Store], None] | None = None
     ) -> None:
         """Replaces the store by one that `fill` fills, or by a copy. A failure changes nothing."""
-
-        def build() -> None:
-            with self.store.together():
-                new = self.store.sibling(settings, device)
-                (fill or self.store.copy_to)(new)
-            self.store = new
-
         with self.lock:
+            own, own_device = self.store.settings, self.store.device_index
             if fill is None:
                 sized = map(Table.expecting, settings.tables, self.store.sizes())
                 settings = replace(settings, tables=tuple(sized))
-            if device == self.store.device_index != arrays.HOST and not self._fits_twice(settings):
-                own = self.store.settings
-                self._move(
-                    replace(own, device_bytes=min(own.device_bytes, _PARKED_BYTES)), arrays.HOST
-                )
-                try:
-                    build()
-                except BaseException:
-                    self._move(own, device)
-                    raise
-            else:
-                build()
+            try:
+                self._replace_store(settings, device, fill)
+            except BaseException as failure:
+                if self.store.settings is not own:
+                    traceback.clear_frames(failure.__traceback__)  # They hold the new store.
+                    self._move(own, own_device)
+                raise
             self.gradient.move_to(self.store.device)
 
-    def _fits_twice(self, settings: Settings) -> bool:
-        free, _ = torch.cuda.mem_get_info(self.store.device)
-        return 2 * settings.device_bytes < free
+    def _replace_store(
+        self, settings: Settings, device: int, fill: Callable[[Store], None] | None
+    ) -> None:
+        """If there is no room for two stores, the old rows wait on the CPU."""
+        with self.store.together():
+            try:
+                new = self.store.sibling(settings, device)
+            except MemoryError:
+                if device != self.store.device_index:
+                    raise
+                new = None
+            if new is None:
+                budget = min(self.store.settings.device_bytes, _PARKED_BYTES)
+                self._move(replace(self.store.settings, device_bytes=budget), arrays.HOST)
+                new = self.store.sibling(settings, device)
+            (fill or self.store.copy_to)(new)
+        self.store = new
 
     def _move(self, settings: Settings, device: int) -> None:
         new = self.store.sibling(settings, device)
@@ -138,21 +151,16 @@ class Trainer:
         self.store = new
 
     def _make_state(self, rule: Rule) -> None:
-        """Rows keep any state of the same rule, as they have after a checkpoint was loaded."""
-        settings = replace(self.store.settings, rule=rule)
-        held = self.store.settings.rule or Rule("sgd")
-        if (held.name, held.initial_accumulator_value) == (
-            rule.name,
-            rule.initial_accumulator_value,
-        ):
+        """Rows keep any state of the same kind, as they have after a checkpoint was loaded."""
+        held = self.store.settings.rule
+        if held == rule:
+            return
+        settings, held = replace(self.store.settings, rule=rule), held or Rule("sgd")
+        has_same_start = held.initial_accumulator_value == rule.initial_accumulator_value
+        if held.name == rule.name and has_same_start:
             self.store.settings = settings
         else:
             self.rebuild(settings, self.store.device_index)
-
-    def _apply(self, given: Use | Sums, rule: Rule, rate: float | Tensor) -> None:
-        if self.rule is not None and self.store.settings.rule is not self.rule:
-            self._make_state(self.rule)  # A frozen table gets none.
-        self.store.step(given, rule, rate)
 
     def _add(self, uses: Sequence[Use]) -> Sums | None:
         earlier = self.gradient.sums
@@ -160,7 +168,7 @@ class Trainer:
         if earlier is not None:
             # Only a wait can drop the unused entries, which would pile up.
             parts.insert(0, earlier if is_capturing(self.store.device) else earlier.in_use())
-        return Sums.concatenate(parts).merged() if parts[1:] else next(iter(parts), None)
+        return Sums.concatenate(parts).merged() if len(parts) > 1 else next(iter(parts), None)
 
     def _average(self, uses: Sequence[Use], replicas: Group) -> Sums | None:
         """Every rank adds up the same entries in the same order, and so gets the same bits."""
@@ -170,8 +178,7 @@ class Trainer:
         counts = replicas.gather([len(own.keys), int(sums is not None)])
         if not counts[:, 1].any():
             return None
-        sent, received = [len(own.keys)] * replicas.ranks, counts[:, 0].tolist()
-        copies = Sums.concatenate([own] * replicas.ranks)
-        total = Sums(*(replicas.exchange(each, sent, received) for each in copies)).merged()
+        sizes = counts[:, 0].tolist()
+        total = Sums(*(replicas.concatenate(each, sizes) for each in own)).merged()
         total.scale(1 / replicas.ranks)
         return total

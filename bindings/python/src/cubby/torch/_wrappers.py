@@ -1,8 +1,9 @@
 """Notices the PyTorch modules that wrap a model, and take its parameters for all its weights."""
 
 import dataclasses
+import functools
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import torch
@@ -20,6 +21,7 @@ from ._tensors import not_compiled
 from ._trainer import Trainer
 
 _trainers: "weakref.WeakKeyDictionary[Module, list[Trainer]]" = weakref.WeakKeyDictionary()
+_watched: "weakref.WeakSet[Module]" = weakref.WeakSet()
 
 
 def install() -> None:
@@ -57,8 +59,8 @@ def _replicate(ddp: DistributedDataParallel, model: Module) -> None:
     for trainer in trainers:
         if not isinstance(trainer.store, ShardedStore):
             _copy_from_first_rank(trainer, Group(ddp.process_group, trainer.store.device))
-    ddp.register_forward_pre_hook(_before_forward)
-    ddp.register_forward_hook(_after_forward)
+    # A hook would miss a direct call of `forward`.
+    vars(ddp)["forward"] = functools.partial(_forward, ddp)
     vars(ddp)["join_hook"] = _refuse_join
 
 
@@ -112,42 +114,35 @@ def _copy_from_first_rank(trainer: Trainer, group: Group) -> None:
                     pass
 
 
-@not_compiled
-def _before_forward(ddp: DistributedDataParallel, _: object) -> None:
-    for trainer in _trainers_in(ddp, ddp.module):
-        trainer.is_under_ddp = True
+def _forward(ddp: DistributedDataParallel, *arguments: Any, **named: Any) -> Any:
+    _announce_pass(ddp)
+    return type(ddp).forward(ddp, *arguments, **named)  # type: ignore[no-untyped-call]
 
 
 @not_compiled
-def _after_forward(ddp: DistributedDataParallel, _: object, output: object) -> None:
+def _announce_pass(ddp: DistributedDataParallel) -> None:
     if not torch.is_grad_enabled():
         return
     trainers = [each for each in _trainers_in(ddp, ddp.module) if each.proxy.requires_grad]
     syncs = ddp.require_backward_grad_sync
     for trainer in trainers:
-        trainer.is_postponed = not syncs
+        trainer.is_under_ddp, trainer.is_postponed = True, not syncs
         is_replica = syncs and not isinstance(trainer.store, ShardedStore)
         trainer.replicas = Group(ddp.process_group, trainer.store.device) if is_replica else None
+    if ddp.find_unused_parameters and not ddp.static_graph and ddp not in _watched:
+        _watched.add(ddp)
+        _join_every_pass(ddp)
 
-    def take_part(_: object) -> None:
+
+def _join_every_pass(ddp: DistributedDataParallel) -> None:
+    """A rank that has not used a table must still take the others' gradients."""
+    trainers = weakref.WeakSet(_trainers_in(ddp, ddp.module))
+
+    def take_part(_: Tensor) -> None:
         for trainer in trainers:
-            _passes.accept(trainer)
+            if trainer.replicas is not None:
+                _passes.note_accumulated(trainer)
 
-    # A rank that has not used a table must still take the others' gradients.
-    if syncs and (ddp.find_unused_parameters or ddp.static_graph):
-        for tensor in _tensors_in(output):
-            if tensor.grad_fn is not None:
-                tensor.register_hook(take_part)  # type: ignore[no-untyped-call]
-
-
-def _tensors_in(output: object) -> Iterator[Tensor]:
-    """Looks where DDP does."""
-    if isinstance(output, Tensor):
-        yield output
-    elif isinstance(output, list | tuple):
-        for each in output:
-            yield from _tensors_in(each)
-    elif isinstance(output, Mapping):
-        yield from _tensors_in(list(output.values()))
-    elif dataclasses.is_dataclass(output):
-        yield from _tensors_in([getattr(output, each.name) for each in dataclasses.fields(output)])
+    for parameter in ddp.parameters():
+        if parameter.requires_grad:
+            parameter.register_post_accumulate_grad_hook(take_part)  # type: ignore[no-untyped-call]

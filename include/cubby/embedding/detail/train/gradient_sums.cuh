@@ -222,10 +222,11 @@ struct scale_and_clamp {
   }
 
   CUBBY_HD void operator()(u64 offset, u32) const {
+    const auto by = static_cast<float>(factor.get());
     const auto most = static_cast<float>(limit.get());
     quad row = quad::load(rows + offset, quad::size, true);
     quad::for_each([&](u32 j) {
-      const float scaled = row.at[j] * static_cast<float>(factor.get());
+      const float scaled = by == 0 ? 0 : row.at[j] * by;
       row.at[j] = scaled > most ? most : scaled < -most ? -most : scaled;
     });
     row.store(rows + offset, quad::size, true);
