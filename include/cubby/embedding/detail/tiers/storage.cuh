@@ -109,7 +109,8 @@ class tiered_storage {
 
   /// Waits, and reads the counters.
   void refresh(const call<Space>& call) {
-    call.copy_bytes(counters_.data(), view_.counters, counters_.size());
+    constexpr std::size_t first = offsetof(store_counters, steps);
+    call.copy_bytes(counters_.data() + first, arena_.data() + first, counters_.size() - first);
     call.wait();
     u64 most = 0;
     for (u32 pool = 0; pool < view_.pool_count; ++pool) most = max(most, pools()[pool].host_used);

@@ -9,12 +9,13 @@ namespace cubby::detail::embedding {
 
 /// The pools' states and the tables' sizes follow this, so that one copy reads them all.
 struct alignas(16) store_counters {
+  /// It changes without the write lock, so that copy starts after it.
+  u32 prefetches;
   u64 steps;
   u64 index_cells;
   u32 pages_used;
   /// Advances at each mark, and is 0 until the first.
   u32 epoch;
-  u32 prefetches;
 };
 
 /// Where a row can be read, and the seqlock that validates a copy of it.
