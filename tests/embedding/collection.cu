@@ -154,6 +154,7 @@ TEST_IN_BOTH_SPACES("a table that is filled first leaves the others the room tha
   CHECK(tables.memory().host_bytes == tables.memory_for(options).host_bytes);
   for (std::size_t i = 0; i < 3; ++i) {
     auto table = tables.table(i);
+    table.set_promotion(false);
     const auto keys = sequence<i64>(counts[i]);
     table.insert(keys, rows_for(keys, table.width()), on.stream);
     const auto found = look_up(on, table, keys);
@@ -253,6 +254,13 @@ TEST_IN_BOTH_SPACES("each table of a collection keeps to its own limit, by its o
   CHECK(look_up(on, tables.table(0), {1, 1999}).hits.missing == 0);
   CHECK(look_up(on, tables.table(2), {2, 1999}).hits.missing == 0);
   CHECK(look_up(on, tables.table(0), sequence<i64>(1000, 2)).hits.missing > 950);
+
+  std::vector<i64> by_age;
+  tables.table(2).export_entries(
+      [&](const auto& chunk) { by_age.insert(by_age.end(), chunk.keys.begin(), chunk.keys.end()); },
+      {}, on.stream);
+  CHECK(by_age.front() < 1950);
+  CHECK(std::find(by_age.end() - 30, by_age.end(), 2) != by_age.end());
 
   const std::size_t before = tables.table(0).size();
   CHECK_ERROR(step(batch(sequence<i64>(150, 5000), sequence<i64>(150, 5000))),

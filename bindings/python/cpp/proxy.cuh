@@ -1,6 +1,7 @@
 // Three floats that stand for a table's gradient, so that PyTorch can measure, unscale and clip it.
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 
 #include <cubby/core.cuh>
@@ -46,14 +47,16 @@ struct read_proxy {
 
   __host__ __device__ void operator()(std::size_t) const {
     constexpr float rounding = 1e-5F;
-    const bool has_lost_nan =
-        std::isnan(memo->norm) && !std::isnan(proxy->norm) && proxy->probe != 0;
-    if (fabsf(proxy->zero) > 0 || has_lost_nan) {
+    float factor = memo->probe == 0 ? 0 : proxy->probe / memo->probe;
+    const float scaled = fabsf(factor * memo->norm);
+    const bool has_grown = fabsf(proxy->norm) > scaled * (1 + rounding) + FLT_MIN;
+    const bool has_lost_nan = std::isnan(memo->norm) && !std::isnan(proxy->norm) && factor != 0;
+    if (fabsf(proxy->zero) > 0 || has_grown || has_lost_nan) {
       *has_failed = 1;
       *proxy = {};
+      factor = 0;
     }
-    const float factor = memo->probe == 0 ? 0 : proxy->probe / memo->probe;
-    const bool is_clamped = fabsf(proxy->norm) < fabsf(factor * memo->norm) * (1 - rounding);
+    const bool is_clamped = fabsf(proxy->norm) < scaled * (1 - rounding);
     *memo = {proxy->norm, proxy->probe, factor, is_clamped ? fabsf(proxy->norm) : HUGE_VALF};
   }
 };

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import need
-from torch_helpers import ROWS, WIDTH, assert_close, batch, make, near, rows_of, torch
+from torch_helpers import ROWS, WIDTH, assert_close, batch, make, near, rows_of, torch, train
 
 import cubby
 
@@ -103,6 +103,14 @@ def each_optimizer_in_turn(run, step):
         each.zero_grad()
 
 
+def skipping_the_dense_step(run, step):
+    run.model(*batch()).backward()
+    for each in run.both:
+        if each is run.sparse or step % 2:
+            each.step()
+        each.zero_grad()
+
+
 def accumulating(run, step):
     for _ in range(3):
         run.model(*batch()).backward()
@@ -186,6 +194,7 @@ def with_a_schedule(run, step):
         zeroing_the_model,
         zeroing_only_through_the_dense_optimizer,
         each_optimizer_in_turn,
+        skipping_the_dense_step,
         accumulating,
         stepping_the_table_less_often,
         never_zeroing,
@@ -276,6 +285,7 @@ def test_a_skipped_step_is_not_kept_for_the_next(device):
         ([torch.nan, 1], lambda grad: grad.zero_(), [0, 0]),
         ([torch.nan, 1], lambda grad: grad.nan_to_num_(), None),
         ([1, 1], lambda grad: grad.add_(1e-9), None),
+        ([1, 1], lambda grad: grad.copy_(grad.half()), None),
     ],
 )
 def test_a_change_to_the_proxy_is_followed_or_refused(device, gradient, change, step):
@@ -485,6 +495,8 @@ def test_what_would_be_silently_wrong_is_refused(device):
         cubby.torch.SGD(Model(own).parameters())
     with pytest.raises(ValueError, match="no cubby table"):
         cubby.torch.SGD(torch.nn.Linear(1, 1))
+    with pytest.raises(TypeError, match="set_rows"):
+        own.weight = torch.nn.Parameter(torch.ones(2, WIDTH))
     older = cubby.torch.Adam(bare)
     cubby.torch.SGD(bare)
     with pytest.raises(RuntimeError, match="later optimiser"):
@@ -492,6 +504,19 @@ def test_what_would_be_silently_wrong_is_refused(device):
     with pytest.raises(ValueError, match="param_groups"):
         bare.lr = 1
     assert own.num_rows == bare.num_rows == 0
+
+
+def test_a_hook_on_the_proxy_may_only_watch(device):
+    module, seen = make(device, optimizer=None), []
+    optimizer = cubby.torch.SGD(module)
+    module.proxy.register_hook(seen.append)
+    with module.proxy.register_hook(torch.neg), pytest.raises(RuntimeError, match="a hook cannot"):
+        module(*batch()).sum().backward()
+    stepping = module.proxy.register_post_accumulate_grad_hook(lambda _: optimizer.step())
+    with stepping, pytest.raises(RuntimeError, match="until its backward pass has ended"):
+        module(*batch()).sum().backward()
+    assert module.num_rows == 0
+    assert train(module, 1, optimizer).num_rows > 0 and len(seen) == 3
 
 
 def test_a_dense_optimizer_has_the_state_that_it_would_have_with_no_table(device):

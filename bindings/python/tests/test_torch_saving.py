@@ -181,6 +181,11 @@ def test_a_load_with_no_room_for_two_tables(device, tmp_path, monkeypatch):
     assert torch.equal(rows_of(module), rows_of(saved)) and module.device == saved.device
 
 
+def test_a_list_of_parameters_can_be_pickled():
+    (opened,) = pickle.loads(pickle.dumps(list(make("cpu").parameters())))
+    assert not opened.any()
+
+
 def test_other_betas_are_refused(tmp_path):
     saved = train(make("cpu", optimizer="adam", betas=(0.5, 0.9)))
     saved.save(tmp_path)
@@ -233,6 +238,34 @@ def test_an_optimizer_object_resumes_with_the_same_bits(device, way):
         torch.manual_seed(5)
         train(module, optimizer=optimizer)
     assert torch.equal(rows_of(first), rows_of(second))
+
+
+def test_adagrad_takes_its_first_sum_from_a_state_dict(device):
+    first, second = make(device, optimizer=None), make(device, optimizer=None)
+    stepper = cubby.torch.Adagrad(first, initial_accumulator_value=0.1)
+    second.load_state_dict(train(first, 1, stepper).state_dict())
+    resumed = cubby.torch.Adagrad(second)
+    resumed.load_state_dict(stepper.state_dict())
+    for module, optimizer in (first, stepper), (second, resumed):
+        torch.manual_seed(5)
+        train(module, optimizer=optimizer)
+    assert torch.equal(rows_of(first), rows_of(second))
+
+
+@pytest.mark.parametrize(
+    "again",
+    [through_state_dict, through_folder, lambda a, *_: copy.deepcopy(a), lambda a, *_: a.half()],
+)
+def test_a_limited_table_remembers_which_rows_are_hot(device, tmp_path, again):
+    def limited():
+        return make(device, cubby.torch.Embedding, lr=1, init_std=0, max_rows=1000)
+
+    module, (hot, cold) = limited(), torch.arange(1000).view(-1, 2).T
+    for ids in cold, hot, hot:
+        module(ids).sum().backward()
+    module = again(module, limited(), tmp_path)
+    module(torch.arange(1000, 1200)).sum().backward()
+    assert module.num_rows <= 1000 and (module(hot) == -2).all()
 
 
 def test_another_optimizer_keeps_the_rows_and_starts_its_state_anew(device):

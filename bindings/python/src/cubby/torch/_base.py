@@ -196,6 +196,11 @@ class Tables(torch.nn.Module):
 
     # Overrides of torch.nn.Module.
 
+    def register_parameter(self, name: str, param: torch.nn.Parameter | None) -> None:
+        if name == "weight":
+            raise TypeError("a table has no weight to replace; call set_rows, or share the module")
+        super().register_parameter(name, param)
+
     def _tensor_names(self) -> list[dict[str, str]]:
         """Of each table's tensors in a state dict."""
         return [
@@ -308,6 +313,6 @@ class Tables(torch.nn.Module):
         super().__setstate__(state["attributes"])  # type: ignore[no-untyped-call]
         store = Store(Settings.from_dict(state["settings"]), device)
         for table, chunk in enumerate(state["entries"]):
-            store.insert(table, chunk, state["steps"])
+            store.load(table, chunk, state["steps"])
         self._set_up(store, state["rule"] and Rule(**state["rule"]), state["lr"])
         self.proxy.requires_grad_(state["requires_grad"])

@@ -97,12 +97,7 @@ def restore(
             table = settings.tables[index]
             check_chunk(chunk, table.width, state_width(saved, table.width), prefix)
             kept = {name: chunk[name] for name in TENSORS if keeps_state or name != "states"}
-            try:
-                counts[index] += store.insert(index, kept, steps)
-            except OverflowError:
-                counts[index] += len(chunk["keys"])
-                if table.max_rows is None:
-                    raise
+            counts[index] += store.load(index, kept, steps)
             if table.max_rows is not None and counts[index] > table.max_rows:
                 raise ValueError(f"{prefix}keys has more ids than max_rows, {table.max_rows}")
 

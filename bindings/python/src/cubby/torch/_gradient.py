@@ -16,14 +16,16 @@ _NORM, _PROBE, _MEMO_SIZE = 0, 1, 4
 
 
 class Stage(enum.Enum):
-    """Tells the `zero_grad` of a dense optimiser whether the tables still need their gradient."""
+    """What a dense optimiser has done since the backward pass, until the tables have their step."""
 
     DONE = enum.auto()
     FRESH = enum.auto()
+    DISCARDED = enum.auto()
+    """Its `zero_grad` has come before any step. The next backward pass starts anew."""
     AWAITS_STEP = enum.auto()
-    """A dense optimiser has had its step since the backward pass, and the tables have not."""
+    """It has had its step, and the tables have not."""
     SPARED = enum.auto()
-    """Its `zero_grad` has then left the gradient alone."""
+    """Its `zero_grad` has come after that, so the next backward pass adds to the gradient."""
 
 
 class Gradient:
@@ -79,6 +81,9 @@ class Gradient:
         self.is_in_graph = self.is_in_graph and not is_capturing(self.proxy.device)
 
     def prepare_to_add(self) -> None:
+        if self.stage is Stage.DISCARDED:
+            self.clear()
+            self.proxy.grad = None
         captures = is_capturing(self.proxy.device)
         if self.proxy.grad is not None and captures != self.is_in_graph:
             raise RuntimeError(

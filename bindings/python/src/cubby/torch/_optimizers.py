@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from ._base import Tables, module_of
+from ._passes import refuse_step_in_pass
 from ._settings import Rule, check_size
 from ._tensors import not_compiled
 
@@ -53,6 +54,7 @@ class TableOptimizer(torch.optim.Optimizer):
         for group in self.param_groups:
             rule = Rule.of(self._rule, group)
             for proxy in group["params"]:
+                refuse_step_in_pass(self._modules[proxy].trainer)
                 self._modules[proxy].trainer.step(rule, group["lr"])
         return loss
 

@@ -18,6 +18,8 @@ from ._optimizers import TableOptimizer
 _left_out: "weakref.WeakKeyDictionary[Optimizer, weakref.WeakSet[Tables]]" = (
     weakref.WeakKeyDictionary()
 )
+# A gradient whose step is still to come must last until then.
+_AFTER_ZERO_GRAD = {Stage.FRESH: Stage.DISCARDED, Stage.AWAITS_STEP: Stage.SPARED}
 
 
 def install() -> None:
@@ -34,8 +36,8 @@ def install() -> None:
         zero_grad(self, set_to_none)
         for module in _left_out.get(self, ()):
             gradient = module.trainer.gradient
-            if gradient.stage in (Stage.AWAITS_STEP, Stage.SPARED):
-                gradient.stage = Stage.SPARED
+            if gradient.stage is not Stage.DONE:
+                gradient.stage = _AFTER_ZERO_GRAD.get(gradient.stage, gradient.stage)
             elif module.trainer.has_optimizer:
                 module.trainer.zero_grad(set_to_none)
 
@@ -57,7 +59,6 @@ def _leave_out_proxies(optimizer: Optimizer, group: dict[str, Any]) -> None:
 
 
 def _note_step(optimizer: Optimizer, *_: Any) -> None:
-    """Its `zero_grad` may come next, and must spare a gradient whose own step is still to come."""
     for module in _left_out[optimizer]:
         gradient = module.trainer.gradient
         if gradient.stage is Stage.FRESH:

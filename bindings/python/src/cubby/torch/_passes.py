@@ -61,6 +61,36 @@ def watch(trainer: Trainer) -> None:
 
     trainer.proxy.register_hook(hook(_note_request))  # type: ignore[no-untyped-call]
     trainer.proxy.register_post_accumulate_grad_hook(hook(note_accumulated))  # type: ignore[no-untyped-call]
+    vars(trainer.proxy)["register_hook"] = _WatchOnly(trainer.proxy)
+
+
+class _WatchOnly:
+    """A proxy's `register_hook`. A hook may look at the gradient, but a change would be lost."""
+
+    def __init__(self, proxy: Tensor) -> None:
+        self._proxy = proxy
+
+    def __call__(self, hook: Callable[[Tensor], object]) -> object:
+        def call(gradient: Tensor) -> None:
+            if hook(gradient) is not None:
+                raise RuntimeError(
+                    "cubby: a hook cannot change a table's gradient; leave the parameter `proxy` "
+                    "out, and clip or scale its gradient after the backward pass"
+                )
+
+        return Tensor.register_hook(self._proxy, call)  # type: ignore[no-untyped-call]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A proxy that is pickled apart from its module has no table to train."""
+        return type(None), ()
+
+
+def refuse_step_in_pass(trainer: Trainer) -> None:
+    if trainer in _passes.get(_current_pass(), ()):
+        raise RuntimeError(
+            "cubby: a table has no gradient until its backward pass has ended; "
+            "to step then, give the module optimizer= and lr="
+        )
 
 
 def note_lookup(trainer: Trainer) -> None:

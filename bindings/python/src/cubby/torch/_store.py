@@ -19,6 +19,8 @@ Chunk = Mapping[str, Tensor]
 """The `keys`, `rows` and `states` of some of a table's entries, on the CPU."""
 
 CHUNK_BYTES = 16 << 20
+# A table tells the ages of its rows apart by about this many parts of its limit.
+_AGES = 32
 
 
 class Batch(NamedTuple):
@@ -217,6 +219,15 @@ class Store:
         self._tables.import_entries(table, keys, rows, floats, steps, context_on(self.device))
         return keys.size
 
+    def load(self, table: int, chunk: Chunk, steps: int) -> int:
+        """`insert` for what was exported, whose order tells which rows `max_rows` is to keep."""
+        limit, size = self.settings.tables[table].max_rows, max(len(chunk["keys"]), 1)
+        length = size if limit is None else -(-limit // _AGES)
+        return sum(
+            self.insert(table, {name: each[i : i + length] for name, each in chunk.items()}, steps)
+            for i in range(0, size, length)
+        )
+
     def copy_to(self, other: "Store") -> None:
         """Converts the rows, and keeps the optimiser's state if `other` has the same rule."""
         has_state = self._rule.name == other._rule.name
@@ -225,7 +236,7 @@ class Store:
         steps = self.steps() if has_state else 0
 
         def insert(table: int, chunk: Chunk) -> None:
-            other.insert(table, {name: chunk[name] for name in names}, steps)
+            other.load(table, {name: chunk[name] for name in names}, steps)
 
         self.export(insert)
 

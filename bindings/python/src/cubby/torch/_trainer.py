@@ -95,6 +95,9 @@ class Trainer:
                 raise RuntimeError("cubby: a later optimiser has taken this one's table over")
             self.gradient.follow()
             if self.gradient.sums is not None:
+                start = rule.initial_accumulator_value  # A state dict may have changed it.
+                if start != self.rule.initial_accumulator_value:
+                    self.rule = replace(self.rule, initial_accumulator_value=start)
                 self._make_state(self.rule)
                 self.store.step(self.gradient.sums, rule, rate)
             self.gradient.note_step()

@@ -79,4 +79,36 @@ std::vector<u64> least_recent_keys(const call<Space>& call, tiered_storage<Space
   return chosen;
 }
 
+struct aged_key {
+  u64 key;
+  u64 age;
+};
+
+struct find_age {
+  const recency_sketch* recency;
+  aged_key* keys;
+
+  CUBBY_HD void operator()(std::size_t i) const { keys[i].age = recency->age_of(keys[i].key); }
+};
+
+/// Returns the keys that `chooses` does, from the least recently used on.
+template <class Space, class Chooses>
+std::vector<u64> keys_by_recency(const call<Space>& call, tiered_storage<Space>& storage, u32 table,
+                                 const Chooses& chooses) {
+  std::vector<aged_key> aged;
+  scan_keys(call, storage, table, chooses, [&](host_span<const u64> keys) {
+    host_buffer<aged_key> part(keys.size(), storage.host_resource(), call.stream());
+    for (std::size_t i = 0; i < keys.size(); ++i) part[i].key = keys[i];
+    for_each_index(call, part.size(), find_age{storage.sketches() + table, part.data()});
+    call.wait();
+    aged.insert(aged.end(), part.begin(), part.end());
+  });
+  std::sort(aged.begin(), aged.end(), [](const aged_key& a, const aged_key& b) {
+    return a.age != b.age ? a.age > b.age : mix(a.key) < mix(b.key);
+  });
+  std::vector<u64> keys(aged.size());
+  for (std::size_t i = 0; i < keys.size(); ++i) keys[i] = aged[i].key;
+  return keys;
+}
+
 }  // namespace cubby::detail::embedding

@@ -57,12 +57,18 @@ class exporter {
   }
 
   /// Sends the entries that the store holds and that have changed since a mark, if there is one.
-  /// There is at least one chunk.
+  /// There is at least one chunk. With a limit, the order lets an import tell their ages.
   void send_held(const change_log::mark& since, const chunk_sink& sink) const {
     chunk_builder<Space> chunks(call_, storage_, workers_, table_,
                                 min(chunk_entries_, storage_.size_of(table_)), sink);
-    scan_keys(call_, storage_, table_, changed_after{since ? i64{*since} : -1},
-              [&](host_span<const u64> keys) { chunks.add(keys); });
+    const changed_after chosen{since ? i64{*since} : -1};
+    if (storage_.limit_of(table_) == 0) {
+      scan_keys(call_, storage_, table_, chosen,
+                [&](host_span<const u64> keys) { chunks.add(keys); });
+    } else {
+      const std::vector<u64> keys = keys_by_recency(call_, storage_, table_, chosen);
+      chunks.add({keys.data(), keys.size()});
+    }
     chunks.send();
   }
 
