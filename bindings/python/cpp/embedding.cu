@@ -59,18 +59,20 @@ std::unique_ptr<embedding_tables> embedding_tables::make(
 
 void merge_gradients(const gradient_arrays& from, const gradient_arrays& into, const context& ctx) {
   in_space(ctx.device, [&](auto space) {
-    view_of<decltype(space)>(into).merge_async(view_of<decltype(space)>(from), stream_of(ctx));
+    gradients_of<decltype(space)>(into).merge_async(gradients_of<decltype(space)>(from),
+                                                    stream_of(ctx));
   });
 }
 
 void scale_gradients(const gradient_arrays& sums, double factor, const context& ctx) {
-  in_space(ctx.device,
-           [&](auto space) { view_of<decltype(space)>(sums).scale_async(factor, stream_of(ctx)); });
+  in_space(ctx.device, [&](auto space) {
+    gradients_of<decltype(space)>(sums).scale_async(factor, stream_of(ctx));
+  });
 }
 
 void measure_gradients(const gradient_arrays& sums, const array& norm, const context& ctx) {
   in_space(ctx.device, [&](auto space) {
-    view_of<decltype(space)>(sums).norm_async(flat<float>(norm), stream_of(ctx));
+    gradients_of<decltype(space)>(sums).norm_async(flat<float>(norm), stream_of(ctx));
   });
 }
 
@@ -87,7 +89,7 @@ void follow_proxy(const gradient_arrays& sums, const array& proxy, const array& 
   const read_proxy read{static_cast<proxy_gradient*>(proxy.data),
                         static_cast<proxy_memo*>(memo.data), static_cast<int*>(has_failed.data)};
   in_space(ctx.device, [&](auto space) {
-    const auto view = view_of<decltype(space)>(sums);
+    const auto view = gradients_of<decltype(space)>(sums);
     cubby::for_each_index_async<decltype(space)>(1, read, stream_of(ctx));
     view.scale_async(cuda::std::span<float>(&read.memo->factor, 1), stream_of(ctx));
     view.clamp_async(cuda::std::span<float>(&read.memo->limit, 1), stream_of(ctx));

@@ -6,7 +6,7 @@
 namespace binding {
 
 template <class Space>
-cubby::embedding_gradients_view<std::uint64_t, Space> view_of(const gradient_arrays& given) {
+cubby::embedding_gradients_view<std::uint64_t, Space> gradients_of(const gradient_arrays& given) {
   const auto& [keys, tables, rows] = given;
   return {{static_cast<std::uint64_t*>(keys.data), keys.size()},
           {static_cast<std::uint16_t*>(tables.data), tables.size()},
@@ -56,7 +56,7 @@ class typed_tables final : public embedding_tables {
   void sum(const batch& given, const array& gradients, const gradient_arrays& into,
            const context& ctx) override {
     with_batch(given, [&](auto& target, const auto&... arguments) {
-      target.sum_gradients_async(arguments..., flat<T>(gradients), view_of<Space>(into),
+      target.sum_gradients_async(arguments..., flat<T>(gradients), gradients_of<Space>(into),
                                  stream_of(ctx));
     });
   }
@@ -65,7 +65,7 @@ class typed_tables final : public embedding_tables {
                     const context& ctx) override {
     checked([&] {
       with_rate(rate, [&](const auto& number) {
-        all_.apply_gradients_async(view_of<Space>(sums), number, stream_of(ctx));
+        all_.apply_gradients_async(gradients_of<Space>(sums), number, stream_of(ctx));
       });
     });
   }

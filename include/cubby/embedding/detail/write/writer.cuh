@@ -317,9 +317,9 @@ class batch_writer {
     if (!storage_.has_limits()) return storage_.reserve(call, created);
     const std::vector<u64> added = by_table(call, groups, created);
     // No table loses a row if another cannot take its keys.
-    std::vector<std::vector<u64>> victims;
+    std::vector<std::vector<u64>> victims(added.size());
     for (u32 table = 0; table < added.size(); ++table)
-      victims.push_back(choose_victims(call, table, groups.set(), added[table]));
+      victims[table] = choose_victims(call, table, groups.set(), added[table]);
     for (u32 table = 0; table < added.size(); ++table) evict(call, table, victims[table]);
     const u64 host_rows = storage_.reserve(call, created);
     for (u32 table = 0; table < added.size(); ++table) advance_clock(call, table, added[table]);
