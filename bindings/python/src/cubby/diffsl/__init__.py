@@ -4,8 +4,8 @@
 """
 
 from ._cpp import header
+from ._errors import DiffSLError
 from ._model import read_model
-from ._syntax import DiffSLError
 
 __all__ = ["DiffSLError", "translate"]
 

@@ -1,13 +1,13 @@
 """Evaluates DiffSL's expressions: names, operators, slices and the built-in functions."""
 
 import functools
-from typing import Any
+from collections.abc import Sequence
 
-from lark import Token
-
-from ._scalars import Graph, Scalar, Uses
-from ._syntax import Invalid, located
-from ._tensors import Algebra, Tensor, Term
+from ._errors import Invalid, located
+from ._names import Names
+from ._scalars import Graph, Scalar, Table, Uses
+from ._syntax import Call, Chain, Expression, Name, Negation, Number, Slice
+from ._tensors import Algebra, Operand, Tensor, Term, scalar
 
 # DiffSL's names, with those in C++ and the number of arguments.
 _PLAIN_FUNCTIONS = {
@@ -25,52 +25,49 @@ _PLAIN_FUNCTIONS = {
 }
 
 
-class Scope:
-    """The names that are defined so far. `modes` is the number of values that N can take."""
+class Evaluator:
+    """`modes` is the number of values that N can take."""
 
     def __init__(self, modes: int) -> None:
         self.graph = Graph()
         self.algebra = Algebra(self.graph)
         self._modes = modes
         self._mode = self.graph.variable(Uses.MODE) if modes > 1 else self.graph.zero
-        self._tensors = {
-            "t": Tensor((), {(): self.graph.variable(Uses.TIME)}),
-            "N": Tensor((), {(): self._mode}),
-        }
+        time = self.graph.variable(Uses.TIME)
+        self.names = Names({"t": Tensor((), {(): time}), "N": Tensor((), {(): self._mode})})
+        # A name, a number or a table that is used many times is paid for once.
+        self._subscripted = functools.cache(self.algebra.subscripted)
+        self._number = functools.lru_cache(lambda text: scalar(self.graph.constant(float(text))))
+        self._table = functools.cache(self._new_table)
 
-    def define(self, name: str, tensor: Tensor) -> None:
-        if name in self._tensors:
-            raise Invalid(f"{name} is already defined")
-        self._tensors[name] = tensor
+    def evaluate(self, node: Expression) -> Operand:
+        with located(node.at):
+            match node:
+                case Number():
+                    return self._number(node.text)
+                case Name():
+                    name, _, subscripts = node.text.partition("_")
+                    return self._subscripted(self.names.find(name), subscripts)
+                case Chain():
+                    return self._chain(node)
+                case Negation():
+                    negate = functools.partial(self.graph.apply, "negate")
+                    return self.algebra.combine(negate, self.evaluate(node.operand))
+                case Call():
+                    return self._call(node.function, [*map(self.evaluate, node.arguments)])
+                case Slice():
+                    return self._slice(node)
 
-    def evaluate(self, tree: Any) -> Term:
-        with located(tree):
-            term: Term = getattr(self, f"_{tree.data}")(*tree.children)
-            return term
-
-    def _number(self, digits: Token) -> Term:
-        return self.algebra.scalar(self.graph.constant(float(digits)))
-
-    def _name(self, token: Token) -> Term:
-        return self.algebra.subscripted(*self._find(token))
-
-    def _sign(self, sign: Token, tree: Any) -> Term:
-        term = self.evaluate(tree)
-        return term if sign == "+" else self.algebra.arithmetic("negate", term)
-
-    def _sum(self, first: Any, *rest: Any) -> Term:
-        term = self.evaluate(first)
-        for operator, operand in zip(rest[::2], rest[1::2], strict=True):
-            with located(operator):
+    def _chain(self, chain: Chain) -> Operand:
+        term = self.evaluate(chain.first)
+        for operator, at, operand in chain.rest:
+            with located(at):
                 if operator == "%":
                     raise Invalid("% is only for the integers between [ and ]")
-                term = self.algebra.arithmetic(str(operator), term, self.evaluate(operand))
+                term = self.algebra.arithmetic(operator, term, self.evaluate(operand))
         return term
 
-    _product = _sum
-
-    def _call(self, name: Token, *trees: Any) -> Term:
-        terms = [self.evaluate(tree) for tree in trees]
+    def _call(self, name: str, terms: Sequence[Operand]) -> Operand:
         if name == "piecewise":
             if len(terms) < 3 or len(terms) % 2 == 0:
                 raise Invalid("piecewise takes pairs of a check and a value, and then a fallback")
@@ -84,62 +81,71 @@ class Scope:
         if operation is not None:
             return self.algebra.combine(functools.partial(self.graph.apply, operation), *terms)
         if name == "interp1d":
-            xs, ys = map(self._vector, terms[:2])
-            return self.algebra.combine(functools.partial(self.graph.interpolate, xs, ys), terms[2])
+            table = self._table(terms[0], terms[1])
+            return self.algebra.combine(functools.partial(self.graph.interpolate, table), terms[2])
         return self.algebra.combine(self._sigmoid if name == "sigmoid" else self._heaviside, *terms)
 
-    def _slice(self, token: Token, first: Any, last: Any) -> Term:
-        tensor, subscripts = self._find(token)
-        if len(tensor.shape) != 1 or len(subscripts) != 1:
-            raise Invalid("only a vector, with its subscript, can be indexed")
-        values = self.algebra.flat(tensor)
-        choices = []
-        for mode in range(self._modes):
-            start = self._integer(first, mode)
-            stop = start + 1 if last is None else self._integer(last, mode)
-            if not 0 <= start < stop <= len(values):
-                when = f" when N is {mode}" if mode else ""
-                raise Invalid(f"{start}:{stop} is empty or outside 0:{len(values)}{when}")
-            choices.append(values[start:stop])
-        if len({len(choice) for choice in choices}) != 1:
-            raise Invalid("the length of a slice cannot depend on N")
-        part = Tensor((len(choices[0]),), {})
-        for i, each in enumerate(zip(*choices, strict=True)):
-            part.entries[i,] = self._by_mode(each)
-        return self.algebra.subscripted(part, subscripts)
-
-    def _integer(self, tree: Any, mode: int) -> int:
-        with located(tree):
-            first, *rest = tree.children
-            if tree.data == "number" and first.isdigit() and len(first) < 19:
-                return int(first)
-            if tree.data == "name" and first == "N":
-                return mode
-            if tree.data == "sign":
-                return self._integer(rest[0], mode) * (1 if first == "+" else -1)
-            if tree.data not in ("sum", "product"):
-                raise Invalid("an index is made of whole numbers and N")
-            result = self._integer(first, mode)
-            for operator, operand in zip(rest[::2], rest[1::2], strict=True):
-                result = _integer_operation(operator, result, self._integer(operand, mode))
-            return result
-
-    def _find(self, token: Token) -> tuple[Tensor, str]:
-        name, _, subscripts = token.partition("_")
-        if name not in self._tensors:
-            raise Invalid(f"{name} is not defined above this")
-        return self._tensors[name], subscripts
-
-    def _vector(self, term: Term) -> list[Scalar]:
-        if len(term.axes) != 1:
+    def _new_table(self, *vectors: Operand) -> Table:
+        if any(len(each.axes) != 1 for each in vectors):
             raise Invalid("the first two arguments of interp1d must be vectors")
-        return self.algebra.flat(Tensor(tuple(term.axes.values()), term.entries))
+        terms = map(self.algebra.stored, vectors)
+        xs, ys = (self.algebra.flat(Tensor((*each.axes.values(),), each.entries)) for each in terms)
+        return self.graph.table(xs, ys)
 
-    def _by_mode(self, choices: tuple[Scalar, ...]) -> Scalar:
+    def _slice(self, node: Slice) -> Term:
+        name, _, subscript = node.vector.partition("_")
+        vector = self.names.find(name)
+        if len(vector.shape) != 1 or len(subscript) != 1:
+            raise Invalid("only a vector, with its subscript, can be indexed")
+        starts = self._integers(node.start)
+        stops = self._integers(node.stop) if node.stop else [start + 1 for start in starts]
+        bounds = self._paired(starts, stops)
+        for mode, (start, stop) in enumerate(bounds):
+            if not 0 <= start < stop <= vector.shape[0]:
+                when = f" when N is {mode}" if mode else ""
+                raise Invalid(f"{start}:{stop} is empty or outside 0:{vector.shape[0]}{when}")
+        length, *others = {stop - start for start, stop in bounds}
+        if others:
+            raise Invalid("the length of a slice cannot depend on N")
+        self.algebra.charge(length * len(bounds))
+        entries, zero = vector.entries, self.graph.zero
+        values = [
+            self._by_mode([entries.get((start + i,), zero) for start, _ in bounds])
+            for i in range(length)
+        ]
+        if length == 1:
+            return scalar(values[0])
+        return Term({subscript: length}, {(i,): each for i, each in enumerate(values)})
+
+    def _integers(self, node: Expression) -> list[int]:
+        """An index for each value of N, or one for all of them."""
+        with located(node.at):
+            match node:
+                case Number(text=digits) if digits.isdigit() and len(digits) < 19:
+                    return [int(digits)]
+                case Name(text="N"):
+                    self.algebra.charge(self._modes)
+                    return list(range(self._modes))
+                case Negation():
+                    return [-each for _, each in self._paired([0], self._integers(node.operand))]
+                case Chain():
+                    result = self._integers(node.first)
+                    for operator, _, operand in node.rest:
+                        pairs = self._paired(result, self._integers(operand))
+                        result = [_integer_operation(operator, a, b) for a, b in pairs]
+                    return result
+            raise Invalid("an index is made of whole numbers and N")
+
+    def _paired(self, a: list[int], b: list[int]) -> list[tuple[int, int]]:
+        count = max(len(a), len(b))
+        self.algebra.charge(count - 1)
+        return list(zip(a * (count // len(a)), b * (count // len(b)), strict=True))
+
+    def _by_mode(self, choices: Sequence[Scalar]) -> Scalar:
         result = choices[-1]
         for mode in reversed(range(len(choices) - 1)):
             if choices[mode] is not result:
-                reached = self.graph.apply("-", self.graph.constant(mode), self._mode)
+                reached = self.graph.apply("-", self.graph.constant(float(mode)), self._mode)
                 result = self.graph.apply("select", reached, choices[mode], result)
         return result
 

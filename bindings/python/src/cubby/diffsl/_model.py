@@ -1,15 +1,16 @@
-"""Builds tensors from their elements, and a model from the tensors that have special names."""
+"""Reads a model: the tensors that have special names."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from ._expressions import Scope
+from ._elements import assemble
+from ._errors import Invalid, located
+from ._expressions import Evaluator
+from ._names import Rank
 from ._scalars import Scalar, Uses
-from ._syntax import DiffSLError, Invalid, located, parse
-from ._tensors import Index, Tensor, Term
-
-_RANGE = re.compile(r"\s*([0-9]{1,18})\s*(?:(:|\.\.)\s*([0-9]{1,18})\s*)?")
+from ._syntax import Declaration, parse
+from ._tensors import Tensor
+from ._tokens import Source
 
 # The tensors whose elements are variables. What is written there are their first values.
 _VARIABLES = {"in": Uses.INPUTS, "u": Uses.STATES, "dudt": Uses.RATES}
@@ -29,6 +30,13 @@ _WORDS = {
     Uses.RATES: "dudt",
     Uses.MODE: "N",
 }
+_RANKS = {
+    Uses.INPUTS: Rank.FROM_INPUTS,
+    Uses.MODE: Rank.FROM_TIME,
+    Uses.TIME: Rank.FROM_TIME,
+    Uses.STATES: Rank.FROM_STATES,
+    Uses.RATES: Rank.FROM_RATES,
+}
 
 
 @dataclass
@@ -46,46 +54,65 @@ class Model:
 
 
 def read_model(source: str) -> Model:
-    tensors = parse(source).children
-    model = _read(tensors, modes=1)
-    # A reset sets N to the stop that caused it, and only now is it known how many there are.
-    return _read(tensors, len(model["stop"])) if model["reset"] and model["stop"][1:] else model
+    text = Source(source)
+    try:
+        tensors = parse(text.tokens)
+        model = _read(tensors, modes=1)
+        # A reset sets N to the stop that caused it, and only now is it known how many there are.
+        if model["reset"] and model["stop"][1:] and "N" in text.tokens:
+            return _read(tensors, modes=len(model["stop"]))
+        return model
+    except Invalid as fault:
+        raise text.error(fault) from None
 
 
-def _read(tensors: list[Any], modes: int) -> Model:
-    scope, model, names = Scope(modes), Model(), {}
-    for tree in tensors:
-        token, *elements = tree.children
-        name, _, subscripts = token.partition("_")
-        with located(token):
-            tensor, labels = _assemble(scope, name, subscripts, elements)
-            if name in _MAY_USE:
-                if len(tensor.shape) > 1:
-                    raise Invalid(f"{name} must be a scalar or a vector")
-                model.vectors[name], names[name] = scope.algebra.flat(tensor), token
-            if name in _VARIABLES:
-                tensor = _variables(scope, name, 0, tensor.shape[0])
-            scope.define(name, tensor)
-        for label, start, block in labels:
-            with located(label):
-                if "_" in label or label in _MAY_USE:
-                    raise Invalid(f"{label} cannot be a label")
-                if name in _VARIABLES:
-                    block = _variables(scope, name, start, block.shape[0])
-                scope.define(str(label), block)
-
+def _read(declarations: Sequence[Declaration], modes: int) -> Model:
+    evaluator, model = Evaluator(modes), Model()
+    for declaration in declarations:
+        with located(declaration.at):
+            _define(evaluator, model, declaration)
     for name in "u", "F":
-        if name not in names:
-            raise DiffSLError(f"the model has no tensor {name}", 1, 1)
-    for name, token in names.items():
-        with located(token):
-            _check(model, name)
+        if not model[name]:
+            raise Invalid(f"the model has no tensor {name}")
+    for declaration in declarations:
+        if declaration.name in _MAY_USE:
+            with located(declaration.at):
+                _check(model, declaration.name)
     return model
 
 
-def _variables(scope: Scope, name: str, first: int, count: int) -> Tensor:
-    kind = _VARIABLES[name]
-    return Tensor((count,), {(i,): scope.graph.variable(kind, first + i) for i in range(count)})
+def _define(evaluator: Evaluator, model: Model, declaration: Declaration) -> None:
+    name = declaration.name
+    tensor, labels = assemble(evaluator, declaration)
+    if name in _MAY_USE:
+        if len(tensor.shape) > 1:
+            raise Invalid(f"{name} must be a scalar or a vector")
+        model.vectors[name] = evaluator.algebra.flat(tensor)
+    if name in _VARIABLES:
+        variables = [evaluator.graph.variable(_VARIABLES[name], i) for i in range(tensor.shape[0])]
+        tensor = _vector(variables)
+        for label in labels:
+            label.block = _vector(
+                variables[label.first_row : label.first_row + label.block.shape[0]]
+            )
+    rank = _rank(name, tensor)
+    evaluator.names.define(name, tensor, rank)
+    for label in labels:
+        with located(label.name.at):
+            evaluator.names.label(label.name.text, label.block, rank)
+
+
+def _vector(values: Sequence[Scalar]) -> Tensor:
+    return Tensor((len(values),), {(i,): each for i, each in enumerate(values)})
+
+
+def _rank(name: str, tensor: Tensor) -> Rank:
+    if name in _MAY_USE:
+        return {"in": Rank.INPUT, "u": Rank.STATE, "dudt": Rank.RATE}.get(name, Rank.RESULT)
+    uses = {each.uses for each in tensor.entries.values()}
+    return max(
+        (_RANKS[kind] for each in uses for kind in _RANKS if kind in each), default=Rank.CONSTANT
+    )
 
 
 def _check(model: Model, name: str) -> None:
@@ -94,80 +121,11 @@ def _check(model: Model, name: str) -> None:
         raise Invalid(f"{name} has {length} elements, but u has {states}")
     if name == "reset" and not model["stop"]:
         raise Invalid("a reset needs a stop")
+    uses = {each.uses for each in model[name]}
     for kind, word in _WORDS.items():
-        if kind not in _MAY_USE[name] and any(kind in each.uses for each in model[name]):
+        if kind not in _MAY_USE[name] and any(kind in each for each in uses):
             raise Invalid(f"{name} cannot depend on {word}")
+    if name == "in" and any(each.value is None for each in model["in"]):
+        raise Invalid("the value of an input is not finite")
     if name == "M" and not all(row.is_linear for row in model["M"]):
         raise Invalid("M must be linear in dudt, with no constant term")
-
-
-def _assemble(
-    scope: Scope, name: str, subscripts: str, elements: list[Any]
-) -> tuple[Tensor, list[tuple[Any, int, Tensor]]]:
-    """The tensor, and each label with its first row and its block. A scalar is a vector of 1."""
-    if len(set(subscripts)) != len(subscripts):
-        raise Invalid(f"{name} repeats a subscript")
-    axes = subscripts or " "
-    start, shape = [0] * len(axes), [0] * len(axes)
-    entries: dict[Index, Scalar] = {}
-    labels = []
-    covered: set[Index] = set()
-    for element in elements:
-        place, label, expression = element.children
-        with located(element):
-            term = scope.algebra.contract(scope.evaluate(expression), subscripts)
-            extents, is_diagonal = [term.axes.get(axis, 1) for axis in axes], False
-            if place is not None:
-                start, extents, is_diagonal = _read_place(place, len(axes))
-            block = (_diagonal if is_diagonal else _block)(scope, term, axes, extents)
-            # A matrix may overlap itself with zeros, which serve to set its shape.
-            places = scope.algebra.indices(extents) if len(axes) == 1 else iter(block.entries)
-            for inner in places:
-                index = tuple(map(sum, zip(start, inner, strict=True)))
-                if index in covered:
-                    raise Invalid(f"{name} already has an element at {list(index)}")
-                covered.add(index)
-                if inner in block.entries:
-                    entries[index] = block.entries[inner]
-        if label is not None:
-            labels.append((label, start[0], block))
-        shape = [max(n, i + extent) for n, i, extent in zip(shape, start, extents, strict=True)]
-        start = [start[0] + extents[0], *start[1:]]
-    return Tensor(tuple(shape), entries), labels
-
-
-def _read_place(place: str, rank: int) -> tuple[list[int], list[int], bool]:
-    """The start and the extents of such as "(0:2, 3):", and whether it is a diagonal."""
-    matches = [_RANGE.fullmatch(text) for text in place[1 : place.rindex(")")].split(",")]
-    ranges = [match.groups() for match in matches if match]
-    if len(ranges) != len(matches) or len(ranges) != rank:
-        raise Invalid(f"the place must have {rank} indices or ranges, such as 2, 0:3 or 0..3")
-    starts = [int(first) for first, _, _ in ranges]
-    extents = [int(last) - int(first) if last else 1 for first, _, last in ranges]
-    if min(extents) < 1:
-        raise Invalid("a range is empty")
-    dots = [separator == ".." for _, separator, _ in ranges]
-    if any(dots) and not (all(dots) and len(set(extents)) == 1):
-        raise Invalid("a diagonal has ranges with .. only, all of one length")
-    return starts, extents, all(dots) and rank > 1
-
-
-def _check_fit(term: Term, room: dict[str, int]) -> None:
-    for axis, length in term.axes.items():
-        if length != room[axis]:
-            raise Invalid(f"the subscript {axis} runs over {length}, in a range of {room[axis]}")
-
-
-def _block(scope: Scope, term: Term, axes: str, extents: list[int]) -> Tensor:
-    room = dict(zip(axes, extents, strict=True))
-    _check_fit(term, room)
-    return Tensor(tuple(extents), dict(scope.algebra.broadcast(term, room)))
-
-
-def _diagonal(scope: Scope, term: Term, axes: str, extents: list[int]) -> Tensor:
-    _check_fit(term, dict.fromkeys(axes, extents[0]))
-    if any(len(set(index)) > 1 for index in term.entries):
-        raise Invalid("this has entries off the diagonal that it is to fill")
-    line = Term({" ": extents[0]} if term.axes else {}, {i[:1]: v for i, v in term.entries.items()})
-    entries = scope.algebra.broadcast(line, {" ": extents[0]})
-    return Tensor(tuple(extents), {index * len(axes): value for index, value in entries})

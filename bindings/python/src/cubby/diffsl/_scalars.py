@@ -1,16 +1,17 @@
 """A model as a graph of operations on single numbers, in which each operation occurs once."""
 
+import bisect
 import enum
+import functools
 import itertools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from ._syntax import Invalid
+from ._errors import Invalid
 
 MAX_OPERATIONS = 20_000
 
@@ -24,9 +25,12 @@ class Uses(enum.Flag):
     MODE = enum.auto()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Scalar:
-    """`number` puts it after its arguments. `detail` is a constant, an index or a table."""
+    """`number` puts it after its arguments. `detail` is a constant, an index or a table.
+
+    Constants are finite. An operation such as 1 / 0 stays an operation, which uses nothing.
+    """
 
     number: int
     operation: str
@@ -35,10 +39,27 @@ class Scalar:
     uses: Uses
     # Whether it is a linear form in the rates, as a row of M du/dt must be.
     is_linear: bool
+    # Whether it is finite wherever the variables are, short of a polynomial's overflow.
+    is_finite: bool = True
+    value: float | None = None
 
-    @property
-    def value(self) -> float | None:
-        return float(self.detail) if self.operation == "constant" else None
+
+class Table:
+    """The points of a piecewise linear function, which is level beyond them."""
+
+    def __init__(self, xs: Sequence[Scalar], ys: Sequence[Scalar]) -> None:
+        if any(each.value is None for each in (*xs, *ys)) or len(xs) != len(ys) or len(xs) < 2:
+            raise Invalid("interp1d takes two finite constant vectors of one length, at least 2")
+        self.xs: tuple[float, ...] = tuple(each.detail for each in xs)
+        self.ys: tuple[float, ...] = tuple(each.detail for each in ys)
+        if any(a >= b for a, b in itertools.pairwise(self.xs)):
+            raise Invalid("the first argument of interp1d must be strictly increasing")
+
+    def at(self, x: float) -> float:
+        xs, ys, low = self.xs, self.ys, bisect.bisect_right(self.xs, x) - 1
+        if not 0 <= low < len(xs) - 1:
+            return ys[max(low, 0)]
+        return ys[low] + (x - xs[low]) * ((ys[low + 1] - ys[low]) / (xs[low + 1] - xs[low]))
 
 
 # By their names in C++.
@@ -59,6 +80,12 @@ _FOLD: dict[str, Callable[..., float]] = {
     },
 }
 
+_FINITE = {
+    *("+", "-", "*", "negate", "fmin", "fmax", "fabs", "copysign", "select", "interpolate"),
+    *("sin", "cos", "tan", "tanh", "asinh"),
+}
+_FIXED_FOR_A_MEMBER = (Uses.NOTHING, Uses.INPUTS)
+
 
 def _is_linear(operation: str, arguments: Sequence[Scalar]) -> bool:
     linear = [each.is_linear for each in arguments]
@@ -67,68 +94,84 @@ def _is_linear(operation: str, arguments: Sequence[Scalar]) -> bool:
         return all(linear)
     if operation == "select":
         return fixed[0] and all(linear[1:])
-    if operation == "*" and fixed[0]:
-        return linear[1]
+    if operation == "*" and fixed[0] and linear[1]:
+        return True
     return operation in ("*", "/") and linear[0] and fixed[1]
 
 
 class Graph:
     def __init__(self) -> None:
-        self._known: dict[tuple[Any, ...], Scalar] = {}
+        self._known: dict[object, Scalar] = {}
+        self._tables: dict[object, Table] = {}
         self._operations = 0
-        self.zero = self.constant(0)
-        self.one = self.constant(1)
+        self.zero = self.constant(0.0)
+        self.one = self.constant(1.0)
 
     def constant(self, value: float) -> Scalar:
-        if not math.isfinite(value):
-            raise Invalid("this constant is not finite")
-        return self._add("constant", (), float(value) + 0.0, Uses.NOTHING, value == 0)
+        key = value or repr(value)  # The two zeros are equal, but copysign tells them apart.
+        if key not in self._known:
+            if not math.isfinite(value):
+                raise Invalid("this number is too large")
+            self._known[key] = Scalar(
+                len(self._known), "constant", (), value, Uses.NOTHING, value == 0, value=value
+            )
+        return self._known[key]
 
     def variable(self, kind: Uses, index: int = 0) -> Scalar:
-        return self._add("variable", (), (kind, index), kind, kind == Uses.RATES)
+        new = Scalar(len(self._known), "variable", (), (kind, index), kind, kind is Uses.RATES)
+        return self._known.setdefault(new.detail, new)
+
+    def table(self, xs: Sequence[Scalar], ys: Sequence[Scalar]) -> Table:
+        return self._tables.setdefault((tuple(xs), tuple(ys)), Table(xs, ys))
 
     def apply(self, operation: str, *arguments: Scalar) -> Scalar:
+        return (
+            self._known.get((operation, arguments, None))
+            or self._folded(operation, arguments)
+            or (len(arguments) == 2 and self._simplified(operation, *arguments))
+            or self._operation(operation, arguments)
+        )
+
+    def interpolate(self, table: Table, query: Scalar) -> Scalar:
+        if query.value is not None:
+            return self.constant(table.at(query.value))
+        known = self._known.get(("interpolate", (query,), table))
+        return known or self._operation("interpolate", (query,), table)
+
+    def _folded(self, operation: str, arguments: Sequence[Scalar]) -> Scalar | None:
         values = [each.value for each in arguments]
         if operation == "select" and values[0] is not None:
             return arguments[1 if values[0] >= 0 else 2]
-        if None not in values:
-            try:
-                return self.constant(_FOLD[operation](*values))
-            except (ArithmeticError, ValueError):
-                raise Invalid("this constant is not finite") from None
-        return self._simplified(operation, *arguments) or self._operation(operation, arguments)
-
-    def interpolate(self, xs: Sequence[Scalar], ys: Sequence[Scalar], query: Scalar) -> Scalar:
-        table = tuple(each.detail for each in xs), tuple(each.detail for each in ys)
-        if any(each.uses for each in (*xs, *ys)) or len(xs) != len(ys) or len(xs) < 2:
-            raise Invalid("interp1d takes two constant vectors of one length, which is at least 2")
-        if any(a >= b for a, b in itertools.pairwise(table[0])):
-            raise Invalid("the first argument of interp1d must be strictly increasing")
-        if query.value is not None:
-            return self.constant(float(np.interp(query.value, *table)))
-        return self._operation("interpolate", (query,), table)
-
-    def _simplified(self, operation: str, a: Scalar, *rest: Scalar) -> Scalar | None:
-        """A zero stands for an entry that a sparse tensor lacks, so its products are not formed."""
-        b = rest[0] if rest else None
-        if b is None:
+        if None in values:
             return None
-        if operation in ("+", "-") and b is self.zero:
-            return a
-        if operation in ("+", "-") and a is self.zero:
-            return b if operation == "+" else self.apply("negate", b)
-        if operation in ("*", "/") and (a is self.zero or b is self.one):
-            return a
-        if operation == "*" and (b is self.zero or a is self.one):
-            return b
-        if operation == "/" and b is self.zero:
-            raise Invalid("this divides by zero")
-        # A GPU divides and raises to powers slowly, and the inverse of an input is taken only once.
-        if operation == "/" and not b.uses & ~Uses.INPUTS and a.uses & ~Uses.INPUTS:
-            return self.apply("*", a, self.apply("/", self.one, b))
-        if operation == "pow" and b.value in range(-16, 17):
-            return self._power(a, int(b.detail))
-        return self.apply("sqrt", a) if operation == "pow" and b.value == 0.5 else None
+        try:
+            value = _FOLD[operation](*values)
+        except (ArithmeticError, ValueError):
+            return None
+        return self.constant(value) if math.isfinite(value) else None
+
+    def _simplified(self, operation: str, a: Scalar, b: Scalar) -> Scalar | None:
+        """No rule here may hide a NaN or an infinity."""
+        match operation:
+            case "+" | "-" if b.value == 0:
+                return a
+            case "+" if a.value == 0:
+                return b
+            case "*" if b is self.one or (a.value == 0 and b.is_finite):
+                return a
+            case "*" if a is self.one or (b.value == 0 and a.is_finite):
+                return b
+            # A GPU divides and raises to powers slowly, and an input's inverse is taken only once.
+            case "/" if b.uses in _FIXED_FOR_A_MEMBER and a.uses not in _FIXED_FOR_A_MEMBER:
+                overflows = b.value is not None and abs(b.value) < sys.float_info.min
+                return None if overflows else self.apply("*", a, self.apply("/", self.one, b))
+            case "/" if b is self.one:
+                return a
+            case "pow" if b.value == 0.5:
+                return self.apply("sqrt", a)
+            case "pow" if b.value is not None and b.value.is_integer() and abs(b.value) <= 16:
+                return None if a.value is not None else self._power(a, int(b.value))
+        return None
 
     def _power(self, base: Scalar, exponent: int) -> Scalar:
         if exponent < 0:
@@ -138,22 +181,22 @@ class Graph:
         root = self._power(base, exponent // 2)
         return self.apply("*", self.apply("*", root, root), base if exponent % 2 else self.one)
 
-    def _operation(self, name: str, arguments: tuple[Scalar, ...], detail: Any = None) -> Scalar:
-        self._operations += (name, arguments, detail) not in self._known
+    def _operation(
+        self, name: str, arguments: tuple[Scalar, ...], table: Table | None = None
+    ) -> Scalar:
+        self._operations += 1
         if self._operations > MAX_OPERATIONS:
             raise Invalid(f"the model has more than {MAX_OPERATIONS} operations on single numbers")
-        uses = Uses.NOTHING
-        for each in arguments:
-            uses |= each.uses
-        return self._add(name, arguments, detail, uses, _is_linear(name, arguments))
-
-    def _add(
-        self, name: str, arguments: tuple[Scalar, ...], detail: Any, uses: Uses, is_linear: bool
-    ) -> Scalar:
-        key = name, arguments, detail
-        if key not in self._known:
-            self._known[key] = Scalar(len(self._known), name, arguments, detail, uses, is_linear)
-        return self._known[key]
+        self._known[name, arguments, table] = new = Scalar(
+            number=len(self._known),
+            operation=name,
+            arguments=arguments,
+            detail=table and (table.xs, table.ys),
+            uses=functools.reduce(operator.or_, (each.uses for each in arguments)),
+            is_linear=_is_linear(name, arguments),
+            is_finite=name in _FINITE and all(each.is_finite for each in arguments),
+        )
+        return new
 
 
 def dependencies(results: Iterable[Scalar], given: Iterable[Scalar] = ()) -> list[Scalar]:
