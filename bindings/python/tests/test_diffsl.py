@@ -4,15 +4,16 @@ import pickle
 import re
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
 from conftest import need
 from models import HIRES, LOGISTIC, MODELS, ROBERTSON_DAE, heat
+from random_models import Program
 
 import cubby
 
-need("lark")
 DiffSLError, translate = cubby.diffsl.DiffSLError, cubby.diffsl.translate
 
 # The corners of the language, each after `u_i { x = 1, y = 2, z = 3 }`.
@@ -34,8 +35,34 @@ CORNERS = [
     "F_i { sigmoid(-30 * x), sigmoid(2) + 1.e1, heaviside(x - x) }",
     "a_i { 0, 1 } F_i { interp1d(a_i, a_i + 1, u_i - 0.7) }",
 ]
+CORNERS += [  # A matrix may be laid over zeros.
+    "A_ij { (0:3, 0:3): 0, (0..3, 0..3): 2, (0, 2): x } F_i { A_ij * u_j }",
+    "A_ij { (0..3, 0..3): 2, (0:1, 1:3): 0, (1..3, 0..2): 0 } F_i { A_ij * u_j }",
+]
+CORNERS += [  # A stored zero hides no NaN, and a gap does.
+    "F_i { 0 * log(-x), 0 / 0, 0 / (x - x) }",
+    "F_i { sqrt(-x) * 0, 0 * exp(9999 * x), (1 - 1) * (1 + pow(-x, y)) }",
+    "F_i { x / 0, log(0), N * log(-1) }",
+    "k { 0 } F_i { piecewise(k - 1, x / k, y), exp(-1 / k), min(0 / k, z) }",
+    "F_i { copysign(x, -0), copysign(x, 0 - (y - y)), 1e-310 * t / 1e-310 }",
+    "a_i { 1, 0, 1 } F_i { a_i * log(-x) }",
+    "a_i { (0): 1, (2): 0 } b_i { a_i * log(-x) } F_i { b_i + u_i }",
+    "A_ij { (0..3, 0..3): 1, (1, 0): 0, (2, 0): 1 - 1 } v_i { log(-x), y, z } F_i { A_ij * v_j }",
+]
+CORNERS += [  # A label may reuse a name.
+    "v_i { a = 5, a = 6 } w_i { b = x } c_i { b = y } F_i { a, b, z }",
+    "v_i { x = 5 * y, 6 } F_i { x, y, z }",
+    "v_i { a = 5 * x, 1 } w_i { a = 6, 2 } F_i { a, y, z }",
+    "out_i { x = 5, y = 2 * y } stop { z = t } F_i { x = y, y = x, z = z }",
+    "k { k = 4 } v_i { v = 5, 1 } F_i { k, v, z }",
+]
 SOURCES = [source for source, _ in MODELS.values()]
 SOURCES += ["u_i { x = 1, y = 2, z = 3 } " + corner for corner in CORNERS]
+SOURCES += [
+    "in_i { p = 1, p = 2 } u { u = p } F { p * u }",
+    "in { x = 2 } u_i { x = x, y = 1 } F_i { x, y }",
+    "a_i { 7, (1:4): y = 4 } u { y = 1 } F { y }",
+]
 
 PROBE = """
 #include <cstdio>
@@ -59,15 +86,18 @@ template <template <class> class Model> void probe(std::vector<double> p, std::v
 """
 
 
-def test_values_and_jacobians_are_the_compilers(tmp_path, rng):
+@pytest.mark.parametrize(
+    "sources", [SOURCES, [Program(seed).source for seed in range(50)]], ids=["chosen", "random"]
+)
+def test_values_and_jacobians_are_the_compilers(sources, tmp_path, rng):
     ds = pytest.importorskip("pydiffsol")
     headers, calls, expected = [], [], []
-    for i, source in enumerate(SOURCES):
+    for i, source in enumerate(sources):
         ode = ds.Ode(source, ds.llvm, ds.f64, ds.nalgebra_dense)
         p, u = rng.uniform(0.5, 1.5, ode.nparams), rng.uniform(0.5, 1.5, ode.nstates)
         values = [ode.y0(p), ode.rhs(p, 0.75, u)]  # The products below use what these leave behind.
         columns = [ode.rhs_jac_mul(p, 0.75, u, unit) for unit in np.eye(len(u))]
-        expected.append(np.concatenate(values + columns))
+        expected.append(np.array(values + columns))
         (tmp_path / f"m{i}.cuh").write_text(translate(source, f"m{i}"))
         headers.append(f'#include "m{i}.cuh"\n')
         lists = (", ".join(map(repr, numbers.tolist())) for numbers in (p, u))
@@ -82,9 +112,11 @@ def test_values_and_jacobians_are_the_compilers(tmp_path, rng):
     )
 
     lines = subprocess.check_output(tmp_path / "a.out", text=True).splitlines()
-    for source, line, theirs in zip(SOURCES, lines, expected, strict=True):
-        ours = np.array(line.split(), float)
-        np.testing.assert_allclose(ours, theirs, rtol=1e-12, atol=1e-14, err_msg=source)
+    for source, line, theirs in zip(sources, lines, expected, strict=True):
+        ours = np.array(line.split(), float).reshape(theirs.shape)
+        has_slope = np.isfinite(theirs[1]) & np.isfinite(theirs[2:])
+        for a, b in (ours[:2], theirs[:2]), (ours[2:][has_slope], theirs[2:][has_slope]):
+            np.testing.assert_allclose(a, b, rtol=1e-12, atol=1e-14, err_msg=source)
 
 
 @pytest.mark.parametrize(
@@ -116,13 +148,18 @@ FAULTS = {
     "u { x = 1 } F { $pow(x) }": "takes 2 arguments",
     "u { x = 1 } F { $piecewise(x, 1) }": "fallback",
     "u { x = 1 } F { x $% 2 }": "only for the integers",
-    "u { x = 1 } F { x $/ 0 }": "divides by zero",
-    "u { x = $log(0) }": "not finite",
-    "u { x = $1e999 }": "not finite",
+    "v_i { (1): 2 } w_i { 1 $/ v_i }": "an entry that a sparse tensor lacks",
+    "$in { k = log(0) } u { 1 } F { k }": "not finite",
+    "u { x = $1e999 }": "too large",
+    "u { x = 1 } /* a */ F { x } $/* b": "lacks its */",
+    "\n/* a\nb */ u { x = 1 $y }": "'y' is not expected",
     "A_ij { (0:2, 0:2): read($'a.tns') }": "not expected",
     "$t { 1 }": "t is already defined",
-    "u { x = 1 } v { $x = 2 }": "x is already defined",
-    "v { $u = 2 }": "cannot be a label",
+    "u { x = 1 } $x { 2 }": "x is already defined",
+    "v { $t = 2 }": "cannot be a label",
+    "u { x = 1 } F { x } v { $x = 2 }": "x is used before this",
+    "u { x = 1 } v { $x = 2 * x }": "x is used before this",
+    "x { 1 } u_i { (0:2): x = 1 } F_i { $x_i }": "with different sizes",
     "u_i { 1, 2 } F_i { $u }": "0 subscripts",
     "u_i { 1, 2 } F_i { $u_ij }": "2 subscripts",
     "u_i { 1, 2 } v_i { 1, 2, 3 } F_i { u_i $+ v_i }": "both 2 and 3",
@@ -131,6 +168,13 @@ FAULTS = {
     "u_i { 1, 2 } F_i { u_i[$0.5], 1 }": "whole numbers",
     "u { 1 } F { $u_i[N] } stop_i { t - 1, t - 2 } reset { 1 }": "when N is 1",
     "v_i { (0:3): 1, $(1): 7 }": "already has an element at [1]",
+    "A_ij { (0:3, 0:3): 1, $(1, 1): 0 }": "already has an element at [1, 1]",
+    "A_ij { (0:3, 0:3): 1, $(1, 2): 1 - 1 }": "already has an element at [1, 2]",
+    "A_ij { (0:3, 0:3): 1, $(1..3, 0..2): 0 }": "already has an element at [1, 0]",
+    "A_ij { (1, 2): 1, (7, 7): 1, $(5..99999, 5..99999): 0 }": "already has an element at [7, 7]",
+    "A_ij { (0..3, 0..3): 1, $(1:99999, 0:99999): 0 }": "already has an element at [1, 1]",
+    "a_i { (2): 1 } v_i { a_i, $(1): 7 }": "already has an element at [1]",
+    "v_i { ($0.5): 1 }": "whole numbers or ranges",
     "v_i { $(0, 1): 1 }": "must have 1 indices",
     "v_i { $(2:2): 1 }": "empty",
     "v_i { 1, 2 } w_i { $(0:3): v_i }": "in a range of 3",
@@ -148,7 +192,7 @@ FAULTS = {
     "$u { x = 1 }": "no tensor F",
     "$": "no tensor u",
     "v_i { $(0:99999999999999): 1 }": "more than 500000 entries",
-    "u_i { (0:300): 1 } F_i { u_i $* u_j }": "more than 20000 operations",
+    "u_i { (0:300): 1 } F_i { $u_i * u_j }": "more than 20000 operations",
 }
 
 
@@ -165,6 +209,77 @@ def test_a_sparse_transpose_is_the_transpose():
     """The real compiler gets this one wrong."""
     start = "A_ij { (0, 1): 3, (1, 0): 5 } u_i { x = 1, y = 1 } "
     assert translate(start + "F_i { A_ji }") == translate(start + "F_i { 5, 3 }")
+
+
+def test_the_inputs_and_the_states_keep_their_labels():
+    source = "in_i { k = 1, (1:3): w = 2 } u_i { 1, (1:4): x = 0 } F_i { a = u_i }"
+    labels = cubby.diffsl._model.read_model(source).labels
+    assert labels == {"in": {"k": range(1), "w": range(1, 3)}, "u": {"x": range(1, 4)}}
+
+
+def test_a_zero_times_what_is_finite_costs_nothing():
+    start = "in { k = 1 } off { 0 } u_i { x = 1, y = 1 } "
+    switched = "F_i { off * k * x * sin(y) - y, x + max(x, 1) * pow(y, 3) / 2 * off }"
+    assert translate(start + switched) == translate(start + "F_i { 0 - y, x }")
+
+
+def test_a_zero_in_a_matrix_costs_nothing():
+    rest = "u_i { x = 1, y = 1 } r_i { x / (1 + x), log(y) } F_i { S_ij * r_j }"
+    written_out = "S_ij { (0, 0): 2, (0, 1): 0, (1, 0): 0, (1, 1): 2 } "
+    assert translate(written_out + rest) == translate("S_ij { (0..2, 0..2): 2 } " + rest)
+
+
+def ring(states, tensors):
+    """`A` joins each state to the next."""
+    links = f"(0..{states - 1}, 1..{states}): 1, ({states - 1}, 0): 1"
+    return f"A_ij {{ {links} }} u_i {{ (0:{states}): 1 }} {tensors}"
+
+
+def rows(states, row):
+    """`row` is a format for the state before, the state itself and the one after."""
+    u = [f"u_i[{k}]" for k in range(states)]
+    each = (row.format(u[k - 1], u[k], u[(k + 1) % states]) for k in range(states))
+    return f"F_i {{ {', '.join(each)} }}"
+
+
+@pytest.mark.parametrize(
+    ("tensors", "row"),
+    [
+        ("b_i { A_ji * u_j } c_i { A_ij * u_j } F_i { b_i - u_i + c_i }", "{0} - {1} + {2}"),
+        ("F_i { A_ij * sin(u_j - u_i) }", "sin({2} - {1})"),
+        ("F_i { pow(abs(A_ij), 3) / u_j }", "1 / {2}"),
+        ("F_i { interp1d(x_i, x_i, u_i) }", "interp1d(x_i, x_i, {1})"),
+    ],
+    ids=["heat", "network", "function", "table"],
+)
+def test_a_sparse_model_may_have_thousands_of_states(tensors, row):
+    states, table = 3000, f"x_i {{ {', '.join(map(str, range(500)))} }} "
+    sources = [ring(states, table + each) for each in (tensors, rows(states, row))]
+    by_tensors, by_rows = (cubby.diffsl._model.read_model(each)["F"] for each in sources)
+    assert len(by_rows) == states
+    assert list(map(as_tuple, by_tensors)) == list(map(as_tuple, by_rows))
+
+
+def as_tuple(scalar):
+    return scalar.operation, scalar.detail, *map(as_tuple, scalar.arguments)
+
+
+@pytest.mark.parametrize(
+    ("repeated", "reason"),
+    [
+        ("x + ", "more than 200000 operands"),
+        ("x+", "more than 200000 operands"),
+        ("(1),", "more than 200000 operands"),
+        ("(", "nested too deeply"),
+        ("/* ", "lacks its"),
+    ],
+)
+def test_the_longest_source_is_refused_within_two_seconds(repeated, reason):
+    source = "u { x = 1 } F { " + repeated * (2_000_000 // len(repeated)) + "x }"
+    start = time.process_time()
+    with pytest.raises(DiffSLError, match=reason):
+        translate(source)
+    assert time.process_time() - start < 2
 
 
 def test_deep_nesting_is_an_error_and_a_long_sum_is_not():

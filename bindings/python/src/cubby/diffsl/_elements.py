@@ -111,6 +111,10 @@ class _Builder:
                 self._taken.add(index)
             if is_zero:
                 self._literal_zeros.append(index)
+        if self._is_vector and len(block) < place.extents[0]:
+            for (row,) in set(self._algebra.indices(place.extents)).difference(block):
+                self._check_free((start[0] + row,))
+                self._taken.add((start[0] + row,))
 
     def _candidates(self, place: Place) -> Iterable[Index]:
         """The indices of the place, or just those that are taken if that is less work."""

@@ -44,6 +44,8 @@ class Model:
     """The elements of each special tensor that the source has, by its name."""
 
     vectors: dict[str, list[Scalar]] = field(default_factory=dict)
+    # For "in" and "u": the elements that each label names.
+    labels: dict[str, dict[str, range]] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> list[Scalar]:
         return self.vectors.get(name, [])
@@ -92,9 +94,9 @@ def _define(evaluator: Evaluator, model: Model, declaration: Declaration) -> Non
         variables = [evaluator.graph.variable(_VARIABLES[name], i) for i in range(tensor.shape[0])]
         tensor = _vector(variables)
         for label in labels:
-            label.block = _vector(
-                variables[label.first_row : label.first_row + label.block.shape[0]]
-            )
+            rows = range(label.first_row, label.first_row + label.block.shape[0])
+            model.labels.setdefault(name, {})[label.name.text] = rows
+            label.block = _vector([variables[row] for row in rows])
     rank = _rank(name, tensor)
     evaluator.names.define(name, tensor, rank)
     for label in labels:

@@ -161,6 +161,8 @@ class Graph:
                 return a
             case "*" if a is self.one or (b.value == 0 and a.is_finite):
                 return b
+            case "/" if b.value == 0 and a.value is None:  # nvcc warns of x / 0, but not of 1 / 0.
+                return self.apply("*", a, self.apply("/", self.one, b))
             # A GPU divides and raises to powers slowly, and an input's inverse is taken only once.
             case "/" if b.uses in _FIXED_FOR_A_MEMBER and a.uses not in _FIXED_FOR_A_MEMBER:
                 overflows = b.value is not None and abs(b.value) < sys.float_info.min
