@@ -167,10 +167,11 @@ struct solved {
   std::vector<std::int32_t> last_stops;
 };
 
-template <class Space, class Model, class T = typename Model::value_type>
+template <class Space, class Model, class Times = std::vector<double>,
+          class T = typename Model::value_type>
 solved<T> solve_on(const context<Space>& on, const Model& model, std::size_t members,
-                   const std::vector<typename Model::value_type>& inputs,
-                   const std::vector<double>& times, const cubby::solve_options& options = {}) {
+                   const std::vector<typename Model::value_type>& inputs, const Times& times,
+                   const cubby::solve_options& options = {}) {
   const auto run = cubby::solve<Space>(model, members, on.put(inputs), times, options, on.stream);
   return {on.get(run.outputs),   on.get(run.final_outputs), on.get(run.end_times),
           on.get(run.status),    on.get(run.steps),         on.get(run.rejected_steps),

@@ -223,6 +223,27 @@ struct solve_options {
   std::uint32_t max_steps;
 };
 
+/// The arrays are in host memory.
+struct solve_schedule {
+  /// float64, with a row for each member if it has two axes.
+  array times;
+  /// None, or the columns of `cubby::dose` in its order: float64, apart from the int64 states and
+  /// members. The member -1 is everyone.
+  std::vector<array> doses;
+};
+
+/// A `cubby::model_dimensions`, without what sets no limit.
+struct model_size {
+  std::uint32_t states;
+  std::uint32_t outputs;
+  std::uint32_t stops;
+  std::uint32_t jumps;
+  std::uint32_t data;
+  bool has_mass;
+};
+
+void check_solvable(const model_size& size, bool implicit, int device);
+
 class solver {
  public:
   using reporter = std::function<void(std::size_t)>;
@@ -233,7 +254,7 @@ class solver {
 
   /// Returns the members of a `cubby::solution`, as flat arrays.
   [[nodiscard]] virtual std::vector<array> solve(const array& inputs,
-                                                 const std::vector<double>& times,
+                                                 const solve_schedule& schedule,
                                                  const solve_options& options,
                                                  const reporter& report,
                                                  const context& ctx) const = 0;

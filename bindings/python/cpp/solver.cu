@@ -18,12 +18,29 @@ std::function<void(std::size_t)> throttled(const solver::reporter& report, std::
   };
 }
 
+cubby::solve_schedule converted(const solve_schedule& given) {
+  const auto times = flat<const double>(given.times);
+  cubby::solve_schedule schedule{{times.begin(), times.end()}, {}, given.times.shape.size() == 2};
+  if (given.doses.empty()) return schedule;
+  const auto time = flat<const double>(given.doses.at(0));
+  const auto state = flat<const std::int64_t>(given.doses.at(1));
+  const auto amount = flat<const double>(given.doses.at(2));
+  const auto duration = flat<const double>(given.doses.at(3));
+  const auto member = flat<const std::int64_t>(given.doses.at(4));
+  schedule.doses.resize(time.size());
+  for (std::size_t i = 0; i < time.size(); ++i) {
+    schedule.doses[i] = {time[i], static_cast<std::uint32_t>(state[i]), amount[i], duration[i],
+                         static_cast<std::size_t>(member[i])};
+  }
+  return schedule;
+}
+
 template <class T, class Space>
 class typed_solver final : public solver {
  public:
   typed_solver(const std::string& path, const context& ctx) : solver_(path, stream_of(ctx)) {}
 
-  [[nodiscard]] std::vector<array> solve(const array& inputs, const std::vector<double>& times,
+  [[nodiscard]] std::vector<array> solve(const array& inputs, const solve_schedule& schedule,
                                          const solve_options& given, const reporter& report,
                                          const context& ctx) const override {
     const auto members = static_cast<std::size_t>(inputs.shape.at(0));
@@ -36,8 +53,13 @@ class typed_solver final : public solver {
     options.max_step = given.max_step;
     options.max_steps = given.max_steps;
     options.progress = throttled(report, members);
+    const cubby::solve_schedule when = converted(schedule);
+    const bool is_plain = when.doses.empty() && !when.row_for_each_member;
     return in_space(ctx.device, [&](auto) {
-      auto run = solver_.solve(members, flat<const T>(inputs), times, options, stream_of(ctx));
+      const auto solve_at = [&](const auto& times) {
+        return solver_.solve(members, flat<const T>(inputs), times, options, stream_of(ctx));
+      };
+      auto run = is_plain ? solve_at(when.times) : solve_at(when);
       return std::vector{adopt(std::move(run.outputs), inputs.dtype, ctx),
                          adopt(std::move(run.final_outputs), inputs.dtype, ctx),
                          adopt(std::move(run.end_times), "float64", ctx),
@@ -53,6 +75,18 @@ class typed_solver final : public solver {
 };
 
 }  // namespace
+
+void check_solvable(const model_size& size, bool implicit, int device) {
+  cubby::model_dimensions dimensions;
+  dimensions.states = size.states;
+  dimensions.outputs = size.outputs;
+  dimensions.stops = size.stops;
+  dimensions.jumps = size.jumps;
+  dimensions.data = size.data;
+  dimensions.has_mass = size.has_mass;
+  const auto method = implicit ? cubby::solve_method::rodas5p : cubby::solve_method::dopri5;
+  in_space(device, [&](auto space) { cubby::check_solvable<decltype(space)>(dimensions, method); });
+}
 
 std::unique_ptr<solver> solver::load(const std::string& path, const std::string& dtype,
                                      const context& ctx) {

@@ -6,6 +6,16 @@
 
 namespace cubby {
 
+/// Throws what `solve` would for a model of this size, so that it need not be compiled to find out.
+///
+/// @throws invalid_argument If it has no states, or a mass matrix that `method` cannot take.
+/// @throws capacity_error If it is too large for `Space` or for `method`.
+template <class Space = device_space>
+void check_solvable(const model_dimensions& size, solve_method method) {
+  const detail::named_call call("cubby::check_solvable", cudaStream_t{});
+  detail::model::check_model(call, size, method, detail::is_device<Space>);
+}
+
 /// What `CUBBY_EXPORT_SOLVER` defines, loaded from a file: a shared library in the host space, and
 /// in the device space a cubin, a fatbin or PTX, which needs CUDA 12.8. Copies share the code.
 template <class T, class Space = device_space>
@@ -43,7 +53,7 @@ class compiled_solver {
   [[nodiscard]] solve_method method() const { return description_.method; }
 
   /// Does what `cubby::solve` does, with its arguments and errors, but by `method()` whatever
-  /// `options.method` says.
+  /// `options.method` says. Only a solver from `CUBBY_EXPORT_SCHEDULED_SOLVER` takes a schedule.
   template <class Inputs, class Times = std::vector<double>>
   [[nodiscard]] solution<T, Space> solve(std::size_t members, const Inputs& inputs,
                                          const Times& times, solve_options options = {},
@@ -51,8 +61,18 @@ class compiled_solver {
     const detail::call<Space> call("cubby::compiled_solver::solve", detail::device_of(inputs),
                                    stream);
     options.method = method();
-    return detail::model::solve_members<T>(call, dimensions(), members, inputs, times, options,
-                                           [&](const auto&... work) { code_.run(call, work...); });
+    const auto solve_at = [&](const auto& when) {
+      return detail::model::solve_members<T>(
+          call, dimensions(), members, inputs, when, options,
+          [&](const auto&... work) { code_.run(call, work...); });
+    };
+    if constexpr (std::is_same_v<Times, solve_schedule>) {
+      if (!description_.scheduled) call.fail("a schedule needs CUBBY_EXPORT_SCHEDULED_SOLVER");
+    } else if (description_.scheduled) {
+      return solve_at(solve_schedule{
+          detail::model::checked_times(call, times, false, members, options.start_time).times});
+    }
+    return solve_at(times);
   }
 
  private:

@@ -22,6 +22,9 @@ struct model_dimensions {
   bool has_mass = false;
   /// Whether it has a new state for after a stop.
   bool has_reset = false;
+  /// For `solve`: the number of jump functions, and whether the model says that it never reads t.
+  std::uint32_t jumps = 0;
+  bool autonomous = false;
 };
 
 /// The functions of (t, u, p) that can be evaluated and differentiated.

@@ -10,6 +10,33 @@
 
 namespace cubby {
 
+/// An amount that is added to a state: at once, as a bolus, or evenly over a duration, as an
+/// infusion. An output at its very time comes before it.
+struct dose {
+  /// The `member` of a dose that every member gets.
+  static constexpr std::size_t everyone = ~std::size_t{0};
+
+  /// When it begins, the index of the state, and how much it adds in all.
+  double time = 0;
+  std::uint32_t state = 0;
+  double amount = 0;
+  /// 0 for a bolus.
+  double duration = 0;
+  /// Who gets it.
+  std::size_t member = everyone;
+};
+
+/// What `solve` takes in place of its times, for doses or for times that differ between members.
+struct solve_schedule {
+  /// The times of the outputs.
+  std::vector<double> times;
+  /// In any order.
+  std::vector<dose> doses = {};
+  /// Whether `times` has a row for each member, one after another. A row may be padded at its end
+  /// with NaN, and those outputs are NaN.
+  bool row_for_each_member = false;
+};
+
 /// Every option has a default.
 struct solve_options {
   /// A step's error in a state u is kept below about atol + rtol |u|.
@@ -21,11 +48,11 @@ struct solve_options {
   solve_method method = solve_method::rodas5p;
   /// The time of the initial state.
   double start_time = 0;
-  /// The length to try first, and again after a reset. 0 leaves it to the solver.
+  /// The length to try first, and again after a reset or a dose. 0 leaves it to the solver.
   double first_step = 0;
-  /// Set this below the length of any pulse that a step must not jump over.
+  /// The longest step to take.
   double max_step = std::numeric_limits<double>::infinity();
-  /// For each member, counting the rejected ones.
+  /// For each member, counting the rejected ones. The count begins again at each dose.
   std::uint32_t max_steps = 100'000;
   /// For a model that runs on the CPU. 0 means one a core, up to 16.
   std::size_t threads = 0;

@@ -17,8 +17,10 @@ namespace cubby {
 /// @tparam Space If it is left out, a `std::vector` of inputs means the host space. Any other range
 ///     means the device space, even a `host_buffer`, since that may be pinned.
 /// @param inputs Every member's p, one after another, in `Space`. The result takes its resource.
-/// @param times Ascending numbers in host memory, none of them before `options.start_time`.
-/// @throws invalid_argument For a wrong length, time or option, or a model that lacks a function.
+/// @param times Ascending numbers in host memory, none of them before `options.start_time`. Or a
+///     `solve_schedule`, for doses or for a row of times for each member.
+/// @throws invalid_argument For a wrong length, time, dose or option, or a model that lacks a
+/// function.
 ///     Also if the space is left to the empty vector of a model that has no inputs.
 /// @throws capacity_error For a model that is too large, such as over 64 states on the device.
 template <class Space = void, class Model, class Inputs, class Times = std::vector<double>>

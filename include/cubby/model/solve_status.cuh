@@ -18,8 +18,9 @@ enum class solve_status : std::uint8_t {
   too_many_steps,  ///< It used up `max_steps`.
   step_too_small,  ///< It blew up, or its precision cannot meet the tolerances.
   not_finite,      ///< The model gave a NaN or an infinity, and shorter steps did not avoid it.
-  inconsistent,    ///< No algebraic states were found that satisfy their equations.
+  inconsistent,    ///< No algebraic states were found for their equations, or one got a dose.
   varying_mass,    ///< M changed with time, but the struct does not declare `varying_mass`.
+  chattering,      ///< Its stops or jumps came ever faster, until they could not be told apart.
 };
 
 }  // namespace cubby

@@ -25,12 +25,13 @@ _OPTIONS = ["-std=c++17", *(f"-I{folder}" for folder in (_HEADERS, *_core.toolki
 Compiler = tuple[str, Callable[[str], bytes]]
 
 
-def solver_source(header: str, dtype: str, method: str) -> str:
+def solver_source(header: str, dtype: str, method: str, scheduled: bool = False) -> str:
     scalar = "float" if dtype == "float32" else "double"
+    macro = "CUBBY_EXPORT_SCHEDULED_SOLVER" if scheduled else "CUBBY_EXPORT_SOLVER"
     return (
         "#include <cubby/model/export_solver.cuh>\n"
         + header.replace("#pragma once\n", "")
-        + f"CUBBY_EXPORT_SOLVER(model<{scalar}>, cubby::solve_method::{method})\n"
+        + f"{macro}(model<{scalar}>, cubby::solve_method::{method})\n"
     )
 
 
@@ -94,9 +95,9 @@ def _cached(compiler: Compiler, source: str) -> bytes:
 
 
 @functools.lru_cache(maxsize=64)
-def load_solver(header: str, dtype: str, method: str, device: int) -> _core.Solver:
+def load_solver(header: str, dtype: str, method: str, scheduled: bool, device: int) -> _core.Solver:
     compiler = _host_compiler() if device == HOST else nvrtc(_core.architecture(device))
-    code = _cached(compiler, solver_source(header, dtype, method))
+    code = _cached(compiler, solver_source(header, dtype, method, scheduled))
     # The loader knows a library by its path, so no two may share one.
     with tempfile.NamedTemporaryFile(suffix=hashlib.sha256(code).hexdigest()) as file:
         file.write(code)

@@ -1,7 +1,6 @@
 """`solve`."""
 
 import enum
-import functools
 import math
 import numbers
 from collections.abc import Callable, Iterator
@@ -15,10 +14,11 @@ from numpy.typing import NDArray
 
 from .. import _arrays as arrays
 from .. import _core
-from .._arrays.dtypes import as_numbers, check_count, dtype_name
+from .._arrays.dtypes import check_count, dtype_name
 from .._arrays.protocols import ArrayLike, ArrayT, Device, DTypeLike, HostData
-from .._core import Array, Context
 from .._interrupts import interruptible
+from .arguments import Columns, as_floats, columns_of, dose_columns, doubles, inputs_by_name
+from .translation import translated
 
 
 class SolveStatus(enum.IntEnum):
@@ -30,6 +30,7 @@ class SolveStatus(enum.IntEnum):
     STEP_TOO_SMALL = 3
     NOT_FINITE = 4
     INCONSISTENT = 5
+    CHATTERING = 7
 
 
 @dataclass(frozen=True)
@@ -50,39 +51,15 @@ class Solution(Generic[ArrayT]):
     last_stops: ArrayT
 
 
-@functools.lru_cache(maxsize=64)
-def _translated(source: str) -> tuple[str, list[float], int]:
-    """The header, the default inputs and the number of outputs."""
-    from ..diffsl import _cpp, _model  # Lark is optional.
-
-    model = _model.read_model(source)
-    return _cpp.header(model, "model"), model.default_inputs, len(model["out"] or model["u"])
-
-
 def _real(given: object, what: str) -> float:
     if not isinstance(given, numbers.Real):
         raise TypeError(f"{what} must be a real number, not {type(given).__name__}")
     return float(given)
 
 
-def _doubles(given: object, what: str) -> NDArray[np.float64]:
-    ctx = arrays.context_of(given)
-    return arrays.to_numpy(_as_floats(given, "float64", ctx, what), ctx)
-
-
-def _as_floats(given: object, dtype: str | None, ctx: Context, what: str) -> Array:
-    """Unlike other calls' arguments, these may be rounded, since the solver rounds anyway."""
-    if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack__"):
-        given = as_numbers(given, what)
-        if given.dtype.kind == "c":
-            raise TypeError(f"{what} must be real, not complex")
-        given = given.astype(np.float64) if given.dtype == np.longdouble else given
-    array = arrays.contiguous(arrays.import_array(given, ctx, what), ctx)
-    if "complex" in array.dtype:
-        raise TypeError(f"{what} must be real, not {array.dtype}")
-    return arrays.astype(
-        array, dtype or ("float32" if array.dtype == "float32" else "float64"), ctx
-    )
+def _is_coarse_for_floats(start: float, times: NDArray[np.float64]) -> bool:
+    """Whether t would lose digits to its distance from 0, as a Unix time does."""
+    return abs(start) > 4 * float(np.fmax.reduce(times, axis=None, initial=start) - start)
 
 
 @contextmanager
@@ -101,11 +78,12 @@ def _reporting(
 @interruptible
 def solve(
     source: str,
-    inputs: ArrayT | HostData | None,
+    inputs: ArrayT | HostData | Columns | None,
     times: ArrayLike,
     rtol: float = 1e-6,
     atol: ArrayLike = 1e-8,
     *,
+    doses: Columns | None = None,
     method: Literal["rodas5p", "dopri5"] = "rodas5p",
     start_time: float = 0.0,
     first_step: float | None = None,
@@ -117,8 +95,12 @@ def solve(
 ) -> Solution[ArrayT]:
     """Solves a DiffSL model for each row of `inputs`, and gives its outputs at `times`.
 
-    `inputs` has the shape (members, inputs), or is None for one member with the source's values.
-    `times` ascend from `start_time`. `atol` is a number, or has one for each state. "rodas5p" is
+    `inputs` has the shape (members, inputs), or is a mapping of columns by the inputs' names, or is
+    None for one member with the source's values. `times` ascend from `start_time`, and may have a
+    row for each member, padded at its end with NaN. `doses` is a mapping of the columns "time",
+    "state" and "amount", with "duration" for infusions and "member" unless they are for everyone.
+
+    `atol` is a number, or has one for each state. "rodas5p" is
     for stiff systems and DAEs, and "dopri5" is explicit. The precision is `dtype`, or else float32
     for inputs of that type and float64 for others. `progress` is True for a bar, or a function that
     is given the number of members that have ended.
@@ -130,20 +112,30 @@ def solve(
         raise ValueError(f'method must be "rodas5p" or "dopri5", not {method!r}')
     if not 0 < check_count(max_steps, "max_steps") < 1 << 31:
         raise ValueError(f"max_steps must be from 1 to 2^31 - 1, not {max_steps}")
-    header, defaults, outputs = _translated(source)
-    inputs = [defaults] if inputs is None else inputs
-    ctx = arrays.context_of(inputs)
+    model = translated(source)
+    rows: Any = [model.default_inputs] if inputs is None else inputs
+    like = rows
+    if (columns := columns_of(rows)) is not None:
+        rows = inputs_by_name(columns, model)
+        tensors = (each for each in columns.values() if hasattr(each, "__dlpack__"))
+        like = next(tensors, None)
+    ctx = arrays.context_of(like)
     if device is not None or ctx.device == arrays.HOST:
-        ctx = arrays.context_on(arrays.device_index(device), inputs)
+        ctx = arrays.context_on(arrays.device_index(device), like)
+    _core.check_solvable(model.size, method == "rodas5p", ctx.device)
     precision = None if dtype is None else dtype_name(dtype, "dtype", ("float32", "float64"))
-    given = _as_floats(inputs, precision, ctx, "inputs")
-    if given.shape[1:] != [len(defaults)]:
+    given = as_floats(rows, precision, ctx, "inputs")
+    width = len(model.default_inputs)
+    if given.shape[1:] != [width]:
+        raise ValueError(f"inputs has shape {tuple(given.shape)}, but must have (members, {width})")
+    times, atol = doubles(times, "times"), doubles(atol, "atol")
+    members = given.shape[0]
+    if times.ndim != 1 and times.shape[:-1] != (members,):
         raise ValueError(
-            f"inputs has shape {tuple(given.shape)}, but must have (members, {len(defaults)})"
+            f"times must have one axis, or a row for each of {members} members, "
+            f"not shape {times.shape}"
         )
-    times, atol = _doubles(times, "times"), _doubles(atol, "atol")
-    if times.ndim != 1:
-        raise ValueError(f"times must have one axis, not shape {times.shape}")
+    dosing = [] if doses is None else dose_columns(doses, model, members)
     if atol.ndim > 1 or not atol.size:
         raise ValueError(f"atol must be a number or a vector, not of shape {atol.shape}")
 
@@ -158,15 +150,22 @@ def solve(
 
     from .compilers import load_solver  # What this needs is optional.
 
-    solver = load_solver(header, given.dtype, method, ctx.device)
-    members = given.shape[0]
+    wanted = given.dtype
+    given = arrays.to_device(given, ctx)
+    if not model.autonomous and _is_coarse_for_floats(float(start_time), times):
+        given = arrays.astype(given, "float64", ctx)
+    scheduled = bool(dosing) or times.ndim == 2
+    solver = load_solver(model.header, given.dtype, method, scheduled, ctx.device)
+    at, *dosed = (
+        arrays.import_array(each, arrays.HOST_CONTEXT, "times") for each in (times, *dosing)
+    )
     with _reporting(progress, members) as report:
-        given = arrays.to_device(given, ctx)
-        results = solver.solve(given, times.tolist(), options, report, ctx)
-    shapes = [[members, len(times), outputs], [members, outputs]] + [[members]] * 5
+        results = solver.solve(given, _core.SolveSchedule(at, dosed), options, report, ctx)
+    results[:2] = (arrays.astype(each, wanted, ctx) for each in results[:2])
+    shapes = [[members, times.shape[-1], model.outputs], [members, model.outputs]] + [[members]] * 5
     return Solution(
         *(
-            arrays.export(inputs, arrays.reshape(flat, shape), ctx)
+            arrays.export(like, arrays.reshape(flat, shape), ctx)
             for flat, shape in zip(results, shapes, strict=True)
         )
     )

@@ -36,6 +36,8 @@ class Model:
     """The elements of each special tensor that the source has, by its name."""
 
     vectors: dict[str, list[Scalar]] = field(default_factory=dict)
+    # For "in" and "u": the elements that each label names.
+    labels: dict[str, dict[str, range]] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> list[Scalar]:
         return self.vectors.get(name, [])
@@ -72,6 +74,8 @@ def _read(tensors: list[Any], modes: int) -> Model:
                     raise Invalid(f"{label} cannot be a label")
                 if name in _VARIABLES:
                     block = _variables(scope, name, start, block.shape[0])
+                    named = model.labels.setdefault(name, {})
+                    named[str(label)] = range(start, start + block.shape[0])
                 scope.define(str(label), block)
 
     for name in "u", "F":

@@ -49,14 +49,15 @@ auto solve_model(const call<Space>& call, const Model& model, std::size_t member
   const model_dimensions size = solver_dimensions(model);
   check_functions<Model>(call, size, options.method);
   if constexpr (has_set_constants<Model>) for_each_index(call, 1, set_constants_op<Model>{model});
-  return solve_members<typename Model::value_type>(call, size, members, inputs, times, options,
-                                                   [&](const auto&... work) {
-                                                     if (options.method == solve_method::dopri5) {
-                                                       run_method<dopri5>(call, model, work...);
-                                                     } else if constexpr (has_jacobian<Model>()) {
-                                                       run_method<rodas5p>(call, model, work...);
-                                                     }
-                                                   });
+  constexpr bool has_schedule = std::is_same_v<Times, solve_schedule>;
+  return solve_members<typename Model::value_type>(
+      call, size, members, inputs, times, options, [&](const auto&... work) {
+        if (options.method == solve_method::dopri5) {
+          run_method<scheduled_if<dopri5, has_schedule>>(call, model, work...);
+        } else if constexpr (has_jacobian<Model>()) {
+          run_method<scheduled_if<rodas5p, has_schedule>>(call, model, work...);
+        }
+      });
 }
 
 /// Whether a range's type says that its memory is pageable. A `host_buffer` or a `host_span` may be

@@ -9,6 +9,7 @@
 #include <cubby/core/detail/runtime/executor.cuh>
 #include <cubby/core/detail/runtime/launch.cuh>
 #include <cubby/model/detail/solve/kernels.cuh>
+#include <cubby/model/detail/solve/timetable.cuh>
 #include <cubby/model/solution.cuh>
 
 namespace cubby::detail::model {
@@ -32,7 +33,8 @@ inline void check_model(const named_call& call, const model_dimensions& size, so
     limit(size.states, "states", warp_capacity::states, advice);
     limit(size.outputs, "outputs", warp_capacity::outputs, advice);
     limit(size.stops, "stops", warp_capacity::stops, advice);
-    limit(size.data, "data", warp_capacity::data, advice);
+    limit(size.data, "data", warp_capacity::data + data_per_jump * size.jumps, advice);
+    if (!thread_capacity::fits(size)) limit(size.jumps, "jumps", max_warp_jumps, advice);
   }
   limit(size.states, "states",
         method == solve_method::dopri5 ? max_explicit_states : max_implicit_states,
@@ -62,25 +64,17 @@ std::vector<T> checked_options(const named_call& call, const solve_options& opti
   return atol;
 }
 
-template <class Times>
-std::vector<double> checked_times(const named_call& call, const Times& given, double start_time) {
-  static_assert(!is_device<space_of<Times>> && std::is_arithmetic_v<value_of<const Times>>,
-                "cubby: the times must be numbers in host memory");
-  if (!std::isfinite(start_time)) call.fail("start_time must be finite, not ", start_time);
-  const std::size_t count = std::size(given);
-  if (count == 0) call.fail("times is empty");
-  if (count > max_value<u32>) call.fail<capacity_error>("there must be fewer than 2^32 times");
-  stream_call<host_space>(call.name(), any_device, cudaStream_t{})
-      .check_memory("times", address_of(given), count);
-  std::vector<double> times(address_of(given), address_of(given) + count);
-  for (std::size_t i = 0; i < count; ++i) {
-    if (!std::isfinite(times[i])) call.fail("times[", i, "] is ", times[i]);
-    if (i == 0 ? times[i] < start_time : times[i] < times[i - 1]) {
-      call.fail("times must ascend from the start time, ", start_time, ", but times[", i, "] is ",
-                times[i]);
-    }
+/// A model gets t in its own precision. Far from 0, a `float` ticks too coarsely for a short solve.
+template <class T>
+void check_clock(const named_call& call, const model_dimensions& size, const solve_options& options,
+                 double end) {
+  const double tick = epsilon<T> * std::abs(options.start_time);
+  const double span = end - options.start_time;
+  if (std::is_same_v<T, float> && !size.autonomous && span > 0 && tick > 10 * options.rtol * span) {
+    call.fail("a float tells times near ", options.start_time, " apart only to about ", tick,
+              ", too coarse for a solve of length ", span,
+              "; count time from the start, use double, or declare the model autonomous");
   }
-  return times;
 }
 
 /// Calls `solve_chunk(job)` on several threads, each time for a chunk of the members.
@@ -118,7 +112,8 @@ void run_members(const call<device_space>& call, solve_job<T> job, const model_d
   // A model too large for one thread gets a warp for each member, with arrays in shared memory.
   if (!thread_capacity::fits(size)) {
     const std::size_t bytes =
-        shared_length(size, options.method == solve_method::rodas5p) * sizeof(T);
+        shared_length(size, options.method == solve_method::rodas5p, job.doses != nullptr) *
+        sizeof(T);
     const std::size_t per_sm = min(ceil_div(gpu.shared_bytes_per_block, bytes), 32);
     shape = {min(members, gpu.multiprocessors * per_sm), warp_size, bytes};
   }
@@ -153,13 +148,15 @@ solution<T, Space> solve_members(const call<Space>& call, const model_dimensions
                                  const Run& run) {
   check_model(call, size, options.method, is_device<Space>);
   const std::vector<T> host_atol = checked_options<T>(call, options, size.states);
-  const std::vector<double> host_times = checked_times(call, given_times, options.start_time);
+  const timetable table =
+      make_timetable(call, given_times, members, size.states, options.start_time);
+  check_clock<T>(call, size, options, table.end);
   const T* const given_inputs =
       input_of<T>(call, "inputs", inputs, checked_bytes(members, size.inputs));
 
   const resource_ptr<Space> resource = resource_of<Space>(inputs);
   const std::size_t outputs = checked_bytes(members, size.outputs);
-  solution<T, Space> result{allocate<T>(call, checked_bytes(outputs, host_times.size()), resource),
+  solution<T, Space> result{allocate<T>(call, checked_bytes(outputs, table.time_count), resource),
                             allocate<T>(call, outputs, resource),
                             allocate<double>(call, members, resource),
                             allocate<solve_status>(call, members, resource),
@@ -168,17 +165,23 @@ solution<T, Space> solve_members(const call<Space>& call, const model_dimensions
                             allocate<std::int32_t>(call, members, resource)};
   const auto upload = [&](const auto& items) {
     auto copy = allocate<value_of<decltype(items)>>(call, items.size(), resource);
-    call.copy_bytes(copy.data(), items.data(), items.size() * sizeof items[0]);
+    if (!items.empty()) call.copy_bytes(copy.data(), items.data(), items.size() * sizeof items[0]);
     return copy;
   };
-  const auto times = upload(host_times);
+  const auto times = upload(table.times);
+  const auto doses = upload(table.doses);
+  const auto first_doses = upload(table.first_doses);
   const auto atol = upload(host_atol);
 
   solve_job<T> job{};
   job.last = members;
   job.inputs = given_inputs;
   job.times = times.data();
-  job.time_count = static_cast<u32>(times.size());
+  job.time_count = static_cast<u32>(table.time_count);
+  job.time_stride = table.time_stride;
+  job.doses = doses.empty() ? nullptr : doses.data();
+  job.shared_doses = table.shared_doses;
+  job.first_doses = first_doses.empty() ? nullptr : first_doses.data();
   job.atol = atol.data();
   job.rtol = static_cast<T>(options.rtol);
   job.start_time = options.start_time;

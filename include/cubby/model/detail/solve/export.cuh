@@ -6,7 +6,7 @@
 
 namespace cubby::detail::model {
 
-template <class Model, solve_method Method>
+template <class Model, solve_method Method, bool Scheduled>
 CUBBY_HD constexpr solver_description describe_solver() {
   static_assert(
       has_constant_dimensions<Model> && std::is_empty_v<Model> && !has_set_constants<Model>,
@@ -17,7 +17,7 @@ CUBBY_HD constexpr solver_description describe_solver() {
   static_assert((!size.has_mass || has_mass<Model>) && (!size.has_outputs || has_calc_out<Model>) &&
                     (size.stops == 0 || has_calc_stop<Model>),
                 "cubby: the model lacks a function that get_dims declares");
-  return {CUBBY_VERSION, sizeof(typename Model::value_type), Method, size};
+  return {CUBBY_VERSION, sizeof(typename Model::value_type), Method, size, Scheduled};
 }
 
 #ifdef __CUDACC__

@@ -1,19 +1,34 @@
-// The adaptive time-stepping loop: integrates one member of an ensemble, and writes its results. A
-// stop is an event: a zero crossing that ends the member, or applies the model's reset if it has
-// one.
+// The adaptive time-stepping loop: integrates one member of an ensemble, and writes its results.
+// Each event ends a step and restarts the method: a jump, a dose, or a stop, which applies the
+// model's reset or, if it has none, ends the member.
 #pragma once
 
 #include <cubby/core/detail/device/floats.cuh>
 #include <cubby/model/detail/solve/consistent.cuh>
 #include <cubby/model/detail/solve/dopri.cuh>
+#include <cubby/model/detail/solve/dosing.cuh>
+#include <cubby/model/detail/solve/events.cuh>
 #include <cubby/model/detail/solve/rodas.cuh>
 #include <cubby/model/detail/solve/step_control.cuh>
-#include <cubby/model/detail/solve/stops.cuh>
 
 namespace cubby::detail::model {
 
-template <solve_method Method>
-using method_of = std::conditional_t<Method == solve_method::rodas5p, rodas5p, dopri5>;
+/// A method that also follows a `solve_schedule`. It is a type of its own, so that a plain solve
+/// pays nothing for doses.
+template <class Method>
+struct scheduled : Method {};
+
+template <class Method>
+inline constexpr bool is_scheduled = false;
+template <class Method>
+inline constexpr bool is_scheduled<scheduled<Method>> = true;
+
+template <class Method, bool Scheduled>
+using scheduled_if = std::conditional_t<Scheduled, scheduled<Method>, Method>;
+
+template <solve_method Method, bool Scheduled>
+using method_of =
+    scheduled_if<std::conditional_t<Method == solve_method::rodas5p, rodas5p, dopri5>, Scheduled>;
 
 template <class Method, class System>
 class integrator {
@@ -21,7 +36,7 @@ class integrator {
   using team = typename System::team;
 
  public:
-  CUBBY_HD explicit integrator(const System& system) : system_(system), stops_(system) {}
+  CUBBY_HD explicit integrator(const System& system) : system_(system), events_(system) {}
 
   CUBBY_DETAIL_INLINE CUBBY_HD void solve(std::size_t member) {
     start(member);
@@ -36,19 +51,28 @@ class integrator {
     t_ = job().start_time;
     written_ = steps_ = rejected_ = 0;
     last_stop_ = no_stop;
-    restarting_ = true;
+    restart_for(cause::new_state);
+    if (has_events()) events_.start(t_);
+    if constexpr (System::scheduled) {
+      doses_.start(system_, member);
+      time_count_ = count_times();
+      tried_before_dose_ = 0;
+    }
   }
 
-  /// Attempts one step, and returns false once the member has ended. Each call counts against
-  /// `max_steps`, so that every member ends.
+  /// Attempts one step, and returns false once the member has ended. Each attempt counts
+  /// against `max_steps`, so that every member ends.
   CUBBY_DETAIL_INLINE CUBBY_HD bool advance() {
     if (restarting_ && !restart()) return false;
-    if (steps_ + rejected_ >= job().max_steps) return end(solve_status::too_many_steps);
+    if ((System::scheduled || has_events()) && restarting_) return true;
+    if (steps_ + rejected_ - (System::scheduled ? tried_before_dose_ : 0) >= job().max_steps) {
+      return end(solve_status::too_many_steps);
+    }
 
-    // Stretch the step slightly rather than leave a tiny last one.
-    const bool is_last = t_ + 1.0001 * h_ >= final_time();
-    step_request step{t_, is_last ? final_time() : t_ + h_, false};
-    step.interpolated = system_.size().stops != 0 || job().times[written_] < step.end;
+    // Stretch the step slightly rather than leave a tiny one before the barrier.
+    const bool is_last = t_ + 1.0001 * h_ >= barrier();
+    step_request step{t_, is_last ? barrier() : t_ + h_, false};
+    step.interpolated = has_events() || times()[written_] < step.end;
     const auto error = static_cast<float>(Method::attempt(system_, step));
     const double length = step.end - step.start;
     h_ = min(length * control_.factor(error, length), job().max_step);
@@ -58,6 +82,7 @@ class integrator {
       if (!accept(step)) return false;
     } else {
       ++rejected_;
+      if constexpr (System::has_jumps) avoid_jumps(step, is_nan(error));
     }
     if (restarting_ || h_ >= min_step()) return true;
     return end(is_nan(error) ? solve_status::not_finite : solve_status::step_too_small);
@@ -81,12 +106,45 @@ class integrator {
   }
 
  private:
+  static constexpr double shortest_step = 1e-30;
+
+  /// Why the method restarts. After a `new_state`, from `set_u0` or a reset, the stops start
+  /// afresh. After a `jump`, the step size is kept.
+  enum class cause : std::uint8_t { new_state, dose, jump };
+
   [[nodiscard]] CUBBY_HD const solve_job<T>& job() const { return system_.job; }
-  [[nodiscard]] CUBBY_HD double final_time() const { return job().times[job().time_count - 1]; }
+  [[nodiscard]] CUBBY_HD bool has_events() const { return event_functions(system_.size()) != 0; }
+
+  /// This member's output times.
+  [[nodiscard]] CUBBY_HD const double* times() const {
+    return job().times + (System::scheduled ? member_ * job().time_stride : 0);
+  }
+  [[nodiscard]] CUBBY_HD u32 time_count() const {
+    return System::scheduled ? time_count_ : job().time_count;
+  }
+  [[nodiscard]] CUBBY_HD double final_time() const { return times()[time_count() - 1]; }
+
+  /// The length of the member's row of times without its padding.
+  [[nodiscard]] CUBBY_HD u32 count_times() const {
+    u32 count = job().time_count;
+    CUBBY_DETAIL_NO_UNROLL
+    while (count != 0 && is_nan(times()[count - 1])) --count;
+    return count;
+  }
+
+  /// The next time that no step may pass.
+  [[nodiscard]] CUBBY_HD double barrier() const {
+    double t = final_time();
+    if constexpr (System::scheduled) t = min(t, doses_.next_time());
+    if constexpr (System::has_jumps) {
+      if (ahead_.kind == event_kind::jump) t = min(t, ahead_.before);
+    }
+    return t;
+  }
 
   /// The smallest step that still changes t, and whose inverse is far from overflowing.
   [[nodiscard]] CUBBY_HD double min_step() const {
-    return max(4 * epsilon<double> * fabs(t_), 1e-30);
+    return max(4 * epsilon<double> * fabs(t_), shortest_step);
   }
 
   CUBBY_HD bool end(solve_status status) {
@@ -94,9 +152,17 @@ class integrator {
     return false;
   }
 
-  /// Initialises the method from `u` alone: at the start, and after each reset.
+  CUBBY_HD void restart_for(cause why) {
+    restarting_ = true;
+    cause_ = why;
+    ahead_.kind = event_kind::none;
+  }
+
+  /// Initialises the method from `u` alone: at the start, and after each event. It may find more
+  /// events at the same time, and then leaves `restarting_` set.
   CUBBY_DETAIL_INLINE CUBBY_HD bool restart() {
     restarting_ = false;
+    system_.release_branches();
     bool consistent = true;
     if constexpr (Method::implicit) {
       if (system_.size().has_mass) consistent = make_consistent(system_, t_);
@@ -104,6 +170,7 @@ class integrator {
       if constexpr (System::varying_mass) system_.each_state([&](u32 i) { system_.dudt[i] = 0; });
     }
     system_.copy_states(system_.argument, system_.u);
+    system_.hold_branches(t_);
     system_.evaluate(t_, system_.result);
     system_.copy_states(system_.stage(0), system_.result);
     const T rhs_norm = system_.squared_norm(
@@ -112,14 +179,45 @@ class integrator {
     if (!consistent) return end(solve_status::inconsistent);
 
     CUBBY_DETAIL_NO_UNROLL
-    for (; written_ < job().time_count && job().times[written_] <= t_; ++written_) {
+    for (; written_ < time_count() && times()[written_] <= t_; ++written_) {
       write_outputs(t_, outputs_at(written_));
     }
-    if (written_ == job().time_count) return end(solve_status::finished);
-    h_ = min(max(first_step(rhs_norm), 100 * min_step()), job().max_step);
+    if (written_ == time_count()) return end(solve_status::finished);
+    const bool keeps_step = has_events() && cause_ == cause::jump;
+    h_ = min(max(keeps_step ? h_ : first_step(rhs_norm), 100 * min_step()), job().max_step);
     control_ = {};
-    if (system_.size().stops != 0) stops_.restart(t_, h_, last_stop_);
+    // The doses at the start are part of the initial state, and so carry no stop over zero.
+    const bool may_fire = cause_ != cause::new_state && t_ > job().start_time;
+    if (has_events() && events_.restart(t_, h_, may_fire)) return apply_stops();
+    if constexpr (System::scheduled) {
+      if (is_dose_due()) {
+        t_ = max(t_, doses_.next_time());
+        if (!doses_.give(system_, t_)) return end(solve_status::inconsistent);
+        tried_before_dose_ = steps_ + rejected_;
+        restart_for(cause::dose);
+      }
+    }
     return true;
+  }
+
+  [[nodiscard]] CUBBY_HD bool is_dose_due() const {
+    return System::scheduled && doses_.next_time() - t_ < shortest_step;
+  }
+
+  /// After a rejected step, makes the next one end at a jump that is in its way.
+  CUBBY_DETAIL_INLINE CUBBY_HD void avoid_jumps(const step_request& step, bool gave_nan) {
+    // A branch may have no value beyond its jump, as a square root has none below zero.
+    if (gave_nan) system_.release_branches();
+    const step_event jump = events_.jump_ahead(step);
+    if (jump.kind != event_kind::jump) return;
+    ahead_ = jump;
+    pass_jump_ahead();
+  }
+
+  CUBBY_HD void pass_jump_ahead() {
+    if (ahead_.kind != event_kind::jump || ahead_.before - t_ >= shortest_step) return;
+    t_ = ahead_.time;
+    restart_for(cause::jump);
   }
 
   /// The initial step size, over which the state changes by about 1%. It is capped, since a state
@@ -132,7 +230,7 @@ class integrator {
     return min(1e-3 * span, 0.01 * sqrt(size / rhs_norm));
   }
 
-  /// Advances to the end of the step, or to a stop inside it, and writes the outputs on the way.
+  /// Advances to the end of the step, or to an event inside it, and writes the outputs on the way.
   /// Returns false if the member has ended.
   CUBBY_DETAIL_INLINE CUBBY_HD bool accept(const step_request& step) {
     if constexpr (Method::implicit && !System::varying_mass) {
@@ -140,16 +238,20 @@ class integrator {
         return end(solve_status::varying_mass);
       }
     }
-    typename stop_finder<System>::event event{step.end, no_stop, true};
-    if (system_.size().stops != 0) event = stops_.first_event_in(step);
+    step_event event{event_kind::none, step.end};
+    if (has_events()) event = events_.first_event_in(step);
 
     CUBBY_DETAIL_NO_UNROLL
-    for (; written_ < job().time_count; ++written_) {
-      const double t = job().times[written_];
-      // An output time that equals the stop's in the model's precision counts as before the stop.
-      const bool is_at_stop =
-          event.stop != no_stop && static_cast<T>(t) == static_cast<T>(event.time);
-      if (t > event.time && !is_at_stop) break;
+    for (; written_ < time_count(); ++written_) {
+      const double t = times()[written_];
+      // An output at the time of a stop comes before it.
+      if (t > (event.kind == event_kind::stop ? event.time + event.slack : event.time)) break;
+      // One at the time of a jump is on the side that the jump function gives there.
+      if (System::has_jumps && event.kind == event_kind::jump && t > event.before &&
+          events_.has_jumped(step, t)) {
+        event.time = t;
+        break;
+      }
       load_state(system_, step, t);
       write_outputs(t, outputs_at(written_));
     }
@@ -158,21 +260,36 @@ class integrator {
     Method::accept(system_);
     t_ = event.time;
 
-    if (!event.finite) return end(solve_status::not_finite);
-    if (event.stop != no_stop) {
-      last_stop_ = event.stop;
-      if (!system_.size().has_reset) return end(solve_status::stopped);
+    if (event.kind == event_kind::not_finite) return end(solve_status::not_finite);
+    if (event.kind == event_kind::stop) return apply_stops();
+    if (written_ == time_count()) return end(solve_status::finished);
+    if (event.kind == event_kind::chattering) return end(solve_status::chattering);
+    if (event.kind != event_kind::none) {
+      h_ = min(h_, step.end - step.start);
+      restart_for(cause::jump);
+    } else if (is_dose_due()) {
+      restart_for(cause::dose);
+    } else if constexpr (System::has_jumps) {
+      pass_jump_ahead();
     }
-    if (written_ == job().time_count) return end(solve_status::finished);
-    if (event.stop != no_stop) reset();
     return true;
   }
 
-  CUBBY_DETAIL_INLINE CUBBY_HD void reset() {
-    system_.set_model_index(static_cast<u32>(last_stop_));
-    system_.template evaluate<model_function::reset>(t_, system_.result);
-    system_.copy_states(system_.u, system_.result);
-    restarting_ = true;
+  /// Runs the reset of each stop that has fired, in order. Returns false if the member has ended.
+  CUBBY_DETAIL_INLINE CUBBY_HD bool apply_stops() {
+    last_stop_ = events_.next_fired(0);
+    if (!system_.size().has_reset) return end(solve_status::stopped);
+    if (written_ == time_count()) return end(solve_status::finished);
+    CUBBY_DETAIL_NO_UNROLL
+    for (std::int32_t stop = last_stop_; stop != no_stop; stop = events_.next_fired(stop + 1)) {
+      last_stop_ = stop;
+      system_.set_model_index(static_cast<u32>(stop));
+      system_.template evaluate<model_function::reset>(t_, system_.result);
+      system_.copy_states(system_.u, system_.result);
+      system_.copy_states(system_.argument, system_.result);
+    }
+    restart_for(cause::new_state);
+    return true;
   }
 
   [[nodiscard]] CUBBY_HD T* outputs_at(u32 time) const {
@@ -188,7 +305,10 @@ class integrator {
 
   /// Held by value: through a reference, nvcc keeps some of the arrays in local memory.
   const System system_;
-  stop_finder<System> stops_;
+  event_finder<System> events_;
+  dose_cursor<System> doses_;
+  /// A jump that a rejected step has shown to lie ahead.
+  step_event ahead_{event_kind::none, 0};
   step_controller control_;
   std::size_t member_ = 0;
   double t_ = 0;
@@ -196,10 +316,13 @@ class integrator {
   double h_ = 0;
   /// The number of output times written so far.
   u32 written_ = 0;
+  u32 time_count_ = 0;
+  u32 tried_before_dose_ = 0;
   u32 steps_ = 0;
   u32 rejected_ = 0;
   std::int32_t last_stop_ = no_stop;
   solve_status status_ = solve_status::finished;
+  cause cause_ = cause::new_state;
   bool restarting_ = false;
 };
 

@@ -1,10 +1,19 @@
-// The solver kernel's arguments. Compiled solvers depend on the layout of both structs.
+// The solver kernel's arguments. Compiled solvers depend on the layout of these structs.
 #pragma once
 
 #include <cubby/model/dimensions.cuh>
 #include <cubby/model/solve_status.cuh>
 
 namespace cubby::detail::model {
+
+/// At `time`, a state gains `bolus`, and this list's infusions into it come to `rate` in all. A
+/// list ascends in time, and ends with an infinite one.
+struct dose_change {
+  double time;
+  double bolus;
+  double rate;
+  u32 state;
+};
 
 /// Times are `double` in both precisions, so that a short step can follow a late event.
 template <class T>
@@ -36,6 +45,14 @@ struct solve_job {
   /// that solves a DAE.
   u64* next_member;
   T* scratch_matrices;
+
+  /// Only for a schedule: the distance between the members' rows of times, or 0.
+  std::size_t time_stride;
+  /// The list for everyone, of length `shared_doses` without its end, and then the members' own.
+  const dose_change* doses;
+  std::size_t shared_doses;
+  /// Where each member's list begins, or null if none has one.
+  const std::size_t* first_doses;
 };
 
 /// What the host needs to know about a separately compiled solver.
@@ -44,6 +61,7 @@ struct solver_description {
   u32 scalar_bytes;
   solve_method method;
   model_dimensions size;
+  bool scheduled;
 };
 
 }  // namespace cubby::detail::model

@@ -9,9 +9,14 @@ namespace cubby::detail::model {
 /// The largest models that get a thread for each member, and that get a warp.
 using thread_capacity = capacity<16, 64, 16, 64>;
 using warp_capacity = capacity<64, 256, 64, 256>;
+/// With so many jumps, a warp's arrays still fit in 64 KiB.
+inline constexpr u32 max_warp_jumps = 128;
 
 template <class Model, class Otherwise, bool = has_constant_dimensions<Model>>
-struct capacity_for : type_identity<Otherwise> {};
+struct capacity_for
+    : type_identity<
+          capacity<Otherwise::states, Otherwise::outputs, Otherwise::stops + jumps_of<Model>,
+                   Otherwise::data + data_per_jump * jumps_of<Model>>> {};
 template <class Model, class Otherwise>
 struct capacity_for<Model, Otherwise, true> : type_identity<exact_capacity<Model>> {};
 
@@ -44,7 +49,8 @@ template <class Schedule, class Method, class Capacity, class Team, class Model,
 CUBBY_DETAIL_INLINE CUBBY_HD void run_in_local_arrays(const Model& model, const solve_job<T>& job) {
   with_local_arrays<T, Capacity>(
       solver_dimensions(model), Method::implicit,
-      run_schedule<Schedule, Method, ode_system<Model, Team, Capacity>, Model, T>{model, job});
+      run_schedule<Schedule, Method, ode_system<Model, Team, Capacity, is_scheduled<Method>>, Model,
+                   T>{model, job});
 }
 
 #ifndef __CUDACC_RTC__
@@ -59,8 +65,8 @@ struct serial_schedule {
 template <class Method, class Team = thread_team<false>, class Model, class T>
 void solve_on_cpu(const Model& model, const solve_job<T>& job) {
   using local_capacity =
-      std::conditional_t<may_use_kernel<Model>(true),
-                         typename capacity_for<Model, heap_capacity>::type, heap_capacity>;
+      std::conditional_t<has_constant_dimensions<Model> && may_use_kernel<Model>(true),
+                         typename capacity_for<Model, thread_capacity>::type, heap_capacity>;
   run_in_local_arrays<serial_schedule, Method, local_capacity, Team>(model, job);
 }
 
@@ -114,12 +120,13 @@ __device__ CUBBY_DETAIL_INLINE void solve_warp_per_member(const Model& model,
                                                           const solve_job<T>& job) {
   extern __shared__ double shared_arrays[];
   using system_type =
-      ode_system<Model, warp_team, typename capacity_for<Model, warp_capacity>::type>;
+      ode_system<Model, warp_team, typename capacity_for<Model, warp_capacity>::type,
+                 is_scheduled<Method>>;
   const model_dimensions size = solver_dimensions(model);
   const std::size_t scratch =
       size.has_mass ? std::size_t{blockIdx.x} * matrix_length(size.states) : 0;
   const system_type system{carve_arrays(reinterpret_cast<T*>(shared_arrays), size, Method::implicit,
-                                        job.scratch_matrices + scratch),
+                                        is_scheduled<Method>, job.scratch_matrices + scratch),
                            model, job};
   integrator<Method, system_type> member(system);
   for (;;) {

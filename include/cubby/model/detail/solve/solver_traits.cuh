@@ -24,6 +24,28 @@ template <class Model>
 inline constexpr bool mass_may_vary = is_module<Model> || detected<varying_mass_flag, Model>;
 
 template <class Model>
+using autonomous_flag = only_if<Model::autonomous>;
+
+template <class Model>
+inline constexpr bool is_autonomous = detected<autonomous_flag, Model>;
+
+template <class Model, class = void>
+inline constexpr u32 jumps_of = 0;
+template <class Model>
+inline constexpr u32 jumps_of<Model, std::void_t<decltype(Model::jumps)>> = Model::jumps;
+
+/// Adds what a struct declares apart from `get_dims`.
+template <class Model>
+CUBBY_HD constexpr model_dimensions with_declarations(model_dimensions size) {
+  static_assert((jumps_of<Model> != 0) == has_calc_jump<Model> &&
+                    has_hold_branches<Model> == has_release_branches<Model>,
+                "cubby: jumps goes with calc_jump, and hold_branches with release_branches");
+  size.jumps = jumps_of<Model>;
+  size.autonomous = is_autonomous<Model>;
+  return size;
+}
+
+template <class Model>
 CUBBY_HD const Model& with_duals(const Model& model) {
   return model;  // NOLINT(bugprone-return-const-ref-from-parameter): callers use it at once
 }
@@ -51,13 +73,14 @@ template <class Model, class = decltype(&Model::get_dims),
 CUBBY_HD constexpr model_dimensions constant_dimensions() {
   u32 n[6] = {};
   Model::get_dims(n, n + 1, n + 2, n + 3, n + 4, n + 5);
-  return make_dimensions(n[0], n[1], n[2], n[3], n[4], n[5], has_reset<Model>);
+  return with_declarations<Model>(
+      make_dimensions(n[0], n[1], n[2], n[3], n[4], n[5], has_reset<Model>));
 }
 
 template <class Model>
 using exact_capacity =
     capacity<constant_dimensions<Model>().states, constant_dimensions<Model>().outputs,
-             constant_dimensions<Model>().stops, constant_dimensions<Model>().data>;
+             event_functions(constant_dimensions<Model>()), constant_dimensions<Model>().data>;
 
 /// Whether `get_dims` is static and constexpr.
 template <class Model>
@@ -75,7 +98,7 @@ CUBBY_HD model_dimensions solver_dimensions(const Model& model) {
     model_dimensions size = dimensions_of(model);
     // `module_adapter` has every function, so only a module's `get_dims` tells whether it resets.
     if constexpr (!is_module<Model>) size.has_reset = has_reset<Model>;
-    return size;
+    return with_declarations<Model>(size);
   }
 }
 

@@ -26,12 +26,16 @@ struct time_increment {
   T inverse;
 };
 
-template <class Model, class Team, class Capacity>
+template <class Model, class Team, class Capacity, bool Scheduled>
 struct ode_system : solver_arrays<typename Model::value_type> {
   using T = typename Model::value_type;
   using team = Team;
   using solver_arrays<T>::data;
   static constexpr bool varying_mass = mass_may_vary<Model>;
+  static constexpr bool autonomous = is_autonomous<Model>;
+  static constexpr bool has_jumps = jumps_of<Model> != 0;
+  /// Whether the job may have doses, and a row of times for each member.
+  static constexpr bool scheduled = Scheduled;
 
   const Model& model;
   const solve_job<T>& job;
@@ -87,6 +91,30 @@ struct ode_system : solver_arrays<typename Model::value_type> {
         model.reset(t, in, data, out, id, threads);
       }
     });
+    if constexpr (Scheduled && Function == model_function::rhs) add_infusions(time, out);
+  }
+
+  /// Evaluates the stop functions and then the jump functions at `argument`, into `out`.
+  CUBBY_DETAIL_INLINE CUBBY_HD void evaluate_events(double t, T* out) const {
+    if (size().stops != 0) evaluate<model_function::stop>(t, out);
+    if constexpr (has_jumps) {
+      call([&](u32 id, u32 threads) {
+        model.calc_jump(static_cast<T>(t), this->argument, data, out + size().stops, id, threads);
+      });
+    }
+  }
+
+  /// Keeps F and M on the branches that they take at `argument`, so that they are smooth in a step.
+  CUBBY_DETAIL_INLINE CUBBY_HD void hold_branches([[maybe_unused]] double t) const {
+    if constexpr (has_hold_branches<Model>) {
+      Team::each(0, 1, [&](u32) { model.hold_branches(static_cast<T>(t), this->argument, data); });
+    }
+  }
+
+  CUBBY_DETAIL_INLINE CUBBY_HD void release_branches() const {
+    if constexpr (has_release_branches<Model>) {
+      Team::each(0, 1, [&](u32) { model.release_branches(data); });
+    }
   }
 
   /// M `argument`, into `result`.
@@ -132,7 +160,7 @@ struct ode_system : solver_arrays<typename Model::value_type> {
         prepare(values, [&](u32 i) { return this->argument[i]; });
         thread_team_for<Model>::loop(0, size().data, [&](u32 i) { tangents.data.items[i] = 0; });
         thread_team_for<Model>::loop(0, states(), [&](u32 i) {
-          values.out.items[i] = this->result[i];
+          values.out.items[i] = Scheduled ? this->result[i] - this->inflow[i] : this->result[i];
           tangents.in.items[i] = static_cast<T>(i == j);
           tangents.out.items[i] = 0;
         });
@@ -151,8 +179,8 @@ struct ode_system : solver_arrays<typename Model::value_type> {
                                                  [[maybe_unused]] const T* f) const {
     T* const dfdt = this->dfdt;
     const auto t = static_cast<T>(time);
-    if constexpr (has_rhs_grad<Model>) {
-      // `rhs_grad` has no direction in time.
+    if constexpr (has_rhs_grad<Model> || (Scheduled && varying_mass)) {
+      // `rhs_grad` has no direction in time, and dual numbers do not reach an infusion's M.
       const time_increment<T> shift(t, step);
       evaluate(shift.later, this->result);
       each_state([&](u32 i) { dfdt[i] = (this->result[i] - f[i]) * shift.inverse; });
@@ -163,6 +191,21 @@ struct ode_system : solver_arrays<typename Model::value_type> {
   }
 
  private:
+  /// An infusion adds its rate to du/dt, and so M times that to F.
+  CUBBY_DETAIL_INLINE CUBBY_HD void add_infusions([[maybe_unused]] double t, T* f) const {
+    each_state([&](u32 i) {
+      this->inflow[i] = this->rates[i] = this->shared_rates[i] + this->own_rates[i];
+    });
+    if constexpr (has_mass<Model>) {
+      if (size().has_mass) {
+        call([&](u32 id, u32 threads) {
+          model.mass(static_cast<T>(t), this->rates, data, this->inflow, id, threads);
+        });
+      }
+    }
+    each_state([&](u32 i) { f[i] += this->inflow[i]; });
+  }
+
   /// Each thread evaluates whole columns of a matrix by itself, and so needs its own arguments.
   template <class Scalar>
   struct column_arrays {

@@ -1,0 +1,161 @@
+"""Converts the inputs and the doses of `solve`, which may be tables of named columns."""
+
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _arrays as arrays
+from .._arrays.dtypes import as_numbers
+from .._core import Array, Context
+from .translation import Translation
+
+
+class Columns(Protocol):
+    """A mapping of columns by name, such as a dict or a DataFrame."""
+
+    def __getitem__(self, name: str, /) -> Any: ...
+
+
+def doubles(given: object, what: str) -> NDArray[np.float64]:
+    ctx = arrays.context_of(given)
+    return arrays.to_numpy(as_floats(given, "float64", ctx, what), ctx)
+
+
+def as_floats(given: object, dtype: str | None, ctx: Context, what: str) -> Array:
+    """Unlike other calls' arguments, these may be rounded, since the solver rounds anyway."""
+    if isinstance(given, np.ndarray) or not hasattr(given, "__dlpack__"):
+        given = as_numbers(given, what)
+        if given.dtype.kind == "c":
+            raise TypeError(f"{what} must be real, not complex")
+        given = given.astype(np.float64) if given.dtype == np.longdouble else given
+    array = arrays.contiguous(arrays.import_array(given, ctx, what), ctx)
+    if "complex" in array.dtype:
+        raise TypeError(f"{what} must be real, not {array.dtype}")
+    return arrays.astype(
+        array, dtype or ("float32" if array.dtype == "float32" else "float64"), ctx
+    )
+
+
+def columns_of(table: Any) -> dict[Any, Any] | None:
+    """None for what has no column names. pandas numbers the columns that were given none."""
+    names = getattr(getattr(table, "dtype", None), "names", None)
+    for attribute in "column_names", "columns":
+        names = getattr(table, attribute, None) if names is None else names
+    if names is None:
+        return (
+            {name: table[name] for name in list(table.keys())} if hasattr(table, "keys") else None
+        )
+    names = list(names)
+    if names and not any(isinstance(name, str) for name in names):
+        return None
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"there are two columns named {name!r}")
+    return {name: table[name] for name in names}
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(names) or "none"
+
+
+def _rows(columns: dict[Any, NDArray[Any]], what: str) -> int:
+    """The length of the columns. A single value stands for every row."""
+    lengths = {name: len(column) for name, column in columns.items() if column.ndim}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"the columns of {what} differ in length: {lengths}")
+    return next(iter(lengths.values()), 1)
+
+
+def inputs_by_name(columns: dict[Any, Any], model: Translation) -> NDArray[Any]:
+    """A row for each member. An input that is not named keeps its value in the source."""
+    values = {}
+    for name, column in columns.items():
+        if name not in model.input_names:
+            raise ValueError(
+                f"the model has no input {name!r}; it has {_listed(model.input_names)}"
+            )
+        ctx = arrays.context_of(column)
+        values[name] = arrays.to_numpy(as_floats(column, None, ctx, f"inputs[{name!r}]"), ctx)
+    types = {each.dtype.name for each in values.values() if each.ndim}
+    matrix = np.empty(
+        (_rows(values, "inputs"), len(model.default_inputs)),
+        "float32" if types == {"float32"} else "float64",
+    )
+    matrix[:] = model.default_inputs
+    for name, column in values.items():
+        places = model.input_names[name]
+        column = column[:, None] if column.ndim == 1 and len(places) == 1 else column
+        if column.ndim and column.shape[1:] != (len(places),):
+            raise ValueError(
+                f"inputs[{name!r}] has shape {column.shape}, but must have (members, {len(places)})"
+            )
+        matrix[:, places.start : places.stop] = column
+    return matrix
+
+
+def _refuse(faulty: NDArray[np.bool_], values: NDArray[Any], column: str, why: str) -> None:
+    if faulty.any():
+        row = int(faulty.argmax())
+        value = values[row : row + 1].tolist()[0]
+        value = int(value) if isinstance(value, float) and value.is_integer() else value
+        raise ValueError(f"row {row} of the doses has the {column} {value!r}, {why}")
+
+
+def _indices(values: NDArray[np.float64], column: str, count: int) -> NDArray[np.int64]:
+    valid = (values >= 0) & (values < count) & (values == np.floor(values))
+    _refuse(~valid, values, column, f"but there are {count} {column}s")
+    return values.astype(np.int64)
+
+
+def _state_column(given: Any) -> NDArray[Any]:
+    if arrays.context_of(given).device != arrays.HOST:
+        return doubles(given, "doses['state']")
+    # In a list, NumPy would turn the numbers among names into text.
+    return np.asarray(given, object if isinstance(given, list | tuple) else None)
+
+
+def _states(given: NDArray[Any], model: Translation) -> NDArray[np.int64]:
+    """From labels, or from places in u."""
+    count = len(model.differential)
+    if given.dtype.kind in "iuf":
+        states = _indices(given.astype(np.float64), "state", count)
+    else:
+        known: dict[Any, int] = {i: i for i in range(count)}
+        known.update({name: each[0] for name, each in model.state_names.items() if len(each) == 1})
+        states = np.array([known.get(each, -1) for each in given.tolist()], np.int64)
+        names = _listed(name for name in known if isinstance(name, str))
+        _refuse(states < 0, given, "state", f"but the labels of single states are {names}")
+    algebraic = ~np.array(model.differential)[states]
+    _refuse(algebraic, given, "state", "which is algebraic and cannot take one")
+    return states
+
+
+def dose_columns(doses: Columns, model: Translation, members: int) -> list[NDArray[Any]]:
+    """The columns of `_core.SolveSchedule`, or none if there are no doses."""
+    given = columns_of(doses)
+    if given is None:
+        raise TypeError(f"doses must be a mapping of columns, not {type(doses).__name__}")
+    needed = "time", "state", "amount"
+    for name in given:
+        if name not in (*needed, "duration", "member"):
+            raise ValueError(
+                f"doses has a column {name!r}, but takes time, state, amount, duration and member"
+            )
+    for name in needed:
+        if name not in given:
+            raise ValueError(f"doses has no column {name!r}")
+    columns = {
+        name: _state_column(column) if name == "state" else doubles(column, f"doses[{name!r}]")
+        for name, column in {"duration": 0, **given}.items()
+    }
+    for name, column in columns.items():
+        if column.ndim > 1:
+            raise ValueError(f"doses[{name!r}] must have one axis, not shape {column.shape}")
+    rows = _rows(columns, "doses")
+    if rows == 0:
+        return []
+    full = {name: np.broadcast_to(column, rows).copy() for name, column in columns.items()}
+    who = _indices(full["member"], "member", members) if "member" in full else np.full(rows, -1)
+    return [full["time"], _states(full["state"], model), full["amount"], full["duration"], who]
