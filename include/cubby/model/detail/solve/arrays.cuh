@@ -58,9 +58,7 @@ template <class T>
 struct event_history {
   /// Its largest magnitude so far, which gives the size of its rounding errors.
   T largest;
-  /// Its change over the stride in which a root is being sought.
-  T change;
-  /// While a stop is masked: how far from zero it must get, and the side from which it came.
+  /// While it is masked: how far from zero it must get, and for a stop the side that it came from.
   T band;
   std::int8_t origin;
   /// Whether it fired at the last event, and whether it turned back when it last left its band.
@@ -130,7 +128,7 @@ CUBBY_DETAIL_INLINE CUBBY_HD void with_local_arrays(const model_dimensions& size
 }
 
 /// The elements of shared memory that an `event_history` takes.
-inline constexpr u32 history_length = 4;
+inline constexpr u32 history_length = 3;
 
 /// The elements of shared memory that `carve_arrays` needs.
 CUBBY_HD constexpr u32 shared_length(const model_dimensions& size, bool implicit, bool scheduled) {

@@ -37,8 +37,8 @@ struct step_event {
 /// Follows the stop functions, and after them the jump functions, along each accepted step.
 ///
 /// A stop fires when it reaches zero from either side. Rounding then leaves it near zero on either
-/// side, so it is masked, by a last value of 0, until it has left that band. A jump has no such
-/// state: it happens whenever `value >= 0` changes.
+/// side, so it is masked, by a last value of 0, until it has left that band. A jump happens
+/// whenever `value >= 0` changes, and has a band only if solving for algebraic states put it back.
 template <class System>
 class event_finder {
   using T = typename System::T;
@@ -54,8 +54,42 @@ class event_finder {
     });
     stride_ = 0;
     last_event_ = t;
-    hasty_events_ = 0;
+    hasty_events_ = side_changes_ = 0;
     soon_ = stalling_ = fell_through_ = false;
+  }
+
+  /// Puts each jump on the side that it has at `argument`, as the model's branches have just been.
+  CUBBY_DETAIL_INLINE CUBBY_HD void take_sides(double t) const {
+    system_.evaluate_events(t, system_.stops_after);
+    team::each(stops(), count(), [&](u32 i) {
+      system_.histories[i].band = 0;
+      system_.stops_before[i] = system_.stops_after[i];
+    });
+  }
+
+  /// Whether solving for the algebraic states in `argument` has carried a jump over. One that has
+  /// just fired, and is only back by the error of the solution is masked instead.
+  CUBBY_DETAIL_INLINE CUBBY_HD event_kind check_sides(double t) {
+    system_.evaluate_events(t, system_.stops_after);
+    team::each(stops(), count(), [&](u32 i) {
+      event_history<T>& history = system_.histories[i];
+      const T distance = fabs(system_.stops_after[i]);
+      if (history.fired && crossed(i, system_.stops_after) && distance <= 10 * system_.job.rtol * history.largest) {
+        history.band = 2 * distance + epsilon<T> * history.largest;
+      }
+    });
+    if (crossings(stops(), count(), system_.stops_after) == 0) return event_kind::none;
+    return ++side_changes_ > count() + max_hasty_events ? event_kind::chattering : event_kind::jump;
+  }
+
+  /// Solving for the algebraic states in `argument` moves the stops that have just fired by the
+  /// error of the interpolant. This widens their bands, so that they do not fire again.
+  CUBBY_DETAIL_INLINE CUBBY_HD void widen_bands(double t) const {
+    system_.evaluate_events(t, system_.stops_after);
+    team::each(0, stops(), [&](u32 i) {
+      event_history<T>& history = system_.histories[i];
+      if (history.fired && history.band != 0) history.band += 2 * fabs(system_.stops_after[i]);
+    });
   }
 
   /// Takes up the state in `argument`, for a first step of `step`. If `may_fire`, returns whether
@@ -67,13 +101,15 @@ class event_finder {
       event_history<T>& history = system_.histories[i];
       const T value = system_.stops_after[i];
       history.fired = fires && i < stops() && crossed(i, system_.stops_after);
-      if (is_masked(i) && fabs(value) <= history.band) return;
+      if (is_in_band(i, value)) return;
       if (is_masked(i)) history.bounced = false;
       history.band = 0;
       history.origin = 0;
+      if (nan_unless_finite(value) == 0) history.largest = max(history.largest, fabs(value));
       system_.stops_before[i] = value;
     });
     restarted_ = t;
+    side_changes_ = 0;
     // From so short a stride, none that is long enough to alias a period is reached unchecked.
     if (stride_ == 0) stride_ = 1e-6 * step;
     return fires;
@@ -132,9 +168,8 @@ class event_finder {
   }
 
   /// Looks in a rejected step for a jump that time alone brings about, since no step across a jump
-  /// in an algebraic equation is ever accepted.
+  /// in an algebraic equation is ever accepted. The state is in `argument`.
   [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD step_event jump_ahead(const step_request& step) const {
-    system_.copy_states(system_.argument, system_.u);
     step_event jump{event_kind::none, step.end, step.start};
     double t = step.end;
     CUBBY_DETAIL_NO_UNROLL
@@ -164,6 +199,8 @@ class event_finder {
   static constexpr u32 max_strides = 64;
   /// Off the centre, where the bend of an odd function vanishes.
   static constexpr double inner_point = 0.4;
+  /// As a share of a function's size: more than a continuous one changes between adjacent times.
+  static constexpr auto smallest_leap = static_cast<T>(sizeof(T) == 4 ? 0.05 : 1e-6);
   /// So many events in a row, with next to no time between them, are chattering.
   static constexpr u32 max_hasty_events = 100;
 
@@ -189,7 +226,11 @@ class event_finder {
   }
 
   [[nodiscard]] CUBBY_HD bool is_masked(u32 i) const {
-    return i < stops() && system_.stops_before[i] == 0;
+    return i < stops() ? system_.stops_before[i] == 0 : system_.histories[i].band != 0;
+  }
+
+  [[nodiscard]] CUBBY_HD bool is_in_band(u32 i, T value) const {
+    return is_masked(i) && fabs(value) <= system_.histories[i].band;
   }
 
   [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD bool any_masked() const {
@@ -198,7 +239,7 @@ class event_finder {
 
   CUBBY_HD bool crossed(u32 i, const T* values) const {
     const T before = system_.stops_before[i];
-    if (i >= stops()) return (before >= 0) != (values[i] >= 0);
+    if (i >= stops()) return (before >= 0) != (values[i] >= 0) && !is_in_band(i, values[i]);
     return (before > 0 && values[i] <= 0) || (before < 0 && values[i] >= 0);
   }
 
@@ -230,7 +271,7 @@ class event_finder {
     const u32 fallen = team::template sum<u32>(functions, [&](u32 i) {
       event_history<T>& history = system_.histories[i];
       const T value = values[i];
-      if (is_masked(i) && fabs(value) <= history.band) return 0U;
+      if (is_in_band(i, value)) return 0U;
       const bool fell = history.bounced && value * history.origin < 0;
       if (history.origin != 0) history.bounced = value * history.origin > 0;
       history.origin = 0;
@@ -247,9 +288,6 @@ class event_finder {
   CUBBY_DETAIL_INLINE CUBBY_HD step_event find_root(const step_request& step, double low,
                                                     double high) {
     const double tolerance = resolution(high, high - step.start);
-    const bool is_narrow = high - low < 64 * tolerance;
-    team::each(0, stops(),
-               [&](u32 i) { system_.histories[i].change = is_narrow ? 0 : change_of(i); });
     T bias = 1;  // The Illinois scale factor for the values at `low`.
     bool raised_low = false;
     double checked_width = high - low;
@@ -292,20 +330,16 @@ class event_finder {
     return {is_stop ? event_kind::stop : event_kind::jump, high, low, 2 * tolerance};
   }
 
-  [[nodiscard]] CUBBY_HD T change_of(u32 i) const {
-    return fabs(system_.stops_after[i] - system_.stops_before[i]);
-  }
-
-  /// Marks and masks the stops that fire at a root, and looks for chattering.
+  /// Marks what fires at a root, masks those stops, and looks for chattering.
   CUBBY_DETAIL_INLINE CUBBY_HD step_event record(const step_request& step, step_event event) {
     if (event.kind == event_kind::not_finite) return event;
-    team::each(0, stops(), [&](u32 i) {
+    team::each(0, count(), [&](u32 i) {
       event_history<T>& history = system_.histories[i];
       history.fired = crossed(i, system_.stops_after);
-      if (!history.fired) return;
-      // A function whose change did not shrink with the bracket leaps over zero, and has no band.
-      const bool leaps = history.change != 0 && 8 * change_of(i) > history.change;
-      history.band = leaps ? 0 : 2 * change_of(i);
+      if (!history.fired || i >= stops()) return;
+      // A function that leaps over zero is not left near it, and needs no band.
+      const T change = fabs(system_.stops_after[i] - system_.stops_before[i]);
+      history.band = change > smallest_leap * history.largest ? 0 : 2 * change;
       history.origin = system_.stops_before[i] > 0 ? 1 : -1;
       system_.stops_before[i] = system_.stops_after[i] = 0;
     });
@@ -328,6 +362,7 @@ class event_finder {
   double restarted_ = 0;
   double last_event_ = 0;
   u32 hasty_events_ = 0;
+  u32 side_changes_ = 0;
   /// Whether the last event came soon after the one before it, and whether a stop that is still
   /// masked has all but come to rest.
   bool soon_ = false;

@@ -109,8 +109,8 @@ class integrator {
   static constexpr double shortest_step = 1e-30;
 
   /// Why the method restarts. After a `new_state`, from `set_u0` or a reset, the stops start
-  /// afresh. After a `jump`, the step size is kept.
-  enum class cause : std::uint8_t { new_state, dose, jump };
+  /// afresh. After a `jump`, the step size is kept. A DAE is made consistent at a `stop`, before its reset.
+  enum class cause : std::uint8_t { new_state, dose, jump, stop };
 
   [[nodiscard]] CUBBY_HD const solve_job<T>& job() const { return system_.job; }
   [[nodiscard]] CUBBY_HD bool has_events() const { return event_functions(system_.size()) != 0; }
@@ -162,29 +162,42 @@ class integrator {
   /// events at the same time, and then leaves `restarting_` set.
   CUBBY_DETAIL_INLINE CUBBY_HD bool restart() {
     restarting_ = false;
-    system_.release_branches();
+    // At a jump, the state says which branches come next. Elsewhere its algebraic part is a guess.
+    const bool is_jump = has_events() && cause_ == cause::jump;
+    const bool is_stop = has_events() && cause_ == cause::stop;
+    if (is_jump) hold_branches();
+    if (!is_jump && !is_stop) system_.release_branches();
     bool consistent = true;
     if constexpr (Method::implicit) {
       if (system_.size().has_mass) consistent = make_consistent(system_, t_);
       // Guess du/dt = 0. The first stage corrects that, and the error estimate covers the rest.
       if constexpr (System::varying_mass) system_.each_state([&](u32 i) { system_.dudt[i] = 0; });
     }
+    if (!is_jump && !is_stop) hold_branches();
     system_.copy_states(system_.argument, system_.u);
-    system_.hold_branches(t_);
     system_.evaluate(t_, system_.result);
     system_.copy_states(system_.stage(0), system_.result);
     const T rhs_norm = system_.squared_norm(
         system_.u, [&](u32 i) { return system_.result[i] + nan_unless_finite(system_.result[i]); });
     if (is_nan(rhs_norm)) return end(solve_status::not_finite);
     if (!consistent) return end(solve_status::inconsistent);
+    if (is_stop) {
+      events_.widen_bands(t_);
+      return apply_stops();
+    }
+    if (System::has_jumps && is_jump && system_.size().has_mass) {
+      const event_kind next = events_.check_sides(t_);
+      if (next == event_kind::chattering) return end(solve_status::chattering);
+      restarting_ = next == event_kind::jump;
+      if (restarting_) return true;
+    }
 
     CUBBY_DETAIL_NO_UNROLL
     for (; written_ < time_count() && times()[written_] <= t_; ++written_) {
       write_outputs(t_, outputs_at(written_));
     }
     if (written_ == time_count()) return end(solve_status::finished);
-    const bool keeps_step = has_events() && cause_ == cause::jump;
-    h_ = min(max(keeps_step ? h_ : first_step(rhs_norm), 100 * min_step()), job().max_step);
+    h_ = min(max(is_jump ? h_ : first_step(rhs_norm), 100 * min_step()), job().max_step);
     control_ = {};
     // The doses at the start are part of the initial state, and so carry no stop over zero.
     const bool may_fire = cause_ != cause::new_state && t_ > job().start_time;
@@ -200,6 +213,15 @@ class integrator {
     return true;
   }
 
+  CUBBY_DETAIL_INLINE CUBBY_HD void hold_branches() {
+    if constexpr (System::has_jumps) {
+      system_.copy_states(system_.argument, system_.u);
+      system_.hold_branches(t_);
+      events_.take_sides(t_);
+      released_ = false;
+    }
+  }
+
   [[nodiscard]] CUBBY_HD bool is_dose_due() const {
     return System::scheduled && doses_.next_time() - t_ < shortest_step;
   }
@@ -207,7 +229,13 @@ class integrator {
   /// After a rejected step, makes the next one end at a jump that is in its way.
   CUBBY_DETAIL_INLINE CUBBY_HD void avoid_jumps(const step_request& step, bool gave_nan) {
     // A branch may have no value beyond its jump, as a square root has none below zero.
-    if (gave_nan) system_.release_branches();
+    if (gave_nan) {
+      system_.release_branches();
+      released_ = true;
+    } else if (released_) {
+      return restart_for(cause::jump);
+    }
+    system_.copy_states(system_.argument, system_.u);
     const step_event jump = events_.jump_ahead(step);
     if (jump.kind != event_kind::jump) return;
     ahead_ = jump;
@@ -261,7 +289,11 @@ class integrator {
     t_ = event.time;
 
     if (event.kind == event_kind::not_finite) return end(solve_status::not_finite);
-    if (event.kind == event_kind::stop) return apply_stops();
+    if (event.kind == event_kind::stop) {
+      if (!system_.size().has_mass || !system_.size().has_reset) return apply_stops();
+      restart_for(cause::stop);
+      return true;
+    }
     if (written_ == time_count()) return end(solve_status::finished);
     if (event.kind == event_kind::chattering) return end(solve_status::chattering);
     if (event.kind != event_kind::none) {
@@ -324,6 +356,8 @@ class integrator {
   solve_status status_ = solve_status::finished;
   cause cause_ = cause::new_state;
   bool restarting_ = false;
+  /// Whether the branches were released because a step gave NaN.
+  bool released_ = false;
 };
 
 }  // namespace cubby::detail::model
