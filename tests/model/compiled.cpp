@@ -13,6 +13,20 @@ TEST_CASE("a solver that was compiled apart is loaded and run") {
              std::vector{7.15827068719e-1, 9.18553476456e-6, 2.84163745746e-1}, 1e-6));
 }
 
+TEST_CASE("a solver that was not compiled for a schedule refuses one") {
+  const cubby::compiled_solver<double, host_space> solver(model_path("exported_solver"));
+  CHECK_ERROR(solver.solve(1, std::vector{0.04, 1e4, 3e7}, cubby::solve_schedule{{40}}),
+              cubby::invalid_argument, "CUBBY_EXPORT_SCHEDULED_SOLVER");
+}
+
+TEST_CASE("a model's size is checked with no solver") {
+  cubby::model_dimensions size;
+  size.states = 65;
+  CHECK_NOTHROW(cubby::check_solvable<host_space>(size, cubby::solve_method::rodas5p));
+  CHECK_ERROR(cubby::check_solvable(size, cubby::solve_method::rodas5p), cubby::capacity_error,
+              "65 states");
+}
+
 TEST_CASE("a file that is not the right solver is refused") {
   using floats = cubby::compiled_solver<float, host_space>;
   CHECK_ERROR(floats(model_path("exported_solver")), cubby::invalid_argument, "is for double");

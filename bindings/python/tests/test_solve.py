@@ -74,6 +74,17 @@ def test_robertson_follows_its_reference_by_default(source, dtype, tolerance, de
     np.testing.assert_allclose(run.outputs[0], reference, rtol=tolerance)
 
 
+def test_e5_keeps_what_it_conserves_down_to_its_absolute_tolerance(device):
+    """From the Bari test set. x - y - z stays 0 while x and y fall by twelve powers of ten."""
+    source = """
+    u_i { w = 1.76e-3, x = 0, y = 0, z = 0 }
+    a { 7.89e-10 * w } b { 1.1e7 * w * y } c { 1.13e3 * z } m { 1.13e9 * x * y }
+    F_i { -a - b, a - m, a - m - (b - c), b - c }
+    """
+    run = cubby.solve(source, None, [1e13], rtol=1e-7, atol=1.1e-24, device=device)
+    np.testing.assert_allclose(run.outputs[0, 0, 1:3], 8.86e-23, rtol=0.05)
+
+
 @pytest.mark.parametrize(("method", "dtype"), [("rodas5p", "float64"), ("dopri5", "float32")])
 def test_results_are_arrays_like_the_inputs(method, dtype, xp, rng):
     inputs, times = rng.uniform(0.5, 2, (2, 100)).astype(dtype), np.array([1.0, 2.0, 5.0])

@@ -97,6 +97,39 @@ def test_jumps_that_the_states_bring_about(device, rng):
     np.testing.assert_allclose(run.outputs[:, 2, 0], empty - 5, rtol=1e-7)
 
 
+@pytest.mark.parametrize("rtol", [1e-3, 1e-8])
+def test_events_in_an_algebraic_state_act_once(rtol, device, rng):
+    """Solving for the state after an event puts it back over the threshold about half the time."""
+    source = """
+    in_i { first = 0.6, second = 0.3 }
+    u_i { count = 0, charge = 0, v = 0, i = 1, load = 0 }
+    dudt_i { dn = 0, dq = 0, dv = 0, di = 0, dl = 0 }
+    M_i { dn, dq, dv, 0, 0 }
+    cube { i * i * i }
+    F_i { 0, load, 1 - v, 1 - v - cube, heaviside(second - cube) - load }
+    stop_i { cube - first, heaviside(t - 2.5) * heaviside(2.501 - t) - 0.5 }
+    reset_i { count + 1, charge, v, i, load }
+    """
+    inputs = rng.uniform(0.1, 0.9, (500, 2))
+    run = cubby.solve(source, inputs, [3], rtol, rtol / 100, device=device)
+    np.testing.assert_allclose(run.outputs[:, 0, 0], 3)
+    np.testing.assert_allclose(run.outputs[:, 0, 1], 3 + np.log(inputs[:, 1]), atol=20 * rtol)
+
+
+@pytest.mark.parametrize("states", [2, 20], ids=["thread", "warp"])
+def test_nvrtc_compiles_every_kind_of_event(states):
+    pytest.importorskip("cubby._nvrtc")
+    from cubby._model import compilers
+
+    source = f"""
+    xs_i {{ 0, 1, 2 }} u_i {{ (0:{states}): x = 1 }} dudt_i {{ (0:{states}): dx = 0 }}
+    gain {{ interp1d(xs_i, xs_i, t) + heaviside(t - 1) }}
+    M_i {{ dx_i }} F_i {{ -gain * x_i }} stop {{ t - 2 }} reset_i {{ x_i + 1 }}
+    """
+    code = compilers.solver_source(cubby.diffsl.translate(source), "float64", "rodas5p", True, True)
+    assert compilers.nvrtc(90)[1](code).startswith(b"\x7fELF")
+
+
 def test_a_long_table_costs_a_step_or_so_for_each_knot(device):
     xs = np.cumsum(np.random.default_rng(1).uniform(0.01, 1, 1000))
     ys = np.random.default_rng(2).normal(size=1000)
@@ -151,7 +184,10 @@ def test_random_schedules_follow_the_closed_form(seed, device):
     expected = np.repeat(times[:, :, None] * 0, 2, axis=2)
     for member, i in np.argwhere(~np.isnan(times)):
         for row in np.flatnonzero(doses.get("member", np.full(100, member)) == member):
-            state, elapsed = int(doses["state"][row] == "blood"), times[member, i] - doses["time"][row]
+            state, elapsed = (
+                int(doses["state"][row] == "blood"),
+                times[member, i] - doses["time"][row],
+            )
             response = oral_response(ka[member], ke[member], state, elapsed, doses["duration"][row])
             expected[member, i] += doses["amount"][row] * response
     np.testing.assert_allclose(run.outputs, expected, rtol=1e-7, atol=1e-8)

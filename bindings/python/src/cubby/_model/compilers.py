@@ -25,13 +25,27 @@ _OPTIONS = ["-std=c++17", *(f"-I{folder}" for folder in (_HEADERS, *_core.toolki
 Compiler = tuple[str, Callable[[str], bytes]]
 
 
-def solver_source(header: str, dtype: str, method: str, scheduled: bool = False) -> str:
+# Below this, an absolute tolerance asks for more than the rounding of Rodas's linear solves leaves.
+REFINED_BELOW = 1e-16
+
+_REFINED = """
+template <class T>
+struct refined_model : model<T> {
+  static constexpr bool iterative_refinement = true;
+};
+"""
+
+
+def solver_source(
+    header: str, dtype: str, method: str, scheduled: bool = False, refined: bool = False
+) -> str:
     scalar = "float" if dtype == "float32" else "double"
     macro = "CUBBY_EXPORT_SCHEDULED_SOLVER" if scheduled else "CUBBY_EXPORT_SOLVER"
+    definition, name = (_REFINED, "refined_model") if refined else ("", "model")
     return (
         "#include <cubby/model/export_solver.cuh>\n"
         + header.replace("#pragma once\n", "")
-        + f"{macro}(model<{scalar}>, cubby::solve_method::{method})\n"
+        + f"{definition}{macro}({name}<{scalar}>, cubby::solve_method::{method})\n"
     )
 
 
@@ -95,9 +109,11 @@ def _cached(compiler: Compiler, source: str) -> bytes:
 
 
 @functools.lru_cache(maxsize=64)
-def load_solver(header: str, dtype: str, method: str, scheduled: bool, device: int) -> _core.Solver:
+def load_solver(
+    header: str, dtype: str, method: str, scheduled: bool, refined: bool, device: int
+) -> _core.Solver:
     compiler = _host_compiler() if device == HOST else nvrtc(_core.architecture(device))
-    code = _cached(compiler, solver_source(header, dtype, method, scheduled))
+    code = _cached(compiler, solver_source(header, dtype, method, scheduled, refined))
     # The loader knows a library by its path, so no two may share one.
     with tempfile.NamedTemporaryFile(suffix=hashlib.sha256(code).hexdigest()) as file:
         file.write(code)

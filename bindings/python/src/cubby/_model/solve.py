@@ -148,14 +148,15 @@ def solve(
         max_steps,
     )
 
-    from .compilers import load_solver  # What this needs is optional.
+    from .compilers import REFINED_BELOW, load_solver  # What this needs is optional.
 
     wanted = given.dtype
     given = arrays.to_device(given, ctx)
     if not model.autonomous and _is_coarse_for_floats(float(start_time), times):
         given = arrays.astype(given, "float64", ctx)
     scheduled = bool(dosing) or times.ndim == 2
-    solver = load_solver(model.header, given.dtype, method, scheduled, ctx.device)
+    refined = method == "rodas5p" and wanted == "float64" and bool(atol.min() < REFINED_BELOW)
+    solver = load_solver(model.header, given.dtype, method, scheduled, refined, ctx.device)
     at, *dosed = (
         arrays.import_array(each, arrays.HOST_CONTEXT, "times") for each in (times, *dosing)
     )

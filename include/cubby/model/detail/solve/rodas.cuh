@@ -160,7 +160,11 @@ struct rodas5p {
     if constexpr (d != 0) {
       system.each_state([&](u32 i) { k[i] += d * h * system.dfdt[i]; });
     }
-    lu.solve(k);
+    if constexpr (System::refines) {
+      solve_refined(system, lu, step.start, inverse_h, k);
+    } else {
+      lu.solve(k);
+    }
     if (mass_varies(system)) {
       system.each_state([&](u32 i) {
         system.dudt_stages[Stage * system.states() + i] =
@@ -169,6 +173,30 @@ struct rodas5p {
       });
     }
     if constexpr (Stage != last) compute_stages<Stage + 1>(system, lu, step, h, inverse_h);
+  }
+
+  /// Solves W x = `k` in place, with one step of iterative refinement. Rounding the entries of W
+  /// loses eps h |J| |x| of what F conserves, and no Newton iteration gets that back. J x taken
+  /// through F's own operations conserves it as F does. Overwrites `next`.
+  template <class System, class Factors, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void solve_refined(const System& system, const Factors& lu,
+                                                         double t, T inverse_h, T* k) {
+    T* const residual = system.next;
+    system.copy_states(residual, k);
+    lu.solve(k);
+    system.copy_states(system.argument, k);
+    system.apply_mass(t);
+    system.each_state([&](u32 i) {
+      residual[i] -= system.result[i] * (inverse_h * inverse_gamma<T>);
+      system.argument[i] = system.u[i];
+    });
+    system.evaluate(t, system.result);
+    System::team::each(0, 1, [&](u32) {
+      system.apply_jacobian(
+          t, [&](u32 i) { return k[i]; }, [&](u32 i, T term) { residual[i] += term; });
+    });
+    lu.solve(residual);
+    system.each_state([&](u32 i) { k[i] += residual[i]; });
   }
 
   /// Sets up the dense output, and returns its squared error norm, from the defect at one inner

@@ -24,6 +24,9 @@ template <class Model>
 inline constexpr bool mass_may_vary = is_module<Model> || detected<varying_mass_flag, Model>;
 
 template <class Model>
+using refinement_flag = only_if<Model::iterative_refinement>;
+
+template <class Model>
 using autonomous_flag = only_if<Model::autonomous>;
 
 template <class Model>

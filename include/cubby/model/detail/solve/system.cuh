@@ -33,6 +33,7 @@ struct ode_system : solver_arrays<typename Model::value_type> {
   using solver_arrays<T>::data;
   static constexpr bool varying_mass = mass_may_vary<Model>;
   static constexpr bool autonomous = is_autonomous<Model>;
+  static constexpr bool refines = detected<refinement_flag, Model>;
   static constexpr bool has_jumps = jumps_of<Model> != 0;
   /// Whether the job may have doses, and a row of times for each member.
   static constexpr bool scheduled = Scheduled;
@@ -153,25 +154,34 @@ struct ode_system : solver_arrays<typename Model::value_type> {
   /// Calls `take(i, j, J_ij)` for every entry at `argument`, where F has just been evaluated.
   template <class Take>
   CUBBY_DETAIL_INLINE CUBBY_HD void for_each_jacobian_entry(double time, const Take& take) const {
-    const auto t = static_cast<T>(time);
     each_state([&](u32 j) {
-      if constexpr (has_rhs_grad<Model>) {
-        column_arrays<T> values(size()), tangents(size());
-        prepare(values, [&](u32 i) { return this->argument[i]; });
-        thread_team_for<Model>::loop(0, size().data, [&](u32 i) { tangents.data.items[i] = 0; });
-        thread_team_for<Model>::loop(0, states(), [&](u32 i) {
-          values.out.items[i] = Scheduled ? this->result[i] - this->inflow[i] : this->result[i];
-          tangents.in.items[i] = static_cast<T>(i == j);
-          tangents.out.items[i] = 0;
-        });
-        model.rhs_grad(t, values.in.items, tangents.in.items, values.data.items,
-                       tangents.data.items, values.out.items, tangents.out.items, 0U, 1U);
-        thread_team_for<Model>::loop(0, states(),
-                                     [&](u32 i) { take(i, j, tangents.out.items[i]); });
-      } else {
-        differentiate(t, j, [&](u32 i, T slope) { take(i, j, slope); });
-      }
+      apply_jacobian(
+          time, [&](u32 i) { return static_cast<T>(i == j); },
+          [&](u32 i, T entry) { take(i, j, entry); });
     });
+  }
+
+  /// Calls `take(i, (J v)_i)`, in this thread alone, for the v whose elements are `direction(i)`.
+  /// J is at `argument`, where F has just been evaluated.
+  template <class Direction, class Take>
+  CUBBY_DETAIL_INLINE CUBBY_HD void apply_jacobian(double time, const Direction& direction,
+                                                   const Take& take) const {
+    const auto t = static_cast<T>(time);
+    if constexpr (has_rhs_grad<Model>) {
+      column_arrays<T> values(size()), tangents(size());
+      prepare(values, [&](u32 i) { return this->argument[i]; });
+      thread_team_for<Model>::loop(0, size().data, [&](u32 i) { tangents.data.items[i] = 0; });
+      thread_team_for<Model>::loop(0, states(), [&](u32 i) {
+        values.out.items[i] = Scheduled ? this->result[i] - this->inflow[i] : this->result[i];
+        tangents.in.items[i] = direction(i);
+        tangents.out.items[i] = 0;
+      });
+      model.rhs_grad(t, values.in.items, tangents.in.items, values.data.items, tangents.data.items,
+                     values.out.items, tangents.out.items, 0U, 1U);
+      thread_team_for<Model>::loop(0, states(), [&](u32 i) { take(i, tangents.out.items[i]); });
+    } else {
+      differentiate(dual<T>(t), direction, take);
+    }
   }
 
   /// dF/dt at `argument` into `dfdt`, given F there in `f`.
@@ -185,8 +195,10 @@ struct ode_system : solver_arrays<typename Model::value_type> {
       evaluate(shift.later, this->result);
       each_state([&](u32 i) { dfdt[i] = (this->result[i] - f[i]) * shift.inverse; });
     } else {
-      Team::each(
-          0, 1, [&](u32) { differentiate(t, states(), [&](u32 i, T slope) { dfdt[i] = slope; }); });
+      Team::each(0, 1, [&](u32) {
+        differentiate(
+            dual<T>(t, 1), [](u32) { return T{0}; }, [&](u32 i, T slope) { dfdt[i] = slope; });
+      });
     }
   }
 
@@ -224,13 +236,14 @@ struct ode_system : solver_arrays<typename Model::value_type> {
     thread_team_for<Model>::loop(0, states(), [&](u32 i) { local.in.items[i] = input(i); });
   }
 
-  /// Calls `take(i, slope)` with dF_i/du_j, or with dF_i/dt if `j` is `states()`.
-  template <class Take>
-  CUBBY_DETAIL_INLINE CUBBY_HD void differentiate(T t, u32 j, const Take& take) const {
+  /// Calls `take(i, slope)` with the derivative of F_i along the tangent of `t` and `direction`.
+  template <class Direction, class Take>
+  CUBBY_DETAIL_INLINE CUBBY_HD void differentiate(dual<T> t, const Direction& direction,
+                                                  const Take& take) const {
     column_arrays<dual<T>> local(size());
-    prepare(local, [&](u32 i) { return dual<T>(this->argument[i], 1, i == j); });
-    with_duals(model).rhs(dual<T>(t, 1, j == states()), local.in.items, local.data.items,
-                          local.out.items, 0U, 1U);
+    prepare(local,
+            [&](u32 i) { return dual<T>(this->argument[i], direction(i), direction(i) != 0); });
+    with_duals(model).rhs(t, local.in.items, local.data.items, local.out.items, 0U, 1U);
     thread_team_for<Model>::loop(0, states(), [&](u32 i) { take(i, local.out.items[i].tangent); });
   }
 
