@@ -94,12 +94,16 @@ def hand_written(problem: Problem, inputs: Floats, rtol: float) -> Run:
     )
     given, atol = on_device(inputs), rtol * problem.atol_per_rtol
     ctx = cubby._arrays.context_of(given)
-    solver = compilers.load_solver(code, "float64", "rodas5p", ctx.device)
+    solver = compilers.load_solver(code, "float64", "rodas5p", False, False, ctx.device)
     options = cubby._core.SolveOptions(rtol, [atol], 0, 0, np.inf, 100_000)
+    times = cubby._arrays.import_array(
+        np.array([problem.end], float), cubby._arrays.HOST_CONTEXT, "times"
+    )
+    schedule = cubby._core.SolveSchedule(times, [])
 
     def run() -> Any:
         imported = cubby._arrays.import_array(given, ctx, "inputs")
-        results = solver.solve(imported, [problem.end], options, None, ctx)
+        results = solver.solve(imported, schedule, options, None, ctx)
         return cubby._arrays.export(given, results[1], ctx).reshape(len(inputs), -1)
 
     return run

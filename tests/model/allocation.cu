@@ -45,6 +45,8 @@ HEAVY_TEST_IN_BOTH_SPACES("models survive each failed allocation") {
   check("solve", [](auto& s) {
     static_cast<void>(cubby::solve<TestType>(robertson{}, 2, s.ones, {0.1}, {}, s.stream));
     static_cast<void>(cubby::solve<TestType>(s.model, 2, s.ones, {0.1}, {}, s.stream));
+    const cubby::solve_schedule dosed{{0.1}, {{0, 0, 1, 0, 1}}};
+    static_cast<void>(cubby::solve<TestType>(s.model, 2, s.ones, dosed, {}, s.stream));
   });
   check("a batch of a compiled model", [](auto& s) {
     cubby::model_batch<compiled, TestType>(s.model, 2, s.ones, s.stream)

@@ -80,7 +80,7 @@ def test_a_jump_in_an_algebraic_equation_restarts_it(device, rng):
 
 
 def test_jumps_that_the_states_bring_about(device, rng):
-    """A tank whose branch has no value once it is empty, and a load that an algebraic state trips."""
+    """A branch that has no value beyond its jump, and a load that an algebraic state trips."""
     source = """
     in_i { level = 1, limit = 0.5 }
     u_i { h = level, v = 0, i = 0, load = 0 }
@@ -116,7 +116,7 @@ def test_events_in_an_algebraic_state_act_once(rtol, device, rng):
     np.testing.assert_allclose(run.outputs[:, 0, 1], 3 + np.log(inputs[:, 1]), atol=20 * rtol)
 
 
-@pytest.mark.parametrize("states", [2, 20], ids=["thread", "warp"])
+@pytest.mark.parametrize("states", [2, 17], ids=["thread", "warp"])
 def test_nvrtc_compiles_every_kind_of_event(states):
     pytest.importorskip("cubby._nvrtc")
     from cubby._model import compilers
@@ -126,7 +126,7 @@ def test_nvrtc_compiles_every_kind_of_event(states):
     gain {{ interp1d(xs_i, xs_i, t) + heaviside(t - 1) }}
     M_i {{ dx_i }} F_i {{ -gain * x_i }} stop {{ t - 2 }} reset_i {{ x_i + 1 }}
     """
-    code = compilers.solver_source(cubby.diffsl.translate(source), "float64", "rodas5p", True, True)
+    code = compilers.solver_source(cubby.diffsl.translate(source), "float64", "rodas5p", True)
     assert compilers.nvrtc(90)[1](code).startswith(b"\x7fELF")
 
 

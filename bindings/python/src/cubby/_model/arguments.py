@@ -68,7 +68,7 @@ def _rows(columns: dict[Any, NDArray[Any]], what: str) -> int:
     return next(iter(lengths.values()), 1)
 
 
-def inputs_by_name(columns: dict[Any, Any], model: Translation) -> NDArray[Any]:
+def inputs_by_name(columns: dict[Any, Any], model: Translation, dtype: str | None) -> NDArray[Any]:
     """A row for each member. An input that is not named keeps its value in the source."""
     values = {}
     for name, column in columns.items():
@@ -81,7 +81,7 @@ def inputs_by_name(columns: dict[Any, Any], model: Translation) -> NDArray[Any]:
     types = {each.dtype.name for each in values.values() if each.ndim}
     matrix = np.empty(
         (_rows(values, "inputs"), len(model.default_inputs)),
-        "float32" if types == {"float32"} else "float64",
+        dtype or ("float32" if types == {"float32"} else "float64"),
     )
     matrix[:] = model.default_inputs
     for name, column in values.items():

@@ -26,7 +26,7 @@ Compiler = tuple[str, Callable[[str], bytes]]
 
 
 # Below this, an absolute tolerance asks for more than the rounding of Rodas's linear solves leaves.
-REFINED_BELOW = 1e-16
+REFINED_BELOW = 1e-20
 
 _REFINED = """
 template <class T>

@@ -112,18 +112,18 @@ def solve(
         raise ValueError(f'method must be "rodas5p" or "dopri5", not {method!r}')
     if not 0 < check_count(max_steps, "max_steps") < 1 << 31:
         raise ValueError(f"max_steps must be from 1 to 2^31 - 1, not {max_steps}")
+    precision = None if dtype is None else dtype_name(dtype, "dtype", ("float32", "float64"))
     model = translated(source)
     rows: Any = [model.default_inputs] if inputs is None else inputs
     like = rows
     if (columns := columns_of(rows)) is not None:
-        rows = inputs_by_name(columns, model)
+        rows = inputs_by_name(columns, model, precision)
         tensors = (each for each in columns.values() if hasattr(each, "__dlpack__"))
         like = next(tensors, None)
     ctx = arrays.context_of(like)
     if device is not None or ctx.device == arrays.HOST:
         ctx = arrays.context_on(arrays.device_index(device), like)
     _core.check_solvable(model.size, method == "rodas5p", ctx.device)
-    precision = None if dtype is None else dtype_name(dtype, "dtype", ("float32", "float64"))
     given = as_floats(rows, precision, ctx, "inputs")
     width = len(model.default_inputs)
     if given.shape[1:] != [width]:
