@@ -30,6 +30,10 @@ inline constexpr unsigned solver_blocks_per_sm = 4;
 /// Starting a member stalls the rest of its warp, so idle lanes wait until they are this many.
 inline constexpr int min_idle_lanes = 8;
 
+/// With more stop and jump functions, a thread keeps their values in local memory. From about 14
+/// they would spill anyway, and their unrolled loops take ever longer to compile.
+inline constexpr unsigned max_unrolled_events = 8;
+
 /// The most members that a CPU thread takes at once.
 inline constexpr std::size_t host_members_per_task = 64;
 

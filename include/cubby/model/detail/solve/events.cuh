@@ -42,7 +42,7 @@ struct step_event {
 template <class System>
 class event_finder {
   using T = typename System::T;
-  using team = typename System::team;
+  using team = typename System::event_team;
 
  public:
   CUBBY_HD explicit event_finder(const System& system) : system_(system) {}
@@ -74,7 +74,8 @@ class event_finder {
     team::each(stops(), count(), [&](u32 i) {
       event_history<T>& history = system_.histories[i];
       const T distance = fabs(system_.stops_after[i]);
-      if (history.fired && crossed(i, system_.stops_after) && distance <= 10 * system_.job.rtol * history.largest) {
+      if (history.fired && crossed(i, system_.stops_after) &&
+          distance <= 10 * system_.job.rtol * history.largest) {
         history.band = 2 * distance + epsilon<T> * history.largest;
       }
     });

@@ -109,7 +109,8 @@ class integrator {
   static constexpr double shortest_step = 1e-30;
 
   /// Why the method restarts. After a `new_state`, from `set_u0` or a reset, the stops start
-  /// afresh. After a `jump`, the step size is kept. A DAE is made consistent at a `stop`, before its reset.
+  /// afresh. After a `jump`, the step size is kept. A DAE is made consistent at a `stop`, before
+  /// its reset.
   enum class cause : std::uint8_t { new_state, dose, jump, stop };
 
   [[nodiscard]] CUBBY_HD const solve_job<T>& job() const { return system_.job; }

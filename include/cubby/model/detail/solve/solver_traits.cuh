@@ -4,6 +4,7 @@
 
 #include <cubby/model/detail/solve/arrays.cuh>
 #include <cubby/model/detail/traits.cuh>
+#include <cubby/model/detail/tuning.cuh>
 #include <cubby/model/dual.cuh>
 
 namespace cubby::detail::model {
@@ -91,6 +92,13 @@ inline constexpr bool has_constant_dimensions = detected<exact_capacity, Model>;
 
 template <class Model>
 using thread_team_for = thread_team<has_constant_dimensions<Model>>;
+
+/// The team for loops over the stop and jump functions.
+template <class Model, class Team>
+struct event_team_for : type_identity<Team> {};
+template <class Model>
+struct event_team_for<Model, thread_team<true>>
+    : type_identity<thread_team<exact_capacity<Model>::stops <= max_unrolled_events>> {};
 
 template <class Model>
 CUBBY_HD model_dimensions solver_dimensions(const Model& model) {

@@ -30,6 +30,7 @@ template <class Model, class Team, class Capacity, bool Scheduled>
 struct ode_system : solver_arrays<typename Model::value_type> {
   using T = typename Model::value_type;
   using team = Team;
+  using event_team = typename event_team_for<Model, Team>::type;
   using solver_arrays<T>::data;
   static constexpr bool varying_mass = mass_may_vary<Model>;
   static constexpr bool autonomous = is_autonomous<Model>;
