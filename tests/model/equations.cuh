@@ -157,6 +157,13 @@ struct rod {
   }
 };
 
+/// The same model, with its linear solves refined.
+struct refinement {
+  static constexpr bool iterative_refinement = true;
+};
+template <class Model>
+struct refined : Model, refinement {};
+
 /// A solution in vectors.
 template <class T>
 struct solved {

@@ -36,6 +36,11 @@ double remainder_of(const dose& given, double rate, double t) {
          std::exp(-rate * (t - given.time - infused));
 }
 
+}  // namespace
+
+// In an unnamed namespace, nvcc would call the models' flags unused.
+namespace event_models {
+
 /// x' = -p0 x from 100, with 100 more at every multiple of p1.
 template <class T>
 struct periodic : equations<T, 1, 2, 0, 1> {
@@ -145,7 +150,9 @@ struct compartments : equations<T, 2, 2, 0, Stops> {
   static CUBBY_HD void calc_stop(T, const T* u, T*, T* g, u32, u32) { g[0] = u[0] - 150; }
 };
 
-}  // namespace
+}  // namespace event_models
+
+using namespace event_models;
 
 TEST_IN_BOTH_SPACES("no periodic stop is stepped over, however slow the states are") {
   const context<TestType> on;

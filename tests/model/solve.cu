@@ -32,14 +32,6 @@ struct whole_robertson : robertson {
   }
 };
 
-struct refined_robertson : whole_robertson {
-  static constexpr bool iterative_refinement = true;
-};
-
-struct refined_rod : rod {
-  static constexpr bool iterative_refinement = true;
-};
-
 struct without_inputs : equations<double, 1, 0> {
   static CUBBY_HD void set_u0(double* u, double*, u32, u32) { u[0] = 1; }
   static CUBBY_HD void rhs(double, const double* u, double*, double* f, u32, u32) { f[0] = u[0]; }
@@ -67,7 +59,7 @@ TEST_IN_BOTH_SPACES("solve follows Robertson's reference") {
   options.state_atol = {1e-14, 1e-20, 1e-14};
   const std::vector rates{0.04, 1e4, 3e7};
   auto run = GENERATE(false, true)
-                 ? solve_on(on, refined_robertson{}, 1, rates, robertson_times, options)
+                 ? solve_on(on, refined<whole_robertson>{}, 1, rates, robertson_times, options)
                  : solve_on(on, whole_robertson{}, 1, rates, robertson_times, options);
   CHECK(run.status[0] == solve_status::finished);
   CHECK(run.steps[0] < 1000);
@@ -285,7 +277,7 @@ TEST_CASE("a warp may make the visits of a loop in any order") {
   check(tangled<double>{}, {0.5, 0});
   check(tangled_in_time<double>{}, {0.5, 1});
   check(ball<double>{}, {0.5});
-  check(refined_rod{{20}}, {1});
+  check(refined<rod>{{20}, {}}, {1});
 }
 
 template <class Inputs>
