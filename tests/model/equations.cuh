@@ -157,6 +157,13 @@ struct rod {
   }
 };
 
+/// The same model, with its linear solves refined.
+struct refinement {
+  static constexpr bool iterative_refinement = true;
+};
+template <class Model>
+struct refined : Model, refinement {};
+
 /// A solution in vectors.
 template <class T>
 struct solved {
@@ -167,10 +174,11 @@ struct solved {
   std::vector<std::int32_t> last_stops;
 };
 
-template <class Space, class Model, class T = typename Model::value_type>
+template <class Space, class Model, class Times = std::vector<double>,
+          class T = typename Model::value_type>
 solved<T> solve_on(const context<Space>& on, const Model& model, std::size_t members,
-                   const std::vector<typename Model::value_type>& inputs,
-                   const std::vector<double>& times, const cubby::solve_options& options = {}) {
+                   const std::vector<typename Model::value_type>& inputs, const Times& times,
+                   const cubby::solve_options& options = {}) {
   const auto run = cubby::solve<Space>(model, members, on.put(inputs), times, options, on.stream);
   return {on.get(run.outputs),   on.get(run.final_outputs), on.get(run.end_times),
           on.get(run.status),    on.get(run.steps),         on.get(run.rejected_steps),
