@@ -139,7 +139,7 @@ def test_numbers_that_need_a_gradient_are_refused_in_a_list_or_a_dict(torch):
 
 
 def test_solve_refuses_inputs_that_need_a_gradient(torch):
-    need("lark")
+    need("platformdirs")
     source = "in_i { k = 1 } u_i { y = 1 } F_i { -k * y }"
     one = torch.ones(1, requires_grad=True)
     for arguments in (one[None], [1]), ([[1]], one), ([[1]], [1], 1e-6, one):

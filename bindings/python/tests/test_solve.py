@@ -11,7 +11,7 @@ from models import LOGISTIC, MODELS, ROBERTSON, ROBERTSON_DAE, heat
 import cubby
 from cubby import SolveStatus
 
-need("lark")
+need("platformdirs")
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -11,7 +11,7 @@ from models import heat
 import cubby
 from cubby import SolveStatus
 
-need("lark")
+need("platformdirs")
 
 ORAL = """
 in_i { ka = 1.2, ke = 0.2 }

@@ -335,4 +335,4 @@ module.save(sys.argv[1])
 print(megabytes("VmHWM") - before)
 """
     run = subprocess.run([sys.executable, "-c", script, tmp_path], check=True, capture_output=True)
-    assert int(run.stdout) < 100
+    assert int(run.stdout) < 128  # Half of the table.

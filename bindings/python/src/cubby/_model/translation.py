@@ -4,6 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from .. import _core
+from ..diffsl import _cpp, _model, _scalars
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,6 @@ class Translation:
 
 @functools.lru_cache(maxsize=64)
 def translated(source: str) -> Translation:
-    from ..diffsl import _cpp, _model, _scalars  # Lark is optional.
-
     model = _model.read_model(source)
     layout = _cpp.layout_of(model)
     states, outputs = len(model["u"]), len(model["out"] or model["u"])

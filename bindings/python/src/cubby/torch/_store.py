@@ -18,7 +18,7 @@ from ._tensors import array_of, context_on, is_capturing
 Chunk = Mapping[str, Tensor]
 """The `keys`, `rows` and `states` of some of a table's entries, on the CPU."""
 
-CHUNK_BYTES = 16 << 20
+CHUNK_BYTES = 8 << 20
 # A table tells the ages of its rows apart by about this many parts of its limit.
 _AGES = 32
 
