@@ -308,13 +308,13 @@ TEST_IN_BOTH_SPACES("a member's work follows its own doses, however many") {
   CHECK(run.steps[0] == solve_on(on, compartments<double>{}, 1, {0, 0}, {2000}, options).steps[0]);
 }
 
-TEST_IN_BOTH_SPACES("a dose can carry a stop over zero, but not at the start") {
+TEST_IN_BOTH_SPACES("a dose can carry a stop over zero, at the start too") {
   const context<TestType> on;
   const solve_schedule schedule{
       {5}, {{1, 0, 100}, {2, 0, 100, 0, 0}, {2, 0, 100, 2, 1}, {0, 0, 200, 0, 2}}};
   const auto run = solve_on(on, compartments<double, 1>{}, 3, std::vector<double>(6), schedule);
-  CHECK(same(run.status, {solve_status::stopped, solve_status::stopped, solve_status::finished}));
-  CHECK(near(run.end_times, std::vector{2.0, 3.0, 5.0}, 1e-9));
+  CHECK(same(run.status, {solve_status::stopped, solve_status::stopped, solve_status::stopped}));
+  CHECK(near(run.end_times, std::vector{2.0, 3.0, 0.0}, 1e-9));
 }
 
 TEST_IN_BOTH_SPACES("a DAE takes doses in its differential states only") {

@@ -3,6 +3,9 @@
 Each source is compiled once, so a test varies its inputs and not its text.
 """
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 from conftest import need
@@ -69,6 +72,38 @@ def test_no_pulse_after_rest_is_stepped_over(method, dtype, device, rng):
     run = cubby.solve(source, inputs, [1000], method=method, dtype=dtype, device=device)
     assert not run.status.any()
     np.testing.assert_allclose(run.outputs, 1, rtol=tolerance)
+
+
+def test_a_table_finds_its_segment_where_products_are_fused(device, rng, monkeypatch):
+    if device == "cpu" and " fma " in Path("/proc/cpuinfo").read_text():
+        monkeypatch.setenv("CXX", f"{os.environ.get('CXX') or 'c++'} -mfma")
+    source = """in { k = 1 } xs_i { 1, 2, 3 } ys_i { 0, 1, 0 }
+    u_i { x = 4 / k, y = 0 } F_i { -1, k * interp1d(xs_i, ys_i, k * x) }"""
+    run = cubby.solve(
+        source, {"k": rng.uniform(0.5, 2, 1000)}, [10], method="dopri5", device=device
+    )
+    np.testing.assert_allclose(run.outputs[:, 0, 1], 1, rtol=1e-5)
+
+
+def test_pulses_of_a_function_that_is_flat_between_them(device):
+    source = """in_i { p = 1, w = 1 } u_i { x = 0, y = 0 }
+    F_i { heaviside(pow(0.5 + 0.5 * sin(t), p) - 0.5),
+          heaviside(exp(-pow((t - 50) / w, 2)) - 0.5) }"""
+    powers = np.array([10, 30, 100])
+    run = cubby.solve(source, {"p": powers}, [399.5 * np.pi], device=device)
+    widths = 2 * np.arccos(2 * 0.5 ** (1 / powers) - 1)
+    np.testing.assert_allclose(run.outputs[:, 0, 0], 200 * widths, rtol=1e-5)
+    gates = np.geomspace(0.3, 3, 60)
+    run = cubby.solve(source, {"p": 0, "w": gates}, [100], device=device)
+    np.testing.assert_allclose(run.outputs[:, 0, 1], 2 * np.log(2) ** 0.5 * gates, rtol=1e-5)
+
+
+def test_a_stop_comes_before_a_dose_at_the_same_time(device):
+    source = "u_i { x = 0 } F_i { 0 } stop { sin(3.141592653589793 * t) } reset_i { 0 }"
+    times = np.arange(1, 41)
+    doses = {"time": times, "state": "x", "amount": 1}
+    run = cubby.solve(source, None, times + 0.5, doses=doses, device=device)
+    assert run.outputs.ravel().tolist() == [1] * 40
 
 
 def test_a_jump_in_an_algebraic_equation_restarts_it(device, rng):

@@ -5,9 +5,17 @@
 #include <math.h>  // Unlike <cmath>, it promises the overloads for float without `std::`.
 #endif
 
+#include <cubby/core/detail/device/floats.cuh>
 #include <cubby/core/detail/device/traits.cuh>
 
 namespace cubby {
+
+/// A product of `float`s or `double`s that the compiler does not fuse with a sum. With it, a
+/// model's `calc_jump` and `hold_branches` round alike, and so agree on the side of each jump.
+template <class T>
+CUBBY_HD T unfused_product(T a, T b) {
+  return detail::rounded_product(a, b);
+}
 
 /// A value and its derivative in one direction. It has the arithmetic operators, comparisons of
 /// values, and the usual functions of `<cmath>`, which must be called without `std::`.

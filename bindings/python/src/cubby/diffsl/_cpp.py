@@ -210,7 +210,7 @@ class _Writer:
         """What the solver needs to find the jumps, and to keep F and M smooth between them."""
         layout = self._layout
         operands = [each for jump in layout.branches for each in jump.operands]
-        names, lines = self._compute(operands, layout.kept, {})
+        names, lines = self._compute(operands, layout.kept, {}, may_fuse=False)
         values, holds = list[str](), list[str]()
         for jump, slot in layout.branches.items():
             value = " - ".join(names[each] for each in jump.operands)
@@ -248,13 +248,19 @@ class _Writer:
         return self._tables.setdefault(table, f"table{len(self._tables)}")
 
     def _compute(
-        self, wanted: Sequence[Scalar], kept: Mapping[Scalar, str], held: Mapping[Scalar, Jump]
+        self,
+        wanted: Sequence[Scalar],
+        kept: Mapping[Scalar, str],
+        held: Mapping[Scalar, Jump],
+        may_fuse: bool = True,
     ) -> tuple[dict[Scalar, str], list[str]]:
         """The C++ for each value, and the lines that must come before it."""
         names, lines = dict(kept), list[str]()
         for each in dependencies(wanted, kept):
             arguments = [names[given] for given in each.arguments]
             value = self._expression(each, arguments)
+            if each.operation == "*" and not may_fuse:
+                value = f"cubby::unfused_product({', '.join(arguments)})"
             if each in held:
                 branch = self._held_branch(each, arguments, self._layout.branches[held[each]])
                 value = f"data[{self._layout.held}] != T(0) ? ({branch}) : ({value})"

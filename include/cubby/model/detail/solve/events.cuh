@@ -54,6 +54,7 @@ class event_finder {
     });
     stride_ = 0;
     last_event_ = t;
+    last_interval_ = shorter_interval_ = max_value<float>;
     hasty_events_ = side_changes_ = 0;
     soon_ = stalling_ = fell_through_ = false;
   }
@@ -116,9 +117,17 @@ class event_finder {
     return fires;
   }
 
+  /// Returns `t`, or if only rounding keeps a stop from it, that stop's time. The state is in
+  /// `argument`.
+  [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD double time_of_stop_at(double t) const {
+    const double later = t + 4 * resolution(t, 0);
+    system_.evaluate_events(later, system_.stops_after);
+    return crossings(0, stops(), system_.stops_after) != 0 ? later : t;
+  }
+
   /// Walks along the step in strides over which every function is nearly straight, or else stays
-  /// far from zero, so that none can cross and come back unseen.
-  CUBBY_DETAIL_INLINE CUBBY_HD step_event first_event_in(const step_request& step) {
+  /// far from zero, so that none can cross and come back unseen. The whole solve lasts `span`.
+  CUBBY_DETAIL_INLINE CUBBY_HD step_event first_event_in(const step_request& step, double span) {
     const double length = step.end - step.start;
     double low = step.start;
     CUBBY_DETAIL_NO_UNROLL
@@ -126,6 +135,8 @@ class event_finder {
       if (tried >= max_strides && low > step.start) return {event_kind::cut, low};
       const double shortest = 50 * resolution(low, length);
       double stride = min(stride_, 0.51 * length);
+      if constexpr (System::has_jumps && !System::autonomous)
+        stride = min(stride, pulse_stride(low, span));
       // A masked stop must be seen as soon as it leaves its band, since it may soon be back.
       if (any_masked()) stride = min(stride, 15 * (low - restarted_));
       stride = max(stride, shortest);
@@ -198,6 +209,8 @@ class event_finder {
  private:
   /// Bounds the work in a step, so that `max_steps` bounds a member's.
   static constexpr u32 max_strides = 64;
+  /// For jumps in time, in a solve and in a quiet stretch of it.
+  static constexpr double min_strides = 128;
   /// Off the centre, where the bend of an odd function vanishes.
   static constexpr double inner_point = 0.4;
   /// As a share of a function's size: more than a continuous one changes between adjacent times.
@@ -212,6 +225,12 @@ class event_finder {
   static CUBBY_HD double resolution(double t, double length) {
     const double of_clock = System::autonomous ? epsilon<double> : epsilon<T>;
     return 2 * (of_clock * fabs(t) + epsilon<T> * length);
+  }
+
+  /// A function of time may be flat between its pulses. This is the longest stride that finds
+  /// another like the last, and any that takes a good share of the time so far.
+  [[nodiscard]] CUBBY_HD double pulse_stride(double t, double span) const {
+    return min(max(shorter_interval_, (t - last_event_) / min_strides), span / min_strides);
   }
 
   CUBBY_DETAIL_INLINE CUBBY_HD void copy(T* to, const T* from) const {
@@ -353,6 +372,8 @@ class event_finder {
     hasty_events_ = interval <= instant ? hasty_events_ + 1 : 0;
     soon_ = interval <= elapsed / 4;
     stalling_ = interval <= 100 * instant;
+    shorter_interval_ = min(interval, last_interval_);
+    last_interval_ = interval;
     last_event_ = event.time;
     if (fell_through_ || hasty_events_ > max_hasty_events) event.kind = event_kind::chattering;
     return event;
@@ -362,6 +383,9 @@ class event_finder {
   double stride_ = 0;
   double restarted_ = 0;
   double last_event_ = 0;
+  double last_interval_ = 0;
+  /// Of the last two between events.
+  double shorter_interval_ = 0;
   u32 hasty_events_ = 0;
   u32 side_changes_ = 0;
   /// Whether the last event came soon after the one before it, and whether a stop that is still

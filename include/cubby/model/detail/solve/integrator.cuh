@@ -200,8 +200,9 @@ class integrator {
     if (written_ == time_count()) return end(solve_status::finished);
     h_ = min(max(is_jump ? h_ : first_step(rhs_norm), 100 * min_step()), job().max_step);
     control_ = {};
-    // The doses at the start are part of the initial state, and so carry no stop over zero.
-    const bool may_fire = cause_ != cause::new_state && t_ > job().start_time;
+    const bool may_fire = cause_ != cause::new_state;
+    // A stop at the time of a dose comes before it.
+    if (has_events() && may_fire && is_dose_due()) t_ = events_.time_of_stop_at(t_);
     if (has_events() && events_.restart(t_, h_, may_fire)) return apply_stops();
     if constexpr (System::scheduled) {
       if (is_dose_due()) {
@@ -268,7 +269,7 @@ class integrator {
       }
     }
     step_event event{event_kind::none, step.end};
-    if (has_events()) event = events_.first_event_in(step);
+    if (has_events()) event = events_.first_event_in(step, final_time() - job().start_time);
 
     CUBBY_DETAIL_NO_UNROLL
     for (; written_ < time_count(); ++written_) {
