@@ -232,14 +232,14 @@ struct solve_schedule {
   std::vector<array> doses;
 };
 
-/// A `cubby::model_dimensions`, without what sets no limit.
+/// A translated model's `cubby::model_dimensions`, without what sets no limit.
 struct model_size {
   std::uint32_t states;
-  std::uint32_t outputs;
   std::uint32_t stops;
   std::uint32_t jumps;
   std::uint32_t data;
   bool has_mass;
+  std::uint32_t factor_entries;
 };
 
 void check_solvable(const model_size& size, bool implicit, int device);

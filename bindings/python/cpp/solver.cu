@@ -79,11 +79,12 @@ class typed_solver final : public solver {
 void check_solvable(const model_size& size, bool implicit, int device) {
   cubby::model_dimensions dimensions;
   dimensions.states = size.states;
-  dimensions.outputs = size.outputs;
   dimensions.stops = size.stops;
   dimensions.jumps = size.jumps;
   dimensions.data = size.data;
   dimensions.has_mass = size.has_mass;
+  dimensions.translated = true;
+  dimensions.factor_entries = size.factor_entries;
   const auto method = implicit ? cubby::solve_method::rodas5p : cubby::solve_method::dopri5;
   in_space(device, [&](auto space) { cubby::check_solvable<decltype(space)>(dimensions, method); });
 }

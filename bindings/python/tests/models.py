@@ -168,3 +168,71 @@ MODELS = {
     ),
     "no_inputs": ("u_i { x = 1, y = 2 } F_i { y, -sin(x) }", 5),
 }
+
+
+# The Bari test set's air pollution: each reaction's rate constant, reactants and products.
+_POLLU = [
+    (0.35, [1], [2, 3]),
+    (26.6, [2, 4], [1]),
+    (1.23e4, [5, 2], [1, 6]),
+    (8.6e-4, [7], [5, 5, 8]),
+    (8.2e-4, [7], [8]),
+    (1.5e4, [7, 6], [5, 8]),
+    (1.3e-4, [9], [5, 8, 10]),
+    (2.4e4, [9, 6], [11]),
+    (1.65e4, [11, 2], [1, 10, 12]),
+    (9e3, [11, 1], [13]),
+    (0.022, [13], [1, 11]),
+    (1.2e4, [10, 2], [1, 14]),
+    (1.88, [14], [5, 7]),
+    (1.63e4, [1, 6], [15]),
+    (4.8e6, [3], [4]),
+    (3.5e-4, [4], [16]),
+    (0.0175, [4], [3]),
+    (1e8, [16], [6, 6]),
+    (4.44e11, [16], [3]),
+    (1240, [17, 6], [5, 18]),
+    (2.1, [19], [2]),
+    (5.78, [19], [1, 3]),
+    (0.0474, [1, 4], [19]),
+    (1780, [19, 1], [20]),
+    (3.12, [20], [1, 19]),
+]
+
+
+def pollu():
+    start = {2: 0.2, 4: 0.04, 7: 0.1, 8: 0.3, 9: 0.01, 17: 0.007}
+    rates, changes = [], {i: "0" for i in range(1, 21)}
+    for r, (constant, used, made) in enumerate(_POLLU):
+        factors = ["light" if r == 0 else str(constant), *(f"y{i}" for i in used)]
+        rates.append(f"r{r} {{ {' * '.join(factors)} }}")
+        for sign, species in ("-", used), ("+", made):
+            for i in species:
+                changes[i] += f" {sign} r{r}"
+    states = ", ".join(f"y{i} = {start.get(i, 0)}" for i in changes)
+    return (
+        f"in {{ light = 0.35 }} u_i {{ {states} }} {' '.join(rates)} "
+        f"F_i {{ {', '.join(changes.values())} }}"
+    )
+
+
+def chain(states):
+    """Reversible reactions in a row, whose rates span four powers of ten."""
+    fluxes = [
+        f"f{i} {{ {10 ** (i % 5)} * (k * y{i} - y{i + 1} * y{i + 1}) }}" for i in range(states - 1)
+    ]
+    changes = ["-f0", *(f"f{i} - f{i + 1}" for i in range(states - 2)), f"f{states - 2}"]
+    start = ", ".join(f"y{i} = {int(i == 0)}" for i in range(states))
+    return f"in {{ k = 1 }} u_i {{ {start} }} {' '.join(fluxes)} F_i {{ {', '.join(changes)} }}"
+
+
+def plate(side):
+    """Diffusion and logistic growth on a square, whose factors fill in."""
+    changes = []
+    for i in range(side * side):
+        row, column = divmod(i, side)
+        near = [(row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)]
+        flow = " + ".join(f"y{r * side + c}" for r, c in near if 0 <= r < side and 0 <= c < side)
+        changes.append(f"d * ({flow} - 4 * y{i}) + y{i} * (1 - y{i})")
+    start = ", ".join(f"y{i} = {i % 7 / 7}" for i in range(side * side))
+    return f"in {{ d = 10 }} u_i {{ {start} }} F_i {{ {', '.join(changes)} }}"

@@ -25,6 +25,10 @@ struct model_dimensions {
   /// For `solve`: the number of jump functions, and whether the model says that it never reads t.
   std::uint32_t jumps = 0;
   bool autonomous = false;
+  /// For `solve`: whether `cubby.diffsl` wrote the struct, and the entries of the sparse LU factors
+  /// that it planned, or 0 if the matrices are dense.
+  bool translated = false;
+  std::uint32_t factor_entries = 0;
 };
 
 /// The functions of (t, u, p) that can be evaluated and differentiated.

@@ -5,10 +5,13 @@
 
 namespace cubby {
 
-/// Both have order 5, an error estimate of order 4, and dense output.
+/// Each has an error estimate and dense output. All but the first are explicit pairs, for ODEs that
+/// are not stiff.
 enum class solve_method : std::uint8_t {
-  rodas5p,  ///< Steinebach's Rosenbrock method, for stiff systems and index-1 DAEs.
-  dopri5,   ///< Dormand and Prince's explicit pair, for other ODEs.
+  rodas5p,  ///< Steinebach's Rosenbrock method of order 5, for stiff systems and index-1 DAEs.
+  dopri5,   ///< Dormand and Prince's pair of order 5.
+  tsit5,    ///< Tsitouras's pair of order 5, whose error is usually smaller for the same work.
+  dop853,   ///< Hairer's form of Dormand and Prince's pair of order 8, for tight tolerances.
 };
 
 /// Why a member ended. All but the first two are failures.

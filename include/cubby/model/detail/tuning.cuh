@@ -27,6 +27,17 @@ inline constexpr unsigned solver_block_size = 64;
 /// that has to spill.
 inline constexpr unsigned solver_blocks_per_sm = 4;
 
+/// Up to here a translated model's loops unroll, and its arrays are registers or spill from them.
+/// Beyond, that takes too long to compile.
+inline constexpr unsigned max_register_states = 24;
+
+/// A kernel's sparse factorisation and solves are straight code up to so many multiplications, so
+/// that loads run ahead of the arithmetic. Beyond, they are loops, which compile at once.
+inline constexpr unsigned max_unrolled_products = 2048;
+
+/// The most scratch that a launch takes for its threads' arrays, or for their dense factors.
+inline constexpr std::size_t solver_scratch_bytes = std::size_t{2} << 30;
+
 /// Starting a member stalls the rest of its warp, so idle lanes wait until they are this many.
 inline constexpr int min_idle_lanes = 8;
 

@@ -31,6 +31,7 @@ REFINED_BELOW = 1e-20
 _REFINED = """
 template <class T>
 struct refined_model : model<T> {
+  using translated_type = refined_model;
   static constexpr bool iterative_refinement = true;
 };
 """

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, Generic, Literal
+from typing import Any, Generic, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,9 @@ from .._arrays.protocols import ArrayLike, ArrayT, Device, DTypeLike, HostData
 from .._interrupts import interruptible
 from .arguments import Columns, as_floats, columns_of, dose_columns, doubles, inputs_by_name
 from .translation import translated
+
+
+Method = Literal["rodas5p", "dopri5", "tsit5", "dop853"]
 
 
 class SolveStatus(enum.IntEnum):
@@ -84,7 +87,7 @@ def solve(
     atol: ArrayLike = 1e-8,
     *,
     doses: Columns | None = None,
-    method: Literal["rodas5p", "dopri5"] = "rodas5p",
+    method: Method = "rodas5p",
     start_time: float = 0.0,
     first_step: float | None = None,
     max_step: float = math.inf,
@@ -100,16 +103,16 @@ def solve(
     row for each member, padded at its end with NaN. `doses` is a mapping of the columns "time",
     "state" and "amount", with "duration" for infusions and "member" unless they are for everyone.
 
-    `atol` is a number, or has one for each state. "rodas5p" is
-    for stiff systems and DAEs, and "dopri5" is explicit. The precision is `dtype`, or else float32
-    for inputs of that type and float64 for others. `progress` is True for a bar, or a function that
-    is given the number of members that have ended.
+    `atol` is a number, or has one for each state. "rodas5p" is for stiff systems and DAEs. The
+    other methods are explicit, and "dop853" suits tight tolerances. The precision is `dtype`, or
+    else float32 for inputs of that type and float64 for others. `progress` is True for a bar, or a
+    function that is given the number of members that have ended.
 
     It runs on the GPU if there is one, unless `device` says otherwise. A member that fails raises
     nothing, so look at `status`. The first call for a model compiles it, which takes seconds.
     """
-    if method not in ("rodas5p", "dopri5"):
-        raise ValueError(f'method must be "rodas5p" or "dopri5", not {method!r}')
+    if method not in get_args(Method):
+        raise ValueError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}")
     if not 0 < check_count(max_steps, "max_steps") < 1 << 31:
         raise ValueError(f"max_steps must be from 1 to 2^31 - 1, not {max_steps}")
     precision = None if dtype is None else dtype_name(dtype, "dtype", ("float32", "float64"))

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from .. import _core
-from ..diffsl import _cpp, _model, _scalars
+from ..diffsl import _cpp, _model, _scalars, _sparse
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,16 @@ class Translation:
 @functools.lru_cache(maxsize=64)
 def translated(source: str) -> Translation:
     model = _model.read_model(source)
-    layout = _cpp.layout_of(model)
+    layout, sparse = _cpp.layout_of(model), _sparse.sparse_system(model)
     states, outputs = len(model["u"]), len(model["out"] or model["u"])
     has_mass = bool(model["M"])
+    entries = sparse.factors.entries if sparse else 0
     in_mass = {
         each.detail for each in _scalars.dependencies(model["M"]) if each.operation == "variable"
     }
     return Translation(
-        _cpp.header(model, "model"),
-        _core.ModelSize(states, outputs, len(model["stop"]), layout.jumps, layout.length, has_mass),
+        _cpp.header(model, sparse, "model"),
+        _core.ModelSize(states, len(model["stop"]), layout.jumps, layout.length, has_mass, entries),
         model.default_inputs,
         outputs,
         layout.autonomous,

@@ -6,6 +6,7 @@
 from ._cpp import header
 from ._errors import DiffSLError
 from ._model import read_model
+from ._sparse import sparse_system
 
 __all__ = ["DiffSLError", "translate"]
 
@@ -15,4 +16,5 @@ def translate(source: str, name: str = "model") -> str:
 
     Raises DiffSLError, with the line and the column, for what is wrong or is not supported.
     """
-    return header(read_model(source), name)
+    model = read_model(source)
+    return header(model, sparse_system(model), name)

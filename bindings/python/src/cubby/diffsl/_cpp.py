@@ -1,19 +1,25 @@
 """Writes a model as a C++ struct. No text of the source gets here, only numbers and operations."""
 
+import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ._factors import Factors
 from ._jumps import Jump, find_jumps
 from ._model import Model
 from ._scalars import Scalar, Uses, dependencies
+from ._sparse import SparseSystem
 
 # With the inputs, these stay within what the solver keeps in registers.
 _MAX_DATA = 64
 
 _FUNCTIONS = {"F": "rhs", "M": "mass", "out": "calc_out", "stop": "calc_stop", "reset": "reset"}
 
-_PARAMETERS = ["T t", "const T* u", "T* data", "T* result"]
+# The solver interleaves the arrays of a large model, so their types are parameters.
+_STATE = ["T t", "States u", "Data data"]
+_ARRAYS = "States", "Rates", "Data", "Result", "Entry"
 _THREADS = ["count thread", "count threads"]
 
 # An operation's value where its jump function is at least zero, and where it is not.
@@ -35,6 +41,7 @@ template <class T>
 struct {name} {{
   using value_type = T;
   using count = unsigned;
+  using translated_type = {name};
 
   static constexpr CUBBY_HD void get_dims(count* states, count* inputs, count* outputs, count* data,
                                           count* stops, count* has_mass) {{
@@ -46,7 +53,8 @@ struct {name} {{
     *has_mass = {has_mass};
   }}
 
-  static CUBBY_HD void set_inputs(const T* inputs, T* data) {{
+  template <class Data>
+  static CUBBY_HD void set_inputs(const T* inputs, Data data) {{
     for (count i = 0; i != {inputs}; ++i) data[i] = inputs[i];
   }}
 
@@ -66,24 +74,50 @@ _INTERPOLATE = """\
     return low;
   }
 
-  // If there is a `piece`, it gets the segment's two ends, its first value and its slope.
+  // A segment's two ends, its first value and its slope.
+  struct piece {
+    T start, end, value, slope;
+
+    template <class Number>
+    CUBBY_HD Number operator()(Number at) const {
+      return start == end ? Number(value) : value + (at - start) * slope;
+    }
+
+    template <class Data>
+    CUBBY_HD void store(Data to) const {
+      to[0] = start, to[1] = end, to[2] = value, to[3] = slope;
+    }
+  };
+
   template <count Points>
-  static CUBBY_HD T interpolate(const double (&x)[Points], const double (&y)[Points], T at,
-                                T* piece) {
+  static CUBBY_HD piece piece_of(const double (&x)[Points], const double (&y)[Points], T at) {
     const bool before = at < T(x[0]);
     const bool after = at >= T(x[Points - 1]);
     const count low = after ? Points - 1 : segment_of(x, at);
     const count high = before || after ? low : low + 1;
     const T slope = T(low == high ? 0 : (y[high] - y[low]) / (x[high] - x[low]));
-    if (piece != nullptr) {
-      piece[0] = T(x[low]);
-      piece[1] = T(x[high]);
-      piece[2] = T(y[low]);
-      piece[3] = slope;
-    }
-    return low == high ? T(y[low]) : T(y[low]) + (at - T(x[low])) * slope;
+    return {T(x[low]), T(x[high]), T(y[low]), slope};
   }
 """
+
+_FACTORS = """\
+  static constexpr count factor_entries = {entries};
+  static constexpr count factor_products = {products};
+
+  struct factor_tables {{
+    count equations[{size}], states[{size}], first[{size} + 1], diagonal[{size}], columns[{entries}];
+  }};
+
+  static constexpr CUBBY_HD factor_tables factor_pattern() {{
+    return {{
+{tables}
+    }};
+  }}
+"""
+
+
+# A line of C++, and the values for its fields.
+Statement = tuple[str, Sequence[Scalar]]
 
 
 @dataclass(frozen=True)
@@ -120,7 +154,7 @@ def layout_of(model: Model) -> Layout:
     return Layout(uses_mode, branches, held, kept, first + len(kept), autonomous)
 
 
-def header(model: Model, name: str) -> str:
+def header(model: Model, sparse: SparseSystem | None, name: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C++ identifier, not {name!r}")
     inputs, layout = len(model["in"]), layout_of(model)
@@ -141,23 +175,44 @@ def header(model: Model, name: str) -> str:
     if any(Uses.TIME in row.uses for row in model["M"]):
         parts.append("  static constexpr bool varying_mass = true;\n")
     if layout.uses_mode:
-        signature = "set_model_index(count index, T* data)"
-        parts.append(f"  static CUBBY_HD void {signature} {{ data[{inputs}] = T(index); }}\n")
-    results = [(place, each) for each, place in layout.kept.items()] + _results(model["u"])
-    parts.append(writer.function("set_u0", ["T* result", "T* data"], results, {}, {}))
+        lines = [f"data[{inputs}] = T(index);"]
+        parts.append(_definition("set_model_index", ["count index", "Data data"], lines))
+    kept = [(f"{place} = {{}};", [each]) for each, place in layout.kept.items()]
+    lines = writer.lines(kept + _results(model["u"]), {}, {})
+    parts.append(_definition("set_u0", ["Result result", "Data data", *_THREADS], lines))
     jumps = find_jumps(model)
     for tensor, function in _FUNCTIONS.items():
         if model[tensor]:
             held = jumps if tensor in ("F", "M") else {}
-            results = _results(model[tensor])
-            parts.append(writer.function(function, _PARAMETERS, results, layout.kept, held))
+            lines = writer.lines(_results(model[tensor]), layout.kept, held)
+            given = "Rates v" if tensor == "M" else "States u"
+            parameters = ["T t", given, "Data data", "Result result", *_THREADS]
+            parts.append(_definition(function, parameters, lines))
     if jumps:
         parts += writer.jump_functions()
+    if sparse:
+        parts += [*writer.derivatives(sparse, jumps), _factor_tables(sparse.factors)]
     return "\n".join([*parts, *writer.tables()]) + "};\n"
 
 
-def _results(vector: Sequence[Scalar]) -> list[tuple[str, Scalar]]:
-    return [(f"result[{i}]", each) for i, each in enumerate(vector)]
+def _results(vector: Sequence[Scalar]) -> list[Statement]:
+    return [(f"result[{i}] = {{}};", [each]) for i, each in enumerate(vector)]
+
+
+def _factor_tables(factors: Factors) -> str:
+    first = [0, *itertools.accumulate(map(len, factors.rows))]
+    diagonal = [first[k] + row.index(k) for k, row in enumerate(factors.rows)]
+    columns = [j for row in factors.rows for j in row]
+    tables = " ".join(
+        f"{{{', '.join(map(str, each))}}},"
+        for each in (factors.equations, factors.states, first, diagonal, columns)
+    )
+    return _FACTORS.format(
+        size=len(diagonal),
+        entries=factors.entries,
+        products=factors.products,
+        tables=textwrap.indent(textwrap.fill(tables, 92), " " * 8),
+    )
 
 
 def _derived_from_inputs(model: Model, evaluated: Sequence[Scalar]) -> list[Scalar]:
@@ -179,7 +234,12 @@ def _definition(name: str, parameters: Sequence[str], lines: Sequence[str]) -> s
     declared = (
         each if each.split()[-1] in words else each.rsplit(" ", 1)[0] for each in parameters
     )
-    return f"  static CUBBY_HD void {name}({', '.join(declared)}) {{\n{body}  }}\n"
+    types = (each.split()[0] for each in parameters)
+    template = ", ".join(f"class {each}" for each in types if each in _ARRAYS)
+    return (
+        f"  template <{template}>\n"
+        f"  static CUBBY_HD void {name}({', '.join(declared)}) {{\n{body}  }}\n"
+    )
 
 
 class _Writer:
@@ -189,34 +249,46 @@ class _Writer:
             Uses.MODE: f"data[{inputs}]",
             Uses.TIME: "t",
             Uses.STATES: "u[{}]",
-            Uses.RATES: "u[{}]",
+            Uses.RATES: "v[{}]",
         }
         self._layout = layout
         self._tables: dict[tuple[tuple[float, ...], ...], str] = {}
 
-    def function(
+    def lines(
         self,
-        name: str,
-        parameters: Sequence[str],
-        results: Sequence[tuple[str, Scalar]],
+        statements: Iterable[Statement],
         kept: Mapping[Scalar, str],
         held: Mapping[Scalar, Jump],
-    ) -> str:
-        names, lines = self._compute([scalar for _, scalar in results], kept, held)
-        lines += [f"{place} = {names[each]};" for place, each in results]
-        return _definition(name, [*parameters, *_THREADS], lines)
+    ) -> list[str]:
+        """Each statement comes as soon as its values are there, so that few are live at once."""
+        names, lines = dict(kept), list[str]()
+        for text, values in statements:
+            self._compute(values, names, lines, held)
+            lines.append(text.format(*(names[each] for each in values)))
+        return lines
+
+    def derivatives(self, sparse: SparseSystem, held: Mapping[Scalar, Jump]) -> Iterator[str]:
+        entries = [(f"entry({i}U, {{}}, {{}});", each) for i, each in sparse.entries.items()]
+        for name, last, statements in (
+            ("matrices", ["Entry entry"], entries),
+            ("time_derivative", ["Result result"], _results(sparse.time_derivative)),
+            ("jacobian_product", ["Rates v", "Result result"], _results(sparse.product)),
+        ):
+            lines = self.lines(statements, self._layout.kept, held)
+            yield _definition(name, [*_STATE, *last], lines)
 
     def jump_functions(self) -> list[str]:
         """What the solver needs to find the jumps, and to keep F and M smooth between them."""
         layout = self._layout
         operands = [each for jump in layout.branches for each in jump.operands]
-        names, lines = self._compute(operands, layout.kept, {}, may_fuse=False)
+        names, lines = dict(layout.kept), list[str]()
+        self._compute(operands, names, lines, {}, may_fuse=False)
         values, holds = list[str](), list[str]()
         for jump, slot in layout.branches.items():
             value = " - ".join(names[each] for each in jump.operands)
             if jump.table:
                 values += [f"{value} - data[{slot}]", f"{value} - data[{slot + 1}]"]
-                holds.append(f"{self._table(jump.table)}({value}, data + {slot});")
+                holds.append(f"{self._table(jump.table)}({value}).store(data + {slot});")
                 continue
             if jump.signed_zero:
                 value = f"{value} + copysign(T(1e-37), {value})"
@@ -226,9 +298,9 @@ class _Writer:
         held = f"data[{layout.held}]"
         return [
             f"  static constexpr count jumps = {layout.jumps};\n",
-            _definition("calc_jump", [*_PARAMETERS, *_THREADS], [*lines, *results]),
-            _definition("hold_branches", _PARAMETERS[:3], [*lines, *holds, f"{held} = T(1);"]),
-            _definition("release_branches", ["T* data"], [f"{held} = T(0);"]),
+            _definition("calc_jump", [*_STATE, "Result result", *_THREADS], [*lines, *results]),
+            _definition("hold_branches", _STATE, [*lines, *holds, f"{held} = T(1);"]),
+            _definition("release_branches", ["Data data"], [f"{held} = T(0);"]),
         ]
 
     def tables(self) -> Iterator[str]:
@@ -237,10 +309,10 @@ class _Writer:
         for table, name in self._tables.items():
             x, y = (", ".join(map(repr, column)) for column in table)
             yield (
-                f"  static CUBBY_HD T {name}(T at, T* piece = nullptr) {{\n"
+                f"  static CUBBY_HD piece {name}(T at) {{\n"
                 f"    static constexpr double x[] = {{{x}}};\n"
                 f"    static constexpr double y[] = {{{y}}};\n"
-                "    return interpolate(x, y, at, piece);\n"
+                "    return piece_of(x, y, at);\n"
                 "  }\n"
             )
 
@@ -250,31 +322,57 @@ class _Writer:
     def _compute(
         self,
         wanted: Sequence[Scalar],
-        kept: Mapping[Scalar, str],
+        names: dict[Scalar, str],
+        lines: list[str],
         held: Mapping[Scalar, Jump],
         may_fuse: bool = True,
-    ) -> tuple[dict[Scalar, str], list[str]]:
-        """The C++ for each value, and the lines that must come before it."""
-        names, lines = dict(kept), list[str]()
-        for each in dependencies(wanted, kept):
+    ) -> None:
+        """Adds the C++ for each value to `names`, and to `lines` what must come before it."""
+        for each in dependencies(wanted, names):
             arguments = [names[given] for given in each.arguments]
-            value = self._expression(each, arguments)
-            if each.operation == "*" and not may_fuse:
+            if each.operation == "tangent":
+                value = self._tangent(each, arguments, held)
+            elif each.operation == "*" and not may_fuse:
                 value = f"cubby::unfused_product({', '.join(arguments)})"
-            if each in held:
-                branch = self._held_branch(each, arguments, self._layout.branches[held[each]])
-                value = f"data[{self._layout.held}] != T(0) ? ({branch}) : ({value})"
-            names[each] = f"v{len(lines)}" if each.arguments else value
-            if each.arguments:
+            else:
+                value = self._value(each, arguments, arguments, held)
+            # A state is read once, since a compiler cannot tell that no result has overwritten it.
+            is_named = each.arguments or each.uses in (Uses.STATES, Uses.RATES)
+            names[each] = f"x{len(lines)}" if is_named else value
+            if is_named:
                 lines.append(f"const T {names[each]} = {value};")
-        return names, lines
+
+    def _tangent(
+        self, scalar: Scalar, arguments: Sequence[str], held: Mapping[Scalar, Jump]
+    ) -> str:
+        operation, varies = scalar.detail
+        values, tangents = arguments[: len(varies)], iter(arguments[len(varies) :])
+        duals = [
+            f"cubby::dual<T>({value}, {next(tangents)})" if has_one else f"cubby::dual<T>({value})"
+            for value, has_one in zip(values, varies, strict=True)
+        ]
+        return f"({self._value(operation, duals, values, held)}).tangent"
+
+    def _value(
+        self,
+        scalar: Scalar,
+        arguments: Sequence[str],
+        plain: Sequence[str],
+        held: Mapping[Scalar, Jump],
+    ) -> str:
+        """`plain` has the arguments as scalars, if they are dual numbers."""
+        value = self._expression(scalar, arguments, plain)
+        if scalar not in held:
+            return value
+        branch = self._held_branch(scalar, arguments, self._layout.branches[held[scalar]])
+        return f"data[{self._layout.held}] != T(0) ? ({branch}) : ({value})"
 
     def _held_branch(self, scalar: Scalar, arguments: Sequence[str], slot: int) -> str:
         if scalar.operation == "interpolate":
             return f"data[{slot + 2}] + ({arguments[0]} - data[{slot}]) * data[{slot + 3}]"
         return f"data[{slot}] != T(0) ? " + _BRANCHES[scalar.operation].format(*arguments)
 
-    def _expression(self, scalar: Scalar, arguments: Sequence[str]) -> str:
+    def _expression(self, scalar: Scalar, arguments: Sequence[str], plain: Sequence[str]) -> str:
         match scalar.operation:
             case "constant":
                 return f"T({scalar.detail!r})"
@@ -288,5 +386,5 @@ class _Writer:
             case "select":
                 return "{} >= T(0) ? {} : {}".format(*arguments)
             case "interpolate":
-                return f"{self._table(scalar.detail)}({arguments[0]})"
+                return f"{self._table(scalar.detail)}({plain[0]})({arguments[0]})"
         return f"{scalar.operation}({', '.join(arguments)})"

@@ -7,7 +7,7 @@ from ._elements import assemble
 from ._errors import Invalid, located
 from ._expressions import Evaluator
 from ._names import Rank
-from ._scalars import Scalar, Uses
+from ._scalars import Graph, Scalar, Uses
 from ._syntax import Declaration, parse
 from ._tensors import Tensor
 from ._tokens import Source
@@ -43,6 +43,7 @@ _RANKS = {
 class Model:
     """The elements of each special tensor that the source has, by its name."""
 
+    graph: Graph
     vectors: dict[str, list[Scalar]] = field(default_factory=dict)
     # For "in" and "u": the elements that each label names.
     labels: dict[str, dict[str, range]] = field(default_factory=dict)
@@ -69,7 +70,8 @@ def read_model(source: str) -> Model:
 
 
 def _read(declarations: Sequence[Declaration], modes: int) -> Model:
-    evaluator, model = Evaluator(modes), Model()
+    evaluator = Evaluator(modes)
+    model = Model(evaluator.graph)
     for declaration in declarations:
         with located(declaration.at):
             _define(evaluator, model, declaration)

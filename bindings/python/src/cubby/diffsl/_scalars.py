@@ -7,13 +7,18 @@ import itertools
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from ._errors import Invalid
 
 MAX_OPERATIONS = 20_000
+
+
+class TooLarge(Invalid):
+    pass
 
 
 class Uses(enum.Flag):
@@ -27,7 +32,8 @@ class Uses(enum.Flag):
 
 @dataclass(eq=False, repr=False, slots=True)
 class Scalar:
-    """`number` puts it after its arguments. `detail` is a constant, an index or a table.
+    """`number` puts it after its arguments. `detail` is a constant, an index, a table, or what a
+    tangent is of.
 
     Constants are finite. An operation such as 1 / 0 stays an operation, which uses nothing.
     """
@@ -103,7 +109,7 @@ class Graph:
     def __init__(self) -> None:
         self._known: dict[object, Scalar] = {}
         self._tables: dict[object, Table] = {}
-        self._operations = 0
+        self._room = MAX_OPERATIONS
         self.zero = self.constant(0.0)
         self.one = self.constant(1.0)
 
@@ -137,6 +143,23 @@ class Graph:
             return self.constant(table.at(query.value))
         known = self._known.get(("interpolate", (query,), table))
         return known or self._operation("interpolate", (query,), table)
+
+    def tangent(self, scalar: Scalar, tangents: Sequence[Scalar | None]) -> Scalar:
+        """The derivative of an operation, given those of the arguments that have one. It is left to
+        dual numbers in C++, so that both ways to a Jacobian have the same rules."""
+        arguments = (*scalar.arguments, *(each for each in tangents if each))
+        detail = scalar, tuple(each is not None for each in tangents)
+        known = self._known.get(("tangent", arguments, detail))
+        return known or self._operation("tangent", arguments, detail)
+
+    @contextmanager
+    def allowing(self, operations: int) -> Iterator[None]:
+        """Gives what is added inside a limit of its own."""
+        room, self._room = self._room, operations
+        try:
+            yield
+        finally:
+            self._room = room
 
     def _folded(self, operation: str, arguments: Sequence[Scalar]) -> Scalar | None:
         values = [each.value for each in arguments]
@@ -183,17 +206,15 @@ class Graph:
         root = self._power(base, exponent // 2)
         return self.apply("*", self.apply("*", root, root), base if exponent % 2 else self.one)
 
-    def _operation(
-        self, name: str, arguments: tuple[Scalar, ...], table: Table | None = None
-    ) -> Scalar:
-        self._operations += 1
-        if self._operations > MAX_OPERATIONS:
-            raise Invalid(f"the model has more than {MAX_OPERATIONS} operations on single numbers")
-        self._known[name, arguments, table] = new = Scalar(
+    def _operation(self, name: str, arguments: tuple[Scalar, ...], detail: Any = None) -> Scalar:
+        self._room -= 1
+        if self._room < 0:
+            raise TooLarge(f"the model has more than {MAX_OPERATIONS} operations on single numbers")
+        self._known[name, arguments, detail] = new = Scalar(
             number=len(self._known),
             operation=name,
             arguments=arguments,
-            detail=table and (table.xs, table.ys),
+            detail=(detail.xs, detail.ys) if isinstance(detail, Table) else detail,
             uses=functools.reduce(operator.or_, (each.uses for each in arguments)),
             is_linear=_is_linear(name, arguments),
             is_finite=name in _FINITE and all(each.is_finite for each in arguments),
@@ -201,12 +222,12 @@ class Graph:
         return new
 
 
-def dependencies(results: Iterable[Scalar], given: Iterable[Scalar] = ()) -> list[Scalar]:
+def dependencies(results: Iterable[Scalar], given: Container[Scalar] = ()) -> list[Scalar]:
     """What must be computed for `results`, short of what is `given`, with arguments first."""
-    seen, waiting, found = set(given), list(results), []
+    seen, waiting, found = set(), list(results), []
     while waiting:
         scalar = waiting.pop()
-        if scalar not in seen:
+        if scalar not in seen and scalar not in given:
             seen.add(scalar)
             found.append(scalar)
             waiting += scalar.arguments

@@ -1,4 +1,4 @@
-// The solver's arrays for one system: thread-local, or carved out of shared memory.
+// The solver's arrays for one system: thread-local, or carved out of shared memory or scratch.
 #pragma once
 
 #include <cubby/model/detail/solve/dense_lu.cuh>
@@ -6,7 +6,6 @@
 
 namespace cubby::detail::model {
 
-inline constexpr u32 max_stages = 8;
 inline constexpr u32 dynamic_length = ~u32{0};
 
 /// The stop functions and the jump functions.
@@ -19,22 +18,14 @@ inline constexpr u32 data_per_jump = 2;
 
 /// The compile-time capacities of the thread-local arrays. `dynamic_length` puts an array on the
 /// heap.
-template <u32 States, u32 Outputs, u32 Stops, u32 Data>
+template <u32 States, u32 Stops, u32 Data>
 struct capacity {
   static constexpr u32 states = States;
-  static constexpr u32 outputs = Outputs;
   static constexpr u32 stops = Stops;
   static constexpr u32 data = Data;
-  static constexpr u32 stages = States == dynamic_length ? dynamic_length : max_stages * States;
-  static constexpr u32 matrix = States == dynamic_length ? dynamic_length : matrix_length(States);
-
-  static CUBBY_HD constexpr bool fits(const model_dimensions& size) {
-    return size.states <= States && size.outputs <= Outputs && size.stops <= Stops &&
-           size.data <= Data + data_per_jump * size.jumps;
-  }
 };
 
-using heap_capacity = capacity<dynamic_length, dynamic_length, dynamic_length, dynamic_length>;
+using heap_capacity = capacity<dynamic_length, dynamic_length, dynamic_length>;
 
 template <class T, u32 Capacity>
 struct local_array {
@@ -53,6 +44,16 @@ struct local_array<T, dynamic_length> {
   T* items;
 };
 
+/// One thread's array among those of `Threads`, whose elements alternate so that their accesses
+/// coalesce.
+template <class T, u32 Threads>
+struct interleaved {
+  T* first;
+
+  CUBBY_HD T& operator[](u32 i) const { return first[std::size_t{i} * Threads]; }
+  CUBBY_HD interleaved operator+(u32 i) const { return {&(*this)[i]}; }
+};
+
 /// What `event_finder` remembers of one function.
 template <class T>
 struct event_history {
@@ -66,106 +67,138 @@ struct event_history {
   bool bounced;
 };
 
+/// The event functions at both ends of an interval, and inside it.
 template <class T>
-struct solver_arrays {
-  /// The model's own work array.
-  T* data;
-  /// The state before and after the step.
-  T* u;
-  T* next;
-  /// The state that is passed to a model function, and that function's result.
-  T* argument;
-  T* result;
-  /// dF/dt.
-  T* dfdt;
-  /// A vector for each stage.
-  T* stages;
-  /// Only for a mass matrix that varies: du/dt, and its stages.
-  T* dudt;
-  T* dudt_stages;
-  T* outputs;
-  /// The event functions at both ends of an interval, and inside it.
+struct event_arrays {
   T* stops_before;
   T* stops_after;
   T* stops_inside;
   event_history<T>* histories;
-  /// Only for a schedule: the rates of the infusions for everyone and of the member's own, their
-  /// sum, and M times that.
-  T* shared_rates;
-  T* own_rates;
-  T* rates;
-  T* inflow;
-  T* matrix;
-  u32* pivots;
-  /// Only for making a DAE's state consistent.
-  T* scratch_matrix;
 };
 
-/// Calls `use(arrays)`. Each array is a separate variable, so that one which the model indexes at
-/// run time does not spill the others to local memory.
-template <class T, class Capacity, class Use>
-CUBBY_DETAIL_INLINE CUBBY_HD void with_local_arrays(const model_dimensions& size, bool implicit,
-                                                    const Use& use) {
-  const u32 n = size.states;
-  local_array<T, Capacity::data> data(size.data);
-  local_array<T, Capacity::states> u(n), next(n), argument(n), result(n), dfdt(n), dudt(n);
-  local_array<T, Capacity::stages> stages(max_stages * n);
-  local_array<T, Capacity::stages> dudt_stages(size.has_mass ? max_stages * n : 0);
-  local_array<T, Capacity::outputs> outputs(size.outputs);
-  const u32 events = event_functions(size);
-  local_array<T, Capacity::stops> before(events), after(events), inside(events);
-  local_array<event_history<T>, Capacity::stops> histories(events);
-  local_array<T, Capacity::states> shared_rates(n), own_rates(n), rates(n), inflow(n);
-  local_array<T, Capacity::matrix> matrix(implicit ? matrix_length(n) : 0);
-  local_array<T, Capacity::matrix> scratch(size.has_mass ? matrix_length(n) : 0);
-  local_array<u32, Capacity::states> pivots(n);
-  use(solver_arrays<T>{data.items,        u.items,         next.items,         argument.items,
-                       result.items,      dfdt.items,      stages.items,       dudt.items,
-                       dudt_stages.items, outputs.items,   before.items,       after.items,
-                       inside.items,      histories.items, shared_rates.items, own_rates.items,
-                       rates.items,       inflow.items,    matrix.items,       pivots.items,
-                       scratch.items});
+/// `Vector` is a pointer, or `interleaved`.
+template <class Vector>
+struct state_arrays {
+  /// The model's own work array.
+  Vector data;
+  /// The state before and after the step.
+  Vector u;
+  Vector next;
+  /// The state that is passed to a model function, and that function's result.
+  Vector argument;
+  Vector result;
+  /// dF/dt.
+  Vector dfdt;
+  /// A vector for each stage.
+  Vector stages;
+  /// Only for a mass matrix that varies: du/dt, and its stages.
+  Vector dudt;
+  Vector dudt_stages;
+  /// Only for a schedule: the rates of the infusions for everyone and of the member's own, their
+  /// sum, and M times that.
+  Vector shared_rates;
+  Vector own_rates;
+  Vector rates;
+  Vector inflow;
+  Vector matrix;
+  /// Only for making a DAE's state consistent.
+  Vector second_matrix;
+};
+
+/// What the lengths of the arrays depend on, beside the model.
+struct method_shape {
+  u32 stages;
+  bool implicit;
+  bool scheduled;
+};
+
+template <class Method>
+CUBBY_HD constexpr method_shape shape_of() {
+  return {Method::stage_count, Method::implicit, Method::has_schedule};
 }
 
-/// The elements of shared memory that an `event_history` takes.
-inline constexpr u32 history_length = 3;
-
-/// The elements of shared memory that `carve_arrays` needs.
-CUBBY_HD constexpr u32 shared_length(const model_dimensions& size, bool implicit, bool scheduled) {
-  return size.data + (7 + (size.has_mass ? 2 : 1) * max_stages) * size.states + size.outputs +
-         (3 + history_length) * event_functions(size) + (scheduled ? 4 * size.states : 0) +
-         (implicit ? matrix_length(size.states) : 0);
+CUBBY_HD constexpr u32 matrix_length(const model_dimensions& size, const method_shape& method) {
+  if (!method.implicit) return 0;
+  return size.factor_entries != 0 ? size.factor_entries : matrix_length(size.states);
 }
 
-template <class T>
-CUBBY_HD solver_arrays<T> carve_arrays(T* memory, const model_dimensions& size, bool implicit,
-                                       bool scheduled, T* scratch_matrix) {
-  static_assert(sizeof(event_history<T>) == history_length * sizeof(T));
+/// The elements that `carve_states` takes, without those of `second_matrix`, which comes last.
+CUBBY_HD constexpr u32 carved_length(const model_dimensions& size, const method_shape& method) {
+  const u32 vectors =
+      5 + method.stages + (size.has_mass ? 1 + method.stages : 0) + (method.scheduled ? 4 : 0);
+  return size.data + vectors * size.states + matrix_length(size, method);
+}
+
+template <class Vector>
+CUBBY_DETAIL_INLINE CUBBY_HD state_arrays<Vector> carve_states(Vector memory,
+                                                               const model_dimensions& size,
+                                                               const method_shape& method) {
   const u32 n = size.states;
-  const u32 events = event_functions(size);
-  const u32 dosed = scheduled ? n : 0;
-  const auto carve = [&](u32 length) { return (memory += length) - length; };
+  const u32 with_mass = size.has_mass ? n : 0;
+  const u32 dosed = method.scheduled ? n : 0;
+  u32 used = 0;
+  const auto carve = [&](u32 length) { return memory + ((used += length) - length); };
   return {carve(size.data),
           carve(n),
           carve(n),
           carve(n),
           carve(n),
           carve(n),
-          carve(max_stages * n),
-          carve(n),
-          carve(size.has_mass ? max_stages * n : 0),
-          carve(size.outputs),
-          carve(events),
-          carve(events),
-          carve(events),
-          reinterpret_cast<event_history<T>*>(carve(history_length * events)),
+          carve(method.stages * n),
+          carve(with_mass),
+          carve(method.stages * with_mass),
           carve(dosed),
           carve(dosed),
           carve(dosed),
           carve(dosed),
-          carve(implicit ? matrix_length(n) : 0),
-          reinterpret_cast<u32*>(carve(n)),
-          scratch_matrix};
+          carve(matrix_length(size, method)),
+          carve(0)};
+}
+
+/// The elements that `carve_events` takes.
+CUBBY_HD constexpr u32 events_length(const model_dimensions& size) {
+  return 6 * event_functions(size);
+}
+
+template <class T>
+CUBBY_HD event_arrays<T> carve_events(T* memory, const model_dimensions& size) {
+  static_assert(sizeof(event_history<T>) == 3 * sizeof(T));
+  const u32 n = event_functions(size);
+  return {memory, memory + n, memory + 2 * n, reinterpret_cast<event_history<T>*>(memory + 3 * n)};
+}
+
+template <class T, u32 Capacity>
+struct local_events {
+  CUBBY_HD explicit local_events(u32 n) : before(n), after(n), inside(n), histories(n) {}
+
+  CUBBY_HD event_arrays<T> arrays() {
+    return {before.items, after.items, inside.items, histories.items};
+  }
+
+  local_array<T, Capacity> before, after, inside;
+  local_array<event_history<T>, Capacity> histories;
+};
+
+/// Calls `use(states, pivots)`. `Entries` is the most that a matrix has. Each array is a separate
+/// variable, so that one which the model indexes at run time does not spill the others.
+template <class T, class Capacity, u32 Stages, u32 Entries, class Use>
+CUBBY_DETAIL_INLINE CUBBY_HD void with_local_states(const model_dimensions& size,
+                                                    const method_shape& method, const Use& use) {
+  constexpr bool on_heap = Capacity::states == dynamic_length;
+  const u32 n = size.states;
+  local_array<T, Capacity::data> data(size.data);
+  local_array<T, Capacity::states> u(n), next(n), argument(n), result(n), dfdt(n), dudt(n);
+  local_array<T, on_heap ? dynamic_length : Stages * Capacity::states> stages(Stages * n),
+      dudt_stages(size.has_mass ? Stages * n : 0);
+  local_array<T, Capacity::states> shared_rates(n), own_rates(n), rates(n), inflow(n);
+  const u32 entries = matrix_length(size, method);
+  local_array<T, Entries> matrix(entries), second_matrix(size.has_mass ? entries : 0);
+  local_array<u32, Capacity::states> pivots(n);
+  use(state_arrays<T*>{data.items, u.items, next.items, argument.items, result.items, dfdt.items,
+                       stages.items, dudt.items, dudt_stages.items, shared_rates.items,
+                       own_rates.items, rates.items, inflow.items, matrix.items,
+                       second_matrix.items},
+      pivots.items);
 }
 
 }  // namespace cubby::detail::model

@@ -26,8 +26,11 @@ struct dense_matrix {
 template <class T, class Team>
 class dense_lu {
  public:
-  CUBBY_DETAIL_INLINE CUBBY_HD dense_lu(dense_matrix<T> matrix, u32* pivots)
-      : a_(matrix), pivots_(pivots) {
+  /// Unless `factor` finds otherwise, `solve` takes it that rows were swapped.
+  CUBBY_HD dense_lu(dense_matrix<T> matrix, u32* pivots) : a_(matrix), pivots_(pivots) {}
+
+  CUBBY_DETAIL_INLINE CUBBY_HD void factor() {
+    pivoted_ = false;
     const u32 n = a_.n;
     Team::loop(0, n, [&](u32 k) {
       const u32 pivot = find_pivot(k);
@@ -40,9 +43,9 @@ class dense_lu {
       const T inverse = 1 / a_(k, k);
       Team::each(k, n, [&](u32 i) { a_(i, k) = i == k ? inverse : a_(i, k) * inverse; });
       Team::each(k + 1, n, [&](u32 j) {
-        const T factor = a_(k, j);
-        if (!Team::unrolls && factor == 0) return;  // Common in a banded matrix.
-        Team::loop(k + 1, n, [&](u32 i) { a_(i, j) -= a_(i, k) * factor; });
+        const T upper = a_(k, j);
+        if (!Team::unrolls && upper == 0) return;  // Common in a banded matrix.
+        Team::loop(k + 1, n, [&](u32 i) { a_(i, j) -= a_(i, k) * upper; });
       });
     });
   }
@@ -93,7 +96,7 @@ class dense_lu {
 
   dense_matrix<T> a_;
   u32* pivots_;
-  bool pivoted_ = false;
+  bool pivoted_ = true;
 };
 
 }  // namespace cubby::detail::model

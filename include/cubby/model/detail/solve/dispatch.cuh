@@ -30,11 +30,11 @@ void run_method(const call<host_space>&, const Model& model, const solve_job<T>&
 template <class Method, class Model, class T>
 void run_method(const call<device_space>& call, const Model& model, launch_shape shape,
                 const solve_job<T>& job) {
-  if (thread_capacity::fits(solver_dimensions(model))) {
-    if constexpr (may_use_kernel<Model>(true)) {
+  if (route_of(solver_dimensions(model), Method::implicit) != solver_route::warp) {
+    if constexpr (may_take_thread<Model, Method>) {
       launch(call, thread_per_member_kernel<Method, Model, T>, shape, model, job);
     }
-  } else if constexpr (may_use_kernel<Model>(false)) {
+  } else if constexpr (may_take<Model, Method>(solver_route::warp)) {
     launch(call, warp_per_member_kernel<Method, Model, T>, shape, model, job);
   }
 }
@@ -52,11 +52,11 @@ auto solve_model(const call<Space>& call, const Model& model, std::size_t member
   constexpr bool has_schedule = std::is_same_v<Times, solve_schedule>;
   return solve_members<typename Model::value_type>(
       call, size, members, inputs, times, options, [&](const auto&... work) {
-        if (options.method == solve_method::dopri5) {
-          run_method<scheduled_if<dopri5, has_schedule>>(call, model, work...);
-        } else if constexpr (has_jacobian<Model>()) {
-          run_method<scheduled_if<rodas5p, has_schedule>>(call, model, work...);
-        }
+        with_method<has_schedule>(options.method, [&](auto method) {
+          if constexpr (!decltype(method)::implicit || has_jacobian<Model>()) {
+            run_method<decltype(method)>(call, model, work...);
+          }
+        });
       });
 }
 

@@ -1,28 +1,27 @@
-// The host side of an ensemble solve: checks the arguments, allocates the results, and distributes
-// the members (one initial value problem each) over CPU threads or a kernel.
+// The host side of an ensemble solve: checks the arguments, and allocates the results of the
+// members, each of which is one initial value problem.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 
 #include <cubby/core/copy.cuh>
-#include <cubby/core/detail/runtime/executor.cuh>
-#include <cubby/core/detail/runtime/launch.cuh>
-#include <cubby/model/detail/solve/kernels.cuh>
+#include <cubby/model/detail/solve/passes.cuh>
 #include <cubby/model/detail/solve/timetable.cuh>
 #include <cubby/model/solution.cuh>
 
 namespace cubby::detail::model {
 
-/// The matrices are dense, so a step costs O(states^3).
+/// Dense factors, which a sparse model may need too, cost O(states^3).
 inline constexpr u32 max_implicit_states = 2048;
-inline constexpr u32 max_explicit_states = 1 << 28;
+inline constexpr u32 max_explicit_states = 1 << 27;
 
 inline void check_model(const named_call& call, const model_dimensions& size, solve_method method,
                         bool runs_on_device) {
+  const bool implicit = method == solve_method::rodas5p;
   if (size.states == 0) call.fail("the model has no states");
-  if (method == solve_method::dopri5 && size.has_mass) {
-    call.fail("dopri5 is explicit, and cannot solve a model with a mass matrix");
+  if (!implicit && size.has_mass) {
+    call.fail("only rodas5p can solve a model with a mass matrix, since the others are explicit");
   }
   const auto limit = [&](u32 length, const char* what, u32 most, const char* advice) {
     if (length <= most) return;
@@ -30,14 +29,17 @@ inline void check_model(const named_call& call, const model_dimensions& size, so
   };
   if (runs_on_device) {
     const char* advice = " is the most on the device; solve it on the CPU";
-    limit(size.states, "states", warp_capacity::states, advice);
-    limit(size.outputs, "outputs", warp_capacity::outputs, advice);
-    limit(size.stops, "stops", warp_capacity::stops, advice);
-    limit(size.data, "data", warp_capacity::data + data_per_jump * size.jumps, advice);
-    if (!thread_capacity::fits(size)) limit(size.jumps, "jumps", max_warp_jumps, advice);
+    limit(size.states, "states", max_interleaved_states, advice);
+    limit(size.stops, "stops", max_device_stops, advice);
+    if (route_of(size, implicit) == solver_route::warp) {
+      limit(size.states, "states", warp_capacity::states,
+            size.translated ? " is the most on the device for so dense a Jacobian; solve it on the CPU"
+                            : " is the most on the device, unless it is translated from DiffSL");
+      limit(size.data, "data", warp_capacity::data + data_per_jump * size.jumps, advice);
+      limit(size.jumps, "jumps", max_warp_jumps, advice);
+    }
   }
-  limit(size.states, "states",
-        method == solve_method::dopri5 ? max_explicit_states : max_implicit_states,
+  limit(size.states, "states", implicit ? max_implicit_states : max_explicit_states,
         " is the most for this method");
 }
 
@@ -76,69 +78,6 @@ void check_clock(const named_call& call, const model_dimensions& size, const sol
               "; count time from the start, use double, or declare the model autonomous");
   }
 }
-
-/// Calls `solve_chunk(job)` on several threads, each time for a chunk of the members.
-template <class T, class Solve>
-void run_members(const call<host_space>&, const solve_job<T>& job, const model_dimensions&,
-                 const solve_options& options, const Solve& solve_chunk) {
-  const executor workers(options.threads);
-  const std::size_t chunk = clamp(job.last / (workers.threads() * 64), 1, host_members_per_task);
-  const auto caller = std::this_thread::get_id();
-  std::atomic<std::size_t> done{0};
-  workers.for_each_task(ceil_div(job.last, chunk), [&](std::size_t task, std::size_t) {
-    solve_job<T> some = job;
-    some.first = task * chunk;
-    some.last = min(job.last, some.first + chunk);
-    solve_chunk(some);
-    const std::size_t ended = done += some.last - some.first;
-    if (options.progress && ended != job.last && std::this_thread::get_id() == caller) {
-      options.progress(ended);
-    }
-  });
-}
-
-#ifdef __CUDACC__
-
-/// Calls `launch_chunk(shape, job)` once, or several times if progress is wanted.
-template <class T, class Launch>
-void run_members(const call<device_space>& call, solve_job<T> job, const model_dimensions& size,
-                 const solve_options& options, const Launch& launch_chunk) {
-  const std::size_t members = job.last;
-  const device_properties& gpu = call.context();
-  // The kernels are persistent, so launch only the blocks that can be resident at once.
-  launch_shape shape{
-      min(ceil_div(members, solver_block_size), gpu.resident_threads() / solver_block_size),
-      solver_block_size};
-  // A model too large for one thread gets a warp for each member, with arrays in shared memory.
-  if (!thread_capacity::fits(size)) {
-    const std::size_t bytes =
-        shared_length(size, options.method == solve_method::rodas5p, job.doses != nullptr) *
-        sizeof(T);
-    const std::size_t per_sm = min(ceil_div(gpu.shared_bytes_per_block, bytes), 32);
-    shape = {min(members, gpu.multiprocessors * per_sm), warp_size, bytes};
-  }
-  const bool needs_scratch = shape.shared_bytes != 0 && size.has_mass;
-  auto scratch =
-      allocate<T>(call, needs_scratch ? shape.blocks * matrix_length(size.states) : 0, nullptr);
-  auto next_member = allocate<u64>(call, 1, nullptr);
-  job.scratch_matrices = scratch.data();
-  job.next_member = next_member.data();
-
-  const std::size_t concurrent_members =
-      shape.blocks * (shape.shared_bytes == 0 ? solver_block_size : 1);
-  const std::size_t chunk = options.progress ? max(members / 100, concurrent_members) : members;
-  for (; job.first < members; job.first = job.last) {
-    job.last = min(members, job.first + chunk);
-    call.fill_bytes(job.next_member, 0, sizeof(u64));
-    launch_chunk(shape, job);
-    call.wait();
-    if (job.last != members) options.progress(job.last);
-  }
-}
-
-#else
-CUBBY_DETAIL_NEEDS_NVCC(run_members)
-#endif
 
 /// Solves the whole ensemble. `run` solves or launches one chunk of it for `run_members`.
 template <class T, class Space, class Inputs, class Times, class Run>

@@ -11,7 +11,7 @@ CUBBY_HD constexpr solver_description describe_solver() {
   static_assert(
       has_constant_dimensions<Model> && std::is_empty_v<Model> && !has_set_constants<Model>,
       "cubby: an exported model needs a constexpr get_dims, and no data or set_constants");
-  static_assert(Method == solve_method::dopri5 || has_jacobian<Model>(),
+  static_assert(Method != solve_method::rodas5p || has_jacobian<Model>(),
                 "cubby: rodas5p needs rhs_grad, or a model that is a template on its scalar");
   constexpr model_dimensions size = constant_dimensions<Model>();
   static_assert((!size.has_mass || has_mass<Model>) && (!size.has_outputs || has_calc_out<Model>) &&
@@ -23,8 +23,8 @@ CUBBY_HD constexpr solver_description describe_solver() {
 #ifdef __CUDACC__
 template <class Method, class Model, class T>
 __device__ CUBBY_DETAIL_INLINE void solve_in_kernel([[maybe_unused]] const solve_job<T>& job) {
-  if constexpr (may_use_kernel<Model>(true)) solve_thread_per_member<Method>(Model{}, job);
-  if constexpr (may_use_kernel<Model>(false)) solve_warp_per_member<Method>(Model{}, job);
+  if constexpr (may_take_thread<Model, Method>) solve_thread_per_member<Method>(Model{}, job);
+  if constexpr (may_take<Model, Method>(solver_route::warp)) solve_warp_per_member<Method>(Model{}, job);
 }
 #endif
 

@@ -5,38 +5,26 @@
 
 #include <cubby/core/detail/device/floats.cuh>
 #include <cubby/model/detail/solve/consistent.cuh>
-#include <cubby/model/detail/solve/dopri.cuh>
 #include <cubby/model/detail/solve/dosing.cuh>
 #include <cubby/model/detail/solve/events.cuh>
-#include <cubby/model/detail/solve/rodas.cuh>
 #include <cubby/model/detail/solve/step_control.cuh>
 
 namespace cubby::detail::model {
 
-/// A method that also follows a `solve_schedule`. It is a type of its own, so that a plain solve
-/// pays nothing for doses.
-template <class Method>
-struct scheduled : Method {};
-
-template <class Method>
-inline constexpr bool is_scheduled = false;
-template <class Method>
-inline constexpr bool is_scheduled<scheduled<Method>> = true;
-
-template <class Method, bool Scheduled>
-using scheduled_if = std::conditional_t<Scheduled, scheduled<Method>, Method>;
-
-template <solve_method Method, bool Scheduled>
-using method_of =
-    scheduled_if<std::conditional_t<Method == solve_method::rodas5p, rodas5p, dopri5>, Scheduled>;
-
-template <class Method, class System>
+template <class System>
 class integrator {
+  using method = typename System::method;
   using T = typename System::T;
   using team = typename System::team;
 
  public:
   CUBBY_HD explicit integrator(const System& system) : system_(system), events_(system) {}
+
+  /// Whether this pass has to solve the member.
+  [[nodiscard]] CUBBY_HD bool is_due(std::size_t member) const {
+    return !System::is_sparse || job().pivoting_memory == nullptr ||
+           job().status[member] == deferred;
+  }
 
   CUBBY_DETAIL_INLINE CUBBY_HD void solve(std::size_t member) {
     start(member);
@@ -73,7 +61,8 @@ class integrator {
     const bool is_last = t_ + 1.0001 * h_ >= barrier();
     step_request step{t_, is_last ? barrier() : t_ + h_, false};
     step.interpolated = has_events() || times()[written_] < step.end;
-    const auto error = static_cast<float>(Method::attempt(system_, step));
+    const auto error = static_cast<float>(method::attempt(system_, step));
+    if (System::is_sparse && error == deferred_step) return end(deferred);
     const double length = step.end - step.start;
     h_ = min(length * control_.factor(error, length), job().max_step);
 
@@ -90,13 +79,14 @@ class integrator {
 
   /// Writes NaN for the output times that were not reached, and the member's final results.
   CUBBY_DETAIL_INLINE CUBBY_HD void finish() const {
+    if (System::is_sparse && status_ == deferred) *job().any_deferred = 1;
     const u32 outputs = system_.size().outputs;
     CUBBY_DETAIL_NO_UNROLL
     for (u32 time = written_; time < job().time_count; ++time) {
       team::each(0, outputs, [&](u32 i) { outputs_at(time)[i] = quiet_nan<T>(); });
     }
     system_.copy_states(system_.argument, system_.u);
-    write_outputs(t_, job().final_outputs + member_ * outputs);
+    system_.evaluate_outputs(t_, job().final_outputs + member_ * outputs);
     if (team::rank() != 0) return;
     job().end_times[member_] = t_;
     job().status[member_] = status_;
@@ -168,20 +158,21 @@ class integrator {
     const bool is_stop = has_events() && cause_ == cause::stop;
     if (is_jump) hold_branches();
     if (!is_jump && !is_stop) system_.release_branches();
-    bool consistent = true;
-    if constexpr (Method::implicit) {
-      if (system_.size().has_mass) consistent = make_consistent(system_, t_);
+    solve_status algebraic = solve_status::finished;
+    if constexpr (method::implicit) {
+      if (system_.size().has_mass) algebraic = make_consistent(system_, t_);
+      if (System::is_sparse && algebraic == deferred) return end(deferred);
       // Guess du/dt = 0. The first stage corrects that, and the error estimate covers the rest.
       if constexpr (System::varying_mass) system_.each_state([&](u32 i) { system_.dudt[i] = 0; });
     }
     if (!is_jump && !is_stop) hold_branches();
     system_.copy_states(system_.argument, system_.u);
-    system_.evaluate(t_, system_.result);
+    system_.evaluate(t_);
     system_.copy_states(system_.stage(0), system_.result);
     const T rhs_norm = system_.squared_norm(
         system_.u, [&](u32 i) { return system_.result[i] + nan_unless_finite(system_.result[i]); });
     if (is_nan(rhs_norm)) return end(solve_status::not_finite);
-    if (!consistent) return end(solve_status::inconsistent);
+    if (algebraic != solve_status::finished) return end(algebraic);
     if (is_stop) {
       events_.widen_bands(t_);
       return apply_stops();
@@ -195,7 +186,7 @@ class integrator {
 
     CUBBY_DETAIL_NO_UNROLL
     for (; written_ < time_count() && times()[written_] <= t_; ++written_) {
-      write_outputs(t_, outputs_at(written_));
+      system_.evaluate_outputs(t_, outputs_at(written_));
     }
     if (written_ == time_count()) return end(solve_status::finished);
     h_ = min(max(is_jump ? h_ : first_step(rhs_norm), 100 * min_step()), job().max_step);
@@ -263,7 +254,8 @@ class integrator {
   /// Advances to the end of the step, or to an event inside it, and writes the outputs on the way.
   /// Returns false if the member has ended.
   CUBBY_DETAIL_INLINE CUBBY_HD bool accept(const step_request& step) {
-    if constexpr (Method::implicit && !System::varying_mass) {
+    // The translator declares an M that varies.
+    if constexpr (method::implicit && !System::varying_mass && !is_translated<typename System::model_type>) {
       if (system_.size().has_mass && !has_constant_mass(system_, step.start, step.end)) {
         return end(solve_status::varying_mass);
       }
@@ -283,11 +275,11 @@ class integrator {
         break;
       }
       load_state(system_, step, t);
-      write_outputs(t, outputs_at(written_));
+      system_.evaluate_outputs(t, outputs_at(written_));
     }
     load_state(system_, step, event.time);
     system_.copy_states(system_.u, system_.argument);
-    Method::accept(system_);
+    method::accept(system_);
     t_ = event.time;
 
     if (event.kind == event_kind::not_finite) return end(solve_status::not_finite);
@@ -318,7 +310,7 @@ class integrator {
     for (std::int32_t stop = last_stop_; stop != no_stop; stop = events_.next_fired(stop + 1)) {
       last_stop_ = stop;
       system_.set_model_index(static_cast<u32>(stop));
-      system_.template evaluate<model_function::reset>(t_, system_.result);
+      system_.evaluate_reset(t_);
       system_.copy_states(system_.u, system_.result);
       system_.copy_states(system_.argument, system_.result);
     }
@@ -330,20 +322,13 @@ class integrator {
     return job().outputs + (member_ * job().time_count + time) * system_.size().outputs;
   }
 
-  /// Writes the model's outputs for the state in `argument`.
-  CUBBY_DETAIL_INLINE CUBBY_HD void write_outputs(double t, T* to) const {
-    if (!system_.size().has_outputs) return system_.copy_states(to, system_.argument);
-    system_.template evaluate<model_function::outputs>(t, system_.outputs);
-    team::each(0, system_.size().outputs, [&](u32 i) { to[i] = system_.outputs[i]; });
-  }
-
   /// Held by value: through a reference, nvcc keeps some of the arrays in local memory.
   const System system_;
   event_finder<System> events_;
   dose_cursor<System> doses_;
   /// A jump that a rejected step has shown to lie ahead.
   step_event ahead_{event_kind::none, 0};
-  step_controller control_;
+  step_controller<method::order> control_;
   std::size_t member_ = 0;
   double t_ = 0;
   /// The step size to try next.

@@ -15,6 +15,9 @@ struct dose_change {
   u32 state;
 };
 
+/// The status of a member between the two passes.
+inline constexpr auto deferred = static_cast<solve_status>(255);
+
 /// Times are `double` in both precisions, so that a short step can follow a late event.
 template <class T>
 struct solve_job {
@@ -41,10 +44,15 @@ struct solve_job {
   u32* rejected_steps;
   std::int32_t* last_stops;
 
-  /// For kernels: the atomic counter that hands out members, and a scratch matrix for each warp
-  /// that solves a DAE.
+  /// For kernels: the atomic counter that hands out members, and the memory that the route needs.
   u64* next_member;
-  T* scratch_matrices;
+  T* scratch;
+
+  /// A member whose sparse factors meet a small pivot needs dense ones. The first pass has no
+  /// memory for those, so it leaves the member `deferred` and sets this flag. The second has
+  /// `pivoting_length` elements for each thread, and solves only those members.
+  u32* any_deferred;
+  T* pivoting_memory;
 
   /// Only for a schedule: the distance between the members' rows of times, or 0.
   std::size_t time_stride;

@@ -2,55 +2,45 @@
 #pragma once
 
 #include <cubby/model/detail/solve/integrator.cuh>
-#include <cubby/model/detail/tuning.cuh>
+#include <cubby/model/detail/solve/methods.cuh>
+#include <cubby/model/detail/solve/routes.cuh>
 
 namespace cubby::detail::model {
 
-/// The largest models that get a thread for each member, and that get a warp.
-using thread_capacity = capacity<16, 64, 16, 64>;
-using warp_capacity = capacity<64, 256, 64, 256>;
-/// With so many jumps, a warp's arrays still fit in 64 KiB.
-inline constexpr u32 max_warp_jumps = 128;
-
-template <class Model, class Otherwise, bool = has_constant_dimensions<Model>>
-struct capacity_for
-    : type_identity<
-          capacity<Otherwise::states, Otherwise::outputs, Otherwise::stops + jumps_of<Model>,
-                   Otherwise::data + data_per_jump * jumps_of<Model>>> {};
-template <class Model, class Otherwise>
-struct capacity_for<Model, Otherwise, true> : type_identity<exact_capacity<Model>> {};
-
-/// Whether the model may need the thread-per-member kernel or, if `thread` is false, the
-/// warp-per-member one.
-template <class Model>
-CUBBY_HD constexpr bool may_use_kernel(bool thread) {
-  if constexpr (has_constant_dimensions<Model>) {
-    constexpr model_dimensions size = constant_dimensions<Model>();
-    return warp_capacity::fits(size) && thread_capacity::fits(size) == thread;
-  } else {
-    return true;
-  }
-}
-
 /// Calls `Schedule::run(integrator, job)`. This and the schedules are structs because nvcc will not
 /// inline so large a lambda, and the arrays would then stay in local memory.
-template <class Schedule, class Method, class System, class Model, class T>
+template <class Schedule, class Method, class Team, class Capacity, class Model, class T>
 struct run_schedule {
   const Model& model;
   const solve_job<T>& job;
 
-  CUBBY_DETAIL_INLINE CUBBY_HD void operator()(const solver_arrays<T>& arrays) const {
-    integrator<Method, System> member(System{arrays, model, job});
+  template <class Vector>
+  CUBBY_DETAIL_INLINE CUBBY_HD void operator()(const state_arrays<Vector>& states,
+                                               u32* pivots) const {
+    using system = ode_system<Model, Method, Team, Capacity, Vector>;
+    local_events<T, Capacity::stops> events(event_functions(solver_dimensions(model)));
+    integrator<system> member(system{states, events.arrays(), pivots, model, job});
     Schedule::run(member, job);
   }
 };
 
-template <class Schedule, class Method, class Capacity, class Team, class Model, class T>
+template <class Schedule, class Method, class Team, class Capacity, class Model, class T>
 CUBBY_DETAIL_INLINE CUBBY_HD void run_in_local_arrays(const Model& model, const solve_job<T>& job) {
-  with_local_arrays<T, Capacity>(
-      solver_dimensions(model), Method::implicit,
-      run_schedule<Schedule, Method, ode_system<Model, Team, Capacity, is_scheduled<Method>>, Model,
-                   T>{model, job});
+  constexpr u32 entries = Capacity::states == dynamic_length ? dynamic_length
+                          : !Method::implicit                ? 0
+                          : factor_entries_of<Model> != 0    ? factor_entries_of<Model>
+                                                             : matrix_length(Capacity::states);
+  with_local_states<T, Capacity, Method::stage_count, entries>(
+      solver_dimensions(model), shape_of<Method>(),
+      run_schedule<Schedule, Method, Team, Capacity, Model, T>{model, job});
+}
+
+template <class Schedule, class Method, class Model, class T, u32 Threads>
+CUBBY_DETAIL_INLINE CUBBY_HD void run_in_scratch(const Model& model, const solve_job<T>& job,
+                                                 interleaved<T, Threads> scratch) {
+  using team = thread_team<unrolled::by_four>;
+  run_schedule<Schedule, Method, team, exact_capacity<Model>, Model, T>{model, job}(
+      carve_states(scratch, solver_dimensions(model), shape_of<Method>()), nullptr);
 }
 
 #ifndef __CUDACC_RTC__
@@ -58,16 +48,24 @@ CUBBY_DETAIL_INLINE CUBBY_HD void run_in_local_arrays(const Model& model, const 
 struct serial_schedule {
   template <class Integrator, class T>
   static CUBBY_HD void run(Integrator& member, const solve_job<T>& job) {
-    for (std::size_t i = job.first; i < job.last; ++i) member.solve(i);
+    for (std::size_t i = job.first; i < job.last; ++i) {
+      if (member.is_due(i)) member.solve(i);
+    }
   }
 };
 
-template <class Method, class Team = thread_team<false>, class Model, class T>
+template <class Method, class Team = thread_team<unrolled::never>, class Model, class T>
 void solve_on_cpu(const Model& model, const solve_job<T>& job) {
-  using local_capacity =
-      std::conditional_t<has_constant_dimensions<Model> && may_use_kernel<Model>(true),
-                         typename capacity_for<Model, thread_capacity>::type, heap_capacity>;
-  run_in_local_arrays<serial_schedule, Method, local_capacity, Team>(model, job);
+  if constexpr (may_take<Model, Method>(solver_route::interleaved)) {
+    const local_array<T, dynamic_length> scratch(
+        interleaved_length(solver_dimensions(model), shape_of<Method>()));
+    run_in_scratch<serial_schedule, Method>(model, job, interleaved<T, 1>{scratch.items});
+  } else {
+    using local_capacity = std::conditional_t<
+        has_constant_dimensions<Model> && may_take<Model, Method>(solver_route::thread),
+        typename capacity_for<Model, thread_capacity>::type, heap_capacity>;
+    run_in_local_arrays<serial_schedule, Method, Team, local_capacity>(model, job);
+  }
 }
 
 #endif
@@ -92,7 +90,7 @@ struct persistent_schedule {
         first = job.first + __shfl_sync(full_mask, first, 0);
         exhausted = first + wanted >= job.last;
         const u64 index = first + __popc(idle & lanemask_lt());
-        if (!running && index < job.last) {
+        if (!running && index < job.last && member.is_due(index)) {
           member.start(index);
           running = true;
         }
@@ -107,28 +105,37 @@ struct persistent_schedule {
   }
 };
 
+template <class Model, class Method>
+inline constexpr bool may_take_thread = may_take<Model, Method>(solver_route::thread) ||
+                                        may_take<Model, Method>(solver_route::interleaved);
+
 template <class Method, class Model, class T>
 __device__ CUBBY_DETAIL_INLINE void solve_thread_per_member(const Model& model,
                                                             const solve_job<T>& job) {
-  using local_capacity = typename capacity_for<Model, thread_capacity>::type;
-  run_in_local_arrays<persistent_schedule, Method, local_capacity, thread_team_for<Model>>(model,
-                                                                                           job);
+  if constexpr (may_take<Model, Method>(solver_route::interleaved)) {
+    const std::size_t length = interleaved_length(solver_dimensions(model), shape_of<Method>());
+    T* const first = job.scratch + (grid_thread_rank() - lane_id()) * length + lane_id();
+    run_in_scratch<persistent_schedule, Method>(model, job, interleaved<T, warp_size>{first});
+  } else {
+    run_in_local_arrays<persistent_schedule, Method, thread_team_for<Model>,
+                        typename capacity_for<Model, thread_capacity>::type>(model, job);
+  }
 }
 
 template <class Method, class Model, class T>
 __device__ CUBBY_DETAIL_INLINE void solve_warp_per_member(const Model& model,
                                                           const solve_job<T>& job) {
   extern __shared__ double shared_arrays[];
-  using system_type =
-      ode_system<Model, warp_team, typename capacity_for<Model, warp_capacity>::type,
-                 is_scheduled<Method>>;
+  using system =
+      ode_system<Model, Method, warp_team, typename capacity_for<Model, warp_capacity>::type, T*>;
   const model_dimensions size = solver_dimensions(model);
-  const std::size_t scratch =
-      size.has_mass ? std::size_t{blockIdx.x} * matrix_length(size.states) : 0;
-  const system_type system{carve_arrays(reinterpret_cast<T*>(shared_arrays), size, Method::implicit,
-                                        is_scheduled<Method>, job.scratch_matrices + scratch),
-                           model, job};
-  integrator<Method, system_type> member(system);
+  state_arrays<T*> states =
+      carve_states(reinterpret_cast<T*>(shared_arrays), size, shape_of<Method>());
+  T* const events = states.second_matrix;
+  states.second_matrix =
+      job.scratch + (size.has_mass ? std::size_t{blockIdx.x} * matrix_length(size.states) : 0);
+  auto* const pivots = reinterpret_cast<u32*>(events + events_length(size));
+  integrator<system> member(system{states, carve_events(events, size), pivots, model, job});
   for (;;) {
     const u64 ticket = threadIdx.x == 0 ? atomicAdd(job.next_member, u64{1}) : 0;
     const u64 index = job.first + __shfl_sync(full_mask, ticket, 0);

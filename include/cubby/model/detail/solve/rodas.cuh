@@ -6,12 +6,17 @@
 //   (M(t + node_s h) - M(t)) (v + sum_j a_sj l_j).
 #pragma once
 
+#include <cubby/model/detail/solve/sparse_solver.cuh>
 #include <cubby/model/detail/solve/stages.cuh>
 
 namespace cubby::detail::model {
 
 struct rodas5p {
   static constexpr bool implicit = true;
+  static constexpr bool has_schedule = false;
+  static constexpr u32 order = 5;
+  static constexpr u32 stage_count = 8;
+  static constexpr u32 dense_terms = 3;
 
   /// Writes `next`, and returns the squared error norm, which is at most 1 for an acceptable step.
   template <class System, class T = typename System::T>
@@ -19,7 +24,12 @@ struct rodas5p {
     const double t = step.start;
     const auto h = static_cast<T>(step.end - t);
     const T inverse_h = 1 / h;
-    const auto lu = linearize(system, t, h, inverse_h);
+    system.copy_states(system.argument, system.u);
+    system.evaluate(t);
+    system.copy_states(system.stage(0), system.result);
+    linear_solver<System> lu(system);
+    if (!lu.factor_step(t, inverse_h * inverse_gamma<T>)) return deferred_step;
+    if constexpr (reads_time<System>) system.compute_dfdt(t, h, system.stage(0));
     if (mass_varies(system)) {
       const time_increment<T> shift(static_cast<T>(t), h);
       system.copy_states(system.argument, system.dudt);
@@ -29,7 +39,7 @@ struct rodas5p {
     compute_stages(system, lu, step, h, inverse_h);
 
     // The last stage's argument is the solution of order 4.
-    const T* const correction = system.stage(last);
+    const auto correction = system.stage(last);
     system.each_state([&](u32 i) {
       system.next[i] = system.u[i] + stage_sum<a, last>(system, i) + correction[i];
     });
@@ -48,7 +58,7 @@ struct rodas5p {
   }
 
  private:
-  static constexpr u32 last = max_stages - 1;
+  static constexpr u32 last = stage_count - 1;
   /// The tableau, named as in the formula above. `time_weights` is d, and `dense` has the
   /// coefficients of the dense output.
   static constexpr double gamma = 0.21193756319429014;
@@ -56,10 +66,10 @@ struct rodas5p {
   static constexpr auto inverse_gamma = static_cast<T>(1 / gamma);
   static constexpr double nodes[] = {
       0, 0.6358126895828704, 0.4095798393397535, 0.9769306725060716, 0.4288403609558664, 1, 1, 1};
-  static constexpr double time_weights[max_stages] = {
+  static constexpr double time_weights[stage_count] = {
       gamma, -0.42387512638858027, -0.3384627126235924, 1.8046452872882734, 2.325825639765069};
   struct a {
-    static constexpr double rows[][max_stages] = {
+    static constexpr double rows[][stage_count] = {
         {},
         {3},
         {2.849394379747939, 0.45842242204463923},
@@ -73,7 +83,7 @@ struct rodas5p {
          0.030198172008377946, 1, 1}};
   };
   struct c {
-    static constexpr double rows[][max_stages] = {
+    static constexpr double rows[][stage_count] = {
         {},
         {-14.155112264123755},
         {-17.97296035885952, -2.859693295451294},
@@ -87,7 +97,7 @@ struct rodas5p {
          -40.06618937091002, -54.66780262877968, -9.48861652309627}};
   };
   struct dense {
-    static constexpr double rows[][max_stages] = {
+    static constexpr double rows[][stage_count] = {
         {25.948786856663858, -2.5579724845846235, 10.433815404888879, -2.3679251022685204,
          0.524948541321073, 1.1241088310450404, 0.4272876194431874, -0.17202221070155493},
         {-9.91568850695171, -0.9689944594115154, 3.0438037242978453, -24.495224566215796,
@@ -97,6 +107,9 @@ struct rodas5p {
   };
 
   template <class System>
+  static constexpr bool reads_time = !System::autonomous || System::varying_mass;
+
+  template <class System>
   static CUBBY_HD bool mass_varies(const System& system) {
     return System::varying_mass && system.size().has_mass;
   }
@@ -104,62 +117,33 @@ struct rodas5p {
   /// Component i of v + sum_j a_sj l_j, for s = `Stage`.
   template <u32 Stage, class System>
   static CUBBY_DETAIL_INLINE CUBBY_HD auto dudt_at(const System& system, u32 i) {
-    return system.dudt[i] + weighted_sum<a, Stage>(system.dudt_stages + i, system.states());
+    return system.dudt[i] + weighted_sum<a, Stage>(system.dudt_stages + i, system.states(), -typename System::T{0});
   }
 
   /// sum -= factor * (M(later) - M(t)) * `argument`, which leaves `sum` exactly unchanged if M is
   /// constant. Overwrites `next` and `result`.
   template <class System, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD void subtract_mass_change(const System& system, double t,
-                                                                double later, T factor, T* sum) {
+                                                                double later, T factor, typename System::vector sum) {
     system.apply_mass(t);
     system.copy_states(system.next, system.result);
     system.apply_mass(later);
     system.each_state([&](u32 i) { sum[i] -= factor * (system.result[i] - system.next[i]); });
   }
 
-  /// Leaves F in stage 0 and dF/dt in `dfdt`, and factors W.
-  template <class System, class T>
-  static CUBBY_DETAIL_INLINE CUBBY_HD auto linearize(const System& system, double t, T h,
-                                                     T inverse_h) {
-    const dense_matrix<T> w{system.matrix, system.states()};
-    system.copy_states(system.argument, system.u);
-    system.evaluate(t, system.result);
-    system.copy_states(system.stage(0), system.result);
-    system.for_each_jacobian_entry(t, [&](u32 i, u32 j, T entry) { w(i, j) = -entry; });
-    system.compute_dfdt(t, h, system.stage(0));
-    system.for_each_mass_entry(
-        t, [&](u32 i, u32 j, T entry) { w(i, j) += entry * (inverse_h * inverse_gamma<T>); });
-    return dense_lu<T, typename System::team>(w, system.pivots);
-  }
-
-  /// Computes stage `Stage` and, by recursion, the later ones.
+  /// Computes stage `Stage` and, by recursion, the later ones. Expects F in stage 0.
   template <u32 Stage = 0, class System, class Factors, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD void compute_stages(const System& system, const Factors& lu,
                                                           const step_request& step, T h,
                                                           T inverse_h) {
-    constexpr auto d = static_cast<T>(time_weights[Stage]);
-    T* const k = system.stage(Stage);
-    if constexpr (Stage != 0) {
-      constexpr double node = nodes[Stage];
-      const double t = step.start;
-      const double time = node == 1 ? step.end : t + node * h;
-      system.each_state([&](u32 i) { system.argument[i] = stage_sum<c, Stage>(system, i); });
-      system.apply_mass(t);
-      system.each_state([&](u32 i) {
-        k[i] = system.result[i];
-        system.argument[i] = system.u[i] + stage_sum<a, Stage>(system, i);
-      });
-      system.evaluate(time, system.result);
-      system.each_state([&](u32 i) { k[i] = k[i] * inverse_h + system.result[i]; });
-      if (mass_varies(system)) {
-        system.each_state([&](u32 i) { system.argument[i] = dudt_at<Stage>(system, i); });
-        subtract_mass_change(system, t, time, T{1}, k);
-      }
-    }
-    if constexpr (d != 0) {
-      system.each_state([&](u32 i) { k[i] += d * h * system.dfdt[i]; });
-    }
+    constexpr auto d = static_cast<T>(reads_time<System> ? time_weights[Stage] : 0);
+    const auto k = system.stage(Stage);
+    if constexpr (Stage != 0) evaluate_stage<Stage>(system, step, h);
+    system.each_state([&](u32 i) {
+      T sum = Stage == 0 ? k[i] : k[i] * inverse_h + system.result[i];
+      if constexpr (d != 0) sum += d * h * system.dfdt[i];
+      system.result[i] = sum;
+    });
     if constexpr (System::refines) {
       solve_refined(system, lu, step.start, inverse_h, k);
     } else {
@@ -175,14 +159,41 @@ struct rodas5p {
     if constexpr (Stage != last) compute_stages<Stage + 1>(system, lu, step, h, inverse_h);
   }
 
-  /// Solves W x = `k` in place, with one step of iterative refinement. Rounding the entries of W
+  /// Leaves F at the stage in `result`, and in the stage h times the terms of M.
+  template <u32 Stage, class System, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void evaluate_stage(const System& system,
+                                                          const step_request& step, T h) {
+    constexpr double node = nodes[Stage];
+    const double t = step.start;
+    const double time = node == 1 ? step.end : t + node * h;
+    const auto k = system.stage(Stage);
+    const bool has_mass = system.size().has_mass;
+    if (has_mass) {
+      system.each_state([&](u32 i) { system.argument[i] = stage_sum<c, Stage>(system, i); });
+      system.apply_mass(t);
+      system.copy_states(k, system.result);
+      if (mass_varies(system)) {
+        system.each_state([&](u32 i) { system.argument[i] = dudt_at<Stage>(system, i); });
+        subtract_mass_change(system, t, time, h, k);
+      }
+    }
+    // One pass over the earlier stages serves both sums.
+    system.each_state([&](u32 i) {
+      const T argument = system.u[i] + stage_sum<a, Stage>(system, i);
+      if (!has_mass) k[i] = stage_sum<c, Stage>(system, i);
+      system.argument[i] = argument;
+    });
+    system.evaluate(time);
+  }
+
+  /// Solves W `k` = `result`, with one step of iterative refinement. Rounding the entries of W
   /// loses eps h |J| |x| of what F conserves, and no Newton iteration gets that back. J x taken
   /// through F's own operations conserves it as F does. Overwrites `next`.
   template <class System, class Factors, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD void solve_refined(const System& system, const Factors& lu,
-                                                         double t, T inverse_h, T* k) {
-    T* const residual = system.next;
-    system.copy_states(residual, k);
+                                                         double t, T inverse_h, typename System::vector k) {
+    const auto residual = system.next;
+    system.copy_states(residual, system.result);
     lu.solve(k);
     system.copy_states(system.argument, k);
     system.apply_mass(t);
@@ -190,11 +201,8 @@ struct rodas5p {
       residual[i] -= system.result[i] * (inverse_h * inverse_gamma<T>);
       system.argument[i] = system.u[i];
     });
-    system.evaluate(t, system.result);
-    System::team::each(0, 1, [&](u32) {
-      system.apply_jacobian(
-          t, [&](u32 i) { return k[i]; }, [&](u32 i, T term) { residual[i] += term; });
-    });
+    system.add_jacobian_product(t, k, residual);
+    system.copy_states(system.result, residual);
     lu.solve(residual);
     system.each_state([&](u32 i) { k[i] += residual[i]; });
   }
@@ -207,10 +215,10 @@ struct rodas5p {
                                                     double t, T h, T inverse_h) {
     const dense_output<System> interpolant{system};
     constexpr auto x = static_cast<T>(0.375);  // An antisymmetric error vanishes at 0.5.
-    T* const defect = system.stage(0);
+    const auto defect = system.stage(0);
     system.each_state([&](u32 i) {
-      interpolant.set(i, stage_sum<dense, 0>(system, i), stage_sum<dense, 1>(system, i),
-                      stage_sum<dense, 2>(system, i));
+      interpolant.set(i, {stage_sum<dense, 0>(system, i), stage_sum<dense, 1>(system, i),
+                      stage_sum<dense, 2>(system, i)});
       system.argument[i] = interpolant.slope(i, x) * inverse_h;
     });
     system.apply_mass(t + x * h);
@@ -218,8 +226,8 @@ struct rodas5p {
       defect[i] = system.result[i];
       system.argument[i] = interpolant.value(i, x);
     });
-    system.evaluate(t + x * h, system.result);
-    system.each_state([&](u32 i) { defect[i] -= system.result[i]; });
+    system.evaluate(t + x * h);
+    system.each_state([&](u32 i) { system.result[i] = defect[i] - system.result[i]; });
     lu.solve(defect);
     return system.squared_norm(system.next, [&](u32 i) { return defect[i]; });
   }

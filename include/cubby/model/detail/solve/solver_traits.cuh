@@ -38,6 +38,20 @@ inline constexpr u32 jumps_of = 0;
 template <class Model>
 inline constexpr u32 jumps_of<Model, std::void_t<decltype(Model::jumps)>> = Model::jumps;
 
+template <class Model>
+using translated_flag = only_if<std::is_same_v<typename Model::translated_type, Model>>;
+
+/// Whether the translator wrote it, so that its functions take arrays of any type. A struct that
+/// derives from one does not count, since it may replace a function.
+template <class Model>
+inline constexpr bool is_translated = detected<translated_flag, Model>;
+
+template <class Model, class = void>
+inline constexpr u32 factor_entries_of = 0;
+template <class Model>
+inline constexpr u32 factor_entries_of<Model, std::void_t<decltype(Model::factor_entries)>> =
+    is_translated<Model> ? Model::factor_entries : 0;
+
 /// Adds what a struct declares apart from `get_dims`.
 template <class Model>
 CUBBY_HD constexpr model_dimensions with_declarations(model_dimensions size) {
@@ -46,6 +60,8 @@ CUBBY_HD constexpr model_dimensions with_declarations(model_dimensions size) {
                 "cubby: jumps goes with calc_jump, and hold_branches with release_branches");
   size.jumps = jumps_of<Model>;
   size.autonomous = is_autonomous<Model>;
+  size.translated = is_translated<Model>;
+  size.factor_entries = factor_entries_of<Model>;
   return size;
 }
 
@@ -83,22 +99,24 @@ CUBBY_HD constexpr model_dimensions constant_dimensions() {
 
 template <class Model>
 using exact_capacity =
-    capacity<constant_dimensions<Model>().states, constant_dimensions<Model>().outputs,
-             event_functions(constant_dimensions<Model>()), constant_dimensions<Model>().data>;
+    capacity<constant_dimensions<Model>().states, event_functions(constant_dimensions<Model>()), constant_dimensions<Model>().data>;
 
 /// Whether `get_dims` is static and constexpr.
 template <class Model>
 inline constexpr bool has_constant_dimensions = detected<exact_capacity, Model>;
 
 template <class Model>
-using thread_team_for = thread_team<has_constant_dimensions<Model>>;
+using thread_team_for = unrolled_team_if<has_constant_dimensions<Model>>;
 
 /// The team for loops over the stop and jump functions.
 template <class Model, class Team>
 struct event_team_for : type_identity<Team> {};
 template <class Model>
-struct event_team_for<Model, thread_team<true>>
-    : type_identity<thread_team<exact_capacity<Model>::stops <= max_unrolled_events>> {};
+struct event_team_for<Model, thread_team<unrolled::wholly>>
+    : type_identity<unrolled_team_if<exact_capacity<Model>::stops <= max_unrolled_events>> {};
+template <class Model>
+struct event_team_for<Model, thread_team<unrolled::by_four>>
+    : event_team_for<Model, thread_team<unrolled::wholly>> {};
 
 template <class Model>
 CUBBY_HD model_dimensions solver_dimensions(const Model& model) {

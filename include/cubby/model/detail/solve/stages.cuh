@@ -5,9 +5,9 @@
 
 namespace cubby::detail::model {
 
-template <class Table, u32 Row, u32 Stage = 0, class T>
-CUBBY_DETAIL_INLINE CUBBY_HD T weighted_sum(const T* first, u32 stride, T sum = -T{0}) {
-  if constexpr (Stage == max_stages) {
+template <class Table, u32 Row, u32 Stage = 0, class Vector, class T>
+CUBBY_DETAIL_INLINE CUBBY_HD T weighted_sum(Vector first, u32 stride, T sum) {
+  if constexpr (Stage * sizeof(double) == sizeof(Table::rows[0])) {
     return sum;
   } else {
     constexpr auto weight = static_cast<T>(Table::rows[Row][Stage]);
@@ -20,21 +20,22 @@ CUBBY_DETAIL_INLINE CUBBY_HD T weighted_sum(const T* first, u32 stride, T sum = 
 /// not read.
 template <class Table, u32 Row, class System>
 CUBBY_DETAIL_INLINE CUBBY_HD auto stage_sum(const System& system, u32 i) {
-  return weighted_sum<Table, Row>(system.stages + i, system.states());
+  return weighted_sum<Table, Row>(system.stages + i, system.states(), -typename System::T{0});
 }
 
-/// The interpolant of a step. At the fraction x of it, the state is u + x (next - u) + x (1 - x) (a
-/// + x b + x^2 c). Once the step is accepted, a, b and c overwrite stages 1 to 3.
+/// The interpolant of a step. At the fraction x of it, the state is u + x (next - u) + x (1 - x)
+/// p(x). Once the step is accepted, the coefficients of the polynomial p overwrite the stages from
+/// 1 on.
 template <class System>
 struct dense_output {
   using T = typename System::T;
+  static constexpr u32 terms = System::method::dense_terms;
 
   const System& system;
 
-  CUBBY_HD void set(u32 i, T a, T b, T c) const {
-    system.stage(1)[i] = a;
-    system.stage(2)[i] = b;
-    system.stage(3)[i] = c;
+  CUBBY_DETAIL_INLINE CUBBY_HD void set(u32 i, const T (&coefficients)[terms]) const {
+    CUBBY_DETAIL_UNROLL
+    for (u32 j = 0; j < terms; ++j) system.stage(1 + j)[i] = coefficients[j];
   }
 
   [[nodiscard]] CUBBY_HD T value(u32 i, T x) const {
@@ -43,15 +44,22 @@ struct dense_output {
 
   /// The derivative in x.
   [[nodiscard]] CUBBY_HD T slope(u32 i, T x) const {
+    static_assert(terms == 3);
     return system.next[i] - system.u[i] + (1 - 2 * x) * correction(i, x) +
            x * (1 - x) * (system.stage(2)[i] + 2 * x * system.stage(3)[i]);
   }
 
  private:
-  [[nodiscard]] CUBBY_HD T correction(u32 i, T x) const {
-    return system.stage(1)[i] + x * (system.stage(2)[i] + x * system.stage(3)[i]);
+  [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD T correction(u32 i, T x) const {
+    T sum = system.stage(terms)[i];
+    CUBBY_DETAIL_UNROLL
+    for (u32 j = terms - 1; j != 0; --j) sum = system.stage(j)[i] + x * sum;
+    return sum;
   }
 };
+
+/// What a method gives in place of an error if the member must be `deferred`.
+inline constexpr int deferred_step = -1;
 
 /// The interval of one step.
 struct step_request {

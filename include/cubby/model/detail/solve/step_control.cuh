@@ -1,19 +1,20 @@
 // The step-size controller: chooses the next step from the errors of the last two.
 #pragma once
 
-#include <cubby/model/detail/solve/dense_lu.cuh>
+#include <cubby/model/detail/solve/arrays.cuh>
 
 namespace cubby::detail::model {
 
-/// Gustafsson's predictive controller for an error of order 5. It works in `float` and on
+/// Gustafsson's predictive controller for an error of this order. It works in `float` and on
 /// logarithms, since a step needs few digits and a power of a `double` is slow.
+template <u32 Order>
 class step_controller {
  public:
   /// Returns what to multiply the step size by, after a step of `length` with this squared error
   /// norm.
   CUBBY_HD float factor(float squared_norm, double length) {
     if (!(squared_norm <= 1e30F)) return rejected(min_factor);
-    const float error = log2f(max(squared_norm, 1e-30F)) / 10;
+    const float error = log2f(max(squared_norm, 1e-30F)) / (2 * Order);
     float factor = safety * exp2f(-error);
     if (squared_norm > 1) return rejected(max(factor, min_factor));
     if (last_length_ != 0) {
@@ -31,8 +32,8 @@ class step_controller {
   static constexpr float safety = 0.9F;
   static constexpr float min_factor = 0.2F;
   static constexpr float max_growth = 6;
-  /// log2(0.01) / 5: an error below 1% of the tolerance predicts nothing.
-  static constexpr float min_log_error = -1.33F;
+  /// From log2(0.01): an error below 1% of the tolerance predicts nothing.
+  static constexpr float min_log_error = -6.65F / Order;
 
   CUBBY_HD float rejected(float factor) {
     max_factor_ = 1;

@@ -26,19 +26,38 @@ struct time_increment {
   T inverse;
 };
 
-template <class Model, class Team, class Capacity, bool Scheduled>
-struct ode_system : solver_arrays<typename Model::value_type> {
+/// Calls `work(arrays)` in a function of its own, so that a large model's code is there only once.
+/// It gets a single pointer, from which the compiler can tell that no two arrays overlap.
+template <class Model, class Method, class Vector, class Work>
+CUBBY_DETAIL_NO_INLINE CUBBY_HD auto run_outlined(Vector memory, Work work) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(memory.first));
+#endif
+  constexpr model_dimensions size = constant_dimensions<Model>();
+  return work(carve_states(memory, size, shape_of<Method>()));
+}
+
+template <class Model, class Method, class Team, class Capacity, class Vector>
+struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_type> {
   using T = typename Model::value_type;
+  using model_type = Model;
+  using method = Method;
+  using vector = Vector;
+  using arrays = state_arrays<Vector>;
   using team = Team;
   using event_team = typename event_team_for<Model, Team>::type;
-  using solver_arrays<T>::data;
+  using arrays::data;
+  static constexpr bool is_interleaved = !std::is_pointer_v<Vector>;
+  static constexpr bool is_sparse = Method::implicit && factor_entries_of<Model> != 0;
   static constexpr bool varying_mass = mass_may_vary<Model>;
   static constexpr bool autonomous = is_autonomous<Model>;
   static constexpr bool refines = detected<refinement_flag, Model>;
   static constexpr bool has_jumps = jumps_of<Model> != 0;
   /// Whether the job may have doses, and a row of times for each member.
-  static constexpr bool scheduled = Scheduled;
+  static constexpr bool scheduled = Method::has_schedule;
 
+  /// Only for dense factors.
+  u32* pivots;
   const Model& model;
   const solve_job<T>& job;
 
@@ -46,21 +65,22 @@ struct ode_system : solver_arrays<typename Model::value_type> {
   [[nodiscard]] CUBBY_HD model_dimensions size() const { return solver_dimensions(model); }
   [[nodiscard]] CUBBY_HD u32 states() const { return size().states; }
 
-  [[nodiscard]] CUBBY_HD T* stage(u32 s) const { return this->stages + s * states(); }
+  [[nodiscard]] CUBBY_HD Vector stage(u32 s) const { return this->stages + s * states(); }
 
   template <class Visit>
   CUBBY_DETAIL_INLINE CUBBY_HD void each_state(const Visit& visit) const {
     Team::each(0, states(), visit);
   }
 
-  CUBBY_DETAIL_INLINE CUBBY_HD void copy_states(T* to, const T* from) const {
+  template <class To, class From>
+  CUBBY_DETAIL_INLINE CUBBY_HD void copy_states(To to, From from) const {
     each_state([&](u32 i) { to[i] = from[i]; });
   }
 
   /// The squared weighted RMS norm of `term(i)`, with tolerances for the larger of `u` and `other`.
   /// It is NaN if `other` is not finite.
   template <class Term>
-  CUBBY_DETAIL_INLINE CUBBY_HD T squared_norm(const T* other, const Term& term) const {
+  CUBBY_DETAIL_INLINE CUBBY_HD T squared_norm(Vector other, const Term& term) const {
     const T total = Team::template sum<T>(states(), [&](u32 i) {
       const T tolerance = job.atol[i] + job.rtol * max(fabs(this->u[i]), fabs(other[i]));
       const T fraction = term(i) / tolerance;
@@ -69,39 +89,65 @@ struct ode_system : solver_arrays<typename Model::value_type> {
     return total * (1 / static_cast<T>(states()));
   }
 
+  /// Calls `work(arrays)`, which must capture by value, since it may not be inlined.
+  template <class Work>
+  CUBBY_DETAIL_INLINE CUBBY_HD auto run(const Work& work) const {
+    if constexpr (is_interleaved) {
+      return run_outlined<Model, Method>(data, work);
+    } else {
+      return work(*this);
+    }
+  }
+
   /// Sets `data` and `u` for a member.
   CUBBY_DETAIL_INLINE CUBBY_HD void initialize(const T* inputs) const {
     Team::each(0, size().data, [&](u32 i) { data[i] = 0; });
     Team::each(0, 1, [&](u32) { model.set_inputs(inputs, data); });
-    call([&](u32 id, u32 threads) { model.set_u0(this->result, data, id, threads); });
+    call([](const Model& m, const arrays& a, u32 id, u32 threads) { m.set_u0(a.result, a.data, id, threads); });
     copy_states(this->u, this->result);
   }
 
-  /// Evaluates a model function at `argument`, into `out`.
-  template <model_function Function = model_function::rhs>
-  CUBBY_DETAIL_INLINE CUBBY_HD void evaluate(double time, T* out) const {
-    call([&]([[maybe_unused]] u32 id, [[maybe_unused]] u32 threads) {
-      [[maybe_unused]] const auto t = static_cast<T>(time);
-      [[maybe_unused]] const T* in = this->argument;
-      if constexpr (Function == model_function::rhs) {
-        model.rhs(t, in, data, out, id, threads);
-      } else if constexpr (Function == model_function::outputs && has_calc_out<Model>) {
-        model.calc_out(t, in, data, out, id, threads);
-      } else if constexpr (Function == model_function::stop && has_calc_stop<Model>) {
-        model.calc_stop(t, in, data, out, id, threads);
-      } else if constexpr (Function == model_function::reset && has_reset<Model>) {
-        model.reset(t, in, data, out, id, threads);
-      }
+  /// F at `argument`, into `result`.
+  CUBBY_DETAIL_INLINE CUBBY_HD void evaluate(double time) const {
+    call([t = static_cast<T>(time)](const Model& m, const arrays& a, u32 id, u32 threads) {
+      m.rhs(t, given(a.argument), a.data, a.result, id, threads);
     });
-    if constexpr (Scheduled && Function == model_function::rhs) add_infusions(time, out);
+    if constexpr (scheduled) add_infusions(time);
   }
 
-  /// Evaluates the stop functions and then the jump functions at `argument`, into `out`.
-  CUBBY_DETAIL_INLINE CUBBY_HD void evaluate_events(double t, T* out) const {
-    if (size().stops != 0) evaluate<model_function::stop>(t, out);
+  /// The state after a reset from `argument`, into `result`.
+  CUBBY_DETAIL_INLINE CUBBY_HD void evaluate_reset([[maybe_unused]] double time) const {
+    if constexpr (has_reset<Model>) {
+      call([t = static_cast<T>(time)](const Model& m, const arrays& a, u32 id, u32 threads) {
+        m.reset(t, given(a.argument), a.data, a.result, id, threads);
+      });
+    }
+  }
+
+  /// The outputs at `argument`, into `out`.
+  CUBBY_DETAIL_INLINE CUBBY_HD void evaluate_outputs([[maybe_unused]] double time, T* out) const {
+    if (!size().has_outputs) return copy_states(out, this->argument);
+    if constexpr (has_calc_out<Model>) {
+      call([t = static_cast<T>(time), out](const Model& m, const arrays& a, u32 id, u32 threads) {
+        m.calc_out(t, given(a.argument), a.data, out, id, threads);
+      });
+    }
+  }
+
+  /// The stop functions and then the jump functions at `argument`, into `out`.
+  CUBBY_DETAIL_INLINE CUBBY_HD void evaluate_events([[maybe_unused]] double time,
+                                                    [[maybe_unused]] T* out) const {
+    if constexpr (has_calc_stop<Model>) {
+      if (size().stops != 0) {
+        call([t = static_cast<T>(time), out](const Model& m, const arrays& a, u32 id, u32 threads) {
+          m.calc_stop(t, given(a.argument), a.data, out, id, threads);
+        });
+      }
+    }
     if constexpr (has_jumps) {
-      call([&](u32 id, u32 threads) {
-        model.calc_jump(static_cast<T>(t), this->argument, data, out + size().stops, id, threads);
+      T* const jumps = out + size().stops;
+      call([t = static_cast<T>(time), jumps](const Model& m, const arrays& a, u32 id, u32 threads) {
+        m.calc_jump(t, given(a.argument), a.data, jumps, id, threads);
       });
     }
   }
@@ -109,7 +155,7 @@ struct ode_system : solver_arrays<typename Model::value_type> {
   /// Keeps F and M on the branches that they take at `argument`, so that they are smooth in a step.
   CUBBY_DETAIL_INLINE CUBBY_HD void hold_branches([[maybe_unused]] double t) const {
     if constexpr (has_hold_branches<Model>) {
-      Team::each(0, 1, [&](u32) { model.hold_branches(static_cast<T>(t), this->argument, data); });
+      Team::each(0, 1, [&](u32) { model.hold_branches(static_cast<T>(t), given(this->argument), data); });
     }
   }
 
@@ -120,11 +166,11 @@ struct ode_system : solver_arrays<typename Model::value_type> {
   }
 
   /// M `argument`, into `result`.
-  CUBBY_DETAIL_INLINE CUBBY_HD void apply_mass([[maybe_unused]] double t) const {
+  CUBBY_DETAIL_INLINE CUBBY_HD void apply_mass([[maybe_unused]] double time) const {
     if constexpr (has_mass<Model>) {
       if (size().has_mass) {
-        return call([&](u32 id, u32 threads) {
-          model.mass(static_cast<T>(t), this->argument, data, this->result, id, threads);
+        return call([t = static_cast<T>(time)](const Model& m, const arrays& a, u32 id, u32 threads) {
+          m.mass(t, given(a.argument), a.data, a.result, id, threads);
         });
       }
     }
@@ -173,7 +219,7 @@ struct ode_system : solver_arrays<typename Model::value_type> {
       prepare(values, [&](u32 i) { return this->argument[i]; });
       thread_team_for<Model>::loop(0, size().data, [&](u32 i) { tangents.data.items[i] = 0; });
       thread_team_for<Model>::loop(0, states(), [&](u32 i) {
-        values.out.items[i] = Scheduled ? this->result[i] - this->inflow[i] : this->result[i];
+        values.out.items[i] = scheduled ? this->result[i] - this->inflow[i] : this->result[i];
         tangents.in.items[i] = direction(i);
         tangents.out.items[i] = 0;
       });
@@ -185,38 +231,62 @@ struct ode_system : solver_arrays<typename Model::value_type> {
     }
   }
 
+  /// Adds J `v` to `sum`. J is at `argument`. Overwrites `result`.
+  CUBBY_DETAIL_INLINE CUBBY_HD void add_jacobian_product(double time, Vector v, Vector sum) const {
+    if constexpr (is_sparse) {
+      run([t = static_cast<T>(time), v](const arrays& a) {
+        Model::jacobian_product(t, a.argument, a.data, v, a.result);
+      });
+      each_state([&](u32 i) { sum[i] += this->result[i]; });
+    } else {
+      evaluate(time);
+      Team::each(0, 1, [&](u32) {
+        apply_jacobian(
+            time, [&](u32 i) { return v[i]; }, [&](u32 i, T term) { sum[i] += term; });
+      });
+    }
+  }
+
   /// dF/dt at `argument` into `dfdt`, given F there in `f`.
   CUBBY_DETAIL_INLINE CUBBY_HD void compute_dfdt(double time, [[maybe_unused]] T step,
-                                                 [[maybe_unused]] const T* f) const {
-    T* const dfdt = this->dfdt;
+                                                 [[maybe_unused]] Vector f) const {
     const auto t = static_cast<T>(time);
-    if constexpr (has_rhs_grad<Model> || (Scheduled && varying_mass)) {
-      // `rhs_grad` has no direction in time, and dual numbers do not reach an infusion's M.
+    if constexpr (has_rhs_grad<Model> || (scheduled && varying_mass)) {
+      // `rhs_grad` has no direction in time, and no derivative of F reaches an infusion's M.
       const time_increment<T> shift(t, step);
-      evaluate(shift.later, this->result);
-      each_state([&](u32 i) { dfdt[i] = (this->result[i] - f[i]) * shift.inverse; });
+      evaluate(shift.later);
+      each_state([&](u32 i) { this->dfdt[i] = (this->result[i] - f[i]) * shift.inverse; });
+    } else if constexpr (is_sparse) {
+      run([t](const arrays& a) { Model::time_derivative(t, a.argument, a.data, a.dfdt); });
     } else {
       Team::each(0, 1, [&](u32) {
         differentiate(
-            dual<T>(t, 1), [](u32) { return T{0}; }, [&](u32 i, T slope) { dfdt[i] = slope; });
+            dual<T>(t, 1), [](u32) { return T{0}; },
+            [&](u32 i, T slope) { this->dfdt[i] = slope; });
       });
     }
   }
 
  private:
+  /// A model's function may be a template that deduces its scalar from a pointer to constants.
+  static CUBBY_HD std::conditional_t<is_interleaved, Vector, const T*> given(Vector v) { return v; }
+
   /// An infusion adds its rate to du/dt, and so M times that to F.
-  CUBBY_DETAIL_INLINE CUBBY_HD void add_infusions([[maybe_unused]] double t, T* f) const {
-    each_state([&](u32 i) {
-      this->inflow[i] = this->rates[i] = this->shared_rates[i] + this->own_rates[i];
-    });
+  CUBBY_DETAIL_INLINE CUBBY_HD void add_infusions([[maybe_unused]] double time) const {
     if constexpr (has_mass<Model>) {
       if (size().has_mass) {
-        call([&](u32 id, u32 threads) {
-          model.mass(static_cast<T>(t), this->rates, data, this->inflow, id, threads);
+        each_state([&](u32 i) { this->rates[i] = this->shared_rates[i] + this->own_rates[i]; });
+        call([t = static_cast<T>(time)](const Model& m, const arrays& a, u32 id, u32 threads) {
+          m.mass(t, given(a.rates), a.data, a.inflow, id, threads);
         });
+        return each_state([&](u32 i) { this->result[i] += this->inflow[i]; });
       }
     }
-    each_state([&](u32 i) { f[i] += this->inflow[i]; });
+    each_state([&](u32 i) {
+      const T inflow = this->shared_rates[i] + this->own_rates[i];
+      if constexpr (has_rhs_grad<Model>) this->inflow[i] = inflow;
+      this->result[i] += inflow;
+    });
   }
 
   /// Each thread evaluates whole columns of a matrix by itself, and so needs its own arguments.
@@ -248,15 +318,17 @@ struct ode_system : solver_arrays<typename Model::value_type> {
     thread_team_for<Model>::loop(0, states(), [&](u32 i) { take(i, local.out.items[i].tangent); });
   }
 
-  /// Calls a model function on the whole team if the model is threaded, and else on its first
-  /// thread.
+  /// Calls `function(model, arrays, thread_id, thread_dim)` on the whole team if the model is
+  /// threaded, and else on its first thread.
   template <class Function>
   CUBBY_DETAIL_INLINE CUBBY_HD void call(const Function& function) const {
     Team::sync();
-    if constexpr (is_threaded<Model>) {
-      function(Team::rank(), Team::size);
+    if constexpr (is_interleaved) {
+      run([function](const arrays& a) { function(Model{}, a, 0U, 1U); });
+    } else if constexpr (is_threaded<Model>) {
+      function(model, *this, Team::rank(), Team::size);
     } else if (Team::rank() == 0) {
-      function(0U, 1U);
+      function(model, *this, 0U, 1U);
     }
     Team::sync();
   }

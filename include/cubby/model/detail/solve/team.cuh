@@ -8,13 +8,16 @@
 
 namespace cubby::detail::model {
 
-/// With `ConstantLengths` its loops unroll in kernels, so that its arrays become registers.
-/// Unrolling loops of other lengths would take nvcc many minutes, and gain nothing.
-template <bool ConstantLengths>
+/// How a thread's loops unroll in a kernel. Unrolling them `wholly` makes its arrays registers, but
+/// for lengths that are not constant would take nvcc many minutes, and gain nothing. Unrolling
+/// them `by_four` keeps more loads in flight.
+enum class unrolled : std::uint8_t { never, by_four, wholly };
+
+template <unrolled Loops>
 struct thread_team {
   static constexpr u32 size = 1;
 #ifdef __CUDA_ARCH__
-  static constexpr bool unrolls = ConstantLengths;
+  static constexpr bool unrolls = Loops == unrolled::wholly;
 #else
   static constexpr bool unrolls = false;
 #endif
@@ -31,6 +34,9 @@ struct thread_team {
       for (u32 i = 0; i < last; ++i) {
         if (i >= first) visit(i);
       }
+    } else if constexpr (Loops == unrolled::by_four) {
+      CUBBY_DETAIL_UNROLL_4
+      for (u32 i = first; i < last; ++i) visit(i);
     } else {
       CUBBY_DETAIL_NO_UNROLL
       for (u32 i = first; i < last; ++i) visit(i);
@@ -51,6 +57,9 @@ struct thread_team {
     return total;
   }
 };
+
+template <bool ConstantLengths>
+using unrolled_team_if = thread_team<ConstantLengths ? unrolled::wholly : unrolled::never>;
 
 /// A block of one warp, so that a threaded model's barriers hold.
 struct warp_team {

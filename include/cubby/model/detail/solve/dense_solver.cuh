@@ -1,0 +1,91 @@
+// A member's linear systems, as dense matrices that are factored with pivoting.
+#pragma once
+
+#include <cubby/model/detail/solve/system.cuh>
+
+namespace cubby::detail::model {
+
+/// Builds the Newton system in `mass` and `f`. Orthogonalises the rows of M by Gram-Schmidt, with
+/// the same row operations on J and F. A row of M that vanishes is an algebraic equation, and is
+/// replaced by that row of -J. The other rows say that M u must not change, so their F becomes 0.
+template <class Team, class T>
+CUBBY_DETAIL_INLINE CUBBY_HD void build_newton_system(dense_matrix<T> mass,
+                                                      dense_matrix<T> jacobian, T* f) {
+  const u32 n = mass.n;
+  const auto dot = [&](u32 a, u32 b) {
+    T sum = 0;
+    Team::loop(0, n, [&](u32 j) { sum += mass(a, j) * mass(b, j); });
+    return sum;
+  };
+  Team::each(0, n, [&](u32 i) {
+    T largest = 0;
+    Team::loop(0, n, [&](u32 j) { largest = max(largest, fabs(mass(i, j))); });
+    const T scale = largest == 0 ? 1 : 1 / largest;
+    Team::loop(0, n, [&](u32 j) {
+      mass(i, j) *= scale;
+      jacobian(i, j) *= scale;
+    });
+    f[i] *= scale;
+  });
+  Team::loop(0, n, [&](u32 i) {
+    const T square = dot(i, i);
+    if (square <= 1000 * n * epsilon<T> * epsilon<T>) {
+      return Team::each(0, n, [&](u32 j) { mass(i, j) = -jacobian(i, j); });
+    }
+    Team::each(i + 1, n, [&](u32 later) {
+      const T shared = dot(later, i);
+      if (shared == 0) return;
+      const T factor = shared / square;
+      Team::loop(0, n, [&](u32 j) {
+        mass(later, j) -= factor * mass(i, j);
+        jacobian(later, j) -= factor * jacobian(i, j);
+      });
+      f[later] -= factor * f[i];
+    });
+    Team::each(0, 1, [&](u32) { f[i] = 0; });
+  });
+}
+
+/// Both factorisations expect the state in `argument` and F there in `result`, and return false if
+/// the member must be `deferred`.
+template <class System>
+class dense_solver {
+  using T = typename System::T;
+  using team = typename System::team;
+
+ public:
+  CUBBY_HD explicit dense_solver(const System& system)
+      : system_(system), lu_({system.matrix, system.states()}, system.pivots) {}
+
+  /// Factors `shift` M - J.
+  CUBBY_DETAIL_INLINE CUBBY_HD bool factor_step(double t, T shift) {
+    const dense_matrix<T> w{system_.matrix, system_.states()};
+    system_.for_each_jacobian_entry(t, [&](u32 i, u32 j, T entry) { w(i, j) = -entry; });
+    system_.for_each_mass_entry(t, [&](u32 i, u32 j, T entry) { w(i, j) += entry * shift; });
+    lu_.factor();
+    return true;
+  }
+
+  /// Factors the system of `build_newton_system`, and leaves its right-hand side in `result`.
+  CUBBY_DETAIL_INLINE CUBBY_HD bool factor_newton(double t) {
+    const dense_matrix<T> mass{system_.matrix, system_.states()};
+    const dense_matrix<T> jacobian{system_.second_matrix, system_.states()};
+    system_.for_each_jacobian_entry(t, [&](u32 i, u32 j, T entry) { jacobian(i, j) = entry; });
+    system_.for_each_mass_entry(t, [&](u32 i, u32 j, T entry) { mass(i, j) = entry; });
+    build_newton_system<team>(mass, jacobian, system_.result);
+    lu_.factor();
+    return true;
+  }
+
+  /// Solves for the right-hand side in `result`. It may overwrite that and `argument`.
+  CUBBY_DETAIL_INLINE CUBBY_HD void solve(T* x) const {
+    system_.copy_states(x, system_.result);
+    lu_.solve(x);
+  }
+
+ private:
+  const System& system_;
+  dense_lu<T, team> lu_;
+};
+
+}  // namespace cubby::detail::model

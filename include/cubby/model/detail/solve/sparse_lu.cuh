@@ -1,0 +1,77 @@
+// LU factorisation of one sparse matrix by one thread, with its pivots in a fixed order.
+#pragma once
+
+#ifndef __CUDACC_RTC__
+#include <math.h>
+#endif
+
+#include <cubby/model/detail/solve/pattern.cuh>
+
+namespace cubby::detail::model {
+
+/// What a factorisation must keep to. Both compare with what elimination subtracts from a diagonal
+/// entry, and so do not depend on the units of the states or of the equations.
+template <class T>
+struct pivot_limits {
+  /// That may be so many times the entry itself. More means that an earlier pivot was small.
+  T growth;
+  /// The pivot must be more than this share of it. With 0, only a zero before the last row fails.
+  T cancellation;
+};
+
+/// `a` has the entries of `Pattern`. The diagonal keeps its inverse, so that solving needs no
+/// division.
+template <class T, class Pattern>
+struct sparse_lu {
+  /// Factors `a` in place, a row at a time in `row`. Returns whether it kept to the limits, as a
+  /// matrix with a NaN does.
+  template <class Matrix, class Row>
+  static CUBBY_DETAIL_INLINE CUBBY_HD bool factor(Matrix a, Row row, pivot_limits<T> limits) {
+    bool is_stable = true;
+    Pattern::each_row([&] CUBBY_DETAIL_VISITOR(auto i) {
+      Pattern::each(Pattern::first(i), Pattern::end(i), [&](u32 e, u32 j) { row[j] = a[e]; });
+      const T allowed = limits.growth * fabs(row[i]);
+      T subtracted = -T{0};
+      Pattern::each(Pattern::first(i), Pattern::diagonal(i), [&] CUBBY_DETAIL_VISITOR(u32 lower, auto k) {
+        const T multiplier = row[k] * a[Pattern::diagonal(k)];
+        a[lower] = multiplier;
+        Pattern::each(Pattern::first_upper(k), Pattern::end(k), [&](u32 upper, u32 j) {
+          if (j == i) subtracted += fabs(multiplier) * fabs(a[upper]);
+          row[j] -= multiplier * a[upper];
+        });
+      });
+      const bool may_vanish = i + 1 == Pattern::size && limits.cancellation == 0;
+      const bool vanishes = fabs(row[i]) <= limits.cancellation * subtracted;
+      is_stable = is_stable && !(subtracted > allowed) && (may_vanish || !vanishes);
+      a[Pattern::diagonal(i)] = 1 / row[i];
+      Pattern::each(Pattern::first_upper(i), Pattern::end(i), [&](u32 e, u32 j) { a[e] = row[j]; });
+    });
+    return is_stable;
+  }
+
+  /// Solves L y = b.
+  template <class Vector>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void substitute_forwards(Vector a, Vector b, Vector y) {
+    Pattern::each_row([&] CUBBY_DETAIL_VISITOR(auto i) {
+      T sum = b[Pattern::equation(i)];
+      Pattern::each(Pattern::first(i), Pattern::diagonal(i),
+                    [&](u32 e, u32 j) { sum -= a[e] * y[j]; });
+      y[i] = sum;
+    });
+  }
+
+  /// Solves U x = y, and overwrites y.
+  template <class Vector>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void substitute_backwards(Vector a, Vector y, Vector x) {
+    Pattern::template each_row</*Backwards=*/true>([&] CUBBY_DETAIL_VISITOR(auto i) {
+      T sum = y[i];
+      Pattern::each(Pattern::first_upper(i), Pattern::end(i),
+                    [&](u32 e, u32 j) { sum -= a[e] * y[j]; });
+      sum *= a[Pattern::diagonal(i)];
+      y[i] = sum;
+      x[Pattern::state(i)] = sum;
+    });
+  }
+};
+
+}  // namespace cubby::detail::model
