@@ -8,5 +8,6 @@
 #include <cubby/model/external.cuh>
 #include <cubby/model/instance.cuh>
 #include <cubby/model/matrices.cuh>
+#include <cubby/model/names.cuh>
 #include <cubby/model/solve.cuh>
 #include <cubby/model/sparsity.cuh>

@@ -69,6 +69,14 @@ def device(request):
         yield request.param
 
 
+@pytest.fixture(scope="session")
+def own_cache(tmp_path_factory):
+    """Keeps compiled solvers out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUBBY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(1)

@@ -236,3 +236,6 @@ def plate(side):
         changes.append(f"d * ({flow} - 4 * y{i}) + y{i} * (1 - y{i})")
     start = ", ".join(f"y{i} = {i % 7 / 7}" for i in range(side * side))
     return f"in {{ d = 10 }} u_i {{ {start} }} F_i {{ {', '.join(changes)} }}"
+
+
+MODELS |= {"pollu": (pollu(), 60), "chain_30": (chain(30), 10), "plate_4": (plate(4), 1)}

@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 from conftest import need
-from models import HIRES, LOGISTIC, MODELS, ROBERTSON_DAE, heat
+from models import HIRES, LOGISTIC, MODELS, ROBERTSON_DAE, heat, plate
 from random_models import Program
 
 import cubby
@@ -67,6 +67,22 @@ SOURCES += [
 PROBE = """
 #include <cstdio>
 #include <vector>
+// The Jacobian that the translator wrote, a column at a time, if it wrote one.
+template <class Model> void planned(const Model&, ...) {}
+template <class Model, unsigned = Model::factor_entries>
+void planned(const Model&, const std::vector<double>* p, const std::vector<double>* u) {
+  const unsigned n = u->size();
+  std::vector<double> data(99), f(n), j(n * n);
+  Model::set_inputs(p->data(), data.data());
+  Model::set_u0(f.data(), data.data(), 0, 1);
+  const auto plan = Model::factor_pattern();
+  Model::matrices(0.75, u->data(), data.data(), [&](unsigned entry, double value, double) {
+    unsigned row = 0;
+    while (plan.first[row + 1] <= entry) ++row;
+    j[plan.states[plan.columns[entry]] * n + plan.equations[row]] = value;
+  });
+  for (double x : j) std::printf("%.17g ", x);
+}
 template <template <class> class Model> void probe(std::vector<double> p, std::vector<double> u) {
   using number = cubby::dual<double>;
   const unsigned n = u.size();
@@ -81,6 +97,7 @@ template <template <class> class Model> void probe(std::vector<double> p, std::v
     for (number x : f) if (j == 0) std::printf("%.17g ", x.value);
     for (number x : f) std::printf("%.17g ", x.tangent);
   }
+  planned(Model<double>{}, &p, &u);
   std::puts("");
 }
 """
@@ -89,7 +106,9 @@ template <template <class> class Model> void probe(std::vector<double> p, std::v
 @pytest.mark.parametrize(
     "sources", [SOURCES, [Program(seed).source for seed in range(50)]], ids=["chosen", "random"]
 )
-def test_values_and_jacobians_are_the_compilers(sources, tmp_path, rng):
+def test_values_and_jacobians_are_the_compilers(sources, tmp_path, rng, monkeypatch):
+    monkeypatch.setattr(cubby.diffsl._sparse, "_STATES", range(99))
+    monkeypatch.setattr(cubby.diffsl._sparse, "_MAX_SHARE", 1)
     ds = pytest.importorskip("pydiffsol")
     headers, calls, expected = [], [], []
     for i, source in enumerate(sources):
@@ -113,9 +132,11 @@ def test_values_and_jacobians_are_the_compilers(sources, tmp_path, rng):
 
     lines = subprocess.check_output(tmp_path / "a.out", text=True).splitlines()
     for source, line, theirs in zip(sources, lines, expected, strict=True):
-        ours = np.array(line.split(), float).reshape(theirs.shape)
+        ours = np.array(line.split(), float).reshape(-1, theirs.shape[1])
+        values, by_duals, written = np.split(ours, [2, len(theirs)])
         has_slope = np.isfinite(theirs[1]) & np.isfinite(theirs[2:])
-        for a, b in (ours[:2], theirs[:2]), (ours[2:][has_slope], theirs[2:][has_slope]):
+        slopes = ((each[has_slope], theirs[2:][has_slope]) for each in (by_duals, written))
+        for a, b in (values, theirs[:2]), *slopes:
             np.testing.assert_allclose(a, b, rtol=1e-12, atol=1e-14, err_msg=source)
 
 
@@ -125,9 +146,12 @@ def test_values_and_jacobians_are_the_compilers(sources, tmp_path, rng):
         (ROBERTSON_DAE, "rodas5p", "float64"),
         (MODELS["kinks"][0], "dopri5", "float32"),
         (MODELS["thermostat"][0], "rodas5p", "float32"),
-        (heat(20), "rodas5p", "float64"),
+        (HIRES, "rodas5p", "float32"),
+        (plate(8), "rodas5p", "float64"),
+        (heat(30), "dop853", "float64"),
+        ("u_i { (0:17): 1 } total { u_i } F_i { -total * u_i }", "rodas5p", "float64"),
     ],
-    ids=["dae", "tables", "events", "warp"],
+    ids=["dae", "tables", "events", "sparse", "loops", "explicit", "warp"],
 )
 def test_nvrtc_compiles_the_solver(source, method, dtype):
     compilers = need("cubby._model.compilers")
@@ -285,13 +309,13 @@ def test_the_longest_source_is_refused_within_two_seconds(repeated, reason):
 def test_deep_nesting_is_an_error_and_a_long_sum_is_not():
     with pytest.raises(DiffSLError, match="nested too deeply"):
         translate("u { x = 1 } F { " + "sin(" * 5000 + "x" + ")" * 5000 + " }")
-    assert translate("u { x = 1 } F { x" + " + x" * 5000 + " }").count("const T v") == 5000
+    assert translate("u { x = 1 } F { x" + " + x" * 5000 + " }").count(" + ") == 5000
 
 
-def test_no_text_of_the_source_reaches_the_header():
+def test_no_text_of_the_source_becomes_code():
     plain = "in { a = 1 } u { b = 1 } c { a * b } F { c }"
     awkward = "in { int = 1 } /* #error */ u { T = 1 } return { int * T } F { return } // \\"
-    assert translate(awkward) == translate(plain)
+    assert translate(awkward) == translate(plain).replace('"a"', '"int"').replace('"b"', '"T"')
     with pytest.raises(ValueError, match="identifier"):
         translate(plain, "a; b")
 

@@ -6,19 +6,14 @@ import threading
 import numpy as np
 import pytest
 from conftest import need
-from models import LOGISTIC, MODELS, ROBERTSON, ROBERTSON_DAE, heat
+from models import LOGISTIC, MODELS, ROBERTSON, ROBERTSON_DAE
 
 import cubby
 from cubby import SolveStatus
 
 need("platformdirs")
 
-
-@pytest.fixture(scope="module", autouse=True)
-def own_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CUBBY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        yield
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -130,12 +125,6 @@ def test_the_limits_on_steps_hold(device):
 def test_a_wrong_argument_is_named(change, error, words):
     with pytest.raises(error, match=words):
         cubby.solve(**{"source": LOGISTIC, "inputs": [[1, 1]], "times": [1], **change})
-
-
-def test_the_gpu_refuses_more_than_64_states():
-    need(gpu=True)
-    with pytest.raises(OverflowError, match="65 states, but 64 is the most"):
-        cubby.solve(heat(65), None, [1], device="cuda")
 
 
 def test_progress_reaches_a_function_or_a_bar(device, capsys):

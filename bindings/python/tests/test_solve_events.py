@@ -16,6 +16,8 @@ from cubby import SolveStatus
 
 need("platformdirs")
 
+pytestmark = pytest.mark.usefixtures("own_cache")
+
 ORAL = """
 in_i { ka = 1.2, ke = 0.2 }
 u_i { gut = 0, blood = 0 }
@@ -31,13 +33,6 @@ F_i { i, heaviside(t - on) - v - i }
 """
 
 TIGHT = {"rtol": 1e-9, "atol": 1e-12}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def own_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CUBBY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        yield
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -151,7 +146,7 @@ def test_events_in_an_algebraic_state_act_once(rtol, device, rng):
     np.testing.assert_allclose(run.outputs[:, 0, 1], 3 + np.log(inputs[:, 1]), atol=20 * rtol)
 
 
-@pytest.mark.parametrize("states", [2, 17], ids=["thread", "warp"])
+@pytest.mark.parametrize("states", [2, 30], ids=["registers", "scratch"])
 def test_nvrtc_compiles_every_kind_of_event(states):
     pytest.importorskip("cubby._nvrtc")
     from cubby._model import compilers

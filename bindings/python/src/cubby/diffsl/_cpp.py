@@ -1,6 +1,7 @@
-"""Writes a model as a C++ struct. No text of the source gets here, only numbers and operations."""
+"""Writes a model as a C++ struct. Of the source's text, only labels get here, as string literals."""
 
 import itertools
+import json
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -154,7 +155,7 @@ def layout_of(model: Model) -> Layout:
     return Layout(uses_mode, branches, held, kept, first + len(kept), autonomous)
 
 
-def header(model: Model, sparse: SparseSystem | None, name: str) -> str:
+def header(model: Model, sparse: SparseSystem | None, name: str, extra: str = "") -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"name must be a C++ identifier, not {name!r}")
     inputs, layout = len(model["in"]), layout_of(model)
@@ -170,6 +171,8 @@ def header(model: Model, sparse: SparseSystem | None, name: str) -> str:
             has_mass=int(bool(model["M"])),
         )
     ]
+    if extra:
+        parts.append(extra)
     if layout.autonomous:
         parts.append("  static constexpr bool autonomous = true;\n")
     if any(Uses.TIME in row.uses for row in model["M"]):
@@ -193,6 +196,30 @@ def header(model: Model, sparse: SparseSystem | None, name: str) -> str:
     if sparse:
         parts += [*writer.derivatives(sparse, jumps), _factor_tables(sparse.factors)]
     return "\n".join([*parts, *writer.tables()]) + "};\n"
+
+
+def names_and_defaults(model: Model) -> str:
+    """For C++ programs. `solve` leaves them out, so that a new default compiles nothing."""
+
+    def names(tensor: str) -> list[str]:
+        labels = {i: name for name, rows in model.labels.get(tensor, {}).items() for i in rows}
+        return [json.dumps(labels.get(i, "")) for i in range(len(model[tensor]))]
+
+    arrays = {
+        "const char* input_names": names("in"),
+        "double input_defaults": list(map(repr, model.default_inputs)),
+        "const char* state_names": names("u"),
+    }
+    definitions = (
+        f"  static constexpr {name}[] = {{{', '.join(items)}}};"
+        for name, items in arrays.items()
+        if items
+    )
+    indent = " " * 6
+    return "".join(
+        textwrap.fill(each, 100, subsequent_indent=indent, break_long_words=False) + "\n"
+        for each in definitions
+    )
 
 
 def _results(vector: Sequence[Scalar]) -> list[Statement]:

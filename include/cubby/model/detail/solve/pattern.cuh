@@ -3,13 +3,6 @@
 
 #include <cubby/core/detail/device/traits.cuh>
 
-// Marks a generic lambda, which NVRTC would otherwise take for host code.
-#ifdef __CUDACC_RTC__
-#define CUBBY_DETAIL_VISITOR __device__
-#else
-#define CUBBY_DETAIL_VISITOR
-#endif
-
 namespace cubby::detail::model {
 
 template <u32 Value>
@@ -26,7 +19,8 @@ template <class Model>
 inline constexpr auto pattern_of = Model::factor_pattern();
 
 /// With `Unrolls`, each index is a `constant`, so that no table is read and an array can be
-/// registers.
+/// registers. A visitor that looks an index up must then be a template, and so a struct, since NVRTC
+/// takes no generic lambda.
 template <class Model, bool Unrolls>
 class factor_pattern {
  public:
@@ -73,7 +67,34 @@ class factor_pattern {
     }
   }
 
+  /// Calls `visit(equation, state, entry)` for all.
+  template <class Visit>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void each_entry(const Visit& visit) {
+    each_row(row_visitor<Visit>{visit});
+  }
+
  private:
+  template <class Visit>
+  struct entry_visitor {
+    const Visit& visit;
+    u32 equation;
+
+    template <class Column>
+    CUBBY_DETAIL_INLINE CUBBY_HD void operator()(u32 entry, Column j) const {
+      visit(equation, state(j), entry);
+    }
+  };
+
+  template <class Visit>
+  struct row_visitor {
+    const Visit& visit;
+
+    template <class Row>
+    CUBBY_DETAIL_INLINE CUBBY_HD void operator()(Row i) const {
+      each(first(i), end(i), entry_visitor<Visit>{visit, equation(i)});
+    }
+  };
+
   /// A kernel can index only a copy of its own.
   static CUBBY_HD const auto& tables() {
     static constexpr auto copy = Model::factor_pattern();

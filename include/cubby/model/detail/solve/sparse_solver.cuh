@@ -60,7 +60,7 @@ class sparse_solver {
   using pattern = factor_pattern<model, unrolls>;
   /// For what runs seldom.
   using short_pattern = factor_pattern<model, !System::is_interleaved>;
-  using lu = sparse_lu<T, pattern>;
+  using lu = sparse_lu<T, pattern, vector>;
 
  public:
   CUBBY_HD explicit sparse_solver(const System& system) : system_(system) {}
@@ -79,16 +79,15 @@ class sparse_solver {
     fill_apart(t);
     const vector jacobian = system_.matrix;
     const vector mass = system_.second_matrix;
-    short_pattern::each_row([&] CUBBY_DETAIL_VISITOR(auto i) {
-      const bool is_algebraic = is_zero(mass, i);
-      short_pattern::each(short_pattern::first(i), short_pattern::end(i), [&](u32 e, u32) {
-        jacobian[e] = is_algebraic ? -jacobian[e] : mass[e];
-      });
+    mark_differential();
+    short_pattern::each_entry([&](u32 i, u32, u32 e) {
+      jacobian[e] = system_.next[i] == 0 ? -jacobian[e] : mass[e];
     });
     // Rows of M that cancel hide an algebraic equation, which only the dense way uncovers.
     if (factor(sqrt(epsilon<T>))) {
-      short_pattern::each_row([&] CUBBY_DETAIL_VISITOR(auto i) {
-        if (!is_zero(mass, i)) system_.result[short_pattern::equation(i)] = 0;
+      mark_differential();
+      system_.each_state([&](u32 i) {
+        if (system_.next[i] != 0) system_.result[i] = 0;
       });
       return true;
     }
@@ -161,21 +160,17 @@ class sparse_solver {
     });
   }
 
-  template <class Row>
-  static CUBBY_DETAIL_INLINE CUBBY_HD bool is_zero(vector matrix, Row i) {
-    bool zero = true;
-    short_pattern::each(short_pattern::first(i), short_pattern::end(i),
-                        [&](u32 e, u32) { zero = zero && matrix[e] == 0; });
-    return zero;
+  /// Sets `next` to 1 for the equations that have an entry in M, and to 0 for the others.
+  CUBBY_DETAIL_INLINE CUBBY_HD void mark_differential() const {
+    system_.each_state([&](u32 i) { system_.next[i] = 0; });
+    short_pattern::each_entry([&](u32 i, u32, u32 e) {
+      if (system_.second_matrix[e] != 0) system_.next[i] = 1;
+    });
   }
 
   static CUBBY_DETAIL_INLINE CUBBY_HD void scatter(vector from, dense_matrix<T> to) {
     pivoting::clear(to);
-    short_pattern::each_row([&] CUBBY_DETAIL_VISITOR(auto i) {
-      short_pattern::each(short_pattern::first(i), short_pattern::end(i), [&] CUBBY_DETAIL_VISITOR(u32 e, auto j) {
-        to(short_pattern::equation(i), short_pattern::state(j)) = from[e];
-      });
-    });
+    short_pattern::each_entry([&](u32 i, u32 j, u32 e) { to(i, j) = from[e]; });
   }
 
   CUBBY_HD bool start_pivoting() {
