@@ -25,7 +25,16 @@ target_link_libraries(exported_solver PRIVATE cubby::cubby)
 set_target_properties(exported_solver PROPERTIES PREFIX "")
 list(APPEND models exported_solver)
 
+if(Python3_VERSION VERSION_GREATER_EQUAL 3.10)
+  file(GLOB translator "${PROJECT_SOURCE_DIR}/bindings/python/src/cubby/diffsl/*.py")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS translate.py ${translator})
+  execute_process(COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/translate.py"
+                  OUTPUT_VARIABLE structs COMMAND_ERROR_IS_FATAL ANY)
+  file(CONFIGURE OUTPUT translated_models.cuh CONTENT "${structs}" @ONLY)
+endif()
+
 cubby_add_part_tests(model)
+target_include_directories(model_tests PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/..")
 target_link_libraries(model_tests PRIVATE linked_model)
 target_compile_definitions(model_tests PRIVATE MODEL_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 add_dependencies(model_tests ${models})

@@ -25,6 +25,17 @@ TEST_CASE("a model's size is checked with no solver") {
   CHECK_NOTHROW(cubby::check_solvable<host_space>(size, cubby::solve_method::rodas5p));
   CHECK_ERROR(cubby::check_solvable(size, cubby::solve_method::rodas5p), cubby::capacity_error,
               "65 states");
+
+  size.translated = true;
+  CHECK_ERROR(cubby::check_solvable(size, cubby::solve_method::rodas5p), cubby::capacity_error,
+              "so dense a Jacobian");
+  CHECK_NOTHROW(cubby::check_solvable(size, cubby::solve_method::tsit5));
+  size.states = size.factor_entries = 1024;
+  size.outputs = 5000;
+  CHECK_NOTHROW(cubby::check_solvable(size, cubby::solve_method::rodas5p));
+  ++size.states;
+  CHECK_ERROR(cubby::check_solvable(size, cubby::solve_method::rodas5p), cubby::capacity_error,
+              "1024 is the most");
 }
 
 TEST_CASE("a file that is not the right solver is refused") {

@@ -168,7 +168,7 @@ TEST_IN_BOTH_SPACES("no periodic stop is stepped over, however slow the states a
       expected.back() += 100 * std::exp(-inputs[i] * (end - n * inputs[i + 1]));
     }
   }
-  const auto method = GENERATE(solve_method::rodas5p, solve_method::dopri5);
+  const auto method = GENERATE(solve_method::rodas5p, solve_method::dopri5, solve_method::dop853);
   const auto run = solve_on(on, periodic<double>{}, 61, inputs, {end}, by(method, 1e-10));
   CHECK(all_ended(run));
   CHECK(near(run.outputs, expected, 1e-6));
@@ -211,7 +211,7 @@ TEST_IN_BOTH_SPACES("stops at one time all act, in order") {
 
 TEST_IN_BOTH_SPACES("a ball that comes to rest is chattering, and never falls through the floor") {
   const context<TestType> on;
-  const auto method = GENERATE(solve_method::rodas5p, solve_method::dopri5);
+  const auto method = GENERATE(solve_method::rodas5p, solve_method::dopri5, solve_method::dop853);
   const auto check = [&](auto scalar, double tolerance) {
     using T = decltype(scalar);
     random_numbers random{std::mt19937_64(4)};
@@ -250,7 +250,7 @@ TEST_IN_BOTH_SPACES("a declared jump restarts the algebraic states") {
 
 TEST_IN_BOTH_SPACES("a held branch is crossed exactly, and sliding along a jump is chattering") {
   const context<TestType> on;
-  const auto method = GENERATE(solve_method::rodas5p, solve_method::dopri5);
+  const auto method = GENERATE(solve_method::rodas5p, solve_method::dopri5, solve_method::dop853);
   const auto run =
       solve_on(on, switched<double>{}, 4, {3, 5, 3, 0, 3, -1, 0, -1e3}, {10}, by(method, 1e-3));
   CHECK(same(run.status, {solve_status::finished, solve_status::finished, solve_status::chattering,
@@ -261,7 +261,7 @@ TEST_IN_BOTH_SPACES("a held branch is crossed exactly, and sliding along a jump 
 
 TEST_IN_BOTH_SPACES("each member gets its own doses and everyone's, and its own times") {
   const context<TestType> on;
-  const auto method = GENERATE(solve_method::rodas5p, solve_method::dopri5);
+  const auto method = GENERATE(solve_method::rodas5p, solve_method::dopri5, solve_method::dop853);
   random_numbers random{std::mt19937_64(GENERATE(6, 7, 8))};
   constexpr std::size_t members = 40;
   constexpr std::size_t width = 6;

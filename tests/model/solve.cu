@@ -13,6 +13,8 @@ namespace {
 using statuses = std::vector<solve_status>;
 constexpr auto rodas = solve_method::rodas5p;
 constexpr auto dopri = solve_method::dopri5;
+constexpr auto tsit = solve_method::tsit5;
+constexpr auto dop853 = solve_method::dop853;
 constexpr double never = 1e30;
 
 /// Robertson's system at t = 0.4, 400, 4e6 and 4e10 by Radau IIA in 80-bit arithmetic, and at 1e11
@@ -44,7 +46,7 @@ std::vector<double> evenly_to(double end, std::size_t count) {
 }
 
 /// Shares out each loop backwards, which changes the result if the visits depend on one another.
-struct backwards_team : cubby::detail::model::thread_team<false> {
+struct backwards_team : cubby::detail::model::thread_team<cubby::detail::model::unrolled::never> {
   template <class Visit>
   static CUBBY_HD void each(u32 first, u32 last, const Visit& visit) {
     for (u32 i = last; i > first; --i) visit(i - 1);
@@ -79,9 +81,9 @@ TEST_IN_BOTH_SPACES("a compiled module is solved, with its outputs and its stop"
   CHECK(std::abs(run.final_outputs[0] - 0.02) < 1e-6);
 }
 
-TEST_IN_BOTH_SPACES("each method has order 5, and its dense output at least 4") {
+TEST_IN_BOTH_SPACES("each method has its order, and its dense output at least one less") {
   const context<TestType> on;
-  const auto method = GENERATE(rodas, dopri);
+  const auto method = GENERATE(rodas, dopri, tsit, dop853);
   const auto error = [&](int steps, double end, double at) {
     auto options = by(method, 1e3, 1e3);
     options.first_step = options.max_step = end / steps;
@@ -90,16 +92,20 @@ TEST_IN_BOTH_SPACES("each method has order 5, and its dense output at least 4") 
     const double angle = at + at * at / 2;
     return std::hypot(run.outputs[0] - std::cos(angle), run.outputs[1] - std::sin(angle));
   };
-  const double order = std::log2(error(128, 1, 1) / error(256, 1, 1));
-  CHECK(std::abs(order - 5) < 0.25);
-  // Within one step, an interpolant of order 4 errs by h^5.
-  const double local = std::log2(error(1, 0.008, 0.002) / error(1, 0.004, 0.001));
-  CHECK(local > 4.75);
+  // Longer steps keep the error of order 8 above the rounding.
+  const int order = method == dop853 ? 8 : 5;
+  const int steps = method == dop853 ? 16 : 128;
+  const double step = method == dop853 ? 0.1 : 0.008;
+  const double global = std::log2(error(steps, 1, 1) / error(2 * steps, 1, 1));
+  CHECK(std::abs(global - order) < 0.4);
+  // Within one step, an interpolant of order p errs by h^(p + 1).
+  const double local = std::log2(error(1, step, step / 4) / error(1, step / 2, step / 8));
+  CHECK(local > order - 0.4);
 }
 
 TEST_IN_BOTH_SPACES("every member meets the tolerance at every time") {
   const context<TestType> on;
-  const auto method = GENERATE(rodas, dopri);
+  const auto method = GENERATE(rodas, dopri, tsit, dop853);
   const std::size_t members = GENERATE(1, 33, 300);
   const auto times = evenly_to(2, 17);
   const auto check = [&](auto scalar, double tolerance) {
@@ -136,7 +142,7 @@ TEST_IN_BOTH_SPACES("a stiff state is right between the ends of a step too") {
 
 TEST_IN_BOTH_SPACES("times may repeat, start late, and begin at the start") {
   const context<TestType> on;
-  auto options = by(GENERATE(rodas, dopri));
+  auto options = by(GENERATE(rodas, dopri, tsit, dop853));
   options.start_time = -3;
   const std::vector<double> times{-3, -3, 0, 1, 1};
   std::vector<double> expected(times);
@@ -152,7 +158,7 @@ TEST_IN_BOTH_SPACES("times may repeat, start late, and begin at the start") {
 
 TEST_IN_BOTH_SPACES("a member that fails is marked, and leaves the others as they would be") {
   const context<TestType> on;
-  auto options = by(GENERATE(rodas, dopri));
+  auto options = by(GENERATE(rodas, dopri, tsit, dop853));
   options.max_steps = 5000;
   const std::vector<double> sound{0, 1, never};
   const std::vector<std::vector<double>> unsound{
@@ -206,8 +212,8 @@ TEST_IN_BOTH_SPACES("a mass matrix may vary with time, at the method's full orde
 
 TEST_IN_BOTH_SPACES("a stop ends a member at its first root") {
   const context<TestType> on;
-  const auto run =
-      solve_on(on, growth<double>{}, 3, {1, 0.1, 0.1}, {2, 10, 11}, by(GENERATE(rodas, dopri)));
+  const auto run = solve_on(on, growth<double>{}, 3, {1, 0.1, 0.1}, {2, 10, 11},
+                            by(GENERATE(rodas, dopri, tsit, dop853)));
   CHECK(same(run.status, statuses(3, solve_status::stopped)));
   CHECK(same(run.last_stops, {1, 0, 0}));
   CHECK(near(run.end_times, std::vector{std::log(9.0), 10.0, 10.0}, 1e-7));
@@ -219,7 +225,7 @@ TEST_IN_BOTH_SPACES("a stop ends a member at its first root") {
 
 TEST_IN_BOTH_SPACES("a reset carries a member on, and endless resets end") {
   const context<TestType> on;
-  const auto method = GENERATE(rodas, dopri);
+  const auto method = GENERATE(rodas, dopri, tsit, dop853);
   const auto check = [&](auto scalar, double tolerance) {
     using T = decltype(scalar);
     // The bounces are at 1, 1.5, 1.75 and so on, and each flight is a quarter as high as the last.

@@ -327,8 +327,8 @@ void bind_solver(nb::module_& module) {
   nb::class_<solve_schedule>(module, "SolveSchedule").def(nb::init<array, std::vector<array>>());
   using count = std::uint32_t;
   nb::class_<model_size>(module, "ModelSize")
-      .def(nb::init<count, count, count, count, bool, count>(), "states"_a, "stops"_a,
-           "jumps"_a, "data"_a, "has_mass"_a, "factor_entries"_a);
+      .def(nb::init<count, count, count, count, bool, count>(), "states"_a, "stops"_a, "jumps"_a,
+           "data"_a, "has_mass"_a, "factor_entries"_a);
   module.def("check_solvable", check_solvable, "size"_a, "implicit"_a, "device"_a);
   nb::class_<solver>(module, "Solver")
       .def_static("load", &solver::load, no_gil(), in_context())

@@ -41,7 +41,8 @@ struct input_column {
 template <class Space = device_space, class Model>
 [[nodiscard]] auto inputs_by_name(
     const Model& model, std::size_t members,
-    const std::vector<input_column<typename Model::value_type, detail::non_deduced<Space>>>& columns,
+    const std::vector<input_column<typename Model::value_type, detail::non_deduced<Space>>>&
+        columns,
     cuda::stream_ref stream = cudaStream_t{}) {
   using T = typename Model::value_type;
   constexpr std::size_t width = std::size(Model::input_names);

@@ -26,9 +26,7 @@ class Factors:
     def products(self) -> int:
         """The multiplications of one factorisation and one solve."""
         upper = [len(row) - row.index(k) for k, row in enumerate(self.rows)]
-        return self.entries + sum(
-            upper[j] for k, row in enumerate(self.rows) for j in row if j < k
-        )
+        return self.entries + sum(upper[j] for k, row in enumerate(self.rows) for j in row if j < k)
 
 
 def match_pivots(candidates: Sequence[Sequence[int]]) -> list[int] | None:

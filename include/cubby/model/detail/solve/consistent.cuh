@@ -21,8 +21,8 @@ CUBBY_DETAIL_INLINE CUBBY_HD solve_status make_consistent(const System& system, 
     system.evaluate(t);
     linear_solver<System> newton(system);
     if (!newton.factor_newton(t)) return deferred;
-    const T residual = System::team::template sum<T>(
-        system.states(), [&](u32 i) { return fabs(system.result[i]); });
+    const T residual = System::team::template sum<T>(system.states(),
+                                                     [&](u32 i) { return fabs(system.result[i]); });
     if (residual == 0) return solve_status::finished;
 
     newton.solve(update);

@@ -33,8 +33,9 @@ inline void check_model(const named_call& call, const model_dimensions& size, so
     limit(size.stops, "stops", max_device_stops, advice);
     if (route_of(size, implicit) == solver_route::warp) {
       limit(size.states, "states", warp_capacity::states,
-            size.translated ? " is the most on the device for so dense a Jacobian; solve it on the CPU"
-                            : " is the most on the device, unless it is translated from DiffSL");
+            size.translated
+                ? " is the most on the device for so dense a Jacobian; solve it on the CPU"
+                : " is the most on the device, unless it is translated from DiffSL");
       limit(size.data, "data", warp_capacity::data + data_per_jump * size.jumps, advice);
       limit(size.jumps, "jumps", max_warp_jumps, advice);
     }

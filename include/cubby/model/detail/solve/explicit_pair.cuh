@@ -29,8 +29,9 @@ struct explicit_pair {
       // No estimate has read these stages, so this adds only their NaN.
       error += system.squared_norm(system.result, [](u32) { return T{0}; });
     }
-    system.each_state(
-        [&](u32 i) { interpolate(system, i, h, std::make_integer_sequence<u32, dense_terms - 2>{}); });
+    system.each_state([&](u32 i) {
+      interpolate(system, i, h, std::make_integer_sequence<u32, dense_terms - 2>{});
+    });
     return error;
   }
 
@@ -61,8 +62,8 @@ struct explicit_pair {
 
   template <class System, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD T estimate_error(const System& system, T h) {
-    const T error =
-        system.squared_norm(system.next, [&](u32 i) { return h * stage_sum<errors, 0>(system, i); });
+    const T error = system.squared_norm(system.next,
+                                        [&](u32 i) { return h * stage_sum<errors, 0>(system, i); });
     if constexpr (sizeof(errors::rows) == sizeof(errors::rows[0])) {
       return error;
     } else {

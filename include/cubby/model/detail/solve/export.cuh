@@ -24,7 +24,8 @@ CUBBY_HD constexpr solver_description describe_solver() {
 template <class Method, class Model, class T>
 __device__ CUBBY_DETAIL_INLINE void solve_in_kernel([[maybe_unused]] const solve_job<T>& job) {
   if constexpr (may_take_thread<Model, Method>) solve_thread_per_member<Method>(Model{}, job);
-  if constexpr (may_take<Model, Method>(solver_route::warp)) solve_warp_per_member<Method>(Model{}, job);
+  if constexpr (may_take<Model, Method>(solver_route::warp))
+    solve_warp_per_member<Method>(Model{}, job);
 }
 #endif
 

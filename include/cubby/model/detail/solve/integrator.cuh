@@ -255,7 +255,8 @@ class integrator {
   /// Returns false if the member has ended.
   CUBBY_DETAIL_INLINE CUBBY_HD bool accept(const step_request& step) {
     // The translator declares an M that varies.
-    if constexpr (method::implicit && !System::varying_mass && !is_translated<typename System::model_type>) {
+    if constexpr (method::implicit && !System::varying_mass &&
+                  !is_translated<typename System::model_type>) {
       if (system_.size().has_mass && !has_constant_mass(system_, step.start, step.end)) {
         return end(solve_status::varying_mass);
       }

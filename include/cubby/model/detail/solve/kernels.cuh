@@ -61,9 +61,10 @@ void solve_on_cpu(const Model& model, const solve_job<T>& job) {
         interleaved_length(solver_dimensions(model), shape_of<Method>()));
     run_in_scratch<serial_schedule, Method>(model, job, interleaved<T, 1>{scratch.items});
   } else {
-    using local_capacity = std::conditional_t<
-        has_constant_dimensions<Model> && may_take<Model, Method>(solver_route::thread),
-        typename capacity_for<Model, thread_capacity>::type, heap_capacity>;
+    using local_capacity =
+        std::conditional_t<has_constant_dimensions<Model> &&
+                               may_take<Model, Method>(solver_route::thread),
+                           typename capacity_for<Model, thread_capacity>::type, heap_capacity>;
     run_in_local_arrays<serial_schedule, Method, Team, local_capacity>(model, job);
   }
 }

@@ -19,8 +19,8 @@ template <class Model>
 inline constexpr auto pattern_of = Model::factor_pattern();
 
 /// With `Unrolls`, each index is a `constant`, so that no table is read and an array can be
-/// registers. A visitor that looks an index up must then be a template, and so a struct, since NVRTC
-/// takes no generic lambda.
+/// registers. A visitor that looks an index up must then be a template, and so a struct, since
+/// NVRTC takes no generic lambda.
 template <class Model, bool Unrolls>
 class factor_pattern {
  public:

@@ -117,14 +117,16 @@ struct rodas5p {
   /// Component i of v + sum_j a_sj l_j, for s = `Stage`.
   template <u32 Stage, class System>
   static CUBBY_DETAIL_INLINE CUBBY_HD auto dudt_at(const System& system, u32 i) {
-    return system.dudt[i] + weighted_sum<a, Stage>(system.dudt_stages + i, system.states(), -typename System::T{0});
+    return system.dudt[i] +
+           weighted_sum<a, Stage>(system.dudt_stages + i, system.states(), -typename System::T{0});
   }
 
   /// sum -= factor * (M(later) - M(t)) * `argument`, which leaves `sum` exactly unchanged if M is
   /// constant. Overwrites `next` and `result`.
   template <class System, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD void subtract_mass_change(const System& system, double t,
-                                                                double later, T factor, typename System::vector sum) {
+                                                                double later, T factor,
+                                                                typename System::vector sum) {
     system.apply_mass(t);
     system.copy_states(system.next, system.result);
     system.apply_mass(later);
@@ -191,7 +193,8 @@ struct rodas5p {
   /// through F's own operations conserves it as F does. Overwrites `next`.
   template <class System, class Factors, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD void solve_refined(const System& system, const Factors& lu,
-                                                         double t, T inverse_h, typename System::vector k) {
+                                                         double t, T inverse_h,
+                                                         typename System::vector k) {
     const auto residual = system.next;
     system.copy_states(residual, system.result);
     lu.solve(k);
@@ -218,7 +221,7 @@ struct rodas5p {
     const auto defect = system.stage(0);
     system.each_state([&](u32 i) {
       interpolant.set(i, {stage_sum<dense, 0>(system, i), stage_sum<dense, 1>(system, i),
-                      stage_sum<dense, 2>(system, i)});
+                          stage_sum<dense, 2>(system, i)});
       system.argument[i] = interpolant.slope(i, x) * inverse_h;
     });
     system.apply_mass(t + x * h);

@@ -47,9 +47,8 @@ CUBBY_HD constexpr bool may_take(solver_route route) {
 }
 
 template <class Model, class Otherwise, bool = has_constant_dimensions<Model>>
-struct capacity_for
-    : type_identity<capacity<Otherwise::states, Otherwise::stops + jumps_of<Model>,
-                             Otherwise::data + data_per_jump * jumps_of<Model>>> {};
+struct capacity_for : type_identity<capacity<Otherwise::states, Otherwise::stops + jumps_of<Model>,
+                                             Otherwise::data + data_per_jump * jumps_of<Model>>> {};
 template <class Model, class Otherwise>
 struct capacity_for<Model, Otherwise, true> : type_identity<exact_capacity<Model>> {};
 

@@ -99,7 +99,8 @@ CUBBY_HD constexpr model_dimensions constant_dimensions() {
 
 template <class Model>
 using exact_capacity =
-    capacity<constant_dimensions<Model>().states, event_functions(constant_dimensions<Model>()), constant_dimensions<Model>().data>;
+    capacity<constant_dimensions<Model>().states, event_functions(constant_dimensions<Model>()),
+             constant_dimensions<Model>().data>;
 
 /// Whether `get_dims` is static and constexpr.
 template <class Model>

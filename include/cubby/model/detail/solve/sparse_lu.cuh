@@ -75,7 +75,8 @@ class sparse_lu {
       Pattern::each(Pattern::first(i), Pattern::end(i), [&](u32 e, u32 j) { row[j] = a[e]; });
       const T allowed = limits.growth * fabs(row[i]);
       T subtracted = -T{0};
-      Pattern::each(Pattern::first(i), Pattern::diagonal(i), eliminate<Work>{a, row, i, subtracted});
+      Pattern::each(Pattern::first(i), Pattern::diagonal(i),
+                    eliminate<Work>{a, row, i, subtracted});
       const bool may_vanish = i + 1 == Pattern::size && limits.cancellation == 0;
       const bool vanishes = fabs(row[i]) <= limits.cancellation * subtracted;
       is_stable = is_stable && !(subtracted > allowed) && (may_vanish || !vanishes);

@@ -80,9 +80,8 @@ class sparse_solver {
     const vector jacobian = system_.matrix;
     const vector mass = system_.second_matrix;
     mark_differential();
-    short_pattern::each_entry([&](u32 i, u32, u32 e) {
-      jacobian[e] = system_.next[i] == 0 ? -jacobian[e] : mass[e];
-    });
+    short_pattern::each_entry(
+        [&](u32 i, u32, u32 e) { jacobian[e] = system_.next[i] == 0 ? -jacobian[e] : mass[e]; });
     // Rows of M that cancel hide an algebraic equation, which only the dense way uncovers.
     if (factor(sqrt(epsilon<T>))) {
       mark_differential();

@@ -103,7 +103,9 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
   CUBBY_DETAIL_INLINE CUBBY_HD void initialize(const T* inputs) const {
     Team::each(0, size().data, [&](u32 i) { data[i] = 0; });
     Team::each(0, 1, [&](u32) { model.set_inputs(inputs, data); });
-    call([](const Model& m, const arrays& a, u32 id, u32 threads) { m.set_u0(a.result, a.data, id, threads); });
+    call([](const Model& m, const arrays& a, u32 id, u32 threads) {
+      m.set_u0(a.result, a.data, id, threads);
+    });
     copy_states(this->u, this->result);
   }
 
@@ -155,7 +157,8 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
   /// Keeps F and M on the branches that they take at `argument`, so that they are smooth in a step.
   CUBBY_DETAIL_INLINE CUBBY_HD void hold_branches([[maybe_unused]] double t) const {
     if constexpr (has_hold_branches<Model>) {
-      Team::each(0, 1, [&](u32) { model.hold_branches(static_cast<T>(t), given(this->argument), data); });
+      Team::each(0, 1,
+                 [&](u32) { model.hold_branches(static_cast<T>(t), given(this->argument), data); });
     }
   }
 
@@ -169,9 +172,10 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
   CUBBY_DETAIL_INLINE CUBBY_HD void apply_mass([[maybe_unused]] double time) const {
     if constexpr (has_mass<Model>) {
       if (size().has_mass) {
-        return call([t = static_cast<T>(time)](const Model& m, const arrays& a, u32 id, u32 threads) {
-          m.mass(t, given(a.argument), a.data, a.result, id, threads);
-        });
+        return call(
+            [t = static_cast<T>(time)](const Model& m, const arrays& a, u32 id, u32 threads) {
+              m.mass(t, given(a.argument), a.data, a.result, id, threads);
+            });
       }
     }
     copy_states(this->result, this->argument);
@@ -241,8 +245,7 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
     } else {
       evaluate(time);
       Team::each(0, 1, [&](u32) {
-        apply_jacobian(
-            time, [&](u32 i) { return v[i]; }, [&](u32 i, T term) { sum[i] += term; });
+        apply_jacobian(time, [&](u32 i) { return v[i]; }, [&](u32 i, T term) { sum[i] += term; });
       });
     }
   }
