@@ -1,4 +1,4 @@
-"""Times `cubby.solve` beside diffrax and diffsol, and compares them at equal error.
+"""Times `cubby.solve` beside GRADSOLVE, diffrax and diffsol, and compares them at equal error.
 
 It prints Markdown tables, and draws the work-precision chart.
 """
@@ -48,7 +48,19 @@ class Problem:
         return f"in_i {{ {inputs} }} u_i {{ {states} }} F_i {{ {', '.join(self.equations)} }}"
 
 
-PROBLEMS = [
+# What prepares a run, the number of members, and a tolerance whose error is above the table's.
+Solver = tuple[Callable[[Problem, Floats, float], Run], int, float]
+
+LORENZ = Problem(
+    "Lorenz",
+    [21],
+    [1, 0, 0],
+    ["10 * (y1 - y0)", "p0 * y0 - y1 - y0 * y2", "y0 * y1 - 8.0 / 3 * y2"],
+    end=1,
+    atol_per_rtol=1e-3,
+)
+
+STIFF_PROBLEMS = [
     Problem(
         "Robertson",
         [0.04, 1e4, 3e7],
@@ -81,9 +93,10 @@ def on_device(inputs: Floats) -> Any:
     return importlib.import_module("cupy").asarray(inputs) if cubby.gpu_available() else inputs
 
 
-def translated(problem: Problem, inputs: Floats, rtol: float) -> Run:
+def translated(problem: Problem, inputs: Floats, rtol: float, method: Any = "rodas5p") -> Run:
     given, source, atol = on_device(inputs), problem.source(), rtol * problem.atol_per_rtol
-    return lambda: cubby.solve(source, given, [problem.end], rtol, atol).final_outputs
+    solve = functools.partial(cubby.solve, source, given, [problem.end], rtol, atol, method=method)
+    return lambda: solve().final_outputs
 
 
 def hand_written(problem: Problem, inputs: Floats, rtol: float) -> Run:
@@ -109,13 +122,30 @@ def hand_written(problem: Problem, inputs: Floats, rtol: float) -> Run:
     return run
 
 
+def jax_in_double() -> Any:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    jax = importlib.import_module("jax")
+    jax.config.update("jax_enable_x64", True)
+    return jax
+
+
+def with_gradsolve(problem: Problem, inputs: Floats, rtol: float) -> Run:
+    """Its fused Tsit5 kernel for Lorenz, on arrays in its own layout."""
+    jax, bridge = jax_in_double(), importlib.import_module("gradsolve.cuda._ffi_bridge")
+    kernel = bridge.make_runner("lorenz", 3, "float64", "cuda" if cubby.gpu_available() else "cpu")
+    atol = rtol * problem.atol_per_rtol
+    solve = jax.jit(lambda start, rho: kernel(start, rho, problem.end, rtol, atol, 100_000)[0])
+    start = jax.numpy.asarray(np.outer(problem.start, np.ones(len(inputs))))
+    rho = jax.numpy.asarray(inputs[:, 0])
+    return lambda: solve(start, rho).block_until_ready()
+
+
 @functools.cache
 def diffrax_solver(problem: Problem) -> Any:
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    jax, diffrax, optimistix = map(importlib.import_module, ("jax", "diffrax", "optimistix"))
+    jax = jax_in_double()
+    diffrax, optimistix = map(importlib.import_module, ("diffrax", "optimistix"))
     # With the default root finder, half the steps fail, and an error takes several times as long.
     chord = diffrax.with_stepsize_controller_tols(optimistix.Chord)()
-    jax.config.update("jax_enable_x64", True)
 
     def rhs(t: Any, u: Any, p: Any) -> Any:
         names = {
@@ -193,7 +223,7 @@ def measure(
     for rtol in TOLERANCES[TOLERANCES.index(loosest) :]:
         preparing, run = timed(functools.partial(prepare, rtol))
         first, states = timed(run)
-        states = states[:CHECKED_MEMBERS]
+        states = (states if len(states) == members else states.T)[:CHECKED_MEMBERS]
         states = states.get() if hasattr(states, "get") else np.asarray(states)
         errors.append(float(np.median(np.abs(states / reference - 1).max(axis=1))))
         # Only the first call of all compiles.
@@ -236,47 +266,54 @@ def print_table(problem: Problem, curves: dict[str, Curve]) -> None:
 
 def draw(results: dict[str, dict[str, Curve]], path: Path) -> None:
     pyplot = importlib.import_module("matplotlib.pyplot")
-    figure, panels = pyplot.subplots(1, len(results), figsize=(9, 3.6), layout="constrained")
+    figure, panels = pyplot.subplots(1, len(results), figsize=(12, 3.6), layout="constrained")
     for panel, (name, curves) in zip(panels, results.items(), strict=True):
         for solver, curve in curves.items():
             panel.loglog(curve.errors, curve.seconds, marker="o", label=solver)
         panel.set(title=name, xlabel="relative error", ylabel="seconds for a million members")
-    panels[0].legend()
+        panel.legend()
     figure.savefig(path, metadata={"Date": None})
+
+
+def compare(problem: Problem, inputs: Floats, solvers: dict[str, Solver]) -> dict[str, Curve]:
+    reference = reference_for(problem, inputs[:CHECKED_MEMBERS])
+    curves = {
+        name: measure(functools.partial(prepare, problem, inputs[:count]), count, rtol, reference)
+        for name, (prepare, count, rtol) in solvers.items()
+        if count
+    }
+    print_table(problem, curves)
+    return curves
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chart", type=Path, help="the SVG file to write")
     parser.add_argument("--members", type=int, default=1_000_000)
-    parser.add_argument("--diffrax-members", type=int, default=100_000, help="0 leaves it out")
-    parser.add_argument("--diffsol-members", type=int, default=16_384, help="0 leaves it out")
+    for peer, members in ("gradsolve", 1_000_000), ("diffrax", 100_000), ("diffsol", 16_384):
+        parser.add_argument(f"--{peer}-members", type=int, default=members, help="0 leaves it out")
     options = parser.parse_args()
     cores = len(os.sched_getaffinity(0))
-    results = {}
+    most = max(count for name, count in vars(options).items() if name.endswith("members"))
     with multiprocessing.get_context("spawn").Pool(cores) as pool, TemporaryDirectory() as cache:
         os.environ["CUBBY_CACHE_DIR"] = cache  # So that compiling is timed.
-        # Each starts at a tolerance whose error is above those of the table.
-        solvers = {
+        explicit: dict[str, Solver] = {
+            f"cubby, {each}": (functools.partial(translated, method=each), options.members, 1e-2)
+            for each in ("dopri5", "tsit5", "dop853")
+        }
+        explicit["GRADSOLVE"] = with_gradsolve, options.gradsolve_members, 1e-2
+        rho = np.random.default_rng(1).uniform(0, LORENZ.inputs, (most, 1))
+        results = {LORENZ.name: compare(LORENZ, rho, explicit)}
+
+        implicit: dict[str, Solver] = {
             "cubby": (translated, options.members, 1e-2),
             "cubby, hand-written": (hand_written, options.members, 1e-2),
             "diffrax": (with_diffrax, options.diffrax_members, 1e-5),
             f"diffsol on {cores} cores": (with_diffsol(pool, cores), options.diffsol_members, 1e-4),
         }
-        for problem in PROBLEMS:
-            shape = max(members for _, members, _ in solvers.values()), len(problem.inputs)
-            inputs = np.exp2(np.random.default_rng(1).uniform(-1, 1, shape)) * np.array(
-                problem.inputs
-            )
-            reference = reference_for(problem, inputs[:CHECKED_MEMBERS])
-            results[problem.name] = {
-                name: measure(
-                    functools.partial(prepare, problem, inputs[:count]), count, loosest, reference
-                )
-                for name, (prepare, count, loosest) in solvers.items()
-                if count
-            }
-            print_table(problem, results[problem.name])
+        for problem in STIFF_PROBLEMS:
+            spread = np.exp2(np.random.default_rng(1).uniform(-1, 1, (most, len(problem.inputs))))
+            results[problem.name] = compare(problem, spread * np.array(problem.inputs), implicit)
     draw(results, options.chart)
 
 

@@ -30,7 +30,8 @@ LAYERS = {
         ^strided_rows tuning arguments rows/ tiers/ lookup/ write/ train/ engine batch_lookup
         staged_batch settings training operations""",
     "model": """^dimensions ^dual ^functions ^solve_status ^solution tuning traits symbols module
-        workspace call_sequences matrix_values coloring batch_kernels batch_engine name_lookup solve/""",
+        workspace call_sequences matrix_values coloring batch_kernels batch_engine name_lookup
+        solve/""",
     "sharded": """^exchange tuning mpi_exchange nccl_exchange rank_group partitioner rounds
         operations map_impl""",
 }

@@ -7,7 +7,6 @@ from models import chain, heat, plate, pollu
 
 import cubby
 from cubby import SolveStatus
-from cubby._model.translation import translated
 from cubby.diffsl._factors import match_pivots, plan_factors
 
 need("platformdirs")

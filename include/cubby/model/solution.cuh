@@ -57,7 +57,7 @@ struct solve_options {
   /// For a model that runs on the CPU. 0 means one a core, up to 16.
   std::size_t threads = 0;
   /// Called on the calling thread, from time to time, with the number of members that have ended.
-  /// It may throw, to give up. On the device it divides the one launch into up to 101.
+  /// It may throw, to give up.
   std::function<void(std::size_t)> progress = {};
 };
 

@@ -20,9 +20,9 @@ namespace cubby {
 /// @param times Ascending numbers in host memory, none of them before `options.start_time`. Or a
 ///     `solve_schedule`, for doses or for a row of times for each member.
 /// @throws invalid_argument For a wrong length, time, dose or option, or a model that lacks a
-/// function.
-///     Also if the space is left to the empty vector of a model that has no inputs.
-/// @throws capacity_error For a model that is too large, such as over 64 states on the device.
+///     function. Also if the space is left to the empty vector of a model that has no inputs.
+/// @throws capacity_error For a model that is too large, such as over 64 states on the device
+///     unless it is translated from DiffSL.
 template <class Space = void, class Model, class Inputs, class Times = std::vector<double>>
 [[nodiscard]] solution<typename Model::value_type, detail::model::solve_space<Space, Inputs>> solve(
     const Model& model, std::size_t members, const Inputs& inputs, const Times& times,

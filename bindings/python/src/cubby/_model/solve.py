@@ -20,7 +20,6 @@ from .._interrupts import interruptible
 from .arguments import Columns, as_floats, columns_of, dose_columns, doubles, inputs_by_name
 from .translation import translated
 
-
 Method = Literal["rodas5p", "dopri5", "tsit5", "dop853"]
 
 

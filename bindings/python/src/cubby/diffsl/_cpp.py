@@ -1,4 +1,4 @@
-"""Writes a model as a C++ struct. Of the source's text, only labels get here, as string literals."""
+"""Writes a model as a C++ struct. Of the source's text, only labels get here, as literals."""
 
 import itertools
 import json
@@ -106,7 +106,8 @@ _FACTORS = """\
   static constexpr count factor_products = {products};
 
   struct factor_tables {{
-    count equations[{size}], states[{size}], first[{size} + 1], diagonal[{size}], columns[{entries}];
+    count equations[{size}], states[{size}], first[{size} + 1], diagonal[{size}];
+    count columns[{entries}];
   }};
 
   static constexpr CUBBY_HD factor_tables factor_pattern() {{

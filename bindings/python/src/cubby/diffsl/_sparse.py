@@ -76,5 +76,5 @@ def _derive(model: Model) -> SparseSystem | None:
 
 
 def _candidates(row: int, entries: Gradient) -> list[int]:
-    """The columns of a row, from the likeliest to be a good pivot: its own, then large constants."""
+    """A row's columns, from the likeliest to be a good pivot: its own, then large constants."""
     return sorted(entries, key=lambda j: (j != row, -abs(entries[j].value or 0), j))
