@@ -52,6 +52,16 @@ struct periodic : equations<T, 1, 2, 0, 1> {
   static CUBBY_HD void reset(T, const T* u, T*, T* after, u32, u32) { after[0] = u[0] + 100; }
 };
 
+/// At rest, and so large that it takes a warp. It has no M that could vary.
+template <class T>
+struct reservoirs : equations<T, 17, 0> {
+  static constexpr bool varying_mass = true;
+  static CUBBY_HD void set_u0(T* u, T*, u32, u32) {
+    for (u32 i = 0; i < 17; ++i) u[i] = 0;
+  }
+  static CUBBY_HD void rhs(T, const T*, T* p, T* f, u32, u32) { set_u0(f, p, 0, 1); }
+};
+
 /// At rest, it counts the times at which sin(p0 t) passes p1.
 template <class T>
 struct grazing : equations<T, 1, 2, 0, 1> {
@@ -327,6 +337,12 @@ TEST_IN_BOTH_SPACES("a DAE takes doses in its differential states only") {
   CHECK(near(std::vector(run.outputs.begin(), run.outputs.begin() + 4),
              std::vector{bolus, -bolus, infusion, -infusion}, 1e-7));
   CHECK(run.status[2] == solve_status::inconsistent);
+}
+
+TEST_IN_BOTH_SPACES("an infusion counts where a varying mass is declared but absent") {
+  const context<TestType> on;
+  const auto run = solve_on(on, reservoirs<double>{}, 1, {}, solve_schedule{{4}, {{1, 0, 5, 2}}});
+  CHECK(std::abs(run.outputs[0] - 5) < 1e-9);
 }
 
 TEST_IN_BOTH_SPACES("a bad schedule is refused, by its row") {

@@ -139,6 +139,17 @@ def test_a_large_model_has_every_kind_of_event(method, device, rng):
     np.testing.assert_allclose(run.outputs[:, 0], np.tile([0.5, 4, *w], (50, 1)), rtol=1e-6)
 
 
+@pytest.mark.parametrize("states", [1, 70], ids=["registers", "scratch"])
+def test_a_model_may_have_many_jumps(states, device, rng):
+    steps = ", ".join(f"heaviside(t - on - {i / 100})" for i in range(70))
+    rates = "total { step_i } F { total }" if states == 1 else "F_i { step_i }"
+    source = f"in {{ on = 1 }} u_i {{ (0:{states}): 0 }} step_i {{ {steps} }} {rates}"
+    starts = rng.uniform(0, 1, (100, 1))
+    run = cubby.solve(source, starts, [2], method="tsit5", device=device)
+    exact = (2 - starts - np.arange(70) / 100).sum(axis=1)
+    np.testing.assert_allclose(run.outputs[:, 0].sum(axis=1), exact, rtol=1e-9)
+
+
 def test_a_large_model_is_refined_for_a_tiny_tolerance(device):
     """E5 of the Bari test set, in which x - y - z stays 0."""
     a, b, c, m = "7.89e-10 * v", "1.1e7 * v * y", "1.13e3 * z", "1.13e9 * x * y"

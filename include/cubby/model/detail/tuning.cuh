@@ -45,6 +45,10 @@ inline constexpr int min_idle_lanes = 8;
 /// they would spill anyway, and their unrolled loops take ever longer to compile.
 inline constexpr unsigned max_unrolled_events = 8;
 
+/// With more jumps, a thread keeps the values of its event functions in scratch. The driver
+/// reserves local memory for all the threads that the GPU can hold, which would come to gigabytes.
+inline constexpr unsigned max_local_jumps = 64;
+
 /// The most members that a CPU thread takes at once.
 inline constexpr std::size_t host_members_per_task = 64;
 

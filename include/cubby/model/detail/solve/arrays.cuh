@@ -137,7 +137,10 @@ CUBBY_DETAIL_INLINE CUBBY_HD state_arrays<Vector> carve_states(Vector memory,
   const u32 with_mass = size.has_mass ? n : 0;
   const u32 dosed = method.scheduled ? n : 0;
   u32 used = 0;
-  const auto carve = [&](u32 length) { return memory + ((used += length) - length); };
+  const auto carve = [&](u32 length) {
+    used += length;
+    return memory + (used - length);
+  };
   return {carve(size.data),
           carve(n),
           carve(n),

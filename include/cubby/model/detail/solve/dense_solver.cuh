@@ -12,11 +12,6 @@ template <class Team, class T>
 CUBBY_DETAIL_INLINE CUBBY_HD void build_newton_system(dense_matrix<T> mass,
                                                       dense_matrix<T> jacobian, T* f) {
   const u32 n = mass.n;
-  const auto dot = [&](u32 a, u32 b) {
-    T sum = 0;
-    Team::loop(0, n, [&](u32 j) { sum += mass(a, j) * mass(b, j); });
-    return sum;
-  };
   Team::each(0, n, [&](u32 i) {
     T largest = 0;
     Team::loop(0, n, [&](u32 j) { largest = max(largest, fabs(mass(i, j))); });
@@ -28,12 +23,22 @@ CUBBY_DETAIL_INLINE CUBBY_HD void build_newton_system(dense_matrix<T> mass,
     f[i] *= scale;
   });
   Team::loop(0, n, [&](u32 i) {
-    const T square = dot(i, i);
+    // Only the span of the row's nonzeros counts, but registers need a loop of constant length.
+    u32 first = 0;
+    u32 last = n;
+    while (!Team::unrolls && first < last && mass(i, first) == 0) ++first;
+    while (!Team::unrolls && first < last && mass(i, last - 1) == 0) --last;
+    const auto dot = [&](u32 row) {
+      T sum = 0;
+      Team::loop(first, last, [&](u32 j) { sum += mass(row, j) * mass(i, j); });
+      return sum;
+    };
+    const T square = dot(i);
     if (square <= 1000 * n * epsilon<T> * epsilon<T>) {
       return Team::each(0, n, [&](u32 j) { mass(i, j) = -jacobian(i, j); });
     }
     Team::each(i + 1, n, [&](u32 later) {
-      const T shared = dot(later, i);
+      const T shared = dot(later);
       if (shared == 0) return;
       const T factor = shared / square;
       Team::loop(0, n, [&](u32 j) {
@@ -46,8 +51,8 @@ CUBBY_DETAIL_INLINE CUBBY_HD void build_newton_system(dense_matrix<T> mass,
   });
 }
 
-/// Both factorisations expect the state in `argument` and F there in `result`, and return false if
-/// the member must be `deferred`.
+/// Both factorisations expect the state in `argument` and F there in `result`. Only those of
+/// `sparse_solver` ever return false, for a member that must be `deferred`.
 template <class System>
 class dense_solver {
   using T = typename System::T;

@@ -3,6 +3,7 @@
 // model's reset or, if it has none, ends the member.
 #pragma once
 
+#include <cubby/core/detail/device/atomic.cuh>
 #include <cubby/core/detail/device/floats.cuh>
 #include <cubby/model/detail/solve/consistent.cuh>
 #include <cubby/model/detail/solve/dosing.cuh>
@@ -79,7 +80,6 @@ class integrator {
 
   /// Writes NaN for the output times that were not reached, and the member's final results.
   CUBBY_DETAIL_INLINE CUBBY_HD void finish() const {
-    if (System::is_sparse && status_ == deferred) *job().any_deferred = 1;
     const u32 outputs = system_.size().outputs;
     CUBBY_DETAIL_NO_UNROLL
     for (u32 time = written_; time < job().time_count; ++time) {
@@ -93,6 +93,11 @@ class integrator {
     job().steps[member_] = steps_;
     job().rejected_steps[member_] = rejected_;
     job().last_stops[member_] = last_stop_;
+    if (System::is_sparse && status_ == deferred) {
+      atomic_add(job().deferred_members, 1);
+    } else if (job().ended_members != nullptr) {
+      atomic_add(job().ended_members, 1);
+    }
   }
 
  private:
@@ -163,7 +168,9 @@ class integrator {
       if (system_.size().has_mass) algebraic = make_consistent(system_, t_);
       if (System::is_sparse && algebraic == deferred) return end(deferred);
       // Guess du/dt = 0. The first stage corrects that, and the error estimate covers the rest.
-      if constexpr (System::varying_mass) system_.each_state([&](u32 i) { system_.dudt[i] = 0; });
+      if (System::varying_mass && system_.size().has_mass) {
+        system_.each_state([&](u32 i) { system_.dudt[i] = 0; });
+      }
     }
     if (!is_jump && !is_stop) hold_branches();
     system_.copy_states(system_.argument, system_.u);

@@ -47,11 +47,15 @@ struct solve_job {
   /// For kernels: the atomic counter that hands out members, and the memory that the route needs.
   u64* next_member;
   T* scratch;
+  /// Past `max_local_jumps`, `events_length` elements for each thread.
+  T* event_memory;
+  /// A count for reports of progress, or null.
+  u64* ended_members;
 
   /// A member whose sparse factors meet a small pivot needs dense ones. The first pass has no
-  /// memory for those, so it leaves the member `deferred` and sets this flag. The second has
+  /// memory for those, so it leaves the member `deferred` and counts it here. The second has
   /// `pivoting_length` elements for each thread, and solves only those members.
-  u32* any_deferred;
+  u64* deferred_members;
   T* pivoting_memory;
 
   /// Only for a schedule: the distance between the members' rows of times, or 0.

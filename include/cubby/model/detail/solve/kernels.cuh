@@ -11,6 +11,12 @@ namespace cubby::detail::model {
 /// inline so large a lambda, and the arrays would then stay in local memory.
 template <class Schedule, class Method, class Team, class Capacity, class Model, class T>
 struct run_schedule {
+#ifdef __CUDA_ARCH__
+  static constexpr bool has_event_memory = jumps_of<Model> > max_local_jumps;
+#else
+  static constexpr bool has_event_memory = false;
+#endif
+
   const Model& model;
   const solve_job<T>& job;
 
@@ -18,8 +24,15 @@ struct run_schedule {
   CUBBY_DETAIL_INLINE CUBBY_HD void operator()(const state_arrays<Vector>& states,
                                                u32* pivots) const {
     using system = ode_system<Model, Method, Team, Capacity, Vector>;
-    local_events<T, Capacity::stops> events(event_functions(solver_dimensions(model)));
-    integrator<system> member(system{states, events.arrays(), pivots, model, job});
+    const model_dimensions size = solver_dimensions(model);
+    local_events<T, has_event_memory ? 0 : Capacity::stops> local(event_functions(size));
+    event_arrays<T> events = local.arrays();
+#ifdef __CUDA_ARCH__
+    if constexpr (has_event_memory) {
+      events = carve_events(job.event_memory + grid_thread_rank() * events_length(size), size);
+    }
+#endif
+    integrator<system> member(system{states, events, pivots, model, job});
     Schedule::run(member, job);
   }
 };
@@ -132,6 +145,7 @@ __device__ CUBBY_DETAIL_INLINE void solve_warp_per_member(const Model& model,
   const model_dimensions size = solver_dimensions(model);
   state_arrays<T*> states =
       carve_states(reinterpret_cast<T*>(shared_arrays), size, shape_of<Method>());
+  // The second matrix is seldom used, so the events take its place, and it goes into scratch.
   T* const events = states.second_matrix;
   states.second_matrix =
       job.scratch + (size.has_mass ? std::size_t{blockIdx.x} * matrix_length(size.states) : 0);

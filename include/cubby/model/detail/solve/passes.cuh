@@ -21,13 +21,13 @@ void run_members(const call<host_space>&, const solve_job<T>& job, const model_d
   const auto caller = std::this_thread::get_id();
   std::atomic<std::size_t> done{0};
   workers.for_each_task(ceil_div(job.last, chunk), [&](std::size_t task, std::size_t) {
-    u32 any_deferred = 0;
+    u64 deferred_members = 0;
     solve_job<T> some = job;
     some.first = task * chunk;
     some.last = min(job.last, some.first + chunk);
-    some.any_deferred = &any_deferred;
+    some.deferred_members = &deferred_members;
     solve_chunk(some);
-    if (any_deferred != 0) {
+    if (deferred_members != 0) {
       std::vector<T> memory(pivoting_length(size));
       some.pivoting_memory = memory.data();
       solve_chunk(some);
@@ -41,19 +41,20 @@ void run_members(const call<host_space>&, const solve_job<T>& job, const model_d
 
 #ifdef __CUDACC__
 
-/// The grid of a solver's kernel, and the elements of `solve_job::scratch` for each block.
+/// The grid of a solver's kernel, and the elements of `scratch` and `event_memory` for each block.
 struct solver_grid {
   launch_shape shape;
   std::size_t scratch_length;
+  std::size_t events_length;
 };
 
 /// As many of `blocks` as have room for `length` elements each, and at least one.
 template <class T>
 std::size_t blocks_with_scratch(std::size_t blocks, std::size_t length) {
-  return min(blocks, max(solver_scratch_bytes / (length * sizeof(T)), 1));
+  return length == 0 ? blocks : min(blocks, max(solver_scratch_bytes / (length * sizeof(T)), 1));
 }
 
-/// The kernels are persistent, so this has only the blocks that can be resident at once.
+/// The kernels are persistent, so this has no more blocks than might be resident at once.
 template <class T>
 solver_grid grid_for(const device_properties& gpu, const model_dimensions& size,
                      const method_shape& method, std::size_t members) {
@@ -62,38 +63,40 @@ solver_grid grid_for(const device_properties& gpu, const model_dimensions& size,
     const std::size_t bytes = shared_length(size, method) * sizeof(T);
     const std::size_t per_sm = min(ceil_div(gpu.shared_bytes_per_block, bytes), 32);
     return {{min(members, gpu.multiprocessors * per_sm), warp_size, bytes},
-            size.has_mass ? matrix_length(size.states) : 0};
+            size.has_mass ? matrix_length(size.states) : 0,
+            0};
   }
-  const std::size_t blocks = ceil_div(members, solver_block_size);
-  if (route == solver_route::thread) {
-    return {{min(blocks, gpu.resident_threads() / solver_block_size), solver_block_size}, 0};
-  }
-  const std::size_t length = std::size_t{solver_block_size} * interleaved_length(size, method);
-  const std::size_t resident = min(blocks, gpu.multiprocessors * solver_blocks_per_sm);
-  return {{blocks_with_scratch<T>(resident, length), solver_block_size}, length};
+  constexpr std::size_t threads = solver_block_size;
+  const std::size_t states =
+      route == solver_route::interleaved ? threads * interleaved_length(size, method) : 0;
+  const std::size_t events = size.jumps > max_local_jumps ? threads * events_length(size) : 0;
+  const std::size_t resident = states + events == 0 ? gpu.resident_threads() / threads
+                                                    : gpu.multiprocessors * solver_blocks_per_sm;
+  const std::size_t blocks = min(ceil_div(members, threads), resident);
+  return {{blocks_with_scratch<T>(blocks, states + events), solver_block_size}, states, events};
 }
 
-/// Until the kernel ends, reads from another stream how many members it has taken, of which all but
-/// `concurrent` have ended. If `progress` throws, the kernel takes no more.
-inline void report_progress(const call<device_space>& call, u64* next_member, std::size_t members,
-                            std::size_t concurrent,
-                            const std::function<void(std::size_t)>& progress) {
+/// Until the kernel ends, reads from another stream how many members have ended. If `progress`
+/// throws, the kernel takes no more.
+template <class T>
+void report_progress(const call<device_space>& call, const solve_job<T>& job,
+                     const std::function<void(std::size_t)>& progress) {
   const owned_stream side = make_stream();
   const auto copy = [&](u64* to, const u64* from) {
     check(cudaMemcpyAsync(to, from, sizeof(u64), cudaMemcpyDefault, side.get()), call.name());
     check(cudaStreamSynchronize(side.get()), call.name());
   };
+  const u64 members = job.last;
   for (u64 reported = 0; clear_error(cudaStreamQuery(call.stream())) == cudaErrorNotReady;) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
-    u64 taken = 0;
-    copy(&taken, next_member);
-    taken = min(taken, members);
-    if (taken <= concurrent + reported + members / 100) continue;
+    u64 ended = 0;
+    copy(&ended, job.ended_members);
+    if (ended <= reported + members / 100 || ended == members) continue;
+    reported = ended;
     try {
-      progress(reported = taken - concurrent);
+      progress(ended);
     } catch (...) {
-      taken = members;
-      copy(next_member, &taken);
+      copy(job.next_member, &members);
       call.wait();
       throw;
     }
@@ -105,30 +108,35 @@ template <class T, class Launch>
 void run_members(const call<device_space>& call, solve_job<T> job, const model_dimensions& size,
                  const solve_options& options, const Launch& launch_pass) {
   const method_shape method = shape_of(options.method, job.doses != nullptr);
-  auto [shape, scratch_length] = grid_for<T>(call.context(), size, method, job.last);
-  auto scratch = allocate<T>(call, shape.blocks * scratch_length, nullptr);
-  auto counters = allocate<u64>(call, 2, nullptr);
+  solver_grid grid = grid_for<T>(call.context(), size, method, job.last);
+  auto scratch = allocate<T>(call, grid.shape.blocks * grid.scratch_length, nullptr);
+  auto event_memory = allocate<T>(call, grid.shape.blocks * grid.events_length, nullptr);
+  auto counters = allocate<u64>(call, 3, nullptr);
   job.scratch = scratch.data();
+  job.event_memory = event_memory.data();
   job.next_member = counters.data();
-  job.any_deferred = reinterpret_cast<u32*>(counters.data() + 1);
+  job.deferred_members = counters.data() + 1;
+  job.ended_members = options.progress ? counters.data() + 2 : nullptr;
+  const auto run_pass = [&](std::size_t counters_to_clear) {
+    call.fill_bytes(counters.data(), 0, counters_to_clear * sizeof(u64));
+    // The other stream must not see the counters before they are cleared.
+    if (options.progress) call.wait();
+    launch_pass(grid.shape, job);
+    if (options.progress) report_progress(call, job, options.progress);
+  };
 
-  call.fill_bytes(counters.data(), 0, 2 * sizeof(u64));
-  if (options.progress) call.wait();
-  launch_pass(shape, job);
-  if (options.progress) {
-    const std::size_t concurrent = shape.blocks * (shape.shared_bytes == 0 ? shape.threads : 1);
-    report_progress(call, job.next_member, job.last, concurrent, options.progress);
-  }
+  run_pass(3);
   const bool may_defer = method.implicit && size.factor_entries != 0;
   if (!may_defer) return call.wait();
-  if (call.read(job.any_deferred) == 0) return;
+  const std::size_t left = call.read(job.deferred_members);
+  if (left == 0) return;
 
-  const std::size_t length = shape.threads * pivoting_length(size);
-  shape.blocks = blocks_with_scratch<T>(shape.blocks, length);
-  auto memory = allocate<T>(call, shape.blocks * length, nullptr);
+  const std::size_t length = solver_block_size * pivoting_length(size);
+  grid.shape.blocks =
+      blocks_with_scratch<T>(min(grid.shape.blocks, ceil_div(left, warp_size)), length);
+  auto memory = allocate<T>(call, grid.shape.blocks * length, nullptr);
   job.pivoting_memory = memory.data();
-  call.fill_bytes(job.next_member, 0, sizeof(u64));
-  launch_pass(shape, job);
+  run_pass(1);
   call.wait();
 }
 

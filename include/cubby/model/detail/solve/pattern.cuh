@@ -101,16 +101,21 @@ class factor_pattern {
     return copy;
   }
 
+  /// A list in braces is evaluated in order, and may be longer than clang lets a fold expression
+  /// be.
+  template <std::size_t Count>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void in_order(const bool (&)[Count]) {}
+
   template <bool Backwards, class Visit, u32... Rows>
   static CUBBY_DETAIL_INLINE CUBBY_HD void visit_rows(const Visit& visit,
                                                       std::integer_sequence<u32, Rows...>) {
-    (visit(constant<(Backwards ? size - 1 - Rows : Rows)>{}), ...);
+    in_order({true, (visit(constant<(Backwards ? size - 1 - Rows : Rows)>{}), true)...});
   }
 
   template <u32 From, class Visit, u32... Steps>
   static CUBBY_DETAIL_INLINE CUBBY_HD void visit_entries([[maybe_unused]] const Visit& visit,
                                                          std::integer_sequence<u32, Steps...>) {
-    (visit(constant<From + Steps>{}, constant<pattern_of<Model>.columns[From + Steps]>{}), ...);
+    in_order({true, (visit(constant<From + Steps>{}, column(constant<From + Steps>{})), true)...});
   }
 };
 
