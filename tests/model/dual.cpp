@@ -41,3 +41,12 @@ TEST_CASE("a constant's slope is 0 even where a variable's is infinite") {
   CHECK(pow(number(0, 1), 1).tangent == 1);
   CHECK(pow(number(0, 1), number(2, 1)).tangent == 0);
 }
+
+TEST_CASE("a function that has become flat has the slope 0, though its argument's overflows") {
+  const number x(GENERATE(709.0, 800.0), 20);
+  CHECK((1 / (1 + exp(x))).tangent == 0);
+  CHECK(pow(cosh(x + 1), -2).tangent == 0);
+  CHECK(tanh(exp(x)).tangent == 0);
+  CHECK(exp(-1 / number(0, 1)).tangent == 0);
+  CHECK(pow(2, -exp(x)).tangent == 0);
+}

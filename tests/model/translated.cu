@@ -88,18 +88,19 @@ TEST_IN_BOTH_SPACES("inputs are taken by name, and the rest keep their defaults"
       return std::vector(inputs);
     }
   };
-  const std::vector<double> two{8, 9};
-  CHECK(same(by_name(2, {{"k", on.put(std::vector<double>{2, 3, 4, 5})}, {"e", two}}),
-             {8, 2, 3, 7, 9, 4, 5, 7}));
+  const std::vector<double> none, two{8, 9};
+  const auto rows = on.put(std::vector<double>{2, 3, 4, 5});
+  CHECK(same(by_name(2, {{"k", rows}, {"e", two}}), {8, 2, 3, 7, 9, 4, 5, 7}));
   CHECK(same(by_name(2, {{"k", 6}}), {0.5, 6, 6, 7, 0.5, 6, 6, 7}));
-  CHECK(by_name(0, {{"e", std::vector<double>{}}}).empty());
+  CHECK(same(by_name(1, {{"k", cubby::host_span<const double>(two.data(), 2)}}), {0.5, 8, 9, 7}));
+  CHECK(by_name(0, {{"e", none}}).empty());
 
   using cubby::invalid_argument;
   CHECK_ERROR(by_name(2, {{"x", two}}), invalid_argument, "no input 'x'; it has e k");
   CHECK_ERROR(by_name(2, {{"", two}}), invalid_argument, "no input ''");
   CHECK_ERROR(by_name(2, {{"e", two}, {"e", 1}}), invalid_argument, "'e' is given twice");
   CHECK_ERROR(by_name(2, {{"k", two}}), invalid_argument, "k has 2");
-  CHECK_ERROR(by_name(2, {{"e", std::vector<double>{}}}), invalid_argument, "e has 0");
+  CHECK_ERROR(by_name(2, {{"e", none}}), invalid_argument, "e has 0");
 }
 
 TEST_CASE("a state is found by its name") {

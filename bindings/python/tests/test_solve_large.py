@@ -89,6 +89,29 @@ def test_a_small_pivot_changes_no_answer(more, dtype, rtol, device):
     np.testing.assert_allclose(run.outputs[:, :, :3], exact, rtol=10 * rtol, atol=rtol)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_small_pivots_whose_multipliers_overflow(dtype, device):
+    ring = ", ".join(
+        f"e * y_i[{i}] + y_i[{(i + 1) % 60}] + 0.3 * y_i[{(i + 2) % 60}] - x" for i in range(60)
+    )
+    source = f"""
+    in {{ e = 1 }} u_i {{ x = 1, (1:61): y = 0 }} dudt_i {{ dx = 0, (1:61): dy = 0 }}
+    M_i {{ dx, (1:61): 0 }} F_i {{ -x, {ring} }}
+    """
+    e = np.array([0, 1e-12, 1e-6, 1e-3, 0.1, 0.2])
+    run = cubby.solve(source, e[:, None], [1], 1e-4, 1e-6, dtype=dtype, device=device)
+    np.testing.assert_allclose(run.outputs[:, 0, 1], np.exp(-1) / (1.3 + e), rtol=1e-4)
+
+
+@pytest.mark.parametrize("more", [1, 4], ids=["by duals", "written out"])
+def test_a_derivative_that_overflows_beside_a_finite_rate(more, device):
+    """A smooth switch, a transit through gamma's density, and Hill's function from 0."""
+    rates = "1 / (1 + exp(-20 * (t - 40))) + exp(3 * log(t) - t), 1, 1 / (1 + pow(k / y, 2))"
+    source = padded("k = 0.5", "x = 0, y = 0, z = 0", None, rates, more)
+    run = cubby.solve(source, None, [80], **TIGHT, max_step=1, device=device)
+    np.testing.assert_allclose(run.outputs[0, 0, :3], [46, 80, 80 - np.arctan(160) / 2], rtol=1e-8)
+
+
 @paddings
 def test_a_pivot_that_becomes_small_on_the_way(more, device):
     """The pivot of y is cos(p t). An empty dose makes a step start where that vanishes."""

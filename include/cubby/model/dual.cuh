@@ -49,7 +49,8 @@ struct dual {
   friend CUBBY_HD dual operator/(dual x, dual y) {
     const T quotient = x.value / y.value;
     const T inverse = 1 / y.value;
-    return chain(quotient, x, inverse, y, -quotient * inverse);
+    const T by_y = -quotient * inverse;
+    return chain(quotient, x, inverse, y.unless_flat(by_y), by_y);
   }
   CUBBY_HD dual& operator+=(dual y) { return *this = *this + y; }
   CUBBY_HD dual& operator-=(dual y) { return *this = *this - y; }
@@ -65,11 +66,12 @@ struct dual {
   friend CUBBY_HD bool operator>=(dual x, dual y) { return x.value >= y.value; }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define CUBBY_DETAIL_DIFFERENTIATE(name, slope) \
-  friend CUBBY_HD dual name(dual argument) {    \
-    const T x = argument.value;                 \
-    const T y = ::name(x);                      \
-    return argument.chain(y, slope);            \
+#define CUBBY_DETAIL_DIFFERENTIATE(name, slope)       \
+  friend CUBBY_HD dual name(dual argument) {          \
+    const T x = argument.value;                       \
+    const T y = ::name(x);                            \
+    const T by_x = slope;                             \
+    return argument.unless_flat(by_x).chain(y, by_x); \
   }
   // NOLINTEND(bugprone-macro-parentheses)
 
@@ -109,10 +111,17 @@ struct dual {
   friend CUBBY_HD dual pow(dual x, dual y) {
     const T power = ::pow(x.value, y.value);
     if (x.value == 0) return x.chain(power, y.value == 1 ? 1 : 0);
-    return chain(power, x, y.value * power / x.value, y, y.varies ? power * ::log(x.value) : 0);
+    const T by_x = y.value * power / x.value;
+    const T by_y = y.varies && power != 0 ? power * ::log(x.value) : 0;
+    return chain(power, x.unless_flat(by_x), by_x, y.unless_flat(by_y), by_y);
   }
 
  private:
+  /// Where a function is flat, its argument's tangent may have overflowed, as in 1 / (1 + exp(x)).
+  [[nodiscard]] CUBBY_HD dual unless_flat(T slope) const {
+    return {value, slope == 0 ? 0 : tangent, varies};
+  }
+
   [[nodiscard]] CUBBY_HD dual chain(T result, T slope) const {
     return {result, slope * tangent, varies};
   }

@@ -16,10 +16,14 @@ struct input_column {
   /// One value for everyone.
   input_column(std::string_view input, T for_everyone) : name(input), value(for_everyone) {}
 
-  /// Refers to `range`. The device space takes host memory too.
+  /// Refers to `range`, which must outlive it. The device space takes host memory too.
   template <class Range, detail::only_if<detail::is_contiguous<Range>> = 0>
-  input_column(std::string_view input, const Range& range)
+  input_column(std::string_view input, Range&& range)
       : name(input), values(detail::address_of(range)), size(std::size(range)) {
+    static_assert(std::is_same_v<detail::value_of<Range>, T>,
+                  "cubby: a column must have the model's value_type");
+    static_assert(std::is_reference_v<Range> || detail::model::is_span<Range>,
+                  "cubby: a column refers to its range, so that cannot be a temporary");
     static_assert(detail::is_device<Space> || !detail::is_device<detail::space_of<Range>>,
                   "cubby: a host-space call cannot take device memory; call to_host first");
   }

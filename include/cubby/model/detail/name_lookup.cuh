@@ -10,6 +10,11 @@
 
 namespace cubby::detail::model {
 
+template <class Range>
+inline constexpr bool is_span = false;
+template <class T, class Space>
+inline constexpr bool is_span<span<T, Space>> = true;
+
 /// The indices that have `name`. Throws if there is none.
 template <std::size_t Count>
 std::vector<u32> places_of(const named_call& call, const char* what,

@@ -411,6 +411,8 @@ class _Writer:
                 return f" {scalar.operation} ".join(arguments)
             case "negate":
                 return f"-{arguments[0]}"
+            case "chain":
+                return "{0} == T(0) ? T(0) : {0} * {1}".format(*arguments)
             case "select":
                 return "{} >= T(0) ? {} : {}".format(*arguments)
             case "interpolate":

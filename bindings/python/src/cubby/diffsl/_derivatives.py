@@ -39,6 +39,9 @@ def _chain(graph: Graph, scalar: Scalar, given: Sequence[Gradient]) -> Gradient:
     def times(factor: Scalar, gradient: Gradient) -> Gradient:
         return {key: graph.apply("*", factor, each) for key, each in gradient.items()}
 
+    def through(slope: Scalar, gradient: Gradient) -> Gradient:
+        return {key: graph.chained(slope, each) for key, each in gradient.items()}
+
     def negated(gradient: Gradient) -> Gradient:
         return {key: graph.apply("negate", each) for key, each in gradient.items()}
 
@@ -58,7 +61,8 @@ def _chain(graph: Graph, scalar: Scalar, given: Sequence[Gradient]) -> Gradient:
             return combined("+", times(arguments[1], given[0]), times(arguments[0], given[1]))
         case "/":
             inverse = graph.apply("/", graph.one, arguments[1])
-            return times(inverse, combined("-", given[0], times(scalar, given[1])))
+            by_divisor = through(graph.apply("*", scalar, inverse), given[1])
+            return combined("-", times(inverse, given[0]), by_divisor)
         case operation if operation in _CHOICES:
             return {
                 key: graph.tangent(scalar, [each.get(key) for each in given])
@@ -68,5 +72,5 @@ def _chain(graph: Graph, scalar: Scalar, given: Sequence[Gradient]) -> Gradient:
     for i, gradient in enumerate(given):
         if gradient:
             unit = [graph.one if j == i else None for j in range(len(given))]
-            total = combined("+", total, times(graph.tangent(scalar, unit), gradient))
+            total = combined("+", total, through(graph.tangent(scalar, unit), gradient))
     return total

@@ -152,6 +152,13 @@ class Graph:
         known = self._known.get(("tangent", arguments, detail))
         return known or self._operation("tangent", arguments, detail)
 
+    def chained(self, slope: Scalar, tangent: Scalar) -> Scalar:
+        """Their product, but 0 where a function is flat, even if the tangent has overflowed."""
+        if tangent.is_finite:
+            return self.apply("*", slope, tangent)
+        known = self._known.get(("chain", (slope, tangent), None))
+        return known or self._operation("chain", (slope, tangent))
+
     @contextmanager
     def allowing(self, operations: int) -> Iterator[None]:
         """Gives what is added inside a limit of its own."""

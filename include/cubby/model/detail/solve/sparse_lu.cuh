@@ -24,13 +24,14 @@ struct pivot_limits {
 template <class T, class Pattern, class Vector>
 class sparse_lu {
  public:
-  /// Factors `a` in place, a row at a time in `row`. Returns whether it kept to the limits, as a
-  /// matrix with a NaN does.
+  /// Factors `a` in place, a row at a time in `row`. Returns whether it kept to the limits, or was
+  /// not finite to begin with, which no pivoting would mend.
   template <class Work>
   static CUBBY_DETAIL_INLINE CUBBY_HD bool factor(Vector a, Work row, pivot_limits<T> limits) {
     bool is_stable = true;
-    Pattern::each_row(factor_row<Work>{a, row, limits, is_stable});
-    return is_stable;
+    T zero_if_finite = 0;
+    Pattern::each_row(factor_row<Work>{a, row, limits, is_stable, zero_if_finite});
+    return is_stable || zero_if_finite != 0;
   }
 
   /// Solves L y = b.
@@ -69,17 +70,21 @@ class sparse_lu {
     Work row;
     pivot_limits<T> limits;
     bool& is_stable;
+    T& zero_if_finite;
 
     template <class Row>
     CUBBY_DETAIL_INLINE CUBBY_HD void operator()(Row i) const {
-      Pattern::each(Pattern::first(i), Pattern::end(i), [&](u32 e, u32 j) { row[j] = a[e]; });
+      Pattern::each(Pattern::first(i), Pattern::end(i), [&](u32 e, u32 j) {
+        row[j] = a[e];
+        zero_if_finite += 0 * row[j];
+      });
       const T allowed = limits.growth * fabs(row[i]);
       T subtracted = -T{0};
       Pattern::each(Pattern::first(i), Pattern::diagonal(i),
                     eliminate<Work>{a, row, i, subtracted});
       const bool may_vanish = i + 1 == Pattern::size && limits.cancellation == 0;
       const bool vanishes = fabs(row[i]) <= limits.cancellation * subtracted;
-      is_stable = is_stable && !(subtracted > allowed) && (may_vanish || !vanishes);
+      is_stable = is_stable && subtracted <= allowed && (may_vanish || !vanishes);
       a[Pattern::diagonal(i)] = 1 / row[i];
       Pattern::each(Pattern::first_upper(i), Pattern::end(i), [&](u32 e, u32 j) { a[e] = row[j]; });
     }
