@@ -188,7 +188,7 @@ def test_only_what_can_jump_is_watched():
 
 def oral_response(ka, ke, state, elapsed, duration):
     """Both states after a dose of 1, by the matrix exponential in its eigenvectors."""
-    rates, vectors = np.linalg.eig([[-ka, 0], [ka, -ke]])
+    rates, vectors = map(np.real, np.linalg.eig([[-ka, 0], [ka, -ke]]))
     given = min(elapsed, duration)
     modes = np.expm1(rates * given) / (rates * duration) if duration else 1
     modes = modes * np.exp(rates * (elapsed - given))

@@ -15,8 +15,12 @@ pytestmark = pytest.mark.usefixtures("own_cache")
 
 TIGHT = {"rtol": 1e-9, "atol": 1e-12}
 
-# So many more states leave a model in registers, or move it into scratch.
-paddings = pytest.mark.parametrize("more", [4, 40], ids=["registers", "scratch"])
+# With so many more states, a GPU has the arrays in registers, in shared memory and in scratch.
+paddings = pytest.mark.parametrize(
+    ("more", "device"),
+    [(4, "cpu"), (40, "cpu"), (4, "cuda"), (40, "cuda"), (200, "cuda")],
+    indirect=["device"],
+)
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -220,7 +224,7 @@ def dense(states):
 
 @pytest.mark.parametrize(
     ("source", "words"),
-    [(heat(1025), "1025 states, but 1024 is the most"), (dense(65), "so dense a Jacobian")],
+    [(heat(1025), "1025 states, but 1024 is the most"), (dense(200), "so dense a Jacobian")],
     ids=["sparse", "dense"],
 )
 def test_the_gpu_refuses_a_model_past_its_limit(source, words):

@@ -29,6 +29,8 @@ struct model_dimensions {
   /// that it planned, or 0 if the matrices are dense.
   bool translated = false;
   std::uint32_t factor_entries = 0;
+  /// For `solve`: about how many additions a translated F is worth.
+  std::uint32_t rhs_operations = 0;
 };
 
 /// The functions of (t, u, p) that can be evaluated and differentiated.

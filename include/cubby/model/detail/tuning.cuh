@@ -35,6 +35,15 @@ inline constexpr unsigned max_register_states = 24;
 /// that loads run ahead of the arithmetic. Beyond, they are loops, which compile at once.
 inline constexpr unsigned max_unrolled_products = 2048;
 
+/// The most shared memory, and members, that a warp of the interleaved route takes. Few warps of
+/// many members are fastest, and every GPU allows a block 64 KiB.
+inline constexpr unsigned shared_elements_per_warp = 8192;
+inline constexpr unsigned max_shared_members = 8;
+
+/// For each state, the most work in a stage that a team may leave to its first lane.
+inline constexpr unsigned max_serial_operations = 48;
+inline constexpr unsigned operations_per_entry = 4;
+
 /// The most scratch that a launch takes for its threads' arrays, or for their dense factors.
 inline constexpr std::size_t solver_scratch_bytes = std::size_t{2} << 30;
 

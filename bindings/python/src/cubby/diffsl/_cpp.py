@@ -16,6 +16,10 @@ from ._sparse import SparseSystem
 # With the inputs, these stay within what the solver keeps in registers.
 _MAX_DATA = 64
 
+_CHEAP = "+", "-", "*", "negate", "constant", "variable"
+# About how many additions a division or an exponential is worth.
+_COSTLY = 16
+
 _FUNCTIONS = {"F": "rhs", "M": "mass", "out": "calc_out", "stop": "calc_stop", "reset": "reset"}
 
 # The solver interleaves the arrays of a large model, so their types are parameters.
@@ -43,6 +47,8 @@ struct {name} {{
   using value_type = T;
   using count = unsigned;
   using translated_type = {name};
+
+  static constexpr count rhs_operations = {operations};
 
   static constexpr CUBBY_HD void get_dims(count* states, count* inputs, count* outputs, count* data,
                                           count* stops, count* has_mass) {{
@@ -164,6 +170,7 @@ def header(model: Model, sparse: SparseSystem | None, name: str, extra: str = ""
     parts = [
         _OPENING.format(
             name=name,
+            operations=_operations(model["F"]),
             states=len(model["u"]),
             inputs=inputs,
             outputs=len(model["out"]),
@@ -243,11 +250,16 @@ def _factor_tables(factors: Factors) -> str:
     )
 
 
+def _operations(vector: Sequence[Scalar]) -> int:
+    varying = (each for each in dependencies(vector) if each.uses & (Uses.STATES | Uses.TIME))
+    return sum(1 if each.operation in _CHEAP else _COSTLY for each in varying)
+
+
 def _derived_from_inputs(model: Model, evaluated: Sequence[Scalar]) -> list[Scalar]:
     """The values that need only the inputs, and that cost more to compute again than to keep."""
     costly: set[Scalar] = set()
     for each in evaluated:
-        is_cheap = each.operation in ("+", "-", "*", "negate", "constant", "variable")
+        is_cheap = each.operation in _CHEAP
         if each.uses == Uses.INPUTS and (not is_cheap or not costly.isdisjoint(each.arguments)):
             costly.add(each)
     used = {given for each in evaluated if each.uses != Uses.INPUTS for given in each.arguments}

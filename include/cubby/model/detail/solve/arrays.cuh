@@ -44,13 +44,16 @@ struct local_array<T, dynamic_length> {
   T* items;
 };
 
-/// One thread's array among those of `Threads`, whose elements alternate so that their accesses
+/// One member's array among those of `Members`, whose elements alternate so that their accesses
 /// coalesce.
-template <class T, u32 Threads>
+template <class T, u32 Members>
 struct interleaved {
+  /// In a kernel, only the arrays of a whole warp of members are in scratch.
+  static constexpr bool is_shared = Members != warp_size;
+
   T* first;
 
-  CUBBY_HD T& operator[](u32 i) const { return first[std::size_t{i} * Threads]; }
+  CUBBY_HD T& operator[](u32 i) const { return first[std::size_t{i} * Members]; }
   CUBBY_HD interleaved operator+(u32 i) const { return {&(*this)[i]}; }
 };
 

@@ -1,4 +1,4 @@
-// Solves a range of members: in a CPU loop, with a GPU thread each, or with a warp each.
+// Solves a range of members: in a CPU loop, with a GPU thread each, or with some lanes each.
 #pragma once
 
 #include <cubby/model/detail/solve/integrator.cuh>
@@ -12,7 +12,7 @@ namespace cubby::detail::model {
 template <class Schedule, class Method, class Team, class Capacity, class Model, class T>
 struct run_schedule {
 #ifdef __CUDA_ARCH__
-  static constexpr bool has_event_memory = jumps_of<Model> > max_local_jumps;
+  static constexpr bool has_event_memory = Team::size != 1 || jumps_of<Model> > max_local_jumps;
 #else
   static constexpr bool has_event_memory = false;
 #endif
@@ -27,11 +27,9 @@ struct run_schedule {
     const model_dimensions size = solver_dimensions(model);
     local_events<T, has_event_memory ? 0 : Capacity::stops> local(event_functions(size));
     event_arrays<T> events = local.arrays();
-#ifdef __CUDA_ARCH__
     if constexpr (has_event_memory) {
-      events = carve_events(job.event_memory + grid_thread_rank() * events_length(size), size);
+      events = carve_events(job.event_memory + team_index<Team>() * events_length(size), size);
     }
-#endif
     integrator<system> member(system{states, events, pivots, model, job});
     Schedule::run(member, job);
   }
@@ -48,11 +46,11 @@ CUBBY_DETAIL_INLINE CUBBY_HD void run_in_local_arrays(const Model& model, const 
       run_schedule<Schedule, Method, Team, Capacity, Model, T>{model, job});
 }
 
-template <class Schedule, class Method, class Model, class T, u32 Threads>
+template <class Schedule, class Method, class Team = thread_team<unrolled::by_four>, class Model,
+          class T, u32 Members>
 CUBBY_DETAIL_INLINE CUBBY_HD void run_in_scratch(const Model& model, const solve_job<T>& job,
-                                                 interleaved<T, Threads> scratch) {
-  using team = thread_team<unrolled::by_four>;
-  run_schedule<Schedule, Method, team, exact_capacity<Model>, Model, T>{model, job}(
+                                                 interleaved<T, Members> scratch) {
+  run_schedule<Schedule, Method, Team, exact_capacity<Model>, Model, T>{model, job}(
       carve_states(scratch, solver_dimensions(model), shape_of<Method>()), nullptr);
 }
 
@@ -86,8 +84,9 @@ void solve_on_cpu(const Model& model, const solve_job<T>& job) {
 
 #ifdef __CUDACC__
 
-/// Persistent threads: a lane whose member has ended takes the next, so that a slow member does not
+/// Persistent threads: a team whose member has ended takes the next, so that a slow member does not
 /// hold up its warp.
+template <u32 Teams = warp_size>
 struct persistent_schedule {
   template <class Integrator, class T>
   static CUBBY_DETAIL_INLINE CUBBY_HD void run([[maybe_unused]] Integrator& member,
@@ -96,14 +95,15 @@ struct persistent_schedule {
     bool running = false;
     bool exhausted = false;
     for (;;) {
-      const unsigned idle = __ballot_sync(full_mask, !running);
-      if (exhausted && idle == full_mask) return;
-      if (!exhausted && __popc(idle) >= min_idle_lanes) {
+      const unsigned idle_lanes = __ballot_sync(full_mask, !running);
+      if (exhausted && idle_lanes == full_mask) return;
+      if (!exhausted && __popc(idle_lanes) >= min_idle_lanes) {
+        const unsigned idle = idle_lanes >> (warp_size - Teams);
         const u64 wanted = __popc(idle);
         u64 first = lane_id() == 0 ? atomicAdd(job.next_member, wanted) : 0;
         first = job.first + __shfl_sync(full_mask, first, 0);
         exhausted = first + wanted >= job.last;
-        const u64 index = first + __popc(idle & lanemask_lt());
+        const u64 index = first + __popc(idle & ((1U << lane_id() % Teams) - 1));
         if (!running && index < job.last && member.is_due(index)) {
           member.start(index);
           running = true;
@@ -119,6 +119,12 @@ struct persistent_schedule {
   }
 };
 
+template <class T>
+__device__ T* shared_arrays() {
+  extern __shared__ double shared_doubles[];
+  return reinterpret_cast<T*>(shared_doubles);
+}
+
 template <class Model, class Method>
 inline constexpr bool may_take_thread = may_take<Model, Method>(solver_route::thread) ||
                                         may_take<Model, Method>(solver_route::interleaved);
@@ -127,11 +133,18 @@ template <class Method, class Model, class T>
 __device__ CUBBY_DETAIL_INLINE void solve_thread_per_member(const Model& model,
                                                             const solve_job<T>& job) {
   if constexpr (may_take<Model, Method>(solver_route::interleaved)) {
-    const std::size_t length = interleaved_length(solver_dimensions(model), shape_of<Method>());
-    T* const first = job.scratch + (grid_thread_rank() - lane_id()) * length + lane_id();
-    run_in_scratch<persistent_schedule, Method>(model, job, interleaved<T, warp_size>{first});
+    constexpr model_dimensions size = constant_dimensions<Model>();
+    constexpr u32 members = members_per_warp(size, shape_of<Method>());
+    if constexpr (members == warp_size) {
+      const std::size_t length = interleaved_length(size, shape_of<Method>());
+      T* const first = job.scratch + (grid_thread_rank() - lane_id()) * length + lane_id();
+      run_in_scratch<persistent_schedule<>, Method>(model, job, interleaved<T, warp_size>{first});
+    } else {
+      run_in_scratch<persistent_schedule<members>, Method, lane_team<members>>(
+          model, job, interleaved<T, members>{shared_arrays<T>() + threadIdx.x % members});
+    }
   } else {
-    run_in_local_arrays<persistent_schedule, Method, thread_team_for<Model>,
+    run_in_local_arrays<persistent_schedule<>, Method, thread_team_for<Model>,
                         typename capacity_for<Model, thread_capacity>::type>(model, job);
   }
 }
@@ -139,24 +152,17 @@ __device__ CUBBY_DETAIL_INLINE void solve_thread_per_member(const Model& model,
 template <class Method, class Model, class T>
 __device__ CUBBY_DETAIL_INLINE void solve_warp_per_member(const Model& model,
                                                           const solve_job<T>& job) {
-  extern __shared__ double shared_arrays[];
   using system =
       ode_system<Model, Method, warp_team, typename capacity_for<Model, warp_capacity>::type, T*>;
   const model_dimensions size = solver_dimensions(model);
-  state_arrays<T*> states =
-      carve_states(reinterpret_cast<T*>(shared_arrays), size, shape_of<Method>());
+  state_arrays<T*> states = carve_states(shared_arrays<T>(), size, shape_of<Method>());
   // The second matrix is seldom used, so the events take its place, and it goes into scratch.
   T* const events = states.second_matrix;
   states.second_matrix =
       job.scratch + (size.has_mass ? std::size_t{blockIdx.x} * matrix_length(size.states) : 0);
   auto* const pivots = reinterpret_cast<u32*>(events + events_length(size));
   integrator<system> member(system{states, carve_events(events, size), pivots, model, job});
-  for (;;) {
-    const u64 ticket = threadIdx.x == 0 ? atomicAdd(job.next_member, u64{1}) : 0;
-    const u64 index = job.first + __shfl_sync(full_mask, ticket, 0);
-    if (index >= job.last) return;
-    member.solve(index);
-  }
+  persistent_schedule<1>::run(member, job);
 }
 
 template <class Method, class Model, class T>

@@ -46,6 +46,7 @@ struct solver_grid {
   launch_shape shape;
   std::size_t scratch_length;
   std::size_t events_length;
+  std::size_t members_per_block;
 };
 
 /// As many of `blocks` as have room for `length` elements each, and at least one.
@@ -59,12 +60,19 @@ template <class T>
 solver_grid grid_for(const device_properties& gpu, const model_dimensions& size,
                      const method_shape& method, std::size_t members) {
   const solver_route route = route_of(size, method.implicit);
-  if (route == solver_route::warp) {
-    const std::size_t bytes = shared_length(size, method) * sizeof(T);
+  const auto in_shared_memory = [&](std::size_t per_warp, std::size_t length) -> launch_shape {
+    const std::size_t bytes = per_warp * length * sizeof(T);
     const std::size_t per_sm = min(ceil_div(gpu.shared_bytes_per_block, bytes), 32);
-    return {{min(members, gpu.multiprocessors * per_sm), warp_size, bytes},
-            size.has_mass ? matrix_length(size.states) : 0,
-            0};
+    return {min(ceil_div(members, per_warp), gpu.multiprocessors * per_sm), warp_size, bytes};
+  };
+  if (route == solver_route::warp) {
+    return {in_shared_memory(1, shared_length(size, method)),
+            size.has_mass ? matrix_length(size.states) : 0, 0, 1};
+  }
+  if (const std::size_t per_warp = members_per_warp(size, method);
+      route == solver_route::interleaved && per_warp != warp_size) {
+    return {in_shared_memory(per_warp, interleaved_length(size, method)), 0,
+            per_warp * events_length(size), per_warp};
   }
   constexpr std::size_t threads = solver_block_size;
   const std::size_t states =
@@ -73,7 +81,10 @@ solver_grid grid_for(const device_properties& gpu, const model_dimensions& size,
   const std::size_t resident = states + events == 0 ? gpu.resident_threads() / threads
                                                     : gpu.multiprocessors * solver_blocks_per_sm;
   const std::size_t blocks = min(ceil_div(members, threads), resident);
-  return {{blocks_with_scratch<T>(blocks, states + events), solver_block_size}, states, events};
+  return {{blocks_with_scratch<T>(blocks, states + events), solver_block_size},
+          states,
+          events,
+          threads};
 }
 
 /// Until the kernel ends, reads from another stream how many members have ended. If `progress`
@@ -131,9 +142,9 @@ void run_members(const call<device_space>& call, solve_job<T> job, const model_d
   const std::size_t left = call.read(job.deferred_members);
   if (left == 0) return;
 
-  const std::size_t length = solver_block_size * pivoting_length(size);
-  grid.shape.blocks =
-      blocks_with_scratch<T>(min(grid.shape.blocks, ceil_div(left, warp_size)), length);
+  const std::size_t length = grid.members_per_block * pivoting_length(size);
+  grid.shape.blocks = blocks_with_scratch<T>(
+      min(grid.shape.blocks, ceil_div(2 * left, grid.members_per_block)), length);
   auto memory = allocate<T>(call, grid.shape.blocks * length, nullptr);
   job.pivoting_memory = memory.data();
   run_pass(1);

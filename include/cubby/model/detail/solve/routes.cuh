@@ -7,7 +7,7 @@ namespace cubby::detail::model {
 
 enum class solver_route : std::uint8_t {
   thread,       ///< A thread for each member, with arrays of its own.
-  interleaved,  ///< A thread for each member, with its arrays in scratch.
+  interleaved,  ///< As `members_per_warp` says, with their arrays in scratch or shared memory.
   warp,         ///< A warp for each member, with its arrays in shared memory.
 };
 
@@ -52,10 +52,22 @@ struct capacity_for : type_identity<capacity<Otherwise::states, Otherwise::stops
 template <class Model, class Otherwise>
 struct capacity_for<Model, Otherwise, true> : type_identity<exact_capacity<Model>> {};
 
-/// The elements of scratch that a thread of the interleaved route takes.
+/// The elements that a member of the interleaved route takes.
 CUBBY_HD constexpr u32 interleaved_length(const model_dimensions& size,
                                           const method_shape& method) {
   return carved_length(size, method) + (size.has_mass ? matrix_length(size, method) : 0);
+}
+
+/// On the interleaved route, a thread for each member waits for the GPU's memory. Shared memory
+/// holds only a few members, whose lanes share the sums of vectors, but leave F and the factors to
+/// one. So it is for models in which those are a small part of a step.
+CUBBY_HD constexpr u32 members_per_warp(const model_dimensions& size, const method_shape& method) {
+  const u32 fitting = shared_elements_per_warp / interleaved_length(size, method);
+  const u64 serial = size.rhs_operations + u64{operations_per_entry} * matrix_length(size, method);
+  if (fitting < 2 || serial > u64{max_serial_operations} * size.states) return warp_size;
+  u32 members = 2;
+  while (2 * members <= min(fitting, max_shared_members)) members *= 2;
+  return members;
 }
 
 /// The elements of shared memory that a warp takes. The last are its pivots.

@@ -62,6 +62,7 @@ CUBBY_HD constexpr model_dimensions with_declarations(model_dimensions size) {
   size.autonomous = is_autonomous<Model>;
   size.translated = is_translated<Model>;
   size.factor_entries = factor_entries_of<Model>;
+  if constexpr (is_translated<Model>) size.rhs_operations = Model::rhs_operations;
   return size;
 }
 

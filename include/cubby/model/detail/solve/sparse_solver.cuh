@@ -49,6 +49,7 @@ class sparse_solver {
   using model = typename System::model_type;
   using vector = typename System::vector;
   using arrays = state_arrays<vector>;
+  using team = typename System::team;
   using pivoting = pivoting_solver<T>;
 
 #ifdef __CUDA_ARCH__
@@ -70,8 +71,10 @@ class sparse_solver {
     if (factor(0)) return true;
     if (!start_pivoting()) return false;
     fill_step(t, shift);
-    scatter(system_.matrix, dense().matrix());
-    pivoting::factor(dense());
+    team::by_first([&] {
+      scatter(system_.matrix, dense().matrix());
+      pivoting::factor(dense());
+    });
     return true;
   }
 
@@ -80,7 +83,7 @@ class sparse_solver {
     const vector jacobian = system_.matrix;
     const vector mass = system_.second_matrix;
     mark_differential();
-    short_pattern::each_entry(
+    each_entry(
         [&](u32 i, u32, u32 e) { jacobian[e] = system_.next[i] == 0 ? -jacobian[e] : mass[e]; });
     // Rows of M that cancel hide an algebraic equation, which only the dense way uncovers.
     if (factor(sqrt(epsilon<T>))) {
@@ -92,19 +95,21 @@ class sparse_solver {
     }
     if (!start_pivoting()) return false;
     fill_apart(t);
-    scatter(mass, dense().matrix(0));
-    scatter(jacobian, dense().matrix(1));
     system_.copy_states(dense().vector, system_.result);
-    pivoting::combine(dense());
+    team::by_first([&] {
+      scatter(mass, dense().matrix(0));
+      scatter(jacobian, dense().matrix(1));
+      pivoting::combine(dense());
+      pivoting::factor(dense());
+    });
     system_.copy_states(system_.result, dense().vector);
-    pivoting::factor(dense());
     return true;
   }
 
   CUBBY_DETAIL_INLINE CUBBY_HD void solve(vector x) const {
     if (is_pivoted_) {
       system_.copy_states(dense().vector, system_.result);
-      pivoting::solve(dense());
+      team::by_first([&] { pivoting::solve(dense()); });
       system_.copy_states(system_.result, dense().vector);
     } else {
       // In one function, the whole of y would be kept in registers, and spill.
@@ -162,9 +167,14 @@ class sparse_solver {
   /// Sets `next` to 1 for the equations that have an entry in M, and to 0 for the others.
   CUBBY_DETAIL_INLINE CUBBY_HD void mark_differential() const {
     system_.each_state([&](u32 i) { system_.next[i] = 0; });
-    short_pattern::each_entry([&](u32 i, u32, u32 e) {
+    each_entry([&](u32 i, u32, u32 e) {
       if (system_.second_matrix[e] != 0) system_.next[i] = 1;
     });
+  }
+
+  template <class Visit>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void each_entry(const Visit& visit) {
+    team::by_first([&] { short_pattern::each_entry(visit); });
   }
 
   static CUBBY_DETAIL_INLINE CUBBY_HD void scatter(vector from, dense_matrix<T> to) {
@@ -178,11 +188,8 @@ class sparse_solver {
   }
 
   [[nodiscard]] CUBBY_HD pivoting dense() const {
-    T* memory = system_.job.pivoting_memory;
-#ifdef __CUDA_ARCH__
-    memory += grid_thread_rank() * pivoting_length(system_.size());
-#endif
-    return {memory, system_.states()};
+    return {system_.job.pivoting_memory + team_index<team>() * pivoting_length(system_.size()),
+            system_.states()};
   }
 
   const System& system_;

@@ -31,7 +31,7 @@ struct time_increment {
 template <class Model, class Method, class Vector, class Work>
 CUBBY_DETAIL_NO_INLINE CUBBY_HD auto run_outlined(Vector memory, Work work) {
 #ifdef __CUDA_ARCH__
-  __builtin_assume(__isGlobal(memory.first));
+  __builtin_assume(Vector::is_shared ? __isShared(memory.first) : __isGlobal(memory.first));
 #endif
   constexpr model_dimensions size = constant_dimensions<Model>();
   return work(carve_states(memory, size, shape_of<Method>()));
@@ -89,11 +89,12 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
     return total * (1 / static_cast<T>(states()));
   }
 
-  /// Calls `work(arrays)`, which must capture by value, since it may not be inlined.
+  /// Calls `work(arrays)` in the team's first thread. It must capture by value, since it may not be
+  /// inlined.
   template <class Work>
   CUBBY_DETAIL_INLINE CUBBY_HD auto run(const Work& work) const {
     if constexpr (is_interleaved) {
-      return run_outlined<Model, Method>(data, work);
+      return Team::by_first([&] { return run_outlined<Model, Method>(data, work); });
     } else {
       return work(*this);
     }
@@ -325,15 +326,17 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
   /// threaded, and else on its first thread.
   template <class Function>
   CUBBY_DETAIL_INLINE CUBBY_HD void call(const Function& function) const {
-    Team::sync();
     if constexpr (is_interleaved) {
       run([function](const arrays& a) { function(Model{}, a, 0U, 1U); });
-    } else if constexpr (is_threaded<Model>) {
-      function(model, *this, Team::rank(), Team::size);
-    } else if (Team::rank() == 0) {
-      function(model, *this, 0U, 1U);
+    } else {
+      Team::sync();
+      if constexpr (is_threaded<Model>) {
+        function(model, *this, Team::rank(), Team::size);
+      } else if (Team::rank() == 0) {
+        function(model, *this, 0U, 1U);
+      }
+      Team::sync();
     }
-    Team::sync();
   }
 };
 
