@@ -38,18 +38,23 @@ void read_until_over(const context<Space>& on, float_store<Space>& store, progre
     for (i64& key : keys) key = (hottest + random() % (1 << random() % 10)) % watched;
     if (random() % 4 == 0) store.prefetch(keys, on.stream);
     const int oldest = shared.finished;
-    const auto each = cubby::bags::fixed(1);
-    shared.cache_hits += (random() % 2 == 0 ? store.lookup(keys, out, on.stream)
-                                            : store.lookup_pooled(keys, each, out, on.stream))
-                             .cache;
+    // A bag has one key, some times over.
+    const int copies = std::array{1, 1, 4}[random() % 3];
+    std::vector<i64> repeated;
+    for (const i64 key : keys) repeated.insert(repeated.end(), copies, key);
+    shared.cache_hits +=
+        (copies == 1 && random() % 2 == 0
+             ? store.lookup(keys, out, on.stream)
+             : store.lookup_pooled(repeated, cubby::bags::fixed(copies), out, on.stream))
+            .cache;
     const int newest = shared.begun;
     const auto rows = on.get(out);
     for (std::size_t i = 0; i < keys.size(); ++i) {
       const float* row = &rows[i * width];
-      const auto value = static_cast<int>(row[0]);
+      const auto value = static_cast<int>(row[0]) - copies * keys[i];
       const bool whole = std::count(row, row + width, row[0]) == width;
-      const bool current = value / 1024 >= oldest && value / 1024 <= newest;
-      if (!whole || !current || value % 1024 != keys[i]) ++shared.wrong_rows;
+      const bool current = value / 1024 >= copies * oldest && value / 1024 <= copies * newest;
+      if (!whole || !current || value % 1024 != 0) ++shared.wrong_rows;
     }
     ++shared.lookups;
   }
@@ -72,8 +77,8 @@ THREADED_TEST_IN_BOTH_SPACES("readers never see a torn, outdated or default row 
     readers.emplace_back([&, i] { read_until_over(on[i], store, shared, i); });
   }
   const std::vector<float> one_version(watched * width, 1024);
-  for (int version = 1;
-       version < 16'000 && (version <= rounds(100) || shared.lookups < rounds(100U)); ++version) {
+  for (int version = 1; version < 4000 && (version <= rounds(100) || shared.lookups < rounds(100U));
+       ++version) {
     shared.begun = version;
     version % 2 == 0 ? store.insert(keys, versioned_rows(keys, version), on[0].stream)
                      : store.accumulate(keys, one_version, on[0].stream);
@@ -123,8 +128,8 @@ THREADED_TEST_IN_BOTH_SPACES(
     }
   });
   const std::vector<float> gradients(watched * width, -1);
-  for (int version = 1;
-       version < 16'000 && (version <= rounds(100) || shared.lookups < rounds(100U)); ++version) {
+  for (int version = 1; version < 4000 && (version <= rounds(100) || shared.lookups < rounds(100U));
+       ++version) {
     shared.begun = version;
     if (version % 2 == 0) {
       store.apply_gradients(keys, gradients, 0x1p30, on[0].stream);

@@ -34,6 +34,7 @@ template <class Store>
 void force_route(Store& store, miss_route route, std::size_t staging_bytes = 1 << 26) {
   auto& lookups = cubby::detail::access::memory(store)->lookups;
   lookups.route = route;
+  if (route != miss_route::gathered) lookups.pools_in_place_from = 0;
   lookups.staging_limit = staging_bytes;
 }
 

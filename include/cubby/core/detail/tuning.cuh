@@ -36,6 +36,8 @@ inline constexpr staging_shape pinned_staging{8 << 20, 4};
 inline constexpr std::size_t min_threaded_copy_bytes = 8 << 20;
 /// Registering this much host memory keeps the driver's lock for about a millisecond.
 inline constexpr std::size_t registered_piece_bytes = 16 << 20;
+/// Long enough for another thread to wake up and make a small call.
+inline constexpr int driver_lock_pause_us = 100;
 /// A larger copy on the host is pageable, since the pinned pool would keep its block for good.
 inline constexpr std::size_t max_pinned_copy_bytes = 256 << 20;
 

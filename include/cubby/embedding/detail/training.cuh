@@ -94,7 +94,8 @@ class trainer {
                   if (!waits_) staged.find_maxima(call_, engine_, false);
                   gradient_reducer<T, Space> reducer(call_, groups, staged.given(), staged.widest(),
                                                      engine_.storage.resource());
-                  reducer.run(engine_.workers, plan(groups, terms, checked_rate));
+                  const key_scheduler<Space> scheduler = schedule(groups);
+                  scheduler.run(engine_.workers, reducer.job(plan(groups, terms, checked_rate)));
                 });
   }
 
@@ -104,9 +105,10 @@ class trainer {
     check_sums(sums);
     return take(sums.batch(), {false, true, false}, sums.gradients(), sums.stride,
                 [&](key_groups<Space>& groups, auto& terms) {
-                  for_each_key(call_, engine_.workers, nullptr, sums.count,
-                               apply_sums<T>{plan(groups, terms, checked_rate), groups.lasts(),
-                                             sums.rows, sums.stride});
+                  const key_scheduler<Space> scheduler = schedule(groups);
+                  scheduler.run(engine_.workers,
+                                apply_sums<T>{plan(groups, terms, checked_rate), groups.lasts(),
+                                              sums.rows, sums.stride});
                 });
   }
 
@@ -209,6 +211,14 @@ class trainer {
     const auto draws = [](const table_info& table) { return table.has_initializer; };
     return std::any_of(tables.begin(), tables.end(), draws) ? unknown_keys::create
                                                             : policy_without_initializer();
+  }
+
+  [[nodiscard]] key_scheduler<Space> schedule(const key_groups<Space>& groups) const {
+    key_scheduler<Space> scheduler(call_, groups);
+    const tiered_storage<Space>& storage = engine_.storage;
+    if (engine_.lookups.has_many_misses(call_, groups.keys().count))
+      scheduler.list_host_rows(groups, storage.view(), storage.host_rows(), storage.resource());
+    return scheduler;
   }
 
   /// Nothing may allocate after this, which counts the step.

@@ -47,7 +47,14 @@ inline constexpr u32 gather_chunk = 128;
 inline constexpr u32 pooling_threads = 128;
 inline constexpr u32 long_bag_threads = 1024;
 inline constexpr u32 pooling_shared_bytes = 32 << 10;
-inline constexpr std::size_t pooled_keys_per_block = 128;
+inline constexpr std::size_t pooled_keys_per_block = 256;
+inline constexpr u32 pooled_rows_at_once = 4;
+inline constexpr unsigned in_place_threads_per_sm = 1024;
+/// For a block, and for the batch that is worth a second launch.
+inline constexpr std::size_t max_keys_in_place = 1024;
+inline constexpr std::size_t second_pass_blocks_per_sm = 32;
+inline constexpr std::size_t min_batch_in_place = 1 << 15;
+inline constexpr std::size_t pooled_keys_per_group = 16;
 inline constexpr std::size_t host_pooled_keys = 1024;
 
 /// A pooled lookup's scratch for the rows of its misses, and for tiles that do not fit a block.
@@ -58,11 +65,14 @@ inline constexpr std::size_t max_pooling_scratch_bytes = 64 << 20;
 /// training.
 inline constexpr u32 gradient_fan_in = 32;
 /// The rows of gradients that a lane has in flight.
-inline constexpr u32 gradients_at_once = 4;
+inline constexpr u32 gradients_at_once = 3;
 
-/// Fewer threads have more registers, so that a row's loads are all in flight at once.
-inline constexpr unsigned step_threads_per_sm = 768;
+inline constexpr unsigned step_threads_per_sm = 1024;
 inline constexpr unsigned step_keys_per_warp = 32;
+/// A warp asks L2 for the row that it will update so many turns later.
+inline constexpr u32 prefetched_rows_ahead = 2;
+/// The rows on the host that a step changes at once.
+inline constexpr std::size_t updated_host_rows = 2048;
 
 /// The positions of a batch for which a lookup leaves its slots to a step.
 inline constexpr std::size_t rows_per_slot_hint = 4;

@@ -48,12 +48,14 @@ namespace std = ::cuda::std;
 #define CUBBY_DETAIL_NO_INLINE __noinline__
 #define CUBBY_DETAIL_UNROLL _Pragma("unroll")
 #define CUBBY_DETAIL_UNROLL_4 _Pragma("unroll 4")
+#define CUBBY_DETAIL_UNROLL_8 _Pragma("unroll 8")
 #define CUBBY_DETAIL_NO_UNROLL _Pragma("unroll 1")
 #else
 #define CUBBY_DETAIL_INLINE inline
 #define CUBBY_DETAIL_NO_INLINE __attribute__((noinline))
 #define CUBBY_DETAIL_UNROLL
 #define CUBBY_DETAIL_UNROLL_4
+#define CUBBY_DETAIL_UNROLL_8
 #define CUBBY_DETAIL_NO_UNROLL
 #endif
 

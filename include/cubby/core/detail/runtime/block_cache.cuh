@@ -174,6 +174,7 @@ class block_cache {
                   : cudaHostAlloc(&memory, size, cudaHostAllocPortable | cudaHostAllocMapped);
     if (clear_error(status) == cudaErrorMemoryAllocation) return nullptr;
     check(status, on_device ? "cudaMalloc" : "cudaHostAlloc");
+    if (!on_device) yield_driver_lock();
     return memory;
   }
 

@@ -17,6 +17,11 @@
 
 namespace cubby::detail {
 
+/// The driver's lock is not fair, so a thread that pins again and again would starve the others.
+inline void yield_driver_lock() {
+  std::this_thread::sleep_for(std::chrono::microseconds(driver_lock_pause_us));
+}
+
 class registered_memory {
  public:
   /// Returns null if the block is small, or cannot be had this way.
@@ -85,8 +90,7 @@ class registered_memory {
       if (clear_error(cudaHostGetDevicePointer(&on_device, piece, 0)) != cudaSuccess ||
           on_device != piece)
         return false;
-      // The driver's lock is not fair.
-      if (made.registered < bytes) std::this_thread::sleep_for(std::chrono::microseconds(50));
+      if (made.registered < bytes) yield_driver_lock();
     }
     return true;
   }

@@ -51,6 +51,12 @@ class lookup_dispatcher {
     return static_cast<double>(missed) / miss_sample::size;
   }
 
+  /// Whether a batch's misses are likely to be worth listing.
+  [[nodiscard]] bool has_many_misses(const call<Space>& call, std::size_t count) const {
+    if (route != miss_route::automatic) return route != miss_route::in_place && count != 0;
+    return is_device<Space> && likely_misses(call, count) >= min_listed_misses;
+  }
+
   void queue(const call<Space>& call, const lookup_request& request, const byte_rows& rows) {
     if (request.keys.count == 0) return;
     const table_info& table = storage_.tables()[request.keys.only_table];
@@ -78,7 +84,7 @@ class lookup_dispatcher {
               serve_in_place<T>{batch, table, server.out, server.list.listed});
       }
     };
-    take_route(call, request, max_listed_misses, in_place, by_lists);
+    take_route(call, request, lookup_kind::rows, max_listed_misses, in_place, by_lists);
   }
 
   /// `argmax` is as in `pooling_job`.
@@ -89,6 +95,7 @@ class lookup_dispatcher {
     const u32 row_bytes = storage_.most_weight_bytes();
     pooling_job<T> job{begin(call, request, bags), bags, out, 0, 0, {}, argmax};
     const auto pool = [&] {
+      job.tries_in_place = count >= pools_in_place_from;
       pool_bags(call, workers_, job, storage_.widest(), row_bytes, request.hits,
                 storage_.resource());
     };
@@ -106,12 +113,14 @@ class lookup_dispatcher {
             helper, nullptr);
       pool();
     };
-    take_route(call, request, max(max_pooled_miss_bytes / row_bytes, 1), pool, by_list);
+    const auto kind = has_long_bags(call, bags) ? lookup_kind::long_bags : lookup_kind::bags;
+    take_route(call, request, kind, max(max_pooled_miss_bytes / row_bytes, 1), pool, by_list);
   }
 
   std::atomic<bool> promotes{true};
   /// For tests and benchmarks.
   miss_route route = miss_route::automatic;
+  std::size_t pools_in_place_from = min_batch_in_place;
   std::size_t staging_limit = max_staging_bytes;
 
  private:
@@ -136,8 +145,8 @@ class lookup_dispatcher {
   /// Calls `in_place()`, or `by_list(capacity, helper)` for a list of at most `most` misses.
   /// `helper` is null if the CPU does not gather.
   template <class InPlace, class ByList>
-  void take_route(const call<Space>& call, const lookup_request& request, std::size_t most,
-                  const InPlace& in_place, const ByList& by_list) {
+  void take_route(const call<Space>& call, const lookup_request& request, lookup_kind kind,
+                  std::size_t most, const InPlace& in_place, const ByList& by_list) {
     const std::size_t count = request.keys.count;
     const auto take = [&](miss_route taken) {
       if (taken == miss_route::in_place) return in_place();
@@ -158,9 +167,9 @@ class lookup_dispatcher {
     if (route != miss_route::automatic) return take(route);
     if constexpr (is_device<Space>) {
       if (const double misses = likely_misses(call, count); misses >= min_listed_misses) {
-        if (call.capturing())
+        if (call.capturing() || kind == lookup_kind::long_bags)
           return take(workers_.threads() > 1 ? miss_route::gathered : miss_route::binned);
-        return timer_.run(call, misses, !storage_.mutex().is_locked(), take);
+        return timer_.run(call, kind, misses, !storage_.mutex().is_locked(), take);
       }
     }
     in_place();

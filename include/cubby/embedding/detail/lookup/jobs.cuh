@@ -59,6 +59,21 @@ struct lookup_batch {
     return tier;
   }
 
+  /// For a pooled lookup: the row that is given or on the device, whose hit this counts. It may
+  /// miss one, and then gives `no_tier`.
+  [[nodiscard]] CUBBY_HD row_source find_quickly(const table_info& table, u64 position,
+                                                 u64 key) const {
+    if (given != nullptr && given[position].is_set()) return given[position].source();
+    const row_source from = store.locate_quickly(table, key);
+    if (from.row == nullptr) return from;
+    store.hints.note(position, from.id);
+    if (promotes) {
+      const slot_usage usage(store.device, table.page_rows, from.id);
+      usage.count_hit(usage.frequency());
+    }
+    return from;
+  }
+
   /// `store_view::read`, which also makes the rows of unknown keys at `to`, and counts the misses.
   template <class T, class Copy>
   CUBBY_HD void fetch(const table_info& table, u64 key, bool wanted, row_source& from,

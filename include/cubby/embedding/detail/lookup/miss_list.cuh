@@ -39,20 +39,27 @@ struct miss_list {
     return bins[miss.row == no_row_id ? miss.position % bin_count
                                       : min(miss.row >> bin_shift, bin_count - 1)];
   }
+
+  /// Does nothing once the list is full.
+  CUBBY_HD void append(const listed_miss& miss) const {
+    const u64 ticket = fetch_increment(appended);
+    if (ticket >= capacity) return;
+    listed[miss.position] = true;
+    unordered[ticket] = miss;
+    ranks[ticket] = atomic_add(&bin_of(miss), 1);
+  }
 };
 
-/// Appends the keys that miss to the list, up to its capacity.
+/// Appends a lookup's key to the list if it misses.
 struct list_miss {
   store_view store;
   key_batch keys;
-  miss_list list;
   /// A prefetch protects the rows that are there already, and probes even an index on the host.
   bool is_prefetch;
 
-  CUBBY_HD void operator()(std::size_t i) const {
+  CUBBY_HD void operator()(const miss_list& list, u32 i) const {
     const table_info& table = store.tables[keys.table_of(i)];
     const u64 key = keys[i];
-    list.listed[i] = false;
     if (const row_source hit = store.locate_quickly(table, key); hit.row != nullptr) {
       if (!is_prefetch) return;
       const slot_usage usage(store.device, table.page_rows, hit.id);
@@ -64,13 +71,19 @@ struct list_miss {
         is_prefetch || atomic_load(&store.host.directory->state) % index_directory::places <
                            index_directory::on_host;
     const row_source from = store.locate(table, key, probes);
-    if (from.tier != (probes ? embedding_tier::host : embedding_tier::missing)) return;
-    const u64 ticket = fetch_increment(list.appended);
-    if (ticket >= list.capacity) return;
-    list.listed[i] = true;
-    const listed_miss miss{static_cast<u32>(i), from.expected, from.id, table.index};
-    list.unordered[ticket] = miss;
-    list.ranks[ticket] = atomic_add(&list.bin_of(miss), 1);
+    if (from.tier == (probes ? embedding_tier::host : embedding_tier::missing))
+      list.append({i, from.expected, from.id, table.index});
+  }
+};
+
+template <class Offer>
+struct offer_key {
+  miss_list list;
+  Offer offer;
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    list.listed[i] = false;
+    offer(list, static_cast<u32>(i));
   }
 };
 
@@ -116,13 +129,18 @@ class miss_lister {
              static_cast<u32>(min(bit_width((max(host_rows, 1) - 1) / bins), 31))};
   }
 
-  /// Queues the listing.
-  const miss_list& list(const store_view& store, const key_batch& keys, bool is_prefetch) {
+  /// Queues the listing, in which `offer(list, i)` may append each of `count` positions.
+  template <class Offer>
+  const miss_list& list(std::size_t count, const Offer& offer) {
     call_.fill_bytes(scratch_.data(), 0, counter_bytes_);
-    for_each_index(call_, keys.count, list_miss{store, keys, list_, is_prefetch});
+    for_each_index(call_, count, offer_key<Offer>{list_, offer});
     exclusive_sum(call_, list_.bins, list_.bin_count, resource_);
     for_each_index(call_, list_.capacity, order_miss{list_});
     return list_;
+  }
+
+  const miss_list& list(const store_view& store, const key_batch& keys, bool is_prefetch) {
+    return list(keys.count, list_miss{store, keys, is_prefetch});
   }
 
  private:

@@ -1,248 +1,10 @@
 // Looks up a batch's rows and combines those of each bag, in float and in the order of the keys.
-//
-// A block takes some bags of one feature. Its threads each find a key, its warps copy a tile of
-// those rows into shared memory and see that they are consistent, and then it adds the tile up. The
-// one bag that crosses a tile's end carries its sums on. On the host a block is one thread.
 #pragma once
 
-#include <cubby/embedding/detail/lookup/checked_bags.cuh>
-#include <cubby/embedding/detail/lookup/jobs.cuh>
+#include <cubby/embedding/detail/lookup/pool_in_place.cuh>
+#include <cubby/embedding/detail/lookup/staged_pooler.cuh>
 
 namespace cubby::detail::embedding {
-
-/// A block's scratch, as offsets from its start.
-struct tile_layout {
-  /// Rows are `row_bytes` long at most, and have `width` elements.
-  static tile_layout of(u32 threads, u32 warps, u32 bags, u32 width, u32 row_bytes, u32 budget) {
-    arena_layout arena;
-    arena.add<u32>(bags + 1);
-    const auto terms = static_cast<u32>(arena.add<key_term>(threads));
-    const auto carries = static_cast<u32>(arena.add<quad>(2 * ceil_div(width, quad::size)));
-    const auto rows = static_cast<u32>(arena.bytes());
-    const u32 per_warp =
-        clamp((budget - min(rows, budget)) / warps / row_bytes, 1, threads / warps);
-    const u32 warp_bytes = (1U << (bit_width(per_warp) - 1)) * row_bytes;
-    return {terms, carries, rows, warp_bytes, rows + warps * warp_bytes};
-  }
-
-  struct key_term {
-    float weight;
-    /// It is 0 for padding.
-    u32 count;
-  };
-
-  u32 terms, carries, rows, warp_bytes, bytes;
-};
-
-template <class T>
-struct pooling_job {
-  lookup_batch batch;
-  bag_view bags;
-  bag_rows<T> out;
-  u32 bags_per_block;
-  u32 blocks_per_feature;
-  tile_layout tile;
-  /// If this is not null, then in place of any output, a bag that takes maxima gets the position of
-  /// each one's key here, in the layout of `out`.
-  u32* argmax;
-};
-
-template <class T>
-class bag_pooler {
-  using key_term = tile_layout::key_term;
-#ifdef __CUDA_ARCH__
-  static constexpr u32 lanes = warp_size;
-  static __device__ u32 rank() { return threadIdx.x; }
-  static __device__ u32 threads() { return blockDim.x; }
-  static __device__ bool barrier(bool vote = false) { return __syncthreads_or(vote ? 1 : 0) != 0; }
-  static __device__ u32 floor_log2(u32 number) { return 31 - __clz(static_cast<int>(number)); }
-#else
-  static constexpr u32 lanes = 1;
-  static CUBBY_HD u32 rank() { return 0; }
-  static CUBBY_HD u32 threads() { return 1; }
-  static CUBBY_HD bool barrier(bool vote = false) { return vote; }
-  static CUBBY_HD u32 floor_log2(u32 number) { return bit_width(number) - 1; }
-#endif
-
- public:
-  CUBBY_HD bag_pooler(const pooling_job<T>& job, std::size_t block, std::byte* scratch)
-      : job_(job),
-        feature_index_(static_cast<u32>(block / job.blocks_per_feature)),
-        feature_(job.bags.feature(feature_index_)),
-        table_(job.batch.store.tables[feature_.table]),
-        first_sample_(u64{static_cast<u32>(block % job.blocks_per_feature)} * job.bags_per_block),
-        bag_count_(static_cast<u32>(min(job.bags.samples - first_sample_, job.bags_per_block))),
-        row_bytes_(table_.format.state_offset),
-        scratch_(scratch) {}
-
-  CUBBY_HD void run(hit_counts& counted) {
-    if (job_.argmax != nullptr && feature_.mode != pooling_mode::max) return;
-    load_starts();
-    const u32 group_shift =
-        min(log2_of_lanes(ceil_div(table_.width, quad::size)), floor_log2(threads()));
-    bag_ = rank() >> group_shift;
-
-    // In each round a thread has one key, and in each tile a warp has `rows` of them.
-    const u32 rows = min(1U << floor_log2(job_.tile.warp_bytes / row_bytes_), lanes);
-    const u32 tile_keys = threads() / lanes * rows;
-    const u32 first_lane = rank() % lanes & ~(rows - 1);
-    const u32 place = rank() / lanes * rows + (rank() & (rows - 1));
-    const u32 end = starts()[bag_count_];
-    u32 first = starts()[0];
-    do {
-      const u64 own = u64{first} + first_lane * (threads() / lanes) + place;
-      const u64 key = own < end ? job_.batch.keys[own] : 0;
-      row_source from = own < end ? find(own, key) : row_source{};
-      u32 lane = 0;
-      do {
-        const bool mine = own < end && lane == first_lane;
-        std::byte* tile = scratch_ + job_.tile.rows + rank() / lanes * rows * row_bytes_;
-        job_.batch.template fetch<T>(
-            table_, key, mine, from, tile + (rank() & (rows - 1)) * row_bytes_, true,
-            [&](const std::byte* row) {
-              const u32 row_lanes = min(1U << log2_of_lanes(row_bytes_ / vector_bytes), lanes);
-              warp_group::stage_rows(lane, rows, row_lanes, row_bytes_, row, tile);
-            });
-        if (mine) {
-          terms()[place] = {job_.bags.weight(own), job_.batch.keys.is_padding(key) ? 0U : 1U};
-          counted.count(job_.batch.report(own, from.tier));
-        }
-        barrier();
-        const u32 last = first + min(end - first, tile_keys);
-        add_tile(first, last, last == end, group_shift);
-        barrier();
-        first = last;
-        lane += rows;
-      } while (lane < lanes && first < end);
-    } while (first < end);
-  }
-
- private:
-  static CUBBY_HD u32 log2_of_lanes(u32 items) { return floor_log2(2 * items - 1); }
-
-  [[nodiscard]] CUBBY_HD u32* starts() const { return at_offset<u32>(scratch_, 0); }
-  [[nodiscard]] CUBBY_HD key_term* terms() const {
-    return at_offset<key_term>(scratch_, job_.tile.terms);
-  }
-
-  /// Bad offsets are reported only later, so a block that has any takes its bags for empty.
-  CUBBY_HD void load_starts() const {
-    const u64 first_bag = feature_index_ * job_.bags.samples + first_sample_;
-    bool is_bad = false;
-    for (u32 i = rank(); i <= bag_count_; i += threads()) {
-      starts()[i] = static_cast<u32>(job_.bags.bounds.start_of(first_bag + i));
-      if (i == bag_count_ || !job_.bags.is_bad(first_bag + i)) continue;
-      is_bad = true;
-      if (job_.bags.bad_bags != nullptr) increment(*job_.bags.bad_bags);
-    }
-    if (!barrier(is_bad)) return;
-    for (u32 i = rank(); i <= bag_count_; i += threads()) starts()[i] = 0;
-    barrier();
-  }
-
-  [[nodiscard]] CUBBY_HD row_source find(u64 position, u64 key) const {
-    const lookup_batch& batch = job_.batch;
-    if (batch.given != nullptr && batch.given[position].is_set())
-      return batch.given[position].source();
-    const row_source from = batch.store.locate_quickly(table_, key);
-    if (from.row == nullptr) return batch.store.locate(table_, key);
-    batch.store.hints.note(position, from.id);
-    if (batch.promotes) {
-      const slot_usage usage(batch.store.device, table_.page_rows, from.id);
-      usage.count_hit(usage.frequency());
-    }
-    return from;
-  }
-
-  /// Each group of threads has its own bags, and takes those that begin before `last`.
-  CUBBY_HD void add_tile(u32 first, u32 last, bool is_final, u32 group_shift) {
-    const u32 quads = ceil_div(table_.width, quad::size);
-    auto* carries = at_offset<quad>(scratch_, job_.tile.carries);
-    side_ ^= 1;
-    for (; bag_ < bag_count_; bag_ += threads() >> group_shift) {
-      const u32 begin = starts()[bag_];
-      const u32 end = starts()[bag_ + 1];
-      if (begin >= last && !is_final) return;
-      const key_term before = begin < first ? size_ : key_term{0, 0};
-      for (u32 i = rank() & ((1U << group_shift) - 1); i < quads; i += 1U << group_shift) {
-        size_ = before;
-        quad total = begin < first ? carries[(side_ ^ 1) * quads + i] : quad{};
-        add_rows(total, i * quad::size, first, max(begin, first) - first, min(end, last) - first);
-        if (end > last) {
-          carries[side_ * quads + i] = total;
-        } else if (job_.argmax == nullptr) {
-          store(total, i * quad::size);
-        }
-      }
-      if (end > last) return;
-    }
-  }
-
-  /// Adds the tile's rows from `begin` up to `end`. Its first is that of key `first`.
-  CUBBY_HD void add_rows(quad& total, u32 column, u32 first, u32 begin, u32 end) {
-    const std::byte* rows = scratch_ + job_.tile.rows + column * sizeof(T);
-    const auto row_at = [&](u32 i) {
-      return quad::load(at_offset<T>(rows, i * row_bytes_), quad::size, true);
-    };
-    const bool takes_max = feature_.mode == pooling_mode::max;
-    if (!takes_max && job_.bags.weights == nullptr && !job_.batch.keys.padding.is_set) {
-      CUBBY_DETAIL_UNROLL_4
-      for (u32 i = begin; i < end; ++i) {
-        const quad row = row_at(i);
-        quad::for_each([&](u32 j) { total.at[j] += row.at[j]; });
-      }
-      size_.count += end - begin;
-      return;
-    }
-    CUBBY_DETAIL_NO_UNROLL
-    for (u32 i = begin; i < end; ++i) {
-      const key_term term = terms()[i];
-      const quad row = row_at(i);
-      if (term.count == 0) continue;
-      quad::for_each([&](u32 j) {
-        if (!takes_max) {
-          total.at[j] += rounded_product(term.weight, row.at[j]);
-        } else if (size_.count == 0 || is_new_max(row.at[j], total.at[j])) {
-          total.at[j] = row.at[j];
-          if (job_.argmax != nullptr && column + j < table_.width)
-            job_.argmax[out_offset(column + j)] = first + i;
-        }
-      });
-      size_ = {size_.weight + term.weight, size_.count + 1};
-    }
-  }
-
-  static CUBBY_HD bool is_new_max(float value, float so_far) {
-    return value > so_far || (is_nan(value) && !is_nan(so_far));
-  }
-
-  [[nodiscard]] CUBBY_HD u64 out_offset(u32 column) const {
-    return (first_sample_ + bag_) * job_.out.stride + feature_.column + column;
-  }
-
-  CUBBY_HD void store(quad total, u32 column) const {
-    if (feature_.mode == pooling_mode::mean) {
-      const float divisor =
-          job_.bags.weights == nullptr ? static_cast<float>(size_.count) : size_.weight;
-      quad::for_each([&](u32 j) { total.at[j] = divisor == 0 ? 0 : total.at[j] / divisor; });
-    }
-    total.store(job_.out.data + out_offset(column), table_.width - column, job_.out.holds_quads);
-  }
-
-  const pooling_job<T>& job_;
-  u32 feature_index_;
-  feature_info feature_;
-  const table_info& table_;
-  u64 first_sample_;
-  u32 bag_count_;
-  u32 row_bytes_;
-  std::byte* scratch_;
-  u32 bag_ = 0;
-  /// Which of the two carries this tile writes.
-  u32 side_ = 0;
-  /// The sums of the current bag's terms so far.
-  key_term size_{0, 0};
-};
 
 /// Sets the job's division of its bags, for blocks that should have about this many keys.
 template <class T>
@@ -250,8 +12,20 @@ std::size_t divide_bags(pooling_job<T>& job, std::size_t keys_per_block) {
   const bag_view& bags = job.bags;
   const std::size_t fitting = keys_per_block * bags.count / max(bags.key_count, 1);
   job.bags_per_block = static_cast<u32>(clamp(fitting, 1, min(keys_per_block, bags.samples)));
-  job.blocks_per_feature = static_cast<u32>(ceil_div(bags.samples, job.bags_per_block));
-  return job.blocks_per_feature * (bags.count / bags.samples);
+  job.features = static_cast<u32>(bags.count / bags.samples);
+  return ceil_div(bags.samples, job.bags_per_block) * job.features;
+}
+
+/// A bag's sum is sequential, so a few long ones need large tiles to keep many loads in flight.
+template <class Space>
+bool has_long_bags([[maybe_unused]] const call<Space>& call,
+                   [[maybe_unused]] const bag_view& bags) {
+  if constexpr (is_device<Space>) {
+    return bags.count <= 2 * call.context().multiprocessors &&
+           bags.key_count >= bags.count * long_bag_threads;
+  } else {
+    return false;
+  }
 }
 
 /// No table has more than `width` elements, which take `row_bytes`.
@@ -264,7 +38,7 @@ void pool_bags(const call<host_space>& call, const executor& workers, pooling_jo
   auto scratch = allocate<std::byte>(call, min(workers.threads(), blocks) * stride, resource);
   workers.for_each_task(blocks, [&](std::size_t block, std::size_t worker) {
     hit_counts counted;
-    bag_pooler<T>(job, block, scratch.data() + worker * stride).run(counted);
+    staged_pooler<T>(job, static_cast<u32>(block), scratch.data() + worker * stride).run(counted);
     counted.add_to(hits);
   });
 }
@@ -275,13 +49,15 @@ void pool_bags(const call<host_space>& call, const executor& workers, pooling_jo
 template <class T, bool IsShared>
 __global__ void __launch_bounds__(long_bag_threads)
     pool_bags_kernel(const __grid_constant__ pooling_job<T> job, std::size_t blocks,
-                     std::byte* scratch, embedding_hits* hits) {
+                     const bool* are_done, std::byte* scratch, embedding_hits* hits) {
   extern __shared__ uint4 dynamic_shared[];
   std::byte* own = IsShared ? reinterpret_cast<std::byte*>(dynamic_shared)
                             : scratch + std::size_t{blockIdx.x} * job.tile.bytes;
   hit_counts counted;
-  for (std::size_t block = blockIdx.x; block < blocks; block += gridDim.x)
-    bag_pooler<T>(job, block, own).run(counted);
+  for (std::size_t block = blockIdx.x; block < blocks; block += gridDim.x) {
+    if (are_done == nullptr || !are_done[block])
+      staged_pooler<T>(job, static_cast<u32>(block), own).run(counted);
+  }
   counted.add_to(hits);
 }
 
@@ -289,25 +65,32 @@ template <class T>
 void pool_bags(const call<device_space>& call, const executor&, pooling_job<T> job, u32 width,
                u32 row_bytes, embedding_hits* hits, const resource_ptr<device_space>& resource) {
   const device_properties& gpu = call.context();
-  // A bag's sum is sequential, so a few long ones need large tiles to keep many loads in flight.
-  const bool are_long = job.bags.count <= 2 * gpu.multiprocessors &&
-                        job.bags.key_count >= job.bags.count * long_bag_threads;
+  const bool are_long = has_long_bags(call, job.bags);
   const u32 threads = are_long ? long_bag_threads : pooling_threads;
   const auto most_shared = static_cast<u32>(gpu.shared_bytes_per_block);
   const std::size_t share = ceil_div(job.bags.key_count, 4 * gpu.multiprocessors);
-  const std::size_t blocks = divide_bags(job, clamp(share, 4, pooled_keys_per_block));
+  // Narrow rows make many groups of lanes, which each need a bag.
+  const std::size_t wanted = clamp(pooled_keys_per_group * threads / lanes_for(width),
+                                   pooled_keys_per_block, max_keys_in_place / 2);
+  const std::size_t blocks = divide_bags(job, clamp(share, 4, wanted));
   job.tile = tile_layout::of(threads, threads / warp_size, job.bags_per_block, width, row_bytes,
                              are_long ? most_shared : pooling_shared_bytes);
-  if (job.tile.bytes <= most_shared) {
-    // Opting in to large shared memory sets an attribute of the kernel, so every host thread must
-    // ask for the same size.
-    const u32 bytes = job.tile.bytes <= plain_shared_bytes ? job.tile.bytes : most_shared;
-    return launch(call, pool_bags_kernel<T, true>, {blocks_for(blocks, 1), threads, bytes}, job,
-                  blocks, nullptr, hits);
-  }
-  const std::size_t grid = clamp(max_pooling_scratch_bytes / job.tile.bytes, 1, blocks);
-  auto scratch = allocate<std::byte>(call, grid * job.tile.bytes, resource);
-  launch(call, pool_bags_kernel<T, false>, {grid, threads}, job, blocks, scratch.data(), hits);
+  const bool tries =
+      job.tries_in_place && !are_long && job.is_plain_sum() && blocks == blocks_for(blocks, 1);
+  const bool is_shared = job.tile.bytes <= most_shared;
+  const std::size_t grid = !is_shared ? clamp(max_pooling_scratch_bytes / job.tile.bytes, 1, blocks)
+                           : tries    ? min(blocks, gpu.multiprocessors * second_pass_blocks_per_sm)
+                                      : blocks_for(blocks, 1);
+  auto scratch = allocate<std::byte>(call, is_shared ? 0 : grid * job.tile.bytes, resource);
+  auto are_done = allocate<bool>(call, tries ? blocks : 0, resource);
+  if (tries)
+    launch(call, pool_in_place_kernel<T>, {blocks, pooling_threads}, job, are_done.data(), hits);
+  // Opting in to large shared memory sets an attribute of the kernel, so every host thread must
+  // ask for the same size.
+  const u32 bytes = job.tile.bytes <= plain_shared_bytes ? job.tile.bytes : most_shared;
+  launch(call, is_shared ? pool_bags_kernel<T, true> : pool_bags_kernel<T, false>,
+         {grid, threads, is_shared ? bytes : 0}, job, blocks, are_done.data(), scratch.data(),
+         hits);
 }
 
 #else

@@ -19,7 +19,11 @@ enum class miss_route : u8 {
   in_place,  ///< One kernel reads each miss as it comes.
 };
 
-/// For batches with about the same number of misses.
+/// Each has its own costs. Long bags are not timed, since their few blocks must never read misses
+/// in place.
+enum class lookup_kind : u8 { rows, bags, long_bags };
+
+/// For batches of one kind, with about the same number of misses.
 class route_costs {
  public:
   /// The fastest allowed route, or the first allowed one until others have been measured.
@@ -73,10 +77,12 @@ class route_timer {
  public:
   /// Calls `queue(route)`. A lookup that cannot be timed takes the fastest known route.
   template <class Queue>
-  void run(const call<device_space>& call, double misses, bool may_gather, const Queue& queue) {
+  void run(const call<device_space>& call, lookup_kind kind, double misses, bool may_gather,
+           const Queue& queue) {
     std::unique_lock lock(mutex_);
     collect();
-    route_costs& costs = by_size_[min(bit_width(static_cast<u64>(misses)), 32) / 2];
+    route_costs& costs =
+        by_size_[static_cast<u8>(kind)][min(bit_width(static_cast<u64>(misses)), 32) / 2];
     costs.count_batch();
     // A concurrent write uses the CPU and PCIe, and would make every route look slow.
     if (pending_ != nullptr || !may_gather) {
@@ -121,8 +127,8 @@ class route_timer {
   }
 
   std::mutex mutex_;
-  /// By the number of misses, in buckets of a factor of four.
-  std::array<route_costs, 17> by_size_{};
+  /// By kind, and by the number of misses in buckets of a factor of four.
+  std::array<std::array<route_costs, 17>, 2> by_size_{};
   route_costs* pending_ = nullptr;
   miss_route route_{};
   double misses_ = 0;

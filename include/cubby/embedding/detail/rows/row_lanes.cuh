@@ -75,8 +75,10 @@ bool holds_quads(const void* rows, std::size_t elements) {
 }
 
 /// The least power of two of lanes that covers a row of `width` at once, or else a warp.
-inline u32 lanes_for(std::size_t width) {
-  return min(1U << bit_width(ceil_div(width, quad::size) - 1), warp_size);
+CUBBY_HD inline u32 lanes_for(std::size_t width) {
+  u32 lanes = 1;
+  while (lanes < warp_size && std::size_t{lanes} * quad::size < width) lanes *= 2;
+  return lanes;
 }
 
 /// For a lane whose row will be worked on after those of the lanes before it.

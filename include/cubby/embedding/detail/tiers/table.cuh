@@ -25,8 +25,9 @@ struct table_info {
 
   [[nodiscard]] CUBBY_HD u64 hash_of(u64 key) const { return hash_key(index, key); }
 
+  /// The factor is not one that ids are scattered by, or those of several tables would collide.
   static CUBBY_HD u64 hash_key(u32 table, u64 key) {
-    return mix(key + 0x9e3779b97f4a7c15ULL * (table + 1));
+    return mix(key + 0x7c5b3f9d14a8e263ULL * (table + 1));
   }
 };
 

@@ -157,8 +157,10 @@ struct summing {
     const auto out = room(entries ? entries->size(call) : keys.count, stride);
     call.fill_bytes(out.keys, 0, out.count * sizeof *out.keys);
     call.fill_bytes(out.tables, 0xff, out.count * sizeof(u16));
-    reducer.run(workers, store_gradient{keys, tables, entries ? entries->view() : selection_view{},
-                                        out.keys, out.tables, out.rows, stride, lanes_for(stride)});
+    key_scheduler<Space>(call, groups)
+        .run(workers, reducer.job(store_gradient{
+                          keys, tables, entries ? entries->view() : selection_view{}, out.keys,
+                          out.tables, out.rows, stride, lanes_for(stride)}));
     if (!given.are_checked) for_each_index(call, 1, report_bad_offsets{groups.status(), errors});
   }
 

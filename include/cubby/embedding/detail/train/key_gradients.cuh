@@ -41,12 +41,16 @@ struct sorted_gradients {
     for (u32 done = 0; done < size; done += gradients_at_once) {
       quad rows[gradients_at_once];
       float factors[gradients_at_once];
-      CUBBY_DETAIL_UNROLL
-      for (u32 k = 0; k < gradients_at_once; ++k) {
-        const gradient_term term = terms[first + min(done + k, size - 1)];
-        factors[k] = term.factor;
-        rows[k] = quad::load(given.data + term.offset + column, width - column, given.holds_quads);
-      }
+      // A branch for each row would make its loads wait for those of the one before.
+      const auto load = [&](bool holds_quads) {
+        CUBBY_DETAIL_UNROLL
+        for (u32 k = 0; k < gradients_at_once; ++k) {
+          const gradient_term term = terms[first + min(done + k, size - 1)];
+          factors[k] = term.factor;
+          rows[k] = quad::load(given.data + term.offset + column, width - column, holds_quads);
+        }
+      };
+      given.holds_quads ? load(true) : load(false);
       CUBBY_DETAIL_UNROLL
       for (u32 k = 0; k < gradients_at_once; ++k) {
         if (done + k >= size) break;

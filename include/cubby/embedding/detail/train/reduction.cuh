@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cubby/embedding/detail/train/key_gradients.cuh>
+#include <cubby/embedding/detail/train/key_order.cuh>
 
 namespace cubby::detail::embedding {
 
@@ -47,13 +48,13 @@ struct reduce_gradients {
   u32* arrivals;
   u32 lanes_per_row;
   Sink sink;
+  key_order order = {};
 
-  [[nodiscard]] CUBBY_HD std::size_t size() const { return terms.count; }
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return order.size(); }
 
-  /// The hottest keys are at the end, and take longest, so this goes backwards.
-  CUBBY_HD void operator()(const warp_group& group, std::size_t from_end, bool has_term) const {
-    const auto i = static_cast<u32>(terms.count - 1 - from_end);
-    const u32 key = has_term && status->bad_bags == 0 ? terms.keys[i] : terms.count;
+  CUBBY_HD void operator()(const warp_group& group, std::size_t index, bool has_term) const {
+    const u32 i = order.entry(index, has_term);
+    const u32 key = i != terms.count && status->bad_bags == 0 ? terms.keys[i] : terms.count;
     has_term = key != terms.count;
     const run_bounds run = has_term ? terms.runs[key] : run_bounds{};
     bool leads = has_term && (i - run.first) % gradient_fan_in == 0;
@@ -145,17 +146,16 @@ class gradient_reducer {
   /// No key's row has more than `width` elements.
   gradient_reducer(const call<Space>& call, key_groups<Space>& groups,
                    const batch_gradients<G>& given, u32 width, const resource_ptr<Space>& resource)
-      : call_(call),
-        groups_(groups),
+      : groups_(groups),
         sorter_(call, groups, given, resource),
         stride_(round_up(width, quad::size)),
         nodes_(allocate<float>(call, node_count(groups.keys().count) * stride_, resource)) {}
 
+  /// For a `key_scheduler` to run.
   template <class Sink>
-  void run(const executor& workers, const Sink& sink) {
-    for_each_key(call_, workers, nullptr, groups_.keys().count,
-                 reduce_gradients<G, Sink>{sorter_.view(), groups_.status(), nodes_.data(), stride_,
-                                           groups_.arrivals(), lanes_for(stride_), sink});
+  [[nodiscard]] reduce_gradients<G, Sink> job(const Sink& sink) {
+    return {sorter_.view(),     groups_.status(),   nodes_.data(), stride_,
+            groups_.arrivals(), lanes_for(stride_), sink};
   }
 
  private:
@@ -163,7 +163,6 @@ class gradient_reducer {
     return keys <= gradient_fan_in ? 0 : 2 * ceil_div(keys, gradient_fan_in);
   }
 
-  const call<Space>& call_;
   key_groups<Space>& groups_;
   gradient_sorter<G, Space> sorter_;
   u32 stride_;

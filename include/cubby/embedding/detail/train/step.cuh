@@ -1,6 +1,7 @@
 // The kernels that change rows by sums: a training step, and `accumulate`.
 #pragma once
 
+#include <cubby/embedding/detail/rows/row_items.cuh>
 #include <cubby/embedding/detail/train/reduction.cuh>
 #include <cubby/embedding/detail/train/update_rule.cuh>
 #include <cubby/embedding/detail/write/row_editor.cuh>
@@ -46,20 +47,19 @@ struct apply_gradient {
   CUBBY_HD void operator()(const sorted_gradients<G>& terms, bool has_key, u32 position,
                            const key_gradient& gradient) const {
     struct item {
-      std::byte* row;
       key_gradient gradient;
       u32 width;
       u32 position;
     };
+    const row_items<item> items({gradient, has_key ? width_of(position) : 0, position});
     const write_status& status = *editor.status;
-    editor(has_key, position, true, [&](std::byte* row) {
+    editor(has_key, position, true, [&](std::byte* own) {
       const step_constants step{status.step, status.rate, status.corrected_rate};
-      warp_group::for_each_row(
-          editor.store.lanes_per_row, row != nullptr,
-          item{row, gradient, row != nullptr ? width_of(position) : 0, position},
-          [&](const item& each, const row_lanes& lanes) {
+      items.for_each_row(
+          editor.store.lanes_per_row, quad::size * sizeof(T), own,
+          [&](std::byte* row, const item& each, const row_lanes& lanes) {
             rule.apply(
-                lanes, step, each.width, each.row,
+                lanes, step, each.width, row,
                 [&](u32 column) { return each.gradient.at(terms, column, each.width); },
                 [&] {
                   return table_info::hash_key(editor.keys.table_of(each.position),
@@ -80,13 +80,14 @@ struct apply_sums {
   const u32* lasts;
   const float* sums;
   u32 stride;
+  key_order order = {};
 
-  [[nodiscard]] CUBBY_HD std::size_t size() const { return apply.editor.keys.count; }
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return order.size(); }
 
-  CUBBY_HD void operator()(const warp_group&, std::size_t i, bool has_key) const {
-    const float* row = sums + i * stride;
-    has_key = has_key && lasts[i] == i;
-    apply(sorted_gradients<float>{}, has_key, static_cast<u32>(i), {row, 0, 0});
+  CUBBY_HD void operator()(const warp_group&, std::size_t index, bool has_key) const {
+    const u32 i = order.entry(index, has_key);
+    apply(sorted_gradients<float>{}, i != order.count && lasts[i] == i, i,
+          {sums + u64{i} * stride, 0, 0});
   }
 };
 

@@ -76,82 +76,94 @@ struct row_editor {
   template <class Edit>
   CUBBY_HD void operator()(bool pending, u32 position, bool reads_weights, const Edit& edit) const {
     if (!warp_group::any(pending) || status->is_refused != 0) return;
-    const table_info& table = store.tables[pending ? keys.table_of(position) : 0];
-    const u64 key = pending ? keys[position] : 0;
     row_place place = pending ? places[position] : row_place{};
     const bool is_absent = pending && !place.exists();
-    const given_row origin = is_absent && origins != nullptr ? origins[position] : given_row{};
-    const bool is_new = is_absent && ((creates && (table.has_initializer || !needs_initializer)) ||
-                                      origin.is_set());
+    const bool is_new =
+        warp_group::any(is_absent) && create(is_absent, position, reads_weights, place);
     pending = pending && (is_new || !is_absent);
-    if (warp_group::any(is_new)) {
-      if (is_new) place = take_place(store, table);
-      initialize(is_new, table, key, place, origin.source().row, reads_weights);
-    }
 
-    const u32 bucket = store.device.bucket_of(table.hash_of(key));
-    const u32 epoch = store.counters->epoch;
+    // The key and its table are read where they are needed, which leaves the registers to `edit`.
     for (backoff wait(16, 2000);; wait.pause()) {
       u32 slot = place.slot;
-      const bool is_held = pending && try_lock(table, key, bucket, is_new, slot);
+      const bool is_held = pending && try_lock(position, is_new, slot);
       if (warp_group::any(is_held)) {
+        const table_info& table = table_at(is_held, position);
         std::byte* row = is_held ? address_of(table, {slot, place.home}) : nullptr;
         warp_group::fence();
         if (is_held && is_new && slot != no_slot)
-          store.device.assign(slot, table.index, key, no_row_id);
-        if (is_held) record_change(table, slot, place.home, epoch);
+          store.device.assign(slot, table.index, keys[position], no_row_id);
+        if (is_held) record_change(table, slot, place.home, store.counters->epoch);
         edit(row);
         warp_group::fence(is_held && slot == no_slot);
-        if (is_held) unlock(bucket, is_new, slot);
+        if (is_held) unlock(position, is_new, slot);
       }
       pending = pending && !is_held;
       if (!warp_group::any(pending)) break;
     }
-    if (is_new) publish(table, key, bucket, place);
+    if (is_new) publish(position, place);
   }
 
  private:
+  [[nodiscard]] CUBBY_HD const table_info& table_at(bool has_key, u32 position) const {
+    return store.tables[has_key ? keys.table_of(position) : 0];
+  }
+
+  [[nodiscard]] CUBBY_HD u32 bucket_at(u32 position) const {
+    return store.device.bucket_of(table_info::hash_key(keys.table_of(position), keys[position]));
+  }
+
   [[nodiscard]] CUBBY_HD std::byte* address_of(const table_info& table,
                                                const row_place& place) const {
     return place.slot != no_slot ? store.device.row_of(table, place.slot)
                                  : store.host.row_of(table, place.home);
   }
 
-  CUBBY_HD void initialize(bool is_new, const table_info& table, u64 key, const row_place& place,
-                           const std::byte* origin, bool reads_weights) const {
+  /// Returns whether the key gets a row, and then sets its `place`.
+  CUBBY_HD bool create(bool is_absent, u32 position, bool reads_weights, row_place& place) const {
+    const table_info& table = table_at(is_absent, position);
+    const given_row given = is_absent && origins != nullptr ? origins[position] : given_row{};
+    const bool is_new =
+        is_absent && ((creates && (table.has_initializer || !needs_initializer)) || given.is_set());
+    if (is_new) place = take_place(store, table);
+    const std::byte* origin = given.source().row;
     std::byte* row = is_new ? address_of(table, place) : nullptr;
     const u32 skipped = origin != nullptr ? 0 : table.format.state_offset;
     const std::byte* from = origin != nullptr ? origin : table.initial_row;
     move_rows(store, is_new && skipped != table.format.bytes,
               {from + skipped, is_new ? row + skipped : nullptr, table.format.bytes - skipped});
     if (reads_weights)
-      write_initial_weights<T>(store, is_new && origin == nullptr, table.index, key, row, true);
+      write_initial_weights<T>(store, is_new && origin == nullptr, table.index,
+                               is_new ? keys[position] : 0, row, true);
+    return is_new;
   }
 
   /// Only a write changes a closed slot, and no reader can find a new row on the host. A row with a
   /// home may be in an open slot, which `slot` then becomes.
-  CUBBY_HD bool try_lock(const table_info& table, u64 key, u32 bucket, bool is_new,
-                         u32& slot) const {
+  CUBBY_HD bool try_lock(u32 position, bool is_new, u32& slot) const {
     const device_tier& tier = store.device;
     if (slot != no_slot) tier.toggle_lock(slot);
     if (slot != no_slot || is_new) return true;
+    const u32 table = keys.table_of(position);
+    const u64 key = keys[position];
+    const u32 bucket = bucket_at(position);
     const stripe own = tier.stripe_of(bucket);
-    if (const auto found = tier.find(table.index, key, bucket, own.sequence()); found.exists()) {
+    if (const auto found = tier.find(table, key, bucket, own.sequence()); found.exists()) {
       if (!tier.try_lock(found)) return false;
       slot = found.slot;
       return true;
     }
     if (!own.try_lock()) return false;
-    const bool has_moved = tier.find_locked(table.index, key, bucket).exists();
+    const bool has_moved = tier.find_locked(table, key, bucket).exists();
     has_moved ? own.unlock() : own.toggle_writing();
     return !has_moved;
   }
 
-  CUBBY_HD void unlock(u32 bucket, bool is_new, u32 slot) const {
+  CUBBY_HD void unlock(u32 position, bool is_new, u32 slot) const {
     if (slot != no_slot) return store.device.toggle_lock(slot);
     if (is_new) return;
-    store.device.stripe_of(bucket).toggle_writing();
-    store.device.stripe_of(bucket).unlock();
+    const stripe own = store.device.stripe_of(bucket_at(position));
+    own.toggle_writing();
+    own.unlock();
   }
 
   /// A slot remembers that its home has this epoch, which saves a write over the link.
@@ -165,10 +177,11 @@ struct row_editor {
     if (epoch != 0 && home != no_row_id) store.host.record_of(table, home).epoch = epoch;
   }
 
-  CUBBY_HD void publish(const table_info& table, u64 key, u32 bucket,
-                        const row_place& place) const {
-    increment(store.table_sizes[table.index]);
-    if (place.slot == no_slot) return index_home(store, table.index, key, place.home);
+  CUBBY_HD void publish(u32 position, const row_place& place) const {
+    const u32 table = keys.table_of(position);
+    increment(store.table_sizes[table]);
+    if (place.slot == no_slot) return index_home(store, table, keys[position], place.home);
+    const u32 bucket = bucket_at(position);
     store.device.stripe_of(bucket).with_lock([&] { store.device.link(bucket, place.slot); });
   }
 };
