@@ -50,6 +50,9 @@ double wall_ms(const action& run, const action& prepare = [] {}, int repeats = 2
 /// The time that a device copy takes to move `bytes`, reads and writes together.
 double copy_floor_ms(std::size_t bytes);
 
+/// The most device memory that `run` takes from the default resource at once.
+double peak_pool_bytes(const action& run);
+
 /// Counter names and values. "cubby" is also reported as the benchmark's own time.
 using results = std::map<std::string, double>;
 
@@ -121,6 +124,8 @@ void add_grouping_cases();
 void add_geam_cases();
 void add_term_cases();
 void add_spmv_cases();
+void add_spmm_cases();
+void add_product_cases();
 void add_transpose_cases();
 void add_assembly_cases();
 void add_scaled_sparse_cases();

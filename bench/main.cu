@@ -139,6 +139,12 @@ double copy_floor_ms(std::size_t bytes) {
   return ms_per_byte * static_cast<double>(bytes);
 }
 
+double peak_pool_bytes(const action& run) {
+  const meter_on device(cubby::detail::device_context::of(cubby::detail::any_device).pool);
+  run();
+  return device.peak();
+}
+
 void add_case(const std::string& name, const std::function<results()>& measure) {
   const auto run = [measure](benchmark::State& state) {
     for ([[maybe_unused]] auto iteration : state) {
@@ -200,6 +206,8 @@ int main(int argc, char** argv) try {
   bench::add_geam_cases();
   bench::add_term_cases();
   bench::add_spmv_cases();
+  bench::add_spmm_cases();
+  bench::add_product_cases();
   bench::add_transpose_cases();
   bench::add_assembly_cases();
   bench::add_scaled_sparse_cases();

@@ -112,10 +112,10 @@ struct rmat_vertex {
   }
 };
 
-/// 2^`scale` vertices with 16 edges each, before duplicates merge.
+/// 2^`scale` vertices with `degree` edges each, before duplicates merge.
 template <class T>
-matrix<T> rmat(int scale) {
-  const std::size_t edges = std::size_t{16} << scale;
+matrix<T> rmat(int scale, std::size_t degree = 16) {
+  const std::size_t edges = degree << scale;
   const u64 seed = fresh_seed();
   return matrix<T>::from_triplets(
       1 << scale, 1 << scale, generated<int>(edges, rmat_vertex{scale, seed, true}),

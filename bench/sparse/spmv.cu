@@ -36,6 +36,16 @@ double cusparse_spmv_ms(const matrix<T>& a, buffer<T>& x, buffer<T>& y) {
 }
 
 template <class T>
+void require_near_products(const buffer<T>& ours, const buffer<T>& theirs) {
+  require_all(
+      ours.size(),
+      [y = ours.data(), z = theirs.data()] __device__(std::size_t i) {
+        return fabs(y[i] - z[i]) <= (sizeof(T) == 4 ? 1e-4 : 1e-12) * z[i];
+      },
+      "a product");
+}
+
+template <class T>
 results spmv_case(const matrix<T>& a) {
   auto x = random_values<T>(a.cols());
   auto ours = random_values<T>(a.rows());
@@ -44,12 +54,12 @@ results spmv_case(const matrix<T>& a) {
                 {"cubby", event_ms([&] { cubby::spmv_async(1, a, x, 0, ours, stream()); }, [] {},
                                    repeats_for_entries(a.nnz() + a.rows()))},
                 {"limit", copy_floor_ms(bytes_of(a) + (a.rows() + a.cols()) * sizeof(T))}};
-  require_all(
-      a.rows(),
-      [y = ours.data(), z = theirs.data()] __device__(std::size_t i) {
-        return fabs(y[i] - z[i]) <= (sizeof(T) == 4 ? 1e-4 : 1e-12) * z[i];
-      },
-      "a product");
+  require_near_products(ours, theirs);
+  const cubby::spmv_plan plan(a, stream());
+  ours = random_values<T>(a.rows());
+  times["plan"] = event_ms([&] { plan.run_async(1, a.values(), x, 0, ours, stream()); }, [] {},
+                           repeats_for_entries(a.nnz() + a.rows()));
+  require_near_products(ours, theirs);
   return times;
 }
 

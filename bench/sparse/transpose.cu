@@ -44,6 +44,15 @@ std::pair<matrix<double>, matrix<double>> undirected(const matrix<double>& graph
   return {cubby::geam(1, graph, 2, transposed(graph), stream()), matrix<double>()};
 }
 
+/// The rows of a cube's faces keep only their diagonal, as Dirichlet conditions leave them.
+struct bounded_stencil_rows : stencil_rows {
+  [[nodiscard]] __device__ int length(int row) const { return is_inside(row) ? 27 : 1; }
+  [[nodiscard]] __device__ int column(int row, int k) const {
+    return is_inside(row) ? stencil_rows::column(row, k) : row;
+  }
+  [[nodiscard]] __device__ bool is_inside(int row) const { return stencil_rows::length(row) == 27; }
+};
+
 /// The last entry has no mirror image, which is found out last.
 std::pair<matrix<double>, matrix<double>> nearly_symmetric_band() {
   constexpr int size = 2 << 20;
@@ -62,6 +71,11 @@ void add_transpose_cases() {
                      return undirected(generate_matrix<double>(2 << 20, random_rows{2 << 20, 8}));
                    }});
   large.push_back({"band of 27 and one stray entry", nearly_symmetric_band});
+  large.push_back({"27-point stencil with boundary rows", [] {
+                     return std::pair(generate_matrix<double>(128 * 128 * 128,
+                                                              bounded_stencil_rows{{128, true}}),
+                                      matrix<double>());
+                   }});
   add_transpose_shapes("transpose/", large);
   add_transpose_shapes("transpose/", shapes<float>());
   add_transpose_shapes("transpose_small/", small_shapes());

@@ -60,6 +60,18 @@ HEAVY_TEST_IN_BOTH_SPACES("matrices survive each failed allocation") {
   check("spmv", [](auto& s) { cubby::spmv(1, s.a, s.x, 1, s.y, s.stream); });
   check("spmv, transposed",
         [](auto& s) { cubby::spmv(1, transposed(s.a), s.x, 1, s.y, s.stream); });
+  check("spmv_plan", [](auto& s) {
+    cubby::spmv_plan(s.a, s.stream).run(1, s.a.values(), s.x, 1, s.y, s.stream);
+  });
+  check("spgemm", [](auto& s) { s.a = cubby::spgemm(s.a, transposed(s.a), s.stream); });
+  check("spgemm_plan",
+        [](auto& s) { cubby::spgemm_plan(s.a, s.a, s.stream).run(s.x, s.x, s.y, s.stream); });
+  check("galerkin_product", [](auto& s) { s.a = cubby::galerkin_product(s.a, s.a, s.stream); });
+  check("galerkin_plan", [](auto& s) {
+    const cubby::galerkin_plan plan(s.a, s.a, s.stream);
+    plan.run(s.x, s.x, cubby::buffer<double, TestType>(plan.nnz(), s.stream), s.stream);
+  });
+  check("submatrix", [](auto& s) { s.a = cubby::submatrix(s.a, s.indices, s.indices, s.stream); });
   check("hadamard", [](auto& s) { s.a = cubby::hadamard(s.a, transposed(s.a), s.stream); });
   check("elementwise_union", [](auto& s) {
     s.a = cubby::elementwise_union(s.a, transposed(s.a), cubby::maximum{}, s.stream);

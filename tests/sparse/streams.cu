@@ -1,7 +1,9 @@
 #ifdef __CUDACC__
+#include <cuda/std/mdspan>
+
 #include <cubby/sparse.cuh>
 
-#include "sparse/reference.cuh"
+#include "sparse/product_shapes.cuh"
 #include "support/streams.cuh"
 
 TEST_CASE("sparse calls keep the stream discipline", "[heavy]") {
@@ -46,6 +48,26 @@ TEST_CASE("sparse calls keep the stream discipline", "[heavy]") {
   test::check_async(
       on, "spmv, transposed", feed, [&] { cubby::spmv_async(1, transposed(a), alphas, 0, two, s); },
       [&](double r) { return test::equal(on.get(two), {r * (r + 1), r * (r + 2)}); });
+  const auto as_column = [](auto& numbers) { return cuda::std::mdspan(numbers.data(), 2, 1); };
+  const auto is_a_times_alphas = [&](double r) {
+    return test::equal(on.get(two), {(r + 1) * (2 * r + 2), 0.0});
+  };
+  test::check_async(
+      on, "spmm", feed, [&] { cubby::spmm_async(1, a, as_column(alphas), 0, as_column(two), s); },
+      is_a_times_alphas);
+  const cubby::spmv_plan product(a, s);
+  test::check_async(
+      on, "spmv plan", feed, [&] { product.run_async(1, a.values(), alphas, 0, two, s); },
+      is_a_times_alphas);
+  const cubby::spgemm_plan square(a, a, s);
+  test::check_async(
+      on, "spgemm plan", feed, [&] { square.run_async(a.values(), alphas, two, s); },
+      [&](double r) { return test::equal(on.get(two), {(r + 1) * r, (r + 1) * (r + 1)}); });
+  const cubby::galerkin_plan coarse(a, b, s);
+  const auto first = two.view().subspan(0, 1);
+  test::check_async(
+      on, "Galerkin plan", feed, [&] { coarse.run_async(a.values(), b.values(), first, s); },
+      [&](double r) { return test::equal(on.get(first), {100 * (r + 1)}); });
   test::check_async(
       on, "diagonal", feed, [&] { cubby::extract_diagonal_async(a, two, s); },
       [&](double r) { return test::equal(on.get(two), {r + 1, 0.0}); });
@@ -114,5 +136,46 @@ TEST_CASE("set_stream rebinds a matrix, a pending sum and each plan") {
     const auto indices = cubby::to_device(std::vector{0}, resource, stream);
     return cubby::assembly_plan<>(1, 1, indices, indices, stream);
   });
+}
+
+TEST_CASE("a captured run of a product's plan has no memory node, even with long rows", "[heavy]") {
+  const test::gpu on;
+  const auto a = upload(on, test::random_matrix(50'000, 50'000, 1, [](std::size_t row) {
+                          return row == 9 ? 50'000 : 2;
+                        }));
+  const auto p = upload(on, test::band_matrix(50'000, 1));
+  const cubby::spmv_plan product(a, on.stream);
+  const cubby::spgemm_plan square(a, p, on.stream);
+  const cubby::galerkin_plan coarse(a, p, on.stream);
+  const auto x = on.filled(a.cols(), 1.0);
+  auto y = on.filled(a.rows(), 0.0);
+  auto squared = on.filled(square.nnz(), 0.0);
+  auto coarsened = on.filled(coarse.nnz(), 0.0);
+  const test::graph captured(on.stream, [&] {
+    product.run_async(1, a.values(), x, 0, y, on.stream);
+    square.run_async(a.values(), p.values(), squared, on.stream);
+    coarse.run_async(a.values(), p.values(), coarsened, on.stream);
+  });
+  CHECK_FALSE(captured.allocates());
+  captured.replay();
+  auto expected = on.filled(a.rows(), 0.0);
+  cubby::spmv(1, a, x, 0, expected, on.stream);
+  CHECK(test::near(on.get(y), on.get(expected), 1e-9));
+  CHECK(same_matrix(on, square.view(squared), cubby::spgemm(a, p, on.stream)));
+  CHECK(same_matrix(on, coarse.view(coarsened), cubby::galerkin_product(a, p, on.stream)));
+
+  const auto check_plan = [&](const auto& make) {
+    test::check_set_stream([&](const auto& resource, cudaStream_t stream) {
+      auto own = cubby::to_device(a, resource, stream);
+      own.set_stream(on.stream);
+      return make(own, stream);
+    });
+  };
+  check_plan([&](const auto& own, cudaStream_t stream) { return cubby::spmv_plan(own, stream); });
+  check_plan([&](const auto& own, cudaStream_t stream) {
+    return cubby::spgemm_plan(own, transposed(p), stream);
+  });
+  check_plan(
+      [&](const auto& own, cudaStream_t stream) { return cubby::galerkin_plan(own, p, stream); });
 }
 #endif

@@ -6,7 +6,7 @@
 #include <cubby/sparse/linear_combination.cuh>
 #include <cubby/sparse/linear_combination_plan.cuh>
 
-#include "sparse/reference.cuh"
+#include "sparse/product_shapes.cuh"
 
 namespace terms {
 
@@ -205,3 +205,23 @@ TEST_IN_BOTH_SPACES("a duplicate anywhere in a long row of one of many terms is 
 }
 
 }  // namespace terms
+
+HEAVY_TEST_IN_BOTH_SPACES("a plan of many terms that seldom overlap is no larger than they are") {
+  using matrix = cubby::csr_matrix<double, int, TestType>;
+  const test::context<TestType> on;
+  const auto resource = test::watch<TestType>();
+  std::vector<matrix> terms;
+  std::vector<cubby::span<const double, TestType>> values;
+  for (u32 t = 0; t < 500; ++t) {
+    const auto term = upload(on, test::random_matrix(20, 3000, t, t % 100 == 40 ? 0 : 20));
+    terms.push_back(cubby::copy_to<TestType>(term, resource, on.stream));
+    values.push_back(std::as_const(terms.back()).values());
+  }
+  const std::size_t given = resource->live_bytes;
+  const cubby::linear_combination_plan plan(terms, on.stream);
+  CHECK(resource->live_bytes - given < given);
+  const auto scalars = test::inexact_values(terms.size(), 1);
+  auto out = on.filled(plan.nnz(), 0.0);
+  plan.run(scalars, values, out, on.stream);
+  CHECK(same_matrix(on, plan.view(out), cubby::linear_combination(scalars, terms, on.stream)));
+}

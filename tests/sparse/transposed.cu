@@ -4,7 +4,7 @@
 #include <cubby/sparse/plan.cuh>
 #include <cubby/sparse/spmv.cuh>
 
-#include "sparse/reference.cuh"
+#include "sparse/product_shapes.cuh"
 
 namespace transposes {
 
@@ -119,3 +119,22 @@ TEST_IN_BOTH_SPACES("a transposed product has the bits of a product with the tra
 }
 
 }  // namespace transposes
+
+TEST_IN_BOTH_SPACES("a pattern that is symmetric but for some entries is transposed whole") {
+  const test::context<TestType> on;
+  for (u32 seed = 0; seed < test::rounds(30U); ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    const std::size_t size = std::array{5, 300, 4000}[seed % 3];
+    auto a = test::band_matrix(size, 1 + seed % 7);
+    for (std::size_t change = 0; change <= size * (seed % 5) / 20; ++change) {
+      // The first and last rows, and runs of rows that are emptied, are the awkward ones.
+      const std::size_t row = std::array<std::size_t, 4>{0, size - 1, size / 2 + change / 9,
+                                                         random() % size}[random() % 4];
+      if (random() % 3 == 0) a.rows[row].clear();
+      if (random() % 3 != 0)
+        a.rows[random() % size][static_cast<long>(row)] = 1 + static_cast<double>(change);
+    }
+    CHECK(matches(on, cubby::transpose(upload(on, a), on.stream), a.transposed()));
+  }
+}

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <cubby/sparse/detail/arrays.cuh>
+#include <cubby/sparse/detail/pattern.cuh>
 
 namespace cubby {
 
-/// What `geam_plan`, `linear_combination_plan` and `assembly_plan` have in common: each owns the
+/// What the plans of sums, products and assembly have in common: each owns the
 /// pattern of the matrices whose values its runs compute.
 template <class Index, class Space, class Offset>
 class csr_plan {
@@ -58,6 +58,19 @@ class csr_plan {
     row_offsets_ = std::move(from.row_offsets);
     column_indices_ = std::move(from.column_indices);
     cols_ = cols;
+  }
+
+  void take_pattern(detail::sparse::owned_pattern<Index, Space, Offset>&& from) {
+    row_offsets_ = std::move(from.offsets);
+    column_indices_ = std::move(from.columns);
+    cols_ = from.cols;
+  }
+
+  /// The pattern for a run, or an error if the plan was moved from.
+  [[nodiscard]] detail::sparse::pattern<Index, Offset> checked_pattern(
+      const detail::named_call& call) const {
+    return detail::sparse::pattern_of(csr_view<const char, Index, Space, Offset>(
+        rows(), cols(), checked_nnz(call), row_offsets_.data(), column_indices_.data(), nullptr));
   }
 
   /// `nnz()`, or an error if the plan was moved from.

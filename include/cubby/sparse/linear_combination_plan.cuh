@@ -60,7 +60,8 @@ class linear_combination_plan : public csr_plan<Index, Space, Offset> {
 
   /// Frees on `stream` instead of on the construction stream.
   void set_stream(cuda::stream_ref stream) noexcept {
-    this->set_streams_with(stream, impl_.words);
+    this->set_streams_with(stream);
+    for (auto& pass : impl_.passes) detail::set_streams<Space>(stream, pass.words, pass.targets);
     for (auto& term : impl_.terms) detail::set_streams<Space>(stream, term.sources);
   }
 

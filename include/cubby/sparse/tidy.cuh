@@ -14,7 +14,10 @@ namespace cubby {
 /// @throws capacity_error If duplicates add up to an integer that the value type cannot hold.
 template <class Matrix>
 [[nodiscard]] auto canonicalize(const Matrix& matrix, cuda::stream_ref stream = cudaStream_t{}) {
-  return detail::sparse::canonical_copy(matrix, stream);
+  return detail::sparse::canonical_copy(
+      detail::call<typename Matrix::space_type>("cubby::canonicalize", detail::device_of(matrix),
+                                                stream),
+      matrix);
 }
 
 /// Makes a copy without the entries whose magnitude is `tolerance` or less. NaNs stay.

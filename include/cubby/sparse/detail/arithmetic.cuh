@@ -149,6 +149,13 @@ CUBBY_HD compute_type<T> add_term(compute_type<T> sum, u32 term, compute_type<T>
               scaled(factor, to_compute(value)));
 }
 
+/// y = alpha sum + beta y. With a zero beta, `y` is not read.
+template <class T>
+CUBBY_HD void update(T& y, compute_type<T> alpha, compute_type<T> sum, compute_type<T> beta) {
+  const compute_type<T> left = scaled(alpha, sum);
+  y = from_compute<T>(is_zero(beta) ? left : plus(left, scaled(beta, to_compute(y))));
+}
+
 /// One entry of alpha A + beta B. An absent side is skipped, not treated as zero, so an infinite
 /// scalar affects only its own operand's entries.
 template <class N>

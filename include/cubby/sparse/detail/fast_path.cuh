@@ -6,8 +6,10 @@
 // - `holds_for_row(row, end)` checks it for a row's end offset.
 // - `prefetch_array()` is an array that it reads sequentially, or null.
 // - `is_slow(row, column)` marks an entry for which the general route would be faster.
+// - `is_stray(entry)` marks one that it has left to be mended.
 //
-// A large matrix is sampled first. The attempt ends if a sample fails, or over 3/4 are slow.
+// A large matrix is sampled first. The attempt ends if a sample fails, if over 3/4 are slow, or if
+// many are strays.
 #pragma once
 
 #include <optional>
@@ -81,7 +83,9 @@ __global__ void __launch_bounds__(fast_path_samples)
   const bool gives_up =
       __syncthreads_count(work.fast_path.is_slow(
           row, static_cast<i64>(work.matrix.column(entry)))) > int{fast_path_samples / 4 * 3} ||
-      __syncthreads_and(work.write_entry(row, entry)) == 0;
+      __syncthreads_and(work.write_entry(row, entry)) == 0 ||
+      __syncthreads_count(work.fast_path.is_stray(entry)) >
+          int{fast_path_samples / entries_per_stray};
   if (threadIdx.x == 0) *failed = *cancelled = gives_up ? 1 : 0;
 }
 

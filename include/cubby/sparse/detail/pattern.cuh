@@ -89,6 +89,36 @@ struct pattern {
   }
 };
 
+template <class Index, class Space, class Offset>
+struct owned_pattern {
+  buffer<Offset, Space> offsets;
+  buffer<Index, Space> columns;
+  std::size_t cols = 0;
+  u32 base = 0;
+
+  /// Queues a copy.
+  static owned_pattern of(const call<Space>& call, const pattern<Index, Offset>& from,
+                          const resource_ptr<Space>& resource) {
+    const auto rows = static_cast<std::size_t>(from.rows);
+    owned_pattern copy{allocate<Offset>(call, rows + 1, resource),
+                       allocate<Index>(call, static_cast<std::size_t>(from.nnz), resource),
+                       from.cols, from.base};
+    // A matrix with no rows need not have an offset.
+    if (rows != 0) call.copy_bytes(copy.offsets.data(), from.offsets, (rows + 1) * sizeof(Offset));
+    call.copy_bytes(copy.columns.data(), from.columns, copy.columns.size() * sizeof(Index));
+    return copy;
+  }
+
+  [[nodiscard]] pattern<Index, Offset> view() const {
+    return {offsets.data(),
+            columns.data(),
+            static_cast<i64>(max(offsets.size(), 1) - 1),
+            static_cast<uint_of<sizeof(Index)>>(cols),
+            base,
+            static_cast<i64>(columns.size())};
+  }
+};
+
 /// A point on the merge path: the numbers of row ends and of entries before it.
 struct path_coord {
   i64 row;

@@ -71,6 +71,60 @@ inline constexpr std::size_t max_unsplit_row = 1 << 15;
 /// of results.
 inline constexpr int max_serial_segment = 64;
 
+/// A plan codes a column in 16 bits, as one of its tile's pages and a place in that.
+inline constexpr u32 column_page_bits = 12;
+inline constexpr u32 pages_per_tile = 1 << (16 - column_page_bits);
+
+// spmm/
+
+inline constexpr u32 spmm_threads = 128;
+/// The columns of X that a thread takes, and the threads that share a row.
+inline constexpr u32 spmm_columns = 4;
+inline constexpr u32 min_spmm_lanes = 2;
+inline constexpr u32 max_spmm_lanes = 16;
+/// A longer row is summed in pieces of this length.
+inline constexpr u32 spmm_piece = 256;
+
+// spgemm/
+
+/// A row's weight counts each step along A's row as so many products.
+inline constexpr u64 products_per_step = 16;
+inline constexpr u64 min_heavy_weight = 1 << 14;
+/// A heavy row with more than the whole product's weight divided by this is sorted.
+inline constexpr u64 max_row_share = 512;
+inline constexpr i64 surveyed_rows = 1024;
+
+inline constexpr u32 product_threads = 64;
+inline constexpr u32 min_team_lanes = 4;
+/// The rows of B that a team has in flight.
+inline constexpr u32 product_rows_at_once = 4;
+
+/// For each warp. A set is not tried for a row with many products for each column that it holds.
+inline constexpr u32 small_set_slots = 1024;
+inline constexpr u32 large_set_bytes = 16 << 10;
+inline constexpr u32 max_products_per_entry = 16;
+inline constexpr u32 set_threads_per_sm = 1536;
+inline constexpr u32 max_set_rounds = 8;
+
+inline constexpr u32 bitmap_threads = 256;
+inline constexpr u32 bitmap_words = 8192;
+/// With more columns for each product, a bitmap takes longer than a set and a sort.
+inline constexpr u32 bitmap_columns_per_product = 1024;
+
+/// The entries of the result that a warp sums at once.
+inline constexpr u32 min_product_tile = 64;
+inline constexpr u32 usual_product_tile = 256;
+inline constexpr u32 max_product_tile = 1024;
+inline constexpr i64 rows_per_product_tile = 4;
+inline constexpr i64 min_product_tiles = 8192;
+
+constexpr u32 product_threads_per_sm(std::size_t entry_bytes) {
+  return entry_bytes > 12 ? 768 : 1024;
+}
+
+inline constexpr std::size_t host_product_rows = 256;
+inline constexpr u32 host_product_tile = 8192;
+
 // assembly/
 
 inline constexpr u32 assembly_threads = 256;
@@ -92,6 +146,11 @@ inline constexpr u32 entry_tile_length = 2048;
 /// this from their mirror entries, which then miss L2.
 inline constexpr u32 fast_path_samples = 256;
 inline constexpr std::size_t near_mirror_bytes = 16 << 20;
+
+/// With more than one entry in so many lacking its mirror entry, sorting is faster than mending.
+inline constexpr u32 entries_per_stray = 8;
+/// Mending looks up where it is among the strays once for this many entries.
+inline constexpr u32 stray_block = 256;
 
 /// An entry writes the offsets of up to this many empty rows before it, which saves searching for
 /// them.

@@ -45,6 +45,8 @@ struct launch_shape {
   std::size_t blocks;
   unsigned threads = default_block;
   std::size_t shared_bytes = 0;
+  /// The grid's second dimension.
+  unsigned block_rows = 1;
 };
 
 /// Enough blocks for a thread per item, as far as a grid allows. Kernels stride over the rest.
@@ -63,8 +65,8 @@ void launch(const named_call& call, void (*kernel)(Parameters...), launch_shape 
           call.name());
   }
   void* addresses[] = {static_cast<void*>(&arguments)...};
-  check(cudaLaunchKernel(entry, dim3(static_cast<unsigned>(shape.blocks)), dim3(shape.threads),
-                         addresses, shape.shared_bytes, call.stream()),
+  check(cudaLaunchKernel(entry, dim3(static_cast<unsigned>(shape.blocks), shape.block_rows),
+                         dim3(shape.threads), addresses, shape.shared_bytes, call.stream()),
         call.name());
 }
 

@@ -18,7 +18,7 @@ void read_diagonal(const call_site& site, Matrix&& matrix, Out&& diagonal) {
   T* out = output_of<T>(call, "diagonal", diagonal, length);
   if (overlap(diagonal, a.values())) call.fail("diagonal shares memory with the matrix");
   auto errors = make_error_report(site, call);
-  sum_rows(call, a,
+  sum_rows(call, pattern_of(a),
            diagonal_terms<T, typename plain::index_type>{a.values().data(), out,
                                                          static_cast<i64>(length)},
            errors.flag(), resource_of<Space>(matrix));

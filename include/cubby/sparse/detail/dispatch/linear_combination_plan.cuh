@@ -14,7 +14,12 @@ struct linear_combination_plan_impl {
   using union_arrays = csr_arrays<u8, Index, Space, Offset>;
 
   std::vector<planned_operand<Offset, Space>> terms;
-  buffer<term_word<Offset>, Space> words;
+  struct pass_entries {
+    buffer<term_word<Offset>, Space> words;
+    buffer<Offset, Space> targets;
+    std::size_t nnz;
+  };
+  std::vector<pass_entries> passes;
 
   /// Waits, and returns the sum's pattern.
   template <class Operands>
@@ -27,16 +32,34 @@ struct linear_combination_plan_impl {
     union_arrays sum = union_of(call, operands, patterns.data(), patterns.size());
     const pattern all = pattern_in(sum, operands.cols());
 
-    words = allocate<term_word<Offset>>(
-        call, checked_bytes(terms.size(), ceil_div(sum.column_indices.size(), 32)),
-        operands.resource);
-    call.fill_bytes(words.data(), 0, words.size() * sizeof(term_word<Offset>));
-    for (std::size_t t = 0; t < terms.size(); ++t)
-      for_each_entry(
-          call, patterns[t],
-          mark_term_entry<Index, Offset>{patterns[t], all, words.data() + t, terms.size()});
+    for (std::size_t first = 0; first < terms.size(); first += max_terms)
+      add_pass(call, operands, patterns.data() + first, min(terms.size() - first, max_terms), all);
     call.wait();
     return sum;
+  }
+
+  /// The first pass writes every entry.
+  template <class Operands>
+  void add_pass(const call<Space>& call, const Operands& operands, const pattern* patterns,
+                std::size_t count, const pattern& all) {
+    i64 given = 0;
+    for (std::size_t t = 0; t < count; ++t) given += patterns[t].nnz;
+    const bool lists = !passes.empty() && given < all.nnz / 2;
+    const union_arrays own = lists ? union_of(call, operands, patterns, count) : union_arrays{};
+    const pattern entries = lists ? pattern_in(own, operands.cols()) : all;
+    const auto nnz = static_cast<std::size_t>(entries.nnz);
+    pass_entries pass{
+        allocate<term_word<Offset>>(call, count * ceil_div(nnz, 32), operands.resource),
+        allocate<Offset>(call, lists ? nnz : 0, operands.resource), nnz};
+    if (lists)
+      for_each_entry(call, entries,
+                     find_pass_target<Index, Offset>{entries, all, pass.targets.data()});
+    call.fill_bytes(pass.words.data(), 0, pass.words.size() * sizeof(term_word<Offset>));
+    for (std::size_t t = 0; t < count; ++t)
+      for_each_entry(
+          call, patterns[t],
+          mark_term_entry<Index, Offset>{patterns[t], entries, pass.words.data() + t, count});
+    passes.push_back(std::move(pass));
   }
 
   static pattern pattern_in(const union_arrays& arrays, std::size_t cols) {
@@ -72,18 +95,20 @@ struct linear_combination_plan_impl {
     const auto factors = make_scalars<T>(call, scalars, terms.size());
     call.check_length("term_values", std::size(term_values), terms.size());
     T* out = output_of<T>(call, "values", values, nnz);
-    std::vector<planned_terms<T, Offset>> passes(ceil_div(terms.size(), max_terms));
+    std::vector<planned_terms<T, Offset>> work(passes.size());
     std::size_t t = 0;
     for (const auto& range : term_values) {
       const std::string name = name_of("term", t);
       if (overlap(values, range)) call.fail("values shares memory with ", name);
-      auto& pass = passes[t / max_terms];
-      if (pass.count == 0) pass = {{}, 0, t, terms.size(), words.data(), nnz, out};
+      const pass_entries& own = passes[t / max_terms];
+      auto& pass = work[t / max_terms];
+      if (pass.count == 0)
+        pass = {{}, 0, t == 0, own.words.data(), own.nnz, own.targets.data(), out};
       pass.terms[pass.count++] = {terms[t].order(),
                                   input_of<T>(call, name.c_str(), range, terms[t].nnz), factors[t]};
       ++t;
     }
-    for (const auto& pass : passes) sum_planned_terms(call, pass);
+    for (const auto& pass : work) sum_planned_terms(call, pass);
   }
 };
 

@@ -27,7 +27,7 @@ void run_spmv(const call_site& site, const Alpha& alpha, const Matrix& matrix, c
   const auto a = operand.prepare(
       call, resource, site.is_async ? transpose_method::by_sort : transpose_method::automatic,
       errors);
-  sum_rows(call, a,
+  sum_rows(call, pattern_of(a),
            product_terms<T, typename Matrix::index_type>{a.values().data(), in, out, product_factor,
                                                          y_factor},
            errors.flag(), resource);

@@ -16,11 +16,9 @@ struct write_row {
   }
 };
 
-template <class Matrix>
-auto canonical_copy(const Matrix& matrix, cuda::stream_ref stream) {
-  using Space = typename Matrix::space_type;
+template <class Space, class Matrix>
+auto canonical_copy(const call<Space>& call, const Matrix& matrix) {
   using Index = typename Matrix::index_type;
-  const call<Space> call("cubby::canonicalize", device_of(matrix), stream);
   const auto in = checked_view(call, "the matrix", matrix);
   const auto resource = resource_of<Space>(matrix);
 

@@ -44,7 +44,7 @@ struct row_sums {
   Pattern matrix;
   Terms terms;
   error_flag error;
-  /// One for each tile. Null unless `Splits`.
+  /// One for each tile. Null if no row is split.
   row_partials<number>* partials;
   /// The tiles' starts, or null if each block searches for its own.
   path_coord* tile_starts;
@@ -58,7 +58,7 @@ struct row_sums {
             Splits && matrix.start(row + 1) - start > max_serial_segment ? position - row : start};
   }
 
-  [[nodiscard]] CUBBY_HD auto column(i64 entry, bool& is_valid) const {
+  [[nodiscard]] CUBBY_HD auto column(i64 /*tile*/, i64 entry, bool& is_valid) const {
     return matrix.checked_column(load_evict_first(matrix.columns + entry), is_valid);
   }
 
@@ -76,7 +76,7 @@ struct row_sums {
   }
 
   CUBBY_HD void finish_tile(i64 index, i64 continued, const number& carry) const {
-    if (!Splits) return;
+    if (partials == nullptr) return;
     partials[index].last = carry;
     partials[index].ended_row = continued;
   }
@@ -94,6 +94,15 @@ struct row_sums {
 };
 
 template <class Work>
+struct find_tile_start {
+  Work work;
+
+  CUBBY_HD void operator()(std::size_t index) const {
+    work.tile_starts[index] = work.tile_start(static_cast<i64>(index));
+  }
+};
+
+template <class Work>
 void sum_row_tiles(const call<host_space>&, const Work& work, std::size_t tiles) {
   for_each_task(tiles, [&](std::size_t task) {
     const auto index = static_cast<i64>(task);
@@ -107,7 +116,7 @@ void sum_row_tiles(const call<host_space>&, const Work& work, std::size_t tiles)
     const auto sum_of = [&](i64 row) {
       typename Work::number sum{};
       for (const i64 end = min(work.matrix.start(row + 1), last.entry); entry < end; ++entry) {
-        const auto staged = work.terms.stage(entry, work.column(entry, is_valid));
+        const auto staged = work.terms.stage(entry, work.column(index, entry, is_valid));
         sum = plus(sum, work.terms.term(row, entry, staged));
       }
       return sum;
@@ -120,15 +129,6 @@ void sum_row_tiles(const call<host_space>&, const Work& work, std::size_t tiles)
 }
 
 #ifdef __CUDACC__
-
-template <class Work>
-struct find_tile_start {
-  Work work;
-
-  __device__ void operator()(std::size_t index) const {
-    work.tile_starts[index] = work.tile_start(static_cast<i64>(index));
-  }
-};
 
 template <class Word>
 struct row_extent {
@@ -185,7 +185,7 @@ __device__ void sum_chunk(const Work& work, const tile_bounds& tile, i64 first,
     };
     typename decltype(work.matrix)::column_type columns[Work::items];
     CUBBY_DETAIL_UNROLL
-    for (u32 i = 0; i < Work::items; ++i) columns[i] = work.column(entry(i), is_valid);
+    for (u32 i = 0; i < Work::items; ++i) columns[i] = work.column(blockIdx.x, entry(i), is_valid);
     // Without this, the compiler serialises the column loads to save registers.
     if (!Work::splits && sizeof(number) > 4) __syncwarp();
     staged_type items[Work::items];
@@ -226,7 +226,7 @@ __global__ void __launch_bounds__(Work::threads,
           ? tile_bounds{work.tile_starts[blockIdx.x], work.tile_starts[blockIdx.x + 1]}
           : find_tile_bounds([&](i64 index) { return work.template tile_start<true>(index); });
   // With bad offsets, no thread might call `carry_out`.
-  if (threadIdx.x == 0) work.partials[blockIdx.x] = {{}, -1};
+  if (threadIdx.x == 0 && work.partials != nullptr) work.partials[blockIdx.x] = {{}, -1};
   sum_chunk(work, tile, tile.first.entry, {}, is_valid, [&](const auto& carry, i64 continued) {
     work.finish_tile(blockIdx.x, continued, carry.sum);
   });
@@ -255,7 +255,6 @@ __global__ void __launch_bounds__(Work::threads, whole_row_blocks(sizeof(typenam
 template <class Work>
 void sum_row_tiles(const call<device_space>& call, const Work& work, std::size_t tiles) {
   if constexpr (Work::splits) {
-    if (work.tile_starts != nullptr) for_each_index(call, tiles + 1, find_tile_start<Work>{work});
     launch(call, sum_split_rows_kernel<Work>, {tiles, Work::threads}, work);
   } else {
     launch(call, sum_whole_rows_kernel<Work>, {tiles, Work::threads}, work);
@@ -268,27 +267,27 @@ CUBBY_DETAIL_NEEDS_NVCC(sum_row_tiles)
 
 /// Queues the work. A small matrix with too few columns for a long row takes one kernel and no
 /// scratch.
-template <class Space, class View, class Terms>
-void sum_rows(const call<Space>& call, const View& matrix, const Terms& terms, error_flag error,
+template <class Space, class Pattern, class Terms>
+void sum_rows(const call<Space>& call, const Pattern& matrix, const Terms& terms, error_flag error,
               const non_deduced<resource_ptr<Space>>& resource) {
-  if (matrix.rows() == 0) return;
-  using Whole = row_sums<decltype(pattern_of(matrix)), Terms, false>;
-  using Split = row_sums<decltype(pattern_of(matrix)), Terms, true>;
+  if (matrix.rows == 0) return;
+  using Whole = row_sums<Pattern, Terms, false>;
+  using Split = row_sums<Pattern, Terms, true>;
   using Partial = row_partials<typename Terms::number>;
-  const std::size_t length = matrix.rows() + matrix.nnz();
+  const auto length = static_cast<std::size_t>(matrix.length());
   const bool is_large = length > max_block_search_length;
-  const bool splits = is_large || min(matrix.cols(), matrix.nnz()) > max_unsplit_row;
+  const bool splits = is_large || min(u64{matrix.cols}, matrix.nnz) > max_unsplit_row;
   const std::size_t tiles = ceil_div(length, splits ? Split::stride : Whole::stride);
-  if (!splits)
-    return sum_row_tiles(call, Whole{pattern_of(matrix), terms, error, nullptr, nullptr}, tiles);
+  if (!splits) return sum_row_tiles(call, Whole{matrix, terms, error, nullptr, nullptr}, tiles);
 
   const bool partitions_first = is_device<Space> && is_large;
   arena_layout arena;
   arena.add<Partial>(tiles);
   const std::size_t tile_starts = arena.add<path_coord>(partitions_first ? tiles + 1 : 0);
   const auto scratch = allocate<std::byte>(call, arena.bytes(), resource);
-  const Split work{pattern_of(matrix), terms, error, at_offset<Partial>(scratch.data(), 0),
+  const Split work{matrix, terms, error, at_offset<Partial>(scratch.data(), 0),
                    partitions_first ? at_offset<path_coord>(scratch.data(), tile_starts) : nullptr};
+  if (partitions_first) for_each_index(call, tiles + 1, find_tile_start<Split>{work});
   sum_row_tiles(call, work, tiles);
   fixup_segments(call, work, tiles);
 }

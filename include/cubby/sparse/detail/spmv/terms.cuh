@@ -22,12 +22,8 @@ struct product_terms {
 
   static CUBBY_HD number term(i64, i64, const number& staged) { return staged; }
 
-  /// With a zero beta, `y` is not read.
   CUBBY_HD void finish(i64 row, const number& sum) const {
-    const number left = scaled(alpha.get(), sum);
-    const number factor = beta.get();
-    y[row] =
-        from_compute<T>(is_zero(factor) ? left : plus(left, scaled(factor, to_compute(y[row]))));
+    update(y[row], alpha.get(), sum, beta.get());
   }
 };
 

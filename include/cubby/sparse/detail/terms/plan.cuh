@@ -1,5 +1,6 @@
-// The kernel of `linear_combination_plan`. A plan keeps a bit for each term and each entry of the
-// sum: whether the term has that entry.
+// The kernel of `linear_combination_plan`. For each pass, a plan keeps a bit for each term and each
+// entry of the sum: whether the term has that entry. A pass that has few of the entries lists them
+// instead, and keeps bits only for those.
 #pragma once
 
 #include <cubby/sparse/detail/entries.cuh>
@@ -21,6 +22,25 @@ struct alignas(2 * sizeof(Offset)) term_word {
   }
 };
 
+/// Where an entry of `part` is in `whole`.
+template <class Pattern>
+CUBBY_HD i64 entry_within(const Pattern& whole, const Pattern& part, i64 row, i64 entry) {
+  const auto column = part.column(entry);
+  return partition_point(whole.start(row), whole.start(row + 1),
+                         [&](i64 i) { return whole.column(i) < column; });
+}
+
+template <class Index, class Offset>
+struct find_pass_target {
+  pattern<Index, Offset> pass;
+  pattern<Index, Offset> sum;
+  Offset* targets;
+
+  CUBBY_HD void operator()(i64 row, i64 entry) const {
+    targets[entry] = static_cast<Offset>(entry_within(sum, pass, row, entry));
+  }
+};
+
 template <class Index, class Offset>
 struct mark_term_entry {
   pattern<Index, Offset> term;
@@ -30,9 +50,7 @@ struct mark_term_entry {
   std::size_t terms;
 
   CUBBY_HD void operator()(i64 row, i64 entry) const {
-    const auto column = term.column(entry);
-    const i64 index = partition_point(sum.start(row), sum.start(row + 1),
-                                      [&](i64 i) { return sum.column(i) < column; });
+    const i64 index = entry_within(sum, term, row, entry);
     term_word<Offset>& word = words[index / 32 * terms];
     atomic_or(&word.present, 1U << index % 32);
     atomic_max(&word.end, entry + 1);
@@ -46,25 +64,29 @@ struct planned_term {
   scalar<T> factor;
 };
 
-/// One pass, which adds `count` terms to what `earlier` ones have left in `out`.
+/// One pass, which adds `count` terms to what earlier ones have left in `out`.
 template <class T, class Offset>
 struct planned_terms {
   planned_term<T, Offset> terms[max_terms];
   u32 count;
-  std::size_t earlier;
-  std::size_t all_terms;
+  bool is_first;
   const term_word<Offset>* words;
+  /// The pass's entries, and unless that is all of them, where each is in the sum.
   std::size_t nnz;
+  const Offset* targets;
   T* out;
 
+  [[nodiscard]] CUBBY_HD T& at(std::size_t entry) const {
+    return out[targets == nullptr ? entry : targets[entry]];
+  }
   [[nodiscard]] CUBBY_HD term_word<Offset> word(std::size_t entry, u32 term) const {
-    return words[entry / 32 * all_terms + earlier + term];
+    return words[entry / 32 * count + term];
   }
   [[nodiscard]] CUBBY_HD compute_type<T> start(std::size_t entry) const {
-    return earlier == 0 ? additive_identity<compute_type<T>>() : to_compute(out[entry]);
+    return is_first ? additive_identity<compute_type<T>>() : to_compute(at(entry));
   }
   /// For `add_term`. In a later pass, no term counts as one of the first two.
-  [[nodiscard]] CUBBY_HD u32 term_number(u32 term) const { return earlier == 0 ? term : max_terms; }
+  [[nodiscard]] CUBBY_HD u32 term_number(u32 term) const { return is_first ? term : max_terms; }
 };
 
 template <class T, class Offset>
@@ -78,7 +100,7 @@ void sum_planned_terms(const call<host_space>& call, const planned_terms<T, Offs
       sum = add_term(sum, pass.term_number(t), term.factor.get(),
                      term.order.read(term.values, word.entry_at(entry % 32)));
     }
-    pass.out[entry] = from_compute<T>(sum);
+    pass.at(entry) = from_compute<T>(sum);
   });
 }
 
@@ -131,7 +153,7 @@ __global__ void __launch_bounds__(default_block)
   CUBBY_DETAIL_UNROLL
   for (u32 i = 0; i < plan_items; ++i) {
     if (first + i * default_block < pass.nnz)
-      pass.out[first + i * default_block] = from_compute<T>(sums[i]);
+      pass.at(first + i * default_block) = from_compute<T>(sums[i]);
   }
 }
 

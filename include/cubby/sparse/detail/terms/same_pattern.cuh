@@ -13,6 +13,7 @@ struct same_pattern_sum {
 
   [[nodiscard]] CUBBY_HD const T* prefetch_array() const { return list.terms[0].values; }
   static CUBBY_HD bool is_slow(i64, i64) { return false; }
+  static CUBBY_HD bool is_stray(i64) { return false; }
 
   [[nodiscard]] CUBBY_HD bool holds_for_row(i64 row, u64 end) const {
     bool matches = true;

@@ -3,7 +3,7 @@
 
 #include <cubby/sparse/detail/transpose/by_sort.cuh>
 #include <cubby/sparse/detail/transpose/sources.cuh>
-#include <cubby/sparse/detail/transpose/symmetric.cuh>
+#include <cubby/sparse/detail/transpose/strays.cuh>
 #include <cubby/sparse/detail/validate.cuh>
 
 namespace cubby::detail::sparse {
@@ -11,23 +11,13 @@ namespace cubby::detail::sparse {
 /// `automatic` first tries the symmetric fast path, which has to wait for the stream.
 enum class transpose_method : u8 { automatic, by_sort };
 
-template <class Source>
-struct mirror_value {
-  using value_type = typename Source::value_type;
-  Source source;
-
-  [[nodiscard]] CUBBY_HD const value_type* prefetch_array() const { return source.values; }
-  CUBBY_HD value_type operator()(i64, i64 mirror) const { return source[mirror]; }
-};
-
 /// Queues the transposition of `view`'s pattern, with `source[entry]` as each entry's value.
 template <class Space, class View, class Source>
 auto transposed_arrays(const call<Space>& call, const View& view, const Source& source,
                        transpose_method method, error_report<Space>& errors,
                        const resource_ptr<Space>& resource) {
   if (method == transpose_method::automatic) {
-    auto mirrored =
-        try_symmetric_transpose(call, pattern_of(view), mirror_value<Source>{source}, resource);
+    auto mirrored = try_mirrored_transpose(call, pattern_of(view), source, resource);
     if (mirrored) return std::move(*mirrored);
   }
   return transpose_by_sort(call, pattern_of(view), source, errors.flag(), resource);
