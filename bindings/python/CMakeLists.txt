@@ -6,9 +6,9 @@ option(CUBBY_HOST_ONLY "Leave the GPU out, which builds much faster" OFF)
 cmake_path(SET library NORMALIZE "${PROJECT_SOURCE_DIR}/../..")
 add_subdirectory("${library}" cubby)
 set(CMAKE_CXX_STANDARD 17)
-set(sources cpp/group_by.cu cpp/embedding.cu cpp/join.cu cpp/sparse_complex.cu cpp/sparse_real.cu cpp/hash_map.cu
-            cpp/keys.cu cpp/sparse_integer.cu cpp/plans.cu cpp/remap.cu cpp/solver.cu cpp/renumber.cu cpp/array.cu
-            cpp/elementwise.cu cpp/memory.cu)
+set(sources cpp/group_by.cu cpp/embedding.cu cpp/join.cu cpp/products.cu cpp/sparse_complex.cu cpp/sparse_real.cu
+            cpp/hash_map.cu cpp/dense_products.cu cpp/keys.cu cpp/sparse_integer.cu cpp/plans.cu cpp/remap.cu
+            cpp/solver.cu cpp/renumber.cu cpp/array.cu cpp/elementwise.cu cpp/memory.cu)
 find_package(CUDAToolkit REQUIRED)
 if(CUBBY_HOST_ONLY)
   set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)

@@ -1,6 +1,6 @@
 # These examples check their own results.
 foreach(pair core:quickstart hash:touching_labels soa:strip_clusters embedding:embedding_lookup
-             relational:voxel_downsample sparse:heat_equation model:stiff_ensemble
+             relational:voxel_downsample sparse:heat_equation sparse:multigrid model:stiff_ensemble
              c_api:embedding_lookup_c)
   string(REPLACE ":" ";" pair ${pair})
   list(POP_FRONT pair label example)

@@ -55,6 +55,7 @@ void sparse(cubby::csr_matrix<double>& a, buffer<int>& indices, buffer<double>& 
   a = cubby::prune(cubby::canonicalize(a), 0);
   cubby::spmv(1, a, x, 0, x);
   cubby::extract_diagonal(a, x);
+  a = cubby::submatrix(a, indices, indices);
 }
 
 void relational(buffer<int>& keys, buffer<char>& text, buffer<float>& values) {

@@ -58,7 +58,7 @@ struct product_shape {
   reference<double> b;
 };
 
-inline constexpr u32 product_shapes = 14;
+inline constexpr u32 product_shapes = 17;
 
 inline product_shape make_product_shape(u32 number, u32 seed) {
   const auto of = [&](std::size_t rows, std::size_t cols, const auto& lengths) {
@@ -100,6 +100,13 @@ inline product_shape make_product_shape(u32 number, u32 seed) {
               of(9000, 50, [](std::size_t row) { return row % 2999 == 1 ? 9 : 0; }), of(50, 70, 5)};
     case 12:
       return {"no products", of(50, 1, 1), of(1, 9, 0)};
+    case 13:
+      return {"many short rows, which are merged", band_matrix(33'000, 1), band_matrix(33'000, 2)};
+    case 14:
+      return {"merges of scattered rows, among longer ones", of(34'000, 3000, one_long(70)),
+              of(3000, 90'000, one_long(2100))};
+    case 15:
+      return {"merges by several lanes", of(9000, 400, 30), of(400, 60, 2)};
     default:
       return {"no inner dimension", of(3, 0, 0), of(0, 4, 0)};
   }

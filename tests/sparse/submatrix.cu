@@ -32,6 +32,8 @@ TEST_IN_BOTH_SPACES("submatrix names a bad index, or a malformed row") {
               "rows[1] is 2, but the matrix has 2 rows");
   CHECK_ERROR(cubby::submatrix(a, first, on.put({-1}), on.stream), cubby::invalid_argument,
               "columns[0] is -1");
+  CHECK_ERROR(cubby::submatrix(a, first, on.put({1L << 32}), on.stream), cubby::invalid_argument,
+              "columns[0] is 4294967296");
   const auto wrong = on.put({0, 3, 2});
   using view = cubby::csr_view<const double, int, TestType>;
   const view bad_column(2, 3, 2, a.row_offsets().data(), wrong.data(), a.values().data());

@@ -124,6 +124,8 @@ using csr_arrays = std::tuple<array, array, array>;
 struct matrix {
   std::size_t columns;
   csr_arrays arrays;
+  /// It stands for its transpose. Only a product's plan takes that.
+  bool is_transposed = false;
 };
 
 /// The calls for one kind of value. Scalars are of the matrices' type, and in host memory.
@@ -139,16 +141,37 @@ class sparse_calls {
   [[nodiscard]] virtual csr_arrays linear_combination(const array& scalars,
                                                       const std::vector<matrix>& terms,
                                                       const context& ctx) const = 0;
-  virtual void spmv(const array& scalars, const matrix& a, const array& x, const array& y,
-                    const context& ctx) const = 0;
+  /// The indices are int64.
+  [[nodiscard]] virtual csr_arrays submatrix(const matrix& a, const array& rows,
+                                             const array& columns, const context& ctx) const = 0;
 };
 
 const sparse_calls& real_calls();
 const sparse_calls& complex_calls();
 const sparse_calls& integer_calls();
 
+csr_arrays spgemm(const matrix& a, const matrix& b, const context& ctx);
+csr_arrays galerkin_product(const matrix& a, const matrix& p, const context& ctx);
+/// `x` and `y` are in C order, with one axis or two.
+void multiply_dense(const array& scalars, const matrix& a, const array& x, const array& y,
+                    const context& ctx);
+
+class vector_plan {
+ public:
+  static std::unique_ptr<vector_plan> make(const matrix& a, const context& ctx);
+  virtual ~vector_plan() = default;
+
+  virtual void run(const array& scalars, const array& values, const array& x, const array& y,
+                   const context& ctx) const = 0;
+};
+
 class sparse_plan {
  public:
+  static std::unique_ptr<sparse_plan> for_product(const matrix& a, const matrix& b,
+                                                  const context& ctx);
+  /// Its runs take the operands' type of value.
+  static std::unique_ptr<sparse_plan> for_galerkin(const matrix& a, const matrix& p,
+                                                   const context& ctx);
   static std::unique_ptr<sparse_plan> for_sum(const std::vector<matrix>& terms, const context& ctx);
   static std::unique_ptr<sparse_plan> for_assembly(std::size_t rows, std::size_t columns,
                                                    const array& row_indices,
@@ -158,7 +181,7 @@ class sparse_plan {
   [[nodiscard]] virtual std::size_t nnz() const = 0;
   /// Copies of the row offsets and the column indices.
   [[nodiscard]] virtual std::pair<array, array> pattern(const context& ctx) const = 0;
-  /// An assembly takes one array of values, and no scalars.
+  /// Only a sum takes scalars.
   virtual void run(const std::optional<array>& scalars, const std::vector<array>& values,
                    const array& out, const context& ctx) const = 0;
 };

@@ -156,7 +156,7 @@ void bind_labels(nb::module_& module) {
 }
 
 void bind_sparse(nb::module_& module) {
-  nb::class_<matrix>(module, "Matrix").def(nb::init<std::size_t, csr_arrays>());
+  nb::class_<matrix>(module, "Matrix").def(nb::init<std::size_t, csr_arrays, bool>());
   nb::class_<sparse_calls>(module, "SparseCalls")
       .def_static(
           "of",
@@ -169,8 +169,16 @@ void bind_sparse(nb::module_& module) {
       .def("geam", &sparse_calls::geam, no_gil(), in_context())
       .def("transpose", &sparse_calls::transpose, no_gil(), in_context())
       .def("linear_combination", &sparse_calls::linear_combination, no_gil(), in_context())
-      .def("spmv", &sparse_calls::spmv, no_gil(), in_context());
+      .def("submatrix", &sparse_calls::submatrix, no_gil(), in_context());
+  module.def("spgemm", spgemm, no_gil(), in_context());
+  module.def("galerkin_product", galerkin_product, no_gil(), in_context());
+  module.def("multiply_dense", multiply_dense, no_gil(), in_context());
+  nb::class_<vector_plan>(module, "VectorPlan")
+      .def_static("make", &vector_plan::make, no_gil(), in_context())
+      .def("run", &vector_plan::run, no_gil(), in_context());
   nb::class_<sparse_plan>(module, "SparsePlan")
+      .def_static("for_product", &sparse_plan::for_product, no_gil(), in_context())
+      .def_static("for_galerkin", &sparse_plan::for_galerkin, no_gil(), in_context())
       .def_static("for_sum", &sparse_plan::for_sum, no_gil(), in_context())
       .def_static("for_assembly", &sparse_plan::for_assembly, no_gil(), in_context())
       .def("nnz", &sparse_plan::nnz)

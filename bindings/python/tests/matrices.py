@@ -2,6 +2,7 @@
 
 import pytest
 from conftest import need
+from numpy.testing import assert_array_equal
 from scipy import sparse
 
 
@@ -29,3 +30,11 @@ def random(rng, shape, dtype="float64", index="int32"):
     matrix = sparse.csr_array((dense * (1 + 2j) if "complex" in dtype else dense).astype(dtype))
     matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
     return matrix
+
+
+def assert_same(got, expected):
+    expected = sparse.csr_array(expected).sorted_indices()
+    assert got.shape == expected.shape
+    assert_array_equal(got.indptr, expected.indptr)
+    assert_array_equal(got.indices, expected.indices)
+    assert_array_equal(got.data, expected.data, strict=True)

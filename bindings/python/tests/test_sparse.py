@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from matrices import get, put, random
+from matrices import assert_same, get, put, random
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -12,14 +12,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
 
 INEXACT = ["float32", "float64", "complex64", "complex128"]
 SHAPES = [(60, 91), (1, 1), (3, 0), (0, 0)]
-
-
-def assert_same(got, expected):
-    expected = sparse.csr_array(expected).sorted_indices()
-    assert got.shape == expected.shape
-    assert_array_equal(got.indptr, expected.indptr)
-    assert_array_equal(got.indices, expected.indices)
-    assert_array_equal(got.data, expected.data, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [*INEXACT, "int32", "int64"])

@@ -4,8 +4,8 @@
 
 namespace cubby {
 
-/// What the plans of sums, products and assembly have in common: each owns the
-/// pattern of the matrices whose values its runs compute.
+/// What the plans of sums, products and assembly have in common: each owns the pattern of the
+/// matrices whose values its runs compute.
 template <class Index, class Space, class Offset>
 class csr_plan {
  public:

@@ -9,13 +9,12 @@ namespace cubby {
 /// Computes Y = alpha A X + beta Y, with the same result in every run and in both spaces.
 ///
 /// @param alpha,a,beta As for `spmv`.
-/// @param x,y Two-dimensional `mdspan`s of the matrix's value type, each with any strided layout.
-/// `x`
-///     has a row for each column of the operand, and `y` one for each row.
+/// @param x,y Two-dimensional `mdspan`s of the matrix's value type, with any strided layouts. `x`
+/// has
+///     a row for each column of the operand, and `y` one for each row.
 /// @throws invalid_matrix For bad offsets, or a column out of range. `y` is then overwritten.
-/// @throws invalid_argument If the shapes do not match, or if the memory from the first element of
-/// `y`
-///     to its last overlaps that of `x`, or the matrix's values.
+/// @throws invalid_argument If the shapes do not match, or if the memory that `y` spans overlaps
+///     that of `x`, or the matrix's values.
 template <class Alpha, class Matrix, class X, class Beta, class Y>
 void spmm(const Alpha& alpha, const Matrix& a, const X& x, const Beta& beta, const Y& y,
           cuda::stream_ref stream = cudaStream_t{}) {

@@ -8,7 +8,7 @@ namespace cubby {
 /// Builds the matrix whose entry (i, j) is that of `matrix` at (`rows[i]`, `columns[j]`).
 ///
 /// @param matrix A `csr_matrix` or a `csr_view`. If it is canonical, so is the result.
-/// @param rows,columns Contiguous ranges of zero-based `Index`, in any order, which may repeat.
+/// @param rows,columns Contiguous ranges of zero-based integers, in any order, which may repeat.
 /// @throws invalid_argument If an index is out of range. The message names it.
 /// @throws invalid_matrix If one of the chosen rows is malformed.
 /// @throws capacity_error If the result does not fit the index and offset types.

@@ -1,4 +1,4 @@
-"""Hash maps, joins, label remapping, sparse sums, embeddings and ODEs, on the GPU or the CPU.
+"""Hash maps, joins, label remapping, sparse matrices, embeddings and ODEs, on the GPU or the CPU.
 
 Arrays may come from NumPy, CuPy, PyTorch or anything else with DLPack, and results are of the same
 kind. A call runs on the arrays' device and their library's current stream, and returns when its
@@ -21,12 +21,14 @@ from ._relational.join import isin, join
 from ._relational.key_index import KeyIndex, factorize
 from ._relational.take import take
 from ._sparse.matrices import RawCSR
-from ._sparse.operations import geam, linear_combination, spmv, transpose
-from ._sparse.plans import AssemblyPlan, LinearCombinationPlan
+from ._sparse.operations import geam, linear_combination, submatrix, transpose
+from ._sparse.plans import AssemblyPlan, GalerkinPlan, LinearCombinationPlan, SpgemmPlan, SpmvPlan
+from ._sparse.products import galerkin_product, spgemm, spmm, spmv
 
 __all__ = [
     "AssemblyPlan",
     "EmbeddingStore",
+    "GalerkinPlan",
     "Groups",
     "HashMap",
     "KeyIndex",
@@ -36,8 +38,11 @@ __all__ = [
     "RemapTable",
     "Solution",
     "SolveStatus",
+    "SpgemmPlan",
+    "SpmvPlan",
     "Tier",
     "factorize",
+    "galerkin_product",
     "geam",
     "get_include",
     "gpu_available",
@@ -49,7 +54,10 @@ __all__ = [
     "remap",
     "renumber",
     "solve",
+    "spgemm",
+    "spmm",
     "spmv",
+    "submatrix",
     "take",
     "transpose",
 ]

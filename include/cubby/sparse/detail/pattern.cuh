@@ -62,6 +62,15 @@ struct pattern {
     return partition_point(first, last, [&](i64 row) { return start(row + 1) <= entry; });
   }
 
+  /// Whether the row's middle column is far from that of the next row, and so from what that reads.
+  [[nodiscard]] CUBBY_HD bool is_scattered_at(i64 row) const {
+    const auto middle = [&](i64 of) {
+      return column(min((start(of) + start(of + 1)) / 2, nnz - 1));
+    };
+    return static_cast<column_type>(middle(row + 1) - middle(row) + near_columns) >
+           2 * near_columns;
+  }
+
   /// The length of the merge path of row ends and entries, on which each row's entries are followed
   /// by its end. Tiles are equal pieces of it.
   [[nodiscard]] CUBBY_HD i64 length() const { return rows + nnz; }

@@ -71,6 +71,9 @@ inline constexpr std::size_t max_unsplit_row = 1 << 15;
 /// of results.
 inline constexpr int max_serial_segment = 64;
 
+/// Scattered reads of x gain more from a large L1 than from many blocks.
+inline constexpr int scattered_shared_percent = 25;
+
 /// A plan codes a column in 16 bits, as one of its tile's pages and a place in that.
 inline constexpr u32 column_page_bits = 12;
 inline constexpr u32 pages_per_tile = 1 << (16 - column_page_bits);
@@ -82,8 +85,12 @@ inline constexpr u32 spmm_threads = 128;
 inline constexpr u32 spmm_columns = 4;
 inline constexpr u32 min_spmm_lanes = 2;
 inline constexpr u32 max_spmm_lanes = 16;
+/// A column-major X is copied by rows, so many columns at a time, if each row is read more often
+/// than this.
+inline constexpr u32 spmm_copied_columns = 64;
+inline constexpr u32 max_uncopied_reads = 2;
 /// A longer row is summed in pieces of this length.
-inline constexpr u32 spmm_piece = 256;
+inline constexpr u32 spmm_piece = 128;
 
 // spgemm/
 
@@ -94,8 +101,20 @@ inline constexpr u64 min_heavy_weight = 1 << 14;
 inline constexpr u64 max_row_share = 512;
 inline constexpr i64 surveyed_rows = 1024;
 
+/// Rows whose middle columns are further apart share little of what they read.
+inline constexpr u32 near_columns = 64;
+
+inline constexpr u32 merged_row_threads = 64;
+inline constexpr u32 merged_rows_per_lane = 8;
+inline constexpr u32 max_merging_lanes = 16;
+inline constexpr u32 max_merged_row_length = 32;
+inline constexpr u32 max_merged_products = 2048;
+inline constexpr u32 max_staged_merge_bytes = 512;
+inline constexpr u32 min_merging_threads = 1 << 15;
+
 inline constexpr u32 product_threads = 64;
 inline constexpr u32 min_team_lanes = 4;
+inline constexpr u32 min_product_threads = 1 << 18;
 /// The rows of B that a team has in flight.
 inline constexpr u32 product_rows_at_once = 4;
 
@@ -104,6 +123,8 @@ inline constexpr u32 small_set_slots = 1024;
 inline constexpr u32 large_set_bytes = 16 << 10;
 inline constexpr u32 max_products_per_entry = 16;
 inline constexpr u32 set_threads_per_sm = 1536;
+inline constexpr u64 max_set_share = 8192;
+inline constexpr u64 min_passed_products = 128;
 inline constexpr u32 max_set_rounds = 8;
 
 inline constexpr u32 bitmap_threads = 256;

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -36,6 +36,7 @@ class SparseMatrix(Protocol):
 
 
 MatrixT = TypeVar("MatrixT", bound=SparseMatrix)
+ResultT = TypeVar("ResultT")
 
 
 @dataclass(frozen=True)
@@ -132,15 +133,10 @@ def _read(matrix: Any, name: str) -> _Compressed:
     )
 
 
-def _check_alike(first: _Compressed, other: _Compressed) -> None:
+def _check_library(first: _Compressed, other: _Compressed) -> None:
     if other.library != first.library:
         raise TypeError(
             f"{first.name} is a {first.library} matrix but {other.name} is a {other.library} matrix"
-        )
-    if other.shape != first.shape:
-        raise ValueError(
-            f"{first.name} and {other.name} must be matrices of one shape, "
-            f"not {first.shape} and {other.shape}"
         )
 
 
@@ -168,11 +164,12 @@ def promoted(allowed: tuple[str, ...], *dtypes: Any) -> str:
     return name if name in allowed else dtype_name(name, "the type of a matrix's values", allowed)
 
 
-def vector(given: Any, what: str) -> Any:
-    """An array of any library, with one axis."""
+def dense(given: Any, what: str, axes: int = 1) -> Any:
+    """An array of any library, with one axis or two."""
     found = given if hasattr(given, "__dlpack__") else as_array(given, what)
-    if len(found.shape) != 1:
-        raise ValueError(f"{what} must have one axis, not shape {tuple(found.shape)}")
+    if len(found.shape) != axes:
+        wanted = "one axis" if axes == 1 else "two axes"
+        raise ValueError(f"{what} must have {wanted}, not shape {tuple(found.shape)}")
     return found
 
 
@@ -213,31 +210,67 @@ def _cached_scalars(names: tuple[str, ...], given: tuple[Any, ...], dtype: str, 
 
 
 class Operands:
-    """Matrices of one library and shape, as CSR of one type on the device of a call.
+    """Matrices of one library, as CSR of one type on the device of a call.
 
-    The types of the `others`, which are dense arrays, count towards that type.
+    The types of the `others`, which are dense arrays, count towards that type. With `as_stored`,
+    their values keep their order, and a CSC matrix is marked as a transpose.
     """
 
     def __init__(
-        self, named: Mapping[str, Any], allowed: tuple[str, ...], device: Device, *others: Any
+        self,
+        named: Mapping[str, Any],
+        allowed: tuple[str, ...],
+        device: Device,
+        *others: Any,
+        as_stored: bool = False,
     ) -> None:
         self._given = given = list(map(_read, named.values(), named))
         first = given[0]
         for other in given[1:]:
-            _check_alike(first, other)
-        self.shape: tuple[int, int] = first.shape
+            _check_library(first, other)
+        if as_stored and not all(each.was_csr or each.by_column for each in given):
+            raise TypeError("a plan needs CSR or CSC matrices of SciPy, CuPy or PyTorch")
+        self.shapes: list[tuple[int, int]] = [each.shape for each in given]
+        self.shape = self.shapes[0]
         self.like = first.values
         if first.library == "raw":
             parts = self._import_raw(list(named.values()), allowed, device)
         else:
             parts = self._import(allowed, device, others)
         self.calls = _calls_for(self.dtype)
+        self._parts, self._as_stored = parts, as_stored
         self.matrices = list(map(self._by_row, given, parts))
         self.factory = CSRFactory(first.library, first.csr_type, self.like)
 
     @property
     def is_stored_csr(self) -> bool:
         return all(each.was_csr for each in self._given)
+
+    def check_one_shape(self) -> None:
+        first = self._given[0]
+        for other in self._given:
+            if other.shape != first.shape:
+                raise ValueError(
+                    f"{first.name} and {other.name} must be matrices of one shape, "
+                    f"not {first.shape} and {other.shape}"
+                )
+
+    def widening(self, call: Callable[..., ResultT]) -> ResultT:
+        """Calls it with the matrices and the context, and with int64 indices if int32 overflow."""
+        try:
+            return call(*self.matrices, self.ctx)
+        except OverflowError:
+            if self.index_dtype == "int64" or not self.factory.has_int64():
+                raise
+        wide = [
+            (
+                arrays.astype(offsets, "int64", self.ctx),
+                arrays.astype(indices, "int64", self.ctx),
+                values,
+            )
+            for offsets, indices, values in self._parts
+        ]
+        return call(*map(self._by_row, self._given, wide), self.ctx)
 
     def _import_raw(
         self, matrices: list[RawCSR], allowed: tuple[str, ...], device: Device
@@ -279,12 +312,12 @@ class Operands:
         ]
 
     def _by_row(self, given: _Compressed, csr: CSRArrays) -> _core.Matrix:
-        lines, length = self.shape[::-1] if given.by_column else self.shape
+        lines, length = given.shape[::-1] if given.by_column else given.shape
         if csr[0].shape != [lines + 1] or csr[2].shape != csr[1].shape:
             raise ValueError(f"the arrays of {given.name} do not match each other and its shape")
-        matrix = _core.Matrix(length, csr)
-        if given.by_column:
-            return _core.Matrix(lines, self.calls.transpose(matrix, self.ctx))
+        matrix = _core.Matrix(length, csr, given.by_column and self._as_stored)
+        if given.by_column and not self._as_stored:
+            return _core.Matrix(lines, self.calls.transpose(matrix, self.ctx), False)
         return matrix
 
 
@@ -305,6 +338,10 @@ class CSRFactory:
         return RawCSR(
             shape, values.size, *addresses, values.dtype, offsets.dtype, device, ctx.stream, csr
         )
+
+    def has_int64(self) -> bool:
+        """Whether a result may have wider indices than its operands."""
+        return self.library != "raw" and (self.library != "CuPy" or _has_int64(self.csr_type))
 
     def from_parts(self, parts: Sequence[Any], shape: tuple[int, int]) -> Any:
         offsets, columns, values = parts

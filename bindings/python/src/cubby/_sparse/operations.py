@@ -1,10 +1,14 @@
-"""Sums, transposes and products of sparse matrices."""
+"""Sums, transposes and parts of sparse matrices."""
 
 from collections.abc import Sequence
 from typing import Any, cast
 
+import numpy as np
+
 from .. import _arrays as arrays
-from .._arrays.protocols import ArrayT, Device, HostData, OutT
+from .._arrays.dtypes import name_of
+from .._arrays.protocols import ArrayLike, Device
+from .._core import Array, Context
 from .._interrupts import interruptible
 from . import matrices
 from .matrices import INEXACT, VALUES, MatrixT, Operands, SparseMatrix
@@ -21,6 +25,7 @@ def geam(
     Rows that are unsorted or have duplicates give the right sum, more slowly, and are not changed.
     """
     given = Operands({"A": A, "B": B}, VALUES, device)
+    given.check_one_shape()
     ctx, like, (a, b) = given.ctx, given.like, given.matrices
     factors = matrices.scalars({"alpha": alpha, "beta": beta}, given.dtype)
     if not arrays.is_gpu_tensor(like):
@@ -56,6 +61,7 @@ def linear_combination(
 ) -> MatrixT:
     """The sum of each scalar times its term, as `geam` would give it but with no temporaries."""
     given = Operands(named_terms(terms), INEXACT, device)
+    given.check_one_shape()
     factors = matrices.scalars(named_scalars(scalars, len(terms)), given.dtype)
     total = given.calls.linear_combination(factors, given.matrices, given.ctx)
     return cast(MatrixT, given.factory(total, given.shape, given.ctx))
@@ -69,37 +75,36 @@ def transpose(A: MatrixT, *, device: Device = None) -> MatrixT:
     return cast(MatrixT, given.factory(flipped, (given.shape[1], given.shape[0]), given.ctx))
 
 
-@interruptible
-def spmv(
-    A: SparseMatrix,
-    x: ArrayT | HostData,
-    y: OutT | None = None,
-    *,
-    alpha: complex = 1,
-    beta: complex = 0,
-    device: Device = None,
-) -> OutT:
-    """Returns alpha A x + beta y, in `y` or in a new vector on the device of `x`.
+def _chosen(given: Any, what: str, count: int, ctx: Context) -> Array:
+    """The int64 numbers of the rows or columns that an index stands for."""
+    if isinstance(given, slice):
+        given = np.arange(*given.indices(count))
+    given = matrices.dense(given, what)
+    dtype = name_of(given.dtype)
+    if dtype == "bool":
+        if len(given) != count:
+            raise ValueError(f"{what} is a mask of {len(given)}, but A has {count} {what}")
+        found = given.nonzero()
+        given = found[0] if isinstance(found, tuple) else found[:, 0]
+    elif "int" not in dtype and len(given):
+        raise TypeError(f"{what} must be integers or a mask, not {dtype}")
+    return arrays.import_to_device(given, ctx, what, "int64")
 
-    The result has the same bits in every run. With a zero beta, `y` is not read. A GPU finds a
-    malformed matrix as it multiplies, so a `y` there is overwritten before the ValueError.
+
+@interruptible
+def submatrix(
+    A: MatrixT, rows: ArrayLike | slice, columns: ArrayLike | slice, *, device: Device = None
+) -> MatrixT:
+    """Returns `A[rows][:, columns]`, as a new CSR matrix with sorted rows.
+
+    Each index is a slice, a mask, or numbers from 0, in any order, which may repeat.
     """
-    vectors: list[Any] = [matrices.vector(x, "x"), *([] if y is None else [y])]
-    if y is not None and not hasattr(y, "__dlpack__"):
-        raise TypeError(f"y must be an array, not {type(y).__name__}")
-    given = Operands({"A": A}, INEXACT, device, *vectors)
-    ctx, (rows, columns) = given.ctx, given.shape
-    factors = matrices.scalars({"alpha": alpha, "beta": beta}, given.dtype)
-    for name, vector, length in zip("xy", vectors, (columns, rows), strict=False):
-        if tuple(vector.shape) != (length,):
-            raise ValueError(f"{name} has shape {tuple(vector.shape)}, but A has {given.shape}")
-    if y is None and beta != 0:
-        raise ValueError("beta is not 0, so y is needed")
-    vector = matrices.cast(vectors[0], given.dtype, ctx, "x")
-    if y is None:
-        product = arrays.empty_result(x, [rows], given.dtype, ctx)
-        given.calls.spmv(factors, given.matrices[0], vector, product, ctx)
-        return cast(OutT, arrays.export(x, product, ctx))
-    with arrays.updating(y, "y", [rows], given.dtype, ctx) as product:
-        given.calls.spmv(factors, given.matrices[0], vector, product, ctx)
-    return y
+    given = Operands({"A": A}, VALUES, device)
+    ctx = given.ctx
+    arrays.context_on(
+        ctx.device, *(each for each in (rows, columns) if hasattr(each, "__dlpack__"))
+    )
+    down = _chosen(rows, "rows", given.shape[0], ctx)
+    across = _chosen(columns, "columns", given.shape[1], ctx)
+    block = given.widening(lambda matrix, ctx: given.calls.submatrix(matrix, down, across, ctx))
+    return cast(MatrixT, given.factory(block, (down.size, across.size), ctx))

@@ -1,21 +1,29 @@
-"""Sparse sums and assemblies whose pattern stays fixed while their values change."""
+"""Sums, assemblies and products whose pattern stays fixed while their values change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, TypeVar, cast, overload
 
 from .. import _arrays as arrays
 from .. import _core
 from .._arrays.dtypes import can_widen, check_count
-from .._arrays.protocols import ArrayLike, Device, DLPackArray
+from .._arrays.protocols import ArrayLike, ArrayT, Device, DLPackArray, HostData, OutT
 from .._arrays.unpacking import check_aligned
 from .._core import Array
 from .._interrupts import interruptible
 from . import matrices
-from .matrices import INEXACT, CSRFactory, MatrixT, Operands
+from .matrices import INEXACT, VALUES, CSRFactory, MatrixT, Operands, SparseMatrix
 from .operations import named_scalars, named_terms
+from .products import DenseOperands
 
 DLPackT = TypeVar("DLPackT", bound=DLPackArray)
+
+
+def _check_held(dtype: str, given: Iterable[Any]) -> None:
+    """For a plan that serves one type of value."""
+    wanted = matrices.promoted(VALUES, dtype, *[each.dtype for each in given])
+    if wanted != dtype:
+        raise TypeError(f"the plan was made for {dtype}, but these values need {wanted}")
 
 
 class _Plan:
@@ -40,13 +48,16 @@ class _Plan:
     def device(self) -> str:
         return arrays.device_name(self._device)
 
+    def _dtype_for(self, given: Iterable[Any]) -> str:
+        return matrices.promoted(INEXACT, *[each.dtype for each in given])
+
     @interruptible
     def _run(
         self, scalars: Mapping[str, complex] | None, named: Mapping[str, ArrayLike], out: object
     ) -> Any:
-        given = {name: matrices.vector(values, name) for name, values in named.items()}
+        given = {name: matrices.dense(values, name) for name, values in named.items()}
         ctx = arrays.context_on(self._device, *given.values(), out, self._factory.like)
-        dtype = matrices.promoted(INEXACT, *[values.dtype for values in given.values()])
+        dtype = self._dtype_for(given.values())
         ready = [matrices.cast(values, dtype, ctx, name) for name, values in given.items()]
         factors = None if scalars is None else matrices.scalars(scalars, dtype)
         if out is not None:
@@ -64,6 +75,7 @@ class LinearCombinationPlan(_Plan, Generic[MatrixT]):
     @interruptible
     def __init__(self, terms: Sequence[MatrixT], *, device: Device = None) -> None:
         given = Operands(named_terms(terms), INEXACT, device)
+        given.check_one_shape()
         if not given.is_stored_csr:
             raise TypeError("the terms of a plan must be CSR matrices of SciPy, CuPy or PyTorch")
         plan = _core.SparsePlan.for_sum(given.matrices, given.ctx)
@@ -106,8 +118,8 @@ class AssemblyPlan(_Plan):
         shape = check_count(shape[0], "shape[0]"), check_count(shape[1], "shape[1]")
         check_aligned({"rows": rows, "columns": columns})
         named = {
-            "rows": matrices.vector(rows, "rows"),
-            "columns": matrices.vector(columns, "columns"),
+            "rows": matrices.dense(rows, "rows"),
+            "columns": matrices.dense(columns, "columns"),
         }
         like = named["rows"]
         ctx = arrays.choose_context(
@@ -136,3 +148,94 @@ class AssemblyPlan(_Plan):
         Given `out`, such as the values of an earlier result, it fills and returns that instead.
         """
         return self._run(None, {"values": values}, out)
+
+
+class SpgemmPlan(_Plan, Generic[MatrixT]):
+    """`spgemm` for CSR or CSC matrices whose patterns stay fixed. B must be in canonical form."""
+
+    @interruptible
+    def __init__(self, A: MatrixT, B: MatrixT, *, device: Device = None) -> None:
+        given = Operands({"A": A, "B": B}, VALUES, device, as_stored=True)
+        plan = given.widening(_core.SparsePlan.for_product)
+        super().__init__(
+            plan, (given.shape[0], given.shapes[1][1]), given.factory, given.ctx.device
+        )
+
+    def _dtype_for(self, given: Iterable[Any]) -> str:
+        return matrices.promoted(VALUES, *[each.dtype for each in given])
+
+    @overload
+    def run(self, a: ArrayLike, b: ArrayLike, out: None = None) -> MatrixT: ...
+    @overload
+    def run(self, a: ArrayLike, b: ArrayLike, out: DLPackT) -> DLPackT: ...
+    def run(self, a: ArrayLike, b: ArrayLike, out: object = None) -> object:
+        """Takes the arrays of values of A and of B, and returns a new matrix.
+
+        Given `out`, such as the values of an earlier result, it fills and returns that instead.
+        """
+        return self._run(None, {"a": a, "b": b}, out)
+
+
+class GalerkinPlan(_Plan, Generic[MatrixT]):
+    """`galerkin_product` for fixed patterns, and the type of value that A and P have now.
+
+    A is CSR or CSC, and P is CSR in canonical form.
+    """
+
+    @interruptible
+    def __init__(self, A: MatrixT, P: MatrixT, *, device: Device = None) -> None:
+        given = Operands({"A": A, "P": P}, VALUES, device, as_stored=True)
+        plan, size = given.widening(_core.SparsePlan.for_galerkin), given.shapes[1][1]
+        super().__init__(plan, (size, size), given.factory, given.ctx.device)
+        self._dtype = given.dtype
+
+    def _dtype_for(self, given: Iterable[Any]) -> str:
+        _check_held(self._dtype, given)
+        return self._dtype
+
+    @overload
+    def run(self, a: ArrayLike, p: ArrayLike, out: None = None) -> MatrixT: ...
+    @overload
+    def run(self, a: ArrayLike, p: ArrayLike, out: DLPackT) -> DLPackT: ...
+    def run(self, a: ArrayLike, p: ArrayLike, out: object = None) -> object:
+        """As `SpgemmPlan.run`, with the values of A and of P."""
+        return self._run(None, {"a": a, "p": p}, out)
+
+
+class SpmvPlan:
+    """`spmv` for the fixed pattern of a CSR or CSC matrix, and its present type of value."""
+
+    @interruptible
+    def __init__(self, A: SparseMatrix, *, device: Device = None) -> None:
+        given = Operands({"A": A}, INEXACT, device, as_stored=True)
+        self._plan = _core.VectorPlan.make(given.matrices[0], given.ctx)
+        self._shape, self._dtype, self._device = given.shape, given.dtype, given.ctx.device
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._shape
+
+    @property
+    def device(self) -> str:
+        return arrays.device_name(self._device)
+
+    @interruptible
+    def run(
+        self,
+        values: ArrayLike,
+        x: ArrayT | HostData,
+        y: OutT | None = None,
+        *,
+        alpha: complex = 1,
+        beta: complex = 0,
+    ) -> OutT:
+        """Takes the array of values of A. The rest is as for `spmv`."""
+        entries, dense = matrices.dense(values, "values"), DenseOperands(x, y, "xy", 1)
+        ctx = arrays.context_on(self._device, entries, *dense.arrays)
+        _check_held(self._dtype, [entries, *dense.arrays])
+        ready = matrices.cast(entries, self._dtype, ctx, "values")
+
+        def run(scalars: Array, x: Array, y: Array) -> None:
+            self._plan.run(scalars, ready, x, y, ctx)
+
+        return cast(OutT, dense.multiply((alpha, beta), self._shape, self._dtype, ctx, run))

@@ -84,6 +84,14 @@ class selection {
     compute_prefix_sums(call, view().words, count_mask{masks_.data()}, resource);
   }
 
+  /// Those whose bits are set.
+  selection(const call<Space>& call, buffer<u32, Space>&& masks,
+            const resource_ptr<Space>& resource)
+      : masks_(std::move(masks)),
+        sums_(allocate<u64>(call, prefix_sums<>::length_for(masks_.size()), resource)) {
+    compute_prefix_sums(call, view().words, count_mask{masks_.data()}, resource);
+  }
+
   [[nodiscard]] selection_view view() { return {masks_.data(), {sums_.data(), masks_.size()}}; }
 
   /// Waits.

@@ -47,6 +47,8 @@ struct launch_shape {
   std::size_t shared_bytes = 0;
   /// The grid's second dimension.
   unsigned block_rows = 1;
+  /// The share of an SM's cache to use as shared memory, or -1 for the driver's choice.
+  int shared_percent = -1;
 };
 
 /// Enough blocks for a thread per item, as far as a grid allows. Kernels stride over the rest.
@@ -65,9 +67,16 @@ void launch(const named_call& call, void (*kernel)(Parameters...), launch_shape 
           call.name());
   }
   void* addresses[] = {static_cast<void*>(&arguments)...};
-  check(cudaLaunchKernel(entry, dim3(static_cast<unsigned>(shape.blocks), shape.block_rows),
-                         dim3(shape.threads), addresses, shape.shared_bytes, call.stream()),
-        call.name());
+  cudaLaunchAttribute carveout{};
+  carveout.id = cudaLaunchAttributePreferredSharedMemoryCarveout;
+  carveout.val.sharedMemCarveout = static_cast<unsigned>(shape.shared_percent);
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(shape.blocks), shape.block_rows),
+                                  dim3(shape.threads),
+                                  shape.shared_bytes,
+                                  call.stream(),
+                                  &carveout,
+                                  shape.shared_percent < 0 ? 0U : 1U};
+  check(cudaLaunchKernelExC(&config, entry, addresses), call.name());
 }
 
 template <class Function>

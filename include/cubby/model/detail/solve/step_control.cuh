@@ -1,7 +1,7 @@
 // The step-size controller: chooses the next step from the errors of the last two.
 #pragma once
 
-#include <cubby/model/detail/solve/arrays.cuh>
+#include <cubby/model/detail/solve/system.cuh>
 
 namespace cubby::detail::model {
 
@@ -14,12 +14,13 @@ class step_controller {
   /// norm.
   CUBBY_HD float factor(float squared_norm, double length) {
     if (!(squared_norm <= 1e30F)) return rejected(min_factor);
-    const float error = log2f(max(squared_norm, 1e-30F)) / (2 * Order);
+    const float error = log2_of(max(squared_norm, 1e-30F)) * (0.5F / Order);
     float factor = safety * exp2f(-error);
     if (squared_norm > 1) return rejected(max(factor, min_factor));
     if (last_length_ != 0) {
       // The predictive term: expect a rising error to go on rising.
-      factor *= min(static_cast<float>(length) / last_length_ * exp2f(last_error_ - error), 1);
+      factor *= min(
+          static_cast<float>(length) * rough_inverse(last_length_) * exp2f(last_error_ - error), 1);
     }
     last_length_ = static_cast<float>(length);
     last_error_ = max(error, min_log_error);
@@ -34,6 +35,14 @@ class step_controller {
   static constexpr float max_growth = 6;
   /// From log2(0.01): an error below 1% of the tolerance predicts nothing.
   static constexpr float min_log_error = -6.65F / Order;
+
+  static CUBBY_HD float log2_of(float x) {
+#ifdef __CUDA_ARCH__
+    return __log2f(x);
+#else
+    return log2f(x);
+#endif
+  }
 
   CUBBY_HD float rejected(float factor) {
     max_factor_ = 1;

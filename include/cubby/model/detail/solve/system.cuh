@@ -15,6 +15,21 @@ CUBBY_HD T nan_unless_finite(T x) {
   return x * 0;
 }
 
+/// About six digits, for a positive normal number. A division would be a sixth of an explicit step.
+template <class T>
+CUBBY_HD T rough_inverse(T x) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(T) == 8) {
+    asm("rcp.approx.ftz.f64 %0, %0;" : "+d"(x));
+  } else {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  }
+  return x;
+#else
+  return 1 / x;
+#endif
+}
+
 /// The increment of a finite difference in time, which balances rounding against truncation error.
 template <class T>
 struct time_increment {
@@ -83,7 +98,7 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
   CUBBY_DETAIL_INLINE CUBBY_HD T squared_norm(Vector other, const Term& term) const {
     const T total = Team::template sum<T>(states(), [&](u32 i) {
       const T tolerance = job.atol[i] + job.rtol * max(fabs(this->u[i]), fabs(other[i]));
-      const T fraction = term(i) / tolerance;
+      const T fraction = term(i) * rough_inverse(tolerance);
       return fraction * fraction + nan_unless_finite(other[i]);
     });
     return total * (1 / static_cast<T>(states()));

@@ -10,29 +10,36 @@ struct index_check {
   u32 descends;
 };
 
-template <class Index>
+template <class Given, class Index>
 struct check_index {
-  const Index* indices;
+  const Given* indices;
   u64 limit;
+  Index* narrowed;
   index_check* found;
 
   CUBBY_HD void operator()(std::size_t i) const {
+    narrowed[i] = static_cast<Index>(indices[i]);
     if (static_cast<u64>(indices[i]) >= limit) found->first_invalid.update(i);
     if (i != 0 && indices[i] < indices[i - 1] && atomic_load(&found->descends) == 0)
       atomic_store(&found->descends, 1);
   }
 };
 
-/// Waits, and returns whether they are in order.
-template <class Space, class Index>
-bool check_indices(const call<Space>& call, const char* what, const Index* indices,
-                   std::size_t count, std::size_t limit, const resource_ptr<Space>& resource) {
-  auto scratch = allocate_zeroed<index_check>(call, resource);
-  for_each_index(call, count, check_index<Index>{indices, limit, scratch.data()});
+/// Copies the indices to `narrowed`, waits, and returns whether they are in order.
+template <class Space, class Range, class Index>
+bool check_indices(const call<Space>& call, const char* what, const Range& given, std::size_t limit,
+                   buffer<Index, Space>& narrowed) {
+  using Given = value_of<Range>;
+  static_assert(std::is_integral_v<Given> && !std::is_same_v<Given, bool>,
+                "cubby: the rows and columns of a submatrix must be integers");
+  const Given* indices = input_of<Given>(call, what, given, narrowed.size());
+  auto scratch = allocate_zeroed<index_check>(call, narrowed.resource());
+  for_each_index(call, narrowed.size(),
+                 check_index<Given, Index>{indices, limit, narrowed.data(), scratch.data()});
   const index_check found = call.read(scratch.data());
   if (found.first_invalid.has_value()) {
     const u64 i = found.first_invalid.value();
-    call.fail(what, "[", i, "] is ", call.read(indices + i), ", but the matrix has ", limit, " ",
+    call.fail(what, "[", i, "] is ", +call.read(indices + i), ", but the matrix has ", limit, " ",
               what);
   }
   return found.descends == 0;
@@ -133,25 +140,33 @@ matrix_like<Matrix> extract_submatrix(const Matrix& matrix, const Rows& rows,
   const std::size_t height = std::size(rows);
   const std::size_t width = std::size(columns);
   check_dimensions<Index>(call, height, width);
-  const Index* row_list = input_of<Index>(call, "rows", rows, height);
-  const Index* column_list = input_of<Index>(call, "columns", columns, width);
-  check_indices(call, "rows", row_list, height, a.rows(), resource);
-  const bool ascend = check_indices(call, "columns", column_list, width, a.cols(), resource);
+  auto row_list = allocate<Index>(call, height, resource);
+  auto column_list = allocate<Index>(call, width, resource);
+  check_indices(call, "rows", rows, a.rows(), row_list);
+  const bool ascend = check_indices(call, "columns", columns, a.cols(), column_list);
 
   auto keys = allocate<uint_of<sizeof(Index)>>(call, ascend ? 0 : width, resource);
   auto places = allocate<u64>(call, keys.size(), resource);
-  for_each_index(call, keys.size(), number_index<Index>{column_list, keys.data(), places.data()});
+  for_each_index(call, keys.size(),
+                 number_index<Index>{column_list.data(), keys.data(), places.data()});
   if (!ascend) sort_pairs(call, keys, places, bit_width(a.cols() - 1));
   auto choice_starts = allocate<Index>(call, a.cols() + 1, resource);
-  find_row_starts(call, ascend ? column_list : reinterpret_cast<const Index*>(keys.data()), width,
-                  choice_starts.data(), a.cols());
+  find_row_starts(call, ascend ? column_list.data() : reinterpret_cast<const Index*>(keys.data()),
+                  width, choice_starts.data(), a.cols());
 
   error_report<Space> errors(call);
   auto before_row = allocate<u64>(call, height + 1, resource);
-  chosen work{
-      pattern_of(a), a.values().data(),           row_list, errors.flag(), choice_starts.data(),
-      places.data(), {before_row.data(), height}, {},       nullptr,       nullptr,
-      nullptr};
+  chosen work{pattern_of(a),
+              a.values().data(),
+              row_list.data(),
+              errors.flag(),
+              choice_starts.data(),
+              places.data(),
+              {before_row.data(), height},
+              {},
+              nullptr,
+              nullptr,
+              nullptr};
   compute_prefix_sums(call, work.before_row, measure_chosen_row<chosen>{work}, resource);
   const std::size_t count = work.before_row.total(call);
   throw_if_malformed(call, "the matrix", a, errors, resource);

@@ -13,6 +13,8 @@ namespace cubby::detail::sparse {
 struct symbolic_counts {
   /// Of the result.
   u64 entries;
+  /// Whether merging has left any row.
+  u64 for_small_set;
   /// The rows that a small set could not take, and how many of those have been given each method.
   u64 listed;
   u64 for_large_set;
@@ -29,6 +31,8 @@ struct symbolic_job {
   row_method* methods;
   Index* listed;
   symbolic_counts* counts;
+  /// A row with more products would hold up a small product if it had only a warp.
+  u64 max_set_products;
 };
 
 /// A walk's visitor, which is a set with linear probing. Once `*size` passes half the slots, it
@@ -196,8 +200,13 @@ __global__ void __launch_bounds__(product_threads,
     const i64 row =
         shape.method == row_method::small_set ? static_cast<i64>(bounded) : job.listed[bounded];
     const bool is_own = index < rows && job.methods[row] == shape.method;
+    if (__any_sync(full_mask, is_own) == 0) continue;
     const auto offset = static_cast<u64>(is_own ? job.offsets[row] : 0);
-    const bool tries = is_own && (Writes || offset <= u64{capacity} * max_products_per_entry);
+    const bool tries =
+        is_own && (Writes || offset <= (shape.method == row_method::small_set
+                                            ? min(u64{capacity} * max_products_per_entry,
+                                                  job.max_set_products)
+                                            : max_value<u64>));
     const auto own = job.factors.row_of_a(row);
     for (u32 i = threadIdx.x % warp_size; i < shape.warp_slots * sizeof(column) / sizeof(uint4);
          i += warp_size)

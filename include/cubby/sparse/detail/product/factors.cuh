@@ -45,7 +45,7 @@ struct factor_patterns {
 };
 
 /// How the columns of a row of the result are found. None changes the result.
-enum class row_method : u8 { small_set, large_set, bitmap, sorted };
+enum class row_method : u8 { small_set, merge, large_set, bitmap, sorted };
 
 // A walk's `visitor` makes a `term_of(entry of A)`, which has the `entries` of B to take. It then
 // `load`s an item for each of those, may `locate` a few items together, and `use`s each. Items are

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include <cubby/sparse/detail/product/column_bitmaps.cuh>
+#include <cubby/sparse/detail/product/column_merges.cuh>
 #include <cubby/sparse/detail/product/values.cuh>
 
 namespace cubby::detail::sparse {
@@ -28,23 +29,35 @@ class product_layout {
     if (errors.has_error()) return std::nullopt;
     if (factors.a.nnz == 0 || factors.b.nnz == 0) return out;
     refuse_hopeless(call, survey.least_entries, resource);
-    lanes_ = survey.team_lanes();
+    lanes_ = survey.team_lanes(rows);
+    const u64 total = survey.total_weight(sample_stride_for(factors.a.rows));
 
     auto listed = allocate<Index>(call, is_device<Space> ? rows : 0, resource);
     auto counts = allocate_zeroed<symbolic_counts>(call, resource);
     methods_ = allocate<row_method>(call, rows, resource);
     zero_bytes(call, methods_.data(), rows);
-    job_type job{factors,         out.offsets.data(), nullptr,
-                 methods_.data(), listed.data(),      counts.data()};
+    job_type job{factors,
+                 out.offsets.data(),
+                 nullptr,
+                 methods_.data(),
+                 listed.data(),
+                 counts.data(),
+                 max(total / max_set_share, min_passed_products)};
     std::optional<product_sorter<Index, Offset, Space>> sorter;
     // A row whose count has saturated must not be taken for a light one.
     const u64 budget = min(static_cast<u64>(factors.a.nnz + factors.b.nnz), max_value<Offset> - 1);
-    if (const u64 weight = survey.sorted_weight(sample_stride_for(factors.a.rows), budget);
-        weight != 0)
+    if (const u64 weight = survey.sorted_weight(total, budget); weight != 0)
       sorter.emplace(call, job, weight, resource);
 
-    find_in_sets<false>(call, job, row_method::small_set, lanes_, rows);
-    symbolic_counts found = call.read(counts.data());
+    const u32 merging_lanes = is_device<Space> ? survey.merging_lanes(rows) : 0;
+    merge_rows<false>(call, job, merging_lanes, survey);
+    symbolic_counts found{};
+    if (merging_lanes != 0) found = call.read(counts.data());
+    const bool uses_sets = merging_lanes == 0 || found.for_small_set != 0;
+    if (uses_sets) {
+      find_in_sets<false>(call, job, row_method::small_set, lanes_, rows);
+      found = call.read(counts.data());
+    }
     if (found.listed != 0) {
       found.for_bitmap += found.for_large_set;  // Any of those may overflow.
       find_listed<false>(call, job, found);
@@ -57,7 +70,8 @@ class product_layout {
 
     job.columns = out.columns.data();
     find_listed<true>(call, job, found);
-    find_in_sets<true>(call, job, row_method::small_set, lanes_, rows);
+    if (uses_sets) find_in_sets<true>(call, job, row_method::small_set, lanes_, rows);
+    merge_rows<true>(call, job, merging_lanes, survey);
     if (sorter) runs_ = sorter->write(call, job);
     if (!sorter) methods_ = {};
     cut_tiles(call, out.view(), resource);
@@ -95,6 +109,25 @@ class product_layout {
     }
     if (!fits<std::int32_t>(least_entries))
       std::ignore = allocate<Index>(call, least_entries, resource);
+  }
+
+  template <bool Writes>
+  static void merge_rows([[maybe_unused]] const call<Space>& call,
+                         [[maybe_unused]] const job_type& job, [[maybe_unused]] u32 lanes,
+                         [[maybe_unused]] const product_survey& survey) {
+#ifdef __CUDACC__
+    if constexpr (is_device<Space>) {
+      if (lanes == 0) return;
+      const u64 usual = ceil_div(survey.sampled_products, survey.sampled_rows * lanes);
+      const u64 wanted = (usual + usual / 8) | 1;  // Odd, against bank conflicts.
+      const auto room = static_cast<u32>(
+          survey.is_scattered() && wanted * sizeof(Index) <= max_staged_merge_bytes ? wanted : 0);
+      launch(call, Writes ? write_merges_kernel<Index, Offset> : count_merges_kernel<Index, Offset>,
+             {ceil_div(static_cast<std::size_t>(job.factors.a.rows) * lanes, merged_row_threads),
+              merged_row_threads, merged_row_threads * room * sizeof(Index)},
+             job, {lanes}, room);
+    }
+#endif
   }
 
   template <bool Writes>

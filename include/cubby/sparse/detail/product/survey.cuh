@@ -13,6 +13,9 @@ CUBBY_HD inline u64 row_weight(u64 entries, u64 products) {
 
 struct product_survey {
   /// Of a sample of the rows that are not heavy.
+  u64 sampled_rows;
+  u64 scattered_rows;
+  u64 most_sampled_entries;
   u64 sampled_entries;
   u64 sampled_products;
   /// The heavy rows have at least so many entries in the result.
@@ -20,19 +23,36 @@ struct product_survey {
   /// Their products, by the `bit_width` of their weight.
   u64 heavy_products[65];
 
-  /// A team has a lane for each entry of a usual row of B.
-  [[nodiscard]] u32 team_lanes() const {
+  /// A team has a lane for each entry of a usual row of B, or more if the rows are few.
+  [[nodiscard]] u32 team_lanes(u64 rows) const {
     if (sampled_entries == 0) return warp_size;
-    const u64 length =
-        clamp(ceil_div(sampled_products, sampled_entries), min_team_lanes, warp_size);
-    return 1U << bit_width(length - 1);
+    const u64 wanted = max(ceil_div(sampled_products, sampled_entries), min_product_threads / rows);
+    return 1U << bit_width(clamp(wanted, min_team_lanes, warp_size) - 1);
+  }
+
+  /// Whether neighbouring rows of A seldom name neighbouring rows of B.
+  [[nodiscard]] bool is_scattered() const { return 2 * scattered_rows > sampled_rows; }
+
+  [[nodiscard]] u64 total_weight(u64 sample_stride) const {
+    u64 total = row_weight(sampled_entries, sampled_products) * sample_stride;
+    for (const u64 each : heavy_products) total += each;
+    return total;
+  }
+
+  /// The lanes that merge a usual row, or 0 if merging would not pay. A merge finds one column at a
+  /// time, so it needs many short rows.
+  [[nodiscard]] u32 merging_lanes(u64 rows) const {
+    if (sampled_rows == 0 || sampled_products > sampled_entries * max_merged_row_length) return 0;
+    const u64 entries = min(most_sampled_entries, ceil_div(2 * sampled_entries, sampled_rows));
+    const u64 lanes = u64{1} << bit_width(ceil_div(entries, merged_rows_per_lane) - 1);
+    return lanes <= max_merging_lanes && rows * lanes >= min_merging_threads
+               ? static_cast<u32>(lanes)
+               : 0;
   }
 
   /// The weight from which rows are `sorted`, or 0 if none is. Those are the few that would hold up
   /// all the others, as far as they have no more than `budget` products.
-  [[nodiscard]] u64 sorted_weight(u64 sample_stride, u64 budget) const {
-    u64 total = row_weight(sampled_entries, sampled_products) * sample_stride;
-    for (const u64 each : heavy_products) total += each;
+  [[nodiscard]] u64 sorted_weight(u64 total, u64 budget) const {
     u64 chosen = 0;
     for (int bits = 64; bits > bit_width(total / max_row_share); --bits) {
       if (heavy_products[bits] > budget) break;
@@ -69,6 +89,9 @@ struct count_products {
       atomic_add(survey->heavy_products + bit_width(weight), products);
       atomic_add(&survey->least_entries, products / entries);
     } else if ((mix(static_cast<u32>(row)) & (sample_stride - 1)) == 0) {
+      atomic_add(&survey->sampled_rows, 1);
+      if (factors.a.is_scattered_at(row)) atomic_add(&survey->scattered_rows, 1);
+      atomic_max(&survey->most_sampled_entries, entries);
       atomic_add(&survey->sampled_entries, entries);
       atomic_add(&survey->sampled_products, products);
     }

@@ -72,10 +72,9 @@ class row_accumulator {
     number product;
   };
 
-  /// `columns` and `sums` are the tile's, which has the entries from `first` up to `last`. Rows of
-  /// B of more than `lanes` are narrowed to it by a search.
+  /// `columns` and `sums` are the tile's, which has the entries from `first` up to `last`.
   CUBBY_HD row_accumulator(const job_type& job, i64 row, i64 first, i64 last,
-                           const column_type* columns, number* sums, u32 lanes)
+                           const column_type* columns, number* sums)
       : job_(job), columns_(columns), sums_(sums) {
     const i64 begin = job.result.start(row);
     const i64 end = job.result.start(row + 1);
@@ -87,7 +86,7 @@ class row_accumulator {
     low_ = columns[first_];
     span_ = columns[first_ + size - 1] - low_;
     searched_ = span_ + 1 == size ? 0 : size;
-    narrows_from_ = begin < first || end > last ? lanes : max_value<word>;
+    is_partial_ = begin < first || end > last;
     row_ = job.factors.row_of_a(row);
   }
 
@@ -96,8 +95,7 @@ class row_accumulator {
 
   [[nodiscard]] CUBBY_HD term term_of(word entry) const {
     const entry_range<word> all = job_.factors.row_for(entry);
-    return {all.size > narrows_from_ ? job_.factors.between(all, low_, low_ + span_) : all,
-            job_.a[entry]};
+    return {is_partial_ ? job_.factors.between(all, low_, low_ + span_) : all, job_.a[entry]};
   }
 
   [[nodiscard]] CUBBY_HD item load(const term& of, word entry) const {
@@ -116,9 +114,7 @@ class row_accumulator {
   }
 
   CUBBY_HD void use(const item& each) const {
-    const column_type distance = each.column - low_;
-    if (distance > span_) return;
-    number& sum = sums_[each.slot + (searched_ == 0 ? static_cast<u32>(distance) : 0)];
+    number& sum = sums_[each.slot + (searched_ == 0 ? static_cast<u32>(each.column - low_) : 0)];
     sum = plus(sum, each.product);
   }
 
@@ -131,7 +127,7 @@ class row_accumulator {
   u32 searched_ = 0;
   column_type low_ = 0;
   column_type span_ = 0;
-  word narrows_from_ = 0;
+  bool is_partial_ = false;
 };
 
 /// The sum of each run of the `sorted` rows.
@@ -167,7 +163,7 @@ void sum_product_tiles(const call<host_space>&, const numeric_job<T, Index, Offs
     std::vector sums(columns.size(), additive_identity<compute_type<T>>());
     for (i64 row = first.row; row <= last.row; ++row) {
       const row_accumulator<T, Index, Offset> own(job, row, first.entry, last.entry, columns.data(),
-                                                  sums.data(), 1);
+                                                  sums.data());
       walk_serially(own.row(), own);
     }
     std::transform(sums.begin(), sums.end(), job.out + first.entry, from_compute<T>);
@@ -217,7 +213,7 @@ __global__ void __launch_bounds__(
   CUBBY_DETAIL_NO_UNROLL
   for (u32 done = 0; done < rows; done += team.count()) {
     const row_accumulator<T, Index, Offset> own(job, first.row + done + team.index(), first.entry,
-                                                last.entry, columns, sums, team.lanes);
+                                                last.entry, columns, sums);
     walk_products(team, own.row(), own);
   }
   CUBBY_DETAIL_UNROLL_4

@@ -1,5 +1,5 @@
 // Y = alpha A X + beta Y for a dense X. A thread sums one row of A for a few columns of X, and
-// neighbouring threads read neighbouring elements of X, whichever its order is.
+// neighbouring threads read neighbouring elements of X. If X is by columns, that takes a copy.
 //
 // The entries are cut into equal pieces. A row that is longer than one has its part of each summed
 // first, by other threads.
@@ -22,9 +22,14 @@ struct dense_view {
   }
 };
 
+template <std::size_t Bytes>
+using loaded_words = std::conditional_t<Bytes == 16, uint4, uint_of<min(Bytes, 8)>>;
+
 template <class T, class Index, class Offset>
 struct spmm_job {
   using number = compute_type<T>;
+  /// A thread's columns come in runs, each of which one load can read.
+  static constexpr u32 run = clamp(16 / sizeof(T), 1, spmm_columns);
 
   pattern<Index, Offset> a;
   const T* values;
@@ -44,7 +49,9 @@ struct spmm_job {
   [[nodiscard]] CUBBY_HD u64 pieces() const {
     return ceil_div(static_cast<u64>(a.nnz), spmm_piece);
   }
-  [[nodiscard]] CUBBY_HD u64 column(u64 first, u32 k) const { return first + (k << lane_bits); }
+  [[nodiscard]] CUBBY_HD u64 column(u64 first, u32 k) const {
+    return first + (k / run * run << lane_bits) + k % run;
+  }
 
   [[nodiscard]] CUBBY_HD bool is_split(i64 begin, i64 end) const {
     return partials != nullptr && end - begin > spmm_piece;
@@ -55,9 +62,23 @@ struct spmm_job {
   }
 
   CUBBY_HD void add_entries(i64 begin, i64 end, u64 first, number (&sums)[spmm_columns]) const {
-    const T* columns[spmm_columns];
+#ifdef __CUDA_ARCH__
+    const u64 bytes = reinterpret_cast<std::uintptr_t>(x.data) | (x.row_stride | width) * sizeof(T);
+    if (x.column_stride == 1 && bytes % (run * sizeof(T)) == 0)
+      return add_in_loads<run, loaded_words<run * sizeof(T)>>(begin, end, first, sums);
+#endif
+    add_in_loads<1, T>(begin, end, first, sums);
+  }
+
+  template <u32 Length, class Load>
+  CUBBY_HD void add_in_loads(i64 begin, i64 end, u64 first, number (&sums)[spmm_columns]) const {
+    struct elements {
+      T at[Length];
+    };
+    const T* columns[spmm_columns / Length];
     CUBBY_DETAIL_UNROLL
-    for (u32 k = 0; k < spmm_columns; ++k) columns[k] = &x(0, min(column(first, k), width - 1));
+    for (u32 k = 0; k < spmm_columns; k += Length)
+      columns[k / Length] = &x(0, min(column(first, k), width - Length));
     bool is_valid = true;
     CUBBY_DETAIL_UNROLL_4
     for (i64 entry = begin; entry < end; ++entry) {
@@ -65,8 +86,13 @@ struct spmm_job {
           static_cast<i64>(a.checked_column(a.columns[entry], is_valid)) * x.row_stride;
       const number value = to_compute(values[entry]);
       CUBBY_DETAIL_UNROLL
-      for (u32 k = 0; k < spmm_columns; ++k)
-        sums[k] = plus(sums[k], times(value, to_compute(columns[k][offset])));
+      for (u32 k = 0; k < spmm_columns; k += Length) {
+        const auto loaded =
+            copy_bits<elements>(*reinterpret_cast<const Load*>(columns[k / Length] + offset));
+        CUBBY_DETAIL_UNROLL
+        for (u32 j = 0; j < Length; ++j)
+          sums[k + j] = plus(sums[k + j], times(value, to_compute(loaded.at[j])));
+      }
     }
     error.set_unless(is_valid);
   }
@@ -134,7 +160,8 @@ void sum_panels(const call<host_space>&, const Job& job, u64 items) {
 template <class Job, bool OfPieces>
 __global__ void __launch_bounds__(spmm_threads)
     spmm_kernel(const __grid_constant__ Job job, u64 items) {
-  for (u64 first = blockIdx.y * job.panel_width() + (threadIdx.x & ((1U << job.lane_bits) - 1));
+  for (u64 first =
+           blockIdx.y * job.panel_width() + (threadIdx.x & ((1U << job.lane_bits) - 1)) * Job::run;
        first < job.width; first += gridDim.y * job.panel_width()) {
     for (u64 item = grid_thread_rank() >> job.lane_bits; item < items;
          item += grid_size() >> job.lane_bits)
@@ -158,21 +185,58 @@ void sum_panels(const call<device_space>&, const Job&, u64) {
 }
 #endif
 
+/// Copies columns into a matrix by rows. A warp reads 64 bytes of each of four columns, and writes
+/// whole sectors.
+template <class T>
+struct copy_by_rows {
+  dense_view<const T> from;
+  T* to;
+  u64 rows;
+  u32 width;
+
+  [[nodiscard]] CUBBY_HD u32 per_group() const { return 8 * width; }
+  [[nodiscard]] std::size_t size() const { return ceil_div(rows, 8) * per_group(); }
+
+  CUBBY_HD void operator()(std::size_t i) const {
+    const u64 row = i / per_group() * 8 + i % 8;
+    const auto column = static_cast<u32>(i % per_group() / 8);
+    if (row < rows) to[row * width + column] = from(row, column);
+  }
+};
+
 /// Queues the work.
 template <class Space, class T, class Index, class Offset>
-void multiply_columns(const call<Space>& call, spmm_job<T, Index, Offset> job,
+void multiply_columns(const call<Space>& call, const spmm_job<T, Index, Offset>& whole,
                       const resource_ptr<Space>& resource) {
   using job_type = spmm_job<T, Index, Offset>;
-  if (job.a.rows == 0 || job.width == 0) return;
-  if (is_device<Space> && job.x.column_stride == 1)
-    job.lane_bits =
-        bit_width(clamp(ceil_div(job.width, spmm_columns), min_spmm_lanes, max_spmm_lanes) - 1);
-  const bool splits = min(u64{job.a.cols}, job.a.nnz) > spmm_piece;
+  if (whole.a.rows == 0 || whole.width == 0) return;
+  const u64 height = whole.a.cols;
+  const bool copies = whole.x.column_stride != 1 && whole.width > 1 &&
+                      static_cast<u64>(whole.a.nnz) / max_uncopied_reads > height;
+  const bool splits = min(height, whole.a.nnz) > spmm_piece;
+  const u64 step = copies ? min(whole.width, spmm_copied_columns) : whole.width;
+  auto copy = allocate<T>(call, copies ? height * step : 0, resource);
   auto partials = allocate<compute_type<T>>(
-      call, splits ? checked_bytes(2 * job.pieces(), job.width) : 0, resource);
-  job.partials = partials.data();
-  if (splits) sum_panels<job_type, true>(call, job, job.pieces());
-  sum_panels<job_type, false>(call, job, static_cast<u64>(job.a.rows));
+      call, splits ? checked_bytes(2 * whole.pieces(), step) : 0, resource);
+  for (u64 first = 0; first < whole.width; first += step) {
+    job_type job = whole;
+    job.width = min(step, whole.width - first);
+    job.y.data = &whole.y(0, first);
+    job.partials = partials.data();
+    if (copies) {
+      const copy_by_rows<T> by_rows{{&whole.x(0, first), whole.x.row_stride, whole.x.column_stride},
+                                    copy.data(),
+                                    height,
+                                    static_cast<u32>(job.width)};
+      for_each_index(call, by_rows.size(), by_rows);
+      job.x = {copy.data(), static_cast<i64>(job.width), 1};
+    }
+    if (is_device<Space> && job.x.column_stride == 1)
+      job.lane_bits =
+          bit_width(clamp(ceil_div(job.width, spmm_columns), min_spmm_lanes, max_spmm_lanes) - 1);
+    if (splits) sum_panels<job_type, true>(call, job, job.pieces());
+    sum_panels<job_type, false>(call, job, static_cast<u64>(job.a.rows));
+  }
 }
 
 }  // namespace cubby::detail::sparse

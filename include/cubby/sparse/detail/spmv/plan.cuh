@@ -109,16 +109,19 @@ class planned_spmv {
                    code_column<pattern_type>{matrix, tile_starts_.data(), stride, codes_.data(),
                                              pages_.data(), findings.data()});
     const spmv_findings found = call.read(findings.data());
+    // One kernel that needs no partial sums is faster for a small matrix.
+    keeps_rows_whole_ = found.splits_rows != 0 && !splits_rows(matrix) && !operand.is_transposed;
+    is_scattered_ = found.has_many_pages != 0 && matrix.nnz >= 2 * matrix.rows;
     pattern_type kept = matrix;
     // The time of a transposed operand goes into gathering its values.
-    if (found.has_many_pages != 0 || operand.is_transposed) {
+    if (found.has_many_pages != 0 || operand.is_transposed || keeps_rows_whole_) {
       codes_ = {};
       pages_ = {};
     } else {
       kept.nnz = 0;
     }
     pattern_ = pattern_.of(call, kept, resource);
-    partials_ = {call, found.splits_rows != 0 ? tiles : 0, resource};
+    partials_ = {call, found.splits_rows != 0 && !keeps_rows_whole_ ? tiles : 0, resource};
     call.wait();
   }
 
@@ -136,8 +139,10 @@ class planned_spmv {
         output_of<T>(call, "y", y, static_cast<std::size_t>(matrix.rows)),
         make_scalar<T>(call, "alpha", alpha), make_scalar<T>(call, "beta", beta)};
     if (overlap(y, x) || overlap(y, values)) call.fail("y shares memory with x or with A");
+    if (keeps_rows_whole_) return sum_rows(call, matrix, terms, {}, nullptr);
     partials_.use(call, [&](auto* partials) {
-      const auto run = [&](const auto& job) {
+      const auto run = [&](auto job) {
+        job.is_scattered = is_scattered_;
         sum_row_tiles(call, job, tile_starts_.size() - 1);
         if (partials != nullptr) fixup_segments(call, job, tile_starts_.size() - 1);
       };
@@ -161,6 +166,8 @@ class planned_spmv {
   /// It has no columns if there are `codes_`.
   owned_pattern<Index, Space, Offset> pattern_;
   planned_operand<Offset, Space> stored_;
+  bool is_scattered_ = false;
+  bool keeps_rows_whole_ = false;
   buffer<path_coord, Space> tile_starts_;
   buffer<u16, Space> codes_;
   buffer<column_type, Space> pages_;

@@ -48,6 +48,8 @@ struct row_sums {
   row_partials<number>* partials;
   /// The tiles' starts, or null if each block searches for its own.
   path_coord* tile_starts;
+  /// Only a plan knows this.
+  bool is_scattered = false;
 
   template <bool ByWarp = false>
   [[nodiscard]] CUBBY_HD path_coord tile_start(i64 index) const {
@@ -255,7 +257,9 @@ __global__ void __launch_bounds__(Work::threads, whole_row_blocks(sizeof(typenam
 template <class Work>
 void sum_row_tiles(const call<device_space>& call, const Work& work, std::size_t tiles) {
   if constexpr (Work::splits) {
-    launch(call, sum_split_rows_kernel<Work>, {tiles, Work::threads}, work);
+    launch_shape shape{tiles, Work::threads};
+    if (work.is_scattered) shape.shared_percent = scattered_shared_percent;
+    launch(call, sum_split_rows_kernel<Work>, shape, work);
   } else {
     launch(call, sum_whole_rows_kernel<Work>, {tiles, Work::threads}, work);
   }
@@ -265,8 +269,14 @@ void sum_row_tiles(const call<device_space>& call, const Work& work, std::size_t
 CUBBY_DETAIL_NEEDS_NVCC(sum_row_tiles)
 #endif
 
-/// Queues the work. A small matrix with too few columns for a long row takes one kernel and no
-/// scratch.
+/// A small matrix with too few columns for a long row takes one kernel and no scratch.
+template <class Pattern>
+bool splits_rows(const Pattern& matrix) {
+  return static_cast<u64>(matrix.length()) > max_block_search_length ||
+         min(u64{matrix.cols}, matrix.nnz) > max_unsplit_row;
+}
+
+/// Queues the work.
 template <class Space, class Pattern, class Terms>
 void sum_rows(const call<Space>& call, const Pattern& matrix, const Terms& terms, error_flag error,
               const non_deduced<resource_ptr<Space>>& resource) {
@@ -276,7 +286,7 @@ void sum_rows(const call<Space>& call, const Pattern& matrix, const Terms& terms
   using Partial = row_partials<typename Terms::number>;
   const auto length = static_cast<std::size_t>(matrix.length());
   const bool is_large = length > max_block_search_length;
-  const bool splits = is_large || min(u64{matrix.cols}, matrix.nnz) > max_unsplit_row;
+  const bool splits = splits_rows(matrix);
   const std::size_t tiles = ceil_div(length, splits ? Split::stride : Whole::stride);
   if (!splits) return sum_row_tiles(call, Whole{matrix, terms, error, nullptr, nullptr}, tiles);
 

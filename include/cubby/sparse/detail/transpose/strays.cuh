@@ -111,18 +111,19 @@ auto try_mirrored_transpose(const call<Space>& call, const pattern<Index, Offset
   if (matrix.rows != static_cast<i64>(matrix.cols)) return std::optional<arrays>();
   const auto nnz = static_cast<std::size_t>(matrix.nnz);
   const std::size_t words = ceil_div(nnz, 32);
-  auto bits = allocate<u32>(call, words + 1, resource);
-  zero_bytes(call, bits.data(), bits.size() * sizeof(u32));
+  auto bits = allocate<u32>(call, words, resource);
+  auto seen = allocate_zeroed<u32>(call, resource);
+  zero_bytes(call, bits.data(), words * sizeof(u32));
   mapped_result any(call, sizeof(u32));
   const auto most_seen =
       min(nnz / entries_per_stray / stray_marks::sample_stride + 1, max_value<std::int32_t>);
-  const stray_marks marks{bits.data(), bits.data() + words, static_cast<u32>(most_seen),
+  const stray_marks marks{bits.data(), seen.data(), static_cast<u32>(most_seen),
                           any.template device_pointer<u32>()};
   auto result =
       try_symmetric_transpose(call, matrix, mirror_value<Source>{source}, resource, marks);
   if (!result || *any.template read<u32>() == 0) return result;
 
-  selection<Space> strays(call, nnz, marks, resource);
+  selection<Space> strays(call, std::move(bits), resource);
   const std::size_t count = strays.size(call);
   auto keys = allocate<typename list::column_type>(call, count, resource);
   auto entries = allocate<u64>(call, count, resource);

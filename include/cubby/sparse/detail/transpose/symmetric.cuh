@@ -69,7 +69,7 @@ struct symmetric_transpose {
 
  private:
   CUBBY_HD bool leave_stray(i64 entry, value_type& out) const {
-    out = {};
+    out = combine(entry, entry);
     return strays.mark(entry);
   }
 };
