@@ -57,6 +57,7 @@ LOOKUP: list[Column] = [*MAP, ("Random reads", rate("limit"))]
 
 
 OVER_FLOOR: Column = ("Over the floor", ratio("cubby", "limit"))
+PLAN_SPEEDUP: Column = ("The plan's speed-up", ratio("cusparse", "plan"))
 
 
 def against(peer: str, title: str, unit: str = "ms", scale: float = 1) -> list[Column]:
@@ -160,8 +161,17 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
             ("`from_triplets`, ms", time("from_triplets")),
         ],
     ),
-    "spmv": ("spmv", against_cusparse("ms", 1)),
-    "spmv_small": ("spmv_small", against_cusparse("µs", 1000)),
+    "spmv": ("spmv", [*against_cusparse("ms", 1), PLAN_SPEEDUP]),
+    "spmv_small": ("spmv_small", [*against_cusparse("µs", 1000), PLAN_SPEEDUP]),
+    "spmm": ("spmm", [*against_cusparse("ms", 1), OVER_FLOOR]),
+    "spgemm": (
+        "spgemm",
+        [*against_cusparse("ms", 1), ("Scratch", time("scratch")), ("Plan, ms", time("plan"))],
+    ),
+    "spgemm_small": (
+        "spgemm_small",
+        [*against_cusparse("µs", 1000), ("Plan, µs", time("plan", 1000))],
+    ),
     "transpose": (
         "transpose",
         [*against_cusparse("ms", 1), OVER_FLOOR, ("A + A', ms", time("sum"))],

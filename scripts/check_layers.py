@@ -23,7 +23,7 @@ LAYERS = {
         ^groups ^row_pairs tuning keys/ index/ group/ join/""",
     "sparse": """arithmetic ^view ^error ^matrix_market_format tuning scalar scalar_argument arrays
         pattern error_flag entries validate fast_path row_starts segmented_sum transpose/ merge/
-        terms/ spmv/ assembly/ market/ dispatch/""",
+        terms/ spmv/ assembly/ product/ market/ plan_scratch dispatch/""",
     "soa": """field_traits ^layout tuning row_counters storage append ^view storage_of even_share
         batched_copy transfer struct_copy gather/ sort/ export/ row_operation segment_finder""",
     "embedding": """^pooling bag_spec random ^bags ^chunk ^initializer ^optimizer ^reports

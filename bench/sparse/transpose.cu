@@ -45,12 +45,13 @@ std::pair<matrix<double>, matrix<double>> undirected(const matrix<double>& graph
 }
 
 /// The rows of a cube's faces keep only their diagonal, as Dirichlet conditions leave them.
-struct bounded_stencil_rows : stencil_rows {
+struct bounded_stencil_rows {
+  stencil_rows full;
   [[nodiscard]] __device__ int length(int row) const { return is_inside(row) ? 27 : 1; }
   [[nodiscard]] __device__ int column(int row, int k) const {
-    return is_inside(row) ? stencil_rows::column(row, k) : row;
+    return is_inside(row) ? full.column(row, k) : row;
   }
-  [[nodiscard]] __device__ bool is_inside(int row) const { return stencil_rows::length(row) == 27; }
+  [[nodiscard]] __device__ bool is_inside(int row) const { return full.length(row) == 27; }
 };
 
 /// The last entry has no mirror image, which is found out last.

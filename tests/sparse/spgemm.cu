@@ -218,6 +218,7 @@ THREADED_TEST_IN_BOTH_SPACES("the runs of one Galerkin plan on several streams t
     out.push_back(on[i].filled(20 * plan.nnz(), 0.0));
   }
   std::vector<std::thread> threads;
+  threads.reserve(3);
   for (u32 i = 0; i < 3; ++i) {
     threads.emplace_back([&, i] {
       for (std::size_t first = 0; first < out[i].size(); first += plan.nnz())

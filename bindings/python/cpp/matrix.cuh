@@ -32,7 +32,7 @@ auto with_layout(const matrix& given, const context& ctx, const Use& use) {
 inline const std::string& dtype_of(const matrix& given) { return std::get<2>(given.arrays).dtype; }
 
 template <class T, class Index, class Space>
-cubby::csr_view<const T, Index, Space> view_of(const matrix& given) {
+cubby::csr_view<const T, Index, Space> matrix_view(const matrix& given) {
   const auto& [offsets, indices, values] = given.arrays;
   return {offsets.size() - 1,
           given.columns,
@@ -45,7 +45,7 @@ cubby::csr_view<const T, Index, Space> view_of(const matrix& given) {
 /// Calls `use` with a view of the matrix, or with its transpose.
 template <class T, class Index, class Space, class Use>
 auto with_operand(const matrix& given, const Use& use) {
-  const auto view = view_of<T, Index, Space>(given);
+  const auto view = matrix_view<T, Index, Space>(given);
   return given.is_transposed ? use(cubby::transposed(view)) : use(view);
 }
 
@@ -54,7 +54,7 @@ template <class T, class Index, class Space, class Use>
 auto with_canonical(const std::vector<matrix>& given, cudaStream_t stream, const Use& use) {
   std::vector<cubby::csr_view<const T, Index, Space>> views;
   views.reserve(given.size());
-  for (const matrix& each : given) views.push_back(view_of<T, Index, Space>(each));
+  for (const matrix& each : given) views.push_back(matrix_view<T, Index, Space>(each));
   try {
     return use(views);
   } catch (const cubby::invalid_matrix& fault) {

@@ -13,7 +13,7 @@ std::unique_ptr<sparse_plan> sparse_plan::for_sum(const std::vector<matrix>& ter
     // A plan reads no values, so any type will do for them.
     std::vector<cubby::csr_view<const float, Index, Space>> views;
     views.reserve(terms.size());
-    for (const matrix& each : terms) views.push_back(view_of<float, Index, Space>(each));
+    for (const matrix& each : terms) views.push_back(matrix_view<float, Index, Space>(each));
     return boxed(cubby::linear_combination_plan<Index, Space>(views, stream_of(ctx)),
                  [](const auto& plan, const run_arguments& given) {
                    with_inexact(given.out.dtype, [&](auto value) {

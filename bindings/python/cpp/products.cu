@@ -69,7 +69,7 @@ std::unique_ptr<sparse_plan> sparse_plan::for_galerkin(const matrix& a, const ma
       using Index = decltype(index);
       using Space = decltype(space);
       auto made = with_operand<T, Index, Space>(a, [&](const auto& square) {
-        return cubby::galerkin_plan(square, view_of<T, Index, Space>(p), stream_of(ctx));
+        return cubby::galerkin_plan(square, matrix_view<T, Index, Space>(p), stream_of(ctx));
       });
       return boxed(std::move(made), run_product<T, decltype(made)>);
     });

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <cubby/sparse/detail/dispatch/spmv_plan.cuh>
 #include <cubby/sparse/detail/scalar_argument.cuh>
-#include <cubby/sparse/detail/spmv/plan.cuh>
 #include <cubby/sparse/operand.cuh>
 
 namespace cubby {

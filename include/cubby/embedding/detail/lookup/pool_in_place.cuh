@@ -57,7 +57,7 @@ __device__ void add_bags(const in_place_scratch& block, u32 bag, u32 last_bag, u
     }
     key += count;
   }
-  while (bag < last_bag) finish_bag();
+  while (bag < last_bag) finish_bag();  // NOLINT(bugprone-infinite-loop): that advances `bag`
 }
 
 /// Returns false if an offset is bad, there are too many keys, or a row is not on the device or has

@@ -191,9 +191,8 @@ __global__ void __launch_bounds__(
   extern __shared__ uint4 dynamic_shared[];
   const std::size_t tile = grid_thread_rank() / warp_size;
   if (tile >= tiles) return;
-  auto* sums = reinterpret_cast<number*>(
-      dynamic_shared + threadIdx.x / warp_size * job.tile_entries *
-                           (sizeof(number) + sizeof(column_type)) / sizeof(uint4));
+  const u32 tile_words = job.tile_entries * (sizeof(number) + sizeof(column_type)) / sizeof(uint4);
+  auto* sums = reinterpret_cast<number*>(dynamic_shared + threadIdx.x / warp_size * tile_words);
   auto* columns = reinterpret_cast<column_type*>(sums + job.tile_entries);
   const path_coord first = job.tile_starts[tile];
   const path_coord last = job.tile_starts[tile + 1];
