@@ -78,7 +78,9 @@ def fbgemm_tables(shape: Shape) -> Any:
 
 def time_for_each(run: Callable[[Tensor], object], shape: Shape) -> float:
     """Calls follow each other with no wait, as in a loop. Two more rounds warm the cache."""
-    rounds = iter(torch.split(batches(shape, (ROUNDS + 3) * STEPS_IN_A_ROUND), STEPS_IN_A_ROUND))
+    with torch.device("cuda"):
+        fresh = batches(shape, (ROUNDS + 3) * STEPS_IN_A_ROUND)
+    rounds = iter(torch.split(fresh, STEPS_IN_A_ROUND))
 
     def one_round() -> None:
         for ids in next(rounds):
@@ -91,9 +93,11 @@ def time_for_each(run: Callable[[Tensor], object], shape: Shape) -> float:
 
 def measure(shape: Shape) -> tuple[list[float], list[float]]:
     """The times of a step, and those of inference."""
-    offsets = torch.arange(len(shape.rows) * shape.samples + 1) * shape.bag_size
-    gradients = torch.randn(shape.samples, len(shape.rows) * shape.width)
-    ours, theirs = our_tables(shape), fbgemm_tables(shape)
+    # A default device slows every call of PyTorch, so none is set while they are timed.
+    with torch.device("cuda"):
+        offsets = torch.arange(len(shape.rows) * shape.samples + 1) * shape.bag_size
+        gradients = torch.randn(shape.samples, len(shape.rows) * shape.width)
+        ours, theirs = our_tables(shape), fbgemm_tables(shape)
 
     def time_step(tables: Any, optimizer: torch.optim.Optimizer | None = None) -> float:
         def step(ids: Tensor) -> None:
@@ -114,7 +118,6 @@ def measure(shape: Shape) -> tuple[list[float], list[float]]:
 
 
 def main() -> None:
-    torch.set_default_device("cuda")
     torch.manual_seed(0)
     results = {shape.name: measure(shape) for shape in SHAPES}
     for index, titles in enumerate(

@@ -21,7 +21,13 @@ def context_on(device: torch.device) -> Context:
 
 
 def array_of(tensor: Tensor, ctx: Context) -> Array:
-    return arrays.import_array(tensor.detach().contiguous(), ctx, "a tensor")
+    """For a tensor that is ready on the stream of `ctx`."""
+    if tensor.requires_grad:
+        tensor = tensor.detach()
+    # The general import takes a quarter of a small step.
+    if type(tensor) is Tensor and not tensor.is_neg():
+        return Array.from_capsule(torch.to_dlpack(tensor.contiguous()))
+    return arrays.import_array(tensor.detach().resolve_neg().contiguous(), ctx, "a tensor")
 
 
 def not_compiled(function: Function) -> Function:
@@ -32,5 +38,7 @@ def not_compiled(function: Function) -> Function:
 def is_capturing(device: torch.device) -> bool:
     if device.type != "cuda":
         return False
+    if device.index == torch.cuda.current_device():
+        return torch.cuda.is_current_stream_capturing()
     with torch.cuda.device(device):
         return torch.cuda.is_current_stream_capturing()
