@@ -113,6 +113,22 @@ TEST_IN_BOTH_SPACES("an spmv plan matches a plain loop, whether or not it can co
   }
 }
 
+TEST_IN_BOTH_SPACES("an spmv plan takes a long row that ends near the end of a tile") {
+  const test::context<TestType> on;
+  for (long first = 1366; first < 1378; ++first) {
+    test::reference<double> a{40'000, decltype(a.rows)(40'000)};
+    for (long column = 0; column < 100; ++column) a.rows[first][column] = 1;
+    for (long row = 2000; row < 40'000; ++row) a.rows[row][row] = 1;
+    const auto stored = upload(on, a);
+    auto y = on.filled(a.cols, 0.0);
+    cubby::spmv_plan(stored, on.stream)
+        .run(1, stored.values(), on.filled(a.cols, 1.0), 0, y, on.stream);
+    CHECK(test::equal(on.get(y), test::mapped(a.rows, [](const auto& row) {
+                        return static_cast<double>(row.size());
+                      })));
+  }
+}
+
 TEST_IN_BOTH_SPACES("an spmv plan takes a matrix with no entries, or no rows") {
   const test::context<TestType> on;
   const auto none = on.filled(0, 0.0);

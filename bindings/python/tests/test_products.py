@@ -90,6 +90,11 @@ def test_spmv_plan(xp, rng, dtype):
         assert_array_equal(xp.get(out), 3 * y - 2 * (a @ x))
 
 
+def test_a_submatrix_takes_no_memory_for_columns_that_it_skips():
+    wide = sparse.csr_array(([1.0, 2.0], [5, 1 << 39], [0, 2]), shape=(1, 1 << 40))
+    assert cubby.submatrix(wide, [0], [1 << 39, 4, 5, 5]).toarray().tolist() == [[2, 0, 1, 1]]
+
+
 @pytest.mark.parametrize("index", ["int32", "int64"])
 def test_submatrix(xp, rng, index):
     a = random(rng, (70, 70), "float32", index)

@@ -44,6 +44,18 @@ struct spmv_findings {
   u32 has_many_pages;
 };
 
+template <class Work>
+struct plan_tile_start {
+  Work work;
+  spmv_findings* found;
+
+  CUBBY_HD void operator()(std::size_t tile) const {
+    const path_coord start = work.tile_starts[tile] = work.tile_start(static_cast<i64>(tile));
+    // That includes a cut between a row's last entry and its end.
+    if (start.entry > work.matrix.start(start.row)) atomic_store(&found->splits_rows, 1);
+  }
+};
+
 template <class Pattern>
 struct code_column {
   using column_type = typename Pattern::column_type;
@@ -59,8 +71,6 @@ struct code_column {
     // A tile's start has moved back by less than a stride.
     i64 tile = (row + entry) / stride;
     if (tile_starts[tile + 1].entry <= entry) ++tile;
-    if (tile_starts[tile].entry == entry && entry != matrix.start(row))
-      atomic_store(&found->splits_rows, 1);
     if (atomic_load(&found->has_many_pages) != 0) return;
     const column_type column = matrix.column(entry);
     const column_type page = (column >> column_page_bits) + 1;
@@ -97,13 +107,13 @@ class planned_spmv {
     constexpr i64 stride = work<plain_terms>::stride;
     const auto tiles = static_cast<std::size_t>(ceil_div(matrix.length(), stride));
     tile_starts_ = allocate<path_coord>(call, tiles + 1, resource);
-    for_each_index(
-        call, tiles + 1,
-        find_tile_start<work<plain_terms>>{{matrix, {}, {}, nullptr, tile_starts_.data()}});
+    auto findings = allocate_zeroed<spmv_findings>(call, resource);
+    for_each_index(call, tiles + 1,
+                   plan_tile_start<work<plain_terms>>{
+                       {matrix, {}, {}, nullptr, tile_starts_.data()}, findings.data()});
 
     codes_ = allocate<u16>(call, stored_.nnz, resource);
     pages_ = allocate<column_type>(call, tiles * pages_per_tile, resource);
-    auto findings = allocate_zeroed<spmv_findings>(call, resource);
     zero_bytes(call, pages_.data(), pages_.size() * sizeof(column_type));
     for_each_entry(call, matrix,
                    code_column<pattern_type>{matrix, tile_starts_.data(), stride, codes_.data(),

@@ -64,7 +64,10 @@ struct chosen_entries {
   const T* from;
   const Index* rows;
   error_flag error;
-  /// The choices of each column, which are their own places unless there are `places`.
+  /// The chosen columns in ascending order, which are their own places unless there are `places`.
+  const Index* choices;
+  Index width;
+  /// Where each column's choices start. Null if the columns are too many for that to pay.
   const Index* choice_starts;
   const u64* places;
   prefix_sums<> before_row;
@@ -77,11 +80,14 @@ struct chosen_entries {
     return matrix.start(rows[row]) + (entry - static_cast<i64>(before_row.before(row)));
   }
 
-  [[nodiscard]] CUBBY_HD const Index* choices_of(i64 source) const {
+  /// The number of choices before the entry's column, or with `step` 1 before the next column.
+  [[nodiscard]] CUBBY_HD Index choices_before(i64 source, u32 step) const {
     bool is_valid = true;
-    const Index* starts = choice_starts + matrix.checked_column(matrix.columns[source], is_valid);
+    const u64 column = u64{matrix.checked_column(matrix.columns[source], is_valid)} + step;
     error.set_unless(is_valid);
-    return starts;
+    if (choice_starts != nullptr) return choice_starts[column];
+    return partition_point(Index{0}, width,
+                           [&](Index i) { return static_cast<u64>(choices[i]) < column; });
   }
 };
 
@@ -100,8 +106,8 @@ struct count_copies {
   Chosen in;
 
   CUBBY_HD void operator()(i64 row, i64 entry) const {
-    const auto* choices = in.choices_of(in.source_of(row, entry));
-    in.before_entry.slot(entry, 0) = choices[1] - choices[0];
+    const i64 source = in.source_of(row, entry);
+    in.before_entry.slot(entry, 0) = in.choices_before(source, 1) - in.choices_before(source, 0);
   }
 };
 
@@ -117,7 +123,7 @@ struct write_copies {
   CUBBY_HD void operator()(i64 row, i64 entry) const {
     if (!in.before_entry.is_kept(entry)) return;
     const i64 source = in.source_of(row, entry);
-    auto choice = *in.choices_of(source);
+    auto choice = in.choices_before(source, 0);
     for (u64 i = in.before_entry.before(entry); i < in.before_entry.before(entry + 1);
          ++i, ++choice) {
       in.columns[i] =
@@ -150,9 +156,10 @@ matrix_like<Matrix> extract_submatrix(const Matrix& matrix, const Rows& rows,
   for_each_index(call, keys.size(),
                  number_index<Index>{column_list.data(), keys.data(), places.data()});
   if (!ascend) sort_pairs(call, keys, places, bit_width(a.cols() - 1));
-  auto choice_starts = allocate<Index>(call, a.cols() + 1, resource);
-  find_row_starts(call, ascend ? column_list.data() : reinterpret_cast<const Index*>(keys.data()),
-                  width, choice_starts.data(), a.cols());
+  const Index* choices = ascend ? column_list.data() : reinterpret_cast<const Index*>(keys.data());
+  const bool has_starts = a.cols() <= a.nnz() + width;
+  auto choice_starts = allocate<Index>(call, has_starts ? a.cols() + 1 : 0, resource);
+  if (has_starts) find_row_starts(call, choices, width, choice_starts.data(), a.cols());
 
   error_report<Space> errors(call);
   auto before_row = allocate<u64>(call, height + 1, resource);
@@ -160,6 +167,8 @@ matrix_like<Matrix> extract_submatrix(const Matrix& matrix, const Rows& rows,
               a.values().data(),
               row_list.data(),
               errors.flag(),
+              choices,
+              static_cast<Index>(width),
               choice_starts.data(),
               places.data(),
               {before_row.data(), height},
