@@ -26,6 +26,40 @@ TEST_IN_BOTH_SPACES("random bags pool in the order of their keys") {
   }
 }
 
+TEST_IN_BOTH_SPACES("a few long bags pool in the order of their keys") {
+  const context<TestType> on;
+  // The last case has more rows than the scratch holds.
+  for (unsigned seed = 0; seed < (is_brief() ? 4 : 9); ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    const std::size_t row_width = std::array{1, 13, 32, 6, 2100}[seed / 2];
+    auto options = store_options<float_store<TestType>>(row_width, 64);
+    if (seed % 3 != 0) options.initializer = cubby::embedding_initializer::normal();
+    float_store<TestType> store(options, on.stream);
+    force_route(store, routes[seed % routes.size()]);
+    store.insert(sequence<i64>(200), random_floats(random, 200 * row_width), on.stream);
+
+    const auto keys = skewed_keys(random, 17'000, 9);
+    plain_bags grouping{seed % 4 < 2 ? plain_bags::mode::sum : plain_bags::mode::mean,
+                        {0, 992, 992, 993, 17'000},
+                        {},
+                        {}};
+    if (seed % 2 == 1) grouping.weights = random_floats(random, keys.size());
+    const auto each = look_up(on, store, keys);
+    std::vector<float> pooled(grouping.size() * row_width, NAN);
+    std::vector<u8> found(keys.size());
+    CHECK(store.lookup_pooled(keys, grouping.get(), pooled, found, on.stream).missing ==
+          each.hits.missing);
+    CHECK(same(pooled, grouping.pool(keys, each.rows, row_width)));
+    CHECK(static_cast<u64>(std::count(found.begin(), found.end(), 0)) == each.hits.missing);
+
+    auto out = on.filled(2 * row_width, 0.0F);
+    store.lookup_pooled_async(on.put(keys), cubby::bags::ragged(on.put({0, 17'001, 17'000})), out,
+                              on.stream);
+    CHECK_ERROR(store.flush(on.stream), cubby::invalid_argument, "offsets of 2 bags");
+  }
+}
+
 HEAVY_TEST_IN_BOTH_SPACES("rows of the greatest widths are pooled and trained") {
   const context<TestType> on;
   const std::size_t width = GENERATE(3001, 65'536);

@@ -138,3 +138,16 @@ TEST_IN_BOTH_SPACES("a pattern that is symmetric but for some entries is transpo
     CHECK(matches(on, cubby::transpose(upload(on, a), on.stream), a.transposed()));
   }
 }
+
+HEAVY_TEST_IN_BOTH_SPACES("a large pattern with boundary rows is transposed, and added to that") {
+  const test::context<TestType> on;
+  constexpr std::size_t size = cubby::detail::sparse::min_mended_entries / 25;
+  auto a = test::band_matrix(size, 13);
+  for (std::size_t row = 0; row < size; row += 97) a.rows[row] = {{static_cast<long>(row), 1.0}};
+  a.rows.back()[0] = 2;
+  const auto given = upload(on, a);
+  const auto expected = upload(on, a.transposed());
+  CHECK(same_matrix(on, cubby::transpose(given, on.stream), expected));
+  CHECK(same_matrix(on, cubby::geam(1.0, given, 2.0, transposed(given), on.stream),
+                    cubby::geam(1.0, given, 2.0, expected, on.stream)));
+}

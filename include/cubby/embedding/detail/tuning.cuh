@@ -46,6 +46,9 @@ inline constexpr u32 gather_chunk = 128;
 
 inline constexpr u32 pooling_threads = 128;
 inline constexpr u32 long_bag_threads = 1024;
+/// So few bags, of this length on average, are looked up first and summed afterwards.
+inline constexpr std::size_t max_long_bags = 32;
+inline constexpr std::size_t min_long_bag = 4096;
 inline constexpr u32 pooling_shared_bytes = 32 << 10;
 inline constexpr std::size_t pooled_keys_per_block = 256;
 inline constexpr u32 pooled_rows_at_once = 4;

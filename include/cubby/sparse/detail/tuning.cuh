@@ -170,6 +170,8 @@ inline constexpr std::size_t near_mirror_bytes = 16 << 20;
 
 /// With more than one entry in so many lacking its mirror entry, sorting is faster than mending.
 inline constexpr u32 entries_per_stray = 8;
+/// On the device, mending a smaller matrix takes as long as sorting it.
+inline constexpr i64 min_mended_entries = 1 << 22;
 /// Mending looks up where it is among the strays once for this many entries.
 inline constexpr u32 stray_block = 256;
 

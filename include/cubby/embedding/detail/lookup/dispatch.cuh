@@ -3,6 +3,7 @@
 
 #include <cubby/embedding/detail/lookup/gather_pool.cuh>
 #include <cubby/embedding/detail/lookup/listed_misses.cuh>
+#include <cubby/embedding/detail/lookup/long_bags.cuh>
 #include <cubby/embedding/detail/lookup/pooling.cuh>
 #include <cubby/embedding/detail/lookup/route_timer.cuh>
 #include <cubby/embedding/detail/tiers/storage.cuh>
@@ -91,6 +92,13 @@ class lookup_dispatcher {
   void queue_pooled(const call<Space>& call, const lookup_request& request, const bag_view& bags,
                     const bag_rows<T>& out, u32* argmax = nullptr) {
     if (bags.count == 0) return;
+    if constexpr (is_device<Space>) {
+      const bool sums_one_table = bags.features == nullptr && argmax == nullptr &&
+                                  bags.only_feature.mode != pooling_mode::max;
+      if (sums_one_table && request.given == nullptr && !request.keys.padding.is_set &&
+          bags.key_count >= bags.count * min_long_bag && bags.count <= max_long_bags)
+        return queue_long_bags(call, request, bags, out);
+    }
     const std::size_t count = request.keys.count;
     const u32 row_bytes = storage_.most_weight_bytes();
     pooling_job<T> job{begin(call, request, bags), bags, out, 0, 0, {}, argmax};
@@ -124,6 +132,28 @@ class lookup_dispatcher {
   std::size_t staging_limit = max_staging_bytes;
 
  private:
+  /// The whole GPU looks the rows up, a slice at a time, so that a bag's blocks only add.
+  void queue_long_bags(const call<Space>& call, const lookup_request& request, const bag_view& bags,
+                       const bag_rows<T>& out) {
+    const u32 width = storage_.tables()[request.keys.only_table].width;
+    const std::size_t stride = round_up(width, quad::size);
+    const std::size_t length = min(bags.key_count, max_pooled_miss_bytes / (stride * sizeof(T)));
+    auto rows = allocate<T>(call, length * stride, storage_.resource());
+    auto carries = allocate<float>(call, bags.count * stride / quad::size * long_bag_slice<T>::sums,
+                                   storage_.resource());
+    zero_bytes(call, carries.data(), carries.size() * sizeof(float));
+    for (std::size_t first = 0; first < bags.key_count; first += length) {
+      lookup_request part = request;
+      part.keys = request.keys.slice(first, length);
+      if (part.mask != nullptr) part.mask += first;
+      queue(call, part,
+            byte_rows{reinterpret_cast<std::byte*>(rows.data()), part.keys.count, width * sizeof(T),
+                      stride * sizeof(T)});
+      sum_long_bags(call, long_bag_slice<T>{bags, out, width, rows.data(), first,
+                                            first + part.keys.count, carries.data()});
+    }
+  }
+
   /// While all rows fit, a lookup counts nothing. A graph may outlive that.
   lookup_batch begin(const call<Space>& call, const lookup_request& request,
                      const bag_view& bags = {}) {

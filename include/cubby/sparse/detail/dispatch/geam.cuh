@@ -79,7 +79,7 @@ matrix_like<A> geam_into_new(const Alpha& alpha, const A& a, const Beta& beta, c
                                      y.is_transposed};
       if (auto sum = try_symmetric_transpose(call, pattern_of(x.given), entries, resource))
         return adopt(std::move(*sum), x.rows(), x.cols());
-      method = transpose_method::by_sort;
+      if (!mends_strays<Space>(pattern_of(x.given).nnz)) method = transpose_method::by_sort;
     }
   }
   return merge_operands(call, operands, values, method, resource);

@@ -101,14 +101,19 @@ struct stray_step {
   CUBBY_HD void operator()(std::size_t i) const { list.run(mending_step<Step>{}, i); }
 };
 
+template <class Space>
+bool mends_strays(i64 nnz) {
+  return !is_device<Space> || nnz >= min_mended_entries;
+}
+
 /// Waits, and may then queue more. Returns nothing if the pattern is not canonical and nearly
 /// symmetric, or is too scattered for this to pay.
 template <class Space, class Index, class Offset, class Source>
 auto try_mirrored_transpose(const call<Space>& call, const pattern<Index, Offset>& matrix,
                             const Source& source, const resource_ptr<Space>& resource) {
   using list = stray_list<Index, Offset, Source>;
-  using arrays = csr_arrays<typename list::T, Index, Space, Offset>;
-  if (matrix.rows != static_cast<i64>(matrix.cols)) return std::optional<arrays>();
+  if (matrix.rows != static_cast<i64>(matrix.cols) || !mends_strays<Space>(matrix.nnz))
+    return try_symmetric_transpose(call, matrix, mirror_value<Source>{source}, resource);
   const auto nnz = static_cast<std::size_t>(matrix.nnz);
   const std::size_t words = ceil_div(nnz, 32);
   auto bits = allocate<u32>(call, words, resource);
