@@ -224,7 +224,7 @@ def dense(states):
 
 @pytest.mark.parametrize(
     ("source", "words"),
-    [(heat(1025), "1025 states, but 1024 is the most"), (dense(200), "so dense a Jacobian")],
+    [(heat(1025), "1025 states, but 1024 is the most"), (dense(400), "so dense a Jacobian")],
     ids=["sparse", "dense"],
 )
 def test_the_gpu_refuses_a_model_past_its_limit(source, words):

@@ -60,7 +60,7 @@ inline constexpr std::size_t min_batch_in_place = 1 << 15;
 inline constexpr std::size_t pooled_keys_per_group = 16;
 inline constexpr std::size_t host_pooled_keys = 1024;
 
-/// A pooled lookup's scratch for the rows of its misses, and for tiles that do not fit a block.
+/// A pooled lookup's scratch for the rows of its misses, and for long bags or oversized tiles.
 inline constexpr std::size_t max_pooled_miss_bytes = 128 << 20;
 inline constexpr std::size_t max_pooling_scratch_bytes = 64 << 20;
 

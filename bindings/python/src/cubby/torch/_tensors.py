@@ -26,7 +26,7 @@ def array_of(tensor: Tensor, ctx: Context) -> Array:
         tensor = tensor.detach()
     # The general import takes a quarter of a small step.
     if type(tensor) is Tensor and not tensor.is_neg():
-        return Array.from_capsule(torch.to_dlpack(tensor.contiguous()))
+        return Array.from_capsule(torch.to_dlpack(tensor.contiguous()))  # type: ignore[attr-defined]
     return arrays.import_array(tensor.detach().resolve_neg().contiguous(), ctx, "a tensor")
 
 

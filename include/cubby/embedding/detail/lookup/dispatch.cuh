@@ -137,7 +137,8 @@ class lookup_dispatcher {
                        const bag_rows<T>& out) {
     const u32 width = storage_.tables()[request.keys.only_table].width;
     const std::size_t stride = round_up(width, quad::size);
-    const std::size_t length = min(bags.key_count, max_pooled_miss_bytes / (stride * sizeof(T)));
+    const std::size_t length =
+        min(bags.key_count, max_pooling_scratch_bytes / (stride * sizeof(T)));
     auto rows = allocate<T>(call, length * stride, storage_.resource());
     auto carries = allocate<float>(call, bags.count * stride / quad::size * long_bag_slice<T>::sums,
                                    storage_.resource());
