@@ -177,9 +177,10 @@ class product_sorter {
     product_runs<Offset, Space> out{allocate<entry_pair<Offset>>(call, terms_.size(), resource_),
                                     allocate<u64>(call, columns_.size() + 1, resource_),
                                     allocate<Offset>(call, columns_.size(), resource_)};
+    const auto runs = runs_->view();  // NOLINT(bugprone-unchecked-optional-access): always set
     for_each_index(call, terms_.size(),
                    place_run<Index, Offset>{{list_, offsets_.data(), columns_.data()},
-                                            runs_->view(),
+                                            runs,
                                             term_rows_.data(),
                                             terms_.data(),
                                             out.terms.data(),
