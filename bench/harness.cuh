@@ -41,10 +41,18 @@ inline void require(bool holds, const std::string& what) {
 /// The median time of `run` between CUDA events, after a warm-up. `prepare` is not timed.
 double event_ms(const action& run, const action& prepare = [] {}, int repeats = 7);
 
-/// The same for replays of a graph that `run` is captured in.
+struct graph_deleter {
+  void operator()(cudaGraphExec_t graph) const { cudaGraphExecDestroy(graph); }
+};
+using owned_graph = std::unique_ptr<CUgraphExec_st, graph_deleter>;
+
+/// The graph of what `queue` puts on the stream.
+owned_graph captured(cudaStream_t on, const action& queue);
+
+/// `event_ms` for replays of a graph that `run` is captured in.
 double replay_ms(const action& run, const action& prepare);
 
-/// The same by the wall clock, for a `run` that waits for its work.
+/// `event_ms` by the wall clock, for a `run` that waits for its work.
 double wall_ms(const action& run, const action& prepare = [] {}, int repeats = 201);
 
 /// The time that a device copy takes to move `bytes`, reads and writes together.
@@ -116,6 +124,7 @@ __host__ __device__ inline double uniform(u64 seed, u64 i) {
 void add_primitive_cases();
 void add_map_cases();
 void add_update_cases();
+void add_view_cases();
 void add_sweep_cases();
 void add_host_map_cases();
 void add_remap_cases();
@@ -131,6 +140,7 @@ void add_assembly_cases();
 void add_scaled_sparse_cases();
 void add_market_cases();
 void add_soa_cases();
+void add_event_cases();
 void add_reorder_cases();
 void add_embedding_cases();
 void add_training_cases();

@@ -107,17 +107,20 @@ double event_ms(const action& run, const action& prepare, int repeats) {
   return median;
 }
 
-double replay_ms(const action& run, const action& prepare) {
+owned_graph captured(cudaStream_t on, const action& queue) {
   cudaGraph_t graph{};
   cudaGraphExec_t replay{};
-  check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeGlobal));
-  run();
-  check(cudaStreamEndCapture(stream(), &graph));
+  check(cudaStreamBeginCapture(on, cudaStreamCaptureModeGlobal));
+  queue();
+  check(cudaStreamEndCapture(on, &graph));
   check(cudaGraphInstantiate(&replay, graph));
-  const double median = event_ms([&] { check(cudaGraphLaunch(replay, stream())); }, prepare);
-  check(cudaGraphExecDestroy(replay));
   check(cudaGraphDestroy(graph));
-  return median;
+  return owned_graph(replay);
+}
+
+double replay_ms(const action& run, const action& prepare) {
+  const owned_graph graph = captured(stream(), run);
+  return event_ms([&] { check(cudaGraphLaunch(graph.get(), stream())); }, prepare);
 }
 
 double wall_ms(const action& run, const action& prepare, int repeats) {
@@ -198,6 +201,7 @@ int main(int argc, char** argv) try {
   bench::add_primitive_cases();
   bench::add_map_cases();
   bench::add_update_cases();
+  bench::add_view_cases();
   bench::add_sweep_cases();
   bench::add_host_map_cases();
   bench::add_remap_cases();
@@ -213,6 +217,7 @@ int main(int argc, char** argv) try {
   bench::add_scaled_sparse_cases();
   bench::add_market_cases();
   bench::add_soa_cases();
+  bench::add_event_cases();
   bench::add_reorder_cases();
   bench::add_model_cases();
   bench::add_solve_cases();

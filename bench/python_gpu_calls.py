@@ -1,10 +1,11 @@
-"""Times the Python package's small calls and verbs on a GPU, beside its peers.
+"""Times the Python package's small calls, verbs and sparse products on a GPU, beside its peers.
 
 It needs CuPy and PyTorch, and prints Markdown tables of wall-clock times.
 """
 
 import functools
 import importlib
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -82,6 +83,38 @@ def factorize_row(keys: Any, distinct: int) -> None:
         print_row(name, timed(functools.partial(cubby.factorize, keys, ordered=ordered)), *peers)
 
 
+def products() -> None:
+    header("Products, ms", "cubby on CuPy's", "CuPy", "cubby on PyTorch's", "PyTorch")
+    for side in 16, 128:
+        line = sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (side, side), format="csr")
+        a = sparse.kronsum(sparse.kronsum(line, line), line, format="csr")
+        product_rows(f"{side}^3 stencil", a)
+    for rows in 4096, 1 << 20:
+        columns = cupy.random.randint(0, rows, 8 * rows, "int32")
+        places = cupy.arange(8 * rows, dtype="int32") // 8, columns
+        a = sparse.coo_matrix((cupy.random.random(8 * rows), places), (rows, rows)).tocsr()
+        product_rows(f"{rows:,} random rows", a)
+
+
+def product_rows(name: str, a: Any) -> None:
+    parts = (torch.from_dlpack(part) for part in (a.indptr, a.indices, a.data))
+    tensor = torch.sparse_csr_tensor(*parts, a.shape)
+    x, block = cupy.random.random(a.shape[1]), cupy.random.random((a.shape[1], 32))
+    assert abs(cubby.spgemm(a, a) - a @ a).max() < 1e-12
+    for call, operands in (
+        (cubby.spgemm, (a, tensor)),
+        (cubby.spmm, (block, torch.from_dlpack(block))),
+        (cubby.spmv, (x, torch.from_dlpack(x))),
+    ):
+        times = (
+            timed(functools.partial(product, matrix, operand), 21)
+            for matrix, operand in zip((a, tensor), operands, strict=True)
+            for product in (call, operator.matmul)
+        )
+        print_row(f"{call.__name__}, {name}", *times)
+
+
 if __name__ == "__main__":
     small_calls()
     verbs()
+    products()

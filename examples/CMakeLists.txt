@@ -6,7 +6,7 @@ function(cubby_add_example name)
   target_link_libraries(${name} PRIVATE cubby::cubby)
 endfunction()
 
-foreach(example quickstart touching_labels voxel_downsample heat_equation multigrid strip_clusters
+foreach(example quickstart voxel_blocks voxel_downsample heat_equation multigrid strip_clusters
                 embedding_lookup stiff_ensemble)
   cubby_add_example(${example})
 endforeach()

@@ -7,6 +7,25 @@
 
 namespace bench {
 
+template <class View, class K>
+__global__ void insert_kernel(View map, const K* keys, const K* values, std::size_t count) {
+  const std::size_t i = cubby::detail::grid_thread_rank();
+  if (i < count) map.insert(keys[i], values[i]);
+}
+
+template <class View, class K>
+__global__ void neighbours_kernel(View map, const K* voxels, K* sums, std::size_t count) {
+  const std::size_t i = cubby::detail::grid_thread_rank();
+  if (i < count) sums[i] = sum_around(voxels[i], [&](K key) { return map.find(key).value_or(0); });
+}
+
+/// Launches a kernel of a user's own, with a thread for each of `count` items.
+template <class... Parameters, class... Arguments>
+void launch_over(std::size_t count, void (*kernel)(Parameters...), Arguments... arguments) {
+  kernel<<<cubby::detail::blocks_for(count), cubby::detail::default_block, 0, stream()>>>(
+      arguments..., count);
+}
+
 template <class K>
 class cubby_map final : public contender<K> {
  public:
@@ -28,6 +47,14 @@ class cubby_map final : public contender<K> {
   }
   void lookup(const buffer<K>& keys, buffer<K>& out) override {
     map_.lookup_async(keys, out, ~K{0}, stream());
+  }
+  void insert_in_kernel(const buffer<K>& keys, const buffer<K>& values) override {
+    launch_over(keys.size(), insert_kernel<cubby::hash_map_view<K, K>, K>, map_.view(), keys.data(),
+                values.data());
+  }
+  void sum_neighbours(const buffer<K>& voxels, buffer<K>& sums) override {
+    launch_over(voxels.size(), neighbours_kernel<cubby::const_hash_map_view<K, K>, K>,
+                map_.const_view(), voxels.data(), sums.data());
   }
 
  private:

@@ -18,6 +18,39 @@ struct pair_at {
   }
 };
 
+template <class Ref>
+__device__ auto group_of() {
+  namespace cg = cooperative_groups;
+  return cg::tiled_partition<Ref::cg_size, cg::thread_block>(cg::this_thread_block());
+}
+
+template <class Ref, class K>
+__global__ void insert_kernel(Ref map, pair_at<K> pairs, std::size_t count) {
+  const std::size_t i = cubby::detail::grid_thread_rank() / Ref::cg_size;
+  if (i >= count) return;
+  if constexpr (Ref::cg_size == 1) {
+    map.insert(pairs(i));
+  } else {
+    map.insert(group_of<Ref>(), pairs(i));
+  }
+}
+
+template <class Ref, class K>
+__global__ void neighbours_kernel(Ref map, const K* voxels, K* sums, std::size_t count) {
+  const std::size_t i = cubby::detail::grid_thread_rank() / Ref::cg_size;
+  if (i >= count) return;
+  sums[i] = sum_around(voxels[i], [&](K key) {
+    const auto found = [&] {
+      if constexpr (Ref::cg_size == 1) {
+        return map.find(key);
+      } else {
+        return map.find(group_of<Ref>(), key);
+      }
+    }();
+    return found == map.end() ? 0 : found->second;
+  });
+}
+
 template <class K, class Probing, int BucketSize>
 class cuco_map final : public contender<K> {
   using map_type =
@@ -58,7 +91,21 @@ class cuco_map final : public contender<K> {
     map_.find_async(keys.data(), keys.data() + keys.size(), out.data(), stream());
   }
 
+  void insert_in_kernel(const buffer<K>& keys, const buffer<K>& values) override {
+    insert_kernel<<<blocks_for(keys), cubby::detail::default_block, 0, stream()>>>(
+        map_.ref(cuco::op::insert), pair_at<K>{keys.data(), values.data()}, keys.size());
+  }
+
+  void sum_neighbours(const buffer<K>& voxels, buffer<K>& sums) override {
+    neighbours_kernel<<<blocks_for(voxels), cubby::detail::default_block, 0, stream()>>>(
+        map_.ref(cuco::op::find), voxels.data(), sums.data(), voxels.size());
+  }
+
  private:
+  static std::size_t blocks_for(const buffer<K>& keys) {
+    return cubby::detail::blocks_for(keys.size() * Probing::cg_size);
+  }
+
   static auto pairs(const buffer<K>& keys, const buffer<K>& values) {
     return thrust::make_transform_iterator(thrust::counting_iterator<std::size_t>(0),
                                            pair_at<K>{keys.data(), values.data()});

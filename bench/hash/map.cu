@@ -131,15 +131,24 @@ results graph_case(std::size_t count) {
   buffer<K> out(count, stream());
   const auto insert = [&] { map.insert_async(batch.keys, batch.values, stream()); };
   const auto clear = [&] { map.clear_async(stream()); };
-  const auto replayed = [&] {
-    const double time = replay_ms(insert, clear);
-    map.lookup(batch.keys, out, ~K{0}, stream());
-    require_answers(batch.keys, out, true);
-    return time;
-  };
-  results times{{"uncaptured", event_ms(insert, clear)}, {"no_scratch", replayed()}};
-  map.reserve_scratch(count, stream());
-  times["cubby"] = replayed();
+  const double replayed = replay_ms(insert, clear);
+  map.lookup(batch.keys, out, ~K{0}, stream());
+  require_answers(batch.keys, out, true);
+  return {{"cubby", replayed}, {"uncaptured", event_ms(insert, clear)}};
+}
+
+/// Copies out 18% of the entries.
+results retrieve_case(std::size_t count) {
+  const pairs<u32> batch({key_order::random, count}, 0, count);
+  cubby::gpu_hash_map<u32, u32> map(count, stream());
+  map.insert(batch.keys, batch.values, stream());
+  const auto is_chosen = [] __device__(u32 key, u32) -> bool { return key % 100 < 18; };
+  const std::size_t chosen = map.retrieve_if(is_chosen, stream()).keys.size();
+  const results times{
+      {"cubby", event_ms([&] { std::ignore = map.retrieve_if(is_chosen, stream()); })},
+      {"all", event_ms([&] { std::ignore = map.retrieve_all(stream()); })},
+      {"limit", copy_floor_ms(map.memory_bytes() + 8 * chosen)}};
+  require(map.erase_if(is_chosen, stream()) == chosen, "the number of chosen entries");
   return times;
 }
 
@@ -205,6 +214,7 @@ void add_map_cases() {
   constexpr std::size_t large = 100'000'000;
   add_large_cases<K>(large);
   add_large_cases<std::uint64_t>(large);
+  add_case("retrieve/18% of 4-byte pairs", [] { return retrieve_case(large); });
   add_case("insert/into a table, load 0.25 to 0.5",
            [] { return insert_case<K>(large, 0.5, key_order::random, large); });
   add_case("insert/into a table, load 0.5 to 0.9",

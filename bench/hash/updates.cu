@@ -1,4 +1,4 @@
-// Many updates for each key: sums by key, and a user's operation through a view.
+// Sums by key.
 #include "hash/competition.cuh"
 #include "hash/keys.cuh"
 
@@ -60,30 +60,9 @@ results sum_case(std::size_t count, std::size_t groups) {
   return times;
 }
 
-template <class V>
-results view_update_case(std::size_t calls, std::size_t keys) {
-  cubby::gpu_hash_map<u32, V> map(calls, stream());
-  const auto update = [=, view = map.view()] __device__(std::size_t i) {
-    view.insert_or_apply(static_cast<u32>(mix(u64{i}) % keys), value_of_one<V>(), users_sum{});
-  };
-  const double time = event_ms([&] { bench::for_each_index(calls, update); },
-                               [&] { map.clear_async(stream()); }, 3);
-  u64 total = 0;
-  for (const V& value : cubby::to_host(map.retrieve_all(stream()).values, stream()))
-    total += count_in(value);
-  require(total == calls, "a sum through a view");
-  return {{"cubby", time}};
-}
-
 void add_update_cases() {
   for (std::size_t groups = 1; groups <= 10'000'000; groups *= 10) {
     add_case(message("sum/", groups, " groups"), [=] { return sum_case(100'000'000, groups); });
-  }
-  for (const std::size_t keys : {1, 10, 1000, 1'000'000}) {
-    add_case(message("view_update/", keys, " keys, 4-byte values"),
-             [=] { return view_update_case<u32>(1'000'000, keys); });
-    add_case(message("view_update/", keys, " keys, 16-byte values"),
-             [=] { return view_update_case<sum_and_count>(1'000'000, keys); });
   }
 }
 

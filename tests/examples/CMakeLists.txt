@@ -1,5 +1,5 @@
 # These examples check their own results.
-foreach(pair core:quickstart hash:touching_labels soa:strip_clusters embedding:embedding_lookup
+foreach(pair core:quickstart hash:voxel_blocks soa:strip_clusters embedding:embedding_lookup
              relational:voxel_downsample sparse:heat_equation sparse:multigrid model:stiff_ensemble
              c_api:embedding_lookup_c)
   string(REPLACE ":" ";" pair ${pair})

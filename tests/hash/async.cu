@@ -139,7 +139,7 @@ TEST_CASE(
   CHECK(test::same(looked_up(on, map, numbers, -1), numbers));
 }
 
-TEST_CASE("a captured call partitions in the reserved scratch, and allocates nothing") {
+TEST_CASE("a captured call partitions with or without reserved scratch, and allocates nothing") {
   const test::gpu on;
   constexpr std::size_t count = 100'000;
   const auto resource = test::watch<device_space>();
@@ -148,15 +148,14 @@ TEST_CASE("a captured call partitions in the reserved scratch, and allocates not
   const auto numbers = test::sequence<int>(count);
   const auto keys = on.put(numbers);
   const auto insert = [&] { map.insert_or_apply_async(keys, keys, cubby::maximum{}, on.stream); };
-  const std::size_t direct_nodes = test::graph(on.stream, insert).nodes();
 
-  const std::size_t reserved = GENERATE_COPY(count, count / 3);
+  const std::size_t reserved = GENERATE_COPY(0, count, count / 3);
   map.reserve_scratch(reserved, on.stream);
   CHECK(map.scratch_bytes() <= reserved * 20 + (64 << 10));
   const std::size_t allocations = resource->allocations;
   const test::graph insertion(on.stream, insert);
   const test::graph erasure(on.stream, [&] { map.erase_async(keys, on.stream); });
-  CHECK(insertion.nodes() > direct_nodes);
+  CHECK(insertion.nodes() > 3);  // The direct route has one.
   CHECK_FALSE(insertion.allocates());
   CHECK_FALSE(erasure.allocates());
   CHECK(resource->allocations == allocations);

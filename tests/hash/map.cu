@@ -230,3 +230,61 @@ TEST_IN_BOTH_SPACES("an error names the container and the call") {
   using view = cubby::hash_set_view<int, TestType>;
   CHECK_ERROR(view::wrap({}, 8), cubby::invalid_argument, "cubby::hash_set_view::wrap: ");
 }
+
+struct has_odd_key {
+  u32 below;
+
+  template <class... Value>
+  CUBBY_HD bool operator()(u32 key, const Value&... value) const {
+    return key % 2 != 0 && key < below && ((value == 5) && ...);
+  }
+};
+
+TEST_IN_BOTH_SPACES("retrieve_if copies the chosen entries, and changes nothing") {
+  const test::context<TestType> on;
+  const u32 below = GENERATE(0, 100, 10'000);
+  const auto keys = on.put(test::sequence<u32>(5000));
+  const auto odd = test::mapped(test::sequence<u32>(std::min(below, 5000U) / 2),
+                                [](u32 i) { return 2 * i + 1; });
+  cubby::hash_map<u32, u32, TestType> map(0, on.stream);
+  cubby::hash_set<u32, TestType> set(0, on.stream);
+  map.insert(keys, 5, on.stream);
+  set.insert(keys, on.stream);
+  const auto chosen = map.retrieve_if(has_odd_key{below}, on.stream);
+  CHECK(test::same(test::sorted(on.get(chosen.keys)), odd));
+  CHECK(test::same(on.get(chosen.values), std::vector<u32>(odd.size(), 5)));
+  CHECK(test::same(test::sorted(on.get(set.retrieve_if(has_odd_key{below}, on.stream))), odd));
+
+  auto some_keys = on.template filled<u32>(50);
+  auto some_values = on.template filled<u32>(50);
+  auto count = on.template filled<std::size_t>(1);
+  map.retrieve_if_async(has_odd_key{below}, some_keys, some_values, count, on.stream);
+  CHECK(on.get(count)[0] == odd.size());
+  CHECK(on.get(some_values) == std::vector<u32>(50, below == 0 ? 0 : 5));
+  set.retrieve_if_async(has_odd_key{3}, some_keys, count, on.stream);
+  CHECK(on.get(count)[0] == 1);
+  CHECK(map.size(on.stream) == 5000);
+}
+
+TEST_IN_BOTH_SPACES("one value serves all the keys of a batch") {
+  const test::context<TestType> on;
+  cubby::hash_map<u32, u32, TestType> map(10, on.stream);
+  const auto keys = on.put({1U, 2U, 1U, 1U});
+  CHECK(map.insert_or_apply(keys, 1U, cubby::sum{}, on.stream) == 2);
+  map.insert_or_apply_async(keys, 10, cubby::sum{}, on.stream);
+  CHECK(map.insert(on.put({2U, 3U}), 7, cubby::first_wins, on.stream) == 1);
+  CHECK_ERROR(map.insert_or_assign(keys, -1, on.stream), cubby::invalid_argument, "value -1");
+  CHECK_ERROR(map.insert_or_assign_async(keys, 0.5, on.stream), cubby::invalid_argument, "0.5");
+  CHECK(test::looked_up(on, map, {1, 2, 3}, 0) == std::vector<u32>{33, 11, 7});
+}
+
+TEST_IN_BOTH_SPACES("integers of one width and sign are one type in a range") {
+  const test::context<TestType> on;
+  cubby::hash_map<std::uint64_t, std::int64_t, TestType> map(10, on.stream);
+  const auto keys = on.put({1ULL, ~0ULL});
+  CHECK(map.insert(keys, on.put({-1LL, 2LL}), on.stream) == 2);
+  auto out = on.filled(2, 0LL);
+  map.lookup(keys, out, 0, on.stream);
+  CHECK(on.get(out) == std::vector{-1LL, 2LL});
+  CHECK(map.erase(keys, on.stream) == 2);
+}

@@ -76,8 +76,10 @@ class graph {
     cudaGraphDestroy(graph_);
   }
 
+  void launch() const { cuda_ok(cudaGraphLaunch(runnable_, stream_)); }
+
   void replay() const {
-    cuda_ok(cudaGraphLaunch(runnable_, stream_));
+    launch();
     cuda_ok(cudaStreamSynchronize(stream_));
   }
 

@@ -5,8 +5,9 @@
 
 namespace cubby {
 
-/// A `T` on its way to the host, as `to_host_async` returns it. Dropping the handle, or the owner
-/// that is being copied, is safe at any time and does not wait. One thread uses a handle at a time.
+/// A `T` on its way to the host, as `to_host_async` and `when_done` return it. Dropping the handle,
+/// or the owner that is being copied, is safe at any time and does not wait. One thread uses a
+/// handle at a time.
 ///
 /// On a handle that is not `valid()`, the other calls throw `invalid_argument`.
 template <class T>
@@ -81,7 +82,7 @@ class transfer {
     transfer pending_;
   };
 
-  transfer(std::unique_ptr<T> result, std::unique_ptr<detail::completion> done)
+  transfer(std::shared_ptr<T> result, std::unique_ptr<detail::completion> done)
       : done_(std::move(done)), result_(std::move(result)) {}
 
   [[nodiscard]] detail::completion& completion() const {
@@ -90,8 +91,41 @@ class transfer {
   }
 
   std::unique_ptr<detail::completion> done_;
-  std::unique_ptr<T> result_;
+  std::shared_ptr<T> result_;
 };
+
+/// Gives `product` back once `stream` is past the work that it has now, such as the replay of a
+/// graph that ends in a copy to the host. If that work fails, the handle gives the error instead.
+///
+///     cudaGraphLaunch(event_graph, stream);
+///     cubby::when_done(&clusters, stream).then([](auto done) { publish(*done.get()); });
+///
+/// @tparam Space In the host space the handle is ready at once.
+/// @param product Anything movable. Even if the handle is dropped, it lives until the work is over.
+/// @throws capture_error If `stream` is being captured. Call it after each replay instead.
+template <class Space = device_space, class Product>
+[[nodiscard]] auto when_done(Product&& product, cuda::stream_ref stream = cudaStream_t{}) {
+  using namespace detail;
+  std::shared_ptr<std::decay_t<Product>> boxed;
+  const auto box = [&] {
+    if (!boxed) boxed = std::make_shared<std::decay_t<Product>>(std::forward<Product>(product));
+    return boxed;
+  };
+  auto& service = completion_service<>::instance();
+  std::unique_ptr<completion> done;
+  if constexpr (is_device<Space>) {
+    try {
+      const call<Space> call("cubby::when_done", any_device, stream);
+      held_memory held{box()};
+      done = std::make_unique<stream_completion>(service, call.context(), call.stream(), held);
+    } catch (const cuda_error&) {
+      done = std::make_unique<failed_completion>(service, std::current_exception());
+    }
+  } else {
+    done = std::make_unique<completion>(service);
+  }
+  return access::make<transfer<std::decay_t<Product>>>(box(), std::move(done));
+}
 
 /// Waits until every callback has run and every dropped transfer is over, then ends the completion
 /// thread until it is next needed. Call it before unloading a shared library that uses cubby, and

@@ -120,4 +120,12 @@ enum class insert_outcome : std::uint8_t {
   no_room,   ///< The key was left out: the table is full, or its types cannot hold the pair.
 };
 
+/// What a view's `find_or_insert` returns.
+template <class V>
+struct find_or_insert_result {
+  /// The key's value. Its bytes are zero if there was no room.
+  V value;
+  insert_outcome outcome;
+};
+
 }  // namespace cubby

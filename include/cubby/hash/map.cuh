@@ -28,9 +28,9 @@ struct hash_entries {
 
 /// A hash map with bulk calls, in which every bit pattern is a legal key and a legal value.
 ///
-/// In every call, `keys` is a range of `K`, and `values` has a `V` for each key. Either input may
-/// instead be an `iterator_range`, whose numbers may have another type and are compared by value. A
-/// key that `K` cannot hold exactly is missing.
+/// In every call, `keys` is a range of `K`, and `values` has a `V` for each key or is one `V` for
+/// all of them. Either range may instead be an `iterator_range`, whose numbers may have another
+/// type and are compared by value. A key that `K` cannot hold exactly is missing.
 ///
 /// Plain insertions grow the table, which invalidates views and captured graphs. `_async` ones
 /// cannot: they leave out the keys that find no room, and pairs that the map's types cannot hold.
@@ -52,6 +52,7 @@ class hash_map {
   using impl = detail::hashing::container_impl<K, V, Space, Hash, Equal>;
   using keep_existing = detail::hashing::keep_existing;
   using overwrite = detail::hashing::overwrite;
+  using every_entry = detail::hashing::every_entry;
   using none = detail::none;
 
  public:
@@ -363,7 +364,8 @@ class hash_map {
   [[nodiscard]] hash_entries<K, V, Space> retrieve_all(
       cuda::stream_ref stream = cudaStream_t{}) const {
     hash_entries<K, V, Space> entries;
-    memory_.retrieve_all({"cubby::hash_map::retrieve_all", stream}, entries.keys, &entries.values);
+    memory_.retrieve({"cubby::hash_map::retrieve_all", stream}, every_entry{}, entries.keys,
+                     &entries.values);
     return entries;
   }
 
@@ -375,8 +377,32 @@ class hash_map {
   template <class Keys, class Values, class Count>
   void retrieve_all_async(Keys&& keys, Values&& values, Count&& count,
                           cuda::stream_ref stream = cudaStream_t{}) const {
-    memory_.template retrieve_all_async<Keys, Values, Count>(
-        {"cubby::hash_map::retrieve_all_async", stream, detail::async}, keys, values, count);
+    memory_.template retrieve_async<Keys, Values, Count>(
+        {"cubby::hash_map::retrieve_all_async", stream, detail::async}, every_entry{}, keys, values,
+        count);
+  }
+
+  /// `retrieve_all` for the entries that `predicate` chooses. It takes memory for all of them until
+  /// it returns.
+  ///
+  /// @param predicate A function object that runs in `Space`, as `predicate(key, value)`. It may be
+  ///     called twice for an entry, and must then give the same answer.
+  template <class Predicate>
+  [[nodiscard]] hash_entries<K, V, Space> retrieve_if(
+      const Predicate& predicate, cuda::stream_ref stream = cudaStream_t{}) const {
+    hash_entries<K, V, Space> entries;
+    memory_.retrieve({"cubby::hash_map::retrieve_if", stream}, predicate, entries.keys,
+                     &entries.values);
+    return entries;
+  }
+
+  /// `retrieve_all_async` for the same entries, whose number goes to `count`.
+  template <class Predicate, class Keys, class Values, class Count>
+  void retrieve_if_async(const Predicate& predicate, Keys&& keys, Values&& values, Count&& count,
+                         cuda::stream_ref stream = cudaStream_t{}) const {
+    memory_.template retrieve_async<Keys, Values, Count>(
+        {"cubby::hash_map::retrieve_if_async", stream, detail::async}, predicate, keys, values,
+        count);
   }
 
   /// Waits for the stream, and returns the number of entries.
@@ -411,8 +437,8 @@ class hash_map {
     memory_.reserve({"cubby::hash_map::reserve", stream}, entries);
   }
 
-  /// Keeps scratch for inserting or erasing `keys` keys at a time, so that a captured call can be
-  /// as fast as any other. Zero frees it. Invalidates captured graphs.
+  /// Keeps scratch for inserting or erasing `keys` keys at a time. Captured calls then make do with
+  /// that, and their graphs take none of their own. Zero frees it. Invalidates captured graphs.
   void reserve_scratch(std::size_t keys, cuda::stream_ref stream = cudaStream_t{}) {
     memory_.reserve_scratch({"cubby::hash_map::reserve_scratch", stream}, keys);
   }

@@ -14,6 +14,7 @@ class hash_set {
   static_assert(detail::require_copyable<K>() && detail::require_space<Space>());
   using impl = detail::hashing::container_impl<K, detail::hashing::no_value, Space, Hash, Equal>;
   using keep_existing = detail::hashing::keep_existing;
+  using every_entry = detail::hashing::every_entry;
   using none = detail::none;
 
  public:
@@ -141,7 +142,7 @@ class hash_set {
   /// Copies every key into a new buffer, in no particular order.
   [[nodiscard]] buffer<K, Space> retrieve_all(cuda::stream_ref stream = cudaStream_t{}) const {
     buffer<K, Space> keys;
-    memory_.retrieve_all({"cubby::hash_set::retrieve_all", stream}, keys, nullptr);
+    memory_.retrieve({"cubby::hash_set::retrieve_all", stream}, every_entry{}, keys, nullptr);
     return keys;
   }
 
@@ -152,8 +153,25 @@ class hash_set {
   template <class Keys, class Count>
   void retrieve_all_async(Keys&& keys, Count&& count,
                           cuda::stream_ref stream = cudaStream_t{}) const {
-    memory_.template retrieve_all_async<Keys, none, Count>(
-        {"cubby::hash_set::retrieve_all_async", stream, detail::async}, keys, nullptr, count);
+    memory_.template retrieve_async<Keys, none, Count>(
+        {"cubby::hash_set::retrieve_all_async", stream, detail::async}, every_entry{}, keys,
+        nullptr, count);
+  }
+
+  /// The same two calls for the keys that `predicate(key)` chooses, as for `hash_map`.
+  template <class Predicate>
+  [[nodiscard]] buffer<K, Space> retrieve_if(const Predicate& predicate,
+                                             cuda::stream_ref stream = cudaStream_t{}) const {
+    buffer<K, Space> keys;
+    memory_.retrieve({"cubby::hash_set::retrieve_if", stream}, predicate, keys, nullptr);
+    return keys;
+  }
+  template <class Predicate, class Keys, class Count>
+  void retrieve_if_async(const Predicate& predicate, Keys&& keys, Count&& count,
+                         cuda::stream_ref stream = cudaStream_t{}) const {
+    memory_.template retrieve_async<Keys, none, Count>(
+        {"cubby::hash_set::retrieve_if_async", stream, detail::async}, predicate, keys, nullptr,
+        count);
   }
 
   /// The number of keys. `size_async` writes it to a range of one `std::size_t`.

@@ -1,8 +1,8 @@
 /// Single-key calls, for users' kernels and host loops.
 ///
 /// A view is trivially copyable and goes to kernels by value. Growth, `reserve` and `rehash`
-/// invalidate it. Any calls may run together on a mutable view, except that `erase` must not run
-/// together with an insertion. A reader never sees a key without its value, or half of a value.
+/// invalidate it. Any calls may run together on a mutable view, and each takes effect at one
+/// instant. A function that is given to a call must not itself use that map.
 /// NVRTC can compile this header.
 #pragma once
 
@@ -47,15 +47,28 @@ class hash_map_view {
 
   /// Adds the key if it is new. An existing key's value becomes `op(existing, value)`, atomically.
   ///
-  /// @param op A function object from two `V` to a `V`. It may be called more than once.
+  /// @param op A function object from two `V` to a `V`, which need not be associative. It may be
+  ///     called more than once. If it has no state, one thread may call it for many that update a
+  ///     hot key, which is far faster.
   template <class Op>
   CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value, const Op& op) const {
     return memory_.insert(key, value, op);
   }
 
-  /// Removes the key, and returns whether it was this call that did. It must not run together with
-  /// an insertion.
+  /// Returns the key's value, after adding the key with the value `make()` if it is new.
+  ///
+  /// @param make A function object that returns a `V`. Only the thread that adds the key calls it.
+  ///     The others with that key wait for it, and see what it wrote to memory.
+  template <class Make>
+  CUBBY_HD find_or_insert_result<V> find_or_insert(const K& key, const Make& make) const {
+    return memory_.find_or_insert(key, make);
+  }
+
+  /// Removes the key, and returns whether it was this call that did.
   CUBBY_HD bool erase(const K& key) const { return memory_.erase(key); }
+
+  /// Removes the key, and returns its last value if it was this call that did.
+  CUBBY_HD cuda::std::optional<V> extract(const K& key) const { return memory_.extract(key); }
 
 #ifndef __CUDACC_RTC__
   /// Returns the size of the memory that `wrap` needs for the same arguments.
@@ -147,8 +160,7 @@ class hash_set_view {
   /// Adds the key unless it is there.
   CUBBY_HD insert_outcome insert(const K& key) const { return memory_.insert(key, {}); }
 
-  /// Removes the key, and returns whether it was this call that did. It must not run together with
-  /// an insertion.
+  /// Removes the key, and returns whether it was this call that did.
   CUBBY_HD bool erase(const K& key) const { return memory_.erase(key); }
 
 #ifndef __CUDACC_RTC__

@@ -23,15 +23,19 @@ namespace cubby {
 template <class Source, class... Fields>
 void to_host_async(Source&& source, host_soa<layout<Fields...>>& destination,
                    cuda::stream_ref stream = cudaStream_t{}) {
-  using namespace detail;
-  using Space = typename remove_cvref_t<Source>::space_type;
-  const call<Space> call("cubby::to_host_async", device_of(source), stream, capture::allowed);
-  columnar::copy_to_host(call, columnar::checked_batch(call, source, destination));
-  if (call.capturing()) {
-    keep_temporaries<Space, Source>(call.device(), stream, source);
-  } else {
-    columnar::keep_alive(call, source, destination);
-  }
+  detail::columnar::copy_into<host_space, Source>("cubby::to_host_async", source, destination,
+                                                  stream);
+}
+
+/// The same from the host into an existing device container. The host must not change the source
+/// until the stream is past the copy.
+///
+/// @throws invalid_argument If the source is pageable.
+template <class Source, class... Fields>
+void to_device_async(Source&& source, soa<layout<Fields...>>& destination,
+                     cuda::stream_ref stream = cudaStream_t{}) {
+  detail::columnar::copy_into<device_space, Source>("cubby::to_device_async", source, destination,
+                                                    stream);
 }
 
 /// Queues a copy of only these fields: `to_host_async<energy, hits>(tracks, stream)`. Unlike with a

@@ -15,8 +15,7 @@ template <class... Keys, class Source>
 [[nodiscard]] auto segment_offsets(const Source& source, cuda::stream_ref stream = cudaStream_t{}) {
   detail::columnar::segment_finder<Source, Keys...> work("cubby::segment_offsets", source, stream,
                                                          detail::capture::refused);
-  auto offsets =
-      detail::allocate<std::int64_t>(work.call, work.starts.size(work.call) + 1, work.resource);
+  auto offsets = detail::allocate<std::int64_t>(work.call, work.count() + 1, work.resource);
   work.write(offsets.data(), offsets.size(), nullptr);
   detail::columnar::checked_counters(work.call, work.source.counters);
   return offsets;

@@ -8,8 +8,8 @@
 
 namespace cubby {
 
-/// Containers or views of one space, as one source for `to_host`, `to_host_async` and `copy_to`.
-/// The result is a `std::tuple` of containers:
+/// Containers, views, buffers or spans of one space, as one source for `to_host`, `to_host_async`
+/// and `copy_to`. The result is a `std::tuple` of containers and buffers:
 ///
 ///     auto [clusters, hits] = cubby::to_host(cubby::together(gpu_clusters, gpu_hits), stream);
 ///
@@ -20,17 +20,16 @@ class together {
 
  public:
   /// That of every source.
-  using space_type = typename first_type::space_type;
+  using space_type = detail::space_of<first_type>;
 
-  static_assert((std::is_same_v<typename detail::remove_cvref_t<Sources>::space_type, space_type> &&
-                 ...),
+  static_assert((std::is_same_v<detail::space_of<Sources>, space_type> && ...),
                 "cubby: containers that are copied together must be in one space");
   static_assert(
       ((std::is_reference_v<Sources> || std::is_trivially_copyable_v<Sources>) && ...),
       "cubby: a temporary container cannot be copied together with others; name it first");
 
-  /// Refers to the sources, each of which is a named `soa` or a view. A copy throws
-  /// `invalid_argument` if the containers are on different devices.
+  /// Refers to the sources, each of which is a named `soa` or `buffer`, a view or a span. A copy
+  /// throws `invalid_argument` if the containers are on different devices.
   explicit together(Sources&&... sources) : memory_(std::forward<Sources>(sources)...) {}
 
   /// The first source's, if that is a container.
@@ -64,15 +63,24 @@ together(Sources&&...) -> together<Sources...>;
 /// Queues a copy of each source into an existing host container, in one launch and under the rules
 /// for a single one. Can be captured.
 ///
-/// @param destinations A `host_soa` for each source, in the same order.
+/// @param destinations In the same order: a `host_soa` for each container, and a pinned range of
+/// the
+///     same length for each range.
 template <class... Sources, class... Destinations>
 void to_host_async(const together<Sources...>& sources,
                    const together<Destinations...>& destinations,
                    cuda::stream_ref stream = cudaStream_t{}) {
-  static_assert(sizeof...(Sources) == sizeof...(Destinations),
-                "cubby: give one destination for each source");
-  detail::columnar::copy_each_into(sources, destinations, stream,
-                                   std::index_sequence_for<Sources...>{});
+  detail::columnar::copy_each_into<host_space>("cubby::to_host_async", sources, destinations,
+                                               stream, std::index_sequence_for<Sources...>{});
+}
+
+/// The same from pinned memory to the device.
+template <class... Sources, class... Destinations>
+void to_device_async(const together<Sources...>& sources,
+                     const together<Destinations...>& destinations,
+                     cuda::stream_ref stream = cudaStream_t{}) {
+  detail::columnar::copy_each_into<device_space>("cubby::to_device_async", sources, destinations,
+                                                 stream, std::index_sequence_for<Sources...>{});
 }
 
 }  // namespace cubby

@@ -11,7 +11,7 @@ inline constexpr u32 all_features = max_value<u32>;
 
 template <class Key, class Space, class Keys>
 byte_rows checked_keys(const call<Space>& call, const Keys& keys) {
-  static_assert(std::is_same_v<value_of<const Keys>, Key>,
+  static_assert(is_interchangeable<value_of<const Keys>, Key>,
                 "cubby: an input range has the wrong element type");
   if (std::size(keys) >= max_value<u32>) {
     call.template fail<capacity_error>("a batch has at most ", max_value<u32> - 1, " keys, not ",

@@ -95,7 +95,7 @@ inline constexpr std::size_t max_page_bytes = 8 << 20;
 
 /// The most bytes of rows that are staged for a write, or read for an export, at a time.
 inline constexpr std::size_t staged_row_bytes = 16 << 20;
-/// The new rows that a write has on their way to the host at once. That fills the link, and leaves
+/// The rows that a write has on their way to the host at once. That fills the link, and leaves
 /// most of the device to lookups.
 inline constexpr std::size_t host_rows_in_flight = 1024;
 /// The slots and cells that an export scans at a time.

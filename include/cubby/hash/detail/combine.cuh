@@ -2,8 +2,7 @@
 // global memory, and `apply_op` does so to plain values. NVRTC can compile this header.
 #pragma once
 
-#include <cubby/core/detail/device/warp.cuh>
-#include <cubby/hash/detail/table/atomic_value.cuh>
+#include <cubby/hash/detail/combining_queue.cuh>
 #include <cubby/hash/functional.cuh>
 
 namespace cubby::detail::hashing {
@@ -66,9 +65,11 @@ CUBBY_HD bool try_combine(Stored& stored, const V& incoming, const Op& op) {
 
 /// A warp-aggregated update: lanes with the same address make one update between them. Each applies
 /// its operation in turn and shuffles the value on, because a view's operation need not be
-/// associative, or the same in each lane.
+/// associative, or the same in each lane. Returns false if it gave up, after `attempts` if that is
+/// not 0.
 template <class Space, class Stored, class V, class Op>
-__device__ void combine_lanes_serially(Stored& stored, const V& incoming, const Op& op) {
+__device__ bool combine_lanes_serially(Stored& stored, const V& incoming, const Op& op,
+                                       u32 attempts = 0) {
   const unsigned lanes = __activemask();
   const unsigned peers = __match_any_sync(lanes, reinterpret_cast<u64>(&stored));
   const u32 earlier = peers & ((1U << lane_id()) - 1);
@@ -91,7 +92,33 @@ __device__ void combine_lanes_serially(Stored& stored, const V& incoming, const 
       value = shuffle(lanes, value, turn < turns ? previous : lane_id());
     }
     if (open.began) leads = !stored.template end_update<sharing::any>(open, value.get());
-    if (__any_sync(lanes, leads) == 0) return;
+    const unsigned unfinished = __ballot_sync(lanes, leads);
+    if (unfinished == 0 || (attempts != 0 && --attempts == 0)) return (unfinished & peers) == 0;
+  }
+}
+
+template <class Space, class Op>
+struct applier {
+  Op op;
+
+  template <class V>
+  __device__ V operator()(const V& existing, const V& incoming) const {
+    return apply_op<Space>(op, existing, incoming);
+  }
+};
+
+/// A warp that loses this many races for a value joins its queue.
+inline constexpr u32 attempts_before_queuing = 2;
+
+template <class Space, class Stored, class V, class Op>
+__device__ void combine_or_queue(Stored& stored, const V& incoming, const Op& op) {
+  using update = queued_update<Stored, V, applier<Space, Op>>;
+  bool is_hot = update(stored).is_hot();
+  if (!is_hot && try_combine<sharing::any, Space>(stored, incoming, op)) return;
+  for (;; is_hot = false) {
+    if (!is_hot && combine_lanes_serially<Space>(stored, incoming, op, attempts_before_queuing))
+      return;
+    if (update(stored).run(incoming, {op})) return;
   }
 }
 
@@ -130,7 +157,7 @@ __device__ inline void atomic_add_split(u64* word, u64 amount) {
 template <sharing Sharing, class Space, class Stored, class V, class Op>
 CUBBY_HD void combine_contended(Stored& stored, const V& incoming, const Op& op) {
 #ifdef __CUDA_ARCH__
-  if constexpr (Sharing == sharing::any) {
+  if constexpr (Sharing == sharing::any || Sharing == sharing::view) {
     combine_lanes_serially<Space>(stored, incoming, op);
   } else if constexpr (Sharing == sharing::block) {
     // Finding the peers costs more than a second try, which is enough for two lanes.
@@ -166,6 +193,10 @@ CUBBY_HD void atomic_combine(Stored& stored, const V& incoming, const Op& op) {
     atomic_add(&stored.word, copy_bits<decltype(stored.word)>(incoming));
   } else if constexpr (maximizes<Op, V> && std::is_unsigned_v<V> && sizeof(V) == sizeof stored) {
     atomic_max(&stored.word, incoming);
+#ifdef __CUDA_ARCH__
+  } else if constexpr (Sharing == sharing::view && can_queue<V, Op>) {
+    combine_or_queue<Space>(stored, incoming, op);
+#endif
   } else if (!try_combine<Sharing, Space>(stored, incoming, op)) {
     combine_contended<Sharing, Space>(stored, incoming, op);
   }

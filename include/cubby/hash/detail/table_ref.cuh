@@ -21,8 +21,9 @@ namespace cubby::detail::hashing {
 
 /// The writes of other threads that a read must allow for.
 enum class concurrent_writes : u8 {
-  none,     ///< No other thread writes, or reads while this one writes.
-  inserts,  ///< Others only insert. A stale read is harmless, since the claim is a CAS.
+  none,      ///< No other thread writes, or reads while this one writes.
+  inserts,   ///< Others only insert. A stale read is harmless, since the claim is a CAS.
+  erasures,  ///< Others only erase for now, but may have inserted before.
   any,
 };
 
@@ -129,7 +130,7 @@ class table_ref {
 
   template <concurrent_writes Writes = concurrent_writes::none>
   [[nodiscard]] CUBBY_HD V value_at(const position& where) const {
-    return slots_.template value_at<Writes == concurrent_writes::any>(where.slot, where.seen);
+    return slots_.template value_at<Writes >= concurrent_writes::erasures>(where.slot, where.seen);
   }
 
   template <concurrent_writes Writes, probe_scope Scope = probe_scope::table>
@@ -140,14 +141,23 @@ class table_ref {
   template <concurrent_writes Writes, probe_scope Scope = probe_scope::table>
   [[nodiscard]] CUBBY_HD position find(const K& key, probe_sequence probe) const {
     const word tag = slots_.tag_of(key, probe, shape_);
+    constexpr bool is_coherent = Writes >= concurrent_writes::erasures;
+    // Two-slot buckets are often full, so their overflow bit is read beside the second one.
+    constexpr bool reads_ahead = is_device<Space> && bucket_slots == 2 && !is_coherent;
     for (;;) {
-      const u64 first = first_slot<Scope>(probe);
-      const auto seen = load_bucket<Writes == concurrent_writes::any>(slots_.cells + first);
-      const bucket_match match = search<Writes>(seen, first, tag, key);
-      if (match.index >= 0) return {first + match.index, match.seen};
-      if (ends_empty(seen)) break;
-      if (probe.next_half()) continue;
-      if (!has_overflowed<Writes, Scope>(probe) || !probe.next_group(shape_)) break;
+      bool overflowed = true;
+      for (u32 half = 0; half < 2; ++half, probe.next_half()) {
+        const u64 first = first_slot<Scope>(probe);
+        const auto seen = packed && Writes == concurrent_writes::any
+                              ? load_bucket_for(slots_.cells + first, tag)
+                              : load_bucket<is_coherent>(slots_.cells + first);
+        if (reads_ahead && half == 1) overflowed = has_overflowed<Writes, Scope>(probe);
+        const bucket_match match = search<Writes>(seen, first, tag, key);
+        if ((match.index >= 0) | ends_empty(seen) | !overflowed)
+          return {match.index >= 0 ? first + match.index : absent, match.seen};
+      }
+      if (!reads_ahead && !has_overflowed<Writes, Scope>(probe)) break;
+      if (!probe.next_group(shape_)) break;
       if (probe.steps() < max_local_probes) continue;
       if (Scope == probe_scope::region) return {out_of_scope, {}};
       if (probe.steps() > atomic_load(&counters_->longest_probe)) break;
@@ -155,9 +165,9 @@ class table_ref {
     return {absent, {}};
   }
 
-  /// Adds the entry unless its key is there.
-  template <concurrent_writes Writes>
-  CUBBY_HD insert_result insert(const K& key, const V& value) const {
+  /// Adds the entry unless its key is there. `value` is a `V` or a `lazy_value`.
+  template <concurrent_writes Writes, class Value>
+  CUBBY_HD insert_result insert(const K& key, const Value& value) const {
     // Two attempts, so that a warp counts its new entries before any lane probes outside its
     // region: such a probe relies on the count to know when the table is full.
     for (bool may_leave_region = false;; may_leave_region = true) {
@@ -370,8 +380,8 @@ class table_ref {
   }
 
   /// Overflow bits are set last, so that rejected keys leave none to lengthen searches.
-  template <concurrent_writes Writes, probe_scope Scope>
-  CUBBY_HD insert_result probe_and_insert(const K& key, const V& value, probe_sequence start,
+  template <concurrent_writes Writes, probe_scope Scope, class Value>
+  CUBBY_HD insert_result probe_and_insert(const K& key, const Value& value, probe_sequence start,
                                           bool may_leave_region) const {
     const word tag = slots_.tag_of(key, start, shape_);
     probe_sequence probe = start;
@@ -390,14 +400,16 @@ class table_ref {
         (Writes == concurrent_writes::any && result.outcome == insert_outcome::existed)) {
       CUBBY_DETAIL_NO_UNROLL
       while (start.steps() < probe.steps()) overflow_from_group<Writes, Scope>(start);
+      // A view's insertion may leave its room with no fence of its own.
+      if (Writes == concurrent_writes::any && probe.steps() != 0) device_fence();
     }
     return result;
   }
 
   /// Threads with equal keys race for the same first free slot, and the losers find the winner's
-  /// key in it. That is why erasing must not run meanwhile.
-  template <concurrent_writes Writes, probe_scope Scope>
-  CUBBY_HD insert_result find_or_claim(const K& key, const V& value, word tag,
+  /// key in it. Erasing would change which slot that is; see rooms.cuh.
+  template <concurrent_writes Writes, probe_scope Scope, class Value>
+  CUBBY_HD insert_result find_or_claim(const K& key, const Value& value, word tag,
                                        probe_sequence& probe, bool may_leave_region,
                                        bool known_absent) const {
     for (bool reload = false;;) {
@@ -416,7 +428,7 @@ class table_ref {
 
       // A busy slot is claimed but not yet written, and may be about to hold this key.
       reload = vacancy.index >= 0 && !is_free(vacancy.seen.tag);
-      if constexpr (!slots_type::packed || sizeof(cell) > 8) {
+      if constexpr (!packed || sizeof(cell) > 8 || Writes == concurrent_writes::any) {
         if (reload) backoff().pause();
       }
       for (; vacancy.index >= 0 && !reload; vacancy.index = next_in_bucket(vacancy.index)) {

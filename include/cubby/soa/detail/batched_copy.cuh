@@ -1,5 +1,5 @@
-// Copies the live part of a container. From the device that is one kernel, which reads the counts
-// and writes straight into the destination, pinned host memory included.
+// Copies the live part of a container. That is one kernel, which reads the counts and writes
+// straight into the destination. Either end may be pinned host memory.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +14,7 @@ namespace cubby::detail::columnar {
 /// `counter`, all are.
 struct copy_range {
   const std::byte* from;
-  std::byte* to;  // Aligned to 16 bytes, unless the array is shorter.
+  std::byte* to;
   std::size_t element_bytes;
   std::size_t capacity;
   const u64* counter;
@@ -27,7 +27,8 @@ struct copy_range {
 };
 
 /// Moves the source's pending overflow error (its count of unreported dropped rows) to the copy,
-/// which will report it instead. `is_new` means that the copy's counters are uninitialised.
+/// which will report it instead. `is_new` means that the copy's counters are uninitialised. A plain
+/// array has no counters.
 struct dropped_rows_transfer {
   row_counters* from;
   row_counters* to;
@@ -75,6 +76,14 @@ auto batch_of(const soa_storage<layout<Fields...>>& from, const soa_storage<layo
   return batch;
 }
 
+/// The range that copies all of a plain array.
+template <class T, class From, class To>
+copy_batch<1> batch_of(span<const T, From> from, span<T, To> to, bool /*is_new*/) {
+  return {{{reinterpret_cast<const std::byte*>(from.data()),
+            reinterpret_cast<std::byte*>(to.data()), sizeof(T), from.size(), nullptr, 0, nullptr}},
+          {}};
+}
+
 template <std::size_t... Counts>
 auto concatenate(const copy_batch<Counts>&... batches) {
   copy_batch<(Counts + ...), sizeof...(Counts)> all{{}, {batches.drops[0]...}};
@@ -89,6 +98,7 @@ void copy_with_host_counts(const call<Space>& call, const copy_batch<Count, Cont
   row_counters copied[Containers]{};
   for (std::size_t i = 0; i < Containers; ++i) {
     const auto [from, to, is_new] = batch.drops[i];
+    if (from == nullptr) continue;
     row_counters source = is_device<From> ? call.read(from) : *from;
     if (source.unreported.count() != 0)
       source.unreported = take_deferred_error(call, &from->unreported);
@@ -112,8 +122,8 @@ void copy_with_host_counts(const call<Space>& call, const copy_batch<Count, Cont
 #ifdef __CUDACC__
 
 __device__ inline void copy_chunk(std::byte* to, const std::byte* from, std::size_t bytes_left) {
-  if (bytes_left < 16) {
-    for (std::size_t i = 0; i < bytes_left; ++i) to[i] = from[i];
+  if (bytes_left < 16 || reinterpret_cast<std::uintptr_t>(to) % 16 != 0) {
+    for (std::size_t i = 0; i < min(bytes_left, 16); ++i) to[i] = from[i];
   } else if (reinterpret_cast<std::uintptr_t>(from) % 16 == 0) {
     *reinterpret_cast<uint4*>(to) = *reinterpret_cast<const uint4*>(from);
   } else {
@@ -124,6 +134,7 @@ __device__ inline void copy_chunk(std::byte* to, const std::byte* from, std::siz
 }
 
 __device__ inline void transfer_dropped_rows(const dropped_rows_transfer& drops) {
+  if (drops.from == nullptr) return;
   row_counters source = *drops.from;
   if (source.unreported.count() != 0) {
     unreported_rows& pending = drops.from->unreported;
@@ -163,11 +174,11 @@ __global__ void __launch_bounds__(default_block)
 
 template <std::size_t Count, std::size_t Containers>
 void batched_copy(const call<device_space>& call, const copy_batch<Count, Containers>& batch,
-                  bool to_host) {
+                  bool crosses_link) {
   std::size_t max_chunks = 0;
   for (const copy_range& range : batch.ranges)
     max_chunks += range.capacity * range.element_bytes / 16 + warp_size;
-  const std::size_t limit = batched_copy_blocks(call.context(), to_host);
+  const std::size_t limit = batched_copy_blocks(call.context(), crosses_link);
   launch(call, batched_copy_kernel<Count, Containers>, {min(blocks_for(max_chunks), limit)}, batch);
 }
 

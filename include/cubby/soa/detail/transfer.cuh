@@ -14,6 +14,16 @@ class together;
 
 namespace cubby::detail::columnar {
 
+/// What owns the memory of a container, a view or a range, if anything does.
+template <class Source>
+const auto& buffer_of(const Source& source) {
+  if constexpr (is_range<Source>) {
+    return source;  // NOLINT(bugprone-return-const-ref-from-parameter): callers use it at once
+  } else {
+    return access::memory(source);
+  }
+}
+
 template <class Layout, class Copier>
 auto allocate_copy(const soa_storage<Layout>& source, Copier& copier) {
   using To = typename Copier::to_space;
@@ -22,17 +32,29 @@ auto allocate_copy(const soa_storage<Layout>& source, Copier& copier) {
       copier.template allocate<std::byte>(soa_view<Layout, To>::bytes_for(capacity)), capacity);
 }
 
-/// Returns a tuple of the copies.
-template <class Copier, class... Layouts>
-auto copy_soas(Copier& copier, const soa_storage<Layouts>&... sources) {
+template <class T, class Space, class Copier>
+auto allocate_copy(span<const T, Space> source, Copier& copier) {
+  return copier.template allocate<T>(source.size());
+}
+
+/// Throws for a new copy's dropped rows.
+template <class Space, class Copy>
+void check_copy([[maybe_unused]] const call<Space>& call, [[maybe_unused]] const Copy& copy) {
+  if constexpr (!is_range<Copy>) checked_counters(call, storage_of(call, "a copy", copy).counters);
+}
+
+/// Each source is what `storage_of` gives. Returns a tuple of the copies.
+template <class Copier, class... Sources>
+auto copy_soas(Copier& copier, const Sources&... sources) {
   using From = typename Copier::from_space;
   using To = typename Copier::to_space;
-  std::tuple<soa<Layouts, To>...> results{allocate_copy(sources, copier)...};
-  const auto fill = [&](soa<Layouts, To>&... each) {
+  std::tuple<decltype(allocate_copy(sources, copier))...> results{
+      allocate_copy(sources, copier)...};
+  const auto fill = [&](auto&... each) {
     const auto batch = concatenate(
         batch_of(sources, storage_of(copier.call(), "a copy", each), /*is_new=*/true)...);
     if constexpr (is_device<From>) {
-      if ((copier.reaches(access::memory(each)) && ...)) {
+      if ((copier.reaches(buffer_of(each)) && ...)) {
         return batched_copy(copier.call(), batch, !is_device<To>);
       }
     }
@@ -42,11 +64,7 @@ auto copy_soas(Copier& copier, const soa_storage<Layouts>&... sources) {
   if (copier.waits()) {
     if (!is_device<To>) copier.call().wait();
     const call<To> reader(copier.call().name(), any_device, copier.call().stream());
-    std::apply(
-        [&](auto&... each) {
-          (checked_counters(reader, storage_of(reader, "a copy", each).counters), ...);
-        },
-        results);
+    std::apply([&](const auto&... each) { (check_copy(reader, each), ...); }, results);
   }
   return results;
 }
@@ -57,12 +75,13 @@ auto copy_soa(const soa_storage<Layout>& source, Copier& copier) {
 }
 
 /// Checks that an existing container can take `source`, and lists the arrays to copy.
-template <class Space, class Source, class... Fields>
+template <class Space, class Source, class To, class... Fields>
 auto checked_batch(const call<Space>& call, const Source& source,
-                   soa<layout<Fields...>, host_space>& destination) {
+                   soa<layout<Fields...>, To>& destination) {
   const auto from = storage_of(call, "the source", source).template select<Fields...>();
   const auto to = storage_of(call, "the destination", destination);
-  call.check_memory("the destination", to.counters, 1);
+  if (is_device<To>) call.check_memory("the source", from.counters, 1);
+  if (!is_device<To>) call.check_memory("the destination", to.counters, 1);
   if (from.counters == to.counters) call.fail("the source and the destination are the same");
   from.for_each_field([&](auto field, const auto&) {
     if (to.max_rows >= from.max_rows && to.capacity_of(field) >= from.capacity_of(field)) return;
@@ -75,8 +94,17 @@ auto checked_batch(const call<Space>& call, const Source& source,
   return batch_of(from, to, /*is_new=*/false);
 }
 
+template <class Space, class Source, class Destination, if_range<Destination> = 0>
+auto checked_batch(const call<Space>& call, const Source& source, Destination& destination) {
+  const auto from = checked_span(call, "the source", source);
+  const auto to = checked_span(call, "the destination", destination);
+  call.check_length("the destination", to.size(), from.size());
+  if (overlap(from, to)) call.fail("the source and the destination overlap");
+  return batch_of(span<const value_of<const Source>, Space>(from), to, /*is_new=*/false);
+}
+
 template <class Space, class Batch>
-void copy_to_host(const call<Space>& call, const Batch& batch) {
+void queue_batch(const call<Space>& call, const Batch& batch) {
   if constexpr (is_device<Space>) {
     batched_copy(call, batch, true);
   } else {
@@ -90,14 +118,33 @@ void keep_alive(const call<Space>& call, const Source& source, const Destination
   keep_temporaries<Space, Source, Destination>(call.device(), call.stream(), source, destination);
 }
 
-template <class Sources, class Destinations, std::size_t... I>
-void copy_each_into(const Sources& sources, const Destinations& destinations,
+template <class To, class Source, class Destination>
+void copy_into(const char* name, const std::remove_reference_t<Source>& source,
+               Destination& destination, cuda::stream_ref stream) {
+  using Space = std::conditional_t<is_device<To>, To, space_of<Source>>;
+  const call<Space> call(name, max(device_of(source), device_of(destination)), stream,
+                         capture::allowed);
+  queue_batch(call, checked_batch(call, source, destination));
+  if (call.capturing()) {
+    keep_temporaries<Space, Source>(call.device(), stream, source);
+  } else {
+    keep_alive(call, source, destination);
+  }
+}
+
+template <class To, class Sources, class Destinations, std::size_t... I>
+void copy_each_into(const char* name, const Sources& sources, const Destinations& destinations,
                     cuda::stream_ref stream, std::index_sequence<I...>) {
-  using Space = typename Sources::space_type;
-  const call<Space> call("cubby::to_host_async", sources.device(), stream, capture::allowed);
-  const auto& from = access::memory(sources);
-  const auto& to = access::memory(destinations);
-  copy_to_host(call, concatenate(checked_batch(call, std::get<I>(from), std::get<I>(to))...));
+  static_assert(std::is_same_v<space_of<Destinations>, To>,
+                "cubby: the destinations are in the wrong space");
+  auto from = access::memory(sources);
+  auto to = access::memory(destinations);
+  static_assert(sizeof...(I) == std::tuple_size_v<decltype(to)>,
+                "cubby: give one destination for each source");
+  using Space = std::conditional_t<is_device<To>, To, space_of<Sources>>;
+  const call<Space> call(name, max(sources.device(), destinations.device()), stream,
+                         capture::allowed);
+  queue_batch(call, concatenate(checked_batch(call, std::get<I>(from), std::get<I>(to))...));
   if (!call.capturing()) (keep_alive(call, std::get<I>(from), std::get<I>(to)), ...);
 }
 
@@ -127,7 +174,7 @@ struct copy_traits<together<Sources...>> {
   template <class Copier>
   static auto copy(const together<Sources...>& sources, Copier& copier) {
     const auto copy_all = [&](const auto&... each) {
-      (copier.hold(access::memory(each)), ...);
+      (copier.hold(columnar::buffer_of(each)), ...);
       return columnar::copy_soas(copier, columnar::storage_of(copier.call(), "a source", each)...);
     };
     return std::apply(copy_all, access::memory(sources));

@@ -7,8 +7,8 @@
 namespace cubby::detail::columnar {
 
 /// A few blocks saturate PCIe, and leave the rest of the GPU to other work.
-inline std::size_t batched_copy_blocks(const device_properties& gpu, bool to_host) {
-  return to_host ? 32 : gpu.resident_threads() / default_block;
+inline std::size_t batched_copy_blocks(const device_properties& gpu, bool crosses_link) {
+  return crosses_link ? 32 : gpu.resident_threads() / default_block;
 }
 
 /// Every block of a gather sums the totals of all the others, so the grid must be small.
@@ -25,8 +25,13 @@ inline constexpr u32 max_runs = 56;
 inline constexpr u32 merge_sort_block = 1024;
 inline constexpr u32 interleaved_searches = 8;
 
+/// The rows of a thread in a search for segments, and the most blocks.
+inline constexpr u32 segment_items = 4;
+inline constexpr std::size_t max_segment_shares = 1024;
+
 /// Threads a block, and keys a thread, in the radix sort.
 inline constexpr u32 radix_block = 512;
 inline constexpr u32 radix_items = 8;
+inline constexpr u32 radix_threads_per_sm = 1024;
 
 }  // namespace cubby::detail::columnar

@@ -22,6 +22,12 @@ CUBBY_HD constexpr bool find_always_fits() {
 template <class To, class From>
 inline constexpr bool always_fits = find_always_fits<To, From>();
 
+/// Whether a range of `A` can serve as one of `B`, as `unsigned long long` can for `std::uint64_t`.
+template <class A, class B>
+inline constexpr bool is_interchangeable =
+    std::is_same_v<A, B> ||
+    (std::is_integral_v<A> && std::is_integral_v<B> && always_fits<A, B> && always_fits<B, A>);
+
 template <class T>
 CUBBY_HD constexpr bool is_negative([[maybe_unused]] T value) {
   if constexpr (std::is_signed_v<T>) {

@@ -63,11 +63,12 @@ class copier {
   void hold(const Range&) {}
 
   /// Whether a kernel can write to a result.
-  [[nodiscard]] bool reaches(const buffer<std::byte, To>& result) const {
+  template <class T>
+  [[nodiscard]] bool reaches(const buffer<T, To>& result) const {
     if constexpr (is_device<To>) {
       return true;
     } else {
-      return resource_ == call_.context().pinned ||
+      return resource_ == call_.context().pinned || result.empty() ||
              call_.kind_of(result.data()) != memory_kind::pageable;
     }
   }
@@ -92,7 +93,7 @@ class copier {
 
   template <class T>
   transfer<T> finish_later(T result) {
-    auto boxed = std::make_unique<T>(std::move(result));
+    auto boxed = std::make_shared<T>(std::move(result));
     auto& service = completion_service<>::instance();
     std::unique_ptr<completion> done;
     if constexpr (is_device<call_space>) {

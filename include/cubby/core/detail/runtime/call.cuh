@@ -124,7 +124,7 @@ auto input_of(const call<Space>& call, const char* what, const Range& range, std
   } else if constexpr (is_iterator_range<Range>) {
     return host_input<decltype(range.begin())>{range.begin()};
   } else {
-    static_assert(std::is_same_v<value_of<const Range>, T> || !is_contiguous<Range>,
+    static_assert(is_interchangeable<value_of<const Range>, T> || !is_contiguous<Range>,
                   "cubby: an input range has the wrong element type");
     return reinterpret_cast<const T*>(checked_span(call, what, range).data());
   }
@@ -133,11 +133,11 @@ auto input_of(const call<Space>& call, const char* what, const Range& range, std
 /// The start of an output of `length` elements of `T`.
 template <class T, class Space, class Range>
 T* output_of(const call<Space>& call, const char* what, Range& range, std::size_t length) {
-  static_assert(std::is_same_v<value_of<Range>, T> || !is_contiguous<Range>,
+  static_assert(is_interchangeable<value_of<Range>, T> || !is_contiguous<Range>,
                 "cubby: an output range has the wrong element type");
   static_assert(!std::is_const_v<element_of<Range>>, "cubby: an output range is const");
   call.check_length(what, std::size(range), length);
-  return checked_span(call, what, range).data();
+  return reinterpret_cast<T*>(checked_span(call, what, range).data());
 }
 
 /// The same, or null if the range is `none`.

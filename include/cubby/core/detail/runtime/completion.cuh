@@ -69,7 +69,7 @@ class stream_completion final : public completion {
       const relaxed_capture relaxed;
       status_ = cudaEventSynchronize(event_.get());
     }
-    check(status_, "a transfer to the host, or the work before it,");
+    check(status_, "a transfer, or the work before it,");
   }
 
   void make_wait(cuda::stream_ref stream) override {
@@ -89,6 +89,18 @@ class stream_completion final : public completion {
   event_pool::event event_;
   held_memory held_;
   cudaError_t status_ = cudaErrorNotReady;
+};
+
+/// For work that had failed before anything could be queued behind it.
+class failed_completion final : public completion {
+ public:
+  failed_completion(completion_service<>& its_service, std::exception_ptr error)
+      : completion(its_service), error_(std::move(error)) {}
+
+  void wait() override { std::rethrow_exception(error_); }
+
+ private:
+  std::exception_ptr error_;
 };
 
 }  // namespace cubby::detail

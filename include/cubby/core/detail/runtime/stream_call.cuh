@@ -2,6 +2,8 @@
 // not need.
 #pragma once
 
+#include <atomic>
+
 #include <unistd.h>
 
 #if !defined(CUBBY_DISABLE_NVTX) && __has_include(<nvtx3/nvToolsExt.h>)
@@ -76,8 +78,13 @@ class stream_call;
 template <>
 class stream_call<host_space> : public named_call {
  public:
+  /// The fences keep type-based alias analysis from moving the caller's accesses into a call that
+  /// takes a range of `long long` as one of `long`.
   stream_call(const char* name, int /*device*/, cuda::stream_ref stream, capture = capture::refused)
-      : named_call(name, stream) {}
+      : named_call(name, stream) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  ~stream_call() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 
   [[nodiscard]] static int device() { return any_device; }
   [[nodiscard]] static bool capturing() { return false; }

@@ -164,14 +164,15 @@ class batch_writer {
     const std::size_t slice = max(staged_row_bytes / (rows.bytes + state_bytes), 1);
     sliced_rows<Space> weights(call, "rows", rows, slice, storage_.resource());
     sliced_rows<Space> of_states(call, "states", given_states, slice, storage_.resource());
+    const bool crosses_link = terms.host_rows > rows.count / 4 ||
+                              storage_.host_rows() > storage_.size_of(groups.keys().only_table) / 4;
     for_each_index(call, 1, plan(groups, terms));
     for (std::size_t first = 0; first < rows.count; first += slice) {
       const byte_rows part = weights.slice(call, first);
       const auto address = reinterpret_cast<std::uintptr_t>(part.data);
       if (state_stride != 0) states = at_offset<float>(of_states.slice(call, first).data, 0);
-      const bool fills_host = terms.host_rows > rows.count / 4;
       for_each_key(call, workers_, nullptr,
-                   min(part.count, fills_host ? host_rows_in_flight : slice),
+                   min(part.count, crosses_link ? host_rows_in_flight : slice),
                    assign_rows<T>{editor(groups, terms), groups.lasts(), static_cast<u32>(first),
                                   part, row_shape::of(part.bytes, address | part.stride).word_bytes,
                                   states, state_stride});

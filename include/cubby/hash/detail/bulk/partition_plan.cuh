@@ -90,8 +90,9 @@ bool for_each_partition(const call<device_space>& call, const table_shape& shape
   std::byte* scratch = workspace.reserved.data();
   if (plan.bytes() > workspace.reserved.size()) {
     if (!call.capturing()) allocated = try_allocate_scratch(call, plan.bytes(), workspace.resource);
-    if (allocated.empty()) return false;
-    scratch = allocated.data();
+    scratch = call.capturing() ? try_graph_scratch(call, plan.bytes(), workspace.of_graphs)
+                               : allocated.data();
+    if (scratch == nullptr) return false;
   }
   const batch_slice<Batch> whole{batch, 0, batch.size()};
   for (std::size_t first = 0; first < batch.size(); first += route.chunk)

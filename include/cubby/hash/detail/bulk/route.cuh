@@ -1,7 +1,7 @@
 // Chooses a bulk call's route: direct, in the batch's own order, or partitioned by table position.
 #pragma once
 
-#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/memory/graph_scratch.cuh>
 #include <cubby/hash/detail/table/probe.cuh>
 #include <cubby/hash/detail/tuning.cuh>
 
@@ -25,6 +25,8 @@ struct bulk_workspace {
   span<std::byte, Space> reserved;
   /// The size of batch that `reserved` is for.
   std::size_t reserved_keys;
+  /// The scratch that a container's graphs own and share. Null if a captured call may take none.
+  graph_block::weak_type* of_graphs = nullptr;
 };
 
 /// `update` is an insertion that changes existing values.
@@ -87,15 +89,15 @@ inline route_choice choose_route(const bulk_request& request, const device_prope
   return {possible && (pays || is_forced), true, chunk};
 }
 
-/// A graph has no memory nodes, so a captured call has only the scratch that was reserved.
 template <class Table>
 route_choice choose_route(const call<device_space>& call, bulk_operation operation,
                           const Table& table, std::size_t count,
                           const bulk_workspace<device_space>& workspace) {
   const bulk_request request{operation, table.shape(), table.slot_count(),
                              sizeof(typename Table::word), count};
-  return choose_route(request, call.context(),
-                      call.capturing() ? workspace.reserved_keys : max_chunk, workspace.route);
+  const bool is_limited = call.capturing() && workspace.of_graphs == nullptr;
+  return choose_route(request, call.context(), is_limited ? workspace.reserved_keys : max_chunk,
+                      workspace.route);
 }
 
 /// Enough to partition `keys` items, for any table that `choose_route` would partition for.
@@ -113,6 +115,20 @@ buffer<std::byte, Space> try_allocate_scratch(const call<Space>& call, std::size
   } catch (const out_of_memory&) {
     return {};
   }
+}
+
+/// The same for a captured call, whose graph gets no memory node. Null if there is none.
+inline std::byte* try_graph_scratch(const call<device_space>& call, std::size_t bytes,
+                                    graph_block::weak_type* shared) {
+  if (shared == nullptr) return nullptr;
+  graph_block block = shared->lock();
+  try {
+    if (!block || block->bytes < bytes) *shared = block = allocate_graph_block(call, bytes);
+  } catch (const out_of_memory&) {
+    return nullptr;
+  }
+  hold_for_graph(call, block);
+  return static_cast<std::byte*>(block->data);
 }
 
 }  // namespace cubby::detail::hashing

@@ -56,12 +56,26 @@ struct write_size {
   }
 };
 
-/// Copies out the entries, for `retrieve_all`.
-template <class Table>
+struct every_entry {};
+
+/// Copies out the entries that a predicate chooses.
+template <class Table, class Predicate>
 struct retrieve_entry : table_batch<Table> {
+  Predicate predicate;
   typename Table::key_type* keys;
   typename Table::mapped_type* values;
   std::size_t capacity;
+
+  [[nodiscard]] CUBBY_HD bool has(std::size_t slot) const {
+    if (!this->table.is_occupied(slot)) return false;
+    if constexpr (std::is_same_v<Predicate, every_entry>) {
+      return true;
+    } else {
+      const auto value = this->value(slot);
+      return visit_entry(this->table, this->table.at_readonly(slot), predicate, value);
+    }
+  }
+
   CUBBY_HD void write(std::size_t slot, u64 index) const {
     if (index >= capacity) return;
     keys[index] = this->key(slot);

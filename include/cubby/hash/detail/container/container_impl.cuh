@@ -25,6 +25,9 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
   using argument = std::remove_reference_t<Given>&;
   template <class Given>
   using input = const std::remove_reference_t<Given>&;
+  /// A `V` may itself be an array.
+  template <class Values>
+  static constexpr bool is_one_value = std::is_same_v<Values, V> || !is_range<Values>;
 
  public:
   using owner = table_owner<K, V, Space, Hash, Equal>;
@@ -130,7 +133,7 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
   void insert_async(const call_site& site, input<Keys> keys, input<Values> values, const Op& op,
                     argument<Outcomes> outcomes) {
     refuse_dangling<Keys>();
-    refuse_dangling<Values>();
+    if constexpr (!is_one_value<remove_cvref_t<Values>>) refuse_dangling<Values>();
     const auto call = begin(site);
     auto* outcome_data =
         optional_output<insert_outcome>(call, "outcomes", outcomes, std::size(keys));
@@ -139,7 +142,7 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     const table_type table = outcome_data == nullptr ? get() : get().without_overflow_state();
     reject_narrowing(call, batch, table, outcome_data);
     if (outcome_data == nullptr) {
-      bulk_insert(call, table, batch, op, this->workspace());
+      bulk_insert(call, table, batch, op, capturable_workspace());
     } else {
       insert_direct(call, table, batch, op, outcome_data);
     }
@@ -173,7 +176,7 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     const auto call = begin(site);
     const auto batch = batch_of(call, keys, nullptr);
     const std::size_t removed =
-        run_eraser(site, call, [&] { bulk_erase(call, get(), batch, this->workspace()); });
+        run_eraser(site, call, [&] { bulk_erase(call, get(), batch, capturable_workspace()); });
     keep_temporaries<Space, Keys>(call.device(), site.stream, keys);
     return removed;
   }
@@ -212,30 +215,42 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     finish(site, call);
   }
 
-  /// `values` is null for a set.
-  void retrieve_all(const call_site& site, buffer<K, Space>& keys, buffer<V, Space>* values) const {
+  /// `values` is null for a set. One pass fills buffers for every entry, which are then cut down.
+  template <class Predicate>
+  void retrieve(const call_site& site, const Predicate& predicate, buffer<K, Space>& keys,
+                buffer<V, Space>* values) const {
     const auto call = begin(site);
     keys = allocate<K>(call, read_size(call), resource());
     if (values != nullptr) *values = allocate<V>(call, keys.size(), resource());
     auto count = allocate_zeroed<u64>(call, resource());
     compact_unordered(
         call,
-        retrieve_entry<table_type>{
-            {get()}, keys.data(), values != nullptr ? values->data() : nullptr, keys.size()},
+        retrieve_entry<table_type, Predicate>{{get()},
+                                              predicate,
+                                              keys.data(),
+                                              values != nullptr ? values->data() : nullptr,
+                                              keys.size()},
         count.data());
+    if constexpr (!std::is_same_v<Predicate, every_entry>) {
+      const std::size_t chosen = call.read(count.data());
+      shrink(call, keys, chosen);
+      if (values != nullptr) shrink(call, *values, chosen);
+    }
     call.wait();
   }
 
-  template <class Keys, class Values, class Count>
-  void retrieve_all_async(const call_site& site, argument<Keys> keys, argument<Values> values,
-                          argument<Count> count) const {
+  template <class Keys, class Values, class Count, class Predicate>
+  void retrieve_async(const call_site& site, const Predicate& predicate, argument<Keys> keys,
+                      argument<Values> values, argument<Count> count) const {
     const auto call = begin(site);
     const std::size_t capacity = std::size(keys);
-    const retrieve_entry<table_type> to{{get()},
-                                        output_of<K>(call, "keys", keys, capacity),
-                                        optional_output<V>(call, "values", values, capacity),
-                                        capacity};
-    auto* total = reinterpret_cast<u64*>(output_of<std::size_t>(call, "count", count, 1));
+    const retrieve_entry<table_type, Predicate> to{
+        {get()},
+        predicate,
+        output_of<K>(call, "keys", keys, capacity),
+        optional_output<V>(call, "values", values, capacity),
+        capacity};
+    auto* total = output_of<u64>(call, "count", count, 1);
     call.fill_bytes(total, 0, sizeof *total);
     compact_unordered(call, to, total);
     finish<Keys, Values, Count>(site, call, keys, values, count);
@@ -257,6 +272,13 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
 
   [[nodiscard]] resource_ptr<Space> resource() const { return this->bytes().resource(); }
 
+  /// Reserved scratch is also a limit.
+  [[nodiscard]] bulk_workspace<Space> capturable_workspace() {
+    bulk_workspace<Space> memory = this->workspace();
+    if (memory.reserved_keys == 0) memory.of_graphs = &graph_scratch_;
+    return memory;
+  }
+
   void wait(const call<Space>& call) const { cached_size_ ? call.wait() : check_overflow(call); }
 
   template <class... Given>
@@ -273,9 +295,26 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     auto first = input_of<K>(call, "keys", keys, count);
     if constexpr (std::is_null_pointer_v<Values>) {
       return make_batch<K, no_value>(first, constant_input<no_value>{}, count);
+    } else if constexpr (is_one_value<Values>) {
+      static_assert(
+          std::is_convertible_v<Values, V> && std::is_pointer_v<Values> == std::is_pointer_v<V>,
+          "cubby: the values must be a range, or one value for all keys");
+      if constexpr (std::is_integral_v<V> && std::is_arithmetic_v<Values>) {
+        if (!fits<V>(values)) call.fail("the value ", +values, " does not fit the table's type");
+      }
+      return make_batch<K, V>(first, constant_input<V>{static_cast<V>(values)}, count);
     } else {
       return make_batch<K, V>(first, input_of<V>(call, "values", values, count), count);
     }
+  }
+
+  /// A result holds on to at most twice the memory that it needs.
+  template <class T>
+  void shrink(const call<Space>& call, buffer<T, Space>& items, std::size_t size) const {
+    if (size >= items.size() / 2) return items.truncate(size);
+    auto smaller = allocate<T>(call, size, resource());
+    call.copy_bytes(smaller.data(), items.data(), size * sizeof(T));
+    items = std::move(smaller);
   }
 
   [[nodiscard]] std::size_t current_size(const call<Space>& call) const {
@@ -340,6 +379,7 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
   /// Saves a plain call one round trip. Empty if queued work or a view may have changed the size.
   std::optional<std::size_t> cached_size_;
   bool exposed_ = false;
+  graph_block::weak_type graph_scratch_;
 };
 
 /// Copies a map or a set as the bytes of its table.

@@ -3,6 +3,7 @@
 
 #include <cuda/std/optional>
 
+#include <cubby/hash/detail/table/rooms.cuh>
 #include <cubby/hash/detail/table_ref.cuh>
 
 #ifndef __CUDACC_RTC__
@@ -11,6 +12,7 @@
 
 namespace cubby::detail::hashing {
 
+/// Keys and values are taken by value, so that loading them overlaps with entering a room.
 template <class K, class V, class Space, class Hash, class Equal, bool Mutable>
 struct view_impl {
   using table_type = table_ref<K, V, Space, Hash, Equal>;
@@ -19,20 +21,51 @@ struct view_impl {
 
   table_type table;
 
-  [[nodiscard]] CUBBY_HD bool contains(const K& key) const { return locate(key).found(); }
-  [[nodiscard]] CUBBY_HD std::size_t size() const { return checked().counters()->size(); }
-  [[nodiscard]] CUBBY_HD bool erase(const K& key) const { return table.erase(locate(key)); }
+  [[nodiscard]] CUBBY_HD std::size_t size() const { return counters().size(); }
 
-  [[nodiscard]] CUBBY_HD cuda::std::optional<V> find(const K& key) const {
+  [[nodiscard]] CUBBY_HD bool contains(K key) const {
+    [[maybe_unused]] const reader_guard reading(counters());
+    return locate(key).found();
+  }
+
+  [[nodiscard]] CUBBY_HD cuda::std::optional<V> find(K key) const {
+    [[maybe_unused]] const reader_guard reading(counters());
     const auto where = locate(key);
     if (!where.found()) return {};
     return table.template value_at<others>(where);
   }
 
   template <class Op = keep_existing>
-  [[nodiscard]] CUBBY_HD insert_outcome insert(const K& key, const V& value,
-                                               const Op& op = {}) const {
-    return checked().template insert_or_apply<others>(key, value, op);
+  [[nodiscard]] CUBBY_HD insert_outcome insert(K key, V value, const Op& op = {}) const {
+    room_guard<room::insertion> inserting(counters());
+    const auto outcome = table.template insert_or_apply<others, sharing::view>(key, value, op);
+    if (table_type::packed && claims_in_one_step<typename table_type::cell> &&
+        (!updates<Op> || outcome == insert_outcome::inserted)) {
+      inserting.writes_are_performed();
+    }
+    return outcome;
+  }
+
+  template <class Make>
+  [[nodiscard]] CUBBY_HD find_or_insert_result<V> find_or_insert(const K& key,
+                                                                 const Make& make) const {
+    auto result = find_or_insert_unordered(key, [&]() -> V { return invoke_in(Space{}, make); });
+    acquire_fence(false);  // The caller may go on to read what another thread's `make` wrote.
+    return result;
+  }
+
+  [[nodiscard]] CUBBY_HD bool erase(K key) const {
+    room_guard<room::erasure> erasing(counters());
+    if (table_type::packed) erasing.writes_are_performed();
+    return table.erase(table.template find<concurrent_writes::erasures>(key));
+  }
+
+  [[nodiscard]] CUBBY_HD cuda::std::optional<V> extract(K key) const {
+    room_guard<room::erasure> erasing(counters());
+    if (table_type::packed) erasing.writes_are_performed();
+    const auto where = table.template find<concurrent_writes::erasures>(key);
+    if (!table.erase(where)) return {};
+    return table.template value_at<others>(where);
   }
 
 #ifndef __CUDACC_RTC__
@@ -57,13 +90,36 @@ struct view_impl {
 #endif
 
  private:
-  [[nodiscard]] CUBBY_HD const table_type& checked() const {
+  struct no_guard {
+    CUBBY_HD explicit no_guard(const table_counters&) {}
+  };
+
+  /// A packed entry is read in one load. A wide one must not be erased and reused meanwhile.
+  using reader_guard =
+      std::conditional_t<Mutable && !table_type::packed, room_guard<room::insertion>, no_guard>;
+
+  [[nodiscard]] CUBBY_HD table_counters& counters() const {
     check_accessible<Space>();
-    return table;
+    return *table.counters();
   }
 
   [[nodiscard]] CUBBY_HD auto locate(const K& key) const {
-    return checked().template find<others>(key);
+    return table.template find<others>(key);
+  }
+
+  template <class Make>
+  [[nodiscard]] CUBBY_HD find_or_insert_result<V> find_or_insert_unordered(const K& key,
+                                                                           const Make& make) const {
+    if constexpr (table_type::packed) {
+      if (const auto found = find(key)) return {*found, insert_outcome::existed};
+    }
+    const room_guard<room::insertion> inserting(counters());
+    uninitialized<V> value{};
+    const auto make_and_keep = [&] { return (value = copy_bits<uninitialized<V>>(make())).get(); };
+    const auto result =
+        table.template insert<others>(key, lazy_value<decltype(make_and_keep)>{make_and_keep});
+    if (result.outcome != insert_outcome::existed) return {value.get(), result.outcome};
+    return {table.template value_at<others>(table.at(result.slot)), result.outcome};
   }
 };
 

@@ -40,7 +40,8 @@ auto sorted_keys(const call<Space>& call, const Table& table, std::size_t size,
   auto keys = allocate<sort_word<Label>>(call, size, resource);
   auto sorted = allocate<sort_word<Label>>(call, size, resource);
   auto count = allocate_zeroed<u64>(call, resource);
-  compact_unordered(call, retrieve_entry<Table>{{table}, labels.data(), nullptr, size},
+  compact_unordered(call,
+                    retrieve_entry<Table, every_entry>{{table}, {}, labels.data(), nullptr, size},
                     count.data());
   for_each_index(call, size, prepare_label_sort<Label>{labels.data(), keys.data(), sorted.data()});
   sort_pairs(call, keys, sorted, 8 * sizeof(Label));

@@ -14,6 +14,7 @@ enum class sharing : u8 {
   block,          ///< Those of one block, in shared memory.
   one_per_block,  ///< At most one of each block.
   any,
+  view,  ///< Any, and no bulk call has combined a hot key's updates beforehand.
 };
 
 /// An update between `begin_update` and `end_update`.

@@ -92,11 +92,67 @@ CUBBY_HD bucket<Cell> load_bucket(const Cell* first) {
   return loaded;
 }
 
+/// A coherent load for a search. Each half is a request to L2, so the second is left empty if the
+/// first settles the search.
+template <class Cell>
+CUBBY_HD bucket<Cell> load_bucket_for(const Cell* first, [[maybe_unused]] typename Cell::word tag) {
+#ifdef __CUDA_ARCH__
+  using quad = pair_cell<u64>;
+  const auto* quads = reinterpret_cast<const quad*>(first);
+  bucket<quad> both{{load_cell(quads), empty_cell<quad>()}};
+  const auto front = copy_bits<bucket<Cell>>(both);
+  bool suffices = front.cell[bucket<Cell>::size / 2 - 1].tag == empty_tag<typename Cell::word>;
+  CUBBY_DETAIL_UNROLL
+  for (u32 i = 0; i < bucket<Cell>::size / 2; ++i) suffices |= front.cell[i].tag == tag;
+  if (!suffices) both.cell[1] = load_cell(quads + 1);
+  return copy_bits<bucket<Cell>>(both);
+#else
+  return load_bucket<true>(first);
+#endif
+}
+
 template <class Word>
 struct claim_result {
   bool won;
   Word observed;  // The tag that was there instead.
 };
+
+/// Whether one compare-and-swap can replace a whole cell in global memory.
+template <class Cell>
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+inline constexpr bool claims_in_one_step = true;
+#else
+inline constexpr bool claims_in_one_step = sizeof(Cell) <= 8;
+#endif
+
+/// Takes the free cell `seen` for an entry that is not written yet.
+template <class Cell>
+CUBBY_HD claim_result<typename Cell::word> reserve_cell(Cell* cell, const Cell& seen) {
+  const auto found = atomic_cas(&cell->tag, seen.tag, busy_tag<typename Cell::word>);
+  return {found == seen.tag, found};
+}
+
+/// Writes a reserved cell, publishing key and value atomically.
+template <class Cell>
+CUBBY_HD void publish_cell(Cell* cell, const Cell& entry) {
+  if constexpr (sizeof(Cell) <= 8) {
+    using bits = uint_of<sizeof(Cell)>;
+    atomic_store(reinterpret_cast<bits*>(cell), copy_bits<bits>(entry));
+  } else {
+#ifdef __CUDA_ARCH__
+    if (!__isShared(cell)) {
+      asm volatile("{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.gpu.b128 [%0], both; }"
+                   :
+                   : "l"(cell), "l"(entry.tag), "l"(entry.value)
+                   : "memory");
+      return;
+    }
+#endif
+    atomic_store(&cell->value, entry.value);
+    block_fence();
+    atomic_store(&cell->tag, entry.tag);
+  }
+}
 
 /// Replaces the free cell `seen` by `entry`, publishing key and value atomically. `Exclusive` means
 /// that no other thread uses the table.
@@ -112,22 +168,16 @@ CUBBY_HD claim_result<typename Cell::word> claim_cell(Cell* cell, const Cell& se
     const bits found = atomic_cas(reinterpret_cast<bits*>(cell), expected, copy_bits<bits>(entry));
     return {found == expected, copy_bits<Cell>(found).tag};
   } else {
-    // Two steps rather than sm_90's 16-byte compare-and-swap: one protocol for every architecture.
-    const u64 found = atomic_cas(&cell->tag, seen.tag, busy_tag<u64>);
-    if (found != seen.tag) return {false, found};
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    // It may run beside the two steps below, since both begin by replacing the free tag.
     if (!__isShared(cell)) {
-      asm volatile("{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.gpu.b128 [%0], both; }"
-                   :
-                   : "l"(cell), "l"(entry.tag), "l"(entry.value)
-                   : "memory");
-      return {true, found};
+      const Cell found = atomicCAS(cell, seen, entry);
+      return {found.tag == seen.tag && found.value == seen.value, found.tag};
     }
 #endif
-    atomic_store(&cell->value, entry.value);
-    block_fence();
-    atomic_store(&cell->tag, entry.tag);
-    return {true, found};
+    const auto result = reserve_cell(cell, seen);
+    if (result.won) publish_cell(cell, entry);
+    return result;
   }
 }
 

@@ -12,6 +12,7 @@ struct table_counters {
     u64 inserted;
     u64 erased;
     u64 rejected;
+    u64 gate;  // See rooms.cuh.
   };
   static constexpr u32 stripe_count = 64;
 
@@ -20,6 +21,7 @@ struct table_counters {
   u64 erased_at_compaction;
   u64 rejections_taken;
   u32 compacting;
+  u32 phase;  // Of the rooms. The thread that moves it on then moves the gates on.
   /// The longest probe of any key, in groups, if that is `max_local_probes` or more. Otherwise 0.
   u32 longest_probe;
 
@@ -42,7 +44,8 @@ struct table_counters {
     CUBBY_DETAIL_NO_UNROLL
     for (const stripe& part : stripes)
       sum += atomic_load(&part.inserted) - atomic_load(&part.erased);
-    return sum;
+    // Beside insertions and erasures, the stripes that were read first may be behind.
+    return static_cast<i64>(sum) < 0 ? 0 : sum;
   }
 };
 

@@ -5,6 +5,36 @@
 
 namespace cubby::detail::hashing {
 
+/// A value that is made only once its slot has been won.
+template <class Make>
+struct lazy_value {
+  const Make& make;
+};
+
+/// Frees a reserved cell again if making its value throws, as it can on the host. No insertion has
+/// passed the cell meanwhile.
+template <class Word>
+class reservation {
+ public:
+  CUBBY_HD reservation(Word& tag, Word free_tag) : tag_(&tag), free_tag_(free_tag) {}
+  reservation(const reservation&) = delete;
+  reservation& operator=(const reservation&) = delete;
+  CUBBY_HD ~reservation() {
+    if (tag_ != nullptr) atomic_store(tag_, free_tag_);
+  }
+
+  template <class V, class Make>
+  CUBBY_HD V fill(const lazy_value<Make>& value) {
+    const V made = value.make();
+    tag_ = nullptr;
+    return made;
+  }
+
+ private:
+  Word* tag_;
+  Word free_tag_;
+};
+
 /// Keys and values of up to 8 bytes each, in the cells themselves.
 ///
 /// The three keys whose bits equal a sentinel are stored complemented, in a group of their own past
@@ -64,6 +94,17 @@ struct packed_slots {
     return claim_cell<Exclusive>(cells + slot, seen, make_cell(tag, value));
   }
 
+  template <bool Exclusive, class Make>
+  [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag, const K&,
+                                                  const lazy_value<Make>& value) const {
+    const auto result = reserve_cell(cells + slot, seen);
+    if (!result.won) return result;
+    const V made = reservation<word>(cells[slot].tag, seen.tag).template fill<V>(value);
+    device_fence();  // Whoever finds the value also sees what making it wrote.
+    publish_cell(cells + slot, make_cell(tag, made));
+    return result;
+  }
+
   [[nodiscard]] CUBBY_HD auto& stored(u64 slot) const {
     return reinterpret_cast<word_value<V, word>&>(cells[slot].value);
   }
@@ -116,14 +157,19 @@ struct wide_slots {
     }
   }
 
-  template <bool Exclusive>
+  /// `value` is a `V` or a `lazy_value`.
+  template <bool Exclusive, class Value>
   [[nodiscard]] CUBBY_HD claim_result<word> claim(u64 slot, const cell& seen, word tag,
                                                   const K& key,
-                                                  [[maybe_unused]] const V& value) const {
+                                                  [[maybe_unused]] const Value& value) const {
     const auto result = claim_cell<Exclusive>(cells + slot, seen, cell{busy_tag<word>});
     if (!result.won) return result;
     entries[slot].key = copy_bits<uninitialized<K>>(key);
-    if constexpr (has_values) entries[slot].value.set(value);
+    if constexpr (!std::is_same_v<Value, V>) {
+      entries[slot].value.set(reservation<word>(cells[slot].tag, seen.tag).template fill<V>(value));
+    } else if constexpr (has_values) {
+      entries[slot].value.set(value);
+    }
     device_fence();
     atomic_store(&cells[slot].tag, tag);
     return result;

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/memory/graph_scratch.cuh>
 #include <cubby/soa/detail/gather/kernels.cuh>
 #include <cubby/soa/detail/tuning.cuh>
 
@@ -22,7 +22,7 @@ class row_gather {
         plan_{source,          capacity,
               uses_live_count, static_cast<u32>(clamp(ceil_div(capacity, tile), 1, max_row_shares)),
               nullptr,         nullptr},
-        scratch_(allocate<u64>(
+        scratch_(allocate_scratch<u64>(
             call, capacity + extra_words + plan_.share_count * sizeof(sizes) / sizeof(u64),
             resource)) {
     plan_.rows = scratch_.data();

@@ -1,4 +1,5 @@
-// Chooses a sort, which fills a gather's plan with the live rows in stable key order.
+// Fills a gather's plan with the live rows in stable key order. On the device, their number decides
+// which of two sorts does the work, and the other's kernels end at once.
 #pragma once
 
 #include <cubby/soa/detail/gather/kernels.cuh>
@@ -8,11 +9,6 @@
 
 namespace cubby::detail::columnar {
 
-template <class Space>
-bool uses_merge_sort(std::size_t capacity) {
-  return is_device<Space> && capacity <= max_merge_sort_rows;
-}
-
 /// 32-bit row numbers are quicker to sort.
 inline bool has_32_bit_rows(std::size_t capacity) { return fits<std::int32_t>(capacity); }
 
@@ -21,18 +17,18 @@ template <class Space, class... Keys>
 std::size_t sort_scratch_words(std::size_t capacity) {
   using word = uint_of<max(key_bytes<Keys...>, 4)>;
   if (!is_device<Space>) return 0;
-  if (uses_merge_sort<Space>(capacity)) return sorted_runs<word>::scratch_words(capacity);
-  return has_32_bit_rows(capacity) ? radix_pass<word, u32>::scratch_words(capacity)
-                                   : radix_pass<word, u64>::scratch_words(capacity);
+  if (capacity <= max_merge_sort_rows) return sorted_runs<word>::scratch_words(max(capacity, 1));
+  return has_32_bit_rows(capacity) ? radix_scratch<word, u32>::words(capacity)
+                                   : radix_scratch<word, u64>::words(capacity);
 }
 
 template <class Keys, class Layout>
 void sort_round(const call<device_space>& call, const Keys& keys, const gather_plan<Layout>& plan,
                 u64* scratch, const resource_ptr<device_space>&) {
-  if (uses_merge_sort<device_space>(plan.capacity))
-    return merge_sort_rows(call, keys, plan, scratch);
-  if (has_32_bit_rows(plan.capacity)) return radix_sort_rows(call, keys, u32{}, plan.rows, scratch);
-  radix_sort_rows(call, keys, u64{}, plan.rows, scratch);
+  merge_sort_rows(call, keys, plan, scratch);
+  if (plan.capacity <= max_merge_sort_rows) return;
+  if (has_32_bit_rows(plan.capacity)) return radix_sort_rows(call, keys, u32{}, plan, scratch);
+  radix_sort_rows(call, keys, u64{}, plan, scratch);
 }
 
 template <class Keys, class Layout>
@@ -63,7 +59,7 @@ template <class... Keys, class Space, class Layout>
 void select_sorted(const call<Space>& call, const gather_plan<Layout>& plan, u64* scratch,
                    const resource_ptr<Space>& resource) {
   sort_rounds<Keys...>(call, plan, scratch, resource);
-  if (!uses_merge_sort<Space>(plan.capacity)) select_rows(call, plan, preselected{});
+  if constexpr (!is_device<Space>) select_rows(call, plan, preselected{});
 }
 
 }  // namespace cubby::detail::columnar

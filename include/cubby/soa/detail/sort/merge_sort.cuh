@@ -1,4 +1,4 @@
-// A merge sort of a small container's live rows in two launches. Each block sorts one run in shared
+// A merge sort of few live rows in two launches. Each block sorts one run in shared
 // memory, and then each row finds its final rank by a binary search of every other run. CUB's sorts
 // need their length on the host.
 #pragma once
@@ -15,13 +15,16 @@ inline constexpr std::size_t max_merge_sort_rows = std::size_t{max_runs} * max_r
 template <class Word>
 struct sorted_runs {
   static std::size_t scratch_words(std::size_t capacity) {
-    return round_up(capacity, max_run_length) + ceil_div(capacity, 2);
+    return 1 + round_up(capacity, max_run_length) + ceil_div(capacity, 2);
   }
 
   sorted_runs(u64* scratch, std::size_t capacity)
-      : keys(reinterpret_cast<Word*>(scratch)),
-        rows(reinterpret_cast<u32*>(scratch + round_up(capacity, max_run_length))) {}
+      : radix_tasks(scratch),
+        keys(reinterpret_cast<Word*>(scratch + 1)),
+        rows(reinterpret_cast<u32*>(scratch + 1 + round_up(capacity, max_run_length))) {}
 
+  /// The first kernel zeroes this word for the radix sort, which saves that a launch.
+  u64* radix_tasks;
   Word* keys;
   u32* rows;
 };
@@ -29,6 +32,13 @@ struct sorted_runs {
 #ifdef __CUDACC__
 
 static_assert(2 * target_runs <= max_runs);
+
+/// None if there are too many, which the radix sort takes.
+template <class Layout>
+__device__ u32 rows_to_merge(const gather_plan<Layout>& plan) {
+  const std::size_t live = plan.source.size();
+  return live <= max_merge_sort_rows ? static_cast<u32>(live) : 0;
+}
 
 /// The length of the sorted runs for `count` rows: a power of two, for about `target_runs` runs.
 __device__ inline u32 run_length(u32 count) {
@@ -107,7 +117,8 @@ __global__ void __launch_bounds__(merge_sort_block, 1)
   static_assert(max_run_length == 4 * merge_sort_block);
   __shared__ Word keys[max_run_length];
   __shared__ u16 origins[max_run_length];
-  const auto count = static_cast<u32>(plan.source.size());
+  if (grid_thread_rank() == 0) *runs.radix_tasks = 0;
+  const u32 count = rows_to_merge(plan);
   const u32 length = run_length(count);
   const u32 first = blockIdx.x * length;
   if (first >= count) return;
@@ -134,7 +145,7 @@ template <class Word, class Layout>
 __global__ void __launch_bounds__(default_block, resident_blocks(default_block, 1024))
     rank_in_runs_kernel(sorted_runs<Word> runs, gather_plan<Layout> plan) {
   static_assert(max_merge_sort_rows <= max_row_shares * default_block);
-  const auto count = static_cast<u32>(plan.source.size());
+  const u32 count = rows_to_merge(plan);
   const auto i = static_cast<u32>(grid_thread_rank());
   if (i >= count) return;
   const u32 length = run_length(count);
@@ -165,11 +176,11 @@ template <class Keys, class Layout>
 void merge_sort_rows(const call<device_space>& call, const Keys& keys,
                      const gather_plan<Layout>& plan, u64* scratch) {
   using Word = typename Keys::word;
-  const sorted_runs<Word> runs(scratch, plan.capacity);
+  const std::size_t most = clamp(plan.capacity, 1, max_merge_sort_rows);
+  const sorted_runs<Word> runs(scratch, most);
   launch(call, sort_runs_kernel<Keys, Layout>,
-         {min(ceil_div(plan.capacity, min_run_length), max_runs), merge_sort_block}, keys, runs,
-         plan);
-  launch(call, rank_in_runs_kernel<Word, Layout>, {blocks_for(plan.capacity)}, runs, plan);
+         {min(ceil_div(most, min_run_length), max_runs), merge_sort_block}, keys, runs, plan);
+  launch(call, rank_in_runs_kernel<Word, Layout>, {blocks_for(most)}, runs, plan);
 }
 
 #else
