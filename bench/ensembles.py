@@ -47,6 +47,17 @@ class Problem:
         states = ", ".join(f"y{i} = {value}" for i, value in enumerate(self.start))
         return f"in_i {{ {inputs} }} u_i {{ {states} }} F_i {{ {', '.join(self.equations)} }}"
 
+    @functools.cached_property
+    def _code(self) -> Any:
+        return compile(f"[{', '.join(self.equations)}]", self.name, "eval")
+
+    def rhs(self, u: Any, p: Any) -> Any:
+        """A list, for arrays of any library."""
+        given = ("y", u), ("p", p)
+        return eval(
+            self._code, {f"{name}{i}": each[i] for name, each in given for i in range(len(each))}
+        )
+
 
 # What prepares a run, the number of members, and a tolerance whose error is above the table's.
 Solver = tuple[Callable[[Problem, Floats, float], Run], int, float]
@@ -107,8 +118,8 @@ def hand_written(problem: Problem, inputs: Floats, rtol: float) -> Run:
     )
     given, atol = on_device(inputs), rtol * problem.atol_per_rtol
     ctx = cubby._arrays.context_of(given)
-    solver = compilers.load_solver(code, "float64", "rodas5p", False, False, ctx.device)
-    options = cubby._core.SolveOptions(rtol, [atol], 0, 0, np.inf, 100_000)
+    solver = compilers.load_solver(code, compilers.Variant("float64", "rodas5p"), ctx.device)
+    options = cubby._core.SolveOptions(rtol, [atol], 0, 0, np.inf, 100_000, [])
     times = cubby._arrays.import_array(
         np.array([problem.end], float), cubby._arrays.HOST_CONTEXT, "times"
     )
@@ -147,12 +158,6 @@ def diffrax_solver(problem: Problem) -> Any:
     # With the default root finder, half the steps fail, and an error takes several times as long.
     chord = diffrax.with_stepsize_controller_tols(optimistix.Chord)()
 
-    def rhs(t: Any, u: Any, p: Any) -> Any:
-        names = {
-            f"{name}{i}": each[i] for name, each in (("y", u), ("p", p)) for i in range(len(each))
-        }
-        return jax.numpy.stack([eval(equation, names) for equation in problem.equations])
-
     def norm(error: Any) -> Any:
         """A NaN must shrink the step, or else a few members in 100,000 never end."""
         size = optimistix.rms_norm(error)
@@ -160,7 +165,7 @@ def diffrax_solver(problem: Problem) -> Any:
 
     def final_state(p: Any, rtol: Any) -> Any:
         return diffrax.diffeqsolve(
-            diffrax.ODETerm(rhs),
+            diffrax.ODETerm(lambda t, u, p: jax.numpy.stack(problem.rhs(u, p))),
             diffrax.Kvaerno5(root_finder=chord),
             *(0.0, problem.end, None, jax.numpy.array(problem.start, float), p),
             stepsize_controller=diffrax.PIDController(
@@ -242,11 +247,9 @@ def measure(
 
 def reference_for(problem: Problem, inputs: Floats) -> Floats:
     odeint = importlib.import_module("scipy.integrate").odeint
-    equations = compile(f"[{', '.join(problem.equations)}]", problem.name, "eval")
 
     def rhs(u: Floats, t: float, p: Floats) -> Any:
-        names = {f"{name}{i}": x for name, each in (("y", u), ("p", p)) for i, x in enumerate(each)}
-        return eval(equations, names)
+        return problem.rhs(u, p)
 
     settings = {"rtol": 1e-13, "atol": 1e-13 * problem.atol_per_rtol, "mxstep": 1_000_000}
     return np.array(

@@ -16,7 +16,7 @@ TEST_CASE("a solver that was compiled apart is loaded and run") {
 TEST_CASE("a solver that was not compiled for a schedule refuses one") {
   const cubby::compiled_solver<double, host_space> solver(model_path("exported_solver"));
   CHECK_ERROR(solver.solve(1, std::vector{0.04, 1e4, 3e7}, cubby::solve_schedule{{40}}),
-              cubby::invalid_argument, "CUBBY_EXPORT_SCHEDULED_SOLVER");
+              cubby::invalid_argument, "exported with one");
 }
 
 TEST_CASE("a model's size is checked with no solver") {

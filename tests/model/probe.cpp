@@ -1,8 +1,10 @@
 // probe_model LIBRARY float|double < "t p... u... v..."
 // Prints what cubby makes of a compiled model at that point, as JSON.
 #include <iostream>
+#include <numeric>
 
 #include <cubby/model/matrices.cuh>
+#include <cubby/model/solve.cuh>
 
 namespace {
 
@@ -68,6 +70,17 @@ void probe(const char* library) {
   system.mass_vjp(t, v, out);
   print("mass vjp", out);
   print("algebraic", system.algebraic_mask(t));
+
+  if constexpr (std::is_same_v<T, double>) {
+    std::vector<std::uint32_t> all(size.inputs);
+    std::iota(all.begin(), all.end(), 0);
+    if (!all.empty()) {
+      const auto run = cubby::solve<cubby::host_space>(model, 1, system.inputs(), {0.01, 0.1},
+                                                       cubby::with_respect_to(all), {1e-11, 1e-11});
+      print("solved", run.outputs);
+      print("sensitivities", run.sensitivities);
+    }
+  }
 
   cubby::model_matrices<T, cubby::host_space> matrices(cubby::model_sparsity::detect(system));
   matrices.update(system, t, u);

@@ -117,6 +117,10 @@ def test_derivatives_match_differences_and_adjoints(code, tmp_path):
             slope = (ahead[name] - behind[name]) / (2 * step)
             np.testing.assert_allclose(got[f"{name} jvp"], slope, atol=1e-7, err_msg=name)
             assert got[f"{name} vjp"] @ v == pytest.approx(got[f"{name} jvp"].sum()), name
+    if len(p):
+        slope = (more["solved"] - less["solved"]) / (2 * step)
+        assert np.isfinite(slope).all() and slope.any()
+        np.testing.assert_allclose(got["sensitivities"].reshape(-1, len(p)) @ p, slope, atol=1e-6)
 
 
 def test_a_scaled_derivative_is_not_algebraic(tmp_path):

@@ -244,6 +244,8 @@ struct solve_options {
   double first_step;
   double max_step;
   std::uint32_t max_steps;
+  /// The inputs to give sensitivities for, or none.
+  std::vector<std::uint32_t> chosen_inputs;
 };
 
 /// The arrays are in host memory.
@@ -263,9 +265,10 @@ struct model_size {
   std::uint32_t data;
   bool has_mass;
   std::uint32_t factor_entries;
+  std::uint32_t factor_products;
 };
 
-void check_solvable(const model_size& size, bool implicit, int device);
+void check_solvable(const model_size& size, bool implicit, std::size_t sensitivities, int device);
 
 class solver {
  public:

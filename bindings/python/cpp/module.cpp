@@ -331,13 +331,15 @@ void bind_tables(nb::module_& module) {
 
 void bind_solver(nb::module_& module) {
   nb::class_<solve_options>(module, "SolveOptions")
-      .def(nb::init<double, std::vector<double>, double, double, double, std::uint32_t>());
+      .def(nb::init<double, std::vector<double>, double, double, double, std::uint32_t,
+                    std::vector<std::uint32_t>>());
   nb::class_<solve_schedule>(module, "SolveSchedule").def(nb::init<array, std::vector<array>>());
   using count = std::uint32_t;
   nb::class_<model_size>(module, "ModelSize")
-      .def(nb::init<count, count, count, count, bool, count>(), "states"_a, "stops"_a, "jumps"_a,
-           "data"_a, "has_mass"_a, "factor_entries"_a);
-  module.def("check_solvable", check_solvable, "size"_a, "implicit"_a, "device"_a);
+      .def(nb::init<count, count, count, count, bool, count, count>(), "states"_a, "stops"_a,
+           "jumps"_a, "data"_a, "has_mass"_a, "factor_entries"_a, "factor_products"_a);
+  module.def("check_solvable", check_solvable, "size"_a, "implicit"_a, "sensitivities"_a,
+             "device"_a);
   nb::class_<solver>(module, "Solver")
       .def_static("load", &solver::load, no_gil(), in_context())
       .def("solve", &solver::solve, "inputs"_a, "schedule"_a, "options"_a, "report"_a.none(),

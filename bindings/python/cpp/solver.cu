@@ -57,16 +57,23 @@ class typed_solver final : public solver {
     const bool is_plain = when.doses.empty() && !when.row_for_each_member;
     return in_space(ctx.device, [&](auto) {
       const auto solve_at = [&](const auto& times) {
-        return solver_.solve(members, flat<const T>(inputs), times, options, stream_of(ctx));
+        if (given.chosen_inputs.empty())
+          return solver_.solve(members, flat<const T>(inputs), times, options, stream_of(ctx));
+        return solver_.solve(members, flat<const T>(inputs), times,
+                             cubby::with_respect_to(given.chosen_inputs), options, stream_of(ctx));
       };
       auto run = is_plain ? solve_at(when.times) : solve_at(when);
-      return std::vector{adopt(std::move(run.outputs), inputs.dtype, ctx),
-                         adopt(std::move(run.final_outputs), inputs.dtype, ctx),
-                         adopt(std::move(run.end_times), "float64", ctx),
-                         adopt(std::move(run.status), "uint8", ctx),
-                         adopt(std::move(run.steps), "int32", ctx),
-                         adopt(std::move(run.rejected_steps), "int32", ctx),
-                         adopt(std::move(run.last_stops), "int32", ctx)};
+      std::vector results{adopt(std::move(run.outputs), inputs.dtype, ctx),
+                          adopt(std::move(run.final_outputs), inputs.dtype, ctx),
+                          adopt(std::move(run.end_times), "float64", ctx),
+                          adopt(std::move(run.status), "uint8", ctx),
+                          adopt(std::move(run.steps), "int32", ctx),
+                          adopt(std::move(run.rejected_steps), "int32", ctx),
+                          adopt(std::move(run.last_stops), "int32", ctx)};
+      if (given.chosen_inputs.empty()) return results;
+      for (auto* each : {&run.sensitivities, &run.final_sensitivities, &run.end_time_sensitivities})
+        results.push_back(adopt(std::move(*each), inputs.dtype, ctx));
+      return results;
     });
   }
 
@@ -76,7 +83,7 @@ class typed_solver final : public solver {
 
 }  // namespace
 
-void check_solvable(const model_size& size, bool implicit, int device) {
+void check_solvable(const model_size& size, bool implicit, std::size_t sensitivities, int device) {
   cubby::model_dimensions dimensions;
   dimensions.states = size.states;
   dimensions.stops = size.stops;
@@ -85,8 +92,11 @@ void check_solvable(const model_size& size, bool implicit, int device) {
   dimensions.has_mass = size.has_mass;
   dimensions.translated = true;
   dimensions.factor_entries = size.factor_entries;
+  dimensions.factor_products = size.factor_products;
   const auto method = implicit ? cubby::solve_method::rodas5p : cubby::solve_method::dopri5;
-  in_space(device, [&](auto space) { cubby::check_solvable<decltype(space)>(dimensions, method); });
+  in_space(device, [&](auto space) {
+    cubby::check_solvable<decltype(space)>(dimensions, method, sensitivities);
+  });
 }
 
 std::unique_ptr<solver> solver::load(const std::string& path, const std::string& dtype,

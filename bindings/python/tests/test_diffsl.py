@@ -156,7 +156,7 @@ def test_values_and_jacobians_are_the_compilers(sources, tmp_path, rng, monkeypa
 def test_nvrtc_compiles_the_solver(source, method, dtype):
     compilers = need("cubby._model.compilers")
     _, build = compilers.nvrtc(75)
-    cubin = build(compilers.solver_source(translate(source), dtype, method))
+    cubin = build(compilers.solver_source(translate(source), compilers.Variant(dtype, method)))
     assert cubin.startswith(b"\x7fELF") and b"cubby_solver_description" in cubin
 
 

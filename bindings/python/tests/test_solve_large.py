@@ -224,8 +224,12 @@ def dense(states):
 
 @pytest.mark.parametrize(
     ("source", "words"),
-    [(heat(1025), "1025 states, but 1024 is the most"), (dense(400), "so dense a Jacobian")],
-    ids=["sparse", "dense"],
+    [
+        (heat(1025), "1025 states, but 1024 is the most"),
+        (dense(200), "products in its factors"),
+        (dense(400), "so dense a Jacobian"),
+    ],
+    ids=["sparse", "filled", "dense"],
 )
 def test_the_gpu_refuses_a_model_past_its_limit(source, words):
     need(gpu=True)

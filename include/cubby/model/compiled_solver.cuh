@@ -9,11 +9,13 @@ namespace cubby {
 /// Throws what `solve` would for a model of this size, so that it need not be compiled to find out.
 ///
 /// @throws invalid_argument If it has no states, or a mass matrix that `method` cannot take.
-/// @throws capacity_error If it is too large for `Space` or for `method`.
+/// @throws capacity_error If it is too large for `Space` or for `method`, or has too many
+///     `sensitivities`.
 template <class Space = device_space>
-void check_solvable(const model_dimensions& size, solve_method method) {
+void check_solvable(const model_dimensions& size, solve_method method,
+                    std::size_t sensitivities = 0) {
   const detail::named_call call("cubby::check_solvable", cudaStream_t{});
-  detail::model::check_model(call, size, method, detail::is_device<Space>);
+  detail::model::check_model(call, size, method, sensitivities, detail::is_device<Space>);
 }
 
 /// What `CUBBY_EXPORT_SOLVER` defines, loaded from a file: a shared library in the host space, and
@@ -53,21 +55,42 @@ class compiled_solver {
   [[nodiscard]] solve_method method() const { return description_.method; }
 
   /// Does what `cubby::solve` does, with its arguments and errors, but by `method()` whatever
-  /// `options.method` says. Only a solver from `CUBBY_EXPORT_SCHEDULED_SOLVER` takes a schedule.
+  /// `options.method` says. Only a solver that was exported for one takes a schedule.
   template <class Inputs, class Times = std::vector<double>>
   [[nodiscard]] solution<T, Space> solve(std::size_t members, const Inputs& inputs,
                                          const Times& times, solve_options options = {},
                                          cuda::stream_ref stream = cudaStream_t{}) const {
+    return run(members, inputs, times, nullptr, std::move(options), stream);
+  }
+
+  /// The same with sensitivities, for a solver that was exported for them.
+  template <class Inputs, class Times = std::vector<double>>
+  [[nodiscard]] solution<T, Space> solve(std::size_t members, const Inputs& inputs,
+                                         const Times& times, const with_respect_to& chosen,
+                                         solve_options options = {},
+                                         cuda::stream_ref stream = cudaStream_t{}) const {
+    return run(members, inputs, times, &chosen, std::move(options), stream);
+  }
+
+ private:
+  template <class Inputs, class Times>
+  solution<T, Space> run(std::size_t members, const Inputs& inputs, const Times& times,
+                         const with_respect_to* chosen, solve_options options,
+                         cuda::stream_ref stream) const {
     const detail::call<Space> call("cubby::compiled_solver::solve", detail::device_of(inputs),
                                    stream);
+    if (description_.sensitivities != (chosen != nullptr))
+      call.fail("the solver was exported ", chosen != nullptr ? "without" : "for",
+                " sensitivities");
     options.method = method();
     const auto solve_at = [&](const auto& when) {
       return detail::model::solve_members<T>(
-          call, dimensions(), members, inputs, when, options,
+          call, dimensions(), members, inputs, when, chosen, options,
           [&](const auto&... work) { code_.run(call, work...); });
     };
     if constexpr (std::is_same_v<Times, solve_schedule>) {
-      if (!description_.scheduled) call.fail("a schedule needs CUBBY_EXPORT_SCHEDULED_SOLVER");
+      if (!description_.scheduled)
+        call.fail("a schedule needs a solver that was exported with one");
     } else if (description_.scheduled) {
       return solve_at(solve_schedule{
           detail::model::checked_times(call, times, false, members, options.start_time).times});
@@ -75,7 +98,6 @@ class compiled_solver {
     return solve_at(times);
   }
 
- private:
   detail::model::loaded_solver<T> code_;
   detail::model::solver_description description_{};
 };

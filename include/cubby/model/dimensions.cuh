@@ -31,6 +31,8 @@ struct model_dimensions {
   std::uint32_t factor_entries = 0;
   /// For `solve`: about how many additions a translated F is worth.
   std::uint32_t rhs_operations = 0;
+  /// For `solve`: the multiplications of a sparse factorisation and a solve.
+  std::uint32_t factor_products = 0;
 };
 
 /// The functions of (t, u, p) that can be evaluated and differentiated.

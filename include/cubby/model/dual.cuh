@@ -14,11 +14,16 @@ namespace cubby {
 /// model's `calc_jump` and `hold_branches` round alike, and so agree on the side of each jump.
 template <class T>
 CUBBY_HD T unfused_product(T a, T b) {
-  return detail::rounded_product(a, b);
+  if constexpr (std::is_floating_point_v<T>) {
+    return detail::rounded_product(a, b);
+  } else {
+    return a * b;
+  }
 }
 
 /// A value and its derivative in one direction. It has the arithmetic operators, comparisons of
-/// values, and the usual functions of `<cmath>`, which must be called without `std::`.
+/// values, and the usual functions of `<cmath>`, which must be called without `std::`. A
+/// `dual<dual<T>>` gives a second derivative.
 template <class T>
 struct dual {
   /// A variable's derivative is `tangent`. A constant's is zero even beside an infinity, and where
@@ -69,7 +74,7 @@ struct dual {
 #define CUBBY_DETAIL_DIFFERENTIATE(name, slope)       \
   friend CUBBY_HD dual name(dual argument) {          \
     const T x = argument.value;                       \
-    const T y = ::name(x);                            \
+    const T y = name(x);                              \
     const T by_x = slope;                             \
     return argument.unless_flat(by_x).chain(y, by_x); \
   }
@@ -83,18 +88,18 @@ struct dual {
   CUBBY_DETAIL_DIFFERENTIATE(expm1, y + 1)
   CUBBY_DETAIL_DIFFERENTIATE(log, 1 / x)
   CUBBY_DETAIL_DIFFERENTIATE(log1p, 1 / (1 + x))
-  CUBBY_DETAIL_DIFFERENTIATE(log10, 1 / (x * ::log(T{10})))
-  CUBBY_DETAIL_DIFFERENTIATE(sin, ::cos(x))
-  CUBBY_DETAIL_DIFFERENTIATE(cos, -::sin(x))
+  CUBBY_DETAIL_DIFFERENTIATE(log10, 1 / (x * log(T{10})))
+  CUBBY_DETAIL_DIFFERENTIATE(sin, cos(x))
+  CUBBY_DETAIL_DIFFERENTIATE(cos, -sin(x))
   CUBBY_DETAIL_DIFFERENTIATE(tan, 1 + y * y)
-  CUBBY_DETAIL_DIFFERENTIATE(asin, 1 / ::sqrt(1 - x * x))
-  CUBBY_DETAIL_DIFFERENTIATE(acos, -1 / ::sqrt(1 - x * x))
+  CUBBY_DETAIL_DIFFERENTIATE(asin, 1 / sqrt(1 - x * x))
+  CUBBY_DETAIL_DIFFERENTIATE(acos, -1 / sqrt(1 - x * x))
   CUBBY_DETAIL_DIFFERENTIATE(atan, 1 / (1 + x * x))
-  CUBBY_DETAIL_DIFFERENTIATE(sinh, ::cosh(x))
-  CUBBY_DETAIL_DIFFERENTIATE(cosh, ::sinh(x))
+  CUBBY_DETAIL_DIFFERENTIATE(sinh, cosh(x))
+  CUBBY_DETAIL_DIFFERENTIATE(cosh, sinh(x))
   CUBBY_DETAIL_DIFFERENTIATE(tanh, 1 - y * y)
-  CUBBY_DETAIL_DIFFERENTIATE(asinh, 1 / ::sqrt(x * x + 1))
-  CUBBY_DETAIL_DIFFERENTIATE(acosh, 1 / ::sqrt(x * x - 1))
+  CUBBY_DETAIL_DIFFERENTIATE(asinh, 1 / sqrt(x * x + 1))
+  CUBBY_DETAIL_DIFFERENTIATE(acosh, 1 / sqrt(x * x - 1))
   CUBBY_DETAIL_DIFFERENTIATE(atanh, 1 / (1 - x * x))
   CUBBY_DETAIL_DIFFERENTIATE(fabs, x < 0 ? -1 : 1)
   CUBBY_DETAIL_DIFFERENTIATE(floor, 0)
@@ -102,24 +107,26 @@ struct dual {
   friend CUBBY_HD dual abs(dual x) { return fabs(x); }
 
   /// Functions of two arguments.
-  friend CUBBY_HD dual fmin(dual x, dual y) { return ::fmin(x.value, y.value) == x.value ? x : y; }
-  friend CUBBY_HD dual fmax(dual x, dual y) { return ::fmax(x.value, y.value) == x.value ? x : y; }
+  friend CUBBY_HD dual fmin(dual x, dual y) { return fmin(x.value, y.value) == x.value ? x : y; }
+  friend CUBBY_HD dual fmax(dual x, dual y) { return fmax(x.value, y.value) == x.value ? x : y; }
   friend CUBBY_HD dual copysign(dual x, dual y) {
-    const T result = ::copysign(x.value, y.value);
+    const T result = copysign(x.value, y.value);
     return x.chain(result, result == x.value ? 1 : -1);
   }
   friend CUBBY_HD dual pow(dual x, dual y) {
-    const T power = ::pow(x.value, y.value);
+    const T power = pow(x.value, y.value);
     if (x.value == 0) return x.chain(power, y.value == 1 ? 1 : 0);
     const T by_x = y.value * power / x.value;
-    const T by_y = y.varies && power != 0 ? power * ::log(x.value) : 0;
+    const T by_y = y.varies && power != 0 ? power * log(x.value) : 0;
     return chain(power, x.unless_flat(by_x), by_x, y.unless_flat(by_y), by_y);
   }
 
  private:
   /// Where a function is flat, its argument's tangent may have overflowed, as in 1 / (1 + exp(x)).
   [[nodiscard]] CUBBY_HD dual unless_flat(T slope) const {
-    return {value, slope == 0 ? 0 : tangent, varies};
+    bool is_flat = slope == 0;
+    if constexpr (!std::is_floating_point_v<T>) is_flat = is_flat && slope.tangent == 0;
+    return {value, is_flat ? 0 : tangent, varies};
   }
 
   [[nodiscard]] CUBBY_HD dual chain(T result, T slope) const {

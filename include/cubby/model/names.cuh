@@ -80,6 +80,22 @@ template <class Space = device_space, class Model>
   return inputs;
 }
 
+/// Returns the indices of inputs for `with_respect_to`, by `input_names`. A vector's name gives all
+/// its elements.
+///
+/// @throws invalid_argument For a name that is unknown.
+template <class Model>
+[[nodiscard]] std::vector<std::uint32_t> input_indices(
+    const Model& /*model*/, std::initializer_list<std::string_view> names) {
+  const detail::named_call call("cubby::input_indices", cudaStream_t{});
+  std::vector<std::uint32_t> indices;
+  for (const std::string_view name : names) {
+    const auto places = detail::model::places_of(call, "input", Model::input_names, name);
+    indices.insert(indices.end(), places.begin(), places.end());
+  }
+  return indices;
+}
+
 /// Returns the index of a state for a `dose`, by `static constexpr const char* state_names[]`.
 ///
 /// @throws invalid_argument If no state has that name, or several have.

@@ -37,6 +37,15 @@ struct solve_schedule {
   bool row_for_each_member = false;
 };
 
+/// Asks `solve` for the derivatives of its results with respect to some inputs.
+struct with_respect_to {
+  /// Takes the inputs' indices, such as `{0, 2}` or what `input_indices` gives.
+  explicit with_respect_to(std::vector<std::uint32_t> indices) : inputs(std::move(indices)) {}
+
+  /// The sensitivities come in this order.
+  std::vector<std::uint32_t> inputs;
+};
+
 /// Every option has a default.
 struct solve_options {
   /// A step's error in a state u is kept below about atol + rtol |u|.
@@ -75,6 +84,12 @@ struct solution {
   buffer<std::uint32_t, Space> rejected_steps;
   /// The stop function that crossed zero last, or -1.
   buffer<std::int32_t, Space> last_stops;
+  /// Empty without `with_respect_to`. Each has a derivative for every element of `outputs`,
+  /// `final_outputs` or `end_times`, and then for every chosen input. They are NaN where the
+  /// outputs are, and the last two are for a member that has failed.
+  buffer<T, Space> sensitivities = {};
+  buffer<T, Space> final_sensitivities = {};
+  buffer<T, Space> end_time_sensitivities = {};
 };
 
 }  // namespace cubby

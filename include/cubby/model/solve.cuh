@@ -27,7 +27,25 @@ template <class Space = void, class Model, class Inputs, class Times = std::vect
 [[nodiscard]] solution<typename Model::value_type, detail::model::solve_space<Space, Inputs>> solve(
     const Model& model, std::size_t members, const Inputs& inputs, const Times& times,
     const solve_options& options = {}, cuda::stream_ref stream = cudaStream_t{}) {
-  return detail::model::dispatch_solve<Space>(model, members, inputs, times, options, stream);
+  return detail::model::dispatch_solve<Space>(model, members, inputs, times, nullptr, options,
+                                              stream);
+}
+
+/// The same, and also gives the results' derivatives with respect to the `chosen` inputs. Their
+/// error is controlled with the states'.
+///
+/// `Model` is an `external_model`, or a struct that is a template on its scalar and has no data, or
+/// one whose functions are all templates.
+///
+/// @throws invalid_argument If no input is chosen, or one that the model lacks.
+/// @throws capacity_error For more than 64 in the device space.
+template <class Space = void, class Model, class Inputs, class Times = std::vector<double>>
+[[nodiscard]] solution<typename Model::value_type, detail::model::solve_space<Space, Inputs>> solve(
+    const Model& model, std::size_t members, const Inputs& inputs, const Times& times,
+    const with_respect_to& chosen, const solve_options& options = {},
+    cuda::stream_ref stream = cudaStream_t{}) {
+  return detail::model::dispatch_solve<Space>(model, members, inputs, times, &chosen, options,
+                                              stream);
 }
 
 }  // namespace cubby

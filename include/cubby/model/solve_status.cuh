@@ -16,14 +16,15 @@ enum class solve_method : std::uint8_t {
 
 /// Why a member ended. All but the first two are failures.
 enum class solve_status : std::uint8_t {
-  finished,        ///< It reached the last time.
-  stopped,         ///< A stop function crossed zero, and the model has no reset.
-  too_many_steps,  ///< It used up `max_steps`.
-  step_too_small,  ///< It blew up, or its precision cannot meet the tolerances.
-  not_finite,      ///< The model gave a NaN or an infinity, and shorter steps did not avoid it.
-  inconsistent,    ///< No algebraic states were found for their equations, or one got a dose.
-  varying_mass,    ///< M changed with time, but the struct does not declare `varying_mass`.
-  chattering,      ///< Its stops or jumps came ever faster, until they could not be told apart.
+  finished,            ///< It reached the last time.
+  stopped,             ///< A stop function crossed zero, and the model has no reset.
+  too_many_steps,      ///< It used up `max_steps`.
+  step_too_small,      ///< It blew up, or its precision cannot meet the tolerances.
+  not_finite,          ///< The model gave a NaN or an infinity, and shorter steps did not avoid it.
+  inconsistent,        ///< No algebraic states were found for their equations, or one got a dose.
+  varying_mass,        ///< M changed with time, but the struct does not declare `varying_mass`.
+  chattering,          ///< Its stops or jumps came ever faster, until they could not be told apart.
+  not_differentiable,  ///< It grazed an event, or met two at once that an input moves apart.
 };
 
 }  // namespace cubby

@@ -166,7 +166,7 @@ class table_ref {
   }
 
   /// Adds the entry unless its key is there. `value` is a `V` or a `lazy_value`.
-  template <concurrent_writes Writes, class Value>
+  template <concurrent_writes Writes, class Value = V>
   CUBBY_HD insert_result insert(const K& key, const Value& value) const {
     // Two attempts, so that a warp counts its new entries before any lane probes outside its
     // region: such a probe relies on the count to know when the table is full.

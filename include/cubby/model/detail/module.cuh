@@ -162,12 +162,6 @@ struct module_adapter {
 
   const bound_module<T>* bound;
 
-#ifdef __CUDA_ARCH__
-#define CUBBY_DETAIL_ON_HOST(...)
-#else
-#define CUBBY_DETAIL_ON_HOST(...) __VA_ARGS__
-#endif
-
 #define CUBBY_DETAIL_FORWARD(name)                                                 \
   template <class... Arguments>                                                    \
   CUBBY_HD void name([[maybe_unused]] Arguments... arguments) const {              \
@@ -211,7 +205,6 @@ struct module_adapter {
 
 #undef CUBBY_DETAIL_FORWARD_ALL
 #undef CUBBY_DETAIL_FORWARD
-#undef CUBBY_DETAIL_ON_HOST
 };
 
 template <class T>

@@ -39,6 +39,7 @@ CUBBY_DETAIL_HAS_FUNCTION(calc_jump)
 CUBBY_DETAIL_HAS_FUNCTION(reset)
 CUBBY_DETAIL_HAS_MEMBER(hold_branches, std::declval<T>(), std::declval<const T*>(),
                         std::declval<T*>())
+CUBBY_DETAIL_HAS_MEMBER(set_u0, std::declval<T*>(), std::declval<T*>(), 0U, 1U)
 CUBBY_DETAIL_HAS_MEMBER(release_branches, std::declval<T*>())
 CUBBY_DETAIL_HAS_MEMBER(rhs_grad, std::declval<T>(), std::declval<const T*>(), std::declval<T*>(),
                         std::declval<T*>(), std::declval<T*>(), std::declval<T*>(),

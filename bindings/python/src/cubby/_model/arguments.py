@@ -1,5 +1,6 @@
 """Converts the inputs and the doses of `solve`, which may be tables of named columns."""
 
+import numbers
 from collections.abc import Iterable
 from typing import Any, Protocol
 
@@ -68,14 +69,30 @@ def _rows(columns: dict[Any, NDArray[Any]], what: str) -> int:
     return next(iter(lengths.values()), 1)
 
 
+def places_of(name: object, model: Translation) -> range:
+    if name not in model.input_names:
+        raise ValueError(f"the model has no input {name!r}; it has {_listed(model.input_names)}")
+    return model.input_names[str(name)]
+
+
+def chosen_inputs(names: str | Iterable[str | int], model: Translation) -> list[int]:
+    """The places of the inputs that `sensitivities` lists, by name or by place."""
+    places: list[int] = []
+    for name in [names] if isinstance(names, str) else names:
+        if not isinstance(name, numbers.Integral) or isinstance(name, bool):
+            places += places_of(name, model)
+        elif 0 <= int(name) < len(model.default_inputs):
+            places.append(int(name))
+        else:
+            raise ValueError(f"the model has no input {name}; it has {len(model.default_inputs)}")
+    return places
+
+
 def inputs_by_name(columns: dict[Any, Any], model: Translation, dtype: str | None) -> NDArray[Any]:
     """A row for each member. An input that is not named keeps its value in the source."""
     values = {}
     for name, column in columns.items():
-        if name not in model.input_names:
-            raise ValueError(
-                f"the model has no input {name!r}; it has {_listed(model.input_names)}"
-            )
+        places_of(name, model)
         ctx = arrays.context_of(column)
         values[name] = arrays.to_numpy(as_floats(column, None, ctx, f"inputs[{name!r}]"), ctx)
     types = {each.dtype.name for each in values.values() if each.ndim}

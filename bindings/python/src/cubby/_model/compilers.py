@@ -9,6 +9,7 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
@@ -37,16 +38,26 @@ struct refined_model : model<T> {
 """
 
 
-def solver_source(
-    header: str, dtype: str, method: str, scheduled: bool = False, refined: bool = False
-) -> str:
-    scalar = "float" if dtype == "float32" else "double"
-    macro = "CUBBY_EXPORT_SCHEDULED_SOLVER" if scheduled else "CUBBY_EXPORT_SOLVER"
-    definition, name = (_REFINED, "refined_model") if refined else ("", "model")
+@dataclass(frozen=True)
+class Variant:
+    """What a solver is compiled for, beside its model."""
+
+    dtype: str
+    method: str
+    scheduled: bool = False
+    refined: bool = False
+    sensitivities: bool = False
+
+
+def solver_source(header: str, variant: Variant) -> str:
+    scalar = "float" if variant.dtype == "float32" else "double"
+    definition, name = (_REFINED, "refined_model") if variant.refined else ("", "model")
     return (
         "#include <cubby/model/export_solver.cuh>\n"
         + header.replace("#pragma once\n", "")
-        + f"{definition}{macro}({name}<{scalar}>, cubby::solve_method::{method})\n"
+        + f"{definition}CUBBY_EXPORT_SOLVER_WITH({name}<{scalar}>, "
+        + f"cubby::solve_method::{variant.method}, "
+        + f"{int(variant.scheduled)}, {int(variant.sensitivities)})\n"
     )
 
 
@@ -110,13 +121,11 @@ def _cached(compiler: Compiler, source: str) -> bytes:
 
 
 @functools.lru_cache(maxsize=64)
-def load_solver(
-    header: str, dtype: str, method: str, scheduled: bool, refined: bool, device: int
-) -> _core.Solver:
+def load_solver(header: str, variant: Variant, device: int) -> _core.Solver:
     compiler = _host_compiler() if device == HOST else nvrtc(_core.architecture(device))
-    code = _cached(compiler, solver_source(header, dtype, method, scheduled, refined))
+    code = _cached(compiler, solver_source(header, variant))
     # The loader knows a library by its path, so no two may share one.
     with tempfile.NamedTemporaryFile(suffix=hashlib.sha256(code).hexdigest()) as file:
         file.write(code)
         file.flush()
-        return _core.Solver.load(file.name, dtype, Context(device))
+        return _core.Solver.load(file.name, variant.dtype, Context(device))

@@ -3,7 +3,7 @@
 import enum
 import math
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
@@ -17,7 +17,16 @@ from .. import _core
 from .._arrays.dtypes import check_count, dtype_name
 from .._arrays.protocols import ArrayLike, ArrayT, Device, DTypeLike, HostData
 from .._interrupts import interruptible
-from .arguments import Columns, as_floats, columns_of, dose_columns, doubles, inputs_by_name
+from .arguments import (
+    Columns,
+    as_floats,
+    chosen_inputs,
+    columns_of,
+    dose_columns,
+    doubles,
+    inputs_by_name,
+)
+from .gradients import TrackedInputs
 from .translation import translated
 
 Method = Literal["rodas5p", "dopri5", "tsit5", "dop853"]
@@ -33,6 +42,7 @@ class SolveStatus(enum.IntEnum):
     NOT_FINITE = 4
     INCONSISTENT = 5
     CHATTERING = 7
+    NOT_DIFFERENTIABLE = 8
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,9 @@ class Solution(Generic[ArrayT]):
     `outputs` has the shape (members, times, outputs), and is NaN at the times that a member did not
     reach. It ended at `end_times`, with `final_outputs`, for the `SolveStatus` in `status`.
     `last_stops` has the element of `stop` that crossed zero last, or -1.
+
+    The last three are None unless `sensitivities` was given. They are the derivatives of `outputs`,
+    `final_outputs` and `end_times`, with one more axis for those inputs.
     """
 
     outputs: ArrayT
@@ -51,6 +64,9 @@ class Solution(Generic[ArrayT]):
     steps: ArrayT
     rejected_steps: ArrayT
     last_stops: ArrayT
+    sensitivities: ArrayT | None = None
+    final_sensitivities: ArrayT | None = None
+    end_time_sensitivities: ArrayT | None = None
 
 
 def _real(given: object, what: str) -> float:
@@ -86,6 +102,7 @@ def solve(
     atol: ArrayLike = 1e-8,
     *,
     doses: Columns | None = None,
+    sensitivities: str | Iterable[str | int] | None = None,
     method: Method = "rodas5p",
     start_time: float = 0.0,
     first_step: float | None = None,
@@ -102,6 +119,9 @@ def solve(
     row for each member, padded at its end with NaN. `doses` is a mapping of the columns "time",
     "state" and "amount", with "duration" for infusions and "member" unless they are for everyone.
 
+    `sensitivities` lists inputs, by name or by place, to differentiate the results by. If inputs
+    are PyTorch tensors that need a gradient, the outputs and the end times are differentiable.
+
     `atol` is a number, or has one for each state. "rodas5p" is for stiff systems and DAEs. The
     other methods are explicit, and "dop853" suits tight tolerances. The precision is `dtype`, or
     else float32 for inputs of that type and float64 for others. `progress` is True for a bar, or a
@@ -117,15 +137,19 @@ def solve(
     precision = None if dtype is None else dtype_name(dtype, "dtype", ("float32", "float64"))
     model = translated(source)
     rows: Any = [model.default_inputs] if inputs is None else inputs
-    like = rows
-    if (columns := columns_of(rows)) is not None:
-        rows = inputs_by_name(columns, model, precision)
-        tensors = (each for each in columns.values() if hasattr(each, "__dlpack__"))
-        like = next(tensors, None)
+    columns = columns_of(rows)
+    tracked = TrackedInputs(rows if columns is None else columns, model)
+    like = rows = tracked.detached
+    if columns is not None:
+        like = next((each for each in rows.values() if hasattr(each, "__dlpack__")), None)
+        rows = inputs_by_name(rows, model, precision)
+    like = tracked.first if tracked.places else like
+    asked = [] if sensitivities is None else chosen_inputs(sensitivities, model)
+    chosen = asked + [place for place in tracked.places if place not in asked]
     ctx = arrays.context_of(like)
     if device is not None or ctx.device == arrays.HOST:
         ctx = arrays.context_on(arrays.device_index(device), like)
-    _core.check_solvable(model.size, method == "rodas5p", ctx.device)
+    _core.check_solvable(model.size, method == "rodas5p", len(chosen), ctx.device)
     given = as_floats(rows, precision, ctx, "inputs")
     width = len(model.default_inputs)
     if given.shape[1:] != [width]:
@@ -148,9 +172,10 @@ def solve(
         _real(first_step or 0, "first_step"),
         _real(max_step, "max_step"),
         max_steps,
+        chosen,
     )
 
-    from .compilers import REFINED_BELOW, load_solver  # What this needs is optional.
+    from .compilers import REFINED_BELOW, Variant, load_solver  # What this needs is optional.
 
     wanted = given.dtype
     given = arrays.to_device(given, ctx)
@@ -158,17 +183,24 @@ def solve(
         given = arrays.astype(given, "float64", ctx)
     scheduled = bool(dosing) or times.ndim == 2
     refined = method == "rodas5p" and wanted == "float64" and bool(atol.min() < REFINED_BELOW)
-    solver = load_solver(model.header, given.dtype, method, scheduled, refined, ctx.device)
+    variant = Variant(given.dtype, method, scheduled, refined, bool(chosen))
+    solver = load_solver(model.header, variant, ctx.device)
     at, *dosed = (
         arrays.import_array(each, arrays.HOST_CONTEXT, "times") for each in (times, *dosing)
     )
     with _reporting(progress, members) as report:
         results = solver.solve(given, _core.SolveSchedule(at, dosed), options, report, ctx)
-    results[:2] = (arrays.astype(each, wanted, ctx) for each in results[:2])
     shapes = [[members, times.shape[-1], model.outputs], [members, model.outputs]] + [[members]] * 5
-    return Solution(
-        *(
-            arrays.export(like, arrays.reshape(flat, shape), ctx)
-            for flat, shape in zip(results, shapes, strict=True)
+    shapes += [[*shape, len(chosen)] for shape in shapes[:3] if chosen]
+    for i in 0, 1, *range(7, len(results)):
+        results[i] = arrays.astype(results[i], wanted, ctx)
+    exported = [
+        arrays.export(like, arrays.reshape(flat, shape), ctx)
+        for flat, shape in zip(results, shapes, strict=True)
+    ]
+    if tracked.places:
+        exported[:3] = tracked.attach(
+            exported[:3], exported[7:], chosen, exported[3] > SolveStatus.STOPPED
         )
-    )
+        exported[7:] = [each[..., : len(asked)] for each in exported[7:] if asked]
+    return Solution(*exported)

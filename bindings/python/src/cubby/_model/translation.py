@@ -27,13 +27,15 @@ def translated(source: str) -> Translation:
     layout, sparse = _cpp.layout_of(model), _sparse.sparse_system(model)
     states, outputs = len(model["u"]), len(model["out"] or model["u"])
     has_mass = bool(model["M"])
-    entries = sparse.factors.entries if sparse else 0
+    factors = (sparse.factors.entries, sparse.factors.products) if sparse else (0, 0)
     in_mass = {
         each.detail for each in _scalars.dependencies(model["M"]) if each.operation == "variable"
     }
     return Translation(
         _cpp.header(model, sparse, "model"),
-        _core.ModelSize(states, len(model["stop"]), layout.jumps, layout.length, has_mass, entries),
+        _core.ModelSize(
+            states, len(model["stop"]), layout.jumps, layout.length, has_mass, *factors
+        ),
         model.default_inputs,
         outputs,
         layout.autonomous,

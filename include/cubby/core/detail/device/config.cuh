@@ -46,6 +46,8 @@ namespace std = ::cuda::std;
 #ifdef __CUDA_ARCH__
 #define CUBBY_DETAIL_INLINE __forceinline__
 #define CUBBY_DETAIL_NO_INLINE __noinline__
+#define CUBBY_DETAIL_FLATTEN
+#define CUBBY_DETAIL_ON_HOST(...)
 #define CUBBY_DETAIL_UNROLL _Pragma("unroll")
 #define CUBBY_DETAIL_UNROLL_4 _Pragma("unroll 4")
 #define CUBBY_DETAIL_UNROLL_8 _Pragma("unroll 8")
@@ -53,6 +55,8 @@ namespace std = ::cuda::std;
 #else
 #define CUBBY_DETAIL_INLINE inline
 #define CUBBY_DETAIL_NO_INLINE __attribute__((noinline))
+#define CUBBY_DETAIL_FLATTEN __attribute__((flatten))
+#define CUBBY_DETAIL_ON_HOST(...) __VA_ARGS__
 #define CUBBY_DETAIL_UNROLL
 #define CUBBY_DETAIL_UNROLL_4
 #define CUBBY_DETAIL_UNROLL_8

@@ -79,6 +79,17 @@ struct event_arrays {
   event_history<T>* histories;
 };
 
+/// The work arrays of sensitivities, named as the state's own.
+template <class Vector>
+struct tangent_arrays {
+  Vector argument;
+  Vector stages;
+  Vector dfdt;
+  Vector dudt_stages;
+  /// du/dt on one side of an event.
+  Vector slope;
+};
+
 /// `Vector` is a pointer, or `interleaved`.
 template <class Vector>
 struct state_arrays {
@@ -103,6 +114,7 @@ struct state_arrays {
   Vector own_rates;
   Vector rates;
   Vector inflow;
+  tangent_arrays<Vector> tangent;
   Vector matrix;
   /// Only for making a DAE's state consistent.
   Vector second_matrix;
@@ -113,11 +125,14 @@ struct method_shape {
   u32 stages;
   bool implicit;
   bool scheduled;
+  bool sensitivities;
+  u32 dense_terms;
 };
 
 template <class Method>
 CUBBY_HD constexpr method_shape shape_of() {
-  return {Method::stage_count, Method::implicit, Method::has_schedule};
+  return {Method::stage_count, Method::implicit, Method::has_schedule, Method::has_sensitivities,
+          Method::dense_terms};
 }
 
 CUBBY_HD constexpr u32 matrix_length(const model_dimensions& size, const method_shape& method) {
@@ -129,7 +144,9 @@ CUBBY_HD constexpr u32 matrix_length(const model_dimensions& size, const method_
 CUBBY_HD constexpr u32 carved_length(const model_dimensions& size, const method_shape& method) {
   const u32 vectors =
       5 + method.stages + (size.has_mass ? 1 + method.stages : 0) + (method.scheduled ? 4 : 0);
-  return size.data + vectors * size.states + matrix_length(size, method);
+  const u32 tangents = 2 + method.stages + (size.has_mass ? 1 + method.stages : 0);
+  return size.data + (vectors + (method.sensitivities ? tangents : 0)) * size.states +
+         matrix_length(size, method);
 }
 
 template <class Vector>
@@ -139,6 +156,8 @@ CUBBY_DETAIL_INLINE CUBBY_HD state_arrays<Vector> carve_states(Vector memory,
   const u32 n = size.states;
   const u32 with_mass = size.has_mass ? n : 0;
   const u32 dosed = method.scheduled ? n : 0;
+  const u32 tangents = method.sensitivities ? n : 0;
+  const u32 mass_tangents = size.has_mass ? tangents : 0;
   u32 used = 0;
   const auto carve = [&](u32 length) {
     used += length;
@@ -157,6 +176,8 @@ CUBBY_DETAIL_INLINE CUBBY_HD state_arrays<Vector> carve_states(Vector memory,
           carve(dosed),
           carve(dosed),
           carve(dosed),
+          {carve(tangents), carve(method.stages * tangents), carve(mass_tangents),
+           carve(method.stages * mass_tangents), carve(tangents)},
           carve(matrix_length(size, method)),
           carve(0)};
 }
@@ -187,7 +208,7 @@ struct local_events {
 
 /// Calls `use(states, pivots)`. `Entries` is the most that a matrix has. Each array is a separate
 /// variable, so that one which the model indexes at run time does not spill the others.
-template <class T, class Capacity, u32 Stages, u32 Entries, class Use>
+template <class T, class Capacity, u32 Stages, u32 Entries, bool Sensitivities, class Use>
 CUBBY_DETAIL_INLINE CUBBY_HD void with_local_states(const model_dimensions& size,
                                                     const method_shape& method, const Use& use) {
   constexpr bool on_heap = Capacity::states == dynamic_length;
@@ -197,12 +218,30 @@ CUBBY_DETAIL_INLINE CUBBY_HD void with_local_states(const model_dimensions& size
   local_array<T, on_heap ? dynamic_length : Stages * Capacity::states> stages(Stages * n),
       dudt_stages(size.has_mass ? Stages * n : 0);
   local_array<T, Capacity::states> shared_rates(n), own_rates(n), rates(n), inflow(n);
+  const u32 tangents = method.sensitivities ? n : 0;
+  constexpr u32 room = Sensitivities ? Capacity::states : 0;
+  local_array<T, room> tangent_argument(tangents), tangent_dfdt(tangents), slope(tangents);
+  local_array<T, room == dynamic_length ? room : Stages * room> tangent_stages(Stages * tangents),
+      tangent_dudt_stages(size.has_mass ? Stages * tangents : 0);
   const u32 entries = matrix_length(size, method);
   local_array<T, Entries> matrix(entries), second_matrix(size.has_mass ? entries : 0);
   local_array<u32, Capacity::states> pivots(n);
-  use(state_arrays<T*>{data.items, u.items, next.items, argument.items, result.items, dfdt.items,
-                       stages.items, dudt.items, dudt_stages.items, shared_rates.items,
-                       own_rates.items, rates.items, inflow.items, matrix.items,
+  use(state_arrays<T*>{data.items,
+                       u.items,
+                       next.items,
+                       argument.items,
+                       result.items,
+                       dfdt.items,
+                       stages.items,
+                       dudt.items,
+                       dudt_stages.items,
+                       shared_rates.items,
+                       own_rates.items,
+                       rates.items,
+                       inflow.items,
+                       {tangent_argument.items, tangent_stages.items, tangent_dfdt.items,
+                        tangent_dudt_stages.items, slope.items},
+                       matrix.items,
                        second_matrix.items},
       pivots.items);
 }

@@ -5,12 +5,20 @@
 
 namespace cubby::detail::model {
 
+/// Asks for the x with M x = `b` for which `f` + J x is in the range of M. Without it, f is F and b
+/// is 0. Factoring overwrites `b`.
+template <class Vector>
+struct newton_terms {
+  Vector f;
+  Vector b;
+};
+
 /// Builds the Newton system in `mass` and `f`. Orthogonalises the rows of M by Gram-Schmidt, with
 /// the same row operations on J and F. A row of M that vanishes is an algebraic equation, and is
-/// replaced by that row of -J. The other rows say that M u must not change, so their F becomes 0.
+/// replaced by that row of -J. The other rows say how M u changes: by `b`, or by 0 if that is null.
 template <class Team, class T>
 CUBBY_DETAIL_INLINE CUBBY_HD void build_newton_system(dense_matrix<T> mass,
-                                                      dense_matrix<T> jacobian, T* f) {
+                                                      dense_matrix<T> jacobian, T* f, T* b) {
   const u32 n = mass.n;
   Team::each(0, n, [&](u32 i) {
     T largest = 0;
@@ -21,6 +29,7 @@ CUBBY_DETAIL_INLINE CUBBY_HD void build_newton_system(dense_matrix<T> mass,
       jacobian(i, j) *= scale;
     });
     f[i] *= scale;
+    if (b != nullptr) b[i] *= scale;
   });
   Team::loop(0, n, [&](u32 i) {
     // Only the span of the row's nonzeros counts, but registers need a loop of constant length.
@@ -46,8 +55,9 @@ CUBBY_DETAIL_INLINE CUBBY_HD void build_newton_system(dense_matrix<T> mass,
         jacobian(later, j) -= factor * jacobian(i, j);
       });
       f[later] -= factor * f[i];
+      if (b != nullptr) b[later] -= factor * b[i];
     });
-    Team::each(0, 1, [&](u32) { f[i] = 0; });
+    Team::each(0, 1, [&](u32) { f[i] = b != nullptr ? b[i] : 0; });
   });
 }
 
@@ -71,13 +81,17 @@ class dense_solver {
     return true;
   }
 
-  /// Factors the system of `build_newton_system`, and leaves its right-hand side in `result`.
-  CUBBY_DETAIL_INLINE CUBBY_HD bool factor_newton(double t) {
+  /// Factors the system of `build_newton_system`, and leaves its right-hand side in `result`. It
+  /// takes one `newton_terms` or none.
+  template <class... Terms>
+  CUBBY_DETAIL_INLINE CUBBY_HD bool factor_newton(double t, const Terms&... terms) {
     const dense_matrix<T> mass{system_.matrix, system_.states()};
     const dense_matrix<T> jacobian{system_.second_matrix, system_.states()};
     system_.for_each_jacobian_entry(t, [&](u32 i, u32 j, T entry) { jacobian(i, j) = entry; });
     system_.for_each_mass_entry(t, [&](u32 i, u32 j, T entry) { mass(i, j) = entry; });
-    build_newton_system<team>(mass, jacobian, system_.result);
+    T* b = nullptr;
+    ((system_.copy_states(system_.result, terms.f), b = terms.b), ...);
+    build_newton_system<team>(mass, jacobian, system_.result, b);
     lu_.factor();
     return true;
   }

@@ -1,7 +1,7 @@
 // Checks that a model has what a solve needs, and picks the space, the method and the kernel.
 #pragma once
 
-#include <cubby/model/detail/module.cuh>
+#include <cubby/model/detail/module_tangents.cuh>
 #include <cubby/model/detail/solve/driver.cuh>
 
 namespace cubby::detail::model {
@@ -41,18 +41,23 @@ void run_method(const call<device_space>& call, const Model& model, launch_shape
 
 #endif
 
-template <class Space, class Model, class Inputs, class Times>
+/// `Chosen` is a pointer to a `with_respect_to`, or `nullptr`.
+template <class Space, class Model, class Inputs, class Times, class Chosen>
 auto solve_model(const call<Space>& call, const Model& model, std::size_t members,
-                 const Inputs& inputs, const Times& times, const solve_options& options) {
+                 const Inputs& inputs, const Times& times, Chosen chosen,
+                 const solve_options& options) {
   static_assert(std::is_trivially_copyable_v<Model>, "cubby: a model must be trivially copyable");
   static_assert(has_rhs<Model>, "cubby: a model needs rhs(t, u, data, f, thread_id, thread_dim)");
+  constexpr bool has_sensitivities = !std::is_null_pointer_v<Chosen>;
+  static_assert(!has_sensitivities || is_differentiable<Model>,
+                "cubby: sensitivities need a model whose functions are templates on their scalar");
   const model_dimensions size = solver_dimensions(model);
   check_functions<Model>(call, size, options.method);
   if constexpr (has_set_constants<Model>) for_each_index(call, 1, set_constants_op<Model>{model});
   constexpr bool has_schedule = std::is_same_v<Times, solve_schedule>;
   return solve_members<typename Model::value_type>(
-      call, size, members, inputs, times, options, [&](const auto&... work) {
-        with_method<has_schedule>(options.method, [&](auto method) {
+      call, size, members, inputs, times, chosen, options, [&](const auto&... work) {
+        with_method<has_schedule, has_sensitivities>(options.method, [&](auto method) {
           if constexpr (!decltype(method)::implicit || has_jacobian<Model>()) {
             run_method<decltype(method)>(call, model, work...);
           }
@@ -72,9 +77,10 @@ using solve_space =
     std::conditional_t<std::is_void_v<Named>,
                        std::conditional_t<is_pageable<Inputs>, host_space, device_space>, Named>;
 
-template <class Named, class Model, class Inputs, class Times>
+template <class Named, class Model, class Inputs, class Times, class Chosen>
 auto dispatch_solve(const Model& model, std::size_t members, const Inputs& inputs,
-                    const Times& times, const solve_options& options, cuda::stream_ref stream) {
+                    const Times& times, Chosen chosen, const solve_options& options,
+                    cuda::stream_ref stream) {
   using T = typename Model::value_type;
   using Space = solve_space<Named, Inputs>;
   static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
@@ -82,7 +88,8 @@ auto dispatch_solve(const Model& model, std::size_t members, const Inputs& input
   const call<Space> call("cubby::solve", device_of(inputs), stream);
   if constexpr (is_device<Space> && is_external<Model>) {
     return solve_through_host<T>(call, inputs, [&](const auto& fetched) {
-      return dispatch_solve<host_space>(model, members, fetched, times, options, cudaStream_t{});
+      return dispatch_solve<host_space>(model, members, fetched, times, chosen, options,
+                                        cudaStream_t{});
     });
   } else {
     // An empty vector is valid in both spaces.
@@ -91,7 +98,7 @@ auto dispatch_solve(const Model& model, std::size_t members, const Inputs& input
           "the model has no inputs to tell the space by; write solve<device_space> or "
           "solve<host_space>");
     }
-    return solve_model(call, adapt(model), members, inputs, times, options);
+    return solve_model(call, adapt(model), members, inputs, times, chosen, options);
   }
 }
 

@@ -15,15 +15,18 @@ namespace cubby::detail::model {
 /// Dense factors, which a sparse model may need too, cost O(states^3).
 inline constexpr u32 max_implicit_states = 2048;
 inline constexpr u32 max_explicit_states = 1 << 27;
+/// One thread factors a sparse matrix, and with more products a step would take over 0.1 s.
+inline constexpr u32 max_device_factor_products = 1 << 19;
+inline constexpr u32 max_device_sensitivities = 64;
 
 inline void check_model(const named_call& call, const model_dimensions& size, solve_method method,
-                        bool runs_on_device) {
+                        std::size_t sensitivities, bool runs_on_device) {
   const bool implicit = method == solve_method::rodas5p;
   if (size.states == 0) call.fail("the model has no states");
   if (!implicit && size.has_mass) {
     call.fail("only rodas5p can solve a model with a mass matrix, since the others are explicit");
   }
-  const auto limit = [&](u32 length, const char* what, u32 most, const char* advice) {
+  const auto limit = [&](std::size_t length, const char* what, u32 most, const char* advice) {
     if (length <= most) return;
     call.fail<capacity_error>("the model has ", length, " ", what, ", but ", most, advice);
   };
@@ -31,6 +34,9 @@ inline void check_model(const named_call& call, const model_dimensions& size, so
     const char* advice = " is the most on the device; solve it on the CPU";
     limit(size.states, "states", max_interleaved_states, advice);
     limit(size.stops, "stops", max_device_stops, advice);
+    limit(sensitivities, "inputs chosen for sensitivities", max_device_sensitivities, advice);
+    if (implicit)
+      limit(size.factor_products, "products in its factors", max_device_factor_products, advice);
     if (route_of(size, implicit) == solver_route::warp) {
       limit(size.states, "states", warp_capacity::states,
             size.translated
@@ -42,6 +48,16 @@ inline void check_model(const named_call& call, const model_dimensions& size, so
   }
   limit(size.states, "states", implicit ? max_implicit_states : max_explicit_states,
         " is the most for this method");
+}
+
+inline void check_chosen_inputs(const named_call& call, const model_dimensions& size,
+                                const std::vector<u32>& chosen) {
+  if (chosen.empty()) call.fail("no input is chosen for the sensitivities");
+  for (const u32 input : chosen) {
+    if (input >= size.inputs)
+      call.fail("a sensitivity is asked for input ", input, ", but the model has ", size.inputs,
+                " inputs");
+  }
 }
 
 /// Validates the options, and returns each state's absolute tolerance.
@@ -81,12 +97,15 @@ void check_clock(const named_call& call, const model_dimensions& size, const sol
 }
 
 /// Solves the whole ensemble. `run` solves or launches one chunk of it for `run_members`.
+/// `chosen` is null without sensitivities.
 template <class T, class Space, class Inputs, class Times, class Run>
 solution<T, Space> solve_members(const call<Space>& call, const model_dimensions& size,
                                  std::size_t members, const Inputs& inputs,
-                                 const Times& given_times, const solve_options& options,
-                                 const Run& run) {
-  check_model(call, size, options.method, is_device<Space>);
+                                 const Times& given_times, const with_respect_to* chosen,
+                                 const solve_options& options, const Run& run) {
+  check_model(call, size, options.method, chosen != nullptr ? chosen->inputs.size() : 0,
+              is_device<Space>);
+  if (chosen != nullptr) check_chosen_inputs(call, size, chosen->inputs);
   const std::vector<T> host_atol = checked_options<T>(call, options, size.states);
   const timetable table =
       make_timetable(call, given_times, members, size.states, options.start_time);
@@ -135,6 +154,21 @@ solution<T, Space> solve_members(const call<Space>& call, const model_dimensions
   job.steps = result.steps.data();
   job.rejected_steps = result.rejected_steps.data();
   job.last_stops = result.last_stops.data();
+  buffer<u32, Space> chosen_inputs;
+  if (chosen != nullptr) {
+    chosen_inputs = upload(chosen->inputs);
+    const auto for_each_input = [&](std::size_t length) {
+      return allocate<T>(call, checked_bytes(length, chosen_inputs.size()), resource);
+    };
+    result.sensitivities = for_each_input(result.outputs.size());
+    result.final_sensitivities = for_each_input(outputs);
+    result.end_time_sensitivities = for_each_input(members);
+    job.chosen_inputs = chosen_inputs.data();
+    job.chosen_count = static_cast<u32>(chosen_inputs.size());
+    job.sensitivities = result.sensitivities.data();
+    job.final_sensitivities = result.final_sensitivities.data();
+    job.end_time_sensitivities = result.end_time_sensitivities.data();
+  }
   run_members(call, job, size, options, run);
   if (options.progress) options.progress(members);
   return result;
@@ -149,9 +183,16 @@ solution<T, device_space> solve_through_host(const call<device_space>& call, con
   const auto upload = [&](const auto& items) {
     return to_device(items, resource_of<device_space>(inputs), call.stream());
   };
-  return {upload(on_host.outputs),   upload(on_host.final_outputs), upload(on_host.end_times),
-          upload(on_host.status),    upload(on_host.steps),         upload(on_host.rejected_steps),
-          upload(on_host.last_stops)};
+  return {upload(on_host.outputs),
+          upload(on_host.final_outputs),
+          upload(on_host.end_times),
+          upload(on_host.status),
+          upload(on_host.steps),
+          upload(on_host.rejected_steps),
+          upload(on_host.last_stops),
+          upload(on_host.sensitivities),
+          upload(on_host.final_sensitivities),
+          upload(on_host.end_time_sensitivities)};
 }
 
 }  // namespace cubby::detail::model

@@ -5,13 +5,20 @@
 
 namespace cubby::detail::model {
 
-/// Puts the state at time `t` of an accepted step into `argument`.
+/// Puts the state of `of`, or its sensitivity, at time `t` of an accepted step into `to`.
+template <class System, class Of, class Vector>
+CUBBY_DETAIL_INLINE CUBBY_HD void load_state(const System& system, const Of& of,
+                                             const step_request& step, double t, Vector to) {
+  if (t >= step.end) return system.copy_states(to, of.next);
+  const auto x = static_cast<typename System::T>((t - step.start) / (step.end - step.start));
+  system.each_state([&](u32 i) { to[i] = dense_output<Of>{of}.value(i, x); });
+}
+
+/// Puts the state into `argument`.
 template <class System>
 CUBBY_DETAIL_INLINE CUBBY_HD void load_state(const System& system, const step_request& step,
                                              double t) {
-  if (t >= step.end) return system.copy_states(system.argument, system.next);
-  const auto x = static_cast<typename System::T>((t - step.start) / (step.end - step.start));
-  system.each_state([&](u32 i) { system.argument[i] = dense_output<System>{system}.value(i, x); });
+  load_state(system, system, step, t, system.argument);
 }
 
 inline constexpr std::int32_t no_stop = -1;
@@ -194,6 +201,14 @@ class event_finder {
       if (t <= jump.before || t >= jump.time) break;
     }
     return jump;
+  }
+
+  /// Marks the jumps that `jump_ahead` found as fired, by `t`. The state is in `argument`.
+  CUBBY_DETAIL_INLINE CUBBY_HD void mark_jumps(double t) const {
+    system_.evaluate_events(t, system_.stops_inside);
+    team::each(0, count(), [&](u32 i) {
+      system_.histories[i].fired = i >= stops() && crossed(i, system_.stops_inside);
+    });
   }
 
   /// The first stop from `first` on that fired at the last event, or `no_stop`.

@@ -7,7 +7,7 @@
 #include <cubby/core/detail/device/floats.cuh>
 #include <cubby/model/detail/solve/consistent.cuh>
 #include <cubby/model/detail/solve/dosing.cuh>
-#include <cubby/model/detail/solve/events.cuh>
+#include <cubby/model/detail/solve/sensitivities.cuh>
 #include <cubby/model/detail/solve/step_control.cuh>
 
 namespace cubby::detail::model {
@@ -17,9 +17,11 @@ class integrator {
   using method = typename System::method;
   using T = typename System::T;
   using team = typename System::team;
+  static constexpr bool has_sensitivities = System::has_sensitivities;
 
  public:
-  CUBBY_HD explicit integrator(const System& system) : system_(system), events_(system) {}
+  CUBBY_HD explicit integrator(const System& system)
+      : system_(system), events_(system), tangents_(system) {}
 
   /// Whether this pass has to solve the member.
   [[nodiscard]] CUBBY_HD bool is_due(std::size_t member) const {
@@ -37,6 +39,7 @@ class integrator {
   CUBBY_DETAIL_INLINE CUBBY_HD void start(std::size_t member) {
     member_ = member;
     system_.initialize(job().inputs + member * system_.size().inputs);
+    if constexpr (has_sensitivities) tangents_.start(member);
     t_ = job().start_time;
     written_ = steps_ = rejected_ = 0;
     last_stop_ = no_stop;
@@ -62,7 +65,7 @@ class integrator {
     const bool is_last = t_ + 1.0001 * h_ >= barrier();
     step_request step{t_, is_last ? barrier() : t_ + h_, false};
     step.interpolated = has_events() || times()[written_] < step.end;
-    const auto error = static_cast<float>(method::attempt(system_, step));
+    const auto error = static_cast<float>(method::attempt(system_, step, tangents_));
     if (System::is_sparse && error == deferred_step) return end(deferred);
     const double length = step.end - step.start;
     h_ = min(length * control_.factor(error, length), job().max_step);
@@ -79,7 +82,7 @@ class integrator {
   }
 
   /// Writes NaN for the output times that were not reached, and the member's final results.
-  CUBBY_DETAIL_INLINE CUBBY_HD void finish() const {
+  CUBBY_DETAIL_INLINE CUBBY_HD void finish() {
     const u32 outputs = system_.size().outputs;
     CUBBY_DETAIL_NO_UNROLL
     for (u32 time = written_; time < job().time_count; ++time) {
@@ -87,6 +90,7 @@ class integrator {
     }
     system_.copy_states(system_.argument, system_.u);
     system_.evaluate_outputs(t_, job().final_outputs + member_ * outputs);
+    if constexpr (has_sensitivities) tangents_.finish(written_, t_, status_);
     if (team::rank() != 0) return;
     job().end_times[member_] = t_;
     job().status[member_] = status_;
@@ -119,6 +123,9 @@ class integrator {
     return System::scheduled ? time_count_ : job().time_count;
   }
   [[nodiscard]] CUBBY_HD double final_time() const { return times()[time_count() - 1]; }
+  [[nodiscard]] CUBBY_HD double span() const {
+    return time_count() == 0 ? 0 : final_time() - job().start_time;
+  }
 
   /// The length of the member's row of times without its padding.
   [[nodiscard]] CUBBY_HD u32 count_times() const {
@@ -158,6 +165,9 @@ class integrator {
   /// events at the same time, and then leaves `restarting_` set.
   CUBBY_DETAIL_INLINE CUBBY_HD bool restart() {
     restarting_ = false;
+    if constexpr (has_sensitivities) {
+      if (!leave_tangents()) return false;
+    }
     // At a jump, the state says which branches come next. Elsewhere its algebraic part is a guess.
     const bool is_jump = has_events() && cause_ == cause::jump;
     const bool is_stop = has_events() && cause_ == cause::stop;
@@ -180,6 +190,9 @@ class integrator {
         system_.u, [&](u32 i) { return system_.result[i] + nan_unless_finite(system_.result[i]); });
     if (is_nan(rhs_norm)) return end(solve_status::not_finite);
     if (algebraic != solve_status::finished) return end(algebraic);
+    if constexpr (has_sensitivities) {
+      if (!restart_tangents()) return end(deferred);
+    }
     if (is_stop) {
       events_.widen_bands(t_);
       return apply_stops();
@@ -191,17 +204,27 @@ class integrator {
       if (restarting_) return true;
     }
 
+    if constexpr (has_sensitivities) tangents_.make_total(false);
     CUBBY_DETAIL_NO_UNROLL
     for (; written_ < time_count() && times()[written_] <= t_; ++written_) {
       system_.evaluate_outputs(t_, outputs_at(written_));
+      if constexpr (has_sensitivities) tangents_.write_outputs(written_, t_);
     }
     if (written_ == time_count()) return end(solve_status::finished);
     h_ = min(max(is_jump ? h_ : first_step(rhs_norm), 100 * min_step()), job().max_step);
     control_ = {};
     const bool may_fire = cause_ != cause::new_state;
     // A stop at the time of a dose comes before it.
+    [[maybe_unused]] const double dose_time = t_;
     if (has_events() && may_fire && is_dose_due()) t_ = events_.time_of_stop_at(t_);
-    if (has_events() && events_.restart(t_, h_, may_fire)) return apply_stops();
+    if (has_events() && events_.restart(t_, h_, may_fire)) {
+      if constexpr (has_sensitivities && System::scheduled) {
+        if (t_ != dose_time && !tangents_.begin_event(t_, span()))
+          return end(solve_status::not_differentiable);
+      }
+      return apply_stops();
+    }
+    if constexpr (has_sensitivities) tangents_.end_event();
     if constexpr (System::scheduled) {
       if (is_dose_due()) {
         t_ = max(t_, doses_.next_time());
@@ -211,6 +234,51 @@ class integrator {
       }
     }
     return true;
+  }
+
+  /// The sensitivities' part of a restart while the old branches are held.
+  CUBBY_DETAIL_INLINE CUBBY_HD bool leave_tangents() {
+    if (System::has_jumps && passed_jump_) {
+      passed_jump_ = false;
+      system_.copy_states(system_.argument, system_.u);
+      events_.mark_jumps(t_);
+      if (!tangents_.find_slope(ahead_.before, span())) return end(deferred);
+      if (!tangents_.begin_event(t_, span())) return end(solve_status::not_differentiable);
+    }
+    if (has_events()) tangents_.make_total();
+    if constexpr (method::implicit) {
+      if (system_.size().has_mass) tangents_.note_conserved(t_);
+    }
+    return true;
+  }
+
+  /// The rest, once the state is consistent. It leaves that in `argument`. Returns false if the
+  /// member must be `deferred`.
+  CUBBY_DETAIL_INLINE CUBBY_HD bool restart_tangents() {
+    if (!has_events() && !system_.size().has_mass) return true;
+    if (!tangents_.find_slope(t_, span())) return false;
+    if constexpr (method::implicit) {
+      if (system_.size().has_mass && !tangents_.make_consistent(t_)) return false;
+    }
+    system_.copy_states(system_.argument, system_.u);
+    return true;
+  }
+
+  /// Finds u' just before an event in an accepted step, while the interpolant is there.
+  CUBBY_DETAIL_INLINE CUBBY_HD bool find_slope_before(const step_request& step,
+                                                      const step_event& event) {
+    load_state(system_, step, event.before);
+    // The search for a DAE's slope overwrites `next`.
+    system_.copy_states(system_.tangent.argument, system_.next);
+    const bool found = tangents_.find_slope(event.before, span());
+    system_.copy_states(system_.next, system_.tangent.argument);
+    if constexpr (method::implicit) {
+      // Unless its branches were held, a step that ends past a jump is not smooth.
+      constexpr bool holds = has_hold_branches<typename System::model_type>;
+      if (event.kind == event_kind::stop || (holds && !released_))
+        tangents_.damp_slope(step, event.before);
+    }
+    return found;
   }
 
   CUBBY_DETAIL_INLINE CUBBY_HD void hold_branches() {
@@ -245,6 +313,7 @@ class integrator {
   CUBBY_HD void pass_jump_ahead() {
     if (ahead_.kind != event_kind::jump || ahead_.before - t_ >= shortest_step) return;
     t_ = ahead_.time;
+    passed_jump_ = has_sensitivities;
     restart_for(cause::jump);
   }
 
@@ -269,7 +338,7 @@ class integrator {
       }
     }
     step_event event{event_kind::none, step.end};
-    if (has_events()) event = events_.first_event_in(step, final_time() - job().start_time);
+    if (has_events()) event = events_.first_event_in(step, span());
 
     CUBBY_DETAIL_NO_UNROLL
     for (; written_ < time_count(); ++written_) {
@@ -284,11 +353,22 @@ class integrator {
       }
       load_state(system_, step, t);
       system_.evaluate_outputs(t, outputs_at(written_));
+      if constexpr (has_sensitivities) tangents_.write_outputs(written_, step, t);
+    }
+    [[maybe_unused]] const bool moves =
+        (event.kind == event_kind::stop || event.kind == event_kind::jump) &&
+        (written_ != time_count() || (event.kind == event_kind::stop && !system_.size().has_reset));
+    if constexpr (has_sensitivities) {
+      if (moves && !find_slope_before(step, event)) return end(deferred);
+      tangents_.accept(step, event.time);
     }
     load_state(system_, step, event.time);
     system_.copy_states(system_.u, system_.argument);
     method::accept(system_);
     t_ = event.time;
+    if constexpr (has_sensitivities) {
+      if (moves && !tangents_.begin_event(t_, span())) return end(solve_status::not_differentiable);
+    }
 
     if (event.kind == event_kind::not_finite) return end(solve_status::not_finite);
     if (event.kind == event_kind::stop) {
@@ -312,12 +392,15 @@ class integrator {
   /// Runs the reset of each stop that has fired, in order. Returns false if the member has ended.
   CUBBY_DETAIL_INLINE CUBBY_HD bool apply_stops() {
     last_stop_ = events_.next_fired(0);
+    if constexpr (has_sensitivities) tangents_.make_total();
     if (!system_.size().has_reset) return end(solve_status::stopped);
     if (written_ == time_count()) return end(solve_status::finished);
     CUBBY_DETAIL_NO_UNROLL
     for (std::int32_t stop = last_stop_; stop != no_stop; stop = events_.next_fired(stop + 1)) {
       last_stop_ = stop;
+      if constexpr (has_sensitivities) tangents_.set_model_index(static_cast<u32>(stop));
       system_.set_model_index(static_cast<u32>(stop));
+      if constexpr (has_sensitivities) tangents_.reset(t_);
       system_.evaluate_reset(t_);
       system_.copy_states(system_.u, system_.result);
       system_.copy_states(system_.argument, system_.result);
@@ -333,6 +416,7 @@ class integrator {
   /// Held by value: through a reference, nvcc keeps some of the arrays in local memory.
   const System system_;
   event_finder<System> events_;
+  sensitivity_tracker<System> tangents_;
   dose_cursor<System> doses_;
   /// A jump that a rejected step has shown to lie ahead.
   step_event ahead_{event_kind::none, 0};
@@ -353,6 +437,8 @@ class integrator {
   bool restarting_ = false;
   /// Whether the branches were released because a step gave NaN.
   bool released_ = false;
+  /// Whether the sensitivities have yet to follow the jump that was `ahead_`.
+  bool passed_jump_ = false;
 };
 
 }  // namespace cubby::detail::model

@@ -65,6 +65,15 @@ struct solve_job {
   std::size_t shared_doses;
   /// Where each member's list begins, or null if none has one.
   const std::size_t* first_doses;
+
+  /// Only for sensitivities: the inputs that they are for, and `tangents_length` elements for each
+  /// team.
+  const u32* chosen_inputs;
+  u32 chosen_count;
+  T* tangent_memory;
+  T* sensitivities;
+  T* final_sensitivities;
+  T* end_time_sensitivities;
 };
 
 /// What the host needs to know about a separately compiled solver.
@@ -74,6 +83,7 @@ struct solver_description {
   solve_method method;
   model_dimensions size;
   bool scheduled;
+  bool sensitivities;
 };
 
 }  // namespace cubby::detail::model

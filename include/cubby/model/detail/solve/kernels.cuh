@@ -41,7 +41,7 @@ CUBBY_DETAIL_INLINE CUBBY_HD void run_in_local_arrays(const Model& model, const 
                           : !Method::implicit                ? 0
                           : factor_entries_of<Model> != 0    ? factor_entries_of<Model>
                                                              : matrix_length(Capacity::states);
-  with_local_states<T, Capacity, Method::stage_count, entries>(
+  with_local_states<T, Capacity, Method::stage_count, entries, Method::has_sensitivities>(
       solver_dimensions(model), shape_of<Method>(),
       run_schedule<Schedule, Method, Team, Capacity, Model, T>{model, job});
 }

@@ -26,6 +26,8 @@ void run_members(const call<host_space>&, const solve_job<T>& job, const model_d
     some.first = task * chunk;
     some.last = min(job.last, some.first + chunk);
     some.deferred_members = &deferred_members;
+    std::vector<T> tangents(tangents_length(size, shape_of(options.method, job), job.chosen_count));
+    some.tangent_memory = tangents.data();
     solve_chunk(some);
     if (deferred_members != 0) {
       std::vector<T> memory(pivoting_length(size));
@@ -118,8 +120,13 @@ void report_progress(const call<device_space>& call, const solve_job<T>& job,
 template <class T, class Launch>
 void run_members(const call<device_space>& call, solve_job<T> job, const model_dimensions& size,
                  const solve_options& options, const Launch& launch_pass) {
-  const method_shape method = shape_of(options.method, job.doses != nullptr);
+  const method_shape method = shape_of(options.method, job);
   solver_grid grid = grid_for<T>(call.context(), size, method, job.last);
+  const std::size_t tangents =
+      grid.members_per_block * tangents_length(size, method, job.chosen_count);
+  grid.shape.blocks = blocks_with_scratch<T>(grid.shape.blocks, tangents);
+  auto tangent_memory = allocate<T>(call, grid.shape.blocks * tangents, nullptr);
+  job.tangent_memory = tangent_memory.data();
   auto scratch = allocate<T>(call, grid.shape.blocks * grid.scratch_length, nullptr);
   auto event_memory = allocate<T>(call, grid.shape.blocks * grid.events_length, nullptr);
   auto counters = allocate<u64>(call, 3, nullptr);

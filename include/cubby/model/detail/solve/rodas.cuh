@@ -4,23 +4,26 @@
 // For a time-dependent M, it solves du/dt = v and 0 = F - M v instead. Eliminating the stages l_s
 // of v leaves the same W, and subtracts this from F:
 //   (M(t + node_s h) - M(t)) (v + sum_j a_sj l_j).
+//
+// The same step on the state and a sensitivity together has a block triangular matrix with W on its
+// diagonal. It is the derivative of the formulas above, and needs no other factorisation.
 #pragma once
 
 #include <cubby/model/detail/solve/sparse_solver.cuh>
-#include <cubby/model/detail/solve/stages.cuh>
+#include <cubby/model/detail/solve/tangent_system.cuh>
 
 namespace cubby::detail::model {
 
 struct rodas5p {
   static constexpr bool implicit = true;
-  static constexpr bool has_schedule = false;
   static constexpr u32 order = 5;
   static constexpr u32 stage_count = 8;
   static constexpr u32 dense_terms = 3;
 
   /// Writes `next`, and returns the squared error norm, which is at most 1 for an acceptable step.
-  template <class System, class T = typename System::T>
-  static CUBBY_DETAIL_INLINE CUBBY_HD T attempt(const System& system, const step_request& step) {
+  template <class System, class Tangents, class T = typename System::T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD T attempt(const System& system, const step_request& step,
+                                                [[maybe_unused]] const Tangents& tangents) {
     const double t = step.start;
     const auto h = static_cast<T>(step.end - t);
     const T inverse_h = 1 / h;
@@ -43,7 +46,12 @@ struct rodas5p {
     system.each_state([&](u32 i) {
       system.next[i] = system.u[i] + stage_sum<a, last>(system, i) + correction[i];
     });
-    const T error = system.squared_norm(system.next, [&](u32 i) { return correction[i]; });
+    T error = system.squared_norm([&](u32 i) { return correction[i]; });
+    if constexpr (System::has_sensitivities) {
+      CUBBY_DETAIL_NO_UNROLL
+      for (u32 j = 0; j < tangents.count() && error <= 1; ++j)
+        error = worse_error(error, attempt_tangent(system, tangents.of(j), lu, step, h, inverse_h));
+    }
     if (!(error <= 1) || !step.interpolated) return error;
     return max(interpolate(system, lu, t, h, inverse_h), error);
   }
@@ -52,9 +60,7 @@ struct rodas5p {
   template <class System>
   static CUBBY_DETAIL_INLINE CUBBY_HD void accept(const System& system) {
     if (!mass_varies(system)) return;
-    system.each_state([&](u32 i) {
-      system.dudt[i] = dudt_at<last>(system, i) + system.dudt_stages[last * system.states() + i];
-    });
+    system.each_state([&](u32 i) { system.dudt[i] = next_dudt(system, i); });
   }
 
  private:
@@ -106,6 +112,9 @@ struct rodas5p {
          -52.072871366152654, -59.78993625266729, -0.15582684282751913, 4.883087185713722}};
   };
 
+  /// Where in a step its interpolant is checked. An antisymmetric error vanishes at 0.5.
+  static constexpr double checked_point = 0.375;
+
   template <class System>
   static constexpr bool reads_time = !System::autonomous || System::varying_mass;
 
@@ -119,6 +128,20 @@ struct rodas5p {
   static CUBBY_DETAIL_INLINE CUBBY_HD auto dudt_at(const System& system, u32 i) {
     return system.dudt[i] +
            weighted_sum<a, Stage>(system.dudt_stages + i, system.states(), -typename System::T{0});
+  }
+
+  template <class System>
+  static CUBBY_DETAIL_INLINE CUBBY_HD auto next_dudt(const System& system, u32 i) {
+    return dudt_at<last>(system, i) + system.dudt_stages[last * system.states() + i];
+  }
+
+  /// Sets component i of l_s, once k_s is there.
+  template <u32 Stage, class System, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void set_dudt_stage(const System& system, u32 i,
+                                                          T inverse_h) {
+    system.dudt_stages[Stage * system.states() + i] =
+        (system.stage(Stage)[i] * inverse_gamma<T> - stage_sum<c, Stage>(system, i)) * inverse_h -
+        dudt_at<Stage>(system, i);
   }
 
   /// sum -= factor * (M(later) - M(t)) * `argument`, which leaves `sum` exactly unchanged if M is
@@ -151,13 +174,8 @@ struct rodas5p {
     } else {
       lu.solve(k);
     }
-    if (mass_varies(system)) {
-      system.each_state([&](u32 i) {
-        system.dudt_stages[Stage * system.states() + i] =
-            (k[i] * inverse_gamma<T> - stage_sum<c, Stage>(system, i)) * inverse_h -
-            dudt_at<Stage>(system, i);
-      });
-    }
+    if (mass_varies(system))
+      system.each_state([&](u32 i) { set_dudt_stage<Stage>(system, i, inverse_h); });
     if constexpr (Stage != last) compute_stages<Stage + 1>(system, lu, step, h, inverse_h);
   }
 
@@ -210,6 +228,13 @@ struct rodas5p {
     system.each_state([&](u32 i) { k[i] += residual[i]; });
   }
 
+  template <class System>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void set_dense_terms(const System& system, u32 i) {
+    dense_output<System>{system}.set(
+        i, {stage_sum<dense, 0>(system, i), stage_sum<dense, 1>(system, i),
+            stage_sum<dense, 2>(system, i)});
+  }
+
   /// Sets up the dense output, and returns its squared error norm, from the defect at one inner
   /// point. A stiff or algebraic state is accurate at the end of any step, however long, so the
   /// step's own error says nothing about the interpolant.
@@ -217,11 +242,10 @@ struct rodas5p {
   static CUBBY_DETAIL_INLINE CUBBY_HD T interpolate(const System& system, const Factors& lu,
                                                     double t, T h, T inverse_h) {
     const dense_output<System> interpolant{system};
-    constexpr auto x = static_cast<T>(0.375);  // An antisymmetric error vanishes at 0.5.
+    constexpr auto x = static_cast<T>(checked_point);
     const auto defect = system.stage(0);
     system.each_state([&](u32 i) {
-      interpolant.set(i, {stage_sum<dense, 0>(system, i), stage_sum<dense, 1>(system, i),
-                          stage_sum<dense, 2>(system, i)});
+      set_dense_terms(system, i);
       system.argument[i] = interpolant.slope(i, x) * inverse_h;
     });
     system.apply_mass(t + x * h);
@@ -232,7 +256,141 @@ struct rodas5p {
     system.evaluate(t + x * h);
     system.each_state([&](u32 i) { system.result[i] = defect[i] - system.result[i]; });
     lu.solve(defect);
-    return system.squared_norm(system.next, [&](u32 i) { return defect[i]; });
+    return system.squared_norm([&](u32 i) { return defect[i]; });
+  }
+
+  /// The same step for a sensitivity `s`, while the system has its stages.
+  template <class System, class Tangent, class Factors, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD T attempt_tangent(const System& system, const Tangent& s,
+                                                        const Factors& lu, const step_request& step,
+                                                        T h, T inverse_h) {
+    if (mass_varies(system)) {
+      const time_increment<T> shift(static_cast<T>(step.start), h);
+      system.each_state([&](u32 i) { system.tangent.dfdt[i] = 0; });
+      subtract_tangent_mass_change<0>(system, s, step.start, shift.later, shift.inverse,
+                                      system.tangent.dfdt);
+    }
+    compute_tangent_stages(system, s, lu, step, h, inverse_h);
+    const auto correction = s.stage(last);
+    system.each_state(
+        [&](u32 i) { s.next[i] = s.u[i] + stage_sum<a, last>(s, i) + correction[i]; });
+    if (mass_varies(system)) system.each_state([&](u32 i) { s.next_dudt[i] = next_dudt(s, i); });
+    const T error = s.squared_norm([&](u32 i) { return correction[i]; });
+    if (!(error <= 1) || !step.interpolated) return error;
+    return max(interpolate_tangent(system, s, lu, step.start, h, inverse_h), error);
+  }
+
+  /// The derivative of `subtract_mass_change` for a stage's du/dt. An infusion adds M times its
+  /// rate to F, so that rate is left out.
+  template <u32 Stage, class System, class Tangent, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void subtract_tangent_mass_change(
+      const System& system, const Tangent& s, double t, double later, T factor,
+      typename System::vector sum) {
+    system.each_state([&](u32 i) {
+      system.argument[i] = dudt_at<Stage>(system, i) - system.infusion_rate(i);
+      s.argument[i] = dudt_at<Stage>(s, i);
+    });
+    s.template differentiate<equation::mass>(t);
+    system.copy_states(system.tangent.slope, system.result);
+    s.template differentiate<equation::mass>(later);
+    system.each_state(
+        [&](u32 i) { sum[i] -= factor * (system.result[i] - system.tangent.slope[i]); });
+  }
+
+  template <u32 Stage = 0, class System, class Tangent, class Factors, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD void compute_tangent_stages(const System& system,
+                                                                  const Tangent& s,
+                                                                  const Factors& lu,
+                                                                  const step_request& step, T h,
+                                                                  T inverse_h) {
+    constexpr double node = nodes[Stage];
+    constexpr auto d = static_cast<T>(time_weights[Stage]);
+    const double t = step.start;
+    const double time = node == 1 ? step.end : t + node * h;
+    const auto k = system.stage(Stage);
+    const auto sum = s.stage(Stage);
+    const bool has_mass = system.size().has_mass;
+
+    s.differentiate_twice(t, d * h, h, k);
+    system.each_state([&](u32 i) {
+      s.argument[i] = stage_sum<c, Stage>(s, i) * inverse_h;
+      sum[i] = has_mass ? system.result[i] : system.result[i] + s.argument[i];
+    });
+    if (has_mass) {
+      system.each_state([&](u32 i) {
+        system.argument[i] = (stage_sum<c, Stage>(system, i) - k[i] * inverse_gamma<T>)*inverse_h +
+                             system.infusion_rate(i);
+      });
+      s.template differentiate<equation::mass>(t);
+      system.each_state([&](u32 i) { sum[i] += system.result[i]; });
+    }
+    if (mass_varies(system)) {
+      if constexpr (Stage != 0) subtract_tangent_mass_change<Stage>(system, s, t, time, T{1}, sum);
+      system.each_state([&](u32 i) { sum[i] += d * h * system.tangent.dfdt[i]; });
+    }
+    system.each_state([&](u32 i) {
+      system.argument[i] = system.u[i] + stage_sum<a, Stage>(system, i);
+      s.argument[i] = s.u[i] + stage_sum<a, Stage>(s, i);
+    });
+    s.template differentiate<equation::rhs>(time);
+    system.each_state([&](u32 i) { system.result[i] += sum[i]; });
+    lu.solve(sum);
+    if (mass_varies(system))
+      system.each_state([&](u32 i) { set_dudt_stage<Stage>(s, i, inverse_h); });
+    if constexpr (Stage != last)
+      compute_tangent_stages<Stage + 1>(system, s, lu, step, h, inverse_h);
+  }
+
+  /// The system's interpolant, read from its stages before it overwrites them.
+  template <class System>
+  struct pending_interpolant {
+    using T = typename System::T;
+    using method = typename System::method;
+
+    struct term {
+      const System& system;
+      u32 j;
+
+      CUBBY_HD T operator[](u32 i) const {
+        return j == 0   ? stage_sum<dense, 0>(system, i)
+               : j == 1 ? stage_sum<dense, 1>(system, i)
+                        : stage_sum<dense, 2>(system, i);
+      }
+    };
+
+    const System& system;
+    typename System::vector u;
+    typename System::vector next;
+
+    [[nodiscard]] CUBBY_HD term dense_term(u32 j) const { return {system, j}; }
+  };
+
+  /// `interpolate` for a sensitivity.
+  template <class System, class Tangent, class Factors, class T>
+  static CUBBY_DETAIL_INLINE CUBBY_HD T interpolate_tangent(const System& system, const Tangent& s,
+                                                            const Factors& lu, double t, T h,
+                                                            T inverse_h) {
+    constexpr auto x = static_cast<T>(checked_point);
+    const pending_interpolant<System> pending{system, system.u, system.next};
+    const dense_output<pending_interpolant<System>> of_state{pending};
+    const dense_output<Tangent> interpolant{s};
+    const auto defect = s.stage(0);
+    const bool has_mass = system.size().has_mass;
+    system.each_state([&](u32 i) {
+      set_dense_terms(s, i);
+      s.argument[i] = interpolant.slope(i, x) * inverse_h;
+      if (has_mass) system.argument[i] = of_state.slope(i, x) * inverse_h - system.infusion_rate(i);
+    });
+    if (has_mass) s.template differentiate<equation::mass>(t + x * h);
+    system.each_state([&](u32 i) {
+      defect[i] = has_mass ? system.result[i] : s.argument[i];
+      system.argument[i] = of_state.value(i, x);
+      s.argument[i] = interpolant.value(i, x);
+    });
+    s.template differentiate<equation::rhs>(t + x * h);
+    system.each_state([&](u32 i) { system.result[i] = defect[i] - system.result[i]; });
+    lu.solve(defect);
+    return s.squared_norm([&](u32 i) { return defect[i]; });
   }
 };
 

@@ -63,21 +63,30 @@ CUBBY_HD constexpr model_dimensions with_declarations(model_dimensions size) {
   size.translated = is_translated<Model>;
   size.factor_entries = factor_entries_of<Model>;
   if constexpr (is_translated<Model>) size.rhs_operations = Model::rhs_operations;
+  if constexpr (factor_entries_of<Model> != 0) size.factor_products = Model::factor_products;
   return size;
 }
 
-template <class Model>
+template <class Dual, class Model>
 CUBBY_HD const Model& with_duals(const Model& model) {
   return model;  // NOLINT(bugprone-return-const-ref-from-parameter): callers use it at once
 }
 
 /// A model that is a template on its scalar, and has no data, is instantiated again for dual
 /// numbers.
-template <template <class> class Model, class T,
+template <class Dual, template <class> class Model, class T,
           only_if<std::is_empty_v<Model<T>> && std::is_floating_point_v<T>> = 0>
-CUBBY_HD Model<dual<T>> with_duals(const Model<T>&) {
+CUBBY_HD Model<Dual> with_duals(const Model<T>&) {
   return {};
 }
+
+template <class Model, class Dual = dual<typename Model::value_type>>
+using on_duals = remove_cvref_t<decltype(with_duals<Dual>(std::declval<const Model&>()))>;
+
+/// Whether the model's functions have derivatives in its inputs.
+template <class Model, class Dual = dual<typename Model::value_type>>
+inline constexpr bool is_differentiable =
+    is_module<Model> || (has_rhs<on_duals<Model>, Dual> && has_set_u0<on_duals<Model>, Dual>);
 
 /// Whether dF/du is available: from `rhs_grad`, or else through dual numbers.
 template <class Model, class T = typename Model::value_type>
@@ -85,7 +94,7 @@ CUBBY_HD constexpr bool has_jacobian() {
   if constexpr (has_rhs_grad<Model>) {
     return true;
   } else {
-    return has_rhs<remove_cvref_t<decltype(with_duals(std::declval<const Model&>()))>, dual<T>>;
+    return has_rhs<on_duals<Model>, dual<T>>;
   }
 }
 

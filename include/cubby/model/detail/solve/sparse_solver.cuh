@@ -28,8 +28,8 @@ struct pivoting_solver {
   static CUBBY_DETAIL_NO_INLINE CUBBY_HD void clear(dense_matrix<T> matrix) {
     team::loop(0, matrix_length(matrix.n), [&](u32 i) { matrix.items[i] = 0; });
   }
-  static CUBBY_DETAIL_NO_INLINE CUBBY_HD void combine(pivoting_solver self) {
-    build_newton_system<team>(self.matrix(0), self.matrix(1), self.vector);
+  static CUBBY_DETAIL_NO_INLINE CUBBY_HD void combine(pivoting_solver self, T* b) {
+    build_newton_system<team>(self.matrix(0), self.matrix(1), self.vector, b);
   }
   static CUBBY_DETAIL_NO_INLINE CUBBY_HD void factor(pivoting_solver self) { self.lu().factor(); }
   static CUBBY_DETAIL_NO_INLINE CUBBY_HD void solve(pivoting_solver self) {
@@ -78,7 +78,9 @@ class sparse_solver {
     return true;
   }
 
-  CUBBY_DETAIL_INLINE CUBBY_HD bool factor_newton(double t) {
+  template <class... Terms>
+  CUBBY_DETAIL_INLINE CUBBY_HD bool factor_newton(double t, const Terms&... terms) {
+    (system_.copy_states(system_.result, terms.f), ...);
     fill_apart(t);
     const vector jacobian = system_.matrix;
     const vector mass = system_.second_matrix;
@@ -89,17 +91,20 @@ class sparse_solver {
     if (factor(sqrt(epsilon<T>))) {
       mark_differential();
       system_.each_state([&](u32 i) {
-        if (system_.next[i] != 0) system_.result[i] = 0;
+        if (system_.next[i] != 0) system_.result[i] = (terms.b[i] + ... + T{0});
       });
       return true;
     }
     if (!start_pivoting()) return false;
     fill_apart(t);
     system_.copy_states(dense().vector, system_.result);
+    T* const b =
+        sizeof...(terms) != 0 ? dense().vector + system_.states() : nullptr;  // The pivots' place.
+    (system_.copy_states(b, terms.b), ...);
     team::by_first([&] {
       scatter(mass, dense().matrix(0));
       scatter(jacobian, dense().matrix(1));
-      pivoting::combine(dense());
+      pivoting::combine(dense(), b);
       pivoting::factor(dense());
     });
     system_.copy_states(system_.result, dense().vector);

@@ -24,8 +24,7 @@ CUBBY_DETAIL_INLINE CUBBY_HD auto stage_sum(const System& system, u32 i) {
 }
 
 /// The interpolant of a step. At the fraction x of it, the state is u + x (next - u) + x (1 - x)
-/// p(x). Once the step is accepted, the coefficients of the polynomial p overwrite the stages from
-/// 1 on.
+/// p(x), for the polynomial p whose coefficients are the system's `dense_term`s.
 template <class System>
 struct dense_output {
   using T = typename System::T;
@@ -35,7 +34,7 @@ struct dense_output {
 
   CUBBY_DETAIL_INLINE CUBBY_HD void set(u32 i, const T (&coefficients)[terms]) const {
     CUBBY_DETAIL_UNROLL
-    for (u32 j = 0; j < terms; ++j) system.stage(1 + j)[i] = coefficients[j];
+    for (u32 j = 0; j < terms; ++j) system.dense_term(j)[i] = coefficients[j];
   }
 
   [[nodiscard]] CUBBY_HD T value(u32 i, T x) const {
@@ -46,14 +45,14 @@ struct dense_output {
   [[nodiscard]] CUBBY_HD T slope(u32 i, T x) const {
     static_assert(terms == 3);
     return system.next[i] - system.u[i] + (1 - 2 * x) * correction(i, x) +
-           x * (1 - x) * (system.stage(2)[i] + 2 * x * system.stage(3)[i]);
+           x * (1 - x) * (system.dense_term(1)[i] + 2 * x * system.dense_term(2)[i]);
   }
 
  private:
   [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD T correction(u32 i, T x) const {
-    T sum = system.stage(terms)[i];
+    T sum = system.dense_term(terms - 1)[i];
     CUBBY_DETAIL_UNROLL
-    for (u32 j = terms - 1; j != 0; --j) sum = system.stage(j)[i] + x * sum;
+    for (u32 j = terms - 1; j != 0; --j) sum = system.dense_term(j - 1)[i] + x * sum;
     return sum;
   }
 };

@@ -57,6 +57,7 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
   using T = typename Model::value_type;
   using model_type = Model;
   using method = Method;
+  using capacity_type = Capacity;
   using vector = Vector;
   using arrays = state_arrays<Vector>;
   using team = Team;
@@ -70,6 +71,7 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
   static constexpr bool has_jumps = jumps_of<Model> != 0;
   /// Whether the job may have doses, and a row of times for each member.
   static constexpr bool scheduled = Method::has_schedule;
+  static constexpr bool has_sensitivities = Method::has_sensitivities;
 
   /// Only for dense factors.
   u32* pivots;
@@ -81,6 +83,13 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
   [[nodiscard]] CUBBY_HD u32 states() const { return size().states; }
 
   [[nodiscard]] CUBBY_HD Vector stage(u32 s) const { return this->stages + s * states(); }
+  /// Once a step is accepted, its interpolant overwrites the stages from 1 on.
+  [[nodiscard]] CUBBY_HD Vector dense_term(u32 j) const { return stage(1 + j); }
+
+  /// What the infusions add to du/dt.
+  [[nodiscard]] CUBBY_HD T infusion_rate(u32 i) const {
+    return scheduled ? this->shared_rates[i] + this->own_rates[i] : 0;
+  }
 
   template <class Visit>
   CUBBY_DETAIL_INLINE CUBBY_HD void each_state(const Visit& visit) const {
@@ -96,8 +105,21 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
   /// It is NaN if `other` is not finite.
   template <class Term>
   CUBBY_DETAIL_INLINE CUBBY_HD T squared_norm(Vector other, const Term& term) const {
+    return squared_norm_for(this->u, other, 1, term);
+  }
+
+  /// The same for a step, which ends at `next`.
+  template <class Term>
+  CUBBY_DETAIL_INLINE CUBBY_HD T squared_norm(const Term& term) const {
+    return squared_norm(this->next, term);
+  }
+
+  /// The same for any `first` in place of `u`, with the absolute tolerances times `scale`.
+  template <class Array, class Term>
+  CUBBY_DETAIL_INLINE CUBBY_HD T squared_norm_for(Array first, Array other, T scale,
+                                                  const Term& term) const {
     const T total = Team::template sum<T>(states(), [&](u32 i) {
-      const T tolerance = job.atol[i] + job.rtol * max(fabs(this->u[i]), fabs(other[i]));
+      const T tolerance = job.atol[i] * scale + job.rtol * max(fabs(first[i]), fabs(other[i]));
       const T fraction = term(i) * rough_inverse(tolerance);
       return fraction * fraction + nan_unless_finite(other[i]);
     });
@@ -111,7 +133,7 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
     if constexpr (is_interleaved) {
       return Team::by_first([&] { return run_outlined<Model, Method>(data, work); });
     } else {
-      return work(*this);
+      return Team::by_first(bound_work<Work>{work, *this});
     }
   }
 
@@ -287,6 +309,14 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
   }
 
  private:
+  template <class Work>
+  struct bound_work {
+    const Work& work;
+    const arrays& on;
+
+    CUBBY_DETAIL_INLINE CUBBY_HD auto operator()() const { return work(on); }
+  };
+
   /// A model's function may be a template that deduces its scalar from a pointer to constants.
   static CUBBY_HD std::conditional_t<is_interleaved, Vector, const T*> given(Vector v) { return v; }
 
@@ -294,7 +324,7 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
   CUBBY_DETAIL_INLINE CUBBY_HD void add_infusions([[maybe_unused]] double time) const {
     if constexpr (has_mass<Model>) {
       if (size().has_mass) {
-        each_state([&](u32 i) { this->rates[i] = this->shared_rates[i] + this->own_rates[i]; });
+        each_state([&](u32 i) { this->rates[i] = infusion_rate(i); });
         call([t = static_cast<T>(time)](const Model& m, const arrays& a, u32 id, u32 threads) {
           m.mass(t, given(a.rates), a.data, a.inflow, id, threads);
         });
@@ -302,7 +332,7 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
       }
     }
     each_state([&](u32 i) {
-      const T inflow = this->shared_rates[i] + this->own_rates[i];
+      const T inflow = infusion_rate(i);
       if constexpr (has_rhs_grad<Model>) this->inflow[i] = inflow;
       this->result[i] += inflow;
     });
@@ -333,7 +363,7 @@ struct ode_system : state_arrays<Vector>, event_arrays<typename Model::value_typ
     column_arrays<dual<T>> local(size());
     prepare(local,
             [&](u32 i) { return dual<T>(this->argument[i], direction(i), direction(i) != 0); });
-    with_duals(model).rhs(t, local.in.items, local.data.items, local.out.items, 0U, 1U);
+    with_duals<dual<T>>(model).rhs(t, local.in.items, local.data.items, local.out.items, 0U, 1U);
     thread_team_for<Model>::loop(0, states(), [&](u32 i) { take(i, local.out.items[i].tangent); });
   }
 
