@@ -87,7 +87,6 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
         [
             ("Replayed, ms", time("cubby")),
             ("Over the uncaptured time", ratio("cubby", "uncaptured")),
-            ("With no scratch reserved", ratio("no_scratch", "uncaptured")),
         ],
     ),
     "grow": (
@@ -104,6 +103,25 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
             ("Over reading the rows", ratio("cubby", "limit")),
             ("Floats", time("float")),
             ("From empty", time("growing")),
+        ],
+    ),
+    "retrieve": (
+        "retrieve",
+        [("ms", time("cubby")), OVER_FLOOR, ("`retrieve_all`, ms", time("all"))],
+    ),
+    "neighbours": (
+        "neighbours",
+        [
+            *AGAINST_CUCO,
+            ("With a mutable view", lambda case: f"{cuco(case) / case['mutable']:.2f}"),
+        ],
+    ),
+    "view_insert": ("view_insert", AGAINST_CUCO),
+    "view_calls": (
+        "view_calls",
+        [
+            *((f"{call}, ms", time(call)) for call in ("find", "insert", "sum", "erase")),
+            ("Inserting beside erasing, ms", time("cubby")),
         ],
     ),
     "view_update": ("view_update", [("ms", time("cubby"))]),
@@ -230,6 +248,17 @@ TABLES: dict[str, tuple[str, list[Column]]] = {
             ("Count, then columns, µs", time("two_trips", 1000)),
             ("Speed-up", ratio("two_trips", "cubby")),
             ("Share of one pinned copy's rate", ratio("limit", "cubby")),
+        ],
+    ),
+    "event": (
+        "event",
+        [
+            ("A graph, µs", time("cubby", 1000)),
+            ("By hand after a graph, µs", time("by_hand_replayed", 1000)),
+            ("Speed-up", ratio("by_hand_replayed", "cubby")),
+            ("Separate calls, µs", time("calls", 1000)),
+            ("By hand after those, µs", time("by_hand", 1000)),
+            ("Issuing those, µs", time("issue", 1000)),
         ],
     ),
     "reorder": (

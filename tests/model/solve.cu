@@ -274,8 +274,9 @@ TEST_CASE("a warp may make the visits of a loop in any order") {
   const auto check = [&](const auto& model, const std::vector<double>& inputs) {
     const std::vector<double> times{0.3, 1.7};
     const auto backwards = solve_members<double>(
-        call, solver_dimensions(model), 1, inputs, times, {},
-        [&](const auto& job) { solve_on_cpu<rodas5p, backwards_team>(model, job); });
+        call, solver_dimensions(model), 1, inputs, times, nullptr, {}, [&](const auto& job) {
+          solve_on_cpu<method_of<solve_method::rodas5p, false, false>, backwards_team>(model, job);
+        });
     const context<host_space> on;
     CHECK(near(on.get(backwards.outputs), solve_on(on, model, 1, inputs, times).outputs, 1e-12));
   };

@@ -56,17 +56,18 @@ TEST_CASE("a lane keeps to its own part of the scratch") {
   using namespace cubby::detail;
   using namespace cubby::detail::model;
   const call<host_space> call("test", any_device, cudaStream_t{});
+  using method = method_of<cubby::solve_method::rodas5p, false, false>;
   const in_scratch<double> model;
   const auto inputs = pivot_inputs(2);
   const std::vector<double> times{0.3, 1};
-  const std::size_t length = interleaved_length(solver_dimensions(model), shape_of<rodas5p>());
+  const std::size_t length = interleaved_length(solver_dimensions(model), shape_of<method>());
   std::vector<double> scratch(warp_size * 2 * length, NAN);
   cubby::solve_options options;
   options.threads = 1;
   const auto run = solve_members<double>(
-      call, solver_dimensions(model), 2, inputs, times, options, [&](const auto& job) {
-        run_in_scratch<serial_schedule, rodas5p>(model, job,
-                                                 interleaved<double, warp_size>{&scratch[5]});
+      call, solver_dimensions(model), 2, inputs, times, nullptr, options, [&](const auto& job) {
+        run_in_scratch<serial_schedule, method>(model, job,
+                                                interleaved<double, warp_size>{&scratch[5]});
       });
   const context<host_space> on;
   CHECK(near(on.get(run.outputs), solve_on(on, model, 2, inputs, times).outputs, 1e-12));

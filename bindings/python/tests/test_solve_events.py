@@ -157,7 +157,8 @@ def test_nvrtc_compiles_every_kind_of_event(states):
     M_i {{ dx_i }} F_i {{ -gain * x_i }} stop {{ t - 2 }} reset_i {{ x_i + 1 }}
     """
     code = compilers.solver_source(
-        cubby.diffsl.translate(source), compilers.Variant("float64", "rodas5p", True, sensitivities=states < 10)
+        cubby.diffsl.translate(source),
+        compilers.Variant("float64", "rodas5p", True, sensitivities=states < 10),
     )
     assert compilers.nvrtc(90)[1](code).startswith(b"\x7fELF")
 

@@ -195,8 +195,7 @@ class queued_update {
           apply_chunk(shuffle(lanes, own, countr_zero(rest)), count - i);
       }
       if (leads && stored_.template end_update<sharing::any>(open, value.get())) {
-        if (static_cast<u32>(atomic_load(&round.tickets)) == admitted_)
-          atomic_store(&all().targets[index_], nullptr);
+        if (count == 0) atomic_store(&all().targets[index_], nullptr);  // It is no longer hot.
         device_fence();
         atomic_store(&round.progress_bits, copy_bits<u64>(progress{admitted_, admitted_}));
         stage_ = stage::applied;

@@ -146,6 +146,9 @@ class table_ref {
     constexpr bool reads_ahead = is_device<Space> && bucket_slots == 2 && !is_coherent;
     for (;;) {
       bool overflowed = true;
+#ifdef __CUDA_ARCH__
+#pragma unroll(reads_ahead ? 2 : 1)
+#endif
       for (u32 half = 0; half < 2; ++half, probe.next_half()) {
         const u64 first = first_slot<Scope>(probe);
         const auto seen = packed && Writes == concurrent_writes::any

@@ -31,6 +31,10 @@ inline constexpr unsigned solver_blocks_per_sm = 4;
 /// Beyond, that takes too long to compile.
 inline constexpr unsigned max_register_states = 24;
 
+/// With sensitivities, a thread keeps up to so much of its stages in shared memory, which leaves
+/// room for `solver_blocks_per_sm`.
+inline constexpr unsigned max_shared_stage_bytes = 704;
+
 /// A kernel's sparse factorisation and solves are straight code up to so many multiplications, so
 /// that loads run ahead of the arithmetic. Beyond, they are loops, which compile at once.
 inline constexpr unsigned max_unrolled_products = 2048;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/model/detail/solve/dense_lu.cuh>
+#include <cubby/model/detail/tuning.cuh>
 #include <cubby/model/dimensions.cuh>
 
 namespace cubby::detail::model {
@@ -206,6 +207,19 @@ struct local_events {
   local_array<event_history<T>, Capacity> histories;
 };
 
+/// Room in shared memory for this thread's stages, or else `local`. An implicit method reads them
+/// again for each sensitivity, and in registers they would make its own stages spill.
+template <class T, u64 Length>
+CUBBY_DETAIL_INLINE CUBBY_HD T* shared_stages([[maybe_unused]] T* local) {
+#ifdef __CUDA_ARCH__
+  if constexpr (Length != 0 && Length * sizeof(T) <= max_shared_stage_bytes) {
+    __shared__ T stages[solver_block_size][Length | 1];  // An odd stride avoids bank conflicts.
+    return stages[threadIdx.x];
+  }
+#endif
+  return local;
+}
+
 /// Calls `use(states, pivots)`. `Entries` is the most that a matrix has. Each array is a separate
 /// variable, so that one which the model indexes at run time does not spill the others.
 template <class T, class Capacity, u32 Stages, u32 Entries, bool Sensitivities, class Use>
@@ -226,13 +240,15 @@ CUBBY_DETAIL_INLINE CUBBY_HD void with_local_states(const model_dimensions& size
   const u32 entries = matrix_length(size, method);
   local_array<T, Entries> matrix(entries), second_matrix(size.has_mass ? entries : 0);
   local_array<u32, Capacity::states> pivots(n);
+  T *const own_stages = shared_stages < T,
+           Sensitivities && Entries != 0 ? Stages * u64{room} : 0 > (stages.items);
   use(state_arrays<T*>{data.items,
                        u.items,
                        next.items,
                        argument.items,
                        result.items,
                        dfdt.items,
-                       stages.items,
+                       own_stages,
                        dudt.items,
                        dudt_stages.items,
                        shared_rates.items,

@@ -264,6 +264,12 @@ struct rodas5p {
   static CUBBY_DETAIL_INLINE CUBBY_HD T attempt_tangent(const System& system, const Tangent& s,
                                                         const Factors& lu, const step_request& step,
                                                         T h, T inverse_h) {
+#ifdef __CUDA_ARCH__
+    asm volatile(""
+                 :
+                 :
+                 : "memory");  // Or the compiler would keep `shared_stages` in registers too.
+#endif
     if (mass_varies(system)) {
       const time_increment<T> shift(static_cast<T>(step.start), h);
       system.each_state([&](u32 i) { system.tangent.dfdt[i] = 0; });
