@@ -98,7 +98,7 @@ def compare(problem: Problem, inputs: Floats, solvers: dict[str, Any]) -> None:
     scales = inputs[:CHECKED_MEMBERS]
     reference = np.array([reference_for(problem, p) for p in scales]) * scales
     for name, (prepare, tolerances) in solvers.items():
-        errors, times, preparing, compiling = [], [], [], []
+        errors, times, preparing, compiling = (list[float]() for _ in range(4))
         for rtol in tolerances:
             run, prepared = timed(functools.partial(prepare, problem, inputs, rtol))
             gradient, first = timed(run)
@@ -173,7 +173,7 @@ def main() -> None:
         for problem in LORENZ, *STIFF_PROBLEMS:
             shape = options.members, len(problem.inputs)
             low, high = (0.1, 1) if problem is LORENZ else (0.5, 2)
-            solvers = {
+            solvers: dict[str, Any] = {
                 "cubby": (with_cubby, 10.0 ** -np.arange(1, 9)),
                 "GRADSOLVE": (with_gradsolve, (1e-2, 1e-4, 1e-6, 1e-8)),
                 "diffrax": (with_diffrax, () if problem is LORENZ else (1e-1, 1e-3, 1e-5, 1e-7)),

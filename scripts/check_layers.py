@@ -17,8 +17,9 @@ USES = {"relational": {"hash"}, "embedding": {"hash"}, "sharded": {"hash"}, "mod
 LAYERS = {
     "core": """device/ tuning stream_ref ^error ^space device_iterator ^span ^iterator_range
         ^memory_resource runtime/ ^resource ^buffer ^transfer memory/ parallel/ io/""",
-    "hash": """key_traits operators ^functional ^missing tuning table/ combine table_ref
-        table_layout block_index bulk/ bulk_calls cardinality table_owner container/ remap/""",
+    "hash": """key_traits operators ^functional ^missing tuning table/ combining_queue combine
+        table_ref table_layout block_index bulk/ bulk_calls cardinality table_owner container/
+        remap/""",
     "relational": """trivial_tuple string_bytes ^keys ^columns ^any_column ^aggregates
         ^groups ^row_pairs tuning keys/ index/ group/ join/""",
     "sparse": """arithmetic ^view ^error ^matrix_market_format tuning scalar scalar_argument arrays
@@ -42,6 +43,7 @@ DEVICE_CODE = (
     "hash/detail/table/",
     "hash/detail/table_ref.cuh",
     "hash/detail/combine.cuh",
+    "hash/detail/combining_queue.cuh",
     "hash/detail/key_traits.cuh",
     "hash/detail/operators.cuh",
 )

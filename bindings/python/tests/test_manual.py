@@ -6,7 +6,7 @@ from conftest import need
 
 DOCS = Path(__file__).resolve().parents[3] / "docs"
 RELEASED = DOCS.parent / "tests/release"
-MODULES = {"python.md": "scipy", "pytorch.md": "torch", "solve.md": "platformdirs"}
+MODULES = {"python.md": "scipy", "pytorch.md": "torch", "solve.md": "torch"}
 
 
 def snippets_of(page):

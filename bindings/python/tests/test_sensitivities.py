@@ -92,6 +92,8 @@ def test_inputs_are_chosen_by_name(device):
         solve(["rate"])
     with pytest.raises(ValueError, match="no input 3; it has 3"):
         solve([3])
+    with pytest.raises(TypeError, match="sensitivities must list inputs"):
+        solve(0)
 
 
 def test_the_gpu_refuses_more_sensitivities_than_it_takes():
@@ -206,12 +208,24 @@ def test_a_stop_at_the_time_of_a_dose(device):
     np.testing.assert_allclose(run.sensitivities.ravel(), -np.exp(-0.9) / 3, 1e-7)
 
 
-def test_two_events_that_an_input_moves_apart_are_no_silent_zero(device):
-    source = "in_i { a = 1, b = 1 } u_i { x = 0, y = 0 } F_i { heaviside(t - a), heaviside(t - b) }"
-    run = cubby.solve(source, [[1, 1], [1, 1.5]], [2], sensitivities=["a", "b"], device=device)
+def test_jumps_at_one_time_or_at_the_start_each_count(device):
+    source = """
+    in_i { a = 1, b = 1 } u_i { x = 0, y = 0, z = 0 }
+    F_i { heaviside(t - a), 3 * heaviside(t - 2 * b) + heaviside(t - 2), max(t - a, 0) + abs(t - 2) }
+    """
+
+    def exact(a, b):
+        return np.array([[0 * a] * 3, [3 - a, 3 * (3 - 2 * b) + 1, (3 - a) ** 2 / 2 + 2.5]])
+
+    check(source, np.array([[2.0, 1], [1, 0.5], [0, 1], [0, 0], [1, 1.2]]), [0, 3], exact, device)
+
+
+def test_a_stop_that_an_input_moves_off_a_jump_is_no_silent_zero(device):
+    source = "in { a = 1 } u { y = 0 } F { heaviside(t - a) } stop { t - 1 } reset { 2 * y }"
+    run = cubby.solve(source, [[1], [0.5]], [2], sensitivities="a", device=device)
     assert run.status.tolist() == [SolveStatus.NOT_DIFFERENTIABLE, SolveStatus.FINISHED]
     assert np.isnan(run.sensitivities[0]).all() and np.isnan(run.final_sensitivities[0]).all()
-    np.testing.assert_allclose(run.sensitivities[1, 0], -np.eye(2), atol=1e-9)
+    assert run.sensitivities[1].item() == pytest.approx(-2)
 
 
 def test_a_dae_with_a_jump_a_reset_and_inputs_in_its_mass(device, rng):

@@ -24,7 +24,7 @@ enum class solve_status : std::uint8_t {
   inconsistent,        ///< No algebraic states were found for their equations, or one got a dose.
   varying_mass,        ///< M changed with time, but the struct does not declare `varying_mass`.
   chattering,          ///< Its stops or jumps came ever faster, until they could not be told apart.
-  not_differentiable,  ///< It grazed an event, or met two at once that an input moves apart.
+  not_differentiable,  ///< It grazed an event, or an input moves a stop off another event.
 };
 
 }  // namespace cubby

@@ -75,10 +75,13 @@ def places_of(name: object, model: Translation) -> range:
     return model.input_names[str(name)]
 
 
-def chosen_inputs(names: str | Iterable[str | int], model: Translation) -> list[int]:
+def chosen_inputs(names: Any, model: Translation) -> list[int]:
     """The places of the inputs that `sensitivities` lists, by name or by place."""
+    names = [names] if isinstance(names, str) else names
+    if not isinstance(names, Iterable):
+        raise TypeError(f"sensitivities must list inputs by name or by place, not be {names!r}")
     places: list[int] = []
-    for name in [names] if isinstance(names, str) else names:
+    for name in names.tolist() if hasattr(names, "tolist") else names:
         if not isinstance(name, numbers.Integral) or isinstance(name, bool):
             places += places_of(name, model)
         elif 0 <= int(name) < len(model.default_inputs):

@@ -35,6 +35,10 @@ class TrackedInputs:
         return max((tensor for tensor, _ in self._tensors), key=lambda each: each.is_cuda).detach()
 
     def _track(self, given: Any, places: range) -> Any:
+        if isinstance(given, list | tuple) and given and _needs_gradient(given[0]):
+            raise TypeError(
+                "a list of tensors would lose their gradients; join them by torch.stack"
+            )
         if not _needs_gradient(given):
             return given
         self._tensors.append((given, places))
@@ -84,7 +88,7 @@ def _function() -> Any:
                     terms = (gradient[..., None] * derivative).masked_fill_(
                         is_padding[..., None], 0
                     )
-                    total = total + terms.unsqueeze(1).flatten(1, -2).sum(1)
+                    total = total + terms.unsqueeze(1).sum(list(range(1, terms.ndim)))
             return total.expand(-1, saved[0].shape[-1]), None, None, None
 
     return Solve

@@ -33,8 +33,8 @@ __global__ void __launch_bounds__(long_bag_threads)
     sum_long_bags_kernel(const __grid_constant__ long_bag_slice<T> slice) {
   constexpr u32 sums = long_bag_slice<T>::sums;
   constexpr u32 tile = long_bag_threads - warp_size;
-  // The padding puts each sum's terms in other banks.
-  __shared__ __align__(16) float terms[2][sums][tile + 4];
+  // The padding puts each sum's terms in other banks, and takes the loads that run past them.
+  __shared__ __align__(16) float terms[2][sums][tile + 20];
   const bag_view& bags = slice.bags;
   const u32 bag = blockIdx.x / slice.quads();
   const u32 column = blockIdx.x % slice.quads() * quad::size;
@@ -60,8 +60,17 @@ __global__ void __launch_bounds__(long_bag_threads)
       terms[loaded % 2][quad::size][place] = weight;
     } else if (threadIdx.x < sums && loaded != 0) {
       const auto* own = reinterpret_cast<const float4*>(terms[(loaded - 1) % 2][threadIdx.x]);
-      CUBBY_DETAIL_UNROLL_8
-      for (u32 i = 0; i < tile / 4; ++i) total = total + own[i].x + own[i].y + own[i].z + own[i].w;
+      // The loads run ahead of the additions.
+      constexpr u32 ahead = 4;
+      float4 next[ahead] = {own[0], own[1], own[2], own[3]};
+      CUBBY_DETAIL_UNROLL_4
+      for (u32 done = 0; done < tile / 4; done += ahead) {
+        CUBBY_DETAIL_UNROLL
+        for (u32 i = 0; i < ahead; ++i) {
+          total = total + next[i].x + next[i].y + next[i].z + next[i].w;
+          next[i] = own[done + ahead + i];
+        }
+      }
     }
     __syncthreads();
   }

@@ -1,8 +1,8 @@
 // Checks that a model has what a solve needs, and picks the space, the method and the kernel.
 #pragma once
 
-#include <cubby/model/detail/module_tangents.cuh>
 #include <cubby/model/detail/solve/driver.cuh>
+#include <cubby/model/detail/solve/module_tangents.cuh>
 
 namespace cubby::detail::model {
 

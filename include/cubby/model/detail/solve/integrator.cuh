@@ -225,6 +225,12 @@ class integrator {
       return apply_stops();
     }
     if constexpr (has_sensitivities) tangents_.end_event();
+    if constexpr (has_sensitivities && System::has_jumps) {
+      const bool is_start = steps_ == 0 && cause_ == cause::new_state && last_stop_ == no_stop;
+      if (is_start && !system_.size().has_mass &&
+          !tangents_.template begin_event</*AtStart=*/true>(t_, span()))
+        return end(solve_status::not_differentiable);
+    }
     if constexpr (System::scheduled) {
       if (is_dose_due()) {
         t_ = max(t_, doses_.next_time());

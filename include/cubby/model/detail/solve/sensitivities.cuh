@@ -88,40 +88,46 @@ class sensitivity_tracker {
   }
 
   /// Finds de/dp for the event at `t`, from the functions that have fired and u' before it. Returns
-  /// false if an input would move two of them apart, or the state only grazes one.
+  /// false if the state only grazes one, or an input moves two apart that `separate` cannot take.
+  ///
+  /// `AtStart` is for the jumps that are exactly at the start, and come after it as an input rises.
+  template <bool AtStart = false>
   [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD bool begin_event(double t, double span) {
-    const T rtol = system_.job.rtol;
+    using events = typename System::event_team;
+    const u32 functions = event_functions(system_.size());
     T* const by_time = system_.stops_inside;
-    T* const by_input = system_.stops_after;
-    is_at_event_ = true;
-    bool is_smooth = true;
-    system_.copy_states(system_.argument, system_.u);
+    T* const rates = system_.stops_after;
+    const T infinite = -log(T{0});
+    is_at_event_ = !AtStart;
     // The first round is along the solution, and each of the others along an input.
     CUBBY_DETAIL_NO_UNROLL
-    for (u32 round = 0; round <= count() && count() != 0; ++round) {
+    for (u32 round = 0; round <= count(); ++round) {
       const tangent s = of(max(round, 1) - 1);
+      system_.copy_states(system_.argument, system_.u);
       system_.each_state([&](u32 i) { s.argument[i] = round == 0 ? slope()[i] : s.u[i]; });
       differentiate_events(s, t, round != 0);
       if (round == 0) {
-        System::event_team::each(0, event_functions(system_.size()),
-                                 [&](u32 i) { by_time[i] = by_input[i]; });
+        events::each(0, functions, [&](u32 i) { by_time[i] = rates[i]; });
         continue;
       }
-      T low = max_value<T>;
-      T high = -max_value<T>;
-      each_cause([&](u32 i) {
-        if (by_input[i] == 0 && by_time[i] == 0) return;
-        const T rate = -by_input[i] / by_time[i];
-        is_smooth = is_smooth && nan_unless_finite(rate) == 0;
-        low = min(low, rate);
-        high = max(high, rate);
+      // NaN stands for a function that has no say.
+      events::each(0, functions, [&](u32 i) {
+        const bool counts =
+            AtStart ? i >= system_.size().stops && system_.stops_before[i] == 0 && by_time[i] > 0
+                    : is_cause(i) && (rates[i] != 0 || by_time[i] != 0);
+        const T rate = -rates[i] / by_time[i];
+        rates[i] = !counts ? quiet_nan<T>() : is_nan(rate) ? infinite : rate;
       });
-      const T allowed =
-          sqrt(rtol) * max(fabs(low), fabs(high)) + static_cast<T>(rtol * span) * s.scale();
-      is_smooth = is_smooth && (low >= high || high - low <= allowed);
-      team::by_first([&] { s.event_rate() = low > high ? 0 : high; });
+      T rate = AtStart ? 0 : lowest_rate_above(-max_value<T>);
+      if (events::template sum<u32>(
+              functions, [&](u32 i) { return fabs(rates[i]) == infinite ? 1U : 0U; }) != 0)
+        return false;
+      if (rate == max_value<T>) rate = 0;
+      if (!separate(s, t, span, rate)) return false;
+      team::by_first([&] { s.event_rate() = rate; });
     }
-    return is_smooth;
+    system_.copy_states(system_.argument, system_.u);
+    return true;
   }
 
   /// Turns s into the total derivative at the event, or back by the present u'.
@@ -257,19 +263,57 @@ class sensitivity_tracker {
       s.template differentiate_into<equation::jumps>(t, dt, by_input, system_.stops_after + stops);
   }
 
-  /// The functions that have fired, without a stop that leapt over zero because of a jump.
-  template <class Visit>
-  CUBBY_DETAIL_INLINE CUBBY_HD void each_cause(const Visit& visit) const {
-    using loops = typename System::event_team;
+  /// Whether a function has fired, other than a stop that leapt over zero because of a jump.
+  [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD bool is_cause(u32 i) const {
     const u32 stops = system_.size().stops;
-    const u32 functions = event_functions(system_.size());
     bool has_jumped = false;
-    loops::loop(stops, functions,
-                [&](u32 i) { has_jumped = has_jumped || system_.histories[i].fired; });
-    loops::loop(0, functions, [&](u32 i) {
-      const event_history<T>& history = system_.histories[i];
-      if (history.fired && (i >= stops || history.band != 0 || !has_jumped)) visit(i);
+    if (i < stops && system_.histories[i].band == 0) {
+      System::event_team::loop(stops, event_functions(system_.size()), [&](u32 jump) {
+        has_jumped = has_jumped || system_.histories[jump].fired;
+      });
+    }
+    return system_.histories[i].fired && !has_jumped;
+  }
+
+  /// Of those in `stops_after`, or `max_value`.
+  [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD T lowest_rate_above(T bound) const {
+    T lowest = max_value<T>;
+    System::event_team::loop(0, event_functions(system_.size()), [&](u32 i) {
+      if (system_.stops_after[i] > bound) lowest = min(lowest, system_.stops_after[i]);
     });
+    return lowest;
+  }
+
+  /// As the input rises, jumps that are at one time come in the order of their rates, and F has
+  /// other values between them. This adds what those do to s, and raises `rate` to the last one's.
+  /// Returns false if there are several rates and a stop or a mass matrix takes part.
+  [[nodiscard]] CUBBY_DETAIL_INLINE CUBBY_HD bool separate([[maybe_unused]] const tangent& s,
+                                                           [[maybe_unused]] double t, double span,
+                                                           T& rate) const {
+    const T rtol = system_.job.rtol;
+    bool are_jumps = System::has_jumps && !system_.size().has_mass;
+    System::event_team::loop(0, system_.size().stops, [&](u32 i) {
+      are_jumps = are_jumps && is_nan(system_.stops_after[i]);
+    });
+    CUBBY_DETAIL_NO_UNROLL
+    for (;;) {
+      const T next = lowest_rate_above(rate + sqrt(rtol) * fabs(rate) +
+                                       static_cast<T>(rtol * span) * s.scale());
+      if (next == max_value<T>) return true;
+      if (!are_jumps) return false;
+      if constexpr (System::has_jumps) {
+        const T between = (rate + next) / 2;
+        const double gap = sqrt(epsilon<T> * span * max(fabs(t), span));
+        const auto rise = static_cast<T>(gap / (next - rate));
+        system_.each_state([&](u32 i) {
+          system_.argument[i] = system_.u[i] + rise * (s.u[i] + between * slope()[i]);
+        });
+        s.evaluate_raised(t + rise * between, rise);
+        system_.each_state(
+            [&](u32 i) { s.u[i] += (system_.result[i] - slope()[i]) * (next - rate); });
+      }
+      rate = next;
+    }
   }
 
   /// The derivative of M u, into `result`.

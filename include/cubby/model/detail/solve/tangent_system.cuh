@@ -120,6 +120,19 @@ class tangent_system {
     }
   }
 
+  /// F at the system's `argument` with p raised by a small `rise`, on the branches that it has
+  /// there.
+  CUBBY_DETAIL_INLINE CUBBY_HD void evaluate_raised(double t, T rise) const {
+    T* const saved = reinterpret_cast<T*>(scratch());
+    team::each(0, system_.size().data, [&](u32 i) {
+      saved[i] = system_.data[i];
+      system_.data[i] += rise * data_[i];
+    });
+    system_.release_branches();
+    system_.evaluate(t);
+    team::each(0, system_.size().data, [&](u32 i) { system_.data[i] = saved[i]; });
+  }
+
   /// A function's derivative at the system's `argument`, into its `result`. That is along p, this
   /// `argument`, and `dt` in time.
   template <equation Which>
@@ -146,8 +159,8 @@ class tangent_system {
                                                         vector k) const {
     const auto t = static_cast<T>(time);
     if constexpr (is_module<model>) {
-      CUBBY_DETAIL_ON_HOST(of_module().second_derivative(t, dt, h, system_.u, u.first, k, job().atol, job().rtol,
-                                   system_.result);)
+      CUBBY_DETAIL_ON_HOST(of_module().second_derivative(t, dt, h, system_.u, u.first, k,
+                                                         job().atol, job().rtol, system_.result);)
     } else {
       system_.run(second_derivative{&system_.model, t, dt, data_, u, k});
     }
@@ -228,8 +241,10 @@ class tangent_system {
 
   template <equation Which, class Out>
   void differentiate_module(T t, T dt, bool by_input, [[maybe_unused]] Out out) const {
-    T* const result = std::is_null_pointer_v<Out> ? system_.result : reinterpret_cast<T*>(scratch());
-    of_module(by_input).differentiate(Which, t, dt, static_cast<T>(t - job().start_time), system_.argument, argument, result);
+    T* const result =
+        std::is_null_pointer_v<Out> ? system_.result : reinterpret_cast<T*>(scratch());
+    of_module(by_input).differentiate(Which, t, dt, static_cast<T>(t - job().start_time),
+                                      system_.argument, argument, result);
     if constexpr (!std::is_null_pointer_v<Out>)
       loops::loop(0, length_of<Which>(system_.size()), [&](u32 i) { out[i] = result[i]; });
   }
