@@ -1,4 +1,7 @@
 // Every kind of view call in one kernel, against what the same calls give one after another.
+#include <atomic>
+#include <thread>
+
 #include "hash/helpers.cuh"
 
 namespace concurrency {
@@ -206,6 +209,52 @@ TEMPLATE_TEST_CASE("a value that cannot be made leaves the map usable", "", u32,
   CHECK(static_cast<u32>(view.find_or_insert(1, fail).value) == 7);
   CHECK(static_cast<u32>(view.extract(1).value_or(0U)) == 7);
   CHECK(map.size() == 0);
+}
+
+TEST_CASE("a reader on the CPU never gets the value of the key that took its key's slot") {
+  cubby::host_hash_map<u64, u64> map(2);
+  const auto view = map.view();
+  std::atomic<bool> done{false};
+  std::thread writer([&] {
+    for (u64 i = 0; i < test::rounds(300'000U); ++i) {
+      view.insert(i % 3, i % 3);
+      view.erase(i % 3);
+    }
+    done = true;
+  });
+  u64 wrong = 0;
+  while (!done) wrong += view.find(0).value_or(0);
+  writer.join();
+  CHECK(wrong == 0);
+}
+
+/// Stands for a reader that is in its room while the table is copied.
+struct enter_room {
+  cubby::detail::hashing::table_counters* counters;
+
+  CUBBY_HD void operator()(std::size_t) const { counters->stripes[3].gate = 1; }
+};
+
+template <class View>
+struct erase_index {
+  View map;
+
+  CUBBY_HD void operator()(std::size_t i) const { map.erase(static_cast<u32>(i)); }
+};
+
+TEST_IN_BOTH_SPACES("a copy does not wait for the readers of its original") {
+  const test::context<TestType> on;
+  cubby::hash_map<u32, wide_count, TestType> map(10, on.stream);
+  map.insert(on.put(test::sequence<u32>(5)), wide_count(1), on.stream);
+  on.for_each_index(1, enter_room{cubby::detail::access::memory(map).expose().counters()});
+
+  auto near = cubby::copy_to<TestType>(map, on.stream);
+  on.for_each_index(2, erase_index<decltype(near.view())>{near.view()});
+  CHECK(near.size(on.stream) == 3);
+  auto pageable = cubby::to_host(map, cubby::default_resource<cubby::host_space>(), on.stream);
+  CHECK(pageable.view().erase(1));
+  auto later = cubby::to_host_async(map, on.stream).get();
+  CHECK(later.view().erase(1));
 }
 
 /// Not associative: combining two values first would square one of them twice.

@@ -80,6 +80,10 @@ TEST_IN_BOTH_SPACES("plain buffers travel together with containers") {
   CHECK(ids_of(b) == test::sequence<int>(300));
   CHECK(c.empty());
 
+  auto writable = on.put(numbers);
+  const auto copies = cubby::to_host(cubby::together(writable.view(), rows), on.stream);
+  CHECK(test::same(on.get(std::get<0>(copies)), numbers));
+
   const cubby::span<const int, TestType> from(offsets.data() + 2, 1000 - 1);
   const cubby::host_span<int> to(a.data() + 1, from.size());
   cubby::to_host_async(cubby::together(from, rows), cubby::together(to, b), on.stream);

@@ -119,6 +119,8 @@ template <class Space = device_space, class Product>
       held_memory held{box()};
       done = std::make_unique<stream_completion>(service, call.context(), call.stream(), held);
     } catch (const cuda_error&) {
+      // Earlier work may still be writing to the product.
+      clear_error(cudaStreamSynchronize(stream.get()));
       done = std::make_unique<failed_completion>(service, std::current_exception());
     }
   } else {

@@ -49,7 +49,7 @@ class hash_map_view {
   ///
   /// @param op A function object from two `V` to a `V`, which need not be associative. It may be
   ///     called more than once. If it has no state, one thread may call it for many that update a
-  ///     hot key, which is far faster.
+  ///     hot key, which is far faster. So it must capture whatever is its thread's or block's own.
   template <class Op>
   CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value, const Op& op) const {
     return memory_.insert(key, value, op);

@@ -77,8 +77,10 @@ auto batch_of(const soa_storage<layout<Fields...>>& from, const soa_storage<layo
 }
 
 /// The range that copies all of a plain array.
-template <class T, class From, class To>
-copy_batch<1> batch_of(span<const T, From> from, span<T, To> to, bool /*is_new*/) {
+template <class Element, class T, class From, class To>
+copy_batch<1> batch_of(span<Element, From> from, span<T, To> to, bool /*is_new*/) {
+  static_assert(std::is_same_v<std::remove_const_t<Element>, T>,
+                "cubby: the destination is const, or its element type differs from the source's");
   return {{{reinterpret_cast<const std::byte*>(from.data()),
             reinterpret_cast<std::byte*>(to.data()), sizeof(T), from.size(), nullptr, 0, nullptr}},
           {}};

@@ -33,8 +33,8 @@ auto allocate_copy(const soa_storage<Layout>& source, Copier& copier) {
 }
 
 template <class T, class Space, class Copier>
-auto allocate_copy(span<const T, Space> source, Copier& copier) {
-  return copier.template allocate<T>(source.size());
+auto allocate_copy(span<T, Space> source, Copier& copier) {
+  return copier.template allocate<std::remove_const_t<T>>(source.size());
 }
 
 /// Throws for a new copy's dropped rows.
@@ -100,7 +100,7 @@ auto checked_batch(const call<Space>& call, const Source& source, Destination& d
   const auto to = checked_span(call, "the destination", destination);
   call.check_length("the destination", to.size(), from.size());
   if (overlap(from, to)) call.fail("the source and the destination overlap");
-  return batch_of(span<const value_of<const Source>, Space>(from), to, /*is_new=*/false);
+  return batch_of(from, to, /*is_new=*/false);
 }
 
 template <class Space, class Batch>

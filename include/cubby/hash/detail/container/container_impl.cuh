@@ -53,6 +53,8 @@ class container_impl : public table_owner<K, V, Space, Hash, Equal> {
     return get();
   }
 
+  [[nodiscard]] bool is_exposed() const { return exposed_; }
+
   /// Waits for the stream, and throws for rejected keys that the host has not been told of.
   [[nodiscard]] std::size_t read_size(const call<Space>& call) const {
     const table_counters now = this->counters(call);
@@ -390,7 +392,17 @@ Result copy_container(const Container& source, Copier& copier) {
   if (copier.waits()) owner.check_overflow(copier.call());
   using result_owner =
       typename remove_cvref_t<decltype(access::memory(std::declval<Result&>()))>::owner;
-  return access::make<Result>(result_owner(owner, copier(owner.bytes())));
+  result_owner copy(owner, copier(owner.bytes()));
+  if (owner.is_exposed()) {
+    const empty_rooms step{copy.get().counters()};
+    if (is_device<typename Copier::to_space> || !copier.waits()) {
+      for_each_index(copier.call(), 1, step);
+    } else {
+      copier.call().wait();  // A kernel may not reach this copy.
+      step(0);
+    }
+  }
+  return access::make<Result>(std::move(copy));
 }
 
 }  // namespace cubby::detail::hashing

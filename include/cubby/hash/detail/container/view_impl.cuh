@@ -94,9 +94,12 @@ struct view_impl {
     CUBBY_HD explicit no_guard(const table_counters&) {}
   };
 
-  /// A packed entry is read in one load. A wide one must not be erased and reused meanwhile.
+  static constexpr bool reads_in_one_load =
+      table_type::packed && (is_device<Space> || sizeof(typename table_type::cell) <= 8);
+
+  /// An entry must not be erased and reused between a reader's loads.
   using reader_guard =
-      std::conditional_t<Mutable && !table_type::packed, room_guard<room::insertion>, no_guard>;
+      std::conditional_t<Mutable && !reads_in_one_load, room_guard<room::insertion>, no_guard>;
 
   [[nodiscard]] CUBBY_HD table_counters& counters() const {
     check_accessible<Space>();

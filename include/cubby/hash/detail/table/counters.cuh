@@ -61,4 +61,14 @@ struct copy_rejections {
   }
 };
 
+/// Empties the rooms of a table's copy, which may count threads that were reading the original.
+struct empty_rooms {
+  table_counters* counters;
+
+  CUBBY_HD void operator()(std::size_t) const {
+    for (auto& stripe : counters->stripes) stripe.gate = 0;
+    counters->phase = 0;
+  }
+};
+
 }  // namespace cubby::detail::hashing
