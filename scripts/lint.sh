@@ -7,7 +7,7 @@ files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 files '*.cu' '*.cuh' '*.cpp' '*.hpp' '*.c' '*.h' '*.inc' | xargs clang-format-22 --dry-run --Werror
 ruff format --check .
 ruff check .
-mypy bench/*.py docs/*.py scripts/*.py examples/*.py bindings/python/{src/cubby,tests/result_types.py}
+mypy bench/*.py docs/*.py scripts/*.py examples/*.py bindings/python/{nvidia_wheels.py,src/cubby,tests/result_types.py}
 python3 scripts/check_doc_comments.py
 doxygen docs/Doxyfile
 python3 scripts/check_layers.py
@@ -20,7 +20,7 @@ common=(-std=c++17 -Wall -Wextra -Wno-deprecated-declarations -Itests -Ibuild/te
         -isystem "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')"
         -isystem "$(python3 -c 'import pyarrow; print(pyarrow.get_include())')"
         -isystem "$(mpicxx --showme:incdirs | cut -d' ' -f1)" -DWITH_MPI -DWITH_NCCL '-DMODEL_FOLDER=""'
-        -DSTAGE=stage_cpp '-DBENCH_PYTHON=""' '-DTOOLKIT_INCLUDES=""' -DDISABLE_CUSPARSE_DEPRECATED)
+        -DSTAGE=stage_cpp '-DBENCH_PYTHON=""' -DDISABLE_CUSPARSE_DEPRECATED)
 cuda=(-x cuda --cuda-path="$toolkit" --cuda-gpu-arch=sm_90 --cuda-host-only -Wno-unknown-cuda-version)
 
 # Parsing takes most of clang-tidy's time, so the files of one program are checked as one. They are

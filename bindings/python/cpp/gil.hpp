@@ -46,12 +46,20 @@ class pending_decrefs {
   std::vector<PyObject*> objects_;
 };
 
+inline bool has_gil() {
+#ifdef Py_LIMITED_API
+  return PyThreadState_GetDict() != nullptr;  // Only since 3.12 is that state the thread's own.
+#else
+  return PyGILState_Check() != 0;
+#endif
+}
+
 /// A reference that may be dropped without the GIL. The decref is then deferred to the end of a
 /// call.
 inline std::shared_ptr<void> hold(nanobind::object object) {
   return {object.release().ptr(), [](PyObject* held) {
             if (!nanobind::is_alive()) return;
-            if (PyGILState_Check() == 0) return pending_decrefs::instance().add(held);
+            if (!has_gil()) return pending_decrefs::instance().add(held);
             Py_DECREF(held);
           }};
 }

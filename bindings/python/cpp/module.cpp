@@ -345,7 +345,6 @@ void bind_solver(nb::module_& module) {
       .def("solve", &solver::solve, "inputs"_a, "schedule"_a, "options"_a, "report"_a.none(),
            "ctx"_a, no_gil(), in_context());
   module.def("architecture", architecture);
-  module.def("toolkit_includes", [] { return std::vector<std::string>{TOOLKIT_INCLUDES}; });
 }
 
 }  // namespace

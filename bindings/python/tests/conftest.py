@@ -30,6 +30,11 @@ def need(module=None, gpu=False):
         give_up(f"needs {module}")
 
 
+def include_folders(*libraries):
+    find = need("cuda.pathfinder").find_nvidia_header_directory
+    return [cubby.get_include(), *map(find, libraries)]
+
+
 @dataclass
 class Library:
     """Moves NumPy arrays into one array library, and back."""

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from conftest import need
+from conftest import include_folders, need
 from models import HIRES, LOGISTIC, MODELS, ROBERTSON_DAE, heat, plate
 from random_models import Program
 
@@ -124,7 +124,7 @@ def test_values_and_jacobians_are_the_compilers(sources, tmp_path, rng, monkeypa
     (tmp_path / "probe.cpp").write_text(
         f"{''.join(headers)}{PROBE} int main() {{ {''.join(calls)} }}"
     )
-    folders = [f"-isystem{each}" for each in (cubby.get_include(), *cubby._core.toolkit_includes())]
+    folders = [f"-isystem{each}" for each in include_folders("cccl")]
     warnings = ["-Wall", "-Wextra", "-Werror"]
     subprocess.run(
         ["c++", "-std=c++17", *warnings, *folders, "probe.cpp"], cwd=tmp_path, check=True
@@ -155,9 +155,23 @@ def test_values_and_jacobians_are_the_compilers(sources, tmp_path, rng, monkeypa
 )
 def test_nvrtc_compiles_the_solver(source, method, dtype):
     compilers = need("cubby._model.compilers")
-    _, build = compilers.nvrtc(75)
+    _, build = compilers.device_compiler(75)
     cubin = build(compilers.solver_source(translate(source), compilers.Variant(dtype, method)))
     assert cubin.startswith(b"\x7fELF") and b"cubby_solver_description" in cubin
+
+
+def test_a_gpu_that_is_newer_than_nvrtc_gets_ptx(monkeypatch):
+    compilers = need("cubby._model.compilers")
+    monkeypatch.setattr(compilers.nvrtc, "supported_architectures", lambda: [75, 80, 100])
+    source = compilers.solver_source(translate(HIRES), compilers.Variant("float32", "dopri5"))
+    assert b".target sm_80" in compilers.device_compiler(90)[1](source)
+
+
+def test_the_driver_runs_a_solver_from_ptx(monkeypatch):
+    compilers = need("cubby._model.compilers", gpu=True)
+    monkeypatch.setattr(compilers.nvrtc, "target_for", lambda _: "compute_75")
+    run = cubby.solve("u { x = 1.25 } F { -x }", np.empty((1, 0)), [1.0], device="cuda")
+    np.testing.assert_allclose(run.outputs.ravel().tolist(), [1.25 / np.e], rtol=1e-4)
 
 
 # The place of each fault is marked by a $.

@@ -211,7 +211,8 @@ def test_a_stop_at_the_time_of_a_dose(device):
 def test_jumps_at_one_time_or_at_the_start_each_count(device):
     source = """
     in_i { a = 1, b = 1 } u_i { x = 0, y = 0, z = 0 }
-    F_i { heaviside(t - a), 3 * heaviside(t - 2 * b) + heaviside(t - 2), max(t - a, 0) + abs(t - 2) }
+    F_i { heaviside(t - a), 3 * heaviside(t - 2 * b) + heaviside(t - 2),
+          max(t - a, 0) + abs(t - 2) }
     """
 
     def exact(a, b):

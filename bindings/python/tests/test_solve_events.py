@@ -148,9 +148,7 @@ def test_events_in_an_algebraic_state_act_once(rtol, device, rng):
 
 @pytest.mark.parametrize("states", [2, 30], ids=["registers", "scratch"])
 def test_nvrtc_compiles_every_kind_of_event(states):
-    pytest.importorskip("cubby._nvrtc")
-    from cubby._model import compilers
-
+    compilers = need("cubby._model.compilers")
     source = f"""
     xs_i {{ 0, 1, 2 }} u_i {{ (0:{states}): x = 1 }} dudt_i {{ (0:{states}): dx = 0 }}
     gain {{ interp1d(xs_i, xs_i, t) + heaviside(t - 1) }}
@@ -160,7 +158,7 @@ def test_nvrtc_compiles_every_kind_of_event(states):
         cubby.diffsl.translate(source),
         compilers.Variant("float64", "rodas5p", True, sensitivities=states < 10),
     )
-    assert compilers.nvrtc(90)[1](code).startswith(b"\x7fELF")
+    assert compilers.device_compiler(90)[1](code).startswith(b"\x7fELF")
 
 
 def test_a_long_table_costs_a_step_or_so_for_each_knot(device):

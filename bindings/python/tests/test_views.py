@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import need
+from conftest import include_folders, need
 
 import cubby
 
@@ -33,7 +33,7 @@ def compile_for_gpu(types, folder):
 
 
 def compile_for_cpu(types, folder):
-    folders = [f"-I{each}" for each in (cubby.get_include(), *cubby._core.toolkit_includes())]
+    folders = [f"-I{each}" for each in include_folders("cccl", "cudart")]
     command = ["c++", "-std=c++17", "-shared", "-fPIC", *folders, "-xc++", "-", "-o", "user.so"]
     source = BODY.format(kind="", first=0, step=1, **types)
     subprocess.run(command, input=source, text=True, cwd=folder, check=True)

@@ -10,17 +10,17 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 
 import platformdirs
+from cuda import pathfinder
 
 from .. import _core
 from .._arrays import HOST
 from .._core import Context
+from . import nvrtc
 
 _HEADERS = Path(_core.__file__).parent / "include"
-_OPTIONS = ["-std=c++17", *(f"-I{folder}" for folder in (_HEADERS, *_core.toolkit_includes()))]
 
 # The cache key of a compiler and its target, and a function from source to a binary.
 Compiler = tuple[str, Callable[[str], bytes]]
@@ -61,10 +61,19 @@ def solver_source(header: str, variant: Variant) -> str:
     )
 
 
-def nvrtc(architecture: int) -> Compiler:
-    module = import_module("cubby._nvrtc")
-    options = [*_OPTIONS, f"-arch=sm_{architecture}"]
-    return f"NVRTC {module.version()} {options}", lambda source: module.compile(source, options)
+@functools.cache
+def options() -> list[str]:
+    """Of NVIDIA's headers, a solver needs only CCCL."""
+    cccl = pathfinder.find_nvidia_header_directory("cccl")
+    if cccl is None:
+        raise RuntimeError("solving needs CCCL's headers; install cubby-cuda[solve]")
+    return ["-std=c++17", f"-I{_HEADERS}", f"-I{cccl}"]
+
+
+def device_compiler(architecture: int) -> Compiler:
+    target = nvrtc.target_for(architecture)
+    identity = f"NVRTC {nvrtc.version()} {options()} {target}"
+    return identity, lambda source: nvrtc.build(source, options(), target)
 
 
 def _run(command: list[str], source: str = "") -> str:
@@ -79,7 +88,7 @@ def _run(command: list[str], source: str = "") -> str:
 
 def _host_compiler() -> Compiler:
     program = shlex.split(os.environ.get("CXX") or "c++")
-    command = [*program, *_OPTIONS, "-shared", "-fPIC", "-fvisibility=hidden", "-xc++", "-"]
+    command = [*program, *options(), "-shared", "-fPIC", "-fvisibility=hidden", "-xc++", "-"]
 
     def build(source: str) -> bytes:
         # With 500 states, -O2 takes five times as long and gains nothing.
@@ -122,7 +131,7 @@ def _cached(compiler: Compiler, source: str) -> bytes:
 
 @functools.lru_cache(maxsize=64)
 def load_solver(header: str, variant: Variant, device: int) -> _core.Solver:
-    compiler = _host_compiler() if device == HOST else nvrtc(_core.architecture(device))
+    compiler = _host_compiler() if device == HOST else device_compiler(_core.architecture(device))
     code = _cached(compiler, solver_source(header, variant))
     # The loader knows a library by its path, so no two may share one.
     with tempfile.NamedTemporaryFile(suffix=hashlib.sha256(code).hexdigest()) as file:

@@ -101,9 +101,8 @@ CUBBY_DETAIL_INLINE CUBBY_HD void call_equation([[maybe_unused]] const Model& mo
 /// Only where all is inlined does a constant's tangent cost nothing.
 template <equation Which, class Capacity, class Model, class Dual, class States, class Data,
           class Out, class Scratch>
-CUBBY_DETAIL_FLATTEN CUBBY_DETAIL_INLINE CUBBY_HD void differentiate_on_duals(const Model& model, Dual t, States u,
-                                                         Data data, Out out,
-                                                         [[maybe_unused]] Scratch scratch) {
+CUBBY_DETAIL_FLATTEN CUBBY_DETAIL_INLINE CUBBY_HD void differentiate_on_duals(
+    const Model& model, Dual t, States u, Data data, Out out, [[maybe_unused]] Scratch scratch) {
   const auto& on_duals = with_duals<Dual>(model);
   if constexpr (is_translated<Model>) {
     call_equation<Which, Model>(on_duals, t, u, data, tangent_sink<Out>{out});
