@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
 
@@ -10,6 +11,32 @@ import cubby
 from cubby import Tier
 
 RULES = {"sum": lambda a, b: a + b, "min": min, "max": max, "assign": lambda a, b: b}
+
+
+@pytest.mark.parametrize("axes", [*permutations(range(3))])
+def test_keys_in_any_order_of_axes_are_read_where_they_lie(xp, rng, axes):
+    keys = rng.integers(0, 30, (4, 5, 6)).transpose(axes)
+    values = rng.integers(0, 99, keys.shape)
+    given = xp.put(keys)
+    sums = np.bincount(keys.ravel(), values.ravel())
+    table = cubby.HashMap(device=xp.device)
+    table.insert_or_apply(given, xp.put(values), "sum")
+    table.insert_or_apply(given, values.tolist(), "sum")
+    assert table.insert(given, 1) == 0
+    with pytest.raises(ValueError, match=re.escape(f"keys has shape {keys.shape}")):
+        table.insert(given, xp.put(values[1:]))
+
+    index = cubby.KeyIndex(device=xp.device)
+    index.insert(np.arange(30))
+    for result, expected in (
+        (table.lookup(given, -1), 2 * sums[keys]),
+        (table.contains(given), keys >= 0),
+        (index.lookup(given), keys),
+        (cubby.isin(given, [3, 7], device=xp.device), np.isin(keys, [3, 7])),
+    ):
+        assert_array_equal(xp.get(result), expected)
+        assert xp.get(result).transpose(np.argsort(axes)).flags.c_contiguous
+    assert table.erase(given) == len(np.unique(keys))
 
 
 @pytest.mark.parametrize("key_dtype", ["int32", "int64"])

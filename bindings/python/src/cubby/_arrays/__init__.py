@@ -1,9 +1,10 @@
 """Arrays of any library, in and out. Every part builds on this, and it imports none of them.
 
 Each module imports only earlier ones: protocols, autograd, times, unpacking, dtypes, layout,
-libraries, devices, inputs, outputs.
+libraries, axes, devices, inputs, outputs.
 """
 
+from .axes import in_memory_order
 from .devices import (
     choose_context,
     context_of,

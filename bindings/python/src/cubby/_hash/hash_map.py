@@ -1,6 +1,7 @@
 """`HashMap`."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -143,8 +144,9 @@ class HashMap:
         """
         if keep not in (None, "first", "last"):
             raise ValueError(f'keep must be "first", "last" or None, not {keep!r}')
-        rule = OnExisting.keep if keep is None else OnExisting.keep_first
-        return self._insert(keys, values, rule, backwards=keep == "last")
+        if keep is None:
+            return arrays.in_memory_order(partial(self._insert, rule=OnExisting.keep), keys, values)
+        return self._insert(keys, values, OnExisting.keep_first, backwards=keep == "last")
 
     def insert_or_assign(self, keys: ArrayLike, values: ArrayLike) -> int:
         """The last value of a key wins. Returns the number of keys added."""
@@ -159,27 +161,21 @@ class HashMap:
         """
         if op not in ("sum", "min", "max"):
             raise ValueError(f'op must be "sum", "min" or "max", not {op!r}')
-        return self._insert(keys, values, OnExisting[op])
+        return arrays.in_memory_order(partial(self._insert, rule=OnExisting[op]), keys, values)
 
     @interruptible
     def lookup(self, keys: ArrayT | HostData, missing: ArrayLike) -> ArrayT:
         """Each key's value, or `missing`."""
-        given, ctx = self._import_keys(keys)
-        values = arrays.empty_result(keys, given.shape, self._values, ctx)
-        self._map.lookup(given, values, None, bits_of(missing, self._values, "missing"), ctx)
-        return arrays.export(keys, values, ctx)
+        return arrays.in_memory_order(partial(self._lookup, missing=missing), keys)
 
     @interruptible
     def contains(self, keys: ArrayT | HostData) -> ArrayT:
-        given, ctx = self._import_keys(keys)
-        found = arrays.empty_result(keys, given.shape, "bool", ctx)
-        self._map.lookup(given, None, found, 0, ctx)
-        return arrays.export(keys, found, ctx)
+        return arrays.in_memory_order(self._contains, keys)
 
     @interruptible
     def erase(self, keys: ArrayLike) -> int:
         """Returns the number of keys removed."""
-        return self._map.erase(*self._import_keys(keys))
+        return arrays.in_memory_order(lambda each: self._map.erase(*self._import_keys(each)), keys)
 
     def arrays(self, like: ArrayT | HostData | None = None) -> tuple[ArrayT, ArrayT]:
         """All keys and values, in no order, as NumPy arrays or as arrays such as `like`."""
@@ -224,6 +220,18 @@ class HashMap:
     ) -> tuple[Array, Context]:
         ctx = arrays.context_on(self._device, keys, values)
         return arrays.import_keys(keys, self._keys, ctx, "keys"), ctx
+
+    def _lookup(self, keys: ArrayT | HostData, missing: ArrayLike) -> ArrayT:
+        given, ctx = self._import_keys(keys)
+        values = arrays.empty_result(keys, given.shape, self._values, ctx)
+        self._map.lookup(given, values, None, bits_of(missing, self._values, "missing"), ctx)
+        return arrays.export(keys, values, ctx)
+
+    def _contains(self, keys: ArrayT | HostData) -> ArrayT:
+        given, ctx = self._import_keys(keys)
+        found = arrays.empty_result(keys, given.shape, "bool", ctx)
+        self._map.lookup(given, None, found, 0, ctx)
+        return arrays.export(keys, found, ctx)
 
     @interruptible
     def _insert(

@@ -109,6 +109,10 @@ def isin(keys: Keys[ArrayT], wanted: ArrayLike | Set[object], *, device: Device 
     """
     if isinstance(wanted, Set):  # As objects, since a list's tuples would be taken for rows.
         wanted = np.fromiter(wanted, object) if wanted else []
+    return arrays.in_memory_order(lambda each: _isin(each, wanted, device), keys)
+
+
+def _isin(keys: Keys[ArrayT], wanted: object, device: Device) -> ArrayT:
     if is_column_tuple(keys) or is_column_tuple(wanted):
         lefts, rights, of_columns = _read_sides(keys=keys, wanted=wanted)
     else:

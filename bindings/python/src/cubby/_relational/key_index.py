@@ -182,7 +182,7 @@ class KeyIndex:
 
     def lookup(self, keys: ArrayT | HostData) -> ArrayT:
         """Returns each key's id, or -1."""
-        return self._ids(keys, self._index.lookup)
+        return arrays.in_memory_order(lambda each: self._ids(each, self._index.lookup), keys)
 
     def keys(self, like: ArrayLike | None = None) -> Any:
         """The keys by id, as a NumPy or Arrow array or as an array such as `like`."""
