@@ -9,7 +9,7 @@ if(CUBBY_JOIN_TESTS)
 endif()
 add_executable(cubby_bench ${sources})
 target_include_directories(cubby_bench PRIVATE .)
-target_link_libraries(cubby_bench PRIVATE cubby::cubby benchmark::benchmark CUDA::cusparse ${CMAKE_DL_LIBS})
+target_link_libraries(cubby_bench PRIVATE cubby::cubby cubby::c benchmark::benchmark CUDA::cusparse ${CMAKE_DL_LIBS})
 # At -O1, g++ 12 takes CUB's empty launcher for uninitialised.
 target_compile_options(cubby_bench PRIVATE --extended-lambda -Xcompiler=-Wno-maybe-uninitialized)
 target_compile_definitions(cubby_bench PRIVATE BENCH_PYTHON="${Python3_EXECUTABLE}"

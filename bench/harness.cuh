@@ -147,5 +147,6 @@ void add_training_cases();
 void add_model_cases();
 void add_solve_cases();
 void add_sharded_cases();
+void add_interface_cases();
 
 }  // namespace bench

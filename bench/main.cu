@@ -224,6 +224,7 @@ int main(int argc, char** argv) try {
   bench::add_sharded_cases();
   bench::add_embedding_cases();
   bench::add_training_cases();
+  bench::add_interface_cases();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
   return bench::failures == 0 ? 0 : 1;

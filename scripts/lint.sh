@@ -7,7 +7,7 @@ files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 files '*.cu' '*.cuh' '*.cpp' '*.hpp' '*.c' '*.h' '*.inc' | xargs clang-format-22 --dry-run --Werror
 ruff format --check .
 ruff check .
-mypy bench/*.py docs/*.py scripts/*.py examples/*.py bindings/python/{nvidia_wheels.py,src/cubby,tests/result_types.py}
+mypy bench/{,*/}*.py docs/*.py scripts/*.py examples/*.py bindings/python/{nvidia_wheels.py,src/cubby,tests/result_types.py}
 python3 scripts/check_doc_comments.py
 doxygen docs/Doxyfile
 python3 scripts/check_layers.py

@@ -138,7 +138,7 @@ void check_aggregates(const test::context<Space>& on, const std::vector<cubby::a
   std::vector<cubby::any_aggregate> wanted{{aggregate_kind::group_of_row}};
   for (std::size_t k = 0; k < kinds.size(); ++k)
     wanted.push_back({kinds[k], values[k % columns].column()});
-  const auto found = cubby::group_by<Space>(keys, wanted, options, nullptr, on.stream);
+  const auto found = cubby::group_by<Space>(keys, wanted, options, on.stream);
 
   const auto row_groups = elements_of<int>(on, found.results[0]);
   std::vector<std::vector<u32>> lists(found.size);
@@ -251,7 +251,7 @@ TEST_IN_BOTH_SPACES("keys of several columns come back, whether or not they fit 
   std::vector<cubby::any_column> keys{column_of(low), column_of(middle)};
   for (int more = 0; more < 3; ++more, keys.push_back(column_of(same))) {
     const auto found =
-        cubby::group_by<TestType>(keys, {{aggregate_kind::first_row}}, {}, nullptr, on.stream);
+        cubby::group_by<TestType>(keys, {{aggregate_kind::first_row}}, {}, on.stream);
     const auto firsts = elements_of<u32>(on, found.results[0]);
     CHECK(found.size == std::set(numbers.begin(), numbers.end()).size());
     CHECK(test::same(elements_of<u8>(on, found.keys[0]), test::mapped(firsts, [&](u32 row) {
@@ -276,7 +276,7 @@ TEST_IN_BOTH_SPACES("NaN and negative codes can mark null keys, which are droppe
   if (GENERATE(false, true)) keys.push_back(column_of(wide));
   const auto group = [&](bool drops) {
     return cubby::group_by<TestType>(keys, {{aggregate_kind::group_of_row}}, {true, false, drops},
-                                     nullptr, on.stream);
+                                     on.stream);
   };
   const auto kept = group(false);
   CHECK(elements_of<int>(on, kept.results[0]) == std::vector{0, 1, 0, 1, 2, 2});
@@ -297,7 +297,7 @@ TEST_IN_BOTH_SPACES("aggregates of times are exact, and NaT where there is none"
                                 cubby::null_marker::nan};
   const auto of = [&](aggregate_kind kind) {
     const auto found =
-        cubby::group_by<TestType>({column_of(keys)}, {{kind, times}}, {true}, nullptr, on.stream);
+        cubby::group_by<TestType>({column_of(keys)}, {{kind, times}}, {true}, on.stream);
     CHECK(found.results[0].type == data_type::time);
     return elements_of<std::int64_t>(on, found.results[0]);
   };
@@ -319,7 +319,7 @@ TEST_IN_BOTH_SPACES("a variance is accurate when a group starts with an outlier"
   const auto column = on.put(values);
   const auto found =
       cubby::group_by<TestType>({column_of(keys)}, {{aggregate_kind::variance, column_of(column)}},
-                                {false, GENERATE(false, true)}, nullptr, on.stream);
+                                {false, GENERATE(false, true)}, on.stream);
   const exact expected = plain_aggregate(
       aggregate_kind::variance, test::sequence<u32>(values.size()), {values.begin(), values.end()});
   CHECK(test::near(elements_of<double>(on, found.results[0]),
@@ -338,7 +338,7 @@ TEST_IN_BOTH_SPACES("strings have a count, a first, a last and a distinct count"
                                                {{aggregate_kind::count, text},
                                                 {aggregate_kind::distinct_count, text},
                                                 {aggregate_kind::first, text}},
-                                               {true}, nullptr, on.stream);
+                                               {true}, on.stream);
   CHECK(elements_of<std::int64_t>(on, found.results[0]) == std::vector<std::int64_t>{4, 0});
   CHECK(elements_of<std::int64_t>(on, found.results[1]) == std::vector<std::int64_t>{3, 0});
   CHECK(elements_of<char>(on, found.results[2]) == std::vector{'a'});

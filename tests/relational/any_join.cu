@@ -171,14 +171,14 @@ void check_column_joins(const test::context<Space>& on, key_shape shape,
   for (const join_kind kind : every_join) {
     CAPTURE(shape, kind, left.size(), right.size());
     const auto expected = plain_join<Row>(shape, left, right, kind);
-    const auto pairs = cubby::join<Space, Row>(a.columns, b.columns, kind, nullptr, on.stream);
+    const auto pairs = cubby::join<Space, Row>(a.columns, b.columns, kind, on.stream);
     REQUIRE(test::same(on.get(pairs.probe_rows()), expected.first));
     REQUIRE(test::same(on.get(pairs.build_rows()), expected.second));
     if (kind != join_kind::semi) continue;
     std::vector<u8> flags(left.size());
     for (const Row row : expected.first) flags[row] = 1;
     auto found = on.filled(left.size(), u8{7});
-    cubby::isin<Space, Row>(a.columns, b.columns, found, nullptr, on.stream);
+    cubby::isin<Space, Row>(a.columns, b.columns, found, on.stream);
     REQUIRE(test::same(on.get(found), flags));
   }
 }
@@ -258,7 +258,7 @@ TEST_CASE("a join of two columns takes the hash table's partitioned routes", "[h
   const auto left = even_numbers(40'000'000, build_rows);
   const join_side<device_space> a(on, key_shape::two_int32, left, true);
   const join_side<device_space> b(on, key_shape::two_int32, right, false);
-  const auto pairs = cubby::join(a.columns, b.columns, join_kind::left, nullptr, on.stream);
+  const auto pairs = cubby::join(a.columns, b.columns, join_kind::left, on.stream);
   std::vector<int> row_of(build_rows);
   for (u32 row = 0; row < build_rows; ++row)
     row_of[right[row]] =
@@ -280,7 +280,7 @@ TEST_IN_BOTH_SPACES("keys at the ends of their type match in an array") {
     const auto right = on.put(build);
     return on.get(cubby::join<TestType>({{cubby::data_type::int64, left.data(), left.size()}},
                                         {{cubby::data_type::int64, right.data(), right.size()}},
-                                        kind, nullptr, on.stream)
+                                        kind, on.stream)
                       .probe_rows());
   };
   for (const join_kind kind : {join_kind::inner, join_kind::semi}) {
@@ -301,7 +301,7 @@ TEST_IN_BOTH_SPACES("long strings match across the sides") {
   };
   const auto pairs = cubby::join<TestType>({column_of(cubby::data_type::string, a)},
                                            {column_of(cubby::data_type::large_string, b)},
-                                           join_kind::outer, nullptr, on.stream);
+                                           join_kind::outer, on.stream);
   CHECK(on.get(pairs.probe_rows()) == std::vector{0, 1, 2, 2, 3, -1});
   CHECK(on.get(pairs.build_rows()) == std::vector{-1, -1, 2, 3, 0, 1});
 }
@@ -313,7 +313,7 @@ TEST_IN_BOTH_SPACES("a NaN or a NaT matches its like, unless it marks a null") {
   for (cubby::any_column column : {cubby::any_column{cubby::data_type::float64, reals.data(), 2},
                                    cubby::any_column{cubby::data_type::time, times.data(), 2}}) {
     const auto matches = [&] {
-      return cubby::join<TestType>({column}, {column}, join_kind::inner, nullptr, on.stream).size();
+      return cubby::join<TestType>({column}, {column}, join_kind::inner, on.stream).size();
     };
     CHECK(matches() == 2);
     column.nulls = cubby::null_marker::nan;
@@ -331,7 +331,7 @@ TEST_IN_BOTH_SPACES("a join names the columns that do not fit, and refuses too m
   const auto join = [&](const std::vector<cubby::any_column>& left,
                         const std::vector<cubby::any_column>& right,
                         join_kind kind = join_kind::inner) {
-    return cubby::join<TestType>(left, right, kind, nullptr, on.stream);
+    return cubby::join<TestType>(left, right, kind, on.stream);
   };
   using cubby::invalid_argument;
   CHECK_ERROR(join({three}, {price}), invalid_argument,
@@ -342,7 +342,7 @@ TEST_IN_BOTH_SPACES("a join names the columns that do not fit, and refuses too m
   CHECK_ERROR(join({}, {}), invalid_argument, "1 to 32 columns, not 0");
   CHECK_ERROR(join({all}, {all}, join_kind{9}), invalid_argument, "join_kind");
   CHECK_ERROR(join({all}, {all}), cubby::capacity_error, "2500000000 pairs");
-  CHECK_ERROR(cubby::isin<TestType>({three}, {all}, on.filled(2, u8{0}), nullptr, on.stream),
+  CHECK_ERROR(cubby::isin<TestType>({three}, {all}, on.filled(2, u8{0}), on.stream),
               invalid_argument, "found has 2 elements, but 3");
 
   auto pairs = join({three}, {three});

@@ -109,8 +109,8 @@ void check_text_join(const test::context<Space>& on, const texts& build, const t
     any.bytes = side.bytes.size();
     return std::vector{any};
   };
-  const auto joined = cubby::join<Space>(described(column), described(right),
-                                         cubby::join_kind::inner, nullptr, on.stream);
+  const auto joined =
+      cubby::join<Space>(described(column), described(right), cubby::join_kind::inner, on.stream);
   CHECK(test::same(on.get(joined.probe_rows()), probe_rows));
   CHECK(test::same(on.get(joined.build_rows()), build_rows));
 }

@@ -43,7 +43,7 @@ TEST_IN_BOTH_SPACES("take gives a mask only for nulls that the values cannot sho
   const auto mask = on.template put<u8>({0b1010});
   const auto take = [&](const cubby::any_column& column, std::initializer_list<int> rows,
                         std::optional<std::uint64_t> missing = {}) {
-    return cubby::take<TestType>(column, on.put(rows), missing, nullptr, on.stream);
+    return cubby::take<TestType>(column, on.put(rows), missing, on.stream);
   };
   const cubby::any_column reals{cubby::data_type::float32, numbers.data(), 3};
   const auto with_nan = take(reals, {2, -1});
@@ -87,11 +87,11 @@ TEST_IN_BOTH_SPACES("take gathers random rows of strings") {
     }
     offsets.push_back(static_cast<int>(bytes.size()));
   }
-  const auto taken = cubby::take<TestType>(column, on.put(rows), {}, nullptr, on.stream);
+  const auto taken = cubby::take<TestType>(column, on.put(rows), {}, on.stream);
   CHECK(test::same(taken_values<int>(on, taken.offsets), offsets));
   CHECK(test::same(taken_values<char>(on, taken.data), bytes));
   CHECK(test::same(on.get(taken.validity), validity));
-  CHECK_ERROR(cubby::take<TestType>(column, on.put({0, 300}), {}, nullptr, on.stream),
+  CHECK_ERROR(cubby::take<TestType>(column, on.put({0, 300}), {}, on.stream),
               cubby::invalid_argument, "rows[1] is 300, but the column has 300 rows");
 }
 
@@ -103,6 +103,6 @@ TEST_IN_BOTH_SPACES("take names the first row that is out of range") {
   CHECK_ERROR(cubby::take<TestType>(numbers, on.put({0, -1, 3, -2}), 0, on.stream),
               cubby::invalid_argument, "cubby::take: rows[2] is 3, but the column has 3 rows");
   CHECK_ERROR(cubby::take<TestType>(column, on.template put<std::int64_t>({2, -2, 1LL << 40}), {},
-                                    nullptr, on.stream),
+                                    on.stream),
               cubby::invalid_argument, "rows[1] is -2, but price has 3 rows");
 }

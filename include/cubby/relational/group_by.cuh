@@ -56,4 +56,12 @@ template <class Space = device_space, class Row = std::int32_t>
   return detail::relational::group_any_rows<Space, Row>(keys, wanted, options, resource, stream);
 }
 
+/// The same with the default resource.
+template <class Space = device_space, class Row = std::int32_t>
+[[nodiscard]] any_groups<Space> group_by(const std::vector<any_column>& keys,
+                                         const std::vector<any_aggregate>& wanted,
+                                         const group_by_options& options, cuda::stream_ref stream) {
+  return group_by<Space, Row>(keys, wanted, options, nullptr, stream);
+}
+
 }  // namespace cubby

@@ -27,6 +27,14 @@ template <class Space = device_space, class Row = std::int32_t>
       {left, "left column"}, {right, "right column"}, kind, resource, stream);
 }
 
+/// The same with the default resource.
+template <class Space = device_space, class Row = std::int32_t>
+[[nodiscard]] row_pairs<Row, Space> join(const std::vector<any_column>& left,
+                                         const std::vector<any_column>& right, join_kind kind,
+                                         cuda::stream_ref stream) {
+  return join<Space, Row>(left, right, kind, nullptr, stream);
+}
+
 /// Tells for each row of `keys` whether a row of `wanted` matches it, as in `join`.
 ///
 /// @param found A range of `bool` or of bytes to write to, with one for each row of `keys`.
@@ -36,6 +44,13 @@ void isin(const std::vector<any_column>& keys, const std::vector<any_column>& wa
           cuda::stream_ref stream = cudaStream_t{}) {
   detail::relational::flag_any_rows<Space, Row>({keys, "key column"}, {wanted, "wanted column"},
                                                 found, resource, stream);
+}
+
+/// The same with the default resource.
+template <class Space = device_space, class Row = std::int32_t, class Flags>
+void isin(const std::vector<any_column>& keys, const std::vector<any_column>& wanted, Flags&& found,
+          cuda::stream_ref stream) {
+  isin<Space, Row>(keys, wanted, std::forward<Flags>(found), nullptr, stream);
 }
 
 }  // namespace cubby

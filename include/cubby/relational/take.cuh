@@ -37,4 +37,12 @@ template <class Space = device_space, class Rows>
   return detail::relational::take_any_rows<Space>(column, rows, missing_bits, resource, stream);
 }
 
+/// The same with the default resource.
+template <class Space = device_space, class Rows>
+[[nodiscard]] any_buffer<Space> take(const any_column& column, const Rows& rows,
+                                     std::optional<std::uint64_t> missing_bits,
+                                     cuda::stream_ref stream) {
+  return take<Space>(column, rows, missing_bits, nullptr, stream);
+}
+
 }  // namespace cubby
