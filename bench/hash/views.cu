@@ -13,8 +13,8 @@ buffer<K> make_voxels(bool shuffled) {
     const std::size_t cell = shuffled ? i * 1'236'067 % count : i;
     const K x = cell % side + 1;
     const K y = cell / side % side + 1;
-    const auto z =
-        static_cast<K>(200 + 400 * (cell / side / side) + 40 * sinf(x / 50.0F) * cosf(y / 70.0F));
+    const K sheet = cell / side / side;
+    const auto z = static_cast<K>(200 + 400 * sheet + 40 * sinf(x / 50.0F) * cosf(y / 70.0F));
     return x + (y << axis_bits<K>)+(z << 2 * axis_bits<K>);
   });
 }

@@ -16,10 +16,10 @@ Function = TypeVar("Function", bound=Callable[..., object])
 def interruptible(function: Function) -> Function:
     """Runs a function in a `cubby::interrupt_scope`.
 
-    A call that is given `out` or `y` runs to its end, so that the array is not left half written.
+    A call that is given `out`, `y` or `Y` runs to its end, so that none is left half written.
     """
     names = list(inspect.signature(function).parameters)
-    outputs = [(names.index(name), name) for name in ("out", "y") if name in names]
+    outputs = [(names.index(name), name) for name in ("out", "y", "Y") if name in names]
 
     @functools.wraps(function)
     def call(*args: object, **kwargs: object) -> object:

@@ -93,7 +93,8 @@ __device__ bool combine_lanes_serially(Stored& stored, const V& incoming, const 
     }
     if (open.began) leads = !stored.template end_update<sharing::any>(open, value.get());
     const unsigned unfinished = __ballot_sync(lanes, leads);
-    if (unfinished == 0 || (attempts != 0 && --attempts == 0)) return (unfinished & peers) == 0;
+    if (unfinished == 0 || attempts == 1) return (unfinished & peers) == 0;
+    if (attempts != 0) --attempts;
   }
 }
 
