@@ -7,6 +7,9 @@ namespace cubby {
 /// How a pooled lookup groups its keys and combines their rows: by default, into sums. It refers to
 /// its offsets and weights. A temporary buffer, vector or array lives on for as long as it does.
 ///
+/// Rows are summed in float, in the order of their keys, and each product with a weight is rounded
+/// first.
+///
 /// The call that takes it throws `invalid_argument` if it does not match the keys.
 class bags {
  public:

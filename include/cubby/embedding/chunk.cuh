@@ -25,7 +25,7 @@ struct embedding_chunk {
 };
 
 /// A moment in a store's history, from which changes can be exported. While it or a copy lives, the
-/// store remembers each key that is erased or evicted.
+/// store remembers each key that is erased or evicted, in up to 32 bytes.
 class embedding_mark {
  public:
   /// The beginning, since which everything has changed.
@@ -41,7 +41,8 @@ class embedding_mark {
 
 /// What to export, and in what pieces.
 struct embedding_export_options {
-  /// Only what has changed, or has been erased, since this mark.
+  /// Only what has changed, or has been erased, since this mark. Rows that have been evicted since
+  /// come from `restore`.
   embedding_mark since = {};
   /// The most bytes of keys, rows and states in a chunk, unless one entry has more.
   std::size_t chunk_bytes = std::size_t{64} << 20;

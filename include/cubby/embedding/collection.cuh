@@ -10,7 +10,8 @@ namespace cubby {
 ///
 /// A batch is feature-major: its bags are those of the first feature for each sample, and then
 /// those of the next. The output has a row for each sample, with the features' columns side by
-/// side. The `bags` may have weights and a padding key, but not a pooling of their own.
+/// side. The `bags` may have weights and a padding key, but not a pooling of their own. They
+/// cannot have weights if a feature takes maxima.
 ///
 /// The calls have the arguments, errors and ordering rule of those of `embedding_store`.
 template <class Key, class T, class Space = device_space>
@@ -27,7 +28,8 @@ class embedding_collection {
     std::size_t width = 0;
     /// How its features combine the rows of a bag.
     embedding_pooling pooling = embedding_pooling::sum;
-    /// Steps create rows only in the tables that have one.
+    /// Steps create rows only in the tables that have one. An unknown key of another table throws,
+    /// or with `skip_unknown_keys` is skipped.
     std::optional<embedding_initializer> initializer = {};
     /// Sets device memory aside for this table, and sizes the host tier and its index.
     std::size_t expected_rows = 0;
@@ -42,8 +44,9 @@ class embedding_collection {
   struct options {
     /// From 1 to 65,534.
     std::vector<table_options> tables;
-    /// For all of them. Tables take it as they grow, and a table keeps what it has taken for those
-    /// of its own size of row.
+    /// For all of them. Tables take it a page at a time as they grow, and a page then stays with
+    /// the tables of that size of row. Each size starts with room for its `expected_rows`, up to an
+    /// equal share of what the others leave.
     std::size_t device_bytes = 0;
     /// The table of each feature. If this is empty, each table has one.
     std::vector<std::size_t> features = {};
@@ -93,7 +96,7 @@ class embedding_collection {
 
   /// One table, to fill, read, save or load. It keeps the collection's memory alive. Its `memory`,
   /// `steps`, `flush`, `throw_deferred_errors` and `set_` members are those of the whole
-  /// collection.
+  /// collection. Its steps refuse summed gradients that have entries of another table.
   ///
   /// @throws invalid_argument If there is no such table.
   [[nodiscard]] store_type table(std::size_t index) {

@@ -148,7 +148,7 @@ class embedding_gradients {
   void view() const&& = delete;
   operator embedding_gradients_view<Key, Space>() const& { return view(); }
 
-  /// Removes every entry, and frees their memory.
+  /// Removes every entry, which a step does not do, and frees their memory.
   void clear() { memory_ = {}; }
 
   /// Adds entries that have the layout of these, such as those of other processes end to end. Keys

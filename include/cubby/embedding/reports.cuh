@@ -31,17 +31,26 @@ struct embedding_hits {
   }
 };
 
-/// What a store holds from its resources between calls.
+/// What a store holds from its resources between calls. In both tiers, a row's weights and its
+/// optimiser's state are each padded to a multiple of 16 bytes.
+///
+/// Growth never moves a row, and lookups go on meanwhile. The host's index is rebuilt when it grows
+/// or erased keys have filled it. An old index, like a destroyed store's memory, goes back to its
+/// resource at once, and a pool keeps it until `release_unused`.
 struct embedding_memory {
   /// The rows that the device has room for. For a collection, if they were all of its narrowest.
   std::size_t cache_rows = 0;
-  /// Device bytes of those rows and their bookkeeping.
+  /// Device bytes of those rows with their state, about 55 bytes beside each, and a few KB.
   std::size_t cache_bytes = 0;
-  /// Device bytes of the index of the rows on the host; 0 if that is on the host too.
+  /// Device bytes of the index of the rows on the host; 0 if that is on the host too. It is 26
+  /// bytes for each row that `expected_rows` puts on the host.
   std::size_t index_bytes = 0;
-  /// Host bytes of rows, of their index, and of the reserve.
+  /// Host bytes of rows, of their index, and of the reserve. A row has 8 bytes beside it, and 20 to
+  /// 33 more if the index is on the host. There are up to a 16th more rows, or 64, as spares.
   std::size_t host_bytes = 0;
-  /// Host bytes that large lookups gather their misses into. They are taken on first use.
+  /// Host bytes that large lookups gather their misses into. They are taken on first use, as a
+  /// block for each stream with such a lookup under way, and for each captured one. A block has a
+  /// row and 21 bytes for each key, rounded up to a power of two keys, and is at most 298 MiB.
   std::size_t staging_bytes = 0;
 };
 

@@ -22,6 +22,15 @@ struct embedding_entries {
 /// exports run one at a time, and throw `invalid_argument` from inside a sink or a further tier's
 /// function other than `backing`. The replay of a captured step is a write that the store cannot
 /// see coming, so you must order it against the other writes, exports and `flush`.
+/// Wait for it before `size`, `steps` or `retrieve_all`, which take no stream.
+///
+/// A plain write or an export waits for its own stream and for the queued `_async` steps, and so
+/// for a lookup on another stream only if such a step is behind it. A write that runs out of memory
+/// or has a wrong argument changes nothing. If one of its kernels cannot be launched, it may be
+/// partly applied.
+///
+/// A key that occurs twice in a batch may get its row from before a write once, and from after it
+/// once. The tier that answers a key may differ between runs.
 ///
 /// A key that only `restore` has is known to plain lookups, writes, steps and exports. A call that
 /// needs a further tier and cannot reach it throws `invalid_argument`, and changes nothing.
@@ -70,16 +79,22 @@ class embedding_store {
     /// Bounds the rows on the device, and the index of those on the host, together.
     std::size_t device_bytes = 0;
     /// If these will not fit the device, the host has room for the rest from the start, and their
-    /// index is on the device.
+    /// index is on the device if it fits. It moves to the host once the rows there, with the
+    /// reserve, have passed the expected number by a quarter, or by a sixth if keys are being
+    /// erased.
     std::size_t expected_rows = 0;
-    /// The rows that the device holds, which leaves the rest of the budget to the index. If unset,
-    /// the index may take a quarter of the budget, and rows take the rest.
+    /// The rows that the device holds, rounded up to a multiple of 8, which leaves the rest of the
+    /// budget to the index. If unset, the index may take a quarter of it, and rows take the rest.
     std::optional<std::size_t> cache_rows = {};
-    /// The CPU threads that gather rows from the host. 0 means one a core, up to 16.
+    /// The CPU threads that gather rows from the host, counting the caller's. 0 means one a core,
+    /// up to 16. They start on first use. A stream host function sets them to work, so one of yours
+    /// that blocks can delay a lookup.
     std::size_t threads = 0;
     /// The row of an unknown key; zeros if empty.
     std::vector<T> default_row = {};
-    /// Plain lookups call it for unknown keys, maybe from several threads at once.
+    /// Plain lookups call it for unknown keys, maybe from several threads at once. Each does so on
+    /// the calling thread with no lock held, and passes on what it throws. Its rows are not counted
+    /// or exported as the store's. With `max_rows`, the store is a cache of them.
     backing_function backing = {};
     /// For the rows on the host. The device space needs pinned memory, which is the default.
     resource_ptr<host_space> host_resource = {};
@@ -88,15 +103,18 @@ class embedding_store {
     /// Gives each unknown key a row of its own, in place of `default_row`.
     std::optional<embedding_initializer> initializer = {};
     /// The most keys to hold, or 0 for no limit. A write that would pass it first evicts the
-    /// coldest.
+    /// least recently used, and at least a 32nd of the limit. Use is tracked by hash, so a key can
+    /// look more recent than it is, but never less. That takes 8 bytes of `device_bytes` for each
+    /// row of the limit, up to an eighth of the budget.
     std::size_t max_rows = 0;
     /// Gets the entries that are about to be evicted. If it throws they stay, and the write fails.
     chunk_function evict = {};
     /// Calls ask it for the keys that the store does not hold, maybe from several threads at once.
-    /// It takes the place of `backing`, and may not write to the store.
+    /// Writes, steps and creating lookups first bring those rows back, with their state. It takes
+    /// the place of `backing`, and may not write to the store.
     restore_function restore = {};
     /// Removes keys, which it may not have, from the tier of `restore` or `backing`. `erase` and
-    /// `clear` need it.
+    /// `clear` need it. If it throws, the store keeps its keys, so repeat the call.
     std::function<void(host_span<const Key> keys)> erase = {};
     /// Returns every key of that tier, in any order and maybe repeated. `clear` needs it, and so
     /// does an export of all that `restore` has.
@@ -105,10 +123,13 @@ class embedding_store {
     bool skip_unknown_keys = false;
     /// Host memory that is kept for the new rows of `_async` steps that find the device full, from
     /// the first `_async` step on. It counts the rows, and not their index. By default it is an
-    /// eighth of `device_bytes`, up to 64 MiB.
+    /// eighth of `device_bytes`, up to 64 MiB. That first step waits for the allocation alone, and
+    /// may be captured all the same.
     std::optional<std::size_t> reserve_bytes = {};
     /// Has an `_async` step that is not being captured wait to make room if the device might not
-    /// take all its keys, rather than count on the reserve.
+    /// take all its keys, rather than count on the reserve. Every key counts as new until a step
+    /// waits for its keys to be looked up, and corrects the count. With `max_rows`, or once a step
+    /// has been captured, all such steps wait.
     bool waits_for_room = false;
   };
 
@@ -138,7 +159,9 @@ class embedding_store {
         call, detail::embedding::store_settings<Key, T>(call, settings), resource);
   }
 
-  /// A store can be moved, but not copied.
+  /// A store can be moved, but not copied. Its destructor waits for the construction stream and for
+  /// `_async` steps, but not for lookups and replays on other streams. A store may be a global, and
+  /// the program's exit then waits up to 5 seconds for pending lookups.
   embedding_store(embedding_store&&) noexcept = default;
   embedding_store& operator=(embedding_store&&) noexcept = default;
   ~embedding_store() = default;
@@ -190,12 +213,14 @@ class embedding_store {
   }
 
   /// Throws what the next plain call would for the `_async` calls that have run, and does not wait.
+  /// Every plain call that takes a stream throws these errors, as does `retrieve_all`. `size` and
+  /// `steps` do not.
   void throw_deferred_errors() const {
     state().storage.errors().report({"cubby::embedding_store", cudaStream_t{}});
   }
 
   /// Stores a row for each key; the last of a repeated key wins. A known key keeps its optimiser
-  /// state.
+  /// state, so to start that anew, erase the key first.
   ///
   /// @param keys A contiguous range of `Key`.
   /// @param rows A row for each key: a contiguous range of `T`, or `strided_rows`.
@@ -217,7 +242,7 @@ class embedding_store {
   }
 
   /// Adds each row to its key's, in order and in float, and rounds once. Skips unknown keys. The
-  /// arguments and errors are as for `update`.
+  /// arguments and errors are as for `update`, and the optimiser's state is kept too.
   ///
   /// @return How many of `keys` were known.
   template <class Keys, class Rows>
@@ -237,14 +262,16 @@ class embedding_store {
   }
 
   /// Brings those of `keys` that are on the host to the device, however rare they are. It leaves
-  /// out a key that could only replace one of this call or of the one before it.
+  /// out a key that could only replace one of this call. A key has only eight slots to choose from,
+  /// so a prefetch of as many keys as the cache has slots leaves about 14% of them out.
   template <class Keys>
   void prefetch(const Keys& keys, cuda::stream_ref stream = cudaStream_t{}) {
     operate({"cubby::embedding_store::prefetch", stream})
         .template prefetch<const Keys&>(keys, nullptr);
   }
 
-  /// `prefetch` without waiting. It is no write, so it can run beside a step. Can be captured.
+  /// `prefetch` without waiting. It is no write, so it can run beside a step, and it also spares
+  /// the keys of the prefetch before it. Can be captured.
   template <class Keys>
   void prefetch_async(Keys&& keys, cuda::stream_ref stream = cudaStream_t{}) {
     operate({"cubby::embedding_store::prefetch_async", stream, detail::async})
@@ -271,6 +298,9 @@ class embedding_store {
 
   /// Calls `sink` with every entry and its optimiser state, as they stand between two writes.
   /// Lookups go on meanwhile, and writes wait.
+  ///
+  /// With `max_rows`, the store's own entries come from the least recently used on. Import them in
+  /// chunks of a 32nd of the limit, and the new store will evict them in about that order.
   ///
   /// @param sink Gets at least one chunk. A chunk's memory lasts only until it returns.
   /// @return A mark of that moment, from which a later export can start.
@@ -310,8 +340,9 @@ class embedding_store {
     return operate({"cubby::embedding_store::import_entries", stream}).import_entries(chunk);
   }
 
-  /// Takes one optimiser step. A repeated key's gradients are summed first. An unknown key
-  /// starts from the initializer's row.
+  /// Takes one optimiser step. A repeated key's gradients are summed first, in float, and its new
+  /// row is rounded once. An unknown key starts from the initializer's row. It takes about 60 bytes
+  /// of scratch for each key, and a row of floats for every 16 keys.
   ///
   /// @param gradients A row for each key: the gradient of that row of `lookup(keys, out)`.
   /// @return The number of keys added.
@@ -327,6 +358,7 @@ class embedding_store {
   }
 
   /// The same with a row of `gradients` for each bag of `lookup_pooled(keys, grouping, out)`.
+  /// After max pooling, each goes to the first key that has the greatest value when the step runs.
   template <class Keys, class Gradients>
   std::size_t apply_gradients(const Keys& keys, const bags& grouping, const Gradients& gradients,
                               double learning_rate, cuda::stream_ref stream = cudaStream_t{}) {
@@ -406,6 +438,8 @@ class embedding_store {
   }
 
   /// The same for bags. If their offsets are bad it adds nothing, and the next plain call throws.
+  ///
+  /// @throws invalid_argument After max pooling, if the store has a further tier.
   template <class Keys, class Gradients, class Summed>
   void sum_gradients_async(Keys&& keys, const bags& grouping, Gradients&& gradients,
                            Summed&& summed, cuda::stream_ref stream = cudaStream_t{}) const {
@@ -462,6 +496,11 @@ class embedding_store {
   /// `lookup` without waiting. Can be captured, and the graph stays valid through writes and
   /// growth.
   ///
+  /// A graph keeps its route. One that is captured while all the rows fit the device always reads
+  /// its misses in one kernel. With rows on the host, one of 16,384 keys or more has memory nodes,
+  /// and with several `threads` a host node and its own staging memory, so instantiate it only
+  /// once. `hits`, and rows too wide to pool in shared memory, also need memory nodes.
+  ///
   /// @throws invalid_argument If there is a further tier, which it cannot ask.
   template <class Keys, class Out>
   void lookup_async(Keys&& keys, Out&& out, cuda::stream_ref stream = cudaStream_t{}) const {
@@ -490,7 +529,7 @@ class embedding_store {
 
   /// Sets row `i` of `out` to the rows of bag `i` combined. An unknown key counts, with the row
   /// that `lookup` would give it. It takes up to 128 MiB of scratch for rows that are on the host,
-  /// and up to 64 MiB if rows are too wide for shared memory.
+  /// and up to 64 MiB for a few long bags, or if rows are too wide for shared memory.
   ///
   /// @param out Room for a row for each bag: a contiguous range of `T`, or `strided_rows`.
   /// @return How many keys each tier answered.
@@ -521,8 +560,8 @@ class embedding_store {
   }
 
   /// `lookup_pooled` under the rules of `lookup_async`. If the offsets are bad, it stays in bounds
-  /// but gives wrong rows, and the store's next plain call after it has run throws
-  /// `invalid_argument`, once.
+  /// but gives wrong rows, also for some good bags, and the store's next plain call after it has
+  /// run throws `invalid_argument`, once.
   template <class Keys, class Out>
   void lookup_pooled_async(Keys&& keys, const bags& grouping, Out&& out,
                            cuda::stream_ref stream = cudaStream_t{}) const {

@@ -18,7 +18,8 @@ inline constexpr u32 max_quick_steps = 16;
 
 // embedding/
 
-/// With fewer misses, reading them in place takes less time than listing them.
+/// With fewer misses, reading them in place takes less time than listing them. From this many on,
+/// judged from recent large batches, a lookup takes the route that `route_timer` finds fastest.
 inline constexpr std::size_t min_listed_misses = 4096;
 /// These bound a list's scratch, and a gather's pinned rows. Misses that do not fit are read in
 /// place.

@@ -110,7 +110,27 @@ class Tables(torch.nn.Module):
     def save(self, folder: str | os.PathLike[str], chunk_bytes: int = CHUNK_BYTES) -> None:
         """Writes the rows and their optimiser state, holding only a few chunks in memory.
 
-        An earlier checkpoint in the folder stays whole until the new one is.
+        An earlier checkpoint in the folder stays whole until the new one is, even if saves overlap
+        from several hosts. Checkpoints, state dicts and pickles all keep the optimiser's state and
+        the seed, but only a pickle keeps `lr`.
+
+        Version 2 of the format has these parts:
+
+        - The header is a JSON object of `version`, `optimizer` and `betas`, which may be null,
+          `steps`, and `tables`. That maps each table's name to its `seed` and `init_std`. The name
+          of a lone table is empty.
+        - For n ids, the tensors `keys`, `rows` and `states` hold n `int64`, n rows, and n rows of
+          the optimiser's `float32` state.
+        - A state dict has those three tensors for each table, after its name and a dot if it has
+          one. It also has `header`, whose UTF-8 is a tensor of `uint8`, and whose `shard` is the
+          rank and the number of ranks.
+        - A folder has safetensors files of those three tensors, and `index.json`. That is the
+          header, with `ranks`, `chunk_count`, and `chunks` listing each `file`, its `table`, its
+          `rank`, and its `rows`, `bytes` and `crc32`. Of n ranks, the one for an id is n times the
+          top 31 bits of its 64-bit product with `0x2545F4914F6CDD1D`, divided by 2^31.
+
+        Version 1 is for a lone table. Its header has only `version`, `optimizer`, `steps`, `seed`
+        and `init_std`, and its index only adds `chunks`, with no `table`, `rank` or `rows`.
         """
         with self._trainer.lock:
             with self._trainer.store.together():
@@ -118,7 +138,17 @@ class Tables(torch.nn.Module):
             _checkpoint.save(self._trainer.store, *arguments)
 
     def load(self, folder: str | os.PathLike[str]) -> None:
-        """Replaces the rows by those that `save` wrote. If it fails, the old ones stay."""
+        """Replaces the rows by those that `save` wrote. If it fails, the old ones stay.
+
+        It builds a new table before it drops the old one. If the GPU lacks room for both, the old
+        rows wait in host memory. Rows are converted to the module's `dtype`. With `max_rows`, a
+        load or a copy keeps the order in which rows were last used, to about a 32nd of the limit.
+
+        A module with no optimiser takes any checkpoint, and keeps its state for the optimiser that
+        you then make. One that has an optimiser refuses a checkpoint of another kind, or with other
+        `betas`, unless it is frozen and in `eval()` mode. A damaged or mismatched checkpoint is a
+        `ValueError`, or in `load_state_dict` its usual `RuntimeError`.
+        """
         _checkpoint.load(self._trainer, Path(folder), self._serves())
 
     def _serves(self) -> bool:

@@ -28,11 +28,21 @@ class EmbeddingBagCollection(Tables):
 
     `tables` has each one's name and width. `features` names the table of each of the model's
     features, and by default each table has one. `mode`, `init_std`, `expected_rows` and `max_rows`
-    are for all the tables, or map some of their names to values. The other arguments are those of
+    are for all the tables, or map some of their names to values. `mode` is "sum", "mean" or "max",
+    and `expected_rows` also sets a share of the budget aside. The other arguments are those of
     `Embedding`.
 
-    With `process_group`, each rank holds the rows of some ids. Every rank must then make the
-    collection, and make each call on it.
+    With `process_group`, each rank holds the rows of some ids. Ids, pooled rows and gradients
+    travel by all-to-all. Gradients are averaged over the ranks, and `proxy` has the norm of them
+    all.
+
+    - Every rank must make the collection and its optimiser, and call each lookup, backward pass,
+      step, `prefetch`, `to`, `save` and `load`, in one order. What one refuses raises on all.
+    - `device_bytes`, `expected_rows`, `max_rows` and `num_rows` are for each rank.
+    - `save` needs a folder that all ranks share. A `state_dict` has only the rank's own rows, and
+      opens only on the same rank of as many. Pickling is refused.
+    - Each rank pools its part of a bag, so sums may differ from those of one process in their last
+      bits.
     """
 
     def __init__(
@@ -153,7 +163,8 @@ class EmbeddingBagCollection(Tables):
 
         The bags are those of the first feature for each sample, and then those of the next.
         `offsets` has the start of each, and then `len(ids)`. Without it, `ids` has the shape
-        (features, samples) or (features, samples, ids in a bag).
+        (features, samples) or (features, samples, ids in a bag). `per_sample_weights` needs the
+        mode "sum" in every feature.
         """
         try:
             batch, learns = self._batch(ids, offsets, per_sample_weights), self._learns()

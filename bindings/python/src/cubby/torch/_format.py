@@ -1,4 +1,4 @@
-"""What state dicts, pickles and checkpoints say of their tables. docs/pytorch.md has the format."""
+"""What state dicts, pickles and checkpoints say of their tables. `Tables.save` has the format."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

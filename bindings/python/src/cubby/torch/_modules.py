@@ -18,12 +18,36 @@ _Module = TypeVar("_Module", bound="_OneTable")
 class _OneTable(Tables):
     """Rows for any int64 id, on the device while they fit `device_bytes`, and then on the host too.
 
-    Train them with one of cubby's optimisers. With `optimizer` or `lr`, each backward pass in
-    training mode instead ends with a step. Only a step stores rows. Until then an id's row is drawn
-    from a normal distribution by the id and `seed`, which by default PyTorch's generator gives.
+    Train them with one of cubby's optimisers. Only a step stores rows. Until then an id's row is
+    drawn from a normal distribution of `init_std` by the id and `seed`, which by default PyTorch's
+    generator gives. `to`, `cuda` and `half` copy the rows into a new table.
 
-    Giving `expected_rows` speeds up a table that does not fit. Past `max_rows`, a step forgets the
-    rows that have gone unused longest. `device=None` means the GPU if there is one.
+    With `optimizer` or `lr`, each backward pass in training mode instead ends with one step,
+    however often it has used the table. `optimizer` is "sgd", "adagrad", "rowwise_adagrad" or
+    "adam", and takes `eps`, `betas` and `initial_accumulator_value`. If a gradient is not finite,
+    that step is not taken, and raises `ValueError`. Within DDP's `no_sync()`, gradients accumulate.
+
+    Args:
+        device_bytes: The budget for rows and their optimiser state.
+        padding_idx: An id that gives zeros, even if it has a pretrained row, and is left out of
+            bags. A negative one does not count from the end.
+        expected_rows: Speeds up a table that does not fit.
+        max_rows: A step that would pass it first forgets the rows that have gone unused longest. A
+            batch with more distinct ids raises `OverflowError`.
+        reserve_bytes: Room on the host for the new rows of captured steps. One that would pass it
+            is not taken, and the next call raises `OverflowError`.
+        threads: 0 means a CPU thread for each core, up to 16.
+        dtype: `float32`, `float16` or `bfloat16`. Results have it too, even under autocast.
+        device: `None` means the GPU if there is one.
+
+    These calls wait for their stream:
+
+    - A step, if the GPU might lack room for all of its ids, with `max_rows`, or once a step has
+      been captured.
+    - A backward pass, if there is an earlier gradient, even one that the model's
+      `zero_grad(set_to_none=False)` has zeroed. It also waits under DDP, and for the gradient of a
+      collection's weights.
+    - Every call on a sharded collection.
     """
 
     def __init__(

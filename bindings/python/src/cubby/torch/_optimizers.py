@@ -20,7 +20,31 @@ class TableOptimizer(torch.optim.Optimizer):
 
     A step changes only the rows that have a gradient, and only those decay. With
     `decoupled_weight_decay` they do so as in AdamW. `stochastic_rounding` keeps the small updates
-    of 16-bit rows. The state of each row is part of its module, and is saved with that.
+    of 16-bit rows. The state of each row is part of its module, and is saved with that. A new
+    optimiser of the same kind goes on from it, and one of another kind starts anew. For all but
+    `Adam`, `OneCycleLR` needs `cycle_momentum=False`.
+
+    A gradient takes a row of floats for each id of the batch, until it is zeroed. Call `zero_grad`
+    on the model, or on each optimiser. That of a dense optimiser which was given `proxy` also keeps
+    the tables' gradient from piling up, but never takes it away from their coming step.
+
+    In clipping, a table counts with its Euclidean norm whatever the `norm_type`. To clip both by
+    norm and by value, do it in that order. To initialise, decay or average rows, use `init_std`,
+    `weight_decay` or `set_rows`, since a loop over `parameters()` does not reach them.
+
+    To change the rate between a graph's replays, pass a tensor on the GPU as `lr`. If the step is
+    outside the graph, the backward passes must be inside it.
+
+    These uses raise an error:
+
+    - A backward pass in training mode through a table that has no optimiser and is not frozen.
+    - `torch.autograd.grad` with `proxy` among its inputs, or `make_graphed_callables`. Leave
+      `proxy` out, or use `torch.cuda.graph`.
+    - A change to the gradient of `proxy` other than zeroing, scaling or clamping, such as adding
+      noise or `nan_to_num_`.
+    - A hook that replaces that gradient, or takes the step. Do so after the backward pass.
+    - FSDP, `DataParallel` or `functional_call`, if they replace `proxy`.
+    - `AveragedModel`, unless the table is frozen.
     """
 
     _rule: ClassVar[str]

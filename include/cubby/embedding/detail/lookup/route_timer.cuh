@@ -12,6 +12,8 @@
 
 namespace cubby::detail::embedding {
 
+/// `gathered` suits most large tables, `binned` very many misses or a busy or slow CPU, and
+/// `in_place` a small table.
 enum class miss_route : u8 {
   automatic,
   gathered,  ///< As `binned`, with the help of CPU threads.
@@ -84,7 +86,8 @@ class route_timer {
     route_costs& costs =
         by_size_[static_cast<u8>(kind)][min(bit_width(static_cast<u64>(misses)), 32) / 2];
     costs.count_batch();
-    // A concurrent write uses the CPU and PCIe, and would make every route look slow.
+    // A concurrent write uses the CPU and PCIe, and would make every route look slow. So a
+    // lookup that is queued during one is not timed, and does not gather.
     if (pending_ != nullptr || !may_gather) {
       const miss_route route = costs.fastest(may_gather);
       lock.unlock();
