@@ -109,6 +109,9 @@ void copy_range(const char* name, const Source& source, Destination& destination
 
 /// Copies one range into another, in any direction, and waits.
 ///
+/// It moves 8 MiB or more between pageable and device memory on several CPU threads, if it may use
+/// more than two. The deep copies leave pageable memory to the driver, which uses one thread.
+///
 /// @param source,destination Contiguous ranges of one element type and length, in any memory.
 /// @throws invalid_argument If the two overlap.
 template <class Source, class Destination>

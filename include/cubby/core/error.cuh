@@ -10,7 +10,8 @@
 
 namespace cubby {
 
-/// The base of every exception that cubby throws.
+/// The base of cubby's exceptions. A little bookkeeping comes from `operator new`, whose failure is
+/// `std::bad_alloc` and also changes nothing. The library never prints.
 class error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -29,6 +30,11 @@ class out_of_memory : public error {
 };
 
 /// A result does not fit the room, the index type or the limit that it was given.
+///
+/// A container's next plain call also throws it, once, with the number of keys or rows that a
+/// kernel or an `_async` call has dropped. `clear_async` does not cancel that. A call that writes
+/// the size that it needed to a range, as the joins and `retrieve_all_async` do, causes no such
+/// error.
 class capacity_error : public error {
  public:
   using error::error;

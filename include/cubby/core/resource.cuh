@@ -8,7 +8,16 @@
 namespace cubby {
 
 /// The current device's stream-ordered pool, or the heap for the host space. The pool is cubby's
-/// own, and keeps freed memory until `release_unused`. After `cudaDeviceReset`, ask for it again.
+/// own, and keeps freed memory until `release_unused`.
+///
+/// `release_unused` first waits for pending frees, but a block under 8 MiB goes back only once you
+/// have waited for its stream. The pools of devices that can reach each other are opened to each
+/// other when cubby has been used on both. On a device without CUDA's memory pools, cubby caches
+/// blocks from `cudaMalloc` instead.
+///
+/// After `cudaDeviceReset`, ask for the resource again. New containers work as before, older
+/// containers and transfers can only be destroyed, and older resources throw. The reset does not
+/// free a pool's memory, so destroy containers and call `release_unused` first.
 template <class Space>
 resource_ptr<Space> default_resource() {
   if constexpr (detail::is_device<Space>) {
@@ -28,6 +37,10 @@ inline void set_default_resource(resource_ptr<device_space> resource) {
 }
 
 /// The current device's pool of pinned host memory, which kernels can read and write.
+///
+/// It grows by slabs, and blocks split and merge only within one. It holds up to twice the peak in
+/// use, or up to four times if single blocks are nearly as large as that peak. Its `release_unused`
+/// also empties the second pinned pool, from which an embedding store's host rows come.
 inline resource_ptr<host_space> pinned_resource() {
   return detail::device_context::of(detail::any_device).pinned;
 }

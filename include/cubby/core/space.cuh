@@ -9,10 +9,15 @@
 
 namespace cubby {
 
-/// GPU memory and kernels.
+/// GPU memory and kernels. A call that launches a kernel must be compiled as CUDA.
 struct device_space {};
 
 /// CPU memory and loops. Makes no CUDA call, ignores streams, and uses a thread for each core.
+///
+/// All containers and calls share one pool of threads, which starts on first use. A call uses the
+/// cores that its thread may run on, or as many threads as the environment variable
+/// `CUBBY_NUM_THREADS` says, so a function that it is given may run on several at once. Files built
+/// by nvcc and by a C++ compiler can share containers in one program.
 struct host_space {};
 
 #ifndef __CUDACC_RTC__

@@ -31,7 +31,8 @@ class span {
   [[nodiscard]] CUBBY_HD iterator begin() const { return iterator(data_); }
   [[nodiscard]] CUBBY_HD iterator end() const { return iterator(data_ + size_); }
 
-  /// Returns an element, and checks `index` only if `CUBBY_RANGE_CHECKS` is defined.
+  /// Returns an element, and checks `index` only if `CUBBY_RANGE_CHECKS` is defined. Define it for
+  /// the whole program or not at all.
   CUBBY_HD T& operator[](std::size_t index) const {
     detail::check_accessible<Space>();
     if constexpr (detail::range_checks) detail::check_index(index, size_);

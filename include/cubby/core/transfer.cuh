@@ -52,8 +52,10 @@ class transfer {
   /// Calls `callback(transfer<T>)` exactly once, on cubby's completion thread, with a handle that
   /// is ready: its `get` gives the result or throws the error. Consumes the handle.
   ///
-  /// A callback may call CUDA and does not hold up the stream. Callbacks run one at a time, so one
-  /// must not wait for another. An exception that escapes is rethrown by `drain_transfers`.
+  /// Unlike a function given to `cudaLaunchHostFunc`, a callback may call CUDA, does not hold up
+  /// the stream, and also runs after a kernel has faulted. Callbacks run one at a time, so one must
+  /// not wait for another. An exception that escapes is rethrown by `drain_transfers`. It is safe
+  /// to exit with transfers pending, but callbacks that have not started by then do not run.
   template <class Callback>
   void then(Callback callback) {
     static_assert(std::is_invocable_v<Callback&, transfer>,
@@ -130,8 +132,9 @@ template <class Space = device_space, class Product>
 }
 
 /// Waits until every callback has run and every dropped transfer is over, then ends the completion
-/// thread until it is next needed. Call it before unloading a shared library that uses cubby, and
-/// before exit if pending callbacks must run. Rethrows the first exception that left a callback.
+/// thread until it is next needed. Call it before unloading a shared library that uses cubby, since
+/// each has its own thread, and before exit if pending callbacks must run. Rethrows the first
+/// exception that left a callback.
 ///
 /// @throws invalid_argument If a callback calls it.
 inline void drain_transfers() {

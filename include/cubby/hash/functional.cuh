@@ -31,7 +31,8 @@ struct hash {
 };
 
 /// The default equality: `==` if the key has one, otherwise its bytes. Among float keys, -0 equals
-/// +0 and every NaN equals every other.
+/// +0 and is stored as +0, and every NaN equals every other. The floats are `float`, `double`,
+/// `__half`, `__nv_bfloat16` and the 8-bit ones.
 template <class K>
 struct equal_to : detail::hashing::default_equality<K> {
   static_assert(detail::hashing::has_key_bits<K> ||
@@ -54,7 +55,8 @@ struct equal_to : detail::hashing::default_equality<K> {
   }
 };
 
-/// Pairs and arrays of keys are hashed and compared part by part.
+/// Pairs and arrays of keys are hashed and compared part by part, so they may have padding and
+/// floats.
 template <class A, class B>
 struct hash<cuda::std::pair<A, B>> {
   /// Returns an integer of 64 bits.
@@ -108,7 +110,8 @@ struct hash_options {
 };
 
 /// Short names for CCCL's operations, for `insert_or_apply`. There, `minimum` and `maximum` of
-/// floats give NaN if any value is one, and take -0 to be below +0.
+/// floats give NaN if any value is one, and take -0 to be below +0, so that any order gives
+/// one answer. Before CCCL 2.8, those two are cubby's own equivalents.
 using sum = cuda::std::plus<>;
 using minimum = detail::hashing::minimum_of<void>;
 using maximum = detail::hashing::maximum_of<void>;

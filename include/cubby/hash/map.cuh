@@ -30,7 +30,8 @@ struct hash_entries {
 ///
 /// In every call, `keys` is a range of `K`, and `values` has a `V` for each key or is one `V` for
 /// all of them. Either range may instead be an `iterator_range`, whose numbers may have another
-/// type and are compared by value. A key that `K` cannot hold exactly is missing.
+/// type and are compared by value. A key that `K` cannot hold exactly is missing. A contiguous
+/// range may have any integer type of the same width and sign as the map's.
 ///
 /// Plain insertions grow the table, which invalidates views and captured graphs. `_async` ones
 /// cannot: they leave out the keys that find no room, and pairs that the map's types cannot hold.
@@ -41,9 +42,26 @@ struct hash_entries {
 /// Const calls may run together from any threads and streams. Any other call needs the map to
 /// itself.
 ///
+/// A plain insertion grows the table first, so a failed growth changes nothing. It grows for an
+/// estimate of the batch's distinct new keys, and at least doubles the capacity if there is memory
+/// for that. Past `capacity()`, an insertion that cannot grow takes what it finds room for nearby.
+///
+/// Each table has its own hash order, so filling one from another's `retrieve_all` is as fast as
+/// from any batch. A copy keeps its source's order, and a program that makes its tables in the same
+/// order gets the same orders in every run.
+///
+/// A random access to DRAM for each key is slow, so on the device a large batch of packed entries
+/// (see `memory_bytes`) is ordered by table position, which takes scratch. For a change, that is 64
+/// KiB and 2.4 slots a key, for at most 2^27 keys or as many as the table has slots. For a lookup,
+/// it is a key or value and 3 bytes a query, for at most 2^27 queries or one for every 16 bytes of
+/// table. Keys go straight to their slots instead if the scratch cannot be allocated, if `outcomes`
+/// are asked for, or if a sample shows enough repeats for the caches to serve the batch. So do
+/// those of a captured lookup, because const calls may run together and cannot share scratch.
+///
 /// @tparam K,V Trivially copyable types.
-/// @tparam Hash,Equal Function objects that run in `Space`. A hash returns any integer, and need
-///     not mix its bits.
+/// @tparam Hash,Equal Function objects that run in `Space`, as `hash(key)` and `equal(a, b)`, and
+///     see only keys that you gave. A hash returns any integer, and need not mix its bits. For a
+///     table that is copied between spaces, it must agree in both.
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
 class hash_map {
@@ -178,7 +196,8 @@ class hash_map {
   }
 
   /// Adds the keys that are new, and makes an existing key's value `op(existing, value)`. The other
-  /// arguments and the errors are those of `insert`.
+  /// arguments and the errors are those of `insert`. Each block first combines its updates in
+  /// shared memory, so it needs no hint about the number of distinct keys.
   ///
   /// @param op `cubby::sum`, `minimum`, `maximum`, or your own function object from two `V` to a
   ///     `V`, which runs in `Space`. It must be associative and commutative, because one key's
@@ -320,8 +339,9 @@ class hash_map {
     memory_.clear({"cubby::hash_map::clear_async", stream, detail::async});
   }
 
-  /// Restores the speed that erasing wears away, in place, if enough has been erased to matter.
-  /// Bulk erasing does this by itself; call it between kernels that erase through a view.
+  /// Restores the speed that erasing wears away, once a quarter of the slots have been erased. It
+  /// works in place, so views stay valid. Bulk erasing does this by itself; call it between kernels
+  /// that erase through a view. Erased slots are reused even without it.
   void compact(cuda::stream_ref stream = cudaStream_t{}) {
     memory_.compact({"cubby::hash_map::compact", stream});
   }
@@ -424,6 +444,15 @@ class hash_map {
   [[nodiscard]] double max_load() const { return memory_.max_load(); }
 
   /// The bytes that the table occupies.
+  ///
+  /// | Entries | Bytes a slot |
+  /// | --- | --- |
+  /// | Packed: key and value of up to 4 bytes each | 8, or 4 in a set |
+  /// | Packed: key and value of up to 8 bytes each | 16, or 8 in a set |
+  /// | Wider, or with its own equality | A fingerprint of 4, the entry, and 4 for a value over 8 |
+  ///
+  /// The packed slots or fingerprints are limited to 256 GiB. A table adds one byte for every 64
+  /// bytes of them, and about 8.5 KB.
   [[nodiscard]] std::size_t memory_bytes() const { return memory_.bytes().size(); }
   /// The resource that the memory came from, and its device; -1 in the host space.
   [[nodiscard]] resource_ptr<Space> resource() const { return memory_.bytes().resource(); }
@@ -439,6 +468,10 @@ class hash_map {
 
   /// Keeps scratch for inserting or erasing `keys` keys at a time. Captured calls then make do with
   /// that, and their graphs take none of their own. Zero frees it. Invalidates captured graphs.
+  ///
+  /// This scratch comes from the map's resource, and a longer batch goes through it in pieces.
+  /// Without it, a call takes scratch from cubby's pool as it is captured, and the graph holds that
+  /// until it is destroyed. Either way, a replay is as fast as a plain call and allocates nothing.
   void reserve_scratch(std::size_t keys, cuda::stream_ref stream = cudaStream_t{}) {
     memory_.reserve_scratch({"cubby::hash_map::reserve_scratch", stream}, keys);
   }

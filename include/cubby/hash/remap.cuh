@@ -8,7 +8,8 @@
 namespace cubby {
 
 /// A snapshot of a map, prepared once for many calls of `remap`: a plain array if the keys are
-/// integers that lie close together, and otherwise a copy of the map.
+/// integers that span at most 8 times their number, or 65,536, and otherwise a copy of the map.
+/// Given a map, `remap` builds that array itself when there are enough labels to pay for it.
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
 class remap_table {
@@ -45,14 +46,15 @@ class remap_table {
   detail::hashing::map_snapshot<hash_map<K, V, Space, Hash, Equal>> memory_;
 };
 
-/// Sets `out[i]` to the value of `labels[i]` in `map`. The errors below leave `out` unchanged.
+/// Sets `out[i]` to the value of `labels[i]` in `map`. The errors below leave `out` unchanged, at
+/// the price of a checking pass.
 ///
-/// With a device map, either array may be in host memory, pageable too and of any size, and is
-/// streamed through the GPU.
+/// With a device map, either array may be in host memory of any size. The kernel reads and writes
+/// pinned arrays directly, and pageable ones go in chunks through several threads and streams.
 ///
 /// @param map A `hash_map`, one of its views, or a `remap_table`.
 /// @param labels A contiguous range of the map's key type, or of any integers if the keys are
-///     integers.
+///     integers. They are compared by value.
 /// @param out A contiguous range of the same length, whose type holds every value of the map's
 ///     value type exactly. It may be `labels`.
 /// @param policy `keep_missing`, `fill_missing(value)` or `throw_on_missing`.

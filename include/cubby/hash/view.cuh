@@ -2,7 +2,8 @@
 ///
 /// A view is trivially copyable and goes to kernels by value. Growth, `reserve` and `rehash`
 /// invalidate it. Any calls may run together on a mutable view, and each takes effect at one
-/// instant. A function that is given to a call must not itself use that map.
+/// instant. A kernel's erasures and insertions take turns, so one that mixes them is slower. A
+/// function that is given to a call must not itself use a map, except through a `const_view()`.
 /// NVRTC can compile this header.
 #pragma once
 
@@ -46,10 +47,13 @@ class hash_map_view {
   }
 
   /// Adds the key if it is new. An existing key's value becomes `op(existing, value)`, atomically.
+  /// `cubby::sum` of most numbers is a plain atomic. For many updates of few keys, the bulk call is
+  /// faster.
   ///
   /// @param op A function object from two `V` to a `V`, which need not be associative. It may be
   ///     called more than once. If it has no state, one thread may call it for many that update a
   ///     hot key, which is far faster. So it must capture whatever is its thread's or block's own.
+  ///     Each such operation in the program takes 1 MiB of device memory for its queues.
   template <class Op>
   CUBBY_HD insert_outcome insert_or_apply(const K& key, const V& value, const Op& op) const {
     return memory_.insert(key, value, op);
@@ -79,7 +83,8 @@ class hash_map_view {
   }
 
   /// Makes a view of the caller's memory. `clear` makes a table of it, and the same arguments wrap
-  /// that table again.
+  /// that table again. It serves kernels and `remap`. Its bytes are not a format to store, and it
+  /// has no owner to throw for it, so check the outcome of each insertion.
   ///
   /// @throws invalid_argument If `memory` is shorter than `bytes_for` gives or is not aligned to
   ///     128 bytes, or if the maximum load is out of range.

@@ -12,14 +12,20 @@ namespace cubby {
 /// The constructor, `size` and the calls with keys are collective: all ranks make them, in the same
 /// order. Each passes its own batch, which may be empty. Counts are those of the whole map.
 ///
-/// If a call fails on any rank, it throws the same error on all of them, and the map can still be
-/// used. Bad input changes nothing. An insertion or erasure that runs out of memory loses no other
-/// entry, but part of its batches may have been applied.
+/// If a call fails on any rank, it throws the same error on all of them, naming the rank and the
+/// cause, and the map can still be used. Bad input changes nothing. An insertion or erasure that
+/// runs out of memory loses no other entry, but part of its batches may have been applied.
 ///
 /// `keys` is a contiguous range of `K`, and `values` has a `V` for each key. No call takes an
 /// `iterator_range`. A collective call throws `invalid_argument` if the ranks differ in their call,
-/// map, types or options, and `communication_error` if the transport fails, which other ranks may
-/// not learn of.
+/// map, built-in operation, kinds of types or slice size, and `communication_error` if the
+/// transport fails, which other ranks may not learn of. It cannot see a different hash or operation
+/// of your own, or a peer that never makes the call.
+///
+/// An insertion sends each key and its value, and `erase` each key. `lookup` sends each key, and
+/// gets back `sizeof(V) + 1` bytes. A share of 1 / ranks stays on its own rank, and repeated keys
+/// are not combined before they are sent. Each slice (see `options::round_bytes`) adds two
+/// all-to-alls of a 40-byte header a rank, and each call one more.
 template <class K, class V, class Space = device_space, class Hash = hash<K>,
           class Equal = equal_to<K>>
 class sharded_hash_map {
@@ -33,6 +39,12 @@ class sharded_hash_map {
   /// The same on every rank.
   struct options : shard_type::options {
     /// The bytes of keys and values that a rank sends at a time, up to 1 GiB.
+    ///
+    /// A batch goes in slices of this size. A round carries at most 1.25 / ranks of a slice from
+    /// any rank to any other, so even keys take one round a slice, and keys that all belong to one
+    /// rank take 0.8 x ranks. Beside what a shard's own calls take, scratch is at most 2.25 slices
+    /// for a change, and about 3 for a lookup of 4-byte keys and values. Staging takes at most 2.25
+    /// more on the host.
     std::size_t round_bytes = std::size_t{256} << 20;
   };
 
@@ -70,7 +82,7 @@ class sharded_hash_map {
   [[nodiscard]] int rank() const { return impl_.group().transport().rank(); }
   [[nodiscard]] int ranks() const { return impl_.group().transport().ranks(); }
 
-  /// The rank that holds `key`, or would.
+  /// The rank that holds `key`, or would. It depends only on the hash and the number of ranks.
   [[nodiscard]] int owner(const K& key) const { return impl_.owner(key); }
 
   /// This rank's entries. Do not insert keys that another rank owns.

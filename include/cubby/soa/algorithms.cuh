@@ -6,6 +6,10 @@
 /// and reported as `soa` describes. Results inherit the source's scalars and its dropped rows, and
 /// have no gaps among their jagged elements. The time follows the live rows rather than the
 /// capacity.
+///
+/// A call takes 8 bytes of scratch for each row of the capacity, or for each index of a `gather`,
+/// and a sort takes 16 to 40. A graph holds a captured call's scratch itself if that is at most 64
+/// MiB, and otherwise takes it through memory nodes.
 #pragma once
 
 #include <cubby/soa/container.cuh>
@@ -73,7 +77,8 @@ void gather_async(Source&& source, Indices&& indices, Destination&& destination,
 }
 
 /// The rows sorted stably by one or more columns of integers, enums or floats, the first the most
-/// significant: `sort_by<detector, descending<charge>>(hits)`. NaN sorts above every number.
+/// significant: `sort_by<detector, descending<charge>>(hits)`. NaN sorts above every number. Keys
+/// of up to 8 bytes in all are sorted in one round.
 ///
 /// @return A container with the source's capacity.
 template <class... Keys, class Source>

@@ -15,8 +15,17 @@ namespace cubby {
 /// Exports the live rows as an Arrow record batch, that is, a struct array with no nulls. `Fields`
 /// choose some of the fields; by default it has them all. Waits for `stream`, to learn the count.
 ///
-/// Columns are shared, except that `bool`s are packed into bits, a container scalar is repeated for
-/// each row, and a jagged column is copied if its elements are not in the order of its rows.
+/// | Field | In Arrow | Copied |
+/// | --- | --- | --- |
+/// | Integers, enums, `__half`, `float` and `double` | The same type | No |
+/// | `bool` | Boolean | Yes, packed into bits |
+/// | An array column | A fixed-size list | No |
+/// | Any other type | Fixed-size binary | No |
+/// | A jagged column | A large list, with new offsets | Only if its elements are out of row order |
+/// | A container scalar | A column | Yes, repeated for each row |
+///
+/// Jagged elements are in row order after `filter`, `gather` and `sort_by`, and seldom after
+/// appending in a kernel. The consumer calls each struct's `release` when it is done.
 ///
 /// @param names A column name for each field.
 /// @param schema An `ArrowSchema`.

@@ -20,7 +20,7 @@ template <class T, std::size_t N>
 struct array_column : column<cuda::std::array<T, N>> {};
 
 /// Any number of `T` for each row, fixed when the row is appended. A container holds fewer than
-/// 2^32 elements of each jagged column.
+/// 2^32 elements of each jagged column, which also costs 8 bytes a row.
 template <class T>
 struct jagged_column : detail::columnar::field<T, detail::columnar::field_kind::jagged> {};
 

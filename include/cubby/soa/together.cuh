@@ -64,8 +64,7 @@ together(Sources&&...) -> together<Sources...>;
 /// for a single one. Can be captured.
 ///
 /// @param destinations In the same order: a `host_soa` for each container, and a pinned range of
-/// the
-///     same length for each range.
+///     the same length for each range.
 template <class... Sources, class... Destinations>
 void to_host_async(const together<Sources...>& sources,
                    const together<Destinations...>& destinations,

@@ -125,7 +125,8 @@ class basic_soa_view {
     return {memory_, index};
   }
 
-  /// A span of a column's live rows, or a reference to a container scalar.
+  /// A span of a column's live rows, or a reference to a container scalar. On the host, asking for
+  /// a column is a plain call, as `size` is.
   template <class Field>
   [[nodiscard]] CUBBY_HD decltype(auto) get() const {
     static_assert(!detail::columnar::is_jagged<Field>,
@@ -216,6 +217,7 @@ class basic_soa_view {
   }
 
   /// A span of a column's live rows, for Thrust or CUB on the host, after waiting for `stream`.
+  /// Thrust needs a device policy for a device span.
   template <class Field>
   [[nodiscard]] span_of<Field> get(cuda::stream_ref stream) const {
     static_assert(Field::kind == detail::columnar::field_kind::column,

@@ -51,7 +51,12 @@ struct route_choice {
 inline constexpr std::size_t max_chunk = 1 << 30;
 
 /// There is scratch for `scratch_keys` items at most. A partitioned call still goes direct if it
-/// gets no scratch, or if its sample says so.
+/// gets no scratch, or if its sample says so. The partitioned calls are:
+///
+/// - Changes, in a table from 64% of L2 to 32 GiB, with a key for every 80 bytes of it.
+/// - Updates of a smaller table with a capacity over 2,000, with 2^22 keys and 4 times that
+///   capacity.
+/// - Lookups, in a table of 2.6 to 429 times L2, with 2^25 keys and one for every 32 bytes of it.
 inline route_choice choose_route(const bulk_request& request, const device_properties& gpu,
                                  std::size_t scratch_keys, bulk_route forced) {
   if (request.count == 0 || scratch_keys == 0 || forced == bulk_route::direct) return {};
