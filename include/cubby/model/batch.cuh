@@ -8,7 +8,8 @@
 namespace cubby {
 
 /// Many systems of one model, each with its own inputs. The calls mean what `model_instance`'s do,
-/// and a batch serves one stream at a time.
+/// and a batch serves one thread and one stream at a time. Results repeat from run to run if the
+/// model's do. It keeps each member's `data`, and scratch for the large systems that run at once.
 ///
 /// Every range is contiguous, has the model's `value_type`, and holds the members' vectors one
 /// after another, in `Space`. So its length is `size()` times the one that `model_instance` takes.
@@ -19,6 +20,10 @@ namespace cubby {
 /// members, const or static, named and declared as in the 25-symbol interface. It needs only those
 /// that the calls made of it use. If it shares its loops by `thread_id` and `thread_dim`, it
 /// declares `static constexpr bool threaded = true`, and each large system then gets a block.
+///
+/// The struct may have data members, and is copied to kernels. A system is large if it has over 16
+/// states, inputs, outputs or stops, or over 64 data, and it then works in global memory. A smaller
+/// one works in registers if `get_dims` gives constants.
 ///
 /// `Model` may also be an `external_model`, which runs on CPU threads. In the device space, plain
 /// calls then fetch its arguments and upload its results, and there are no `_async` evaluations.

@@ -8,6 +8,13 @@ namespace cubby {
 
 /// Throws what `solve` would for a model of this size, so that it need not be compiled to find out.
 ///
+/// - The CPU takes 2,048 states for `rodas5p`.
+/// - The device takes 64 stops, 64 sensitivities and any number of outputs.
+/// - It takes 1,024 states of a translated model that is sparse or solved by an explicit pair. The
+///   sparse factors may need 2^19 multiplications, which a dense model of 115 states does.
+/// - Of any other model it takes 64 states, and 256 data with two more for each jump. One that gets
+///   a warp may have 128 jumps, of which a table is two.
+///
 /// @throws invalid_argument If it has no states, or a mass matrix that `method` cannot take.
 /// @throws capacity_error If it is too large for `Space` or for `method`, or has too many
 ///     `sensitivities`.

@@ -11,6 +11,9 @@ namespace cubby {
 /// Binding throws `invalid_argument` for missing symbols, which it lists, and for a module of the
 /// other precision or with no states. So it does for `threads` outside 1 to 1,024, or above 1
 /// without a threaded build, and for a module that is in use with another `model_index`.
+///
+/// The symbols that every DiffSL back end produces are required. The reverse and input derivatives,
+/// and `barrier_init`, are optional, so ask `has`.
 template <class T>
 class external_model {
   static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
@@ -27,16 +30,22 @@ class external_model {
     /// A module with `barrier_init` is taken for a threaded build, whose calls are serialised. Set
     /// this if that function is only a stub, so that instances and batches can run in parallel.
     bool serial_build = false;
-    /// DiffSL's `N`, in the later forms. A module has one value at a time.
+    /// DiffSL's `N`, in the later forms. It is a global of the module, so a module has one value at
+    /// a time, and the resets of `solve` do not change it.
     std::uint32_t model_index = 0;
   };
 
-  /// Binds the model that is linked into this program.
+  /// Binds the model that is linked into this program, also from a static library.
   static external_model linked(const options& settings = {}) {
     return {detail::model::linked_symbols<T>(), nullptr, settings};
   }
 
   /// Loads a shared library, and binds its model.
+  ///
+  /// To make one, use `pydiffsol` with its LLVM back end. `Ode.__getstate__()` gives JSON whose
+  /// `equation` is JSON again. That holds an `object` file, built for the CPU that made it, which
+  /// `cc -shared -lm` links. It also holds `rhs_state_deps` and `mass_state_deps`, the lists for a
+  /// `model_sparsity`.
   ///
   /// @throws io_error If the library cannot be loaded.
   static external_model from_library(const std::filesystem::path& path,
@@ -68,7 +77,7 @@ class external_model {
   void symbols() const&& = delete;
 
   /// The form of the interface, by its full number of symbols: 25, 30 (DiffSL 0.10) or 34 (0.11
-  /// on).
+  /// on). Binding works it out before any call, since four signatures changed under the same names.
   [[nodiscard]] int form() const { return has("calc_stop_grad") ? 34 : has("reset") ? 30 : 25; }
 
  private:

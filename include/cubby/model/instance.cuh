@@ -8,7 +8,8 @@
 namespace cubby {
 
 /// One system on the CPU: a model, its inputs and its work arrays. Calls may come in any order, and
-/// an instance serves one thread at a time.
+/// an instance serves one thread at a time. Its header needs only a C++ compiler and the toolkit's
+/// headers.
 ///
 /// Every vector is a contiguous range of `value_type` in host memory, and `out` may be one of the
 /// arguments. Their lengths are those of `dimensions()`: `states` for u and `inputs` for p. The

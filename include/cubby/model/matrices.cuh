@@ -7,7 +7,7 @@
 namespace cubby {
 
 /// One system's J, M and M - gamma J, as matrices in `Space` that keep their patterns and
-/// addresses. Their values are zero until `update`.
+/// addresses. Their values are zero until `update`. It serves one thread and one stream at a time.
 template <class T, class Space = device_space>
 class model_matrices {
   using call = detail::call<Space>;

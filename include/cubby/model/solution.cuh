@@ -28,9 +28,10 @@ struct dose {
 
 /// What `solve` takes in place of its times, for doses or for times that differ between members.
 struct solve_schedule {
-  /// The times of the outputs.
+  /// The times of the outputs, which ascend and may repeat.
   std::vector<double> times;
-  /// In any order.
+  /// In any order and any number, from `start_time` on. None may go to an algebraic state. A
+  /// member's work depends only on its own doses and times. The error for a bad one names its row.
   std::vector<dose> doses = {};
   /// Whether `times` has a row for each member, one after another. A row may be padded at its end
   /// with NaN, and those outputs are NaN.
@@ -48,7 +49,8 @@ struct with_respect_to {
 
 /// Every option has a default.
 struct solve_options {
-  /// A step's error in a state u is kept below about atol + rtol |u|.
+  /// A step's error in a state u is kept below about atol + rtol |u|, in the root mean square. Both
+  /// must be positive, and `rtol` no finer than the precision.
   double rtol = 1e-6;
   double atol = 1e-8;
   /// One for each state, in place of `atol`.

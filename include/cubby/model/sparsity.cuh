@@ -5,7 +5,13 @@
 namespace cubby {
 
 /// The patterns of a model's J = dF/du and M, with their columns coloured: each colour costs one
-/// call of the model. Copies share the patterns.
+/// call of the model, and a 5-point stencil in natural order takes at most 7. Copies share the
+/// patterns, and any threads may use them.
+///
+/// A missing entry would make others wrong too. So each evaluation of a matrix that is not dense
+/// spends up to one more call on checking its values, and throws `invalid_argument`, naming the
+/// row, for an entry outside the pattern. One of less than about 1e-10 of its row, or 1e-4 in
+/// `float`, goes unnoticed.
 class model_sparsity {
  public:
   /// Rows and columns, in any order; repeats do no harm.
@@ -25,7 +31,7 @@ class model_sparsity {
 
   /// Finds which entries the model computes at (t, u), even those that are zero there. It cannot
   /// see into a branch that is not taken there, so a model with `max`, `min` or a condition needs
-  /// lists.
+  /// lists. It takes about 2 x colours x log2(states) calls of the model.
   ///
   /// @param u A contiguous range of the model's `value_type` in host memory, with one for each
   ///     state.

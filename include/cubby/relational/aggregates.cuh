@@ -62,7 +62,8 @@ template <class Column>
 count_of(Column&&) -> count_of<Column>;
 
 /// The sum: for integers a 64-bit integer, or `capacity_error` if that cannot hold it. Floats are
-/// added up in `double`, and give a `double` if they are one and a `float` otherwise.
+/// added up in `double`, and give a `double` if they are one and a `float` otherwise. The sum of no
+/// values is 0.
 template <class Column>
 struct sum_of : aggregate_of<aggregate_kind::sum, Column> {
   using aggregate_of<aggregate_kind::sum, Column>::aggregate_of;
@@ -79,7 +80,7 @@ template <class Column>
 mean_of(Column&&) -> mean_of<Column>;
 
 /// The variance, as a `double`: the squared deviations over `values - ddof`, or NaN if that is not
-/// positive.
+/// positive. It does not come from a sum of squares.
 template <class Column>
 struct variance_of : aggregate_of<aggregate_kind::variance, Column> {
   /// 1 gives the sample variance, as in SQL and pandas, and 0 gives the population's.
@@ -118,7 +119,7 @@ template <class Column>
 max_of(Column&&) -> max_of<Column>;
 
 /// The first row that has the least number, or a NaN, in the `Row` type of the `group_by`. It is -1
-/// if there are no values.
+/// if there are no values. The two zeros count as equal.
 template <class Column>
 struct argmin_of : aggregate_of<aggregate_kind::argmin, Column> {
   using aggregate_of<aggregate_kind::argmin, Column>::aggregate_of;
@@ -151,7 +152,7 @@ template <class Column>
 last_of(Column&&) -> last_of<Column>;
 
 /// The middle value, or the mean of the middle two, as a `double`. It is NaN if any value is, or if
-/// there are none. It takes a sort of the column.
+/// there are none. It takes a sort of the column, with up to 28 bytes of scratch a row.
 template <class Column>
 struct median_of : aggregate_of<aggregate_kind::median, Column> {
   using aggregate_of<aggregate_kind::median, Column>::aggregate_of;
@@ -160,7 +161,7 @@ template <class Column>
 median_of(Column&&) -> median_of<Column>;
 
 /// The number of different values, as a `std::int64_t`. All NaNs are one value, as are both zeros.
-/// It takes a sort of the column.
+/// It takes a sort of the column, as `median_of` does.
 template <class Column>
 struct distinct_count_of : aggregate_of<aggregate_kind::distinct_count, Column> {
   using aggregate_of<aggregate_kind::distinct_count, Column>::aggregate_of;
@@ -170,7 +171,7 @@ distinct_count_of(Column&&) -> distinct_count_of<Column>;
 
 /// A column of any trivially copyable type, combined by `op(a, b)`. The operation must be
 /// associative. It must be commutative too, unless the `group_by` is `reproducible`, which keeps
-/// the rows' order.
+/// the rows' order. It takes a pass of its own.
 template <class Column, class Op>
 struct reduction_of {
   /// The values, and the operation.

@@ -10,7 +10,11 @@
 namespace cubby {
 
 /// A column of strings in Arrow's layout: string i is the bytes from `offsets[i]` up to
-/// `offsets[i + 1]`.
+/// `offsets[i + 1]`. Strings are compared byte for byte.
+///
+/// A bulk call reads a string of more than 256 bytes with many threads, for scratch of up to a
+/// fifth of its column's bytes. One thread reads a `string_key` that the caller makes, and the
+/// strings of a `lookup_async` that was captured before the index had a long one.
 template <class Offsets, class Bytes>
 struct strings {
   /// Integers of 32 or 64 bits, one more than there are strings. They need not start at 0.
@@ -59,7 +63,8 @@ struct nullable {
 template <class Column, class Mask>
 nullable(Column&&, Mask&&, std::size_t = 0) -> nullable<Column, Mask>;
 
-/// Several columns that together make each row's key.
+/// Several columns that together make each row's key. Columns of 8 bytes or fewer in all are as
+/// fast as one integer.
 template <class... Columns>
 struct key_columns {
   static_assert(sizeof...(Columns) >= 1 && sizeof...(Columns) <= 32,

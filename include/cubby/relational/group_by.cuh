@@ -8,7 +8,8 @@
 namespace cubby {
 
 /// Asks `group_by` for a result that is the same bit for bit in every run and in both spaces, with
-/// the groups in the order of their first rows. That takes a sort.
+/// the groups in the order of their first rows. Sums of floats, variances and reductions then take
+/// a sort of the rows, with about 20 bytes of scratch for each.
 struct reproducible_t {
   explicit reproducible_t() = default;
 };
@@ -17,9 +18,17 @@ inline constexpr reproducible_t reproducible{};
 
 /// Makes a group of the rows with each distinct key, and computes the aggregates of each. The order
 /// of the groups and the last bits of float results may differ from run to run.
+///
+/// One pass computes up to 15 aggregates. With over 2^21 rows and more than about 10,000 groups, it
+/// first copies the keys and values into bins. That takes their size in scratch, or twice that with
+/// millions of groups, and the call runs without bins if it cannot have that. Keys of more than 8
+/// bytes in all are numbered first, with up to 16 bytes a row, and an `iterator_range` is copied
+/// first.
+///
 /// @tparam Space Left out, it is the host if some key or value column is a `std::vector`, and every
 ///     other range's type shows host memory too. Otherwise it is the device, also for
-///     `host_buffer`s alone, since they may be pinned.
+///     `host_buffer`s alone, since they may be pinned. Name `device_space` for a vector that is
+///     registered with CUDA.
 /// @tparam Row The type of row numbers: a signed integer of 32 or 64 bits.
 /// @param keys A contiguous range, an `iterator_range`, `strings`, `nullable` or `key_columns`. A
 ///     null equals any other null in its column.
@@ -43,6 +52,10 @@ template <class Space = void, class Row = std::int32_t, class Keys, class... Eac
 }
 
 /// The same for columns and aggregates whose types are known only at run time.
+///
+/// On the device, the columns may be in host memory. Up to 512 MiB are copied whole. More go in
+/// chunks of up to 256 MiB, or of the size of the groups so far if that is more, and each chunk is
+/// copied while the one before is worked on.
 ///
 /// @param keys From 1 to 32 columns of one length.
 /// @param resource Gives the results and the scratch. Null means the default one.

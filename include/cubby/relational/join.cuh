@@ -11,6 +11,10 @@ namespace cubby {
 /// A row with a null matches nothing. A NaN that is not a null matches any other, and -0 matches
 /// +0.
 ///
+/// A large join of up to 8 columns of numbers packs each key into as few bits as the build side's
+/// values need, and ids with few gaps index an array instead of a hash table. Columns in host
+/// memory go in chunks as for `group_by`, which are no smaller than the shorter side.
+///
 /// @tparam Row The type of row numbers: a signed integer of 32 or 64 bits.
 /// @param left,right From 1 to 32 key columns each, of equal types. Both kinds of string may mix.
 /// @param resource Gives the result and the scratch. Null means the default one.

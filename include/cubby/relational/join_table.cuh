@@ -44,7 +44,8 @@ class join_table_view {
 /// In every call the keys are a contiguous range or an `iterator_range` of exactly `K`, or are
 /// `strings`, `nullable` or `key_columns`. They may repeat on either side, and a row with a null
 /// matches nothing. A side or a returned result with more rows than `Row` can count throws
-/// `capacity_error`.
+/// `capacity_error` before its memory is taken. A probe needs up to 12 bytes of scratch for each of
+/// its rows, or 16 with 64-bit rows, and a graph holds that as its own memory.
 ///
 /// @tparam K The keys' element type. That is `string_key` for `strings`, and a `composite_key` of
 ///     the columns' types for `key_columns`.

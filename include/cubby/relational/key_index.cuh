@@ -15,8 +15,8 @@ struct first_appearance_t {
 /// See `first_appearance_t`.
 inline constexpr first_appearance_t first_appearance{};
 
-/// Read-only access to an index, one key at a time. Nothing may change the index while it is in
-/// use.
+/// Read-only access to an index, one key at a time. It is faster than a `key_index_view`, but
+/// nothing may change the index while it is in use.
 template <class K, class Space = device_space, class Id = std::int32_t>
 class const_key_index_view {
  public:
@@ -74,6 +74,9 @@ class key_index_view {
 /// In every call the keys are a contiguous range or an `iterator_range` of exactly `K`, or are
 /// `strings`, `nullable` or `key_columns`. A row with a null gets -1. Const calls may run together
 /// from any threads and streams. Any other call needs the index to itself.
+///
+/// It keeps two copies of each key, and takes about 24 bytes for a 4-byte key. For a key type with
+/// its own hash or equality, specialise `cubby::hash` and `cubby::equal_to`.
 ///
 /// @tparam K The keys' element type. That is `string_key` for `strings`, and a `composite_key` of
 ///     the columns' types for `key_columns`.

@@ -12,6 +12,10 @@ namespace cubby {
 ///
 /// A run gives the same bits every time, and in both spaces. Up to 64 triplets at one position are
 /// summed in input order, as `from_triplets` does, and more by a fixed tree.
+///
+/// The plan keeps the pattern, 4 bytes a triplet (8 beyond 2^32 triplets) and 2 bytes an entry. A
+/// run is one kernel with no scratch, unless a position has over 4,096 triplets. It then takes a
+/// second kernel, and two numbers of scratch for every 1,984 triplets.
 template <class Index = std::int32_t, class Space = device_space, class Offset = Index>
 class assembly_plan : public csr_plan<Index, Space, Offset> {
   using call = detail::call<Space>;

@@ -14,7 +14,9 @@ enum class csr_defect : std::uint8_t {
   unknown,  ///< From a `pending_csr`, which cannot look at the operands. The row is then 0.
 };
 
-/// A matrix is malformed, or not canonical where it must be.
+/// A matrix is malformed, with bad offsets or a column out of range, or is not canonical where it
+/// must be. A plain call finds that as it reads the arrays, so the matrix is unchanged, but an
+/// output range is overwritten.
 class invalid_matrix : public invalid_argument {
  public:
   invalid_matrix(const std::string& what, std::size_t row, csr_defect defect)

@@ -11,6 +11,13 @@ namespace cubby {
 /// Computes alpha A + beta B. The result's pattern is the sorted union of the operands' whatever
 /// the scalars are, and stored zeros stay.
 ///
+/// Each product and each sum is rounded once, so the bits are the same in both spaces, under any
+/// compiler flags short of fast math. A scalar with no imaginary part scales the parts of a complex
+/// value separately, so 2 times (inf + 1i) is inf + 2i.
+///
+/// Unless an operand is transposed, the scratch is 32 bytes for every 1,913 entries and rows. Each
+/// of the result's arrays may keep spare room of an eighth or of 4 MiB.
+///
 /// @param alpha,beta Each is a number, or a pointer to (or a range of) one value of the operands'
 ///     type in their space.
 /// @param a,b Each is a `csr_matrix` or a `csr_view`, optionally inside `transposed` or

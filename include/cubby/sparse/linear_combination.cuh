@@ -8,6 +8,9 @@ namespace cubby {
 
 /// Sums any number of scaled matrices, exactly as `geam` would if it added them from left to right.
 ///
+/// One pass merges 16 terms, or two if there are 2^40 columns or more. Terms that share one pattern
+/// need no merge.
+///
 /// @param scalars A list on the host, such as a `std::vector`, with a scalar for each term. Each is
 ///     as for `geam`, and so may point to device memory.
 /// @param terms A list on the host of canonical matrices, views or `csr_term`s, of one shape.

@@ -10,6 +10,10 @@ namespace cubby {
 /// `linear_combination` for patterns that stay fixed while values and scalars change, as in M + a K
 /// + b C. Each run is one kernel for every 16 terms, and gives exactly what `linear_combination`
 /// would. It does not refer to the terms, and serves any value type.
+///
+/// It keeps a quarter of a byte for each term and each entry of the sum, or a half with 64-bit
+/// offsets. If 16 later terms have fewer than half of the sum's entries, their kernel visits only
+/// those, and the plan keeps an `Offset` for each.
 template <class Index = std::int32_t, class Space = device_space, class Offset = Index>
 class linear_combination_plan : public csr_plan<Index, Space, Offset> {
   using call = detail::call<Space>;

@@ -19,7 +19,9 @@ inline constexpr skip_negative_t skip_negative{};
 /// Making one waits until it is ready, and throws `capacity_error` if the shape does not fit
 /// `Index` or the number of entries `Offset`.
 ///
-/// @tparam T `float`, `double`, `__half`, `__nv_bfloat16`, an integer or a complex type.
+/// @tparam T `float`, `double`, `__half`, `__nv_bfloat16`, an integer, or a complex type from
+///     `std`, `cuda::std`, Thrust or `cuComplex.h`. Half types compute in `float`, and integers
+///     modulo their range, as in SciPy.
 /// @tparam Index,Offset Signed integers of 32 or 64 bits, for column indices and for row offsets.
 template <class T, class Index = std::int32_t, class Space = device_space, class Offset = Index>
 class csr_matrix {

@@ -10,9 +10,16 @@ namespace cubby {
 /// Reads a file or a pipe into a canonical host matrix. Symmetry is expanded, duplicates are
 /// summed, a pattern's entries are 1, an array's zeros are left out, and a vector is one column.
 ///
+/// An array's -0 is kept. The fields `float` and `double` are read as `real`, and
+/// `unsigned-integer` as `integer`. Under any locale, a file may have a BOM, UTF-16, any line ends,
+/// either letter case, blank lines, tabs, comments, and numbers such as `1.5D+03`.
+///
 /// @throws io_error If it cannot be opened or read.
 /// @throws parse_error If it is malformed or compressed, or has a value or a sum of duplicates that
-///     `T` cannot hold. The error has the line and the cause.
+///     `T` cannot hold, such as a complex value or a fraction. Also if a symmetric file has both
+///     (i, j) and (j, i), or a skew-symmetric one has a non-zero diagonal. Also for over 2^20 rows,
+///     no entries and no line end after the size line, since that file may have been cut short. The
+///     error has the line and the cause.
 /// @throws capacity_error If the matrix passes a limit in `options`, or does not fit `Index` or
 ///     `Offset`.
 template <class T, class Index = std::int32_t, class Offset = Index>
@@ -43,8 +50,9 @@ template <class T, class Index = std::int32_t, class Offset = Index>
   return detail::sparse::parse_market_header("the text", text);
 }
 
-/// Writes a matrix so that it reads back exactly. An existing file is replaced only once the new
-/// one is complete, and is on the disk when the call returns. A pipe, a device or a descriptor such
+/// Writes a matrix with the fewest digits that read back exactly, NaN payloads aside. An existing
+/// file is replaced only once the new one is complete, and symbolic links to it stay. The file and
+/// its folder are synced to the disk before the call returns. A pipe, a device or a descriptor such
 /// as /dev/stdout is written directly.
 ///
 /// @param matrix A `csr_matrix` or a `csr_view` in the host space.

@@ -6,7 +6,10 @@
 
 namespace cubby {
 
-/// Makes an operand that stands for the transpose of `matrix`, for a sum, a plan or `spmv`.
+/// Makes an operand that stands for the transpose of `matrix`, for a sum, a product or a plan.
+///
+/// The call builds the transpose in scratch, and gives the same bits as with `transpose(matrix)`.
+/// An `_async` call always sorts, since finding a symmetric pattern takes a wait.
 ///
 /// @param matrix A `csr_matrix` or a `csr_view`. The operand refers to it, or owns it if it is a
 ///     temporary. No array is copied.

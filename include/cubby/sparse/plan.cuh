@@ -10,6 +10,9 @@ namespace cubby {
 /// `geam` for patterns that stay fixed while values and scalars change. It analyses the patterns
 /// once and keeps the sum's; each run is then one kernel that moves little but the values, and
 /// gives exactly what `geam` would. It does not refer to the operands, and serves any value type.
+///
+/// Beside the pattern it keeps half a byte an entry, or three quarters with 64-bit offsets. It also
+/// keeps an `Offset` for each entry of a transposed operand, so that a run needs no sort.
 template <class Index = std::int32_t, class Space = device_space, class Offset = Index>
 class geam_plan : public csr_plan<Index, Space, Offset> {
   using call = detail::call<Space>;

@@ -10,8 +10,8 @@ namespace cubby {
 ///
 /// @param alpha,a,beta As for `spmv`.
 /// @param x,y Two-dimensional `mdspan`s of the matrix's value type, with any strided layouts. `x`
-/// has
-///     a row for each column of the operand, and `y` one for each row.
+///     has a row for each column of the operand, and `y` one for each row. A column-major `x` may
+///     be copied into scratch by rows, 64 columns at a time.
 /// @throws invalid_matrix For bad offsets, or a column out of range. `y` is then overwritten.
 /// @throws invalid_argument If the shapes do not match, or if the memory that `y` spans overlaps
 ///     that of `x`, or the matrix's values.

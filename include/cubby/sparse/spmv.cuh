@@ -22,7 +22,8 @@ void spmv(const Alpha& alpha, const Matrix& a, const X& x, const Beta& beta, Y&&
 }
 
 /// The same without waiting. Can be captured. It cannot report a malformed view, but stays within
-/// its arrays.
+/// its arrays. A large matrix takes scratch, which a graph holds as memory nodes; an `spmv_plan`
+/// avoids that.
 template <class Matrix, class X, class Y>
 void spmv_async(detail::sparse::scalar_for<Matrix> alpha, Matrix&& a, X&& x,
                 detail::sparse::scalar_for<Matrix> beta, Y&& y,

@@ -7,6 +7,11 @@ namespace cubby {
 
 /// Builds the transpose of a matrix. Its rows are sorted even if the input's are not.
 ///
+/// A canonical matrix with a symmetric pattern needs no sort. If up to an eighth of a large
+/// matrix's entries have no mirror entry, only those are sorted. Any other matrix is sorted whole,
+/// with about 24 bytes of scratch an entry for 32-bit indices. So is a large symmetric one whose
+/// columns are so scattered that sorting is faster.
+///
 /// @param matrix A `csr_matrix` or a `csr_view`.
 /// @return A zero-based `csr_matrix` of the same types and space.
 /// @throws invalid_matrix For bad offsets, or a column out of range.

@@ -33,7 +33,18 @@ Method = Literal["rodas5p", "dopri5", "tsit5", "dop853"]
 
 
 class SolveStatus(enum.IntEnum):
-    """Why a member ended. All but the first two are failures."""
+    """Why a member ended. All but the first two are failures.
+
+    - FINISHED: it reached the last time.
+    - STOPPED: it met a stop, and the model has no reset.
+    - TOO_MANY_STEPS: it used up `max_steps`, which counts the steps tried between doses.
+    - STEP_TOO_SMALL: it blew up, or cannot meet the tolerances in its precision.
+    - NOT_FINITE: the model gave a NaN or an infinity that shorter steps did not avoid.
+    - INCONSISTENT: Newton's method could not satisfy its algebraic equations.
+    - CHATTERING: it met stops or jumps ever faster, until they could not be told apart.
+    - NOT_DIFFERENTIABLE: it has sensitivities and grazed an event, or an input moves a stop or a
+      DAE's jump off another event.
+    """
 
     FINISHED = 0
     STOPPED = 1
@@ -114,21 +125,34 @@ def solve(
 ) -> Solution[ArrayT]:
     """Solves a DiffSL model for each row of `inputs`, and gives its outputs at `times`.
 
-    `inputs` has the shape (members, inputs), or is a mapping of columns by the inputs' names, or is
-    None for one member with the source's values. `times` ascend from `start_time`, and may have a
-    row for each member, padded at its end with NaN. `doses` is a mapping of the columns "time",
-    "state" and "amount", with "duration" for infusions and "member" unless they are for everyone.
+    `inputs` has the shape (members, inputs), or is a mapping of columns by the inputs' names, such
+    as a DataFrame, or is None for one member with the source's values. An input that a mapping
+    leaves out keeps its value in the source, and a single number stands for every member. `times`
+    ascend from `start_time`, and may have a row for each member, padded at its end with NaN.
+
+    `doses` is a mapping of the columns "time", "state" and "amount", with "duration" for infusions
+    and "member" unless they are for everyone. Its rows may be in any order. A state is a label or
+    an index in u, and cannot be algebraic.
 
     `sensitivities` lists inputs, by name or by place, to differentiate the results by. If inputs
-    are PyTorch tensors that need a gradient, the outputs and the end times are differentiable.
+    are PyTorch tensors that need a gradient, the outputs and the end times are differentiable. A
+    failed member's gradient is NaN, and outputs that are padding or come after a stop add nothing.
 
-    `atol` is a number, or has one for each state. "rodas5p" is for stiff systems and DAEs. The
-    other methods are explicit, and "dop853" suits tight tolerances. The precision is `dtype`, or
-    else float32 for inputs of that type and float64 for others. `progress` is True for a bar, or a
-    function that is given the number of members that have ended.
+    `atol` is a number, or has one for each state. "rodas5p" is for stiff systems and DAEs, and in
+    float64 it refines its linear solves for an `atol` below 1e-20. The other methods are explicit,
+    and "dop853" suits tight tolerances. The precision is `dtype`, or else float32 for inputs of
+    that type and float64 for others. If the model reads t and starts too late for float32, it is
+    solved in float64 and the results are rounded.
 
-    It runs on the GPU if there is one, unless `device` says otherwise. A member that fails raises
-    nothing, so look at `status`. The first call for a model compiles it, which takes seconds.
+    It runs on the GPU if there is one, unless `device` says otherwise. On the CPU, Ctrl-C ends it.
+    `progress` is True for a bar, or a function that is given the number of members that have ended.
+    A member that fails raises nothing, so look at `status`. A bad argument is a ValueError, and a
+    model that is too large an OverflowError. The reference of the C++ `cubby::solve` has those
+    limits, and the rules of events and sensitivities.
+
+    The first call for a model compiles it, with NVRTC or else with `$CXX` or `c++`, which takes
+    seconds. The result is kept in `$CUBBY_CACHE_DIR`, or else in `~/.cache/cubby`, which is safe to
+    delete.
     """
     if method not in get_args(Method):
         raise ValueError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}")
