@@ -1,10 +1,12 @@
-"""The package's structure: its generated stub, and imports that run one way."""
+"""The package's structure: its generated stub and reference, and imports that run one way."""
 
 import ast
 import importlib.util
+import inspect
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 from conftest import need
 
@@ -19,6 +21,29 @@ def test_the_stub_is_up_to_date(tmp_path):
     subprocess.run(command, check=True)
     installed = Path(cubby.__file__).with_name("_core.pyi")
     assert ast.unparse(ast.parse(installed.read_text())) == ast.unparse(ast.parse(stub.read_text()))
+
+
+def test_the_reference_describes_every_public_name(tmp_path):
+    need("sphinx")
+    need("torch")
+    source = Path(__file__).parents[1] / "reference"
+    subprocess.run([sys.executable, "-m", "sphinx", "-qWb", "xml", source, tmp_path], check=True)
+    described = set()
+    for entry in ElementTree.parse(tmp_path / "index.xml").iter("desc"):
+        signature = entry.find("desc_signature")
+        if entry.find("desc_content/paragraph") is not None:
+            described.add(f"{signature.get('module')}.{signature.get('fullname')}")
+
+    public = set()
+    as_in_pytorch = {"extra_repr", "forward", "register_parameter", "step", "zero_grad"}
+    for module in cubby, cubby.diffsl, cubby.torch:
+        for name in module.__all__:
+            public.add(f"{module.__name__}.{name}")
+            for method, function in inspect.getmembers(getattr(module, name), inspect.isroutine):
+                is_ours = str(getattr(function, "__module__", "")).startswith("cubby")
+                if is_ours and not method.startswith("_") and method not in as_in_pytorch:
+                    public.add(f"{module.__name__}.{name}.{method}")
+    assert public - described == set()
 
 
 def test_a_part_imports_only_the_layers_below_it():

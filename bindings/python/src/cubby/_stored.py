@@ -1,4 +1,4 @@
-"""What every pickle and checkpoint of the package has. docs/python.md describes the format."""
+"""What every pickle and checkpoint has. The package's docstring describes the format."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -24,17 +24,26 @@ class Tier(enum.IntEnum):
 
 
 class Lookup(NamedTuple):
+    """The result of `EmbeddingStore.lookup_with_tiers`.
+
+    `tiers` has a `Tier` for each key, as uint8, and `shares` has each tier's share of all the keys.
+    """
+
     rows: Any
     tiers: Any
-    """A `Tier` for each key, as uint8."""
     shares: dict[Tier, float]
-    """Each tier's share of all the keys."""
 
 
 class EmbeddingStore:
     """Rows on the device while they fit `device_bytes`. Beyond that, rarer ones live on the host.
 
     Keys have any shape, and rows have one more axis, of `width`. Threads may share a store.
+    `key_dtype` is an integer type of 32 or 64 bits. `dtype` is float32, float16 or, with PyTorch,
+    bfloat16. An unknown key has `default_row`, or zeros.
+
+    `cache_rows` fixes the number of rows on the device, and leaves the rest of the budget to the
+    index. `threads` is the number of CPU threads that gather rows from the host, and 0 means one
+    for each core, up to 16.
     """
 
     def __init__(
@@ -111,6 +120,7 @@ class EmbeddingStore:
         self._store.prefetch(*self._import_keys(keys))
 
     def clear(self) -> None:
+        """Removes every row."""
         self._store.clear()
 
     @interruptible

@@ -28,8 +28,13 @@ class HashMap:
     """A hash map with bulk calls, in which no key or value is reserved. It grows as needed.
 
     Keys have any shape, and results have theirs. Host arrays are copied to the map's device, and
-    their results come back. One scalar may stand for all the values. Keys are integers or floats of
-    32 or 64 bits, `datetime64` or `timedelta64`. All NaNs are one key, and so are 0.0 and -0.0.
+    their results come back. One scalar may stand for all the values.
+
+    Keys and values are integers or floats of 32 or 64 bits, and keys may also be `datetime64` or
+    `timedelta64`. All NaNs are one key, and so are 0.0 and -0.0.
+
+    As with a dict, `len`, `in`, `del`, iteration and indexing work. An index may also be an array
+    of keys.
     """
 
     def __init__(
@@ -139,7 +144,7 @@ class HashMap:
     ) -> int:
         """An existing key keeps its value. Returns the number of keys added.
 
-        If a new key is repeated, `keep` says which of its values to take. Without it, any may win.
+        If a new key is repeated, `keep` takes its "first" or "last" value. Without it, any may win.
         """
         if keep not in (None, "first", "last"):
             raise ValueError(f'keep must be "first", "last" or None, not {keep!r}')
@@ -155,7 +160,8 @@ class HashMap:
     ) -> int:
         """Combines each key's values, in any order. Returns the number of keys added.
 
-        "min" and "max" give NaN if any value is NaN, and take -0.0 to be below 0.0.
+        `op` is "sum", "min" or "max". The last two give NaN if any value is NaN, and take -0.0 to
+        be below 0.0.
         """
         if op not in ("sum", "min", "max"):
             raise ValueError(f'op must be "sum", "min" or "max", not {op!r}')
@@ -171,6 +177,7 @@ class HashMap:
 
     @interruptible
     def contains(self, keys: ArrayT | HostData) -> ArrayT:
+        """Whether each key is in the map."""
         given, ctx = self._import_keys(keys)
         found = arrays.empty_result(keys, given.shape, "bool", ctx)
         self._map.lookup(given, None, found, 0, ctx)
@@ -202,9 +209,12 @@ class HashMap:
     def view(self, *, writable: bool = False) -> NDArray[np.void]:
         """An argument for a `cupy.RawKernel`, whose parameter has the type `view_type`.
 
-        It keeps the map alive, and follows it when it grows. A kernel cannot grow the map, so
-        `reserve` first. If keys found no room, the map's next call raises OverflowError, once,
-        unless that call is `take_rejected`. Calls that take no arrays run on the default stream.
+        It keeps the map alive, and follows it when it grows. Calls that take no arrays run on the
+        default stream.
+
+        A `writable` view can also insert, but a kernel cannot grow the map, so `reserve` first. If
+        keys found no room, the map's next call raises OverflowError with their number, once. To
+        keep what fitted instead, call `take_rejected` first.
         """
         words = arrays.to_numpy(self._map.view(bool(writable)), arrays.HOST_CONTEXT)
         return words.view([("words", np.uint64, words.shape)])
@@ -214,9 +224,11 @@ class HashMap:
         return self._map.take_rejected(arrays.context_on(self._device))
 
     def reserve(self, entries: int) -> None:
+        """Makes room for this many entries in all."""
         self._map.reserve(check_count(entries, "entries"))
 
     def clear(self) -> None:
+        """Removes every entry."""
         self._map.clear()
 
     def _import_keys(

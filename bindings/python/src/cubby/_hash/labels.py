@@ -175,10 +175,15 @@ def remap(
 ) -> OutT:
     """Replaces each label by its value in `table`, and returns `out` or a new array.
 
-    `table` is a dict, with integers or decimal strings as keys, or a tuple of keys and values. For
-    many calls, give a `RemapTable`, or a `HashMap` if it changes; the call runs on their device. A
-    label that it lacks is a KeyError, is kept, or becomes the number `missing`. An error leaves
-    `out` unchanged, and `out` may be `labels`.
+    Labels are of any integer type. Values are of any integer or float type, complex64 or bool.
+
+    `table` is a dict, with integers or decimal strings as keys, or a tuple of keys and values, and
+    is built anew in each call. A tuple on the GPU stays there if its values have 32 or 64 bits and
+    no key repeats. For many calls, give a `RemapTable`, or a `HashMap` if it changes. Those serve
+    as they are if their types suit the labels, and the call runs on their device.
+
+    `missing` says what becomes of a label that the table lacks: "error" for a KeyError, "keep", or
+    a number. An error leaves `out` unchanged, and `out` may be `labels`.
 
     A new array has the type of an array of values. For a dict it has the first of the labels' type,
     int64, uint64 and float64 that holds the values and `missing`; any float gives float64.

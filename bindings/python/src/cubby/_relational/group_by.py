@@ -21,10 +21,14 @@ from .results import export_keys
 
 
 class Groups(NamedTuple):
+    """The result of `group_by`.
+
+    `keys` has each group's key, or for several columns is a tuple of arrays. `results` has an array
+    for each name, in the order of the keys.
+    """
+
     keys: Any
-    """Each group's key, or for several columns a tuple of arrays."""
     results: dict[str, Any]
-    """An array for each name, in the order of the keys."""
 
 
 def _parse(aggregates: object, named: dict[str, Any]) -> dict[str, tuple[str, int | None]]:
@@ -70,14 +74,28 @@ def group_by(
     """Groups rows by a column or a tuple of columns, in the order of their first rows.
 
     `aggregates` gives each result a name, and "size", "first_row" or a pair of a column and an
-    aggregate: `{"total": (prices, "sum"), "orders": "size"}`. Any column has a "count", a
-    "nunique", a "first" and a "last". Numbers also have a "sum", "mean", "median", "var", "std",
-    "min", "max", "argmin" and "argmax". Times have all of these but "var", and dates no "sum".
+    aggregate: `{"total": (prices, "sum"), "orders": "size"}`.
 
-    As in pandas, values that are NaN, NaT or null are skipped, the sum of none is 0, and "var" and
-    "std" divide by the count less one. "argmin" and "argmax" give the position of the first such
-    row, or -1 if the group has no value. A result with a null is an Arrow array, unless its type
-    has a NaN. A sum of integers has 64 bits, and one that needs more is an OverflowError.
+    ===================  ==================  =======================================================
+    Aggregate            Takes               Gives
+    ===================  ==================  =======================================================
+    "size", "first_row"  No column           The number of rows, and the position of the first
+    "count", "nunique"   Any column          The number of values, and of distinct ones
+    "first", "last"      Any column          That value, or a null
+    "min", "max"         Numbers, times      That value, or a null
+    "argmin", "argmax"   Numbers, times      The position of the first row with that value, or -1
+    "sum"                Numbers, durations  A 64-bit integer, a float or a duration; 0 for none
+    "mean", "median"     Numbers, times      A float64, or a time
+    "std"                Numbers, times      A float64, or a duration
+    "var"                Numbers             A float64
+    ===================  ==================  =======================================================
+
+    Times are dates or durations. Their "mean", "median" and "std" are in the column's unit, but
+    never in one coarser than seconds.
+
+    As in pandas, values that are NaN, NaT or null are skipped, and "var" and "std" divide by the
+    count less one. A result with a null is an Arrow array, unless its type has a NaN. A sum of
+    integers that needs more than 64 bits is an OverflowError.
 
     Rows whose key is NaN, NaT or null are left out, or without `dropna` they form one group.
     """

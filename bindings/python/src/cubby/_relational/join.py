@@ -83,10 +83,19 @@ def join(
 ) -> object:
     """Finds the rows whose keys are equal. Each side is a column, or a tuple of columns.
 
-    A join returns two int32 arrays, of left and of right rows, and a side with no match has the row
-    -1. An inner or a left join is in ascending order of its left rows, and a right join of its
-    right ones. An outer join is the left join and then the unmatched right rows, ascending. A semi
-    join returns only the left rows that have a match, and an anti join the others.
+    Rows are int32, and a side with no match has the row -1.
+
+    ===============  ===========================================================
+    `how`            Returns
+    ===============  ===========================================================
+    "inner", "left"  Left and right rows, by left row and then by right row
+    "right"          The same, by right row and then by left row
+    "outer"          The left join, and then the unmatched right rows, ascending
+    "semi", "anti"   Only the left rows that have a match, or that have none
+    ===============  ===========================================================
+
+    The sides compare by value, whatever their units, zones, scales or categories. If both are on a
+    device, some type must hold them both. Times with a zone beside naive ones are a TypeError.
 
     NaN matches NaN and NaT matches NaT, as in pandas. A null, a None or a masked element matches
     nothing, as in SQL.

@@ -55,10 +55,12 @@ def take(
 ) -> Any:
     """The column's value in each of the rows, such as a join's. The row -1 has none.
 
-    That row, and a row that is null, give `missing`, or by default a null. A result with a null is
-    an Arrow array, unless its type has a NaN. An array on a GPU cannot hold a null, so integers
-    there need `missing` if any row is -1. Strings come back as an Arrow array, and a categorical as
-    its values. Any other row outside the column is a ValueError.
+    That row, and a null in the column, give `missing`, or by default a null. Any other row outside
+    the column, or a null among `rows`, is a ValueError. An array on a GPU cannot hold a null, so
+    integers there need `missing` if any row is -1.
+
+    A result with a null is an Arrow array, unless its type has a NaN. Strings come back as an Arrow
+    array, and a categorical as its values. Without `device`, the call runs where its arrays are.
     """
     of_columns = context_of_columns((column, rows))
     (source,) = read_columns({"column": column}, True, of_columns)

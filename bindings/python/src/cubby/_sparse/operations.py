@@ -20,9 +20,15 @@ def geam(
 ) -> MatrixT:
     """Returns alpha A + beta B, as a new CSR matrix of the same library with sorted rows.
 
-    The matrices may be in any of their library's formats, and their types are promoted as NumPy
-    promotes them. The pattern is the union of theirs, so entries that cancel stay as stored zeros.
-    Rows that are unsorted or have duplicates give the right sum, more slowly, and are not changed.
+    The matrices are SciPy's or CuPy's in any format, PyTorch's in CSR, CSC or COO, or `RawCSR`.
+    Their values are float32, float64, complex64, complex128, int32 or int64. Different types are
+    promoted as NumPy promotes them, and a float factor takes the matrices' precision.
+
+    Bad offsets, or an index outside the shape, are a ValueError. Rows that are unsorted or have
+    duplicates give the right sum, more slowly, whatever a matrix's flags say, and are not changed.
+
+    The pattern is the union of theirs, so entries that cancel stay as stored zeros. A sum of
+    tensors on a GPU keeps room for the entries of both matrices.
     """
     given = Operands({"A": A, "B": B}, VALUES, device)
     given.check_one_shape()
@@ -59,7 +65,10 @@ def named_scalars(scalars: Sequence[complex], terms: int) -> dict[str, complex]:
 def linear_combination(
     scalars: Sequence[complex], terms: Sequence[MatrixT], *, device: Device = None
 ) -> MatrixT:
-    """The sum of each scalar times its term, as `geam` would give it but with no temporaries."""
+    """The sum of each scalar times its term, as `geam` would give it but with no temporaries.
+
+    The values must promote to a float or complex type.
+    """
     given = Operands(named_terms(terms), INEXACT, device)
     given.check_one_shape()
     factors = matrices.scalars(named_scalars(scalars, len(terms)), given.dtype)
@@ -69,7 +78,10 @@ def linear_combination(
 
 @interruptible
 def transpose(A: MatrixT, *, device: Device = None) -> MatrixT:
-    """The transpose, as a new CSR matrix with sorted rows and with duplicates summed."""
+    """The transpose, as a new CSR matrix with sorted rows and with duplicates summed.
+
+    The operand is as for `geam`.
+    """
     given = Operands({"A": A}, VALUES, device)
     flipped = given.calls.transpose(given.matrices[0], given.ctx)
     return cast(MatrixT, given.factory(flipped, (given.shape[1], given.shape[0]), given.ctx))
@@ -97,7 +109,8 @@ def submatrix(
 ) -> MatrixT:
     """Returns `A[rows][:, columns]`, as a new CSR matrix with sorted rows.
 
-    Each index is a slice, a mask, or numbers from 0, in any order, which may repeat.
+    Each index is a slice, a mask, or numbers from 0, in any order, which may repeat. A is as for
+    `geam`.
     """
     given = Operands({"A": A}, VALUES, device)
     ctx = given.ctx

@@ -70,7 +70,10 @@ class _Plan:
 
 
 class LinearCombinationPlan(_Plan, Generic[MatrixT]):
-    """`linear_combination` for CSR terms whose patterns stay fixed. Their rows must be sorted."""
+    """`linear_combination` for CSR terms whose patterns stay fixed.
+
+    Their rows must be sorted and have no duplicates.
+    """
 
     @interruptible
     def __init__(self, terms: Sequence[MatrixT], *, device: Device = None) -> None:
@@ -151,7 +154,11 @@ class AssemblyPlan(_Plan):
 
 
 class SpgemmPlan(_Plan, Generic[MatrixT]):
-    """`spgemm` for CSR or CSC matrices whose patterns stay fixed. B must be in canonical form."""
+    """`spgemm` for CSR or CSC matrices whose patterns stay fixed.
+
+    B must be in canonical form: sorted, and with no duplicates. SciPy's own products are unsorted,
+    so call `sum_duplicates()` on one first.
+    """
 
     @interruptible
     def __init__(self, A: MatrixT, B: MatrixT, *, device: Device = None) -> None:
@@ -169,7 +176,7 @@ class SpgemmPlan(_Plan, Generic[MatrixT]):
     @overload
     def run(self, a: ArrayLike, b: ArrayLike, out: DLPackT) -> DLPackT: ...
     def run(self, a: ArrayLike, b: ArrayLike, out: object = None) -> object:
-        """Takes the arrays of values of A and of B, and returns a new matrix.
+        """Takes the arrays of values of A and of B, as they are stored, and returns a new matrix.
 
         Given `out`, such as the values of an earlier result, it fills and returns that instead.
         """
@@ -229,7 +236,7 @@ class SpmvPlan:
         alpha: complex = 1,
         beta: complex = 0,
     ) -> OutT:
-        """Takes the array of values of A. The rest is as for `spmv`."""
+        """Takes the array of values of A, as it is stored. The rest is as for `spmv`."""
         entries, dense = matrices.dense(values, "values"), DenseOperands(x, y, "xy", 1)
         ctx = arrays.context_on(self._device, entries, *dense.arrays)
         _check_held(self._dtype, [entries, *dense.arrays])

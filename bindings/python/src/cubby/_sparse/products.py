@@ -17,7 +17,10 @@ def spgemm(A: MatrixT, B: MatrixT, *, device: Device = None) -> MatrixT:
     """Returns A B, as a new CSR matrix of the same library with sorted rows.
 
     The operands are as for `geam`. The result has the same bits in every run and on either device,
-    and entries that cancel stay as stored zeros. Its indices are int64 if int32 would overflow.
+    and entries that cancel stay as stored zeros.
+
+    Its indices are int64 if int32 would overflow. For a `RawCSR`, or with a version of CuPy that
+    has no int64 indices, that is an OverflowError instead.
     """
     given = Operands({"A": A, "B": B}, VALUES, device)
     shape = given.shape[0], given.shapes[1][1]
@@ -93,6 +96,8 @@ def spmv(
     device: Device = None,
 ) -> OutT:
     """Returns alpha A x + beta y, in `y` or in a new vector on the device of `x`.
+
+    A is as for `geam`, but A and the vectors must promote to a float or complex type.
 
     The result has the same bits in every run. With a zero beta, `y` is not read. A GPU finds a
     malformed matrix as it multiplies, so a `y` there is overwritten before the ValueError.
