@@ -93,8 +93,9 @@ option(CUBBY_SANITIZER_TESTS "Also build host-space tests with sanitizers" OFF)
 if(CUBBY_SANITIZER_TESTS)
   # The tests in which threads share a container, and those with the most awkward input.
   set(thread_sources core/completion.cpp embedding/concurrent.cu)
-  set(address_sources embedding/random.cu hash/random_packed.cu hash/random_wide.cu soa/algorithms.cu
-                      sparse/geam.cu sparse/structure.cu sparse/market.cpp)
+  set(address_sources embedding/random.cu hash/random_packed.cu hash/random_wide.cu model/events.cu
+                      relational/any_group_by.cu relational/any_join.cu relational/long_strings.cu
+                      soa/algorithms.cu sparse/geam.cu sparse/structure.cu sparse/market.cpp)
   foreach(kind thread address)
     set(target ${kind}_sanitizer_tests)
     cubby_join_sources(${target}.cpp ${kind}_sources)

@@ -319,6 +319,16 @@ void add_scaled_grouping_cases() {
               "the number of groups");
     });
   });
+  add_scaling_case("medians, 50 million rows, 100 a group", [=](std::size_t factor) {
+    const auto keys = keys_for(factor);
+    const cubby::any_column column{cubby::data_type::uint32, keys.data(), keys.size()};
+    return event_ms([&] {
+      require(
+          cubby::group_by({column}, {{cubby::aggregate_kind::median, column}}, {}, stream()).size ==
+              factor * distinct,
+          "the number of groups");
+    });
+  });
   add_scaling_case("key_index, 50 million rows, 100 a key", [=](std::size_t factor) {
     const auto keys = keys_for(factor);
     buffer<int> ids(keys.size(), stream());

@@ -19,6 +19,18 @@ void add_scaled_sparse_cases() {
     auto y = random_values<double>(a.rows());
     return event_ms([&] { cubby::spmv_async(1, a, x, 0, y, stream()); });
   });
+  add_scaled_matrix_case("spmm of 8 columns", [](const maker& make) {
+    const auto a = make();
+    const auto x = random_values<double>(8 * a.cols());
+    auto y = random_values<double>(8 * a.rows());
+    const auto dense = [&](auto* data) { return cuda::std::mdspan(data, a.rows(), 8); };
+    return event_ms([&] { cubby::spmm(1, a, dense(x.data()), 0, dense(y.data()), stream()); });
+  });
+  add_scaling_case("spgemm, 2^20 random rows of 4", [](std::size_t factor) {
+    const int size = static_cast<int>(factor) << 20;
+    const auto a = generate_matrix<double>(size, random_rows{size, 4});
+    return event_ms([&] { require(cubby::spgemm(a, a, stream()).nnz() > a.nnz(), "the count"); });
+  });
   add_scaled_matrix_case("transpose", [](const maker& make) {
     const auto a = make();
     return event_ms([&] { require(cubby::transpose(a, stream()).nnz() == a.nnz(), "the count"); });

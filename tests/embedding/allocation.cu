@@ -1,3 +1,5 @@
+#include <cubby/embedding/collection.cuh>
+
 #include "embedding/reference.cuh"
 #include "support/allocation.cuh"
 
@@ -36,6 +38,34 @@ struct store_state {
   std::vector<float> out = std::vector<float>(400);
   plain_tier tier{{{99, std::vector(8, 4.0F)}, {100, std::vector(8, 5.0F)}}};
   store_type store{settings(), stream};
+};
+
+template <class Space>
+struct collection_state {
+  using collection = cubby::embedding_collection<i64, float, Space>;
+
+  explicit collection_state(const context<Space>& on) : on(on) {}
+
+  static typename collection::options settings() {
+    const auto initializer = cubby::embedding_initializer::uniform(0, 1);
+    typename collection::options options;
+    options.device_bytes = 1 << 20;
+    options.tables.push_back({3, cubby::embedding_pooling::sum, initializer});
+    options.tables.push_back({1, cubby::embedding_pooling::mean, initializer});
+    return options;
+  }
+
+  [[nodiscard]] auto contents() const {
+    auto pooled = on.filled(gradients.size(), 0.0F);
+    tables.lookup_pooled(ids, pairs, pooled, on.stream);
+    return on.get(pooled);
+  }
+
+  const context<Space>& on;
+  cubby::bags pairs = cubby::bags::fixed(2);
+  cubby::buffer<i64, Space> ids = on.put(sequence<i64>(400));
+  cubby::buffer<float, Space> gradients = on.filled(400, 1.0F);
+  collection tables{settings(), on.stream};
 };
 
 }  // namespace
@@ -77,5 +107,18 @@ HEAVY_TEST_IN_BOTH_SPACES("a store survives each failed allocation") {
     cubby::embedding_gradients<i64, TestType> summed;
     for (int i = 0; i < 2; ++i) s.store.sum_gradients(s.many, s.rows, summed, s.stream);
     s.store.apply_gradients(summed, 1, s.stream);
+  });
+}
+
+HEAVY_TEST_IN_BOTH_SPACES("a collection survives each failed allocation") {
+  const allocation_check<TestType, collection_state<TestType>> check;
+  check("embedding_collection",
+        [](auto& s) { s.tables = decltype(s.tables)(s.settings(), s.on.stream); });
+  check("apply_gradients",
+        [](auto& s) { s.tables.apply_gradients(s.ids, s.pairs, s.gradients, 1, s.on.stream); });
+  check("sum_gradients, and a step by them", [](auto& s) {
+    cubby::embedding_gradients<i64, TestType> summed;
+    s.tables.sum_gradients(s.ids, s.pairs, s.gradients, summed, s.on.stream);
+    s.tables.apply_gradients(summed, 1, s.on.stream);
   });
 }

@@ -5,6 +5,10 @@
 
 namespace {
 
+struct is_small {
+  CUBBY_HD bool operator()(int key, int) const { return key < 9; }
+};
+
 template <class Space>
 struct hash_state {
   explicit hash_state(const test::context<Space>& on) : on(on) {
@@ -47,6 +51,7 @@ HEAVY_TEST_IN_BOTH_SPACES("maps and sets survive each failed allocation") {
   check("rehash", [](auto& s) { s.map.rehash(0, s.on.stream); });
   check("set_max_load", [](auto& s) { s.map.set_max_load(0.9, s.on.stream); });
   check("retrieve_all", [](auto& s) { s.out = s.map.retrieve_all(s.on.stream).keys; });
+  check("retrieve_if", [](auto& s) { s.out = s.map.retrieve_if(is_small{}, s.on.stream).keys; });
   check("a set's retrieve_all", [](auto& s) { s.out = s.set.retrieve_all(s.on.stream); });
   check("copy_to", [](auto& s) {
     s.map = cubby::copy_to<TestType>(cubby::to_host(s.map, s.on.stream), s.on.stream);

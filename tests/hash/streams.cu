@@ -181,6 +181,13 @@ TEST_CASE("reads of a map keep the stream discipline", "[heavy]") {
         return test::equal(f.on.get(half(f.values)), keys).in("values") &&
                test::equal(test::sorted(keys), test::sequence(500, 1000 * round)).in("keys");
       });
+  f.check(
+      "retrieve_if", [&] { map.retrieve_if_async(is_odd{}, f.out, f.values, f.size, s); },
+      [&](int round) {
+        const auto keys = f.on.get(f.out.view().subspan(0, f.on.get(f.size)[0]));
+        const auto odd = [&](int i) { return 1000 * round + 2 * i + 1; };
+        return test::equal(test::sorted(keys), test::mapped(test::sequence<int>(250), odd));
+      });
   test::check_transfer(
       f.on, [&](int round) { f.feed(round); }, [&] { return cubby::to_host_async(map, s); },
       [](int round, const auto& copy) {

@@ -48,6 +48,11 @@ HEAVY_TEST_IN_BOTH_SPACES("models survive each failed allocation") {
     const cubby::solve_schedule dosed{{0.1}, {{0, 0, 1, 0, 1}}};
     static_cast<void>(cubby::solve<TestType>(s.model, 2, s.ones, dosed, {}, s.stream));
   });
+  check("sensitivities", [](auto& s) {
+    s.out =
+        cubby::solve<TestType>(s.model, 2, s.ones, {0.1}, cubby::with_respect_to({0}), {}, s.stream)
+            .sensitivities;
+  });
   check("a batch of a compiled model", [](auto& s) {
     cubby::model_batch<compiled, TestType>(s.model, 2, s.ones, s.stream)
         .evaluate(0.0, s.ones, s.out, s.stream);

@@ -167,19 +167,18 @@ HEAVY_TEST_IN_BOTH_SPACES("the relational calls survive each failed allocation")
   for (const auto kind :
        {cubby::join_kind::outer, cubby::join_kind::right, cubby::join_kind::anti}) {
     check("join of columns", [&](auto& s) {
-      s.out =
-          cubby::join<TestType>({any(s.numbers)}, {any(s.many.offsets)}, kind, nullptr, s.on.stream)
-              .probe_rows();
+      s.out = cubby::join<TestType>({any(s.numbers)}, {any(s.many.offsets)}, kind, s.on.stream)
+                  .probe_rows();
     });
   }
   check("isin", [&](auto& s) {
     cubby::buffer<u8, TestType> found(s.numbers.size(), s.on.stream);
-    cubby::isin<TestType>({any(s.numbers)}, {any(s.few.offsets)}, found, nullptr, s.on.stream);
+    cubby::isin<TestType>({any(s.numbers)}, {any(s.few.offsets)}, found, s.on.stream);
     s.out = s.on.template filled<int>(1, s.on.get(found)[0]);
   });
   check("take", [&](auto& s) {
     const auto rows = s.on.put({2, -1});
-    const auto taken = cubby::take<TestType>(any(s.numbers), rows, {}, nullptr, s.on.stream);
+    const auto taken = cubby::take<TestType>(any(s.numbers), rows, {}, s.on.stream);
     s.out = cubby::take<TestType>(s.numbers, rows, s.on.get(taken.validity)[0], s.on.stream);
   });
   check("count", [](auto& s) {
@@ -192,6 +191,15 @@ HEAVY_TEST_IN_BOTH_SPACES("the relational calls survive each failed allocation")
                                   s.on.stream)
             .template get<0>(),
         s.on.stream);
+  });
+  check("group_by of columns, with a sort", [&](auto& s) {
+    using cubby::aggregate_kind;
+    const auto groups =
+        cubby::group_by<TestType>({any(s.numbers)},
+                                  {{aggregate_kind::median, any(s.numbers)},
+                                   {aggregate_kind::distinct_count, any(s.numbers)}},
+                                  {true}, s.on.stream);
+    s.out = s.on.filled(groups.size, 1);
   });
   check("reproducible", [](auto& s) {
     s.out = cubby::copy_to<TestType>(

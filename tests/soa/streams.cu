@@ -82,6 +82,13 @@ TEST_CASE("structures of arrays keep the stream discipline", "[heavy]") {
       "to_host_async, together",
       [&] { cubby::to_host_async(cubby::together(rows, rows), cubby::together(reused, other), s); },
       [&](int round) { return is_whole(round, reused) && is_whole(round, other); });
+  check(
+      "to_device_async",
+      [&] {
+        cubby::to_host_async(rows, reused, s);
+        cubby::to_device_async(reused, out, s);
+      },
+      [&](int round) { return test::equal(test::sorted(ids_of(on, out)), ids_in(round)); });
   test::check_transfer(on, feed, [&] { return cubby::to_host_async(rows, s); }, is_whole);
   test::check_transfer(
       on, feed, [&] { return cubby::to_host_async<id>(rows, s); },

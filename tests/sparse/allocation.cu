@@ -63,6 +63,10 @@ HEAVY_TEST_IN_BOTH_SPACES("matrices survive each failed allocation") {
   check("spmv_plan", [](auto& s) {
     cubby::spmv_plan(s.a, s.stream).run(1, s.a.values(), s.x, 1, s.y, s.stream);
   });
+  check.if_any("spmm", [](auto& s) {
+    using cuda::std::mdspan;
+    cubby::spmm(1, s.a, mdspan(s.x.data(), 3, 1), 1, mdspan(s.y.data(), 3, 1), s.stream);
+  });
   check("spgemm", [](auto& s) { s.a = cubby::spgemm(s.a, transposed(s.a), s.stream); });
   check("spgemm_plan",
         [](auto& s) { cubby::spgemm_plan(s.a, s.a, s.stream).run(s.x, s.x, s.y, s.stream); });
