@@ -26,6 +26,7 @@ from ensembles import (
     on_device,
 )
 from model_sizes import milliseconds
+from python_calls import print_row
 
 import cubby
 
@@ -97,6 +98,7 @@ def reference_for(problem: Problem, p: Floats) -> Floats:
 def compare(problem: Problem, inputs: Floats, solvers: dict[str, Any]) -> None:
     scales = inputs[:CHECKED_MEMBERS]
     reference = np.array([reference_for(problem, p) for p in scales]) * scales
+    rows = {}
     for name, (prepare, tolerances) in solvers.items():
         errors, times, preparing, compiling = (list[float]() for _ in range(4))
         for rtol in tolerances:
@@ -108,14 +110,11 @@ def compare(problem: Problem, inputs: Floats, solvers: dict[str, Any]) -> None:
             preparing.append(prepared)
             compiling.append(first - times[-1])
         curve = Curve(errors, times, compiling[0])
-        cells = [1e3 * curve.seconds_for(error) for error in ERRORS] + [
-            compiling[0],
-            min(preparing),
-        ]
-        print(
-            f"| {problem.name}, {name} | {' | '.join(f'{cell:.3g}' for cell in cells)} |",
-            flush=True,
-        )
+        rows[name] = [1e3 * curve.seconds_for(error) for error in ERRORS]
+        print_row(f"{problem.name}, {name}", *rows[name], compiling[0], min(preparing))
+    if (ours := rows.pop("cubby", None)) and rows:
+        speedups = np.nanmin(list(rows.values()), axis=0) / ours
+        print_row(f"{problem.name}, speed-up", *speedups.tolist(), "", "")
 
 
 def timed(run: Callable[[], Any]) -> tuple[Any, float]:

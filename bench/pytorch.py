@@ -1,6 +1,6 @@
 """Times training and inference from PyTorch on a GPU, beside FBGEMM in the same process.
 
-It needs PyTorch and fbgemm-gpu, and prints Markdown tables of wall-clock times. Both libraries
+It needs PyTorch and fbgemm-gpu, and prints a Markdown table of wall-clock times. Both libraries
 train by row-wise Adagrad, on log-uniform ids that are scattered, and fresh in each step.
 """
 
@@ -91,8 +91,8 @@ def time_for_each(run: Callable[[Tensor], object], shape: Shape) -> float:
     return milliseconds(one_round, torch.cuda.synchronize, ROUNDS) / STEPS_IN_A_ROUND
 
 
-def measure(shape: Shape) -> tuple[list[float], list[float]]:
-    """The times of a step, and those of inference."""
+def measure(shape: Shape) -> list[float]:
+    """The times of a step, and then those of inference."""
     # A default device slows every call of PyTorch, so none is set while they are timed.
     with torch.device("cuda"):
         offsets = torch.arange(len(shape.rows) * shape.samples + 1) * shape.bag_size
@@ -114,21 +114,16 @@ def measure(shape: Shape) -> tuple[list[float], list[float]]:
 
     steps = [time_step(ours), time_step(ours, cubby.torch.RowwiseAdagrad(ours, RATE))]
     ours.flush()
-    return [*steps, time_step(theirs)], [time_inference(ours), time_inference(theirs)]
+    return [*steps, time_step(theirs), time_inference(ours), time_inference(theirs)]
 
 
 def main() -> None:
     torch.manual_seed(0)
-    results = {shape.name: measure(shape) for shape in SHAPES}
-    for index, titles in enumerate(
-        [
-            ["A step, ms", "cubby, own step", "cubby, optimiser", "FBGEMM"],
-            ["Inference, ms", "cubby", "FBGEMM"],
-        ]
-    ):
-        print(f"\n| {' | '.join(titles)} |\n|{' --- |' * len(titles)}")
-        for name, times in results.items():
-            print_row(name, *times[index])
+    steps = "Own step", "With an optimiser", "FBGEMM's step"
+    print_row("Tables, ms", *steps, "Inference", "FBGEMM's inference")
+    print_row("---", *["---:"] * 5)
+    for shape in SHAPES:
+        print_row(shape.name, *measure(shape))
 
 
 if __name__ == "__main__":

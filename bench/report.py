@@ -1,8 +1,8 @@
-"""Turns the benchmarks' results into the tables of the docs and the README's figures.
+"""Turns the benchmarks' results into the tables of the docs and the README's chart.
 
 usage: report.py RESULTS DOCS_FOLDER
 
-RESULTS is cubby_bench's JSON, in a file named *.json, or the output of python_relational.py.
+RESULTS is cubby_bench's JSON, in a file named *.json, or what a Python benchmark printed.
 """
 
 import json
@@ -10,14 +10,14 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from statistics import geometric_mean
+
+from pages import cells_of, markdown, read_blocks, rewrite
+from summary import summarise
 
 Case = dict[str, float]
 Column = tuple[str, Callable[[Case], str]]
 Printed = list[list[str]]
 """The cells of a Markdown table, with its header and its rule."""
-
-NOT_IN_MEAN = ("99%", "7-point", "27-point", "R-MAT")
 
 
 def cuco(case: Case, suffix: str = "") -> float:
@@ -373,11 +373,6 @@ PYTHON_TABLES = {
 }
 
 
-def markdown(header: list[str], rows: list[list[str]]) -> str:
-    rule = ["---", *["---:"] * (len(header) - 1)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-
-
 def cell(show: Callable[[Case], str], case: Case) -> str:
     try:
         return show(case)
@@ -404,77 +399,10 @@ def sweep_table(cases: dict[str, Case]) -> str:
     return table(worst, "worst", [(name, time(name)) for name in operations])
 
 
-def mean_geam_speedup(cases: dict[str, Case]) -> float:
-    return geometric_mean(
-        case["cusparse"] / case["cubby"]
-        for name, case in cases.items()
-        if re.fullmatch("geam/.*/double", name) and not name[5:].startswith(NOT_IN_MEAN)
-    )
-
-
-def headlines(cases: dict[str, Case]) -> dict[str, float]:
-    bars = {}
-    for title, name in [
-        ("Insert, load 0.5", "insert/4-byte pairs, load 0.5"),
-        ("Hit lookup, load 0.5", "hit/4-byte pairs, load 0.5"),
-        ("Miss lookup, load 0.9", "miss/4-byte pairs, load 0.9"),
-    ]:
-        if "cuco_linear" in cases[name]:
-            bars[f"{title} (cuCollections)"] = cuco(cases[name]) / cases[name]["cubby"]
-    ids = cases["key_index/4-byte keys, 10000000 distinct"]
-    bars["Dense ids, 10 million keys (CUB)"] = ids["peer"] / ids["cubby"]
-    band = cases["geam/band of 27, twice/double"]
-    bars["geam, its closest large shape (cuSPARSE)"] = band["cusparse"] / band["cubby"]
-    bars["geam, mean of seven shapes (cuSPARSE)"] = mean_geam_speedup(cases)
-    terms = cases["linear_combination/random, 16 a row/16 terms"]
-    bars["A sum of 16 matrices (chained geam)"] = terms["chained"] / terms["cubby"]
-    rows = cases["transfer/20000 live rows"]
-    bars["20,000 rows to the host (count, then copy)"] = rows["two_trips"] / rows["cubby"]
-    for rows_name in "128-byte rows, 1% cache", "512-byte rows, 10% cache":
-        batch = cases[f"embedding/{rows_name}/2097152 keys"]
-        bars[f"Embeddings, {rows_name} (direct reads)"] = batch["direct"] / batch["cubby"]
-    return bars
-
-
-def draw_chart(bars: dict[str, float], gpu: str, path: Path) -> None:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "cubby"})
-    figure = Figure(figsize=(8, 0.32 * len(bars) + 0.9), layout="constrained")
-    axes = figure.subplots()
-    speedups = list(bars.values())
-    drawn = axes.barh(list(bars), [speedup - 1 for speedup in speedups], left=1, color="#2a7f62")
-    axes.bar_label(drawn, [f"{speedup:.1f}x" for speedup in speedups], padding=4)
-    axes.set(xscale="log", xlim=(1, 45), xlabel=f"Speed-up on the peer in brackets\n{gpu}")
-    axes.set_xticks([1, 2, 5, 10, 20], ["1x", "2x", "5x", "10x", "20x"])
-    axes.minorticks_off()
-    axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
-    # The margin leaves room for a viewer's wider font.
-    figure.savefig(path, metadata={"Date": None}, bbox_inches="tight", pad_inches=0.3)
-
-
-def rewrite(docs: Path, blocks: dict[str, str]) -> None:
-    for page in docs / "performance.md", docs / "reliability.md", docs.parent / "README.md":
-        page.write_text(
-            re.sub(
-                r"<!-- (\w+) -->\n.*?<!-- end -->",
-                lambda found: (
-                    f"<!-- {found[1]} -->\n{blocks[found[1]]}\n<!-- end -->"
-                    if found[1] in blocks
-                    else found[0]
-                ),
-                page.read_text(),
-                flags=re.DOTALL,
-            )
-        )
-
-
 def printed_tables(output: str, title: str) -> list[Printed]:
     """Those with this title, which come one for each size, from the largest down."""
     found = re.findall(rf"^\| {re.escape(title)}.*\n(?:\|.*\n?)+", output, re.MULTILINE)
-    return [[line[2:-2].split(" | ") for line in each.splitlines()] for each in found]
+    return [cells_of(each) for each in found]
 
 
 def row_count(printed: Printed) -> str:
@@ -492,37 +420,21 @@ def merged_table(sizes: list[Printed]) -> str:
     return markdown(["Case", *titles], rows)
 
 
-def python_headline(tables: dict[str, list[Printed]]) -> str:
-    def spread(*markers: str) -> str:
-        ratios = [float(row[-1]) for each in markers for row in tables[each][0][2:]]
-        return f"{min(ratios):.1f} to {max(ratios):.1f}"
-
-    rows = [
-        [
-            "Six of db-benchmark's group-bys, geometric mean",
-            f"{float(tables['python_db_benchmark'][0][-1][-1]):.1f}",
-        ],
-        ["Group-bys, worst to best", spread("python_db_benchmark", "python_group_by")],
-        ["Medians and distinct counts", spread("python_order_statistics")],
-        ["Joins and `isin`", spread("python_join")],
-    ]
-    size = row_count(tables["python_join"][0])
-    return markdown([f"From Python, {size} rows", "Speed-up on cuDF"], rows)
-
-
 def report_python(output: str, docs: Path) -> None:
     if "FAILED" in output:
         sys.exit("Some cases failed, so nothing was written.")
-    tables = {
-        marker: sizes
+    blocks = {
+        marker: merged_table(sizes)
         for marker, title in PYTHON_TABLES.items()
         if (sizes := printed_tables(output, title))
     }
-    if not tables:
-        sys.exit("The file has no table of python_relational.py, so nothing was written.")
-    blocks = {marker: merged_table(sizes) for marker, sizes in tables.items()}
-    if {"python_group_by", "python_order_statistics", "python_join"} <= tables.keys():
-        blocks["python_headline"] = python_headline(tables)
+    # Any other table replaces the one that has its first heading.
+    for marker, text in read_blocks(docs / "benchmarks.md").items():
+        if marker not in TABLES and marker not in PYTHON_TABLES and text.startswith("|"):
+            for header, _, *rows in printed_tables(output, cells_of(text)[0][0] + " |"):
+                blocks[marker] = markdown(header, rows)
+    if not blocks:
+        sys.exit("The file has none of the docs' tables, so nothing was written.")
     rewrite(docs, blocks)
 
 
@@ -544,12 +456,7 @@ def report_cpp(results_path: Path, docs: Path) -> None:
         blocks["sweep"] = sweep_table(cases)
     gpu, cuda, cores = (context[key] for key in ("gpu", "cuda", "cores"))
     blocks["machine"] = f"Measured on an {gpu} with CUDA {cuda} and {cores} CPU cores."
-    if "geam" in groups:
-        mean = mean_geam_speedup(cases)
-        blocks["geam_mean"] = f"Geometric mean speed-up, first seven shapes, double: {mean:.1f}."
     rewrite(docs, blocks)
-    if {"insert", "key_index", "geam", "linear_combination", "transfer", "embedding"} <= groups:
-        draw_chart(headlines(cases), gpu, docs / "speedups.svg")
 
 
 if __name__ == "__main__":
@@ -560,3 +467,4 @@ if __name__ == "__main__":
         report_cpp(results_file, docs_folder)
     else:
         report_python(results_file.read_text(), docs_folder)
+    summarise(docs_folder)

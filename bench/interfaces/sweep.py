@@ -62,7 +62,7 @@ def make_inputs(size: int) -> dict[str, Any]:
         "chosen": np.flatnonzero(random.random(n) < 0.6).astype(np.int32),
         "ids": keys[: size // 20],
         "embeddings": random.random((size // 20, 48), np.float32),
-        "rates": [0.04, 1e4, 3e7] * 2 ** random.uniform(-1, 1, (size // 100, 3)),
+        "rates": np.exp2(random.uniform(-1, 1, (size // 100, 3))) * [0.04, 1e4, 3e7],
     }
 
 

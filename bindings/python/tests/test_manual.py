@@ -43,6 +43,10 @@ def test_the_manuals_cupy_snippets_run_too(manual, capsys):
     run(snippets_of(manual / "python.md"), capsys)
 
 
+def test_the_readmes_snippet_runs(capsys):
+    (snippet,) = snippets_of(DOCS.parent / "README.md")
+    run([snippet], capsys)
+
+
 def test_just_these_pages_have_python():
-    pages = [*DOCS.glob("*.md"), DOCS.parent / "README.md"]
-    assert {page.name for page in pages if snippets_of(page)} == set(MODULES)
+    assert {page.name for page in DOCS.glob("*.md") if snippets_of(page)} == set(MODULES)
