@@ -160,6 +160,14 @@ def test_nvrtc_compiles_the_solver(source, method, dtype):
     assert cubin.startswith(b"\x7fELF") and b"cubby_solver_description" in cubin
 
 
+@pytest.mark.usefixtures("own_cache")
+def test_a_solver_for_the_cpu_needs_nothing_of_the_cuda_runtime(tmp_path, monkeypatch):
+    (tmp_path / "cuda_runtime_api.h").touch()
+    monkeypatch.setenv("CXX", f"c++ -I{tmp_path}")
+    run = cubby.solve("u { x = 1.75 } F { -x }", None, [1.0], device="cpu")
+    np.testing.assert_allclose(run.outputs.ravel(), [1.75 / np.e], rtol=1e-4)
+
+
 def test_a_gpu_that_is_newer_than_nvrtc_gets_ptx(monkeypatch):
     compilers = need("cubby._model.compilers")
     monkeypatch.setattr(compilers.nvrtc, "supported_architectures", lambda: [75, 80, 100])
@@ -167,10 +175,11 @@ def test_a_gpu_that_is_newer_than_nvrtc_gets_ptx(monkeypatch):
     assert b".target sm_80" in compilers.device_compiler(90)[1](source)
 
 
+@pytest.mark.usefixtures("own_cache")
 def test_the_driver_runs_a_solver_from_ptx(monkeypatch):
     compilers = need("cubby._model.compilers", gpu=True)
     monkeypatch.setattr(compilers.nvrtc, "target_for", lambda _: "compute_75")
-    run = cubby.solve("u { x = 1.25 } F { -x }", np.empty((1, 0)), [1.0], device="cuda")
+    run = cubby.solve("u { x = 1.25 } F { -x }", None, [1.0], device="cuda")
     np.testing.assert_allclose(run.outputs.ravel().tolist(), [1.25 / np.e], rtol=1e-4)
 
 

@@ -22,7 +22,10 @@ namespace std = ::cuda::std;
 #include <type_traits>
 #include <utility>
 
+// A solver for the CPU is compiled with CCCL alone.
+#if __has_include(<cuda_runtime_api.h>)
 #include <cuda_runtime_api.h>
+#endif
 #endif
 
 /// `__host__ __device__`, or nothing for a plain C++ compiler.
