@@ -7,6 +7,7 @@ import argparse
 import functools
 import importlib
 import os
+import sys
 import time
 from collections.abc import Callable
 from tempfile import TemporaryDirectory
@@ -35,10 +36,25 @@ ERRORS = 1e-4, 1e-6
 DEVICE = "cuda" if cubby.gpu_available() else "cpu"
 
 
+def method_for(problem: Problem) -> Any:
+    return "tsit5" if problem is LORENZ else "rodas5p"
+
+
 def with_cubby(problem: Problem, inputs: Floats, rtol: float) -> Run:
+    given, source, atol = on_device(inputs), problem.source(), rtol * problem.atol_per_rtol
+    chosen: Any = {"method": method_for(problem), "sensitivities": range(inputs.shape[1])}
+
+    def run() -> Any:
+        slopes: Any = cubby.solve(source, given, [problem.end], rtol, atol, **chosen).sensitivities
+        return slopes[:CHECKED_MEMBERS, 0, 0].tolist()
+
+    return run
+
+
+def with_autograd(problem: Problem, inputs: Floats, rtol: float) -> Run:
     torch = importlib.import_module("torch")
     given, source = torch.tensor(inputs, device=DEVICE, requires_grad=True), problem.source()
-    method: Any = "tsit5" if problem is LORENZ else "rodas5p"
+    method = method_for(problem)
 
     def run() -> Any:
         atol = rtol * problem.atol_per_rtol
@@ -102,19 +118,26 @@ def compare(problem: Problem, inputs: Floats, solvers: dict[str, Any]) -> None:
     for name, (prepare, tolerances) in solvers.items():
         errors, times, preparing, compiling = (list[float]() for _ in range(4))
         for rtol in tolerances:
-            run, prepared = timed(functools.partial(prepare, problem, inputs, rtol))
+            try:
+                run, prepared = timed(functools.partial(prepare, problem, inputs, rtol))
+            except RuntimeError as failure:  # GRADSOLVE gives up on all if one member fails.
+                print(f"{name} failed at rtol {rtol:g}: {failure}", file=sys.stderr)
+                continue
             gradient, first = timed(run)
             off = np.linalg.norm(np.asarray(gradient) * scales - reference, axis=1)
             errors.append(float(np.median(off / np.linalg.norm(reference, axis=1))))
             times.append(min(timed(run)[1] for _ in range(7 if first < 0.1 or not times else 1)))
             preparing.append(prepared)
             compiling.append(first - times[-1])
+        if not errors:
+            continue
         curve = Curve(errors, times, compiling[0])
         rows[name] = [1e3 * curve.seconds_for(error) for error in ERRORS]
         print_row(f"{problem.name}, {name}", *rows[name], compiling[0], min(preparing))
-    if (ours := rows.pop("cubby", None)) and rows:
-        speedups = np.nanmin(list(rows.values()), axis=0) / ours
-        print_row(f"{problem.name}, speed-up", *speedups.tolist(), "", "")
+    if peers := [row for name, row in rows.items() if not name.startswith("cubby")]:
+        for name in filter(lambda name: name.startswith("cubby"), rows):
+            speedups = np.nanmin(peers, axis=0) / rows[name]
+            print_row(f"{problem.name}, speed-up of {name}", *speedups.tolist(), "", "")
 
 
 def timed(run: Callable[[], Any]) -> tuple[Any, float]:
@@ -174,13 +197,14 @@ def main() -> None:
             low, high = (0.1, 1) if problem is LORENZ else (0.5, 2)
             solvers: dict[str, Any] = {
                 "cubby": (with_cubby, 10.0 ** -np.arange(1, 9)),
-                "GRADSOLVE": (with_gradsolve, (1e-2, 1e-4, 1e-6, 1e-8)),
+                "cubby by autograd": (with_autograd, 10.0 ** -np.arange(1, 9)),
+                "GRADSOLVE": (with_gradsolve, (1e-2, 1e-3, 1e-4, 1e-6, 1e-8)),
                 "diffrax": (with_diffrax, () if problem is LORENZ else (1e-1, 1e-3, 1e-5, 1e-7)),
             }
             chosen = {
                 name: each
                 for name, each in solvers.items()
-                if name in options.solvers and len(each[1])
+                if name.split()[0] in options.solvers and len(each[1])
             }
             if problem.name in options.problems:
                 compare(problem, random.uniform(low, high, shape) * problem.inputs, chosen)

@@ -102,8 +102,11 @@ PARTS: dict[tuple[str, str], list[Line]] = {
             "Lorenz's gradient, 32,768 members",
             "gradients",
             "Error",
-            "Lorenz, speed-up",
+            "Lorenz, speed-up of cubby$",
             bar="Gradients of 32,768 of them",
+        ),
+        Line(
+            "The same through PyTorch's autograd", "gradients", "Error", "Lorenz, speed.*autograd"
         ),
         Line(
             "Stiff gradients, against the better of it and diffrax",

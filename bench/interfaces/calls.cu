@@ -9,7 +9,7 @@
 #include <cubby/hash/renumber.cuh>
 
 #include "harness.cuh"
-#include "model/robertson.cuh"
+#include "model/stiff_systems.cuh"
 
 namespace bench {
 namespace interfaces {
@@ -135,11 +135,23 @@ results sparse_calls() {
   const cudaStream_t on = stream();
   const cubby::csr_view<const double> a(n, n, values.size(), offsets.data(), columns.data(),
                                         values.data());
-  const cubby_csr c_a{CUBBY_DEVICE,   CUBBY_FLOAT64, 0, n, n, a.nnz(), offsets.data(),
-                      columns.data(), values.data()};
-  const std::vector<cubby::csr_term<double>> terms{a, a, a};
+  const auto t = cubby::transpose(a, on);
+  const auto in_c = [&](const auto& m) {
+    return cubby_csr{CUBBY_DEVICE,
+                     CUBBY_FLOAT64,
+                     0,
+                     n,
+                     n,
+                     m.nnz(),
+                     m.row_offsets().data(),
+                     m.column_indices().data(),
+                     m.values().data()};
+  };
+  const cubby_csr c_a = in_c(a);
+  const cubby_csr c_t = in_c(t);
+  const std::vector<cubby::csr_term<double>> terms{a, t, a};
   const std::vector<double> scalars{1, 2, 3};
-  const cubby::linear_combination_plan sum(terms, on);
+  const cubby::linear_combination_plan sum(std::vector<cubby::csr_term<double>>{a, a, a}, on);
   const cubby::spgemm_plan square(a, a, on);
   const cubby::galerkin_plan cube(a, a, on);
   const cubby::spmv_plan product(a, on);
@@ -149,11 +161,11 @@ results sparse_calls() {
   const auto dense = [&](auto* data) { return cuda::std::mdspan(data, n, block.size() / n); };
   const std::array each_values{a.values(), a.values(), a.values()};
   return time_each({
-      {"geam", [&] { (void)cubby::geam(1.0, a, 1.0, a, on); }},
+      {"geam", [&] { (void)cubby::geam(1.0, a, 1.0, t, on); }},
       {"geam in C",
        [&] {
          cubby_matrix* made = nullptr;
-         check_c(cubby_geam(1, &c_a, 1, &c_a, &made, on));
+         check_c(cubby_geam(1, &c_a, 1, &c_t, &made, on));
          cubby_matrix_destroy(made);
        }},
       {"linear_combination", [&] { (void)cubby::linear_combination(scalars, terms, on); }},
@@ -219,7 +231,7 @@ results store_calls() {
 results solver_calls() {
   const auto rates = input<double>("rates");
   const auto solve = [&] {
-    (void)cubby::solve(robertson{}, rates.size() / 3, rates, {40.0}, {}, stream());
+    (void)cubby::solve(robertson_ode{}, rates.size() / 3, rates, {40.0}, {}, stream());
   };
   return time_each({{"solve", solve}});
 }

@@ -28,8 +28,8 @@ cupy, cupy_sparse, pandas, scipy_sparse, torch = map(
 
 LIBRARIES = "NumPy", "CuPy", "PyTorch"
 ROBERTSON = """
-in_i { a = 0.04, b = 1e4, c = 3e7 } u_i { x = 1, y = 0, z = 0 } dudt_i { dx = 0, dy = 0, dz = 0 }
-M_i { dx, dy, 0 } F_i { -a * x + b * y * z, a * x - b * y * z - c * y * y, 1 - x - y - z }
+in_i { a = 0.04, b = 1e4, c = 3e7 } u_i { x = 1, y = 0, z = 0 }
+F_i { -a * x + b * y * z, a * x - b * y * z - c * y * y, c * y * y }
 """
 
 Call = Callable[[], object]
@@ -152,11 +152,12 @@ def sparse_rows(a: SimpleNamespace) -> Iterator[Row]:
     def transposed() -> Any:
         return m.t().to_sparse_csr() if is_torch else m.T.tocsr()
 
-    yield "geam", lambda: cubby.geam(1, m, 1, m), lambda: m + m
+    t = cubby.transpose(m)  # Equal patterns would take a short cut.
+    yield "geam", lambda: cubby.geam(1, m, 1, t), lambda: m + t
     yield (
         "linear_combination",
-        lambda: cubby.linear_combination([1, 2, 3], [m, m, m]),
-        lambda: m + 2 * m + 3 * m,
+        lambda: cubby.linear_combination([1, 2, 3], [m, t, m]),
+        lambda: m + 2 * t + 3 * m,
     )
     yield "transpose", lambda: cubby.transpose(m), transposed
     yield (

@@ -241,6 +241,18 @@ def test_named_inputs_give_arrays_of_their_kind_and_keep_the_defaults(xp):
     np.testing.assert_allclose(xp.get(run.outputs)[0, 0], oral_response(1.2, 0.5, 0, 1, 0), 1e-5)
 
 
+def test_named_inputs_of_any_shape_type_and_device_reach_their_places(xp, rng):
+    source = """
+    in_i { a = 1, (1:3): v = 2, b = 3, c = 4, d = 5 }
+    u_i { x = a, (1:3): y = v_i, p = b, q = c, r = d } F_i { 0, (1:3): 0, 0, 0, 0 }
+    """
+    a, v, d = rng.random(7).astype("float32"), rng.random((2, 7)).T, np.arange(7)
+    inputs = {"v": xp.put(v), "a": xp.put(a), "c": 9, "d": d.tolist()}
+    run = cubby.solve(source, inputs, [1], method="dopri5", device=xp.device)
+    expected = np.column_stack([a, v, np.full(7, 3), np.full(7, 9), d])
+    np.testing.assert_array_equal(xp.get(run.outputs)[:, 0], expected)
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -1,7 +1,7 @@
 """Lets a call that does not depend on its elements' order read them as they lie in memory."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -39,7 +39,6 @@ def in_memory_order(call: Callable[..., Result], keys: Any, *values: Any) -> Res
     result: Any = call(
         *(each if is_scalar(each) else _permuted(each, axes) for each in (keys, *values))
     )
-    restored: Result = (
-        result if type(result) is int else _permuted(result, np.argsort(axes).tolist())
-    )
-    return restored
+    if not isinstance(result, int):
+        result = _permuted(result, np.argsort(axes).tolist())
+    return cast(Result, result)

@@ -172,12 +172,14 @@ class HashMap:
     @interruptible
     def lookup(self, keys: ArrayT | HostData, missing: ArrayLike) -> ArrayT:
         """Each key's value, or `missing`."""
-        return arrays.in_memory_order(partial(self._lookup, missing=missing), keys)
+        values: ArrayT = arrays.in_memory_order(partial(self._lookup, missing=missing), keys)
+        return values
 
     @interruptible
     def contains(self, keys: ArrayT | HostData) -> ArrayT:
         """Whether each key is in the map."""
-        return arrays.in_memory_order(self._contains, keys)
+        found: ArrayT = arrays.in_memory_order(self._contains, keys)
+        return found
 
     @interruptible
     def erase(self, keys: ArrayLike) -> int:

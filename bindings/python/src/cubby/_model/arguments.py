@@ -1,13 +1,14 @@
 """Converts the inputs and the doses of `solve`, which may be tables of named columns."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _arrays as arrays
+from .. import _core
 from .._arrays.dtypes import as_numbers
 from .._core import Array, Context
 from .translation import Translation
@@ -61,9 +62,9 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(names) or "none"
 
 
-def _rows(columns: dict[Any, NDArray[Any]], what: str) -> int:
+def _rows(columns: Mapping[Any, NDArray[Any] | Array], what: str) -> int:
     """The length of the columns. A single value stands for every row."""
-    lengths = {name: len(column) for name, column in columns.items() if column.ndim}
+    lengths = {name: column.shape[0] for name, column in columns.items() if column.shape}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"the columns of {what} differ in length: {lengths}")
     return next(iter(lengths.values()), 1)
@@ -91,27 +92,39 @@ def chosen_inputs(names: Any, model: Translation) -> list[int]:
     return places
 
 
-def inputs_by_name(columns: dict[Any, Any], model: Translation, dtype: str | None) -> NDArray[Any]:
-    """A row for each member. An input that is not named keeps its value in the source."""
-    values = {}
+def inputs_by_name(
+    columns: dict[Any, Any], model: Translation, dtype: str | None, ctx: Context
+) -> Array:
+    """A row for each member, on the device of `ctx`. An input that is not named keeps its value."""
+    shared, values = np.array(model.default_inputs, np.float64), {}
     for name, column in columns.items():
-        places_of(name, model)
-        ctx = arrays.context_of(column)
-        values[name] = arrays.to_numpy(as_floats(column, None, ctx, f"inputs[{name!r}]"), ctx)
-    types = {each.dtype.name for each in values.values() if each.ndim}
-    matrix = np.empty(
-        (_rows(values, "inputs"), len(model.default_inputs)),
-        dtype or ("float32" if types == {"float32"} else "float64"),
-    )
-    matrix[:] = model.default_inputs
-    for name, column in values.items():
-        places = model.input_names[name]
-        column = column[:, None] if column.ndim == 1 and len(places) == 1 else column
-        if column.ndim and column.shape[1:] != (len(places),):
+        places, what = places_of(name, model), f"inputs[{name!r}]"
+        found = arrays.context_of(column)
+        own = found if ctx.device == arrays.HOST else ctx
+        arrays.require_device(found, own.device)
+        array = as_floats(column, None, own, what)
+        if not array.shape:
+            shared[places.start : places.stop] = doubles(column, what)
+        elif array.shape[1:] == [len(places)] or (len(array.shape) == len(places) == 1):
+            values[name] = arrays.to_device(array, own, ctx.device)
+        else:
             raise ValueError(
-                f"inputs[{name!r}] has shape {column.shape}, but must have (members, {len(places)})"
+                f"{what} has shape {tuple(array.shape)}, but must have (members, {len(places)})"
             )
-        matrix[:, places.start : places.stop] = column
+    types = {each.dtype for each in values.values()}
+    dtype = dtype or ("float32" if types == {"float32"} else "float64")
+    members, width = _rows(values, "inputs"), len(shared)
+    matrix = arrays.empty([members, width], dtype, ctx)
+
+    def fill(places: range, source: Array, row_stride: int) -> None:
+        shape = [members, len(places)]
+        rows = arrays.astype(source, dtype, ctx).view(dtype, shape, [row_stride, 1], 0)
+        _core.copy(rows, matrix.view(dtype, shape, [width, 1], places.start), ctx)
+
+    if sum(len(model.input_names[name]) for name in values) < width:
+        fill(range(width), arrays.import_to_device(shared, ctx, "inputs"), 0)
+    for name, column in values.items():
+        fill(model.input_names[name], column, len(model.input_names[name]))
     return matrix
 
 

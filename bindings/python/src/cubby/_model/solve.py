@@ -166,7 +166,6 @@ def solve(
     like = rows = tracked.detached
     if columns is not None:
         like = next((each for each in rows.values() if hasattr(each, "__dlpack__")), None)
-        rows = inputs_by_name(rows, model, precision)
     like = tracked.first if tracked.places else like
     asked = [] if sensitivities is None else chosen_inputs(sensitivities, model)
     chosen = asked + [place for place in tracked.places if place not in asked]
@@ -174,7 +173,10 @@ def solve(
     if device is not None or ctx.device == arrays.HOST:
         ctx = arrays.context_on(arrays.device_index(device), like)
     _core.check_solvable(model.size, method == "rodas5p", len(chosen), ctx.device)
-    given = as_floats(rows, precision, ctx, "inputs")
+    if columns is None:
+        given = as_floats(rows, precision, ctx, "inputs")
+    else:
+        given = inputs_by_name(rows, model, precision, ctx)
     width = len(model.default_inputs)
     if given.shape[1:] != [width]:
         raise ValueError(f"inputs has shape {tuple(given.shape)}, but must have (members, {width})")
@@ -218,10 +220,9 @@ def solve(
     shapes += [[*shape, len(chosen)] for shape in shapes[:3] if chosen]
     for i in 0, 1, *range(7, len(results)):
         results[i] = arrays.astype(results[i], wanted, ctx)
-    exported = [
-        arrays.export(like, arrays.reshape(flat, shape), ctx)
-        for flat, shape in zip(results, shapes, strict=True)
-    ]
+    *firsts, last = map(arrays.reshape, results, shapes)
+    exported = [arrays.export_async(like, each, ctx) for each in firsts]
+    exported.append(arrays.export(like, last, ctx))
     if tracked.places:
         exported[:3] = tracked.attach(
             exported[:3], exported[7:], chosen, exported[3] > SolveStatus.STOPPED

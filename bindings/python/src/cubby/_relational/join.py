@@ -118,7 +118,8 @@ def isin(keys: Keys[ArrayT], wanted: ArrayLike | Set[object], *, device: Device 
     """
     if isinstance(wanted, Set):  # As objects, since a list's tuples would be taken for rows.
         wanted = np.fromiter(wanted, object) if wanted else []
-    return arrays.in_memory_order(lambda each: _isin(each, wanted, device), keys)
+    found: ArrayT = arrays.in_memory_order(lambda each: _isin(each, wanted, device), keys)
+    return found
 
 
 def _isin(keys: Keys[ArrayT], wanted: object, device: Device) -> ArrayT:

@@ -182,7 +182,8 @@ class KeyIndex:
 
     def lookup(self, keys: ArrayT | HostData) -> ArrayT:
         """Returns each key's id, or -1."""
-        return arrays.in_memory_order(lambda each: self._ids(each, self._index.lookup), keys)
+        ids: ArrayT = arrays.in_memory_order(lambda each: self._ids(each, self._index.lookup), keys)
+        return ids
 
     def keys(self, like: ArrayLike | None = None) -> Any:
         """The keys by id, as a NumPy or Arrow array or as an array such as `like`."""
