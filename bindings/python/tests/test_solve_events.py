@@ -241,6 +241,27 @@ def test_named_inputs_give_arrays_of_their_kind_and_keep_the_defaults(xp):
     np.testing.assert_allclose(xp.get(run.outputs)[0, 0], oral_response(1.2, 0.5, 0, 1, 0), 1e-5)
 
 
+def test_rows_that_pandas_would_pair_otherwise_are_refused():
+    pandas = need("pandas")
+    first, second = pandas.Series([1.0, 2], [0, 1]), pandas.Series([2.0, 1], [1, 0])
+    dose = {"time": 0, "state": 0, "amount": 1}
+    for inputs, times, doses, words in [
+        ({"ka": first, "ke": second}, [1], None, "different indexes"),
+        ({"ka": first}, second.to_frame(), None, "different indexes"),
+        (None, [1], {**dose, "time": first, "amount": second}, "different indexes"),
+        (pandas.DataFrame({"ka": second}), [1], {**dose, "member": 0}, "counts rows from 0"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            cubby.solve(ORAL, inputs, times, doses=doses)
+
+
+def test_the_times_give_the_number_of_members_if_no_input_does(device):
+    dose = {"time": 0, "state": 0, "amount": 1}
+    run = cubby.solve(ORAL, {"ke": 0.5}, [[1], [2]], doses=dose, device=device)
+    expected = [oral_response(1.2, 0.5, 0, end, 0) for end in (1, 2)]
+    np.testing.assert_allclose(run.outputs[:, 0], expected, 1e-5)
+
+
 def test_named_inputs_of_any_shape_type_and_device_reach_their_places(xp, rng):
     source = """
     in_i { a = 1, (1:3): v = 2, b = 3, c = 4, d = 5 }

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .. import _arrays as arrays
 from .. import _core
 from .._arrays.dtypes import as_numbers
+from .._arrays.unpacking import check_aligned, is_instance
 from .._core import Array, Context
 from .translation import Translation
 
@@ -62,12 +63,12 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(names) or "none"
 
 
-def _rows(columns: Mapping[Any, NDArray[Any] | Array], what: str) -> int:
+def _rows(columns: Mapping[Any, NDArray[Any] | Array], what: str, default: int = 1) -> int:
     """The length of the columns. A single value stands for every row."""
     lengths = {name: column.shape[0] for name, column in columns.items() if column.shape}
     if len(set(lengths.values())) > 1:
         raise ValueError(f"the columns of {what} differ in length: {lengths}")
-    return next(iter(lengths.values()), 1)
+    return next(iter(lengths.values()), default)
 
 
 def places_of(name: object, model: Translation) -> range:
@@ -93,9 +94,12 @@ def chosen_inputs(names: Any, model: Translation) -> list[int]:
 
 
 def inputs_by_name(
-    columns: dict[Any, Any], model: Translation, dtype: str | None, ctx: Context
+    columns: dict[Any, Any], model: Translation, dtype: str | None, members: int, ctx: Context
 ) -> Array:
-    """A row for each member, on the device of `ctx`. An input that is not named keeps its value."""
+    """A row for each member, on the device of `ctx`. An input that is not named keeps its value.
+
+    `members` counts only if no column has a length.
+    """
     shared, values = np.array(model.default_inputs, np.float64), {}
     for name, column in columns.items():
         places, what = places_of(name, model), f"inputs[{name!r}]"
@@ -113,7 +117,7 @@ def inputs_by_name(
             )
     types = {each.dtype for each in values.values()}
     dtype = dtype or ("float32" if types == {"float32"} else "float64")
-    members, width = _rows(values, "inputs"), len(shared)
+    members, width = _rows(values, "inputs", members), len(shared)
     matrix = arrays.empty([members, width], dtype, ctx)
 
     def fill(places: range, source: Array, row_stride: int) -> None:
@@ -165,8 +169,25 @@ def _states(given: NDArray[Any], model: Translation) -> NDArray[np.int64]:
     return states
 
 
-def dose_columns(doses: Columns, model: Translation, members: int) -> list[NDArray[Any]]:
-    """The columns of `_core.SolveSchedule`, or none if there are no doses."""
+def _check_member_labels(tables: Mapping[str, Any]) -> None:
+    """Refuses an index of pandas that the doses' members could be taken to refer to."""
+    for what, table in tables.items():
+        if is_instance(table, "pandas", "Series", "DataFrame"):
+            labels = table.index
+            if labels.dtype.kind in "iu" and not np.array_equal(labels, np.arange(len(labels))):
+                raise ValueError(
+                    f"doses['member'] counts rows from 0, but {what} has other numbers as its "
+                    "index; convert the members by index.get_indexer, and then drop the index"
+                )
+
+
+def dose_columns(
+    doses: Columns, model: Translation, members: int, by_member: Mapping[str, Any]
+) -> list[NDArray[Any]]:
+    """The columns of `_core.SolveSchedule`, or none if there are no doses.
+
+    `by_member` names the arguments that have a row for each member.
+    """
     given = columns_of(doses)
     if given is None:
         raise TypeError(f"doses must be a mapping of columns, not {type(doses).__name__}")
@@ -179,6 +200,9 @@ def dose_columns(doses: Columns, model: Translation, members: int) -> list[NDArr
     for name in needed:
         if name not in given:
             raise ValueError(f"doses has no column {name!r}")
+    check_aligned({f"doses[{name!r}]": column for name, column in given.items()})
+    if "member" in given:
+        _check_member_labels(by_member)
     columns = {
         name: _state_column(column) if name == "state" else doubles(column, f"doses[{name!r}]")
         for name, column in {"duration": 0, **given}.items()

@@ -16,6 +16,7 @@ from .. import _arrays as arrays
 from .. import _core
 from .._arrays.dtypes import check_count, dtype_name
 from .._arrays.protocols import ArrayLike, ArrayT, Device, DTypeLike, HostData
+from .._arrays.unpacking import check_aligned
 from .._interrupts import interruptible
 from .arguments import (
     Columns,
@@ -126,13 +127,13 @@ def solve(
     """Solves a DiffSL model for each row of `inputs`, and gives its outputs at `times`.
 
     `inputs` has the shape (members, inputs), or is a mapping of columns by the inputs' names, such
-    as a DataFrame, or is None for one member with the source's values. An input that a mapping
-    leaves out keeps its value in the source, and a single number stands for every member. `times`
-    ascend from `start_time`, and may have a row for each member, padded at its end with NaN.
+    as a DataFrame, or is None for the source's values. An input that a mapping leaves out keeps
+    its value in the source, and a single number stands for every member. `times` ascend from
+    `start_time`, and may have a row for each member, padded at its end with NaN.
 
     `doses` is a mapping of the columns "time", "state" and "amount", with "duration" for infusions
-    and "member" unless they are for everyone. Its rows may be in any order. A state is a label or
-    an index in u, and cannot be algebraic.
+    and "member" unless they are for everyone. Its rows may be in any order. A member is a row's
+    position, from 0. A state is a label or an index in u, and cannot be algebraic.
 
     `sensitivities` lists inputs, by name or by place, to differentiate the results by. If inputs
     are PyTorch tensors that need a gradient, the outputs and the end times are differentiable. A
@@ -160,9 +161,14 @@ def solve(
         raise ValueError(f"max_steps must be from 1 to 2^31 - 1, not {max_steps}")
     precision = None if dtype is None else dtype_name(dtype, "dtype", ("float32", "float64"))
     model = translated(source)
-    rows: Any = [model.default_inputs] if inputs is None else inputs
-    columns = columns_of(rows)
-    tracked = TrackedInputs(rows if columns is None else columns, model)
+    columns = {} if inputs is None else columns_of(inputs)
+    named = {f"inputs[{name!r}]": each for name, each in (columns or {}).items()}
+    by_member: dict[str, Any] = named or {"inputs": inputs}
+    if getattr(times, "ndim", 1) == 2:
+        by_member["times"] = times
+    check_aligned(by_member)
+    times, atol = doubles(times, "times"), doubles(atol, "atol")
+    tracked = TrackedInputs(inputs if columns is None else columns, model)
     like = rows = tracked.detached
     if columns is not None:
         like = next((each for each in rows.values() if hasattr(each, "__dlpack__")), None)
@@ -176,18 +182,17 @@ def solve(
     if columns is None:
         given = as_floats(rows, precision, ctx, "inputs")
     else:
-        given = inputs_by_name(rows, model, precision, ctx)
+        given = inputs_by_name(rows, model, precision, len(times) if times.ndim == 2 else 1, ctx)
     width = len(model.default_inputs)
     if given.shape[1:] != [width]:
         raise ValueError(f"inputs has shape {tuple(given.shape)}, but must have (members, {width})")
-    times, atol = doubles(times, "times"), doubles(atol, "atol")
     members = given.shape[0]
     if times.ndim != 1 and times.shape[:-1] != (members,):
         raise ValueError(
             f"times must have one axis, or a row for each of {members} members, "
             f"not shape {times.shape}"
         )
-    dosing = [] if doses is None else dose_columns(doses, model, members)
+    dosing = [] if doses is None else dose_columns(doses, model, members, by_member)
     if atol.ndim > 1 or not atol.size:
         raise ValueError(f"atol must be a number or a vector, not of shape {atol.shape}")
 
