@@ -79,7 +79,10 @@ MISUSES = {
     ],
     "only integers, enums and floats can be sorted": ["sort_by<unsortable>(rows)"],
     "matrix values must be": ["csr_matrix<padded, int, host>()"],
-    "column indices and row offsets must be": ["csr_matrix<double, float, host>()"],
+    "column indices and row offsets must be": [
+        "csr_matrix<double, float, host>()",
+        "sizeof(assembly_plan<host>)",
+    ],
     "the operands have different value types": ["geam(1.0, a, 1.0, single)", "hadamard(a, single)"],
     "the operands have different index": ["geam(1.0, a, 1.0, wide)"],
     "the operands are in different spaces": ["geam(1.0, a, 1.0, on_gpu)"],

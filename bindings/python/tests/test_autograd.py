@@ -138,10 +138,10 @@ def test_numbers_that_need_a_gradient_are_refused_in_a_list_or_a_dict(torch):
             call()
 
 
-def test_solve_refuses_inputs_that_need_a_gradient(torch):
+def test_solve_refuses_times_and_tolerances_that_need_a_gradient(torch):
     need("platformdirs")
     source = "in_i { k = 1 } u_i { y = 1 } F_i { -k * y }"
     one = torch.ones(1, requires_grad=True)
-    for arguments in (one[None], [1]), ([[1]], one), ([[1]], [1], 1e-6, one):
+    for arguments in ([[1]], one), ([[1]], [1], 1e-6, one):
         with pytest.raises(TypeError, match="requires a gradient"):
             cubby.solve(source, *arguments, device="cpu")

@@ -15,9 +15,10 @@ RULES = {"sum": lambda a, b: a + b, "min": min, "max": max, "assign": lambda a, 
 
 @pytest.mark.parametrize("axes", [*permutations(range(3))])
 def test_keys_in_any_order_of_axes_are_read_where_they_lie(xp, rng, axes):
-    keys = rng.integers(0, 30, (4, 5, 6)).transpose(axes)
+    stored = rng.integers(0, 30, (4, 5, 6))
+    keys = np.moveaxis(stored, axes, (0, 1, 2))
+    given = xp.module.moveaxis(xp.put(stored), axes, (0, 1, 2))
     values = rng.integers(0, 99, keys.shape)
-    given = xp.put(keys)
     sums = np.bincount(keys.ravel(), values.ravel())
     table = cubby.HashMap(device=xp.device)
     table.insert_or_apply(given, xp.put(values), "sum")
@@ -35,7 +36,8 @@ def test_keys_in_any_order_of_axes_are_read_where_they_lie(xp, rng, axes):
         (cubby.isin(given, [3, 7], device=xp.device), np.isin(keys, [3, 7])),
     ):
         assert_array_equal(xp.get(result), expected)
-        assert xp.get(result).transpose(np.argsort(axes)).flags.c_contiguous
+        strides = result.stride() if xp.name == "torch" else result.strides
+        assert_array_equal(np.argsort(strides), np.argsort(keys.strides))
     assert table.erase(given) == len(np.unique(keys))
 
 

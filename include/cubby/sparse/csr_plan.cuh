@@ -8,6 +8,8 @@ namespace cubby {
 /// matrices whose values its runs compute.
 template <class Index, class Space, class Offset>
 class csr_plan {
+  static_assert(sizeof(csr_view<float, Index, Space, Offset>) != 0);  // The view checks the types.
+
  public:
   /// The template arguments.
   using index_type = Index;
