@@ -120,19 +120,29 @@ def compare(problem: Problem, inputs: Floats, solvers: dict[str, Any]) -> None:
         for rtol in tolerances:
             try:
                 run, prepared = timed(functools.partial(prepare, problem, inputs, rtol))
-            except RuntimeError as failure:  # GRADSOLVE gives up on all if one member fails.
-                print(f"{name} failed at rtol {rtol:g}: {failure}", file=sys.stderr)
+                gradient, first = timed(run)
+            except RuntimeError as failure:  # A peer can run out of steps or of memory.
+                print(f"{name}, rtol {rtol:g}: {failure}", file=sys.stderr)
                 continue
-            gradient, first = timed(run)
+            warm = min(timed(run)[1] for _ in range(7 if first < 0.1 or not compiling else 1))
+            compiling.append(first - warm)
             off = np.linalg.norm(np.asarray(gradient) * scales - reference, axis=1)
+            if np.isnan(off).any():
+                print(f"{name}, rtol {rtol:g}: the gradient has NaNs", file=sys.stderr)
+                continue
             errors.append(float(np.median(off / np.linalg.norm(reference, axis=1))))
-            times.append(min(timed(run)[1] for _ in range(7 if first < 0.1 or not times else 1)))
+            times.append(warm)
             preparing.append(prepared)
-            compiling.append(first - times[-1])
+            print(
+                f"{name}, rtol {rtol:g}: {times[-1]:.3g} s, error {errors[-1]:.3g}", file=sys.stderr
+            )
+            if errors[-1] < min(ERRORS):
+                break
         if not errors:
             continue
         curve = Curve(errors, times, compiling[0])
-        rows[name] = [1e3 * curve.seconds_for(error) for error in ERRORS]
+        # A solver whose loosest run is more accurate than it need be gets that run's time.
+        rows[name] = [1e3 * curve.seconds_for(min(error, max(errors))) for error in ERRORS]
         print_row(f"{problem.name}, {name}", *rows[name], compiling[0], min(preparing))
     if peers := [row for name, row in rows.items() if not name.startswith("cubby")]:
         for name in filter(lambda name: name.startswith("cubby"), rows):
@@ -198,8 +208,8 @@ def main() -> None:
             solvers: dict[str, Any] = {
                 "cubby": (with_cubby, 10.0 ** -np.arange(1, 9)),
                 "cubby by autograd": (with_autograd, 10.0 ** -np.arange(1, 9)),
-                "GRADSOLVE": (with_gradsolve, (1e-2, 1e-3, 1e-4, 1e-6, 1e-8)),
-                "diffrax": (with_diffrax, () if problem is LORENZ else (1e-1, 1e-3, 1e-5, 1e-7)),
+                "GRADSOLVE": (with_gradsolve, (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8)),
+                "diffrax": (with_diffrax, () if problem is LORENZ else 10.0 ** -np.arange(2, 9)),
             }
             chosen = {
                 name: each
