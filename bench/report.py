@@ -432,7 +432,8 @@ def report_python(output: str, docs: Path) -> None:
     for marker, text in read_blocks(docs / "benchmarks.md").items():
         if marker not in TABLES and marker not in PYTHON_TABLES and text.startswith("|"):
             for header, _, *rows in printed_tables(output, cells_of(text)[0][0] + " |"):
-                blocks[marker] = markdown(header, rows)
+                if rows:
+                    blocks[marker] = markdown(header, rows)
     if not blocks:
         sys.exit("The file has none of the docs' tables, so nothing was written.")
     rewrite(docs, blocks)
