@@ -1,3 +1,5 @@
+#include <cuda/std/mdspan>
+
 #include <cubby/hash/functional.cuh>
 #include <cubby/sparse.cuh>
 

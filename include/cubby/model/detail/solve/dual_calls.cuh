@@ -78,22 +78,22 @@ struct strided {
   CUBBY_HD T& operator[](u32 i) const { return first[std::size_t{i} * stride]; }
 };
 
-template <equation Which, class Original, class Model, class... Arguments>
-CUBBY_DETAIL_INLINE CUBBY_HD void call_equation([[maybe_unused]] const Model& model,
-                                                [[maybe_unused]] Arguments... arguments) {
-  if constexpr (Which == equation::rhs) {
-    model.rhs(arguments..., 0U, 1U);
-  } else if constexpr (Which == equation::mass && has_mass<Original>) {
-    model.mass(arguments..., 0U, 1U);
-  } else if constexpr (Which == equation::outputs && has_calc_out<Original>) {
-    model.calc_out(arguments..., 0U, 1U);
-  } else if constexpr (Which == equation::stops && has_calc_stop<Original>) {
-    model.calc_stop(arguments..., 0U, 1U);
-  } else if constexpr (Which == equation::jumps && has_calc_jump<Original>) {
-    model.calc_jump(arguments..., 0U, 1U);
-  } else if constexpr (Which == equation::reset && has_reset<Original>) {
-    model.reset(arguments..., 0U, 1U);
-  }
+template <equation Which, class Model>
+inline constexpr bool has_equation =
+    Which == equation::rhs || (Which == equation::mass && has_mass<Model>) ||
+    (Which == equation::outputs && has_calc_out<Model>) ||
+    (Which == equation::stops && has_calc_stop<Model>) ||
+    (Which == equation::jumps && has_calc_jump<Model>) ||
+    (Which == equation::reset && has_reset<Model>);
+
+template <equation Which, class Model, class... Arguments>
+CUBBY_DETAIL_INLINE CUBBY_HD void call_equation(const Model& model, Arguments... arguments) {
+  if constexpr (Which == equation::rhs) model.rhs(arguments..., 0U, 1U);
+  if constexpr (Which == equation::mass) model.mass(arguments..., 0U, 1U);
+  if constexpr (Which == equation::outputs) model.calc_out(arguments..., 0U, 1U);
+  if constexpr (Which == equation::stops) model.calc_stop(arguments..., 0U, 1U);
+  if constexpr (Which == equation::jumps) model.calc_jump(arguments..., 0U, 1U);
+  if constexpr (Which == equation::reset) model.reset(arguments..., 0U, 1U);
 }
 
 /// Writes a function's derivative to `out`, in one thread. A translated model takes the arrays as
@@ -105,7 +105,7 @@ CUBBY_DETAIL_FLATTEN CUBBY_DETAIL_INLINE CUBBY_HD void differentiate_on_duals(
     const Model& model, Dual t, States u, Data data, Out out, [[maybe_unused]] Scratch scratch) {
   const auto& on_duals = with_duals<Dual>(model);
   if constexpr (is_translated<Model>) {
-    call_equation<Which, Model>(on_duals, t, u, data, tangent_sink<Out>{out});
+    call_equation<Which>(on_duals, t, u, data, tangent_sink<Out>{out});
   } else {
     using loops = thread_team_for<Model>;
     const model_dimensions size = solver_dimensions(model);
@@ -117,8 +117,8 @@ CUBBY_DETAIL_FLATTEN CUBBY_DETAIL_INLINE CUBBY_HD void differentiate_on_duals(
     if constexpr (Which == equation::outputs || Which == equation::stops ||
                   Which == equation::jumps)
       result = scratch;
-    call_equation<Which, Model>(on_duals, t, static_cast<const Dual*>(own_u.items), +own_data.items,
-                                result);
+    call_equation<Which>(on_duals, t, static_cast<const Dual*>(own_u.items), +own_data.items,
+                         result);
     loops::loop(0, length_of<Which>(size), [&](u32 i) { out[i] = innermost_tangent(result[i]); });
     if constexpr (Which == equation::reset) {
       // A reset may leave something in the data for the other functions.

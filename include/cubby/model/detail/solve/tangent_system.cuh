@@ -144,10 +144,10 @@ class tangent_system {
   template <equation Which, class Out>
   CUBBY_DETAIL_INLINE CUBBY_HD void differentiate_into(double time, T dt, bool by_input,
                                                        Out out) const {
-    const auto t = static_cast<T>(time);
+    [[maybe_unused]] const auto t = static_cast<T>(time);
     if constexpr (is_module<model>) {
       CUBBY_DETAIL_ON_HOST(differentiate_module<Which>(t, dt, by_input, out);)
-    } else {
+    } else if constexpr (has_equation<Which, model>) {
       system_.run(
           first_derivative<Which, Out>{&system_.model, t, dt, {data_, by_input}, out, scratch()});
     }
