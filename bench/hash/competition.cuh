@@ -27,9 +27,9 @@ void launch_over(std::size_t count, void (*kernel)(Parameters...), Arguments... 
 }
 
 template <class K>
-class cubby_map final : public contender<K> {
+class cubby_contender final : public contender<K> {
  public:
-  cubby_map(std::size_t entries, double load)
+  cubby_contender(std::size_t entries, double load)
       : map_(entries, typename cubby::gpu_hash_map<K, K>::options{load}, stream()) {}
 
   void clear() override { map_.clear_async(stream()); }
@@ -69,7 +69,7 @@ results compete(std::size_t entries, double load, const Measure& measure, bool e
   entrants = cuco_entrants<K>();
 #endif
   entrants.push_back({"cubby", [](std::size_t n, double l, bool) {
-                        return std::make_unique<cubby_map<K>>(n, l);
+                        return std::make_unique<cubby_contender<K>>(n, l);
                       }});
   results best;
   for (const entrant<K>& each : entrants) {

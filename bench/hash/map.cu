@@ -184,7 +184,7 @@ results churn_case(std::size_t count, double load) {
 double insert_or_lookup_ms(std::size_t count, bool looks_up) {
   using K = std::uint32_t;
   const pairs<K> batch({key_order::random, count}, 0, count);
-  cubby_map<K> map(count, 0.5);
+  cubby_contender<K> map(count, 0.5);
   const double insert =
       event_ms([&] { map.insert(batch.keys, batch.values); }, [&] { map.clear(); }, 3);
   buffer<K> out(count, stream());

@@ -35,12 +35,12 @@ results time_each(const calls& all) {
   return times;
 }
 
-using c_map = std::unique_ptr<::cubby_map, void (*)(::cubby_map*)>;
+using c_map = std::unique_ptr<cubby_map, void (*)(cubby_map*)>;
 
 c_map new_c_map() {
   cubby_map_config config;
   cubby_map_config_defaults(&config);
-  ::cubby_map* map = nullptr;
+  cubby_map* map = nullptr;
   check_c(cubby_map_create(&config, &map));
   return {map, cubby_map_destroy};
 }

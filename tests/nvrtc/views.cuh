@@ -53,6 +53,9 @@ extern "C" __global__ void remaining_calls(cubby::hash_map_view<float, jit::wide
   map.insert_or_assign(2, {});
   sums.insert_or_apply(1, 1, cubby::sum{});
   sums.insert_or_apply(1, 1, cubby::minimum{});
+  sums.insert_or_apply(1, 1, [](float held, float given) { return held * given; });
+  sums.find_or_insert(2, [] { return 1.0F; });
+  if (sums.extract(2)) map.find_or_insert(3, [] { return jit::wide_key{}; });
   if (set.contains(1) && map.find(1) && rows.dropped() == 0) map.erase(1);
   const auto part = rows.select<jit::row_sum>().rows(0, rows.capacity());
   sums.insert(part.size(), part.at(0).get<jit::row_sum>() + part.get<jit::row_sum>()[0]);

@@ -76,6 +76,11 @@ class room_guard {
     if (peers.rank() == 0) add(gate_of(counters), -(peers.size() * one));
   }
 
+  template <class Word>
+  static CUBBY_HD Word read(const peer_group& peers, const Word& word) {
+    return peers.from_leader([&] { return atomic_load(&word); });
+  }
+
   static CUBBY_DETAIL_NO_INLINE CUBBY_HD void wait_for_turn(table_counters& counters, u64 seen) {
     while (phase_in(seen) == closing) {
       count_out(counters);
@@ -84,18 +89,15 @@ class room_guard {
       seen = count_in(counters);
     }
     const peer_group peers(&counters);
-    const auto read = [&](const auto& word) {
-      return peers.from_leader([&] { return atomic_load(&word); });
-    };
     // At first only each gate's first waiter tries, because atomics on one word queue up.
     const auto try_close = [&] { return atomic_cas(&counters.phase, other_open, other_closing); };
     bool closes =
         peers.from_leader([&] { return phase_in(seen) == other_open && is_empty(seen, one); });
     for (backoff wait(128, 1024);; wait.pause()) {
       if (closes && peers.from_leader(try_close) == other_open) return take_over(counters, peers);
-      const u32 now = phase_in(read(gate_of(counters)));
+      const u32 now = phase_in(read(peers, gate_of(counters)));
       if (now == open || now == closing) break;
-      closes = now == other_open && read(counters.phase) == other_open;
+      closes = now == other_open && read(peers, counters.phase) == other_open;
     }
     device_fence();
   }
