@@ -77,6 +77,29 @@ HEAVY_TEST_IN_BOTH_SPACES("a large band transposes right, whichever entry breaks
                                  a.values(), on.stream)));
 }
 
+HEAVY_TEST_IN_BOTH_SPACES("a band that wraps around transposes right, however wide it is") {
+  const test::context<TestType> on;
+  constexpr long size = 70'000;
+  const long width = GENERATE(9L, 5000L, long{size});
+  std::mt19937 random(static_cast<u32>(width));
+  plain a{size + 3, std::vector<std::map<long, double>>(size)};
+  for (long row = 0; row < size; ++row) {
+    const long length = row == size / 2 ? size : static_cast<long>(random() % 9);
+    for (long i = 0; i < length; ++i)
+      a.rows[row][(row + static_cast<long>(random() % width)) % size] = static_cast<double>(i + 1);
+  }
+  const auto stored = upload(on, a);
+  CHECK(matches(on, transpose(stored, on.stream), a.transposed()));
+
+  auto columns = on.get(stored.column_indices());
+  columns.back() = width == size ? -1 : static_cast<int>(a.cols);
+  const auto bad_columns = on.put(columns);
+  const cubby::csr_view<const double, int, TestType> bad(
+      size, a.cols, stored.nnz(), stored.row_offsets().data(), bad_columns.data(),
+      stored.values().data());
+  CHECK_THROWS_AS(transpose(bad, on.stream), cubby::invalid_matrix);
+}
+
 TEST_IN_BOTH_SPACES("a symmetric pattern that is not canonical is still sorted, or named") {
   using matrix = cubby::csr_matrix<double, int, TestType>;
   const test::context<TestType> on;

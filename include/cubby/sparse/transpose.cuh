@@ -10,7 +10,8 @@ namespace cubby {
 /// A canonical matrix with a symmetric pattern needs no sort. If up to an eighth of a large
 /// matrix's entries have no mirror entry, only those are sorted. Any other matrix is sorted whole,
 /// with about 24 bytes of scratch an entry for 32-bit indices. So is a large symmetric one whose
-/// columns are so scattered that sorting is faster.
+/// columns are so scattered that sorting is faster. On the CPU, a matrix whose nearby rows have
+/// nearby columns takes a counting sort, with at most an offset of scratch for each entry.
 ///
 /// @param matrix A `csr_matrix` or a `csr_view`.
 /// @return A zero-based `csr_matrix` of the same types and space.

@@ -6,15 +6,28 @@
 
 namespace cubby::detail::sparse {
 
+/// Runs `function(row, entry)` for the entries in [first, last), in order and in this thread.
+template <class Pattern, class Function>
+void for_each_entry_in(const Pattern& matrix, i64 first, i64 last, const Function& function) {
+  i64 row = matrix.row_of(first, 0, matrix.rows - 1);
+  for (i64 entry = first; entry < last; ++entry) {
+    while (matrix.start(row + 1) <= entry) ++row;
+    function(row, entry);
+  }
+}
+
 /// Runs `function(row, entry)` for every entry. Bad offsets give wrong rows, but none out of range.
 template <class Pattern, class Function>
 void for_each_entry(const call<host_space>&, const Pattern& matrix, const Function& function) {
   parallel_for(static_cast<std::size_t>(matrix.nnz), [&](std::size_t first, std::size_t last) {
-    i64 row = matrix.row_of(static_cast<i64>(first), 0, matrix.rows - 1);
-    for (auto entry = static_cast<i64>(first); entry < static_cast<i64>(last); ++entry) {
-      while (matrix.start(row + 1) <= entry) ++row;
-      function(row, entry);
-    }
+    for_each_entry_in(matrix, static_cast<i64>(first), static_cast<i64>(last), function);
+  });
+}
+
+template <class Pattern>
+void flag_bad_offsets(const call<host_space>& call, const Pattern& matrix, error_flag error) {
+  for_each_index(call, matrix.rows, [&](std::size_t row) {
+    error.set_unless(matrix.has_valid_offsets(static_cast<i64>(row)));
   });
 }
 
@@ -23,9 +36,7 @@ void for_each_entry(const call<host_space>&, const Pattern& matrix, const Functi
 template <class Pattern, class Function>
 void for_each_checked_entry(const call<host_space>& call, const Pattern& matrix, error_flag error,
                             const Function& function) {
-  for_each_index(call, matrix.rows, [&](std::size_t row) {
-    error.set_unless(matrix.has_valid_offsets(static_cast<i64>(row)));
-  });
+  flag_bad_offsets(call, matrix, error);
   for_each_entry(call, matrix, [&](i64 row, i64 entry) {
     bool is_valid = true;
     function(row, entry, matrix.checked_column(matrix.columns[entry], is_valid));

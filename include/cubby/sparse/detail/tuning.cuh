@@ -160,6 +160,10 @@ inline constexpr u32 run_items = 8;
 
 // transpose/
 
+/// The CPU's counting sort cuts a matrix into this many tiles, unless they would be too short.
+inline constexpr std::size_t counted_tiles = 64;
+inline constexpr std::size_t min_counted_tile = 1 << 16;
+
 inline constexpr u32 entry_threads = 256;
 inline constexpr u32 entry_tile_length = 2048;
 

@@ -1,6 +1,7 @@
 // Chooses how to transpose.
 #pragma once
 
+#include <cubby/sparse/detail/transpose/by_count.cuh>
 #include <cubby/sparse/detail/transpose/by_sort.cuh>
 #include <cubby/sparse/detail/transpose/sources.cuh>
 #include <cubby/sparse/detail/transpose/strays.cuh>
@@ -19,6 +20,10 @@ auto transposed_arrays(const call<Space>& call, const View& view, const Source& 
   if (method == transpose_method::automatic) {
     auto mirrored = try_mirrored_transpose(call, pattern_of(view), source, resource);
     if (mirrored) return std::move(*mirrored);
+  }
+  if constexpr (!is_device<Space>) {
+    auto counted = try_counted_transpose(call, pattern_of(view), source, errors.flag(), resource);
+    if (counted) return std::move(*counted);
   }
   return transpose_by_sort(call, pattern_of(view), source, errors.flag(), resource);
 }
