@@ -55,6 +55,14 @@ def remap_table() -> None:
     if cubby.gpu_available():
         runs["cubby on the GPU"] = lambda: cubby.remap(labels, table, device="cuda")
 
+    def count() -> object:
+        counts = cubby.HashMap("uint32", "int64")
+        counts.insert_or_apply(labels, 1, "sum")
+        return counts.arrays()
+
+    runs["counts in a HashMap"] = count
+    runs["fastremap.unique"] = lambda: fastremap.unique(labels, return_counts=True)
+
     print_row("remap of 512^3 labels, ms", *runs)
     print_row("---", *["---:"] * len(runs))
     for name, run_length in ("runs of 23", 23), ("no runs", 1):

@@ -30,17 +30,11 @@ class typed_map final : public hash_map {
   std::size_t insert(const array& keys, const array& values, on_existing rule,
                      const context& ctx) override {
     const rehash_lock lock(*this);
-    const auto k = flat<const K>(keys);
-    const auto v = flat<const V>(values);
-    if (rule == on_existing::keep) return map_.insert(k, v, stream_of(ctx));
-    if (rule == on_existing::keep_first)
-      return map_.insert(k, v, cubby::first_wins, stream_of(ctx));
-    if (rule == on_existing::replace)
-      return map_.insert_or_assign(k, v, cubby::last_wins, stream_of(ctx));
-    // The map knows these operations, and has atomics and rules for NaN that fit each.
-    const auto apply = [&](auto op) { return map_.insert_or_apply(k, v, op, stream_of(ctx)); };
-    if (rule == on_existing::sum) return apply(cuda::std::plus<>{});
-    return rule == on_existing::min ? apply(cuda::minimum<>{}) : apply(cuda::maximum<>{});
+    if constexpr (std::is_same_v<Space, cubby::host_space>) {
+      if (values.shape.empty())
+        return insert(flat<const K>(keys), flat<const V>(values)[0], rule, stream_of(ctx));
+    }
+    return insert(flat<const K>(keys), flat<const V>(values), rule, stream_of(ctx));
   }
 
   void lookup(const array& keys, const std::optional<array>& out, const std::optional<array>& found,
@@ -105,6 +99,18 @@ class typed_map final : public hash_map {
 
  private:
   using map_type = cubby::hash_map<K, V, Space>;
+
+  template <class Values>
+  std::size_t insert(cuda::std::span<const K> k, const Values& v, on_existing rule,
+                     cudaStream_t stream) {
+    if (rule == on_existing::keep) return map_.insert(k, v, stream);
+    if (rule == on_existing::keep_first) return map_.insert(k, v, cubby::first_wins, stream);
+    if (rule == on_existing::replace) return map_.insert_or_assign(k, v, cubby::last_wins, stream);
+    // The map knows these operations, and has atomics and rules for NaN that fit each.
+    const auto apply = [&](auto op) { return map_.insert_or_apply(k, v, op, stream); };
+    if (rule == on_existing::sum) return apply(cuda::std::plus<>{});
+    return rule == on_existing::min ? apply(cuda::minimum<>{}) : apply(cuda::maximum<>{});
+  }
 
   /// The write lock for a call that may rehash. It refreshes the views, even if the call throws.
   class rehash_lock {

@@ -65,7 +65,8 @@ struct slice {
   template <class T>
   T operator()(const T& all) const {
     if constexpr (std::is_same_v<T, array>) {
-      return cut(all, all.size() / total * first, all.size() / total * count);
+      if (!all.shape.empty())
+        return cut(all, all.size() / total * first, all.size() / total * count);
     } else if constexpr (std::is_same_v<T, std::optional<array>>) {
       if (all) return (*this)(*all);
     } else if constexpr (std::is_same_v<T, key_column>) {

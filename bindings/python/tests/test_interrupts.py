@@ -139,6 +139,17 @@ def test_slices_change_no_result_of_a_map(rng):
     in_slices(lambda: use_map("last"))
 
 
+def test_one_value_serves_the_keys_of_every_slice(rng):
+    keys = np.repeat(rng.integers(40, size=35), 3).reshape(7, 15)
+    distinct, counts = np.unique(keys, return_counts=True)
+    made = cubby.HashMap(device="cpu")
+    assert made.insert(keys, 5, "last") == len(distinct)
+    made.insert_or_apply(keys, 2, "sum")
+    np.testing.assert_array_equal(made[distinct], 5 + 2 * counts)
+    made[keys] = 9
+    assert made.to_dict() == dict.fromkeys(distinct.tolist(), 9)
+
+
 def test_slices_change_no_result_of_a_store(xp, rng):
     keys = xp.put(rng.integers(40, size=(7, 15)))
     rows = xp.put(rng.integers(1000, size=(7, 15, 3)).astype("float32"))

@@ -54,12 +54,14 @@ void add_absent_keys(const call<host_space>&, const Table& table, bool table_is_
                      const Batch& batch, cardinality_sketch* total) {
   parallel_for(batch.size(), [&](std::size_t first, std::size_t last) {
     local_count items(total->items);
-    const auto add = [&](std::size_t, const auto& key, const probe_sequence& probe) {
-      if (!table_is_empty && find_on_host(table, key, probe).found()) return;
-      items.add(true);
-      total->add(table, key);
+    bool is_absent = true;
+    const auto count = [&](std::size_t) { items.add(is_absent); };
+    const auto add = [&](std::size_t i, const auto& key, const probe_sequence& probe) {
+      is_absent = table_is_empty || !find_on_host(table, key, probe).found();
+      count(i);
+      if (is_absent) total->add(table, key);
     };
-    for_each_prefetched(table, batch, first, last, add, [](std::size_t) {});
+    for_each_prefetched(table, batch, first, last, add, [](std::size_t) {}, count);
   });
 }
 

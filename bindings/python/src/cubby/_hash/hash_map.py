@@ -1,5 +1,7 @@
 """`HashMap`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal, overload
@@ -116,10 +118,10 @@ class HashMap:
     # Python would otherwise take the map for a sequence, and look up the keys len - 1 to 0.
     __reversed__ = None
 
-    def __copy__(self) -> "HashMap":
+    def __copy__(self) -> HashMap:
         return self.copy()
 
-    def __deepcopy__(self, memo: object) -> "HashMap":
+    def __deepcopy__(self, memo: object) -> HashMap:
         return self.copy()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -132,7 +134,7 @@ class HashMap:
         HashMap.__init__(self, keys.dtype, values.dtype, len(keys), device=device)
         self.insert(keys, values)
 
-    def copy(self) -> "HashMap":
+    def copy(self) -> HashMap:
         """A map of its own with the same entries, on the same device."""
         ctx = arrays.context_on(self._device)
         keys, values = self._map.arrays(ctx)
@@ -255,6 +257,9 @@ class HashMap:
         given, ctx = self._import_keys(keys, values)
         new = arrays.import_to_device(values, ctx, "values", self._values)
         if not new.shape:
+            if ctx.device == arrays.HOST:
+                return self._map.insert(given, new, rule, ctx)
+            # On a GPU this is cheap, and spares the module a second set of kernels.
             new = arrays.full(given.shape, new, ctx)
         if new.shape != given.shape:
             raise ValueError(

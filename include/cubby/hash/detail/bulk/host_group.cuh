@@ -1,4 +1,4 @@
-// Fast paths for a CPU thread that has a packed table to itself, or only reads it.
+// Fast paths for a CPU thread in a packed table.
 //
 // A group is one cache line, and nearly every probe ends in its home group. Comparing all its slots
 // without a branch costs less than the mispredictions of the general loop.
@@ -19,10 +19,15 @@ class home_group {
       : first_(u64{probe.group()} * slots), cells_(table.region(0).cells + first_) {}
 
   /// A bit for each slot.
+  template <concurrent_writes Writes = concurrent_writes::none>
   [[nodiscard]] u32 slots_with(word tag) const {
     u32 matches = 0;
     CUBBY_DETAIL_UNROLL
-    for (u32 i = 0; i < slots; ++i) matches |= static_cast<u32>(cells_[i].tag == tag) << i;
+    for (u32 i = 0; i < slots; ++i) {
+      const word held =
+          Writes == concurrent_writes::none ? cells_[i].tag : atomic_load(&cells_[i].tag);
+      matches |= static_cast<u32>(held == tag) << i;
+    }
     return matches;
   }
 
@@ -31,8 +36,10 @@ class home_group {
     return max(cells_[half - 1].tag, cells_[slots - 1].tag) == empty_tag<word>;
   }
 
+  [[nodiscard]] u64 first_slot_of(u32 matches) const { return first_ + countr_zero(matches); }
+
   [[nodiscard]] typename Table::position first_of(u32 matches) const {
-    return {first_ + countr_zero(matches), cells_[countr_zero(matches)]};
+    return {first_slot_of(matches), cells_[countr_zero(matches)]};
   }
 
   /// Takes the first empty slot in probe order. The group must have room.
@@ -83,12 +90,12 @@ template <concurrent_writes Writes, class Table>
 [[gnu::always_inline]] inline typename Table::insert_result insert_on_host(
     const Table& table, const typename Table::key_type& key,
     const typename Table::mapped_type& value, const probe_sequence& probe) {
-  if constexpr (Table::packed && Writes == concurrent_writes::none) {
+  if constexpr (Table::packed) {
     if (const typename Table::word tag = key_bits(key); !is_sentinel(tag)) {
       const home_group<Table> group(table, probe);
-      if (const u32 matches = group.slots_with(tag))
-        return {group.first_of(matches).slot, insert_outcome::existed};
-      if (group.has_room())
+      if (const u32 matches = group.template slots_with<Writes>(tag))
+        return {group.first_slot_of(matches), insert_outcome::existed};
+      if (Writes == concurrent_writes::none && group.has_room())
         return {group.add(probe, Table::pack(key, value)), insert_outcome::inserted};
     }
   }

@@ -9,26 +9,41 @@
 namespace cubby::detail::hashing {
 
 /// Calls `visit(i, key, probe)` for each item in [first, last) that the batch has, and `skip(i)`
-/// for the others.
-template <class Table, class Batch, class Visit, class Skip>
+/// for the others. Given `repeat`, an item with the last visited key may go to `repeat(i)` instead,
+/// unhashed. Labels and sorted keys come in such runs.
+template <class Table, class Batch, class Visit, class Skip, class Repeat = std::nullptr_t>
 void for_each_prefetched(const Table& shared_table, const Batch& batch, std::size_t first,
-                         std::size_t last, const Visit& visit, const Skip& skip) {
+                         std::size_t last, const Visit& visit, const Skip& skip,
+                         [[maybe_unused]] const Repeat& repeat = nullptr) {
+  constexpr bool finds_runs = Table::packed && !std::is_null_pointer_v<Repeat>;
   struct pending {
     uninitialized<typename Table::key_type> key;
     probe_sequence probe;
     bool present;
+    bool repeats;
   } ring[prefetch_distance]{};
   const Table table = shared_table;  // Cannot alias, so it stays in registers.
+  [[maybe_unused]] auto last_tag = empty_tag<typename Table::word>;
   for (std::size_t i = first; i < last + prefetch_distance; ++i) {
     pending& item = ring[i % prefetch_distance];
-    if (i >= first + prefetch_distance) {
-      item.present ? visit(i - prefetch_distance, item.key.get(), item.probe)
-                   : skip(i - prefetch_distance);
+    if (const std::size_t due = i - prefetch_distance; i >= first + prefetch_distance) {
+      if (!item.present) {
+        skip(due);
+      } else if (!finds_runs || !item.repeats) {
+        visit(due, item.key.get(), item.probe);
+      } else if constexpr (finds_runs) {
+        repeat(due);
+      }
     }
     if (i >= last) continue;
     item.present = batch.has(i);
     if (!item.present) continue;
     item.key = copy_bits<decltype(item.key)>(batch.key(i));
+    if constexpr (finds_runs) {
+      const typename Table::word tag = key_bits(item.key.get());
+      item.repeats = std::exchange(last_tag, tag) == tag && !is_sentinel(tag);
+      if (item.repeats) continue;
+    }
     item.probe = table.home(item.key.get());
     table.prefetch(item.probe);
   }
@@ -104,9 +119,10 @@ template <concurrent_writes Writes, class Table, class Batch, class Existed>
 void insert_range(const Table& table, const Batch& batch, std::size_t first, std::size_t last,
                   insert_outcome* outcomes, const Existed& existed) {
   local_count added(table.counters()->local_stripe().inserted);
+  typename Table::insert_result result{};
   const auto insert = [&](std::size_t i, const auto& key, const probe_sequence& probe) {
     const typename Table::mapped_type value = batch.value(i);
-    auto result = insert_on_host<Writes>(table, key, value, probe);
+    result = insert_on_host<Writes>(table, key, value, probe);
     added.add(result.outcome == insert_outcome::inserted);
     if (result.outcome == insert_outcome::no_room) {
       added.publish();  // A long probe needs an up-to-date size.
@@ -115,7 +131,12 @@ void insert_range(const Table& table, const Batch& batch, std::size_t first, std
     if (result.outcome == insert_outcome::existed) existed(result.slot, value);
     if (outcomes != nullptr) outcomes[i] = result.outcome;
   };
-  for_each_prefetched(table, batch, first, last, insert, [](std::size_t) {});
+  const auto repeat = [&](std::size_t i) {
+    const bool is_held = result.outcome != insert_outcome::no_room;
+    is_held ? existed(result.slot, batch.value(i)) : table.count_rejected();
+    if (outcomes != nullptr) outcomes[i] = is_held ? insert_outcome::existed : result.outcome;
+  };
+  for_each_prefetched(table, batch, first, last, insert, [](std::size_t) {}, repeat);
 }
 
 template <class Table, class Batch, class Op>
