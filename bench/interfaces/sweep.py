@@ -14,6 +14,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -173,11 +174,17 @@ def sparse_rows(a: SimpleNamespace) -> Iterator[Row]:
     total = cubby.LinearCombinationPlan([m, m, m])
     mesh = cubby.AssemblyPlan(tuple(m.shape), a.entry_rows, a.indices)
     product, square, cube = cubby.SpmvPlan(m), cubby.SpgemmPlan(m, m), cubby.GalerkinPlan(m, m)
-    yield "LinearCombinationPlan.run", lambda: total.run([1, 2, 3], [data] * 3), None
-    yield "AssemblyPlan.run", lambda: mesh.run(data), None
     yield "SpmvPlan.run", lambda: product.run(data, a.x), lambda: m @ a.x
-    yield "SpgemmPlan.run", lambda: square.run(data, data), None
-    yield "GalerkinPlan.run", lambda: cube.run(data, data), None
+    # As in C++, these write only the values.
+    for plan, given in (
+        (total, ([1, 2, 3], [data] * 3)),
+        (mesh, (data,)),
+        (square, (data, data)),
+        (cube, (data, data)),
+    ):
+        out = data.new_zeros(plan.nnz) if is_torch else a.xp.zeros(plan.nnz)
+        yield f"{type(plan).__name__}.run", partial(plan.run, *given, out=out), None
+    yield "AssemblyPlan.run; a new matrix", lambda: mesh.run(data), None
 
 
 def other_rows(a: SimpleNamespace) -> Iterator[Row]:

@@ -78,6 +78,8 @@ std::optional<library_block> allocate_from_preferred_library(std::size_t bytes, 
 std::optional<library_block> allocate_from_any_library(std::size_t bytes, int device);
 /// From the first call on, cubby's default resource on `device` also draws on those allocators.
 void share_memory(int device);
+/// The owner of the library's block that `given` starts at, or null if it is not in one.
+std::shared_ptr<void> lender_of(const array& given);
 void release_memory();
 
 /// `strides` must be those of a contiguous array.
@@ -219,6 +221,7 @@ class hash_map : public remap_table {
                                         const std::string& value_dtype,
                                         std::size_t expected_entries, int device);
 
+  /// On the CPU, `values` with no axes is one value for all keys.
   virtual std::size_t insert(const array& keys, const array& values, on_existing rule,
                              const context& ctx) = 0;
   /// Takes `out`, `found` or both.

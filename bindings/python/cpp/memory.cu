@@ -37,6 +37,12 @@ class shared_resource final : public cubby::memory_resource<cubby::device_space>
 
   void release_unused() override { pool_->release_unused(); }
 
+  std::shared_ptr<void> lender_of(void* memory) {
+    const std::lock_guard lock(mutex_);
+    const auto found = borrowed_.find(memory);
+    return found == borrowed_.end() ? nullptr : found->second.owner;
+  }
+
  private:
   using blocks = std::unordered_map<void*, library_block>;
 
@@ -84,6 +90,15 @@ void share_memory(int device) {
   });
 }
 
+std::shared_ptr<void> lender_of(const array& given) {
+  if (given.device == host) return nullptr;
+  return in_space(given.device, [&](auto) {
+    const auto shared =
+        std::dynamic_pointer_cast<shared_resource>(cubby::default_resource<cubby::device_space>());
+    return shared ? shared->lender_of(given.data) : nullptr;
+  });
+}
+
 void release_memory() {
   if (!gpu_available()) return;
   in_space(current_gpu(), [](auto) {
@@ -94,6 +109,7 @@ void release_memory() {
   });
 }
 #else
+std::shared_ptr<void> lender_of(const array&) { return nullptr; }
 void release_memory() {}
 #endif
 

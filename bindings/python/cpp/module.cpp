@@ -373,5 +373,9 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
   module.def("gpu_available", gpu_available, no_gil());
   module.def("current_gpu", current_gpu);
   module.def("prefer_allocator_of", prefer_allocator_of);
+  module.def("lender_of", [](const array& given) -> nb::object {
+    const auto lender = lender_of(given);
+    return lender ? nb::borrow(static_cast<PyObject*>(lender.get())) : nb::none();
+  });
   module.def("release_memory", release_memory, no_gil());
 }

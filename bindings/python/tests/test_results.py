@@ -125,6 +125,27 @@ def test_pytorch_allocates_every_result_on_a_gpu():
         assert any(0 <= result.data_ptr() - start < size for start, size in segments)
 
 
+@pytest.mark.parametrize("call", ["arrays", "join"])
+def test_a_large_result_is_a_tensor_of_its_own_with_no_copy(call):
+    torch = need("torch", gpu=True)
+    keys = torch.arange(1 << 22, device="cuda")
+    table = cubby.HashMap()
+    table.insert(keys, keys)
+    twice = keys.repeat(2)
+    run = (lambda: table.arrays(keys)) if call == "arrays" else lambda: cubby.join(twice, keys)
+    first, second = run()
+    for each in run():
+        each.fill_(-1)
+    assert first.untyped_storage().data_ptr() != second.untyped_storage().data_ptr()
+    assert torch.equal(first.sort()[0].long(), torch.arange(len(first), device="cuda"))
+    assert torch.equal(first % len(keys), second)
+    if call == "arrays":
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        run()
+        assert torch.cuda.max_memory_allocated() - before < 2.5 * keys.nbytes
+
+
 def test_a_tensor_that_does_not_fit_is_a_memory_error():
     torch = need("torch", gpu=True)
     store = cubby.EmbeddingStore(65536, 1 << 24)

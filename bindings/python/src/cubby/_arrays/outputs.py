@@ -48,6 +48,17 @@ def empty_tensor(
     return tensor, Array.from_capsule(torch.to_dlpack(tensor))
 
 
+def _in_place(torch: Any, array: Array, ctx: Context) -> Any:
+    """`array` as a tensor, if it fills most of a block from PyTorch's allocator, or else None."""
+    block = _core.lender_of(array)
+    if not (isinstance(block, torch.Tensor) and ctx.is_current_in(torch)):
+        return None
+    tensor = block.new_empty(0, dtype=getattr(torch, array.dtype))
+    if 2 * array.size * tensor.element_size() <= block.numel():
+        return None
+    return tensor.set_(block.untyped_storage(), 0, array.shape, array.strides)
+
+
 def export(like: ArrayT | HostData | None, array: Array, ctx: Context) -> ArrayT:
     """`array` in the library and on the device of `like`. None stands for NumPy."""
     exported: ArrayT | None = getattr(array, "tensor", None)
@@ -56,6 +67,9 @@ def export(like: ArrayT | HostData | None, array: Array, ctx: Context) -> ArrayT
     library = library_of(like)
     device = library.device_of(like)
     if device != HOST and isinstance(library, PyTorch):
+        if (tensor := _in_place(library.module, array, ctx)) is not None:
+            library.module.cuda.current_stream(device).synchronize()
+            return cast(ArrayT, tensor)
         tensor, copy = empty_tensor(like, array.shape, array.dtype, array.strides)
         _core.copy(array, copy, ctx)
         return cast(ArrayT, tensor)
@@ -71,6 +85,8 @@ def export_async(like: ArrayT | HostData | None, array: Array, ctx: Context) -> 
     is_on_stream = is_gpu_tensor(like) and ctx.is_current_in(library.module)
     if not (is_on_stream and array.size and array.device == ctx.device):
         return export(like, array, ctx)
+    if (tensor := _in_place(library.module, array, ctx)) is not None:
+        return cast(ArrayT, tensor)
     try:
         return cast(ArrayT, library.wrap(array, like, ctx).clone())
     except library.module.cuda.OutOfMemoryError as failure:

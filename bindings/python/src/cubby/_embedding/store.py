@@ -1,5 +1,7 @@
 """`EmbeddingStore`."""
 
+from __future__ import annotations
+
 import enum
 from collections.abc import Sequence
 from typing import Any, NamedTuple

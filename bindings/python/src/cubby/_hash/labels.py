@@ -1,5 +1,7 @@
 """`remap`, its prepared table, and `renumber`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 

@@ -1,5 +1,7 @@
 """Reads the table of `remap`."""
 
+from __future__ import annotations
+
 import numbers
 import re
 from collections.abc import Mapping

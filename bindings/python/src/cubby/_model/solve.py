@@ -1,5 +1,7 @@
 """`solve`."""
 
+from __future__ import annotations
+
 import enum
 import math
 import numbers

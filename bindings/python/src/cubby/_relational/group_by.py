@@ -1,5 +1,7 @@
 """`group_by`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

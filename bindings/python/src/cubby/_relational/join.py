@@ -1,5 +1,7 @@
 """`join` and `isin`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Set
 from typing import Literal, TypeAlias, overload

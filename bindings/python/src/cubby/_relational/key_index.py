@@ -1,5 +1,7 @@
 """`KeyIndex` and `factorize`."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias

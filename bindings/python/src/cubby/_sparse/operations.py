@@ -1,5 +1,7 @@
 """Sums, transposes and parts of sparse matrices."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, cast
 

@@ -1,5 +1,7 @@
 """Sums, assemblies and products whose pattern stays fixed while their values change."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, Generic, TypeVar, cast, overload

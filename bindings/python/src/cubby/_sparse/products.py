@@ -1,5 +1,7 @@
 """Products of a sparse matrix with another, or with a dense vector or matrix."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, cast
 
