@@ -175,13 +175,14 @@ def sparse_rows(a: SimpleNamespace) -> Iterator[Row]:
     mesh = cubby.AssemblyPlan(tuple(m.shape), a.entry_rows, a.indices)
     product, square, cube = cubby.SpmvPlan(m), cubby.SpgemmPlan(m, m), cubby.GalerkinPlan(m, m)
     yield "SpmvPlan.run", lambda: product.run(data, a.x), lambda: m @ a.x
-    # As in C++, these write only the values.
-    for plan, given in (
-        (total, ([1, 2, 3], [data] * 3)),
-        (mesh, (data,)),
-        (square, (data, data)),
-        (cube, (data, data)),
-    ):
+    plans: list[tuple[Any, ...]] = [
+        (total, [1, 2, 3], [data] * 3),
+        (mesh, data),
+        (square, data, data),
+        (cube, data, data),
+    ]
+    for plan, *given in plans:
+        # As in C++, a run writes only the values.
         out = data.new_zeros(plan.nnz) if is_torch else a.xp.zeros(plan.nnz)
         yield f"{type(plan).__name__}.run", partial(plan.run, *given, out=out), None
     yield "AssemblyPlan.run; a new matrix", lambda: mesh.run(data), None
