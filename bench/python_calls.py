@@ -55,12 +55,13 @@ def remap_table() -> None:
     if cubby.gpu_available():
         runs["cubby on the GPU"] = lambda: cubby.remap(labels, table, device="cuda")
 
-    def count() -> object:
-        counts = cubby.HashMap("uint32", "int64")
+    def count(device: str | None) -> object:
+        counts = cubby.HashMap("uint32", "int64", device=device)
         counts.insert_or_apply(labels, 1, "sum")
         return counts.arrays()
 
-    runs["counts in a HashMap"] = count
+    runs["counts in a HashMap"] = lambda: count(None)
+    runs["counts on the CPU"] = lambda: count("cpu")
     runs["fastremap.unique"] = lambda: fastremap.unique(labels, return_counts=True)
 
     print_row("remap of 512^3 labels, ms", *runs)
