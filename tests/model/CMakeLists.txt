@@ -17,6 +17,8 @@ foreach(real float double)
 endforeach()
 cubby_add_model(logistic_30 MODULE logistic double 30)
 cubby_add_model(logistic_34 MODULE logistic double 34)
+cubby_add_model(switched MODULE switched double 34 HAS_MASS=0)
+cubby_add_model(switched_with_mass MODULE switched double 34 HAS_MASS=1)
 cubby_add_model(heat_large MODULE heat double 25 GRID=200)
 cubby_add_model(linked_model STATIC robertson double 25)
 

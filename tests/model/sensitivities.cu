@@ -109,6 +109,57 @@ TEST_IN_BOTH_SPACES("a module's sensitivities come from its own derivatives") {
   });
 }
 
+TEST_IN_BOTH_SPACES("a module's sensitivities follow jumps that move with an input or a state") {
+  const context<TestType> on;
+  const auto switched = cubby::external_model<double>::from_library(model_path("switched"));
+  const solve_method method =
+      GENERATE(solve_method::rodas5p, solve_method::tsit5, solve_method::dop853);
+  check(on, switched, {0.8, 0.7, 1.1}, {0, 1, 2}, {0.5, 1, 2, 3}, method,
+        [](const auto& p, double t) {
+          const auto since = [&](number start) { return start.real() < t ? t - start : 0.0; };
+          return std::vector{p[0] * since(p[1]) - since(2.5),
+                             p[0] * (t + 2.0 * since(p[2] / p[0])) - since(2.5)};
+        });
+}
+
+TEST_IN_BOTH_SPACES("a module with a mass matrix is not differentiable at a jump that moves") {
+  const context<TestType> on;
+  const auto switched =
+      cubby::external_model<double>::from_library(model_path("switched_with_mass"));
+  // The second member meets only the jump at a fixed time.
+  const auto run = cubby::solve<TestType>(switched, 2, on.put({0.8, 0.7, 9.0, 0.8, 9.0, 9.0}), {3},
+                                          cubby::with_respect_to({1}), {}, on.stream);
+  CHECK(on.get(run.status) ==
+        std::vector{cubby::solve_status::not_differentiable, cubby::solve_status::finished});
+}
+
+TEST_IN_BOTH_SPACES(
+    "a stiff state's derivative at a stop is right though `atol` is near that state") {
+  const context<TestType> on;
+  const auto robertson =
+      cubby::external_model<double>::from_library(model_path("robertson_double"));
+  constexpr std::size_t members = 40;
+  constexpr double rise = 1e-5;
+  const auto inputs = [&](double added) {
+    std::vector<double> all;
+    for (const double k : sequence<double>(members))
+      all.insert(all.end(), {0.03 + 7e-4 * k + added, 1e4, 3e7});
+    return on.put(all);
+  };
+  const auto ends = [&](double added) {
+    const auto run = cubby::solve<TestType>(robertson, members, inputs(added), {1e5},
+                                            by(solve_method::rodas5p, 1e-11, 1e-15), on.stream);
+    return on.get(run.final_outputs);
+  };
+  const auto above = ends(rise);
+  const auto below = ends(-rise);
+  const auto run = cubby::solve<TestType>(robertson, members, inputs(0), {1e5},
+                                          cubby::with_respect_to({0}), {}, on.stream);
+  const auto found = on.get(run.final_sensitivities);
+  for (std::size_t i = 0; i < found.size(); ++i)
+    CHECK(std::abs(found[i] * 2 * rise / (above[i] - below[i]) - 1) < 1e-3);
+}
+
 TEST_IN_BOTH_SPACES("sensitivities need inputs that the model has") {
   const context<TestType> on;
   const auto solve_for = [&](const std::vector<u32>& chosen) {

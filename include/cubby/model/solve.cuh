@@ -86,7 +86,9 @@ template <class Space = void, class Model, class Inputs, class Times = std::vect
 /// `Model` is a struct that is a template on its scalar and has no data, or one whose functions are
 /// all templates. It must declare every jump that moves with an input or a state. An
 /// `external_model` uses its own derivative functions, and finite differences for those that its
-/// interface lacks. It misses the effect of a jump that moves, so write that as a stop.
+/// interface lacks. Its jumps are found by bisection, and their movement by finite differences.
+/// With a mass matrix, a jump that moves makes the member `not_differentiable`, so write that as a
+/// stop.
 ///
 /// The doses' amounts and times are constants. A derivative is one-sided where an event that moves
 /// is exactly at the start, at an output, at a dose or at another jump, and where an input of 0

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cubby/model/detail/solve/driver.cuh>
-#include <cubby/model/detail/solve/module_tangents.cuh>
+#include <cubby/model/detail/solve/module_jumps.cuh>
 
 namespace cubby::detail::model {
 

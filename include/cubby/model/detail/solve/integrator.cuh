@@ -13,6 +13,9 @@
 namespace cubby::detail::model {
 
 template <class System>
+class module_jumps;
+
+template <class System>
 class integrator {
   using method = typename System::method;
   using T = typename System::T;
@@ -346,6 +349,8 @@ class integrator {
     step_event event{event_kind::none, step.end};
     if (has_events()) event = events_.first_event_in(step, span());
 
+    const double before_event = event.kind == event_kind::none ? step.end : event.before;
+    double crossed = step.start;
     CUBBY_DETAIL_NO_UNROLL
     for (; written_ < time_count(); ++written_) {
       const double t = times()[written_];
@@ -357,10 +362,12 @@ class integrator {
         event.time = t;
         break;
       }
+      if (!cross_module_jumps(step, crossed, min(t, before_event))) return false;
       load_state(system_, step, t);
       system_.evaluate_outputs(t, outputs_at(written_));
       if constexpr (has_sensitivities) tangents_.write_outputs(written_, step, t);
     }
+    if (!cross_module_jumps(step, crossed, before_event)) return false;
     [[maybe_unused]] const bool moves =
         (event.kind == event_kind::stop || event.kind == event_kind::jump) &&
         (written_ != time_count() || (event.kind == event_kind::stop && !system_.size().has_reset));
@@ -393,6 +400,19 @@ class integrator {
       pass_jump_ahead();
     }
     return true;
+  }
+
+  /// Moves `from` on to `to`. Returns false if the member has ended.
+  CUBBY_DETAIL_INLINE CUBBY_HD bool cross_module_jumps([[maybe_unused]] const step_request& step,
+                                                       [[maybe_unused]] double& from,
+                                                       [[maybe_unused]] double to) {
+    bool crosses = true;
+    if constexpr (has_sensitivities && is_module<typename System::model_type>) {
+      CUBBY_DETAIL_ON_HOST(
+          crosses = module_jumps<System>(system_, member_).cross(tangents_, step, from, to);)
+      from = max(from, to);
+    }
+    return crosses || end(solve_status::not_differentiable);
   }
 
   /// Runs the reset of each stop that has fired, in order. Returns false if the member has ended.

@@ -100,6 +100,22 @@ class module_tangents {
       add_difference(shift.later, u, dt * shift.inverse);
   }
 
+  /// The data for another value of the chosen input.
+  [[nodiscard]] vector data_for(T input) const {
+    vector inputs(inputs_, inputs_ + size().inputs);
+    vector data(size().data);
+    vector u(size().states);
+    inputs[chosen_] = input;
+    module_.set_inputs(inputs.data(), data.data());
+    module_.call("set_u0", module_.functions.set_u0, u.data(), data.data(), 0, 1);
+    return data;
+  }
+
+  /// The change of the chosen input that would double it, or else `u` by its sensitivity `s`.
+  [[nodiscard]] T scale_along(const T* u, const T* s) const {
+    return min(or_one(std::abs(inputs_[chosen_])), or_one(largest(u)) / largest(s));
+  }
+
  private:
   /// The cube root of the precision, which suits a central difference.
   static constexpr auto increment = static_cast<T>(sizeof(T) == 4 ? 5e-3 : 6e-6);
@@ -150,17 +166,6 @@ class module_tangents {
     unit[chosen_] = 1;
     module_.set_inputs(unit.data(), seed.data());
     return seed;
-  }
-
-  /// The data for another value of the chosen input.
-  [[nodiscard]] vector data_for(T input) const {
-    vector inputs(inputs_, inputs_ + size().inputs);
-    vector data(size().data);
-    vector u(size().states);
-    inputs[chosen_] = input;
-    module_.set_inputs(inputs.data(), data.data());
-    module_.call("set_u0", module_.functions.set_u0, u.data(), data.data(), 0, 1);
-    return data;
   }
 
   const bound_module<T>& module_;

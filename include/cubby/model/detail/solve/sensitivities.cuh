@@ -81,7 +81,9 @@ class sensitivity_tracker {
     const auto x = static_cast<T>((t - step.start) / (step.end - step.start));
     system_.each_state([&](u32 i) {
       const T smooth = dense_output<System>{system_}.slope(i, x) / h;
-      const T tolerance = system_.job.atol[i] + system_.job.rtol * fabs(system_.u[i]);
+      // Not `atol`, which may be as large as a stiff state, and so far larger than its change.
+      const T tolerance =
+          system_.job.rtol * fabs(smooth) * h + 100 * epsilon<T> * fabs(system_.u[i]);
       const bool is_resolved = h > 100 * epsilon<T> * fabs(t);
       if (is_resolved && fabs(slope()[i] - smooth) * h > 10 * tolerance) slope()[i] = smooth;
     });

@@ -21,7 +21,7 @@ struct counted_tile {
 };
 
 /// Gives nothing if a column is out of range, or if the tiles would need more cursors than there
-/// are entries. Their writes would then miss the cache, and a radix sort is faster.
+/// are entries, which bounds the scratch and the work on it.
 template <class Index, class Offset, class Source>
 auto try_counted_transpose(const call<host_space>& call, const pattern<Index, Offset>& matrix,
                            const Source& source, error_flag error,
