@@ -161,8 +161,9 @@ class module_jumps {
     };
     const double reach = max(std::abs(at.before.t), at.after.t - system_.job.start_time);
     double high = max(epsilon<T> * reach, 1e-30);
-    for (; is_past(-high) || !is_past(high); high *= 2) {
+    while (is_past(-high) || !is_past(high)) {
       if (high > reach + std::sqrt(epsilon<T>)) return quiet_nan<double>();
+      high *= 2;
     }
     double low = -high;
     for (int i = 0; i < halvings; ++i) {
