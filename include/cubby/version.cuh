@@ -2,7 +2,7 @@
 
 // CMake reads the project's version from these three lines.
 #define CUBBY_VERSION_MAJOR 0
-#define CUBBY_VERSION_MINOR 2
+#define CUBBY_VERSION_MINOR 3
 #define CUBBY_VERSION_PATCH 0
 
 /// One number for `#if` tests: 1.2.3 is 10203.

@@ -1,10 +1,11 @@
-"""What the files in format_1 hold. `python stored.py FOLDER` writes them with the installed cubby.
+"""What the format_ folders hold. `python stored.py FOLDER` writes one with the installed cubby.
 
-Those in format_1 were written by release 0.2.0, and must never be written again.
+Release 0.2.0 wrote format_1, which has no collection, and 0.3.0 format_2. Never write them again.
 """
 
 import pickle
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,70 @@ def rows_of(module):
         return module(ids).reshape(len(IDS), -1).float().cpu().numpy()
 
 
+def new_collection(seed, **settings):
+    import cubby.torch
+
+    layout = {"features": ["user", "item", "item"], "mode": {"item": "mean"}}
+    return cubby.torch.EmbeddingBagCollection(
+        {"user": 4, "item": 3}, 1 << 18, seed=seed, **layout, **settings
+    )
+
+
+def new_optimizer(collection, lr):
+    import cubby.torch
+
+    return cubby.torch.Adam(collection, lr=lr, betas=(0.8, 0.9))
+
+
+def train_collection(collection, optimizer, phase):
+    import torch
+
+    for step in range(3):
+        ids = [IDS[(i * i + step) % 5 + 2 * phase] for i in range(12)]
+        optimizer.zero_grad()
+        out = collection(torch.tensor(ids, device=collection.device).reshape(3, 2, 2))
+        out.backward(torch.arange(20, device=out.device).reshape(out.shape) % 5 / 4 - step)
+        optimizer.step()
+
+
+def rows_of_collection(collection):
+    import torch
+
+    with torch.no_grad():
+        return collection(torch.tensor([IDS] * 3, device=collection.device)).cpu().numpy()
+
+
+def trained_collection(**settings):
+    collection = new_collection(seed=11, device="cpu", **settings)
+    optimizer = new_optimizer(collection, lr=0.05)
+    train_collection(collection, optimizer, phase=0)
+    return collection, optimizer
+
+
+def write_shard(rank, folder, meeting):
+    """Both ranks have the same batches, so their average is one rank's gradient."""
+    from torch import distributed
+
+    distributed.init_process_group("gloo", f"file://{meeting}/ranks", rank=rank, world_size=2)
+    collection, _ = trained_collection(process_group=distributed.group.WORLD)
+    collection.save(folder / "sharded_checkpoint")
+    distributed.destroy_process_group()
+
+
+def write_collection(folder):
+    import torch
+
+    collection, optimizer = trained_collection()
+    (folder / "collection.pickle").write_bytes(pickle.dumps((collection, optimizer)))
+    torch.save((collection.state_dict(), optimizer.state_dict()), folder / "collection.pt")
+    collection.save(folder / "collection_checkpoint", chunk_bytes=160)
+    with tempfile.TemporaryDirectory() as meeting:
+        torch.multiprocessing.spawn(write_shard, (folder, meeting), nprocs=2)
+    saved = rows_of_collection(collection)
+    train_collection(collection, optimizer, phase=1)
+    np.savez(folder / "collection.npz", saved=saved, trained=rows_of_collection(collection))
+
+
 def write(folder):
     import torch
 
@@ -92,3 +157,4 @@ def write(folder):
 
 if __name__ == "__main__":
     write(Path(sys.argv[1]))
+    write_collection(Path(sys.argv[1]))
