@@ -85,6 +85,16 @@ TEST_IN_BOTH_SPACES("a key_index numbers random keys of every kind as std::map d
   });
 }
 
+HEAVY_TEST_IN_BOTH_SPACES("a key_index numbers alike where the CPU goes from one thread to all") {
+  const test::context<TestType> on;
+  // One half of the batch is at the limit, and the other just past it.
+  const auto numbers = test::random_numbers(2 * cubby::detail::relational::max_serial_rows + 1,
+                                            30'000, test::spread::even, 3);
+  check_index<test::string_keys<TestType>>(on, numbers);
+  check_index<test::nullable_keys<TestType>>(on, numbers);
+  check_index<test::mixed_keys<TestType>>(on, numbers);
+}
+
 HEAVY_TEST_IN_BOTH_SPACES("a key_index grows between the chunks of one batch") {
   const test::context<TestType> on;
   const auto numbers =

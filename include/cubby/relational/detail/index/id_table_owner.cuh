@@ -95,7 +95,7 @@ class id_table_owner {
   }
 
   /// Returns the new size. A failure may leave part of the batch inserted. `on_added(rows, first,
-  /// last)` follows each chunk that has been given the new ids in [first, last).
+  /// last)` follows each chunk that has been given the new ids in [first, last) out of order.
   template <class Batch, class OnAdded = ignore_added>
   std::size_t insert(const call<Space>& call, std::size_t size, const Batch& batch, Id* ids,
                      const OnAdded& on_added = {}) {
@@ -105,6 +105,12 @@ class id_table_owner {
     bool reserved_for_rest = false;
     for_each_chunk(call, batch, ids, size, [&](const auto& rows) {
       const std::size_t before = size;
+      if constexpr (!is_device<Space>) {
+        if (rows.size() <= max_serial_rows) {
+          size = insert_serially(call, size, rows);
+          return size - before;
+        }
+      }
       const batch_chunk<Batch> rest{{batch, rows.first, batch.size() - rows.first}};
       hashing::cardinality_sketch::bounds added{0, rows.size()};
       if (!reserved_for_rest && size + added.upper > owner_.capacity()) added = count_keys(rows);
@@ -189,6 +195,31 @@ class id_table_owner {
       first += chunk.size();
       length = chunk.size() * (added * mostly_hits_rows_per_key < chunk.size() ? 16 : 2);
     }
+  }
+
+  /// Returns the new size. The new ids are in order of first appearance.
+  template <class Rows>
+  std::size_t insert_serially(const call<Space>& call, std::size_t size, const Rows& rows) {
+    constexpr auto none = hashing::concurrent_writes::none;
+    view_type index = view();
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      if (!rows.has(i)) continue;
+      const K key = rows.key(i);
+      const auto where = hashing::find_on_host(index.table, key, index.table.home(key));
+      if (where.found()) {
+        rows.ids[i] = index.table.template value_at<none>(where);
+        continue;
+      }
+      if (size >= owner_.capacity()) {
+        grow(call, size, size + ceil_div(rows.size() - i, 4));  // A guess, which spares rehashes.
+        index = view();
+      }
+      rows.ids[i] = static_cast<Id>(size);
+      const u64 slot = index.table.template insert<none>(key, rows.ids[i]).slot;
+      index.keys[size] = index.table.key_at(index.table.at_readonly(slot));  // As 0, if it was -0.
+      index.counters->size = ++size;
+    }
+    return size;
   }
 
   /// Waits, and updates `size`. Returns how many more keys to make room for.
