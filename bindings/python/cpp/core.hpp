@@ -181,8 +181,9 @@ class sparse_plan {
   virtual ~sparse_plan() = default;
 
   [[nodiscard]] virtual std::size_t nnz() const = 0;
-  /// Copies of the row offsets and the column indices.
-  [[nodiscard]] virtual std::pair<array, array> pattern(const context& ctx) const = 0;
+  [[nodiscard]] virtual std::string index_dtype() const = 0;
+  virtual void copy_pattern_async(const array& offsets, const array& columns,
+                                  const context& ctx) const = 0;
   /// Only a sum takes scalars.
   virtual void run(const std::optional<array>& scalars, const std::vector<array>& values,
                    const array& out, const context& ctx) const = 0;

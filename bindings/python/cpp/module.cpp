@@ -182,7 +182,8 @@ void bind_sparse(nb::module_& module) {
       .def_static("for_sum", &sparse_plan::for_sum, no_gil(), in_context())
       .def_static("for_assembly", &sparse_plan::for_assembly, no_gil(), in_context())
       .def("nnz", &sparse_plan::nnz)
-      .def("pattern", &sparse_plan::pattern, no_gil(), in_context())
+      .def("index_dtype", &sparse_plan::index_dtype)
+      .def("copy_pattern_async", &sparse_plan::copy_pattern_async, no_gil(), in_context())
       .def("run", &sparse_plan::run, no_gil(), in_context());
 }
 

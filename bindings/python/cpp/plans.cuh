@@ -14,6 +14,8 @@ struct run_arguments {
 
 template <class Plan, class Run>
 class typed_plan final : public sparse_plan {
+  using Index = typename Plan::index_type;
+
  public:
   typed_plan(Plan plan, Run run) : plan_(std::move(plan)), run_(run) {
     // It may outlive the stream.
@@ -22,9 +24,20 @@ class typed_plan final : public sparse_plan {
 
   [[nodiscard]] std::size_t nnz() const override { return plan_.nnz(); }
 
-  [[nodiscard]] std::pair<array, array> pattern(const context& ctx) const override {
-    const char* dtype = sizeof(typename Plan::index_type) == 4 ? "int32" : "int64";
-    return {copy_of(plan_.row_offsets(), dtype, ctx), copy_of(plan_.column_indices(), dtype, ctx)};
+  [[nodiscard]] std::string index_dtype() const override {
+    return sizeof(Index) == 4 ? "int32" : "int64";
+  }
+
+  void copy_pattern_async(const array& offsets, const array& columns,
+                          const context& ctx) const override {
+    using target = cubby::span<Index, typename Plan::space_type>;
+    const auto copy = [&](const auto& from, const array& to) {
+      cubby::copy_async(from, target(static_cast<Index*>(to.data), to.size()), stream_of(ctx));
+    };
+    in_space(ctx.device, [&](auto) {
+      copy(plan_.row_offsets(), offsets);
+      copy(plan_.column_indices(), columns);
+    });
   }
 
   void run(const std::optional<array>& scalars, const std::vector<array>& values, const array& out,

@@ -83,7 +83,7 @@ def export_async(like: ArrayT | HostData | None, array: Array, ctx: Context) -> 
     """
     library = library_of(like)
     is_on_stream = is_gpu_tensor(like) and ctx.is_current_in(library.module)
-    if not (is_on_stream and array.size and array.device == ctx.device):
+    if not (is_on_stream and array.size and array.device == ctx.device) or hasattr(array, "tensor"):
         return export(like, array, ctx)
     if (tensor := _in_place(library.module, array, ctx)) is not None:
         return cast(ArrayT, tensor)
@@ -120,11 +120,8 @@ def import_output(out: object, ctx: Context, what: str) -> Array:
     return target
 
 
-@contextmanager
-def _writing(
-    out: object, what: str, shape: Sequence[int], strides: Sequence[int], dtype: str, ctx: Context
-) -> Iterator[Array]:
-    """Yields `out` if it has `strides`, or else scratch that is copied back afterwards."""
+def _target(out: object, what: str, shape: Sequence[int], dtype: str, ctx: Context) -> Array:
+    """`import_output` for an array that is about to be filled."""
     target = import_output(out, ctx, what)
     if target.shape != list(shape):
         raise ValueError(f"{what} has shape {tuple(target.shape)}, but must have {tuple(shape)}")
@@ -133,14 +130,30 @@ def _writing(
     if target.dtype != dtype:
         raise TypeError(f"{what} is {target.dtype}, but must be {dtype}")
     autograd.mark_written(out)
-    if has_strides(target, strides):
-        yield target
-    else:
-        scratch = empty(shape, target.dtype, context_for(target.device, ctx), strides)
-        yield scratch
-        _core.copy(scratch, target, ctx)
-    if isinstance(out, np.ndarray) and not dlpack_can_describe(out):
-        out[...] = to_numpy(target, ctx)
+    return target
+
+
+@contextmanager
+def _written_back(out: object, target: Array, filled: Array, ctx: Context) -> Iterator[Array]:
+    yield filled
+    if filled is not target:
+        is_alike = has_strides(target, filled.strides)
+        _core.copy(filled if is_alike else to_device(filled, ctx, target.device), target, ctx)
+    if _is_imported_as_copy(out):
+        cast(Any, out)[...] = to_numpy(target, ctx)
+
+
+def _is_imported_as_copy(out: object) -> bool:
+    return isinstance(out, np.ndarray) and not dlpack_can_describe(out)
+
+
+def _filling(
+    out: object, target: Array, filled: Array, ctx: Context
+) -> AbstractContextManager[Array]:
+    """Gives `filled`, whose contents then reach `out`, which was imported as `target`."""
+    if filled is target and not _is_imported_as_copy(out):
+        return nullcontext(target)  # A generator takes microseconds.
+    return _written_back(out, target, filled, ctx)
 
 
 def output(
@@ -153,18 +166,18 @@ def output(
 ) -> AbstractContextManager[Array]:
     """The array that a call fills: `out`, or else a new one on the device of `like`."""
     strides = c_strides(shape) if strides is None else strides
-    if out is not None:
-        return _writing(out, "out", shape, strides, dtype, ctx)
-    return nullcontext(empty_result(like, shape, dtype, context_for(device_of(like), ctx), strides))
+    if out is None:
+        where = context_for(device_of(like), ctx)
+        return nullcontext(empty_result(like, shape, dtype, where, strides))
+    filled = target = _target(out, "out", shape, dtype, ctx)
+    if not has_strides(target, strides):
+        filled = empty(shape, dtype, context_for(target.device, ctx), strides)
+    return _filling(out, target, filled, ctx)
 
 
-@contextmanager
 def updating(
     out: object, what: str, shape: Sequence[int], dtype: str, ctx: Context
-) -> Iterator[Array]:
-    """Yields the contents of `out` in C order on the device of `ctx`, and writes them back."""
-    with _writing(out, what, shape, c_strides(shape), dtype, ctx) as target:
-        contents = import_to_device(out, ctx, what)
-        yield contents
-        if contents.address != target.address:
-            _core.copy(contents, target, ctx)
+) -> AbstractContextManager[Array]:
+    """Gives the contents of `out` in C order on the device of `ctx`, and writes them back."""
+    target = _target(out, what, shape, dtype, ctx)
+    return _filling(out, target, import_to_device(target, ctx, what), ctx)

@@ -330,9 +330,11 @@ class CSRFactory:
     like: Any
 
     def __call__(self, csr: CSRArrays, shape: tuple[int, int], ctx: Context) -> Any:
-        if self.library != "raw":
-            return self.from_parts([arrays.export(self.like, part, ctx) for part in csr], shape)
         offsets, columns, values = csr
+        if self.library != "raw":
+            # The offsets are never empty, so their export waits for all three.
+            entries = [arrays.export_async(self.like, part, ctx) for part in (columns, values)]
+            return self.from_parts([arrays.export(self.like, offsets, ctx), *entries], shape)
         addresses = offsets.address, columns.address, values.address
         device = arrays.device_name(ctx.device)
         return RawCSR(

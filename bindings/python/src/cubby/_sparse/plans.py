@@ -66,9 +66,14 @@ class _Plan:
             with arrays.updating(out, "out", [self.nnz], dtype, ctx) as target:
                 self._plan.run(factors, ready, target, ctx)
             return out
-        values = arrays.empty_result(self._factory.like, [self.nnz], dtype, ctx)
+        like, nnz, index_dtype = self._factory.like, self.nnz, self._plan.index_dtype()
+        offsets = arrays.empty_result(like, [self._shape[0] + 1], index_dtype, ctx)
+        columns = arrays.empty_result(like, [nnz], index_dtype, ctx)
+        # The run waits for these copies too.
+        self._plan.copy_pattern_async(offsets, columns, ctx)
+        values = arrays.empty_result(like, [nnz], dtype, ctx)
         self._plan.run(factors, ready, values, ctx)
-        return self._factory((*self._plan.pattern(ctx), values), self._shape, ctx)
+        return self._factory((offsets, columns, values), self._shape, ctx)
 
 
 class LinearCombinationPlan(_Plan, Generic[MatrixT]):
