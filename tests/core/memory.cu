@@ -45,6 +45,7 @@ TEST_CASE("a large copy of pageable memory comes after the stream's work, in bot
   cubby::copy(stored, back, on.stream);
   CHECK(std::exchange(back[1], 1) == 0);
   CHECK(test::same(back, items));
+  CHECK(test::same(on.get(cubby::to_device(items, on.stream)), items));
 }
 #endif
 

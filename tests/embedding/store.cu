@@ -103,6 +103,19 @@ TEST_IN_BOTH_SPACES("strided rows leave the gaps between them alone") {
   CHECK(found == std::vector<u8>{1, 1});
 }
 
+HEAVY_TEST_IN_BOTH_SPACES("rows of several slices go in and out through pageable memory") {
+  const context<TestType> on;
+  using store_type = float_store<TestType>;
+  const auto keys = sequence<i64>(110'001);
+  const auto rows = sequence<float>(keys.size() * 64);
+  store_type store(store_options<store_type>(64, 50'000), on.stream);
+  CHECK(store.insert(keys, rows, on.stream) == keys.size());
+  CHECK(store.accumulate(keys, rows, on.stream) == keys.size());
+  std::vector<float> found(rows.size(), -1);
+  store.lookup(keys, found, on.stream);
+  CHECK(same(found, mapped(rows, [](float each) { return 2 * each; })));
+}
+
 TEST_IN_BOTH_SPACES("pooled lookups sum, average and weigh across both tiers") {
   const context<TestType> on;
   using store_type = float_store<TestType>;

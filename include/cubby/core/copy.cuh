@@ -1,9 +1,9 @@
 /// Deep copies of containers, views and contiguous ranges. A range is copied into a `buffer`.
 #pragma once
 
+#include <cubby/core/detail/memory/background_copy.cuh>
 #include <cubby/core/detail/memory/copier.cuh>
 #include <cubby/core/detail/memory/temporaries.cuh>
-#include <cubby/core/detail/parallel/background_copy.cuh>
 
 namespace cubby {
 
@@ -98,11 +98,9 @@ void copy_range(const char* name, const Source& source, Destination& destination
     call.fail("source and destination overlap");
   }
   const byte_copy copy{address_of(destination), address_of(source), count * sizeof(T)};
-  if constexpr (is_device<copy_space<Source, Destination>>) {
-    if (wait && background_copy::pays(copy)) return background_copy(call, {copy}).finish();
-  }
-  call.copy_bytes(copy.to, copy.from, copy.bytes);
-  if (wait) call.wait();
+  if (!wait) return call.copy_bytes(copy.to, copy.from, copy.bytes);
+  copy_any_memory(call, copy);
+  call.wait();
 }
 
 }  // namespace detail
@@ -110,7 +108,7 @@ void copy_range(const char* name, const Source& source, Destination& destination
 /// Copies one range into another, in any direction, and waits.
 ///
 /// It moves 8 MiB or more between pageable and device memory on several CPU threads, if it may use
-/// more than two. The deep copies leave pageable memory to the driver, which uses one thread.
+/// more than two. So do the deep copies that wait, and an embedding store's plain calls.
 ///
 /// @param source,destination Contiguous ranges of one element type and length, in any memory.
 /// @throws invalid_argument If the two overlap.

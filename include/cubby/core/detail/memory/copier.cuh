@@ -1,6 +1,7 @@
 // The machinery behind deep copies. A container joins in by specialising `copy_traits`.
 #pragma once
 
+#include <cubby/core/detail/memory/background_copy.cuh>
 #include <cubby/core/transfer.cuh>
 
 namespace cubby::detail {
@@ -82,7 +83,8 @@ class copier {
     if (address_of(range) == nullptr && std::size(range) != 0) call_.fail("source is null");
     hold(range);
     buffer<T, To> result = allocate<T>(std::size(range));
-    call_.copy_bytes(result.data(), address_of(range), result.size() * sizeof(T));
+    const byte_copy copy{result.data(), address_of(range), result.size() * sizeof(T)};
+    waits_ ? copy_any_memory(call_, copy) : call_.copy_bytes(copy.to, copy.from, copy.bytes);
     return result;
   }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cubby/core/buffer.cuh>
+#include <cubby/core/detail/memory/background_copy.cuh>
 #include <cubby/core/detail/tuning.cuh>
 
 namespace cubby::detail {
@@ -27,9 +28,10 @@ byte_rows bytes_of(Range& range) {
   return byte_rows::flat(address_of(range), std::size(range) * sizeof(value_of<Range>));
 }
 
+/// It may wait.
 inline void copy_rows(const call<device_space>& call, const byte_rows& to, const byte_rows& from) {
   if (to.stride == to.bytes && from.stride == from.bytes) {
-    return call.copy_bytes(to.data, from.data, from.count * from.bytes);
+    return copy_any_memory(call, {to.data, from.data, from.count * from.bytes});
   }
   check(cudaMemcpy2DAsync(to.data, to.stride, from.data, from.stride, from.bytes, from.count,
                           cudaMemcpyDefault, call.stream()),

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include <cubby/core/detail/parallel/background_copy.cuh>
+#include <cubby/core/detail/memory/background_copy.cuh>
 #include <cubby/relational/detail/keys/column_ref.cuh>
 
 namespace cubby::detail::relational {

@@ -48,16 +48,6 @@ class background_copy final : thread_pool::job {
     workers_.post(*this, tasks);
   }
 
-  /// Whether this would be faster than the driver's own staging, which takes one thread.
-  static bool pays(const byte_copy& copy) {
-    const auto crosses = [](const void* host, const void* device) {
-      return call<device_space>::kind_of(host) == memory_kind::pageable &&
-             call<device_space>::kind_of(device) == memory_kind::device;
-    };
-    return copy.bytes >= min_threaded_copy_bytes && available_threads() > 2 &&
-           (crosses(copy.from, copy.to) || crosses(copy.to, copy.from));
-  }
-
   ~background_copy() override {
     next_ = pieces_.size();
     workers_.finish(*this);
@@ -106,5 +96,29 @@ class background_copy final : thread_pool::job {
   std::atomic<bool> has_failed_{false};
   std::exception_ptr failure_;
 };
+
+/// `call.copy_bytes` for a call that may wait. A large copy between pageable and device memory is
+/// made at once on several threads, where the driver would take one. It cannot run out of memory.
+inline void copy_any_memory(const call<device_space>& call, const byte_copy& copy) {
+  const auto crosses = [](const void* host, const void* device) {
+    return detail::call<device_space>::kind_of(host) == memory_kind::pageable &&
+           detail::call<device_space>::kind_of(device) == memory_kind::device;
+  };
+  if (copy.bytes >= min_threaded_copy_bytes && available_threads() > 2 &&
+      (crosses(copy.from, copy.to) || crosses(copy.to, copy.from))) {
+    // NOLINTBEGIN(bugprone-empty-catch): the driver needs no staging of ours.
+    try {
+      return background_copy(call, {copy}).finish();
+    } catch (const out_of_memory&) {
+    } catch (const std::bad_alloc&) {
+    }
+    // NOLINTEND(bugprone-empty-catch)
+  }
+  call.copy_bytes(copy.to, copy.from, copy.bytes);
+}
+
+inline void copy_any_memory(const call<host_space>&, const byte_copy& copy) {
+  call<host_space>::copy_bytes(copy.to, copy.from, copy.bytes);
+}
 
 }  // namespace cubby::detail
