@@ -9,6 +9,7 @@
 #pragma once
 
 #include <cubby/hash/detail/bulk/erase.cuh>
+#include <cubby/hash/detail/bulk/host_privatized.cuh>
 #include <cubby/hash/detail/bulk/insert.cuh>
 #include <cubby/hash/detail/bulk/lookup.cuh>
 
@@ -21,6 +22,8 @@ void bulk_insert(const call<Space>& call, const Table& table, const Batch& batch
   if (batch.size() == 0) return;
   if constexpr (is_device<Space> && Table::packed) {
     if (try_insert_partitioned(call, table, batch, op, workspace)) return;
+  } else if constexpr (!is_device<Space> && updates<Op>) {
+    if (try_update_privatized(call, table, batch, op, workspace.resource)) return;
   }
   insert_direct(call, table, batch, op);
 }
