@@ -20,7 +20,8 @@ struct wide_keys {
 
   static wide_keys of(const column_list& keys, std::size_t rows, null_rows nulls) {
     wide_keys wide{{}, static_cast<u32>(keys.size()), nulls, rows};
-    std::copy(keys.begin(), keys.end(), wide.columns);
+    // g++ 13 wrongly warns that `std::copy` would overrun a list of one.
+    for (u32 k = 0; k < wide.count; ++k) wide.columns[k] = keys[k];
     return wide;
   }
 
