@@ -30,6 +30,23 @@ struct hash_state {
   cubby::hash_set<int, Space> set{50, on.stream};
 };
 
+template <class Space>
+struct growing_state {
+  explicit growing_state(const test::context<Space>& on) : on(on) {
+    map.insert(on.put({1, 2}), 5, on.stream);
+  }
+
+  [[nodiscard]] auto contents() const {
+    return std::pair(test::entries_of(on, map), map.capacity() >= 1000);
+  }
+
+  const test::context<Space>& on;
+  /// So many repeats that the CPU's threads take scratch for their own sums.
+  cubby::buffer<int, Space> keys =
+      on.put(test::mapped(test::sequence<int>(200'000), [](int i) { return i < 999 ? i : 1; }));
+  cubby::hash_map<int, int, Space> map{500, on.stream};
+};
+
 }  // namespace
 
 HEAVY_TEST_IN_BOTH_SPACES("maps and sets survive each failed allocation") {
@@ -72,6 +89,12 @@ HEAVY_TEST_IN_BOTH_SPACES("maps and sets survive each failed allocation") {
       s.map.lookup(s.few, s.out, 0, s.on.stream);
     });
   }
+}
+
+HEAVY_TEST_IN_BOTH_SPACES("an update that grows its map cannot fail once the table has moved") {
+  const test::allocation_check<TestType, growing_state<TestType>> check;
+  check("insert_or_apply",
+        [](auto& s) { s.map.insert_or_apply(s.keys, 1, cubby::sum{}, s.on.stream); });
 }
 
 HEAVY_TEST_IN_BOTH_SPACES("remapping survives each failed allocation") {

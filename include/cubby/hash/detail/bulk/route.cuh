@@ -119,6 +119,8 @@ buffer<std::byte, Space> try_allocate_scratch(const call<Space>& call, std::size
     return allocate<std::byte>(call, bytes, resource);
   } catch (const out_of_memory&) {
     return {};
+  } catch (const std::bad_alloc&) {
+    return {};
   }
 }
 
