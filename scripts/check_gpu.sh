@@ -110,24 +110,31 @@ mapfile -t targets < <(if ((${#tools[@]})); then targets_of gpu; fi)
 if among tests "${stages[@]}"; then targets=("${parts[@]/%/_programs}"); fi
 build gpu "${targets[@]}"
 
-if ! $build_only; then
-  if among tests "${stages[@]}"; then
-    labels=$(IFS='|' && echo "${parts[*]}")
-    ctest --preset gpu -j "$jobs" -L "^($labels)$" -LE '^compile$' || echo tests >>"$logs/failed"
-  fi
-  for tool in "${tools[@]}"; do programs gpu | sed "s|^|$tool |"; done | run_each "$jobs"
+if ! $build_only && among tests "${stages[@]}"; then
+  labels=$(IFS='|' && echo "${parts[*]}")
+  ctest --preset gpu -j "$jobs" -L "^($labels)$" -LE '^compile$' || echo tests >>"$logs/failed"
 fi
 
+has_older=false
 if among older_gpus "${stages[@]}"; then
-  if ! wait "$older_build"; then
+  if wait "$older_build"; then
+    has_older=true
+  else
     cat "$logs/older_gpus.build.log"
     echo older_gpus:build >>"$logs/failed"
-  elif ! $build_only; then
-    # The soak watches the whole GPU's memory, except under a sanitizer.
-    programs older_gpus FALSE | sed 's|^|older_gpus |' | run_each "$jobs"
-    programs older_gpus TRUE | sed 's|^|older_gpus |' | run_each 1
   fi
   trap - EXIT
+fi
+
+older_runs() { if $has_older; then programs older_gpus "$1" | sed 's|^|older_gpus |'; fi; }
+if ! $build_only; then
+  # In one queue, the driver compiles the older GPUs' PTX while the tools keep the GPU busy.
+  {
+    older_runs FALSE
+    for tool in "${tools[@]}"; do programs gpu | sed "s|^|$tool |"; done
+  } | run_each "$jobs"
+  # The soak watches the whole GPU's memory, except under a sanitizer.
+  older_runs TRUE | run_each 1
 fi
 
 mapfile -t failed <"$logs/failed"

@@ -143,7 +143,8 @@ void for_each_random_table(const Check& check) {
     for (const u32 distinct : {1, 9, 600, 30'000}) {
       const auto kind = static_cast<spread>((seed + seed / 4) % 4);
       CAPTURE(rows, distinct, kind, seed);
-      check(random_numbers(rows, distinct, kind, seed++));
+      const auto numbers = random_numbers(rows, distinct, kind, seed++);
+      if (!is_brief() || rows > 700 || distinct == 600) check(numbers);
     }
   }
 }

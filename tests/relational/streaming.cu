@@ -78,7 +78,7 @@ TEST_IN_BOTH_SPACES("a group-by of host columns gives the same in chunks") {
   using kind = cubby::aggregate_kind;
   const test::context<TestType> on;
   const auto spread = GENERATE(test::spread::even, test::spread::sorted, test::spread::unique);
-  const host_table<TestType> table(on, test::random_numbers(3001, 400, spread, 1));
+  const host_table<TestType> table(on, test::random_numbers(test::rounds(3001), 400, spread, 1));
   const std::size_t chunk_bytes = GENERATE(3000, 1 << 20);
   for (int shape = 0; shape < 4; ++shape) {
     CAPTURE(spread, chunk_bytes, shape);
@@ -121,7 +121,8 @@ TEST_IN_BOTH_SPACES("a join of host columns gives the same in chunks, whichever 
   namespace inside = cubby::detail::relational;
   const test::context<TestType> on;
   const test::context<host_space> cpu;
-  const host_table<TestType> large(on, test::random_numbers(4003, 900, test::spread::even, 2));
+  const host_table<TestType> large(
+      on, test::random_numbers(test::rounds(4003), 900, test::spread::even, 2));
   const host_table<TestType> small(
       on, test::random_numbers(GENERATE(0, 150), 1200, test::spread::even, 3));
   const bool of_strings = GENERATE(false, true);

@@ -72,7 +72,7 @@ class allocation_check {
 
     std::size_t shortages = 0;
     for (const auto kind : {shortage::one_block, shortage::every_block, shortage::operator_new}) {
-      for (std::size_t allowed = 0;; ++allowed, ++shortages) {
+      for (std::size_t allowed = 0;; allowed += is_brief() ? 4 : 1, ++shortages) {
         CAPTURE(name, kind, allowed);
         REQUIRE(defaults_.live_bytes() == 0);
         State state(on_);

@@ -43,6 +43,12 @@ class table_layout {
   template <class Space>
   static void clear(const stream_call<Space>& call, const Table& table) {
     clear_from(call, table, 0);
+    if constexpr (is_device<Space> && !Table::packed) {
+      // A copy reads the entries of empty slots too, which initcheck would report.
+      const table_layout parts(table.shape());
+      call.fill_bytes(reinterpret_cast<std::byte*>(table.counters()) + parts.entries_, 0,
+                      parts.bytes_ - parts.entries_);
+    }
   }
 
   /// `clear`, but keeps the record of rejections that have not been reported.

@@ -297,7 +297,17 @@ class tiered_storage {
         index_.data(), index_.size()};
 
     call.copy_bytes(arena_.data(), base, image.size());
-    zero_bytes(call, arena_.data() + image.size(), layout_.pages - image.size());
+    // Vector loads read the padding of rows and the keys of empty cells, which initcheck would
+    // report in a user's program.
+    const auto is_padded = [](const table_info& table) {
+      return table.format.bytes !=
+             table.format.weight_bytes + table.format.state_floats * sizeof(float);
+    };
+    const bool clears_rows =
+        is_device<Space> && std::any_of(tables_.begin(), tables_.end(), is_padded);
+    zero_bytes(call, arena_.data() + image.size(),
+               (clears_rows ? arena_.size() : layout_.pages) - image.size());
+    zero_bytes(call, index_.data(), layout_.index_bytes);
     for_each_index(
         call, layout_.page_count * metadata / sizeof(u64),
         clear_metadata{arena_.data() + layout_.pages, layout_.page_bytes, metadata / sizeof(u64)});

@@ -16,6 +16,7 @@ struct listed_key {
   u64 key;
   u32 position;
   bool exists;
+  u8 padding[3] = {};  // It is copied to the host, and initcheck would report it.
 };
 
 /// Which of a batch's distinct keys to list.

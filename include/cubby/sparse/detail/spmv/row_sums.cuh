@@ -246,9 +246,11 @@ __global__ void __launch_bounds__(Work::threads, whole_row_blocks(sizeof(typenam
       find_tile_bounds([&](i64 index) { return work.template tile_start<true>(index); });
   for (i64 first = tile.first.entry;; first += Work::chunk) {
     const auto earlier = carried;
-    sum_chunk(work, tile, first, earlier, is_valid,
-              [&](const auto& carry, i64) { carried = carry; });
-    if (first + Work::chunk >= tile.last.entry) break;
+    const bool is_last = first + Work::chunk >= tile.last.entry;
+    sum_chunk(work, tile, first, earlier, is_valid, [&](const auto& carry, i64) {
+      if (!is_last) carried = carry;
+    });
+    if (is_last) break;
     __syncthreads();
   }
   work.error.set_unless(is_valid);
