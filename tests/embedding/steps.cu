@@ -158,6 +158,7 @@ TEST_IN_BOTH_SPACES("summed gradients accumulate, and can be measured, scaled an
   store.sum_gradients_async(on.template put<i64>({5, -1, 5}),
                             on.template put<float>({1, 0, 4, 0, 1, 6}), summed, on.stream);
   CHECK(on.get(summed.tables()) == std::vector<std::uint16_t>{summed.unused, 0, 0});
+  CHECK(on.get(summed.rows()) == std::vector<float>{0, 0, 0, 0, 4, 0, 0, 0, 2, 6, 0, 0});
   store.sum_gradients(std::vector<i64>{5}, std::vector<float>{1, 6}, summed, on.stream);
   CHECK(on.get(summed.keys()) == std::vector<i64>{-1, 5});
   CHECK(on.get(summed.rows()) == std::vector<float>{4, 0, 0, 0, 3, 12, 0, 0});

@@ -169,6 +169,8 @@ struct summing {
   auto room_in(gradient_sums<Key, Space>& sums) const {
     return [this, &sums](std::size_t count, u32 stride) {
       sums = gradient_sums<Key, Space>::of_size(call, count, stride, resource);
+      // Entries that stay unused are copied with the others.
+      if (!may_wait) zero_bytes(call, sums.rows.data(), sums.rows.size() * sizeof(float));
       return sums.entries();
     };
   }
