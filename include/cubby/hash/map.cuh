@@ -57,7 +57,8 @@ struct hash_entries {
 /// table. Keys go straight to their slots instead if the scratch cannot be allocated, if `outcomes`
 /// are asked for, or if a sample shows enough repeats for the caches to serve the batch. So do
 /// those of a captured lookup, because const calls may run together and cannot share scratch.
-/// On the CPU, updates of a small table take at most a value and a byte a key, if they can have it.
+/// On the CPU, a large batch of updates to a small table takes scratch too: at most a value and a
+/// byte for each item. It also does without if it must.
 ///
 /// @tparam K,V Trivially copyable types.
 /// @tparam Hash,Equal Function objects that run in `Space`, as `hash(key)` and `equal(a, b)`, and

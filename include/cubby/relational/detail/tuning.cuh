@@ -13,7 +13,7 @@ namespace cubby::detail::relational {
 inline constexpr std::size_t first_chunk_rows = 1 << 18;
 inline constexpr std::size_t max_chunk_rows = 1 << 26;
 
-/// Up to here one CPU thread, which needs no atomics and no reordering, inserts faster than all.
+/// Up to here one CPU thread inserts, since it needs no atomics, estimate or reordering.
 inline constexpr std::size_t max_serial_rows = 1 << 16;
 
 /// With more rows than this for each new key, the chunks grow much faster.
