@@ -33,7 +33,8 @@ def compile_for_gpu(types, folder):
 
 
 def compile_for_cpu(types, folder):
-    folders = [f"-I{each}" for each in include_folders("cccl", "cudart")]
+    # NVIDIA's wheel of the runtime, which PyTorch installs, lacks the headers that come with nvcc.
+    folders = [f"-I{each}" for each in include_folders("cccl", "nvcc", "cudart")]
     command = ["c++", "-std=c++17", "-shared", "-fPIC", *folders, "-xc++", "-", "-o", "user.so"]
     source = BODY.format(kind="", first=0, step=1, **types)
     subprocess.run(command, input=source, text=True, cwd=folder, check=True)
