@@ -24,17 +24,18 @@ std::optional<library_block> from_torch(nb::handle torch, std::size_t bytes, int
   const context& current = current_context;
   const bool knows_stream = current.library == torch.ptr() && current.device == device;
   const auto stream = knows_stream ? std::optional(current.stream) : std::nullopt;
-  const nb::object tensor = torch.attr("empty")(bytes, "dtype"_a = torch.attr("uint8"),
-                                                "device"_a = torch.attr("device")("cuda", device));
-  return block_of(tensor, tensor.attr("data_ptr")(), stream);
+  const nb::object tensor =
+      call_python(torch.attr("empty"), bytes, "dtype"_a = torch.attr("uint8"),
+                  "device"_a = call_python(torch.attr("device"), "cuda", device));
+  return block_of(tensor, call_python(tensor.attr("data_ptr")), stream);
 } catch (const nb::python_error& failure) {
   if (!failure.matches(nb::getattr(torch.attr("cuda"), "OutOfMemoryError"))) throw;
   return {};
 }
 
 std::optional<library_block> from_cupy(nb::handle cupy, std::size_t bytes, int device) try {
-  const nb::object pointer = cupy.attr("cuda").attr("alloc")(bytes);
-  const nb::object stream = cupy.attr("cuda").attr("get_current_stream")(device);
+  const nb::object pointer = call_python(cupy.attr("cuda").attr("alloc"), bytes);
+  const nb::object stream = call_python(cupy.attr("cuda").attr("get_current_stream"), device);
   return block_of(pointer, nb::getattr(pointer, "ptr"),
                   nb::cast<std::uintptr_t>(nb::getattr(stream, "ptr")));
 } catch (const nb::python_error& failure) {
@@ -44,7 +45,7 @@ std::optional<library_block> from_cupy(nb::handle cupy, std::size_t bytes, int d
 
 /// None unless the program has imported it.
 nb::object imported(const char* name) {
-  return nb::borrow(PyImport_GetModuleDict()).attr("get")(name);
+  return call_python(nb::borrow(PyImport_GetModuleDict()).attr("get"), name);
 }
 
 }  // namespace
@@ -59,7 +60,7 @@ void record_context::precall(PyObject** arguments, std::size_t count, nb::detail
 }
 
 std::optional<library_block> allocate_from_preferred_library(std::size_t bytes, int device) {
-  if (!preferred.is_valid()) return {};
+  if (!preferred.is_valid() || released_state == nullptr) return {};
   const acquired_gil gil;
   if (preferred.is(imported("torch"))) return from_torch(preferred, bytes, device);
   return from_cupy(preferred, bytes, device);
@@ -67,10 +68,10 @@ std::optional<library_block> allocate_from_preferred_library(std::size_t bytes, 
 
 std::optional<library_block> allocate_from_any_library(std::size_t bytes, int device) {
   // cubby's own threads must not wait for the GIL, since its holder may be joining them.
-  if (PyGILState_GetThisThreadState() == nullptr) return {};
+  if (released_state == nullptr) return {};
   const acquired_gil gil;
   const nb::object torch = imported("torch");
-  if (!torch.is_none() && nb::cast<bool>(torch.attr("cuda").attr("is_initialized")())) {
+  if (!torch.is_none() && nb::cast<bool>(call_python(torch.attr("cuda").attr("is_initialized")))) {
     if (auto block = from_torch(torch, bytes, device)) return block;
   }
   const nb::object cupy = imported("cupy");

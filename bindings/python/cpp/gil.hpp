@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -64,44 +65,53 @@ inline std::shared_ptr<void> hold(nanobind::object object) {
           }};
 }
 
-/// During its exit, Python before 3.14 unwinds a daemon thread that asks for the GIL, which aborts
-/// the process from a destructor. The thread stops here instead, as it does in later versions.
+/// During its exit, Python before 3.14 ends a daemon thread that asks for the GIL by unwinding it,
+/// which crashes in a destructor or in nanobind. Called in a catch block, this stops the thread
+/// instead, as later versions do. That unwinding is no C++ exception.
+inline void hang_if_thread_is_exiting() {
+  while (!std::current_exception()) pause();
+}
+
+/// Every call into Python goes through here, since any bytecode may ask for the GIL.
+template <class... Args>
+nanobind::object call_python(nanobind::handle function, Args&&... args) try {
+  return function(std::forward<Args>(args)...);
+} catch (...) {
+  hang_if_thread_is_exiting();
+  throw;
+}
+
+/// Takes the GIL, and applies the pending decrefs. Unlike `PyGILState_Ensure`, it is safe after the
+/// interpreter has gone.
+inline void restore_thread(PyThreadState* state) noexcept try {
+  PyEval_RestoreThread(state);
+  pending_decrefs::instance().apply();
+} catch (...) {
+  hang_if_thread_is_exiting();
+  std::terminate();
+}
+
+/// Null unless this thread has released the GIL for a call.
+inline thread_local PyThreadState* released_state = nullptr;
+
 class released_gil {
  public:
   released_gil() = default;
   released_gil(const released_gil&) = delete;
   released_gil& operator=(const released_gil&) = delete;
-
-  ~released_gil() {
-    try {
-      PyEval_RestoreThread(state_);
-      pending_decrefs::instance().apply();
-    } catch (...) {
-      for (;;) pause();
-    }
-  }
+  ~released_gil() { restore_thread(std::exchange(released_state, outer_)); }
 
  private:
-  PyThreadState* state_ = PyEval_SaveThread();
+  PyThreadState* outer_ = std::exchange(released_state, PyEval_SaveThread());
 };
 
-/// Takes the GIL back within a call, and applies the pending decrefs.
+/// Takes the GIL back within a call. It needs a `released_state`.
 class acquired_gil {
  public:
-  acquired_gil() {
-    try {
-      state_ = PyGILState_Ensure();
-      pending_decrefs::instance().apply();
-    } catch (...) {
-      for (;;) pause();
-    }
-  }
+  acquired_gil() { restore_thread(std::exchange(released_state, nullptr)); }
   acquired_gil(const acquired_gil&) = delete;
   acquired_gil& operator=(const acquired_gil&) = delete;
-  ~acquired_gil() { PyGILState_Release(state_); }
-
- private:
-  PyGILState_STATE state_{};
+  ~acquired_gil() { released_state = PyEval_SaveThread(); }
 };
 
 }  // namespace binding

@@ -1,7 +1,6 @@
 // cubby._core: arrays in and out through DLPack, and the calls of core.hpp without the GIL.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -15,6 +14,7 @@
 #include <cubby/core/error.cuh>
 
 #include "allocators.hpp"
+#include "callbacks.hpp"
 #include "core.hpp"
 #include "embedding.hpp"
 #include "gil.hpp"
@@ -92,6 +92,7 @@ nb::ndarray<nb::array_api> export_array(const nb::object& self) {
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  hang_if_thread_is_exiting();  // Converting an argument can run bytecode too.
   try {
     std::rethrow_exception(thrown);
   } catch (const cubby::invalid_argument& failure) {
@@ -367,7 +368,7 @@ NB_MODULE(_core, module) {  // NOLINT(*-identifier*, performance-unnecessary-val
       "call_interruptibly",
       [](const nb::callable& call) {
         const signal_check_scope checks;
-        return call();
+        return call_python(call);
       },
       nb::sig("def call_interruptibly(call: collections.abc.Callable[[], T], /) -> T"));
   module.def("exchange_slice_keys", [](std::size_t n) { return std::exchange(slice_keys, n); });

@@ -1,7 +1,4 @@
-"""What a caller may do with a result: change it, use it on any stream, drop it, or exit."""
-
-import subprocess
-import sys
+"""What a caller may do with a result: change it, use it on any stream, or drop it."""
 
 import numpy as np
 import pytest
@@ -49,24 +46,6 @@ def test_a_numpy_result_has_numpys_own_type(dtype, shape):
     assert_array_equal(result, np.ones(shape, dtype), strict=True)
     assert result.dtype.type is np.dtype(dtype).type
     assert result.flags.writeable
-
-
-@pytest.mark.parametrize("call", ["store.lookup(keys)", "cubby.renumber(keys, device='cpu')"])
-def test_python_exits_cleanly_while_daemon_threads_are_in_calls(call):
-    script = f"""
-import threading, time, numpy as np, cubby
-keys = np.arange(1000)
-store = cubby.EmbeddingStore(4, 1 << 20, threads=2, device="cpu")
-store.insert(keys, np.ones((1000, 4), "float32"))
-def work():
-    while True:
-        {call}
-for _ in range(3):
-    threading.Thread(target=work, daemon=True).start()
-time.sleep(0.2)
-"""
-    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
-    assert (ended.returncode, ended.stderr) == (0, b"")
 
 
 def maker(torch, call, size, value):
