@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Everything that needs a GPU: the tests, compute-sanitizer's four tools, and older GPUs' code paths.
+# Checks C++ and C on a GPU: the tests, compute-sanitizer's four tools, and older GPUs' code paths.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export CUBBY_REQUIRE_GPU=1
