@@ -72,10 +72,21 @@ TEST_IN_BOTH_SPACES("an impossible allocation is out_of_memory, and the next one
   CHECK_ERROR(doubles(std::size_t{1} << 50, on.stream), cubby::out_of_memory,
               "9007199254740992 bytes");
   CHECK_THROWS_AS(doubles(~std::size_t{0} / 4, on.stream), cubby::out_of_memory);
+  // These 32 TiB fit the address space, so a system that always overcommits would grant them.
+  CHECK_THROWS_AS(doubles(std::size_t{1} << 42, on.stream), cubby::out_of_memory);
   CHECK(on.get(on.put({7})) == std::vector{7});
 }
 
 #ifdef __CUDACC__
+TEST_CASE("more pinned memory than the machine has is out_of_memory") {
+  const test::gpu on;
+  const auto& context = cubby::detail::device_context::of(cubby::detail::any_device);
+  for (const auto& resource : {context.pinned, context.registered}) {
+    CHECK_THROWS_AS(cubby::host_buffer<char>(std::size_t{1} << 45, resource, on.stream),
+                    cubby::out_of_memory);
+  }
+}
+
 TEST_CASE("reading device memory on the host is an error, not a crash") {
   const test::gpu on;
   auto stored = on.put({1, 2, 3});

@@ -4,6 +4,7 @@
 #include <new>
 
 #include <cubby/core/detail/runtime/device_state.cuh>
+#include <cubby/core/detail/runtime/heap.cuh>
 #include <cubby/core/detail/runtime/registered_memory.cuh>
 #include <cubby/core/detail/runtime/slab_heap.cuh>
 #include <cubby/core/memory_resource.cuh>
@@ -164,11 +165,12 @@ class block_cache {
   }
 
   [[nodiscard]] void* from_driver(std::size_t size) {
+    const bool on_device = source_ == block_source::device;
+    if (!on_device && exceeds_host_memory(size)) return nullptr;
     const device_guard guard(gpu_.device);
     const relaxed_capture relaxed;
     void* memory = source_ == block_source::registered ? registered_.allocate(size) : nullptr;
     if (memory != nullptr) return memory;
-    const bool on_device = source_ == block_source::device;
     const cudaError_t status =
         on_device ? cudaMalloc(&memory, size)
                   : cudaHostAlloc(&memory, size, cudaHostAllocPortable | cudaHostAllocMapped);

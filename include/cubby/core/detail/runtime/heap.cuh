@@ -5,11 +5,23 @@
 
 #ifdef __linux__
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 #endif
 
 #include <cubby/core/memory_resource.cuh>
 
 namespace cubby::detail {
+
+/// Whether a block is larger than the machine's RAM and swap together. Linux, if set to always
+/// overcommit, would grant it, and kill the program that went on to fill it.
+inline bool exceeds_host_memory([[maybe_unused]] std::size_t bytes) {
+#ifdef __linux__
+  struct sysinfo machine{};
+  return sysinfo(&machine) == 0 && bytes / machine.mem_unit > machine.totalram + machine.totalswap;
+#else
+  return false;
+#endif
+}
 
 /// Ordinary host memory.
 class heap_resource final : public memory_resource<host_space> {
@@ -17,6 +29,7 @@ class heap_resource final : public memory_resource<host_space> {
   void* allocate(std::size_t bytes, cuda::stream_ref) override {
     constexpr std::size_t huge_page = std::size_t{2} << 20;
     const std::size_t unit = bytes >= 4 * huge_page ? huge_page : alignment;
+    if (unit == huge_page && exceeds_host_memory(bytes)) return nullptr;
     void* memory = std::aligned_alloc(unit, round_up(bytes, unit));
 #ifdef MADV_HUGEPAGE
     // Page faults and TLB misses otherwise dominate work on large arrays.
