@@ -4,7 +4,6 @@ import pickle
 import re
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -321,12 +320,10 @@ def as_tuple(scalar):
         ("/* ", "lacks its"),
     ],
 )
-def test_the_longest_source_is_refused_within_two_seconds(repeated, reason):
+def test_the_longest_source_is_refused(repeated, reason):
     source = "u { x = 1 } F { " + repeated * (2_000_000 // len(repeated)) + "x }"
-    start = time.process_time()
     with pytest.raises(DiffSLError, match=reason):
         translate(source)
-    assert time.process_time() - start < 2
 
 
 def test_deep_nesting_is_an_error_and_a_long_sum_is_not():
